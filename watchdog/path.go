@@ -50,9 +50,10 @@ func (p *Path) Do(f func()) {
 // Enter marks the path busy. On a path that is already busy it changes nothing and is not
 // progress, so a condition can be marked each time it is seen.
 //
-// Enter does not know which goroutine called it. Its first call notes the call stack, and the dump
-// starts with the goroutines that have passed that point. That finds the holder of a lock among
-// its waiters, but cannot tell apart workers that run the same code; [Path.Do] can.
+// Enter does not know which goroutine called it, so the order of the dump is a guess: the first
+// call notes its call stack, and the dump starts with the goroutines that have passed that point.
+// That finds a loop's goroutine, or the holder of a lock among its waiters. For a path that is
+// entered from several functions, or workers that run the same code, use [Path.Do].
 func (p *Path) Enter() {
 	if p == nil {
 		return
@@ -81,7 +82,7 @@ func (p *Path) Leave() {
 
 func (p *Path) noteCallers() {
 	if p.entered.CompareAndSwap(false, true) {
-		const skip = 3                                                  // Callers, noteCallers and Enter
-		p.callerCount.Store(int32(runtime.Callers(skip, p.callers[:]))) //nolint:gosec // at most len(p.callers)
+		const skip = 3 // Callers, noteCallers and Enter
+		p.callerCount.Store(int32(runtime.Callers(skip, p.callers[:])))
 	}
 }

@@ -21,7 +21,7 @@ const (
 // LastReport returns the one-line summary in a [Config.ReportFile]: when the stall was found, what
 // was stuck and for how long. If there is no such file it returns "" and no error. The file stays.
 func LastReport(file string) (string, error) {
-	f, err := os.Open(file) //nolint:gosec // the caller chooses the file
+	f, err := os.Open(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}

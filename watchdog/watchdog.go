@@ -40,7 +40,7 @@ func New(cfg Config) (*Watchdog, error) {
 		return nil, err
 	}
 	if cfg.Policy == Off {
-		return nil, nil //nolint:nilnil // nil is the turned-off watchdog
+		return nil, nil
 	}
 	cfg = cfg.withDefaults()
 	if err := cfg.validate(); err != nil {

@@ -1,0 +1,47 @@
+package watchdog
+
+import "testing"
+
+func TestMarkingDoesNotAllocate(t *testing.T) {
+	const runs = 100
+	paths := make([]Path, runs+1) // a fresh one each time, to include the first Enter
+	next := 0
+	allocs := testing.AllocsPerRun(runs, func() {
+		p := &paths[next]
+		p.Enter()
+		p.Progress()
+		p.Leave()
+		p.Do(func() { next++ })
+	})
+	if allocs != 0 {
+		t.Errorf("marking allocates %v times", allocs)
+	}
+}
+
+func BenchmarkMarking(b *testing.B) {
+	for _, policy := range []Policy{Log, Off} {
+		w, err := New(Config{Policy: policy})
+		if err != nil {
+			b.Fatal(err)
+		}
+		w.Start()
+		p := w.Add("core").Path("turn")
+		b.Run(string(policy)+"/EnterAndLeave", func(b *testing.B) {
+			for b.Loop() {
+				p.Enter()
+				p.Leave()
+			}
+		})
+		b.Run(string(policy)+"/Progress", func(b *testing.B) {
+			for b.Loop() {
+				p.Progress()
+			}
+		})
+		b.Run(string(policy)+"/Do", func(b *testing.B) {
+			for b.Loop() {
+				p.Do(func() {})
+			}
+		})
+		w.Stop()
+	}
+}
