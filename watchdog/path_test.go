@@ -1,6 +1,9 @@
 package watchdog
 
-import "testing"
+import (
+	"sync/atomic"
+	"testing"
+)
 
 func TestMarkingDoesNotAllocate(t *testing.T) {
 	const runs = 100
@@ -18,7 +21,14 @@ func TestMarkingDoesNotAllocate(t *testing.T) {
 	}
 }
 
+// BenchmarkMarking measures each mark beside its floor, a bare atomic add.
 func BenchmarkMarking(b *testing.B) {
+	b.Run("AtomicAdd", func(b *testing.B) {
+		var n atomic.Uint64
+		for b.Loop() {
+			n.Add(1)
+		}
+	})
 	for _, policy := range []Policy{Log, Off} {
 		w, err := New(Config{Policy: policy})
 		if err != nil {

@@ -287,8 +287,8 @@ func TestTurnedOffItIsANoOp(t *testing.T) {
 }
 
 func TestPolicyNamesAreReadInAnyCase(t *testing.T) {
-	for name, want := range map[string]Policy{"LOG": Log, "ShutDown": Shutdown, " Halt\r\n": Halt, "off": Off} {
-		if got, err := ParsePolicy(name); got != want || err != nil {
+	for name, want := range map[string]Policy{"LOG": Log, "ShutDown": Shutdown, "Halt": Halt, "off": Off} {
+		if got, err := ParsePolicy(" " + name + "\r\n"); got != want || err != nil {
 			t.Errorf("ParsePolicy(%q) = %q, %v; want %q", name, got, err, want)
 		}
 	}
