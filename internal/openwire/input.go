@@ -1,0 +1,137 @@
+package openwire
+
+import (
+	"io"
+	"sync"
+)
+
+const (
+	// A connection starts with idleBufferBytes and moves up a size each time one read
+	// fills its buffer. It borrows the largest size only while data keeps coming.
+	idleBufferBytes  = 512
+	smallBufferBytes = 4 << 10
+	busyBufferBytes  = 64 << 10
+
+	// growthFactor is how much memory a large frame gets for each byte that has arrived.
+	// The steps are the frame's size divided by powers of it, so that all together they
+	// come to 4/3 of the frame.
+	growthFactor = 4
+
+	maxEmptyReads = 100
+)
+
+var busyBuffers = sync.Pool{New: func() any { return new([busyBufferBytes]byte) }}
+
+// input is a read buffer whose memory follows the bytes that have arrived.
+type input struct {
+	source     io.Reader
+	buf        []byte // small, or one of busyBuffers
+	small      []byte
+	start, end int   // the unread part of buf
+	saturated  bool  // whether the last read filled buf
+	err        error // came along with data, and is yet to be reported
+
+	large []byte // what has arrived of a run too long for buf
+}
+
+func (in *input) buffered() []byte { return in.buf[in.start:in.end] }
+
+func (in *input) discard(n int) { in.start += n }
+
+// next consumes n bytes. If owned, they are the caller's; otherwise they last until the
+// next call. After an error, a call with the same n carries on.
+func (in *input) next(n int) (b []byte, owned bool, err error) {
+	if n > busyBufferBytes {
+		b, err = in.nextLarge(n)
+		return b, true, err
+	}
+	if err := in.fill(n); err != nil {
+		return nil, false, err
+	}
+	in.start += n
+	return in.buf[in.start-n : in.start], false, nil
+}
+
+func (in *input) nextLarge(n int) ([]byte, error) {
+	if in.large == nil {
+		if err := in.fill(busyBufferBytes / 2); err != nil {
+			return nil, err
+		}
+		in.large = grown(in.buffered(), n)
+		in.start, in.saturated = in.end, false
+	}
+	for len(in.large) < n {
+		if len(in.large) == cap(in.large) {
+			in.large = grown(in.large, n)
+		}
+		count, err := in.read(in.large[len(in.large):cap(in.large)])
+		if err != nil {
+			return nil, err
+		}
+		in.large = in.large[:len(in.large)+count]
+	}
+	b := in.large
+	in.large = nil
+	return b, nil
+}
+
+// grown copies arrived into the next larger step on the way to total bytes.
+func grown(arrived []byte, total int) []byte {
+	size := total
+	for size/growthFactor > len(arrived) {
+		size /= growthFactor
+	}
+	b := make([]byte, size)
+	return b[:copy(b, arrived)]
+}
+
+// fill reads until n bytes, at most busyBufferBytes, are buffered.
+func (in *input) fill(n int) error {
+	for in.end-in.start < n {
+		in.makeRoom()
+		count, err := in.read(in.buf[in.end:])
+		in.end += count
+		in.saturated = in.end == len(in.buf)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// makeRoom picks the buffer for the next read and moves the unread bytes to its front.
+func (in *input) makeRoom() {
+	unread := in.buffered()
+	switch busy := len(in.buf) == busyBufferBytes; {
+	case busy && !in.saturated && len(unread) == 0:
+		// The source is drained, so the next read may wait for a long time.
+		busyBuffers.Put((*[busyBufferBytes]byte)(in.buf))
+		in.buf = in.small
+	case in.buf == nil:
+		in.small = make([]byte, idleBufferBytes)
+		in.buf = in.small
+	case in.saturated && len(in.buf) == idleBufferBytes:
+		in.small = make([]byte, smallBufferBytes)
+		in.buf = in.small
+	case in.saturated && !busy:
+		in.buf = busyBuffers.Get().(*[busyBufferBytes]byte)[:]
+	case in.start == 0:
+		return
+	}
+	in.start, in.end = 0, copy(in.buf, unread)
+}
+
+// read returns some bytes or an error, never both or neither.
+func (in *input) read(p []byte) (int, error) {
+	for range maxEmptyReads {
+		if err := in.err; err != nil {
+			in.err = nil
+			return 0, err
+		}
+		var n int
+		if n, in.err = in.source.Read(p); n > 0 {
+			return n, nil
+		}
+	}
+	return 0, io.ErrNoProgress
+}
