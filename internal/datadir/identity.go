@@ -1,0 +1,88 @@
+package datadir
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+)
+
+// Identity says which node of which cluster a directory belongs to.
+// The IDENTITY file holds it, with integers little-endian:
+//
+//	offset  size
+//	     0     4  CRC-32 (IEEE) of the rest
+//	     4     8  Raft id
+//	    12     8  cluster id
+//	    20     n  node name, to the end of the file
+type Identity struct {
+	// RaftID is drawn at random, so a node whose directory was wiped, and which
+	// has forgotten its votes, cannot come back as its former self.
+	RaftID    uint64
+	ClusterID uint64
+	Name      string
+}
+
+const (
+	identityName        = "IDENTITY"
+	identityHeaderBytes = 20
+	maxNameBytes        = 255
+)
+
+// Identity returns the stored identity. If there is none yet, it stores one
+// with the given name and ids drawn from random.
+func (d *Dir) Identity(name string, random io.Reader) (Identity, error) {
+	id, err := d.readIdentity()
+	if !errors.Is(err, os.ErrNotExist) {
+		return id, err
+	}
+	var drawn [2]uint64
+	if err := binary.Read(random, binary.LittleEndian, &drawn); err != nil {
+		return Identity{}, fmt.Errorf("draw the node's ids: %w", err)
+	}
+	// Raft reserves zero and the two highest ids.
+	id = Identity{RaftID: drawn[0]>>1 | 1, ClusterID: drawn[1] | 1, Name: name}
+	return id, d.writeIdentity(id)
+}
+
+// SetCluster changes the cluster id and the node's name, for a node that founds
+// or joins a cluster. The Raft id never changes.
+func (d *Dir) SetCluster(clusterID uint64, name string) error {
+	id, err := d.readIdentity()
+	if err != nil {
+		return err
+	}
+	id.ClusterID, id.Name = clusterID, name
+	return d.writeIdentity(id)
+}
+
+func (d *Dir) readIdentity() (Identity, error) {
+	raw, err := d.read(identityName)
+	if err != nil {
+		return Identity{}, err
+	}
+	le := binary.LittleEndian
+	if len(raw) < identityHeaderBytes || le.Uint32(raw) != crc32.ChecksumIEEE(raw[4:]) {
+		return Identity{}, fmt.Errorf("%q is damaged: restore it from a backup, or rebuild this node from the rest of its cluster", d.join(identityName))
+	}
+	return Identity{RaftID: le.Uint64(raw[4:]), ClusterID: le.Uint64(raw[12:]), Name: string(raw[identityHeaderBytes:])}, nil
+}
+
+func (d *Dir) writeIdentity(id Identity) error {
+	if len(id.Name) > maxNameBytes {
+		return fmt.Errorf("the node's name has %d bytes: choose one of at most %d", len(id.Name), maxNameBytes)
+	}
+	le := binary.LittleEndian
+	raw := append(le.AppendUint64(le.AppendUint64(make([]byte, 4), id.RaftID), id.ClusterID), id.Name...)
+	le.PutUint32(raw, crc32.ChecksumIEEE(raw[4:]))
+	err := d.stage(identityName, raw)
+	if err == nil {
+		err = d.rename(d.join(identityName+newSuffix), d.join(identityName))
+	}
+	if err != nil {
+		return fmt.Errorf("save the node's identity: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,268 @@
+package journal
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sort"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Journal is a log of entries that survives a crash once Append has returned.
+// After a failed write or sync every call that can fail does: what the disk
+// holds is then unknown, and a second sync could succeed without writing it.
+type Journal struct {
+	fs           vfs.FS
+	dir          string
+	segmentBytes int64
+
+	segments []*segment // oldest first; the last is written to
+	spares   []string
+	writer   writer
+	index    index
+	state    State
+	batch    uint64 // number of the last batch
+	err      error
+}
+
+// Config says where a journal lives.
+type Config struct {
+	FS           vfs.FS
+	Dir          string       // created if missing
+	SegmentBytes int64        // default DefaultSegmentBytes; one batch may exceed it
+	Logger       *slog.Logger // default none
+}
+
+// Entry is one element of the log.
+type Entry struct {
+	Index, Term uint64
+	Kind        byte
+	Data        []byte
+}
+
+// State is saved whole with every batch. The journal gives it no meaning.
+type State struct {
+	Node               uint64 // the Raft id of the journal's owner
+	Term, Vote, Commit uint64 // Raft's hard state
+	Installing         uint64 // index of a snapshot that is about to replace the store
+}
+
+const (
+	// DefaultSegmentBytes is the size at which a segment is full.
+	DefaultSegmentBytes = 16 << 20
+	// MaxEntryBytes is the longest Data that Append accepts.
+	MaxEntryBytes = 16 << 20
+	// EntryOverheadBytes is what an entry counts for beside its Data, in a limit on memory.
+	EntryOverheadBytes = 128
+)
+
+// ErrClosed is returned by calls after Close.
+var ErrClosed = errors.New("the journal is closed")
+
+// Open recovers the journal in a directory, or starts an empty one.
+// It returns a *DamageError, and changes nothing, if synced data is damaged.
+func Open(c Config) (*Journal, error) {
+	j := &Journal{fs: c.FS, dir: c.Dir, segmentBytes: cmp.Or(c.SegmentBytes, DefaultSegmentBytes)}
+	if err := c.FS.MkdirAll(c.Dir, 0o700); err != nil {
+		return nil, fmt.Errorf("create the journal: %w", err)
+	}
+	if err := syncDir(c.FS, c.FS.PathDir(c.Dir)); err != nil {
+		return nil, err
+	}
+	if err := j.start(cmp.Or(c.Logger, slog.New(slog.DiscardHandler))); err != nil {
+		return nil, errors.Join(err, j.closeFile())
+	}
+	return j, nil
+}
+
+// Exists reports whether a directory holds any segment.
+func Exists(fs vfs.FS, dir string) (bool, error) {
+	names, err := fs.List(dir)
+	return slices.ContainsFunc(names, func(name string) bool {
+		_, ok := parseName(name, segmentSuffix)
+		return ok
+	}), err
+}
+
+// State returns the state that was last saved.
+func (j *Journal) State() State { return j.state }
+
+// First returns the index of the oldest entry, or Last()+1 if there is none.
+func (j *Journal) First() uint64 { return j.index.base.index + 1 }
+
+// Last returns the index of the newest entry; 0 in a new journal.
+func (j *Journal) Last() uint64 { return j.index.last.index }
+
+// Term returns the term of an entry from First()-1 to Last().
+func (j *Journal) Term(index uint64) (term uint64, ok bool) { return j.index.term(index) }
+
+// Append saves the state and the entries with one sync: after a crash, all are
+// there or none. The indexes are consecutive and start between First() and
+// Last()+1. Older entries at or after that index are superseded.
+func (j *Journal) Append(state State, entries []Entry) error {
+	if j.err != nil {
+		return j.err
+	}
+	previous := j.index.last
+	if len(entries) > 0 {
+		term, ok := j.index.term(entries[0].Index - 1)
+		if !ok {
+			return fmt.Errorf("entry %d does not fit a journal that holds %d to %d", entries[0].Index, j.First(), j.Last())
+		}
+		previous = entryID{entries[0].Index - 1, term}
+	}
+	for i, e := range entries {
+		if e.Index != previous.index+1+uint64(i) {
+			return fmt.Errorf("entry %d does not follow entry %d", e.Index, entries[i-1].Index)
+		}
+		if len(e.Data) > MaxEntryBytes {
+			return fmt.Errorf("entry %d has %d bytes, more than the limit of %d", e.Index, len(e.Data), MaxEntryBytes)
+		}
+	}
+	// One sector is left for the seal, so that it does not grow a recycled file.
+	if end := j.newest().end; end > sectorBytes && end+batchSpan(entries)+sectorBytes > j.segmentBytes {
+		if j.err = j.roll(); j.err != nil {
+			return j.err
+		}
+	}
+	j.err = j.write(preamble{kind: kindOrdinary, state: state, previous: previous}, entries)
+	return j.err
+}
+
+func (j *Journal) write(p preamble, entries []Entry) error {
+	w := &j.writer
+	j.batch++
+	w.begin(j.batch)
+	w.putPreamble(p)
+	for _, e := range entries {
+		j.index.add(entryID{e.Index, e.Term}, w.segment, w.offset())
+		w.putEntry(e)
+	}
+	end, err := w.finish()
+	if err != nil {
+		return err
+	}
+	w.segment.end, j.state = end, p.state
+	return nil
+}
+
+// Entries reads from lo up to but not including hi. It stops before passing
+// maxBytes, but returns at least one entry. Each Data is newly allocated.
+func (j *Journal) Entries(lo, hi uint64, maxBytes int) ([]Entry, error) {
+	if j.err != nil {
+		return nil, j.err
+	}
+	if lo < j.First() || lo > hi || hi > j.Last()+1 {
+		return nil, fmt.Errorf("entries %d to %d are not in a journal that holds %d to %d", lo, hi-1, j.First(), j.Last())
+	}
+	if lo == hi {
+		return nil, nil
+	}
+	var entries []Entry
+	var r *reader
+	defer func() {
+		if r != nil {
+			r.close()
+		}
+	}()
+	for k := j.index.markOf(lo); j.index.firstOf(k) < hi; k++ {
+		m := j.index.marks[k]
+		if r == nil || r.segment != m.segment {
+			next, err := openReader(j.fs, m.segment, m.segment.end)
+			if err != nil {
+				return nil, err
+			}
+			if r != nil {
+				r.close()
+			}
+			r = next
+		}
+		if err := r.seek(m.offset); err != nil {
+			return nil, err
+		}
+		for i := m.first; i < min(hi, j.index.firstOf(k+1)); i++ {
+			e, length, err := r.nextEntryHeader()
+			switch {
+			case err != nil:
+			case i < lo:
+				err = r.skip(length)
+			case i > lo && length+EntryOverheadBytes > maxBytes:
+				return entries, nil
+			default:
+				maxBytes -= length + EntryOverheadBytes
+				e.Index, e.Data = i, make([]byte, length)
+				err = r.read(e.Data)
+				entries = append(entries, e)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return entries, nil
+}
+
+// Release gives up the segments that hold nothing after index, except the newest.
+func (j *Journal) Release(index uint64) error {
+	for j.err == nil && len(j.segments) > 1 {
+		through := j.index.firstFrom(j.segments[1]) - 1
+		if through > index {
+			break
+		}
+		j.err = j.retire(j.segments[0])
+		j.segments = slices.Delete(j.segments, 0, 1)
+		j.index.dropThrough(through)
+	}
+	return j.err
+}
+
+// Restart discards every entry, atomically, so that the next follows the given one.
+func (j *Journal) Restart(state State, index, term uint64) error {
+	if j.err == nil {
+		j.state = state
+		j.index.restart(entryID{index, term})
+		j.err = j.replace(len(j.segments), link{}, j.index.base, nil)
+	}
+	return j.err
+}
+
+// Shrink gives back the spare files and the buffer that a busy journal keeps.
+func (j *Journal) Shrink() error {
+	for ; j.err == nil && len(j.spares) > 0; j.spares = j.spares[1:] {
+		j.err = j.remove(j.spares[0])
+	}
+	j.writer.buf = nil
+	return j.err
+}
+
+// BytesAfter returns the room that the entries after index take on disk.
+// It may count up to 64 KiB of those before, but is 0 if there are none after.
+func (j *Journal) BytesAfter(index uint64) int64 {
+	index = max(index, j.index.base.index)
+	if index >= j.Last() {
+		return 0
+	}
+	return j.position() - j.index.marks[j.index.markOf(index+1)].position()
+}
+
+// IndexWithin returns an early index whose BytesAfter is at most bytes.
+func (j *Journal) IndexWithin(bytes int64) uint64 {
+	marks, from := j.index.marks, j.position()-bytes
+	return j.index.firstOf(sort.Search(len(marks), func(k int) bool { return marks[k].position() >= from })) - 1
+}
+
+func (j *Journal) position() int64 { return j.newest().start + j.newest().end }
+
+// Close writes an empty batch, so that the next start can tell damage to the
+// one before it from a torn write. After a failure it only closes the file.
+func (j *Journal) Close() error {
+	err := j.err
+	if err == nil {
+		err = j.write(preamble{kind: kindOrdinary, state: j.state, previous: j.index.last}, nil)
+	}
+	j.err = ErrClosed
+	return errors.Join(err, j.closeFile())
+}

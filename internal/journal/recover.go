@@ -1,0 +1,199 @@
+package journal
+
+import (
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+)
+
+// maxCarryBytes is the longest segment whose entries a start moves into its new one.
+const maxCarryBytes = 256 << 10
+
+// start reads and checks the whole journal, then opens a new segment.
+func (j *Journal) start(logger *slog.Logger) error {
+	obsolete, err := j.findSegments()
+	if err != nil {
+		return err
+	}
+	torn := false
+	if len(j.segments) > 0 {
+		if torn, err = j.findEnd(j.newest()); err != nil {
+			return err
+		}
+	}
+	var position int64
+	for _, s := range j.segments {
+		if err := j.replay(s); err != nil {
+			return err
+		}
+		s.start = position
+		position += s.end
+	}
+
+	// A killed process may have left names and data in the page cache alone.
+	if err := j.syncDir(); err != nil {
+		return err
+	}
+	for _, path := range obsolete {
+		if err := j.remove(path); err != nil {
+			return err
+		}
+	}
+	if len(j.segments) == 0 {
+		return j.startSegment(link{}, entryID{}, nil)
+	}
+	last := j.newest()
+	if j.writer, err = j.openWriter(last, last.path); err != nil {
+		return err
+	}
+	if err := j.writer.file.SyncData(); err != nil {
+		return fmt.Errorf("sync journal file %s: %w", last.path, err)
+	}
+	if torn {
+		logger.Warn("cut an unfinished write from the end of the journal",
+			"file", last.path, "offset", last.end, "last_index", j.Last())
+	}
+	// A torn segment is left in place, for whoever wants to see what was cut.
+	if torn || last.end > min(maxCarryBytes, j.segmentBytes) {
+		return j.roll()
+	}
+	first := j.index.firstFrom(last)
+	entries, err := j.Entries(first, j.Last()+1, math.MaxInt)
+	if err != nil {
+		return err
+	}
+	term, _ := j.index.term(first - 1)
+	return j.replace(1, last.link, entryID{first - 1, term}, entries)
+}
+
+// findSegments follows the links back from the newest segment. It returns the
+// files that a crash left behind: spares, and segments that the links pass over.
+func (j *Journal) findSegments() (obsolete []string, err error) {
+	names, err := j.fs.List(j.dir)
+	if err != nil {
+		return nil, fmt.Errorf("list the journal: %w", err)
+	}
+	slices.Sort(names)
+	var newer *segment
+	for _, name := range slices.Backward(names) {
+		path := j.fs.PathJoin(j.dir, name)
+		if _, ok := parseName(name, spareSuffix); ok {
+			obsolete = append(obsolete, path)
+		}
+		number, ok := parseName(name, segmentSuffix)
+		if !ok {
+			continue
+		}
+		s := &segment{number: number, path: path}
+		if newer != nil {
+			if number > newer.link.number {
+				obsolete = append(obsolete, path)
+				continue
+			}
+			if number < newer.link.number {
+				return nil, j.missing(newer.link.number)
+			}
+			s.end = int64(newer.link.end)
+		}
+		if s.link, err = j.readLink(s); err != nil {
+			return nil, err
+		}
+		j.segments = append(j.segments, s)
+		newer = s
+	}
+	slices.Reverse(j.segments)
+	return obsolete, nil
+}
+
+func (j *Journal) missing(number uint64) error {
+	return &DamageError{Path: j.path(number, segmentSuffix), Found: "the file is missing"}
+}
+
+func (j *Journal) readLink(s *segment) (link, error) {
+	r, err := openReader(j.fs, s, sectorBytes)
+	if err != nil {
+		return link{}, err
+	}
+	defer r.close()
+	p, err := r.preamble()
+	if err == nil && (p.link.number >= s.number || p.link.end > math.MaxInt64) {
+		err = r.damage("an impossible link to the previous file")
+	}
+	return p.link, err
+}
+
+// findEnd sets the end of the newest segment to that of its last whole batch,
+// and reports whether part of another follows.
+func (j *Journal) findEnd(s *segment) (torn bool, err error) {
+	r, err := openReader(j.fs, s, math.MaxInt64)
+	if err != nil {
+		return false, err
+	}
+	defer r.close()
+	var want uint64  // the batch that starts at s.end
+	bad := int64(-1) // the first sector that does not continue the log
+	for offset := int64(0); ; offset += sectorBytes {
+		raw, err := r.raw(offset)
+		if err != nil {
+			return false, err
+		}
+		if raw == nil {
+			break
+		}
+		found, valid := parseSector(raw, s.number, offset)
+		if offset == 0 {
+			want = found.batch
+		}
+		if bad < 0 && (!valid || found.batch != want || found.first() != (offset == s.end)) {
+			bad = offset
+		}
+		torn = torn || found.batch == want
+		switch {
+		case bad < 0 && found.last():
+			s.end, torn = offset+sectorBytes, false
+			want++
+		case bad >= 0 && (s.end == 0 || valid && found.batch > want):
+			return false, &DamageError{Path: s.path, Offset: bad, Found: "a bad sector in a batch that was synced"}
+		}
+	}
+	return torn, nil
+}
+
+// replay adds a segment's batches to the index.
+func (j *Journal) replay(s *segment) error {
+	r, err := openReader(j.fs, s, s.end)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	for r.next == 0 || r.next < s.end {
+		p, err := r.preamble()
+		if err != nil {
+			return err
+		}
+		if p.kind == kindSeal {
+			return j.missing(s.number + 1)
+		}
+		// A batch can reach back before the base when it supersedes entries of a released segment.
+		if p.kind == kindHeader && s == j.segments[0] || p.previous.index < j.index.base.index {
+			j.index.restart(p.previous)
+		}
+		if term, ok := j.index.term(p.previous.index); !ok || term != p.previous.term || p.previous.index > math.MaxInt64 {
+			return r.damage("entries that do not follow those before them")
+		}
+		for i := p.previous.index + 1; r.inBatch(); i++ {
+			offset := r.offset()
+			e, length, err := r.entryHeader()
+			if err == nil {
+				err = r.skip(length)
+			}
+			if err != nil {
+				return err
+			}
+			j.index.add(entryID{i, e.Term}, s, offset)
+		}
+		j.state, j.batch = p.state, r.current.batch
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+package raftlog
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+)
+
+// Message passes between two members' logs. It never changes once made, so any
+// goroutine may encode it:
+//
+//	offset  size
+//	     0     8  in a heartbeat, the index that every member has reached (little-endian)
+//	     8     n  a raftpb.Message
+type Message struct {
+	raft       *pb.Message
+	everywhere uint64
+}
+
+const messageHeaderBytes = 8
+
+// MaxMessageBytes is more than any encoded Message takes.
+const MaxMessageBytes = MaxProposalBytes + maxAppendBytes
+
+var (
+	// ErrBadMessage means that a message was refused. The log is unharmed.
+	ErrBadMessage = errors.New("refused a peer's message")
+	// ErrRemoved is the ErrBadMessage for a sender that is no longer a member.
+	ErrRemoved = fmt.Errorf("%w: the sender was removed from the cluster", ErrBadMessage)
+)
+
+// From returns the sender's Raft id.
+func (m Message) From() uint64 { return m.raft.GetFrom() }
+
+// To returns the receiver's Raft id.
+func (m Message) To() uint64 { return m.raft.GetTo() }
+
+// Bytes returns the length of the encoding.
+func (m Message) Bytes() int { return messageHeaderBytes + proto.Size(m.raft) }
+
+// AppendBinary appends the encoding to b.
+func (m Message) AppendBinary(b []byte) ([]byte, error) {
+	return proto.MarshalOptions{}.MarshalAppend(binary.LittleEndian.AppendUint64(b, m.everywhere), m.raft)
+}
+
+// UnmarshalBinary decodes a message, keeping no reference to data.
+func (m *Message) UnmarshalBinary(data []byte) error {
+	if len(data) < messageHeaderBytes || len(data) > MaxMessageBytes {
+		return fmt.Errorf("%w: %d bytes is outside the limits of %d to %d", ErrBadMessage, len(data), messageHeaderBytes, MaxMessageBytes)
+	}
+	decoded := new(pb.Message)
+	if err := proto.Unmarshal(data[messageHeaderBytes:], decoded); err != nil {
+		return fmt.Errorf("%w: %w", ErrBadMessage, err)
+	}
+	*m = Message{raft: decoded, everywhere: binary.LittleEndian.Uint64(data)}
+	return nil
+}
+
+// Step takes a message from another member. Follow it with Advance. An error
+// that is not an ErrBadMessage means that the log has failed.
+func (l *Log) Step(m Message) error {
+	return l.guard(func() error {
+		if err := l.checkRoute(m.From(), m.To(), m.raft.GetTerm()); err != nil {
+			return err
+		}
+		if err := checkContent(m.raft); err != nil {
+			return fmt.Errorf("%w: %w", ErrBadMessage, err)
+		}
+		if m.raft.GetType() == pb.MsgHeartbeat && m.raft.GetTerm() >= l.node.BasicStatus().GetTerm() {
+			// A heartbeat commits only what this node has said it synced.
+			if m.raft.GetCommit() > l.journal.Last() {
+				return l.fail(fmt.Errorf("the journal %q ends at entry %d but once held %d: remove this node from the cluster and add it again with an empty data directory",
+					l.config.Dir, l.journal.Last(), m.raft.GetCommit()))
+			}
+			l.everywhere = m.everywhere
+		}
+		if _, ok := l.membership.find(m.From()); ok {
+			l.heardAt[m.From()] = l.ticks
+		}
+		// Raft's only complaint is of an answer from a node it does not know, which is as good as lost.
+		_ = l.node.Step(m.raft)
+		return nil
+	})
+}
+
+func (l *Log) checkRoute(from, to, term uint64) error {
+	switch {
+	case to != l.config.ID:
+		return fmt.Errorf("%w: it is for node %x, and this is node %x", ErrBadMessage, to, l.config.ID)
+	case checkID(from) != nil || from == l.config.ID || term == 0:
+		return fmt.Errorf("%w: it claims to be from node %x in term %d", ErrBadMessage, from, term)
+	case slices.Contains(l.membership.Removed, from):
+		return ErrRemoved
+	}
+	return nil
+}
+
+// checkContent keeps out what no member sends and what the journal could not replay.
+func checkContent(m *pb.Message) error {
+	if !slices.Contains([]pb.MessageType{
+		pb.MsgApp, pb.MsgAppResp, pb.MsgHeartbeat, pb.MsgHeartbeatResp,
+		pb.MsgPreVote, pb.MsgPreVoteResp, pb.MsgVote, pb.MsgVoteResp, pb.MsgTimeoutNow,
+	}, m.GetType()) {
+		return fmt.Errorf("members do not send %s", m.GetType())
+	}
+	if len(m.GetContext()) > 0 && m.GetType() != pb.MsgVote {
+		return fmt.Errorf("members send %s without a context", m.GetType())
+	}
+	term := m.GetLogTerm()
+	for i, e := range m.GetEntries() {
+		if e.GetIndex() != m.GetIndex()+1+uint64(i) || e.GetIndex() < 2 || e.GetTerm() < max(term, 1) || e.GetTerm() > m.GetTerm() {
+			return fmt.Errorf("entry %d of term %d is out of order", e.GetIndex(), e.GetTerm())
+		}
+		term = e.GetTerm()
+		switch {
+		case len(e.GetData()) > MaxProposalBytes:
+			return fmt.Errorf("entry %d has more than %d bytes", e.GetIndex(), MaxProposalBytes)
+		case e.GetType() == pb.EntryConfChange:
+			if _, _, err := parseChange(e.GetData()); err != nil {
+				return err
+			}
+		case e.GetType() != pb.EntryNormal:
+			return fmt.Errorf("entry %d is of an unknown kind", e.GetIndex())
+		}
+	}
+	return nil
+}
+
+// ReportUnreachable says that messages to a member were lost, so that the leader
+// probes it instead of sending more.
+func (l *Log) ReportUnreachable(id uint64) {
+	_ = l.guard(func() error {
+		l.node.ReportUnreachable(id)
+		return nil
+	})
+}
+
+func (l *Log) send(m *pb.Message) {
+	switch {
+	case m.GetType() == pb.MsgSnap:
+		l.out.Snapshots = append(l.out.Snapshots, SnapshotRequest{
+			From: m.GetFrom(), To: m.GetTo(), Term: m.GetTerm(), Index: m.GetSnapshot().GetMetadata().GetIndex(),
+		})
+	case l.config.Send == nil:
+	case m.GetType() == pb.MsgHeartbeat:
+		l.config.Send(Message{raft: m, everywhere: l.everywhere})
+	default:
+		l.config.Send(Message{raft: m})
+	}
+}

@@ -1,0 +1,91 @@
+package raftlog
+
+import (
+	"fmt"
+	"math"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+)
+
+// SnapshotRequest asks the leader's engine to send its store to a follower.
+// It travels with the snapshot.
+type SnapshotRequest struct {
+	From, To uint64
+	Term     uint64 // the leader's
+	Index    uint64 // the snapshot must have applied at least this entry
+}
+
+// ReportSnapshot ends a request on the leader. Until then the follower gets no entries.
+func (l *Log) ReportSnapshot(r SnapshotRequest, delivered bool) {
+	_ = l.guard(func() error {
+		status := raft.SnapshotFailure
+		if delivered {
+			status = raft.SnapshotFinish
+		}
+		if r.Term == l.state.Term {
+			l.node.ReportSnapshot(r.To, status)
+		}
+		return nil
+	})
+}
+
+// InstallSnapshot offers a follower a snapshot that has arrived whole and holds
+// applied. If Raft wants it, replaceStore is called to make it the store, durably,
+// and later entries continue from it. Otherwise the snapshot is stale or needless,
+// and the caller deletes it. Either way the sender is told it was delivered.
+//
+// Follow it with Advance. An error that is not an ErrBadMessage means that the
+// log has failed.
+func (l *Log) InstallSnapshot(r SnapshotRequest, applied Applied, replaceStore func() error) (installed bool, err error) {
+	err = l.guard(func() error {
+		if err := l.checkRoute(r.From, r.To, r.Term); err != nil {
+			return err
+		}
+		next, err := parseMembership(applied.Membership)
+		if err != nil {
+			return fmt.Errorf("%w: the snapshot: %w", ErrBadMessage, err)
+		}
+		if applied.Index < r.Index || applied.Term == 0 || applied.Term > r.Term {
+			return fmt.Errorf("%w: a snapshot at entry %d of term %d does not answer a request for entry %d in term %d",
+				ErrBadMessage, applied.Index, applied.Term, r.Index, r.Term)
+		}
+		if err := l.node.Step(&pb.Message{
+			Type: pb.MsgSnap.Enum(), From: new(r.From), To: new(r.To), Term: new(r.Term),
+			Snapshot: &pb.Snapshot{Metadata: &pb.SnapshotMetadata{Index: new(applied.Index), Term: new(applied.Term), ConfState: next.confState()}},
+		}); err != nil {
+			return fmt.Errorf("%w: %w", ErrBadMessage, err)
+		}
+		rd := l.node.Ready()
+		if installed = !raft.IsEmptySnap(rd.Snapshot); installed {
+			if err := l.install(rd, applied, replaceStore); err != nil {
+				return l.fail(err)
+			}
+			l.membership = next
+		}
+		return l.fail(l.handle(rd))
+	})
+	return installed && err == nil, err
+}
+
+// install first notes its intent in the journal. That is how a start tells a
+// store that is ahead because of a snapshot from a journal that lost its end.
+func (l *Log) install(rd raft.Ready, applied Applied, replaceStore func() error) error {
+	l.noteState(rd)
+	intent := l.state
+	intent.Commit, intent.Installing = l.journal.State().Commit, applied.Index
+	if err := l.journal.Append(intent, nil); err != nil {
+		return err
+	}
+	if err := replaceStore(); err != nil {
+		return fmt.Errorf("install the snapshot at entry %d: %w", applied.Index, err)
+	}
+	if err := l.journal.Restart(l.state, applied.Index, applied.Term); err != nil {
+		return err
+	}
+	l.storage.evictThrough(math.MaxUint64)
+	l.storage.applied = entryID{applied.Index, applied.Term}
+	l.released, l.out.Committed = applied.Index, nil
+	l.logger.Info("installed a snapshot", "index", applied.Index)
+	return nil
+}

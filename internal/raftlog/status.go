@@ -1,0 +1,77 @@
+package raftlog
+
+import (
+	"fmt"
+	"slices"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/tracker"
+)
+
+// Status is a node's view of the cluster as of the last Advance.
+type Status struct {
+	ID, Term uint64
+	Leader   uint64 // 0 if none is known
+	Leading  bool
+	Removed  bool // this node has applied its own removal
+
+	FirstIndex, LastIndex uint64 // the entries in the journal
+	Commit, Applied       uint64 // Applied is the last entry that Advance returned
+
+	Members []MemberStatus // empty on a joiner until its first snapshot
+}
+
+// MemberStatus is a member and, on the leader only, its progress.
+type MemberStatus struct {
+	Member
+	Match         uint64 // the last entry it is known to have synced
+	LagBytes      int64  // the journal after Match
+	Active        bool   // heard from within an election timeout
+	CaughtUp      bool   // active, taking entries, and behind by no more than Config.InflightBytes
+	NeedsSnapshot bool
+}
+
+// Status allocates, so it is not for every turn.
+func (l *Log) Status() Status {
+	s := Status{
+		ID: l.config.ID, Term: l.state.Term, Leader: l.role.Lead, Leading: l.leading(),
+		Removed:    slices.Contains(l.membership.Removed, l.config.ID),
+		FirstIndex: l.journal.First(), LastIndex: l.journal.Last(),
+		Commit: l.state.Commit, Applied: l.storage.applied.index,
+	}
+	progress := l.node.Status().Progress
+	for _, m := range l.membership.Members {
+		status := MemberStatus{Member: m}
+		if p, ok := progress[m.ID]; ok {
+			at, heard := l.heardAt[m.ID]
+			status.Match, status.LagBytes = p.Match, l.journal.BytesAfter(p.Match)
+			status.Active = m.ID == l.config.ID || heard && l.ticks-at < int64(l.config.ElectionTicks)
+			status.CaughtUp = status.Active && p.State == tracker.StateReplicate && status.LagBytes <= l.config.InflightBytes
+			status.NeedsSnapshot = p.State == tracker.StateSnapshot
+		}
+		s.Members = append(s.Members, status)
+	}
+	return s
+}
+
+func (l *Log) memberStatus(id uint64) (MemberStatus, error) {
+	for _, m := range l.Status().Members {
+		if m.ID == id {
+			return m, nil
+		}
+	}
+	return MemberStatus{}, fmt.Errorf("node %x is not a member of the cluster", id)
+}
+
+// updateEverywhere works out what every member has. A follower is told instead,
+// by heartbeats, so that it has kept what the others need if it comes to lead.
+func (l *Log) updateEverywhere() {
+	if len(l.membership.Members) == 1 {
+		l.everywhere = l.journal.Last()
+	} else if l.node.BasicStatus().RaftState == raft.StateLeader {
+		l.everywhere = l.journal.Last()
+		l.node.WithProgress(func(_ uint64, _ raft.ProgressType, p tracker.Progress) {
+			l.everywhere = min(l.everywhere, p.Match)
+		})
+	}
+}
