@@ -23,10 +23,10 @@ type field struct {
 
 func (n *field) eval(m Fields) primitive.Value { return m.Field(n.name) }
 
-// flag is a field used as a condition. Any value but a true bool is false.
-type flag struct{ field *field }
+// boolField is a field used as a condition. Any value but a true bool is false.
+type boolField struct{ field *field }
 
-func (n *flag) eval(m Fields) primitive.Value {
+func (n *boolField) eval(m Fields) primitive.Value {
 	if v := n.field.eval(m); !isUnknown(v) {
 		return primitive.Bool(v.Bool())
 	}

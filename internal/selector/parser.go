@@ -193,8 +193,8 @@ func (p *parser) unary() operand {
 		return operand{p.unary().node, offset}
 	case "-":
 		if p.tok.kind == tokenInteger && strings.TrimRight(p.tok.text, "lL") == "9223372036854775808" {
-			p.next() // the one long whose digits are not a long
-			return operand{&constant{primitive.Long(math.MinInt64)}, offset}
+			p.next() // the one long whose digits are not a long, and which is its own negation
+			return operand{&minus{&constant{primitive.Long(math.MinInt64)}}, offset}
 		}
 		return operand{&minus{p.unary().node}, offset}
 	case "NOT":
@@ -251,7 +251,7 @@ func (p *parser) integer(tok token) primitive.Value {
 // condition returns o as something that is true, false or unknown.
 func (p *parser) condition(o operand) node {
 	if f, ok := o.node.(*field); ok {
-		return &flag{f}
+		return &boolField{f}
 	}
 	if !isCondition(o.node) {
 		p.fail(o.offset, "expected a condition, found a value that is never true or false")

@@ -25,7 +25,9 @@
 //     with a float, a byte or short can be negated, a boolean converts a string to
 //     its right, and arithmetic on something other than numbers is unknown.
 //   - Byte arrays, maps and lists compare as false, even with themselves.
-//   - Only ASCII digits convert to a number.
+//   - Only ASCII digits convert to a number, and only under [ConvertPrefix]. ActiveMQ
+//     also converts for a selector whose text it has recently seen with the prefix.
+//   - Characters beyond U+FFFF match. ActiveMQ garbles them in properties off the wire.
 //   - A name may hold any letter, and any character at all in double quotes:
 //     "content-type" = 'text/plain'. To catch text in the wrong quotes, colour = "red"
 //     is refused; to compare two fields, quote both or neither.
