@@ -40,7 +40,7 @@ var mayImport = map[string][]string{
 	"internal/selector":  {"internal/primitive"},
 
 	"internal/record":  {},
-	"internal/datadir": {},
+	"internal/datadir": {"internal/journal"},
 	"internal/journal": {},
 	"internal/raftlog": {"internal/journal", "internal/record"},
 	"internal/store":   {"internal/record"},
