@@ -45,7 +45,7 @@ type codec struct {
 	more         func(n int) ([]byte, error) // reads on, if frames have no size prefix
 	seen         readCache
 	// The names last read, to be shared by the next frame when there is no cache.
-	lastConnection, lastDestination string
+	lastConnection, lastConsumer, lastDestination string
 
 	// For writing.
 	out  []byte

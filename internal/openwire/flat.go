@@ -64,7 +64,7 @@ func (f *flatID) fields(c *codec) {
 		c.repeated(&f.name, &c.lastConnection)
 		c.int64(&f.value)
 	case TypeConsumerID:
-		c.repeated(&f.name, &c.lastConnection)
+		c.repeated(&f.name, &c.lastConsumer)
 		c.int64(&f.session)
 		c.int64(&f.value)
 	case TypeProducerID:
