@@ -53,7 +53,8 @@ func (r *reader) raw(offset int64) ([]byte, error) {
 		return nil, nil
 	}
 	if offset < r.windowAt || offset+sectorBytes > r.windowAt+int64(len(r.window)) {
-		want := int(min(readWindowBytes, r.limit-offset))
+		// The window starts small and doubles, as most reads are short.
+		want := int(min(max(2*int64(len(r.window)), 4*sectorBytes), readWindowBytes, r.limit-offset))
 		if cap(r.window) < want {
 			r.window = make([]byte, want)
 		}

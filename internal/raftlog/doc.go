@@ -41,7 +41,8 @@
 //
 // Founders open with the same Config.Members. Raft ids are random (see package
 // datadir), so founders learn one another's in the handshake, agree on a cluster
-// id, and open only when all are present and none has an entry in its log. Any
+// id, and found only when all are present and all are new. To tell, open with
+// Config.Join: a new log has Status.Term 0, and stays new if closed again. Any
 // other new directory, a wiped one included, opens with Config.Join and waits:
 // the leader calls AddLearner, sends it a snapshot when asked, and calls Promote
 // until it stops returning ErrNotReady. To replace a node, Remove its old id

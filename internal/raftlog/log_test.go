@@ -124,3 +124,135 @@ func TestRestartReturnsWhatTheStoreLacks(t *testing.T) {
 		}
 	}
 }
+
+func TestBacklogComesInBoundedSlicesBeforeLeading(t *testing.T) {
+	c := loneConfig(vfs.NewMem(), Applied{})
+	n := openLone(t, c)
+	drain := func() {
+		t.Helper()
+		for more := true; more; {
+			p, size := n.advance(), 0
+			for _, e := range p.Committed {
+				size += len(e.Data)
+			}
+			if more = p.More; size > maxCommittedBytes || n.storage.tailBytes > maxTailBytes {
+				t.Fatalf("one Advance returned %d bytes and cached %d", size, n.storage.tailBytes)
+			}
+		}
+		for i := range 20 {
+			if len(n.data) != 20 || !bytes.Equal(n.data[i], bytes.Repeat([]byte{byte(i)}, 1<<20)) {
+				t.Fatalf("proposal %d of %d came back changed", i, len(n.data))
+			}
+		}
+	}
+	for i := range 20 {
+		must(t, n.Propose(n.term, bytes.Repeat([]byte{byte(i)}, 1<<20)))
+	}
+	drain()
+	must(t, n.Close())
+	l, err := Open(c)
+	must(t, err)
+	n = &lone{Log: l, t: t}
+	drain()
+}
+
+func TestReleaseAndIdlenessGiveTheDiskBack(t *testing.T) {
+	fs := vfs.NewMem()
+	n := openLone(t, loneConfig(fs, Applied{}))
+	for range 100 {
+		n.put(make([]byte, 10_000))
+	}
+	if n.Bytes() < 1_000_000 {
+		t.Errorf("a million bytes count as %d", n.Bytes())
+	}
+	wantError(t, n.Release(n.applied.Index+1), "cannot release")
+	must(t, n.Release(n.applied.Index))
+	for range idleElections * n.config.ElectionTicks {
+		n.Tick()
+		n.advance()
+	}
+	if names, err := fs.List("journal"); err != nil || len(names) != 1 || n.Bytes() != 0 {
+		t.Errorf("%d bytes are unreleased, in %v, %v", n.Bytes(), names, err)
+	}
+}
+
+func TestJournalAndStoreThatDoNotMeetStopTheStart(t *testing.T) {
+	fs := vfs.NewCrashableMem()
+	n := openLone(t, loneConfig(fs, Applied{}))
+	backup, early := fs.CrashClone(vfs.CrashCloneCfg{}), n.applied
+	for range 20 {
+		n.put(make([]byte, 10_000))
+	}
+	must(t, errors.Join(n.Release(n.applied.Index), n.Close()))
+	stranger, otherTerm := loneConfig(fs, n.applied), n.applied
+	stranger.ID++
+	otherTerm.Term++
+	for _, c := range []struct {
+		config Config
+		want   string
+	}{
+		{loneConfig(fs, Applied{}), "the store is missing or out of date"},
+		{loneConfig(fs, early), "the store is missing or out of date"},
+		{loneConfig(vfs.NewMem(), n.applied), `the journal "journal" is missing or out of date`},
+		{loneConfig(backup, n.applied), `the journal "journal" is missing or out of date`},
+		{loneConfig(fs, otherTerm), "disagree"},
+		{stranger, "belongs to node 7"},
+	} {
+		_, err := Open(c.config)
+		wantError(t, err, c.want)
+	}
+	openLone(t, loneConfig(fs, n.applied)).put([]byte("unharmed"))
+}
+
+func TestFailedSyncCommitsNothingEverAgain(t *testing.T) {
+	var broken error
+	n := openLone(t, loneConfig(errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpFileSyncData {
+			return broken
+		}
+		return nil
+	})), Applied{}))
+	must(t, n.Propose(n.term, []byte("doomed")))
+	broken = errors.New("input/output error")
+	for range 2 {
+		p, err := n.Advance()
+		wantError(t, err, "input/output error")
+		if len(p.Committed) > 0 || p.Leading {
+			t.Fatalf("a failed log returned %+v", p)
+		}
+		broken = nil
+		n.Tick()
+		wantError(t, n.Propose(n.term, []byte("later")), "input/output error")
+	}
+}
+
+func TestFailedReadInsideRaftIsAnErrorNotAPanic(t *testing.T) {
+	fs := vfs.NewMem()
+	n := openLone(t, loneConfig(fs, Applied{}))
+	n.put([]byte("one"))
+	must(t, n.Close())
+	l, err := Open(loneConfig(fs, Applied{}))
+	must(t, errors.Join(err, fs.RemoveAll("journal")))
+	_, err = l.Advance()
+	wantError(t, err, "read the journal")
+}
+
+func TestBadProposalIsRefusedWithoutHarm(t *testing.T) {
+	n := openLone(t, loneConfig(vfs.NewMem(), Applied{}))
+	wantError(t, n.Propose(n.term, nil), "outside the limits")
+	wantError(t, n.Propose(n.term, make([]byte, MaxProposalBytes+1)), "outside the limits")
+	n.put([]byte("fine"))
+}
+
+// BenchmarkLoneProposal is the cost of one synced proposal on the real disk.
+func BenchmarkLoneProposal(b *testing.B) {
+	n := openLone(b, Config{FS: vfs.Default, Dir: b.TempDir(), ID: 1})
+	data := make([]byte, 1024)
+	b.ReportAllocs()
+	for b.Loop() {
+		must(b, n.Propose(n.term, data))
+		p, err := n.Advance()
+		must(b, errors.Join(err, n.Release(p.Committed[0].Index)))
+	}
+	must(b, n.Close())
+}
