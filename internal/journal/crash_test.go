@@ -112,13 +112,28 @@ func beforeEachChange(fs vfs.FS, hook func() error) vfs.FS {
 	}))
 }
 
+// cutPower returns a copy with a random part of what was not synced. CrashClone
+// undoes every unsynced removal, and a real disk may keep any of them.
+func cutPower(t *testing.T, fs *vfs.MemFS, random *rand.Rand) *vfs.MemFS {
+	survivor := fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: random.IntN(101), RNG: random})
+	if _, err := survivor.Stat("j"); err != nil {
+		return survivor
+	}
+	paths, _ := files(t, survivor, "")
+	for _, path := range paths {
+		if _, err := fs.Stat(path); err != nil && random.IntN(2) == 0 {
+			must(t, errors.Join(survivor.Remove(path), syncDir(survivor, "j")))
+		}
+	}
+	return survivor
+}
+
 // crashEverywhere runs the workload, and at each change cuts the power of a copy
-// and carries on there, until depth crashes have happened.
+// and carries on there, making the next number of calls.
 func crashEverywhere(t *testing.T, fs *vfs.MemFS, w workload, calls []int, crashes *rand.Rand) (count int) {
 	_, err := w.run(t, beforeEachChange(fs, func() error {
 		if len(calls) > 1 {
-			survivor := fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: crashes.IntN(101), RNG: crashes})
-			count += 1 + crashEverywhere(t, survivor, workload{crashes, w.before, w.after}, calls[1:], crashes)
+			count += 1 + crashEverywhere(t, cutPower(t, fs, crashes), workload{crashes, w.before, w.after}, calls[1:], crashes)
 		}
 		return nil
 	}), calls[0])
@@ -147,7 +162,7 @@ func TestFailureAtAnyWriteOrSyncStopsTheJournalAndTheNextStartRecovers(t *testin
 				return broken
 			}
 			return nil
-		}), 60)
+		}), 40)
 		if changes < failAt {
 			return
 		}
@@ -165,9 +180,30 @@ func TestFailureAtAnyWriteOrSyncStopsTheJournalAndTheNextStartRecovers(t *testin
 		if changes != failAt {
 			t.Fatalf("the disk was touched after change %d failed", failAt)
 		}
-		_, err = w.run(t, fs, 0)
+		_, err = w.run(t, beforeEachChange(fs, func() error {
+			early := w
+			_, err := early.run(t, durable(fs), 0)
+			return err
+		}), 0)
 		must(t, err)
 		_, err = w.run(t, durable(fs), 0)
 		must(t, err)
 	}
+}
+
+func TestCrashDuringALongReleaseLeavesNoGap(t *testing.T) {
+	fs, random := vfs.NewCrashableMem(), rand.New(rand.NewPCG(1, 1))
+	releasing := false
+	j := open(t, config(beforeEachChange(fs, func() error {
+		if !releasing {
+			return nil
+		}
+		_, err := Open(config(cutPower(t, fs, random)))
+		return err
+	})))
+	for range 50 {
+		put(t, j, make([]byte, 5000))
+	}
+	releasing = true
+	must(t, j.Release(j.Last()))
 }

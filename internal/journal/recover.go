@@ -55,7 +55,7 @@ func (j *Journal) start(logger *slog.Logger) error {
 			"file", last.path, "offset", last.end, "last_index", j.Last())
 	}
 	// A torn segment is left in place, for whoever wants to see what was cut.
-	if torn || last.end > min(maxCarryBytes, j.segmentBytes) {
+	if torn || last.end > min(maxCarryBytes, j.segmentBytes/2) {
 		return j.roll()
 	}
 	first := j.index.firstFrom(last)

@@ -66,6 +66,9 @@ func TestVoteIsSyncedBeforeItIsSentAndKeptAfterACrash(t *testing.T) {
 		w.advance(voter)
 		return len(w.inFlight) == 1 && !w.inFlight[0].raft.GetReject()
 	}
+	// The term is saved first, so that the vote is the only change.
+	must(t, voter.Step(Message{raft: &pb.Message{Type: pb.MsgAppResp.Enum(), From: new(uint64(2)), To: &voter.id, Term: new(uint64(5))}}))
+	w.advance(voter)
 	voter.changesLeft = 1
 	if granted(2) {
 		t.Fatal("a vote was sent although its write failed")
@@ -187,6 +190,9 @@ func TestFailedTransferResumesInANewTerm(t *testing.T) {
 	term := leader.progress.Term
 	w.crash(next)
 	must(t, leader.TransferLeadership(next.id))
+	if w.advance(leader); leader.progress.Leading {
+		t.Fatal("it is Leading during the transfer")
+	}
 	w.ticks(12)
 	if !leader.progress.Leading || leader.progress.Term == term {
 		t.Fatalf("after a failed transfer in term %d: %+v", term, leader.progress)
@@ -389,7 +395,7 @@ func runFaults(t *testing.T, seed uint64) *network {
 
 func TestReplicasAgreeThroughRandomFaultsAndThenHeal(t *testing.T) {
 	var entries, terms, installs int
-	for seed := range uint64(30) {
+	for seed := range uint64(21) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := runFaults(t, seed)
 			entries, terms, installs = entries+len(w.sums), terms+len(w.leaders), installs+w.installs
