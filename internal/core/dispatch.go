@@ -1,0 +1,297 @@
+package core
+
+import (
+	"container/heap"
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/selector"
+)
+
+// sub is one consumer's attachment to one queue.
+type sub struct {
+	consumer *Consumer
+	view     *view
+	// served orders the consumers of equal priority, so that they take turns.
+	served uint64
+	// slot is the index in the view's ready heap plus one, or zero.
+	slot     int
+	resting  bool
+	detached bool
+}
+
+func (s *sub) before(o *sub) bool {
+	if a, b := s.consumer.spec.Priority, o.consumer.spec.Priority; a != b {
+		return a > b
+	}
+	return s.served < o.served
+}
+
+func (s *sub) eligible() bool {
+	exclusive := s.view.queue.exclusive
+	return exclusive == nil || exclusive == s
+}
+
+// readySubs is a heap of the subs that had credit when last looked at.
+type readySubs []*sub
+
+// best returns the sub to serve next. It drops those that have run out of
+// credit, which their consumer brings back when it has more.
+func (h *readySubs) best() *sub {
+	for len(*h) > 0 {
+		s := (*h)[0]
+		if s.eligible() && s.consumer.hasCredit() {
+			return s
+		}
+		heap.Pop(h)
+		if s.eligible() && !s.resting {
+			s.resting = true
+			s.consumer.resting = append(s.consumer.resting, s)
+		}
+	}
+	return nil
+}
+
+func (h *readySubs) Len() int           { return len(*h) }
+func (h *readySubs) Less(i, j int) bool { return (*h)[i].before((*h)[j]) }
+
+func (h *readySubs) Swap(i, j int) {
+	s := *h
+	s[i], s[j] = s[j], s[i]
+	s[i].slot, s[j].slot = i+1, j+1
+}
+
+func (h *readySubs) Push(x any) {
+	s := x.(*sub)
+	*h = append(*h, s)
+	s.slot = len(*h)
+}
+
+func (h *readySubs) Pop() any {
+	last := len(*h) - 1
+	s := (*h)[last]
+	(*h)[last], *h, s.slot = nil, (*h)[:last], 0
+	return s
+}
+
+func (c *Core) makeReady(s *sub) {
+	if s.detached {
+		return
+	}
+	if s.slot == 0 {
+		heap.Push(&s.view.ready, s)
+	}
+	c.wake(s.view.queue)
+}
+
+func (consumer *Consumer) attach(q *queue, sel *selector.Selector) {
+	c := consumer.conn.core
+	i := slices.IndexFunc(q.views, func(v *view) bool {
+		return v.job == nil && (v.selector == sel || v.selector != nil && sel != nil && v.selector.String() == sel.String())
+	})
+	var v *view
+	if i >= 0 {
+		v = q.views[i]
+	} else {
+		v = c.addView(q, sel, nil)
+	}
+	c.served++
+	s := &sub{consumer: consumer, view: v, served: c.served}
+	v.subs++
+	q.subs.add(s)
+	consumer.subs.add(s)
+	consumer.obey(q.policy)
+	if consumer.spec.Exclusive && (q.exclusive == nil || consumer.spec.Priority > q.exclusive.consumer.spec.Priority) {
+		q.exclusive = s
+	}
+	c.makeReady(s)
+}
+
+func (c *Core) detach(s *sub) {
+	v, q := s.view, s.view.queue
+	s.detached = true
+	if s.slot != 0 {
+		heap.Remove(&v.ready, s.slot-1)
+	}
+	s.consumer.subs.remove(s)
+	q.subs.remove(s)
+	q.idleSince = c.uptime
+	if v.subs--; v.subs == 0 {
+		c.removeView(v)
+	}
+	if q.exclusive == s {
+		q.exclusive = nil
+		for _, heir := range q.subs.items {
+			if heir.consumer.spec.Exclusive && (q.exclusive == nil || heir.before(q.exclusive)) {
+				q.exclusive = heir
+			}
+			c.makeReady(heir)
+		}
+	}
+	// Its message groups are free now.
+	c.wake(q)
+}
+
+// pairing is a cached entry and the sub that it would go to.
+type pairing struct {
+	sub    *sub
+	cursor *cursor
+	index  int
+}
+
+// lookahead is how many messages of busy groups a view looks past.
+const lookahead = 1024
+
+// dispatch hands out what it can, and asks the store for what is next.
+func (c *Core) dispatch(q *queue) {
+	for _, v := range q.views {
+		v.tookThisPass = false
+		for _, cur := range v.cursors {
+			cur.skipped = 0
+		}
+	}
+	c.runJobs(q)
+	c.dropOverflow(q)
+	for !q.paused {
+		var best pairing
+		for _, v := range q.views {
+			if m := c.nextPairing(v); m.sub != nil && (best.sub == nil || m.sub.before(best.sub)) {
+				best = m
+			}
+		}
+		if best.sub == nil {
+			break
+		}
+		c.serve(best)
+	}
+	for _, v := range q.views {
+		c.refill(v)
+	}
+	if f := q.whenEmpty; f != nil && q.depth == 0 {
+		q.whenEmpty = nil
+		f()
+	}
+}
+
+func (c *Core) nextPairing(v *view) pairing {
+	first := v.ready.best()
+	if first == nil {
+		return pairing{}
+	}
+	for _, cur := range v.cursors {
+		for cur.skipped < min(len(cur.cache), lookahead) {
+			it := cur.cache[cur.skipped]
+			if it.message.Expired(c.now) {
+				c.expire(c.take(v, cur, cur.skipped), it.message)
+				c.cool(v)
+				continue
+			}
+			s := first
+			if owner := v.queue.groups.owner(it.message); owner != nil {
+				if s = owner; s.view != v || !s.consumer.hasCredit() {
+					cur.skipped++
+					continue
+				}
+			}
+			c.strideMark(cur, s)
+			if !it.scratch && it.position > cur.lane.mark {
+				return pairing{}
+			}
+			return pairing{s, cur, cur.skipped}
+		}
+		// A lower priority waits for this one's next page.
+		if !v.exhausted(cur) && len(cur.cache) < lookahead {
+			break
+		}
+	}
+	return pairing{}
+}
+
+// strideMark keeps the dispatch mark ahead of a drain, so that the sync it needs
+// is done before it is wanted. What lies under the mark is flagged after a
+// crash, so the stride is no longer than the consumer's own window.
+func (c *Core) strideMark(cur *cursor, s *sub) {
+	stride := min(max(s.consumer.prefetch, 8), 1024)
+	last, asked := len(cur.cache)-1, cur.lane.markAsked
+	next, soon := cur.cache[cur.skipped], cur.cache[min(cur.skipped+stride/2, last)]
+	if !next.scratch && next.position > asked || !soon.scratch && soon.position > asked && cur.skipped+stride/2 <= last {
+		c.setMark(cur.lane, cur.cache[min(cur.skipped+stride, last)].position)
+	}
+}
+
+func (c *Core) serve(m pairing) {
+	s, message := m.sub, m.cursor.cache[m.index].message
+	v, q := s.view, s.view.queue
+	d := c.take(v, m.cursor, m.index)
+	c.served++
+	s.served = c.served
+	if s.slot != 0 {
+		heap.Fix(&v.ready, s.slot-1)
+	}
+	q.counts.Dispatched++
+	if q.feed != nil && q.feed.subscriber != nil {
+		// Nobody else could be given it, so it need not be kept until its ack.
+		q.counts.Dequeued++
+		c.remove(d)
+		d = delivery{position: d.position}
+	}
+	destination, firstInGroup := message.Destination, false
+	if !q.name.IsZero() {
+		destination, firstInGroup = q.name, q.groups.assign(message, s)
+	}
+	s.consumer.deliver(d, message, destination, firstInGroup)
+}
+
+// dropOverflow drops the oldest messages of a subscriber that is over its limit.
+func (c *Core) dropOverflow(q *queue) {
+	if q.overflow() <= 1 {
+		return
+	}
+	v := q.subs.items[0].view
+	for _, cur := range slices.Backward(v.cursors) {
+		for len(cur.cache) > 0 && q.overflow() > 1 {
+			c.remove(c.take(v, cur, 0))
+			c.countDrop(q)
+		}
+	}
+}
+
+// cool makes a view that writes as it reads keep pace with the log.
+func (c *Core) cool(v *view) {
+	if v.cooling {
+		return
+	}
+	v.cooling = true
+	c.whenCommitted(func() {
+		v.cooling = false
+		c.wake(v.queue)
+	})
+}
+
+// refill reads a page for a view that has run dry, or is about to.
+func (c *Core) refill(v *view) {
+	if v.cooling {
+		return
+	}
+	hungry := v.job != nil || !v.queue.paused && v.ready.best() != nil || v.queue.overflow() > 1
+	budget := c.cfg.Limits.CacheBytes
+	for _, cur := range v.cursors {
+		if v.exhausted(cur) {
+			continue
+		}
+		dry := hungry && len(cur.cache) == 0
+		pinned := hungry && cur.skipped == len(cur.cache) && cur.skipped < lookahead && cur.cacheBytes < budget/4
+		low := v.tookThisPass && cur.cacheBytes < pageBytes
+		switch {
+		case cur.reading:
+		case c.totals.CacheBytes < budget && (dry || pinned || low):
+			c.load(v, cur, pageBytes)
+		case dry && c.totals.CacheBytes < 2*budget:
+			c.load(v, cur, smallPageBytes)
+		case dry:
+			c.load(v, cur, 1)
+		}
+		if !pinned || cur.reading {
+			return
+		}
+	}
+}

@@ -1,0 +1,96 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+// group is a set of changes that go into one record, and the messages that
+// become visible when it commits. Groups nest; the outermost one counts.
+type group struct {
+	depth  int
+	logged bool
+	pubs   []publication
+}
+
+// publication shows a message to the consumers of a lane, or to the
+// subscribers of a topic that are not durable.
+type publication struct {
+	lane  *lane
+	topic *destination
+	item  item
+}
+
+func (c *Core) beginGroup() { c.group.depth++ }
+
+// endGroup publishes at once if the group logged nothing and overtakes nothing:
+// neither an earlier send of conn nor an earlier position in one of its lanes.
+// Otherwise it publishes after the commit. Then it calls done with nil.
+// Both conn and done may be nil, and are in a nested group.
+func (c *Core) endGroup(conn *Conn, done func(error)) {
+	g := &c.group
+	if g.depth--; g.depth > 0 {
+		return
+	}
+	pubs, logged := g.pubs, g.logged
+	g.pubs, g.logged = nil, false
+	if len(pubs) == 0 && done == nil {
+		c.sealIfFull()
+		return
+	}
+	behind := func(p publication) bool { return p.lane != nil && p.lane.unpublished > 0 }
+	if !logged && (conn == nil || conn.unpublished == 0) && !slices.ContainsFunc(pubs, behind) {
+		c.publish(pubs, done)
+		clear(pubs)
+		g.pubs = pubs[:0]
+		return
+	}
+	// What waits in the batch is bounded with it, logged or not.
+	waitingBytes := 0
+	for _, p := range pubs {
+		if !logged {
+			waitingBytes += p.item.message.Bytes()
+		}
+	}
+	c.holdBack(pubs, conn, 1, waitingBytes)
+	c.whenCommitted(func() {
+		c.holdBack(pubs, conn, -1, waitingBytes)
+		c.publish(pubs, done)
+	})
+	c.sealIfFull()
+}
+
+func (c *Core) holdBack(pubs []publication, conn *Conn, change, bytes int) {
+	for _, p := range pubs {
+		if p.lane != nil {
+			p.lane.unpublished += change
+		}
+	}
+	if conn != nil {
+		conn.unpublished += change
+	}
+	c.log.bytes += change * bytes
+}
+
+func (c *Core) publish(pubs []publication, done func(error)) {
+	for _, p := range pubs {
+		if p.lane != nil {
+			c.show(p.lane, p.item)
+		} else {
+			c.broadcast(p.topic, p.item.message)
+		}
+	}
+	if done != nil {
+		done(nil)
+	}
+}
+
+// write sends an operation to the log or to scratch space.
+func (c *Core) write(scratch bool, op record.Op) {
+	if scratch {
+		c.store.scratch = append(c.store.scratch, op)
+	} else {
+		c.propose(op)
+	}
+}

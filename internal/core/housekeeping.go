@@ -1,0 +1,142 @@
+package core
+
+import (
+	"slices"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+const housekeepingPeriod = time.Second
+
+// unusedTopicAge is how long an unused topic is kept once the broker has half
+// of the destinations that it may.
+const unusedTopicAge = time.Minute
+
+func (c *Core) keepHouse() {
+	c.timers.set(&c.housekeeping, c.uptime+housekeepingPeriod)
+	c.stalled = nil
+	tight := c.totals.CacheBytes > c.cfg.Limits.CacheBytes*3/4
+	for _, q := range c.queues.snapshot() {
+		c.sweepExpired(q)
+		for _, v := range q.views {
+			c.checkProgress(v, tight)
+		}
+		s, limit := q.subscription, q.policy.RemoveAbandonedAfter
+		if s != nil && s.consumer == nil && !q.condemned && limit > 0 && c.uptime-s.offlineSince >= limit {
+			c.cfg.Logger.Info("removing an abandoned durable subscription", "client", s.row.ClientID, "name", s.row.Name, "messages", q.depth)
+			c.removeSubscription(s)
+		}
+	}
+	crowded := c.destinations.len() > c.cfg.Limits.Destinations/2
+	for _, d := range c.destinations.snapshot() {
+		limit := d.policy.RemoveIdleAfter
+		if crowded && d.queue == nil && d.retained == nil && (limit == 0 || limit > unusedTopicAge) {
+			limit = unusedTopicAge
+		}
+		if limit > 0 && c.isIdle(d, limit) {
+			c.removeDestination(d)
+		}
+	}
+}
+
+func (c *Core) isIdle(d *destination, limit time.Duration) bool {
+	if d.owner != nil || d.inUse() || c.audiences[audienceKey{d.name, true}] > 0 {
+		d.lastUsed = c.uptime
+		return false
+	}
+	if q := d.queue; q != nil && (q.depth > 0 || c.uptime-q.idleSince < limit || c.awaitsRedelivery(q)) {
+		return false
+	}
+	return c.uptime-d.lastUsed >= limit
+}
+
+// awaitsRedelivery reports whether the schedule may hold a message of the queue.
+func (c *Core) awaitsRedelivery(q *queue) bool {
+	return q.policy.Redelivery.Max != 0 && c.schedule.lane.depth > 0
+}
+
+// checkProgress deals with a view that has not moved since the last look.
+func (c *Core) checkProgress(v *view, tight bool) {
+	moved := v.progress != v.progressChecked
+	v.progressChecked = v.progress
+	if moved || v.job != nil {
+		return
+	}
+	if v.ready.best() == nil || v.queue.paused {
+		for _, cur := range v.cursors {
+			if tight {
+				c.shed(cur, 0)
+			}
+		}
+		// The broker's limit on unsettled messages may be what stopped its consumers.
+		for _, s := range v.queue.subs.items {
+			if s.view == v && s.resting {
+				s.consumer.creditChanged()
+			}
+		}
+		return
+	}
+	for _, cur := range v.cursors {
+		if slices.ContainsFunc(cur.cache[:min(len(cur.cache), 1)], func(it item) bool { return v.queue.groups.owner(it.message) != nil }) {
+			return // held up by a busy group, which is its consumer's doing
+		}
+		if len(cur.cache) > 0 || !v.exhausted(cur) {
+			if c.stalled == nil {
+				c.stalled = v
+			}
+			return
+		}
+	}
+}
+
+// Stall describes a queue that has had, for a second or so, a message to deliver
+// and a consumer with credit. It returns "" if there is none. The number stays
+// the same for as long as the same queue makes no progress.
+func (c *Core) Stall() (queue string, progress uint64) {
+	if c.stalled == nil {
+		return "", 0
+	}
+	return c.stalled.queue.String(), c.stalled.progress + uint64(c.stalled.queue.id)
+}
+
+// sweep finds the expired messages of a queue that no consumer reaches.
+type sweep struct {
+	// due is at or before the earliest expiration in the queue, or zero.
+	due int64
+	// notBefore keeps the sweeps of a deep queue to a small share of the store's time.
+	notBefore time.Duration
+	running   bool
+	expires   bool
+}
+
+func (s *sweep) noteExpiration(at int64) {
+	if at != 0 {
+		s.due, s.expires = record.Earlier(s.due, at), true
+	}
+}
+
+// recheck is for messages that were with a consumer during the last sweep.
+func (s *sweep) recheck(now int64) {
+	if s.expires {
+		s.due = now
+	}
+}
+
+func (c *Core) sweepExpired(q *queue) {
+	s := &q.sweep
+	if s.due == 0 || s.due >= c.now || s.running || c.uptime < s.notBefore || q.policy == &internalPolicy || q.condemned {
+		return
+	}
+	if s.due = 0; q.depth == 0 {
+		return
+	}
+	s.running = true
+	now, began := c.now, c.uptime
+	c.addView(q, nil, &job{
+		filter: func(h *record.Header) bool { return h.Expired(now) },
+		each:   c.expire,
+		end:    c.lastPosition + 1,
+		done:   func() { s.running, s.notBefore = false, c.uptime+min(10*(c.uptime-began), 5*time.Minute) },
+	})
+}

@@ -1,0 +1,243 @@
+package core
+
+import (
+	"time"
+
+	"github.com/keelmq/keelmq/internal/primitive"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+// Producer sends messages, which keep their order.
+type Producer struct {
+	conn        *Conn
+	handle      record.Handle
+	destination record.Destination
+	// blocked is its sends that wait for room, oldest first.
+	blocked []send
+	timer   timer
+}
+
+type send struct {
+	message  *record.Message
+	tx       *transaction
+	done     func(error)
+	deadline time.Duration
+}
+
+// AddProducer adds a producer. With no destination, each message names its own.
+func (conn *Conn) AddProducer(handle record.Handle, destination record.Destination) (*Producer, error) {
+	c := conn.core
+	if limit := c.cfg.Limits.Producers; c.totals.Producers >= limit {
+		return nil, overLimit("producers", limit, "producers")
+	}
+	if handle.Connection != conn.info.ID {
+		return nil, Refuse(Refused, "producer %s does not belong to connection %s", handle, conn.info.ID)
+	}
+	if !destination.IsZero() {
+		if err := conn.prepareToSend(destination); err != nil {
+			return nil, err
+		}
+	}
+	p := &Producer{conn: conn, handle: handle, destination: destination}
+	p.timer.fire = p.retry
+	conn.producers.add(p)
+	c.totals.Producers++
+	c.adviseProducer(nil, record.ProducerAdded, p)
+	return p, nil
+}
+
+// prepareToSend checks the right to send, and creates the destinations.
+func (conn *Conn) prepareToSend(to record.Destination) error {
+	var space [1]record.Destination
+	members, err := appendMembers(space[:0], to)
+	if err != nil {
+		return err
+	}
+	for _, member := range members {
+		action := Write
+		if member == schedulerManagement {
+			action = Admin
+		}
+		if err := conn.may(action, member); err != nil {
+			return err
+		}
+	}
+	for _, member := range members {
+		if !isService(member) {
+			if _, err := conn.core.find(member); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Close removes the producer. Sends that wait for room go on waiting.
+func (p *Producer) Close() {
+	c := p.conn.core
+	p.conn.producers.remove(p)
+	c.totals.Producers--
+	c.adviseProducer(nil, record.ProducerRemoved, p)
+}
+
+// Send takes over the message. It calls done, perhaps at once, with nil when the
+// message is stored or has joined the transaction, and otherwise with the refusal.
+func (p *Producer) Send(m *record.Message, txID *TxID, done func(error)) {
+	conn, c := p.conn, p.conn.core
+	s := send{message: m, done: done}
+	m.Arrival = c.now
+	if c.cfg.Access != nil {
+		m.UserID = conn.info.User
+	}
+	err := c.validate(m)
+	if err == nil {
+		err = conn.prepareToSend(m.Destination)
+	}
+	if err == nil && isService(m.Destination) && !m.ReplyTo.IsZero() {
+		err = conn.prepareToSend(m.ReplyTo)
+	}
+	if err == nil && txID != nil {
+		s.tx, err = conn.transaction(*txID)
+	}
+	if err != nil {
+		done(err)
+		return
+	}
+	wait, full := p.obstacle(s)
+	if full == nil && len(p.blocked) == 0 {
+		p.accept(s)
+		return
+	}
+	s.deadline = c.uptime + wait
+	p.block(s)
+}
+
+func (c *Core) validate(m *record.Message) error {
+	longest := max(len(m.CorrelationID), len(m.Type), len(m.GroupID), len(m.UserID), len(m.ID.Text),
+		len(m.ID.Producer.Connection), len(m.ReplyTo.Name), len(m.OriginalDestination.Name))
+	if m.External != nil {
+		longest = max(longest, len(m.External.URL), len(m.External.MIMEType))
+	}
+	if longest > MaxHeaderBytes {
+		return Refuse(MessageInvalid, "a header of the message is %d bytes long, and the limit is %d", longest, MaxHeaderBytes)
+	}
+	if len(m.Properties) > MaxPropertiesBytes {
+		return Refuse(MessageInvalid, "the message's properties take %d bytes, and the limit is %d: move the data to the body", len(m.Properties), MaxPropertiesBytes)
+	}
+	if err := primitive.Check(m.Properties); err != nil {
+		return Refuse(MessageInvalid, "the message's properties cannot be read: %v", err)
+	}
+	if m.Destination == schedulerManagement {
+		return c.validateScheduleRequest(m)
+	}
+	_, err := c.timetableOf(m)
+	return err
+}
+
+// obstacle returns why a send has to wait, and for how long it may.
+func (p *Producer) obstacle(s send) (time.Duration, error) {
+	if s.tx != nil && s.tx.state != txOpen {
+		return 0, nil
+	}
+	wait, err := p.conn.core.lackOfRoom(s.message)
+	if err != nil && p.isResend(s) {
+		return 0, nil
+	}
+	return wait, err
+}
+
+// numbered is false for a message that is relayed under another producer's id,
+// whose sequence says nothing about resends.
+func (p *Producer) numbered(m *record.Message) bool { return m.ID.Producer == p.handle }
+
+func (p *Producer) isResend(s send) bool {
+	id := s.message.ID
+	return p.numbered(s.message) && (p.conn.core.ledger.has(id) || s.tx != nil && s.tx.numbers[id.Producer].has(id.Sequence))
+}
+
+func (p *Producer) accept(s send) {
+	c, m := p.conn.core, s.message
+	switch {
+	case s.tx != nil && s.tx.state != txOpen:
+		// A failover client replays a prepared branch, which has the message already.
+		s.done(nil)
+	case p.isResend(s):
+		c.totals.Duplicates++
+		if s.tx != nil {
+			s.tx.touched = true
+		}
+		c.whenCommitted(func() { s.done(nil) })
+	case s.tx != nil:
+		c.addToTransaction(s.tx, m, p.numbered(m))
+		s.done(nil)
+	default:
+		c.beginGroup()
+		c.route(m, &body{})
+		if p.numbered(m) {
+			c.noteNumbers(m.ID.Producer, record.Span{First: m.ID.Sequence, Last: m.ID.Sequence})
+		}
+		c.endGroup(p.conn, s.done)
+	}
+}
+
+func (p *Producer) block(s send) {
+	c := p.conn.core
+	p.blocked = append(p.blocked, s)
+	p.countBlocked(s, 1)
+	if len(p.blocked) == 1 {
+		c.blocked.add(p)
+		c.timers.set(&p.timer, s.deadline)
+	}
+}
+
+func (p *Producer) countBlocked(s send, change int) {
+	p.conn.blockedBytes += change * s.message.Bytes()
+	p.conn.core.totals.BlockedBytes += change * s.message.Bytes()
+	if s.tx != nil {
+		s.tx.blocked += change
+	}
+}
+
+func (c *Core) retryBlocked() {
+	c.roomFreed = false
+	// Whoever is first takes the room, so they take turns at being first.
+	producers := c.blocked.snapshot()
+	c.served++
+	for i := range producers {
+		producers[(i+int(c.served%uint64(len(producers))))%len(producers)].retry()
+	}
+}
+
+// retry lets through the sends that now have room, and fails those out of time.
+func (p *Producer) retry() {
+	c := p.conn.core
+	for len(p.blocked) > 0 {
+		s := p.blocked[0]
+		_, full := p.obstacle(s)
+		if full != nil && s.deadline > c.uptime {
+			c.timers.set(&p.timer, s.deadline)
+			return
+		}
+		p.unblock(full)
+	}
+}
+
+// unblock accepts the oldest blocked send, or fails it with err.
+func (p *Producer) unblock(err error) {
+	c := p.conn.core
+	s := popFront(&p.blocked)
+	if len(p.blocked) == 0 {
+		c.blocked.remove(p)
+		c.timers.stop(&p.timer)
+	}
+	if err == nil {
+		p.accept(s)
+	} else {
+		s.done(err)
+	}
+	p.countBlocked(s, -1)
+	if s.tx != nil {
+		s.tx.proceed()
+	}
+	p.conn.blockedChanged()
+}

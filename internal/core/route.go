@@ -1,0 +1,113 @@
+package core
+
+import (
+	"slices"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+// route sends an accepted message on its way, within a group. It cannot fail: a
+// copy for a temporary destination that has gone is dropped.
+func (c *Core) route(m *record.Message, body *body) {
+	if isService(m.Destination) {
+		c.answerService(m)
+		return
+	}
+	if c.isRepeatedKey(m) {
+		c.totals.Duplicates++
+		// Its confirmation waits for the original's.
+		c.group.logged = true
+		return
+	}
+	if t, _ := c.timetableOf(m); t.isSet() { // validated on arrival
+		c.scheduleFirst(m, t, body)
+		return
+	}
+	c.deposit(m, body)
+}
+
+// deposit puts a message in each destination that it is for, within a group.
+func (c *Core) deposit(m *record.Message, body *body) {
+	var space [1]*destination
+	targets := c.appendTargets(space[:0], m)
+	body.shared = body.shared || len(targets) > 1
+	for _, d := range targets {
+		clone := m
+		if d.name != m.Destination {
+			clone = new(*m)
+			clone.Destination, clone.OriginalDestination = d.name, m.Destination
+		}
+		d.lastUsed = c.uptime
+		if d.queue != nil {
+			c.totals.Enqueued++
+			c.put([]*queue{d.queue}, clone, body)
+		} else {
+			c.depositInTopic(d, clone, body)
+		}
+	}
+}
+
+// appendTargets follows composites and forwarding. Each destination is reached
+// once, so forwarding in a circle ends.
+func (c *Core) appendTargets(targets []*destination, m *record.Message) []*destination {
+	if d := c.byName[m.Destination]; d != nil && d.policy.Forward == nil {
+		return append(targets, d)
+	}
+	names, _ := appendMembers(nil, m.Destination) // validated on arrival
+	for i := 0; i < len(names); i++ {
+		if isService(names[i]) || names[i].IsTemporary() && c.byName[names[i]] == nil {
+			continue
+		}
+		d := c.ensure(names[i])
+		if d.policy.Forward == nil || d.policy.KeepCopy {
+			targets = append(targets, d)
+		}
+		for _, f := range d.policy.Forward {
+			if selects(f.Selector, &m.Header, 0) && !slices.Contains(names, f.To) {
+				names = append(names, f.To)
+			}
+		}
+	}
+	return targets
+}
+
+// lackOfRoom returns why a message cannot be taken now, and how long its sender may wait.
+func (c *Core) lackOfRoom(m *record.Message) (time.Duration, error) {
+	var space [1]*destination
+	for _, d := range c.appendTargets(space[:0], m) {
+		if d.queue != nil {
+			if err := c.queueFull(d.queue); err != nil {
+				return d.policy.FullTimeout, err
+			}
+		}
+		for _, f := range d.stored.items {
+			if err := c.queueFull(f.queue); err != nil && f.accepts(m) {
+				return f.queue.policy.FullTimeout, err
+			}
+		}
+		if c.diskFull != nil && hasBrokerProperties(m) {
+			return d.policy.FullTimeout, Refuse(LimitReached, "%v", c.diskFull)
+		}
+	}
+	return 0, nil
+}
+
+func (c *Core) queueFull(q *queue) error {
+	switch p := q.policy; {
+	case c.diskFull != nil:
+		return Refuse(LimitReached, "%v", c.diskFull)
+	case p.MaxBytes > 0 && q.bytes >= p.MaxBytes:
+		return Refuse(LimitReached, "%s is full (%d bytes): consume from it or raise its max-bytes", q, p.MaxBytes)
+	case p.MaxMessages > 0 && q.depth >= p.MaxMessages:
+		return Refuse(LimitReached, "%s is full (%d messages): consume from it or raise its max-messages", q, p.MaxMessages)
+	}
+	return nil
+}
+
+func (q *queue) String() string {
+	if s := q.subscription; s != nil {
+		return "durable subscription " + s.row.ClientID + ":" + s.row.Name
+	}
+	return q.name.String()
+}

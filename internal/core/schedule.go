@@ -1,0 +1,175 @@
+package core
+
+import (
+	"math"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/primitive"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+// schedule is the messages that are not yet due. They are in the store, in the
+// order of their times; core knows only the earliest time.
+//
+// One page is handled at a time, and the next is read only after what that one
+// changed is committed, so no entry is ever handled twice.
+type schedule struct {
+	lane *lane
+	// nextDue is at or before the earliest entry's time, or zero.
+	nextDue int64
+	busy    bool
+	scans   []*scheduleScan
+	// scanTurn lets a scan have every other page while deliveries are behind.
+	scanTurn bool
+	timer    timer
+}
+
+// scheduleScan visits the entries that are due in a range of time.
+type scheduleScan struct {
+	from, to record.Place
+	filter   func(*record.Header) bool
+	// each is called within a group, and reports whether to remove the entry.
+	each func(record.Entry) bool
+	done func()
+}
+
+func (c *Core) scheduleFirst(m *record.Message, t timetable, body *body) {
+	// Now is rounded down to a millisecond, and nothing may be early.
+	due := c.now + t.delay + 1
+	if t.cron != nil {
+		due = c.nextCron(t.cron)
+	}
+	c.scheduleAt(due, withProperties(m, primitive.Map{jobProperty: primitive.String(m.ID.String())}), body)
+}
+
+// scheduleAt adds an entry, within a group. Even a non-persistent message goes through the log.
+func (c *Core) scheduleAt(due int64, m *record.Message, body *body) {
+	s := &c.schedule
+	it := item{message: m}
+	c.writeEntries([]record.Slot{{Lane: s.lane.id, Place: record.Place{Due: due, Position: c.nextPosition()}}}, &it, body)
+	s.lane.count(1, it.bytes)
+	c.whenCommitted(func() {
+		s.nextDue = record.Earlier(s.nextDue, due)
+		c.runSchedule()
+	})
+}
+
+func (c *Core) runSchedule() {
+	s := &c.schedule
+	due := s.nextDue != 0 && s.nextDue <= c.now
+	switch {
+	case s.busy:
+	case len(s.scans) > 0 && (!due || s.scanTurn):
+		s.scanTurn = false
+		c.scanSchedulePage(s.scans[0])
+	case due:
+		s.scanTurn, s.nextDue = true, 0
+		c.readSchedule(record.Read{To: record.Place{Due: c.now + 1}}, c.fire, func(page record.Page) {
+			if page.Done {
+				s.nextDue = record.Earlier(s.nextDue, page.NextDue)
+			} else {
+				s.nextDue = record.Earlier(s.nextDue, page.Next.Due)
+			}
+		})
+	case s.nextDue != 0:
+		// Looking again each second follows a wall clock that is set forward.
+		c.timers.set(&s.timer, c.uptime+time.Duration(min(s.nextDue-c.now, 1000))*time.Millisecond)
+	}
+}
+
+func (c *Core) readSchedule(r record.Read, each func(record.Entry) bool, then func(record.Page)) {
+	s := &c.schedule
+	s.busy, r.Lane, r.MaxBytes = true, s.lane.id, pageBytes
+	c.read(r, func(page record.Page) {
+		for _, e := range page.Entries {
+			c.beginGroup()
+			if each(e) {
+				c.propose(&record.Remove{Ref: e.Ref})
+				s.lane.count(-1, e.Bytes)
+			}
+			c.endGroup(nil, nil)
+		}
+		c.whenCommitted(func() {
+			s.busy = false
+			then(page)
+			c.runSchedule()
+		})
+	})
+}
+
+func (c *Core) scanSchedule(scan *scheduleScan) {
+	c.schedule.scans = append(c.schedule.scans, scan)
+	c.whenCommitted(c.runSchedule)
+}
+
+var endOfTime = record.Place{Due: math.MaxInt64}
+
+func (c *Core) scanSchedulePage(scan *scheduleScan) {
+	r := record.Read{From: scan.from, To: scan.to, Filter: func(h *record.Header, _ record.Position) bool { return scan.filter(h) }}
+	c.readSchedule(r, scan.each, func(page record.Page) {
+		if scan.from = page.Next; page.Done {
+			popFront(&c.schedule.scans)
+			if scan.done != nil {
+				scan.done()
+			}
+		}
+	})
+}
+
+// fire delivers an entry that is due, and schedules what follows from it.
+func (c *Core) fire(e record.Entry) bool {
+	m, content := e.Message, &body{stored: e.Blob}
+	if m.Target != 0 {
+		if q := c.queuesByID[m.Target]; q != nil && !q.condemned {
+			m.Target = 0
+			c.put([]*queue{q}, m, content)
+		}
+		return true
+	}
+	t, _ := c.timetableOf(m) // validated on arrival
+	repeats := t.cron != nil || t.repeat != 0
+	if repeats {
+		// The message that a sender was told is stored must arrive, full or not.
+		// One that multiplies waits for room.
+		if _, full := c.lackOfRoom(m); full != nil {
+			c.scheduleAt(c.now+1000, m, content)
+			return true
+		}
+	}
+	switch {
+	case t.cron != nil:
+		if next := c.nextCron(t.cron); next != 0 {
+			c.scheduleAt(next, m, content)
+		}
+		if t.delay > 0 || t.repeat != 0 {
+			run := withProperties(m, nil, cronProperty)
+			run.ID = c.nextMessageID()
+			c.scheduleAt(e.Due+t.delay, run, content)
+			return true
+		}
+	case t.repeat != 0:
+		next := e.Due + t.period
+		if next < c.now {
+			// Downtime is not made up for with a burst.
+			next = c.now + t.period
+		}
+		c.scheduleAt(next, withProperties(m, primitive.Map{repeatProperty: primitive.Int(int32(max(t.repeat-1, -1)))}), content)
+	}
+	out := withProperties(m, nil, delayProperty, periodProperty, repeatProperty, cronProperty)
+	if repeats {
+		out.ID = c.nextMessageID()
+	}
+	if out.Expiration > 0 {
+		// As in ActiveMQ, the time to live starts when the message is due.
+		out.Timestamp, out.Expiration = c.now, c.now+out.Expiration-startOfLife(m)
+	}
+	c.deposit(out, content)
+	return true
+}
+
+func startOfLife(m *record.Message) int64 {
+	if m.Timestamp > 0 {
+		return m.Timestamp
+	}
+	return m.Arrival
+}

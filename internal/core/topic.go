@@ -1,0 +1,217 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/selector"
+)
+
+// feed copies the messages of some topics into a queue: that of a durable
+// subscription, of a virtual topic's consumers, or of a plain subscriber.
+type feed struct {
+	topics   []record.Destination
+	queue    *queue
+	selector *selector.Selector
+	// notFrom is the connection whose own messages a noLocal subscriber skips.
+	notFrom string
+	// stored feeds outlive their consumers. The others have a subscriber.
+	stored     bool
+	subscriber *Consumer
+	attached   set[*destination]
+}
+
+func (f *feed) wants(topic record.Destination) bool {
+	return slices.ContainsFunc(f.topics, func(t record.Destination) bool {
+		return t == topic || !t.IsTemporary() && matches(t, topic)
+	})
+}
+
+func (f *feed) accepts(m *record.Message) bool {
+	if f.notFrom != "" && f.notFrom == m.ID.Producer.Connection {
+		return false
+	}
+	return selects(f.selector, &m.Header, 0)
+}
+
+func (f *feed) among(d *destination) *set[*feed] {
+	if f.stored {
+		return &d.stored
+	}
+	return &d.live
+}
+
+func (f *feed) attach(d *destination) {
+	if f.attached.has(d) {
+		return
+	}
+	f.attached.add(d)
+	f.among(d).add(f)
+	if slices.Contains(f.topics, d.name) {
+		d.namedFeeds++
+	}
+}
+
+// addFeed attaches a feed to its topics, creating those that it names.
+func (c *Core) addFeed(f *feed) *feed {
+	for _, topic := range f.topics {
+		if !isPattern(topic) {
+			f.attach(c.ensure(topic))
+		}
+	}
+	if slices.ContainsFunc(f.topics, isPattern) {
+		c.patternFeeds.add(f)
+		for _, d := range c.destinations.items {
+			if f.wants(d.name) {
+				f.attach(d)
+			}
+		}
+	}
+	return f
+}
+
+func (c *Core) removeFeed(f *feed) {
+	c.patternFeeds.remove(f)
+	for _, d := range f.attached.items {
+		f.among(d).remove(f)
+		d.lastUsed = c.uptime
+		if slices.Contains(f.topics, d.name) {
+			d.namedFeeds--
+		}
+	}
+	f.attached = set[*destination]{}
+}
+
+// depositInTopic stores a copy for each stored feed, within a group.
+func (c *Core) depositInTopic(d *destination, m *record.Message, body *body) {
+	d.published++
+	c.totals.Enqueued++
+	var queues []*queue
+	for _, f := range d.stored.items {
+		// A durable subscription has no user whose rights could be checked.
+		if f.accepts(m) && (c.cfg.Access == nil || !showsMessage(m)) {
+			queues = append(queues, f.queue)
+		}
+	}
+	if len(queues) > 0 {
+		c.put(queues, m, body)
+	}
+	if d.policy.RetainLast {
+		c.retain(d, m)
+	}
+	c.group.pubs = append(c.group.pubs, publication{topic: d, item: item{message: m}})
+}
+
+// broadcast gives a message to a topic's plain subscribers.
+func (c *Core) broadcast(d *destination, m *record.Message) {
+	if m.Expired(c.now) {
+		c.totals.Expired++
+		return
+	}
+	for _, f := range d.live.items {
+		if f.accepts(m) {
+			c.tell(f, m)
+		}
+	}
+}
+
+// advisoryBurst is how far advisories may run ahead of a full outbox. Java
+// refuses to reply to a temporary destination before it has heard of it, so its
+// advisory must not wait while requests pass.
+const advisoryBurst = 1000
+
+// tell delivers a message to one subscriber, or adds it to its backlog in scratch space.
+func (c *Core) tell(f *feed, m *record.Message) {
+	q, consumer := f.queue, f.subscriber
+	if showsMessage(m) && consumer.conn.may(Read, m.Advisory.Destination) != nil {
+		return
+	}
+	q.counts.Enqueued++
+	ahead := m.Advisory != nil && consumer.hasWindow() && consumer.unsettled.live < advisoryBurst
+	switch {
+	case q.depth == 0 && (ahead || consumer.hasCredit()):
+		q.counts.Dequeued++
+		q.counts.Dispatched++
+		consumer.deliver(delivery{position: c.nextPosition()}, m, m.Destination, false)
+	case c.diskFull != nil || q.overflow() > 2:
+		// Dropping the oldest means reading it, and that has not kept up.
+		c.countDrop(q)
+	default:
+		l := q.laneFor(m)
+		it := item{position: c.nextPosition(), message: m, scratch: true}
+		c.writeEntries([]record.Slot{l.slot(it.position)}, &it, &body{})
+		l.count(1, it.bytes)
+		c.show(l, it)
+	}
+}
+
+// overflow is a subscriber's backlog as a multiple of its limit.
+func (q *queue) overflow() float64 {
+	if q.feed == nil || q.feed.subscriber == nil || q.depth <= 1 {
+		return 0
+	}
+	var ratio float64
+	if limit := q.policy.MaxPendingBytes; limit > 0 {
+		ratio = float64(q.bytes) / float64(limit)
+	}
+	if limit := q.feed.subscriber.spec.MaxPending; limit > 0 && q.depth > int64(limit) {
+		// The oldest must go, however far a burst has passed so small a limit.
+		ratio = max(ratio, 2)
+	}
+	return ratio
+}
+
+func (c *Core) countDrop(q *queue) {
+	if q.counts.Dropped++; q.counts.Dropped == 1 {
+		consumer := q.feed.subscriber
+		c.cfg.Logger.Warn("dropping messages for a slow subscriber",
+			"topic", consumer.spec.Destination.Name, "client", consumer.conn.info.ClientID, "address", consumer.conn.info.Address)
+	}
+	c.totals.Dropped++
+}
+
+// maxRetainedBytes is the largest message that a topic retains.
+const maxRetainedBytes = record.PartBytes
+
+// retain makes m the topic's last message. If m is nil or there is no room, the
+// topic has none, which is better than a stale one.
+func (c *Core) retain(d *destination, m *record.Message) {
+	old := d.retained
+	var id record.Position
+	if old != nil {
+		id, d.retained = old.ID, nil
+		c.totals.RetainedBytes -= old.Message.Bytes()
+	}
+	if m != nil && m.Bytes() <= maxRetainedBytes && c.totals.RetainedBytes < c.cfg.Limits.CacheBytes/2 {
+		if id == 0 {
+			id = c.nextPosition()
+		}
+		d.retained = &record.RetainedRow{ID: id, Message: *m}
+		c.totals.RetainedBytes += m.Bytes()
+	}
+	switch {
+	case d.name.IsTemporary():
+	case d.retained != nil && m.Persistent:
+		c.propose(record.SaveRow(d.retained))
+	case old != nil && old.Message.Persistent:
+		c.propose(record.EraseRow(old))
+	}
+}
+
+// replayRetained gives a new feed the last message of each of its topics.
+func (c *Core) replayRetained(f *feed, retroactive bool) {
+	for _, d := range f.attached.items {
+		if d.retained == nil || !retroactive && !d.policy.AlwaysRetroactive {
+			continue
+		}
+		switch m := &d.retained.Message; {
+		case m.Expired(c.now) || !f.accepts(m):
+		case f.stored:
+			c.beginGroup()
+			c.put([]*queue{f.queue}, m, &body{})
+			c.endGroup(nil, nil)
+		default:
+			c.tell(f, m)
+		}
+	}
+}

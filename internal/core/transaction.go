@@ -1,0 +1,384 @@
+package core
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+// TxID names a local transaction of a connection, or an XA branch.
+type TxID struct {
+	Local int64
+	XID   record.XID
+	XA    bool
+}
+
+func (id TxID) String() string {
+	if id.XA {
+		return fmt.Sprintf("XID:[%d,globalId=%x,branchId=%x]", id.XID.Format, id.XID.Global, id.XID.Branch)
+	}
+	return "TX:" + strconv.FormatInt(id.Local, 10)
+}
+
+type txState uint8
+
+const (
+	txOpen txState = iota
+	txPrepared
+	txCommitted
+	txRolledBack
+)
+
+// transaction keeps its sends in memory while they are few, and commits with one
+// record. A large or prepared one is staged; see staging.go.
+type transaction struct {
+	id    TxID
+	conn  *Conn // nil once it no longer ends with its connection
+	row   record.TransactionRow
+	state txState
+	// failure, if set, leaves it only rollback.
+	failure error
+	touched bool
+
+	sends   []*record.Message
+	bytes   int
+	staging *queue
+	// numbers is the sequence numbers of its sends, which count once it is prepared or committed.
+	numbers   map[record.Handle]spans
+	producers []record.Handle
+
+	// The deliveries that it has acknowledged stay in their consumers' lists,
+	// since a client redelivers by itself after a rollback. held counts them for
+	// each consumer, and orphans has those whose consumer is gone.
+	consumers []*Consumer
+	held      map[*Consumer]int
+	orphans   []delivery
+	acks      int
+
+	// A request waits while an earlier one is under way or a send is blocked.
+	busy    bool
+	blocked int
+	waiting []func()
+}
+
+// maxXIDBytes is well above the 64 bytes that XA allows each part.
+const maxXIDBytes = 1024
+
+// Begin starts a transaction. Beginning it again does nothing.
+func (conn *Conn) Begin(id TxID) error {
+	c := conn.core
+	if tx := conn.lookUp(id); tx != nil {
+		_, err := conn.transaction(id)
+		return err
+	}
+	if limit := c.cfg.Limits.Transactions; c.totals.Transactions >= limit {
+		return overLimit("open transactions", limit, "transactions")
+	}
+	if len(id.XID.Global)+len(id.XID.Branch) > maxXIDBytes {
+		return Refuse(TransactionState, "the XID is longer than %d bytes", maxXIDBytes)
+	}
+	tx := &transaction{id: id, conn: conn, row: record.TransactionRow{XID: id.XID, Connection: conn.info.ID, User: conn.info.User}}
+	conn.transactions.add(tx)
+	c.totals.Transactions++
+	if id.XA {
+		c.branches[id.XID] = tx
+		return nil
+	}
+	if conn.local == nil {
+		conn.local = map[int64]*transaction{}
+	}
+	conn.local[id.Local] = tx
+	return nil
+}
+
+func (conn *Conn) lookUp(id TxID) *transaction {
+	if id.XA {
+		return conn.core.branches[id.XID]
+	}
+	return conn.local[id.Local]
+}
+
+func (conn *Conn) transaction(id TxID) (*transaction, error) {
+	tx := conn.lookUp(id)
+	switch {
+	case tx == nil:
+		return nil, Refuse(TransactionUnknown, "Transaction '%s' has not been started.", id)
+	case !conn.mayFinish(tx):
+		return nil, Refuse(Denied, "transaction %s belongs to another user", id)
+	}
+	return tx, nil
+}
+
+// Fail leaves a transaction only rollback. It is for a request that failed
+// without its client waiting to hear.
+func (conn *Conn) Fail(id TxID, cause error) {
+	if tx, err := conn.transaction(id); err == nil {
+		tx.fail(cause)
+	}
+}
+
+func (tx *transaction) fail(cause error) {
+	if tx.failure == nil && tx.state == txOpen {
+		tx.failure = cause
+	}
+}
+
+func (tx *transaction) acknowledge(consumer *Consumer, d *delivery) {
+	d.tx, d.seen, tx.touched = tx, true, true
+	if tx.held == nil {
+		tx.held = map[*Consumer]int{}
+	}
+	if tx.held[consumer]++; tx.held[consumer] == 1 {
+		tx.consumers = append(tx.consumers, consumer)
+	}
+	tx.acks++
+}
+
+// eachHeld visits what the transaction has acknowledged for consumers that are still there.
+func (tx *transaction) eachHeld(visit func(*Consumer, *delivery)) {
+	for _, consumer := range tx.consumers {
+		list := consumer.unsettled.list
+		for i, left := 0, tx.held[consumer]; i < len(list) && left > 0; i++ {
+			if d := &list[i]; d.tx == tx && !d.settled {
+				visit(consumer, d)
+				left--
+			}
+		}
+	}
+}
+
+// takeAcks takes the acknowledged deliveries from their consumers for good.
+func (c *Core) takeAcks(tx *transaction) []delivery {
+	c.totals.Unsettled -= len(tx.orphans)
+	acks := append(make([]delivery, 0, tx.acks), tx.orphans...)
+	tx.eachHeld(func(consumer *Consumer, d *delivery) {
+		acks = append(acks, *d)
+		consumer.settle(d)
+	})
+	tx.letGo()
+	return acks
+}
+
+func (tx *transaction) letGo() {
+	for _, consumer := range tx.consumers {
+		if !consumer.closed {
+			consumer.settledSome()
+		}
+	}
+	tx.consumers, tx.held, tx.orphans, tx.acks = nil, nil, nil, 0
+}
+
+// A transaction is staged once it has more than this.
+const (
+	maxInlineSendBytes = recordBytes
+	maxInlineAcks      = 8192
+)
+
+func (c *Core) addToTransaction(tx *transaction, m *record.Message, numbered bool) {
+	tx.touched = true
+	if producer := m.ID.Producer; numbered {
+		if tx.numbers == nil {
+			tx.numbers = map[record.Handle]spans{}
+		}
+		if tx.numbers[producer] == nil {
+			tx.producers = append(tx.producers, producer)
+		}
+		tx.numbers[producer] = tx.numbers[producer].with(record.Span{First: m.ID.Sequence, Last: m.ID.Sequence})
+	}
+	tx.sends = append(tx.sends, m)
+	tx.bytes += m.Bytes()
+	c.totals.TransactionBytes += m.Bytes()
+	if tx.staging != nil || tx.bytes > maxInlineSendBytes || c.totals.TransactionBytes > c.cfg.Limits.CacheBytes/2 {
+		c.stageSends(tx)
+	}
+}
+
+func (c *Core) takeSends(tx *transaction) []*record.Message {
+	sends := tx.sends
+	c.totals.TransactionBytes -= tx.bytes
+	tx.sends, tx.bytes = nil, 0
+	return sends
+}
+
+func (c *Core) noteNumbersOf(tx *transaction) {
+	for _, producer := range tx.producers {
+		c.noteNumbers(producer, tx.numbers[producer]...)
+	}
+	tx.numbers, tx.producers = nil, nil
+}
+
+// request runs f once the transaction is free for it.
+func (tx *transaction) request(f func()) {
+	tx.waiting = append(tx.waiting, f)
+	tx.proceed()
+}
+
+func (tx *transaction) proceed() {
+	for len(tx.waiting) > 0 && !tx.busy && (tx.blocked == 0 || tx.state != txOpen) {
+		popFront(&tx.waiting)()
+	}
+}
+
+// refusal rolls back a transaction that cannot commit, and says why.
+func (c *Core) refusal(tx *transaction) error {
+	if tx.failure != nil && tx.state == txOpen {
+		c.rollBack(tx)
+	}
+	switch {
+	case tx.state != txRolledBack:
+		return nil
+	case tx.failure != nil:
+		return Refuse(RolledBack, "transaction %s was rolled back: %v", tx.id, tx.failure)
+	}
+	return Refuse(RolledBack, "transaction %s was rolled back", tx.id)
+}
+
+// Commit calls done once the transaction is committed and its messages are in
+// their queues. With prepared set, it is the second phase of an XA commit.
+func (conn *Conn) Commit(id TxID, prepared bool, done func(error)) {
+	c := conn.core
+	tx, err := conn.transaction(id)
+	if err != nil {
+		done(err)
+		return
+	}
+	succeed := func() { conn.Confirm(func() { done(nil) }) }
+	tx.request(func() {
+		switch err := c.refusal(tx); {
+		case err != nil:
+			done(err)
+		case tx.state == txCommitted:
+			c.whenCommitted(succeed)
+		case prepared && tx.state != txPrepared:
+			done(Refuse(TransactionState, "transaction %s has not been prepared", id))
+		case tx.staging != nil || tx.acks > maxInlineAcks:
+			c.commitStaged(tx, succeed)
+		default:
+			c.commitInline(tx, conn, succeed)
+		}
+	})
+}
+
+func (c *Core) commitInline(tx *transaction, conn *Conn, done func()) {
+	tx.state = txCommitted
+	c.forgetTransaction(tx)
+	acks := c.takeAcks(tx)
+	c.beginGroup()
+	for _, m := range c.takeSends(tx) {
+		c.route(m, &body{})
+	}
+	for _, d := range acks {
+		c.consume(d)
+	}
+	c.noteNumbersOf(tx)
+	c.endGroup(conn, func(error) { done() })
+}
+
+// Prepare calls done once the branch would survive a crash. One that did nothing
+// is read-only, and finished.
+func (conn *Conn) Prepare(id TxID, done func(readOnly bool, err error)) {
+	c := conn.core
+	tx, err := conn.transaction(id)
+	if err == nil && !id.XA {
+		err = Refuse(TransactionState, "a local transaction cannot be prepared")
+	}
+	if err != nil {
+		done(false, err)
+		return
+	}
+	tx.request(func() {
+		switch err := c.refusal(tx); {
+		case err != nil || tx.state != txOpen:
+			done(false, err)
+		case !tx.touched:
+			c.rollBack(tx)
+			done(true, nil)
+		default:
+			c.prepare(tx, func() { done(false, nil) })
+		}
+	})
+}
+
+// Rollback calls done once the transaction is undone. Messages that it
+// acknowledged stay with their consumers.
+func (conn *Conn) Rollback(id TxID, done func(error)) {
+	c := conn.core
+	tx, err := conn.transaction(id)
+	if err != nil {
+		done(err)
+		return
+	}
+	if tx.state == txOpen {
+		c.rollBack(tx)
+		done(nil)
+		return
+	}
+	tx.request(func() {
+		if tx.state == txCommitted {
+			done(Refuse(TransactionState, "transaction %s is already committed", id))
+			return
+		}
+		c.rollBack(tx)
+		c.whenCommitted(func() { done(nil) })
+	})
+}
+
+// InDoubt lists the prepared branches that the connection may decide.
+func (conn *Conn) InDoubt() []record.XID {
+	var ids []record.XID
+	for _, tx := range conn.core.staged.items {
+		if tx.state == txPrepared && !tx.busy && conn.mayFinish(tx) {
+			ids = append(ids, tx.id.XID)
+		}
+	}
+	return ids
+}
+
+func (c *Core) rollBack(tx *transaction) {
+	if tx.state == txRolledBack {
+		return
+	}
+	if tx.state == txPrepared {
+		c.unprepare(tx)
+	}
+	tx.state = txRolledBack
+	c.forgetTransaction(tx)
+	c.takeSends(tx)
+	if tx.staging != nil {
+		c.condemn(tx.staging)
+	}
+	tx.eachHeld(func(consumer *Consumer, d *delivery) {
+		d.tx = nil
+		consumer.extension--
+	})
+	for i := range tx.orphans {
+		tx.orphans[i].redeliveries++
+	}
+	c.totals.Unsettled -= len(tx.orphans)
+	c.giveBack(tx.orphans)
+	tx.letGo()
+	c.roomFreed = c.roomFreed || tx.blocked > 0
+	tx.proceed()
+}
+
+// detachFromConn lets a transaction outlive its connection.
+func (tx *transaction) detachFromConn() {
+	if tx.conn == nil {
+		return
+	}
+	tx.conn.transactions.remove(tx)
+	if !tx.id.XA {
+		delete(tx.conn.local, tx.id.Local)
+	}
+	tx.conn = nil
+}
+
+func (c *Core) forgetTransaction(tx *transaction) {
+	tx.detachFromConn()
+	if tx.id.XA {
+		delete(c.branches, tx.id.XID)
+	}
+	c.staged.remove(tx)
+	c.totals.Transactions--
+}

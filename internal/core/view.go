@@ -1,0 +1,254 @@
+package core
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/selector"
+)
+
+// view is a queue as seen through one selector, shared by the consumers that
+// have that selector, or by a background job. Each view reads the queue at its
+// own pace, so a search of a deep queue holds up no other.
+type view struct {
+	queue    *queue
+	selector *selector.Selector
+	job      *job
+	// cursors has one for each of the queue's lanes, in the same order.
+	cursors []*cursor
+	subs    int
+	ready   readySubs
+	// cooling holds back the next read until what the last page caused is committed.
+	cooling bool
+	// progress counts the entries taken and the pages read.
+	progress, progressChecked uint64
+	tookThisPass              bool
+}
+
+// cursor is a view's place in a lane. The available entries that it has yet to
+// hand out are, in this order: those in cache, those in pending, and those
+// from next on.
+type cursor struct {
+	lane *lane
+	// cache holds only available entries that the view selects. It can be shed at any time.
+	cache      []item
+	cacheBytes int
+	pending    []record.Position
+	next       record.Position
+	// skipped is how many cached entries this pass found pinned to busy consumers.
+	skipped int
+	reading bool
+	// epoch changes when a page that is on its way must be ignored.
+	epoch uint32
+}
+
+const (
+	pageBytes      = 1 << 20
+	smallPageBytes = 32 << 10
+	maxPagePending = 2048
+)
+
+func (c *Core) addView(q *queue, s *selector.Selector, j *job) *view {
+	v := &view{queue: q, selector: s, job: j}
+	for _, l := range q.lanes {
+		v.cursors = append(v.cursors, v.newCursor(l))
+	}
+	q.views = append(q.views, v)
+	c.wake(q)
+	return v
+}
+
+func (v *view) newCursor(l *lane) *cursor {
+	cur := &cursor{lane: l, next: l.floor}
+	cur.addPending(slices.Sorted(maps.Keys(l.returned)))
+	return cur
+}
+
+func (c *Core) removeView(v *view) {
+	for _, cur := range v.cursors {
+		c.shed(cur, 0)
+		cur.epoch++
+	}
+	v.queue.views = slices.DeleteFunc(v.queue.views, func(other *view) bool { return other == v })
+}
+
+func (v *view) cursor(l *lane) *cursor { return v.cursors[slices.Index(v.queue.lanes, l)] }
+
+func (v *view) selectsAll() bool { return v.selector == nil && (v.job == nil || v.job.filter == nil) }
+
+func (v *view) selects(l *lane, it item) bool {
+	h := &it.message.Header
+	if v.job != nil {
+		return v.job.filter == nil || v.job.filter(h)
+	}
+	return v.selector == nil || selects(v.selector, h, l.redeliveries(h, it.position))
+}
+
+// end is the first position that the view is not to read.
+func (v *view) end(l *lane) record.Position {
+	if v.job != nil && v.job.end != 0 {
+		return min(v.job.end, l.tail+1)
+	}
+	return l.tail + 1
+}
+
+// exhausted reports whether the cache holds all that the cursor has left.
+func (v *view) exhausted(cur *cursor) bool {
+	return len(cur.pending) == 0 && max(cur.next, cur.lane.floor) >= v.end(cur.lane)
+}
+
+// isWaiting reports whether a consumer has credit and nothing to spend it on.
+func (v *view) isWaiting() bool {
+	return v.ready.best() != nil && !slices.ContainsFunc(v.cursors, func(cur *cursor) bool {
+		return len(cur.cache) > 0 || !v.exhausted(cur)
+	})
+}
+
+// offerToCursor caches a new entry if the cursor has caught up and there is
+// room. Otherwise the cursor falls behind, and will read it from the store.
+func (c *Core) offerToCursor(v *view, cur *cursor, it item) {
+	if cur.reading || !v.exhausted(cur) || v.job != nil && v.job.end != 0 && it.position >= v.job.end {
+		return
+	}
+	if v.selects(cur.lane, it) {
+		budget := c.cfg.Limits.CacheBytes
+		full := cur.cacheBytes >= budget/4 || c.totals.CacheBytes >= budget
+		if full && (len(cur.cache) > 0 || v.ready.best() == nil) {
+			cur.next = it.position
+			return
+		}
+		c.cache(cur, it)
+	}
+	cur.next = it.position + 1
+}
+
+func (c *Core) cache(cur *cursor, it item) {
+	cur.cache = append(cur.cache, it)
+	c.charge(cur, it.message.Bytes())
+}
+
+func (c *Core) charge(cur *cursor, bytes int) {
+	cur.cacheBytes += bytes
+	c.totals.CacheBytes += bytes
+}
+
+func (c *Core) uncache(cur *cursor, i int) {
+	c.charge(cur, -cur.cache[i].message.Bytes())
+	// Closing the gap from the front is cheap, since i is near it.
+	copy(cur.cache[1:], cur.cache[:i])
+	popFront(&cur.cache)
+	if i < cur.skipped {
+		cur.skipped--
+	}
+}
+
+func (cur *cursor) search(p record.Position) (int, bool) {
+	return slices.BinarySearchFunc(cur.cache, p, func(it item, p record.Position) int { return cmp.Compare(it.position, p) })
+}
+
+// shed lets go of the cached messages from index i on, and keeps their positions.
+func (c *Core) shed(cur *cursor, i int) {
+	if i == len(cur.cache) {
+		return
+	}
+	positions := make([]record.Position, 0, len(cur.cache)-i)
+	for _, it := range cur.cache[i:] {
+		positions = append(positions, it.position)
+		c.charge(cur, -it.message.Bytes())
+	}
+	cur.cache = slices.Clone(cur.cache[:i])
+	cur.skipped = min(cur.skipped, i)
+	cur.addPending(positions)
+}
+
+// addPending takes sorted positions. Those from next on will be met by reading ahead.
+func (cur *cursor) addPending(positions []record.Position) {
+	cur.next = max(cur.next, cur.lane.floor)
+	behind, _ := slices.BinarySearch(positions, cur.next)
+	cur.pending = slices.Concat(positions[:behind], cur.pending)
+	slices.Sort(cur.pending)
+	cur.pending = slices.Compact(cur.pending)
+	cur.epoch++
+}
+
+// revisit has the cursor hand out returned entries before any later one.
+func (c *Core) revisit(cur *cursor, positions []record.Position) {
+	i, _ := cur.search(positions[0])
+	c.shed(cur, i)
+	cur.addPending(positions)
+}
+
+// take removes a cached entry from every view, and returns it as a delivery.
+func (c *Core) take(v *view, cur *cursor, i int) delivery {
+	l, it := cur.lane, cur.cache[i]
+	d := delivery{
+		lane: l, position: it.position, blob: it.blob, bytes: it.bytes, scratch: it.scratch,
+		redeliveries: l.redeliveries(&it.message.Header, it.position),
+	}
+	c.uncache(cur, i)
+	for _, other := range l.queue.views {
+		if other != v {
+			cur := other.cursor(l)
+			if i, ok := cur.search(it.position); ok {
+				c.uncache(cur, i)
+			}
+		}
+	}
+	delete(l.returned, it.position)
+	switch {
+	case it.position < l.floor:
+	case i == 0 && v.selectsAll():
+		l.floor = it.position + 1
+	default:
+		l.withhold(it.position)
+	}
+	v.progress++
+	v.tookThisPass = true
+	return d
+}
+
+// load reads the cursor's next page.
+func (c *Core) load(v *view, cur *cursor, maxBytes int) {
+	l := cur.lane
+	r := record.Read{Lane: l.id, MaxBytes: maxBytes, HeadersOnly: v.job != nil && v.job.headersOnly}
+	if len(cur.pending) > 0 {
+		r.Only = slices.Clone(cur.pending[:min(len(cur.pending), maxPagePending)])
+	} else {
+		r.From.Position, r.To.Position = max(cur.next, l.floor), v.end(l)
+	}
+	// The search runs beside the store, except where it needs a returned entry's count.
+	filtered := v.job != nil || r.Only == nil
+	if j, s, flagged := v.job, v.selector, l.flagged; j != nil && j.filter != nil {
+		r.Filter = func(h *record.Header, _ record.Position) bool { return j.filter(h) }
+	} else if s != nil && filtered {
+		r.Filter = func(h *record.Header, p record.Position) bool {
+			return selects(s, h, initialRedeliveries(h, p, flagged))
+		}
+	}
+	epoch := cur.epoch
+	cur.reading = true
+	c.totals.CacheBytes += maxBytes
+	c.read(r, func(page record.Page) {
+		cur.reading = false
+		c.totals.CacheBytes -= maxBytes
+		v.progress++
+		c.wake(v.queue)
+		if epoch != cur.epoch {
+			return
+		}
+		for _, e := range page.Entries {
+			if it := itemOf(e); l.available(it.position) && (filtered || v.selects(l, it)) {
+				c.cache(cur, it)
+			}
+		}
+		v.queue.sweep.noteExpiration(page.Expiration)
+		if r.Only == nil {
+			cur.next = page.Next.Position
+			return
+		}
+		covered, _ := slices.BinarySearch(cur.pending, page.Next.Position)
+		cur.pending = cur.pending[covered:]
+	})
+}

@@ -1,0 +1,49 @@
+package record
+
+// Read asks for a page of a lane: its stored and its scratch entries, in one order.
+type Read struct {
+	Lane Lane
+	// From is the first place to look at, and To the first not to.
+	From, To Place
+	// Only, if set, lists the positions to look at, in rising order, in place of From and To.
+	Only []Position
+	// Filter, if set, says which entries to return. It runs outside core, so it
+	// must read nothing that changes.
+	Filter func(*Header, Position) bool
+	// MaxBytes ends the page once its messages take that much memory. A page
+	// may always hold one message.
+	MaxBytes int
+	// HeadersOnly leaves out content that is stored as a blob.
+	HeadersOnly bool
+}
+
+// Page answers a Read. It also ends once the store has looked at a bounded
+// number of entries, so it can be empty without being the last.
+type Page struct {
+	Entries []Entry
+	// Next is the first place that the page does not cover.
+	Next Place
+	// Done is set if the page covers all that was asked for.
+	Done bool
+	// NextDue is the Due of the first entry at or after To, or zero.
+	// Only the schedule has one.
+	NextDue int64
+	// Expiration is the earliest among the entries that Filter turned down, or zero.
+	Expiration int64
+}
+
+// Entry is a message in a lane.
+type Entry struct {
+	Ref
+	// Scratch entries are not in the log, and end with the leader's term.
+	Scratch bool
+	Message *Message
+}
+
+// Earlier returns the earlier of two times, where zero means never.
+func Earlier(a, b int64) int64 {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}
