@@ -51,13 +51,14 @@ var mayImport = map[string][]string{
 		"internal/record", "internal/store", "watchdog",
 	},
 
-	"internal/admin": {"internal/core", "internal/engine", "internal/record", "watchdog"},
+	"internal/admin":    {"internal/core", "internal/engine", "internal/record", "watchdog"},
+	"internal/frontend": {"internal/core", "internal/engine"},
 	"internal/frontend/openwire": {
-		"internal/core", "internal/engine", "internal/openwire", "internal/primitive", "internal/record",
+		"internal/core", "internal/engine", "internal/frontend", "internal/openwire", "internal/primitive", "internal/record",
 		"internal/selector", "watchdog",
 	},
 	"internal/frontend/stomp": {
-		"internal/core", "internal/engine", "internal/openwire", "internal/primitive", "internal/record",
+		"internal/core", "internal/engine", "internal/frontend", "internal/openwire", "internal/primitive", "internal/record",
 		"internal/selector", "internal/stomp", "watchdog",
 	},
 

@@ -1,0 +1,31 @@
+package frontend
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+
+	"github.com/keelmq/keelmq/internal/core"
+)
+
+// LogIn returns the user that a socket's credentials stand for, or a refusal.
+func (s *Shared) LogIn(ctx context.Context, socket net.Conn, user, password string) (string, error) {
+	if s.Connections() > s.MaxConnections {
+		return "", core.Refuse(core.LimitReached,
+			"the broker is at its limit of %d connections: close some or raise limits.connections", s.MaxConnections)
+	}
+	if s.Authenticate == nil {
+		return "", nil
+	}
+	login := Login{User: user, Password: password, Address: socket.RemoteAddr()}
+	if secure, ok := socket.(interface{ ConnectionState() tls.ConnectionState }); ok {
+		login.TLS = new(secure.ConnectionState())
+	}
+	ctx, cancel := context.WithTimeout(ctx, LoginTimeout)
+	defer cancel()
+	user, err := s.Authenticate(ctx, login)
+	if err != nil {
+		return "", core.Refuse(core.Denied, "%v", err)
+	}
+	return user, nil
+}

@@ -1,0 +1,277 @@
+// Package openwire serves ActiveMQ's Java client, and others that speak its
+// protocol, by translating their commands into core's terms.
+//
+// Each connection has two goroutines. The reader decodes whatever has arrived and
+// gives it to core in one turn. The writer encodes and writes what core has queued.
+package openwire
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/engine"
+	"github.com/keelmq/keelmq/internal/frontend"
+	wire "github.com/keelmq/keelmq/internal/openwire"
+)
+
+type connection struct {
+	shared *frontend.Shared
+	socket net.Conn
+	term   *engine.Term
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	outbox *frontend.Outbox[outgoing]
+	// resumed has a value when core may have ended a pause.
+	resumed chan struct{}
+	// jakarta is set for the clients that know only the newer names of JMS's exceptions.
+	jakarta bool
+	version int32
+
+	// These belong to the reader.
+	reader  frontend.Reader
+	decoder *wire.Decoder
+	// releaseFrame gives back the budget of the large frame being handled.
+	releaseFrame func()
+
+	// The turn guards these.
+	id       wire.ConnectionID
+	conn     *core.Conn
+	sessions map[int64]*session
+}
+
+// errGoodbye ends a connection in order, after what is queued for it is written.
+var errGoodbye = errors.New("the client said goodbye")
+
+// goodbyeTimeout bounds the last writes to a connection, and how long one that
+// was refused has to read why.
+const goodbyeTimeout = 2 * time.Second
+
+// Handle is a frontend.Handler.
+func Handle(ctx context.Context, shared *frontend.Shared, socket net.Conn) {
+	c := &connection{
+		shared: shared, socket: socket, outbox: frontend.NewOutbox[outgoing](shared), resumed: make(chan struct{}, 1),
+		reader: frontend.Reader{Socket: socket},
+	}
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	defer c.outbox.Close()
+	defer context.AfterFunc(c.ctx, func() { _ = socket.Close() })() // only to end reads and writes
+	c.cancel(c.serve())
+	c.logEnd(context.Cause(c.ctx))
+}
+
+func (c *connection) serve() error {
+	terms, err := c.negotiate()
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(c.term.Context(), func() { c.cancel(context.Cause(c.term.Context())) })()
+	goodbye, written := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(written)
+		if err := newWriter(c, terms).run(goodbye); err != nil {
+			// The reader gets a moment to take what the peer sent before it went.
+			select {
+			case <-goodbye:
+			case <-time.After(goodbyeTimeout):
+				c.cancel(err)
+			}
+		}
+	}()
+	c.answer(&wire.BrokerInfo{
+		BrokerID: wire.BrokerID(c.shared.Engine.BrokerID()), BrokerName: c.shared.Engine.BrokerName(),
+		BrokerURL: "tcp://" + c.socket.LocalAddr().String(),
+	})
+	err = c.logIn()
+	if err == nil {
+		err = c.readRequests()
+	}
+	c.frameHandled()
+	if c.conn != nil {
+		c.term.Turn(func(*core.Core) { c.conn.Drop() })
+	}
+	if errors.Is(err, wire.ErrMalformed) || isFrameTooLarge(err) {
+		c.answer(&wire.ConnectionError{Exception: &wire.Throwable{Class: wire.ClassIO, Message: err.Error()}})
+	}
+	close(goodbye)
+	select {
+	case <-written:
+	case <-time.After(goodbyeTimeout):
+	}
+	c.cancel(err)
+	<-written
+	return err
+}
+
+func isFrameTooLarge(err error) bool {
+	_, ok := errors.AsType[*wire.FrameTooLargeError](err)
+	return ok
+}
+
+// maxSilence is how long a client may be silent, unless it asks for less.
+const maxSilence = 30 * time.Second
+
+func (c *connection) negotiate() (terms wire.Terms, err error) {
+	c.reader.Deadline = time.Now().Add(frontend.LoginTimeout)
+	ctx, cancel := context.WithDeadline(c.ctx, c.reader.Deadline)
+	defer cancel()
+	if c.term, err = c.shared.Engine.Lead(ctx); err != nil {
+		return terms, err
+	}
+	offer := wire.DefaultOffer()
+	offer.MaxFrameBytes, offer.ProviderName, offer.ProviderVersion = c.shared.MaxFrameBytes, "KeelMQ", c.shared.Version
+	frame, err := wire.AppendOffer(nil, offer)
+	if err != nil {
+		return terms, err
+	}
+	// The deadline also covers a TLS handshake, which the first write starts.
+	if err := c.socket.SetDeadline(c.reader.Deadline); err != nil {
+		return terms, err
+	}
+	if _, err := c.socket.Write(frame); err != nil {
+		return terms, err
+	}
+	c.decoder = wire.NewDecoder(&c.reader, frontend.LoginFrameBytes)
+	peer, err := c.decoder.ReadOffer()
+	if err != nil {
+		return terms, err
+	}
+	if terms, err = wire.Negotiate(offer, peer); err != nil {
+		return terms, err
+	}
+	c.decoder.SetFormat(terms.Format)
+	c.version = terms.Version
+	c.jakarta = peer.ProviderName == "ActiveMQ" && strings.HasPrefix(peer.ProviderVersion, "6.0.")
+	if terms.MaxInactivity > 0 {
+		// A Java client sends its first keep-alive only after the initial delay.
+		c.reader.Silence = min(peer.MaxInactivity, maxSilence) + terms.InitialDelay
+	}
+	if c.shared.Authenticate == nil {
+		// Java logs in when a connection is first used, which may be much later.
+		c.reader.Deadline = time.Time{}
+	}
+	return terms, c.socket.SetWriteDeadline(time.Time{})
+}
+
+const maxAnswersBeforeLogin = 32
+
+// logIn reads up to the ConnectionInfo. A client that is refused is kept for a
+// moment, since closing at once could destroy the answer on its way.
+func (c *connection) logIn() error {
+	var refusal error
+	for {
+		cmd, err := c.decoder.Decode()
+		if err != nil {
+			return cmp.Or(refusal, err)
+		}
+		switch cmd := cmd.(type) {
+		case *wire.ConnectionInfo:
+			if refusal == nil {
+				if refusal = c.connect(cmd); refusal == nil {
+					c.reader.Deadline = time.Time{}
+					c.decoder.SetMaxFrameBytes(c.shared.MaxFrameBytes)
+					c.decoder.SetAdmit(frontend.LargeFrameBytes, c.admitFrame)
+					return nil
+				}
+				c.reader.Deadline = time.Now().Add(goodbyeTimeout)
+			}
+			c.finish(cmd, refusal)
+		case *wire.KeepAliveInfo:
+			c.keepAlive(cmd)
+		case *wire.ConnectionControl, *wire.RemoveInfo, *wire.NullFrame:
+			c.finish(cmd, nil)
+		case *wire.ShutdownInfo:
+			return cmp.Or(refusal, errGoodbye)
+		case *wire.BrokerInfo:
+			c.finish(cmd, errNetworkOfBrokers)
+			return errNetworkOfBrokers
+		default:
+			if refusal == nil {
+				refusal = illegalState("%s came before the connection was opened", nameOf(cmd))
+				c.reader.Deadline = time.Now().Add(goodbyeTimeout)
+			}
+			c.finish(cmd, refusal)
+		}
+		if c.outbox.UnreadAnswers() > maxAnswersBeforeLogin {
+			return cmp.Or(refusal, frontend.ErrNotReading)
+		}
+	}
+}
+
+func (c *connection) connect(info *wire.ConnectionInfo) error {
+	user, err := c.shared.LogIn(c.ctx, c.socket, info.UserName, info.Password)
+	if err != nil {
+		return err
+	}
+	if !c.term.Turn(func(broker *core.Core) {
+		c.conn, err = broker.Connect(core.ConnInfo{
+			ID: string(info.ConnectionID), ClientID: info.ClientID, User: user,
+			Address: "tcp://" + c.socket.RemoteAddr().String(), Protocol: "openwire",
+		}, c)
+		if err == nil {
+			c.id, c.sessions = info.ConnectionID, map[int64]*session{implicitSession: {}}
+			c.finish(info, nil)
+		}
+	}) {
+		// An answer would be an error to the application. A lost socket is a reason to fail over.
+		c.outbox.Close()
+		c.cancel(engine.ErrStopped)
+		return engine.ErrStopped
+	}
+	return err
+}
+
+func (c *connection) admitFrame(size int) (err error) {
+	c.reader.Deadline, c.releaseFrame, err = c.shared.AdmitFrame(c.ctx, c.term, size)
+	return err
+}
+
+func (c *connection) frameHandled() {
+	if c.releaseFrame != nil {
+		c.releaseFrame()
+		c.releaseFrame, c.reader.Deadline = nil, time.Time{}
+	}
+}
+
+// Deliver implements core.Sink.
+func (c *connection) Deliver(d core.Delivery) bool {
+	bytes := 100
+	if d.Message != nil {
+		bytes = d.Message.Bytes()
+	}
+	return c.outbox.Deliver(outgoing{delivery: d}, bytes)
+}
+
+// Resume implements core.Sink.
+func (c *connection) Resume() {
+	select {
+	case c.resumed <- struct{}{}:
+	default:
+	}
+}
+
+// Evict implements core.Sink.
+func (c *connection) Evict(reason error) { c.cancel(reason) }
+
+func (c *connection) logEnd(err error) {
+	level := slog.LevelWarn
+	for _, ordinary := range []error{
+		errGoodbye, io.EOF, syscall.ECONNRESET, syscall.EPIPE, engine.ErrStopped, engine.ErrNotLeader, core.ErrTakenOver,
+	} {
+		if errors.Is(err, ordinary) || c.shared.Engine.Err() != nil {
+			level = slog.LevelDebug
+		}
+	}
+	if errors.Is(err, wire.ErrNotOpenWire) {
+		err = fmt.Errorf("%w: STOMP and HTTP have ports of their own, and TLS must be on at both ends or neither", err)
+	}
+	c.shared.Logger.Log(context.Background(), level, "OpenWire connection closed", "peer", c.socket.RemoteAddr().String(), "reason", err)
+}

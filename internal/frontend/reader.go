@@ -1,0 +1,98 @@
+package frontend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/keelmq/keelmq/internal/engine"
+)
+
+// Reader reads a socket, and fails once the peer has been silent for too long.
+// Only time spent waiting in Read counts, so a pause of the broker's own does not.
+type Reader struct {
+	Socket net.Conn
+	// Silence is how long one Read may wait, or zero for no limit.
+	Silence time.Duration
+	// Deadline, if set, is when every Read fails, however busy the peer.
+	Deadline time.Time
+
+	armed time.Time
+}
+
+// ErrSilent means that a peer has sent nothing for its limit, or too little by a deadline.
+var ErrSilent = errors.New("the peer has gone silent")
+
+// lastLook gives a timeout a second chance. After the broker's process was
+// paused, the deadline has passed although the peer's bytes are waiting.
+const lastLook = 100 * time.Millisecond
+
+func (r *Reader) Read(p []byte) (int, error) {
+	// Moving a deadline is costly, so it is moved a little late and a little far.
+	want := r.Deadline
+	if r.Silence > 0 {
+		quiet := time.Now().Add(r.Silence)
+		if quiet.After(r.armed) || r.armed.Sub(quiet) > r.Silence/8 {
+			quiet = quiet.Add(r.Silence / 8)
+		} else {
+			quiet = r.armed
+		}
+		if want.IsZero() || quiet.Before(want) {
+			want = quiet
+		}
+	}
+	n, err := r.readUntil(p, want)
+	if errors.Is(err, os.ErrDeadlineExceeded) && !want.Equal(r.Deadline) {
+		n, err = r.readUntil(p, time.Now().Add(lastLook))
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = ErrSilent
+	}
+	return n, err
+}
+
+func (r *Reader) readUntil(p []byte, deadline time.Time) (int, error) {
+	if !deadline.Equal(r.armed) {
+		if err := r.Socket.SetReadDeadline(deadline); err != nil {
+			return 0, err
+		}
+		r.armed = deadline
+	}
+	return r.Socket.Read(p)
+}
+
+// LargeFrameBytes is the size from which a frame needs a share of the budget.
+const LargeFrameBytes = 64 << 10
+
+const (
+	// frameWait is how long a large frame waits for its share.
+	frameWait = 5 * time.Minute
+	// A frame that holds a share has frameGrace to arrive, plus a second for each frameRateBytes.
+	frameGrace     = 30 * time.Second
+	frameRateBytes = 512 << 10
+)
+
+// AdmitFrame waits until a large frame may be read. It returns the deadline for
+// reading it, and the function to call once the frame has been given to core.
+func (s *Shared) AdmitFrame(ctx context.Context, term *engine.Term, size int) (deadline time.Time, release func(), err error) {
+	budget := s.MemoryBytes / frameShare
+	s.framesOnce.Do(func() { s.frames = semaphore.NewWeighted(budget) })
+	// Even the largest leaves room for smaller ones beside it.
+	share := min(int64(size), budget*7/8)
+	ctx, cancel := context.WithTimeout(ctx, frameWait)
+	defer cancel()
+	if err := s.frames.Acquire(ctx, share); err != nil {
+		return deadline, nil, fmt.Errorf("wait for memory for a frame of %d bytes: %w", size, err)
+	}
+	release = func() { s.frames.Release(share) }
+	if err := term.AwaitRoom(ctx); err != nil {
+		release()
+		return deadline, nil, err
+	}
+	return time.Now().Add(frameGrace + time.Duration(size/frameRateBytes)*time.Second), release, nil
+}
