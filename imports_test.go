@@ -28,8 +28,9 @@ var mayImport = map[string][]string{
 	"examples/...": {".", "keelmqtest", "server", "watchdog"},
 	"bench/...":    {".", "bench/...", "server"},
 	"test/...":     {".", "keelmqtest", "server", "test/..."},
-	"cmd/keelmq":   {".", "server", "watchdog"},
+	"cmd/keelmq":   {".", "internal/access", "internal/config", "internal/version", "server", "watchdog"},
 	"server": {
+		"internal/access", "internal/config", "internal/primitive", "internal/version",
 		"internal/admin", "internal/core", "internal/datadir", "internal/engine", "internal/frontend/...",
 		"internal/journal", "internal/peer", "internal/raftlog", "internal/record", "internal/store", "watchdog",
 	},

@@ -1,0 +1,74 @@
+// Command keelmq runs a KeelMQ broker, and talks to one.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+	_ "time/tzdata" // for the setting time-zone, in a container that holds nothing else
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelmq/keelmq/internal/version"
+	"github.com/keelmq/keelmq/watchdog"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	if err := newRootCommand().ExecuteContext(ctx); err != nil {
+		exit(err)
+	}
+}
+
+// newRootCommand lists the commands. Each one's context ends on SIGINT and SIGTERM.
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "keelmq",
+		Short:         "A message broker for ActiveMQ's clients",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(
+		newServeCommand(),
+		newVersionCommand(),
+	)
+	return root
+}
+
+// lastWordsTimeout is how long a blocked standard error may hold up a halt.
+const lastWordsTimeout = 250 * time.Millisecond
+
+var oneLine = strings.NewReplacer("\n\n", ". ", "\n\t", " ", "\n", "; ")
+
+func exit(err error) {
+	status := 1
+	if _, stalled := errors.AsType[watchdog.Stall](err); stalled {
+		status = watchdog.ExitStatus
+		time.AfterFunc(lastWordsTimeout, func() { os.Exit(status) })
+	}
+	fmt.Fprintln(os.Stderr, "keelmq:", oneLine.Replace(strings.TrimSpace(err.Error())))
+	os.Exit(status)
+}
+
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "keelmq %s %s %s/%s\n", version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			return err
+		},
+	}
+}

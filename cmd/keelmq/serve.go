@@ -1,0 +1,69 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelmq/keelmq/internal/config"
+	"github.com/keelmq/keelmq/server"
+)
+
+func newServeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a broker",
+		Long: `Run a broker until SIGINT or SIGTERM. It needs no configuration.
+
+Every flag has a variable and a key in the YAML file: --max-frame-size is
+KEELMQ_MAX_FRAME_SIZE and max-frame-size. A flag beats a variable, which beats the file.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := serveConfig(cmd)
+			if err != nil {
+				return err
+			}
+			return server.Run(cmd.Context(), cfg)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.String("config", "", "a YAML `file` of settings")
+	for _, f := range config.Default().Flags() {
+		if f.Kind == "bool" {
+			flags.Bool(f.Name, false, f.Usage)
+		} else {
+			flags.String(f.Name, f.Default, f.Usage)
+		}
+	}
+	return cmd
+}
+
+// serveConfig gathers flags and variables. It tries each value here, where an error can say which of them is wrong.
+func serveConfig(cmd *cobra.Command) (server.Config, error) {
+	cfg, trial := server.Config{Settings: map[string]string{}}, config.Default()
+	cfg.ConfigFile, _ = flagOrVariable(cmd, "config")
+	for _, f := range trial.Flags() {
+		value, source := flagOrVariable(cmd, f.Name)
+		if source == "" {
+			continue
+		}
+		if err := trial.Set(f.Name, value); err != nil {
+			return cfg, fmt.Errorf("%s: %w", source, err)
+		}
+		cfg.Settings[f.Name] = value
+	}
+	return cfg, nil
+}
+
+// flagOrVariable returns a value and where it came from, which is "" if neither is set. An empty variable is not set.
+func flagOrVariable(cmd *cobra.Command, name string) (value, source string) {
+	if f := cmd.Flags().Lookup(name); f.Changed {
+		return f.Value.String(), "--" + name
+	}
+	if value := os.Getenv(config.Variable(name)); value != "" {
+		return value, config.Variable(name)
+	}
+	return "", ""
+}

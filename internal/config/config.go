@@ -1,0 +1,103 @@
+// Package config reads a broker's settings from a YAML file and from flags.
+//
+// To add a setting, add a field to Config and its default to Default. The tag
+// `key` names it in the file. The tag `flag` is its help text, and gives it a flag
+// and a variable too: tls.cert is --tls-cert and KEELMQ_TLS_CERT. The tag `min` is
+// the least value of a size, a duration or a count. A type reads itself from text
+// with UnmarshalText, and a struct judges its fields together with a method check.
+package config
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/watchdog"
+)
+
+// Config is every setting of a broker.
+type Config struct {
+	Data Path `key:"data" flag:"the data directory"`
+	Name Name `key:"name" flag:"the broker's name, as clients see it"`
+
+	OpenWire Address `key:"openwire" flag:"where to listen for OpenWire clients, or off"`
+	STOMP    Address `key:"stomp" flag:"where to listen for STOMP clients, or off"`
+	HTTP     Address `key:"http" flag:"where to listen for HTTP clients, or off"`
+
+	Memory       Size `key:"memory" min:"32MiB" flag:"the memory that the broker keeps within"`
+	MaxFrameSize Size `key:"max-frame-size" min:"64KiB" max:"2047MiB" flag:"the largest frame that a client may send"`
+
+	WatchdogTimeout Duration       `key:"watchdog-timeout" min:"100ms" flag:"how long the broker may be stuck before the watchdog acts"`
+	WatchdogPolicy  WatchdogPolicy `key:"watchdog-policy" flag:"what the watchdog does then: log, shutdown, halt or off"`
+
+	TimeZone TimeZone `key:"time-zone" flag:"the time zone of cron schedules, such as Europe/Paris"`
+	LogLevel LogLevel `key:"log-level" flag:"the least that is logged: debug, info, warn or error"`
+
+	Limits        Limits         `key:"limits"`
+	VirtualTopics []VirtualTopic `key:"virtual-topics"`
+	Policies      []Policy       `key:"policies"`
+}
+
+// Limits are those of core.Limits, where zero stands for core's default, and one of the front ends.
+type Limits struct {
+	Connections  Count `key:"connections" min:"1"`
+	Cache        Size  `key:"cache" min:"1MiB"`
+	Unsettled    Count `key:"unsettled" min:"1"`
+	Destinations Count `key:"destinations" min:"1"`
+	Consumers    Count `key:"consumers" min:"1"`
+	Producers    Count `key:"producers" min:"1"`
+	Transactions Count `key:"transactions" min:"1"`
+	DedupKeys    Count `key:"dedup-keys" min:"1"`
+}
+
+// Default returns the settings of a broker that is told nothing.
+func Default() *Config {
+	return &Config{
+		Data:            "./keelmq-data",
+		Name:            "localhost",
+		OpenWire:        "127.0.0.1:61616",
+		STOMP:           "127.0.0.1:61613",
+		HTTP:            "127.0.0.1:8161",
+		Memory:          defaultMemory(memlimit.FromCgroup, memlimit.FromSystem),
+		MaxFrameSize:    100 << 20,
+		WatchdogTimeout: Duration(30 * time.Second),
+		WatchdogPolicy:  WatchdogPolicy(watchdog.Halt),
+		TimeZone:        TimeZone{time.Local},
+		Limits:          Limits{Connections: 20_000},
+	}
+}
+
+// defaultMemory leaves a quarter of a container to sockets and the page cache, and half of a machine to others.
+func defaultMemory(container, machine func() (uint64, error)) Size {
+	bytes := uint64(512 << 20)
+	if limit, err := container(); err == nil {
+		bytes = min(bytes, limit/4*3)
+	}
+	if total, err := machine(); err == nil {
+		bytes = min(bytes, total/2)
+	}
+	return Size(max(bytes>>20, 32) << 20)
+}
+
+// Core returns the settings that are core's, all but Access.
+func (c *Config) Core() core.Config {
+	cfg := core.DefaultConfig(int64(c.Memory))
+	cfg.BrokerName, cfg.Location, cfg.Policy = string(c.Name), c.TimeZone.Location, policyFunc(c.Policies)
+	if c.VirtualTopics != nil {
+		cfg.VirtualTopics = nil
+		for _, v := range c.VirtualTopics {
+			cfg.VirtualTopics = append(cfg.VirtualTopics, v.core())
+		}
+	}
+	set, base := c.Limits, cfg.Limits
+	cfg.Limits.CacheBytes = cmp.Or(int(set.Cache), base.CacheBytes)
+	cfg.Limits.Unsettled = cmp.Or(int(set.Unsettled), base.Unsettled)
+	cfg.Limits.Destinations = cmp.Or(int(set.Destinations), base.Destinations)
+	cfg.Limits.Consumers = cmp.Or(int(set.Consumers), base.Consumers)
+	cfg.Limits.Producers = cmp.Or(int(set.Producers), base.Producers)
+	cfg.Limits.Transactions = cmp.Or(int(set.Transactions), base.Transactions)
+	cfg.Limits.DedupKeys = cmp.Or(int(set.DedupKeys), base.DedupKeys)
+	return cfg
+}

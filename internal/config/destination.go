@@ -1,0 +1,92 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+// Pattern is the name of a destination, perhaps with wildcards.
+type Pattern string
+
+func (p *Pattern) UnmarshalText(text []byte) error {
+	var checked Name
+	if err := checked.UnmarshalText(text); err != nil {
+		return err
+	}
+	name := string(checked)
+	if _, bare, ok := strings.Cut(name, "://"); ok && core.ParseDestination(name, record.Queue).Name != name {
+		return fmt.Errorf("give the name alone, as in %s", quote(bare))
+	}
+	if strings.Contains(name, ",") {
+		return fmt.Errorf("%s names several destinations: give each an entry of its own", quote(name))
+	}
+	segments := strings.Split(name, ".")
+	for i, segment := range segments {
+		if len(segment) > 1 && strings.ContainsAny(segment, "*>") {
+			return fmt.Errorf(`in %s, a wildcard must stand alone between dots, as in "orders.*" or "orders.>"`, quote(name))
+		}
+		if segment == ">" && i < len(segments)-1 {
+			return fmt.Errorf("in %s, > must come last, since it stands for all the rest", quote(name))
+		}
+	}
+	*p = Pattern(name)
+	return nil
+}
+
+// either returns the one destination that an entry's keys queue and topic name.
+func either(queue, topic Pattern) (record.Destination, error) {
+	switch {
+	case queue != "" && topic != "":
+		return record.Destination{}, errors.New("an entry has a queue or a topic, not both: start the next entry with a dash")
+	case queue != "":
+		return record.Destination{Kind: record.Queue, Name: string(queue)}, nil
+	case topic != "":
+		return record.Destination{Kind: record.Topic, Name: string(topic)}, nil
+	}
+	return record.Destination{}, errors.New(`the entry needs a queue or a topic, such as queue: "orders.>"`)
+}
+
+// compareSpecificity orders two patterns that match one name. At the first place where
+// they differ, a word is more specific than "*", and "*" or the end than ">".
+func compareSpecificity(a, b string) int { return slices.Compare(ranks(a), ranks(b)) }
+
+func ranks(pattern string) (ranks []int) {
+	for segment := range strings.SplitSeq(pattern, ".") {
+		switch segment {
+		case ">":
+			ranks = append(ranks, 0)
+		case "*":
+			ranks = append(ranks, 1)
+		default:
+			ranks = append(ranks, 2)
+		}
+	}
+	return append(ranks, 2)
+}
+
+// VirtualTopic is a core.VirtualTopic.
+type VirtualTopic struct {
+	Topic       Pattern `key:"topic"`
+	QueuePrefix Pattern `key:"queue-prefix"`
+}
+
+func (v *VirtualTopic) check() error {
+	if v.Topic == "" {
+		return errors.New(`the entry needs a topic, such as topic: "VirtualTopic.>"`)
+	}
+	if prefix := v.core().QueuePrefix; !core.IsPattern(prefix) || strings.Contains(prefix, ">") {
+		return fmt.Errorf(`the queue-prefix %s needs a * for the consumer's name, and no >, as in "Consumer.*."`, quote(prefix))
+	}
+	return nil
+}
+
+func (v *VirtualTopic) core() core.VirtualTopic {
+	prefix := strings.TrimSuffix(string(cmp.Or(v.QueuePrefix, "Consumer.*")), ".")
+	return core.VirtualTopic{Topics: string(v.Topic), QueuePrefix: prefix + "."}
+}

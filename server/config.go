@@ -1,0 +1,53 @@
+package server
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/config"
+)
+
+// Config configures a broker. Its fields beat Settings, which beat ConfigFile.
+// Environment variables are not read. See docs/configuration.md for the settings.
+type Config struct {
+	// DataDir is where messages are kept. The default is ./keelmq-data.
+	DataDir string
+
+	// OpenWire is the address to listen on. The default is 127.0.0.1:61616, and
+	// port 0 takes a free one.
+	OpenWire string
+
+	// ConfigFile, if set, names a YAML file of settings.
+	ConfigFile string
+
+	// Settings holds flags of "keelmq serve" by name, as in {"memory": "128MiB"}.
+	Settings map[string]string
+
+	// Logger receives the broker's log. The default writes to standard error,
+	// from the level that the setting log-level gives.
+	Logger *slog.Logger
+}
+
+// applyTo changes the settings that c names.
+func (c Config) applyTo(settings *config.Config) error {
+	if c.ConfigFile != "" {
+		if err := settings.ReadFile(c.ConfigFile); err != nil {
+			return err
+		}
+	}
+	values := map[string]string{}
+	maps.Copy(values, c.Settings)
+	for name, value := range map[string]string{"data": c.DataDir, "openwire": c.OpenWire} {
+		if value != "" {
+			values[name] = value
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if err := settings.Set(name, values[name]); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}

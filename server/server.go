@@ -1,0 +1,201 @@
+// Package server runs a KeelMQ broker inside a Go program. It is the broker that
+// "keelmq serve" runs, with the same files and the same promises.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/config"
+	"github.com/keelmq/keelmq/internal/engine"
+	"github.com/keelmq/keelmq/internal/frontend"
+	"github.com/keelmq/keelmq/internal/version"
+	"github.com/keelmq/keelmq/watchdog"
+)
+
+// A Server is a running broker. Its methods may be called from any goroutine.
+type Server struct {
+	settings  *config.Config
+	logger    *slog.Logger
+	listeners []*listener
+	watchdog  *watchdog.Watchdog
+	engine    *engine.Engine
+	shared    *frontend.Shared
+
+	// stopping ends when the broker is to stop. Its cause is errClosed or the failure.
+	stopping context.Context
+	stop     context.CancelCauseFunc
+	// err is set before done is closed.
+	finish func(error)
+	done   chan struct{}
+	err    error
+}
+
+var errClosed = errors.New("the broker was closed")
+
+// Start starts a broker and returns once it serves clients. It listens only for
+// OpenWire, unless the settings give other listeners an address.
+//
+// The broker never exits the process. If its disk fails or its watchdog finds it
+// stuck, it stops, and [Server.Err] says why.
+func Start(cfg Config) (*Server, error) {
+	settings := config.Default()
+	settings.STOMP, settings.HTTP = config.Off, config.Off
+	if err := cfg.applyTo(settings); err != nil {
+		return nil, err
+	}
+	return start(context.Background(), settings, cfg.Logger)
+}
+
+// Run does what "keelmq serve" does, for a program whose only job is the broker.
+// Unlike [Start] it opens every listener by default, sets Go's memory limit
+// unless GOMEMLIMIT is set, and reports to systemd.
+//
+// It returns nil once ctx has ended and the broker has stopped in order, or else the
+// broker's failure. After a [watchdog.Stall] the program should exit with [watchdog.ExitStatus].
+func Run(ctx context.Context, cfg Config) error {
+	settings := config.Default()
+	if err := cfg.applyTo(settings); err != nil {
+		return err
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(int64(settings.Memory))
+	}
+	s, err := start(ctx, settings, cfg.Logger)
+	if errors.Is(err, errClosed) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+	case <-s.stopping.Done():
+	}
+	return s.Close()
+}
+
+// start returns errClosed if ctx ends first.
+func start(ctx context.Context, settings *config.Config, logger *slog.Logger) (*Server, error) {
+	if logger == nil {
+		logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(settings.LogLevel)}))
+	}
+	s := &Server{settings: settings, logger: logger, done: make(chan struct{})}
+	s.stopping, s.stop = context.WithCancelCause(context.Background())
+	var once sync.Once
+	s.finish = func(err error) { once.Do(func() { s.err = err; close(s.done) }) }
+	if err := s.open(); err != nil {
+		s.stop(err)
+		return nil, errors.Join(err, s.closeListeners())
+	}
+	for _, l := range s.listeners {
+		l.close = l.serve(l.socket).Close
+	}
+	go s.supervise()
+
+	defer context.AfterFunc(ctx, func() { s.stop(errClosed) })()
+	if _, err := s.engine.Lead(s.stopping); err != nil {
+		return nil, cmp.Or(s.Close(), errClosed)
+	}
+	s.logReady()
+	return s, nil
+}
+
+// open binds the ports before it opens the data, which may take a while.
+func (s *Server) open() (err error) {
+	settings := s.settings
+	if err := s.bindListeners(); err != nil {
+		return err
+	}
+	if s.watchdog, err = s.newWatchdog(); err != nil {
+		return err
+	}
+	s.engine, err = engine.Open(engine.Config{
+		Dir: string(settings.Data), MemoryBytes: int64(settings.Memory), Core: settings.Core(), Logger: s.logger, Watchdog: s.watchdog,
+	})
+	if err != nil {
+		return err
+	}
+	s.shared = &frontend.Shared{
+		Engine: s.engine, Logger: s.logger, Version: version.String(),
+		MaxConnections: int(settings.Limits.Connections), MaxFrameBytes: int64(settings.MaxFrameSize), MemoryBytes: int64(settings.Memory),
+	}
+	s.watchdog.Start()
+	return nil
+}
+
+func (s *Server) newWatchdog() (*watchdog.Watchdog, error) {
+	return watchdog.New(watchdog.Config{
+		Timeout: time.Duration(s.settings.WatchdogTimeout), Policy: watchdog.Policy(s.settings.WatchdogPolicy), Logger: s.logger,
+		Shutdown: func(stall watchdog.Stall) { s.stop(stall); <-s.done },
+		Halt:     func(stall watchdog.Stall) { s.engine.Fail(stall); s.stop(stall); s.finish(stall) },
+	})
+}
+
+func (s *Server) logReady() {
+	data, _ := filepath.Abs(string(s.settings.Data)) // it fails only without a working directory
+	attrs := []slog.Attr{slog.String("version", version.String()), slog.String("data", cmp.Or(data, string(s.settings.Data)))}
+	for _, l := range s.listeners {
+		attrs = append(attrs, slog.String(l.key, l.socket.Addr().String()))
+	}
+	attrs = append(attrs, slog.String("memory", s.settings.Memory.String()))
+	s.logger.LogAttrs(context.Background(), slog.LevelInfo, "KeelMQ is ready", attrs...)
+}
+
+// supervise stops the parts, in order, once the broker is closed or has failed.
+func (s *Server) supervise() {
+	select {
+	case <-s.stopping.Done():
+	case <-s.engine.Done():
+		s.stop(s.engine.Err())
+	}
+	// The engine goes first: it drops the clients itself, and commits what they had acknowledged.
+	err := cmp.Or(s.engine.Close(), s.closeListeners())
+	s.watchdog.Stop()
+	if cause := context.Cause(s.stopping); !errors.Is(cause, errClosed) {
+		err = cause
+	}
+	if err == nil {
+		s.logger.Info("KeelMQ has stopped")
+	}
+	s.finish(err)
+}
+
+func (s *Server) closeListeners() (err error) {
+	for _, l := range slices.Backward(s.listeners) {
+		err = cmp.Or(err, l.close())
+	}
+	return err
+}
+
+// OpenWireAddr returns the host and port of the OpenWire listener, or "" if it is off.
+func (s *Server) OpenWireAddr() string { return s.addr("openwire") }
+
+// Close stops the broker in order and waits for it. It returns what [Server.Err]
+// then returns, and may be called again. If the disk is stuck it gives up within a minute.
+func (s *Server) Close() error {
+	s.stop(errClosed)
+	<-s.done
+	return s.err
+}
+
+// Done is closed once the broker has stopped, by itself or through [Server.Close].
+func (s *Server) Done() <-chan struct{} { return s.done }
+
+// Err returns why the broker stopped. It is nil while it runs and after an orderly
+// stop. If the watchdog stopped it, the error is a [watchdog.Stall].
+func (s *Server) Err() error {
+	select {
+	case <-s.done:
+		return s.err
+	default:
+		return nil
+	}
+}
