@@ -52,6 +52,10 @@ var mayImport = map[string][]string{
 		"internal/record", "internal/store", "watchdog",
 	},
 
+	"internal/version": {},
+	"internal/access":  {"internal/core", "internal/record"},
+	"internal/config":  {"internal/access", "internal/core", "internal/record", "internal/selector", "watchdog"},
+
 	"internal/admin":    {"internal/core", "internal/engine", "internal/record", "watchdog"},
 	"internal/frontend": {"internal/core", "internal/engine"},
 	"internal/frontend/openwire": {
