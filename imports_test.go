@@ -67,6 +67,7 @@ var mayImport = map[string][]string{
 		"internal/selector", "internal/stomp", "watchdog",
 	},
 
+	"internal/wiretest":   {"internal/openwire"},
 	"internal/testbroker": {".", "internal/openwire", "internal/primitive", "server"},
 }
 

@@ -1,0 +1,146 @@
+package openwire_test
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/engine"
+	"github.com/keelmq/keelmq/internal/frontend"
+	"github.com/keelmq/keelmq/internal/frontend/openwire"
+	wire "github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/wiretest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var orders = wiretest.Queue("orders")
+
+const memoryBytes = 128 << 20
+
+// broker is the real engine and front end, on a real disk.
+type broker struct {
+	t      *testing.T
+	dir    string
+	addr   string
+	shared *frontend.Shared
+	stop   func()
+	// failure is what the broker is expected to stop with.
+	failure error
+}
+
+type option func(*engine.Config, *frontend.Shared)
+
+func start(t *testing.T, options ...option) *broker {
+	t.Helper()
+	b := &broker{t: t, dir: t.TempDir()}
+	b.start(options...)
+	t.Cleanup(func() { b.stop() })
+	return b
+}
+
+func (b *broker) start(options ...option) {
+	logger := slog.New(slog.DiscardHandler)
+	cfg := engine.Config{Dir: b.dir, MemoryBytes: memoryBytes, Core: core.DefaultConfig(memoryBytes), Logger: logger}
+	b.shared = &frontend.Shared{Logger: logger, MaxConnections: 100, MaxFrameBytes: 8 << 20, MemoryBytes: memoryBytes}
+	for _, o := range options {
+		o(&cfg, b.shared)
+	}
+	e := must(engine.Open(cfg))
+	b.shared.Engine = e
+	socket := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := frontend.Serve(socket, b.shared, openwire.Handle)
+	b.addr = socket.Addr().String()
+	b.stop = func() {
+		b.stop = func() {}
+		if err := errors.Join(listener.Close(), e.Close()); !errors.Is(err, b.failure) {
+			b.t.Errorf("stopped with %v, want %v", err, b.failure)
+		}
+	}
+}
+
+func (b *broker) dial() *wiretest.Peer {
+	p := must(wiretest.Dial(b.addr))
+	b.t.Cleanup(func() { p.Close() })
+	return p
+}
+
+// must is for steps that only set a test up.
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func send(p *wiretest.Peer, to wire.Destination, bodies ...string) {
+	producer := must(p.NewProducer())
+	for _, body := range bodies {
+		check(p.Call(producer.Message(to, []byte(body))))
+	}
+}
+
+func expect(t *testing.T, p *wiretest.Peer, body string, redeliveries int32) *wire.MessageDispatch {
+	t.Helper()
+	d, err := p.Receive()
+	if err != nil {
+		t.Fatalf("waiting for %q: %v", body, err)
+	}
+	if got := string(d.Message.Content); got != body || d.RedeliveryCounter != redeliveries {
+		t.Fatalf("got %.50q redelivered %d times, want %q and %d", got, d.RedeliveryCounter, body, redeliveries)
+	}
+	return d
+}
+
+// expectServing sends a message through the broker on a new connection.
+func (b *broker) expectServing() {
+	b.t.Helper()
+	p, probe := b.dial(), wiretest.Queue("probe")
+	must(p.Subscribe(probe, 1))
+	send(p, probe, "alive")
+	check(p.Call(wiretest.Ack(expect(b.t, p, "alive", 0), wire.AckStandard)))
+	check(p.Call(&wire.RemoveInfo{ObjectID: p.ID}))
+}
+
+func expectRefusal(t *testing.T, err error, class, text string) {
+	t.Helper()
+	e, ok := errors.AsType[wiretest.Exception](err)
+	if !ok || e.Class != class || !strings.Contains(e.Message, text) {
+		t.Fatalf("got %v, want a %s that says %q", err, class, text)
+	}
+}
+
+func expectHangUp(t *testing.T, conn net.Conn) {
+	t.Helper()
+	check(conn.SetReadDeadline(time.Now().Add(wiretest.Patience)))
+	if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatal("the broker kept the connection open")
+	}
+}
+
+// eventually polls for what the broker does in its own time and announces to nobody.
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(wiretest.Patience); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func (b *broker) totals() (totals core.Totals) {
+	must(b.shared.Engine.Lead(b.t.Context())).Turn(func(c *core.Core) { totals = c.Totals() })
+	return totals
+}
