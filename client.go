@@ -1,0 +1,198 @@
+package keelmq
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Client sends and receives messages. It is safe for all goroutines and is its own connection
+// pool, so a program needs one for each broker or cluster.
+type Client struct {
+	*settings
+	tls   *tls.Config
+	log   *slog.Logger
+	hooks Hooks
+
+	id      string // unique to this client; connection ids start with it
+	counter atomic.Int64
+	health  healthBoard
+	sender  sender
+
+	// Each kind of traffic has its own connection, so that none can hold up another: a broker stops
+	// reading a producer that has filled its disk, and a Consume stops reading when it is full.
+	sends        *link
+	pulls        *link // Receive, Browse and replies; dialled on first use
+	transactions *link // Transact; dialled on first use
+	named        *link // holds the client id, and so all durable subscriptions; nil without one
+
+	// Close goes through three stages, each of which ends one of these.
+	open      context.Context // Consume fetches
+	patient   context.Context // running handlers and unconfirmed sends are waited for
+	alive     context.Context // connections exist
+	stopOpen  context.CancelFunc
+	stopWait  context.CancelFunc
+	stopAlive context.CancelFunc
+
+	mu         sync.Mutex // orders consumers.Add and goroutines.Go before Close waits for them
+	consumers  sync.WaitGroup
+	goroutines sync.WaitGroup
+	closeOnce  sync.Once
+	closeErr   error
+}
+
+// An Option configures a client.
+type Option func(*Client)
+
+// WithCredentials sets the user and password, in place of any in the URL.
+func WithCredentials(user, password string) Option {
+	return func(c *Client) { c.user, c.password = user, password }
+}
+
+// WithTLS sets the configuration of ssl:// connections. The default trusts the system's roots. With
+// this option, New refuses a URL that has an address without TLS.
+func WithTLS(config *tls.Config) Option {
+	return func(c *Client) { c.tls = config.Clone() }
+}
+
+// WithLogger sets the logger. The default is [slog.Default].
+func WithLogger(logger *slog.Logger) Option {
+	return func(c *Client) {
+		if logger != nil {
+			c.log = logger
+		}
+	}
+}
+
+// WithHooks sets the functions that observe the client.
+func WithHooks(hooks Hooks) Option {
+	return func(c *Client) { c.hooks = hooks }
+}
+
+// Hooks let a program add metrics, tracing and alerts. Any of them may be nil, as may the functions
+// that they return. They are called from many goroutines and must return quickly.
+type Hooks struct {
+	// Send is called before each send, with a copy of the message whose Properties are not nil and
+	// may be changed. The function that it returns is called once, with the outcome.
+	Send func(ctx context.Context, to Destination, m *Message) (done func(error))
+
+	// Handle is called before each call of a handler, with its message or its batch. The handler gets
+	// the context that Handle returns, and done gets the handler's result.
+	Handle func(ctx context.Context, messages []*Message) (_ context.Context, done func(error))
+
+	// Alert is called, besides the log, for what needs a person: err matches [ErrStuck] or [ErrDropped].
+	Alert func(m *Message, err error)
+
+	// State is called each time [Health.Connected] changes, one call at a time and in order.
+	State func(Health)
+}
+
+// New returns a client for a broker URL in ActiveMQ's syntax, such as "tcp://localhost:61616" or
+// "failover:(ssl://a:61617,ssl://b:61617)?timeout=500". It fails only if the URL or an option is
+// wrong. The client connects in the background, and reconnects until it is closed.
+func New(url string, options ...Option) (*Client, error) {
+	s, err := parseURL(url)
+	if err != nil {
+		return nil, fmt.Errorf("keelmq: broker URL: %w", err)
+	}
+	c := &Client{settings: s, log: slog.Default()}
+	for _, option := range options {
+		option(c)
+	}
+	for _, e := range c.endpoints {
+		if c.tls != nil && !e.tls {
+			return nil, fmt.Errorf("keelmq: broker URL: WithTLS is set, but %v would not use it: write ssl://", &e)
+		}
+	}
+	prefix := "ID:keelmq"
+	if c.idPrefix != "" {
+		prefix = c.idPrefix
+	}
+	c.id = prefix + "-" + rand.Text()[:16]
+	c.alive, c.stopAlive = context.WithCancel(context.Background())
+	c.patient, c.stopWait = context.WithCancel(c.alive)
+	c.open, c.stopOpen = context.WithCancel(c.patient)
+
+	c.health.init(c.hooks.State != nil)
+	c.sender.init(c)
+	c.sends, c.pulls, c.transactions = c.newLink(), c.newLink(), c.newLink()
+	c.sends.status = c.health.add()
+	if c.clientID != "" {
+		c.named = c.newLink()
+		c.named.clientID, c.named.status = c.clientID, c.health.add()
+		c.named.start()
+	}
+	c.sends.start()
+	if c.hooks.State != nil {
+		c.spawn(func() { c.health.notify(c.alive, c.hooks.State) })
+	}
+	return c, nil
+}
+
+// Close stops every Consume, waits for running handlers and unconfirmed sends, and disconnects, all
+// within jms.closeTimeout. Calls that are still waiting fail with [ErrClosed]. Close returns an
+// error if it had to give up on a handler or a send.
+func (c *Client) Close() error {
+	c.closeOnce.Do(func() { c.closeErr = c.close() })
+	return c.closeErr
+}
+
+func (c *Client) close() error {
+	// The last fifth of the time is kept for confirming acknowledgements and saying goodbye.
+	defer time.AfterFunc(c.closeTimeout-c.closeTimeout/5, c.stopWait).Stop()
+	defer time.AfterFunc(c.closeTimeout, c.stopAlive).Stop()
+	c.mu.Lock()
+	c.stopOpen()
+	c.mu.Unlock()
+
+	c.consumers.Wait()
+	var err error
+	if c.patient.Err() != nil {
+		err = fmt.Errorf("keelmq: close: a consumer did not finish within jms.closeTimeout (%v): %w",
+			c.closeTimeout, context.DeadlineExceeded)
+	}
+	if n := c.sender.drain(c.patient); n > 0 {
+		err = fmt.Errorf("keelmq: close: %d sends are unconfirmed: %w", n, ErrOutcomeUnknown)
+	}
+	var links sync.WaitGroup
+	for _, l := range []*link{c.sends, c.pulls, c.transactions, c.named} {
+		if l != nil {
+			links.Go(func() { l.close(c.alive) })
+		}
+	}
+	links.Wait()
+	c.health.close()
+	c.mu.Lock()
+	c.stopAlive()
+	c.mu.Unlock()
+	c.goroutines.Wait()
+	return err
+}
+
+// spawn runs f on a goroutine that Close waits for. It reports false if the client is closed.
+func (c *Client) spawn(f func()) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.alive.Err() != nil {
+		return false
+	}
+	c.goroutines.Go(f)
+	return true
+}
+
+// Health reports the client's state without any traffic.
+func (c *Client) Health() Health { return c.health.current() }
+
+// Ping makes a round trip to the broker.
+func (c *Client) Ping(ctx context.Context) error {
+	err := c.sends.do(ctx, func(conn *conn) error { return conn.call(ctx, conn.sessionInfo()) })
+	if err != nil {
+		return fmt.Errorf("keelmq: ping: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,348 @@
+package keelmq
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/primitive"
+)
+
+const (
+	dedupProperty = "_AMQ_DUPL_ID"
+	delayProperty = "AMQ_SCHEDULED_DELAY"
+	// ActiveMQ marks what its scheduler delivers, and does not delay a marked message again.
+	scheduledProperty = "scheduledJobId"
+)
+
+// encode fills in everything of wire but its ids. The result shares nothing with m, and its content
+// may use the room of scratch.
+func (s *settings) encode(wire *openwire.Message, to Destination, m *Message, scratch []byte) error {
+	switch err := to.check(); {
+	case err != nil:
+		return err
+	case m == nil:
+		return errors.New("the message is nil")
+	case m.Priority < 0 || m.Priority > 9:
+		return fmt.Errorf("the priority %d is not from 0 to 9", m.Priority)
+	case m.TTL < 0 || m.Delay < 0:
+		return errors.New("TTL and Delay cannot be negative")
+	}
+	body, err := encodeBody(m, scratch)
+	if err == nil && s.compress {
+		body, err = body.Compress()
+	}
+	if err != nil {
+		return err
+	}
+	properties, err := encodeProperties(m)
+	if err != nil {
+		return fmt.Errorf("properties: %w", err)
+	}
+	now := time.Now()
+	*wire = openwire.Message{
+		Destination: to.wire, ReplyTo: m.ReplyTo.wire, Properties: properties,
+		GroupID: m.Group, GroupSequence: m.GroupSequence, CorrelationID: m.CorrelationID, JMSType: m.Type,
+		Priority: int8(m.Priority), Persistent: !m.NonPersistent,
+	}
+	wire.SetBody(body)
+	if !s.noTimestamps {
+		wire.Timestamp = now.UnixMilli()
+	}
+	if m.TTL > 0 {
+		wire.Expiration = now.UnixMilli() + ceilMilliseconds(m.TTL)
+	} else if !m.Expires.IsZero() {
+		wire.Expiration = max(m.Expires.UnixMilli(), 1)
+	}
+	return nil
+}
+
+func ceilMilliseconds(d time.Duration) int64 { return (d - 1).Milliseconds() + 1 }
+
+func encodeBody(m *Message, scratch []byte) (openwire.Body, error) {
+	hasBytes := m.Kind == KindText || m.Kind == KindBytes || m.Kind == KindObject
+	if len(m.Body) > 0 && !hasBytes || len(m.Map) > 0 && m.Kind != KindMap || len(m.Stream) > 0 && m.Kind != KindStream {
+		return openwire.Body{}, fmt.Errorf("the message's Kind is %v, but another kind of body is set", m.Kind)
+	}
+	switch m.Kind {
+	case KindEmpty:
+		return openwire.Body{}, nil
+	case KindText:
+		body, err := openwire.TextBody(m.Text())
+		if errors.Is(err, primitive.ErrInvalidText) {
+			err = fmt.Errorf("%w: send it as Bytes", err)
+		}
+		return body, err
+	case KindBytes, KindObject:
+		body := openwire.Body{Type: openwire.BodyBytes}
+		if m.Kind == KindObject {
+			body.Type = openwire.BodyObject
+		}
+		if len(m.Body) > 0 {
+			body.Content = append(scratch[:0], m.Body...)
+		}
+		return body, nil
+	case KindMap:
+		content, err := encodeMap(m.Map)
+		if err != nil {
+			err = fmt.Errorf("map body: %w", err)
+		}
+		return openwire.Body{Type: openwire.BodyMap, Content: content}, err
+	case KindStream:
+		list, err := toValue(m.Stream, 0)
+		if err != nil {
+			return openwire.Body{}, fmt.Errorf("stream body: %w", err)
+		}
+		return openwire.StreamBody(list.List()...)
+	}
+	return openwire.Body{}, fmt.Errorf("%v is not a kind of body", m.Kind)
+}
+
+func encodeProperties(m *Message) ([]byte, error) {
+	if _, ok := m.Properties[""]; ok {
+		return nil, errors.New("a name is empty")
+	}
+	if m.DedupKey == "" && m.Delay == 0 {
+		return encodeMap(m.Properties)
+	}
+	properties := make(map[string]any, len(m.Properties)+2)
+	maps.Copy(properties, m.Properties)
+	if m.DedupKey != "" {
+		properties[dedupProperty] = m.DedupKey
+	}
+	if m.Delay > 0 {
+		properties[delayProperty] = ceilMilliseconds(m.Delay)
+		delete(properties, scheduledProperty)
+	}
+	return encodeMap(properties)
+}
+
+// encodeMap differs from primitive.AppendMap in one way. Java writes the strings of a map as modified
+// UTF-8 but reads those at the top level as standard UTF-8, so only the standard form gets a NUL or a
+// character beyond the BMP to a Java application.
+func encodeMap(entries map[string]any) ([]byte, error) {
+	if len(entries) == 0 {
+		return nil, nil
+	}
+	out := binary.BigEndian.AppendUint32(make([]byte, 0, 32*len(entries)), uint32(len(entries)))
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		var err error
+		if out, err = appendEntry(out, key, entries[key]); err != nil {
+			return nil, fmt.Errorf("%.64q: %w", key, err)
+		}
+	}
+	return out, primitive.Check(out)
+}
+
+func appendEntry(out []byte, key string, entry any) ([]byte, error) {
+	start := len(out)
+	out, err := primitive.AppendUTF(append(out, 0, 0), key)
+	if err != nil {
+		return nil, err
+	}
+	keyBytes := len(out) - start - 2
+	if keyBytes > math.MaxUint16 {
+		return nil, fmt.Errorf("the name is longer than %d bytes", math.MaxUint16)
+	}
+	binary.BigEndian.PutUint16(out[start:], uint16(keyBytes))
+
+	if text, ok := entry.(string); ok && utf8.ValidString(text) {
+		const tagShortString, tagLongString = 9, 13
+		if len(text) <= math.MaxInt16 {
+			out = binary.BigEndian.AppendUint16(append(out, tagShortString), uint16(len(text)))
+		} else {
+			out = binary.BigEndian.AppendUint32(append(out, tagLongString), uint32(len(text)))
+		}
+		return append(out, text...), nil
+	}
+	value, err := toValue(entry, 1)
+	if err != nil {
+		return nil, err
+	}
+	return primitive.AppendStream(out, value)
+}
+
+func toValue(v any, depth int) (primitive.Value, error) {
+	if depth > primitive.MaxDepth {
+		return primitive.Value{}, fmt.Errorf("maps and lists nest more than %d deep", primitive.MaxDepth)
+	}
+	switch v := v.(type) {
+	case nil:
+		return primitive.Value{}, nil
+	case bool:
+		return primitive.Bool(v), nil
+	case int8:
+		return primitive.Byte(v), nil
+	case int16:
+		return primitive.Short(v), nil
+	case int32:
+		return primitive.Int(v), nil
+	case int64:
+		return primitive.Long(v), nil
+	case int:
+		// Java reads an int as either, but throws if asked to read a long as an int.
+		if int(int32(v)) == v {
+			return primitive.Int(int32(v)), nil
+		}
+		return primitive.Long(int64(v)), nil
+	case float32:
+		return primitive.Float(v), nil
+	case float64:
+		return primitive.Double(v), nil
+	case Char:
+		return primitive.Char(uint16(v)), nil
+	case string:
+		return primitive.String(v), nil
+	case []byte:
+		return primitive.Bytes(v), nil
+	case []any:
+		list := make([]primitive.Value, len(v))
+		for i, element := range v {
+			var err error
+			if list[i], err = toValue(element, depth+1); err != nil {
+				return primitive.Value{}, err
+			}
+		}
+		return primitive.ListOf(list...), nil
+	case map[string]any:
+		entries := make(primitive.Map, len(v))
+		for key, entry := range v {
+			var err error
+			if entries[key], err = toValue(entry, depth+1); err != nil {
+				return primitive.Value{}, err
+			}
+		}
+		return primitive.MapOf(entries), nil
+	}
+	return primitive.Value{}, fmt.Errorf("JMS has no type for a %T", v)
+}
+
+// decode returns a message that shares nothing with d, so that a handler's changes to it cannot reach
+// a retry. On an error the message has its headers, at least.
+func decode(d *openwire.MessageDispatch, limitBytes int) (*Message, error) {
+	wire := d.Message
+	m := &Message{
+		CorrelationID: wire.CorrelationID, Type: wire.JMSType, ReplyTo: Destination{wire.ReplyTo},
+		Group: wire.GroupID, GroupSequence: wire.GroupSequence, Priority: min(max(int(wire.Priority), 0), 9),
+		NonPersistent: !wire.Persistent, Expires: fromMilliseconds(wire.Expiration),
+		ID: wire.MessageID.String(), Destination: Destination{wire.Destination},
+		Timestamp: fromMilliseconds(wire.Timestamp), Redelivered: d.RedeliveryCounter > 0, Attempt: firstAttempt(d),
+		UserID: wire.UserID, OriginalDestination: Destination{wire.OriginalDestination},
+	}
+	if len(wire.Properties) > 0 {
+		properties, err := primitive.DecodeMap(wire.Properties)
+		if err != nil {
+			return m, fmt.Errorf("message %s has unreadable properties: %w", m.ID, err)
+		}
+		m.Properties = fromMap(properties)
+		if key, ok := m.Properties[dedupProperty].(string); ok {
+			m.DedupKey = key
+			delete(m.Properties, dedupProperty)
+		}
+	}
+	if err := decodeBody(m, wire, limitBytes); errors.Is(err, openwire.ErrBodyTooLarge) {
+		return m, fmt.Errorf("%w: message %s inflates beyond wireFormat.maxFrameSize (%d bytes)", ErrTooLarge, m.ID, limitBytes)
+	} else if err != nil {
+		return m, fmt.Errorf("message %s has an unreadable body: %w", m.ID, err)
+	}
+	return m, nil
+}
+
+func firstAttempt(d *openwire.MessageDispatch) int { return int(max(d.RedeliveryCounter, 0)) + 1 }
+
+func decodeBody(m *Message, wire *openwire.Message, limitBytes int) error {
+	switch body := wire.Body(); body.Type {
+	case openwire.BodyText:
+		text, err := body.Text(limitBytes)
+		m.Kind, m.Body = KindText, []byte(text)
+		return err
+	case openwire.BodyBytes, openwire.BodyObject:
+		data, err := body.Bytes(limitBytes)
+		if !body.Compressed {
+			data = bytes.Clone(data)
+		}
+		if m.Kind, m.Body = KindBytes, data; body.Type == openwire.BodyObject {
+			m.Kind = KindObject
+		}
+		return err
+	case openwire.BodyMap:
+		entries, err := body.Map(limitBytes)
+		m.Kind, m.Map = KindMap, fromMap(entries)
+		return err
+	case openwire.BodyStream:
+		values, err := body.Stream(limitBytes)
+		m.Kind, m.Stream = KindStream, fromList(values)
+		return err
+	case openwire.BodyBlob:
+		return errors.New("blob messages are not supported")
+	}
+	return nil
+}
+
+func fromMilliseconds(ms int64) time.Time {
+	if ms == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms)
+}
+
+func fromMap(entries primitive.Map) map[string]any {
+	out := make(map[string]any, len(entries))
+	for key, v := range entries {
+		out[key] = fromValue(v)
+	}
+	return out
+}
+
+func fromList(values []primitive.Value) []any {
+	out := make([]any, len(values))
+	for i, v := range values {
+		out[i] = fromValue(v)
+	}
+	return out
+}
+
+func fromValue(v primitive.Value) any {
+	switch v.Kind() {
+	case primitive.KindBool:
+		return v.Bool()
+	case primitive.KindByte:
+		return int8(v.Int64())
+	case primitive.KindChar:
+		return Char(v.Int64())
+	case primitive.KindShort:
+		return int16(v.Int64())
+	case primitive.KindInt:
+		return int32(v.Int64())
+	case primitive.KindLong:
+		return v.Int64()
+	case primitive.KindFloat:
+		return float32(v.Float64())
+	case primitive.KindDouble:
+		return v.Float64()
+	case primitive.KindString:
+		return v.Text()
+	case primitive.KindBytes:
+		return append([]byte{}, v.Bytes()...)
+	case primitive.KindMap:
+		return fromMap(v.Map())
+	case primitive.KindList:
+		return fromList(v.List())
+	}
+	return nil
+}
+
+// footprint is about what the client needs to keep a message: its variable parts and the structs
+// around them.
+func footprint(wire *openwire.Message) int {
+	const overheadBytes = 1024
+	return overheadBytes + len(wire.Content) + len(wire.Properties) + len(wire.GroupID) + len(wire.CorrelationID) +
+		len(wire.JMSType) + len(wire.UserID) + len(wire.ReplyTo.Name) + len(wire.Destination.Name)
+}

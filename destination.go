@@ -1,0 +1,66 @@
+package keelmq
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/openwire"
+)
+
+// A Destination is a queue or a topic. Destinations are comparable, and the zero value is none.
+// Brokers create them on first use, and give wildcards and commas in a name their usual meaning.
+type Destination struct{ wire openwire.Destination }
+
+// Queue returns the queue with the given name.
+func Queue(name string) Destination {
+	return Destination{openwire.Destination{Kind: openwire.Queue, Name: strings.TrimSpace(name)}}
+}
+
+// Topic returns the topic with the given name.
+func Topic(name string) Destination {
+	return Destination{openwire.Destination{Kind: openwire.Topic, Name: strings.TrimSpace(name)}}
+}
+
+// ParseDestination reads what [Destination.String] returns, such as "queue://orders" or
+// "topic://prices". A name alone is a queue.
+func ParseDestination(text string) (Destination, error) {
+	d := Queue(text)
+	// A later member of a composite may have a scheme of its own.
+	if scheme, name, ok := strings.Cut(d.wire.Name, "://"); ok && !strings.Contains(scheme, ",") {
+		d = Destination{openwire.Destination{Name: strings.TrimSpace(name)}}
+		for kind := openwire.Queue; kind <= openwire.TempTopic; kind++ {
+			if strings.EqualFold(scheme, kind.String()) {
+				d.wire.Kind = kind
+			}
+		}
+		if d.wire.Kind == 0 {
+			return Destination{}, fmt.Errorf("keelmq: a destination starts with queue:// or topic://, not %q", scheme+"://")
+		}
+	}
+	if err := d.check(); err != nil {
+		return Destination{}, fmt.Errorf("keelmq: %w", err)
+	}
+	return d, nil
+}
+
+// Name returns the name without a scheme.
+func (d Destination) Name() string { return d.wire.Name }
+
+// IsTopic reports whether d is a topic.
+func (d Destination) IsTopic() bool { return d.wire.IsTopic() }
+
+// String returns a form such as "queue://orders", or "" for the zero value.
+func (d Destination) String() string { return d.wire.String() }
+
+func (d Destination) check() error {
+	switch {
+	case d.wire.Name == "":
+		return errors.New("the destination has no name")
+	case strings.Contains(d.wire.Name, "?"):
+		return errors.New(`options after "?" in a destination's name are not supported: pass them to the call`)
+	case strings.HasPrefix(d.wire.Name, "queue://") || strings.HasPrefix(d.wire.Name, "topic://"):
+		return errors.New("the destination's name has a scheme: use ParseDestination")
+	}
+	return nil
+}
