@@ -54,6 +54,8 @@ type Core struct {
 	schedule  schedule
 	failures  failures
 	audiences map[audienceKey]int
+	// operations is what operators have ordered lately, oldest first.
+	operations []*operation
 
 	// What End has to look at.
 	dirtyQueues []*queue

@@ -159,7 +159,7 @@ func (c *Core) deadLetter(d delivery, m *record.Message, cause string, attempts 
 	}
 	dead := withProperties(m, stamps, redeliveryDelayProperty)
 	dead.Destination, dead.OriginalDestination = to, origin
-	dead.Expiration, dead.Redeliveries, dead.Persistent = 0, 0, true
+	dead.Expiration, dead.Redeliveries, dead.Persistent, dead.Arrival = 0, 0, true, c.now
 	c.totals.DeadLettered++
 	c.totals.Enqueued++
 	c.put([]*queue{c.ensure(to).queue}, dead, d.body())

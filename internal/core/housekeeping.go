@@ -134,7 +134,7 @@ func (c *Core) sweepExpired(q *queue) {
 	s.running = true
 	now, began := c.now, c.uptime
 	c.addView(q, nil, &job{
-		filter: func(h *record.Header) bool { return h.Expired(now) },
+		filter: func(h *record.Header, _ record.Position) bool { return h.Expired(now) },
 		each:   c.expire,
 		end:    c.lastPosition + 1,
 		done:   func() { s.running, s.notBefore = false, c.uptime+min(10*(c.uptime-began), 5*time.Minute) },

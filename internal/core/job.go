@@ -10,8 +10,12 @@ import (
 // commit, so that neither a turn nor the log ever holds more than a page of it.
 type job struct {
 	// filter picks the messages. It runs beside the store, outside the turn.
-	filter      func(*record.Header) bool
+	filter      func(*record.Header, record.Position) bool
 	headersOnly bool
+	// admit, if set, has the last word on a message, within the turn. It may set stopped.
+	admit func(*record.Message) bool
+	// stopped ends the job early.
+	stopped bool
 	// each must remove the entry. It is called within a group.
 	each func(delivery, *record.Message)
 	// end, if set, is the first position to leave alone. The job ends there and
@@ -27,7 +31,7 @@ func (c *Core) runJobs(q *queue) {
 			continue
 		}
 		c.advanceJob(v)
-		if v.job.end != 0 && v.finished() {
+		if v.job.stopped || v.job.end != 0 && v.finished() {
 			c.endJob(v)
 			i--
 		}
@@ -43,8 +47,12 @@ func (c *Core) advanceJob(v *view) {
 	}
 	handled := 0
 	for _, cur := range v.cursors {
-		for ; len(cur.cache) > 0 && handled < jobSlice; handled++ {
+		for ; len(cur.cache) > 0 && handled < jobSlice && !v.job.stopped; handled++ {
 			m := cur.cache[0].message
+			if v.job.admit != nil && !v.job.admit(m) {
+				c.uncache(cur, 0)
+				continue
+			}
 			c.beginGroup()
 			v.job.each(c.take(v, cur, 0), m)
 			c.endGroup(nil, nil)

@@ -112,6 +112,7 @@ func (c *Core) recoverHold(row record.HoldRow, tx *transaction) {
 	e := row.Entry
 	l := c.queuesByID[e.Queue].lane(e.Priority)
 	l.withhold(e.Position)
+	l.queue.unsettled++
 	tx.orphans = append(tx.orphans, delivery{lane: l, tx: tx, position: e.Position, blob: e.Blob, bytes: e.Bytes})
 	tx.acks++
 	c.totals.Unsettled++

@@ -163,6 +163,7 @@ func (c *Core) fire(e record.Entry) bool {
 		// As in ActiveMQ, the time to live starts when the message is due.
 		out.Timestamp, out.Expiration = c.now, c.now+out.Expiration-startOfLife(m)
 	}
+	out.Arrival = c.now
 	c.deposit(out, content)
 	return true
 }

@@ -2,30 +2,50 @@ package core
 
 import "github.com/keelmq/keelmq/internal/record"
 
-// DestinationStatus is a destination's figures. A topic's depth is that of its
-// subscribers' backlogs together.
+// DestinationStatus is a destination's figures. Apart from Enqueued, a topic's are
+// those of its present subscribers together, so they fall when one leaves.
 type DestinationStatus struct {
 	Name record.Destination
 	Counts
+	// Depth includes Unsettled.
 	Depth, Bytes                    int64
 	Unsettled, Consumers, Producers int
 	Paused                          bool
+	// MaxMessages and MaxBytes are the quota, or zero.
+	MaxMessages, MaxBytes int64
+	// OldestArrival is when the oldest message came, in Unix milliseconds, or zero
+	// if there is none. Only an Operator fills it in.
+	OldestArrival int64
 }
 
 func (c *Core) statusOf(d *destination) DestinationStatus {
-	s := DestinationStatus{Name: d.name, Producers: c.audiences[audienceKey{d.name, true}]}
-	if d.queue != nil {
-		s.add(d.queue)
-		s.Enqueued, s.Paused = d.queue.counts.Enqueued, d.queue.paused
-		return s
+	s := DestinationStatus{
+		Name: d.name, Producers: c.audiences[audienceKey{d.name, true}], Counts: Counts{Enqueued: d.published},
+		MaxMessages: d.policy.MaxMessages, MaxBytes: d.policy.MaxBytes,
 	}
-	s.Enqueued = d.published
-	for _, f := range append(d.stored.snapshot(), d.live.items...) {
-		if f.queue.name.IsZero() {
-			s.add(f.queue)
-		}
+	if d.queue != nil {
+		s.Enqueued, s.Paused = d.queue.counts.Enqueued, d.queue.paused
+	}
+	for _, q := range d.backlogs() {
+		s.add(q)
 	}
 	return s
+}
+
+// backlogs returns the queues whose messages count as the destination's.
+func (d *destination) backlogs() []*queue {
+	if d.queue != nil {
+		return []*queue{d.queue}
+	}
+	var queues []*queue
+	for _, feeds := range [][]*feed{d.stored.items, d.live.items} {
+		for _, f := range feeds {
+			if f.queue.name.IsZero() {
+				queues = append(queues, f.queue)
+			}
+		}
+	}
+	return queues
 }
 
 func (s *DestinationStatus) add(q *queue) {
@@ -36,19 +56,9 @@ func (s *DestinationStatus) add(q *queue) {
 	s.Depth += q.depth
 	s.Bytes += q.bytes
 	s.Consumers += q.subs.len()
-	for _, sub := range q.subs.items {
-		s.Unsettled += sub.consumer.unsettledFrom(q)
+	s.Unsettled += q.unsettled
+	if q.feed != nil && q.feed.subscriber != nil {
+		// A plain subscriber's messages leave its backlog when they are dispatched.
+		s.Unsettled += q.feed.subscriber.unsettled.live
 	}
-}
-
-func (consumer *Consumer) unsettledFrom(q *queue) (n int) {
-	if consumer.subs.len() == 1 {
-		return consumer.unsettled.live
-	}
-	for _, d := range consumer.unsettled.list {
-		if !d.settled && d.lane != nil && d.lane.queue == q {
-			n++
-		}
-	}
-	return n
 }

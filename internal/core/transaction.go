@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/record"
 )
@@ -40,6 +41,8 @@ type transaction struct {
 	// failure, if set, leaves it only rollback.
 	failure error
 	touched bool
+	// since is when it began, or zero if that was in an earlier term.
+	since time.Duration
 
 	sends   []*record.Message
 	bytes   int
@@ -78,7 +81,7 @@ func (conn *Conn) Begin(id TxID) error {
 	if len(id.XID.Global)+len(id.XID.Branch) > maxXIDBytes {
 		return Refuse(TransactionState, "the XID is longer than %d bytes", maxXIDBytes)
 	}
-	tx := &transaction{id: id, conn: conn, row: record.TransactionRow{XID: id.XID, Connection: conn.info.ID, User: conn.info.User}}
+	tx := &transaction{id: id, conn: conn, since: c.uptime, row: record.TransactionRow{XID: id.XID, Connection: conn.info.ID, User: conn.info.User}}
 	conn.transactions.add(tx)
 	c.totals.Transactions++
 	if id.XA {

@@ -81,7 +81,7 @@ func (v *view) selectsAll() bool { return v.selector == nil && (v.job == nil || 
 func (v *view) selects(l *lane, it item) bool {
 	h := &it.message.Header
 	if v.job != nil {
-		return v.job.filter == nil || v.job.filter(h)
+		return v.job.filter == nil || v.job.filter(h, it.position)
 	}
 	return v.selector == nil || selects(v.selector, h, l.redeliveries(h, it.position))
 }
@@ -196,6 +196,7 @@ func (c *Core) take(v *view, cur *cursor, i int) delivery {
 			}
 		}
 	}
+	l.queue.unsettled++
 	delete(l.returned, it.position)
 	switch {
 	case it.position < l.floor:
@@ -221,7 +222,7 @@ func (c *Core) load(v *view, cur *cursor, maxBytes int) {
 	// The search runs beside the store, except where it needs a returned entry's count.
 	filtered := v.job != nil || r.Only == nil
 	if j, s, flagged := v.job, v.selector, l.flagged; j != nil && j.filter != nil {
-		r.Filter = func(h *record.Header, _ record.Position) bool { return j.filter(h) }
+		r.Filter = j.filter
 	} else if s != nil && filtered {
 		r.Filter = func(h *record.Header, p record.Position) bool {
 			return selects(s, h, initialRedeliveries(h, p, flagged))

@@ -1,0 +1,333 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+// Operator looks at the broker and changes it, for one request and with one
+// user's rights. It is no client: it shows in no listing and no advisory.
+//
+// A method that takes a function calls it once, in this turn or a later one, unless
+// the request is abandoned first. Long work goes a slice per turn.
+type Operator struct {
+	core *Core
+	ctx  context.Context
+	// conn lends the operator a connection's rights and requests. Core does not know of it.
+	conn *Conn
+}
+
+// Operator returns the user's view. Reading is abandoned when ctx ends.
+func (c *Core) Operator(ctx context.Context, user string) *Operator {
+	return &Operator{core: c, ctx: ctx, conn: &Conn{core: c, info: ConnInfo{User: user}}}
+}
+
+// ErrNotFound marks the refusal of an operator who names something that does not exist.
+var ErrNotFound = errors.New("does not exist")
+
+func notFound(format string, args ...any) error {
+	return fmt.Errorf("%s %w", fmt.Sprintf(format, args...), ErrNotFound)
+}
+
+// may is Conn.may for every member of a composite. Whoever has a right over all
+// queues also has it over other users' temporary destinations.
+func (o *Operator) may(action Action, d record.Destination) error {
+	if o.core.cfg.Access == nil {
+		return nil
+	}
+	members, err := appendMembers(nil, d)
+	for _, member := range members {
+		if err == nil && (!member.IsTemporary() || !o.conn.allowed(action, everyQueue)) {
+			err = o.conn.may(action, member)
+		}
+	}
+	return err
+}
+
+var temporaryKinds = map[record.DestinationKind]record.DestinationKind{record.Queue: record.TempQueue, record.Topic: record.TempTopic}
+
+// resolve takes a queue or topic that does not exist for the temporary one of that name.
+func (o *Operator) resolve(name record.Destination) record.Destination {
+	temporary := record.Destination{Kind: temporaryKinds[name.Kind], Name: name.Name}
+	if o.core.byName[name] == nil && o.core.byName[temporary] != nil {
+		return temporary
+	}
+	return name
+}
+
+func (o *Operator) find(action Action, name record.Destination) (*destination, error) {
+	name = o.resolve(name)
+	if err := o.may(action, name); err != nil {
+		return nil, err
+	}
+	if d := o.core.byName[name]; d != nil {
+		return d, nil
+	}
+	return nil, notFound("%s", name)
+}
+
+func (o *Operator) findQueue(action Action, name string) (*destination, error) {
+	return o.find(action, record.Destination{Kind: record.Queue, Name: name})
+}
+
+// turnWork is about how many things an operator looks at in one turn.
+const turnWork = 2048
+
+// inTurns visits items, which may cease to exist on the way. visit returns how many
+// further things it looked at.
+func inTurns[T any](o *Operator, items []T, visit func(T) int, done func()) {
+	for work := 0; len(items) > 0 && work < turnWork; items = items[1:] {
+		work += 1 + visit(items[0])
+	}
+	switch c := o.core; {
+	case len(items) == 0:
+		done()
+	case o.ctx.Err() == nil:
+		c.timers.set(&timer{fire: func() { inTurns(o, items, visit, done) }}, c.uptime+1)
+	}
+}
+
+// Overview is the figures of the whole broker. They name nothing, so any user may see them.
+type Overview struct {
+	Totals
+	Limits Limits
+	// Since is when the term began, and with it the running counts.
+	Since                                    time.Time
+	Connections, Destinations, Subscriptions int
+	Scheduled                                int64
+	BlockedProducers                         int
+	DiskFull                                 bool
+}
+
+// Overview returns the figures of the whole broker.
+func (o *Operator) Overview(done func(Overview, error)) {
+	c := o.core
+	done(Overview{
+		Totals: c.totals, Limits: c.cfg.Limits, Since: c.started,
+		Connections: c.conns.len(), Destinations: c.destinations.len(), Subscriptions: len(c.subscriptions),
+		Scheduled: c.schedule.lane.depth, BlockedProducers: c.blocked.len(), DiskFull: c.diskFull != nil,
+	}, nil)
+}
+
+// Destinations lists, in no order, the queues and topics that the user may read.
+func (o *Operator) Destinations(done func([]DestinationStatus, error)) {
+	o.statusesOf(o.core.destinations.snapshot(), done)
+}
+
+// Destination returns the figures of one queue or topic.
+func (o *Operator) Destination(name record.Destination, done func(DestinationStatus, error)) {
+	d, err := o.find(Read, name)
+	if err != nil {
+		done(DestinationStatus{}, err)
+		return
+	}
+	o.statusesOf([]*destination{d}, func(list []DestinationStatus, _ error) {
+		if len(list) == 0 {
+			done(DestinationStatus{}, notFound("%s", name))
+			return
+		}
+		done(list[0], nil)
+	})
+}
+
+func (o *Operator) statusesOf(destinations []*destination, done func([]DestinationStatus, error)) {
+	c := o.core
+	var readable []*destination
+	var queues []*queue
+	var list []DestinationStatus
+	gather := func(d *destination) int {
+		if o.may(Read, d.name) != nil {
+			return 0
+		}
+		backlogs := d.backlogs()
+		readable, queues = append(readable, d), append(queues, backlogs...)
+		return len(backlogs)
+	}
+	describe := func(d *destination) int {
+		if c.byName[d.name] != d {
+			return 0
+		}
+		s, backlogs := c.statusOf(d), d.backlogs()
+		for _, q := range backlogs {
+			s.OldestArrival = record.Earlier(s.OldestArrival, q.oldestArrival())
+		}
+		list = append(list, s)
+		return len(backlogs)
+	}
+	inTurns(o, destinations, gather, func() {
+		o.findOldest(queues, func() {
+			inTurns(o, readable, describe, func() { done(list, nil) })
+		})
+	})
+}
+
+// SubscriptionStatus is a durable subscription's figures. Name is its topic.
+type SubscriptionStatus struct {
+	DestinationStatus
+	ClientID, Subscription, Selector string
+	NoLocal                          bool
+	// Offline is how long it has had no consumer, in this term.
+	Offline time.Duration
+}
+
+// Subscriptions lists the durable subscriptions to topics that the user may read.
+func (o *Operator) Subscriptions(done func([]SubscriptionStatus, error)) {
+	var queues []*queue
+	var list []SubscriptionStatus
+	gather := func(q *queue) int {
+		if s := q.subscription; s != nil && o.may(Read, s.row.Topic) == nil {
+			queues = append(queues, q)
+		}
+		return 0
+	}
+	describe := func(q *queue) int {
+		if q.condemned {
+			return 0
+		}
+		row := &q.subscription.row
+		s := SubscriptionStatus{ClientID: row.ClientID, Subscription: row.Name, Selector: row.Selector, NoLocal: row.NoLocal}
+		s.Name, s.Enqueued, s.OldestArrival = row.Topic, q.counts.Enqueued, q.oldestArrival()
+		s.MaxMessages, s.MaxBytes = q.policy.MaxMessages, q.policy.MaxBytes
+		if s.add(q); q.subscription.consumer == nil {
+			s.Offline = o.core.uptime - q.subscription.offlineSince
+		}
+		list = append(list, s)
+		return 0
+	}
+	inTurns(o, o.core.queues.snapshot(), gather, func() {
+		o.findOldest(queues, func() {
+			inTurns(o, queues, describe, func() { done(list, nil) })
+		})
+	})
+}
+
+// ConnectionStatus is a client's connection.
+type ConnectionStatus struct {
+	ConnInfo
+	Age                                time.Duration
+	Consumers, Producers, Transactions int
+	// BlockedBytes is the size of its sends that wait for room.
+	BlockedBytes int
+	// Congested is set while the client does not take what is written to it.
+	Congested bool
+}
+
+// Connections lists the user's own connections, or all if the user may read every queue.
+func (o *Operator) Connections(done func([]ConnectionStatus, error)) {
+	all := o.conn.allowed(Read, everyQueue)
+	var list []ConnectionStatus
+	inTurns(o, o.core.conns.snapshot(), func(conn *Conn) int {
+		if !conn.closed && (all || conn.info.User == o.conn.info.User) {
+			list = append(list, ConnectionStatus{
+				ConnInfo: conn.info, Age: o.core.uptime - conn.since,
+				Consumers: conn.consumers.len(), Producers: conn.producers.len(), Transactions: conn.transactions.len(),
+				BlockedBytes: conn.blockedBytes, Congested: conn.congested,
+			})
+		}
+		return 0
+	}, func() { done(list, nil) })
+}
+
+// ConsumerStatus is a consumer. Its Prefetch is the present one.
+type ConsumerStatus struct {
+	ConsumerSpec
+	Conn       ConnInfo
+	Dispatched uint64
+	Unsettled  int
+	// Holding is how long it has had unsettled messages without settling any.
+	Holding time.Duration
+}
+
+func (consumer *Consumer) status() ConsumerStatus {
+	s := ConsumerStatus{
+		ConsumerSpec: consumer.spec, Conn: consumer.conn.info,
+		Dispatched: consumer.unsettled.nextSerial, Unsettled: consumer.unsettled.live,
+	}
+	if s.Prefetch = consumer.prefetch; s.Unsettled > 0 {
+		s.Holding = consumer.conn.core.uptime - consumer.lastSettled
+	}
+	return s
+}
+
+// Consumers lists the consumers of a destination or, if that is zero, of all that the user may read.
+func (o *Operator) Consumers(of record.Destination, done func([]ConsumerStatus, error)) {
+	wanted := func(consumer *Consumer) bool { return o.may(Read, consumer.spec.Destination) == nil }
+	if !of.IsZero() {
+		d, err := o.find(Read, of)
+		if err != nil {
+			done(nil, err)
+			return
+		}
+		wanted = func(consumer *Consumer) bool { return consumer.wants(d) }
+	}
+	var consumers []*Consumer
+	var list []ConsumerStatus
+	gather := func(conn *Conn) int {
+		consumers = append(consumers, conn.consumers.items...)
+		return 0
+	}
+	describe := func(consumer *Consumer) int {
+		if !consumer.closed && wanted(consumer) {
+			list = append(list, consumer.status())
+		}
+		return len(consumer.members)
+	}
+	inTurns(o, o.core.conns.snapshot(), gather, func() {
+		inTurns(o, consumers, describe, func() { done(list, nil) })
+	})
+}
+
+// TransactionStatus is a transaction that is open, or prepared and so in doubt.
+type TransactionStatus struct {
+	ID               TxID
+	Connection, User string
+	Prepared         bool
+	// Age counts from the start of the term for one that is older.
+	Age         time.Duration
+	Sends, Acks int64
+}
+
+// Transactions lists the user's own transactions, or all if the user may read every queue.
+func (o *Operator) Transactions(done func([]TransactionStatus, error)) {
+	all := o.conn.allowed(Read, everyQueue)
+	var list []TransactionStatus
+	o.eachTransaction(func(tx *transaction) int {
+		if !all && tx.row.User != o.conn.info.User {
+			return 0
+		}
+		s := TransactionStatus{
+			ID: tx.id, Connection: tx.row.Connection, User: tx.row.User, Prepared: tx.state == txPrepared,
+			Age: o.core.uptime - tx.since, Sends: int64(len(tx.sends)), Acks: int64(tx.acks),
+		}
+		if tx.staging != nil {
+			s.Sends += tx.staging.depth
+		}
+		list = append(list, s)
+		return 0
+	}, func() { done(list, nil) })
+}
+
+// eachTransaction visits those that are open or prepared.
+func (o *Operator) eachTransaction(visit func(*transaction) int, done func()) {
+	var found set[*transaction]
+	gather := func(conn *Conn) int {
+		for _, tx := range conn.transactions.items {
+			found.add(tx)
+		}
+		return conn.transactions.len()
+	}
+	inTurns(o, o.core.conns.snapshot(), gather, func() {
+		staged := slices.DeleteFunc(o.core.staged.snapshot(), found.has)
+		inTurns(o, append(staged, found.items...), func(tx *transaction) int {
+			if tx.state != txOpen && tx.state != txPrepared {
+				return 0
+			}
+			return visit(tx)
+		}, done)
+	})
+}

@@ -1,0 +1,321 @@
+package core
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/keelmq/keelmq/internal/primitive"
+	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/selector"
+)
+
+// Filter picks the messages that meet all of its conditions. The zero value picks all.
+// Its maps must not change once core has it.
+type Filter struct {
+	Selector  *selector.Selector
+	IDs       map[string]bool
+	Positions map[record.Position]bool
+	// Cause and Origin pick dead letters, as a DeadLetterGroup gives them.
+	Cause  string
+	Origin record.Destination
+}
+
+func (f *Filter) picks(h *record.Header, p record.Position) bool {
+	if f.Positions != nil && !f.Positions[p] || f.IDs != nil && !f.IDs[h.ID.String()] {
+		return false
+	}
+	if f.Cause != "" || !f.Origin.IsZero() {
+		dead, ok := DeadLetterOf(h)
+		if !ok || !f.Origin.IsZero() && f.Origin != dead.Origin || f.Cause != "" && f.Cause != SummariseCause(dead.Cause) {
+			return false
+		}
+	}
+	return selects(f.Selector, h, h.Redeliveries)
+}
+
+// span returns positions before and after all that the filter can pick in a lane.
+func (f *Filter) span(l *lane) (from, to record.Position) {
+	if len(f.Positions) == 0 {
+		return 0, l.tail + 1
+	}
+	positions := slices.Collect(maps.Keys(f.Positions))
+	return slices.Min(positions), min(slices.Max(positions), l.tail) + 1
+}
+
+// Bookmark is where a page of messages starts. The zero value is the very start.
+type Bookmark struct {
+	// Major is a queue's priority lane, counted down from 10, or a time in the schedule.
+	Major    int64
+	Position record.Position
+}
+
+// MessagePage is some of the messages of a queue or of the schedule. It may be
+// short, or empty, without being the last.
+type MessagePage struct {
+	Messages []StoredMessage
+	// Next is zero after the last page.
+	Next Bookmark
+}
+
+// StoredMessage is a message where it waits.
+type StoredMessage struct {
+	*record.Message
+	Position record.Position
+	// Due is when a scheduled message is next delivered, in Unix milliseconds.
+	Due int64
+	// Redelivered is the count that it would be dispatched with.
+	Redelivered int32
+	// Unsettled is set while a consumer or a transaction has it.
+	Unsettled bool
+}
+
+// A page ends at this size, or after searching for this long.
+const (
+	browseBytes = 4 << 20
+	browseTime  = 2 * time.Second
+)
+
+// pager fills one MessagePage.
+type pager struct {
+	*Operator
+	page     MessagePage
+	limit    int
+	bytes    int
+	deadline time.Duration
+	done     func(MessagePage, error)
+}
+
+func (o *Operator) newPager(limit int, done func(MessagePage, error)) *pager {
+	return &pager{Operator: o, limit: limit, deadline: o.core.uptime + browseTime, done: done}
+}
+
+// endsAt hands over the page if it is full, with next as its bookmark.
+func (p *pager) endsAt(next Bookmark) bool {
+	if len(p.page.Messages) < p.limit && p.bytes < browseBytes && p.core.uptime < p.deadline && p.ctx.Err() == nil {
+		return false
+	}
+	p.page.Next = next
+	p.done(p.page, nil)
+	return true
+}
+
+func (p *pager) add(m StoredMessage) {
+	p.page.Messages = append(p.page.Messages, m)
+	p.bytes += m.Bytes()
+}
+
+// Browse returns up to limit of a queue's messages, dispatched or not, in the order of delivery.
+func (o *Operator) Browse(queue string, f Filter, from Bookmark, limit int, done func(MessagePage, error)) {
+	d, err := o.findQueue(Read, queue)
+	if err != nil {
+		done(MessagePage{}, err)
+		return
+	}
+	// What was acknowledged before must be gone from the store.
+	o.core.whenCommitted(func() { o.newPager(limit, done).readQueue(d.queue, &f, from) })
+}
+
+func (l *lane) major() int64 { return 10 - int64(l.id.Priority) }
+
+func (p *pager) readQueue(q *queue, f *Filter, at Bookmark) {
+	i := slices.IndexFunc(q.lanes, func(l *lane) bool { return l.major() >= at.Major && l.depth > 0 })
+	if i < 0 {
+		p.done(p.page, nil)
+		return
+	}
+	l := q.lanes[i]
+	if l.major() > at.Major {
+		at = Bookmark{Major: l.major()}
+	}
+	if p.endsAt(at) {
+		return
+	}
+	r := record.Read{Lane: l.id, MaxBytes: min(pageBytes, p.limit<<12), Filter: f.picks}
+	r.From.Position, r.To.Position = f.span(l)
+	r.From.Position = max(r.From.Position, at.Position)
+	p.core.read(r, func(page record.Page) {
+		for i, e := range page.Entries {
+			if i > 0 && p.endsAt(Bookmark{at.Major, e.Position}) {
+				return
+			}
+			p.add(StoredMessage{
+				Message: e.Message, Position: e.Position,
+				Redelivered: l.redeliveries(&e.Message.Header, e.Position), Unsettled: !l.available(e.Position),
+			})
+		}
+		if page.Done {
+			p.readQueue(q, f, Bookmark{Major: at.Major + 1})
+		} else {
+			p.readQueue(q, f, Bookmark{at.Major, page.Next.Position})
+		}
+	})
+}
+
+// Schedule returns up to limit of the messages that are not yet due, earliest first,
+// among those for destinations that the user may read.
+func (o *Operator) Schedule(f Filter, from Bookmark, limit int, done func(MessagePage, error)) {
+	o.core.whenCommitted(func() {
+		o.newPager(limit, done).readSchedule(&f, record.Place{Due: from.Major, Position: from.Position})
+	})
+}
+
+func (p *pager) readSchedule(f *Filter, at record.Place) {
+	r := record.Read{Lane: p.core.schedule.lane.id, From: at, To: endOfTime, MaxBytes: pageBytes, Filter: f.picks}
+	p.core.read(r, func(page record.Page) {
+		for i, e := range page.Entries {
+			if i > 0 && p.endsAt(Bookmark{e.Due, e.Position}) {
+				return
+			}
+			if p.may(Read, e.Message.Destination) == nil {
+				p.add(StoredMessage{Message: e.Message, Position: e.Position, Due: e.Due, Redelivered: e.Message.Redeliveries})
+			}
+		}
+		if page.Done {
+			p.done(p.page, nil)
+		} else if !p.endsAt(Bookmark{page.Next.Due, page.Next.Position}) {
+			p.readSchedule(f, page.Next)
+		}
+	})
+}
+
+// ScheduleID returns the id by which a scheduled message is cancelled. A redelivery has none.
+func ScheduleID(h *record.Header) string {
+	if h.Target != 0 {
+		return ""
+	}
+	return textOf(property(h, jobProperty))
+}
+
+// DeadLetter is where a message failed, and why.
+type DeadLetter struct {
+	Origin record.Destination
+	// Subscription is "client id:name" if the message was a durable subscription's.
+	Subscription string
+	Cause        string
+}
+
+// DeadLetterOf reports whether a message is a dead letter.
+func DeadLetterOf(h *record.Header) (DeadLetter, bool) {
+	cause := property(h, causeProperty)
+	if cause.Kind() != primitive.KindString || h.OriginalDestination.IsZero() {
+		return DeadLetter{}, false
+	}
+	return DeadLetter{h.OriginalDestination, textOf(property(h, subscriptionProperty)), cause.Text()}, true
+}
+
+const maxSummaryRunes = 200
+
+// SummariseCause returns what failures of one kind have in common: the first line,
+// without Java's recital of its redelivery policy, and with "#" for each word that has a digit.
+func SummariseCause(cause string) string {
+	cause, _, _ = strings.Cut(strings.TrimSpace(cause[:min(len(cause), maxCauseBytes)]), "\n")
+	cause = strings.TrimPrefix(cause, "java.lang.Throwable: ")
+	if before, policy, ok := strings.Cut(cause, ":RedeliveryPolicy {"); ok {
+		if _, cause, ok = strings.Cut(policy, "}, cause:"); !ok || cause == "null" {
+			cause = before
+		}
+	}
+	var summary []rune
+	word, numbered := 0, false
+	for _, r := range cause + " " {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' {
+			summary, numbered = append(summary, r), numbered || unicode.IsDigit(r)
+			continue
+		}
+		if numbered {
+			summary = append(summary[:word], '#')
+		}
+		summary = append(summary, r)
+		if word, numbered = len(summary), false; word >= maxSummaryRunes {
+			break
+		}
+	}
+	return cmp.Or(strings.TrimSpace(string(summary[:min(len(summary), maxSummaryRunes)])), "(no cause given)")
+}
+
+// DeadLetterGroup is the dead letters of a queue that have one origin and one kind of cause.
+type DeadLetterGroup struct {
+	Origin record.Destination
+	// Cause is a summary, and Example the cause of the first message in full.
+	Cause, Example string
+	Count          int64
+	// First and Last are the earliest and the latest arrival, in Unix milliseconds.
+	First, Last int64
+}
+
+// DeadLetters is the groups of a queue, largest first.
+type DeadLetters struct {
+	Groups []DeadLetterGroup
+	// Ungrouped counts the messages that are not dead letters, or came after the last group that fits.
+	Ungrouped int64
+	// Complete is false if the queue was too deep to read in the time allowed.
+	Complete bool
+}
+
+const (
+	maxDeadLetterGroups = 1000
+	groupingTime        = 10 * time.Second
+)
+
+// grouping belongs to the store while a read is out, and to the turn otherwise.
+type grouping struct {
+	DeadLetters
+	index map[groupingKey]int
+}
+
+type groupingKey struct {
+	origin record.Destination
+	cause  string
+}
+
+// count is a read's filter that keeps nothing.
+func (g *grouping) count(h *record.Header, _ record.Position) bool {
+	dead, ok := DeadLetterOf(h)
+	key := groupingKey{dead.Origin, SummariseCause(dead.Cause)}
+	i, known := g.index[key]
+	if !ok || !known && len(g.Groups) == maxDeadLetterGroups {
+		g.Ungrouped++
+		return false
+	}
+	if !known {
+		key.origin.Name = strings.Clone(key.origin.Name)
+		i, g.index[key] = len(g.Groups), len(g.Groups)
+		example := strings.Clone(dead.Cause[:min(len(dead.Cause), maxCauseBytes)])
+		g.Groups = append(g.Groups, DeadLetterGroup{Origin: key.origin, Cause: key.cause, Example: example})
+	}
+	group := &g.Groups[i]
+	group.Count++
+	group.First, group.Last = record.Earlier(group.First, h.Arrival), max(group.Last, h.Arrival)
+	return false
+}
+
+// DeadLetters groups the dead letters in a queue.
+func (o *Operator) DeadLetters(queue string, done func(DeadLetters, error)) {
+	d, err := o.findQueue(Read, queue)
+	if err != nil {
+		done(DeadLetters{}, err)
+		return
+	}
+	c, lanes := o.core, slices.Clone(d.queue.lanes)
+	g, deadline := &grouping{index: map[groupingKey]int{}}, c.uptime+groupingTime
+	var read func(from record.Place)
+	read = func(from record.Place) {
+		if g.Complete = len(lanes) == 0; g.Complete || c.uptime >= deadline || o.ctx.Err() != nil {
+			slices.SortStableFunc(g.Groups, func(a, b DeadLetterGroup) int { return cmp.Compare(b.Count, a.Count) })
+			done(g.DeadLetters, nil)
+			return
+		}
+		r := record.Read{Lane: lanes[0].id, From: from, To: record.Place{Position: lanes[0].tail + 1}, MaxBytes: 1, Filter: g.count}
+		c.read(r, func(page record.Page) {
+			if page.Done {
+				lanes, page.Next = lanes[1:], record.Place{}
+			}
+			read(page.Next)
+		})
+	}
+	c.whenCommitted(func() { read(record.Place{}) })
+}
