@@ -1,0 +1,85 @@
+import java.util.*;
+import javax.jms.*;
+import org.apache.activemq.command.ActiveMQMessage;
+import org.apache.activemq.command.ActiveMQQueue;
+
+/** Where KeelMQ departs from ActiveMQ on purpose. ActiveMQ fails these cases. */
+public class Beyond extends Cases {
+    @Case void selector_finds_a_match_behind_fifty_thousand_others() throws Exception {
+        Session session = session(TRANSACTED);
+        MessageProducer producer = session.createProducer(queue());
+        for (int i = 1; i <= 50_000; i++) {
+            producer.send(text("", "colour", "grey"));
+            if (i % 10_000 == 0) session.commit();
+        }
+        send(queue(), text("needle", "colour", "red"));
+        expectOnly(consumer(queue(), "colour = 'red'"), "needle");
+        eventually("messages left", List.of(50_000L), () -> figures(queue(), "size"));
+    }
+
+    @Case void cap_on_unacknowledged_messages_holds_whatever_the_prefetch() throws Exception {
+        ActiveMQQueue queue = new ActiveMQQueue("Policy.Capped." + id);
+        send(queue, range(0, 30));
+        MessageConsumer consumer = session(INDIVIDUAL, prefetch(1000)).createConsumer(queue);
+        List<Message> held = expectOnly(consumer, range(0, 10));
+        held.get(7).acknowledge();
+        held.get(2).acknowledge();
+        expectOnly(consumer, "m10", "m11");
+    }
+
+    @Case void one_message_failing_in_two_queues_is_dead_lettered_twice() throws Exception {
+        List<ActiveMQQueue> queues = List.of(new ActiveMQQueue("Consumer.A.VirtualTopic." + id), new ActiveMQQueue("Consumer.B.VirtualTopic." + id));
+        Session session = session(TRANSACTED, maxRedeliveries(0), "jms.checkForDuplicates=false");
+        List<MessageConsumer> consumers = List.of(session.createConsumer(queues.get(0)), session.createConsumer(queues.get(1)));
+        send(new org.apache.activemq.command.ActiveMQTopic("VirtualTopic." + id), id);
+        for (MessageConsumer consumer : consumers) {
+            expect(consumer, id);
+            session.rollback();
+        }
+        eventually("dead letters", 2, () -> deadLetters(id).size());
+        Set<Destination> origins = new HashSet<>();
+        for (Message dead : deadLetters(id)) {
+            origins.add(((ActiveMQMessage) dead).getOriginalDestination());
+            equal("dlqDeliveryAttempts", 1, dead.getObjectProperty("dlqDeliveryAttempts"));
+        }
+        equal("origins", Set.copyOf(queues), origins);
+    }
+
+    @Case void duplicate_key_counts_per_destination_and_only_once_committed() throws Exception {
+        Session session = session(TRANSACTED);
+        send(session, queue(), keyed("rolled back", "k"));
+        session.rollback();
+        send(queue(), keyed("first", "k"), keyed("repeat", "k"));
+        send(queue("-other"), keyed("elsewhere", "k"));
+        expectQueued(queue(), "first");
+        expectQueued(queue("-other"), "elsewhere");
+    }
+
+    @Case(restarts = true) void duplicate_key_is_remembered_across_a_kill() throws Exception {
+        send(queue(), keyed("consumed", "k1"));
+        expectQueued(queue(), "consumed");
+        send(queue(), keyed("queued", "k2"));
+        crashAndRestart();
+        send(queue(), keyed("repeat of consumed", "k1"), keyed("repeat of queued", "k2"), keyed("new", "k3"));
+        expectQueued(queue(), "queued", "new");
+    }
+
+    private static Message keyed(String body, String key) throws JMSException {
+        return text(body, "_AMQ_DUPL_ID", key);
+    }
+
+    @Case(restarts = true) void message_delivered_before_a_kill_is_flagged_after_it() throws Exception {
+        send(queue(), "seen");
+        expect(session(CLIENT).createConsumer(queue()), "seen");
+        crashAndRestart();
+        equal("JMSRedelivered", true, expectQueued(queue(), "seen").get(0).getJMSRedelivered());
+    }
+
+    @Case void send_to_a_full_queue_fails_in_time_and_names_the_limit() throws Exception {
+        ActiveMQQueue queue = new ActiveMQQueue("Policy.Quota." + id);
+        send(queue, range(0, 3));
+        String reason = refused("the fourth send", ResourceAllocationException.class, () -> send(queue, "m3")).getMessage();
+        check("the limit's name", reason.contains("max-messages"), reason);
+        expectQueued(queue, range(0, 3));
+    }
+}

@@ -1,0 +1,94 @@
+import java.util.*;
+import javax.jms.*;
+import org.apache.activemq.command.ActiveMQMessage;
+import org.apache.activemq.command.ActiveMQQueue;
+import org.apache.activemq.command.ActiveMQTopic;
+
+/** Per-destination policies. Both launchers give one to each family of names under "Policy.". */
+public class Policy extends Cases {
+    @Case void priority_order_serves_the_highest_first_and_equals_in_order() throws Exception {
+        ActiveMQQueue queue = queueWith("Priority");
+        sendPriorities(queue);
+        expectQueued(queue, "9a", "9b", "4a", "4b", "0a");
+    }
+
+    @Case(restarts = true) void priority_order_survives_a_kill() throws Exception {
+        ActiveMQQueue queue = queueWith("Priority");
+        sendPriorities(queue);
+        crashAndRestart();
+        expectQueued(queue, "9a", "9b", "4a", "4b", "0a");
+    }
+
+    private void sendPriorities(Destination to) throws JMSException {
+        for (String body : List.of("4a", "0a", "9a", "4b", "9b")) sendWith(to, text(body), DeliveryMode.PERSISTENT, body.charAt(0) - '0', 0);
+    }
+
+    @Case void one_message_failing_in_two_queues_reaches_the_dead_letter_queue_of_each() throws Exception {
+        List<ActiveMQQueue> queues = List.of(queueWith("OwnDeadLetters.A"), queueWith("OwnDeadLetters.B"));
+        send(new ActiveMQQueue(queues.get(0).getQueueName() + "," + queues.get(1).getQueueName()), id);
+        for (ActiveMQQueue queue : queues) {
+            poison(queue);
+            expectQueued(new ActiveMQQueue("DLQ." + queue.getQueueName()), id);
+        }
+    }
+
+    @Case void non_persistent_message_may_be_dead_lettered() throws Exception {
+        ActiveMQQueue queue = queueWith("OwnDeadLetters");
+        sendNonPersistent(queue, id);
+        poison(queue);
+        ActiveMQMessage dead = (ActiveMQMessage) expectQueued(new ActiveMQQueue("DLQ." + queue.getQueueName()), id).get(0);
+        equal("original destination", queue, dead.getOriginalDestination());
+        equal("JMSDeliveryMode", DeliveryMode.PERSISTENT, dead.getJMSDeliveryMode());
+    }
+
+    @Case(restarts = true) void redelivery_by_the_broker_keeps_its_count_across_a_kill() throws Exception {
+        ActiveMQQueue queue = queueWith("Redelivery");
+        send(queue, id);
+        List<Message> deliveries = new ArrayList<>(List.of(poison(queue)));
+        crashAndRestart();
+        deliveries.add(poison(queue));
+        deliveries.add(poison(queue));
+        expectDeadLetter(id);
+        equal("deliveries that have a redeliveryDelay", 2L, deliveries.stream().filter(Policy::wasDelayed).count());
+        expectEmpty(queue);
+    }
+
+    private static boolean wasDelayed(Message message) {
+        try {
+            return message.propertyExists("redeliveryDelay");
+        } catch (JMSException e) {
+            throw new java.lang.IllegalStateException(e);
+        }
+    }
+
+    @Case void retroactive_subscriber_gets_the_last_message() throws Exception {
+        String name = "Policy.RetainLast." + id;
+        send(new ActiveMQTopic(name), "stale", "latest");
+        MessageConsumer plain = consumer(new ActiveMQTopic(name));
+        MessageConsumer retroactive = consumer(new ActiveMQTopic(name + "?consumer.retroactive=true"));
+        send(new ActiveMQTopic(name), "live");
+        expectOnly(retroactive, "latest", "live");
+        expectOnly(plain, "live");
+    }
+
+    @Case void composite_queue_forwards_by_selector_and_keeps_nothing() throws Exception {
+        MessageConsumer subscriber = consumer(new ActiveMQTopic("Policy.Forward.All"));
+        send(new ActiveMQQueue("Policy.Forward.In"), text("small", "amount", 5), text("large", "amount", 500));
+        expectOnly(subscriber, "small", "large");
+        expectQueued(new ActiveMQQueue("Policy.Forward.Large"), "large");
+        expectQueued(new ActiveMQQueue("Policy.Forward.In"));
+    }
+
+    private ActiveMQQueue queueWith(String policy) {
+        return new ActiveMQQueue("Policy." + policy + "." + id);
+    }
+
+    /** Takes the case's message and gives up on it at once. */
+    private Message poison(Destination from) throws JMSException {
+        Session session = session(TRANSACTED, maxRedeliveries(0));
+        Message message = expect(session.createConsumer(from), id).get(0);
+        session.rollback();
+        connectionOf(session).close();
+        return message;
+    }
+}
