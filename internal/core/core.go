@@ -53,6 +53,7 @@ type Core struct {
 	dedup     dedupWindow
 	schedule  schedule
 	failures  failures
+	large     largeMessages
 	audiences map[audienceKey]int
 	// operations is what operators have ordered lately, oldest first.
 	operations []*operation
@@ -102,6 +103,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Core {
 		audiences:     map[audienceKey]int{},
 	}
 	c.log.lazy.fire = c.hurry
+	c.large.timer.fire = c.allowOverdraft
 	c.housekeeping.fire = c.keepHouse
 	c.Begin(now)
 	c.recover(state)

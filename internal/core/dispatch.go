@@ -269,6 +269,12 @@ func (c *Core) cool(v *view) {
 
 // refill reads a page for a view that has run dry, or is about to.
 func (c *Core) refill(v *view) {
+	awaitsLarge := false
+	defer func() {
+		if !awaitsLarge {
+			c.stopAwaitingLarge(v)
+		}
+	}()
 	if v.cooling {
 		return
 	}
@@ -283,6 +289,12 @@ func (c *Core) refill(v *view) {
 		low := v.tookThisPass && cur.cacheBytes < pageBytes
 		switch {
 		case cur.reading:
+		case cur.largeBytes > 0:
+			// It is never read ahead.
+			if awaitsLarge = dry || pinned; awaitsLarge {
+				c.loadLarge(v, cur)
+				return
+			}
 		case c.totals.CacheBytes < budget && (dry || pinned || low):
 			c.load(v, cur, pageBytes)
 		case dry && c.totals.CacheBytes < 2*budget:

@@ -60,7 +60,7 @@ func (c *Core) awaitsRedelivery(q *queue) bool {
 func (c *Core) checkProgress(v *view, tight bool) {
 	moved := v.progress != v.progressChecked
 	v.progressChecked = v.progress
-	if moved || v.job != nil {
+	if moved || v.job != nil || v.awaitsLarge {
 		return
 	}
 	if v.ready.best() == nil || v.queue.paused {

@@ -22,6 +22,8 @@ type view struct {
 	ready   readySubs
 	// cooling holds back the next read until what the last page caused is committed.
 	cooling bool
+	// awaitsLarge is set while it waits for room to load a large message.
+	awaitsLarge bool
 	// progress counts the entries taken and the pages read.
 	progress, progressChecked uint64
 	tookThisPass              bool
@@ -40,6 +42,8 @@ type cursor struct {
 	// skipped is how many cached entries this pass found pinned to busy consumers.
 	skipped int
 	reading bool
+	// largeBytes is the size of the next entry, if the last page stopped short of it.
+	largeBytes int
 	// epoch changes when a page that is on its way must be ignored.
 	epoch uint32
 }
@@ -67,6 +71,7 @@ func (v *view) newCursor(l *lane) *cursor {
 }
 
 func (c *Core) removeView(v *view) {
+	c.stopAwaitingLarge(v)
 	for _, cur := range v.cursors {
 		c.shed(cur, 0)
 		cur.epoch++
@@ -115,7 +120,8 @@ func (c *Core) offerToCursor(v *view, cur *cursor, it item) {
 	if v.selects(cur.lane, it) {
 		budget := c.cfg.Limits.CacheBytes
 		full := cur.cacheBytes >= budget/4 || c.totals.CacheBytes >= budget
-		if full && (len(cur.cache) > 0 || v.ready.best() == nil) {
+		bytes := it.message.Bytes()
+		if (full || isLarge(bytes)) && (len(cur.cache) > 0 || v.ready.best() == nil) || isLarge(bytes) && !c.hasRoomForLarge(bytes) {
 			cur.next = it.position
 			return
 		}
@@ -132,6 +138,7 @@ func (c *Core) cache(cur *cursor, it item) {
 func (c *Core) charge(cur *cursor, bytes int) {
 	cur.cacheBytes += bytes
 	c.totals.CacheBytes += bytes
+	c.chargeLarge(bytes)
 }
 
 func (c *Core) uncache(cur *cursor, i int) {
@@ -228,12 +235,17 @@ func (c *Core) load(v *view, cur *cursor, maxBytes int) {
 			return selects(s, h, initialRedeliveries(h, p, flagged))
 		}
 	}
-	epoch := cur.epoch
-	cur.reading = true
+	epoch, large := cur.epoch, cur.largeBytes
+	if !r.HeadersOnly {
+		r.MaxEntryBytes = max(pageBytes, large)
+	}
+	cur.reading, cur.largeBytes = true, 0
+	c.chargeLarge(large)
 	c.totals.CacheBytes += maxBytes
 	c.read(r, func(page record.Page) {
 		cur.reading = false
 		c.totals.CacheBytes -= maxBytes
+		c.chargeLarge(-large)
 		v.progress++
 		c.wake(v.queue)
 		if epoch != cur.epoch {
@@ -245,6 +257,7 @@ func (c *Core) load(v *view, cur *cursor, maxBytes int) {
 			}
 		}
 		v.queue.sweep.noteExpiration(page.Expiration)
+		cur.largeBytes = page.NextBytes
 		if r.Only == nil {
 			cur.next = page.Next.Position
 			return

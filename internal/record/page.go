@@ -13,6 +13,8 @@ type Read struct {
 	// MaxBytes ends the page once its messages take that much memory. A page
 	// may always hold one message.
 	MaxBytes int
+	// MaxEntryBytes, if set, ends the page before a larger entry.
+	MaxEntryBytes int
 	// HeadersOnly leaves out content that is stored as a blob.
 	HeadersOnly bool
 }
@@ -25,6 +27,8 @@ type Page struct {
 	Next Place
 	// Done is set if the page covers all that was asked for.
 	Done bool
+	// NextBytes is the size of the entry at Next, if MaxEntryBytes ended the page.
+	NextBytes int
 	// NextDue is the Due of the first entry at or after To, or zero.
 	// Only the schedule has one.
 	NextDue int64

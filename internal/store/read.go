@@ -61,6 +61,10 @@ func (s *Store) Read(r record.Read) (page record.Page, err error) {
 			return page, fmt.Errorf("position %d: %w", place.Position, err)
 		}
 		if r.Filter == nil || r.Filter(&entry.Message.Header, place.Position) {
+			if r.MaxEntryBytes > 0 && int(entry.Bytes) > r.MaxEntryBytes {
+				page.Next, page.NextBytes = place, int(entry.Bytes)
+				return page, nil
+			}
 			entry.Slot, entry.Scratch = record.Slot{Lane: r.Lane, Place: place}, source.space == scratch
 			if err := s.detach(&entry, source.space, r.HeadersOnly); err != nil {
 				return page, err
