@@ -49,5 +49,5 @@ func (c Config) applyTo(settings *config.Config) error {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	return nil
+	return settings.Check()
 }

@@ -22,7 +22,8 @@ type protocol struct {
 	serve func(net.Listener) io.Closer
 }
 
-// protocols is where a new protocol gets its line.
+// protocols is where a new protocol gets its line. Its socket then has TLS, and is refused
+// beyond loopback without users, like the others.
 func (s *Server) protocols() []protocol {
 	return []protocol{
 		{"openwire", s.settings.OpenWire, s.serveOpenWire},
@@ -45,13 +46,32 @@ func (s *Server) bindListeners() error {
 		if p.address == config.Off {
 			continue
 		}
-		socket, err := listen(p.key, p.address)
+		// What is judged is the very address that is bound, whatever a host name stands for.
+		address, err := resolve(p.key, p.address)
 		if err != nil {
 			return err
+		}
+		if err := s.checkExposure(p.key, address); err != nil {
+			return err
+		}
+		socket, err := listen(p.key, config.Address(address.String()))
+		if err != nil {
+			return err
+		}
+		if s.settings.TLS.Covers(p.key) {
+			socket = s.tls.Listen(socket)
 		}
 		s.listeners = append(s.listeners, &listener{protocol: p, socket: socket, close: socket.Close})
 	}
 	return nil
+}
+
+func resolve(key string, address config.Address) (*net.TCPAddr, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", string(address))
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %s (%w): choose another address with --%s", address, err, key)
+	}
+	return resolved, nil
 }
 
 // listen binds the address that the setting key holds.

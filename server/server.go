@@ -12,8 +12,8 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
-	"time"
 
+	"github.com/keelmq/keelmq/internal/access"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/engine"
 	"github.com/keelmq/keelmq/internal/frontend"
@@ -26,9 +26,12 @@ type Server struct {
 	settings  *config.Config
 	logger    *slog.Logger
 	listeners []*listener
-	watchdog  *watchdog.Watchdog
-	engine    *engine.Engine
-	shared    *frontend.Shared
+	// accounts is nil if everyone may do everything, and tls if it is off.
+	accounts *access.Accounts
+	tls      *access.TLS
+	watchdog *watchdog.Watchdog
+	engine   *engine.Engine
+	shared   *frontend.Shared
 
 	// stopping ends when the broker is to stop. Its cause is errClosed or the failure.
 	stopping context.Context
@@ -75,11 +78,18 @@ func Run(ctx context.Context, cfg Config) error {
 	} else if err != nil {
 		return err
 	}
+	reported := make(chan struct{})
+	go func() {
+		defer close(reported)
+		s.reportToSystemd()
+	}()
+	defer context.AfterFunc(ctx, func() { s.stop(errClosed) })()
 	select {
-	case <-ctx.Done():
-	case <-s.stopping.Done():
+	case <-reported:
+		<-s.done
+	case <-s.done:
 	}
-	return s.Close()
+	return s.err
 }
 
 // start returns errClosed if ctx ends first.
@@ -98,54 +108,62 @@ func start(ctx context.Context, settings *config.Config, logger *slog.Logger) (*
 	for _, l := range s.listeners {
 		l.close = l.serve(l.socket).Close
 	}
+	s.watchdog.Start()
 	go s.supervise()
 
 	defer context.AfterFunc(ctx, func() { s.stop(errClosed) })()
 	if _, err := s.engine.Lead(s.stopping); err != nil {
 		return nil, cmp.Or(s.Close(), errClosed)
 	}
-	s.logReady()
+	// A blocked log must not keep a halt from the caller.
+	logged := make(chan struct{})
+	go func() {
+		defer close(logged)
+		s.logReady()
+	}()
+	select {
+	case <-logged:
+	case <-s.done:
+	}
 	return s, nil
 }
 
 // open binds the ports before it opens the data, which may take a while.
 func (s *Server) open() (err error) {
 	settings := s.settings
+	if err := s.loadAccess(); err != nil {
+		return err
+	}
 	if err := s.bindListeners(); err != nil {
 		return err
 	}
 	if s.watchdog, err = s.newWatchdog(); err != nil {
 		return err
 	}
+	coreConfig := settings.Core()
+	coreConfig.Access = s.rights()
 	s.engine, err = engine.Open(engine.Config{
-		Dir: string(settings.Data), MemoryBytes: int64(settings.Memory), Core: settings.Core(), Logger: s.logger, Watchdog: s.watchdog,
+		Dir: string(settings.Data), MemoryBytes: int64(settings.Memory), Core: coreConfig, Logger: s.logger, Watchdog: s.watchdog,
 	})
 	if err != nil {
 		return err
 	}
 	s.shared = &frontend.Shared{
-		Engine: s.engine, Logger: s.logger, Version: version.String(),
+		Engine: s.engine, Logger: s.logger, Version: version.String(), Authenticate: s.authenticator(),
 		MaxConnections: int(settings.Limits.Connections), MaxFrameBytes: int64(settings.MaxFrameSize), MemoryBytes: int64(settings.Memory),
 	}
-	s.watchdog.Start()
 	return nil
 }
 
-func (s *Server) newWatchdog() (*watchdog.Watchdog, error) {
-	return watchdog.New(watchdog.Config{
-		Timeout: time.Duration(s.settings.WatchdogTimeout), Policy: watchdog.Policy(s.settings.WatchdogPolicy), Logger: s.logger,
-		Shutdown: func(stall watchdog.Stall) { s.stop(stall); <-s.done },
-		Halt:     func(stall watchdog.Stall) { s.engine.Fail(stall); s.stop(stall); s.finish(stall) },
-	})
-}
-
 func (s *Server) logReady() {
+	s.logLastStall()
+	s.warnOfExposure()
 	data, _ := filepath.Abs(string(s.settings.Data)) // it fails only without a working directory
 	attrs := []slog.Attr{slog.String("version", version.String()), slog.String("data", cmp.Or(data, string(s.settings.Data)))}
 	for _, l := range s.listeners {
 		attrs = append(attrs, slog.String(l.key, l.socket.Addr().String()))
 	}
-	attrs = append(attrs, slog.String("memory", s.settings.Memory.String()))
+	attrs = append(attrs, slog.Bool("tls", s.tls != nil), slog.Int("users", len(s.settings.Users)), slog.String("memory", s.settings.Memory.String()))
 	s.logger.LogAttrs(context.Background(), slog.LevelInfo, "KeelMQ is ready", attrs...)
 }
 

@@ -2,9 +2,10 @@
 //
 // To add a setting, add a field to Config and its default to Default. The tag
 // `key` names it in the file. The tag `flag` is its help text, and gives it a flag
-// and a variable too: tls.cert is --tls-cert and KEELMQ_TLS_CERT. The tag `min` is
-// the least value of a size, a duration or a count. A type reads itself from text
-// with UnmarshalText, and a struct judges its fields together with a method check.
+// and a variable too: tls.cert is --tls-cert and KEELMQ_TLS_CERT. The tags `min`
+// and `max` bound a size, a duration or a count. A type reads itself from text with
+// UnmarshalText. An entry of a list judges its fields together with a method check;
+// whatever a flag can change is judged in Config.Check.
 package config
 
 import (
@@ -34,6 +35,11 @@ type Config struct {
 
 	TimeZone TimeZone `key:"time-zone" flag:"the time zone of cron schedules, such as Europe/Paris"`
 	LogLevel LogLevel `key:"log-level" flag:"the least that is logged: debug, info, warn or error"`
+
+	TLS       TLS     `key:"tls"`
+	Anonymous Bool    `key:"anonymous" flag:"let in clients that give no credentials, even from other machines"`
+	Users     []User  `key:"users"`
+	Groups    []Group `key:"groups"`
 
 	Limits        Limits         `key:"limits"`
 	VirtualTopics []VirtualTopic `key:"virtual-topics"`
@@ -67,6 +73,14 @@ func Default() *Config {
 		TimeZone:        TimeZone{time.Local},
 		Limits:          Limits{Connections: 20_000},
 	}
+}
+
+// Check judges the settings together. Call it once the file and the flags have all been applied.
+func (c *Config) Check() error {
+	return cmp.Or(
+		c.checkTLS(),
+		c.checkAccounts(),
+	)
 }
 
 // defaultMemory leaves a quarter of a container to sockets and the page cache, and half of a machine to others.

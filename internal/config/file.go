@@ -99,6 +99,14 @@ type decoder struct {
 	values int
 }
 
+// Place is where an entry stands, for Config.Check to name. An entry gets it in a last field called Place.
+type Place struct {
+	File string
+	Line int
+}
+
+func (p Place) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
+
 // checker is a struct whose fields must agree.
 type checker interface{ check() error }
 
@@ -140,6 +148,9 @@ func (d *decoder) decode(node *yaml.Node, v reflect.Value, tag reflect.StructTag
 		if err := d.decodeSection(node, v, path, 0); err != nil {
 			return err
 		}
+	}
+	if place := v.FieldByName("Place"); place.IsValid() {
+		place.Set(reflect.ValueOf(Place{d.file, node.Line}))
 	}
 	if section, ok := v.Addr().Interface().(checker); ok {
 		if err := section.check(); err != nil {
@@ -244,7 +255,9 @@ func (d *decoder) merge(node *yaml.Node, v reflect.Value, path string, depth int
 // keysOf returns the key of each field of a section.
 func keysOf(section reflect.Type) (keys []string) {
 	for field := range section.Fields() {
-		keys = append(keys, field.Tag.Get("key"))
+		if key := field.Tag.Get("key"); key != "" {
+			keys = append(keys, key)
+		}
 	}
 	return keys
 }

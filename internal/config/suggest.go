@@ -10,10 +10,11 @@ import (
 
 // suggestKey ends the message about a key that its section does not have.
 func suggestKey(wrong string, keys []string) string {
-	if nearest(wrong, keys) == "" {
-		if homes := homesOf(wrong, reflect.TypeFor[Config](), ""); len(homes) > 0 {
-			return ": it belongs " + strings.Join(homes, " or ")
-		}
+	if homes := homesOf(wrong, reflect.TypeFor[Config](), ""); len(homes) > 0 && nearest(wrong, keys) == "" {
+		return ": it belongs " + strings.Join(homes, " or ")
+	}
+	if wrong == "password" && slices.Contains(keys, "password-hash") {
+		return `: give a password-hash, made with "keelmq hash-password"`
 	}
 	return suggest(wrong, keys)
 }

@@ -1,0 +1,77 @@
+package access
+
+import (
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+// rights is a group's patterns for each action.
+type rights [core.Admin + 1]struct{ queues, topics patterns }
+
+func newRights(g Group) *rights {
+	r := new(rights)
+	for action, granted := range map[core.Action][]record.Destination{core.Read: g.Read, core.Write: g.Write, core.Admin: g.Admin} {
+		for _, d := range granted {
+			r.of(action, d).add(d.Name)
+		}
+	}
+	return r
+}
+
+func (r *rights) of(action core.Action, d record.Destination) *patterns {
+	if d.IsQueue() {
+		return &r[action].queues
+	}
+	return &r[action].topics
+}
+
+// patterns is a tree with a level for each segment, so that a check costs no
+// more with ten thousand patterns than with one. It agrees with core.Covers.
+type patterns struct {
+	words map[string]*patterns
+	star  *patterns
+	// A pattern ends here, or has ">" next.
+	end, rest bool
+}
+
+func (p *patterns) add(pattern string) {
+	for segment := range strings.SplitSeq(pattern, ".") {
+		switch segment {
+		case ">":
+			p.rest = true
+			return
+		case "*":
+			if p.star == nil {
+				p.star = new(patterns)
+			}
+			p = p.star
+		default:
+			if p.words == nil {
+				p.words = map[string]*patterns{}
+			}
+			if p.words[segment] == nil {
+				p.words[segment] = new(patterns)
+			}
+			p = p.words[segment]
+		}
+	}
+	p.end = true
+}
+
+func (p *patterns) covers(name string) bool {
+	if p.rest {
+		return true
+	}
+	segment, name, more := strings.Cut(name, ".")
+	if segment == ">" {
+		return false
+	}
+	for _, next := range [...]*patterns{p.words[segment], p.star} {
+		if next != nil && (more && next.covers(name) || !more && (next.end || next.rest)) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,197 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/access"
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+// TLS is off unless Cert is set.
+type TLS struct {
+	Cert           Path `key:"cert" flag:"a PEM file with the broker's certificate chain, which turns TLS on"`
+	Key            Path `key:"key" flag:"a PEM file with the certificate's private key"`
+	ClientCA       Path `key:"client-ca" flag:"a PEM file with the authorities whose certificates clients must show"`
+	ClientOptional Bool `key:"client-optional" flag:"also let in clients that show no certificate"`
+	// Except lists the listeners that stay plain.
+	Except []Listener `key:"except"`
+}
+
+// Files returns what access.LoadTLS takes.
+func (t *TLS) Files() access.TLSFiles {
+	return access.TLSFiles{Cert: string(t.Cert), Key: string(t.Key), ClientCA: string(t.ClientCA), ClientOptional: bool(t.ClientOptional)}
+}
+
+// Covers reports whether the listener whose address is under key speaks TLS.
+func (t *TLS) Covers(key string) bool {
+	return t.Cert != "" && !slices.Contains(t.Except, Listener(key))
+}
+
+// Listener is the key of a listener's address.
+type Listener string
+
+func (l *Listener) UnmarshalText(text []byte) error {
+	names, name := []string{"openwire", "stomp", "http"}, strings.ToLower(string(text))
+	if !slices.Contains(names, name) {
+		return fmt.Errorf("%s is not a listener%s", quote(string(text)), suggest(name, names))
+	}
+	*l = Listener(name)
+	return nil
+}
+
+// User is an access.User.
+type User struct {
+	Name         Name         `key:"name"`
+	PasswordHash PasswordHash `key:"password-hash"`
+	Certificate  Name         `key:"certificate"`
+	Groups       []Name       `key:"groups"`
+
+	Place Place
+}
+
+func (u *User) check() error {
+	switch {
+	case u.Name == "":
+		return errors.New("the user needs a name")
+	case u.Name == access.Anonymous:
+		return errors.New("the name anonymous is kept for clients that give none: set anonymous: true to let those in")
+	case u.PasswordHash == "" && u.Certificate == "":
+		return fmt.Errorf(`%s needs a certificate, or a password-hash from "keelmq hash-password"`, quote(string(u.Name)))
+	case strings.HasPrefix(strings.ToUpper(string(u.Certificate)), "CN="):
+		return errors.New("give the certificate's name alone, without CN= or the rest of its subject")
+	}
+	return nil
+}
+
+// PasswordHash is a bcrypt hash.
+type PasswordHash string
+
+func (h *PasswordHash) UnmarshalText(text []byte) error {
+	*h = PasswordHash(text)
+	return access.CheckHash(string(text))
+}
+
+// Group is an access.Group.
+type Group struct {
+	Name  Name          `key:"name"`
+	Read  []Destination `key:"read"`
+	Write []Destination `key:"write"`
+	Admin []Destination `key:"admin"`
+
+	Place Place
+}
+
+func (g *Group) check() error {
+	if g.Name == "" {
+		return errors.New("the group needs a name")
+	}
+	return nil
+}
+
+// Destination is a Pattern after "queue://" or "topic://". With neither it is for queues.
+type Destination record.Destination
+
+func (d *Destination) UnmarshalText(text []byte) error {
+	parsed := core.ParseDestination(string(text), record.Queue)
+	if parsed.IsTemporary() {
+		return errors.New("a temporary destination needs no right: anyone may send to it, and only its owner may read it")
+	}
+	if parsed.Name == "" || strings.Contains(parsed.Name, "://") {
+		return fmt.Errorf("%s is not a destination: write one like queue://orders.> or topic://prices", quote(string(text)))
+	}
+	*d = Destination(parsed)
+	return new(Pattern).UnmarshalText([]byte(parsed.Name))
+}
+
+func (c *Config) checkTLS() error {
+	switch t := &c.TLS; {
+	case t.Cert == "" && (t.Key != "" || t.ClientCA != ""):
+		return errors.New("tls.cert is missing: give the PEM file with the broker's certificate")
+	case t.Cert != "" && t.Key == "":
+		return errors.New("tls.key is missing: give the PEM file with the certificate's private key, which may be the same file")
+	case bool(t.ClientOptional) && t.ClientCA == "":
+		return errors.New("tls.client-optional needs tls.client-ca")
+	}
+	return nil
+}
+
+func (c *Config) checkAccounts() error {
+	groups := map[Name]*Group{}
+	var groupNames []string
+	for i := range c.Groups {
+		g := &c.Groups[i]
+		if first := groups[g.Name]; first != nil {
+			return fmt.Errorf("%s: groups: %s is already on line %d", g.Place, quote(string(g.Name)), first.Place.Line)
+		}
+		groups[g.Name], groupNames = g, append(groupNames, string(g.Name))
+	}
+	names, certificates := map[Name]*User{}, map[Name]*User{}
+	for i := range c.Users {
+		u := &c.Users[i]
+		if first := names[u.Name]; first != nil {
+			return fmt.Errorf("%s: users: %s is already on line %d", u.Place, quote(string(u.Name)), first.Place.Line)
+		}
+		if first := certificates[u.Certificate]; first != nil && u.Certificate != "" {
+			return fmt.Errorf("%s: users: the certificate %s is already on line %d", u.Place, quote(string(u.Certificate)), first.Place.Line)
+		}
+		names[u.Name], certificates[u.Certificate] = u, u
+		if u.Certificate != "" && c.TLS.ClientCA == "" {
+			return fmt.Errorf("%s: users: logging in by certificate needs tls.client-ca", u.Place)
+		}
+		for _, name := range u.Groups {
+			if groups[name] == nil {
+				return fmt.Errorf("%s: users: there is no group %s%s", u.Place, quote(string(name)), suggestGroup(name, groupNames))
+			}
+		}
+	}
+	switch anonymous := bool(c.Anonymous); {
+	case len(c.Groups) > 0 && len(c.Users) == 0 && !anonymous:
+		return fmt.Errorf("%s: groups: there are no users to have these rights: add users, or set anonymous: true", c.Groups[0].Place)
+	case anonymous && c.hasAccounts() && groups[access.Anonymous] == nil:
+		return errors.New("anonymous access beside users or groups needs a group named anonymous, to say what such clients may do")
+	}
+	return nil
+}
+
+func suggestGroup(wrong Name, names []string) string {
+	if name := nearest(string(wrong), names); name != "" {
+		return fmt.Sprintf(": did you mean %q?", name)
+	}
+	return ": add it under groups"
+}
+
+func (c *Config) hasAccounts() bool { return len(c.Users)+len(c.Groups) > 0 }
+
+// Accounts returns the users and their rights, or nil if everyone may do everything.
+func (c *Config) Accounts() *access.Accounts {
+	if !c.hasAccounts() {
+		return nil
+	}
+	var users []access.User
+	if c.Anonymous {
+		users = append(users, access.User{Name: access.Anonymous, Groups: []string{access.Anonymous}})
+	}
+	for _, u := range c.Users {
+		user := access.User{Name: string(u.Name), PasswordHash: string(u.PasswordHash), Certificate: string(u.Certificate)}
+		for _, name := range u.Groups {
+			user.Groups = append(user.Groups, string(name))
+		}
+		users = append(users, user)
+	}
+	var groups []access.Group
+	for _, g := range c.Groups {
+		groups = append(groups, access.Group{Name: string(g.Name), Read: destinations(g.Read), Write: destinations(g.Write), Admin: destinations(g.Admin)})
+	}
+	return access.New(users, groups)
+}
+
+func destinations(list []Destination) (converted []record.Destination) {
+	for _, d := range list {
+		converted = append(converted, record.Destination(d))
+	}
+	return converted
+}

@@ -1,0 +1,59 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"github.com/keelmq/keelmq/internal/access"
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/frontend"
+)
+
+func (s *Server) loadAccess() (err error) {
+	s.accounts = s.settings.Accounts()
+	if s.settings.TLS.Cert != "" {
+		s.tls, err = access.LoadTLS(s.settings.TLS.Files(), s.logger)
+	}
+	return err
+}
+
+// checkExposure refuses to open a broker without users to other machines, unless that was asked for.
+func (s *Server) checkExposure(key string, address *net.TCPAddr) error {
+	if address.IP.IsLoopback() || len(s.settings.Users) > 0 || bool(s.settings.Anonymous) {
+		return nil
+	}
+	return fmt.Errorf("--%s %s can be reached from other machines, and there are no users: "+
+		"add users to the configuration, or let everyone in with --anonymous", key, address)
+}
+
+// warnOfExposure names the listeners that other machines can use without a password, or send one to in the clear.
+func (s *Server) warnOfExposure() {
+	for _, l := range s.listeners {
+		switch {
+		case l.socket.Addr().(*net.TCPAddr).IP.IsLoopback():
+		case s.accounts == nil:
+			s.logger.Warn("there are no users, so whoever can connect may do everything", "listener", l.key)
+		case len(s.settings.Users) > 0 && !s.settings.TLS.Covers(l.key):
+			s.logger.Warn("TLS is off, so passwords cross the network in the clear", "listener", l.key)
+		}
+	}
+}
+
+// rights is nil if everyone may do everything.
+func (s *Server) rights() core.Access {
+	if s.accounts == nil {
+		return nil
+	}
+	return s.accounts
+}
+
+// authenticator is nil if everyone is let in.
+func (s *Server) authenticator() func(context.Context, frontend.Login) (string, error) {
+	if s.accounts == nil {
+		return nil
+	}
+	return func(ctx context.Context, login frontend.Login) (string, error) {
+		return s.accounts.Authenticate(ctx, access.Login(login))
+	}
+}

@@ -1,0 +1,78 @@
+package server
+
+import (
+	"context"
+	"path/filepath"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/primitive"
+	"github.com/keelmq/keelmq/watchdog"
+)
+
+const (
+	stallReportName = "last-stall.txt"
+	// stallSubject makes the topic ActiveMQ.Advisory.Watchdog.
+	stallSubject = "Watchdog"
+	// advisoryGrace is how long an advisory has to reach the sockets before the broker stops.
+	advisoryGrace = 100 * time.Millisecond
+)
+
+func (s *Server) stallReportFile() string {
+	return filepath.Join(string(s.settings.Data), stallReportName)
+}
+
+func (s *Server) newWatchdog() (*watchdog.Watchdog, error) {
+	policy := watchdog.Policy(s.settings.WatchdogPolicy)
+	return watchdog.New(watchdog.Config{
+		Timeout: time.Duration(s.settings.WatchdogTimeout), Policy: policy, Logger: s.logger, ReportFile: s.stallReportFile(),
+		OnStall: []func(watchdog.Stall){func(stall watchdog.Stall) {
+			if s.advise("stalled", stall) && policy != watchdog.Log {
+				time.Sleep(advisoryGrace)
+			}
+		}},
+		OnRecover: []func(watchdog.Stall){func(stall watchdog.Stall) { s.advise("recovered", stall) }},
+		Shutdown: func(stall watchdog.Stall) {
+			s.stop(stall)
+			<-s.done
+		},
+		Halt: s.halt,
+	})
+}
+
+// advise needs a turn, which may be the very thing that is stuck. The watchdog
+// then goes on without it, and the advisory is published if the turn ever ends.
+func (s *Server) advise(event string, stall watchdog.Stall) (published bool) {
+	ctx, cancel := context.WithTimeout(s.stopping, advisoryGrace)
+	defer cancel()
+	term, err := s.engine.Lead(ctx)
+	return err == nil && term.Turn(func(c *core.Core) {
+		c.Advise(stallSubject, primitive.Map{
+			"event":       primitive.String(event),
+			"component":   primitive.String(stall.Component),
+			"path":        primitive.String(stall.PathName),
+			"stuckMillis": primitive.Long(stall.Duration.Milliseconds()),
+			"policy":      primitive.String(string(s.settings.WatchdogPolicy)),
+		})
+	})
+}
+
+// halt waits for nothing. It ends the clients and frees the ports, and leaves
+// supervise to close the files if the disk ever lets it.
+func (s *Server) halt(stall watchdog.Stall) {
+	s.engine.Fail(stall)
+	s.stop(stall)
+	for _, l := range s.listeners {
+		_ = l.socket.Close() // supervise may have come first
+	}
+	s.finish(stall)
+}
+
+func (s *Server) logLastStall() {
+	file := s.stallReportFile()
+	if summary, err := watchdog.LastReport(file); err != nil {
+		s.logger.Warn("cannot read the report of an earlier stall", "error", err)
+	} else if summary != "" {
+		s.logger.Warn("this broker was stuck in an earlier run: delete the report once it is explained", "stall", summary, "report", file)
+	}
+}

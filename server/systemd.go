@@ -1,0 +1,35 @@
+package server
+
+import (
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+)
+
+// reportToSystemd does nothing unless systemd has asked for reports. It returns once the broker is stopping.
+func (s *Server) reportToSystemd() {
+	if sent, err := daemon.SdNotify(false, daemon.SdNotifyReady); !sent {
+		if err != nil {
+			s.logger.Warn("cannot report to systemd", "error", err)
+		}
+		return
+	}
+	var feed <-chan time.Time
+	if limit, err := daemon.SdWatchdogEnabled(false); err != nil {
+		s.logger.Warn("cannot feed systemd's watchdog", "error", err)
+	} else if limit > 0 {
+		feed = time.Tick(limit / 3)
+	}
+	// A report that is lost needs no handling: systemd acts on its absence.
+	for {
+		select {
+		case <-feed:
+			if s.watchdog.Err() == nil {
+				_, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog)
+			}
+		case <-s.stopping.Done():
+			_, _ = daemon.SdNotify(false, daemon.SdNotifyStopping)
+			return
+		}
+	}
+}
