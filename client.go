@@ -174,15 +174,13 @@ func (c *Client) close() error {
 	return err
 }
 
-// spawn runs f on a goroutine that Close waits for. It reports false if the client is closed.
-func (c *Client) spawn(f func()) bool {
+// spawn runs f on a goroutine that Close waits for. It does nothing once the client is closed.
+func (c *Client) spawn(f func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.alive.Err() != nil {
-		return false
+	if c.alive.Err() == nil {
+		c.goroutines.Go(f)
 	}
-	c.goroutines.Go(f)
-	return true
 }
 
 // Health reports the client's state without any traffic.

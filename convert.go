@@ -86,7 +86,8 @@ func encodeBody(m *Message, scratch []byte) (openwire.Body, error) {
 			body.Type = openwire.BodyObject
 		}
 		if len(m.Body) > 0 {
-			body.Content = append(scratch[:0], m.Body...)
+			body.Content = scratch[:0]
+			body.Content = append(body.Content, m.Body...)
 		}
 		return body, nil
 	case KindMap:

@@ -170,7 +170,7 @@ func TestReconnectPausesAreCappedAndJittered(t *testing.T) {
 
 func TestParseDestination(t *testing.T) {
 	for text, want := range map[string]Destination{
-		"orders": Queue("orders"), " queue://orders\n": Queue("orders"), "TOPIC://a.>": Topic("a.>"),
+		"orders": Queue("orders"), "queue:// orders": Queue("orders"), "TOPIC://a.>": Topic("a.>"),
 		"a,topic://b": Queue("a,topic://b"),
 		"":            {}, "queue://": {}, "qeueu://orders": {}, "orders?consumer.prefetchSize=0": {},
 	} {
