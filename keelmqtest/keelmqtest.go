@@ -1,0 +1,86 @@
+// Package keelmqtest runs a real KeelMQ broker for the length of one test.
+//
+//	client := keelmqtest.Start(t).Client()
+package keelmqtest
+
+import (
+	"errors"
+	"log/slog"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/keelmq/keelmq"
+	"github.com/keelmq/keelmq/server"
+)
+
+// A Broker runs in the test's process, on a loopback port and a temporary directory of its own. Its
+// methods report a failure through the test, so call them from the test's goroutine.
+type Broker struct {
+	t      testing.TB
+	config server.Config
+	server *server.Server // nil while stopped
+}
+
+// Start starts a broker, and stops it when the test ends. Its warnings go to the test's log.
+func Start(t testing.TB) *Broker {
+	t.Helper()
+	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	b := &Broker{t: t, config: server.Config{DataDir: t.TempDir(), OpenWire: "127.0.0.1:0", Logger: logger}}
+	var err error
+	if b.server, err = server.Start(b.config); err != nil {
+		t.Fatalf("keelmqtest: start the broker: %v", err)
+	}
+	b.config.OpenWire = b.server.OpenWireAddr()
+	t.Cleanup(b.Stop)
+	return b
+}
+
+// URL returns the broker's tcp:// URL, which does not change with a restart.
+func (b *Broker) URL() string { return "tcp://" + b.config.OpenWire }
+
+// Client returns a new client of the broker, which is closed when the test ends. It logs to the test's
+// log unless an option says otherwise.
+func (b *Broker) Client(options ...keelmq.Option) *keelmq.Client {
+	b.t.Helper()
+	client, err := keelmq.New(b.URL(), append([]keelmq.Option{keelmq.WithLogger(b.config.Logger)}, options...)...)
+	if err != nil {
+		b.t.Fatalf("keelmqtest: %v", err)
+	}
+	b.t.Cleanup(func() {
+		// A test may well end with the broker stopped and a send unconfirmed.
+		if err := client.Close(); err != nil {
+			b.t.Log(err)
+		}
+	})
+	return client
+}
+
+// Stop stops the broker, if it is running, and keeps its data.
+func (b *Broker) Stop() {
+	b.t.Helper()
+	if b.server == nil {
+		return
+	}
+	if err := b.server.Close(); err != nil {
+		b.t.Errorf("keelmqtest: stop the broker: %v", err)
+	}
+	b.server = nil
+}
+
+// Restart stops the broker, if it is running, and starts it again on the same port and data.
+func (b *Broker) Restart() {
+	b.t.Helper()
+	b.Stop()
+	// While the port was free, the system may have lent it to an outgoing connection.
+	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(20 * time.Millisecond) {
+		running, err := server.Start(b.config)
+		if err == nil {
+			b.server = running
+			return
+		}
+		if !errors.Is(err, syscall.EADDRINUSE) || time.Now().After(deadline) {
+			b.t.Fatalf("keelmqtest: restart the broker: %v", err)
+		}
+	}
+}

@@ -1,0 +1,53 @@
+package keelmqtest_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/keelmq/keelmq"
+	"github.com/keelmq/keelmq/keelmqtest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var orders = keelmq.Queue("orders")
+
+func TestRestartKeepsThePortAndTheMessages(t *testing.T) {
+	broker := keelmqtest.Start(t)
+	client := broker.Client()
+	if err := client.Send(t.Context(), orders, keelmq.Text("kept")); err != nil {
+		t.Fatal(err)
+	}
+
+	broker.Stop()
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if err := client.Ping(ctx); !errors.Is(err, keelmq.ErrUnreachable) {
+		t.Fatalf("a stopped broker gives the error %v", err)
+	}
+
+	broker.Restart()
+	broker.Restart()
+	var got string
+	err := client.Receive(t.Context(), orders, func(_ context.Context, m *keelmq.Message) error {
+		got = m.Text()
+		return nil
+	}, keelmq.Wait(time.Minute))
+	if err != nil || got != "kept" {
+		t.Fatalf("got %q and the error %v", got, err)
+	}
+}
+
+func TestBrokersShareNothing(t *testing.T) {
+	a, b := keelmqtest.Start(t).Client(), keelmqtest.Start(t).Client()
+	if err := a.Send(t.Context(), orders, keelmq.Text("a's")); err != nil {
+		t.Fatal(err)
+	}
+	for m, err := range b.Browse(t.Context(), orders) {
+		t.Errorf("the other broker has %v, %v", m, err)
+	}
+}
