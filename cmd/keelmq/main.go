@@ -41,6 +41,9 @@ func newRootCommand() *cobra.Command {
 	})
 	root.AddCommand(
 		newServeCommand(),
+		newSendCommand(),
+		newReceiveCommand(),
+		newHashPasswordCommand(),
 		newVersionCommand(),
 	)
 	return root
