@@ -58,7 +58,7 @@ var mayImport = map[string][]string{
 	"internal/config":  {"internal/access", "internal/core", "internal/record", "internal/selector", "watchdog"},
 
 	"internal/admin":    {"internal/core", "internal/engine", "internal/record", "watchdog"},
-	"internal/frontend": {"internal/core", "internal/engine"},
+	"internal/frontend": {"internal/core", "internal/engine", "internal/record"},
 	"internal/frontend/openwire": {
 		"internal/core", "internal/engine", "internal/frontend", "internal/openwire", "internal/primitive", "internal/record",
 		"internal/selector", "watchdog",

@@ -27,6 +27,8 @@ type protocol struct {
 func (s *Server) protocols() []protocol {
 	return []protocol{
 		{"openwire", s.settings.OpenWire, s.serveOpenWire},
+		{"stomp", s.settings.STOMP, s.serveSTOMP},
+		{"websocket", s.settings.WebSocket, s.serveWebSocket},
 	}
 }
 

@@ -35,7 +35,7 @@ func (t *TLS) Covers(key string) bool {
 type Listener string
 
 func (l *Listener) UnmarshalText(text []byte) error {
-	names, name := []string{"openwire", "stomp", "http"}, strings.ToLower(string(text))
+	names, name := []string{"openwire", "stomp", "websocket", "http"}, strings.ToLower(string(text))
 	if !slices.Contains(names, name) {
 		return fmt.Errorf("%s is not a listener%s", quote(string(text)), suggest(name, names))
 	}

@@ -27,6 +27,9 @@ type Config struct {
 	STOMP    Address `key:"stomp" flag:"where to listen for STOMP clients, or off"`
 	HTTP     Address `key:"http" flag:"where to listen for HTTP clients, or off"`
 
+	WebSocket        Address  `key:"websocket" flag:"where to listen for STOMP over WebSocket, such as 127.0.0.1:61614, or off"`
+	WebSocketOrigins []Origin `key:"websocket-origins"`
+
 	Memory       Size `key:"memory" min:"32MiB" flag:"the memory that the broker keeps within"`
 	MaxFrameSize Size `key:"max-frame-size" min:"64KiB" max:"2047MiB" flag:"the largest frame that a client may send"`
 
@@ -66,6 +69,7 @@ func Default() *Config {
 		OpenWire:        "127.0.0.1:61616",
 		STOMP:           "127.0.0.1:61613",
 		HTTP:            "127.0.0.1:8161",
+		WebSocket:       Off,
 		Memory:          defaultMemory(memlimit.FromCgroup, memlimit.FromSystem),
 		MaxFrameSize:    100 << 20,
 		WatchdogTimeout: Duration(30 * time.Second),

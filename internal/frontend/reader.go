@@ -80,19 +80,46 @@ const (
 // AdmitFrame waits until a large frame may be read. It returns the deadline for
 // reading it, and the function to call once the frame has been given to core.
 func (s *Shared) AdmitFrame(ctx context.Context, term *engine.Term, size int) (deadline time.Time, release func(), err error) {
-	budget := s.MemoryBytes / frameShare
-	s.framesOnce.Do(func() { s.frames = semaphore.NewWeighted(budget) })
-	// Even the largest leaves room for smaller ones beside it.
-	share := min(int64(size), budget*7/8)
+	s.framesOnce.Do(s.makeFrameBudgets)
 	ctx, cancel := context.WithTimeout(ctx, frameWait)
 	defer cancel()
-	if err := s.frames.Acquire(ctx, share); err != nil {
-		return deadline, nil, fmt.Errorf("wait for memory for a frame of %d bytes: %w", size, err)
+	// Even the largest leaves room for smaller ones beside it.
+	if release, err = acquire(ctx, s.frames, min(int64(size), s.MemoryBytes/frameShare*7/8)); err != nil {
+		return deadline, nil, err
 	}
-	release = func() { s.frames.Release(share) }
 	if err := term.AwaitRoom(ctx); err != nil {
 		release()
 		return deadline, nil, err
 	}
-	return time.Now().Add(frameGrace + time.Duration(size/frameRateBytes)*time.Second), release, nil
+	return frameDeadline(size), release, nil
+}
+
+// UnsizedFrameBytes is how far AdmitUnsizedFrame lets a frame grow.
+const UnsizedFrameBytes = 1 << 20
+
+// AdmitUnsizedFrame is AdmitFrame for a large frame that does not state its size.
+// One that outgrows its share calls AdmitFrame too. The two budgets are apart, so
+// that such frames cannot hold what they are all waiting for.
+func (s *Shared) AdmitUnsizedFrame(ctx context.Context) (deadline time.Time, release func(), err error) {
+	s.framesOnce.Do(s.makeFrameBudgets)
+	ctx, cancel := context.WithTimeout(ctx, frameWait)
+	defer cancel()
+	release, err = acquire(ctx, s.unsizedFrames, UnsizedFrameBytes)
+	return frameDeadline(UnsizedFrameBytes), release, err
+}
+
+func (s *Shared) makeFrameBudgets() {
+	s.frames = semaphore.NewWeighted(s.MemoryBytes / frameShare)
+	s.unsizedFrames = semaphore.NewWeighted(max(s.MemoryBytes/unsizedFrameShare, UnsizedFrameBytes))
+}
+
+func acquire(ctx context.Context, budget *semaphore.Weighted, bytes int64) (release func(), err error) {
+	if err := budget.Acquire(ctx, bytes); err != nil {
+		return nil, fmt.Errorf("wait for %d bytes of memory for a frame: %w", bytes, err)
+	}
+	return func() { budget.Release(bytes) }, nil
+}
+
+func frameDeadline(size int) time.Time {
+	return time.Now().Add(frameGrace + time.Duration(size/frameRateBytes)*time.Second)
 }

@@ -10,11 +10,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
 	"net"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/core"
@@ -48,13 +45,6 @@ type connection struct {
 	sessions map[int64]*session
 }
 
-// errGoodbye ends a connection in order, after what is queued for it is written.
-var errGoodbye = errors.New("the client said goodbye")
-
-// goodbyeTimeout bounds the last writes to a connection, and how long one that
-// was refused has to read why.
-const goodbyeTimeout = 2 * time.Second
-
 // Handle is a frontend.Handler.
 func Handle(ctx context.Context, shared *frontend.Shared, socket net.Conn) {
 	c := &connection{
@@ -74,23 +64,15 @@ func (c *connection) serve() error {
 		return err
 	}
 	defer context.AfterFunc(c.term.Context(), func() { c.cancel(context.Cause(c.term.Context())) })()
-	goodbye, written := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(written)
-		if err := newWriter(c, terms).run(goodbye); err != nil {
-			// The reader gets a moment to take what the peer sent before it went.
-			select {
-			case <-goodbye:
-			case <-time.After(goodbyeTimeout):
-				c.cancel(err)
-			}
-		}
-	}()
+	return frontend.Converse(c.cancel, c.read, newWriter(c, terms).run)
+}
+
+func (c *connection) read() error {
 	c.answer(&wire.BrokerInfo{
 		BrokerID: wire.BrokerID(c.shared.Engine.BrokerID()), BrokerName: c.shared.Engine.BrokerName(),
 		BrokerURL: "tcp://" + c.socket.LocalAddr().String(),
 	})
-	err = c.logIn()
+	err := c.logIn()
 	if err == nil {
 		err = c.readRequests()
 	}
@@ -101,13 +83,6 @@ func (c *connection) serve() error {
 	if errors.Is(err, wire.ErrMalformed) || isFrameTooLarge(err) {
 		c.answer(&wire.ConnectionError{Exception: &wire.Throwable{Class: wire.ClassIO, Message: err.Error()}})
 	}
-	close(goodbye)
-	select {
-	case <-written:
-	case <-time.After(goodbyeTimeout):
-	}
-	c.cancel(err)
-	<-written
 	return err
 }
 
@@ -181,7 +156,7 @@ func (c *connection) logIn() error {
 					c.decoder.SetAdmit(frontend.LargeFrameBytes, c.admitFrame)
 					return nil
 				}
-				c.reader.Deadline = time.Now().Add(goodbyeTimeout)
+				c.reader.Deadline = time.Now().Add(frontend.GoodbyeTimeout)
 			}
 			c.finish(cmd, refusal)
 		case *wire.KeepAliveInfo:
@@ -189,14 +164,14 @@ func (c *connection) logIn() error {
 		case *wire.ConnectionControl, *wire.RemoveInfo, *wire.NullFrame:
 			c.finish(cmd, nil)
 		case *wire.ShutdownInfo:
-			return cmp.Or(refusal, errGoodbye)
+			return cmp.Or(refusal, frontend.ErrGoodbye)
 		case *wire.BrokerInfo:
 			c.finish(cmd, errNetworkOfBrokers)
 			return errNetworkOfBrokers
 		default:
 			if refusal == nil {
 				refusal = illegalState("%s came before the connection was opened", nameOf(cmd))
-				c.reader.Deadline = time.Now().Add(goodbyeTimeout)
+				c.reader.Deadline = time.Now().Add(frontend.GoodbyeTimeout)
 			}
 			c.finish(cmd, refusal)
 		}
@@ -262,16 +237,8 @@ func (c *connection) Resume() {
 func (c *connection) Evict(reason error) { c.cancel(reason) }
 
 func (c *connection) logEnd(err error) {
-	level := slog.LevelWarn
-	for _, ordinary := range []error{
-		errGoodbye, io.EOF, syscall.ECONNRESET, syscall.EPIPE, engine.ErrStopped, engine.ErrNotLeader, core.ErrTakenOver,
-	} {
-		if errors.Is(err, ordinary) || c.shared.Engine.Err() != nil {
-			level = slog.LevelDebug
-		}
-	}
 	if errors.Is(err, wire.ErrNotOpenWire) {
 		err = fmt.Errorf("%w: STOMP and HTTP have ports of their own, and TLS must be on at both ends or neither", err)
 	}
-	c.shared.Logger.Log(context.Background(), level, "OpenWire connection closed", "peer", c.socket.RemoteAddr().String(), "reason", err)
+	c.shared.LogEnd("OpenWire", c.socket, err)
 }

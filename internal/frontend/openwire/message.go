@@ -30,11 +30,6 @@ func consumerID(h record.Handle) wire.ConsumerID {
 	return wire.ConsumerID{ConnectionID: wire.ConnectionID(h.Connection), SessionID: h.Session, Value: h.Value}
 }
 
-// dispatchSlack is what a message must leave free in a frame. Its dispatch is
-// larger than its send, and larger again as a dead letter, and a consumer that
-// refused the frame could never get past it.
-const dispatchSlack = 16 << 10
-
 // envelope keeps what an application can see of a message. It drops what only a
 // broker may set, such as an advisory's payload.
 func (c *connection) envelope(m *wire.Message) (*record.Message, error) {
@@ -70,9 +65,8 @@ func (c *connection) envelope(m *wire.Message) (*record.Message, error) {
 			return nil, core.Refuse(core.MessageInvalid, "the message names a destination that has no name")
 		}
 	}
-	if limit := c.shared.MaxFrameBytes - dispatchSlack; int64(out.Bytes()) > limit {
-		return nil, core.Refuse(core.MessageInvalid,
-			"the message is too large: it takes %d bytes, and the limit is %d; raise max-frame-size", out.Bytes(), limit)
+	if err := c.shared.CheckSize(out); err != nil {
+		return nil, err
 	}
 	return out, nil
 }

@@ -1,0 +1,309 @@
+// Package stomp serves STOMP 1.0 to 1.2 in ActiveMQ's dialect, on a socket or a
+// WebSocket, by translating frames into core's terms.
+//
+// Each connection has two goroutines. The reader decodes whatever has arrived and
+// gives it to core in one turn. The writer encodes and writes what core has queued,
+// and then acknowledges what it wrote for subscriptions in auto mode.
+package stomp
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/engine"
+	"github.com/keelmq/keelmq/internal/frontend"
+	"github.com/keelmq/keelmq/internal/record"
+	wire "github.com/keelmq/keelmq/internal/stomp"
+)
+
+type connection struct {
+	shared    *frontend.Shared
+	socket    net.Conn
+	transport transport
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	outbox    *frontend.Outbox[outgoing]
+	// resumed has a value when core may have ended a pause.
+	resumed chan struct{}
+	// writerGone is closed when nothing more will be written.
+	writerGone chan struct{}
+
+	// These are set by the login.
+	term       *engine.Term
+	id         string
+	version    wire.Version
+	beatPeriod time.Duration
+
+	// These belong to the reader.
+	reader  frontend.Reader
+	decoder *wire.Decoder
+	sent    int64
+	// releases give back the budget of the large frame being handled.
+	releases []func()
+	// farewell is the receipt that DISCONNECT asked for.
+	farewell receipt
+	// unsubscribing is the UNSUBSCRIBE that ended the batch.
+	unsubscribing *unsubscribing
+
+	// The turn guards these.
+	conn          *core.Conn
+	producer      *core.Producer
+	subscriptions map[int64]*subscription
+	byID          map[string][]*subscription
+	// unacked has the deliveries that an ACK may name by each key, oldest first.
+	unacked      map[string][]*unacked
+	transactions map[string]*transaction
+	// serial numbers subscriptions, transactions and deliveries.
+	serial int64
+}
+
+// Handle is a frontend.Handler for STOMP straight on a socket.
+func Handle(ctx context.Context, shared *frontend.Shared, socket net.Conn) {
+	handle(ctx, shared, socket, func(r *frontend.Reader) (transport, error) { return &stream{Reader: r}, nil })
+}
+
+func handle(ctx context.Context, shared *frontend.Shared, socket net.Conn, open func(*frontend.Reader) (transport, error)) {
+	c := &connection{
+		shared: shared, socket: socket, outbox: frontend.NewOutbox[outgoing](shared),
+		resumed: make(chan struct{}, 1), writerGone: make(chan struct{}),
+		reader: frontend.Reader{Socket: socket, Deadline: time.Now().Add(frontend.LoginTimeout)},
+	}
+	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	defer c.outbox.Close()
+	defer context.AfterFunc(c.ctx, func() { _ = socket.Close() })() // only to end reads and writes
+	// The deadline also covers the writes of a handshake.
+	err := socket.SetWriteDeadline(c.reader.Deadline.Add(frontend.GoodbyeTimeout))
+	if err == nil {
+		c.transport, err = open(&c.reader)
+	}
+	if err == nil {
+		err = c.serve()
+	}
+	c.cancel(err)
+	shared.LogEnd("STOMP", socket, context.Cause(c.ctx))
+}
+
+func (c *connection) serve() error {
+	c.decoder = wire.NewDecoder(c.transport, frontend.LoginFrameBytes)
+	first, err := c.decoder.Decode()
+	if err != nil {
+		err = explainWrongPort(c.socket, err)
+		if isFraming(err) {
+			c.refuse(errorFrame(err, receipt{}))
+		}
+		return err
+	}
+	if err := c.logIn(first); err != nil {
+		refusal := errorFrame(err, receiptOf(first))
+		if errors.Is(err, errNoVersion) {
+			refusal.Add("version", "1.0,1.1,1.2")
+		}
+		c.refuse(refusal)
+		return err
+	}
+	defer context.AfterFunc(c.term.Context(), func() { c.cancel(context.Cause(c.term.Context())) })()
+	return frontend.Converse(c.cancel, func() error {
+		err := c.readRequests()
+		c.frameHandled()
+		c.leave(err)
+		if isFraming(err) {
+			c.answer(errorFrame(err, receipt{}))
+		}
+		return err
+	}, (&writer{connection: c}).run)
+}
+
+func isFraming(err error) bool {
+	_, foreign := errors.AsType[*wire.ForeignError](err)
+	return foreign || errors.Is(err, wire.ErrMalformed) || errors.Is(err, wire.ErrTooLarge)
+}
+
+// refuse says why to a peer that has no writer.
+func (c *connection) refuse(f *wire.Frame) {
+	defer time.AfterFunc(frontend.GoodbyeTimeout, func() { _ = c.socket.Close() }).Stop() // only to end the wait
+	if c.transport.write(wire.AppendHead(nil, f, c.version), f.Body) == nil && c.transport.flush() == nil {
+		c.transport.hangUp()
+	}
+}
+
+var errNoVersion = errors.New("accept-version names none of the versions 1.0, 1.1 and 1.2")
+
+func (c *connection) logIn(f *wire.Frame) error {
+	if f.Command != "CONNECT" && f.Command != "STOMP" {
+		return fmt.Errorf("not connected: the first frame must be CONNECT, not %.40q", f.Command)
+	}
+	var common bool
+	if c.version, common = wire.Negotiate(cmp.Or(f.Get("accept-version"), "1.0")); !common {
+		return errNoVersion
+	}
+	sends, wants, err := parseHeartBeat(cmp.Or(f.Get("heart-beat"), "0,0"))
+	if err = cmp.Or(err, checkText(f)); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithDeadline(c.ctx, c.reader.Deadline)
+	defer cancel()
+	if c.term, err = c.shared.Engine.Lead(ctx); err != nil {
+		return fmt.Errorf("this node is not serving clients: %w", err)
+	}
+	user, err := c.shared.LogIn(c.ctx, c.socket, f.Get("login"), f.Get("passcode"))
+	if err == nil {
+		err = c.socket.SetWriteDeadline(time.Time{})
+	}
+	if err != nil {
+		return err
+	}
+	c.id = "ID:stomp-" + rand.Text()
+	info := core.ConnInfo{
+		ID: c.id, ClientID: cmp.Or(f.Get("client-id"), c.id), User: user,
+		Address: c.transport.scheme() + "://" + c.socket.RemoteAddr().String(), Protocol: "stomp",
+	}
+	if !c.term.Turn(func(broker *core.Core) { err = c.connect(broker, info) }) {
+		return engine.ErrStopped
+	}
+	if err != nil {
+		return err
+	}
+
+	c.reader.Deadline, c.beatPeriod = time.Time{}, wants/2
+	if sends > 0 {
+		c.reader.Silence = 2*sends + beatGrace
+	}
+	c.decoder.Version, c.decoder.MaxFrameBytes, c.decoder.Budget = c.version, int(c.shared.MaxFrameBytes), c.budget()
+	connected := &wire.Frame{Command: "CONNECTED"}
+	connected.Add("version", c.version.String())
+	connected.Add("server", "KeelMQ/"+c.shared.Version)
+	connected.Add("heart-beat", fmt.Sprintf("%d,%d", wants.Milliseconds(), sends.Milliseconds()))
+	connected.Add("session", info.ClientID)
+	if id := cmp.Or(f.Get("request-id"), f.Get("receipt")); id != "" {
+		connected.Add("response-id", id)
+		connected.Add("receipt-id", id)
+	}
+	c.answer(connected)
+	return nil
+}
+
+func (c *connection) connect(broker *core.Core, info core.ConnInfo) (err error) {
+	if c.conn, err = broker.Connect(info, c); err != nil {
+		return err
+	}
+	// STOMP never resends. Under a handle that no message id has, the producer
+	// takes no room among those whose numbers core remembers.
+	if c.producer, err = c.conn.AddProducer(c.handleOf(0), record.Destination{}); err != nil {
+		c.conn.Drop()
+		return err
+	}
+	c.subscriptions, c.byID = map[int64]*subscription{}, map[string][]*subscription{}
+	c.unacked, c.transactions = map[string][]*unacked{}, map[string]*transaction{}
+	return nil
+}
+
+// handleOf puts everything in session -1, as ActiveMQ does.
+func (c *connection) handleOf(value int64) record.Handle {
+	return record.Handle{Connection: c.id, Session: -1, Value: value}
+}
+
+func (c *connection) nextSerial() int64 {
+	c.serial++
+	return c.serial
+}
+
+const (
+	minBeat = 100 * time.Millisecond
+	// beatGrace is how long a client may be silent after it has missed a whole heart-beat.
+	beatGrace = time.Second
+)
+
+// parseHeartBeat returns how often the client will send, and how often it wants to hear.
+func parseHeartBeat(text string) (sends, wants time.Duration, err error) {
+	var periods [2]time.Duration
+	first, second, _ := strings.Cut(text, ",")
+	for i, part := range []string{first, second} {
+		millis, err := strconv.ParseUint(strings.TrimSpace(part), 10, 32)
+		if err != nil {
+			return 0, 0, fmt.Errorf("heart-beat %.40q is not two numbers of milliseconds, such as 10000,10000", text)
+		}
+		if millis > 0 {
+			periods[i] = max(time.Duration(millis)*time.Millisecond, minBeat)
+		}
+	}
+	return periods[0], periods[1], nil
+}
+
+func (c *connection) budget() *wire.Budget {
+	hold := func(deadline time.Time, release func(), err error) error {
+		if err == nil {
+			c.reader.Deadline, c.releases = deadline, append(c.releases, release)
+		}
+		return err
+	}
+	return &wire.Budget{
+		FreeBytes: frontend.LargeFrameBytes, UnsizedBytes: frontend.UnsizedFrameBytes,
+		Unsized: func() error { return hold(c.shared.AdmitUnsizedFrame(c.ctx)) },
+		Sized:   func(size int) error { return hold(c.shared.AdmitFrame(c.ctx, c.term, size)) },
+	}
+}
+
+func (c *connection) frameHandled() {
+	for _, release := range c.releases {
+		release()
+	}
+	c.releases, c.reader.Deadline = nil, time.Time{}
+}
+
+// leave closes core's end of the connection. However the socket ended, the sends
+// that came whole are seen through: many clients send and hang up at once.
+func (c *connection) leave(reason error) {
+	defer c.term.Turn(func(*core.Core) { c.conn.Drop() })
+	var subscriptions []*subscription
+	c.term.Turn(func(*core.Core) {
+		for _, s := range c.subscriptions {
+			subscriptions = append(subscriptions, s)
+			s.stop()
+		}
+	})
+	patience := frontend.GoodbyeTimeout
+	if errors.Is(reason, frontend.ErrGoodbye) {
+		patience = writeWait
+	}
+	written := c.awaitWrites(subscriptions, patience) == nil
+	closed := make(chan struct{})
+	if !c.term.Turn(func(*core.Core) {
+		if c.conn.Closed() {
+			close(closed)
+			return
+		}
+		for _, s := range subscriptions {
+			c.closeSubscription(s, written)
+		}
+		c.conn.Close(core.Seen{All: true}, func() {
+			c.finish(c.farewell, nil)
+			close(closed)
+		})
+	}) {
+		return
+	}
+	// A send that waits for room ends with its destination's timeout.
+	select {
+	case <-closed:
+	case <-c.ctx.Done():
+	}
+}
+
+// Resume implements core.Sink.
+func (c *connection) Resume() {
+	select {
+	case c.resumed <- struct{}{}:
+	default:
+	}
+}
+
+// Evict implements core.Sink.
+func (c *connection) Evict(reason error) { c.cancel(reason) }

@@ -1,0 +1,275 @@
+package stomp
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Limits on what comes before a frame's body. The first two are ActiveMQ's.
+const (
+	MaxLineBytes = 10240
+	MaxHeaders   = 1000
+	MaxHeadBytes = 1 << 20
+)
+
+// The errors after which a stream cannot be read any further.
+var (
+	ErrMalformed = errors.New("malformed STOMP frame")
+	ErrTooLarge  = errors.New("the frame is too large")
+)
+
+// ForeignError means that a stream starts as another protocol does.
+type ForeignError struct{ Protocol string }
+
+func (e *ForeignError) Error() string { return "the peer speaks " + e.Protocol + ", not STOMP" }
+
+// Budget is asked before a large frame takes memory. Its calls may wait.
+type Budget struct {
+	// FreeBytes is the size up to which nothing is asked.
+	FreeBytes int
+	// Unsized lets a frame whose size is not yet known grow to UnsizedBytes,
+	// which is at least MaxHeadBytes.
+	Unsized      func() error
+	UnsizedBytes int
+	// Sized lets a frame grow to the given size. It is the last call for a frame.
+	Sized func(bytes int) error
+}
+
+// Decoder reads frames from a stream.
+type Decoder struct {
+	Version       Version
+	MaxFrameBytes int
+	// Budget is optional.
+	Budget *Budget
+
+	in      *bufio.Reader
+	started bool
+	// size is what the current frame has taken, and granted what the budget has allowed it.
+	size, granted int
+}
+
+const bufferBytes = 8 << 10
+
+// NewDecoder returns a decoder for STOMP 1.0.
+func NewDecoder(r io.Reader, maxFrameBytes int) *Decoder {
+	return &Decoder{in: bufio.NewReaderSize(r, bufferBytes), MaxFrameBytes: maxFrameBytes}
+}
+
+// filler is what may stand between frames: heart-beats, and stray NULs.
+const filler = "\r\n\x00"
+
+// Decode returns the next frame, which shares no memory with the decoder. It
+// returns io.EOF only between frames.
+func (d *Decoder) Decode() (*Frame, error) {
+	if err := d.skipFiller(); err != nil {
+		return nil, err
+	}
+	d.size, d.granted = 0, 0
+	f := &Frame{Headers: make([]Header, 0, 8)}
+	err := d.readHead(f)
+	if err == nil {
+		err = d.readBody(f)
+	}
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// buffered returns what has arrived, and waits only if that is nothing.
+func (d *Decoder) buffered() ([]byte, error) {
+	if _, err := d.in.Peek(1); err != nil {
+		return nil, err
+	}
+	return d.in.Peek(d.in.Buffered())
+}
+
+func (d *Decoder) skipFiller() error {
+	for {
+		b, err := d.buffered()
+		if err != nil {
+			return err
+		}
+		if protocol := foreignByte[b[0]]; !d.started && protocol != "" {
+			return &ForeignError{protocol}
+		}
+		d.started = true
+		rest := bytes.TrimLeft(b, filler)
+		if _, err := d.in.Discard(len(b) - len(rest)); err != nil || len(rest) > 0 {
+			return err
+		}
+	}
+}
+
+// foreignByte names the protocols that their first byte gives away.
+var foreignByte = [256]string{0x00: "OpenWire", 0x01: "OpenWire", 0x10: "MQTT", 0x16: "TLS"}
+
+func (d *Decoder) readHead(f *Frame) error {
+	command, err := d.readLine()
+	if err != nil {
+		return err
+	}
+	if strings.HasSuffix(command, " HTTP/1.1") || strings.HasSuffix(command, " HTTP/1.0") {
+		return &ForeignError{"HTTP"}
+	}
+	f.Command = strings.TrimSpace(command)
+	for {
+		line, err := d.readLine()
+		if err != nil || line == "" {
+			return err
+		}
+		name, value, ok := strings.Cut(line, ":")
+		switch {
+		case !ok:
+			return fmt.Errorf("%w: the header line %.100q has no colon", ErrMalformed, line)
+		case len(f.Headers) == MaxHeaders:
+			return fmt.Errorf("%w: it has more than %d headers", ErrTooLarge, MaxHeaders)
+		case d.size > MaxHeadBytes-MaxLineBytes:
+			return fmt.Errorf("%w: its headers take about %d bytes, which is the limit", ErrTooLarge, MaxHeadBytes)
+		}
+		f.Add(strings.TrimSpace(name), unescape(value, d.Version))
+	}
+}
+
+func (d *Decoder) readLine() (string, error) {
+	var start []byte
+	for {
+		b, err := d.buffered()
+		if err != nil {
+			return "", err
+		}
+		part, _, whole := bytes.Cut(b, []byte{'\n'})
+		line, taken := part, min(len(part)+1, len(b))
+		if len(start) > 0 || !whole {
+			start = append(start, part...)
+			line = start
+		}
+		switch {
+		case bytes.IndexByte(part, 0) >= 0 && bytes.HasPrefix(line, []byte("AMQP")):
+			return "", &ForeignError{"AMQP"}
+		case bytes.IndexByte(part, 0) >= 0:
+			return "", fmt.Errorf("%w: a NUL byte comes before the blank line that ends the headers", ErrMalformed)
+		case len(line) > MaxLineBytes:
+			return "", fmt.Errorf("%w: a header line is longer than %d bytes", ErrTooLarge, MaxLineBytes)
+		}
+		if err := d.grow(taken); err != nil {
+			return "", err
+		}
+		var text string
+		if whole {
+			text = string(bytes.TrimSuffix(line, []byte{'\r'}))
+		}
+		if _, err := d.in.Discard(taken); err != nil || whole {
+			return text, err
+		}
+	}
+}
+
+func (d *Decoder) tooLarge() error {
+	return fmt.Errorf("%w: the limit is %d bytes", ErrTooLarge, d.MaxFrameBytes)
+}
+
+// grow counts more of a frame whose size is not known.
+func (d *Decoder) grow(n int) error {
+	d.size += n
+	switch b := d.Budget; {
+	case d.size > d.MaxFrameBytes:
+		return d.tooLarge()
+	case b == nil || d.size <= max(b.FreeBytes, d.granted):
+		return nil
+	case d.size <= b.UnsizedBytes:
+		d.granted = b.UnsizedBytes
+		return b.Unsized()
+	default:
+		d.granted = d.MaxFrameBytes
+		return b.Sized(d.MaxFrameBytes)
+	}
+}
+
+func parseLength(text string) (int, bool) {
+	n, err := strconv.Atoi(strings.TrimSpace(text))
+	return n, err == nil && n >= 0
+}
+
+func (d *Decoder) readBody(f *Frame) error {
+	text, counted := f.Lookup(ContentLength)
+	if !counted {
+		return d.readToNUL(f)
+	}
+	length, ok := parseLength(text)
+	if !ok {
+		return fmt.Errorf("%w: content-length %.100q is not a number of bytes", ErrMalformed, text)
+	}
+	if length > d.MaxFrameBytes-d.size {
+		return d.tooLarge()
+	}
+	if b := d.Budget; b != nil && d.size+length > max(b.FreeBytes, d.granted) {
+		if err := b.Sized(d.size + length); err != nil {
+			return err
+		}
+	}
+	f.Body = make([]byte, length)
+	if _, err := io.ReadFull(d.in, f.Body); err != nil {
+		return err
+	}
+	end, err := d.in.ReadByte()
+	if err == nil && end != 0 {
+		return fmt.Errorf("%w: no NUL byte follows the %d bytes that content-length counts (it counts bytes, not characters)", ErrMalformed, length)
+	}
+	return err
+}
+
+func (d *Decoder) readToNUL(f *Frame) error {
+	for {
+		b, err := d.buffered()
+		if err != nil {
+			return err
+		}
+		part, _, whole := bytes.Cut(b, []byte{0})
+		if err := d.grow(len(part)); err != nil {
+			return err
+		}
+		if len(part) > cap(f.Body)-len(f.Body) {
+			f.Body = slices.Grow(f.Body, max(len(part), min(len(f.Body), d.MaxFrameBytes-d.size)))
+		}
+		f.Body = append(f.Body, part...)
+		if _, err := d.in.Discard(min(len(part)+1, len(b))); err != nil || whole {
+			return err
+		}
+	}
+}
+
+// Ready reports whether Decode would return without reading from the stream.
+func (d *Decoder) Ready() bool {
+	b, _ := d.in.Peek(d.in.Buffered()) // never more than is there
+	_, b, _ = bytes.Cut(bytes.TrimLeft(b, filler), []byte{'\n'})
+	length := -1
+	for {
+		line, rest, whole := bytes.Cut(b, []byte{'\n'})
+		if b, line = rest, bytes.TrimSuffix(line, []byte{'\r'}); !whole {
+			return false
+		}
+		if len(line) == 0 {
+			break
+		}
+		if name, value, _ := bytes.Cut(line, []byte{':'}); length < 0 && string(bytes.TrimSpace(name)) == ContentLength {
+			var ok bool
+			if length, ok = parseLength(string(value)); !ok {
+				return false
+			}
+		}
+	}
+	if length < 0 {
+		return bytes.IndexByte(b, 0) >= 0
+	}
+	return length < len(b)
+}

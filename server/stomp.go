@@ -1,0 +1,27 @@
+package server
+
+import (
+	"io"
+	"net"
+
+	"github.com/keelmq/keelmq/internal/frontend"
+	"github.com/keelmq/keelmq/internal/frontend/stomp"
+)
+
+func (s *Server) serveSTOMP(socket net.Listener) io.Closer {
+	return frontend.Serve(socket, s.shared, stomp.Handle)
+}
+
+func (s *Server) serveWebSocket(socket net.Listener) io.Closer {
+	var origins []string
+	for _, origin := range s.settings.WebSocketOrigins {
+		origins = append(origins, string(origin))
+	}
+	return frontend.Serve(socket, s.shared, stomp.WebSocketHandler(origins))
+}
+
+// STOMPAddr returns the host and port of the STOMP listener, or "" if it is off.
+func (s *Server) STOMPAddr() string { return s.addr("stomp") }
+
+// WebSocketAddr returns the host and port of the listener for STOMP over WebSocket, or "" if it is off.
+func (s *Server) WebSocketAddr() string { return s.addr("websocket") }
