@@ -29,7 +29,7 @@ var mayImport = map[string][]string{
 	"examples/...": {".", "keelmqtest", "server", "watchdog"},
 	"bench/...":    {".", "bench/...", "server"},
 	"test/...":     {".", "keelmqtest", "server", "test/..."},
-	"cmd/keelmq":   {".", "internal/access", "internal/config", "internal/version", "server", "watchdog"},
+	"cmd/keelmq":   {".", "internal/admin/api", "internal/access", "internal/config", "internal/version", "server", "watchdog"},
 	"server": {
 		"internal/access", "internal/config", "internal/primitive", "internal/version",
 		"internal/admin", "internal/core", "internal/datadir", "internal/engine", "internal/frontend/...",
@@ -57,7 +57,12 @@ var mayImport = map[string][]string{
 	"internal/access":  {"internal/core", "internal/record"},
 	"internal/config":  {"internal/access", "internal/core", "internal/record", "internal/selector", "watchdog"},
 
-	"internal/admin":    {"internal/core", "internal/engine", "internal/record", "watchdog"},
+	"internal/admin": {
+		"internal/admin/api", "internal/core", "internal/engine", "internal/frontend", "internal/openwire", "internal/primitive",
+		"internal/record", "internal/selector", "watchdog",
+	},
+	"internal/admin/api": {},
+
 	"internal/frontend": {"internal/core", "internal/engine", "internal/record"},
 	"internal/frontend/openwire": {
 		"internal/core", "internal/engine", "internal/frontend", "internal/openwire", "internal/primitive", "internal/record",

@@ -29,6 +29,7 @@ func (s *Server) protocols() []protocol {
 		{"openwire", s.settings.OpenWire, s.serveOpenWire},
 		{"stomp", s.settings.STOMP, s.serveSTOMP},
 		{"websocket", s.settings.WebSocket, s.serveWebSocket},
+		{"http", s.settings.HTTP, s.serveHTTP},
 	}
 }
 

@@ -27,6 +27,8 @@ type Config struct {
 	STOMP    Address `key:"stomp" flag:"where to listen for STOMP clients, or off"`
 	HTTP     Address `key:"http" flag:"where to listen for HTTP clients, or off"`
 
+	HTTPHosts Hosts `key:"http-hosts" flag:"more names that HTTP requests may be addressed to, with commas between them"`
+
 	WebSocket        Address  `key:"websocket" flag:"where to listen for STOMP over WebSocket, such as 127.0.0.1:61614, or off"`
 	WebSocketOrigins []Origin `key:"websocket-origins"`
 

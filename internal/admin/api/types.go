@@ -1,0 +1,358 @@
+// Package api is the JSON of /api/v1, and a client for it. openapi.yaml describes the
+// same types, and a test holds the two together. A field, once published, is kept.
+package api
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Error is the body of every answer whose status is 300 or more.
+type Error struct {
+	// Code is one of invalid, unauthenticated, denied, foreign_host, cross_site, not_found,
+	// method_not_allowed, conflict, too_large, limit_reached, not_leader, unavailable and outcome_unknown.
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	// Leader is the leader's base URL, with not_leader.
+	Leader string `json:"leader,omitempty"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// List is a part of a sorted listing.
+type List[T any] struct {
+	Items []T `json:"items"`
+	// Total counts the items before offset and limit are applied.
+	Total int `json:"total"`
+}
+
+// Health is the state of one node.
+type Health struct {
+	// Status is ok, no_leader, not_leader, stalled or stopped.
+	Status string `json:"status"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Node is the state of the node that answers, whether or not it leads.
+type Node struct {
+	BrokerName string    `json:"brokerName"`
+	BrokerID   string    `json:"brokerId"`
+	Version    string    `json:"version"`
+	Started    time.Time `json:"started"`
+	// User is who asked. It is absent if the broker has no users.
+	User   string `json:"user,omitempty"`
+	Health Health `json:"health"`
+	// Watchdog is false if the watchdog is turned off.
+	Watchdog bool `json:"watchdog"`
+	Leading  bool `json:"leading"`
+	// Leader is the base URL of the leader, if that is another node.
+	Leader string `json:"leader,omitempty"`
+}
+
+// Broker is the figures of the whole broker.
+type Broker struct {
+	// CountedSince is when the running counts of every answer were last zero: at a start or a change of leader.
+	CountedSince     time.Time `json:"countedSince"`
+	Enqueued         uint64    `json:"enqueued"`
+	Dispatched       uint64    `json:"dispatched"`
+	Dequeued         uint64    `json:"dequeued"`
+	Expired          uint64    `json:"expired"`
+	DeadLettered     uint64    `json:"deadLettered"`
+	Dropped          uint64    `json:"dropped"`
+	Duplicates       uint64    `json:"duplicates"`
+	Connections      int       `json:"connections"`
+	Consumers        int       `json:"consumers"`
+	Producers        int       `json:"producers"`
+	BlockedProducers int       `json:"blockedProducers"`
+	Destinations     int       `json:"destinations"`
+	Subscriptions    int       `json:"subscriptions"`
+	Transactions     int       `json:"transactions"`
+	Scheduled        int64     `json:"scheduled"`
+	Unsettled        int       `json:"unsettled"`
+	MaxUnsettled     int       `json:"maxUnsettled"`
+	CacheBytes       int       `json:"cacheBytes"`
+	MaxCacheBytes    int       `json:"maxCacheBytes"`
+	DiskFull         bool      `json:"diskFull"`
+}
+
+// Figures is what a queue, a topic and a durable subscription have in common.
+type Figures struct {
+	// Depth counts the stored messages, unsettled ones included.
+	Depth int64 `json:"depth"`
+	Bytes int64 `json:"bytes"`
+	// Unsettled counts the messages that a consumer or a transaction has.
+	Unsettled int `json:"unsettled"`
+	Consumers int `json:"consumers"`
+	// OldestAgeSeconds is how long the oldest message has been here, or 0 if there is none.
+	OldestAgeSeconds float64 `json:"oldestAgeSeconds"`
+	Enqueued         uint64  `json:"enqueued"`
+	Dispatched       uint64  `json:"dispatched"`
+	Dequeued         uint64  `json:"dequeued"`
+	Expired          uint64  `json:"expired"`
+	Dropped          uint64  `json:"dropped"`
+	// MaxMessages is absent if there is no such limit.
+	MaxMessages int64 `json:"maxMessages,omitempty"`
+	// MaxBytes is absent if there is no such limit.
+	MaxBytes int64 `json:"maxBytes,omitempty"`
+}
+
+// Destination is a queue or a topic. Apart from enqueued, a topic's figures are those of its present subscribers together.
+type Destination struct {
+	Name string `json:"name"`
+	// Kind is queue or topic.
+	Kind      string `json:"kind"`
+	Temporary bool   `json:"temporary"`
+	Paused    bool   `json:"paused"`
+	// Producers counts those that name the destination when they are made.
+	Producers int `json:"producers"`
+	Figures
+}
+
+// Subscription is a durable subscription.
+type Subscription struct {
+	ClientID string `json:"clientId"`
+	Name     string `json:"name"`
+	Topic    string `json:"topic"`
+	Selector string `json:"selector,omitempty"`
+	NoLocal  bool   `json:"noLocal"`
+	// OfflineSeconds is how long it has had no consumer, at most since countedSince.
+	OfflineSeconds float64 `json:"offlineSeconds"`
+	Figures
+}
+
+// Client says who is at the other end of a connection.
+type Client struct {
+	ClientID string `json:"clientId"`
+	User     string `json:"user,omitempty"`
+	Address  string `json:"address"`
+	Protocol string `json:"protocol"`
+}
+
+// Connection is a client's connection.
+type Connection struct {
+	ID string `json:"id"`
+	Client
+	AgeSeconds   float64 `json:"ageSeconds"`
+	Consumers    int     `json:"consumers"`
+	Producers    int     `json:"producers"`
+	Transactions int     `json:"transactions"`
+	// BlockedBytes is the size of its sends that wait for room.
+	BlockedBytes int `json:"blockedBytes"`
+	// Congested is true while the client does not read what the broker writes to it.
+	Congested bool `json:"congested"`
+}
+
+// Consumer is a consumer, a subscriber or a browser.
+type Consumer struct {
+	ID           string `json:"id"`
+	ConnectionID string `json:"connectionId"`
+	Client
+	// Destination has a prefix such as queue://, and may have wildcards.
+	Destination  string `json:"destination"`
+	Selector     string `json:"selector,omitempty"`
+	Subscription string `json:"subscription,omitempty"`
+	Prefetch     int    `json:"prefetch"`
+	Priority     int    `json:"priority"`
+	Exclusive    bool   `json:"exclusive"`
+	Browser      bool   `json:"browser"`
+	Dispatched   uint64 `json:"dispatched"`
+	Unsettled    int    `json:"unsettled"`
+	// HoldingSeconds is how long it has had unsettled messages without settling any.
+	HoldingSeconds float64 `json:"holdingSeconds"`
+}
+
+// Transaction is a transaction that has not ended.
+type Transaction struct {
+	// ID is FORMAT:GLOBAL:BRANCH for an XA branch, with the last two in hexadecimal.
+	ID string `json:"id"`
+	XA bool   `json:"xa"`
+	// State is open or prepared. A prepared transaction is in doubt.
+	State        string `json:"state"`
+	ConnectionID string `json:"connectionId"`
+	User         string `json:"user,omitempty"`
+	// AgeSeconds counts at most from countedSince.
+	AgeSeconds float64 `json:"ageSeconds"`
+	Sends      int64   `json:"sends"`
+	Acks       int64   `json:"acks"`
+}
+
+// Message is a message where it waits.
+type Message struct {
+	// Position names this copy of the message in its queue.
+	Position            string    `json:"position"`
+	ID                  string    `json:"id"`
+	Destination         string    `json:"destination"`
+	OriginalDestination string    `json:"originalDestination,omitempty"`
+	ReplyTo             string    `json:"replyTo,omitempty"`
+	CorrelationID       string    `json:"correlationId,omitempty"`
+	Type                string    `json:"type,omitempty"`
+	User                string    `json:"user,omitempty"`
+	GroupID             string    `json:"groupId,omitempty"`
+	GroupSequence       int32     `json:"groupSequence,omitempty"`
+	Priority            uint8     `json:"priority"`
+	Persistent          bool      `json:"persistent"`
+	Timestamp           time.Time `json:"timestamp,omitzero"`
+	Expiration          time.Time `json:"expiration,omitzero"`
+	// Arrival is when it came to this queue.
+	Arrival      time.Time `json:"arrival,omitzero"`
+	Redeliveries int32     `json:"redeliveries"`
+	// Unsettled is true while a consumer or a transaction has it.
+	Unsettled bool `json:"unsettled"`
+	// Properties has byte arrays in base64, and NaN and the infinities as strings.
+	Properties map[string]json.RawMessage `json:"properties"`
+	// PropertyTypes has the Java type of each property.
+	PropertyTypes map[string]string `json:"propertyTypes"`
+	// BodyType is none, text, bytes, map, stream, object or blob.
+	BodyType string `json:"bodyType"`
+	// Body is as bodyEncoding says. That of a blob is its URL.
+	Body string `json:"body"`
+	// BodyEncoding is text, base64, or json for a map or a stream.
+	BodyEncoding string `json:"bodyEncoding"`
+	// BodyBytes is the size of the whole body, before base64.
+	BodyBytes     int  `json:"bodyBytes"`
+	BodyTruncated bool `json:"bodyTruncated"`
+	// BodyError says why the body cannot be shown.
+	BodyError string `json:"bodyError,omitempty"`
+}
+
+// MessagePage is some of a queue's messages. It can be short, or empty, without being the last.
+type MessagePage struct {
+	Items []Message `json:"items"`
+	// Next is the cursor of the next page. It is absent after the last.
+	Next string `json:"next,omitempty"`
+}
+
+// Schedule is a message that is not yet due.
+type Schedule struct {
+	// ID is absent for a message that waits to be redelivered, which cannot be cancelled.
+	ID      string    `json:"id,omitempty"`
+	Due     time.Time `json:"due"`
+	Message Message   `json:"message"`
+}
+
+// SchedulePage is some of the schedule. It can be short, or empty, without being the last.
+type SchedulePage struct {
+	Items []Schedule `json:"items"`
+	// Next is the cursor of the next page. It is absent after the last.
+	Next string `json:"next,omitempty"`
+}
+
+// NewMessage is a message to send.
+type NewMessage struct {
+	Body string `json:"body,omitempty"`
+	// BodyEncoding is text, the default, for a text message, or base64 for a bytes message.
+	BodyEncoding string `json:"bodyEncoding,omitempty"`
+	// Properties holds strings, booleans and numbers. A whole number becomes a long, and any other a double.
+	Properties    map[string]json.RawMessage `json:"properties,omitempty"`
+	ReplyTo       string                     `json:"replyTo,omitempty"`
+	CorrelationID string                     `json:"correlationId,omitempty"`
+	Type          string                     `json:"type,omitempty"`
+	GroupID       string                     `json:"groupId,omitempty"`
+	// Priority is from 0 to 9. The default is 4.
+	Priority *int `json:"priority,omitempty"`
+	// Persistent is true by default.
+	Persistent *bool `json:"persistent,omitempty"`
+	// TTLSeconds is the time to live. The default, 0, is for ever.
+	TTLSeconds float64 `json:"ttlSeconds,omitempty"`
+}
+
+// Sent confirms that a message is stored.
+type Sent struct {
+	ID string `json:"id"`
+}
+
+// DeadLetters is the dead letters of a queue, in groups, largest first.
+type DeadLetters struct {
+	Groups []DeadLetterGroup `json:"groups"`
+	// Ungrouped counts the messages that are not dead letters or fit none of the first 1,000 groups.
+	Ungrouped int64 `json:"ungrouped"`
+	// Complete is false if only part of the queue could be read in 10 seconds.
+	Complete bool `json:"complete"`
+}
+
+// DeadLetterGroup is the dead letters that have one origin and one kind of cause.
+type DeadLetterGroup struct {
+	Origin string `json:"origin"`
+	// Cause is the first line of the cause, with # for each word that has a digit.
+	Cause string `json:"cause"`
+	// Example is the cause of one of them, in full.
+	Example string    `json:"example"`
+	Count   int64     `json:"count"`
+	First   time.Time `json:"first,omitzero"`
+	Last    time.Time `json:"last,omitzero"`
+}
+
+// Order picks the messages that meet all of its conditions. A condition that is present must not be empty.
+type Order struct {
+	// Selector is a JMS selector.
+	Selector *string `json:"selector,omitempty"`
+	// IDs lists message ids.
+	IDs       []string `json:"ids,omitzero"`
+	Positions []string `json:"positions,omitzero"`
+	// Cause is that of a group of dead letters.
+	Cause *string `json:"cause,omitempty"`
+	// Origin is that of a group of dead letters.
+	Origin *string `json:"origin,omitempty"`
+	// Limit is the most messages to handle.
+	Limit *int64 `json:"limit,omitempty"`
+	// To is where a move puts them: a queue's name, or a name with queue:// or topic://.
+	To string `json:"to,omitempty"`
+}
+
+// Operation is a purge, a deletion, a move or a replay.
+type Operation struct {
+	ID string `json:"id"`
+	// Kind is purge, delete, move or replay.
+	Kind    string    `json:"kind"`
+	Queue   string    `json:"queue"`
+	To      string    `json:"to,omitempty"`
+	User    string    `json:"user,omitempty"`
+	Started time.Time `json:"started"`
+	// State is running, done, cancelled or failed.
+	State string `json:"state"`
+	// Error says why it failed. What it had handled stays so.
+	Error string `json:"error,omitempty"`
+	// Total is the queue's depth at the start.
+	Total int64 `json:"total"`
+	// Examined is how much of total has been looked at.
+	Examined int64 `json:"examined"`
+	// Handled counts the messages whose deletion or move is on disk.
+	Handled int64 `json:"handled"`
+	// Skipped counts the messages that a replay had nowhere to put. They stay in the queue.
+	Skipped int64 `json:"skipped"`
+	// SkipReason is about the first of those.
+	SkipReason string `json:"skipReason,omitempty"`
+	// Unsettled counts the messages that consumers and transactions had at the end. They are left alone.
+	Unsettled int `json:"unsettled"`
+}
+
+// The states of an operation.
+const (
+	Running   = "running"
+	Done      = "done"
+	Cancelled = "cancelled"
+	Failed    = "failed"
+)
+
+// Explanation says why a queue is not draining.
+type Explanation struct {
+	Queue Destination `json:"queue"`
+	// State is empty, draining or stuck.
+	State    string    `json:"state"`
+	Summary  string    `json:"summary"`
+	Findings []Finding `json:"findings"`
+}
+
+// Finding is one thing that holds a queue up.
+type Finding struct {
+	// Code is one of paused, no_consumer, prefetch_full, not_acknowledging, not_reading, not_pulling,
+	// no_selector_match, group_pinned, exclusive_consumer, open_transaction, prepared_transaction,
+	// unacknowledged_limit, unsettled_limit, queue_full, disk_full, consumers_busy and broker_stalled.
+	Code string `json:"code"`
+	// Text says what is the matter.
+	Text string `json:"text"`
+	// Advice says what to do about it.
+	Advice string `json:"advice"`
+	// ConnectionID is that of the client concerned, if there is one.
+	ConnectionID string `json:"connectionId,omitempty"`
+}

@@ -1,0 +1,161 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+const (
+	// maxBrowsers is how many requests read messages at once. The others wait.
+	maxBrowsers = 4
+
+	defaultPageSize, maxPageSize = 50, 1000
+	defaultPreview, maxPreview   = 1 << 10, 16 << 10
+	maxShownBytes                = 1 << 20
+	maxPreviewInflatedBytes      = 1 << 20
+)
+
+// pageRequest is the query of a request for messages.
+type pageRequest struct {
+	filter           core.Filter
+	from             core.Bookmark
+	limit, bodyBytes int
+}
+
+func (r *Request) pageRequest() (p pageRequest, err error) {
+	query := r.URL.Query()
+	optional := func(name string) *string {
+		if value := query.Get(name); strings.TrimSpace(value) != "" {
+			return &value
+		}
+		return nil
+	}
+	order := api.Order{Selector: optional("selector"), Cause: optional("cause"), Origin: optional("origin")}
+	if id := optional("id"); id != nil {
+		order.IDs = []string{*id}
+	}
+	var filterErr, limitErr, bytesErr error
+	p.filter, filterErr = filterOf(order)
+	p.limit, limitErr = r.number("limit", defaultPageSize, 1, maxPageSize)
+	p.bodyBytes, bytesErr = r.number("maxBodyBytes", defaultPreview, 0, maxPreview)
+	if cursor := query.Get("cursor"); cursor != "" {
+		if _, err := fmt.Sscanf(cursor, cursorFormat, &p.from.Major, &p.from.Position); err != nil || cursorOf(p.from) != cursor || p.from.Major < 0 {
+			return p, invalid(`the cursor is not one that a page gave as "next"`)
+		}
+	}
+	return p, cmp.Or(filterErr, limitErr, bytesErr)
+}
+
+const cursorFormat = "%d-%d"
+
+func cursorOf(b core.Bookmark) string {
+	if b == (core.Bookmark{}) {
+		return ""
+	}
+	return fmt.Sprintf(cursorFormat, b.Major, b.Position)
+}
+
+// beginReading waits for one of the places of those who read messages. The place is free again when the request ends.
+func (r *Request) beginReading() error {
+	return r.reserve(r.server.reading, 1)
+}
+
+func browse(r *Request) (api.MessagePage, error) {
+	p, err := r.pageRequest()
+	if err = cmp.Or(err, r.beginReading()); err != nil {
+		return api.MessagePage{}, err
+	}
+	page, err := Ask(r, func(o *core.Operator, done func(core.MessagePage, error)) {
+		o.Browse(r.PathValue("name"), p.filter, p.from, p.limit, done)
+	})
+	result := api.MessagePage{Items: []api.Message{}, Next: cursorOf(page.Next)}
+	for _, m := range page.Messages {
+		result.Items = append(result.Items, messageOf(m, p.bodyBytes, maxPreviewInflatedBytes))
+	}
+	return result, err
+}
+
+func listSchedules(r *Request) (api.SchedulePage, error) {
+	p, err := r.pageRequest()
+	if err = cmp.Or(err, r.beginReading()); err != nil {
+		return api.SchedulePage{}, err
+	}
+	page, err := Ask(r, func(o *core.Operator, done func(core.MessagePage, error)) {
+		o.Schedule(p.filter, p.from, p.limit, done)
+	})
+	result := api.SchedulePage{Items: []api.Schedule{}, Next: cursorOf(page.Next)}
+	for _, m := range page.Messages {
+		result.Items = append(result.Items, api.Schedule{
+			ID: core.ScheduleID(&m.Header), Due: timeOf(m.Due), Message: messageOf(m, p.bodyBytes, maxPreviewInflatedBytes),
+		})
+	}
+	return result, err
+}
+
+func findMessage(r *Request) (core.StoredMessage, error) {
+	queue, position := r.PathValue("name"), r.PathValue("position")
+	filter, err := filterOf(api.Order{Positions: []string{position}})
+	if err = cmp.Or(err, r.beginReading()); err != nil {
+		return core.StoredMessage{}, err
+	}
+	for from := (core.Bookmark{}); ; {
+		page, err := Ask(r, func(o *core.Operator, done func(core.MessagePage, error)) { o.Browse(queue, filter, from, 1, done) })
+		switch from = page.Next; {
+		case err != nil:
+			return core.StoredMessage{}, err
+		case len(page.Messages) > 0:
+			return page.Messages[0], nil
+		case from == core.Bookmark{}:
+			return core.StoredMessage{}, Refuse(http.StatusNotFound, "not_found", "%s has no message at position %s", r.destination(record.Queue), position)
+		}
+	}
+}
+
+func getMessage(r *Request) (api.Message, error) {
+	m, err := findMessage(r)
+	if err != nil {
+		return api.Message{}, err
+	}
+	return messageOf(m, maxShownBytes, r.server.maxInflatedBytes()), nil
+}
+
+// maxInflatedBytes keeps the browsers together within a quarter of the broker's memory.
+func (s *Server) maxInflatedBytes() int { return int(s.Shared.MemoryBytes / 4 / maxBrowsers) }
+
+// serveBody answers with a download, which no browser takes for a page.
+func serveBody(w http.ResponseWriter, r *Request) error {
+	m, err := findMessage(r)
+	if err != nil {
+		return err
+	}
+	data, _, err := bodyOf(m.Message, r.server.maxInflatedBytes())
+	if err != nil {
+		return Refuse(http.StatusConflict, "conflict", "%v", err)
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="message-%d"`, m.Position))
+	w.Header().Set("Content-Length", strconv.Itoa(len(data)))
+	_, _ = w.Write(data) // it fails only if the client has gone
+	return nil
+}
+
+func getDeadLetters(r *Request) (api.DeadLetters, error) {
+	if err := r.beginReading(); err != nil {
+		return api.DeadLetters{}, err
+	}
+	dead, err := Ask(r, func(o *core.Operator, done func(core.DeadLetters, error)) { o.DeadLetters(r.PathValue("name"), done) })
+	result := api.DeadLetters{Groups: []api.DeadLetterGroup{}, Ungrouped: dead.Ungrouped, Complete: dead.Complete}
+	for _, g := range dead.Groups {
+		result.Groups = append(result.Groups, api.DeadLetterGroup{
+			Origin: g.Origin.String(), Cause: g.Cause, Example: g.Example, Count: g.Count, First: timeOf(g.First), Last: timeOf(g.Last),
+		})
+	}
+	return result, err
+}

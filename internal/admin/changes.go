@@ -1,0 +1,183 @@
+package admin
+
+import (
+	"cmp"
+	"net/http"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/selector"
+)
+
+func onDestination(kind record.DestinationKind, change func(*core.Operator, record.Destination, func(error))) func(*Request, *core.Operator, func(error)) {
+	return func(r *Request, o *core.Operator, done func(error)) { change(o, r.destination(kind), done) }
+}
+
+func setPaused(paused bool) func(*Request, *core.Operator, func(error)) {
+	return func(r *Request, o *core.Operator, done func(error)) { o.SetPaused(r.PathValue("name"), paused, done) }
+}
+
+func unsubscribe(r *Request, o *core.Operator, done func(error)) {
+	o.Unsubscribe(r.PathValue("clientId"), r.PathValue("name"), done)
+}
+
+func disconnect(r *Request, o *core.Operator, done func(error)) {
+	o.Disconnect(r.PathValue("id"), done)
+}
+
+func unschedule(r *Request, o *core.Operator, done func(error)) {
+	o.Unschedule(r.PathValue("id"), done)
+}
+
+func decide(commit bool) func(*Request, *core.Operator, func(error)) {
+	return func(r *Request, o *core.Operator, done func(error)) {
+		xid, err := parseXID(r.PathValue("id"))
+		if err != nil {
+			done(err)
+			return
+		}
+		o.Decide(xid, commit, done)
+	}
+}
+
+const (
+	maxOrderBytes = 1 << 20
+	// maxListed bounds an order's ids and its positions.
+	maxListed = 10_000
+)
+
+func v1Order(verb core.Verb) Route {
+	return v1Route("POST /queues/{name}/"+string(verb), "", func(w http.ResponseWriter, r *Request) error {
+		body, err := decodeBody[api.Order](r, maxOrderBytes)
+		if err != nil {
+			return err
+		}
+		order, err := orderOf(verb, r.PathValue("name"), body)
+		if err != nil {
+			return err
+		}
+		status, err := Ask(r, func(o *core.Operator, done func(core.OperationStatus, error)) { o.Start(order, done) })
+		if err != nil {
+			return err
+		}
+		r.audit()
+		op := operationOf(status)
+		w.Header().Set("Location", "/api/v1/operations/"+op.ID)
+		WriteJSON(w, http.StatusAccepted, op)
+		return nil
+	})
+}
+
+func orderOf(verb core.Verb, queue string, body api.Order) (order core.Order, err error) {
+	order = core.Order{Verb: verb, Queue: queue}
+	switch empty := reflect.ValueOf(body).IsZero(); {
+	case (verb == core.Move) != (body.To != ""):
+		return order, invalid(`a move needs "to", and nothing else takes it`)
+	case verb == core.Purge && !empty:
+		return order, invalid("a purge takes every message: to pick some, use delete")
+	case verb == core.Delete && empty:
+		return order, invalid("say which messages to delete, or use purge for all")
+	case body.Limit != nil && *body.Limit < 1:
+		return order, invalid("limit must be at least 1")
+	case body.Limit != nil:
+		order.Limit = *body.Limit
+	}
+	if body.To != "" {
+		order.To = core.ParseDestination(body.To, record.Queue)
+	}
+	order.Filter, err = filterOf(body)
+	return order, err
+}
+
+// filterOf refuses an empty condition, as an unset variable in a script gives, because it would pick every message.
+func filterOf(o api.Order) (f core.Filter, err error) {
+	blank := func(s *string) bool { return s != nil && strings.TrimSpace(*s) == "" }
+	switch {
+	case blank(o.Selector), blank(o.Cause), blank(o.Origin), o.IDs != nil && len(o.IDs) == 0, o.Positions != nil && len(o.Positions) == 0:
+		return f, invalid("a condition is empty: leave it out if every message is meant")
+	case max(len(o.IDs), len(o.Positions)) > maxListed:
+		return f, invalid("an order may list %d messages: use a selector for more", maxListed)
+	}
+	if o.Selector != nil {
+		if f.Selector, err = selector.Parse(*o.Selector); err != nil {
+			return f, invalid("the selector cannot be read: %v", err)
+		}
+	}
+	if o.Cause != nil {
+		f.Cause = *o.Cause
+	}
+	if o.Origin != nil {
+		f.Origin = core.ParseDestination(*o.Origin, record.Queue)
+	}
+	if o.IDs != nil {
+		f.IDs = map[string]bool{}
+	}
+	for _, id := range o.IDs {
+		f.IDs[id] = true
+	}
+	if o.Positions != nil {
+		f.Positions = map[record.Position]bool{}
+	}
+	for _, text := range o.Positions {
+		p, err := strconv.ParseUint(text, 10, 63)
+		if err != nil {
+			return f, invalid("%.100q is not the position of a message", text)
+		}
+		f.Positions[record.Position(p)] = true
+	}
+	return f, nil
+}
+
+func operationOf(s core.OperationStatus) api.Operation {
+	op := api.Operation{
+		ID: strconv.FormatUint(s.ID, 10), Kind: string(s.Verb), Queue: s.Queue, To: s.To.String(), User: s.User, Started: s.Started.UTC(),
+		Total: s.Total, Examined: s.Examined, Handled: s.Handled, Skipped: s.Skipped, SkipReason: s.SkipReason, Unsettled: s.Unsettled,
+	}
+	switch {
+	case !s.Finished:
+		op.State = api.Running
+	case s.Err != nil:
+		op.State, op.Error = api.Failed, s.Err.Error()
+	case s.Cancelled:
+		op.State = api.Cancelled
+	default:
+		op.State = api.Done
+	}
+	return op
+}
+
+func listOperations(r *Request) (api.List[api.Operation], error) {
+	all, err := Ask(r, (*core.Operator).Operations)
+	if err != nil {
+		return api.List[api.Operation]{}, err
+	}
+	return listOf(r, all, func(a, b core.OperationStatus) int { return cmp.Compare(a.ID, b.ID) }, operationOf)
+}
+
+func getOperation(r *Request) (api.Operation, error) {
+	all, err := Ask(r, (*core.Operator).Operations)
+	for _, s := range all {
+		if op := operationOf(s); op.ID == r.PathValue("id") {
+			return op, nil
+		}
+	}
+	return api.Operation{}, cmp.Or(err, noSuchOperation(r))
+}
+
+func noSuchOperation(r *Request) error {
+	return Refuse(http.StatusNotFound, "not_found", "operation %.100s is not known: a restart or a new leader ends an operation, "+
+		"and leaves each message either handled or where it was", r.PathValue("id"))
+}
+
+func cancelOperation(r *Request, o *core.Operator, done func(error)) {
+	id, err := strconv.ParseUint(r.PathValue("id"), 10, 64)
+	if err != nil {
+		done(noSuchOperation(r))
+		return
+	}
+	o.Cancel(id, done)
+}

@@ -1,0 +1,85 @@
+package admin
+
+import (
+	"crypto/tls"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/frontend"
+)
+
+func (s *Server) guard(route Route, r *Request) (err error) {
+	if route.Probe {
+		return nil
+	}
+	if host := hostName(r.Host); !s.knowsHost(host) {
+		return Refuse(http.StatusMisdirectedRequest, "foreign_host",
+			"the broker does not answer to the name %.253q: use its IP address, or add the name to the setting http-hosts", host)
+	}
+	if isCrossSite(route, r.Request) {
+		return Refuse(http.StatusForbidden, "cross_site", "the broker takes no requests from other sites")
+	}
+	r.User, err = s.logIn(r.Request)
+	return err
+}
+
+func hostName(hostPort string) string {
+	return strings.TrimSuffix(strings.ToLower((&url.URL{Host: hostPort}).Hostname()), ".")
+}
+
+// knowsHost stops DNS rebinding, in which a foreign site points its own name at the
+// broker. That takes a name, so every IP address passes.
+func (s *Server) knowsHost(host string) bool {
+	if _, err := netip.ParseAddr(host); err == nil || host == "localhost" || host == "" {
+		return true
+	}
+	return slices.ContainsFunc(s.Hosts, func(known string) bool {
+		suffix, wild := strings.CutPrefix(hostName(known), "*")
+		return host == suffix || wild && strings.HasSuffix(host, suffix)
+	})
+}
+
+// isCrossSite is stricter than http.CrossOriginProtection, which lets every GET through:
+// a GET here can start a search of a deep queue with the browser's saved password.
+func isCrossSite(route Route, r *http.Request) bool {
+	switch r.Header.Get("Sec-Fetch-Site") {
+	case "same-origin", "none":
+		return false
+	case "":
+		// It is not a browser, or it is one on plain HTTP to another machine.
+		origin := r.Header.Get("Origin")
+		if origin == "" || route.Monitor {
+			return false
+		}
+		u, err := url.Parse(origin)
+		return err != nil || !strings.EqualFold(u.Host, r.Host)
+	}
+	return !route.Page || !changesNothing(r) || r.Header.Get("Sec-Fetch-Dest") != "document"
+}
+
+func (s *Server) logIn(r *http.Request) (string, error) {
+	if s.Shared.Authenticate == nil {
+		return "", nil
+	}
+	login := frontend.Login{TLS: r.TLS}
+	var given bool
+	login.User, login.Password, given = r.BasicAuth()
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // net/http wrote it
+	login.Address = net.TCPAddrFromAddrPort(peer)
+	user, err := s.Shared.Authenticate(r.Context(), login)
+	switch {
+	case err == nil:
+		return user, nil
+	case !given && !hasCertificate(r.TLS):
+		return "", Refuse(http.StatusUnauthorized, "unauthenticated", "the broker needs a user and a password")
+	}
+	return "", Refuse(http.StatusUnauthorized, "unauthenticated", "%v", err)
+}
+
+func hasCertificate(state *tls.ConnectionState) bool {
+	return state != nil && len(state.PeerCertificates) > 0
+}

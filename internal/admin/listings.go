@@ -1,0 +1,203 @@
+package admin
+
+import (
+	"cmp"
+	"encoding/hex"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+// listOf sorts items, and converts the part that the request asks for.
+func listOf[S, T any](r *Request, items []S, compare func(a, b S) int, convert func(S) T) (list api.List[T], err error) {
+	offset, err := r.number("offset", 0, 0, math.MaxInt32)
+	if err != nil {
+		return list, err
+	}
+	limit, err := r.number("limit", math.MaxInt32, 0, math.MaxInt32)
+	if err != nil {
+		return list, err
+	}
+	slices.SortFunc(items, compare)
+	list = api.List[T]{Items: []T{}, Total: len(items)}
+	items = items[min(offset, len(items)):]
+	for _, item := range items[:min(limit, len(items))] {
+		list.Items = append(list.Items, convert(item))
+	}
+	return list, nil
+}
+
+func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
+
+// OldestAge is how long a destination's oldest message has waited, or zero.
+func OldestAge(s core.DestinationStatus) time.Duration {
+	if s.OldestArrival == 0 {
+		return 0
+	}
+	return max(time.Since(time.UnixMilli(s.OldestArrival)), 0)
+}
+
+func getBroker(r *Request) (api.Broker, error) {
+	o, err := Ask(r, (*core.Operator).Overview)
+	return api.Broker{
+		CountedSince: o.Since.UTC(), Enqueued: o.Enqueued, Dispatched: o.Dispatched, Dequeued: o.Dequeued, Expired: o.Expired,
+		DeadLettered: o.DeadLettered, Dropped: o.Dropped, Duplicates: o.Duplicates,
+		Connections: o.Connections, Consumers: o.Consumers, Producers: o.Producers, BlockedProducers: o.BlockedProducers,
+		Destinations: o.Destinations, Subscriptions: o.Subscriptions, Transactions: o.Transactions, Scheduled: o.Scheduled,
+		Unsettled: o.Unsettled, MaxUnsettled: o.Limits.Unsettled, CacheBytes: o.CacheBytes, MaxCacheBytes: o.Limits.CacheBytes,
+		DiskFull: o.DiskFull,
+	}, err
+}
+
+func figuresOf(s core.DestinationStatus) api.Figures {
+	return api.Figures{
+		Depth: s.Depth, Bytes: s.Bytes, Unsettled: s.Unsettled, Consumers: s.Consumers, OldestAgeSeconds: seconds(OldestAge(s)),
+		Enqueued: s.Enqueued, Dispatched: s.Dispatched, Dequeued: s.Dequeued, Expired: s.Expired, Dropped: s.Dropped,
+		MaxMessages: s.MaxMessages, MaxBytes: s.MaxBytes,
+	}
+}
+
+func destinationOf(s core.DestinationStatus) api.Destination {
+	d := api.Destination{
+		Name: s.Name.Name, Kind: "topic", Temporary: s.Name.IsTemporary(), Paused: s.Paused, Producers: s.Producers, Figures: figuresOf(s),
+	}
+	if s.Name.IsQueue() {
+		d.Kind = "queue"
+	}
+	return d
+}
+
+func (r *Request) destination(kind record.DestinationKind) record.Destination {
+	return record.Destination{Kind: kind, Name: r.PathValue("name")}
+}
+
+func listDestinations(kind record.DestinationKind) func(*Request) (api.List[api.Destination], error) {
+	return func(r *Request) (api.List[api.Destination], error) {
+		all, err := Ask(r, (*core.Operator).Destinations)
+		if err != nil {
+			return api.List[api.Destination]{}, err
+		}
+		pattern := cmp.Or(r.URL.Query().Get("match"), ">")
+		all = slices.DeleteFunc(all, func(s core.DestinationStatus) bool {
+			return s.Name.IsQueue() != (kind == record.Queue) || !core.Match(pattern, s.Name.Name)
+		})
+		return listOf(r, all, func(a, b core.DestinationStatus) int { return cmp.Compare(a.Name.Name, b.Name.Name) }, destinationOf)
+	}
+}
+
+func getDestination(kind record.DestinationKind) func(*Request) (api.Destination, error) {
+	return func(r *Request) (api.Destination, error) {
+		s, err := Ask(r, func(o *core.Operator, done func(core.DestinationStatus, error)) {
+			o.Destination(r.destination(kind), done)
+		})
+		return destinationOf(s), err
+	}
+}
+
+func listSubscriptions(r *Request) (api.List[api.Subscription], error) {
+	all, err := Ask(r, (*core.Operator).Subscriptions)
+	if err != nil {
+		return api.List[api.Subscription]{}, err
+	}
+	return listOf(r, all, func(a, b core.SubscriptionStatus) int {
+		return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.Subscription, b.Subscription))
+	}, func(s core.SubscriptionStatus) api.Subscription {
+		return api.Subscription{
+			ClientID: s.ClientID, Name: s.Subscription, Topic: s.Name.Name, Selector: s.Selector, NoLocal: s.NoLocal,
+			OfflineSeconds: seconds(s.Offline), Figures: figuresOf(s.DestinationStatus),
+		}
+	})
+}
+
+func clientOf(info core.ConnInfo) api.Client {
+	return api.Client{ClientID: info.ClientID, User: info.User, Address: info.Address, Protocol: info.Protocol}
+}
+
+func listConnections(r *Request) (api.List[api.Connection], error) {
+	all, err := Ask(r, (*core.Operator).Connections)
+	if err != nil {
+		return api.List[api.Connection]{}, err
+	}
+	return listOf(r, all, func(a, b core.ConnectionStatus) int { return cmp.Compare(a.ID, b.ID) }, func(s core.ConnectionStatus) api.Connection {
+		return api.Connection{
+			ID: s.ID, Client: clientOf(s.ConnInfo), AgeSeconds: seconds(s.Age),
+			Consumers: s.Consumers, Producers: s.Producers, Transactions: s.Transactions, BlockedBytes: s.BlockedBytes, Congested: s.Congested,
+		}
+	})
+}
+
+func listConsumers(r *Request) (api.List[api.Consumer], error) {
+	var of record.Destination
+	if name := r.URL.Query().Get("destination"); name != "" {
+		of = core.ParseDestination(name, record.Queue)
+	}
+	all, err := Ask(r, func(o *core.Operator, done func([]core.ConsumerStatus, error)) { o.Consumers(of, done) })
+	if err != nil {
+		return api.List[api.Consumer]{}, err
+	}
+	return listOf(r, all, func(a, b core.ConsumerStatus) int {
+		return cmp.Or(cmp.Compare(a.Destination.Name, b.Destination.Name), cmp.Compare(a.Handle.Connection, b.Handle.Connection),
+			cmp.Compare(a.Handle.Session, b.Handle.Session), cmp.Compare(a.Handle.Value, b.Handle.Value))
+	}, func(s core.ConsumerStatus) api.Consumer {
+		c := api.Consumer{
+			ID: s.Handle.String(), ConnectionID: s.Conn.ID, Client: clientOf(s.Conn), Destination: s.Destination.String(),
+			Subscription: s.Subscription, Prefetch: s.Prefetch, Priority: s.Priority, Exclusive: s.Exclusive, Browser: s.Browser,
+			Dispatched: s.Dispatched, Unsettled: s.Unsettled, HoldingSeconds: seconds(s.Holding),
+		}
+		if s.Selector != nil {
+			c.Selector = s.Selector.String()
+		}
+		return c
+	})
+}
+
+func transactionOf(s core.TransactionStatus) api.Transaction {
+	t := api.Transaction{
+		ID: s.Connection + ":" + strconv.FormatInt(s.ID.Local, 10), XA: s.ID.XA, State: "open",
+		ConnectionID: s.Connection, User: s.User, AgeSeconds: seconds(s.Age), Sends: s.Sends, Acks: s.Acks,
+	}
+	if xid := s.ID.XID; t.XA {
+		t.ID = fmt.Sprintf("%d:%x:%x", xid.Format, xid.Global, xid.Branch)
+	}
+	if s.Prepared {
+		t.State = "prepared"
+	}
+	return t
+}
+
+func parseXID(text string) (record.XID, error) {
+	formatText, rest, _ := strings.Cut(text, ":")
+	globalText, branchText, ok := strings.Cut(rest, ":")
+	format, formatErr := strconv.ParseInt(formatText, 10, 32)
+	global, globalErr := hex.DecodeString(globalText)
+	branch, branchErr := hex.DecodeString(branchText)
+	if !ok || cmp.Or(formatErr, globalErr, branchErr) != nil {
+		return record.XID{}, invalid("%.200q is not the id of an XA branch: expected FORMAT:GLOBAL:BRANCH, as the listing gives it", text)
+	}
+	return record.XID{Format: int32(format), Global: string(global), Branch: string(branch)}, nil
+}
+
+func listTransactions(r *Request) (api.List[api.Transaction], error) {
+	state := r.URL.Query().Get("state")
+	if state != "" && state != "open" && state != "prepared" {
+		return api.List[api.Transaction]{}, invalid("state must be open or prepared")
+	}
+	all, err := Ask(r, (*core.Operator).Transactions)
+	if err != nil {
+		return api.List[api.Transaction]{}, err
+	}
+	var wanted []api.Transaction
+	for _, s := range all {
+		if t := transactionOf(s); state == "" || state == t.State {
+			wanted = append(wanted, t)
+		}
+	}
+	return listOf(r, wanted, func(a, b api.Transaction) int { return cmp.Compare(a.ID, b.ID) }, func(t api.Transaction) api.Transaction { return t })
+}

@@ -1,0 +1,126 @@
+package admin
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"math"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/primitive"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+// lastMillisecond is the end of the year 9999, past which JSON has no times.
+const lastMillisecond = 253402300799999
+
+func timeOf(unixMilli int64) time.Time {
+	if unixMilli <= 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(min(unixMilli, lastMillisecond)).UTC()
+}
+
+func messageOf(m core.StoredMessage, maxBodyBytes, maxInflatedBytes int) api.Message {
+	out := api.Message{
+		Position: strconv.FormatUint(uint64(m.Position), 10), ID: m.ID.String(),
+		Destination: m.Destination.String(), OriginalDestination: m.OriginalDestination.String(), ReplyTo: m.ReplyTo.String(),
+		CorrelationID: m.CorrelationID, Type: m.Type, User: m.UserID, GroupID: m.GroupID, GroupSequence: m.GroupSequence,
+		Priority: m.Priority, Persistent: m.Persistent, Redeliveries: m.Redelivered, Unsettled: m.Unsettled,
+		Timestamp: timeOf(m.Timestamp), Expiration: timeOf(m.Expiration), Arrival: timeOf(m.Arrival),
+		Properties: map[string]json.RawMessage{}, PropertyTypes: map[string]string{}, BodyType: openwire.BodyType(m.Body).String(),
+	}
+	properties, _ := primitive.DecodeMap(m.Properties) // validated on arrival
+	for name, value := range properties {
+		out.Properties[name], out.PropertyTypes[name] = jsonOf(value), value.Kind().String()
+	}
+	data, encoding, err := bodyOf(m.Message, maxInflatedBytes)
+	if err != nil {
+		out.BodyEncoding, out.BodyBytes, out.BodyTruncated, out.BodyError = textEncoding, len(m.Content), true, err.Error()
+		return out
+	}
+	out.BodyEncoding, out.BodyBytes, out.BodyTruncated = encoding, len(data), len(data) > maxBodyBytes
+	end := min(len(data), maxBodyBytes)
+	if encoding == base64Encoding {
+		out.Body = base64.StdEncoding.EncodeToString(data[:end])
+		return out
+	}
+	for end > 0 && end < len(data) && !utf8.RuneStart(data[end]) {
+		end--
+	}
+	out.Body = string(data[:end])
+	return out
+}
+
+const (
+	textEncoding   = "text"
+	base64Encoding = "base64"
+	jsonEncoding   = "json"
+)
+
+// bodyOf returns what a body holds, and the encoding that JSON can carry it in.
+func bodyOf(m *record.Message, maxInflatedBytes int) (data []byte, encoding string, err error) {
+	if m.External != nil {
+		return []byte(m.External.URL), textEncoding, nil
+	}
+	// The two packages number the kinds of body alike.
+	value, err := openwire.Body{Type: openwire.BodyType(m.Body), Compressed: m.Compressed, Content: m.Content}.Value(maxInflatedBytes)
+	switch value.Kind() {
+	case primitive.KindMap, primitive.KindList:
+		return jsonOf(value), jsonEncoding, err
+	case primitive.KindBytes:
+		if m.Body == record.BytesBody && utf8.Valid(value.Bytes()) {
+			return value.Bytes(), textEncoding, err
+		}
+		return value.Bytes(), base64Encoding, err
+	default:
+		return []byte(value.Text()), textEncoding, err
+	}
+}
+
+func jsonOf(v primitive.Value) json.RawMessage {
+	encoded, _ := json.Marshal(plain(v)) // plain returns only what JSON can hold
+	return encoded
+}
+
+func plain(v primitive.Value) any {
+	switch v.Kind() {
+	case primitive.KindBool:
+		return v.Bool()
+	case primitive.KindByte, primitive.KindShort, primitive.KindInt, primitive.KindLong:
+		return v.Int64()
+	case primitive.KindChar:
+		return string(rune(v.Int64()))
+	case primitive.KindFloat, primitive.KindDouble:
+		switch f := v.Float64(); {
+		case math.IsNaN(f) || math.IsInf(f, 0):
+			return strconv.FormatFloat(f, 'g', -1, 64)
+		case v.Kind() == primitive.KindFloat:
+			return float32(f)
+		default:
+			return f
+		}
+	case primitive.KindString:
+		return v.Text()
+	case primitive.KindBytes:
+		return base64.StdEncoding.EncodeToString(v.Bytes())
+	case primitive.KindMap:
+		entries := make(map[string]any, len(v.Map()))
+		for key, entry := range v.Map() {
+			entries[key] = plain(entry)
+		}
+		return entries
+	case primitive.KindList:
+		list := make([]any, len(v.List()))
+		for i, element := range v.List() {
+			list[i] = plain(element)
+		}
+		return list
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,990 @@
+openapi: 3.1.0
+info:
+  title: KeelMQ
+  version: '1'
+  description: The HTTP API of a KeelMQ broker. It has the broker's users and rights, and refuses cross-site requests and foreign Host names.
+    A node that does not lead answers 307 with the leader's address, or 503 if there is none. Unknown parameters and fields are refused. Later
+    versions may add fields and codes.
+  license: {name: Apache 2.0, identifier: Apache-2.0}
+servers:
+  - {url: 'http://127.0.0.1:8161'}
+security:
+  - basic: []
+  - {}
+paths:
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: Say whether this node is alive and not stuck
+      security: []
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Health'}
+        '503':
+          description: It is not.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Health'}
+  /readyz:
+    get:
+      operationId: getReadiness
+      summary: Say whether this node is healthy and has a leader, itself or another
+      parameters:
+        - {$ref: '#/components/parameters/role'}
+      security: []
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Health'}
+        '503':
+          description: It is not.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Health'}
+  /api/v1/openapi.yaml:
+    get:
+      operationId: getOpenAPI
+      summary: Get this description
+      responses:
+        '200':
+          description: The file.
+          content:
+            application/yaml: {}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/node:
+    get:
+      operationId: getNode
+      summary: Get the state of this node, which answers even if it does not lead
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Node'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/broker:
+    get:
+      operationId: getBroker
+      summary: Get the figures of the whole broker
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Broker'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues:
+    get:
+      operationId: listQueues
+      summary: List the queues that the user may read
+      parameters:
+        - {$ref: '#/components/parameters/match'}
+        - {$ref: '#/components/parameters/offset'}
+        - {$ref: '#/components/parameters/limit'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/DestinationList'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}:
+    get:
+      operationId: getQueue
+      summary: Get the figures of a queue (needs read)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Destination'}
+        default: {$ref: '#/components/responses/Error'}
+    put:
+      operationId: createQueue
+      summary: Create a queue, unless it exists (needs admin)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
+    delete:
+      operationId: removeQueue
+      summary: Remove a queue that has no consumer, with its messages (needs admin)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/messages:
+    post:
+      operationId: sendToQueue
+      summary: Send a message, and answer once it is stored (needs write)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/NewMessage'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Sent'}
+        default: {$ref: '#/components/responses/Error'}
+    get:
+      operationId: browse
+      summary: Get a page of messages in the order of delivery (needs read)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/selector'}
+        - {$ref: '#/components/parameters/messageId'}
+        - {$ref: '#/components/parameters/cause'}
+        - {$ref: '#/components/parameters/origin'}
+        - {$ref: '#/components/parameters/cursor'}
+        - {$ref: '#/components/parameters/pageLimit'}
+        - {$ref: '#/components/parameters/maxBodyBytes'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/MessagePage'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/messages/{position}:
+    get:
+      operationId: getMessage
+      summary: Get a message with up to 1 MiB of its body (needs read)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/position'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Message'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/messages/{position}/body:
+    get:
+      operationId: getBody
+      summary: Download the whole body of a message (needs read)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/position'}
+      responses:
+        '200':
+          description: The file.
+          content:
+            application/octet-stream: {}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/explanation:
+    get:
+      operationId: explain
+      summary: Say why a queue is not draining (needs read)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Explanation'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/dead-letters:
+    get:
+      operationId: groupDeadLetters
+      summary: Group dead letters by origin and cause (needs read)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/DeadLetters'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/pause:
+    post:
+      operationId: pause
+      summary: Stop dispatch until resumed, across restarts (needs admin)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/resume:
+    post:
+      operationId: resume
+      summary: Resume dispatch (needs admin)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/purge:
+    post:
+      operationId: purge
+      summary: Start deleting every message (needs admin)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      responses:
+        '202':
+          description: Started. Location names the operation.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Operation'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/delete:
+    post:
+      operationId: deleteMessages
+      summary: Start deleting the messages that an order picks (needs admin)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Order'}
+      responses:
+        '202':
+          description: Started. Location names the operation.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Operation'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/move:
+    post:
+      operationId: move
+      summary: Start moving messages, each atomically (needs admin, and write on the target)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Order'}
+      responses:
+        '202':
+          description: Started. Location names the operation.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Operation'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/replay:
+    post:
+      operationId: replay
+      summary: Start moving dead letters back to where each failed (needs admin, and write there)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Order'}
+      responses:
+        '202':
+          description: Started. Location names the operation.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Operation'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/operations:
+    get:
+      operationId: listOperations
+      summary: List the running and the latest operations
+      parameters:
+        - {$ref: '#/components/parameters/offset'}
+        - {$ref: '#/components/parameters/limit'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/OperationList'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/operations/{id}:
+    get:
+      operationId: getOperation
+      summary: Get the progress of an operation
+      parameters:
+        - {$ref: '#/components/parameters/id'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Operation'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/operations/{id}/cancel:
+    post:
+      operationId: cancelOperation
+      summary: Stop an operation, keeping what it has done (needs admin)
+      parameters:
+        - {$ref: '#/components/parameters/id'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/topics:
+    get:
+      operationId: listTopics
+      summary: List the topics that the user may read
+      parameters:
+        - {$ref: '#/components/parameters/match'}
+        - {$ref: '#/components/parameters/offset'}
+        - {$ref: '#/components/parameters/limit'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/DestinationList'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/topics/{name}:
+    get:
+      operationId: getTopic
+      summary: Get the figures of a topic (needs read)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Destination'}
+        default: {$ref: '#/components/responses/Error'}
+    put:
+      operationId: createTopic
+      summary: Create a topic, unless it exists (needs admin)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
+    delete:
+      operationId: removeTopic
+      summary: Remove a topic that has no consumer, with its messages (needs admin)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/topics/{name}/messages:
+    post:
+      operationId: sendToTopic
+      summary: Send a message, and answer once it is stored (needs write)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/NewMessage'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Sent'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/subscriptions:
+    get:
+      operationId: listSubscriptions
+      summary: List the durable subscriptions to topics that the user may read
+      parameters:
+        - {$ref: '#/components/parameters/offset'}
+        - {$ref: '#/components/parameters/limit'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SubscriptionList'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/subscriptions/{clientId}/{name}:
+    delete:
+      operationId: removeSubscription
+      summary: Remove an offline durable subscription with its messages (needs admin)
+      parameters:
+        - {$ref: '#/components/parameters/clientId'}
+        - {$ref: '#/components/parameters/name'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/consumers:
+    get:
+      operationId: listConsumers
+      summary: List the consumers of destinations that the user may read
+      parameters:
+        - {$ref: '#/components/parameters/destination'}
+        - {$ref: '#/components/parameters/offset'}
+        - {$ref: '#/components/parameters/limit'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/ConsumerList'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/connections:
+    get:
+      operationId: listConnections
+      summary: List the user's own connections, or all with read on every queue
+      parameters:
+        - {$ref: '#/components/parameters/offset'}
+        - {$ref: '#/components/parameters/limit'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/ConnectionList'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/connections/{id}:
+    delete:
+      operationId: closeConnection
+      summary: Drop a connection, which returns its unsettled messages (needs admin on every queue)
+      parameters:
+        - {$ref: '#/components/parameters/id'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/schedules:
+    get:
+      operationId: listSchedules
+      summary: Get a page of the messages that are not yet due, earliest first
+      parameters:
+        - {$ref: '#/components/parameters/selector'}
+        - {$ref: '#/components/parameters/cursor'}
+        - {$ref: '#/components/parameters/pageLimit'}
+        - {$ref: '#/components/parameters/maxBodyBytes'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SchedulePage'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/schedules/{id}:
+    delete:
+      operationId: removeSchedule
+      summary: Delete a scheduled message with its repeats (needs admin)
+      parameters:
+        - {$ref: '#/components/parameters/id'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/transactions:
+    get:
+      operationId: listTransactions
+      summary: List the user's own transactions, or all with read on every queue
+      parameters:
+        - {$ref: '#/components/parameters/state'}
+        - {$ref: '#/components/parameters/offset'}
+        - {$ref: '#/components/parameters/limit'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/TransactionList'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/transactions/{id}/commit:
+    post:
+      operationId: commitTransaction
+      summary: Commit an XA branch that is in doubt (needs admin on every queue)
+      parameters:
+        - {$ref: '#/components/parameters/id'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/transactions/{id}/rollback:
+    post:
+      operationId: rollBackTransaction
+      summary: Roll back an XA branch that is in doubt (needs admin on every queue)
+      parameters:
+        - {$ref: '#/components/parameters/id'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
+components:
+  securitySchemes:
+    basic: {type: http, scheme: basic}
+  responses:
+    Error:
+      description: A refusal, or a pointer to the leader.
+      content:
+        application/json:
+          schema: {$ref: '#/components/schemas/Error'}
+  parameters:
+    offset:
+      name: offset
+      in: query
+      description: How many items to skip.
+      schema: {type: integer, minimum: 0}
+    limit:
+      name: limit
+      in: query
+      description: The most items to return. The default is all.
+      schema: {type: integer, minimum: 0}
+    pageLimit:
+      name: limit
+      in: query
+      description: The most messages to return. A page also ends at 4 MiB, or after 2 seconds of searching.
+      schema: {type: integer, minimum: 1, maximum: 1000, default: 50}
+    match:
+      name: match
+      in: query
+      description: A name, in which * stands for one segment and > for all the rest.
+      schema: {type: string}
+    selector:
+      name: selector
+      in: query
+      description: A JMS selector.
+      schema: {type: string}
+    messageId:
+      name: id
+      in: query
+      description: A message id.
+      schema: {type: string}
+    cause:
+      name: cause
+      in: query
+      description: The cause of a group of dead letters.
+      schema: {type: string}
+    origin:
+      name: origin
+      in: query
+      description: The origin of a group of dead letters.
+      schema: {type: string}
+    cursor:
+      name: cursor
+      in: query
+      description: The "next" of the page before.
+      schema: {type: string}
+    maxBodyBytes:
+      name: maxBodyBytes
+      in: query
+      description: How much of each body to return.
+      schema: {type: integer, minimum: 0, maximum: 16384, default: 1024}
+    destination:
+      name: destination
+      in: query
+      description: A queue's name, or a name with queue:// or topic://.
+      schema: {type: string}
+    state:
+      name: state
+      in: query
+      description: Only those in this state.
+      schema:
+        type: string
+        enum: [open, prepared]
+    role:
+      name: role
+      in: query
+      description: With leader, only the leader is ready.
+      schema:
+        type: string
+        enum: [leader]
+    name:
+      name: name
+      in: path
+      required: true
+      description: Percent-encoded, with a slash as %2F.
+      schema: {type: string}
+    id:
+      name: id
+      in: path
+      required: true
+      description: Percent-encoded, with a slash as %2F.
+      schema: {type: string}
+    position:
+      name: position
+      in: path
+      required: true
+      description: Percent-encoded, with a slash as %2F.
+      schema: {type: string}
+    clientId:
+      name: clientId
+      in: path
+      required: true
+      description: Percent-encoded, with a slash as %2F.
+      schema: {type: string}
+  schemas:
+    Error:
+      description: The body of every answer whose status is 300 or more.
+      type: object
+      required: [code, message]
+      properties:
+        code: {type: string, description: 'One of invalid, unauthenticated, denied, foreign_host, cross_site, not_found, method_not_allowed, conflict,
+            too_large, limit_reached, not_leader, unavailable and outcome_unknown.'}
+        message: {type: string}
+        leader: {type: string, description: 'The leader''s base URL, with not_leader.'}
+    Health:
+      description: The state of one node.
+      type: object
+      required: [status]
+      properties:
+        status: {type: string, description: 'Ok, no_leader, not_leader, stalled or stopped.'}
+        reason: {type: string}
+    Node:
+      description: The state of the node that answers, whether or not it leads.
+      type: object
+      required: [brokerName, brokerId, version, started, health, watchdog, leading]
+      properties:
+        brokerName: {type: string}
+        brokerId: {type: string}
+        version: {type: string}
+        started: {type: string, format: date-time}
+        user: {type: string, description: Who asked. It is absent if the broker has no users.}
+        health: {$ref: '#/components/schemas/Health'}
+        watchdog: {type: boolean, description: False if the watchdog is turned off.}
+        leading: {type: boolean}
+        leader: {type: string, description: 'The base URL of the leader, if that is another node.'}
+    Broker:
+      description: The figures of the whole broker.
+      type: object
+      required: [countedSince, enqueued, dispatched, dequeued, expired, deadLettered, dropped, duplicates, connections, consumers, producers,
+        blockedProducers, destinations, subscriptions, transactions, scheduled, unsettled, maxUnsettled, cacheBytes, maxCacheBytes, diskFull]
+      properties:
+        countedSince: {type: string, format: date-time, description: 'When the running counts of every answer were last zero: at a start or a
+            change of leader.'}
+        enqueued: {type: integer, format: int64}
+        dispatched: {type: integer, format: int64}
+        dequeued: {type: integer, format: int64}
+        expired: {type: integer, format: int64}
+        deadLettered: {type: integer, format: int64}
+        dropped: {type: integer, format: int64}
+        duplicates: {type: integer, format: int64}
+        connections: {type: integer, format: int64}
+        consumers: {type: integer, format: int64}
+        producers: {type: integer, format: int64}
+        blockedProducers: {type: integer, format: int64}
+        destinations: {type: integer, format: int64}
+        subscriptions: {type: integer, format: int64}
+        transactions: {type: integer, format: int64}
+        scheduled: {type: integer, format: int64}
+        unsettled: {type: integer, format: int64}
+        maxUnsettled: {type: integer, format: int64}
+        cacheBytes: {type: integer, format: int64}
+        maxCacheBytes: {type: integer, format: int64}
+        diskFull: {type: boolean}
+    Destination:
+      description: A queue or a topic. Apart from enqueued, a topic's figures are those of its present subscribers together.
+      type: object
+      required: [name, kind, temporary, paused, producers, depth, bytes, unsettled, consumers, oldestAgeSeconds, enqueued, dispatched, dequeued,
+        expired, dropped]
+      properties:
+        name: {type: string}
+        kind: {type: string, description: Queue or topic.}
+        temporary: {type: boolean}
+        paused: {type: boolean}
+        producers: {type: integer, format: int64, description: Counts those that name the destination when they are made.}
+        depth: {type: integer, format: int64, description: 'Counts the stored messages, unsettled ones included.'}
+        bytes: {type: integer, format: int64}
+        unsettled: {type: integer, format: int64, description: Counts the messages that a consumer or a transaction has.}
+        consumers: {type: integer, format: int64}
+        oldestAgeSeconds: {type: number, description: 'How long the oldest message has been here, or 0 if there is none.'}
+        enqueued: {type: integer, format: int64}
+        dispatched: {type: integer, format: int64}
+        dequeued: {type: integer, format: int64}
+        expired: {type: integer, format: int64}
+        dropped: {type: integer, format: int64}
+        maxMessages: {type: integer, format: int64, description: Absent if there is no such limit.}
+        maxBytes: {type: integer, format: int64, description: Absent if there is no such limit.}
+    Subscription:
+      description: A durable subscription.
+      type: object
+      required: [clientId, name, topic, noLocal, offlineSeconds, depth, bytes, unsettled, consumers, oldestAgeSeconds, enqueued, dispatched, dequeued,
+        expired, dropped]
+      properties:
+        clientId: {type: string}
+        name: {type: string}
+        topic: {type: string}
+        selector: {type: string}
+        noLocal: {type: boolean}
+        offlineSeconds: {type: number, description: 'How long it has had no consumer, at most since countedSince.'}
+        depth: {type: integer, format: int64, description: 'Counts the stored messages, unsettled ones included.'}
+        bytes: {type: integer, format: int64}
+        unsettled: {type: integer, format: int64, description: Counts the messages that a consumer or a transaction has.}
+        consumers: {type: integer, format: int64}
+        oldestAgeSeconds: {type: number, description: 'How long the oldest message has been here, or 0 if there is none.'}
+        enqueued: {type: integer, format: int64}
+        dispatched: {type: integer, format: int64}
+        dequeued: {type: integer, format: int64}
+        expired: {type: integer, format: int64}
+        dropped: {type: integer, format: int64}
+        maxMessages: {type: integer, format: int64, description: Absent if there is no such limit.}
+        maxBytes: {type: integer, format: int64, description: Absent if there is no such limit.}
+    Connection:
+      description: A client's connection.
+      type: object
+      required: [id, clientId, address, protocol, ageSeconds, consumers, producers, transactions, blockedBytes, congested]
+      properties:
+        id: {type: string}
+        clientId: {type: string}
+        user: {type: string}
+        address: {type: string}
+        protocol: {type: string}
+        ageSeconds: {type: number}
+        consumers: {type: integer, format: int64}
+        producers: {type: integer, format: int64}
+        transactions: {type: integer, format: int64}
+        blockedBytes: {type: integer, format: int64, description: The size of its sends that wait for room.}
+        congested: {type: boolean, description: True while the client does not read what the broker writes to it.}
+    Consumer:
+      description: A consumer, a subscriber or a browser.
+      type: object
+      required: [id, connectionId, clientId, address, protocol, destination, prefetch, priority, exclusive, browser, dispatched, unsettled, holdingSeconds]
+      properties:
+        id: {type: string}
+        connectionId: {type: string}
+        clientId: {type: string}
+        user: {type: string}
+        address: {type: string}
+        protocol: {type: string}
+        destination: {type: string, description: 'Has a prefix such as queue://, and may have wildcards.'}
+        selector: {type: string}
+        subscription: {type: string}
+        prefetch: {type: integer, format: int64}
+        priority: {type: integer, format: int64}
+        exclusive: {type: boolean}
+        browser: {type: boolean}
+        dispatched: {type: integer, format: int64}
+        unsettled: {type: integer, format: int64}
+        holdingSeconds: {type: number, description: How long it has had unsettled messages without settling any.}
+    Transaction:
+      description: A transaction that has not ended.
+      type: object
+      required: [id, xa, state, connectionId, ageSeconds, sends, acks]
+      properties:
+        id: {type: string, description: 'FORMAT:GLOBAL:BRANCH for an XA branch, with the last two in hexadecimal.'}
+        xa: {type: boolean}
+        state: {type: string, description: Open or prepared. A prepared transaction is in doubt.}
+        connectionId: {type: string}
+        user: {type: string}
+        ageSeconds: {type: number, description: Counts at most from countedSince.}
+        sends: {type: integer, format: int64}
+        acks: {type: integer, format: int64}
+    Message:
+      description: A message where it waits.
+      type: object
+      required: [position, id, destination, priority, persistent, redeliveries, unsettled, properties, propertyTypes, bodyType, body, bodyEncoding,
+        bodyBytes, bodyTruncated]
+      properties:
+        position: {type: string, description: Names this copy of the message in its queue.}
+        id: {type: string}
+        destination: {type: string}
+        originalDestination: {type: string}
+        replyTo: {type: string}
+        correlationId: {type: string}
+        type: {type: string}
+        user: {type: string}
+        groupId: {type: string}
+        groupSequence: {type: integer}
+        priority: {type: integer}
+        persistent: {type: boolean}
+        timestamp: {type: string, format: date-time}
+        expiration: {type: string, format: date-time}
+        arrival: {type: string, format: date-time, description: When it came to this queue.}
+        redeliveries: {type: integer}
+        unsettled: {type: boolean, description: True while a consumer or a transaction has it.}
+        properties: {type: object, additionalProperties: true, description: 'Has byte arrays in base64, and NaN and the infinities as strings.'}
+        propertyTypes:
+          type: object
+          additionalProperties: {type: string}
+          description: Has the Java type of each property.
+        bodyType: {type: string, description: 'None, text, bytes, map, stream, object or blob.'}
+        body: {type: string, description: As bodyEncoding says. That of a blob is its URL.}
+        bodyEncoding: {type: string, description: 'Text, base64, or json for a map or a stream.'}
+        bodyBytes: {type: integer, format: int64, description: 'The size of the whole body, before base64.'}
+        bodyTruncated: {type: boolean}
+        bodyError: {type: string, description: Says why the body cannot be shown.}
+    MessagePage:
+      description: Some of a queue's messages. It can be short, or empty, without being the last.
+      type: object
+      required: [items]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/Message'}
+        next: {type: string, description: The cursor of the next page. It is absent after the last.}
+    Schedule:
+      description: A message that is not yet due.
+      type: object
+      required: [due, message]
+      properties:
+        id: {type: string, description: 'Absent for a message that waits to be redelivered, which cannot be cancelled.'}
+        due: {type: string, format: date-time}
+        message: {$ref: '#/components/schemas/Message'}
+    SchedulePage:
+      description: Some of the schedule. It can be short, or empty, without being the last.
+      type: object
+      required: [items]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/Schedule'}
+        next: {type: string, description: The cursor of the next page. It is absent after the last.}
+    NewMessage:
+      description: A message to send.
+      type: object
+      properties:
+        body: {type: string}
+        bodyEncoding: {type: string, description: 'Text, the default, for a text message, or base64 for a bytes message.'}
+        properties: {type: object, additionalProperties: true, description: 'Holds strings, booleans and numbers. A whole number becomes a long,
+            and any other a double.'}
+        replyTo: {type: string}
+        correlationId: {type: string}
+        type: {type: string}
+        groupId: {type: string}
+        priority: {type: integer, format: int64, description: From 0 to 9. The default is 4.}
+        persistent: {type: boolean, description: True by default.}
+        ttlSeconds: {type: number, description: 'The time to live. The default, 0, is for ever.'}
+    Sent:
+      description: Confirms that a message is stored.
+      type: object
+      required: [id]
+      properties:
+        id: {type: string}
+    DeadLetters:
+      description: The dead letters of a queue, in groups, largest first.
+      type: object
+      required: [groups, ungrouped, complete]
+      properties:
+        groups:
+          type: array
+          items: {$ref: '#/components/schemas/DeadLetterGroup'}
+        ungrouped: {type: integer, format: int64, description: 'Counts the messages that are not dead letters or fit none of the first 1,000 groups.'}
+        complete: {type: boolean, description: False if only part of the queue could be read in 10 seconds.}
+    DeadLetterGroup:
+      description: The dead letters that have one origin and one kind of cause.
+      type: object
+      required: [origin, cause, example, count]
+      properties:
+        origin: {type: string}
+        cause: {type: string, description: 'The first line of the cause, with # for each word that has a digit.'}
+        example: {type: string, description: 'The cause of one of them, in full.'}
+        count: {type: integer, format: int64}
+        first: {type: string, format: date-time}
+        last: {type: string, format: date-time}
+    Order:
+      description: Picks the messages that meet all of its conditions. A condition that is present must not be empty.
+      type: object
+      properties:
+        selector: {type: string, description: A JMS selector.}
+        ids:
+          type: array
+          items: {type: string}
+          description: Lists message ids.
+        positions:
+          type: array
+          items: {type: string}
+        cause: {type: string, description: That of a group of dead letters.}
+        origin: {type: string, description: That of a group of dead letters.}
+        limit: {type: integer, format: int64, description: The most messages to handle.}
+        to: {type: string, description: 'Where a move puts them: a queue''s name, or a name with queue:// or topic://.'}
+    Operation:
+      description: A purge, a deletion, a move or a replay.
+      type: object
+      required: [id, kind, queue, started, state, total, examined, handled, skipped, unsettled]
+      properties:
+        id: {type: string}
+        kind: {type: string, description: 'Purge, delete, move or replay.'}
+        queue: {type: string}
+        to: {type: string}
+        user: {type: string}
+        started: {type: string, format: date-time}
+        state: {type: string, description: 'Running, done, cancelled or failed.'}
+        error: {type: string, description: Says why it failed. What it had handled stays so.}
+        total: {type: integer, format: int64, description: The queue's depth at the start.}
+        examined: {type: integer, format: int64, description: How much of total has been looked at.}
+        handled: {type: integer, format: int64, description: Counts the messages whose deletion or move is on disk.}
+        skipped: {type: integer, format: int64, description: Counts the messages that a replay had nowhere to put. They stay in the queue.}
+        skipReason: {type: string, description: About the first of those.}
+        unsettled: {type: integer, format: int64, description: Counts the messages that consumers and transactions had at the end. They are left
+            alone.}
+    Explanation:
+      description: Says why a queue is not draining.
+      type: object
+      required: [queue, state, summary, findings]
+      properties:
+        queue: {$ref: '#/components/schemas/Destination'}
+        state: {type: string, description: 'Empty, draining or stuck.'}
+        summary: {type: string}
+        findings:
+          type: array
+          items: {$ref: '#/components/schemas/Finding'}
+    Finding:
+      description: One thing that holds a queue up.
+      type: object
+      required: [code, text, advice]
+      properties:
+        code: {type: string, description: 'One of paused, no_consumer, prefetch_full, not_acknowledging, not_reading, not_pulling, no_selector_match,
+            group_pinned, exclusive_consumer, open_transaction, prepared_transaction, unacknowledged_limit, unsettled_limit, queue_full, disk_full,
+            consumers_busy and broker_stalled.'}
+        text: {type: string, description: Says what is the matter.}
+        advice: {type: string, description: Says what to do about it.}
+        connectionId: {type: string, description: 'That of the client concerned, if there is one.'}
+    DestinationList:
+      description: A part of a sorted listing.
+      type: object
+      required: [items, total]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/Destination'}
+        total: {type: integer, format: int64, description: Counts the items before offset and limit are applied.}
+    SubscriptionList:
+      description: A part of a sorted listing.
+      type: object
+      required: [items, total]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/Subscription'}
+        total: {type: integer, format: int64, description: Counts the items before offset and limit are applied.}
+    ConsumerList:
+      description: A part of a sorted listing.
+      type: object
+      required: [items, total]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/Consumer'}
+        total: {type: integer, format: int64, description: Counts the items before offset and limit are applied.}
+    ConnectionList:
+      description: A part of a sorted listing.
+      type: object
+      required: [items, total]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/Connection'}
+        total: {type: integer, format: int64, description: Counts the items before offset and limit are applied.}
+    TransactionList:
+      description: A part of a sorted listing.
+      type: object
+      required: [items, total]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/Transaction'}
+        total: {type: integer, format: int64, description: Counts the items before offset and limit are applied.}
+    OperationList:
+      description: A part of a sorted listing.
+      type: object
+      required: [items, total]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/Operation'}
+        total: {type: integer, format: int64, description: Counts the items before offset and limit are applied.}

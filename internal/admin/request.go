@@ -1,0 +1,182 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/engine"
+)
+
+// Request is a request that has passed the guards. Its context has a deadline.
+type Request struct {
+	*http.Request
+	// User is empty if the broker has no users.
+	User    string
+	server  *Server
+	changes bool
+	term    *engine.Term
+	release func()
+}
+
+const (
+	// turnTimeout is how long core may be busy before a request gives up on it.
+	turnTimeout = 5 * time.Second
+	// leadTimeout is how long a request waits for this node's term to start.
+	leadTimeout = 50 * time.Millisecond
+)
+
+// Ask calls f in a turn, with the user's rights, and waits for it to call done. Most
+// methods of an Operator fit as they are: Ask(r, (*core.Operator).Destinations).
+//
+// Only the leader has figures. Elsewhere the error points to it, with status 307, or
+// has status 503 if there is none. All of one request's calls go to the same term.
+func Ask[T any](r *Request, f func(o *core.Operator, done func(T, error))) (T, error) {
+	return await(r, func(c *core.Core, done func(T, error)) { f(c.Operator(r.Context(), r.User), done) })
+}
+
+// Do is Ask for a change that has no result.
+func Do(r *Request, f func(o *core.Operator, done func(error))) error {
+	_, err := Ask(r, func(o *core.Operator, done func(struct{}, error)) {
+		f(o, func(err error) { done(struct{}{}, err) })
+	})
+	return err
+}
+
+func await[T any](r *Request, f func(*core.Core, func(T, error))) (value T, err error) {
+	type result struct {
+		value T
+		err   error
+	}
+	answer := make(chan result, 1)
+	if err := r.Turn(func(c *core.Core) { f(c, func(v T, err error) { answer <- result{v, err} }) }); err != nil {
+		return value, err
+	}
+	var cause error
+	select {
+	case a := <-answer:
+		return a.value, a.err
+	case <-r.term.Context().Done():
+		cause = context.Cause(r.term.Context())
+	case <-r.Context().Done():
+		cause = errTimeout
+	}
+	if r.changes {
+		return value, outcomeUnknown(cause)
+	}
+	return value, unavailable("%v", cause)
+}
+
+var errTimeout = unavailable("the broker did not answer in time: see /healthz")
+
+func unavailable(format string, args ...any) error {
+	return Refuse(http.StatusServiceUnavailable, "unavailable", format, args...)
+}
+
+func outcomeUnknown(cause error) error {
+	return Refuse(http.StatusServiceUnavailable, "outcome_unknown", "the change may or may not have been made: %v", cause)
+}
+
+// Turn runs f with core to itself. f must not wait, and checks no rights unless it
+// goes through an Operator. After an error f may still be running, so it must not
+// write to anything that the caller then reads.
+func (r *Request) Turn(f func(*core.Core)) (err error) {
+	s := r.server
+	if r.term == nil {
+		if r.term, err = s.lead(r.Context()); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), turnTimeout)
+	defer cancel()
+	term, ran := r.term, false
+	returned := s.aside(ctx, func() {
+		term.Turn(func(c *core.Core) {
+			if ran = ctx.Err() == nil; ran {
+				f(c)
+			}
+		})
+	})
+	switch {
+	case !returned && r.changes:
+		return outcomeUnknown(errTimeout)
+	case !returned:
+		return errTimeout
+	case !ran:
+		return s.notLeading()
+	}
+	return nil
+}
+
+// aside runs f, which waits for the engine's lock, so that a stuck core cannot hang
+// a request. It reports whether f returned before ctx ended.
+func (s *Server) aside(ctx context.Context, f func()) bool {
+	select {
+	case s.waiting <- struct{}{}:
+	case <-ctx.Done():
+		return false
+	}
+	returned := make(chan struct{})
+	go func() {
+		f()
+		<-s.waiting
+		close(returned)
+	}()
+	select {
+	case <-returned:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// lead returns the term in which this node serves.
+func (s *Server) lead(ctx context.Context) (*engine.Term, error) {
+	if s.leader() != "" {
+		return nil, s.notLeading()
+	}
+	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
+	defer cancel()
+	var term *engine.Term
+	if !s.aside(ctx, func() {
+		soon, cancel := context.WithTimeout(ctx, leadTimeout)
+		defer cancel()
+		term, _ = s.engine.Lead(soon) // notLeading says why
+	}) {
+		return nil, errTimeout
+	}
+	if term == nil {
+		return nil, s.notLeading()
+	}
+	return term, nil
+}
+
+func (s *Server) leader() string {
+	if s.Leader == nil {
+		return ""
+	}
+	return s.Leader()
+}
+
+func (s *Server) notLeading() error {
+	if leader := s.leader(); leader != "" {
+		return &refusal{http.StatusTemporaryRedirect, api.Error{Code: "not_leader", Message: "this node does not lead: ask " + leader, Leader: leader}}
+	}
+	if health := s.Health(); health.Status != healthy {
+		return unavailable("%s", health.Reason)
+	}
+	return unavailable("%s", noLeader)
+}
+
+// reserve takes part of a budget until the request has been answered.
+func (r *Request) reserve(budget *semaphore.Weighted, n int64) error {
+	if budget.Acquire(r.Context(), n) != nil {
+		return unavailable("the broker is busy with other requests of this kind: try again")
+	}
+	r.release = func() { budget.Release(n) }
+	return nil
+}

@@ -1,0 +1,145 @@
+package admin
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+func (s *Server) apiRoutes() []Route {
+	const list = "offset limit"
+	return []Route{
+		{Pattern: "GET /healthz", Handle: s.healthz, Probe: true},
+		{Pattern: "GET /readyz", Handle: s.readyz, Probe: true},
+		{Pattern: "GET /api/v1/openapi.yaml", Handle: serveOpenAPI, Page: true},
+		v1("GET /node", "", func(r *Request) (api.Node, error) { return r.Node(), nil }),
+		v1("GET /broker", "", getBroker),
+
+		v1("GET /queues", "match "+list, listDestinations(record.Queue)),
+		v1("GET /queues/{name}", "", getDestination(record.Queue)),
+		v1Change("PUT /queues/{name}", onDestination(record.Queue, (*core.Operator).Create)),
+		v1Change("DELETE /queues/{name}", onDestination(record.Queue, (*core.Operator).Remove)),
+		v1Change("POST /queues/{name}/pause", setPaused(true)),
+		v1Change("POST /queues/{name}/resume", setPaused(false)),
+		v1("GET /queues/{name}/dead-letters", "", getDeadLetters),
+		v1("GET /queues/{name}/messages", "selector id cause origin cursor limit maxBodyBytes", browse),
+		v1("POST /queues/{name}/messages", "", send(record.Queue)),
+		v1("GET /queues/{name}/messages/{position}", "", getMessage),
+		{Pattern: "GET /api/v1/queues/{name}/messages/{position}/body", Handle: serveBody},
+		v1Order(core.Purge), v1Order(core.Delete), v1Order(core.Move), v1Order(core.Replay),
+		v1("GET /operations", list, listOperations),
+		v1("GET /operations/{id}", "", getOperation),
+		v1Change("POST /operations/{id}/cancel", cancelOperation),
+
+		v1("GET /topics", "match "+list, listDestinations(record.Topic)),
+		v1("GET /topics/{name}", "", getDestination(record.Topic)),
+		v1Change("PUT /topics/{name}", onDestination(record.Topic, (*core.Operator).Create)),
+		v1Change("DELETE /topics/{name}", onDestination(record.Topic, (*core.Operator).Remove)),
+		v1("POST /topics/{name}/messages", "", send(record.Topic)),
+		v1("GET /subscriptions", list, listSubscriptions),
+		v1Change("DELETE /subscriptions/{clientId}/{name}", unsubscribe),
+
+		v1("GET /consumers", "destination "+list, listConsumers),
+		v1("GET /connections", list, listConnections),
+		v1Change("DELETE /connections/{id}", disconnect),
+		v1("GET /schedules", "selector cursor limit maxBodyBytes", listSchedules),
+		v1Change("DELETE /schedules/{id}", unschedule),
+		v1("GET /transactions", "state "+list, listTransactions),
+		v1Change("POST /transactions/{id}/commit", decide(true)),
+		v1Change("POST /transactions/{id}/rollback", decide(false)),
+	}
+}
+
+func serveOpenAPI(w http.ResponseWriter, _ *Request) error {
+	w.Header().Set("Content-Type", "application/yaml")
+	_, _ = w.Write(openAPI) // it fails only if the client has gone
+	return nil
+}
+
+// v1Route refuses any query parameter but those named, since a misspelt filter must not mean "all".
+func v1Route(pattern, parameters string, handle func(http.ResponseWriter, *Request) error) Route {
+	known := strings.Fields(parameters)
+	return Route{Pattern: strings.Replace(pattern, " ", " /api/v1", 1), Handle: func(w http.ResponseWriter, r *Request) error {
+		query, err := url.ParseQuery(r.URL.RawQuery)
+		if err != nil {
+			return invalid("the query cannot be read (%v): percent-encode its values", err)
+		}
+		for name, values := range query {
+			switch {
+			case len(known) == 0:
+				return invalid("this route takes no query parameter, and got %.100q", name)
+			case !slices.Contains(known, name):
+				return invalid("there is no parameter %.100q: this route takes %s", name, strings.Join(known, ", "))
+			case len(values) > 1:
+				return invalid("the parameter %s is given more than once", name)
+			}
+		}
+		return handle(w, r)
+	}}
+}
+
+func v1[T any](pattern, parameters string, handle func(*Request) (T, error)) Route {
+	return v1Route(pattern, parameters, func(w http.ResponseWriter, r *Request) error {
+		result, err := handle(r)
+		if err == nil {
+			WriteJSON(w, http.StatusOK, result)
+		}
+		return err
+	})
+}
+
+// v1Change answers with no content. change runs in a turn.
+func v1Change(pattern string, change func(*Request, *core.Operator, func(error))) Route {
+	return v1Route(pattern, "", func(w http.ResponseWriter, r *Request) error {
+		if err := Do(r, func(o *core.Operator, done func(error)) { change(r, o, done) }); err != nil {
+			return err
+		}
+		r.audit()
+		w.WriteHeader(http.StatusNoContent)
+		return nil
+	})
+}
+
+func (r *Request) audit() {
+	r.server.logger.Info("an operator's request", "method", r.Method, "path", r.URL.Path, "user", r.User, "address", r.RemoteAddr)
+}
+
+// number reads a query parameter.
+func (r *Request) number(name string, fallback, least, most int) (int, error) {
+	text := r.URL.Query().Get(name)
+	if text == "" {
+		return fallback, nil
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < least || n > most {
+		return 0, invalid("%s must be a whole number from %d to %d", name, least, most)
+	}
+	return n, nil
+}
+
+// decodeBody reads one JSON object. An empty body is an empty object.
+func decodeBody[T any](r *Request, maxBytes int64) (v T, err error) {
+	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBytes))
+	decoder.DisallowUnknownFields()
+	if err = decoder.Decode(&v); err == nil {
+		if _, err = decoder.Token(); err == nil {
+			err = errors.New("more follows the first value")
+		}
+	}
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return v, Refuse(http.StatusRequestEntityTooLarge, "too_large", "the request is longer than the limit of %d bytes", maxBytes)
+	}
+	if !errors.Is(err, io.EOF) {
+		return v, invalid("the body is not the JSON that /api/v1/openapi.yaml describes: %v", err)
+	}
+	return v, nil
+}

@@ -1,0 +1,167 @@
+package admin
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/primitive"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+const (
+	// maxSendBytes bounds one request that sends, and all of them together.
+	maxSendBytes = 16 << 20
+	// minSendBytes is what the smallest one counts as.
+	minSendBytes  = 16 << 10
+	maxTTLSeconds = 100 * 365 * 24 * 3600
+)
+
+func send(kind record.DestinationKind) func(*Request) (api.Sent, error) {
+	return func(r *Request) (api.Sent, error) {
+		limit := min(maxSendBytes, r.server.Shared.MaxFrameBytes)
+		size := limit
+		if r.ContentLength >= 0 {
+			size = min(max(r.ContentLength, minSendBytes), limit)
+		}
+		if err := r.reserve(r.server.sending, size); err != nil {
+			return api.Sent{}, err
+		}
+		body, err := decodeBody[api.NewMessage](r, limit)
+		if err != nil {
+			return api.Sent{}, err
+		}
+		m, err := newMessage(body, r.destination(kind))
+		if err == nil {
+			err = r.produce(m)
+		}
+		if err != nil {
+			return api.Sent{}, err
+		}
+		return api.Sent{ID: m.ID.String()}, nil
+	}
+}
+
+func newMessage(in api.NewMessage, to record.Destination) (*record.Message, error) {
+	m := &record.Message{Header: record.Header{
+		ID:          record.MessageID{Producer: record.Handle{Connection: "ID:http-" + rand.Text(), Session: 1, Value: 1}, Sequence: 1},
+		Destination: to, CorrelationID: in.CorrelationID, Type: in.Type, GroupID: in.GroupID,
+		Timestamp: time.Now().UnixMilli(), Priority: 4, Persistent: in.Persistent == nil || *in.Persistent,
+	}}
+	if in.ReplyTo != "" {
+		m.ReplyTo = core.ParseDestination(in.ReplyTo, record.Queue)
+	}
+	if p := in.Priority; p != nil && (*p < 0 || *p > 9) {
+		return nil, invalid("priority must be from 0 to 9")
+	} else if p != nil {
+		m.Priority = uint8(*p)
+	}
+	if in.TTLSeconds < 0 || in.TTLSeconds > maxTTLSeconds {
+		return nil, invalid("ttlSeconds must be from 0 to %d", int64(maxTTLSeconds))
+	} else if in.TTLSeconds > 0 {
+		m.Expiration = m.Timestamp + int64(in.TTLSeconds*1000)
+	}
+	var err error
+	switch in.BodyEncoding {
+	case "", textEncoding:
+		var body openwire.Body
+		body, err = openwire.TextBody(in.Body)
+		m.Body, m.Content = record.TextBody, body.Content
+	case base64Encoding:
+		m.Body = record.BytesBody
+		m.Content, err = base64.StdEncoding.DecodeString(in.Body)
+	default:
+		err = errors.New("bodyEncoding must be text or base64")
+	}
+	if err != nil {
+		return nil, invalid("the body cannot be read: %v", err)
+	}
+	m.Properties, err = encodeProperties(in.Properties)
+	return m, err
+}
+
+func encodeProperties(in map[string]json.RawMessage) ([]byte, error) {
+	if len(in) == 0 {
+		return nil, nil
+	}
+	properties := primitive.Map{}
+	for _, name := range slices.Sorted(maps.Keys(in)) {
+		value, ok := propertyOf(in[name])
+		if !ok {
+			return nil, invalid("property %.100q must be a string, a boolean, or a number that a Java long or double can hold", name)
+		}
+		properties[name] = value
+	}
+	encoded, err := primitive.AppendMap(nil, properties)
+	if err != nil {
+		return nil, invalid("the properties cannot be sent: %v", err)
+	}
+	return encoded, nil
+}
+
+func propertyOf(raw json.RawMessage) (primitive.Value, bool) {
+	switch text := string(raw); {
+	case text == "true" || text == "false":
+		return primitive.Bool(text == "true"), true
+	case strings.HasPrefix(text, `"`):
+		err := json.Unmarshal(raw, &text)
+		return primitive.String(text), err == nil
+	case strings.ContainsAny(text, ".eE"):
+		f, err := strconv.ParseFloat(text, 64)
+		return primitive.Double(f), err == nil
+	default:
+		n, err := strconv.ParseInt(text, 10, 64)
+		return primitive.Long(n), err == nil
+	}
+}
+
+// sender is the sink of a connection that only sends.
+type sender struct{}
+
+func (sender) Deliver(core.Delivery) bool { return true }
+func (sender) Resume()                    {}
+func (sender) Evict(error)                {}
+
+// produce sends as any client does, so that the same rights and limits hold.
+func (r *Request) produce(m *record.Message) error {
+	if err := r.Turn(func(*core.Core) {}); err != nil {
+		return err
+	}
+	if err := r.term.AwaitRoom(r.Context()); err != nil {
+		return unavailable("the message was not sent, since the broker's disk is behind: %v", err)
+	}
+	handle := m.ID.Producer
+	var conn *core.Conn // the turn's
+	_, err := await(r, func(c *core.Core, done func(struct{}, error)) {
+		var err error
+		var producer *core.Producer
+		conn, err = c.Connect(core.ConnInfo{ID: handle.Connection, ClientID: handle.Connection, User: r.User, Address: r.RemoteAddr, Protocol: "http"}, sender{})
+		if err == nil {
+			// A handle that is not the message's spares the ledger a producer that never resends.
+			producer, err = conn.AddProducer(record.Handle{Connection: handle.Connection}, record.Destination{})
+		}
+		if err != nil {
+			done(struct{}{}, err)
+			return
+		}
+		producer.Send(m, nil, func(err error) { done(struct{}{}, err) })
+	})
+	// The connection must go even if the client has.
+	after := *r
+	after.Request = r.WithContext(r.term.Context())
+	_ = after.Turn(func(*core.Core) { // it fails only if the term has ended, or is about to
+		if conn != nil {
+			conn.Drop()
+		}
+	})
+	return err
+}

@@ -1,0 +1,26 @@
+package server
+
+import (
+	"io"
+	"net"
+	"os"
+
+	"github.com/keelmq/keelmq/internal/admin"
+)
+
+func (s *Server) serveHTTP(socket net.Listener) io.Closer {
+	server := admin.New(admin.Config{Shared: s.shared, Watchdog: s.watchdog, Hosts: s.httpHosts()})
+	return server.Serve(socket)
+}
+
+// httpHosts is the names that are known to be this machine's.
+func (s *Server) httpHosts() []string {
+	hosts := append(s.settings.HTTPHosts.Names(), string(s.settings.HTTP))
+	if name, err := os.Hostname(); err == nil {
+		hosts = append(hosts, name)
+	}
+	return hosts
+}
+
+// HTTPAddr returns the host and port of the HTTP listener, or "" if it is off.
+func (s *Server) HTTPAddr() string { return s.addr("http") }
