@@ -29,7 +29,7 @@ var mayImport = map[string][]string{
 	"examples/...": {".", "keelmqtest", "server", "watchdog"},
 	"bench/...":    {".", "bench/...", "server"},
 	"test/...":     {".", "keelmqtest", "server", "test/..."},
-	"cmd/keelmq":   {".", "internal/admin/api", "internal/access", "internal/config", "internal/version", "server", "watchdog"},
+	"cmd/keelmq":   {".", "internal/engine", "internal/peer", "internal/admin/api", "internal/access", "internal/config", "internal/version", "server", "watchdog"},
 	"server": {
 		"internal/access", "internal/config", "internal/primitive", "internal/version",
 		"internal/admin", "internal/core", "internal/datadir", "internal/engine", "internal/frontend/...",
@@ -53,9 +53,10 @@ var mayImport = map[string][]string{
 		"internal/record", "internal/store", "watchdog",
 	},
 
-	"internal/version": {},
-	"internal/access":  {"internal/core", "internal/record"},
-	"internal/config":  {"internal/access", "internal/core", "internal/record", "internal/selector", "watchdog"},
+	"internal/testcert": {},
+	"internal/version":  {},
+	"internal/access":   {"internal/core", "internal/record"},
+	"internal/config":   {"internal/peer", "internal/access", "internal/core", "internal/record", "internal/selector", "watchdog"},
 
 	"internal/admin": {
 		"internal/admin/api", "internal/core", "internal/engine", "internal/frontend", "internal/openwire", "internal/primitive",

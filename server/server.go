@@ -45,7 +45,8 @@ type Server struct {
 var errClosed = errors.New("the broker was closed")
 
 // Start starts a broker and returns once it serves clients. It listens only for
-// OpenWire, unless the settings give other listeners an address.
+// OpenWire, unless the settings give other listeners an address. A node of a cluster
+// returns without waiting for a leader, and its port is open only while it leads.
 //
 // The broker never exits the process. If its disk fails or its watchdog finds it
 // stuck, it stops, and [Server.Err] says why.
@@ -105,6 +106,7 @@ func start(ctx context.Context, settings *config.Config, logger *slog.Logger) (*
 		s.stop(err)
 		return nil, errors.Join(err, s.closeListeners())
 	}
+	s.gateListeners()
 	for _, l := range s.listeners {
 		l.close = l.serve(l.socket).Close
 	}
@@ -112,7 +114,7 @@ func start(ctx context.Context, settings *config.Config, logger *slog.Logger) (*
 	go s.supervise()
 
 	defer context.AfterFunc(ctx, func() { s.stop(errClosed) })()
-	if _, err := s.engine.Lead(s.stopping); err != nil {
+	if err := s.awaitService(s.stopping); err != nil {
 		return nil, cmp.Or(s.Close(), errClosed)
 	}
 	// A blocked log must not keep a halt from the caller.
@@ -140,10 +142,15 @@ func (s *Server) open() (err error) {
 	if s.watchdog, err = s.newWatchdog(); err != nil {
 		return err
 	}
+	cluster, err := s.clusterConfig()
+	if err != nil {
+		return err
+	}
 	coreConfig := settings.Core()
 	coreConfig.Access = s.rights()
 	s.engine, err = engine.Open(engine.Config{
 		Dir: string(settings.Data), MemoryBytes: int64(settings.Memory), Core: coreConfig, Logger: s.logger, Watchdog: s.watchdog,
+		Cluster: cluster,
 	})
 	if err != nil {
 		return err

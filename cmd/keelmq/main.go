@@ -44,6 +44,7 @@ func newRootCommand() *cobra.Command {
 		newSendCommand(),
 		newReceiveCommand(),
 		newHashPasswordCommand(),
+		newClusterCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -46,6 +46,15 @@ type Config struct {
 	Users     []User  `key:"users"`
 	Groups    []Group `key:"groups"`
 
+	Node              Name     `key:"node" flag:"this node's name in a cluster"`
+	Cluster           Members  `key:"cluster" flag:"every node of the cluster, as NAME=HOST:PORT,NAME=HOST:PORT,..."`
+	ClusterListen     Address  `key:"cluster-listen" flag:"where to listen for the other nodes, if not at this node's address in the list"`
+	ClusterSecretFile Path     `key:"cluster-secret-file" flag:"a file with the secret that the cluster's nodes share"`
+	ClusterCert       Path     `key:"cluster-cert" flag:"a PEM file with this side's certificate, for mutual TLS between nodes"`
+	ClusterKey        Path     `key:"cluster-key" flag:"a PEM file with that certificate's key"`
+	ClusterCA         Path     `key:"cluster-ca" flag:"a PEM file with the authority that signs the nodes' certificates"`
+	ElectionTimeout   Duration `key:"election-timeout" min:"250ms" max:"1m" flag:"how long a leader may be silent, or stuck on its disk, before it is replaced"`
+
 	Limits        Limits         `key:"limits"`
 	VirtualTopics []VirtualTopic `key:"virtual-topics"`
 	Policies      []Policy       `key:"policies"`
@@ -74,6 +83,7 @@ func Default() *Config {
 		WebSocket:       Off,
 		Memory:          defaultMemory(memlimit.FromCgroup, memlimit.FromSystem),
 		MaxFrameSize:    100 << 20,
+		ElectionTimeout: Duration(750 * time.Millisecond),
 		WatchdogTimeout: Duration(30 * time.Second),
 		WatchdogPolicy:  WatchdogPolicy(watchdog.Halt),
 		TimeZone:        TimeZone{time.Local},

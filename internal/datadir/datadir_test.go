@@ -139,7 +139,7 @@ func TestIdentityIsKeptAndChecked(t *testing.T) {
 	first, err := d.Identity("a", seeded(1))
 	must(t, errors.Join(err, d.SetCluster(42, "b"), d.Close()))
 	d = open(t, vfs.Default, path)
-	if got, err := d.Identity("c", seeded(2)); err != nil || first.RaftID == 0 || got != (Identity{first.RaftID, 42, "b"}) {
+	if got, err := d.Identity("c", seeded(2)); err != nil || first.RaftID == 0 || got != (Identity{first.RaftID, 42, "b", true}) {
 		t.Fatalf("%+v became %+v, %v", first, got, err)
 	}
 	raw, err := d.read(identityName)

@@ -7,6 +7,8 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // Identity says which node of which cluster a directory belongs to.
@@ -16,18 +18,21 @@ import (
 //	     0     4  CRC-32 (IEEE) of the rest
 //	     4     8  Raft id
 //	    12     8  cluster id
-//	    20     n  node name, to the end of the file
+//	    20     1  1 if it is one of a cluster, or else 0
+//	    21     n  node name, to the end of the file
 type Identity struct {
 	// RaftID is drawn at random, so a node whose directory was wiped, and which
 	// has forgotten its votes, cannot come back as its former self.
 	RaftID    uint64
 	ClusterID uint64
 	Name      string
+	// Clustered is set for good by SetCluster.
+	Clustered bool
 }
 
 const (
 	identityName        = "IDENTITY"
-	identityHeaderBytes = 20
+	identityHeaderBytes = 21
 	maxNameBytes        = 255
 )
 
@@ -47,6 +52,12 @@ func (d *Dir) Identity(name string, random io.Reader) (Identity, error) {
 	return id, d.writeIdentity(id)
 }
 
+// Exists reports whether a broker has run in a directory. Unlike Open, it creates nothing.
+func Exists(fs vfs.FS, path string) bool {
+	_, err := fs.Stat(fs.PathJoin(path, identityName))
+	return !errors.Is(err, os.ErrNotExist)
+}
+
 // SetCluster changes the cluster id and the node's name, for a node that founds
 // or joins a cluster. The Raft id never changes.
 func (d *Dir) SetCluster(clusterID uint64, name string) error {
@@ -54,7 +65,7 @@ func (d *Dir) SetCluster(clusterID uint64, name string) error {
 	if err != nil {
 		return err
 	}
-	id.ClusterID, id.Name = clusterID, name
+	id.ClusterID, id.Name, id.Clustered = clusterID, name, true
 	return d.writeIdentity(id)
 }
 
@@ -67,7 +78,7 @@ func (d *Dir) readIdentity() (Identity, error) {
 	if len(raw) < identityHeaderBytes || le.Uint32(raw) != crc32.ChecksumIEEE(raw[4:]) {
 		return Identity{}, fmt.Errorf("%q is damaged: restore it from a backup, or rebuild this node from the rest of its cluster", d.join(identityName))
 	}
-	return Identity{RaftID: le.Uint64(raw[4:]), ClusterID: le.Uint64(raw[12:]), Name: string(raw[identityHeaderBytes:])}, nil
+	return Identity{RaftID: le.Uint64(raw[4:]), ClusterID: le.Uint64(raw[12:]), Clustered: raw[20] == 1, Name: string(raw[identityHeaderBytes:])}, nil
 }
 
 func (d *Dir) writeIdentity(id Identity) error {
@@ -75,7 +86,11 @@ func (d *Dir) writeIdentity(id Identity) error {
 		return fmt.Errorf("the node's name has %d bytes: choose one of at most %d", len(id.Name), maxNameBytes)
 	}
 	le := binary.LittleEndian
-	raw := append(le.AppendUint64(le.AppendUint64(make([]byte, 4), id.RaftID), id.ClusterID), id.Name...)
+	raw := append(le.AppendUint64(le.AppendUint64(make([]byte, 4), id.RaftID), id.ClusterID), 0)
+	if id.Clustered {
+		raw[20] = 1
+	}
+	raw = append(raw, id.Name...)
 	le.PutUint32(raw, crc32.ChecksumIEEE(raw[4:]))
 	err := d.stage(identityName, raw)
 	if err == nil {

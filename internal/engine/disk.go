@@ -43,12 +43,16 @@ func (e *Engine) every(period time.Duration, f func() error) error {
 	}
 }
 
+func (e *Engine) everyKeepingStore(period time.Duration, f func() error) error {
+	return e.every(period, func() error { return e.keepingStore(f) })
+}
+
 // runFlusher lets the journal be cut. The store is durable only up to its last
 // flush, and a store that only holds writes back would never flush by itself.
 func (e *Engine) runFlusher() error {
 	var last uint64
 	var quiet time.Duration
-	return e.every(flushCheckPeriod, func() (err error) {
+	return e.everyKeepingStore(flushCheckPeriod, func() (err error) {
 		committed := e.committed.Load()
 		if quiet += flushCheckPeriod; committed != last {
 			last, quiet = committed, 0
@@ -83,7 +87,7 @@ func (e *Engine) flush() (flushed uint64, err error) {
 func (e *Engine) runReclaimer() error {
 	// The last run may have left garbage, so the first look counts as a change.
 	reclaimed, last := ^uint64(0), uint64(0)
-	return e.every(reclaimPeriod, func() error {
+	return e.everyKeepingStore(reclaimPeriod, func() error {
 		var usage store.Usage
 		if err := e.withStore(func(s *store.Store) error { usage = s.Usage(); return nil }); err != nil {
 			return err

@@ -81,6 +81,13 @@ func (l *Log) Step(m Message) error {
 		if _, ok := l.membership.find(m.From()); ok {
 			l.heardAt[m.From()] = l.ticks
 		}
+		if m.raft.GetType() == pb.MsgHeartbeatResp && m.raft.GetTerm() == l.state.Term {
+			// A follower that wakes answers every heartbeat that it missed, and each answer would cost a read of the journal.
+			if slices.Contains(l.answered, m.From()) {
+				return nil
+			}
+			l.answered = append(l.answered, m.From())
+		}
 		// Raft's only complaint is of an answer from a node it does not know, which is as good as lost.
 		_ = l.node.Step(m.raft)
 		return nil

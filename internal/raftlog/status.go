@@ -16,9 +16,11 @@ type Status struct {
 	Removed  bool // this node has applied its own removal
 
 	FirstIndex, LastIndex uint64 // the entries in the journal
+	LastTerm              uint64 // of the entry at LastIndex
 	Commit, Applied       uint64 // Applied is the last entry that Advance returned
 
 	Members []MemberStatus // empty on a joiner until its first snapshot
+	Former  []uint64       // the ids that were removed
 }
 
 // MemberStatus is a member and, on the leader only, its progress.
@@ -37,8 +39,9 @@ func (l *Log) Status() Status {
 		ID: l.config.ID, Term: l.state.Term, Leader: l.role.Lead, Leading: l.leading(),
 		Removed:    slices.Contains(l.membership.Removed, l.config.ID),
 		FirstIndex: l.journal.First(), LastIndex: l.journal.Last(),
-		Commit: l.state.Commit, Applied: l.storage.applied.index,
+		Commit: l.state.Commit, Applied: l.storage.applied.index, Former: l.membership.Removed,
 	}
+	s.LastTerm, _ = l.journal.Term(s.LastIndex) // the last is always known
 	progress := l.node.Status().Progress
 	for _, m := range l.membership.Members {
 		status := MemberStatus{Member: m}

@@ -103,6 +103,9 @@ func (c *connection) negotiate() (terms wire.Terms, err error) {
 	}
 	offer := wire.DefaultOffer()
 	offer.MaxFrameBytes, offer.ProviderName, offer.ProviderVersion = c.shared.MaxFrameBytes, "KeelMQ", c.shared.Version
+	if c.shared.Engine.Clustered() {
+		offer.MaxInactivity, offer.InitialDelay = frontend.ClusterSilence, frontend.ClusterFirstCheck
+	}
 	frame, err := wire.AppendOffer(nil, offer)
 	if err != nil {
 		return terms, err

@@ -1,0 +1,293 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/keelmq/keelmq/internal/config"
+	"github.com/keelmq/keelmq/internal/peer"
+)
+
+func newClusterCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cluster",
+		Short: "Show and change a cluster",
+		Long: `Show and change a cluster, through any one of its nodes.
+
+--peer is that node's address in --cluster. The credentials are the nodes' own, and come
+from the same flags, variables and --config file as theirs. On a node's machine, its
+--config file or variables are all that is needed.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	status := clusterCommand("status", "Show the leader, and how far each member has come", cobra.NoArgs, (*clusterClient).status)
+	status.Flags().Bool("json", false, "print JSON")
+	cmd.AddCommand(
+		status,
+		clusterCommand("add NAME=HOST:PORT", "Add a running node with an empty data directory; it votes once it has caught up", cobra.ExactArgs(1), (*clusterClient).add),
+		clusterCommand("remove NAME", "Remove a member for good", cobra.ExactArgs(1), (*clusterClient).remove),
+		clusterCommand("replace NAME NEW=HOST:PORT", "Put a running node with an empty data directory in a member's place", cobra.ExactArgs(2), (*clusterClient).replace),
+		clusterCommand("transfer [NAME]", "Move leadership to a member, or to the best placed", cobra.MaximumNArgs(1), (*clusterClient).transfer),
+		newRecoverCommand(),
+		newLocalCommand(),
+	)
+	return cmd
+}
+
+var credentialFlags = []string{"cluster-secret-file", "cluster-cert", "cluster-key", "cluster-ca"}
+
+// addSettingFlags gives a command some of serve's flags, and --config.
+func addSettingFlags(cmd *cobra.Command, names []string) {
+	cmd.Flags().String("config", "", "a node's YAML `file` of settings")
+	for _, f := range config.Default().Flags() {
+		if slices.Contains(names, f.Name) {
+			cmd.Flags().String(f.Name, f.Default, f.Usage)
+		}
+	}
+}
+
+// readSettings reads the named settings as serve would. Those without a flag here still have their variables.
+func readSettings(cmd *cobra.Command, names ...string) (*config.Config, error) {
+	settings := config.Default()
+	if file, _ := flagOrVariable(cmd, "config"); file != "" {
+		if err := settings.ReadFile(file); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range names {
+		if value, source := flagOrVariable(cmd, name); source != "" {
+			if err := settings.Set(name, value); err != nil {
+				return nil, fmt.Errorf("%s: %w", source, err)
+			}
+		}
+	}
+	return settings, nil
+}
+
+// clusterClient is one run of a command that talks to a cluster.
+type clusterClient struct {
+	cmd         *cobra.Command
+	credentials peer.Credentials
+	// addresses are tried in order until one answers.
+	addresses []string
+	timeout   time.Duration
+}
+
+func clusterCommand(use, short string, args cobra.PositionalArgs, run func(*clusterClient, []string) error) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: args}
+	c := &clusterClient{cmd: cmd}
+	cmd.Flags().SortFlags = false
+	cmd.Flags().String("peer", "", "any node's peer `address`, HOST:PORT (default: those in --cluster, or "+localPeerAddress+")")
+	addSettingFlags(cmd, append([]string{"cluster"}, credentialFlags...))
+	cmd.Flags().DurationVar(&c.timeout, "timeout", 15*time.Second, "how long to wait for the leader to accept a request")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if err := c.configure(); err != nil {
+			return err
+		}
+		return run(c, args)
+	}
+	return cmd
+}
+
+func (c *clusterClient) configure() error {
+	if c.timeout <= 0 {
+		return errors.New("--timeout must be more than zero")
+	}
+	settings, err := readSettings(c.cmd, append([]string{"cluster"}, credentialFlags...)...)
+	if err != nil {
+		return err
+	}
+	if c.credentials, err = settings.ClusterCredentials(); err != nil {
+		return err
+	}
+	if text, source := flagOrVariable(c.cmd, "peer"); source != "" {
+		address, err := peer.ParseAddress(text)
+		if err != nil {
+			return fmt.Errorf("%s: %w", source, err)
+		}
+		c.addresses = []string{address}
+		return nil
+	}
+	for _, seat := range settings.Cluster {
+		c.addresses = append(c.addresses, seat.Address)
+	}
+	if c.addresses == nil {
+		c.addresses = []string{localPeerAddress}
+	}
+	return nil
+}
+
+// ask puts a request to the leader. It notes the members, since the first node may be the one that is removed.
+func (c *clusterClient) ask(request peer.Request) (status peer.Status, err error) {
+	var failures []error
+	for _, address := range c.addresses {
+		ctx, cancel := context.WithTimeout(c.cmd.Context(), c.timeout)
+		status, err = peer.AskLeader(ctx, c.credentials, address, request)
+		cancel()
+		if err == nil {
+			c.addresses = []string{status.Address}
+			for _, m := range status.Members {
+				if m.ID != status.ID {
+					c.addresses = append(c.addresses, m.Address)
+				}
+			}
+		}
+		if err == nil || peer.CodeOf(err) != "" {
+			return status, err
+		}
+		failures = append(failures, err)
+	}
+	return status, fmt.Errorf("no node answers; name one that is running with --peer: %w", errors.Join(failures...))
+}
+
+// statusPatience spans an election. Whoever asks for the status of a cluster in trouble wants it soon.
+const statusPatience = 2 * time.Second
+
+func (c *clusterClient) status([]string) error {
+	if !c.cmd.Flags().Changed("timeout") {
+		c.timeout = statusPatience
+	}
+	status, err := c.ask(peer.Request{Op: peer.Survey})
+	if status.ID == 0 {
+		return err
+	}
+	if asJSON, _ := c.cmd.Flags().GetBool("json"); asJSON { // the flag exists
+		encoder := json.NewEncoder(c.cmd.OutOrStdout())
+		encoder.SetIndent("", "  ")
+		return errors.Join(err, encoder.Encode(status))
+	}
+	return errors.Join(err, printStatus(c.cmd.OutOrStdout(), status))
+}
+
+func printStatus(out io.Writer, s peer.Status) error {
+	if len(s.Members) == 0 {
+		return nil
+	}
+	fmt.Fprintf(out, "cluster %s, term %d, committed to entry %d, as node %s sees it\n", s.Cluster, s.Term, s.Commit, s.Name)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tADDRESS\tROLE\tSTATE\tID")
+	for _, m := range s.Members {
+		role := peer.Follower
+		switch {
+		case m.Learner:
+			role = peer.Learner
+		case m.Name == s.Leader:
+			role = peer.Leader
+		case s.Leader == "":
+			role = "voter"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", m.Name, m.Address, role, stateOf(m), m.ID)
+	}
+	return table.Flush()
+}
+
+func stateOf(m peer.Member) string {
+	switch p := m.Progress; {
+	case !m.Connected:
+		return "out of touch"
+	case p == nil:
+		return "in touch"
+	case p.Snapshot:
+		return "receiving a snapshot"
+	case !p.Active:
+		return "connected, but its log does not answer"
+	case p.CaughtUp:
+		return "up to date"
+	default:
+		return humanize.IBytes(uint64(p.LagBytes)) + " behind"
+	}
+}
+
+func (c *clusterClient) add(args []string) error {
+	seat, err := peer.ParseSeat(args[0])
+	if err != nil {
+		return err
+	}
+	return c.admit(peer.Add, seat)
+}
+
+const (
+	progressPeriod = 100 * time.Millisecond
+	reportPeriod   = 5 * time.Second
+)
+
+// admit adds a learner and waits for its vote, for as long as it stays in touch.
+func (c *clusterClient) admit(op peer.Op, seat peer.Seat) error {
+	status, err := c.ask(peer.Request{Op: op, Seat: seat})
+	for heard, reported := time.Now(), time.Now(); err == nil; status, err = c.ask(peer.Request{Op: peer.Survey}) {
+		m, ok := status.Member(seat.Name)
+		switch {
+		case !ok:
+			return fmt.Errorf("node %s was removed again", seat.Name)
+		case !m.Learner:
+			_, err := fmt.Fprintf(c.cmd.OutOrStdout(), "%s is a voter\n", seat.Name)
+			return err
+		case m.Progress != nil && (m.Progress.Active || m.Progress.Snapshot && m.Connected):
+			heard = time.Now()
+		case time.Since(heard) > c.timeout:
+			return fmt.Errorf("node %s is a learner, and has not answered for %s: see its log. It gets its vote if it catches up", seat.Name, c.timeout)
+		}
+		if time.Since(reported) > reportPeriod {
+			fmt.Fprintf(c.cmd.ErrOrStderr(), "%s is a learner: %s\n", seat.Name, stateOf(m))
+			reported = time.Now()
+		}
+		select {
+		case <-time.After(progressPeriod):
+		case <-c.cmd.Context().Done():
+			return fmt.Errorf("stopped waiting: node %s stays a learner, and gets its vote once it has caught up", seat.Name)
+		}
+	}
+	return err
+}
+
+func (c *clusterClient) remove(args []string) error {
+	name := strings.TrimSpace(args[0])
+	status, err := c.ask(peer.Request{Op: peer.Remove, Seat: peer.Seat{Name: name}})
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(c.cmd.OutOrStdout(), "%s is removed; members left: %d\n", name, len(status.Members))
+	return err
+}
+
+// replace keeps the old member until the new one votes, unless the new one needs its name or address.
+func (c *clusterClient) replace(args []string) error {
+	seat, err := peer.ParseSeat(args[1])
+	if err != nil {
+		return err
+	}
+	status, err := c.ask(peer.Request{Op: peer.Survey})
+	if err != nil {
+		return err
+	}
+	old, ok := status.Member(strings.TrimSpace(args[0]))
+	if !ok {
+		return fmt.Errorf("no member is named %q: see keelmq cluster status", args[0])
+	}
+	if old.Name == seat.Name || old.Address == seat.Address {
+		return c.admit(peer.Replace, seat)
+	}
+	if err := c.admit(peer.Add, seat); err != nil {
+		return err
+	}
+	return c.remove(args)
+}
+
+func (c *clusterClient) transfer(args []string) error {
+	status, err := c.ask(peer.Request{Op: peer.Transfer, Seat: peer.Seat{Name: strings.TrimSpace(strings.Join(args, ""))}})
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(c.cmd.OutOrStdout(), "%s is the leader\n", status.Leader)
+	return err
+}

@@ -1,0 +1,98 @@
+package config
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/peer"
+)
+
+// Members is the nodes of a cluster, as in "a=10.0.0.1:61700,b=10.0.0.2:61700,c=10.0.0.3:61700".
+type Members peer.List
+
+func (m *Members) UnmarshalText(text []byte) error {
+	list, err := peer.ParseList(string(text))
+	if err == nil && len(list) == 0 {
+		return errNoValue
+	}
+	*m = Members(list)
+	return err
+}
+
+func (m Members) String() string { return peer.List(m).String() }
+
+// Seat returns this node's place on the list. It is zero for a lone broker.
+func (c *Config) Seat() (peer.Seat, error) {
+	seat, listed := peer.List(c.Cluster).Find(string(c.Node))
+	switch {
+	case c.Node == "" && c.Cluster != nil:
+		return seat, errors.New("--cluster needs --node, to say which of its nodes this is")
+	case c.Node != "" && c.Cluster == nil:
+		return seat, errors.New("--node needs --cluster, which lists every node as NAME=HOST:PORT")
+	case c.Node != "" && !listed:
+		return seat, fmt.Errorf("--node is %s, which is not in --cluster %s", quote(string(c.Node)), c.Cluster)
+	}
+	return seat, nil
+}
+
+// ClusterCredentials reads the files with which nodes know one another.
+func (c *Config) ClusterCredentials() (peer.Credentials, error) {
+	certificates := c.ClusterCert != "" || c.ClusterKey != "" || c.ClusterCA != ""
+	switch {
+	case certificates && c.ClusterSecretFile != "":
+		return peer.Credentials{}, errors.New("a cluster uses a secret or certificates, not both: drop --cluster-secret-file, or --cluster-cert, --cluster-key and --cluster-ca")
+	case certificates:
+		return c.clusterCertificates()
+	case c.ClusterSecretFile == "":
+		return peer.Credentials{}, nil
+	}
+	secret, err := readCredential("cluster-secret-file", c.ClusterSecretFile)
+	if err != nil {
+		return peer.Credentials{}, err
+	}
+	// Editors add a line ending or a byte order mark on one machine and not on the next.
+	return peer.Secret(strings.TrimSpace(strings.ReplaceAll(string(secret), "\r\n", "\n")))
+}
+
+func (c *Config) clusterCertificates() (peer.Credentials, error) {
+	if c.ClusterCert == "" || c.ClusterKey == "" || c.ClusterCA == "" {
+		return peer.Credentials{}, errors.New("mutual TLS needs all of --cluster-cert, --cluster-key and --cluster-ca")
+	}
+	cert, certErr := readCredential("cluster-cert", c.ClusterCert)
+	key, keyErr := readCredential("cluster-key", c.ClusterKey)
+	ca, caErr := readCredential("cluster-ca", c.ClusterCA)
+	if err := errors.Join(certErr, keyErr, caErr); err != nil {
+		return peer.Credentials{}, err
+	}
+	own, err := tls.X509KeyPair(cert, key)
+	if err != nil {
+		return peer.Credentials{}, fmt.Errorf("%s and %s are not a certificate and its key in PEM form: %w", c.ClusterCert, c.ClusterKey, err)
+	}
+	authorities := x509.NewCertPool()
+	if !authorities.AppendCertsFromPEM(ca) {
+		return peer.Credentials{}, fmt.Errorf("--cluster-ca: %s holds no certificate in PEM form", c.ClusterCA)
+	}
+	return peer.Certificates(own, authorities), nil
+}
+
+const maxCredentialBytes = 1 << 20
+
+func readCredential(flag string, path Path) ([]byte, error) {
+	file, err := os.Open(string(path))
+	if err != nil {
+		return nil, fmt.Errorf("--%s: %w", flag, err)
+	}
+	data, err := io.ReadAll(io.LimitReader(file, maxCredentialBytes+1))
+	if err = errors.Join(err, file.Close()); err != nil {
+		return nil, fmt.Errorf("--%s: %w", flag, err)
+	}
+	if len(data) > maxCredentialBytes {
+		return nil, fmt.Errorf("--%s: %s has over %s, which is too much for credentials", flag, path, Size(maxCredentialBytes))
+	}
+	return []byte(strings.TrimPrefix(string(data), "\ufeff")), nil
+}

@@ -1,0 +1,97 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/peer"
+)
+
+// ClusterStatus is one node's view of its cluster, ready for encoding as JSON.
+// Its method LeaderHTTP gives the URL that a follower should point to.
+type ClusterStatus = peer.Status
+
+// ClusterMember is one of a ClusterStatus's Members.
+type ClusterMember = peer.Member
+
+// The values of ClusterStatus.Role.
+const (
+	RoleLeader    = peer.Leader
+	RoleFollower  = peer.Follower
+	RoleLearner   = peer.Learner
+	RoleCandidate = peer.Candidate
+	RoleJoining   = peer.Joining
+)
+
+// Clustered reports whether this node was started as one of a cluster.
+func (e *Engine) Clustered() bool { return e.cluster != nil }
+
+// ClusterStatus never waits for the disk or for core. The role is RoleLeader exactly
+// while this node serves clients. A lone broker is the only member of its cluster.
+func (e *Engine) ClusterStatus() ClusterStatus {
+	var s ClusterStatus
+	if e.cluster == nil {
+		s = e.loneStatus()
+	} else {
+		s = e.cluster.status()
+	}
+	if t := e.serving.Load(); t != nil && t.ctx.Err() == nil {
+		s.Role, s.Leader, s.Term, s.Problem = RoleLeader, s.Name, t.number, ""
+	}
+	return s
+}
+
+func (e *Engine) loneStatus() ClusterStatus {
+	self := peer.Node{Cluster: peer.ID(e.identity.ClusterID), ID: peer.ID(e.identity.RaftID), Seat: peer.Seat{Name: e.BrokerName()}}
+	commit := e.committed.Load()
+	return ClusterStatus{Node: self, Role: RoleCandidate, Commit: commit, Members: []peer.Member{
+		{ID: self.ID, Seat: self.Seat, Connected: true, Progress: &peer.Progress{Match: commit, Active: true, CaughtUp: true}},
+	}}
+}
+
+func (c *cluster) status() ClusterStatus {
+	<-c.started
+	v := c.view.Load()
+	s := ClusterStatus{Node: c.transport.Self(), Clustered: true, Role: RoleJoining, Term: v.Term, Commit: v.Commit, List: c.List, Members: []peer.Member{}}
+	voters, inTouch := 0, 0
+	var mismatch error
+	for _, m := range v.Members {
+		member := peer.Member{ID: peer.ID(m.ID), Seat: seatOf(m.Member), Learner: m.Learner}
+		if node, ok := c.introduction(member.ID); ok {
+			member.Connected, member.HTTP = true, node.HTTP
+		}
+		if v.Leader == v.ID {
+			member.Progress = &peer.Progress{Match: m.Match, LagBytes: m.LagBytes, Active: m.Active, CaughtUp: m.CaughtUp, Snapshot: m.NeedsSnapshot}
+		}
+		switch {
+		case m.ID == v.ID && m.Learner:
+			s.Role = RoleLearner
+		case m.ID == v.ID && v.Leader != 0 && v.Leader != v.ID:
+			s.Role = RoleFollower
+		case m.ID == v.ID:
+			s.Role = RoleCandidate
+		case m.ID == v.Leader:
+			s.Leader = m.Name
+		}
+		if !m.Learner {
+			if voters++; member.Connected {
+				inTouch++
+			}
+		}
+		mismatch = cmp.Or(mismatch, c.transport.Mismatch(member.ID))
+		s.Members = append(s.Members, member)
+	}
+	slices.SortFunc(s.Members, func(a, b peer.Member) int { return cmp.Compare(a.Name, b.Name) })
+	switch waiting := c.waiting.Load(); {
+	case waiting != nil:
+		s.Problem = *waiting
+	case s.Role == RoleJoining:
+		s.Problem = "waiting for a copy of the cluster's data"
+	case v.Leader == 0 && mismatch != nil:
+		s.Problem = "there is no leader: " + mismatch.Error()
+	case v.Leader == 0:
+		s.Problem = fmt.Sprintf("there is no leader: %d of %d voters are in touch, and it takes %d", inTouch, voters, voters/2+1)
+	}
+	return s
+}

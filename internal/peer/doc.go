@@ -1,0 +1,23 @@
+// Package peer is the connections between the nodes of a cluster, and from the
+// command line to a node.
+//
+// Each side of a connection starts with a preface in the clear, so that a
+// mismatch can be named:
+//
+//	offset  size
+//	     0     8  "KeelPeer"
+//	     8     2  protocol version, little-endian
+//	    10     1  0 no credentials, 1 shared secret, 2 certificates
+//
+// With credentials, TLS 1.3 follows. Everything after that is frames:
+//
+//	offset  size
+//	     0     4  length n, little-endian; 0 is a keep-alive
+//	     4     4  CRC-32C of the payload
+//	     8     n  payload
+//
+// The caller's first frame is a hello and the answer a welcome, both JSON. The
+// hello gives the connection one of three purposes: the log's messages, which
+// flow one way, so that two nodes have two such connections; one snapshot; or
+// one Request. Both sides send keep-alives and hang up on silence.
+package peer

@@ -1,0 +1,103 @@
+package peer
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Seat is a node as an operator names it.
+type Seat struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+}
+
+func (s Seat) String() string { return s.Name + "=" + s.Address }
+
+// MaxMembers is the most nodes that a cluster may have, learners included.
+const MaxMembers = 15
+
+var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN._-]{0,62}$`)
+
+// ParseSeat reads NAME=HOST:PORT.
+func ParseSeat(text string) (Seat, error) {
+	name, address, ok := strings.Cut(text, "=")
+	if !ok {
+		return Seat{}, fmt.Errorf("%q is not NAME=HOST:PORT", text)
+	}
+	if name = strings.TrimSpace(name); !validName.MatchString(name) {
+		return Seat{}, fmt.Errorf("%q cannot name a node: use up to 63 letters, digits, dots, hyphens and underscores", name)
+	}
+	address, err := ParseAddress(address)
+	return Seat{name, address}, err
+}
+
+// ParseAddress checks a HOST:PORT that can be dialled, and gives it one spelling.
+func ParseAddress(text string) (string, error) {
+	host, port, err := net.SplitHostPort(strings.TrimSpace(text))
+	number, portErr := strconv.ParseUint(port, 10, 16)
+	if err != nil || portErr != nil || number == 0 || len(host) > 253 || strings.ContainsAny(host, "/@= \t") {
+		return "", fmt.Errorf("%q is not a peer address: write HOST:PORT, such as 10.0.0.1:61700", text)
+	}
+	ip, err := netip.ParseAddr(host)
+	if host == "" || err == nil && ip.IsUnspecified() {
+		return "", fmt.Errorf("other nodes cannot dial %q: give the node's own host name or IP address", text)
+	}
+	if host = strings.ToLower(host); err == nil {
+		host = ip.String()
+	}
+	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
+}
+
+// List is the nodes that a node was told of at its start, in order of name.
+type List []Seat
+
+var spacedEquals = regexp.MustCompile(`\s*=\s*`)
+
+// ParseList reads seats that are separated by commas or white space.
+func ParseList(text string) (List, error) {
+	var list List
+	for field := range strings.FieldsFuncSeq(spacedEquals.ReplaceAllString(text, "="), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		seat, err := ParseSeat(field)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(list, func(s Seat) bool { return s.Name == seat.Name || s.Address == seat.Address }); i >= 0 {
+			return nil, fmt.Errorf("%s and %s clash: each node needs a name and an address of its own", list[i], seat)
+		}
+		if list = append(list, seat); len(list) > MaxMembers {
+			return nil, fmt.Errorf("a cluster has at most %d nodes: three or five is usual", MaxMembers)
+		}
+	}
+	return list.Sorted(), nil
+}
+
+// Sorted puts the list in order, in place.
+func (l List) Sorted() List {
+	slices.SortFunc(l, func(a, b Seat) int { return cmp.Compare(a.Name, b.Name) })
+	return l
+}
+
+// Find returns the seat with the given name.
+func (l List) Find(name string) (Seat, bool) {
+	for _, seat := range l {
+		if seat.Name == name {
+			return seat, true
+		}
+	}
+	return Seat{}, false
+}
+
+func (l List) String() string {
+	texts := make([]string, len(l))
+	for i, seat := range l {
+		texts[i] = seat.String()
+	}
+	return strings.Join(texts, ",")
+}

@@ -1,0 +1,347 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/raftlog"
+)
+
+// Config is what a Transport is told.
+type Config struct {
+	// Self may have no Cluster yet.
+	Self        Node
+	List        List
+	Credentials Credentials
+	Logger      *slog.Logger
+	// Silence is how long a connection for messages may go without a keep-alive.
+	Silence time.Duration
+
+	// Wake says that Take has something. It must not block.
+	Wake func()
+	// Removed says that the cluster has removed this node. It must not block.
+	Removed func()
+	// Answer handles a request, and returns the node's status in any case.
+	Answer func(context.Context, Request) (Status, error)
+	// Snapshot receives and installs one.
+	Snapshot func(context.Context, *Snapshot) error
+}
+
+// Transport is one node's connections. It answers requests from the start, and
+// carries the log's traffic once Enter has been called.
+type Transport struct {
+	cfg      Config
+	listener net.Listener
+	ctx      context.Context
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+	inbox    inbox
+
+	mu      sync.Mutex
+	self    Node
+	entered bool
+	members []raftlog.Member
+	removed []uint64
+	// callers is the nodes that send messages here. One that is not a member is
+	// answered too, since this node may be the one that is behind.
+	callers map[ID]*caller
+	links   map[ID]*link
+	// complaints is when each was last logged.
+	complaints map[string]time.Time
+}
+
+type caller struct {
+	Node
+	conn *conn
+}
+
+// Start serves a listener, which it takes over.
+func Start(listener net.Listener, cfg Config) *Transport {
+	t := &Transport{
+		cfg: cfg, listener: listener, inbox: inbox{wake: cfg.Wake}, self: cfg.Self,
+		callers: map[ID]*caller{}, links: map[ID]*link{}, complaints: map[string]time.Time{},
+	}
+	t.ctx, t.cancel = context.WithCancel(context.Background())
+	t.running.Go(t.accept)
+	return t
+}
+
+// Close ends every connection and waits for the handlers.
+func (t *Transport) Close() {
+	t.mu.Lock()
+	t.cancel()
+	t.mu.Unlock()
+	_ = t.listener.Close() // nothing is lost with it
+	t.running.Wait()
+}
+
+// Self returns how this node introduces itself.
+func (t *Transport) Self() Node {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.self
+}
+
+// Enter makes this node part of a cluster.
+func (t *Transport) Enter(cluster ID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.self.Cluster, t.entered = cluster, true
+}
+
+// SetMembers says whom to stay connected to, and whom to turn away.
+func (t *Transport) SetMembers(members []raftlog.Member, removed []uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.members, t.removed = members, removed
+	for id, c := range t.callers {
+		if slices.Contains(removed, uint64(id)) {
+			c.conn.hangUp() // it calls again, and is told why
+		}
+	}
+	t.relink()
+}
+
+// relink keeps one link for each other member and each caller. The caller holds the lock.
+func (t *Transport) relink() {
+	wanted := map[ID]bool{}
+	for _, m := range t.members {
+		wanted[ID(m.ID)] = ID(m.ID) != t.self.ID
+	}
+	for id := range t.callers {
+		wanted[id] = true
+	}
+	for id, l := range t.links {
+		if !wanted[id] {
+			l.stop()
+			delete(t.links, id)
+		}
+	}
+	for id, want := range wanted {
+		if want && t.links[id] == nil && t.ctx.Err() == nil {
+			ctx, stop := context.WithCancel(t.ctx)
+			l := &link{transport: t, id: id, stop: stop, queued: make(chan struct{}, 1), alive: make(chan struct{}, 1)}
+			t.links[id] = l
+			t.running.Go(func() { l.run(ctx) })
+		}
+	}
+}
+
+// whereIs returns at least one address to try. A node's own word is best. Failing
+// that, either the membership or the list may be the one that is out of date.
+func (t *Transport) whereIs(id ID) (name string, addresses []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c := t.callers[id]; c != nil {
+		return c.Name, []string{c.Address}
+	}
+	var m raftlog.Member
+	if i := slices.IndexFunc(t.members, func(m raftlog.Member) bool { return ID(m.ID) == id }); i >= 0 {
+		m = t.members[i]
+	}
+	if seat, ok := t.cfg.List.Find(m.Name); ok && seat.Address != m.Address {
+		return m.Name, []string{m.Address, seat.Address}
+	}
+	return m.Name, []string{m.Address}
+}
+
+func (t *Transport) link(id ID) *link {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.links[id]
+}
+
+// Send queues a message, or drops it and reports its receiver as unreachable. It never blocks.
+func (t *Transport) Send(m raftlog.Message) {
+	if l := t.link(ID(m.To())); l == nil || !l.enqueue(m) {
+		t.inbox.unreachable(ID(m.To()))
+	}
+}
+
+// Caller returns how a node that is connected to this one introduced itself.
+func (t *Transport) Caller(id ID) (Node, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c := t.callers[id]; c != nil {
+		return c.Node, true
+	}
+	return Node{}, false
+}
+
+// Mismatch returns why a member and this node refuse each other, or nil.
+func (t *Transport) Mismatch(id ID) error {
+	if l := t.link(id); l != nil {
+		if _, err := l.state(); CodeOf(err) == Mismatch {
+			return err
+		}
+	}
+	return nil
+}
+
+const (
+	// maxHandshakes is how many sockets may be open before they have said who they are.
+	maxHandshakes    = 128
+	acceptRetryDelay = 100 * time.Millisecond
+)
+
+func (t *Transport) accept() {
+	handshakes := make(chan struct{}, maxHandshakes)
+	for {
+		raw, err := t.listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			t.complain("cannot accept a peer", t.listener.Addr().String(), err)
+			time.Sleep(acceptRetryDelay)
+			continue
+		}
+		c := newConn(t.ctx, raw)
+		select {
+		case handshakes <- struct{}{}:
+		default:
+			c.close()
+			continue
+		}
+		t.running.Go(func() {
+			defer c.close()
+			h, err := t.greet(c)
+			<-handshakes
+			if err == nil {
+				err = t.serve(c, h)
+			}
+			if code := CodeOf(err); code == Mismatch || code == Garbled {
+				host, _, _ := net.SplitHostPort(raw.RemoteAddr().String())
+				t.complain("turned a peer away", host, err)
+			}
+		})
+	}
+}
+
+func (t *Transport) greet(c *conn) (h hello, err error) {
+	defer time.AfterFunc(handshakeTimeout, c.hangUp).Stop()
+	if err := c.secure(t.cfg.Credentials, ""); err != nil {
+		return h, err
+	}
+	return h, c.readJSON(&h)
+}
+
+func (t *Transport) serve(c *conn, h hello) error {
+	if err := t.admit(c, h); err != nil {
+		c.finish(verdictOf(err))
+		return err
+	}
+	if h.Purpose == forMessages {
+		defer t.dismiss(c, h.From.ID)
+	}
+	if err := c.writeJSON(verdict{}); err != nil {
+		return err
+	}
+	c.startKeepAlive()
+	switch h.Purpose {
+	case forMessages:
+		return t.serveMessages(c, h.From.ID)
+	case forSnapshot:
+		return t.serveSnapshot(c, h.From.ID)
+	}
+	t.serveRequest(c)
+	return nil
+}
+
+func (t *Transport) admit(c *conn, h hello) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	from, self, earlier := h.From, t.self, t.callers[h.From.ID]
+	switch {
+	case h.Purpose == forRequest:
+		return nil
+	case h.Purpose != forMessages && h.Purpose != forSnapshot:
+		return Errorf(Mismatch, "%q is not a purpose that node %q knows", h.Purpose, self.Name)
+	case self.Cluster != 0 && from.Cluster != self.Cluster:
+		return Errorf(Mismatch, "node %q belongs to cluster %s and node %q to cluster %s: check --cluster and --data on both",
+			from.Name, from.Cluster, self.Name, self.Cluster)
+	case !t.entered:
+		return Errorf(NotReady, "node %q has not joined a cluster yet", self.Name)
+	case slices.Contains(t.removed, uint64(from.ID)):
+		return Errorf(Removed, "node %q was removed from the cluster", from.Name)
+	case h.To != self.ID:
+		return Errorf(NotReady, "the node at this address is %q with id %s, not %s", self.Name, self.ID, h.To)
+	case from.ID == self.ID || earlier != nil && earlier.Address != from.Address:
+		return Errorf(Mismatch, "node %q at %s has the id of a node that is running elsewhere: each needs a data directory of its own, not a copy",
+			from.Name, from.Address)
+	case h.Purpose == forSnapshot:
+		return nil
+	case earlier != nil:
+		earlier.conn.hangUp()
+	}
+	t.callers[from.ID] = &caller{from, c}
+	if l := t.links[from.ID]; l != nil {
+		notify(l.alive)
+	}
+	t.relink()
+	return nil
+}
+
+func (t *Transport) dismiss(c *conn, id ID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if current := t.callers[id]; current != nil && current.conn == c {
+		delete(t.callers, id)
+		t.relink()
+	}
+}
+
+func (t *Transport) serveMessages(c *conn, from ID) error {
+	c.silence = t.cfg.Silence
+	for {
+		payload, err := c.readFrame(raftlog.MaxMessageBytes)
+		if err != nil {
+			if !errors.Is(err, os.ErrDeadlineExceeded) && t.ctx.Err() == nil {
+				t.inbox.hungUp(from)
+			}
+			return err
+		}
+		var m raftlog.Message
+		if err := m.UnmarshalBinary(payload); err != nil {
+			return &Error{Garbled, err.Error()}
+		}
+		if ID(m.From()) != from {
+			return Errorf(Garbled, "node %s sent a message as node %s", from, ID(m.From()))
+		}
+		if err := t.inbox.add(c.ctx, m, len(payload)); err != nil {
+			return err
+		}
+	}
+}
+
+const (
+	complaintPeriod = time.Minute
+	maxComplaints   = 64
+)
+
+// complain logs an error that is likely to come again with every attempt.
+func (t *Transport) complain(message, peer string, err error) {
+	key, now := fmt.Sprint(message, peer, err), time.Now()
+	t.mu.Lock()
+	for old, at := range t.complaints {
+		if now.Sub(at) > complaintPeriod {
+			delete(t.complaints, old)
+		}
+	}
+	_, repeated := t.complaints[key]
+	fresh := !repeated && len(t.complaints) < maxComplaints
+	if fresh {
+		t.complaints[key] = now
+	}
+	t.mu.Unlock()
+	if fresh {
+		t.cfg.Logger.Error(message, "peer", peer, "error", err)
+	}
+}

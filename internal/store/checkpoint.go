@@ -1,0 +1,72 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Checkpoint makes dir, which must not exist, a database of its own with all that
+// was written out. It shares files with this one, so it takes little time or disk.
+// Any goroutine may call it.
+func (p *Pebble) Checkpoint(dir string) error {
+	// Without a write-ahead log, a checkpoint holds only what is flushed.
+	if err := p.db.Flush(); err != nil {
+		return err
+	}
+	return p.db.Checkpoint(dir)
+}
+
+// ErrDamaged means that a checkpoint fails its own checksums.
+var ErrDamaged = errors.New("the store is damaged")
+
+const inspectCacheBytes = 1 << 20
+
+// Inspect reads all of a checkpoint, so that damage does not spread from one node
+// to the next, and returns what it has applied. It changes none of the data.
+func Inspect(ctx context.Context, fs vfs.FS, dir string) (Applied, error) {
+	applied, err := inspect(ctx, fs, dir)
+	if pebble.IsCorruptionError(err) {
+		err = fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return applied, err
+}
+
+func inspect(ctx context.Context, fs vfs.FS, dir string) (_ Applied, err error) {
+	db, err := pebble.Open(dir, &pebble.Options{
+		FS: fs, ReadOnly: true, CacheSize: inspectCacheBytes, Logger: silentLogger{},
+		// The default ends the process. The read that met the damage reports it anyway.
+		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
+	})
+	if err != nil {
+		return Applied{}, err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	it, err := db.NewIter(nil)
+	if err != nil {
+		return Applied{}, err
+	}
+	for ok := it.First(); ok && err == nil; ok = it.Next() {
+		if _, err = it.ValueAndErr(); err == nil {
+			err = ctx.Err()
+		}
+	}
+	if err = errors.Join(err, it.Close()); err != nil {
+		return Applied{}, err
+	}
+	value, err := (&Pebble{db: db}).Get(metaKey[:])
+	if err != nil {
+		return Applied{}, err
+	}
+	m, err := decodeMeta(value)
+	return m.Applied, err
+}
+
+type silentLogger struct{}
+
+func (silentLogger) Infof(string, ...any)              {}
+func (silentLogger) Errorf(string, ...any)             {}
+func (silentLogger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

@@ -1,0 +1,99 @@
+package server
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/config"
+	"github.com/keelmq/keelmq/internal/engine"
+	"github.com/keelmq/keelmq/internal/frontend"
+	"github.com/keelmq/keelmq/internal/peer"
+)
+
+// clusterConfig binds the port for peers. It returns nil for a lone broker.
+func (s *Server) clusterConfig() (*engine.ClusterConfig, error) {
+	settings := s.settings
+	self, err := settings.Seat()
+	if err != nil || self.Name == "" {
+		return nil, err
+	}
+	credentials, err := settings.ClusterCredentials()
+	if err != nil {
+		return nil, err
+	}
+	for _, seat := range settings.Cluster {
+		if err := credentials.Allow(seat.Address); err != nil {
+			return nil, err
+		}
+	}
+	key, address := "cluster", bindAddress(self.Address)
+	if settings.ClusterListen != "" && settings.ClusterListen != config.Off {
+		key, address = "cluster-listen", string(settings.ClusterListen)
+	}
+	if err := credentials.Allow(address); err != nil {
+		return nil, err
+	}
+	socket, err := listen(key, config.Address(address))
+	if err != nil {
+		return nil, err
+	}
+	return &engine.ClusterConfig{
+		Node: self.Name, List: peer.List(settings.Cluster), Listener: socket, Credentials: credentials,
+		HTTP: s.advertisedHTTP(self), ElectionTimeout: time.Duration(settings.ElectionTimeout),
+	}, nil
+}
+
+// bindAddress takes a host name for every interface, since a machine often resolves its own name to loopback.
+func bindAddress(address string) string {
+	host, port, _ := net.SplitHostPort(address) // it was checked when it was read
+	if _, err := netip.ParseAddr(host); err != nil && host != "localhost" {
+		return ":" + port
+	}
+	return address
+}
+
+// advertisedHTTP is the URL to which other nodes send whoever needs this one's HTTP API.
+func (s *Server) advertisedHTTP(self peer.Seat) string {
+	bound, err := netip.ParseAddrPort(s.addr("http"))
+	if err != nil {
+		return "" // it is off
+	}
+	host, _, _ := net.SplitHostPort(self.Address)
+	_, port, _ := net.SplitHostPort(bound.String())
+	if !bound.Addr().IsUnspecified() {
+		host = bound.Addr().String()
+	}
+	if s.settings.TLS.Covers("http") {
+		return "https://" + net.JoinHostPort(host, port)
+	}
+	return "http://" + net.JoinHostPort(host, port)
+}
+
+// gateListeners opens the ports for messaging only while this node leads, or may be about to.
+func (s *Server) gateListeners() {
+	for _, l := range s.listeners {
+		if l.key == "http" {
+			continue
+		}
+		address := config.Address(l.socket.Addr().String())
+		l.socket = frontend.Gate(l.socket, func() (net.Listener, error) {
+			socket, err := listen(l.key, address)
+			if err == nil && s.settings.TLS.Covers(l.key) {
+				socket = s.tls.Listen(socket)
+			}
+			return socket, err
+		}, s.engine)
+	}
+}
+
+// awaitService waits until a lone broker serves. A cluster's node is ready as it is,
+// since it may never lead, and the others may be started only after it.
+func (s *Server) awaitService(ctx context.Context) error {
+	if s.engine.Clustered() {
+		return nil
+	}
+	_, err := s.engine.Lead(ctx)
+	return err
+}
