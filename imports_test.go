@@ -58,7 +58,10 @@ var mayImport = map[string][]string{
 	"internal/access":   {"internal/core", "internal/record"},
 	"internal/config":   {"internal/peer", "internal/access", "internal/core", "internal/record", "internal/selector", "watchdog"},
 
+	"internal/admin/console": {},
+	"internal/admin/monitor": {"internal/core", "internal/record"},
 	"internal/admin": {
+		"internal/admin/console", "internal/admin/monitor",
 		"internal/admin/api", "internal/core", "internal/engine", "internal/frontend", "internal/openwire", "internal/primitive",
 		"internal/record", "internal/selector", "watchdog",
 	},

@@ -82,6 +82,8 @@ func New(cfg Config) *Server {
 		reading: semaphore.NewWeighted(maxBrowsers), sending: semaphore.NewWeighted(maxSendBytes),
 	}
 	s.Handle(s.apiRoutes()...)
+	s.Handle(monitorRoutes()...)
+	s.Handle(consoleRoutes()...)
 	return s
 }
 

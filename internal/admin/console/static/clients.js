@@ -1,0 +1,60 @@
+import {get, path, post, remove} from './api.js';
+import {h} from './dom.js';
+import {duration} from './format.js';
+import {ask, badge, button, column, heading, table} from './widgets.js';
+
+export function consumerTable() {
+  return table('Consumers', [
+    column.text('Destination', c => c.destination),
+    column.text('Client id', c => c.clientId),
+    column.text('Address', c => c.address),
+    column.text('Selector', c => c.selector ?? '', c => c.selector, '.wide.mono'),
+    column.number('Prefetch', c => c.prefetch),
+    column.number('Holds', c => c.unsettled),
+    column.number('Last ack', c => (c.unsettled > 0 ? c.holdingSeconds : null), duration),
+    column.number('Delivered', c => c.dispatched),
+  ], {empty: 'There are no consumers.'});
+}
+
+function disconnect({id, clientId, address}) {
+  const text = `The client at ${address} loses its connection. What it holds returns to its queues, and its open transactions roll back.`;
+  ask({title: `Disconnect ${clientId}?`, text, verb: 'Disconnect', danger: true}, () => remove(path`/connections/${id}`));
+}
+
+function decide({id}, verb, route) {
+  const text = `This overrules the transaction manager of ${id}. If it decides otherwise, its other resources will disagree with the broker.`;
+  return button(verb, () => ask({title: `${verb} this branch?`, text, verb, danger: true}, () => post(path`/transactions/${id}/${route}`)), {subject: id});
+}
+
+export function clients() {
+  const consumers = consumerTable();
+  const connections = table('Connections', [
+    column.text('Client id', c => c.clientId, c => c.clientId, '.wide'),
+    column.text('User', c => c.user ?? ''),
+    column.text('Address', c => c.address),
+    column.text('Protocol', c => c.protocol),
+    column.plain('', c => [c.congested && badge('warn', 'not reading'), c.blockedBytes > 0 && badge('warn', 'sends wait')]),
+    column.number('Age', c => c.ageSeconds, duration),
+    column.number('Consumers', c => c.consumers),
+    column.number('Producers', c => c.producers),
+    column.plain('', c => button('Disconnect', () => disconnect(c), {look: '.danger', subject: c.id})),
+  ], {empty: 'No client is connected.'});
+  const transactions = table('Transactions', [
+    column.text('Id', t => t.id, t => t.id, '.wide.mono'),
+    column.plain('State', t => (t.state === 'prepared' ? badge('warn', 'in doubt') : badge('plain', 'open'))),
+    column.number('Age', t => t.ageSeconds, duration),
+    column.number('Sends', t => t.sends),
+    column.number('Acks', t => t.acks),
+    column.plain('', t => t.state === 'prepared' && h('div.row', null, decide(t, 'Commit', 'commit'), decide(t, 'Roll back', 'rollback'))),
+  ], {empty: 'No transaction is open or in doubt.', sortBy: 'Age'});
+
+  async function refresh() {
+    const lists = await Promise.all([get('/connections'), get('/consumers'), get('/transactions')]);
+    connections.draw(lists[0].items);
+    // Every Java connection subscribes to two advisory topics.
+    consumers.draw(lists[1].items.filter(consumer => !consumer.destination.startsWith('topic://ActiveMQ.Advisory.Temp')));
+    transactions.draw(lists[2].items);
+  }
+
+  return {title: 'Clients', element: [heading('Clients'), connections.element, consumers.element, transactions.element], refresh};
+}

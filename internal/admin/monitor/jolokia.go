@@ -1,0 +1,364 @@
+package monitor
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/core"
+)
+
+// JolokiaPath is where ActiveMQ serves Jolokia.
+const JolokiaPath = "/api/jolokia"
+
+const (
+	maxJolokiaBytes = 1 << 20
+	maxBulkRequests = 5000
+	maxAttributes   = 256
+)
+
+// jolokiaRequest is a request as it is posted, and as its response repeats it.
+type jolokiaRequest struct {
+	Type      string        `json:"type"`
+	MBean     string        `json:"mbean,omitempty"`
+	Attribute attributeList `json:"attribute,omitzero"`
+	Path      string        `json:"path,omitempty"`
+	// Target asks a proxy to read from another server.
+	Target json.RawMessage `json:"target,omitempty"`
+	Config jolokiaConfig   `json:"config,omitzero"`
+}
+
+// attributeList is one name, whose value is answered bare, or a list. With no names it means all.
+type attributeList struct {
+	names []string
+	bare  bool
+}
+
+func (a *attributeList) UnmarshalJSON(text []byte) error {
+	if a.bare = text[0] == '"'; a.bare {
+		a.names = make([]string, 1)
+		return json.Unmarshal(text, &a.names[0])
+	}
+	return json.Unmarshal(text, &a.names)
+}
+
+func (a attributeList) MarshalJSON() ([]byte, error) {
+	if len(a.names) == 1 {
+		return json.Marshal(a.names[0])
+	}
+	return json.Marshal(a.names)
+}
+
+func (a attributeList) IsZero() bool { return len(a.names) == 0 }
+
+type jolokiaConfig struct {
+	IgnoreErrors    option `json:"ignoreErrors"`
+	CanonicalNaming option `json:"canonicalNaming"`
+}
+
+// option is "true", "false" or unset. Clients send it as a boolean or as a string.
+type option string
+
+func (o *option) UnmarshalJSON(text []byte) error {
+	*o = option(strings.ToLower(strings.Trim(string(text), `"`)))
+	return nil
+}
+
+type jolokiaResponse struct {
+	Request   *jolokiaRequest `json:"request,omitempty"`
+	Value     json.RawMessage `json:"value,omitempty"`
+	Timestamp int64           `json:"timestamp,omitempty"`
+	Status    int             `json:"status"`
+	ErrorType string          `json:"error_type,omitempty"`
+	Error     string          `json:"error,omitempty"`
+	// unavailable is set if the broker could not be asked.
+	unavailable error
+}
+
+// exception is a failure, under the name that Jolokia's clients know it by.
+type exception struct {
+	status      int
+	class, text string
+}
+
+func (e *exception) Error() string { return e.class + " : " + e.text }
+
+func badRequest(format string, args ...any) error {
+	return &exception{http.StatusBadRequest, "java.lang.IllegalArgumentException", fmt.Sprintf(format, args...)}
+}
+
+func failure(request *jolokiaRequest, err error) jolokiaResponse {
+	e, ok := errors.AsType[*exception](err)
+	var unavailable error
+	switch {
+	case ok:
+	case core.CodeOf(err) == core.Denied:
+		e = &exception{http.StatusForbidden, "java.lang.SecurityException", err.Error()}
+	default:
+		e, unavailable = &exception{http.StatusServiceUnavailable, "java.lang.IllegalStateException", err.Error()}, err
+	}
+	return jolokiaResponse{Request: request, Status: e.status, ErrorType: e.class, Error: e.Error(), unavailable: unavailable}
+}
+
+// Jolokia answers read, search and version requests, by GET or by POST, singly or in bulk.
+// As in Jolokia, a request's failure is in its response's status and not in HTTP's. But if
+// the broker cannot answer a single request, it writes nothing and returns the source's
+// error, so that a follower can redirect.
+func Jolokia(w http.ResponseWriter, r *http.Request, source Source) error {
+	w.Header().Set("Content-Type", "application/json")
+	out, query := json.NewEncoder(w), r.URL.Query()
+	requests, bulk, err := readJolokia(w, r, query)
+	if err != nil {
+		_ = out.Encode(failure(nil, err)) // only the client can make it fail
+		return nil
+	}
+	beans := newRegistry(r.Context(), source)
+	if !bulk {
+		response := beans.answer(requests[0], query)
+		if response.unavailable == nil {
+			_ = out.Encode(response) // likewise
+		}
+		return response.unavailable
+	}
+	// Each response is written before the next is made, since one may list every destination.
+	fmt.Fprint(w, "[")
+	for i, request := range requests {
+		if i > 0 {
+			fmt.Fprint(w, ",")
+		}
+		if out.Encode(beans.answer(request, query)) != nil {
+			break
+		}
+	}
+	fmt.Fprint(w, "]")
+	return nil
+}
+
+func readJolokia(w http.ResponseWriter, r *http.Request, query url.Values) (requests []jolokiaRequest, bulk bool, err error) {
+	if r.Method != http.MethodPost {
+		path := strings.Trim(strings.TrimPrefix(r.URL.Path, JolokiaPath), "/")
+		if strings.HasSuffix(r.URL.Path, "!/") {
+			path += "/"
+		}
+		return []jolokiaRequest{requestInPath(cmp.Or(path, strings.TrimPrefix(query.Get("p"), "/"), "version"))}, false, nil
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxJolokiaBytes))
+	if err != nil {
+		return nil, false, badRequest("cannot read the request, which may take %d bytes: %v", maxJolokiaBytes, err)
+	}
+	var items []json.RawMessage
+	if bulk = bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")); !bulk {
+		items = append(items, body)
+	} else if err := json.Unmarshal(body, &items); err != nil {
+		return nil, false, badRequest("Invalid JSON request: %v", err)
+	}
+	if len(items) > maxBulkRequests {
+		return nil, false, badRequest("a bulk request may have %d parts: split it, or use a wildcard", maxBulkRequests)
+	}
+	requests = make([]jolokiaRequest, len(items))
+	for i, item := range items {
+		if err := json.Unmarshal(item, &requests[i]); err != nil {
+			return nil, false, badRequest("Invalid JSON request: %v", err)
+		}
+	}
+	return requests, bulk, nil
+}
+
+// requestInPath reads type/mbean/attribute,attribute/inner/path.
+func requestInPath(path string) jolokiaRequest {
+	var request jolokiaRequest
+	var names string
+	request.Type, path = cutSegment(path)
+	request.MBean, path = cutSegment(path)
+	if names, request.Path = cutSegment(path); names != "" {
+		request.Attribute = attributeList{names: strings.Split(names, ","), bare: !strings.Contains(names, ",")}
+	}
+	return request
+}
+
+// cutSegment cuts at the first slash. "!" makes the next character an ordinary one.
+func cutSegment(path string) (segment, rest string) {
+	var b strings.Builder
+	for i := 0; i < len(path); i++ {
+		if path[i] == '/' {
+			return b.String(), path[i+1:]
+		}
+		if path[i] == '!' && i+1 < len(path) {
+			i++
+		}
+		b.WriteByte(path[i])
+	}
+	return b.String(), ""
+}
+
+func (r *registry) answer(request jolokiaRequest, query url.Values) jolokiaResponse {
+	ignoreErrors := cmp.Or(string(request.Config.IgnoreErrors), query.Get("ignoreErrors")) == "true"
+	canonical := cmp.Or(string(request.Config.CanonicalNaming), query.Get("canonicalNaming")) != "false"
+	proxied := len(request.Target) > 0 && string(request.Target) != "null"
+	// The response repeats neither: a target may hold a password.
+	request.Config, request.Target, request.Type = jolokiaConfig{}, nil, strings.ToLower(request.Type)
+	name, nameErr := parseName(request.MBean)
+	if nameErr == nil {
+		request.MBean = name.format(canonical || name.isPattern())
+	}
+	var value any
+	var err error
+	switch {
+	case proxied:
+		err = badRequest("this is not a JMX proxy: leave out the target")
+	case request.Type == "version":
+		value = attributes{"agent": r.node.Version, "protocol": "7.2", "info": attributes{"product": "keelmq", "version": r.node.Version}}
+	case request.Type == "write" || request.Type == "exec":
+		err = &exception{http.StatusForbidden, "java.lang.SecurityException", "Jolokia is read-only here: use /api/v1 or the keelmq command"}
+	case request.Type != "read" && request.Type != "search":
+		err = badRequest("the type %.100q is not served: expected read, search or version", request.Type)
+	case nameErr != nil:
+		err = badRequest("Invalid object name: %v", nameErr)
+	case len(request.Attribute.names) > maxAttributes:
+		err = badRequest("a request may name %d attributes", maxAttributes)
+	case request.Type == "search":
+		value, err = r.search(name, canonical)
+	case name.isPattern():
+		value, err = r.readAll(name, request.Attribute.names, canonical)
+	default:
+		value, err = r.readOne(name, request.Attribute, ignoreErrors)
+	}
+	if err == nil {
+		value, err = descend(value, request.Path)
+	}
+	response := jolokiaResponse{Request: &request, Timestamp: time.Now().Unix(), Status: http.StatusOK}
+	if err == nil {
+		response.Value, err = json.Marshal(value)
+	}
+	if err != nil {
+		return failure(&request, err)
+	}
+	return response
+}
+
+func (r *registry) search(pattern objectName, canonical bool) ([]any, error) {
+	beans, err := r.find(pattern)
+	names := make([]any, len(beans))
+	for i, b := range beans {
+		names[i] = b.name.format(canonical)
+	}
+	return names, err
+}
+
+func (r *registry) findSome(name objectName) ([]bean, error) {
+	beans, err := r.find(name)
+	if err != nil || len(beans) > 0 {
+		return beans, err
+	}
+	text := name.format(false)
+	if broker, ok := name.get("brokerName"); ok && !glob(broker, encodePart(r.node.Name)) {
+		text += fmt.Sprintf(" (this broker's name is %q: change the request, or the setting name)", r.node.Name)
+	}
+	return nil, &exception{http.StatusNotFound, "javax.management.InstanceNotFoundException", text}
+}
+
+func noSuchAttribute(name string) error {
+	return &exception{http.StatusNotFound, "javax.management.AttributeNotFoundException", "No such attribute: " + name}
+}
+
+func (r *registry) readOne(name objectName, wanted attributeList, ignoreErrors bool) (any, error) {
+	beans, err := r.findSome(name)
+	if err != nil {
+		return nil, err
+	}
+	all, err := beans[0].read()
+	if err != nil || wanted.IsZero() {
+		return all, err
+	}
+	picked := attributes{}
+	for _, attribute := range wanted.names {
+		value, ok := all[attribute]
+		switch {
+		case ok && wanted.bare:
+			return value, nil
+		case ok:
+			picked[attribute] = value
+		case ignoreErrors && !wanted.bare:
+			picked[attribute] = "ERROR: No such attribute: " + attribute
+		default:
+			return nil, noSuchAttribute(attribute)
+		}
+	}
+	return picked, nil
+}
+
+// readAll leaves out the attributes that a bean lacks, and the beans that lack them all.
+func (r *registry) readAll(pattern objectName, wanted []string, canonical bool) (attributes, error) {
+	beans, err := r.findSome(pattern)
+	if err != nil {
+		return nil, err
+	}
+	byName := attributes{}
+	for _, b := range beans {
+		all, err := b.read()
+		if err != nil {
+			return nil, err
+		}
+		picked := all
+		if len(wanted) > 0 {
+			picked = attributes{}
+		}
+		for _, attribute := range wanted {
+			if value, ok := all[attribute]; ok {
+				picked[attribute] = value
+			}
+		}
+		if len(picked) > 0 {
+			byName[b.name.format(canonical)] = picked
+		}
+	}
+	if len(byName) == 0 {
+		return nil, badRequest("No matching attributes %v found on MBeans %s", wanted, pattern.format(false))
+	}
+	return byName, nil
+}
+
+// descend follows a request's inner path into a value. A "*" keeps its level.
+func descend(value any, path string) (any, error) {
+	if path == "" {
+		return value, nil
+	}
+	step, rest := cutSegment(path)
+	switch v := value.(type) {
+	case attributes:
+		if inner, ok := v[step]; ok {
+			return descend(inner, rest)
+		}
+		if step == "*" {
+			kept := attributes{}
+			for key, inner := range v {
+				if inner, err := descend(inner, rest); err == nil {
+					kept[key] = inner
+				}
+			}
+			return kept, nil
+		}
+	case []any:
+		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(v) {
+			return descend(v[i], rest)
+		}
+		if step == "*" {
+			kept := []any{}
+			for _, inner := range v {
+				if inner, err := descend(inner, rest); err == nil {
+					kept = append(kept, inner)
+				}
+			}
+			return kept, nil
+		}
+	}
+	return nil, noSuchAttribute(step)
+}

@@ -1,0 +1,250 @@
+package monitor
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+// maxLabelled is how many queues, how many topics and how many subscriptions get series of their own.
+const maxLabelled = 500
+
+// gatherTimeout is below Prometheus's default of 10 s, so that a stuck broker's scrape still says that it is stuck.
+const gatherTimeout = 5 * time.Second
+
+// Metrics answers a Prometheus scrape. What it cannot learn it leaves out, and never gives as zero.
+func Metrics(w http.ResponseWriter, r *http.Request, source Source) {
+	ctx, cancel := context.WithTimeout(r.Context(), gatherTimeout)
+	defer cancel()
+	s := &scrape{now: time.Now(), descriptions: map[string]*prometheus.Desc{}}
+	node := source.Node()
+	s.addNode(node)
+	complete := !node.Leader || s.addLeader(ctx, source) == nil
+	s.gauge("scrape_complete", "1 unless this node leads and could not give its figures in time.", truth(complete))
+
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(s, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+		ErrorHandling:       promhttp.ContinueOnError,
+		OfferedCompressions: []promhttp.Compression{promhttp.Identity, promhttp.Gzip},
+	}).ServeHTTP(w, r)
+}
+
+// scrape is the samples of one request, as a prometheus.Collector.
+type scrape struct {
+	now          time.Time
+	descriptions map[string]*prometheus.Desc
+	samples      []prometheus.Metric
+}
+
+type label struct{ name, value string }
+
+func (s *scrape) Describe(chan<- *prometheus.Desc) {}
+
+func (s *scrape) Collect(out chan<- prometheus.Metric) {
+	for _, sample := range s.samples {
+		out <- sample
+	}
+}
+
+func (s *scrape) gauge(name, help string, value float64, labels ...label) {
+	s.add(prometheus.GaugeValue, name, help, value, labels)
+}
+
+func (s *scrape) counter(name, help string, value uint64, labels ...label) {
+	s.add(prometheus.CounterValue, name, help, float64(value), labels)
+}
+
+func (s *scrape) add(kind prometheus.ValueType, name, help string, value float64, labels []label) {
+	names, values := make([]string, len(labels)), make([]string, len(labels))
+	for i, l := range labels {
+		if names[i], values[i] = l.name, l.value; !utf8.ValidString(l.value) {
+			values[i] = strconv.Quote(l.value) // Java can send half of a surrogate pair
+		}
+	}
+	if s.descriptions[name] == nil {
+		s.descriptions[name] = prometheus.NewDesc("keelmq_"+name, help, names, nil)
+	}
+	s.samples = append(s.samples, prometheus.MustNewConstMetric(s.descriptions[name], kind, value, values...))
+}
+
+func truth(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func (s *scrape) addNode(n Node) {
+	s.gauge("build_info", "Always 1, with the version and the broker's name.", 1, label{"version", n.Version}, label{"broker", n.Name})
+	s.gauge("leader", "1 if this node serves clients.", truth(n.Leader))
+	s.gauge("watchdog_stalled", "1 while the watchdog finds part of this node stuck.", truth(n.Stall != nil))
+	s.gauge("memory_limit_bytes", "The memory setting.", float64(n.MemoryBytes))
+	if n.DiskBytes > 0 {
+		s.gauge("disk_size_bytes", "Size of the file system that holds the data directory.", float64(n.DiskBytes))
+		s.gauge("disk_free_bytes", "Free space on that file system.", float64(n.DiskFreeBytes))
+	}
+	for _, m := range n.Members {
+		s.gauge("member_connected", "1 if this node is in touch with the member of its cluster.", truth(m.Connected), label{"member", m.Name})
+		if m.LagBytes != nil {
+			s.gauge("member_lag_bytes", "How much of the leader's log the member lacks.", float64(*m.LagBytes), label{"member", m.Name})
+		}
+	}
+}
+
+func (s *scrape) addLeader(ctx context.Context, source Source) error {
+	overview, err := source.Overview(ctx)
+	if err != nil {
+		return err
+	}
+	s.addOverview(overview)
+	transactions, err := source.Transactions(ctx)
+	if err != nil {
+		return err
+	}
+	s.addTransactions(transactions)
+	destinations, err := source.Destinations(ctx)
+	if err != nil {
+		return err
+	}
+	s.addDestinations(destinations)
+	subscriptions, err := source.Subscriptions(ctx)
+	if err != nil {
+		return err
+	}
+	s.addSubscriptions(subscriptions)
+	return nil
+}
+
+func (s *scrape) addOverview(o core.Overview) {
+	s.counter("enqueued_total", "Messages put in a queue or published to a topic.", o.Enqueued)
+	s.counter("dispatched_total", "Deliveries to consumers, repeats included.", o.Dispatched)
+	s.counter("dequeued_total", "Messages that have left a queue or a durable subscription.", o.Dequeued)
+	s.counter("expired_total", "Messages whose time to live ran out.", o.Expired)
+	s.counter("dead_lettered_total", "Messages put in a dead-letter queue.", o.DeadLettered)
+	s.counter("dropped_total", "Messages dropped for slow subscribers that are not durable.", o.Dropped)
+	s.counter("duplicates_total", "Resends and repeated keys that were confirmed and dropped.", o.Duplicates)
+	s.gauge("connections", "Client connections.", float64(o.Connections))
+	s.gauge("scheduled_messages", "Messages that are not yet due, redeliveries included.", float64(o.Scheduled))
+	s.gauge("blocked_producers", "Producers whose sends wait for room.", float64(o.BlockedProducers))
+	s.gauge("disk_full", "1 while sends wait for lack of disk.", truth(o.DiskFull))
+	for _, limit := range []struct {
+		name       string
+		used, most int
+	}{
+		{"cache", o.CacheBytes, o.Limits.CacheBytes},
+		{"unsettled", o.Unsettled, o.Limits.Unsettled},
+		{"destinations", o.Destinations + o.Subscriptions, o.Limits.Destinations},
+		{"consumers", o.Consumers, o.Limits.Consumers},
+		{"producers", o.Producers, o.Limits.Producers},
+		{"transactions", o.Transactions, o.Limits.Transactions},
+	} {
+		s.gauge("limit_used", "How much of one of the broker's limits is in use.", float64(limit.used), label{"limit", limit.name})
+		s.gauge("limit_max", "The limit itself.", float64(limit.most), label{"limit", limit.name})
+	}
+}
+
+func (s *scrape) addTransactions(transactions []core.TransactionStatus) {
+	var inDoubt int
+	var oldest time.Duration
+	for _, tx := range transactions {
+		if oldest = max(oldest, tx.Age); tx.Prepared {
+			inDoubt++
+		}
+	}
+	s.gauge("in_doubt_transactions", "XA branches that are prepared and not yet decided.", float64(inDoubt))
+	s.gauge("oldest_transaction_age_seconds", "Age of the oldest open or prepared transaction.", oldest.Seconds())
+}
+
+func (s *scrape) addDestinations(destinations []core.DestinationStatus) {
+	var queues, topics []core.DestinationStatus
+	for _, d := range destinations {
+		// The names of temporary destinations never come again, and those of advisory topics hold them.
+		if d.Name.Kind == record.Queue {
+			queues = append(queues, d)
+		} else if d.Name.Kind == record.Topic && !strings.HasPrefix(d.Name.Name, "ActiveMQ.Advisory.") {
+			topics = append(topics, d)
+		}
+	}
+	itself := func(d core.DestinationStatus) core.DestinationStatus { return d }
+	for _, q := range deepest(s, "queue", queues, itself) {
+		name := label{"queue", q.Name.Name}
+		s.addBacklog("queue", q, name)
+		s.addFlow("queue", q, name)
+		s.gauge("queue_paused", "1 while an operator has paused the queue.", truth(q.Paused), name)
+	}
+	for _, t := range deepest(s, "topic", topics, itself) {
+		// A topic's other counts fall when a subscriber leaves, so they are no counters.
+		name := label{"topic", t.Name.Name}
+		s.addBacklog("topic", t, name)
+		s.counter("topic_enqueued_total", "Messages published to the topic.", t.Enqueued, name)
+	}
+}
+
+func (s *scrape) addSubscriptions(subscriptions []core.SubscriptionStatus) {
+	status := func(sub core.SubscriptionStatus) core.DestinationStatus { return sub.DestinationStatus }
+	for _, sub := range deepest(s, "subscription", subscriptions, status) {
+		labels := []label{{"topic", sub.Name.Name}, {"client_id", sub.ClientID}, {"subscription", sub.Subscription}}
+		s.addBacklog("subscription", sub.DestinationStatus, labels...)
+		s.addFlow("subscription", sub.DestinationStatus, labels...)
+	}
+}
+
+// deepest returns the items that get series of their own, and counts the rest together.
+func deepest[T any](s *scrape, kind string, items []T, status func(T) core.DestinationStatus) []T {
+	slices.SortStableFunc(items, func(x, y T) int {
+		a, b := status(x), status(y)
+		return cmp.Or(cmp.Compare(b.Depth, a.Depth), cmp.Compare(b.Enqueued, a.Enqueued), cmp.Compare(a.Name.Name, b.Name.Name))
+	})
+	kept := min(len(items), maxLabelled)
+	var depth int64
+	for _, item := range items[kept:] {
+		depth += status(item).Depth
+	}
+	s.gauge("omitted_destinations", "Queues, topics or subscriptions that have no series of their own.", float64(len(items)-kept), label{"kind", kind})
+	s.gauge("omitted_messages", "Messages in those.", float64(depth), label{"kind", kind})
+	return items[:kept]
+}
+
+func (s *scrape) addBacklog(kind string, d core.DestinationStatus, labels ...label) {
+	var age time.Duration
+	if d.OldestArrival != 0 {
+		age = max(s.now.Sub(time.UnixMilli(d.OldestArrival)), 0)
+	}
+	s.gauge(kind+"_messages", "Messages held for the "+kind+".", float64(d.Depth), labels...)
+	s.gauge(kind+"_bytes", "Size of the messages held for the "+kind+".", float64(d.Bytes), labels...)
+	s.gauge(kind+"_unsettled_messages", "Messages dispatched and not yet acknowledged.", float64(d.Unsettled), labels...)
+	s.gauge(kind+"_oldest_message_age_seconds", "Age of the oldest message, or 0 if there is none.", age.Seconds(), labels...)
+	s.gauge(kind+"_consumers", "Consumers of the "+kind+".", float64(d.Consumers), labels...)
+}
+
+func (s *scrape) addFlow(kind string, d core.DestinationStatus, labels ...label) {
+	s.counter(kind+"_enqueued_total", "Messages put in the "+kind+".", d.Enqueued, labels...)
+	s.counter(kind+"_dequeued_total", "Messages that have left the "+kind+".", d.Dequeued, labels...)
+	s.counter(kind+"_expired_total", "Messages that expired in the "+kind+".", d.Expired, labels...)
+	if d.MaxBytes > 0 || d.MaxMessages > 0 {
+		s.gauge(kind+"_quota_used_ratio", "Share of max-bytes or max-messages in use, whichever is more.", quotaUsed(&d), labels...)
+	}
+}
+
+func quotaUsed(d *core.DestinationStatus) (ratio float64) {
+	if d.MaxBytes > 0 {
+		ratio = float64(d.Bytes) / float64(d.MaxBytes)
+	}
+	if d.MaxMessages > 0 {
+		ratio = max(ratio, float64(d.Depth)/float64(d.MaxMessages))
+	}
+	return ratio
+}

@@ -1,0 +1,49 @@
+// Package monitor shows the broker's figures to monitoring systems: as Prometheus
+// metrics, and in the two forms that ActiveMQ's monitors read, Jolokia and XML pages.
+// It changes nothing, and leaves routes, logins and deadlines to its caller.
+package monitor
+
+import (
+	"context"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+// Source is the broker, as one user may see it. All but Node fail unless this node leads.
+type Source interface {
+	// Node must answer even while the broker is stuck.
+	Node() Node
+	Overview(context.Context) (core.Overview, error)
+	Destinations(context.Context) ([]core.DestinationStatus, error)
+	Destination(context.Context, record.Destination) (core.DestinationStatus, error)
+	Subscriptions(context.Context) ([]core.SubscriptionStatus, error)
+	Consumers(context.Context) ([]core.ConsumerStatus, error)
+	Transactions(context.Context) ([]core.TransactionStatus, error)
+}
+
+// Node is what a process knows of itself, whether it leads or not.
+type Node struct {
+	// Name and ID are the broker's.
+	Name, ID, Version string
+	Started           time.Time
+	Leader            bool
+	// Stall is the watchdog's finding, or nil.
+	Stall       error
+	MemoryBytes int64
+	// DiskBytes is the size of the data directory's file system, or zero if it cannot be told.
+	DiskBytes, DiskFreeBytes int64
+	// Problem says why a cluster has no leader, or why this node is not yet part of it.
+	Problem string
+	// Members is empty for a lone broker.
+	Members []Member
+}
+
+// Member is a node of the cluster, as this one sees it.
+type Member struct {
+	Name      string
+	Connected bool
+	// LagBytes is how far it is behind. Only a leader knows.
+	LagBytes *int64
+}

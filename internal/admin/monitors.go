@@ -1,0 +1,93 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/keelmq/keelmq/internal/admin/monitor"
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/engine"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+func monitorRoutes() []Route {
+	metrics := func(w http.ResponseWriter, r *Request) error {
+		monitor.Metrics(w, r.Request, monitorSource{r})
+		return nil
+	}
+	jolokia := func(w http.ResponseWriter, r *Request) error { return monitor.Jolokia(w, r.Request, monitorSource{r}) }
+	page := func(name string, write func(context.Context, http.ResponseWriter, monitor.Source) error) Route {
+		return Route{Pattern: "GET /admin/xml/" + name, Monitor: true, Handle: func(w http.ResponseWriter, r *Request) error {
+			return write(r.Context(), w, monitorSource{r})
+		}}
+	}
+	routes := []Route{
+		{Pattern: "GET /metrics", Handle: metrics, Monitor: true},
+		page("queues.jsp", monitor.QueuesPage), page("topics.jsp", monitor.TopicsPage), page("subscribers.jsp", monitor.SubscribersPage),
+	}
+	for _, method := range []string{"GET ", "POST "} {
+		for _, path := range []string{monitor.JolokiaPath, monitor.JolokiaPath + "/"} {
+			routes = append(routes, Route{Pattern: method + path, Handle: jolokia, Monitor: true})
+		}
+	}
+	return routes
+}
+
+// monitorSource is a monitor.Source with the rights of a request's user.
+type monitorSource struct{ request *Request }
+
+func (m monitorSource) Node() monitor.Node {
+	s := m.request.server
+	cluster := s.engine.ClusterStatus()
+	node := monitor.Node{
+		Name: s.engine.BrokerName(), ID: s.engine.BrokerID(), Version: s.Shared.Version, Started: s.started,
+		Leader: cluster.Role == engine.RoleLeader, Problem: cluster.Problem, Stall: s.Watchdog.Err(), MemoryBytes: s.Shared.MemoryBytes,
+	}
+	node.DiskBytes, node.DiskFreeBytes = s.engine.DiskSpace()
+	if !cluster.Clustered {
+		return node
+	}
+	for _, member := range cluster.Members {
+		seen := monitor.Member{Name: member.Name, Connected: member.Connected}
+		if member.Progress != nil {
+			seen.LagBytes = &member.Progress.LagBytes
+		}
+		node.Members = append(node.Members, seen)
+	}
+	return node
+}
+
+// askWithin is Ask with a context that may end before the request's.
+func askWithin[T any](ctx context.Context, r *Request, f func(*core.Operator, func(T, error))) (T, error) {
+	within := *r
+	within.Request = r.WithContext(ctx)
+	value, err := Ask(&within, f)
+	r.term = within.term
+	return value, err
+}
+
+func (m monitorSource) Overview(ctx context.Context) (core.Overview, error) {
+	return askWithin(ctx, m.request, (*core.Operator).Overview)
+}
+
+func (m monitorSource) Destinations(ctx context.Context) ([]core.DestinationStatus, error) {
+	return askWithin(ctx, m.request, (*core.Operator).Destinations)
+}
+
+func (m monitorSource) Destination(ctx context.Context, name record.Destination) (core.DestinationStatus, error) {
+	return askWithin(ctx, m.request, func(o *core.Operator, done func(core.DestinationStatus, error)) { o.Destination(name, done) })
+}
+
+func (m monitorSource) Subscriptions(ctx context.Context) ([]core.SubscriptionStatus, error) {
+	return askWithin(ctx, m.request, (*core.Operator).Subscriptions)
+}
+
+func (m monitorSource) Consumers(ctx context.Context) ([]core.ConsumerStatus, error) {
+	return askWithin(ctx, m.request, func(o *core.Operator, done func([]core.ConsumerStatus, error)) {
+		o.Consumers(record.Destination{}, done)
+	})
+}
+
+func (m monitorSource) Transactions(ctx context.Context) ([]core.TransactionStatus, error) {
+	return askWithin(ctx, m.request, (*core.Operator).Transactions)
+}
