@@ -18,10 +18,10 @@ type Producer struct {
 }
 
 type send struct {
-	message  *record.Message
-	tx       *transaction
-	done     func(error)
-	deadline time.Duration
+	message *record.Message
+	tx      *transaction
+	done    func(error)
+	since   time.Duration
 }
 
 // AddProducer adds a producer. With no destination, each message names its own.
@@ -84,14 +84,18 @@ func (p *Producer) Close() {
 // message is stored or has joined the transaction, and otherwise with the refusal.
 func (p *Producer) Send(m *record.Message, txID *TxID, done func(error)) {
 	conn, c := p.conn, p.conn.core
-	s := send{message: m, done: done}
+	s := send{message: m, done: done, since: c.uptime}
 	m.Arrival = c.now
-	if c.cfg.Access != nil {
+	migrated := txID.migrates()
+	if c.cfg.Access != nil && !migrated {
 		m.UserID = conn.info.User
 	}
 	err := c.validate(m)
 	if err == nil {
 		err = conn.prepareToSend(m.Destination)
+	}
+	if err == nil && migrated {
+		err = conn.admitMigrated(m)
 	}
 	if err == nil && isService(m.Destination) && !m.ReplyTo.IsZero() {
 		err = conn.prepareToSend(m.ReplyTo)
@@ -108,8 +112,7 @@ func (p *Producer) Send(m *record.Message, txID *TxID, done func(error)) {
 		p.accept(s)
 		return
 	}
-	s.deadline = c.uptime + wait
-	p.block(s)
+	p.block(s, wait)
 }
 
 func (c *Core) validate(m *record.Message) error {
@@ -158,15 +161,18 @@ func (p *Producer) isResend(s send) bool {
 func (p *Producer) accept(s send) {
 	c, m := p.conn.core, s.message
 	switch {
-	case s.tx != nil && s.tx.state != txOpen:
-		// A failover client replays a prepared branch, which has the message already.
+	case s.tx != nil && s.tx.state == txRolledBack:
+		// It was blocked, and goes the way of the transaction's other sends.
 		s.done(nil)
 	case p.isResend(s):
+		// This includes the replay of a prepared branch by a failover client.
 		c.totals.Duplicates++
 		if s.tx != nil {
 			s.tx.touched = true
 		}
 		c.whenCommitted(func() { s.done(nil) })
+	case s.tx != nil && s.tx.state != txOpen:
+		s.done(Refuse(TransactionState, "transaction %s takes no more messages", s.tx.id))
 	case s.tx != nil:
 		c.addToTransaction(s.tx, m, p.numbered(m))
 		s.done(nil)
@@ -180,13 +186,13 @@ func (p *Producer) accept(s send) {
 	}
 }
 
-func (p *Producer) block(s send) {
+func (p *Producer) block(s send, wait time.Duration) {
 	c := p.conn.core
 	p.blocked = append(p.blocked, s)
 	p.countBlocked(s, 1)
 	if len(p.blocked) == 1 {
 		c.blocked.add(p)
-		c.timers.set(&p.timer, s.deadline)
+		c.timers.set(&p.timer, s.since+wait)
 	}
 }
 
@@ -213,9 +219,9 @@ func (p *Producer) retry() {
 	c := p.conn.core
 	for len(p.blocked) > 0 {
 		s := p.blocked[0]
-		_, full := p.obstacle(s)
-		if full != nil && s.deadline > c.uptime {
-			c.timers.set(&p.timer, s.deadline)
+		wait, full := p.obstacle(s)
+		if full != nil && s.since+wait > c.uptime {
+			c.timers.set(&p.timer, s.since+wait)
 			return
 		}
 		p.unblock(full)

@@ -14,6 +14,10 @@ func (c *Core) route(m *record.Message, body *body) {
 		c.answerService(m)
 		return
 	}
+	if m.Target != 0 {
+		c.putMigrated(m, body)
+		return
+	}
 	if c.isRepeatedKey(m) {
 		c.totals.Duplicates++
 		// Its confirmation waits for the original's.

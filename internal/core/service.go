@@ -40,6 +40,8 @@ func (c *Core) answerService(request *record.Message) {
 		if terminated || property(&request.Header, endWithNull).Kind() != primitive.KindNull {
 			c.reply(request, nil)
 		}
+	case name == DurableStatistics:
+		c.listDurable(request)
 	case strings.HasPrefix(name, brokerStatistics):
 		c.reply(request, c.brokerFigures())
 	case strings.HasPrefix(name, subscriptionStatistics):

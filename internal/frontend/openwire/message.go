@@ -53,6 +53,9 @@ func (c *connection) envelope(m *wire.Message) (*record.Message, error) {
 		Persistent:          m.Persistent,
 		Compressed:          m.Compressed,
 	}}
+	if m.TransactionID.FormatID == core.MigrationFormat && m.RedeliveryCounter > 0 {
+		out.Redeliveries = 1
+	}
 	if m.BodyType == wire.BodyBlob {
 		out.External = &record.External{URL: m.RemoteBlobURL, MIMEType: m.MimeType, DeletedByBroker: m.DeletedByBroker}
 	}
