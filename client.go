@@ -118,7 +118,7 @@ func New(url string, options ...Option) (*Client, error) {
 	c.patient, c.stopWait = context.WithCancel(c.alive)
 	c.open, c.stopOpen = context.WithCancel(c.patient)
 
-	c.health.init(c.hooks.State != nil)
+	c.health.init(c.hooks.State)
 	c.sender.init(c)
 	c.sends, c.pulls, c.transactions = c.newLink(), c.newLink(), c.newLink()
 	c.sends.status = c.health.add()
@@ -128,9 +128,6 @@ func New(url string, options ...Option) (*Client, error) {
 		c.named.start()
 	}
 	c.sends.start()
-	if c.hooks.State != nil {
-		c.spawn(func() { c.health.notify(c.alive, c.hooks.State) })
-	}
 	return c, nil
 }
 
@@ -166,7 +163,7 @@ func (c *Client) close() error {
 		}
 	}
 	links.Wait()
-	c.health.close()
+	c.health.close(c.alive)
 	c.mu.Lock()
 	c.stopAlive()
 	c.mu.Unlock()

@@ -20,7 +20,7 @@ import (
 //
 // When ctx ends, Consume starts no more handlers, lets those that are running finish (see [Grace]),
 // has the broker confirm their acknowledgements, gives back the other messages, and returns nil. It
-// returns an error if a handler would not stop or the broker did not confirm.
+// returns an error if a handler would not stop, or if a connected broker did not confirm in time.
 func (c *Client) Consume(ctx context.Context, from Destination, handle Handler, options ...ConsumeOption) error {
 	return c.consume(ctx, from, forSingle, options, &consumer{
 		handler: func(ctx context.Context, batch []*Message) error { return handle(ctx, batch[0]) },
@@ -318,7 +318,8 @@ func (c *consumer) unsubscribe(ctx context.Context) error {
 		return nil
 	}
 	err := f.close(ctx, c.detach(errUnsubscribed))
-	if err != nil && f.unconfirmed {
+	// A lost connection is an outage like any other, which is logged and does not fail Consume.
+	if err != nil && !isLost(err) && f.unconfirmed {
 		return outcomeUnknown(fmt.Errorf("the last acknowledgements are unconfirmed, so their messages may come again: %w", err))
 	}
 	return nil

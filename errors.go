@@ -86,6 +86,10 @@ func newBrokerError(class, text string) *brokerError {
 		e.kind = ErrFull
 	case "MaxFrameSizeExceededException":
 		e.kind = ErrTooLarge
+	case "MessageFormatException": // JMS has no class for this, so KeelMQ says it in words
+		if strings.Contains(text, "too large") {
+			e.kind = ErrTooLarge
+		}
 	case "DestinationDoesNotExistException":
 		e.kind = errTemporaryGone
 	case "BrokerStoppedException", "TransportDisposedIOException":

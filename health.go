@@ -27,6 +27,7 @@ type healthBoard struct {
 	connected bool          // as of the last change
 	changes   []Health      // not yet given to the State hook
 	changed   chan struct{} // nil without that hook
+	notified  chan struct{} // closed when the hook has had its last call
 }
 
 // A status is the health of one part. The nil status belongs to a part that does not count.
@@ -36,9 +37,10 @@ type status struct {
 	err   error // why there is no conn
 }
 
-func (b *healthBoard) init(observed bool) {
-	if observed {
-		b.changed = make(chan struct{}, 1)
+func (b *healthBoard) init(hook func(Health)) {
+	if hook != nil {
+		b.changed, b.notified = make(chan struct{}, 1), make(chan struct{})
+		go b.notify(hook)
 	}
 }
 
@@ -65,7 +67,17 @@ func (s *status) remove() {
 	b.update(func() { b.statuses = slices.DeleteFunc(b.statuses, func(other *status) bool { return other == s }) })
 }
 
-func (b *healthBoard) close() { b.update(func() { b.closed = true }) }
+// close waits for the hook only until ctx ends, since the hook may be what called Close.
+func (b *healthBoard) close(ctx context.Context) {
+	b.update(func() { b.closed = true })
+	if b.changed != nil {
+		signal(b.changed)
+		select {
+		case <-b.notified:
+		case <-ctx.Done():
+		}
+	}
+}
 
 func (b *healthBoard) current() Health {
 	b.mu.Lock()
@@ -105,17 +117,14 @@ func (b *healthBoard) update(change func()) {
 	signal(b.changed)
 }
 
-// notify passes changes to hook until ctx ends.
-func (b *healthBoard) notify(ctx context.Context, hook func(Health)) {
-	for last := false; !last; {
-		select {
-		case <-b.changed:
-		case <-ctx.Done():
-			last = true
-		}
+// notify passes changes to hook until the board is closed.
+func (b *healthBoard) notify(hook func(Health)) {
+	defer close(b.notified)
+	for closed := false; !closed; {
+		<-b.changed
 		b.mu.Lock()
 		changes := b.changes
-		b.changes = nil
+		b.changes, closed = nil, b.closed
 		b.mu.Unlock()
 		for _, health := range changes {
 			hook(health)

@@ -171,6 +171,45 @@ func TestResendKeepsItsIDAndItsRefusalProvesNothing(t *testing.T) {
 	}
 }
 
+// ActiveMQ would confirm the resend without storing it.
+func TestSendThatALaterOneOvertookIsNotResent(t *testing.T) {
+	var hungUp atomic.Bool
+	client, ctx := open(t, "tcp://"+listen(t, nil, func(p *peer, command openwire.Command) bool {
+		m, ok := command.(*openwire.Message)
+		if !ok || hungUp.Load() {
+			return true
+		}
+		if m.JMSType == "hang up" {
+			hungUp.Store(true)
+			p.Close()
+		}
+		return m.JMSType == ""
+	}))
+	overtaken, err := client.SendAsync(ctx, queue, &Message{Type: "withhold"})
+	if err := errors.Join(err, client.Send(ctx, queue, &Message{}), client.Send(ctx, queue, &Message{Type: "hang up"})); err != nil {
+		t.Fatal(err)
+	}
+	if err := overtaken.Wait(ctx); !errors.Is(err, ErrOutcomeUnknown) {
+		t.Errorf("got the error %v", err)
+	}
+}
+
+func TestStateHookCanCloseTheClient(t *testing.T) {
+	clients, closed := make(chan *Client, 1), make(chan error)
+	address := listen(t, nil, func(*peer, openwire.Command) bool { return true })
+	client, ctx := open(t, "tcp://"+address+"?jms.closeTimeout=100", WithHooks(Hooks{State: func(h Health) {
+		if h.Connected {
+			closed <- (<-clients).Close()
+		}
+	}}))
+	clients <- client
+	select {
+	case <-closed:
+	case <-ctx.Done():
+		t.Fatal("Close waits for the hook that called it")
+	}
+}
+
 func TestFullDestinationBoundsItsSendsAndSparesOthers(t *testing.T) {
 	var withheld atomic.Int64
 	client, ctx := open(t, "tcp://"+listen(t, nil, func(_ *peer, command openwire.Command) bool {

@@ -116,6 +116,9 @@ func (p *Confirmation) answer(err error) {
 	if err = sendError(p.to, err); err != nil && (p.resent || partial || !isRefusal(err)) {
 		err = outcomeUnknown(err)
 	}
+	if err == nil {
+		p.producer.confirmed = max(p.producer.confirmed, p.id.ProducerSequenceID)
+	}
 	s.finish(p, err)
 }
 
@@ -152,6 +155,7 @@ func (o *outgoing) release() {
 type producer struct {
 	id           openwire.ProducerID
 	sequence     int64
+	confirmed    int64 // the highest sequence number confirmed
 	pendingBytes int
 	knownTo      *conn
 }
@@ -292,6 +296,8 @@ func (s *sender) transmit(p *Confirmation) error {
 	return s.conn.request(&p.out.wire, p)
 }
 
+var errOvertaken = errors.New("the connection was lost after a later message was confirmed, so a broker could take a resend for a duplicate")
+
 // adopt makes conn the current one, and sends the pending messages on it before any new one. It reports
 // false if conn has failed.
 func (s *sender) adopt(conn *conn) bool {
@@ -305,7 +311,9 @@ func (s *sender) adopt(conn *conn) bool {
 	for p := s.first; p != nil; {
 		next := p.next
 		p.resent = true
-		if err := s.transmit(p); err != nil && !isLost(err) {
+		if p.id.ProducerSequenceID < p.producer.confirmed {
+			s.giveUp(p, errOvertaken)
+		} else if err := s.transmit(p); err != nil && !isLost(err) {
 			s.giveUp(p, err)
 		}
 		p = next

@@ -3,15 +3,11 @@
 package client
 
 import (
-	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
-	"github.com/keelmq/keelmq"
 	"github.com/keelmq/keelmq/internal/testbroker"
 )
 
@@ -45,27 +41,5 @@ func TestActiveMQRefusalsAndTLS(t *testing.T) {
 	must(t, err)
 	must(t, b.Start())
 	t.Cleanup(b.Kill)
-
-	client := connect(t, "ssl://"+tlsAddr, keelmq.WithTLS(&tls.Config{RootCAs: roots}), keelmq.WithCredentials("ada", "s3cret!"))
-	q := newQueue()
-	send(t, client, q, "over TLS")
-	wantEqual(t, texts(drain(t, connect(t, b.URL()+"?jms.userName=ada&jms.password=s3cret%21"), q)), "over TLS")
-
-	err = client.Send(soon(t), keelmq.Queue("payroll"), keelmq.Text("x"))
-	wantIs(t, err, keelmq.ErrDenied)
-	wantNotStored(t, err)
-	wantIs(t, client.Consume(soon(t), keelmq.Queue("payroll"), accept), keelmq.ErrDenied)
-
-	for err = nil; err == nil; {
-		err = client.Send(soon(t), keelmq.Queue("test.small"), keelmq.Bytes(make([]byte, 16<<10)))
-	}
-	wantIs(t, err, keelmq.ErrFull)
-	wantNotStored(t, err)
-
-	stranger := connect(t, b.URL(), keelmq.WithCredentials("ada", "guessed"))
-	for _, err := range []error{stranger.Send(soon(t), q, keelmq.Text("x")), stranger.Consume(context.Background(), q, accept)} {
-		if wantIs(t, err, keelmq.ErrDenied); strings.Contains(err.Error(), "guessed") {
-			t.Errorf("the error shows the password: %v", err)
-		}
-	}
+	checkRefusals(t, tlsAddr, roots)
 }

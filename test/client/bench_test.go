@@ -29,32 +29,27 @@ func randomBytes(n int) *keelmq.Message {
 	return m
 }
 
-// pump sends n messages from one goroutine, with at most 1,000 unconfirmed.
-func pump(b *testing.B, client *keelmq.Client, to keelmq.Destination, n int, message func(int) *keelmq.Message) {
-	var inFlight [1000]*keelmq.Confirmation
-	ctx := b.Context()
-	for i := range n + len(inFlight) {
-		var err error
-		slot := &inFlight[i%len(inFlight)]
-		if *slot != nil {
-			err, *slot = (*slot).Wait(ctx), nil
-		}
-		if err == nil && i < n {
-			*slot, err = client.SendAsync(ctx, to, message(i))
-		}
-		if err != nil {
-			b.Fatal(err)
-		}
-	}
-}
-
+// BenchmarkSendAsync sends messages of 1 KiB from one goroutine, with at most 1,000 unconfirmed.
 func BenchmarkSendAsync(b *testing.B) {
 	benchmarkOnBrokers(b, func(b *testing.B, broker *testbroker.Broker) {
-		client, m := connect(b, broker.URL()), randomBytes(1<<10)
+		ctx, client, q, m := b.Context(), connect(b, broker.URL()), newQueue(), randomBytes(1<<10)
 		must(b, client.Ping(soon(b)))
+		var inFlight [1000]*keelmq.Confirmation
 		b.ReportAllocs()
 		b.ResetTimer()
-		pump(b, client, newQueue(), b.N, func(int) *keelmq.Message { return m })
+		for i := range b.N + len(inFlight) {
+			var err error
+			slot := &inFlight[i%len(inFlight)]
+			if *slot != nil {
+				err, *slot = (*slot).Wait(ctx), nil
+			}
+			if err == nil && i < b.N {
+				*slot, err = client.SendAsync(ctx, q, m)
+			}
+			if err != nil {
+				b.Fatal(err)
+			}
+		}
 		b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "msgs/s")
 	})
 }
@@ -64,15 +59,13 @@ func BenchmarkSendAsync(b *testing.B) {
 func BenchmarkOnePercentFailing(b *testing.B) {
 	benchmarkOnBrokers(b, func(b *testing.B, broker *testbroker.Broker) {
 		const n = 100_000
-		client, good, bad := connect(b, broker.URL()), randomBytes(1<<10), randomBytes(1<<10)
-		bad.Type = "bad"
+		client, template := connect(b, broker.URL()), randomBytes(1<<10)
 		drain := func(failing bool) time.Duration {
 			q := newQueue()
-			pump(b, client, q, n, func(i int) *keelmq.Message {
-				if failing && i%100 == 0 {
-					return bad
+			fill(b, client, q, n, func(i int, m *keelmq.Message) {
+				if *m = *template; failing && i%100 == 0 {
+					m.Type = "bad"
 				}
-				return good
 			})
 			ctx, cancel := context.WithCancel(b.Context())
 			defer cancel()
@@ -107,9 +100,9 @@ func BenchmarkSlowHandlerMemory(b *testing.B) {
 	benchmarkOnBrokers(b, func(b *testing.B, broker *testbroker.Broker) {
 		for _, c := range []struct{ n, bytes int }{{1_000_000, 100}, {2000, 1 << 20}} {
 			b.Run(fmt.Sprintf("%dx%dB", c.n, c.bytes), func(b *testing.B) {
-				q, m := newQueue(), randomBytes(c.bytes)
+				q, template := newQueue(), randomBytes(c.bytes)
 				filler := connect(b, broker.URL()+"?sendTimeout=-1")
-				pump(b, filler, q, c.n, func(int) *keelmq.Message { return m })
+				fill(b, filler, q, c.n, func(_ int, m *keelmq.Message) { *m = *template })
 				must(b, filler.Close())
 				debug.FreeOSMemory()
 				must(b, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)) // resets the peak

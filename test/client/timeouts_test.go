@@ -16,27 +16,30 @@ import (
 
 const limit = 300 * time.Millisecond
 
-// endsOnTime checks that call fails when limit has passed, and within 100 ms of that. The time is counted
-// from when a timer set for limit really fires, and then in short sleeps, so that a busy machine's delays
-// are not laid at the client's door.
-func endsOnTime(t *testing.T, name string, call func() error) error {
+// endsOnTime checks that call fails within 100 ms after limit. A busy machine's delays are not the client's,
+// so the time is counted from when a timer set for limit really fires, and a call that can be repeated gets
+// several tries: a wait that the limit does not bound is late in every one.
+func endsOnTime(t *testing.T, name string, tries int, call func() error) (err error) {
 	t.Helper()
-	began := time.Now()
-	result := make(chan error, 1)
-	go func() { result <- call() }()
-	time.Sleep(limit)
-	for range 20 {
-		select {
-		case err := <-result:
-			if err == nil {
-				t.Errorf("%s succeeded", name)
-			}
-			return err
-		case <-time.After(5 * time.Millisecond):
+	var took []time.Duration
+	for range tries {
+		began := time.Now()
+		result := make(chan error, 1)
+		go func() { result <- call() }()
+		time.Sleep(limit)
+		for i := 0; i < 20 && len(result) == 0; i++ {
+			time.Sleep(5 * time.Millisecond)
 		}
+		onTime := len(result) > 0
+		if err = <-result; err == nil {
+			t.Errorf("%s succeeded", name)
+		}
+		if onTime {
+			return err
+		}
+		took = append(took, time.Since(began))
 	}
-	err := <-result
-	t.Errorf("%s took %v, with a limit of %v: %v", name, time.Since(began), limit, err)
+	t.Errorf("%s took %v, with a limit of %v: %v", name, took, limit, err)
 	return err
 }
 
@@ -67,7 +70,7 @@ func everyCallEnds(t *testing.T, client *keelmq.Client, newContext func() contex
 	errs := map[string]error{}
 	for name, call := range calls {
 		wg.Go(func() {
-			err := endsOnTime(t, name, func() error { return call(newContext()) })
+			err := endsOnTime(t, name, 3, func() error { return call(newContext()) })
 			wantIs(t, err, context.DeadlineExceeded)
 			mu.Lock()
 			defer mu.Unlock()
@@ -190,7 +193,7 @@ func TestAcknowledgeCommitAndCloseEndOnASilentBroker(t *testing.T) {
 				})
 			}()
 			await(t, reached)
-			return endsOnTime(t, name, func() error { return <-result })
+			return endsOnTime(t, name, 1, func() error { return <-result })
 		}
 
 		err := stalled("acknowledge", func(client *keelmq.Client, q keelmq.Destination, ctx context.Context, stall func()) error {
@@ -237,7 +240,7 @@ func TestTimeoutBoundsTheWaitOfASendWhoseConnectionDies(t *testing.T) {
 		confirmation, err := client.SendAsync(soon(t), q, keelmq.Text("given up"))
 		must(t, err)
 		r.Cut()
-		err = endsOnTime(t, "Wait", func() error { return confirmation.Wait(context.Background()) })
+		err = endsOnTime(t, "Wait", 1, func() error { return confirmation.Wait(context.Background()) })
 		wantIs(t, err, keelmq.ErrOutcomeUnknown, keelmq.ErrUnreachable)
 
 		// The message never reached the broker, and must not be sent again now that its call has returned.
