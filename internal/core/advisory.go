@@ -49,7 +49,7 @@ func showsMessage(m *record.Message) bool { return m.Advisory != nil && m.Adviso
 // exists only while someone names it, and nothing is built that nobody wants.
 func (c *Core) advise(only *feed, topic record.Destination, build func() (*record.Advisory, primitive.Map)) {
 	d := c.byName[topic]
-	if only != nil && !only.wants(topic) {
+	if c.restoring || only != nil && !only.wants(topic) {
 		return
 	}
 	if only == nil && d == nil {

@@ -33,7 +33,7 @@ type Consumer struct {
 	members    []record.Destination
 	hasPattern bool
 	subs       set[*sub]
-	// resting is the subs that left their ready heaps for lack of credit.
+	// resting is the subs that were passed over for lack of credit.
 	resting []*sub
 	// backlog is the queue that a plain subscriber's topics feed.
 	backlog      *queue
@@ -351,6 +351,7 @@ func (consumer *Consumer) Close(seen Seen) {
 		case d.settled:
 			continue
 		case d.tx != nil:
+			d.keepUnderMark()
 			d.tx.orphans = append(d.tx.orphans, d)
 			continue
 		case d.lane != nil:

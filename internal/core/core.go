@@ -64,6 +64,7 @@ type Core struct {
 	blocked     set[*Producer]
 	roomFreed   bool
 
+	restoring    bool
 	diskFull     error
 	housekeeping timer
 	stalled      *view

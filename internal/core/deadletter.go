@@ -44,6 +44,7 @@ type failure struct {
 func (c *Core) addFailure(consumer *Consumer, d delivery, ack Ack) {
 	f := failure{delivery: d, consumer: consumer, expired: ack.Kind == AckExpired, attempts: max(ack.Attempts, d.redeliveries+1)}
 	f.cause = strings.Clone(strings.ToValidUTF8(ack.Cause[:min(len(ack.Cause), maxCauseBytes)], ""))
+	d.keepUnderMark()
 	consumer.failing++
 	consumer.conn.failing++
 	c.failures.list = append(c.failures.list, f)

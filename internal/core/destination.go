@@ -21,8 +21,9 @@ type destination struct {
 	// owner is the connection that a temporary destination ends with.
 	owner    *Conn
 	lastUsed time.Duration
-	// published counts the messages sent to a topic.
-	published uint64
+	// published counts the messages sent to a topic, and unpublished those that wait for a commit.
+	published   uint64
+	unpublished int
 }
 
 // find returns a destination, creating it unless it is temporary.
@@ -52,11 +53,16 @@ func (c *Core) ensure(name record.Destination) *destination {
 	if d := c.byName[name]; d != nil {
 		return d
 	}
+	return c.create(name, nil)
+}
+
+// create makes a destination that does not exist. Only a temporary one has an owner.
+func (c *Core) create(name record.Destination, owner *Conn) *destination {
 	var id record.QueueID
 	if name.IsQueue() {
 		id = record.QueueID(c.nextPosition())
 	}
-	d := c.addDestination(name, id)
+	d := c.addDestination(name, id, owner)
 	if name.Kind == record.Queue {
 		c.propose(record.SaveRow(d.row()))
 	}
@@ -68,9 +74,9 @@ func (d *destination) row() *record.QueueRow {
 	return &record.QueueRow{ID: d.queue.id, Name: d.name.Name, Paused: d.queue.paused}
 }
 
-func (c *Core) addDestination(name record.Destination, id record.QueueID) *destination {
+func (c *Core) addDestination(name record.Destination, id record.QueueID, owner *Conn) *destination {
 	name.Name = strings.Clone(name.Name)
-	d := &destination{name: name, policy: c.cfg.Policy(name), lastUsed: c.uptime}
+	d := &destination{name: name, policy: c.cfg.Policy(name), owner: owner, lastUsed: c.uptime}
 	c.byName[name] = d
 	c.destinations.add(d)
 	if !name.IsQueue() {
@@ -161,8 +167,7 @@ func (conn *Conn) addTemporary(name record.Destination) error {
 	if err := c.roomForDestination(); err != nil {
 		return err
 	}
-	d := c.ensure(name)
-	d.owner = conn
+	d := c.create(name, conn)
 	conn.temporaries.add(d)
 	c.temporaries.add(d)
 	return nil

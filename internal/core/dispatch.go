@@ -43,12 +43,19 @@ func (h *readySubs) best() *sub {
 			return s
 		}
 		heap.Pop(h)
-		if s.eligible() && !s.resting {
-			s.resting = true
-			s.consumer.resting = append(s.consumer.resting, s)
+		if s.eligible() {
+			s.rest()
 		}
 	}
 	return nil
+}
+
+// rest has the sub's queue looked at again when its consumer has credit.
+func (s *sub) rest() {
+	if !s.resting {
+		s.resting = true
+		s.consumer.resting = append(s.consumer.resting, s)
+	}
 }
 
 func (h *readySubs) Len() int           { return len(*h) }
@@ -187,7 +194,11 @@ func (c *Core) nextPairing(v *view) pairing {
 			}
 			s := first
 			if owner := v.queue.groups.owner(it.message); owner != nil {
-				if s = owner; s.view != v || !s.consumer.hasCredit() {
+				busy := !owner.consumer.hasCredit()
+				if busy {
+					owner.rest()
+				}
+				if s = owner; busy || s.view != v {
 					cur.skipped++
 					continue
 				}

@@ -3,6 +3,7 @@ package core
 import (
 	"bytes"
 	"strconv"
+	"strings"
 
 	"github.com/keelmq/keelmq/internal/primitive"
 	"github.com/keelmq/keelmq/internal/record"
@@ -11,6 +12,12 @@ import (
 
 func selects(s *selector.Selector, h *record.Header, redeliveries int32) bool {
 	return s == nil || s.Matches(&fields{header: h, redeliveries: redeliveries})
+}
+
+// mayReadCount is true for every selector that looks at the redelivery count.
+func mayReadCount(s *selector.Selector) bool {
+	text := selectorText(s)
+	return strings.Contains(text, "JMSRedelivered") || strings.Contains(text, "JMSXDeliveryCount")
 }
 
 // fields is a message as a selector sees it.

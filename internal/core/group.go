@@ -65,6 +65,8 @@ func (c *Core) holdBack(pubs []publication, conn *Conn, change, bytes int) {
 	for _, p := range pubs {
 		if p.lane != nil {
 			p.lane.unpublished += change
+		} else {
+			p.topic.unpublished += change
 		}
 	}
 	if conn != nil {

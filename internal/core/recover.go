@@ -13,8 +13,10 @@ import (
 func (c *Core) recover(state *record.State) {
 	c.schedule.lane = c.addQueue(record.ScheduleID, &internalPolicy).lane(defaultPriority)
 	c.schedule.timer.fire = c.runSchedule
+	// An advisory would be queued in a lane that is not restored yet.
+	c.restoring = true
 	for _, row := range state.Queues {
-		c.addDestination(record.Destination{Kind: record.Queue, Name: row.Name}, row.ID).queue.paused = row.Paused
+		c.addDestination(record.Destination{Kind: record.Queue, Name: row.Name}, row.ID, nil).queue.paused = row.Paused
 	}
 	for _, row := range state.Subscriptions {
 		c.recoverSubscription(row)
@@ -29,6 +31,7 @@ func (c *Core) recover(state *record.State) {
 	}
 	transactions := c.recoverTransactions(state.Transactions)
 	garbage := c.recoverLanes(state.Lanes)
+	c.restoring = false
 	for _, row := range state.Holds {
 		c.recoverHold(row, transactions[row.Transaction])
 	}

@@ -70,10 +70,7 @@ func (c *Core) stage(tx *transaction, state txState, then func()) {
 	tx.state, tx.busy = state, true
 	tx.detachFromConn()
 	c.staged.add(tx)
-	hold := func(d delivery) {
-		d.lane.seen = max(d.lane.seen, d.position)
-		c.propose(record.SaveRow(tx.holdRow(d)))
-	}
+	hold := func(d delivery) { c.propose(record.SaveRow(tx.holdRow(d))) }
 	c.inSlices(acks, hold, func() {
 		tx.row.Committed = state == txCommitted
 		c.beginGroup()

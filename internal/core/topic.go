@@ -109,7 +109,8 @@ func (c *Core) broadcast(d *destination, m *record.Message) {
 		return
 	}
 	for _, f := range d.live.items {
-		if f.accepts(m) {
+		// A topic that was removed while the message waited for its commit has not seen its subscribers leave.
+		if !f.subscriber.closed && f.accepts(m) {
 			c.tell(f, m)
 		}
 	}
@@ -210,7 +211,7 @@ func (c *Core) replayRetained(f *feed, retroactive bool) {
 			c.beginGroup()
 			c.put([]*queue{f.queue}, m, &body{})
 			c.endGroup(nil, nil)
-		default:
+		case d.unpublished == 0: // otherwise the subscriber gets it when it is published
 			c.tell(f, m)
 		}
 	}

@@ -31,6 +31,10 @@ func (d *delivery) ref() record.Ref {
 	return record.Ref{Slot: d.lane.slot(d.position), Blob: d.blob, Bytes: d.bytes}
 }
 
+// keepUnderMark is for a message that an application may have had, and that
+// leaves its consumer before its removal is proposed. A clean stop leaves it flagged.
+func (d *delivery) keepUnderMark() { d.lane.seen = max(d.lane.seen, d.position) }
+
 // MessageRef is how an acknowledgement names a message. The zero value names none.
 type MessageRef struct {
 	Position record.Position

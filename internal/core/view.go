@@ -143,9 +143,13 @@ func (c *Core) charge(cur *cursor, bytes int) {
 
 func (c *Core) uncache(cur *cursor, i int) {
 	c.charge(cur, -cur.cache[i].message.Bytes())
-	// Closing the gap from the front is cheap, since i is near it.
-	copy(cur.cache[1:], cur.cache[:i])
-	popFront(&cur.cache)
+	// A view takes from near its front, and another that has caught up from near its back.
+	if i > len(cur.cache)/2 {
+		cur.cache = slices.Delete(cur.cache, i, i+1)
+	} else {
+		copy(cur.cache[1:], cur.cache[:i])
+		popFront(&cur.cache)
+	}
 	if i < cur.skipped {
 		cur.skipped--
 	}
@@ -226,14 +230,12 @@ func (c *Core) load(v *view, cur *cursor, maxBytes int) {
 	} else {
 		r.From.Position, r.To.Position = max(cur.next, l.floor), v.end(l)
 	}
-	// The search runs beside the store, except where it needs a returned entry's count.
-	filtered := v.job != nil || r.Only == nil
-	if j, s, flagged := v.job, v.selector, l.flagged; j != nil && j.filter != nil {
+	// The search runs beside the store, unless it needs the redelivery count, which only core knows.
+	filtered := !mayReadCount(v.selector)
+	if j, s := v.job, v.selector; j != nil {
 		r.Filter = j.filter
 	} else if s != nil && filtered {
-		r.Filter = func(h *record.Header, p record.Position) bool {
-			return selects(s, h, initialRedeliveries(h, p, flagged))
-		}
+		r.Filter = func(h *record.Header, _ record.Position) bool { return selects(s, h, 0) }
 	}
 	epoch, large := cur.epoch, cur.largeBytes
 	if !r.HeadersOnly {

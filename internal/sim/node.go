@@ -173,9 +173,12 @@ func (n *Node) Flush() {
 func (n *Node) Stop() {
 	n.Turn(func(c *core.Core) { c.Stop(errors.New("the broker is stopping")) })
 	clear(n.Held)
-	for !n.core.Settled() {
-		if !n.stepAny() {
+	for end := n.cfg.Now.Add(time.Second); !n.core.Settled(); {
+		if n.cfg.Now.After(end) {
 			n.must(errors.New("core does not settle after Stop"))
+		}
+		if !n.stepAny() {
+			n.Jump(n.core.Deadline().Sub(n.cfg.Now))
 		}
 	}
 	for n.Step(Apply) {

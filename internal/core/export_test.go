@@ -1,0 +1,48 @@
+package core
+
+import "fmt"
+
+// Residue lists what core still remembers about messages and clients. It is
+// empty once every queue is drained and every connection closed.
+func (c *Core) Residue() (residue []string) {
+	note := func(what string, n int) {
+		if n != 0 {
+			residue = append(residue, fmt.Sprintf("%s: %d", what, n))
+		}
+	}
+	for _, q := range c.queues.items {
+		name := fmt.Sprintf("queue %d %s ", q.id, q)
+		if c.byName[q.name] == nil && (q.subscription == nil || q.condemned) && q != c.schedule.lane.queue {
+			note(name+"belongs to nothing", 1)
+		}
+		note(name+"depth", int(q.depth))
+		note(name+"bytes", int(q.bytes))
+		note(name+"unsettled", q.unsettled)
+		note(name+"views", len(q.views))
+		for _, l := range q.lanes {
+			note(name+"lane depth", int(l.depth))
+			note(name+"taken", len(l.taken))
+			note(name+"returned", len(l.returned))
+			note(name+"unpublished", l.unpublished)
+		}
+	}
+	t := c.totals
+	note("consumers", t.Consumers)
+	note("producers", t.Producers)
+	note("transactions", t.Transactions)
+	note("unsettled", t.Unsettled)
+	note("cache bytes", t.CacheBytes)
+	note("transaction bytes", t.TransactionBytes)
+	note("blocked bytes", t.BlockedBytes)
+	note("uncommitted bytes", c.UncommittedBytes())
+	note("connections", c.conns.len())
+	note("branches", len(c.branches))
+	note("staged", c.staged.len())
+	note("audiences", len(c.audiences))
+	note("large bytes", c.large.bytes)
+	note("views waiting for a large message", len(c.large.waiting))
+	note("polls", c.polls.len())
+	note("failures", len(c.failures.list))
+	note("graves", len(c.store.graves))
+	return residue
+}
