@@ -23,13 +23,13 @@ const modulePath = "github.com/keelmq/keelmq"
 // stands for dir and everything under it. No entry allows internal/sim or internal/testbroker, so only tests
 // can use them.
 var mayImport = map[string][]string{
-	".":            {"internal/openwire", "internal/primitive", "watchdog"},
+	".":            {"internal/openwire", "internal/primitive", "internal/rawdial", "watchdog"},
 	"watchdog":     {},
 	"keelmqtest":   {".", "server"},
 	"examples/...": {".", "keelmqtest", "server", "watchdog"},
 	"bench/...":    {".", "bench/...", "server"},
 	"test/...":     {".", "keelmqtest", "server", "test/..."},
-	"cmd/keelmq":   {".", "internal/engine", "internal/peer", "internal/admin/api", "internal/access", "internal/config", "internal/version", "server", "watchdog"},
+	"cmd/keelmq":   {".", "internal/backup", "internal/migrate", "internal/engine", "internal/peer", "internal/admin/api", "internal/access", "internal/config", "internal/importconfig", "internal/version", "server", "watchdog"},
 	"server": {
 		"internal/access", "internal/config", "internal/primitive", "internal/version",
 		"internal/admin", "internal/core", "internal/datadir", "internal/engine", "internal/frontend/...",
@@ -49,6 +49,7 @@ var mayImport = map[string][]string{
 	"internal/core":    {"internal/primitive", "internal/record", "internal/selector"},
 	"internal/peer":    {"internal/raftlog", "internal/record", "watchdog"},
 	"internal/engine": {
+		"internal/backup",
 		"internal/core", "internal/datadir", "internal/journal", "internal/peer", "internal/raftlog",
 		"internal/record", "internal/store", "watchdog",
 	},
@@ -76,6 +77,12 @@ var mayImport = map[string][]string{
 		"internal/core", "internal/engine", "internal/frontend", "internal/openwire", "internal/primitive", "internal/record",
 		"internal/selector", "internal/stomp", "watchdog",
 	},
+
+	"internal/importconfig": {"internal/access", "internal/config", "internal/core", "internal/record", "internal/selector"},
+
+	"internal/backup":  {"internal/datadir", "internal/journal", "internal/record", "internal/store"},
+	"internal/migrate": {".", "internal/core", "internal/openwire", "internal/primitive", "internal/rawdial"},
+	"internal/rawdial": {"internal/openwire"},
 
 	"internal/wiretest":   {"internal/openwire"},
 	"internal/sim":        {"internal/core", "internal/raftlog", "internal/record", "internal/store"},

@@ -515,6 +515,17 @@ paths:
       responses:
         '204': {description: Done.}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/backup:
+    post:
+      operationId: takeBackup
+      summary: Stream a backup for "keelmq restore" (needs admin on every queue and topic)
+      description: One backup runs at a time. A failure after the first byte shows only in the stream, so check it with "keelmq restore --verify".
+      responses:
+        '200':
+          description: The backup.
+          content:
+            application/octet-stream: {}
+        default: {$ref: '#/components/responses/Error'}
 components:
   securitySchemes:
     basic: {type: http, scheme: basic}

@@ -30,6 +30,7 @@ func (s *Server) apiRoutes() []Route {
 		v1Change("DELETE /queues/{name}", onDestination(record.Queue, (*core.Operator).Remove)),
 		v1Change("POST /queues/{name}/pause", setPaused(true)),
 		v1Change("POST /queues/{name}/resume", setPaused(false)),
+		v1("GET /queues/{name}/explanation", "", explain),
 		v1("GET /queues/{name}/dead-letters", "", getDeadLetters),
 		v1("GET /queues/{name}/messages", "selector id cause origin cursor limit maxBodyBytes", browse),
 		v1("POST /queues/{name}/messages", "", send(record.Queue)),
@@ -56,6 +57,7 @@ func (s *Server) apiRoutes() []Route {
 		v1("GET /transactions", "state "+list, listTransactions),
 		v1Change("POST /transactions/{id}/commit", decide(true)),
 		v1Change("POST /transactions/{id}/rollback", decide(false)),
+		s.backupRoute(),
 	}
 }
 

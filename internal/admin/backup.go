@@ -1,0 +1,53 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/core"
+)
+
+// backupStallTimeout is how long the client of a backup may read nothing. The whole has no limit.
+const backupStallTimeout = time.Minute
+
+func (s *Server) backupRoute() Route {
+	var running sync.Mutex
+	return v1Route("POST /backup", "", func(w http.ResponseWriter, r *Request) error {
+		r.changes = false
+		if err := Do(r, (*core.Operator).MayBackUp); err != nil {
+			return err
+		}
+		if !running.TryLock() {
+			return Refuse(http.StatusConflict, "conflict", "another backup is being taken: wait for it to end")
+		}
+		defer running.Unlock()
+		r.audit()
+		// The checkpoint is whole even if the term ends, and a client that has gone fails the next write.
+		out := &backupWriter{response: w}
+		err := s.engine.Backup(context.WithoutCancel(r.Context()), out)
+		if err != nil && !out.began {
+			return unavailable("%v", err)
+		} else if err != nil {
+			s.logger.Warn("a backup was not completed", "user", r.User, "address", r.RemoteAddr, "error", err)
+		}
+		return nil
+	})
+}
+
+type backupWriter struct {
+	response http.ResponseWriter
+	began    bool
+}
+
+func (w *backupWriter) Write(p []byte) (int, error) {
+	if !w.began {
+		w.began = true
+		w.response.Header().Set("Content-Type", "application/octet-stream")
+	}
+	if err := http.NewResponseController(w.response).SetWriteDeadline(time.Now().Add(backupStallTimeout)); err != nil {
+		return 0, err
+	}
+	return w.response.Write(p)
+}

@@ -1,0 +1,171 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/keelmq/keelmq/internal/datadir"
+	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/store"
+)
+
+// Progress is told how many of about how many messages are done. It may be nil.
+type Progress func(done, total int64)
+
+// tally counts the messages among operations.
+type tally struct {
+	progress    Progress
+	done, total int64
+}
+
+func (t *tally) add(op record.Op) {
+	if put, ok := op.(*record.Put); ok {
+		if t.done += int64(len(put.Slots)); t.progress != nil {
+			t.progress(t.done, t.total)
+		}
+	}
+}
+
+func expectedMessages(r *store.Reader) (total int64, err error) {
+	depths, _, err := r.Depths()
+	for _, depth := range depths {
+		total += max(depth, 0)
+	}
+	return total, err
+}
+
+// Write streams a checkpoint of a store. If that fails, the stream says why instead of ending.
+func Write(ctx context.Context, w io.Writer, fs vfs.FS, checkpoint string, m Manifest) error {
+	f := newFrameWriter(w)
+	err := writeRecords(ctx, f, fs, checkpoint, m)
+	if err != nil {
+		_ = f.write(failureFrame, []byte(err.Error())) // the reader may be what failed
+	} else {
+		err = f.write(endFrame, nil)
+	}
+	return cmp.Or(err, f.out.Flush())
+}
+
+func writeRecords(ctx context.Context, f *frameWriter, fs vfs.FS, checkpoint string, m Manifest) (err error) {
+	r, err := store.OpenReader(fs, checkpoint)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, r.Close()) }()
+	if m.Messages, err = expectedMessages(r); err != nil {
+		return err
+	}
+	manifest, err := json.Marshal(m)
+	if err == nil {
+		err = f.write(manifestFrame, manifest)
+	}
+	if err == nil {
+		_, err = r.Export(false, func(op record.Op) error {
+			return cmp.Or(context.Cause(ctx), f.write(recordFrame, record.Record{op}.Encode()))
+		})
+	}
+	if damage := r.Damage(); err == nil && len(damage) > 0 {
+		err = fmt.Errorf("its store is damaged (%s): stop it and run keelmq check", strings.Join(damage, "; "))
+	}
+	return err
+}
+
+// Verify reads a whole backup. The manifest that it returns has the exact number of messages.
+func Verify(ctx context.Context, r io.Reader, progress Progress) (Manifest, error) {
+	f, m, err := openStream(r)
+	if err == nil {
+		m.Messages, err = f.eachRecord(ctx, &tally{progress: progress, total: m.Messages}, func([]byte) error { return nil })
+	}
+	return m, err
+}
+
+func (f *frameReader) eachRecord(ctx context.Context, t *tally, each func([]byte) error) (messages int64, err error) {
+	for ctx.Err() == nil {
+		data, err := f.next(recordFrame)
+		if errors.Is(err, io.EOF) {
+			return t.done, nil
+		} else if err != nil {
+			return 0, err
+		}
+		ops, err := record.Decode(data)
+		if err != nil {
+			return 0, fmt.Errorf("the backup holds a record that this KeelMQ cannot read (%w): use the KeelMQ that took it", err)
+		}
+		for _, op := range ops {
+			t.add(op)
+		}
+		if err := each(data); err != nil {
+			return 0, err
+		}
+	}
+	return 0, context.Cause(ctx)
+}
+
+// Restore makes a new data directory from a backup. Unless all of the backup is
+// intact, it leaves nothing that a broker would start on.
+func Restore(ctx context.Context, r io.Reader, fs vfs.FS, dir string, progress Progress) (Manifest, error) {
+	f, m, err := openStream(r)
+	if err != nil {
+		return m, err
+	}
+	err = build(fs, dir, func(apply func([]byte) error) (err error) {
+		m.Messages, err = f.eachRecord(ctx, &tally{progress: progress, total: m.Messages}, apply)
+		return err
+	})
+	return m, err
+}
+
+const (
+	buildMemoryBytes = 96 << 20
+	buildHoldBytes   = 4 << 20
+)
+
+// build makes a data directory from the records that fill applies. Its store is at
+// index zero, so the first start founds a new log, with one member.
+func build(fs vfs.FS, dir string, fill func(apply func([]byte) error) error) error {
+	return datadir.Build(fs, dir, func(storeDir string) error {
+		failed := make(chan error, 1)
+		kv, err := store.OpenPebble(store.PebbleConfig{
+			FS: fs, Dir: storeDir, MemoryBytes: buildMemoryBytes, Logger: slog.New(slog.DiscardHandler),
+			Failed: func(err error) {
+				select {
+				case failed <- err:
+				default:
+				}
+			},
+		})
+		if err != nil {
+			return err
+		}
+		// On a full disk Pebble retries for ever and its writers wait, so the work is left behind then.
+		done := make(chan error, 1)
+		go func() { done <- errors.Join(fillStore(kv, fill), kv.Close()) }()
+		select {
+		case err = <-done:
+		case err = <-failed:
+		}
+		return err
+	})
+}
+
+func fillStore(kv store.KV, fill func(apply func([]byte) error) error) error {
+	s, err := store.Open(kv, buildHoldBytes)
+	if err == nil {
+		err = fill(func(data []byte) error { return s.Apply(store.Applied{}, data) })
+	}
+	if err == nil {
+		err = s.WriteOut()
+	}
+	if err == nil {
+		err = s.Flush()
+	}
+	return err
+}

@@ -1,0 +1,58 @@
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// partialStoreName holds a store while Build fills it. To Open it is someone
+// else's file, so no broker starts on half of the data.
+const partialStoreName = "store.partial"
+
+// Build makes a new data directory whose store is what fill writes, durably, into
+// the directory that it is given. The path must be new or empty. The identity is
+// left for the first start to draw.
+func Build(fs vfs.FS, path string, fill func(storeDir string) error) (err error) {
+	if path == "" {
+		return errors.New("the data directory has an empty name: give a path")
+	}
+	d := &Dir{fs: fs, path: fs.PathJoin(path)}
+	if err := makeDir(fs, d.path); err != nil {
+		return fmt.Errorf("cannot create data directory %q: %w", d.path, err)
+	}
+	if err := d.checkEmpty(); err != nil {
+		return err
+	}
+	if err := d.acquire(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, d.Close()) }()
+	if err := d.checkEmpty(); err != nil {
+		return err
+	}
+	partial := d.join(partialStoreName)
+	if err := fs.RemoveAll(partial); err != nil {
+		return err
+	}
+	if err := fill(partial); err != nil {
+		return errors.Join(err, fs.RemoveAll(partial))
+	}
+	if err := d.rename(partial, d.Store()); err != nil {
+		return err
+	}
+	return d.create()
+}
+
+func (d *Dir) checkEmpty() error {
+	names, err := d.fs.List(d.path)
+	if err != nil {
+		return fmt.Errorf("cannot read data directory %q: %w", d.path, err)
+	}
+	if names = slices.DeleteFunc(names, func(name string) bool { return isHarmless(name) || name == partialStoreName }); len(names) > 0 {
+		return fmt.Errorf("%q is not empty (it holds %q), and data is never overwritten: choose a new directory, or move this one away", d.path, slices.Min(names))
+	}
+	return nil
+}

@@ -1,0 +1,152 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Remains is what can be read of a journal that is not open.
+type Remains struct {
+	// Entries rise by index. Damage leaves gaps.
+	Entries []Entry
+	// First and Last are the indexes that the journal shows it should hold.
+	First, Last uint64
+	State       State
+	// Damage is why Open would refuse the journal, and whatever else was found.
+	Damage []*DamageError
+	// OpenEnded is set if entries after Last may have been lost too.
+	OpenEnded bool
+	// Torn is set if the last write is incomplete, as it may be after a crash.
+	Torn bool
+}
+
+// Examine reads a journal past any damage, and changes nothing. To save memory it
+// leaves out the Data of the entries before from.
+func Examine(fs vfs.FS, dir string, from uint64) (*Remains, error) {
+	j := &Journal{fs: fs, dir: dir}
+	torn, err := j.verify()
+	if err == nil && len(j.segments) == 0 {
+		err = &DamageError{Path: dir, Found: "it has no files"}
+	}
+	r := &Remains{First: math.MaxUint64, Torn: torn}
+	if err != nil {
+		damage, ok := errors.AsType[*DamageError](err)
+		if !ok {
+			return nil, err
+		}
+		r.Damage, r.OpenEnded = append(r.Damage, damage), true
+		// The links cannot be trusted. A file that they would pass over only repeats entries.
+		if j.segments, err = j.listSegments(); err != nil {
+			return nil, err
+		}
+	}
+	for _, s := range j.segments {
+		if err := r.scan(fs, s, from); err != nil {
+			return nil, err
+		}
+	}
+	r.First = min(r.First, r.Last+1)
+	return r, nil
+}
+
+// verify is the part of a start that only reads.
+func (j *Journal) verify() (torn bool, err error) {
+	if _, err := j.findSegments(); err != nil || len(j.segments) == 0 {
+		return false, err
+	}
+	if torn, err = j.findEnd(j.newest()); err != nil {
+		return false, err
+	}
+	for _, s := range j.segments {
+		if err := j.replay(s); err != nil {
+			return false, err
+		}
+	}
+	return torn, nil
+}
+
+func (j *Journal) listSegments() (segments []*segment, err error) {
+	names, err := j.fs.List(j.dir)
+	if err != nil {
+		return nil, fmt.Errorf("list the journal: %w", err)
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		if number, ok := parseName(name, segmentSuffix); ok {
+			segments = append(segments, &segment{number: number, path: j.fs.PathJoin(j.dir, name), end: math.MaxInt64})
+		}
+	}
+	return segments, nil
+}
+
+// scan reads every batch of a segment whose first sector is whole, as far as it goes.
+func (m *Remains) scan(fs vfs.FS, s *segment, from uint64) error {
+	r, err := openReader(fs, s, s.end)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	sealed, whole := false, false
+	for offset := int64(0); ; offset += sectorBytes {
+		raw, err := r.raw(offset)
+		if err != nil {
+			return err
+		}
+		if raw == nil {
+			break
+		}
+		found, valid := parseSector(raw, s.number, offset)
+		if !valid || !found.first() {
+			continue
+		}
+		r.next, r.current.batch = offset, found.batch-1
+		kind, err := m.readBatch(r, from)
+		sealed, whole = kind == kindSeal, err == nil
+		if damage, ok := errors.AsType[*DamageError](err); ok {
+			if !slices.ContainsFunc(m.Damage, func(d *DamageError) bool { return d.Path == damage.Path }) {
+				m.Damage = append(m.Damage, damage)
+			}
+		} else if err != nil {
+			return err
+		}
+	}
+	// The newest file decides. A seal says that a later one is gone.
+	m.OpenEnded = len(m.Damage) > 0 && (sealed || !whole)
+	return nil
+}
+
+func (m *Remains) readBatch(r *reader, from uint64) (batchKind, error) {
+	p, err := r.preamble()
+	if err != nil {
+		return 0, err
+	}
+	for len(m.Entries) > 0 && m.Entries[len(m.Entries)-1].Index > p.previous.index {
+		m.Entries = m.Entries[:len(m.Entries)-1]
+	}
+	m.State, m.Last, m.First = p.state, p.previous.index, min(m.First, p.previous.index+1)
+	for r.inBatch() {
+		e, length, err := r.entryHeader()
+		if err != nil {
+			return p.kind, err
+		}
+		m.Last++
+		switch e.Index = m.Last; {
+		case length > MaxEntryBytes:
+			err = r.damage("an entry that is too long")
+		case e.Index < from:
+			err = r.skip(length)
+		default:
+			e.Data = make([]byte, length)
+			err = r.read(e.Data)
+		}
+		if err != nil {
+			return p.kind, err
+		}
+		m.Entries = append(m.Entries, e)
+	}
+	return p.kind, nil
+}
