@@ -23,13 +23,13 @@ const modulePath = "github.com/keelmq/keelmq"
 // stands for dir and everything under it. No entry allows internal/sim or internal/testbroker, so only tests
 // can use them.
 var mayImport = map[string][]string{
-	".":            {"internal/openwire", "internal/primitive", "internal/rawdial", "watchdog"},
+	".":            {"internal/brokerurl", "internal/openwire", "internal/primitive", "internal/rawdial", "watchdog"},
 	"watchdog":     {},
 	"keelmqtest":   {".", "server"},
 	"examples/...": {".", "keelmqtest", "server", "watchdog"},
 	"bench/...":    {".", "bench/...", "server"},
 	"test/...":     {".", "keelmqtest", "server", "test/..."},
-	"cmd/keelmq":   {".", "internal/backup", "internal/migrate", "internal/engine", "internal/peer", "internal/admin/api", "internal/access", "internal/config", "internal/importconfig", "internal/version", "server", "watchdog"},
+	"cmd/keelmq":   {".", "internal/backup", "internal/migrate", "internal/engine", "internal/peer", "internal/admin/api", "internal/javaurl", "internal/access", "internal/config", "internal/importconfig", "internal/version", "server", "watchdog"},
 	"server": {
 		"internal/access", "internal/config", "internal/primitive", "internal/version",
 		"internal/admin", "internal/core", "internal/datadir", "internal/engine", "internal/frontend/...",
@@ -37,6 +37,8 @@ var mayImport = map[string][]string{
 	},
 
 	"internal/primitive": {},
+	"internal/brokerurl": {},
+	"internal/javaurl":   {"internal/brokerurl"},
 	"internal/openwire":  {"internal/primitive"},
 	"internal/stomp":     {"internal/primitive"},
 	"internal/selector":  {"internal/primitive"},

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/keelmq/keelmq/internal/brokerurl"
 )
 
 // A urlOption applies one value. Its error continues the sentence "the option NAME".
@@ -15,8 +17,8 @@ type urlOption func(p *urlParser, e *endpoint, value string) error
 // findOption looks a name up in any letter case. Where an option stands in the URL matters only for
 // those of an endpoint, so the prefixes that Java and NMS use to route options are dropped.
 func findOption(name string) (urlOption, bool) {
-	name, _ = cutPrefixFold(name, "nested.")
-	name, _ = cutPrefixFold(name, "transport.")
+	name, _ = brokerurl.CutPrefixFold(name, "nested.")
+	name, _ = brokerurl.CutPrefixFold(name, "transport.")
 	for known, option := range urlOptions {
 		if strings.EqualFold(known, name) {
 			return option, true
