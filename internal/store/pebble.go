@@ -30,7 +30,7 @@ type Pebble struct{ db *pebble.DB }
 // OpenPebble opens or creates the database.
 func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
 	options := &pebble.Options{
-		FS:                          cfg.FS,
+		FS:                          orderedMarkers{cfg.FS},
 		DisableWAL:                  true,
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		CacheSize:                   cfg.MemoryBytes,
