@@ -38,16 +38,20 @@ func (c *Core) runJobs(q *queue) {
 	}
 }
 
-// jobSlice is the most entries that a job handles between two commits.
-const jobSlice = 2048
+// Between two commits a job handles at most jobSlice entries, and stops sooner
+// once they have caused sliceBytes of records, as they do when they fan out.
+const (
+	jobSlice   = 2048
+	sliceBytes = 3 * pageBytes / 2
+)
 
 func (c *Core) advanceJob(v *view) {
 	if v.cooling {
 		return
 	}
-	handled := 0
+	handled, logLimit := 0, c.log.bytes+sliceBytes
 	for _, cur := range v.cursors {
-		for ; len(cur.cache) > 0 && handled < jobSlice && !v.job.stopped; handled++ {
+		for ; len(cur.cache) > 0 && handled < jobSlice && c.log.bytes < logLimit && !v.job.stopped; handled++ {
 			m := cur.cache[0].message
 			if v.job.admit != nil && !v.job.admit(m) {
 				c.uncache(cur, 0)

@@ -97,6 +97,9 @@ func (p *Producer) Send(m *record.Message, txID *TxID, done func(error)) {
 	if err == nil && migrated {
 		err = conn.admitMigrated(m)
 	}
+	if err == nil {
+		err = c.checkCopies(m)
+	}
 	if err == nil && isService(m.Destination) && !m.ReplyTo.IsZero() {
 		err = conn.prepareToSend(m.ReplyTo)
 	}

@@ -76,6 +76,31 @@ func (c *Core) appendTargets(targets []*destination, m *record.Message) []*desti
 	return targets
 }
 
+// maxCopyBytes keeps the record of one send well within what the log takes.
+const maxCopyBytes = 8 << 20
+
+// copyBytes estimates what routing some messages would write besides their content, which copies share.
+func (c *Core) copyBytes(messages ...*record.Message) (bytes int) {
+	var space [1]*destination
+	for _, m := range messages {
+		for _, d := range c.appendTargets(space[:0], m) {
+			bytes += m.Bytes() - len(m.Content) + d.stored.len()*record.SlotBytes
+			if d.policy.RetainLast {
+				bytes += min(m.Bytes(), maxRetainedBytes)
+			}
+		}
+	}
+	return bytes
+}
+
+func (c *Core) checkCopies(m *record.Message) error {
+	if bytes := c.copyBytes(m); bytes > maxCopyBytes {
+		return Refuse(MessageInvalid, "the headers of the message's copies take %d bytes together, and the limit is %d: "+
+			"send it to fewer destinations at once, or move properties to the body", bytes, maxCopyBytes)
+	}
+	return nil
+}
+
 // lackOfRoom returns why a message cannot be taken now, and how long its sender may wait.
 func (c *Core) lackOfRoom(m *record.Message) (time.Duration, error) {
 	var space [1]*destination

@@ -321,3 +321,49 @@ func TestBodyIsStoredOnceForManySubscriptions(t *testing.T) {
 	}
 	b.requireEmpty()
 }
+
+func TestFanOutDoesNotMultiplyWhatATurnWrites(t *testing.T) {
+	const subscriptions, messages = 300, 200
+	for _, how := range []string{"transaction", "schedule"} {
+		t.Run(how, func(t *testing.T) {
+			b := newScaleBroker(t)
+			a := b.connect("app")
+			for i := range subscriptions {
+				a.subscribe(core.ConsumerSpec{Destination: destination("topic://news"), Subscription: fmt.Sprint(i)}, nil)
+			}
+			if tx := (core.TxID{Local: 1}); how == "transaction" {
+				b.Turn(func(*core.Core) { b.must(a.conn.Begin(tx)) })
+				a.sendMany(messages, "topic://news", &tx, nil)
+				b.Turn(func(*core.Core) { a.conn.Commit(tx, false, b.must) })
+			} else {
+				a.sendMany(messages, "topic://news", nil, func(_ int, m *record.Message) {
+					m.Properties = b.properties(primitive.Map{"AMQ_SCHEDULED_DELAY": primitive.Int(100)})
+				})
+			}
+			b.Wait(time.Second)
+			if got := b.Census().Entries; got != subscriptions*messages {
+				t.Errorf("the store holds %d entries, want %d", got, subscriptions*messages)
+			}
+			b.requireBounded()
+		})
+	}
+}
+
+// A record that the log will not take would stop the broker.
+func TestSendWhoseCopiesWouldNotFitARecordIsRefused(t *testing.T) {
+	b := newScaleBroker(t)
+	a := b.connect("app")
+	m := &record.Message{Header: record.Header{
+		Destination: destination("0"), Persistent: true,
+		Properties: b.properties(primitive.Map{"large": primitive.Bytes(content(0, core.MaxPropertiesBytes-100))}),
+	}}
+	for i := 1; i < core.MaxMembers; i++ {
+		m.Destination.Name += fmt.Sprint(",", i)
+	}
+	var refusal error
+	b.Turn(func(*core.Core) { a.producer.Send(m, nil, func(err error) { refusal = err }) })
+	if b.Settle(); core.CodeOf(refusal) != core.MessageInvalid {
+		t.Errorf("got %v", refusal)
+	}
+	b.requireEmpty()
+}

@@ -81,7 +81,12 @@ func (c *Core) readSchedule(r record.Read, each func(record.Entry) bool, then fu
 	s := &c.schedule
 	s.busy, r.Lane, r.MaxBytes = true, s.lane.id, pageBytes
 	c.read(r, func(page record.Page) {
+		logLimit := c.log.bytes + sliceBytes
 		for _, e := range page.Entries {
+			if c.log.bytes >= logLimit {
+				page.Next, page.Done = e.Place, false
+				break
+			}
 			c.beginGroup()
 			if each(e) {
 				c.propose(&record.Remove{Ref: e.Ref})

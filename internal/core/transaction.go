@@ -255,7 +255,7 @@ func (conn *Conn) Commit(id TxID, prepared bool, done func(error)) {
 			c.whenCommitted(succeed)
 		case prepared && tx.state != txPrepared:
 			done(Refuse(TransactionState, "transaction %s has not been prepared", id))
-		case tx.staging != nil || tx.acks > maxInlineAcks:
+		case tx.staging != nil || tx.acks > maxInlineAcks || c.copyBytes(tx.sends...) > maxInlineSendBytes:
 			c.commitStaged(tx, succeed)
 		default:
 			c.commitInline(tx, conn, succeed)
