@@ -38,7 +38,7 @@ func newRegistry(ctx context.Context, source Source) *registry {
 		ctx: ctx, source: source, node: node,
 		broker:       objectName{domain: "org.apache.activemq", keys: []nameKey{{"type", "Broker"}, {"brokerName", encodePart(node.Name)}}},
 		overview:     sync.OnceValues(func() (core.Overview, error) { return source.Overview(ctx) }),
-		destinations: sync.OnceValues(func() ([]core.DestinationStatus, error) { return source.Destinations(ctx) }),
+		destinations: sync.OnceValues(func() ([]core.DestinationStatus, error) { return sortedDestinations(ctx, source) }),
 	}
 }
 

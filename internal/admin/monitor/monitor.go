@@ -4,7 +4,9 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/core"
@@ -46,4 +48,10 @@ type Member struct {
 	Connected bool
 	// LagBytes is how far it is behind. Only a leader knows.
 	LagBytes *int64
+}
+
+func sortedDestinations(ctx context.Context, source Source) ([]core.DestinationStatus, error) {
+	all, err := source.Destinations(ctx)
+	slices.SortFunc(all, func(a, b core.DestinationStatus) int { return cmp.Compare(a.Name.Name, b.Name.Name) })
+	return all, err
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/xml"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/keelmq/keelmq/internal/core"
 	"github.com/keelmq/keelmq/internal/record"
@@ -66,7 +65,7 @@ func TopicsPage(ctx context.Context, w http.ResponseWriter, source Source) error
 }
 
 func writeDestinations(ctx context.Context, w http.ResponseWriter, source Source, kind record.DestinationKind, element string) error {
-	destinations, err := source.Destinations(ctx)
+	destinations, err := sortedDestinations(ctx, source)
 	if err != nil {
 		return err
 	}
@@ -77,7 +76,6 @@ func writeDestinations(ctx context.Context, w http.ResponseWriter, source Source
 			page.Items = append(page.Items, destinationItem{xml.Name{Local: element}, d.Name.Name, stats})
 		}
 	}
-	slices.SortFunc(page.Items, func(a, b destinationItem) int { return cmp.Compare(a.Name, b.Name) })
 	writeXML(w, page)
 	return nil
 }
