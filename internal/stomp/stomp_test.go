@@ -1,0 +1,152 @@
+package stomp
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+)
+
+func decodeOne(text string, v Version) (*Frame, error) {
+	d := NewDecoder(strings.NewReader(text), 2<<20)
+	d.Version = v
+	return d.Decode()
+}
+
+func encode(f *Frame, v Version) string {
+	return string(AppendHead(nil, f, v)) + string(f.Body) + "\x00"
+}
+
+func TestValuesAreReadAsActiveMQReadsThem(t *testing.T) {
+	for _, c := range []struct {
+		version    Version
+		line, want string
+	}{
+		{V10, `k: a\cb `, "a:b"},
+		{V11, `k: a\r\n\\n `, " a\\r\n\\n "},
+		{V12, `k:a\r\t:\`, "a\r\\t:\\"},
+		{V12, "k:first\r\nk:second", "first"},
+		{V12, "k:", ""},
+	} {
+		f, err := decodeOne("\r\n\nSEND\r\n"+c.line+"\r\n\r\nbody\x00", c.version)
+		if err != nil || f.Get("k") != c.want || string(f.Body) != "body" {
+			t.Errorf("%s %q: got %+v, %v, want %q", c.version, c.line, f, err, c.want)
+		}
+	}
+}
+
+func TestBadFramesNameTheirCause(t *testing.T) {
+	for text, want := range map[string]string{
+		"SEND\nno colon\n\n\x00":                            "has no colon",
+		"SEND\nk:v\x00":                                     "NUL byte comes before",
+		"SEND\ncontent-length:-1\n\n\x00":                   "not a number of bytes",
+		"SEND\ncontent-length:1\n\né\x00":                   "counts bytes, not characters",
+		"SEND\ncontent-length:9223372036854775807\n\n":      "the limit is 2097152 bytes",
+		"SEND\n\n" + strings.Repeat("x", 2<<20):             "the limit is 2097152 bytes",
+		strings.Repeat("S", MaxLineBytes+1):                 "longer than 10240",
+		"SEND\n" + strings.Repeat("k:v\n", MaxHeaders+1):    "more than 1000 headers",
+		"SEND\nk:v\n":                                       "unexpected EOF",
+		"\x00\x00\x01\x50\x01ActiveMQ":                      "speaks OpenWire",
+		"\x16\x03\x01":                                      "speaks TLS",
+		"\x10\x10\x00\x04MQTT":                              "speaks MQTT",
+		"AMQP\x00\x01\x00\x00":                              "speaks AMQP",
+		"GET / HTTP/1.1\r\n":                                "speaks HTTP",
+		"SEND\n" + strings.Repeat(longHeader, MaxHeaders-1): "its headers take",
+	} {
+		if _, err := decodeOne(text, V12); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+var longHeader = "k:" + strings.Repeat("v", 10_000) + "\n"
+
+func TestLargeFramesAskForMemoryBeforeTakingIt(t *testing.T) {
+	body := func(n int) string { return strings.Repeat("x", n) + "\x00" }
+	for _, c := range []struct {
+		text string
+		want []string
+	}{
+		{"SEND\n\n" + body(60_000), nil},
+		{"SEND\ncontent-length:100000\n\n" + body(100_000), []string{"100028"}},
+		{"SEND\n\n" + body(100_000), []string{"unsized"}},
+		{"SEND\n\n" + body(3<<20), []string{"unsized", "8388608"}},
+		{"SEND\n" + strings.Repeat(longHeader, 10) + "content-length:2000000\n\n" + body(2_000_000), []string{"unsized", "2100059"}},
+	} {
+		var asked []string
+		in := strings.NewReader(c.text + c.text)
+		d := NewDecoder(in, 8<<20)
+		d.Budget = &Budget{
+			FreeBytes: 64 << 10, UnsizedBytes: 1 << 20,
+			Unsized: func() error { asked = append(asked, "unsized"); return nil },
+			Sized:   func(n int) error { asked = append(asked, fmt.Sprint(n)); return nil },
+		}
+		if _, err := d.Decode(); err != nil || !slices.Equal(asked, c.want) {
+			t.Errorf("%.30q asked for %v (%v), want %v", c.text, asked, err, c.want)
+		}
+		d.Budget.Unsized = func() error { return io.ErrNoProgress }
+		d.Budget.Sized = func(int) error { return io.ErrNoProgress }
+		if _, err := d.Decode(); c.want != nil && (!errors.Is(err, io.ErrNoProgress) || len(c.text)-in.Len() > 80<<10) {
+			t.Errorf("%.30q, refused: got %v after %d bytes", c.text, err, len(c.text)-in.Len())
+		}
+	}
+}
+
+// counting counts the reads of a stream.
+type counting struct {
+	io.Reader
+	reads int
+}
+
+func (c *counting) Read(p []byte) (int, error) {
+	c.reads++
+	return c.Reader.Read(p)
+}
+
+func FuzzDecoder(f *testing.F) {
+	f.Add([]byte("CONNECT\naccept-version:1.2\n\n\x00\nSEND\r\na:b\\c\\\r\ncontent-length:2\r\n\r\n\x00x\x00ACK\nid:1\n\n\x00SEND\n\nhal"), uint8(2))
+	f.Add([]byte("A\n\n\x00B\n content-length : 1 \n\nx\x00C\ncontent-length:3\n\n\x00"), uint8(0))
+	f.Fuzz(func(t *testing.T, data []byte, version uint8) {
+		in := &counting{Reader: bytes.NewReader(data)}
+		whole, trickled := NewDecoder(in, 4096), NewDecoder(iotest.OneByteReader(bytes.NewReader(data)), 4096)
+		whole.Version, trickled.Version = Version(version%3), Version(version%3)
+		for {
+			ready, reads := whole.Ready(), in.reads
+			a, errA := whole.Decode()
+			b, errB := trickled.Decode()
+			if ready && in.reads > reads {
+				t.Fatal("Ready was true, and Decode read the stream")
+			}
+			if (errA == nil) != (errB == nil) || !reflect.DeepEqual(a, b) {
+				t.Fatalf("whole: %+v, %v; a byte at a time: %+v, %v", a, errA, b, errB)
+			}
+			if errA != nil {
+				return
+			}
+		}
+	})
+}
+
+func FuzzHeaderCannotBreakItsFrame(f *testing.F) {
+	f.Add("name", "a:b\\n\r\n\nSEND\n\n\x00")
+	f.Add("a\nb:c", " padded\\")
+	f.Fuzz(func(t *testing.T, name, value string) {
+		if len(name)+len(value) > MaxLineBytes/4 || strings.TrimSpace(name) == ContentLength {
+			return
+		}
+		for v := V10; v <= V12; v++ {
+			got, err := decodeOne(encode(&Frame{Command: "MESSAGE", Headers: []Header{{name, value}}, Body: []byte("body")}, v), v)
+			if err != nil || len(got.Headers) != 1 || string(got.Body) != "body" {
+				t.Fatalf("%s: got %+v, %v", v, got, err)
+			}
+			if v == V12 && !strings.Contains(value, "\x00") && got.Headers[0].Value != value {
+				t.Fatalf("got %q, want %q", got.Headers[0].Value, value)
+			}
+		}
+	})
+}
