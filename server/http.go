@@ -19,6 +19,9 @@ func (s *Server) httpHosts() []string {
 	if name, err := os.Hostname(); err == nil {
 		hosts = append(hosts, name)
 	}
+	if seat, err := s.settings.Seat(); err == nil {
+		hosts = append(hosts, seat.Address)
+	}
 	return hosts
 }
 

@@ -8,10 +8,7 @@ import (
 	"github.com/keelmq/keelmq/internal/engine"
 )
 
-const (
-	healthy  = "ok"
-	noLeader = "no node leads yet: the broker is starting, or its cluster has no majority"
-)
+const healthy = "ok"
 
 // Health says whether this node is alive. It takes no turn, so it answers when core is stuck.
 func (s *Server) Health() api.Health {
@@ -40,26 +37,62 @@ func (s *Server) healthz(w http.ResponseWriter, _ *Request) error {
 }
 
 func (s *Server) readyz(w http.ResponseWriter, r *Request) error {
+	role := r.URL.Query().Get("role")
+	if role != "" && role != "leader" {
+		return invalid("role must be leader, or left out")
+	}
 	health := s.Health()
-	if health.Status == healthy {
-		switch _, err := s.lead(r.Context()); {
-		case err == nil:
-		case StatusOf(err) != http.StatusTemporaryRedirect:
-			health = api.Health{Status: "no_leader", Reason: err.Error()}
-		case r.URL.Query().Get("role") == "leader":
-			health = api.Health{Status: "not_leader", Reason: "another node leads"}
-		}
+	switch status := s.engine.ClusterStatus(); {
+	case health.Status != healthy, status.Role == engine.RoleLeader:
+	case !follows(status):
+		// The problem can name nodes, which is not for a caller that has not logged in.
+		health = api.Health{Status: "no_leader", Reason: "this node is starting, or is not in touch with a leader: see /api/v1/cluster"}
+	case role == "leader":
+		health = api.Health{Status: "not_leader", Reason: "another node leads"}
 	}
 	writeHealth(w, health)
 	return nil
 }
 
+// follows reports whether another node is known to lead.
+func follows(status engine.ClusterStatus) bool {
+	return status.Leader != "" && (status.Role == engine.RoleFollower || status.Role == engine.RoleLearner)
+}
+
+// leaderURL is "" unless another node leads and serves HTTP.
+func leaderURL(status engine.ClusterStatus) string {
+	if !follows(status) {
+		return ""
+	}
+	return status.LeaderHTTP()
+}
+
+func withoutLeader(status engine.ClusterStatus) string {
+	return cmp.Or(status.Problem, "no node serves yet: the broker is starting, or a leader is being elected")
+}
+
 // Node returns the state of this node. It works on a follower too.
 func (r *Request) Node() api.Node {
-	s := r.server
-	_, err := s.lead(r.Context())
+	s, status := r.server, r.server.engine.ClusterStatus()
 	return api.Node{
 		BrokerName: s.engine.BrokerName(), BrokerID: s.engine.BrokerID(), Version: s.Shared.Version, Started: s.started.UTC(),
-		User: r.User, Health: s.Health(), Watchdog: s.Watchdog != nil, Leading: err == nil, Leader: s.leader(),
+		User: r.User, Health: s.Health(), Watchdog: s.Watchdog != nil, Leading: status.Role == engine.RoleLeader, Leader: leaderURL(status),
 	}
+}
+
+// getCluster copies the status field by field, so that what nodes tell each other can change while this stays.
+func getCluster(r *Request) (api.Cluster, error) {
+	s := r.server.engine.ClusterStatus()
+	cluster := api.Cluster{
+		ClusterID: s.Cluster.String(), ID: s.ID.String(), Name: s.Name, Clustered: s.Clustered, Role: string(s.Role), Leader: s.Leader,
+		Term: s.Term, Commit: s.Commit, Problem: s.Problem, Members: []api.Member{},
+	}
+	for _, m := range s.Members {
+		member := api.Member{ID: m.ID.String(), Name: m.Name, Address: m.Address, HTTP: m.HTTP, Learner: m.Learner, Connected: m.Connected}
+		if p := m.Progress; p != nil {
+			member.Progress = &api.Progress{Match: p.Match, LagBytes: p.LagBytes, Active: p.Active, CaughtUp: p.CaughtUp, Snapshot: p.Snapshot}
+		}
+		cluster.Members = append(cluster.Members, member)
+	}
+	return cluster, nil
 }

@@ -116,8 +116,8 @@ func listSubscriptions(r *Request) (api.List[api.Subscription], error) {
 	})
 }
 
-func clientOf(info core.ConnInfo) api.Client {
-	return api.Client{ClientID: info.ClientID, User: info.User, Address: info.Address, Protocol: info.Protocol}
+func partyOf(info core.ConnInfo) api.Party {
+	return api.Party{ClientID: info.ClientID, User: info.User, Address: info.Address, Protocol: info.Protocol}
 }
 
 func listConnections(r *Request) (api.List[api.Connection], error) {
@@ -127,7 +127,7 @@ func listConnections(r *Request) (api.List[api.Connection], error) {
 	}
 	return listOf(r, all, func(a, b core.ConnectionStatus) int { return cmp.Compare(a.ID, b.ID) }, func(s core.ConnectionStatus) api.Connection {
 		return api.Connection{
-			ID: s.ID, Client: clientOf(s.ConnInfo), AgeSeconds: seconds(s.Age),
+			ID: s.ID, Party: partyOf(s.ConnInfo), AgeSeconds: seconds(s.Age),
 			Consumers: s.Consumers, Producers: s.Producers, Transactions: s.Transactions, BlockedBytes: s.BlockedBytes, Congested: s.Congested,
 		}
 	})
@@ -147,7 +147,7 @@ func listConsumers(r *Request) (api.List[api.Consumer], error) {
 			cmp.Compare(a.Handle.Session, b.Handle.Session), cmp.Compare(a.Handle.Value, b.Handle.Value))
 	}, func(s core.ConsumerStatus) api.Consumer {
 		c := api.Consumer{
-			ID: s.Handle.String(), ConnectionID: s.Conn.ID, Client: clientOf(s.Conn), Destination: s.Destination.String(),
+			ID: s.Handle.String(), ConnectionID: s.Conn.ID, Party: partyOf(s.Conn), Destination: s.Destination.String(),
 			Subscription: s.Subscription, Prefetch: s.Prefetch, Priority: s.Priority, Exclusive: s.Exclusive, Browser: s.Browser,
 			Dispatched: s.Dispatched, Unsettled: s.Unsettled, HoldingSeconds: seconds(s.Holding),
 		}
@@ -200,4 +200,13 @@ func listTransactions(r *Request) (api.List[api.Transaction], error) {
 		}
 	}
 	return listOf(r, wanted, func(a, b api.Transaction) int { return cmp.Compare(a.ID, b.ID) }, func(t api.Transaction) api.Transaction { return t })
+}
+
+func explain(r *Request) (api.Explanation, error) {
+	e, err := Ask(r, func(o *core.Operator, done func(core.Explanation, error)) { o.Explain(r.PathValue("name"), done) })
+	result := api.Explanation{Queue: destinationOf(e.Queue), State: e.State, Summary: e.Summary, Findings: []api.Finding{}}
+	for _, f := range e.Findings {
+		result.Findings = append(result.Findings, api.Finding{Code: f.Code, Text: f.Text, Advice: f.Advice, ConnectionID: f.Connection})
+	}
+	return result, err
 }

@@ -78,6 +78,17 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/Broker'}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/cluster:
+    get:
+      operationId: getCluster
+      summary: Get the cluster as this node sees it
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Cluster'}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/queues:
     get:
       operationId: listQueues
@@ -660,6 +671,45 @@ components:
         watchdog: {type: boolean, description: False if the watchdog is turned off.}
         leading: {type: boolean}
         leader: {type: string, description: 'The base URL of the leader, if that is another node.'}
+    Cluster:
+      description: The cluster as the node that answers sees it. A lone broker is its only member.
+      type: object
+      required: [clusterId, id, name, clustered, role, term, commit, members]
+      properties:
+        clusterId: {type: string}
+        id: {type: string, description: That of the node that answers.}
+        name: {type: string, description: That of the node that answers.}
+        clustered: {type: boolean}
+        role: {type: string, description: 'Leader, follower, learner, candidate or joining.'}
+        leader: {type: string, description: A member's name. It is absent if this node knows of none.}
+        term: {type: integer, format: int64}
+        commit: {type: integer, format: int64, description: The last entry of the log that this node knows to be committed.}
+        members:
+          type: array
+          items: {$ref: '#/components/schemas/Member'}
+        problem: {type: string, description: 'Says what the node waits for, or what an operator has to mend.'}
+    Member:
+      description: One node of a cluster.
+      type: object
+      required: [id, name, learner, connected]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        address: {type: string}
+        http: {type: string, description: The base URL of its HTTP listener.}
+        learner: {type: boolean}
+        connected: {type: boolean, description: True if the node that answers hears from it.}
+        progress: {$ref: '#/components/schemas/Progress'}
+    Progress:
+      description: How far a member has copied the log. Only the leader knows it.
+      type: object
+      required: [match, lagBytes, active, caughtUp, snapshot]
+      properties:
+        match: {type: integer, format: int64, description: The last entry that it has synced.}
+        lagBytes: {type: integer, format: int64}
+        active: {type: boolean, description: True if it has answered within an election timeout.}
+        caughtUp: {type: boolean}
+        snapshot: {type: boolean, description: True while it is being sent one.}
     Broker:
       description: The figures of the whole broker.
       type: object

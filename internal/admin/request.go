@@ -23,12 +23,8 @@ type Request struct {
 	release func()
 }
 
-const (
-	// turnTimeout is how long core may be busy before a request gives up on it.
-	turnTimeout = 5 * time.Second
-	// leadTimeout is how long a request waits for this node's term to start.
-	leadTimeout = 50 * time.Millisecond
-)
+// turnTimeout is how long core may be busy before a request gives up on it.
+const turnTimeout = 5 * time.Second
 
 // Ask calls f in a turn, with the user's rights, and waits for it to call done. Most
 // methods of an Operator fit as they are: Ask(r, (*core.Operator).Destinations).
@@ -136,17 +132,16 @@ func (s *Server) aside(ctx context.Context, f func()) bool {
 
 // lead returns the term in which this node serves.
 func (s *Server) lead(ctx context.Context) (*engine.Term, error) {
-	if s.leader() != "" {
+	if s.engine.ClusterStatus().Role != engine.RoleLeader {
 		return nil, s.notLeading()
 	}
 	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
 	defer cancel()
+	// The term may have just ended, and the next is not waited for.
+	now, stop := context.WithCancel(ctx)
+	stop()
 	var term *engine.Term
-	if !s.aside(ctx, func() {
-		soon, cancel := context.WithTimeout(ctx, leadTimeout)
-		defer cancel()
-		term, _ = s.engine.Lead(soon) // notLeading says why
-	}) {
+	if !s.aside(ctx, func() { term, _ = s.engine.Lead(now) }) {
 		return nil, errTimeout
 	}
 	if term == nil {
@@ -155,21 +150,18 @@ func (s *Server) lead(ctx context.Context) (*engine.Term, error) {
 	return term, nil
 }
 
-func (s *Server) leader() string {
-	if s.Leader == nil {
-		return ""
-	}
-	return s.Leader()
-}
-
 func (s *Server) notLeading() error {
-	if leader := s.leader(); leader != "" {
+	switch status, health := s.engine.ClusterStatus(), s.Health(); {
+	case leaderURL(status) != "":
+		leader := leaderURL(status)
 		return &refusal{http.StatusTemporaryRedirect, api.Error{Code: "not_leader", Message: "this node does not lead: ask " + leader, Leader: leader}}
-	}
-	if health := s.Health(); health.Status != healthy {
+	case health.Status != healthy:
 		return unavailable("%s", health.Reason)
+	case follows(status):
+		return unavailable("this node does not lead, and knows no HTTP address of %s, which does", status.Leader)
+	default:
+		return unavailable("%s", withoutLeader(status))
 	}
-	return unavailable("%s", noLeader)
 }
 
 // reserve takes part of a budget until the request has been answered.

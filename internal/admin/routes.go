@@ -22,6 +22,7 @@ func (s *Server) apiRoutes() []Route {
 		{Pattern: "GET /readyz", Handle: s.readyz, Probe: true},
 		{Pattern: "GET /api/v1/openapi.yaml", Handle: serveOpenAPI, Page: true},
 		v1("GET /node", "", func(r *Request) (api.Node, error) { return r.Node(), nil }),
+		v1("GET /cluster", "", getCluster),
 		v1("GET /broker", "", getBroker),
 
 		v1("GET /queues", "match "+list, listDestinations(record.Queue)),

@@ -30,8 +30,6 @@ type Config struct {
 	Watchdog *watchdog.Watchdog
 	// Hosts is the names that requests may be addressed to, besides localhost and IP addresses.
 	Hosts []string
-	// Leader returns the base URL of the leader if that is another node, and otherwise "". It may be nil.
-	Leader func() string
 }
 
 // Server is an http.Handler.

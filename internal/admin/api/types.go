@@ -49,6 +49,51 @@ type Node struct {
 	Leader string `json:"leader,omitempty"`
 }
 
+// Cluster is the cluster as the node that answers sees it. A lone broker is its only member.
+type Cluster struct {
+	ClusterID string `json:"clusterId"`
+	// ID is that of the node that answers.
+	ID string `json:"id"`
+	// Name is that of the node that answers.
+	Name      string `json:"name"`
+	Clustered bool   `json:"clustered"`
+	// Role is leader, follower, learner, candidate or joining.
+	Role string `json:"role"`
+	// Leader is a member's name. It is absent if this node knows of none.
+	Leader string `json:"leader,omitempty"`
+	Term   uint64 `json:"term"`
+	// Commit is the last entry of the log that this node knows to be committed.
+	Commit  uint64   `json:"commit"`
+	Members []Member `json:"members"`
+	// Problem says what the node waits for, or what an operator has to mend.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Member is one node of a cluster.
+type Member struct {
+	ID      string `json:"id"`
+	Name    string `json:"name"`
+	Address string `json:"address,omitempty"`
+	// HTTP is the base URL of its HTTP listener.
+	HTTP    string `json:"http,omitempty"`
+	Learner bool   `json:"learner"`
+	// Connected is true if the node that answers hears from it.
+	Connected bool      `json:"connected"`
+	Progress  *Progress `json:"progress,omitempty"`
+}
+
+// Progress is how far a member has copied the log. Only the leader knows it.
+type Progress struct {
+	// Match is the last entry that it has synced.
+	Match    uint64 `json:"match"`
+	LagBytes int64  `json:"lagBytes"`
+	// Active is true if it has answered within an election timeout.
+	Active   bool `json:"active"`
+	CaughtUp bool `json:"caughtUp"`
+	// Snapshot is true while it is being sent one.
+	Snapshot bool `json:"snapshot"`
+}
+
 // Broker is the figures of the whole broker.
 type Broker struct {
 	// CountedSince is when the running counts of every answer were last zero: at a start or a change of leader.
@@ -120,8 +165,8 @@ type Subscription struct {
 	Figures
 }
 
-// Client says who is at the other end of a connection.
-type Client struct {
+// Party says who is at the other end of a connection.
+type Party struct {
 	ClientID string `json:"clientId"`
 	User     string `json:"user,omitempty"`
 	Address  string `json:"address"`
@@ -131,7 +176,7 @@ type Client struct {
 // Connection is a client's connection.
 type Connection struct {
 	ID string `json:"id"`
-	Client
+	Party
 	AgeSeconds   float64 `json:"ageSeconds"`
 	Consumers    int     `json:"consumers"`
 	Producers    int     `json:"producers"`
@@ -146,7 +191,7 @@ type Connection struct {
 type Consumer struct {
 	ID           string `json:"id"`
 	ConnectionID string `json:"connectionId"`
-	Client
+	Party
 	// Destination has a prefix such as queue://, and may have wildcards.
 	Destination  string `json:"destination"`
 	Selector     string `json:"selector,omitempty"`

@@ -1,0 +1,172 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// Client calls one broker, and follows it to the leader of its cluster. It is for one goroutine.
+type Client struct {
+	base           *url.URL
+	user, password string
+	http           *http.Client
+}
+
+// Options is how a client connects. A user and password in the address beat these.
+type Options struct {
+	User, Password string
+	// TLS, if set, also makes an address without a scheme mean https.
+	TLS *tls.Config
+	// Timeout bounds each call.
+	Timeout time.Duration
+}
+
+const (
+	defaultPort = "8161"
+	maxHops     = 3
+	// maxAnswerBytes is above a listing of the most destinations that a broker takes by default.
+	maxAnswerBytes = 1 << 30
+)
+
+// NewClient takes a URL, or a host with an optional port. Errors never quote it, since it may hold a password.
+func NewClient(address string, o Options) (*Client, error) {
+	address = strings.Trim(address, " \t\r\n\ufeff\"'")
+	bare := !strings.Contains(address, "://")
+	if bare && o.TLS != nil {
+		address = "https://" + address
+	} else if bare {
+		address = "http://" + address
+	}
+	base, err := url.Parse(address)
+	switch {
+	case err == nil && base.Scheme != "http" && base.Scheme != "https" || strings.HasPrefix(address, "failover:"):
+		return nil, errors.New("the address is for messaging clients: give that of the broker's HTTP listener, such as http://localhost:8161")
+	case err != nil || base.RawQuery != "":
+		return nil, errors.New("the address must be like http://localhost:8161")
+	}
+	if host := base.Hostname(); host == "" || bare && base.Port() == "" {
+		base.Host = net.JoinHostPort(cmp.Or(host, "localhost"), cmp.Or(base.Port(), defaultPort))
+	}
+	c := &Client{base: base, user: o.User, password: o.Password, http: &http.Client{
+		Timeout:   o.Timeout,
+		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS},
+		// net/http would drop the password on the way to another host.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+	if base.User != nil {
+		password, _ := base.User.Password()
+		c.user, c.password = base.User.Username(), cmp.Or(password, o.Password)
+	}
+	base.User, base.Fragment = nil, ""
+	base.Path, base.RawPath = strings.TrimSuffix(strings.TrimRight(base.Path, "/"), "/api/v1"), ""
+	return c, nil
+}
+
+// Close lets go of the client's connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Path joins segments, which may hold any text, into a path under /api/v1.
+func Path(segments ...string) string {
+	var path strings.Builder
+	for _, s := range segments {
+		if s = url.PathEscape(s); s == "." || s == ".." {
+			s = strings.ReplaceAll(s, ".", "%2E")
+		}
+		path.WriteString("/" + s)
+	}
+	return path.String()
+}
+
+// Get reads a path. It leaves out the parameters that are empty.
+func Get[T any](ctx context.Context, c *Client, path string, parameters map[string]string) (T, error) {
+	query := url.Values{}
+	for name, value := range parameters {
+		if value != "" {
+			query.Set(name, value)
+		}
+	}
+	if len(query) > 0 {
+		path += "?" + query.Encode()
+	}
+	return call[T](ctx, c, http.MethodGet, path, nil)
+}
+
+// Post sends body, and returns the answer.
+func Post[T, B any](ctx context.Context, c *Client, path string, body B) (result T, err error) {
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		return result, err
+	}
+	return call[T](ctx, c, http.MethodPost, path, encoded)
+}
+
+// Do makes a change that has no answer.
+func (c *Client) Do(ctx context.Context, method, path string) error {
+	_, err := c.Raw(ctx, method, path, nil)
+	return err
+}
+
+func call[T any](ctx context.Context, c *Client, method, path string, body []byte) (result T, err error) {
+	answer, err := c.Raw(ctx, method, path, body)
+	if err == nil && json.Unmarshal(answer, &result) != nil {
+		err = fmt.Errorf("the answer from %s is not KeelMQ's: check the address", c.base)
+	}
+	return result, err
+}
+
+// Raw returns the body of the answer. A refusal by the broker is an *Error.
+func (c *Client) Raw(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	for hops := 0; ; hops++ {
+		answer, err := c.exchange(ctx, method, path, body)
+		refusal, ok := errors.AsType[*Error](err)
+		if !ok || refusal.Code != "not_leader" || hops == maxHops {
+			return answer, err
+		}
+		leader, parseErr := url.Parse(refusal.Leader)
+		if parseErr != nil || c.base.Scheme == "https" && leader.Scheme != "https" {
+			return nil, err
+		}
+		c.base = leader
+	}
+}
+
+func (c *Client) exchange(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.base.String()+"/api/v1"+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	if body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	if c.user != "" {
+		request.SetBasicAuth(c.user, c.password)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("no answer from the broker's HTTP listener at %s: %w", c.base, errors.Unwrap(err))
+	}
+	defer response.Body.Close() //nolint:errcheck // it was only read
+	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
+	if err != nil {
+		return nil, fmt.Errorf("read the answer from %s: %w", c.base, err)
+	}
+	if response.StatusCode < http.StatusMultipleChoices {
+		return answer, nil
+	}
+	refusal := new(Error)
+	if json.Unmarshal(answer, refusal) != nil || refusal.Code == "" {
+		return nil, fmt.Errorf("%s answered %s, %.100q: check the address", c.base, response.Status, bytes.TrimSpace(answer))
+	}
+	return nil, refusal
+}
