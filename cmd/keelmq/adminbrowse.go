@@ -1,0 +1,227 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+)
+
+const (
+	pageSize = 500
+	// A table shows the start of each body. JSON has as much as a page can give.
+	previewRunes     = 60
+	tableBodyBytes   = 4 * previewRunes
+	jsonBodyBytes    = 16 << 10
+	defaultDeadQueue = "ActiveMQ.DLQ"
+)
+
+// pager reads messages or schedules page by page.
+type pager[T any] struct {
+	parameters query
+	limit      int
+	headings   string
+	row        func(T) []any
+}
+
+// show writes a table, or a line of JSON for each item.
+func (p *pager[T]) show(a *adminCall, segments ...string) error {
+	if p.limit < 0 {
+		return errors.New("--limit cannot be negative")
+	}
+	if p.parameters["maxBodyBytes"] = strconv.Itoa(tableBodyBytes); a.json {
+		p.parameters["maxBodyBytes"] = strconv.Itoa(jsonBodyBytes)
+	}
+	for shown := 0; ; {
+		if p.parameters["limit"] = strconv.Itoa(pageSize); p.limit > 0 {
+			p.parameters["limit"] = strconv.Itoa(min(pageSize, p.limit-shown))
+		}
+		page, err := get[struct {
+			Items []T
+			Next  string
+		}](a, p.parameters, segments...)
+		if err == nil {
+			err = p.write(a, page.Items, shown == 0)
+		}
+		switch shown += len(page.Items); {
+		case err != nil:
+			return err
+		case page.Next == "" && shown == 0 && !a.json:
+			a.note("There are no such messages.")
+			return nil
+		case page.Next == "":
+			return nil
+		case shown == p.limit && shown > 0:
+			a.note("That is the first %s, and there may be more: --limit 0 shows all.", messageCount(shown))
+			return nil
+		}
+		p.parameters["cursor"] = page.Next
+	}
+}
+
+func (p *pager[T]) write(a *adminCall, items []T, first bool) error {
+	if !a.json && len(items) > 0 {
+		return writeTable(a, flagged(first, p.headings), items, p.row)
+	}
+	for _, item := range items {
+		if err := writeJSON(a.cmd.OutOrStdout(), item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func preview(m api.Message) string {
+	if m.BodyEncoding == "base64" || m.BodyError != "" {
+		return fmt.Sprintf("(%s, %s)", m.BodyType, size(m.BodyBytes))
+	}
+	return shorten(m.Body, previewRunes)
+}
+
+func propertiesOf(m api.Message) (pairs []string) {
+	for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
+		pairs = append(pairs, name+"="+string(m.Properties[name]))
+	}
+	return pairs
+}
+
+func newBrowseCommand() *cobra.Command {
+	var selector, id, cause, origin string
+	var body bool
+	p := pager[api.Message]{headings: "POSITION,ID,ARRIVED,STATE,PROPERTIES,BODY", row: func(m api.Message) []any {
+		state := cmp.Or(flagged(m.Unsettled, "unsettled"), "waiting")
+		return []any{m.Position, m.ID, moment(m.Arrival), state, shorten(strings.Join(propertiesOf(m), " "), previewRunes), preview(m)}
+	}}
+	cmd := adminCommand(&cobra.Command{
+		Use:   "browse QUEUE [POSITION]",
+		Short: "Show a queue's messages without taking them",
+		Long: `Show a queue's messages without taking them, or the one at POSITION in full.
+
+With --json, each message is a line.`,
+		Example: `  keelmq browse orders --selector "region = 'EU'"
+  keelmq browse orders 2199023255559 --body > order.xml`,
+		Args: cobra.RangeArgs(1, 2),
+	}, named("queue", func(a *adminCall, name string) error {
+		switch {
+		case len(a.args) == 2:
+			return a.showMessage(body, "queues", name, "messages", a.args[1])
+		case body:
+			return errors.New("--body needs the POSITION of a message")
+		}
+		p.parameters = query{"selector": selector, "id": id, "cause": cause, "origin": origin}
+		return p.show(a, "queues", name, "messages")
+	}))
+	flags := cmd.Flags()
+	flags.StringVar(&selector, "selector", "", "only messages that match a JMS `selector`")
+	flags.StringVar(&id, "id", "", "only the message with this `id`")
+	flags.StringVar(&cause, "cause", "", "only dead letters with this `cause`, as dead-letters shows it")
+	flags.StringVar(&origin, "origin", "", "only dead letters from this `DEST`")
+	flags.IntVarP(&p.limit, "limit", "n", 50, "the most messages to show, or 0 for all")
+	flags.BoolVar(&body, "body", false, "write only the whole body of the message at POSITION")
+	return cmd
+}
+
+func (a *adminCall) showMessage(bodyOnly bool, segments ...string) error {
+	if bodyOnly {
+		if err := a.connect(true); err != nil {
+			return err
+		}
+		body, err := a.client.Raw(a.ctx, http.MethodGet, api.Path(append(segments, "body")...), nil)
+		if err == nil {
+			_, err = a.cmd.OutOrStdout().Write(body)
+		}
+		return err
+	}
+	m, err := get[api.Message](a, nil, segments...)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return writeJSON(a.cmd.OutOrStdout(), m)
+	}
+	rows := slices.DeleteFunc([][]any{
+		{"ID", m.ID}, {"Destination", m.Destination}, {"Original destination", m.OriginalDestination}, {"Reply to", m.ReplyTo},
+		{"Correlation id", m.CorrelationID}, {"Type", m.Type}, {"User", m.User}, {"Group", m.GroupID}, {"Priority", m.Priority},
+		{"Persistent", m.Persistent}, {"Sent", moment(m.Timestamp)}, {"Arrived", moment(m.Arrival)}, {"Expires", moment(m.Expiration)},
+		{"Redeliveries", m.Redeliveries}, {"Unsettled", m.Unsettled},
+	}, func(row []any) bool { return row[1] == "" })
+	for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
+		rows = append(rows, []any{"Property " + name, fmt.Sprintf("%s (%s)", m.Properties[name], m.PropertyTypes[name])})
+	}
+	about := flagged(m.BodyEncoding == "base64", ", in base64") + flagged(m.BodyTruncated, ", cut short: --body gives all of it")
+	rows = append(rows, []any{"Body", cmp.Or(m.BodyError, m.BodyType+", "+size(m.BodyBytes)+about)})
+	err = writeTable(a, "", rows, func(row []any) []any { return row })
+	for line := range strings.Lines("\n" + m.Body) {
+		err = cmp.Or(err, a.say("%s", strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    ")))
+	}
+	return err
+}
+
+func newSchedulesCommand() *cobra.Command {
+	var selector string
+	p := pager[api.Schedule]{headings: "DUE,DESTINATION,ID,BODY", row: func(s api.Schedule) []any {
+		return []any{moment(s.Due), s.Message.Destination, cmp.Or(s.ID, "(redelivery)"), preview(s.Message)}
+	}}
+	cmd := adminCommand(&cobra.Command{Use: "schedules", Short: "List or remove messages that are not yet due", Args: cobra.NoArgs}, func(a *adminCall) error {
+		p.parameters = query{"selector": selector}
+		return p.show(a, "schedules")
+	})
+	cmd.Flags().StringVar(&selector, "selector", "", "only messages that match a JMS `selector`")
+	cmd.Flags().IntVarP(&p.limit, "limit", "n", 50, "the most messages to show, or 0 for all")
+	cmd.AddCommand(confirmedCommand("remove SCHEDULE", "Delete a scheduled message with its repeats", func(args []string) (_, _, _ string, _ []string) {
+		return "delete scheduled message " + args[0] + " and its repeats", "Deleted " + args[0] + ".", http.MethodDelete, []string{"schedules", args[0]}
+	}))
+	return cmd
+}
+
+// onDeadQueue is named for a command whose queue has a default.
+func onDeadQueue(run func(a *adminCall, name string) error) func(*adminCall) error {
+	return func(a *adminCall) error {
+		if len(a.args) == 0 {
+			return run(a, defaultDeadQueue)
+		}
+		return named("queue", run)(a)
+	}
+}
+
+func newDeadLettersCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "dead-letters [QUEUE]", Short: "Count dead letters by origin and cause", Args: cobra.MaximumNArgs(1),
+		Long: "Count the dead letters in QUEUE, by default " + defaultDeadQueue + ", by origin and cause.\n\n" +
+			"browse, replay, move and delete take a group's --origin and --cause.",
+	}
+	return adminCommand(cmd, onDeadQueue(func(a *adminCall, name string) error {
+		dead, err := get[api.DeadLetters](a, nil, "queues", name, "dead-letters")
+		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == "not_found" && len(a.args) == 0 {
+			// The first dead letter creates the queue.
+			dead, err = api.DeadLetters{Groups: []api.DeadLetterGroup{}, Complete: true}, nil
+		}
+		switch {
+		case err != nil:
+			return err
+		case a.json:
+			return writeJSON(a.cmd.OutOrStdout(), dead)
+		case len(dead.Groups) == 0:
+			a.note("There are no dead letters in queue://%s.", name)
+		default:
+			err = writeTable(a, "COUNT,ORIGIN,FIRST,LAST,CAUSE", dead.Groups, func(g api.DeadLetterGroup) []any {
+				return []any{g.Count, g.Origin, moment(g.First), moment(g.Last), g.Cause}
+			})
+		}
+		if dead.Ungrouped > 0 {
+			a.note("In no group: %s.", messageCount(dead.Ungrouped))
+		}
+		if !dead.Complete {
+			a.note("The queue is too deep to read at once: these counts are of its oldest part.")
+		}
+		return err
+	}))
+}

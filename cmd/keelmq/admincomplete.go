@@ -1,0 +1,52 @@
+package main
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+)
+
+// completionTimeout keeps a shell from hanging on a broker that does not answer.
+const completionTimeout = 2 * time.Second
+
+// complete offers what the broker has for the next argument, which the command's usage line names.
+func (a *adminCall) complete(prefix string) []string {
+	usage := strings.Fields(a.cmd.Use)[1:]
+	if len(a.args) >= len(usage) || a.connect(false) != nil {
+		return nil
+	}
+	defer a.client.Close()
+	var names []string
+	switch strings.Trim(usage[len(a.args)], "[]") {
+	case "QUEUE", "QUEUE|URL", "DEST":
+		names = namesOf(a, "queues", func(d api.Destination) string { return d.Name })
+	case "TOPIC":
+		names = namesOf(a, "topics", func(d api.Destination) string { return d.Name })
+	case "CONNECTION":
+		names = namesOf(a, "connections", func(c api.Connection) string { return c.ID })
+	case "CLIENT-ID":
+		names = namesOf(a, "subscriptions", func(s api.Subscription) string { return s.ClientID })
+	case "SUBSCRIPTION":
+		names = namesOf(a, "subscriptions", func(s api.Subscription) string { return flagged(s.ClientID == a.args[0], s.Name) })
+	case "XID":
+		names = namesOf(a, "transactions", func(t api.Transaction) string { return flagged(t.State == "prepared", t.ID) })
+	case "OPERATION":
+		names = namesOf(a, "operations", func(o api.Operation) string { return flagged(o.State == api.Running, o.ID) })
+	case "SCHEDULE":
+		names = namesOf(a, "schedules", func(s api.Schedule) string { return s.ID })
+	}
+	// The completion scripts pass candidates through the shell's own expansion, and clients choose the names.
+	return slices.Compact(slices.DeleteFunc(names, func(name string) bool {
+		return name == "" || !strings.HasPrefix(name, prefix) || printable(name) != name || strings.ContainsAny(name, "$`\\\"'()<>|&;")
+	}))
+}
+
+func namesOf[T any](a *adminCall, collection string, name func(T) string) (names []string) {
+	list, _ := get[api.List[T]](a, nil, collection) // a shell has nowhere to show an error
+	for _, item := range list.Items {
+		names = append(names, name(item))
+	}
+	return names
+}

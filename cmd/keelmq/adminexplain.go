@@ -1,0 +1,91 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/javaurl"
+)
+
+// brokerURL matches what starts like a URL, for Java or not. A queue with such a name takes the prefix queue://.
+var brokerURL = regexp.MustCompile(`(?i)^[\s"'\x{feff}]*(\(|(failover|activemq|static|masterslave|discovery|fanout|tcp|ssl|nio):|[a-z+]+://)`)
+
+var destinationURL = regexp.MustCompile(`^(temp-)?(queue|topic)://`)
+
+func newExplainCommand() *cobra.Command {
+	return adminCommand(&cobra.Command{
+		Use:   "explain QUEUE|URL",
+		Short: "Say why a queue is not draining, or which waits a URL leaves unbounded in Java",
+		Long: `Say in plain words why a queue is not draining, and what to do about it.
+
+Given a broker URL instead, say which waits it leaves unbounded in ActiveMQ's Java client,
+and what to add. That needs no broker, and connects to nothing.`,
+		Example: `  keelmq explain orders
+  keelmq explain 'failover:(tcp://mq:61616)?timeout=500'`,
+		Args: cobra.ExactArgs(1),
+	}, func(a *adminCall) error {
+		if brokerURL.MatchString(a.args[0]) && !destinationURL.MatchString(a.args[0]) {
+			return explainURL(a, a.args[0])
+		}
+		return named("queue", explainQueue)(a)
+	})
+}
+
+func explainQueue(a *adminCall, name string) error {
+	e, err := get[api.Explanation](a, nil, "queues", name, "explanation")
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return writeJSON(a.cmd.OutOrStdout(), e)
+	}
+	lines := []string{e.Summary}
+	for _, f := range e.Findings {
+		lines = append(lines, "", "- "+f.Text, "  "+f.Advice)
+		if strings.Contains(f.Advice, "keelmq disconnect") && f.ConnectionID != "" {
+			lines = append(lines, "  Its connection is "+f.ConnectionID)
+		}
+	}
+	return a.sayAll(lines)
+}
+
+func (a *adminCall) sayAll(lines []string) (err error) {
+	for _, line := range lines {
+		err = cmp.Or(err, a.say("%s", line))
+	}
+	return err
+}
+
+func explainURL(a *adminCall, url string) error {
+	r, err := javaurl.Explain(url)
+	if err != nil {
+		return fmt.Errorf("the URL cannot be read: %w", err)
+	}
+	if a.json {
+		return writeJSON(a.cmd.OutOrStdout(), r)
+	}
+	var before, after []string
+	if len(r.Problems) > 0 {
+		before = append(bulleted("Java does not take this URL as it is:", r.Problems), "", "With that mended:", "")
+	}
+	if r.Add != "" {
+		after = []string{"", "For senders, add these, in place of any with the same name:", "", "  " + r.Add}
+	}
+	after = append(append(after, ""), bulleted("Notes:", r.Notes)...)
+	return cmp.Or(a.sayAll(before), writeTable(a, "WAIT IN JAVA,LASTS,ADD", r.Waits, func(w javaurl.Wait) []any {
+		return []any{w.What, w.Limit + flagged(!w.Bounded, " (unbounded)"), w.Add}
+	}), a.sayAll(after))
+}
+
+func bulleted(title string, items []string) []string {
+	lines := []string{title}
+	for _, item := range items {
+		lines = append(lines, "- "+item)
+	}
+	return lines
+}

@@ -1,0 +1,218 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+)
+
+// showList writes a listing as a table or as JSON.
+func showList[T any](a *adminCall, collection string, parameters query, headings string, row func(T) []any) error {
+	list, err := get[api.List[T]](a, parameters, collection)
+	switch {
+	case err != nil:
+		return err
+	case a.json:
+		return writeJSON(a.cmd.OutOrStdout(), list)
+	case len(list.Items) == 0:
+		a.note("There are no %s.", collection)
+		return nil
+	}
+	return writeTable(a, headings, list.Items, row)
+}
+
+func (a *adminCall) optionalArg() string {
+	if len(a.args) == 0 {
+		return ""
+	}
+	return a.args[0]
+}
+
+func size[N int | int64](bytes N) string { return humanize.IBytes(uint64(bytes)) }
+
+func newStatusCommand() *cobra.Command {
+	return adminCommand(&cobra.Command{Use: "status", Short: "Show the broker's health and totals", Args: cobra.NoArgs}, func(a *adminCall) error {
+		node, err := get[api.Node](a, nil, "node")
+		if err != nil {
+			return err
+		}
+		if node.Health.Status != "ok" {
+			return fmt.Errorf("the broker is %s: %s", node.Health.Status, node.Health.Reason)
+		}
+		b, err := get[api.Broker](a, nil, "broker")
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return writeJSON(a.cmd.OutOrStdout(), struct {
+				Node   api.Node   `json:"node"`
+				Broker api.Broker `json:"broker"`
+			}{node, b})
+		}
+		return writeTable(a, "", [][]any{
+			{"Broker", fmt.Sprintf("%s, version %s, up since %s", node.BrokerName, node.Version, moment(node.Started))},
+			{"Health", node.Health.Status + flagged(b.DiskFull, ", but the disk is full") + flagged(!node.Leading, "; the leader is "+node.Leader)},
+			{"Clients", fmt.Sprintf("connections %d, consumers %d, producers %d (blocked %d)", b.Connections, b.Consumers, b.Producers, b.BlockedProducers)},
+			{"Holding", fmt.Sprintf("destinations %d, durable subscriptions %d, transactions %d, scheduled %d, unsettled %d",
+				b.Destinations, b.Subscriptions, b.Transactions, b.Scheduled, b.Unsettled)},
+			{"Counts", fmt.Sprintf("enqueued %d, dequeued %d, expired %d, dead-lettered %d, dropped %d, since %s",
+				b.Enqueued, b.Dequeued, b.Expired, b.DeadLettered, b.Dropped, moment(b.CountedSince))},
+			{"Cache", size(b.CacheBytes) + " of " + size(b.MaxCacheBytes)},
+		}, func(row []any) []any { return row })
+	})
+}
+
+// newDestinationsCommand makes "queues" or "topics".
+func newDestinationsCommand(kind string) *cobra.Command {
+	collection, argument := kind+"s", strings.ToUpper(kind)
+	var match string
+	cmd := adminCommand(&cobra.Command{Use: collection, Short: "List, create or remove " + collection, Args: cobra.NoArgs}, func(a *adminCall) error {
+		return showList(a, collection, query{"match": match}, "NAME,DEPTH,UNSETTLED,SIZE,OLDEST,CONSUMERS,ENQUEUED,DEQUEUED,STATE", func(d api.Destination) []any {
+			state := strings.TrimSpace(flagged(d.Paused, "paused ") + flagged(d.Temporary, "temporary"))
+			return []any{d.Name, d.Depth, d.Unsettled, size(d.Bytes), age(d.OldestAgeSeconds), d.Consumers, d.Enqueued, d.Dequeued, state}
+		})
+	})
+	cmd.Flags().StringVar(&match, "match", "", "list only names that match a `pattern`, such as 'orders.>'")
+	create := &cobra.Command{Use: "create NAME", Short: "Create a " + kind, Args: cobra.ExactArgs(1)}
+	remove := &cobra.Command{Use: "remove " + argument, Short: "Remove a " + kind + " with its messages", Args: cobra.ExactArgs(1), Annotations: destructive()}
+	cmd.AddCommand(
+		adminCommand(create, named(kind, func(a *adminCall, name string) error {
+			return a.change(kind+"://"+name+" exists.", http.MethodPut, collection, name)
+		})),
+		adminCommand(remove, named(kind, func(a *adminCall, name string) error {
+			if err := a.confirmOn(kind, name, "remove %s with its messages"); err != nil {
+				return err
+			}
+			return a.change("Removed "+kind+"://"+name+".", http.MethodDelete, collection, name)
+		})),
+	)
+	return cmd
+}
+
+// confirmOn asks about a destination, which the action has a %s for, and says how much it holds.
+func (a *adminCall) confirmOn(kind, name, action string) error {
+	if a.yes {
+		return nil
+	}
+	d, err := get[api.Destination](a, nil, kind+"s", name)
+	if err != nil {
+		return err
+	}
+	return a.confirm(action, fmt.Sprintf("%s://%s (now %s)", kind, name, messageCount(d.Depth)))
+}
+
+// named is for a command whose first argument is a queue or a topic.
+func named(kind string, run func(a *adminCall, name string) error) func(*adminCall) error {
+	return func(a *adminCall) error {
+		name, err := nameOf(kind, a.args[0])
+		if err != nil {
+			return err
+		}
+		return run(a, name)
+	}
+}
+
+func newPauseCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "pause QUEUE", Short: "Stop a queue's dispatch, while it goes on taking messages", Args: cobra.ExactArgs(1)}
+	return adminCommand(cmd, named("queue", func(a *adminCall, name string) error {
+		return a.change("Paused queue://"+name+".", http.MethodPost, "queues", name, "pause")
+	}))
+}
+
+func newResumeCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "resume QUEUE", Short: "Resume a paused queue", Args: cobra.ExactArgs(1)}
+	return adminCommand(cmd, named("queue", func(a *adminCall, name string) error {
+		return a.change("Resumed queue://"+name+".", http.MethodPost, "queues", name, "resume")
+	}))
+}
+
+// confirmedCommand makes a command that asks, and then makes one change.
+func confirmedCommand(use, short string, plan func(args []string) (action, done, method string, segments []string)) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(strings.Count(use, " ")), Annotations: destructive()}
+	return adminCommand(cmd, func(a *adminCall) error {
+		action, done, method, segments := plan(a.args)
+		if err := a.confirm("%s", action); err != nil {
+			return err
+		}
+		return a.change(done, method, segments...)
+	})
+}
+
+func newSubscriptionsCommand() *cobra.Command {
+	cmd := adminCommand(&cobra.Command{Use: "subscriptions", Short: "List or remove durable subscriptions", Args: cobra.NoArgs}, func(a *adminCall) error {
+		return showList(a, "subscriptions", nil, "CLIENT ID,NAME,TOPIC,DEPTH,SIZE,OLDEST,OFFLINE FOR,SELECTOR", func(s api.Subscription) []any {
+			return []any{s.ClientID, s.Name, s.Topic, s.Depth, size(s.Bytes), age(s.OldestAgeSeconds), age(s.OfflineSeconds), shorten(s.Selector, 60)}
+		})
+	})
+	cmd.AddCommand(confirmedCommand("remove CLIENT-ID SUBSCRIPTION", "Remove a durable subscription with its messages", func(args []string) (_, _, _ string, _ []string) {
+		name := "durable subscription " + args[0] + ":" + args[1]
+		return "remove " + name + " and its messages", "Removed " + name + ".", http.MethodDelete, []string{"subscriptions", args[0], args[1]}
+	}))
+	return cmd
+}
+
+func newConsumersCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "consumers [DEST]", Short: "List consumers, and what they hold", Args: cobra.MaximumNArgs(1)}
+	return adminCommand(cmd, func(a *adminCall) error {
+		const headings = "DESTINATION,CONNECTION,ADDRESS,PREFETCH,UNSETTLED,HELD FOR,DISPATCHED,OPTIONS"
+		return showList(a, "consumers", query{"destination": a.optionalArg()}, headings, func(c api.Consumer) []any {
+			options := flagged(c.Browser, "browser ") + flagged(c.Exclusive, "exclusive ") + flagged(c.Subscription != "", "durable ") + shorten(c.Selector, 60)
+			return []any{c.Destination, c.ConnectionID, c.Address, c.Prefetch, c.Unsettled, age(c.HoldingSeconds), c.Dispatched, strings.TrimSpace(options)}
+		})
+	})
+}
+
+func newConnectionsCommand() *cobra.Command {
+	return adminCommand(&cobra.Command{Use: "connections", Short: "List connections", Args: cobra.NoArgs}, func(a *adminCall) error {
+		return showList(a, "connections", nil, "ID,CLIENT ID,USER,ADDRESS,PROTOCOL,AGE,CONSUMERS,PRODUCERS,STATE", func(c api.Connection) []any {
+			state := strings.TrimSpace(flagged(c.Congested, "congested ") + flagged(c.BlockedBytes > 0, "blocked"))
+			return []any{c.ID, c.ClientID, c.User, c.Address, c.Protocol, age(c.AgeSeconds), c.Consumers, c.Producers, state}
+		})
+	})
+}
+
+func newDisconnectCommand() *cobra.Command {
+	return confirmedCommand("disconnect CONNECTION", "Drop a connection, so that its messages go to other consumers", func(args []string) (_, _, _ string, _ []string) {
+		return "drop connection " + args[0] + " and roll back its open transactions", "Dropped connection " + args[0] + ".",
+			http.MethodDelete, []string{"connections", args[0]}
+	})
+}
+
+func newTransactionsCommand() *cobra.Command {
+	var inDoubt bool
+	cmd := &cobra.Command{Use: "transactions", Short: "List transactions, or decide one that is in doubt", Args: cobra.NoArgs}
+	adminCommand(cmd, func(a *adminCall) error {
+		return showList(a, "transactions", query{"state": flagged(inDoubt, "prepared")}, "ID,STATE,AGE,SENDS,ACKS,CONNECTION,USER", func(t api.Transaction) []any {
+			return []any{t.ID, t.State, age(t.AgeSeconds), t.Sends, t.Acks, t.ConnectionID, t.User}
+		})
+	})
+	cmd.Flags().BoolVar(&inDoubt, "in-doubt", false, "list only prepared XA branches")
+	const risk = ", even if its transaction manager has decided otherwise"
+	cmd.AddCommand(
+		confirmedCommand("commit XID", "Commit a prepared XA branch", func(args []string) (_, _, _ string, _ []string) {
+			return "commit " + args[0] + risk, "Committed " + args[0] + ".", http.MethodPost, []string{"transactions", args[0], "commit"}
+		}),
+		confirmedCommand("rollback XID", "Roll back a prepared XA branch", func(args []string) (_, _, _ string, _ []string) {
+			return "roll back " + args[0] + risk, "Rolled back " + args[0] + ".", http.MethodPost, []string{"transactions", args[0], "rollback"}
+		}),
+	)
+	return cmd
+}
+
+func newOperationsCommand() *cobra.Command {
+	cmd := adminCommand(&cobra.Command{Use: "operations", Short: "List or cancel purges, deletions, moves and replays", Args: cobra.NoArgs}, func(a *adminCall) error {
+		return showList(a, "operations", nil, "ID,KIND,QUEUE,TO,USER,STARTED,HANDLED,STATE", func(o api.Operation) []any {
+			return []any{o.ID, o.Kind, o.Queue, o.To, o.User, moment(o.Started), o.Handled, o.State + flagged(o.Error != "", ": "+o.Error)}
+		})
+	})
+	cancel := &cobra.Command{Use: "cancel OPERATION", Short: "Stop an operation, keeping what it has done", Args: cobra.ExactArgs(1)}
+	cmd.AddCommand(adminCommand(cancel, func(a *adminCall) error {
+		return a.change("Operation "+a.args[0]+" has ended.", http.MethodPost, "operations", a.args[0], "cancel")
+	}))
+	return cmd
+}

@@ -1,0 +1,201 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+)
+
+const leftAloneHelp = `
+
+It covers the messages that the queue holds when it starts, but not those that a consumer
+or a transaction has. Ctrl-C stops it, and keeps what it has done.`
+
+func newPurgeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "purge QUEUE", Short: "Delete all of a queue's messages", Long: "Delete all of a queue's messages." + leftAloneHelp,
+		Args: cobra.ExactArgs(1), Annotations: destructive(),
+	}
+	return adminCommand(cmd, named("queue", func(a *adminCall, name string) error {
+		if err := a.confirmOn("queue", name, "delete every message in %s"); err != nil {
+			return err
+		}
+		return a.operate("purge", name, api.Order{})
+	}))
+}
+
+func newDeleteCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "delete QUEUE", Short: "Delete some of a queue's messages", Long: "Delete the messages that meet all the conditions given." + leftAloneHelp,
+		Example: `  keelmq delete orders --selector "customer = 'test'"`,
+		Args:    cobra.ExactArgs(1), Annotations: destructive(),
+	}
+	order := addOrderFlags(cmd)
+	return adminCommand(cmd, named("queue", func(a *adminCall, name string) error {
+		order, conditions := order()
+		if conditions == "" {
+			return errors.New("say which messages to delete, with --selector, --id, --position, --cause, --origin or --limit, or use purge for all")
+		}
+		if err := a.confirmOn("queue", name, "delete from %s the messages picked by "+strings.ReplaceAll(conditions, "%", "%%")); err != nil {
+			return err
+		}
+		return a.operate("delete", name, order)
+	}))
+}
+
+func newMoveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "move QUEUE DEST", Short: "Move messages to another queue",
+		Long: "Move messages to another queue, or publish them to a topic, in order and with their ids.\n" +
+			"A crash leaves each in exactly one of the two places." + leftAloneHelp,
+		Example: `  keelmq move orders orders.held --selector "total > 10000"`,
+		Args:    cobra.ExactArgs(2), Annotations: destructive(),
+	}
+	order := addOrderFlags(cmd)
+	return adminCommand(cmd, named("queue", func(a *adminCall, name string) error {
+		order, _ := order()
+		if order.To = strings.TrimSpace(a.args[1]); strings.HasPrefix(order.To, "topic://") {
+			if err := a.confirmOn("queue", name, "publish messages of %s to a topic, which keeps them only for its present subscribers"); err != nil {
+				return err
+			}
+		}
+		return a.operate("move", name, order)
+	}))
+}
+
+func newReplayCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "replay [QUEUE]", Short: "Move dead letters back to where each came from",
+		Long: "Move the dead letters in QUEUE, by default " + defaultDeadQueue + ", back to the queue or the durable\n" +
+			"subscription that each failed in." + leftAloneHelp,
+		Example: `  keelmq replay --origin orders --cause 'java.sql.SQLException: connection refused'`,
+		Args:    cobra.MaximumNArgs(1),
+	}
+	order := addOrderFlags(cmd)
+	return adminCommand(cmd, onDeadQueue(func(a *adminCall, name string) error {
+		order, _ := order()
+		return a.operate("replay", name, order)
+	}))
+}
+
+// addOrderFlags returns a function that gives the order, and its conditions as they were typed.
+// A flag with an empty value is passed on, for the broker to refuse.
+func addOrderFlags(cmd *cobra.Command) func() (api.Order, string) {
+	flags := cmd.Flags()
+	all := api.Order{
+		Selector: flags.String("selector", "", "only messages that match a JMS `selector`"),
+		Cause:    flags.String("cause", "", "only dead letters with this `cause`, as dead-letters shows it"),
+		Origin:   flags.String("origin", "", "only dead letters from this `DEST`"),
+		Limit:    flags.Int64P("limit", "n", 0, "the most messages to take"),
+	}
+	ids := flags.StringArray("id", nil, "only the message with this `id`; may be repeated")
+	positions := flags.StringArray("position", nil, "only the message at this `position`, as browse shows it; may be repeated")
+	return func() (order api.Order, text string) {
+		given := func(name string) bool {
+			if flags.Changed(name) {
+				text += fmt.Sprintf(" --%s %q", name, flags.Lookup(name).Value)
+			}
+			return flags.Changed(name)
+		}
+		if given("selector") {
+			order.Selector = all.Selector
+		}
+		if given("id") {
+			order.IDs = append([]string{}, *ids...)
+		}
+		if given("position") {
+			order.Positions = append([]string{}, *positions...)
+		}
+		if given("cause") {
+			order.Cause = all.Cause
+		}
+		if given("origin") {
+			order.Origin = all.Origin
+		}
+		if given("limit") {
+			order.Limit = all.Limit
+		}
+		return order, strings.TrimSpace(text)
+	}
+}
+
+const (
+	// Polling starts fast, since most operations are over at once.
+	firstPoll, slowestPoll = 2 * time.Millisecond, 200 * time.Millisecond
+	// progressDelay is how long an operation runs before it gets a progress bar.
+	progressDelay = 300 * time.Millisecond
+)
+
+// operate starts an operation and follows it to its end. An interrupt cancels it.
+func (a *adminCall) operate(kind, queue string, order api.Order) error {
+	if err := a.connect(true); err != nil {
+		return err
+	}
+	// The calls outlive an interrupt, or it would leave an operation running unseen.
+	interrupt := a.ctx.Done()
+	a.ctx = context.WithoutCancel(a.ctx)
+	op, err := api.Post[api.Operation](a.ctx, a.client, api.Path("queues", queue, kind), order)
+	if err != nil {
+		return err
+	}
+	_, watched := terminal(a.cmd.ErrOrStderr())
+	var bar *progressbar.ProgressBar
+	for began, pause := time.Now(), firstPoll; op.State == api.Running && err == nil; pause = min(2*pause, slowestPoll) {
+		if bar == nil && watched && time.Since(began) > progressDelay {
+			bar = progressbar.NewOptions64(max(op.Total, 1), progressbar.OptionSetWriter(a.cmd.ErrOrStderr()), progressbar.OptionSetDescription(kind),
+				progressbar.OptionShowCount(), progressbar.OptionSetPredictTime(true), progressbar.OptionClearOnFinish(), progressbar.OptionFullWidth())
+		}
+		if bar != nil {
+			_ = bar.Set64(min(op.Examined, op.Total-1)) // a bar that cannot be drawn changes nothing
+		}
+		select {
+		case <-time.After(pause):
+		case <-interrupt:
+			interrupt, err = nil, a.client.Do(a.ctx, http.MethodPost, api.Path("operations", op.ID, "cancel"))
+		}
+		if err == nil {
+			var latest api.Operation
+			if latest, err = get[api.Operation](a, nil, "operations", op.ID); err == nil {
+				op = latest
+			}
+		}
+	}
+	if bar != nil {
+		_ = bar.Clear() // as above
+	}
+	if err != nil {
+		return fmt.Errorf("lost sight of the %s after at least %s (%w): each message is either handled or where it was, "+
+			`so look at "keelmq operations", and run the command again if need be`, kind, messageCount(op.Handled), err)
+	}
+	return a.report(op)
+}
+
+var pastTense = map[string]string{"purge": "Purged", "delete": "Deleted", "move": "Moved", "replay": "Replayed"}
+
+func (a *adminCall) report(op api.Operation) (err error) {
+	if a.json {
+		err = writeJSON(a.cmd.OutOrStdout(), op)
+	} else {
+		err = a.say("%s %s from queue://%s%s.", pastTense[op.Kind], messageCount(op.Handled), op.Queue, flagged(op.To != "", " to "+op.To))
+	}
+	if op.Unsettled > 0 && !a.json {
+		a.note(`Consumers or transactions have %s, left alone: see "keelmq explain".`, messageCount(op.Unsettled))
+	}
+	switch {
+	case op.State == api.Failed:
+		return fmt.Errorf("the %s stopped early: %s", op.Kind, op.Error)
+	case op.State == api.Cancelled:
+		return fmt.Errorf("the %s was cancelled", op.Kind)
+	case op.Skipped > 0:
+		return fmt.Errorf("%s could not be replayed and stayed in the queue, such as %s", messageCount(op.Skipped), op.SkipReason)
+	}
+	return err
+}

@@ -1,0 +1,75 @@
+package javaurl
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// optionKind is the part of the Java client that reads an option.
+type optionKind int
+
+const (
+	failoverOption optionKind = iota
+	socketOption
+	factoryOption
+)
+
+var (
+	failoverOptions = strings.Fields(`initialReconnectDelay reconnectDelay maxReconnectDelay useExponentialBackOff reconnectDelayExponent
+		maxReconnectAttempts startupMaxReconnectAttempts timeout randomize backup backupPoolSize priorityBackup priorityURIs trackMessages
+		maxCacheSize trackTransactionProducers updateURIsSupported reconnectSupported updateURIsURL rebalanceUpdateURIs
+		warnAfterReconnectAttempts nestedExtraQueryOptions`)
+	socketOptions = strings.Fields(`connectionTimeout soTimeout soWriteTimeout socketBufferSize ioBufferSize closeAsync useLocalHost keepAlive
+		tcpNoDelay soLinger diffServ typeOfService verifyHostName useInactivityMonitor useKeepAlive keepAliveResponseRequired
+		ignoreRemoteWireFormat ignoreAllWireFormatInfo connectAttemptTimeout readCheckTime writeCheckTime initialDelayTime
+		minmumWireFormatVersion trace logWriterName startLogging dynamicManagement jmxPort daemon
+		wireFormat.version wireFormat.tightEncodingEnabled wireFormat.cacheEnabled wireFormat.cacheSize wireFormat.stackTraceEnabled
+		wireFormat.tcpNoDelayEnabled wireFormat.sizePrefixDisabled wireFormat.maxInactivityDuration wireFormat.maxInactivityDurationInitalDelay
+		wireFormat.maxFrameSize wireFormat.maxFrameSizeEnabled wireFormat.includePlatformDetails wireFormat.host wireFormat.providerName
+		wireFormat.providerVersion wireFormat.platformDetails`)
+	// factoryOptions is only those that concern a wait. Each version of the client adds others, which pass unchecked.
+	factoryOptions = strings.Fields(`jms.sendTimeout jms.closeTimeout jms.requestTimeout jms.connectResponseTimeout`)
+
+	numericOptions = append(strings.Fields(`timeout maxReconnectAttempts startupMaxReconnectAttempts connectionTimeout soWriteTimeout
+		wireFormat.maxInactivityDuration wireFormat.maxInactivityDurationInitalDelay`), factoryOptions...)
+
+	// mistakes is the usual wrong names, in lower case.
+	mistakes = map[string]string{
+		"sendtimeout": "jms.sendTimeout", "closetimeout": "jms.closeTimeout", "backoffmultiplier": "reconnectDelayExponent",
+		"maxinactivityduration":                        "wireFormat.maxInactivityDuration",
+		"wireformat.maxinactivitydurationinitialdelay": "wireFormat.maxInactivityDurationInitalDelay",
+	}
+
+	plainName = regexp.MustCompile(`^[a-zA-Z.]{1,100}$`)
+)
+
+func kindOf(name string) optionKind {
+	switch {
+	case strings.HasPrefix(name, "jms."):
+		return factoryOption
+	case slices.Contains(failoverOptions, name):
+		return failoverOption
+	}
+	return socketOption
+}
+
+// spelling returns the option that was meant, or "" if there is none.
+func spelling(typed string) string {
+	bare := strings.TrimPrefix(typed, "transport.") // as for .NET and for a broker's own connectors
+	for _, known := range slices.Concat(failoverOptions, socketOptions, factoryOptions) {
+		if strings.EqualFold(known, bare) {
+			return known
+		}
+	}
+	if plainName.MatchString(typed) && (strings.HasPrefix(typed, "jms.") || strings.HasPrefix(typed, "socket.")) {
+		return typed
+	}
+	return mistakes[strings.ToLower(bare)]
+}
+
+// sameSetter reports whether Java finds the same method for both names. It puts the first letter in upper case itself.
+func sameSetter(name, typed string) bool {
+	i := strings.LastIndexByte(name, '.') + 1
+	return name == typed || strings.EqualFold(name, typed) && name[:i] == typed[:i] && name[i+1:] == typed[i+1:]
+}
