@@ -43,10 +43,15 @@ func newRootCommand() *cobra.Command {
 		newServeCommand(),
 		newSendCommand(),
 		newReceiveCommand(),
+		newImportConfigCommand(),
 		newHashPasswordCommand(),
 		newClusterCommand(),
+		newBackupCommand(),
+		newRestoreCommand(),
+		newCheckCommand(),
 		newVersionCommand(),
 	)
+	addAdminCommands(root)
 	return root
 }
 
