@@ -71,7 +71,8 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(int64(settings.Memory))
+		// The rest is for the binary itself, and for the collector being late.
+		debug.SetMemoryLimit(int64(settings.Memory) * 13 / 16)
 	}
 	s, err := start(ctx, settings, cfg.Logger)
 	if errors.Is(err, errClosed) {

@@ -34,7 +34,7 @@ func DefaultConfig(memoryBytes int64) Config {
 		Logger:        slog.New(slog.DiscardHandler),
 		Limits: Limits{
 			CacheBytes:   int(memoryBytes / 8),
-			Unsettled:    int(memoryBytes / 256),
+			Unsettled:    int(memoryBytes / 400),
 			Destinations: 100_000,
 			Consumers:    100_000,
 			Producers:    200_000,
