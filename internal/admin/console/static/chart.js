@@ -8,11 +8,11 @@ const HEIGHT = 176;
 const MARGIN = {top: 10, right: 8, bottom: 24, left: 44};
 const LEAST_SPAN_MS = 60_000;
 
-/** The step of an axis with four of them: a whole number that is 1, 2, 2.5 or 5 times a power of ten. */
+/** The step of an axis with four of them: the least round, whole number that reaches most. */
 function axisStep(most) {
   const least = Math.max(most / 4, 1);
   const power = 10 ** Math.floor(Math.log10(least));
-  return [1, 2, 2.5, 5, 10].map(n => n * power).find(step => step >= least && Number.isInteger(step));
+  return [1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10].map(n => n * power).find(step => step >= least && Number.isInteger(step));
 }
 
 function runs(points, key) {
@@ -39,7 +39,7 @@ function trace(points, {key, tone}, x, y) {
 }
 
 export function sparkline(points, key, tone) {
-  const [width, height, recent] = [96, 22, points.slice(-60)];
+  const [width, height, recent] = [132, 22, points.slice(-60)];
   const most = Math.max(1, ...recent.map(point => point[key] ?? 0));
   const end = recent.at(-1)?.time;
   const span = Math.max(end - recent[0]?.time, 1);

@@ -3,6 +3,9 @@ import {h} from './dom.js';
 import {duration} from './format.js';
 import {ask, badge, button, column, heading, table} from './widgets.js';
 
+/** These tables share their pages with others. */
+const MAX_ROWS = 15;
+
 export function consumerTable() {
   return table('Consumers', [
     column.text('Destination', c => c.destination),
@@ -11,9 +14,9 @@ export function consumerTable() {
     column.text('Selector', c => c.selector ?? '', c => c.selector, '.wide.mono'),
     column.number('Prefetch', c => c.prefetch),
     column.number('Holds', c => c.unsettled),
-    column.number('Last ack', c => (c.unsettled > 0 ? c.holdingSeconds : null), duration),
+    column.number('Since last ack', c => (c.unsettled > 0 ? c.holdingSeconds : null), duration),
     column.number('Delivered', c => c.dispatched),
-  ], {empty: 'There are no consumers.'});
+  ], {empty: 'There are no consumers.', maxRows: MAX_ROWS});
 }
 
 function disconnect({id, clientId, address}) {
@@ -38,7 +41,7 @@ export function clients() {
     column.number('Consumers', c => c.consumers),
     column.number('Producers', c => c.producers),
     column.plain('', c => button('Disconnect', () => disconnect(c), {look: '.danger', subject: c.id})),
-  ], {empty: 'No client is connected.'});
+  ], {empty: 'No client is connected.', maxRows: MAX_ROWS});
   const transactions = table('Transactions', [
     column.text('Id', t => t.id, t => t.id, '.wide.mono'),
     column.plain('State', t => (t.state === 'prepared' ? badge('warn', 'in doubt') : badge('plain', 'open'))),

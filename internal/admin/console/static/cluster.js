@@ -8,7 +8,8 @@ export const consoleLink = (url, text) => (/^https?:\/\//.test(url ?? '') ? h('a
 
 function roleOf(member, cluster) {
   if (member.name === cluster.leader) return 'leader';
-  return member.learner ? 'learner' : 'follower';
+  if (member.learner) return 'learner';
+  return cluster.leader && member.connected ? 'follower' : 'voter';
 }
 
 function stateOf({connected, progress}) {

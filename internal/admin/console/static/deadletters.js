@@ -18,8 +18,8 @@ function askToReplay(queue, title, group) {
 function groupActions(queue, {cause, origin}) {
   const [group, subject] = [{cause, origin}, JSON.stringify([queue, origin, cause])];
   return h('div.row', null,
-    button('Replay', () => askToReplay(queue, 'Replay this group?', group), {subject}),
-    button('Delete', () => askToDelete(queue, 'this group of dead letters', group), {look: '.danger', subject}));
+    button('Replay', () => askToReplay(queue, `Replay the dead letters with “${cause}”?`, group), {subject}),
+    button('Delete', () => askToDelete(queue, `the dead letters from ${origin} with “${cause}”`, group), {look: '.danger', subject}));
 }
 
 function groupsCard({name, depth}, {groups, ungrouped, complete}) {

@@ -34,7 +34,7 @@ export function queueTable(history, options) {
   const latest = queue => history.of(queue.name).latest;
   return table('Queues', [
     column.text('Name', q => q.name, q => h('a', {href: linkTo('queues', q.name)}, q.name), '.wide'),
-    column.plain('State', q => stateOf(q, latest(q))),
+    column.plain('State', q => stateOf(q, latest(q)), '.state'),
     column.plain('Trend', q => sparkline(history.of(q.name).points, 'depth', 'depth')),
     column.number('Depth', q => q.depth),
     column.number('Oldest', oldest, duration),

@@ -37,6 +37,7 @@ const history = new History();
 let section, page, leaving;
 let state = {};
 let wake = () => {};
+let stopWaiting = () => {};
 
 function segments() {
   try {
@@ -58,6 +59,7 @@ function navigate() {
   byId('view').replaceChildren(h('div.stack', null, page.element));
   scrollTo(0, 0);
   drawFrame();
+  stopWaiting();
   wake();
 }
 
@@ -75,21 +77,21 @@ function troubles({node, broker}, error) {
     node && node.health.status !== 'ok' && notice('bad', `This node has ${node.health.status}.`, sentence(node.health.reason)),
     node && !node.leading && (node.leader
       ? notice('in', 'This node follows another.', 'Queues and clients are in the console of the leader, ', consoleLink(node.leader, node.leader), '.')
-      : notice('bad', 'No node is serving clients.', 'The broker is starting or stuck, or its cluster has no majority.')),
+      : notice('bad', 'This node serves no clients.', 'The broker is starting, or this node is out of touch with its cluster. ', h('a', {href: linkTo('cluster')}, 'See the nodes'), '.')),
     broker?.diskFull && notice('bad', 'The disk is full.', 'Sends wait until messages are consumed or purged, or space is freed.'),
     error && notice('bad', sentence(error.message), 'What is shown may be out of date.'),
   ];
 }
 
 async function update() {
-  const [shown, next] = [page, {}];
+  const next = {};
   let error;
   try {
     next.node = await get('/node');
     if (next.node.leading) {
       const [broker, list] = await Promise.all([get('/broker'), get('/queues')]);
       Object.assign(next, {broker, queues: list.items});
-      history.add(Date.now(), broker, list.items, shown.queue);
+      history.add(Date.now(), broker, list.items, page.queue);
     }
   } catch (e) {
     error = e;
@@ -97,9 +99,14 @@ async function update() {
   state = next;
   if (!state.broker) history.miss(Date.now());
   drawFrame();
+  const shown = page;
   let fresh = Boolean(shown.needsNoLeader ? state.node : state.broker);
   try {
-    if (fresh) await shown.refresh(state);
+    // A page that is left is not waited for, however slow its requests.
+    if (fresh) await new Promise((resolve, reject) => {
+      stopWaiting = resolve;
+      Promise.resolve(shown.refresh(state)).then(resolve, reject);
+    });
   } catch (e) {
     [error, fresh] = [e, false];
   }

@@ -24,7 +24,7 @@ export function overview({history}) {
     const byAge = queues.filter(q => q.depth > 0 && !looksDead(q)).sort((a, b) => oldest(b) - oldest(a));
     const {latest} = history.broker;
     show(status, h('span.muted', null, `${plural(broker.connections, 'connection')}, ${plural(broker.consumers, 'consumer')}`),
-      node.health.status === 'ok' && !broker.diskFull ? badge('good', 'Healthy') : badge('bad', 'Needs attention'));
+      node.health.status === 'ok' && !broker.diskFull ? badge('good', 'Broker healthy') : badge('bad', 'Needs attention'));
     show(tiles,
       tile('Queued', count(sum(queues, 'depth')), `${bytes(sum(queues, 'bytes'))} in ${plural(queues.length, 'queue')}`),
       tile('In', perSecond(latest.in), `${count(broker.enqueued)} so far`),
