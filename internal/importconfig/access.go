@@ -138,7 +138,8 @@ func (c *converter) convertRights(plugin *element) rights {
 			c.skip(e, temporaryRights)
 		}
 	}
-	c.note(plugin, "the right to read or write a destination now creates it too, and reading a virtual topic's queue needs read on the topic as well")
+	c.note(plugin, "read and write now create a destination, so take admin, which can destroy messages, from groups that had it only for that")
+	c.note(plugin, "reading a virtual topic's queue now needs read on the topic too")
 	return r
 }
 
