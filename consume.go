@@ -22,9 +22,11 @@ import (
 // has the broker confirm their acknowledgements, gives back the other messages, and returns nil. It
 // returns an error if a handler would not stop, or if a connected broker did not confirm in time.
 func (c *Client) Consume(ctx context.Context, from Destination, handle Handler, options ...ConsumeOption) error {
-	return c.consume(ctx, from, forSingle, options, &consumer{
-		handler: func(ctx context.Context, batch []*Message) error { return handle(ctx, batch[0]) },
-	})
+	k := new(consumer)
+	if handle != nil {
+		k.handler = func(ctx context.Context, batch []*Message) error { return handle(ctx, batch[0]) }
+	}
+	return c.consume(ctx, from, forSingle, options, k)
 }
 
 // A BatchHandler processes several messages at once. Returning nil acknowledges them all.
@@ -79,6 +81,9 @@ type consumer struct {
 
 func (c *Client) consume(ctx context.Context, from Destination, u use, options []ConsumeOption, k *consumer) error {
 	cfg, err := c.consumeConfig(u, from, options)
+	if k.handler == nil && k.txHandler == nil {
+		err = errors.New("the handler is nil") // it would panic on every message, and dead-letter the queue
+	}
 	if err != nil {
 		return failed("consume", from, err)
 	}

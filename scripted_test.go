@@ -490,6 +490,7 @@ func TestMisplacedOptionIsRefusedByName(t *testing.T) {
 		"only one worker":        client.Consume(ctx, queue, succeed, Workers(2), Ordered()),
 		"only a topic":           client.Consume(ctx, queue, succeed, Durable("d")),
 		"jms.clientID":           client.Consume(ctx, Topic("t"), succeed, Durable("d")),
+		"handler is nil":         client.Consume(ctx, queue, nil),
 		"has no name":            client.Consume(ctx, Queue(" "), succeed),
 		"ParseDestination":       client.Send(ctx, Queue("topic://t"), Text("a")),
 	} {

@@ -5,10 +5,12 @@ package client
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -54,43 +56,78 @@ func BenchmarkSendAsync(b *testing.B) {
 	})
 }
 
-// BenchmarkOnePercentFailing drains backlogs of 100,000 messages of 1 KiB with the default retries, in turns
-// with no failure and with a handler that always fails on one message in a hundred.
+// backlog returns a queue of n copies of template, of which every hundredth has the type "bad". ActiveMQ
+// syncs a connection's sends one at a time, so it is filled from many transactions at once.
+func backlog(b *testing.B, broker *testbroker.Broker, n int, template *keelmq.Message) keelmq.Destination {
+	const senders = 20
+	client, q := connect(b, broker.URL()+"?sendTimeout=-1"), newQueue()
+	edit := func(i int, m *keelmq.Message) {
+		if *m = *template; i%100 == 0 {
+			m.Type = "bad"
+		}
+	}
+	if broker.Name == "activemq" {
+		var wg sync.WaitGroup
+		for range senders {
+			wg.Go(func() { fill(b, client, q, n/senders, edit) })
+		}
+		wg.Wait()
+	} else {
+		m, confirmations := new(keelmq.Message), make([]*keelmq.Confirmation, n/senders)
+		for range senders {
+			for i := range confirmations {
+				var err error
+				edit(i, m)
+				confirmations[i], err = client.SendAsync(b.Context(), q, m)
+				must(b, err)
+			}
+			for _, confirmation := range confirmations {
+				must(b, confirmation.Wait(b.Context()))
+			}
+		}
+	}
+	must(b, client.Close())
+	return q
+}
+
+// BenchmarkOnePercentFailing drains two backlogs of 100,000 messages of 1 KiB with the default retries. One
+// consumer's handler always fails on one message in a hundred. They take short turns, so that whatever else
+// the machine does slows both alike.
 func BenchmarkOnePercentFailing(b *testing.B) {
 	benchmarkOnBrokers(b, func(b *testing.B, broker *testbroker.Broker) {
-		const n = 100_000
-		client, template := connect(b, broker.URL()), randomBytes(1<<10)
-		drain := func(failing bool) time.Duration {
-			q := newQueue()
-			fill(b, client, q, n, func(i int, m *keelmq.Message) {
-				if *m = *template; failing && i%100 == 0 {
-					m.Type = "bad"
-				}
-			})
-			ctx, cancel := context.WithCancel(b.Context())
-			defer cancel()
-			var first atomic.Int64
-			began := time.Now()
-			must(b, client.Consume(ctx, q, func(_ context.Context, m *keelmq.Message) error {
-				if m.Attempt == 1 && first.Add(1) == n {
-					cancel()
-				}
-				if m.Type == "bad" {
-					return errBoom
-				}
-				return nil
-			}, keelmq.Workers(10)))
-			return time.Since(began)
-		}
-		drain(false) // warms the broker up
-		var healthy, failing time.Duration
+		const n, turn = 100_000, 2500
+		client := connect(b, broker.URL())
+		var took [2]time.Duration
 		for b.Loop() {
-			healthy += drain(false)
-			failing += drain(true)
+			var gates [2]keelmq.Gate
+			var runs [2]*run
+			turnOver := make(chan struct{}, n/turn)
+			for i := range gates {
+				var firstAttempts atomic.Int64
+				gates[i].Pause()
+				runs[i] = consume(b, client, backlog(b, broker, n, randomBytes(1<<10)), func(_ context.Context, m *keelmq.Message) error {
+					if m.Attempt == 1 && firstAttempts.Add(1)%turn == 0 {
+						gates[i].Pause()
+						turnOver <- struct{}{}
+					}
+					if i == 1 && m.Type == "bad" {
+						return errBoom
+					}
+					return nil
+				}, keelmq.Workers(10), keelmq.PausedBy(&gates[i]))
+			}
+			for i := range 2 * n / turn {
+				began := time.Now()
+				gates[i%2].Resume()
+				await(b, turnOver)
+				took[i%2] += time.Since(began)
+			}
+			must(b, errors.Join(runs[0].stop(), runs[1].stop()))
 		}
-		b.ReportMetric(float64(b.N*n)/healthy.Seconds(), "healthy-msgs/s")
-		b.ReportMetric(float64(b.N*n)*0.99/failing.Seconds(), "failing-msgs/s")
-		b.ReportMetric(0.99*healthy.Seconds()/failing.Seconds(), "ratio")
+		healthy, failing := float64(b.N*n)/took[0].Seconds(), 0.99*float64(b.N*n)/took[1].Seconds()
+		b.ReportMetric(healthy, "healthy-msgs/s")
+		b.ReportMetric(failing, "failing-msgs/s")
+		b.ReportMetric(failing/healthy, "ratio")
 	})
 }
 
@@ -100,10 +137,7 @@ func BenchmarkSlowHandlerMemory(b *testing.B) {
 	benchmarkOnBrokers(b, func(b *testing.B, broker *testbroker.Broker) {
 		for _, c := range []struct{ n, bytes int }{{1_000_000, 100}, {2000, 1 << 20}} {
 			b.Run(fmt.Sprintf("%dx%dB", c.n, c.bytes), func(b *testing.B) {
-				q, template := newQueue(), randomBytes(c.bytes)
-				filler := connect(b, broker.URL()+"?sendTimeout=-1")
-				fill(b, filler, q, c.n, func(_ int, m *keelmq.Message) { *m = *template })
-				must(b, filler.Close())
+				q := backlog(b, broker, c.n, randomBytes(c.bytes))
 				debug.FreeOSMemory()
 				must(b, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)) // resets the peak
 				client := connect(b, broker.URL())
