@@ -172,7 +172,7 @@ func (m *model) deliver(c *modelConsumer, d core.Delivery) {
 		m.fail("%s got %s from %s, %s: %+v", c, e.name, q.name, why, *e)
 	}
 	e.holder, e.ref, e.delivered, e.handled = c, refOf(d), true, false
-	e.mayBeGone, e.mayBeDead = false, false
+	e.mayBeGone, e.mayBeDead, e.persistent = false, false, e.persistent && e.message.Persistent
 	e.count, e.countUnknown = d.Redeliveries, false
 	c.held = append(c.held, e)
 }

@@ -402,11 +402,8 @@ func (w *workload) settle(c *modelConsumer, entries []*entry, kind core.AckKind,
 			// A kill may undo a poison ack, so only the first is sure to be followed by a retry.
 			e.poisons++
 			e.unordered, e.countUnknown, e.mayBeDead = true, true, e.poisons > e.queue.retries
-			// The schedule keeps even what is not persistent.
-			if !e.persistent {
-				e.persistent, e.mayBeGone = true, true
-			}
-			e.mayBeGone = e.mayBeGone || !e.message.Persistent
+			// The schedule keeps even what is not persistent, until it is due.
+			e.persistent, e.mayBeGone = true, !e.message.Persistent
 			continue
 		}
 		e.leaving, e.poisoned = true, kind == core.AckPoison && e.queue.name != deadLetters && e.persistent
