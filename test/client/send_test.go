@@ -87,7 +87,7 @@ func TestEveryBodyPropertyAndHeaderComesBack(t *testing.T) {
 
 func TestSendsFromManyGoroutinesKeepEachOnesOrder(t *testing.T) {
 	onBrokers(t, func(t *testing.T, b *testbroker.Broker) {
-		client := connect(t, b.URL())
+		client := connect(t, b.URL()+"?jms.closeTimeout=60000&jms.sendTimeout=60000") // Close is what waits for the sends
 		q := newQueue()
 		var wg sync.WaitGroup
 		for _, name := range numbers(8) {
