@@ -204,7 +204,10 @@ func TestStateHookCanCloseTheClient(t *testing.T) {
 	}}))
 	clients <- client
 	select {
-	case <-closed:
+	case err := <-closed:
+		if err != nil {
+			t.Error(err)
+		}
 	case <-ctx.Done():
 		t.Fatal("Close waits for the hook that called it")
 	}
