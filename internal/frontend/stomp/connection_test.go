@@ -102,7 +102,7 @@ func TestEachLimitRefusesByName(t *testing.T) {
 		must(io.WriteString(c, text))
 		c.expectError(want)
 	}
-	extra := b.webSocket(nil, "")
+	extra := b.webSocket(nil)
 	extra.post("CONNECT", "")
 	extra.expectError("limits.connections")
 
@@ -137,7 +137,7 @@ func accounts() string {
 
 func TestUsersHaveOnlyTheirRights(t *testing.T) {
 	b := start(t, accounts())
-	for _, c := range []*client{b.dial(b.STOMPAddr()), b.webSocket(nil, "")} {
+	for _, c := range []*client{b.dial(b.STOMPAddr()), b.webSocket(nil)} {
 		c.post("CONNECT", "", "login", "shop", "passcode", "wrong")
 		c.expectError("password")
 		c.expectHangUp()
@@ -173,7 +173,7 @@ func TestCertificateLogsInOverTLSAndSecureWebSocket(t *testing.T) {
 	b := start(t, fmt.Sprintf("tls: {cert: %[1]q, key: %[1]q, client-ca: %[1]q}", file),
 		"users: [{name: shop, certificate: till, groups: [shops]}]", "groups: [{name: shops, read: [orders], write: [orders]}]")
 	b.over(must(tls.Dial("tcp", b.STOMPAddr(), config))).connect().send(orders, "sealed")
-	b.webSocket(config, "").connect().subscribe(orders).gets("sealed", "JMSXUserID", "shop")
+	b.webSocket(config).connect().subscribe(orders).gets("sealed", "JMSXUserID", "shop")
 
 	plain := b.dial(b.STOMPAddr())
 	plain.post("CONNECT", "")
@@ -195,8 +195,8 @@ func (b *broker) dialWebSocket(config *tls.Config, origin string) (*websocket.Co
 	return ws, response.StatusCode, err
 }
 
-func (b *broker) webSocket(config *tls.Config, origin string) *client {
-	ws, _, err := b.dialWebSocket(config, origin)
+func (b *broker) webSocket(config *tls.Config) *client {
+	ws, _, err := b.dialWebSocket(config, "")
 	check(err)
 	c := b.over(websocket.NetConn(b.t.Context(), ws, websocket.MessageText))
 	b.t.Cleanup(func() { _ = ws.CloseNow() })
@@ -249,7 +249,7 @@ func TestSilentWebSocketReturnsItsMessages(t *testing.T) {
 	b := start(t)
 	heir := b.connect()
 	heir.send(orders, "held")
-	c := b.webSocket(nil, "").connect("heart-beat", "500,0")
+	c := b.webSocket(nil).connect("heart-beat", "500,0")
 	c.subscribe(orders, "ack", "client").gets("held")
 	heir.subscribe(orders).gets("held", "redelivered", "true")
 	b.expectLog("gone silent")

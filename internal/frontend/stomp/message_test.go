@@ -12,8 +12,8 @@ import (
 // awkward has what differs between standard UTF-8 and Java's.
 const awkward = "é€😀"
 
-func receive(ctx context.Context, c *keelmq.Client, queue string) (got *keelmq.Message) {
-	check(c.Receive(ctx, keelmq.Queue(queue), func(_ context.Context, m *keelmq.Message) error { got = m; return nil }))
+func receive(ctx context.Context, c *keelmq.Client) (got *keelmq.Message) {
+	check(c.Receive(ctx, keelmq.Queue("orders"), func(_ context.Context, m *keelmq.Message) error { got = m; return nil }))
 	return got
 }
 
@@ -23,7 +23,7 @@ func TestGoClientGetsWhatSTOMPSent(t *testing.T) {
 	c := b.connect().subscribe("/temp-queue/a:b c")
 	c.call("SEND", awkward, "destination", orders, "persistent", "true", "priority", "12", "correlation-id", "a:b", "type", awkward,
 		"JMSXGroupID", "g", "JMSXGroupSeq", "3", "reply-to", "/temp-queue/a:b c", "note", "two\nlines"+awkward, "note", "ignored")
-	m := receive(ctx, goClient, "orders")
+	m := receive(ctx, goClient)
 	want := keelmq.Message{
 		Kind: keelmq.KindText, Body: []byte(awkward), Priority: 9, CorrelationID: "a:b", Type: awkward, Group: "g", GroupSequence: 3,
 		Properties: m.Properties, ReplyTo: m.ReplyTo, ID: m.ID, Destination: keelmq.Queue("orders"), Timestamp: m.Timestamp, Attempt: 1,
@@ -35,11 +35,11 @@ func TestGoClientGetsWhatSTOMPSent(t *testing.T) {
 	c.gets("reply", "destination", "/temp-queue/a:b c")
 
 	c.sendBytes(orders, "\x00\xff")
-	if m := receive(ctx, goClient, "orders"); m.Kind != keelmq.KindBytes || string(m.Body) != "\x00\xff" || !m.NonPersistent {
+	if m := receive(ctx, goClient); m.Kind != keelmq.KindBytes || string(m.Body) != "\x00\xff" || !m.NonPersistent {
 		t.Errorf("got %+v", m)
 	}
 	c.call("SEND", "a\x00b", "destination", orders, "content-length", "3", "amq-msg-type", "text")
-	if m := receive(ctx, goClient, "orders"); m.Kind != keelmq.KindText || m.Text() != "a\x00b" {
+	if m := receive(ctx, goClient); m.Kind != keelmq.KindText || m.Text() != "a\x00b" {
 		t.Errorf("got %+v", m)
 	}
 	c.post("SEND", "caf\xe9", "destination", orders)
@@ -54,8 +54,9 @@ func TestSTOMPGetsWhatTheGoClientSent(t *testing.T) {
 	m.ReplyTo, m.CorrelationID = keelmq.Topic("replies"), "c\n\nd"
 	m.Properties = map[string]any{
 		"count": int64(-7), "ratio": 1e10, "small": float32(2), "flag": true, "raw": []byte{1, 0xab},
-		"content-length": "1", " subscription": "other", "redelivered": "true", "x\nack": "y",
+		"content-length": "1", "redelivered": "true", "x\nack": "y",
 	}
+	m.Properties[" subscription"] = "other"
 	check(goClient.Send(ctx, keelmq.Queue("orders"), m))
 	f := c.gets(awkward+"\x00", "reply-to", "/topic/replies", "correlation-id", "c\n\nd", "persistent", "true", "count", "-7",
 		"ratio", "1.0E10", "small", "2.0", "flag", "true", "raw", "01ab", "redelivered", "", "ack", "", `x\nack`, "y")
@@ -98,11 +99,11 @@ func TestMapsAreTransformedBothWays(t *testing.T) {
 		c.gets(text, "transformation", form)
 
 		c.call("SEND", text, "destination", orders, "transformation", form)
-		if m := receive(ctx, goClient, "orders"); !reflect.DeepEqual(m.Map, entries) {
+		if m := receive(ctx, goClient); !reflect.DeepEqual(m.Map, entries) {
 			t.Errorf("%s: got %+v", form, m)
 		}
 		c.call("SEND", "neither", "destination", orders, "transformation", form)
-		if m := receive(ctx, goClient, "orders"); m.Text() != "neither" || m.Properties["transformation-error"] == nil {
+		if m := receive(ctx, goClient); m.Text() != "neither" || m.Properties["transformation-error"] == nil {
 			t.Errorf("%s: got %+v", form, m)
 		}
 	}
