@@ -7,6 +7,10 @@ func (conn *Conn) may(action Action, d record.Destination) error {
 	if conn.allowed(action, d) {
 		return nil
 	}
+	return conn.denial(action, d)
+}
+
+func (conn *Conn) denial(action Action, d record.Destination) error {
 	return Refuse(Denied, "user %q may not %s %s", conn.info.User, action, d)
 }
 

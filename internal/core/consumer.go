@@ -101,6 +101,10 @@ func (consumer *Consumer) admit() (err error) {
 		if consumer.spec.Subscription != "" && member.Kind != record.Topic {
 			return Refuse(DestinationInvalid, "a durable subscription needs a topic, and %s is not one", member)
 		}
+		// Only a subscriber that ends with its connection gets advisories without a right.
+		if access := c.cfg.Access; consumer.spec.Subscription != "" && access != nil && !access.Allows(conn.info.User, Read, member) {
+			return conn.denial(Read, member)
+		}
 		if consumer.spec.Browser && !member.IsQueue() {
 			return Refuse(DestinationInvalid, "only a queue can be browsed, and %s is not one", member)
 		}

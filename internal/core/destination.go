@@ -161,8 +161,8 @@ func (conn *Conn) addTemporary(name record.Destination) error {
 		return conn.may(Admin, name)
 	}
 	// Replies meant for a client that is reconnecting must not be there for the taking.
-	if c.cfg.Access != nil && !strings.HasPrefix(name.Name, conn.info.ID+":") {
-		return Refuse(Denied, "the name of %s does not start with the id of its connection", name)
+	if rest, own := strings.CutPrefix(name.Name, conn.info.ID+":"); c.cfg.Access != nil && (!own || strings.Contains(rest, ":")) {
+		return Refuse(Denied, "the name of %s is not the id of its connection, a colon and a number", name)
 	}
 	if err := c.roomForDestination(); err != nil {
 		return err

@@ -13,11 +13,18 @@ import (
 // it would drop the resend of a message that was refused. A number that has
 // been forgotten is accepted.
 type ledger struct {
-	byProducer   map[record.Handle]*producerEntry
-	byConnection map[string]*set[*producerEntry]
+	byProducer   map[producerKey]*producerEntry
+	byConnection map[connectionKey]*set[*producerEntry]
 	// recent has the producer that sent last at the back.
 	recent list.List
 }
+
+type producerKey struct {
+	user     string
+	producer record.Handle
+}
+
+type connectionKey struct{ user, id string }
 
 type producerEntry struct {
 	record.ProducerRow
@@ -59,22 +66,26 @@ func (s spans) with(span record.Span) spans {
 	return s
 }
 
-func (l *ledger) has(id record.MessageID) bool {
-	e := l.byProducer[id.Producer]
+func (l *ledger) has(user string, id record.MessageID) bool {
+	e := l.byProducer[producerKey{user, id.Producer}]
 	return e != nil && spans(e.Spans).has(id.Sequence)
+}
+
+func (e *producerEntry) connection() connectionKey {
+	return connectionKey{e.User, e.Producer.Connection}
 }
 
 func (l *ledger) add(row record.ProducerRow) *producerEntry {
 	if l.byProducer == nil {
-		l.byProducer, l.byConnection = map[record.Handle]*producerEntry{}, map[string]*set[*producerEntry]{}
+		l.byProducer, l.byConnection = map[producerKey]*producerEntry{}, map[connectionKey]*set[*producerEntry]{}
 	}
 	e := &producerEntry{ProducerRow: row}
 	e.element = l.recent.PushBack(e)
-	l.byProducer[row.Producer] = e
-	siblings := l.byConnection[row.Producer.Connection]
+	l.byProducer[producerKey{row.User, row.Producer}] = e
+	siblings := l.byConnection[e.connection()]
 	if siblings == nil {
 		siblings = new(set[*producerEntry])
-		l.byConnection[row.Producer.Connection] = siblings
+		l.byConnection[e.connection()] = siblings
 	}
 	siblings.add(e)
 	return e
@@ -82,14 +93,14 @@ func (l *ledger) add(row record.ProducerRow) *producerEntry {
 
 // noteNumbers counts numbers as accepted, at the end of the group that accepts
 // them. They reach the log only along with something else.
-func (c *Core) noteNumbers(producer record.Handle, numbers ...record.Span) {
+func (c *Core) noteNumbers(user string, producer record.Handle, numbers ...record.Span) {
 	l := &c.ledger
-	e := l.byProducer[producer]
+	e := l.byProducer[producerKey{user, producer}]
 	if e == nil {
 		if l.recent.Len() >= maxLedgerProducers {
 			c.forgetProducer(l.recent.Front().Value.(*producerEntry))
 		}
-		e = l.add(record.ProducerRow{ID: c.nextPosition(), Producer: producer})
+		e = l.add(record.ProducerRow{ID: c.nextPosition(), Producer: producer, User: user})
 	}
 	for _, span := range numbers {
 		e.Spans = spans(e.Spans).with(span)
@@ -106,10 +117,10 @@ func (c *Core) noteNumbers(producer record.Handle, numbers ...record.Span) {
 func (c *Core) forgetProducer(e *producerEntry) {
 	l := &c.ledger
 	l.recent.Remove(e.element)
-	delete(l.byProducer, e.Producer)
-	siblings := l.byConnection[e.Producer.Connection]
+	delete(l.byProducer, producerKey{e.User, e.Producer})
+	siblings := l.byConnection[e.connection()]
 	if siblings.remove(e); siblings.len() == 0 {
-		delete(l.byConnection, e.Producer.Connection)
+		delete(l.byConnection, e.connection())
 	}
 	if e.dirty = false; e.saved {
 		c.propose(record.EraseRow(&e.ProducerRow))
@@ -118,12 +129,12 @@ func (c *Core) forgetProducer(e *producerEntry) {
 
 // forgetProducersOf waits for the connection's sends to commit, since until
 // then its client may still lose the socket and send them again.
-func (c *Core) forgetProducersOf(connection string) {
+func (c *Core) forgetProducersOf(connection connectionKey) {
 	if c.ledger.byConnection[connection] == nil {
 		return
 	}
 	c.eventually(func() {
-		if entries := c.ledger.byConnection[connection]; entries != nil && c.connsByID[connection] == nil {
+		if entries := c.ledger.byConnection[connection]; entries != nil && c.connsByID[connection.id] == nil {
 			for _, e := range entries.snapshot() {
 				c.forgetProducer(e)
 			}

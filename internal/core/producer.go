@@ -158,7 +158,7 @@ func (p *Producer) numbered(m *record.Message) bool { return m.ID.Producer == p.
 
 func (p *Producer) isResend(s send) bool {
 	id := s.message.ID
-	return p.numbered(s.message) && (p.conn.core.ledger.has(id) || s.tx != nil && s.tx.numbers[id.Producer].has(id.Sequence))
+	return p.numbered(s.message) && (p.conn.core.ledger.has(p.conn.info.User, id) || s.tx != nil && s.tx.numbers[id.Producer].has(id.Sequence))
 }
 
 func (p *Producer) accept(s send) {
@@ -183,7 +183,7 @@ func (p *Producer) accept(s send) {
 		c.beginGroup()
 		c.route(m, &body{})
 		if p.numbered(m) {
-			c.noteNumbers(m.ID.Producer, record.Span{First: m.ID.Sequence, Last: m.ID.Sequence})
+			c.noteNumbers(p.conn.info.User, m.ID.Producer, record.Span{First: m.ID.Sequence, Last: m.ID.Sequence})
 		}
 		c.endGroup(p.conn, s.done)
 	}

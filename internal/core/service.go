@@ -22,7 +22,7 @@ const (
 var schedulerManagement = record.Destination{Kind: record.Topic, Name: "ActiveMQ.Scheduler.Management"}
 
 func isService(d record.Destination) bool {
-	return d == schedulerManagement || strings.HasPrefix(d.Name, statisticsPrefix) && !strings.Contains(d.Name, ",")
+	return d == schedulerManagement || !d.IsTemporary() && strings.HasPrefix(d.Name, statisticsPrefix) && !strings.Contains(d.Name, ",")
 }
 
 func (c *Core) answerService(request *record.Message) {

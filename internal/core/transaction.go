@@ -206,7 +206,7 @@ func (c *Core) takeSends(tx *transaction) []*record.Message {
 
 func (c *Core) noteNumbersOf(tx *transaction) {
 	for _, producer := range tx.producers {
-		c.noteNumbers(producer, tx.numbers[producer]...)
+		c.noteNumbers(tx.row.User, producer, tx.numbers[producer]...)
 	}
 	tx.numbers, tx.producers = nil, nil
 }

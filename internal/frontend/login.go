@@ -24,7 +24,10 @@ func (s *Shared) LogIn(ctx context.Context, socket net.Conn, user, password stri
 	ctx, cancel := context.WithTimeout(ctx, LoginTimeout)
 	defer cancel()
 	user, err := s.Authenticate(ctx, login)
-	if err != nil {
+	if err != nil && ctx.Err() != nil {
+		// The login was never checked, and a client takes a denial as final.
+		return "", core.Refuse(core.LimitReached, "%v", err)
+	} else if err != nil {
 		return "", core.Refuse(core.Denied, "%v", err)
 	}
 	return user, nil
