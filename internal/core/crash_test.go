@@ -327,7 +327,7 @@ func (c *crashTest) audit(cfg sim.Config, facts []fact, recovered func()) (err e
 		core.Delivery
 		queue string
 	}
-	queues, found := append(origins[:3:3], "moved", deadLetters), map[parcel][]sighting{}
+	queues, found := slices.Concat(origins, []string{"moved", deadLetters}), map[parcel][]sighting{}
 	node.Turn(func(broker *core.Core) {
 		conn, err := broker.Connect(crashClient, sink(func(d core.Delivery) bool {
 			p := parcelOf(d, queues[d.Consumer.Value])
