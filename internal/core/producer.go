@@ -180,12 +180,19 @@ func (p *Producer) accept(s send) {
 		c.addToTransaction(s.tx, m, p.numbered(m))
 		s.done(nil)
 	default:
+		scans := len(c.schedule.scans)
 		c.beginGroup()
 		c.route(m, &body{})
 		if p.numbered(m) {
 			c.noteNumbers(p.conn.info.User, m.ID.Producer, record.Span{First: m.ID.Sequence, Last: m.ID.Sequence})
 		}
-		c.endGroup(p.conn, s.done)
+		if len(c.schedule.scans) == scans {
+			c.endGroup(p.conn, s.done)
+			return
+		}
+		// A request to the scheduler is confirmed once it has been carried out.
+		c.schedule.scans[scans].done = func() { s.done(nil) }
+		c.endGroup(p.conn, nil)
 	}
 }
 
