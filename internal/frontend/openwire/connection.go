@@ -43,6 +43,7 @@ type connection struct {
 	id       wire.ConnectionID
 	conn     *core.Conn
 	sessions map[int64]*session
+	replays  replays
 }
 
 // Handle is a frontend.Handler.
@@ -196,6 +197,9 @@ func (c *connection) connect(info *wire.ConnectionInfo) error {
 		}, c)
 		if err == nil {
 			c.id, c.sessions = info.ConnectionID, map[int64]*session{implicitSession: {}}
+			if info.FailoverReconnect {
+				c.replays = replays{under: true, open: map[wire.TransactionID]*replay{}}
+			}
 			c.finish(info, nil)
 		}
 	}) {
