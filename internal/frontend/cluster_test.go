@@ -1,0 +1,316 @@
+package frontend_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/keelmq/keelmq"
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/engine"
+	"github.com/keelmq/keelmq/internal/frontend"
+	"github.com/keelmq/keelmq/internal/frontend/openwire"
+	"github.com/keelmq/keelmq/internal/peer"
+	"github.com/keelmq/keelmq/internal/store"
+	"github.com/keelmq/keelmq/watchdog"
+)
+
+// member is a node of a cluster in this process: the real engine and front end, on a disk that can stall.
+type member struct {
+	t            *testing.T
+	all          []*member
+	seat         peer.Seat
+	dir, address string
+	engine       *engine.Engine
+	stop         func() error
+	// stalled, while it is set, holds back writes to files whose path has it.
+	stalled atomic.Pointer[string]
+	// watchdog is for the next start.
+	watchdog *watchdog.Watchdog
+}
+
+func (m *member) check(err error) {
+	m.t.Helper()
+	if err != nil {
+		m.t.Fatal(err)
+	}
+}
+
+func (m *member) await(what string, done func() bool) {
+	m.t.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			m.t.Fatalf("waited in vain until %s", what)
+		}
+	}
+}
+
+// startMembers returns the leader of three.
+func startMembers(t *testing.T, w *watchdog.Watchdog) *member {
+	t.Parallel()
+	all := make([]*member, 3)
+	for i := range all {
+		all[i] = &member{t: t, all: all, seat: peer.Seat{Name: fmt.Sprint("n", i), Address: reservePort(t)}, dir: t.TempDir(), address: reservePort(t), watchdog: w}
+	}
+	for _, m := range all {
+		m.start()
+		t.Cleanup(func() {
+			m.stalled.Store(nil)
+			_ = m.stop() // the test has judged it
+		})
+	}
+	return all[0].leaderOf(all)
+}
+
+func (m *member) start() {
+	const memoryBytes = 64 << 20
+	logger := slog.New(slog.NewTextHandler(m.t.Output(), nil)).With("on", m.seat.Name)
+	cluster := &engine.ClusterConfig{Node: m.seat.Name, HTTP: "http://" + m.seat.Name, ElectionTimeout: 750 * time.Millisecond}
+	for _, other := range m.all {
+		cluster.List = append(cluster.List, other.seat)
+	}
+	var err error
+	cluster.Listener, err = net.Listen("tcp", m.seat.Address)
+	m.check(err)
+	fs := errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		for part := m.stalled.Load(); part != nil && op.Kind.ReadOrWrite() == errorfs.OpIsWrite && strings.Contains(op.Path, *part); part = m.stalled.Load() {
+			time.Sleep(5 * time.Millisecond)
+		}
+		return nil
+	}))
+	e, err := engine.Open(engine.Config{
+		FS: fs, Dir: m.dir, MemoryBytes: memoryBytes, Core: core.DefaultConfig(memoryBytes), Logger: logger, Watchdog: m.watchdog, Cluster: cluster,
+	})
+	m.check(err)
+	listen := func() (net.Listener, error) { return net.Listen("tcp", m.address) }
+	socket, err := listen()
+	m.check(err)
+	listener := frontend.Serve(frontend.Gate(socket, listen, e),
+		&frontend.Shared{Engine: e, Logger: logger, MaxConnections: 100, MaxFrameBytes: 8 << 20, MemoryBytes: memoryBytes}, openwire.Handle)
+	m.engine, m.stop = e, sync.OnceValue(func() error { return errors.Join(e.Close(), listener.Close()) })
+}
+
+func (m *member) others() (others []*member) {
+	for _, other := range m.all {
+		if other != m {
+			others = append(others, other)
+		}
+	}
+	return others
+}
+
+func (m *member) leaderOf(members []*member) (leader *member) {
+	m.t.Helper()
+	m.await("there is a leader", func() bool {
+		for _, leader = range members {
+			if leader.engine.ClusterStatus().Role == engine.RoleLeader {
+				return true
+			}
+		}
+		return false
+	})
+	return leader
+}
+
+func (m *member) client() *keelmq.Client {
+	var urls []string
+	for _, other := range m.all {
+		urls = append(urls, "tcp://"+other.address)
+	}
+	client, err := keelmq.New("failover:("+strings.Join(urls, ",")+")?timeout=60000&jms.sendTimeout=60000", keelmq.WithLogger(slog.New(slog.DiscardHandler)))
+	m.check(err)
+	m.t.Cleanup(func() { client.Close() })
+	return client
+}
+
+func (m *member) portIsClosed() bool {
+	socket, err := net.Dial("tcp", m.address)
+	if err == nil {
+		socket.Close()
+	}
+	return errors.Is(err, syscall.ECONNREFUSED)
+}
+
+func (m *member) lead() {
+	m.t.Helper()
+	ctx, cancel := context.WithTimeout(m.t.Context(), time.Minute)
+	defer cancel()
+	_, err := peer.AskLeader(ctx, peer.Credentials{}, m.seat.Address, peer.Request{Op: peer.Transfer, Seat: m.seat})
+	m.check(err)
+}
+
+var clusterQueue = keelmq.Queue("orders")
+
+func TestFollowerKeepsItsPortClosedAndPointsToTheLeader(t *testing.T) {
+	first := startMembers(t, nil)
+	first.await("the followers point to the leader", func() bool {
+		leader := first.leaderOf(first.all)
+		for _, follower := range leader.others() {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			_, err := follower.engine.Lead(ctx)
+			cancel()
+			if !errors.Is(err, engine.ErrNotLeader) || !follower.portIsClosed() || follower.engine.BrokerID() != leader.engine.BrokerID() ||
+				follower.engine.ClusterStatus().LeaderHTTP() != "http://"+leader.seat.Name {
+				return false
+			}
+		}
+		return !leader.portIsClosed()
+	})
+}
+
+func TestNodeHoldsClientsInSilenceDuringAnElectionItCannotWin(t *testing.T) {
+	leader := startMembers(t, nil)
+	survivor := leader.others()[0]
+	survivor.await("it follows", func() bool { return survivor.engine.ClusterStatus().Role == engine.RoleFollower })
+	for _, m := range survivor.others() {
+		m.engine.Fail(errors.New("crashed"))
+	}
+	var held net.Conn
+	survivor.await("its port opens", func() bool {
+		held, _ = net.Dial("tcp", survivor.address)
+		return held != nil
+	})
+	defer held.Close()
+	survivor.check(held.SetReadDeadline(time.Now().Add(time.Minute)))
+	if n, err := io.Copy(io.Discard, held); n != 0 || errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("the client was sent %d bytes, and ended with %v", n, err)
+	}
+	survivor.await("its port closes again", survivor.portIsClosed)
+}
+
+func TestLeaderStuckOnItsJournalDropsItsClients(t *testing.T) {
+	leader := startMembers(t, nil)
+	client := leader.client()
+	leader.check(client.Send(t.Context(), clusterQueue, keelmq.Text("before")))
+	leader = leader.leaderOf(leader.all)
+	leader.stalled.Store(new("journal"))
+	// Its keep-alives still flow, so the client has no reason of its own to leave.
+	leader.check(client.Send(t.Context(), clusterQueue, keelmq.Text("during")))
+	leader.await("its port closes", leader.portIsClosed)
+	leader.stalled.Store(nil)
+	leader.lead()
+	var bodies []string
+	for m, err := range client.Browse(t.Context(), clusterQueue) {
+		leader.check(err)
+		bodies = append(bodies, m.Text())
+	}
+	if got := strings.Join(bodies, " "); got != "before during" {
+		t.Errorf("the queue holds %q", got)
+	}
+}
+
+func TestLeaderStuckOnItsStoreLosesItsSeat(t *testing.T) {
+	leader := startMembers(t, nil)
+	client := leader.client()
+	leader.stalled.Store(new(string(filepath.Separator) + "store"))
+	// That is more than the store can hold in memory.
+	for range 40 {
+		leader.check(client.Send(t.Context(), clusterQueue, keelmq.Bytes(make([]byte, 1<<20))))
+	}
+	if leader.leaderOf(leader.all) == leader {
+		t.Error("it still leads")
+	}
+}
+
+func TestLeaderWithoutAMajorityConfirmsNothingAndIsNotStuck(t *testing.T) {
+	const timeout = 4 * time.Second
+	w, err := watchdog.New(watchdog.Config{
+		Timeout: timeout, NoDump: true, Logger: slog.New(slog.DiscardHandler),
+		OnStall: []func(watchdog.Stall){func(s watchdog.Stall) { t.Error(s) }},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	leader := startMembers(t, w)
+	client := leader.client()
+	leader.check(client.Send(t.Context(), clusterQueue, keelmq.Text("before")))
+	leader = leader.leaderOf(leader.all)
+	for _, m := range leader.others() {
+		m.check(m.stop())
+	}
+	w.Start()
+	ctx, cancel := context.WithTimeout(t.Context(), timeout*3/2)
+	defer cancel()
+	// A consumer waits beside a message that cannot be dispatched, and a producer beside one that cannot commit.
+	var waiting sync.WaitGroup
+	waiting.Go(func() {
+		if client.Receive(ctx, clusterQueue, func(context.Context, *keelmq.Message) error { return nil }) == nil {
+			t.Error("an acknowledgement was confirmed")
+		}
+	})
+	if client.Send(ctx, clusterQueue, keelmq.Text("during")) == nil {
+		t.Error("a send was confirmed")
+	}
+	waiting.Wait()
+	w.Stop()
+	leader.await("it says what is wrong", func() bool { return strings.Contains(leader.engine.ClusterStatus().Problem, "1 of 3 voters") })
+	leader.others()[0].start()
+	leader.check(client.Send(t.Context(), clusterQueue, keelmq.Text("after")))
+}
+
+func TestDamageDoesNotSpreadThroughASnapshot(t *testing.T) {
+	damaged := startMembers(t, nil)
+	body := []byte(strings.Repeat(rand.Text(), 100))
+	client := damaged.client()
+	damaged.check(client.Send(t.Context(), clusterQueue, keelmq.Bytes(body)))
+	damaged.lead()
+	damaged.check(damaged.stop())
+	paths, err := filepath.Glob(filepath.Join(damaged.dir, "store", "*"))
+	damaged.check(err)
+	for _, path := range paths {
+		data, err := os.ReadFile(path)
+		damaged.check(err)
+		if at := bytes.Index(data, body); at >= 0 {
+			data[at] ^= 1
+			damaged.check(os.WriteFile(path, data, 0o600))
+		}
+	}
+	damaged.start()
+	// Another election may come between, and then the snapshot is a sound node's.
+	damaged.await("the damaged node has sent a snapshot", func() bool {
+		damaged.lead()
+		wiped := damaged.others()[0]
+		wiped.check(errors.Join(wiped.stop(), os.RemoveAll(wiped.dir)))
+		wiped.start()
+		wiped.await("it is rebuilt, or the leader has stopped", func() bool {
+			return damaged.engine.Err() != nil || wiped.engine.ClusterStatus().Role == engine.RoleFollower
+		})
+		return damaged.engine.Err() != nil
+	})
+	if role := damaged.others()[0].engine.ClusterStatus().Role; !errors.Is(damaged.engine.Err(), store.ErrDamaged) || role != engine.RoleJoining {
+		t.Errorf("the leader stopped with %v, and the new node is a %s", damaged.engine.Err(), role)
+	}
+}
+
+// reservePort returns an address that stays free while a node keeps it closed. The system
+// hands out higher ports, and a UDP socket of the same number keeps other tests away.
+func reservePort(t *testing.T) string {
+	for port := 30_000; port < 32_768; port++ {
+		address := fmt.Sprint("127.0.0.1:", port)
+		if claim, err := net.ListenPacket("udp", address); err == nil {
+			t.Cleanup(func() { claim.Close() })
+			if socket, err := net.Listen("tcp", address); err == nil {
+				socket.Close()
+				return address
+			}
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
+}
