@@ -64,7 +64,7 @@ var mayImport = map[string][]string{
 	"internal/admin/console": {},
 	"internal/admin/monitor": {"internal/core", "internal/record"},
 	"internal/admin": {
-		"internal/admin/console", "internal/admin/monitor",
+		"internal/access", "internal/admin/console", "internal/admin/monitor",
 		"internal/admin/api", "internal/core", "internal/engine", "internal/frontend", "internal/openwire", "internal/primitive",
 		"internal/record", "internal/selector", "watchdog",
 	},
@@ -82,7 +82,7 @@ var mayImport = map[string][]string{
 
 	"internal/importconfig": {"internal/access", "internal/config", "internal/core", "internal/record", "internal/selector"},
 
-	"internal/backup":  {"internal/datadir", "internal/journal", "internal/record", "internal/store"},
+	"internal/backup":  {"internal/datadir", "internal/journal", "internal/raftlog", "internal/record", "internal/store"},
 	"internal/migrate": {".", "internal/core", "internal/openwire", "internal/primitive", "internal/rawdial"},
 	"internal/rawdial": {"internal/openwire"},
 

@@ -89,6 +89,9 @@ func orderOf(verb core.Verb, queue string, body api.Order) (order core.Order, er
 	if body.To != "" {
 		order.To = core.ParseDestination(body.To, record.Queue)
 	}
+	if strings.Contains(order.To.Name, "://") {
+		return order, invalid("%.100q is not a destination: a prefix must be queue:// or topic://", body.To)
+	}
 	order.Filter, err = filterOf(body)
 	return order, err
 }

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
 	"net/netip"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelmq/keelmq/internal/access"
 	"github.com/keelmq/keelmq/internal/frontend"
 )
 
@@ -74,6 +76,8 @@ func (s *Server) logIn(r *http.Request) (string, error) {
 	switch {
 	case err == nil:
 		return user, nil
+	case errors.Is(err, access.ErrBusy):
+		return "", unavailable("%v", err)
 	case !given && !hasCertificate(r.TLS):
 		return "", Refuse(http.StatusUnauthorized, "unauthenticated", "the broker needs a user and a password")
 	}

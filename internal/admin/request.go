@@ -80,12 +80,10 @@ func outcomeUnknown(cause error) error {
 // Turn runs f with core to itself. f must not wait, and checks no rights unless it
 // goes through an Operator. After an error f may still be running, so it must not
 // write to anything that the caller then reads.
-func (r *Request) Turn(f func(*core.Core)) (err error) {
+func (r *Request) Turn(f func(*core.Core)) error {
 	s := r.server
-	if r.term == nil {
-		if r.term, err = s.lead(r.Context()); err != nil {
-			return err
-		}
+	if err := r.findTerm(); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), turnTimeout)
 	defer cancel()
@@ -106,6 +104,13 @@ func (r *Request) Turn(f func(*core.Core)) (err error) {
 		return s.notLeading()
 	}
 	return nil
+}
+
+func (r *Request) findTerm() (err error) {
+	if r.term == nil {
+		r.term, err = r.server.lead(r.Context())
+	}
+	return err
 }
 
 // aside runs f, which waits for the engine's lock, so that a stuck core cannot hang

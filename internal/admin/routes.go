@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/core"
@@ -36,7 +38,7 @@ func (s *Server) apiRoutes() []Route {
 		v1("GET /queues/{name}/messages", "selector id cause origin cursor limit maxBodyBytes", browse),
 		v1("POST /queues/{name}/messages", "", send(record.Queue)),
 		v1("GET /queues/{name}/messages/{position}", "", getMessage),
-		{Pattern: "GET /api/v1/queues/{name}/messages/{position}/body", Handle: serveBody},
+		v1Route("GET /queues/{name}/messages/{position}/body", "", serveBody),
 		v1Order(core.Purge), v1Order(core.Delete), v1Order(core.Move), v1Order(core.Replay),
 		v1("GET /operations", list, listOperations),
 		v1("GET /operations/{id}", "", getOperation),
@@ -131,15 +133,22 @@ func (r *Request) number(name string, fallback, least, most int) (int, error) {
 
 // decodeBody reads one JSON object. An empty body is an empty object.
 func decodeBody[T any](r *Request, maxBytes int64) (v T, err error) {
-	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBytes))
+	body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, maxBytes))
+	switch _, long := errors.AsType[*http.MaxBytesError](err); {
+	case long:
+		return v, Refuse(http.StatusRequestEntityTooLarge, "too_large", "the request is longer than the limit of %d bytes", maxBytes)
+	case err != nil:
+		return v, invalid("the body cannot be read: %v", err)
+	case !utf8.Valid(body):
+		// The decoder would put U+FFFD in its place, and say nothing.
+		return v, invalid("the body is not UTF-8: convert it, or send bytes in base64")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\ufeff"))))
 	decoder.DisallowUnknownFields()
 	if err = decoder.Decode(&v); err == nil {
 		if _, err = decoder.Token(); err == nil {
 			err = errors.New("more follows the first value")
 		}
-	}
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return v, Refuse(http.StatusRequestEntityTooLarge, "too_large", "the request is longer than the limit of %d bytes", maxBytes)
 	}
 	if !errors.Is(err, io.EOF) {
 		return v, invalid("the body is not the JSON that /api/v1/openapi.yaml describes: %v", err)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
@@ -133,7 +134,7 @@ func (sender) Evict(error)                {}
 
 // produce sends as any client does, so that the same rights and limits hold.
 func (r *Request) produce(m *record.Message) error {
-	if err := r.Turn(func(*core.Core) {}); err != nil {
+	if err := r.findTerm(); err != nil {
 		return err
 	}
 	if err := r.term.AwaitRoom(r.Context()); err != nil {
@@ -141,6 +142,15 @@ func (r *Request) produce(m *record.Message) error {
 	}
 	handle := m.ID.Producer
 	var conn *core.Conn // the turn's
+	// The connection ends with the request, however that ends. A send that still waits for room fails then.
+	term := r.term
+	context.AfterFunc(r.Context(), func() {
+		term.Turn(func(*core.Core) {
+			if conn != nil {
+				conn.Drop()
+			}
+		})
+	})
 	_, err := await(r, func(c *core.Core, done func(struct{}, error)) {
 		var err error
 		var producer *core.Producer
@@ -153,15 +163,8 @@ func (r *Request) produce(m *record.Message) error {
 			done(struct{}{}, err)
 			return
 		}
+		m.Destination = c.Operator(r.Context(), r.User).Resolve(m.Destination)
 		producer.Send(m, nil, func(err error) { done(struct{}{}, err) })
-	})
-	// The connection must go even if the client has.
-	after := *r
-	after.Request = r.WithContext(r.term.Context())
-	_ = after.Turn(func(*core.Core) { // it fails only if the term has ended, or is about to
-		if conn != nil {
-			conn.Drop()
-		}
 	})
 	return err
 }

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/keelmq/keelmq/internal/access"
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/core"
 	"github.com/keelmq/keelmq/internal/engine"
@@ -135,6 +136,10 @@ func (s *Server) serve(route Route, w http.ResponseWriter, r *http.Request) {
 	err := s.guard(route, request)
 	if err == nil {
 		err = route.Handle(w, request)
+	}
+	if core.CodeOf(err) == core.Denied && request.User == access.Anonymous {
+		// Only this status makes a browser ask for a password.
+		err = Refuse(http.StatusUnauthorized, "unauthenticated", "%v", err)
 	}
 	if err != nil {
 		writeError(w, r, err)

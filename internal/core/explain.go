@@ -26,6 +26,8 @@ type Finding struct {
 const (
 	// atWork is how lately a consumer must have settled a message to count as working.
 	atWork = 5 * time.Second
+	// storePatience is how long the store may take before that is a finding.
+	storePatience = 5 * time.Second
 	// maxAlike is how many findings of one kind are spelt out.
 	maxAlike = 5
 )
@@ -44,25 +46,35 @@ type inquiry struct {
 }
 
 // Explain says why a queue is not draining.
-func (o *Operator) Explain(queue string, done func(Explanation, error)) {
-	d, err := o.findQueue(Read, queue)
+func (o *Operator) Explain(name string, done func(Explanation, error)) {
+	d, err := o.findQueue(Read, name)
 	if err != nil {
 		done(Explanation{}, err)
 		return
 	}
-	o.Destination(d.name, func(status DestinationStatus, err error) {
-		if err != nil {
-			done(Explanation{}, err)
-			return
+	c, q := o.core, d.queue
+	in := &inquiry{Operator: o, queue: q, alike: map[string]int{}, transacted: map[*Consumer]int{}, firstOf: map[*view]*Consumer{}}
+	var patience timer
+	inquire := func(storeAnswers bool) {
+		status := c.statusOf(d)
+		if storeAnswers {
+			status.OldestArrival = q.oldestArrival()
 		}
-		q := d.queue
-		in := &inquiry{Operator: o, queue: q, alike: map[string]int{}, transacted: map[*Consumer]int{}, firstOf: map[*view]*Consumer{}}
-		in.checkQueue()
+		in.checkQueue(storeAnswers)
 		o.eachTransaction(in.checkTransaction, func() {
 			inTurns(o, q.subs.snapshot(), in.checkConsumer, func() {
 				inTurns(o, slices.Clone(q.views), in.checkView, func() { done(in.conclude(status), nil) })
 			})
 		})
+	}
+	// Only the age of the oldest message needs the store, and a stuck store may be the very answer.
+	patience.fire = func() { inquire(false) }
+	c.timers.set(&patience, c.uptime+storePatience)
+	o.findOldest([]*queue{q}, func() {
+		if patience.isSet() {
+			c.timers.stop(&patience)
+			inquire(true)
+		}
 	})
 }
 
@@ -86,7 +98,7 @@ func (in *inquiry) waiting() int64 {
 	return n
 }
 
-func (in *inquiry) checkQueue() {
+func (in *inquiry) checkQueue(storeAnswers bool) {
 	q, c := in.queue, in.core
 	if q.paused {
 		in.found("paused", nil, "The queue is paused, so nothing is dispatched.", `Resume it with "keelmq resume".`)
@@ -95,9 +107,11 @@ func (in *inquiry) checkQueue() {
 		in.found("no_consumer", nil, "It has no consumer.",
 			"Start one. If one is running, check its broker URL, its rights and how it spells the queue's name: letter case counts.")
 	}
-	if c.stalled != nil && c.stalled.queue == q && !q.paused {
-		in.found("broker_stalled", nil, "A consumer has room for a waiting message, but the broker has not handed it over for a second or more.",
-			"Look at the broker's disk and its log. The watchdog acts if this lasts.")
+	const stallAdvice = "Look at the broker's disk, its log and its cluster. The watchdog acts if this lasts."
+	if !storeAnswers {
+		in.found("broker_stalled", nil, "The broker has not been able to write or read its messages for "+spell(storePatience)+".", stallAdvice)
+	} else if c.stalled != nil && c.stalled.queue == q && !q.paused {
+		in.found("broker_stalled", nil, "A consumer has room for a waiting message, but the broker has not handed it over for a second or more.", stallAdvice)
 	}
 }
 
@@ -243,7 +257,7 @@ func (in *inquiry) conclude(status DestinationStatus) Explanation {
 			"Another takes over only when that one closes. "+disconnectAdvice)
 	}
 	e := Explanation{Queue: status, State: "draining"}
-	figures := fmt.Sprintf("it holds %s, %d of them unsettled, and has %s.", counted(q.depth, "message"), q.unsettled, counted(q.subs.len(), "consumer"))
+	figures := fmt.Sprintf("it holds %s (%d unsettled) and has %s.", counted(q.depth, "message"), q.unsettled, counted(q.subs.len(), "consumer"))
 	switch {
 	case q.depth == 0:
 		e.State, e.Summary = "empty", fmt.Sprintf("%s is empty, and has %s.", q, counted(q.subs.len(), "consumer"))

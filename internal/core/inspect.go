@@ -51,8 +51,8 @@ func (o *Operator) may(action Action, d record.Destination) error {
 
 var temporaryKinds = map[record.DestinationKind]record.DestinationKind{record.Queue: record.TempQueue, record.Topic: record.TempTopic}
 
-// resolve takes a queue or topic that does not exist for the temporary one of that name.
-func (o *Operator) resolve(name record.Destination) record.Destination {
+// Resolve takes a queue or topic that does not exist for the temporary one of that name.
+func (o *Operator) Resolve(name record.Destination) record.Destination {
 	temporary := record.Destination{Kind: temporaryKinds[name.Kind], Name: name.Name}
 	if o.core.byName[name] == nil && o.core.byName[temporary] != nil {
 		return temporary
@@ -61,7 +61,7 @@ func (o *Operator) resolve(name record.Destination) record.Destination {
 }
 
 func (o *Operator) find(action Action, name record.Destination) (*destination, error) {
-	name = o.resolve(name)
+	name = o.Resolve(name)
 	if err := o.may(action, name); err != nil {
 		return nil, err
 	}

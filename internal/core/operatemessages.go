@@ -215,6 +215,7 @@ func (op *operation) finish() {
 		op.Err = Refuse(Refused, "%s was removed", op.queue)
 	}
 	op.Finished, op.Unsettled = true, op.queue.unsettled
+	op.order, op.job.filter = Order{}, nil // its lists can be long
 	if !op.job.stopped && op.Err == nil {
 		op.examined.Store(op.Total)
 	}

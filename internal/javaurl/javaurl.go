@@ -167,24 +167,41 @@ func (r *reading) readMember(query string, outermost bool, shared map[string]str
 	for name, value := range shared {
 		own[name] = value
 	}
+	if value, set := own["useInactivityMonitor"]; set && value != "true" {
+		for _, name := range monitorOptions {
+			if _, set := own[name]; set {
+				r.problem("Java refuses %s while useInactivityMonitor is off.", name)
+			}
+		}
+	}
 	r.members = append(r.members, own)
+}
+
+// mayBeSecret reports whether what looks like an option's name could be the rest of a password.
+func (r *reading) mayBeSecret(typed string) bool {
+	if !r.url.Secret || listed(typed) != "" || typed == "jms.password" {
+		return false
+	}
+	before, _, _ := strings.Cut(strings.ToLower(r.url.Text), "password")
+	return strings.Contains(r.url.Text, "@") || !plainName.MatchString(typed) || !strings.Contains(before, strings.ToLower(typed)+"=")
 }
 
 // options returns those that Java knows, under the names that it knows them by.
 func (r *reading) options(query string) (known []brokerurl.Option) {
-	afterPassword := false
 	for _, o := range brokerurl.Options(query) {
 		typed, nested := strings.CutPrefix(o.Name, "nested.")
 		name := spelling(typed)
 		switch {
-		case name == "" && r.url.Secret && (afterPassword || !plainName.MatchString(typed)):
+		case r.mayBeSecret(typed) && name != "":
+			// It is one of those that pass unchecked, and no wait depends on it.
+			continue
+		case r.mayBeSecret(typed):
 			r.problem(`Java refuses an option that is not shown here, since it may be part of the password: write "&" in one as %%26.`)
 		case name == "":
 			r.problem("Java has no option %.100q, and does not connect with it.", typed)
 		case !sameSetter(name, typed):
 			r.problem("Java refuses %s: it is spelt %s.", typed, name)
 		}
-		afterPassword = afterPassword || strings.HasSuffix(strings.ToLower(typed), "password")
 		if _, err := strconv.ParseInt(o.Escaped, 10, 64); err != nil && slices.Contains(numericOptions, name) {
 			r.problem("Java refuses the value of %s, which must be a whole number with no unit.", name)
 		} else if name != "" {

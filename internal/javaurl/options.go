@@ -20,9 +20,10 @@ var (
 		maxReconnectAttempts startupMaxReconnectAttempts timeout randomize backup backupPoolSize priorityBackup priorityURIs trackMessages
 		maxCacheSize trackTransactionProducers updateURIsSupported reconnectSupported updateURIsURL rebalanceUpdateURIs
 		warnAfterReconnectAttempts nestedExtraQueryOptions`)
+	monitorOptions = strings.Fields(`useKeepAlive keepAliveResponseRequired ignoreRemoteWireFormat ignoreAllWireFormatInfo
+		connectAttemptTimeout readCheckTime writeCheckTime initialDelayTime`)
 	socketOptions = strings.Fields(`connectionTimeout soTimeout soWriteTimeout socketBufferSize ioBufferSize closeAsync useLocalHost keepAlive
-		tcpNoDelay soLinger diffServ typeOfService verifyHostName useInactivityMonitor useKeepAlive keepAliveResponseRequired
-		ignoreRemoteWireFormat ignoreAllWireFormatInfo connectAttemptTimeout readCheckTime writeCheckTime initialDelayTime
+		tcpNoDelay soLinger diffServ typeOfService verifyHostName useInactivityMonitor
 		minmumWireFormatVersion trace logWriterName startLogging dynamicManagement jmxPort daemon
 		wireFormat.version wireFormat.tightEncodingEnabled wireFormat.cacheEnabled wireFormat.cacheSize wireFormat.stackTraceEnabled
 		wireFormat.tcpNoDelayEnabled wireFormat.sizePrefixDisabled wireFormat.maxInactivityDuration wireFormat.maxInactivityDurationInitalDelay
@@ -54,18 +55,26 @@ func kindOf(name string) optionKind {
 	return socketOption
 }
 
-// spelling returns the option that was meant, or "" if there is none.
-func spelling(typed string) string {
+// listed returns the option of our lists that was meant, or "" if there is none.
+func listed(typed string) string {
 	bare := strings.TrimPrefix(typed, "transport.") // as for .NET and for a broker's own connectors
-	for _, known := range slices.Concat(failoverOptions, socketOptions, factoryOptions) {
+	for _, known := range slices.Concat(failoverOptions, monitorOptions, socketOptions, factoryOptions) {
 		if strings.EqualFold(known, bare) {
 			return known
 		}
 	}
-	if plainName.MatchString(typed) && (strings.HasPrefix(typed, "jms.") || strings.HasPrefix(typed, "socket.")) {
+	return mistakes[strings.ToLower(bare)]
+}
+
+// spelling is listed, and also takes the options that pass unchecked.
+func spelling(typed string) string {
+	if name := listed(typed); name != "" || !plainName.MatchString(typed) {
+		return name
+	}
+	if strings.HasPrefix(typed, "jms.") || strings.HasPrefix(typed, "socket.") {
 		return typed
 	}
-	return mistakes[strings.ToLower(bare)]
+	return ""
 }
 
 // sameSetter reports whether Java finds the same method for both names. It puts the first letter in upper case itself.

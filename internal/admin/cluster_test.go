@@ -1,0 +1,66 @@
+//go:build unix
+
+package admin_test
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/testbroker"
+)
+
+func TestFollowerPointsToTheLeaderAndNeverAnswersZero(t *testing.T) {
+	list := fmt.Sprintf("a=%s,b=%s,c=%s", testbroker.FreeAddr(), testbroker.FreeAddr(), testbroker.FreeAddr())
+	var nodes []*rig
+	for _, name := range []string{"a", "b", "c"} {
+		nodes = append(nodes, start(t, "", params{"node": name, "cluster": list, "election-timeout": "2s"}))
+		if name == "a" {
+			wantNoLeader(nodes[0])
+		}
+	}
+	status := func(r *rig, path string) int {
+		status, _, _ := r.raw("GET", path)
+		return status
+	}
+	var leader int
+	nodes[0].until("all know the leader", func() bool {
+		leader = slices.IndexFunc(nodes, func(r *rig) bool { return status(r, "/readyz?role=leader") == http.StatusOK })
+		return leader >= 0 && !slices.ContainsFunc(nodes, func(r *rig) bool { return status(r, "/api/v1/broker") == http.StatusServiceUnavailable })
+	})
+	follower, leaderURL := nodes[(leader+1)%3], "http://"+nodes[leader].broker.HTTPAddr()
+	if status(follower, "/readyz") != http.StatusOK || status(follower, "/readyz?role=leader") != http.StatusServiceUnavailable {
+		t.Error("a follower is ready, but not as the leader")
+	}
+	if got, header, _ := follower.raw("GET", "/api/v1/queues/a%2Fb/messages?limit=1"); got != http.StatusTemporaryRedirect ||
+		header.Get("Location") != leaderURL+"/api/v1/queues/a%2Fb/messages?limit=1" {
+		t.Errorf("got %d %v", got, header)
+	}
+	node, cluster := get[api.Node](follower, "/node", nil), get[api.Cluster](follower, "/cluster", nil)
+	if node.Leading || node.Leader != leaderURL || cluster.Role != "follower" || len(cluster.Members) != 3 {
+		t.Errorf("got %+v and %+v", node, cluster)
+	}
+	follower.do("POST", "/queues/q/messages", `{"body": "through a follower"}`)
+	nodes[leader].wantBodies("q", nil, "through a follower")
+
+	for _, r := range nodes {
+		if r != follower {
+			r.must(r.broker.Close())
+		}
+	}
+	follower.until("it has lost the majority", func() bool { return status(follower, "/readyz") != http.StatusOK })
+	wantNoLeader(follower.as(""))
+}
+
+func wantNoLeader(r *rig) {
+	r.Helper()
+	r.refused("unavailable", "", "GET", "/queues", "")
+	r.refused("unavailable", "", "POST", "/queues/q/messages", "")
+	alive, _, _ := r.raw("GET", "/healthz")
+	if ready, _, body := r.raw("GET", "/readyz"); alive != http.StatusOK || ready != http.StatusServiceUnavailable || !strings.Contains(body, "no_leader") {
+		r.Errorf("/healthz is %d and /readyz %d %s", alive, ready, body)
+	}
+}

@@ -1,0 +1,68 @@
+package admin
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/engine"
+	"github.com/keelmq/keelmq/internal/frontend"
+	"github.com/keelmq/keelmq/watchdog"
+)
+
+func TestStuckCoreFailsTheChecksAndHangsNoRequest(t *testing.T) {
+	const memory = 64 << 20
+	logger := slog.New(slog.DiscardHandler)
+	dog, err := watchdog.New(watchdog.Config{Timeout: 20 * time.Millisecond, Logger: logger, NoDump: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	e, err := engine.Open(engine.Config{Dir: t.TempDir(), MemoryBytes: memory, Core: core.DefaultConfig(memory), Logger: logger, Watchdog: dog})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer e.Close()
+	term, err := e.Lead(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := New(Config{Shared: &frontend.Shared{Engine: e, Logger: logger}, Watchdog: dog})
+	want := func(timeout time.Duration, method, path string, status int, text string) {
+		t.Helper()
+		ctx, cancel := context.WithTimeout(t.Context(), timeout)
+		defer cancel()
+		w := httptest.NewRecorder()
+		s.ServeHTTP(w, httptest.NewRequestWithContext(ctx, method, "http://localhost"+path, nil))
+		if w.Code != status || !strings.Contains(w.Body.String(), text) {
+			t.Errorf("%s %s: got %d %s, want %d with %q", method, path, w.Code, w.Body, status, text)
+		}
+	}
+	want(time.Minute, "GET", "/healthz", http.StatusOK, `"ok"`)
+	want(time.Minute, "GET", "/readyz", http.StatusOK, `"ok"`)
+
+	stuck, release := make(chan struct{}), make(chan struct{})
+	go term.Turn(func(*core.Core) { close(stuck); <-release })
+	<-stuck
+	dog.Start()
+	for poll := time.Tick(time.Millisecond); dog.Err() == nil; {
+		<-poll
+	}
+	want(time.Minute, "GET", "/healthz", http.StatusServiceUnavailable, "stalled")
+	want(time.Minute, "GET", "/readyz", http.StatusServiceUnavailable, "stalled")
+	want(time.Minute, "GET", "/api/v1/node", http.StatusOK, "stalled")
+	want(50*time.Millisecond, "GET", "/api/v1/queues", http.StatusServiceUnavailable, "did not answer in time")
+	want(50*time.Millisecond, "PUT", "/api/v1/queues/late", http.StatusServiceUnavailable, "did not answer in time")
+	dog.Stop()
+	close(release)
+	// A change that was given up on is not made behind its caller's back.
+	want(time.Minute, "GET", "/api/v1/queues/late", http.StatusNotFound, "does not exist")
+
+	e.Fail(context.DeadlineExceeded)
+	want(time.Minute, "GET", "/healthz", http.StatusServiceUnavailable, "stopped")
+	want(time.Minute, "GET", "/api/v1/queues", http.StatusServiceUnavailable, "unavailable")
+}
