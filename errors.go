@@ -108,7 +108,8 @@ func (e *brokerError) Error() string {
 func (e *brokerError) Unwrap() error { return e.kind }
 
 // isRefusal reports whether err is an answer which proves that the broker did not carry out the
-// command. An I/O error in the broker's store, for one, proves nothing.
+// command. An I/O error in the broker's store, for one, proves nothing, and nor does the XAException
+// that ActiveMQ makes of any failure during or after the store's commit.
 func isRefusal(err error) bool {
 	var e *brokerError
 	if !errors.As(err, &e) {
@@ -116,7 +117,7 @@ func isRefusal(err error) bool {
 	}
 	switch e.class {
 	case "JMSException", "InvalidDestinationException", "InvalidSelectorException", "InvalidClientIDException",
-		"MessageFormatException", "TransactionRolledBackException", "XAException",
+		"MessageFormatException", "TransactionRolledBackException",
 		"IllegalStateException", "IllegalArgumentException", "NumberFormatException":
 		return true
 	}

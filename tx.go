@@ -34,8 +34,8 @@ type txPuller struct {
 // transaction rolls back and what it received returns to its queues.
 //
 // Transact returns nil if the commit is confirmed, and an error that matches [ErrCommitInDoubt] if the
-// connection or ctx ended while the commit was on its way. After any other error nothing took effect.
-// It calls f once: a transaction does not survive its connection.
+// connection, ctx or the broker's store failed while the commit was under way. After any other error
+// nothing took effect. It calls f once: a transaction does not survive its connection.
 func (c *Client) Transact(ctx context.Context, f func(ctx context.Context, tx *Tx) error) error {
 	conn, err := c.transactions.await(ctx)
 	if err != nil {
