@@ -78,7 +78,8 @@ func WithHooks(hooks Hooks) Option {
 // that they return. They are called from many goroutines and must return quickly.
 type Hooks struct {
 	// Send is called before each send, with a copy of the message whose Properties are not nil and
-	// may be changed. The function that it returns is called once, with the outcome.
+	// may be changed. The function that it returns is called once, with the outcome. It can run on the
+	// goroutine that reads confirmations, so it must not send, ping or close the client.
 	Send func(ctx context.Context, to Destination, m *Message) (done func(error))
 
 	// Handle is called before each call of a handler, with its message or its batch. The handler gets
@@ -147,7 +148,7 @@ func (c *Client) close() error {
 	c.stopOpen()
 	c.mu.Unlock()
 
-	c.consumers.Wait()
+	c.awaitConsumers()
 	var err error
 	if c.patient.Err() != nil {
 		err = fmt.Errorf("keelmq: close: a consumer did not finish within jms.closeTimeout (%v): %w",
@@ -169,6 +170,21 @@ func (c *Client) close() error {
 	c.mu.Unlock()
 	c.goroutines.Wait()
 	return err
+}
+
+// awaitConsumers waits for every Consume to return. Each does so by the close timeout, unless its goroutine
+// is in the program's own code: an OnSubscribed function may be what called Close.
+func (c *Client) awaitConsumers() {
+	const margin = 50 * time.Millisecond
+	returned := make(chan struct{})
+	go func() {
+		c.consumers.Wait()
+		close(returned)
+	}()
+	select {
+	case <-returned:
+	case <-time.After(c.closeTimeout + margin):
+	}
 }
 
 // spawn runs f on a goroutine that Close waits for. It does nothing once the client is closed.

@@ -30,7 +30,9 @@ func dialSocket(ctx context.Context, e *endpoint) (*socket, error) {
 		return nil, err
 	}
 	tcp := c.(*net.TCPConn)
-	err = errors.Join(tcp.SetNoDelay(e.noDelay), tcp.SetLinger(e.linger))
+	// With a positive linger, Linux blocks in Close while the peer does not read, which would hold up a
+	// failover. Without one it sends the same bytes in the background.
+	err = errors.Join(tcp.SetNoDelay(e.noDelay), tcp.SetLinger(min(e.linger, 0)))
 	if e.socketBuffer > 0 {
 		err = errors.Join(err, tcp.SetReadBuffer(e.socketBuffer), tcp.SetWriteBuffer(e.socketBuffer))
 	}
