@@ -47,7 +47,7 @@ func (c *Client) Request(ctx context.Context, to Destination, m *Message) (*Mess
 	sendCtx, cancel := replies.conn.bind(ctx)
 	defer cancel()
 	if err := c.Send(sendCtx, to, &request); err != nil {
-		if errors.Is(err, context.Canceled) && ctx.Err() == nil {
+		if errors.Is(err, context.Canceled) && ctx.Err() == nil && !replies.conn.working() {
 			err = fmt.Errorf("%w: the reply queue has gone: %w", err, replies.conn.err.Unwrap())
 		}
 		return nil, err

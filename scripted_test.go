@@ -106,9 +106,11 @@ func serve(p *peer, s script) {
 	}
 }
 
+var quiet = WithLogger(slog.New(slog.DiscardHandler))
+
 func open(t *testing.T, url string, options ...Option) (*Client, context.Context) {
 	t.Helper()
-	client, err := New(url, append([]Option{WithLogger(slog.New(slog.DiscardHandler))}, options...)...)
+	client, err := New(url, append([]Option{quiet}, options...)...)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -310,7 +310,8 @@ func (s *sender) adopt(conn *conn) bool {
 	s.conn = conn
 	for p := s.first; p != nil; {
 		next := p.next
-		p.resent = true
+		// The old command id may be that of another call on this conn.
+		p.resent, p.out.wire.CommandID = true, 0
 		if p.id.ProducerSequenceID < p.producer.confirmed {
 			s.giveUp(p, errOvertaken)
 		} else if err := s.transmit(p); err != nil && !isLost(err) {

@@ -1,0 +1,121 @@
+package keelmq
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/openwire"
+)
+
+// wantEnd fails the test unless done yields within a time that no load explains.
+func wantEnd(t *testing.T, done <-chan error, what string) {
+	t.Helper()
+	select {
+	case <-done:
+	case <-time.After(15 * time.Second):
+		t.Fatalf("%s has not returned", what)
+	}
+}
+
+func TestCloseEndsWhenAConsumersCallbackCallsIt(t *testing.T) {
+	for _, callback := range []string{"Alert", "OnSubscribed"} {
+		t.Run(callback, func(t *testing.T) {
+			t.Parallel()
+			address := listen(t, nil, func(p *peer, command openwire.Command) bool {
+				if info, ok := command.(*openwire.ConsumerInfo); ok {
+					p.send(dispatchTo(info.ConsumerID, 1, 1))
+				}
+				return true
+			})
+			var client *Client
+			closed, consumed := make(chan error, 1), make(chan error, 1)
+			closeClient := func() { closed <- client.Close() }
+			option, hooks := OnSubscribed(closeClient), Hooks{}
+			if callback == "Alert" {
+				option, hooks.Alert = StuckAfter(10*time.Millisecond), func(*Message, error) { closeClient() }
+			}
+			client, err := New("tcp://"+address+"?jms.closeTimeout=100", quiet, WithHooks(hooks))
+			if err != nil {
+				t.Fatal(err)
+			}
+			go func() {
+				consumed <- client.Consume(context.Background(), queue, func(ctx context.Context, _ *Message) error {
+					<-ctx.Done()
+					return ctx.Err()
+				}, option)
+			}()
+			wantEnd(t, closed, "Close")
+			wantEnd(t, consumed, "Consume")
+		})
+	}
+}
+
+func TestCloseDoesNotLingerOnABrokerThatHasStoppedReading(t *testing.T) {
+	stalled := make(chan struct{})
+	client, ctx := open(t, "tcp://"+listen(t, nil, func(p *peer, command openwire.Command) bool {
+		if m, ok := command.(*openwire.Message); ok && m.BodyType == openwire.BodyText {
+			close(stalled)
+			<-t.Context().Done()
+			p.Close()
+		}
+		return true
+	})+"?soLinger=60&jms.closeTimeout=200")
+	if _, err := client.SendAsync(ctx, queue, Text("a")); err != nil {
+		t.Fatal(err)
+	}
+	<-stalled
+	if _, err := client.SendAsync(ctx, queue, Bytes(make([]byte, 16<<20))); err != nil {
+		t.Fatal(err)
+	}
+	closed := make(chan error, 1)
+	go func() { closed <- client.Close() }()
+	wantEnd(t, closed, "Close")
+}
+
+// ActiveMQ gives this answer for any failure in or after the store's commit, when the record may be on disk.
+func TestCommitThatFailsInTheStoreIsInDoubt(t *testing.T) {
+	client, ctx := open(t, "tcp://"+listen(t, nil, func(p *peer, command openwire.Command) bool {
+		if info, ok := command.(*openwire.TransactionInfo); ok && info.Operation == openwire.TxCommitOnePhase {
+			return p.refuse(command, openwire.ClassXA, "STORE COMMIT FAILED: Transaction rolled back")
+		}
+		return true
+	}))
+	err := client.Transact(ctx, func(ctx context.Context, tx *Tx) error { return tx.Send(ctx, queue, Text("a")) })
+	if !errors.Is(err, ErrCommitInDoubt) {
+		t.Errorf("got the error %v", err)
+	}
+}
+
+// Each connection numbers its commands from 1, so a send's old number can be that of a new call.
+func TestSendGivenUpInAFailoverTakesNoOtherCallsAnswer(t *testing.T) {
+	client, ctx := open(t, "tcp://"+listen(t, nil, func(_ *peer, command openwire.Command) bool {
+		m, isMessage := command.(*openwire.Message)
+		_, isPing := command.(*openwire.SessionInfo)
+		return !isPing && (!isMessage || m.JMSType != "withhold")
+	})+"?jms.closeTimeout=100")
+	overtaken, err := client.SendAsync(ctx, queue, &Message{Type: "withhold"})
+	if err := errors.Join(err, client.Send(ctx, queue, &Message{})); err != nil {
+		t.Fatal(err)
+	}
+
+	const pings = 5
+	client.sender.mu.Lock() // so that the pings reach the new connection first
+	client.sender.conn.fail(errors.New("cut"))
+	conn, err := client.sends.await(ctx)
+	for i := 0; i < pings && err == nil; i++ {
+		err = conn.request(conn.sessionInfo(), make(answerChannel, 1))
+	}
+	if client.sender.mu.Unlock(); err != nil {
+		t.Fatal(err)
+	}
+	if err := overtaken.Wait(ctx); !errors.Is(err, errOvertaken) {
+		t.Fatalf("got the error %v", err)
+	}
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	if len(conn.calls) != pings {
+		t.Errorf("%d of %d calls can still be answered", len(conn.calls), pings)
+	}
+}
