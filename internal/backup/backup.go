@@ -3,6 +3,7 @@ package backup
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/keelmq/keelmq/internal/datadir"
+	"github.com/keelmq/keelmq/internal/raftlog"
 	"github.com/keelmq/keelmq/internal/record"
 	"github.com/keelmq/keelmq/internal/store"
 )
@@ -116,7 +118,7 @@ func Restore(ctx context.Context, r io.Reader, fs vfs.FS, dir string, progress P
 	if err != nil {
 		return m, err
 	}
-	err = build(fs, dir, func(apply func([]byte) error) (err error) {
+	err = build(fs, dir, m.Broker, func(apply func([]byte) error) (err error) {
 		m.Messages, err = f.eachRecord(ctx, &tally{progress: progress, total: m.Messages}, apply)
 		return err
 	})
@@ -128,9 +130,20 @@ const (
 	buildHoldBytes   = 4 << 20
 )
 
-// build makes a data directory from the records that fill applies. Its store is at
-// index zero, so the first start founds a new log, with one member.
-func build(fs vfs.FS, dir string, fill func(apply func([]byte) error) error) error {
+// build makes a lone broker's data directory from the records that fill applies.
+func build(fs vfs.FS, dir, name string, fill func(apply func([]byte) error) error) error {
+	// Without a log of its own it would pass for empty, and could found a cluster whose other nodes never get its data.
+	found := func(d *datadir.Dir) error {
+		id, err := d.Identity(name, rand.Reader)
+		if err != nil {
+			return err
+		}
+		log, err := raftlog.Open(raftlog.Config{FS: fs, Dir: d.Journal(), ID: id.RaftID, Name: id.Name})
+		if err != nil {
+			return err
+		}
+		return log.Close()
+	}
 	return datadir.Build(fs, dir, func(storeDir string) error {
 		failed := make(chan error, 1)
 		kv, err := store.OpenPebble(store.PebbleConfig{
@@ -153,7 +166,7 @@ func build(fs vfs.FS, dir string, fill func(apply func([]byte) error) error) err
 		case err = <-failed:
 		}
 		return err
-	})
+	}, found)
 }
 
 func fillStore(kv store.KV, fill func(apply func([]byte) error) error) error {

@@ -13,9 +13,9 @@ import (
 const partialStoreName = "store.partial"
 
 // Build makes a new data directory whose store is what fill writes, durably, into
-// the directory that it is given. The path must be new or empty. The identity is
-// left for the first start to draw.
-func Build(fs vfs.FS, path string, fill func(storeDir string) error) (err error) {
+// the directory that it is given. found then writes the identity and the journal.
+// The path must be new or empty, and Open refuses it until both have succeeded.
+func Build(fs vfs.FS, path string, fill func(storeDir string) error, found func(*Dir) error) (err error) {
 	if path == "" {
 		return errors.New("the data directory has an empty name: give a path")
 	}
@@ -41,6 +41,9 @@ func Build(fs vfs.FS, path string, fill func(storeDir string) error) (err error)
 		return errors.Join(err, fs.RemoveAll(partial))
 	}
 	if err := d.rename(partial, d.Store()); err != nil {
+		return err
+	}
+	if err := found(d); err != nil {
 		return err
 	}
 	return d.create()

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math/big"
 	"slices"
@@ -20,7 +19,8 @@ import (
 // in memory. It changes no file, and reads on past damage. The zero Reader is an
 // empty store.
 type Reader struct {
-	db *pebble.DB
+	db    *pebble.DB
+	files *readerFS
 	// overlay has what the records wrote, and nil for what they deleted.
 	overlay map[key][]byte
 	sorted  []key
@@ -33,11 +33,6 @@ type Reader struct {
 
 const readerCacheBytes = 8 << 20
 
-// unlockedFS spares the directory the writing of a lock file.
-type unlockedFS struct{ vfs.FS }
-
-func (unlockedFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
-
 // OpenReader returns an empty store if dir holds no database.
 func OpenReader(fs vfs.FS, dir string) (r *Reader, err error) {
 	defer func() {
@@ -46,10 +41,13 @@ func OpenReader(fs vfs.FS, dir string) (r *Reader, err error) {
 			r, err = nil, fmt.Errorf("%v", cause)
 		}
 	}()
-	r = new(Reader)
+	r = &Reader{files: &readerFS{FS: fs}}
 	r.db, err = pebble.Open(dir, &pebble.Options{
-		FS: unlockedFS{fs}, ReadOnly: true, DisableConsistencyCheck: true, CacheSize: readerCacheBytes, Logger: silentLogger{},
-		EventListener: &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) { r.noteDamage(info.Path + " is damaged or missing") }},
+		FS: r.files, ReadOnly: true, DisableConsistencyCheck: true, CacheSize: readerCacheBytes, Logger: silentLogger{},
+		EventListener: &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) {
+			r.files.remember(info.Details)
+			r.noteDamage(info.Path + " is damaged or missing")
+		}},
 	})
 	if errors.Is(err, pebble.ErrDBDoesNotExist) {
 		return new(Reader), nil
@@ -78,9 +76,11 @@ func (r *Reader) noteDamage(what string) {
 
 const maxDamageNotes = 100
 
-// noteError records a failed read, unless Pebble has named the file already.
+// noteError records a failed read, unless its file has been named already.
 func (r *Reader) noteError(err error) {
-	if !pebble.IsCorruptionError(err) || len(r.Damage()) == 0 {
+	if path, ok := r.files.remember(err); ok {
+		r.noteDamage(path + " is damaged or missing")
+	} else if !pebble.IsCorruptionError(err) && !errors.Is(err, errBadBlock) || len(r.Damage()) == 0 {
 		r.noteDamage(fmt.Sprintf("a read of the store failed: %.200v", err))
 	}
 }
@@ -177,12 +177,7 @@ func (r *Reader) walk(low, high key, visit visitor) (whole bool, err error) {
 			low, seen = key(it.Key()), true
 			_, replaced := r.overlay[low]
 			if err = overlayBefore(low); err == nil && !replaced {
-				value, unreadable := it.ValueAndErr()
-				if unreadable != nil {
-					r.noteError(unreadable)
-					value = nil
-				}
-				err = visit(low[:], value)
+				err = visit(low[:], r.valueOf(it))
 			}
 		}
 		failure := it.Close()
@@ -199,6 +194,22 @@ func (r *Reader) walk(low, high key, visit visitor) (whole bool, err error) {
 		whole = whole && seen && low == after
 	}
 	return whole, overlayBefore(high)
+}
+
+// valueOf returns nil if the value cannot be read.
+func (r *Reader) valueOf(it *pebble.Iterator) []byte {
+	defer func() {
+		// Pebble 2.1 panics as it reports that a file of values is missing, or has a bad footer.
+		if cause := recover(); cause != nil {
+			r.noteDamage("a .blob file of the store is missing, or its end is damaged")
+		}
+	}()
+	value, err := it.ValueAndErr()
+	if err != nil {
+		r.noteError(err)
+		return nil
+	}
+	return value
 }
 
 // plus returns the key that is n further on, or limit if that comes first.
