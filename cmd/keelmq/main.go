@@ -46,6 +46,7 @@ func newRootCommand() *cobra.Command {
 		newImportConfigCommand(),
 		newHashPasswordCommand(),
 		newClusterCommand(),
+		newMigrateCommand(),
 		newBackupCommand(),
 		newRestoreCommand(),
 		newCheckCommand(),

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelmq/keelmq/internal/migrate"
+)
+
+type migrateCommand struct {
+	migrate.Config
+	// files has the flags for TLS.
+	files adminCall
+	json  bool
+}
+
+func newMigrateCommand() *cobra.Command {
+	var m migrateCommand
+	cmd := &cobra.Command{
+		Use:   "migrate --from URL --to URL [QUEUE...]",
+		Short: "Move queued messages from ActiveMQ, or back",
+		Long: `Move the queued messages of one running broker to another, with their ids, headers,
+properties and order. Either broker may be ActiveMQ or KeelMQ.
+
+A QUEUE is a name or a pattern such as 'orders.>'. Without any, all queues are moved.
+Durable subscriptions, schedules and prepared XA branches stay, and are listed.
+
+It may be killed at any moment. Run it again with the same URLs: nothing is lost or doubled.`,
+		Example: `  keelmq migrate --from tcp://old:61616 --to tcp://new:61616 --dry-run
+  keelmq migrate --from tcp://old:61616 --to tcp://new:61616 --follow orders 'billing.>'`,
+		RunE: m.run,
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&m.From, "from", "", "`URL` of the broker to empty, with any user and password (default $KEELMQ_FROM)")
+	flags.StringVar(&m.To, "to", "", "`URL` of the broker to fill (default $KEELMQ_TO)")
+	flags.BoolVar(&m.DryRun, "dry-run", false, "report what would move and what would stay")
+	flags.BoolVar(&m.Follow, "follow", false, "keep forwarding until interrupted")
+	flags.DurationVar(&m.Timeout, "timeout", 30*time.Second, "longest wait for a broker")
+	flags.StringVar(&m.files.caFile, "ca", "", "PEM `file` of the authorities behind the brokers' certificates, for ssl:// (default $KEELMQ_CA)")
+	flags.StringVar(&m.files.certFile, "cert", "", "PEM `file` of a client certificate (default $KEELMQ_CERT)")
+	flags.StringVar(&m.files.keyFile, "key", "", "PEM `file` of its key (default $KEELMQ_KEY)")
+	flags.BoolVar(&m.json, "json", false, "write the report as JSON")
+	return cmd
+}
+
+func (m *migrateCommand) run(cmd *cobra.Command, queues []string) (err error) {
+	m.From, m.To, m.Queues = cmp.Or(m.From, os.Getenv("KEELMQ_FROM")), cmp.Or(m.To, os.Getenv("KEELMQ_TO")), queues
+	switch {
+	case m.From == "" || m.To == "":
+		return errors.New("name both brokers, as in --from tcp://old:61616 --to tcp://new:61616")
+	case m.DryRun && m.Follow:
+		return errors.New("--dry-run moves nothing, so it cannot --follow")
+	case m.Timeout <= 0:
+		return errors.New("--timeout must be positive")
+	}
+	if m.TLS, err = m.files.tlsConfig(); err != nil {
+		return err
+	}
+	m.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	bar := newMessageBar(cmd, "migrate")
+	m.Progress = bar.show
+	report, err := migrate.Run(cmd.Context(), m.Config)
+	if bar.clear(); err != nil {
+		err = errors.New(printable(err.Error()))
+	}
+	switch {
+	case err != nil && len(report.Queues) == 0:
+		return err
+	case m.json:
+		return cmp.Or(writeJSON(cmd.OutOrStdout(), report), err)
+	}
+	return cmp.Or(m.print(cmd.OutOrStdout(), report), err)
+}
+
+func (m *migrateCommand) print(out io.Writer, report migrate.Report) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if m.DryRun {
+		fmt.Fprintln(w, "QUEUE\tTO MOVE")
+	} else {
+		fmt.Fprintln(w, "QUEUE\tMOVED\tLEFT")
+	}
+	for _, q := range report.Queues {
+		cells := []string{printable(q.Name), figure(q.Left)}
+		if !m.DryRun {
+			cells = []string{cells[0], figure(q.Moved), cells[1]}
+		}
+		if q.Problem != "" {
+			cells = append(cells, printable(q.Problem))
+		}
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+	if len(report.LeftBehind) > 0 {
+		fmt.Fprintln(w, "\nLEFT BEHIND\tNAME\tMESSAGES\tNOTE")
+	}
+	for _, l := range report.LeftBehind {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", l.Kind, printable(l.Name), figure(l.Messages), printable(l.Note))
+	}
+	return w.Flush()
+}
+
+// figure shows a number that is negative if a broker does not tell it.
+func figure(n int64) string {
+	if n < 0 {
+		return "?"
+	}
+	return strconv.FormatInt(n, 10)
+}

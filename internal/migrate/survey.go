@@ -1,0 +1,330 @@
+package migrate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/primitive"
+)
+
+// unknown stands for a figure that a broker does not tell.
+const unknown = -1
+
+func queueNamed(name string) openwire.Destination {
+	return openwire.Destination{Kind: openwire.Queue, Name: name}
+}
+
+func topicNamed(name string) openwire.Destination {
+	return openwire.Destination{Kind: openwire.Topic, Name: name}
+}
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[refusal](err)
+	_, lost := errors.AsType[lostError](err)
+	return refused && !lost
+}
+
+// ask sends a request to one of a broker's services, and passes on each reply.
+// A service that is not there gives no sign of it, so the replies end with a
+// message of our own that follows the request, and then with a pause of linger.
+func (c *conn) ask(service openwire.Destination, properties primitive.Map, linger time.Duration, each func(*openwire.Message)) (err error) {
+	replies := openwire.Destination{Kind: openwire.TempQueue, Name: string(c.id) + ":" + strconv.FormatInt(c.nextSerial(), 10)}
+	if _, err := c.call(&openwire.DestinationInfo{ConnectionID: c.id, Destination: replies}); err != nil {
+		return err
+	}
+	producer, err := c.addProducer(openwire.Destination{})
+	if err != nil {
+		return err
+	}
+	ended, last := false, time.Now()
+	consumer := &openwire.ConsumerInfo{Destination: replies, PrefetchSize: 500, DispatchAsync: true}
+	err = c.subscribe(consumer, func(d *openwire.MessageDispatch) error {
+		if last = time.Now(); d.Message.MessageID.ProducerID == producer {
+			ended = true
+		} else {
+			each(d.Message)
+		}
+		return c.request(ackOf(d, openwire.AckStandard), nil)
+	})
+	encoded, _ := primitive.AppendMap(nil, properties) // short keys and strings always encode
+	for i, m := range []*openwire.Message{{Destination: service, ReplyTo: replies, Properties: encoded}, {Destination: replies}} {
+		m.ProducerID, m.MessageID, m.Priority = producer, openwire.MessageID{ProducerID: producer, ProducerSequenceID: int64(i + 1)}, 4
+		if err == nil {
+			_, err = c.call(m)
+		}
+	}
+	if err == nil {
+		err = c.await(func() bool { return ended })
+	}
+	for err == nil && time.Since(last) < linger {
+		_, err = c.step(linger - time.Since(last))
+	}
+	if err != nil && !isRefusal(err) {
+		return err
+	}
+	ignore := func(openwire.Reply) error { return nil }
+	return cmp.Or(c.unsubscribe(consumer.ConsumerID), c.request(&openwire.RemoveInfo{ObjectID: producer}, ignore),
+		c.request(&openwire.DestinationInfo{ConnectionID: c.id, Destination: replies, Operation: openwire.DestinationRemove}, ignore), err)
+}
+
+// figures asks a statistics service, and returns the replies that are not empty.
+func (c *conn) figures(service openwire.Destination) (all []primitive.Map, err error) {
+	err = c.ask(service, nil, 0, func(m *openwire.Message) {
+		if figures, err := m.Body().Map(1 << 20); err == nil && len(figures) > 0 {
+			all = append(all, figures)
+		}
+	})
+	return all, err
+}
+
+// advised passes on the state that a broker replays to a new subscriber of an advisory topic.
+func (c *conn) advised(topic string, each func(openwire.Object)) error {
+	// Without DispatchAsync, ActiveMQ writes the replay ahead of its answer.
+	consumer := &openwire.ConsumerInfo{Destination: topicNamed("ActiveMQ.Advisory." + topic), PrefetchSize: math.MaxInt32 / 4}
+	err := c.subscribe(consumer, func(d *openwire.MessageDispatch) error {
+		each(d.Message.DataStructure)
+		return nil
+	})
+	if err == nil {
+		_, err = c.call(&openwire.SessionInfo{SessionID: consumer.ConsumerID.Session()})
+	}
+	if err != nil {
+		return err
+	}
+	return c.unsubscribe(consumer.ConsumerID)
+}
+
+// probeStatistics finds out whether the source tells its queues' depths. It asks
+// on a topic, where the request leaves nothing behind if nobody takes it.
+func (s *session) probeStatistics() error {
+	figures, err := s.source.figures(topicNamed("ActiveMQ.Statistics.Broker"))
+	if s.statistics = len(figures) > 0; isRefusal(err) {
+		return nil
+	}
+	return err
+}
+
+// listQueues returns the source's queues that match a pattern, with their depths if it tells them.
+func (s *session) listQueues(pattern string) (map[string]int64, error) {
+	depths := map[string]int64{}
+	if s.statistics {
+		all, err := s.source.figures(queueNamed("ActiveMQ.Statistics.Destination." + pattern))
+		if s.statistics = !isRefusal(err); s.statistics {
+			for _, figures := range all {
+				depths[strings.TrimPrefix(figures["destinationName"].Text(), "queue://")] = figures["size"].Int64()
+			}
+			return depths, err
+		}
+	}
+	err := s.source.advised("Queue", func(o openwire.Object) {
+		if info, ok := o.(*openwire.DestinationInfo); ok && info.Destination.Kind == openwire.Queue && core.Match(pattern, info.Destination.Name) {
+			if depths[info.Destination.Name] = unknown; info.Operation == openwire.DestinationRemove {
+				delete(depths, info.Destination.Name)
+			}
+		}
+	})
+	return depths, err
+}
+
+// chosenQueues returns the queues to move, by name.
+func (s *session) chosenQueues() ([]Queue, error) {
+	depths, err := s.listQueues(">")
+	if err != nil && !isRefusal(err) {
+		return nil, err
+	}
+	patterns := slices.ContainsFunc(s.Queues, core.IsPattern)
+	switch {
+	case err != nil && patterns:
+		return nil, fmt.Errorf("cannot list the queues (%w): name each one, or let the user read ActiveMQ.Advisory.Queue", err)
+	case len(depths) == 0 && patterns && !s.statistics && !s.Follow:
+		return nil, fmt.Errorf("%s lists no queue: if it has advisorySupport off, name each one", s.source.name)
+	}
+	listed := len(depths) > 0 || s.statistics
+	// ActiveMQ lists the pattern of a wildcard consumer as a queue.
+	maps.DeleteFunc(depths, func(name string, _ int64) bool {
+		return core.IsPattern(name) || strings.HasPrefix(name, "ActiveMQ.Statistics.")
+	})
+	chosen := map[string]int64{}
+	for _, pattern := range s.Queues {
+		found := false
+		for name, depth := range depths {
+			if core.Match(pattern, name) {
+				chosen[name], found = depth, true
+			}
+		}
+		switch {
+		case found || pattern == ">":
+		case listed && !s.Follow:
+			return nil, fmt.Errorf("%s has no queue that matches %q: a dry run without names lists them", s.source.name, pattern)
+		case !core.IsPattern(pattern):
+			chosen[pattern] = unknown
+		}
+	}
+	var queues []Queue
+	for _, name := range slices.Sorted(maps.Keys(chosen)) {
+		queues = append(queues, Queue{Name: name, Left: chosen[name]})
+	}
+	return queues, nil
+}
+
+// browse counts a queue's messages, and stops at limit.
+func (c *conn) browse(queue string, limit int64, counted func()) (n int64, err error) {
+	ended := false
+	browser := &openwire.ConsumerInfo{Destination: queueNamed(queue), Browser: true, PrefetchSize: int32(min(limit, 500)), DispatchAsync: true}
+	err = c.subscribe(browser, func(d *openwire.MessageDispatch) error {
+		if ended = ended || d.Message == nil || n == limit; ended {
+			return nil
+		}
+		n++
+		counted()
+		return c.request(ackOf(d, openwire.AckStandard), nil)
+	})
+	if err == nil {
+		err = c.await(func() bool { return ended || n == limit })
+	}
+	if err != nil {
+		return 0, err
+	}
+	return n, c.unsubscribe(browser.ConsumerID)
+}
+
+// remaining returns how many messages a queue still holds: unknown stands for one or more.
+func (s *session) remaining(queue string) (int64, error) {
+	if s.statistics {
+		depths, err := s.listQueues(queue)
+		if err != nil || s.statistics {
+			return max(depths[queue], 0), err
+		}
+	}
+	n, err := s.source.browse(queue, 1, func() {})
+	return n * unknown, err
+}
+
+// checkLoop refuses a queue that another run is forwarding the other way. That run
+// shows on both brokers, so it is found even if one of them sends no advisories.
+func (s *session) checkLoop(queue string) error {
+	reverse, loop := idPrefix+tagOf(s.target, s.source), false
+	look := func(o openwire.Object) {
+		switch o := o.(type) {
+		case *openwire.ConsumerInfo:
+			loop = loop || !o.Browser && strings.HasPrefix(string(o.ConsumerID.ConnectionID), reverse)
+		case *openwire.ProducerInfo:
+			loop = loop || strings.HasPrefix(string(o.ProducerID.ConnectionID), reverse)
+		}
+	}
+	for c, topic := range map[*conn]string{s.target: "Consumer.Queue.", s.source: "Producer.Queue."} {
+		if err := c.advised(topic+queue, look); err != nil && !isRefusal(err) {
+			return err
+		}
+	}
+	if loop {
+		return errors.New("another keelmq migrate is moving it the other way, so its messages would go round for ever: stop that one first")
+	}
+	return nil
+}
+
+// leftBehind lists what the source holds outside its queues.
+func (s *session) leftBehind() (all []Leftover, err error) {
+	for _, part := range []struct {
+		kind Kind
+		list func() ([]Leftover, error)
+	}{{Subscription, s.subscriptions}, {Schedule, s.schedules}, {Branch, s.branches}} {
+		found, err := part.list()
+		if isRefusal(err) {
+			found = []Leftover{{Name: "?", Messages: unknown, Note: "cannot be listed: " + err.Error()}}
+		} else if err != nil {
+			return nil, err
+		}
+		slices.SortFunc(found, func(a, b Leftover) int { return cmp.Compare(a.Name, b.Name) })
+		for _, l := range found {
+			l.Kind = part.kind
+			all = append(all, l)
+		}
+	}
+	return all, nil
+}
+
+func (s *session) subscriptions() (found []Leftover, err error) {
+	add := func(clientID, name, topic string, messages int64) {
+		found = append(found, Leftover{Name: clientID + ":" + name, Messages: messages, Note: "on topic " + topic + "; let its subscriber drain it"})
+	}
+	if s.source.isKeelMQ() {
+		all, err := s.source.figures(topicNamed(core.DurableStatistics))
+		for _, f := range all {
+			add(f["clientId"].Text(), f["subscriptionName"].Text(), f["topic"].Text(), f["size"].Int64())
+		}
+		return found, err
+	}
+	if s.source.stream.Terms.Version < 12 {
+		return nil, refusal{s.source.name, &openwire.Throwable{Message: "that takes ActiveMQ 5.14 or later"}}
+	}
+	// Over OpenWire, ActiveMQ names its offline subscribers only to a network
+	// bridge. Saying that changes how a connection is treated, so it takes its own.
+	c, err := dial(s.source.ctx, s.source.broker, s.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	defer c.close()
+	if err := c.logIn("survey", ""); err != nil {
+		return nil, err
+	}
+	_, err = c.call(&openwire.BrokerInfo{
+		BrokerID: openwire.BrokerID(c.id), BrokerName: "keelmq-migrate", NetworkConnection: true,
+		NetworkProperties: "syncDurableSubs=true\ndynamicallyIncludedDestinations=[topic://>]\n",
+	})
+	if err == nil && c.subscriptions == nil {
+		err = refusal{c.name, &openwire.Throwable{Message: "it did not answer the question"}}
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, info := range c.subscriptions.SubscriptionInfos {
+		add(info.ClientID, info.SubscriptionName, info.Destination.Name, unknown)
+	}
+	return found, nil
+}
+
+// scheduleLinger is the pause that ends a browse of the schedule, which KeelMQ reads in the background.
+const scheduleLinger = 300 * time.Millisecond
+
+// schedules cannot be moved: a browse tells neither when a job is due nor its message's id.
+func (s *session) schedules() (found []Leftover, err error) {
+	var linger time.Duration
+	if s.source.isKeelMQ() {
+		linger = scheduleLinger
+	}
+	jobs := map[openwire.Destination]int64{}
+	err = s.source.ask(topicNamed("ActiveMQ.Scheduler.Management"), primitive.Map{"AMQ_SCHEDULER_ACTION": primitive.String("BROWSE")}, linger,
+		func(m *openwire.Message) { jobs[m.OriginalDestination]++ })
+	for to, n := range jobs {
+		note := "delivered at the source when due; --follow forwards them then"
+		if to.IsTopic() {
+			note = "published at the source when due"
+		}
+		found = append(found, Leftover{Name: to.String(), Messages: n, Note: note})
+	}
+	return found, err
+}
+
+func (s *session) branches() (found []Leftover, err error) {
+	ids, err := s.source.prepared()
+	for _, id := range ids {
+		l := Leftover{Name: id.String(), Messages: unknown, Note: "let its transaction manager decide it, then migrate again"}
+		if _, ours := s.owns(id, taking); ours {
+			l.Note = "an interrupted batch, which the next run completes"
+		} else if _, migration := parseBranch(id); migration {
+			l.Note = "a batch of another keelmq migrate; if that was interrupted, run it again with the URLs that it had"
+		}
+		found = append(found, l)
+	}
+	return found, err
+}
