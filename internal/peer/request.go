@@ -2,6 +2,7 @@ package peer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,6 +13,8 @@ type Request struct {
 	Op Op `json:"op"`
 	// Seat is the node concerned. Remove and Transfer need only its name.
 	Seat Seat `json:"seat"`
+	// Cluster, if set, keeps a node of any other from acting on it.
+	Cluster ID `json:"cluster,omitzero"`
 }
 
 // Op is what a Request asks for.
@@ -67,6 +70,12 @@ func AskLeader(ctx context.Context, credentials Credentials, address string, req
 	known := []string{address}
 	for attempt := 0; ; attempt++ {
 		status, err := Ask(ctx, credentials, address, request)
+		if request.Cluster == 0 {
+			request.Cluster = status.Cluster
+		} else if status.Cluster != request.Cluster {
+			// What answers at a member's address may be a stranger by now, and is as good as down.
+			status, err = Status{}, errors.New("it is not a member")
+		}
 		code := CodeOf(err)
 		if code != NotReady && code != NotLeader && (err == nil || code != "" || lastErr == nil) {
 			return status, err
@@ -101,6 +110,10 @@ func AskLeader(ctx context.Context, credentials Credentials, address string, req
 func (t *Transport) serveRequest(c *conn) {
 	var request Request
 	if c.readJSON(&request) != nil {
+		return
+	}
+	if self := t.Self(); request.Cluster != 0 && request.Cluster != self.Cluster {
+		c.finish(reply{verdict: verdictOf(Errorf(Mismatch, "node %q is not in cluster %s", self.Name, request.Cluster))})
 		return
 	}
 	status, err := t.cfg.Answer(c.ctx, request)
