@@ -315,9 +315,9 @@ func flagged(condition bool, word string) string {
 	return ""
 }
 
-func shorten(text string, maxRunes int) string {
-	if runes := []rune(text); len(runes) > maxRunes {
-		return string(runes[:maxRunes-1]) + "…"
+func shorten(text string) string {
+	if runes := []rune(text); len(runes) > previewRunes {
+		return string(runes[:previewRunes-1]) + "…"
 	}
 	return text
 }

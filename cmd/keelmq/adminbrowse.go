@@ -83,7 +83,7 @@ func preview(m api.Message) string {
 	if m.BodyEncoding == "base64" || m.BodyError != "" {
 		return fmt.Sprintf("(%s, %s)", m.BodyType, size(m.BodyBytes))
 	}
-	return shorten(m.Body, previewRunes)
+	return shorten(m.Body)
 }
 
 func propertiesOf(m api.Message) (pairs []string) {
@@ -98,7 +98,7 @@ func newBrowseCommand() *cobra.Command {
 	var body bool
 	p := pager[api.Message]{headings: "POSITION,ID,ARRIVED,STATE,PROPERTIES,BODY", row: func(m api.Message) []any {
 		state := cmp.Or(flagged(m.Unsettled, "unsettled"), "waiting")
-		return []any{m.Position, m.ID, moment(m.Arrival), state, shorten(strings.Join(propertiesOf(m), " "), previewRunes), preview(m)}
+		return []any{m.Position, m.ID, moment(m.Arrival), state, shorten(strings.Join(propertiesOf(m), " ")), preview(m)}
 	}}
 	cmd := adminCommand(&cobra.Command{
 		Use:   "browse QUEUE [POSITION]",

@@ -146,7 +146,7 @@ func confirmedCommand(use, short string, plan func(args []string) (action, done,
 func newSubscriptionsCommand() *cobra.Command {
 	cmd := adminCommand(&cobra.Command{Use: "subscriptions", Short: "List or remove durable subscriptions", Args: cobra.NoArgs}, func(a *adminCall) error {
 		return showList(a, "subscriptions", nil, "CLIENT ID,NAME,TOPIC,DEPTH,SIZE,OLDEST,OFFLINE FOR,SELECTOR", func(s api.Subscription) []any {
-			return []any{s.ClientID, s.Name, s.Topic, s.Depth, size(s.Bytes), age(s.OldestAgeSeconds), age(s.OfflineSeconds), shorten(s.Selector, 60)}
+			return []any{s.ClientID, s.Name, s.Topic, s.Depth, size(s.Bytes), age(s.OldestAgeSeconds), age(s.OfflineSeconds), shorten(s.Selector)}
 		})
 	})
 	cmd.AddCommand(confirmedCommand("remove CLIENT-ID SUBSCRIPTION", "Remove a durable subscription with its messages", func(args []string) (_, _, _ string, _ []string) {
@@ -161,7 +161,7 @@ func newConsumersCommand() *cobra.Command {
 	return adminCommand(cmd, func(a *adminCall) error {
 		const headings = "DESTINATION,CONNECTION,ADDRESS,PREFETCH,UNSETTLED,HELD FOR,DISPATCHED,OPTIONS"
 		return showList(a, "consumers", query{"destination": a.optionalArg()}, headings, func(c api.Consumer) []any {
-			options := flagged(c.Browser, "browser ") + flagged(c.Exclusive, "exclusive ") + flagged(c.Subscription != "", "durable ") + shorten(c.Selector, 60)
+			options := flagged(c.Browser, "browser ") + flagged(c.Exclusive, "exclusive ") + flagged(c.Subscription != "", "durable ") + shorten(c.Selector)
 			return []any{c.Destination, c.ConnectionID, c.Address, c.Prefetch, c.Unsettled, age(c.HoldingSeconds), c.Dispatched, strings.TrimSpace(options)}
 		})
 	})

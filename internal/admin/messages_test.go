@@ -44,11 +44,11 @@ func (r *rig) reject(client *keelmq.Client, from keelmq.Destination, cause strin
 	}
 }
 
-// hold has a consumer take so many messages, and acknowledge none.
-func (r *rig) hold(queue string, count int) (*wiretest.Peer, []*openwire.MessageDispatch) {
+// hold has a consumer take so many messages from the queue q, and acknowledge none.
+func (r *rig) hold(count int) (*wiretest.Peer, []*openwire.MessageDispatch) {
 	r.Helper()
 	p := r.peer()
-	_, err := p.Subscribe(wiretest.Queue(queue), int32(count))
+	_, err := p.Subscribe(wiretest.Queue("q"), int32(count))
 	r.must(err)
 	held := make([]*openwire.MessageDispatch, count)
 	for i := range held {
@@ -61,7 +61,7 @@ func (r *rig) hold(queue string, count int) (*wiretest.Peer, []*openwire.Message
 func TestBrowsingPagesInDeliveryOrderAndTakesNothing(t *testing.T) {
 	r := start(t, "policies: [{queue: ranked, priority-order: true}]")
 	r.fill(keelmq.Queue("q"), 5000, func(n int, m *keelmq.Message) { m.NonPersistent = n%3 == 0 })
-	r.hold("q", 2)
+	r.hold(2)
 	r.wantBodies("q", params{"limit": "333"}, numbers(0, 5000))
 	r.wantBodies("q", params{"selector": "n = 1 OR n > 4997", "limit": "1"}, "1 4998 4999")
 	first := get[api.MessagePage](r, "/queues/q/messages", params{"limit": "3"}).Items
@@ -151,7 +151,7 @@ func TestAgeFollowsTheOldestMessage(t *testing.T) {
 		r.until("the message is older than the next", func() bool { return time.Since(sent) > 50*time.Millisecond })
 	}
 	all := r.messages("q", nil)
-	p, held := r.hold("q", 1)
+	p, held := r.hold(1)
 	wantAge(all[0])
 	r.must(p.Call(wiretest.Ack(held[0], openwire.AckStandard)))
 	wantAge(all[1])

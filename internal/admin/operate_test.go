@@ -18,7 +18,7 @@ const deadQueue = "ActiveMQ.DLQ"
 func TestDeleteAndPurgeTakeWhatIsPickedAndLeaveWhatIsHeld(t *testing.T) {
 	r := start(t, "")
 	r.fill(keelmq.Queue("q"), 10)
-	p, _ := r.hold("q", 2)
+	p, _ := r.hold(2)
 	all := r.messages("q", nil)
 	r.operate("q", "delete", api.Order{IDs: []string{all[0].ID, all[3].ID}}, 1)
 	r.operate("q", "delete", api.Order{Positions: []string{all[9].Position}}, 1)
@@ -31,7 +31,7 @@ func TestDeleteAndPurgeTakeWhatIsPickedAndLeaveWhatIsHeld(t *testing.T) {
 	if q := r.queue("q"); q.Depth != 2 || q.Unsettled != 0 || q.Consumers != 0 {
 		t.Errorf("got %+v", q)
 	}
-	if _, held := r.hold("q", 2); held[0].RedeliveryCounter != 1 {
+	if _, held := r.hold(2); held[0].RedeliveryCounter != 1 {
 		t.Errorf("got %+v", held[0])
 	}
 	r.restart()

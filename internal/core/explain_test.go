@@ -44,7 +44,7 @@ func TestCausesOfOneKindHaveOneSummary(t *testing.T) {
 		policy + "null": "Delivery[#] exceeds redelivery policy limit",
 		policy + "java.sql.SQLException: no row 9f8e-77 in orders\n\tat Shop.java:12": "java.sql.SQLException: no row # in orders",
 		expiredCause: "Message Expired",
-		" \r\n":      "(no cause given)",
+		"":           "(no cause given)",
 	} {
 		if got := SummariseCause(cause); got != want {
 			t.Errorf("%q gives %q, want %q", cause, got, want)

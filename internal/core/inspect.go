@@ -197,7 +197,7 @@ func (o *Operator) Subscriptions(done func([]SubscriptionStatus, error)) {
 			s.Offline = o.core.uptime - q.subscription.offlineSince
 		}
 		list = append(list, s)
-		return 0
+		return len(q.lanes)
 	}
 	inTurns(o, o.core.queues.snapshot(), gather, func() {
 		o.findOldest(queues, func() {

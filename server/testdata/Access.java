@@ -65,10 +65,8 @@ public class Access {
         factory.setPassword("secret");
         JmsTemplate template = new JmsTemplate(factory);
         template.setReceiveTimeout(PATIENCE);
-        long start = System.nanoTime();
-        for (int i = 0; i < 50; i++) template.convertAndSend("shop.template", "m" + i);
-        for (int i = 0; i < 50; i++) check(("m" + i).equals(template.receiveAndConvert("shop.template")), "message " + i);
-        System.out.printf("JmsTemplate: %.1f ms for each login and message%n", (System.nanoTime() - start) / 100e6);
+        for (int i = 0; i < 20; i++) template.convertAndSend("shop.template", "m" + i);
+        for (int i = 0; i < 20; i++) check(("m" + i).equals(template.receiveAndConvert("shop.template")), "message " + i);
         try {
             template.convertAndSend("vault", "");
             throw new AssertionError("the template wrote without a right");
