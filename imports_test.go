@@ -27,9 +27,9 @@ var mayImport = map[string][]string{
 	"watchdog":     {},
 	"keelmqtest":   {".", "server"},
 	"examples/...": {".", "keelmqtest", "server", "watchdog"},
-	"bench/...":    {".", "bench/...", "server"},
+	"bench/...":    {".", "bench/...", "internal/workload"},
 	"test/...":     {".", "keelmqtest", "server", "test/..."},
-	"cmd/keelmq":   {".", "internal/backup", "internal/migrate", "internal/engine", "internal/peer", "internal/admin/api", "internal/javaurl", "internal/access", "internal/config", "internal/importconfig", "internal/version", "server", "watchdog"},
+	"cmd/keelmq":   {".", "internal/backup", "internal/migrate", "internal/engine", "internal/peer", "internal/admin/api", "internal/javaurl", "internal/access", "internal/config", "internal/importconfig", "internal/version", "internal/workload", "server", "watchdog"},
 	"server": {
 		"internal/access", "internal/config", "internal/primitive", "internal/version",
 		"internal/admin", "internal/core", "internal/datadir", "internal/engine", "internal/frontend/...",
@@ -85,6 +85,8 @@ var mayImport = map[string][]string{
 	"internal/backup":  {"internal/datadir", "internal/journal", "internal/raftlog", "internal/record", "internal/store"},
 	"internal/migrate": {".", "internal/core", "internal/openwire", "internal/primitive", "internal/rawdial"},
 	"internal/rawdial": {"internal/openwire"},
+
+	"internal/workload": {".", "internal/openwire", "internal/rawdial"},
 
 	"internal/wiretest":   {"internal/openwire"},
 	"internal/sim":        {"internal/core", "internal/raftlog", "internal/record", "internal/store"},

@@ -43,6 +43,7 @@ func newRootCommand() *cobra.Command {
 		newServeCommand(),
 		newSendCommand(),
 		newReceiveCommand(),
+		newBenchCommand(),
 		newImportConfigCommand(),
 		newHashPasswordCommand(),
 		newClusterCommand(),
