@@ -30,6 +30,8 @@ type Ack struct {
 	// Cause and Attempts are what the client says of a poisoned message.
 	Cause    string
 	Attempts int32
+	// Duplicate is set if the client poisons the message unseen, because it knows its id.
+	Duplicate bool
 }
 
 // Ack applies an acknowledgement. It reaches the log with the next sync, or

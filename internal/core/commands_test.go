@@ -44,8 +44,8 @@ func (s *script) request(c command) {
 	case "prefetch":
 		s.consumer(args[0]).SetPrefetch(c.number("to", 0))
 	case "close":
-		consumer := s.consumer(args[0])
-		consumer.Close(core.Seen{All: c.text("seen") == "all", Last: consumer.refs[c.text("seen")].Position, Highest: c.is("highest")})
+		consumer, refs := s.consumer(args[0]), s.consumer(cmp.Or(c.text("of"), args[0])).refs
+		consumer.Close(core.Seen{All: c.text("seen") == "all", Last: refs[c.text("seen")].Position, Highest: c.is("highest")})
 	case "confirm":
 		conn().Confirm(func() { answer(nil) })
 	case "disconnect":
@@ -291,6 +291,6 @@ func (s *script) ack(c command, consumer *consumer, messages string) {
 	}
 	s.refused(c.words[0]+" "+messages, consumer.Ack(core.Ack{
 		Kind: ackKinds[c.words[0]], First: refs[first], Last: refs[last], Count: c.number("count", count),
-		Tx: txID(c.text("tx")), Cause: c.text("cause"), Attempts: int32(c.number("attempts", 0)),
+		Tx: txID(c.text("tx")), Cause: c.text("cause"), Attempts: int32(c.number("attempts", 0)), Duplicate: c.is("duplicate"),
 	}))
 }

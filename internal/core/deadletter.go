@@ -35,14 +35,15 @@ type failures struct {
 
 type failure struct {
 	delivery
-	consumer *Consumer
-	cause    string
-	attempts int32
-	expired  bool
+	consumer  *Consumer
+	cause     string
+	attempts  int32
+	expired   bool
+	duplicate bool
 }
 
 func (c *Core) addFailure(consumer *Consumer, d delivery, ack Ack) {
-	f := failure{delivery: d, consumer: consumer, expired: ack.Kind == AckExpired, attempts: max(ack.Attempts, d.redeliveries+1)}
+	f := failure{delivery: d, consumer: consumer, expired: ack.Kind == AckExpired, duplicate: ack.Duplicate, attempts: max(ack.Attempts, d.redeliveries+1)}
 	f.cause = strings.Clone(strings.ToValidUTF8(ack.Cause[:min(len(ack.Cause), maxCauseBytes)], ""))
 	d.keepUnderMark()
 	consumer.failing++
@@ -96,7 +97,7 @@ func (c *Core) handleFailure(f failure, m *record.Message) {
 	switch {
 	case f.expired:
 		c.expire(f.delivery, m)
-	case c.redeliverLater(f.delivery, m):
+	case f.duplicate && c.renumber(f.delivery, m), c.redeliverLater(f.delivery, m):
 		c.remove(f.delivery)
 	default:
 		c.deadLetter(f.delivery, m, f.cause, f.attempts)
@@ -138,6 +139,21 @@ func (q *queue) origin(m *record.Message) record.Destination {
 	return q.name
 }
 
+// renumber queues a dead letter again under a number that no client has seen, and with the same
+// JMSMessageID. A message that failed in two queues is two dead letters with one id. Java's failover
+// client takes the second for a duplicate and poisons it, which in a dead-letter queue would be the end of it.
+func (c *Core) renumber(d delivery, m *record.Message) bool {
+	q := d.lane.queue
+	if _, dead := DeadLetterOf(&m.Header); !dead || q.condemned {
+		return false
+	}
+	again := new(*m)
+	again.ID = c.nextMessageID()
+	again.ID.Text, again.Redeliveries = m.ID.String(), d.redeliveries
+	c.put([]*queue{q}, again, d.body())
+	return true
+}
+
 // deadLetter copies a message to its dead-letter queue, within the group that removes it.
 func (c *Core) deadLetter(d delivery, m *record.Message, cause string, attempts int32) {
 	q := d.lane.queue
@@ -146,7 +162,7 @@ func (c *Core) deadLetter(d delivery, m *record.Message, cause string, attempts 
 	if policy.Prefix != "" && !origin.IsTemporary() {
 		to.Name = policy.Prefix + origin.Name
 	}
-	isDeadLetterQueue := origin == to || policy.Prefix != "" && strings.HasPrefix(origin.Name, policy.Prefix)
+	isDeadLetterQueue := origin == to || policy.Prefix != "" && origin.Kind == record.Queue && strings.HasPrefix(origin.Name, policy.Prefix)
 	if policy.Discard || !m.Persistent && !policy.NonPersistent || isDeadLetterQueue || q.condemned || m.Advisory != nil {
 		return
 	}

@@ -45,6 +45,20 @@ public class Beyond extends Cases {
         equal("origins", Set.copyOf(queues), origins);
     }
 
+    /** It runs alone, like a case that restarts, because it reads the shared dead letter queue itself. */
+    @Case(restarts = true) void failover_consumer_gets_both_dead_letters_of_one_message() throws Exception {
+        List<ActiveMQQueue> queues = List.of(queue("-a"), queue("-b"));
+        Message sent = text(id, "run", id);
+        send(new ActiveMQQueue(id + "-a," + id + "-b"), sent);
+        Session session = session(TRANSACTED, maxRedeliveries(0));
+        for (ActiveMQQueue queue : queues) {
+            expect(session.createConsumer(queue), id);
+            session.rollback();
+        }
+        MessageConsumer reader = sessionAt(failover(url()), AUTO).createConsumer(new ActiveMQQueue("ActiveMQ.DLQ"), "run = '" + id + "'");
+        for (Message dead : expectOnly(reader, id, id)) equal("JMSMessageID", sent.getJMSMessageID(), dead.getJMSMessageID());
+    }
+
     @Case void duplicate_key_counts_per_destination_and_only_once_committed() throws Exception {
         Session session = session(TRANSACTED);
         send(session, queue(), keyed("rolled back", "k"));
