@@ -2,7 +2,6 @@ package core
 
 import (
 	"cmp"
-	"strconv"
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/primitive"
@@ -131,10 +130,11 @@ func (c *Core) manageSchedule(request *record.Message) {
 		filter: func(h *record.Header) bool { return h.Target == 0 },
 		each:   func(record.Entry) bool { return true },
 	}
-	start, startErr := strconv.ParseInt(text("ACTION_START_TIME"), 10, 64)
-	end, endErr := strconv.ParseInt(text("ACTION_END_TIME"), 10, 64)
-	if startErr == nil && endErr == nil {
-		scan.from.Due, scan.to.Due = max(start, 0), max(min(end, endOfTime.Due-1), 0)+1
+	// Both ends were validated on arrival. One that is missing leaves that end open.
+	scan.from.Due, _ = wholeNumber(request, "ACTION_START_TIME", 0, endOfTime.Due)
+	if text("ACTION_END_TIME") != "" {
+		end, _ := wholeNumber(request, "ACTION_END_TIME", 0, endOfTime.Due)
+		scan.to.Due = min(end, endOfTime.Due-1) + 1
 	}
 	switch text("AMQ_SCHEDULER_ACTION") {
 	case "REMOVEALL":
