@@ -117,8 +117,13 @@ func (consumer *Consumer) admit() (err error) {
 				continue
 			}
 		}
-		if _, err := c.find(member); err != nil {
+		d, err := c.find(member)
+		if err != nil {
 			return err
+		}
+		if d.queue != nil && d.queue.feed != nil {
+			// Without its row, a virtual topic's queue would collect nothing after a crash.
+			conn.wrote()
 		}
 	}
 	return nil
@@ -374,6 +379,12 @@ func (consumer *Consumer) Close(seen Seen) {
 func (consumer *Consumer) flag(seen Seen) {
 	list := consumer.unsettled.list
 	last := slices.IndexFunc(list, func(d delivery) bool { return !d.settled && d.position == seen.Last })
+	// Its own last one is no higher than the highest, and dispatch need not have been in order.
+	for i := len(list) - 1; seen.Highest && i > last; i-- {
+		if !list[i].settled && list[i].position <= seen.Last {
+			last = i
+		}
+	}
 	for i := range list {
 		d := &list[i]
 		switch {
