@@ -25,11 +25,10 @@ func (w *dedupWindow) add(row record.DedupRow) {
 	w.order = append(w.order, row)
 }
 
-// isRepeatedKey reports whether the message's key has been sent to the same
-// destination before. If not, it remembers the key, within a group.
-func (c *Core) isRepeatedKey(m *record.Message) bool {
+// keyOf returns the digest of the message's destination and key, if it has one.
+func keyOf(m *record.Message) (record.Digest, bool) {
 	if !hasBrokerProperties(m) {
-		return false
+		return record.Digest{}, false
 	}
 	value := property(&m.Header, dedupProperty)
 	key := textOf(value)
@@ -37,11 +36,27 @@ func (c *Core) isRepeatedKey(m *record.Message) bool {
 		key = string(value.Bytes())
 	}
 	if key == "" {
-		return false
+		return record.Digest{}, false
 	}
 	name := m.Destination.String()
 	sum := sha256.Sum256(append(binary.AppendUvarint(nil, uint64(len(name))), name+key...))
-	row := record.DedupRow{Digest: record.Digest{binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:])}}
+	return record.Digest{binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:])}, true
+}
+
+// hasKey reports whether the message's key has been sent to the same destination before.
+func (c *Core) hasKey(m *record.Message) bool {
+	digest, keyed := keyOf(m)
+	_, known := c.dedup.known[digest]
+	return keyed && known
+}
+
+// isRepeatedKey is hasKey, and remembers a new key, within a group.
+func (c *Core) isRepeatedKey(m *record.Message) bool {
+	digest, keyed := keyOf(m)
+	if !keyed {
+		return false
+	}
+	row := record.DedupRow{Digest: digest}
 	w := &c.dedup
 	if _, ok := w.known[row.Digest]; ok {
 		return true

@@ -17,6 +17,7 @@ func (c *Core) Residue() (residue []string) {
 		}
 		note(name+"depth", int(q.depth))
 		note(name+"bytes", int(q.bytes))
+		note(name+"claimed", int(q.claimed.messages+q.claimed.bytes))
 		note(name+"unsettled", q.unsettled)
 		note(name+"views", len(q.views))
 		for _, l := range q.lanes {

@@ -145,9 +145,19 @@ func (p *Producer) obstacle(s send) (time.Duration, error) {
 	if s.tx != nil && s.tx.state != txOpen {
 		return 0, nil
 	}
-	wait, err := p.conn.core.lackOfRoom(s.message)
-	if err != nil && p.isResend(s) {
+	c, m := p.conn.core, s.message
+	wait, err := c.lackOfRoom(m)
+	if err == nil && s.tx != nil && c.diskFull != nil {
+		// Staging takes disk even for a message that no queue will keep.
+		wait, err = c.policyOf(m.Destination).FullTimeout, Refuse(LimitReached, "%v", c.diskFull)
+	}
+	switch {
+	case err == nil, p.isResend(s), s.tx == nil && c.hasKey(m):
 		return 0, nil
+	case s.tx != nil:
+		if err := c.outgrown(s.tx, m); err != nil {
+			return 0, err
+		}
 	}
 	return wait, err
 }

@@ -10,6 +10,8 @@ const (
 	// recordBytes is the size at which a record is closed, at the next point
 	// where that splits nothing atomic.
 	recordBytes = 1 << 20
+	// numbersSlice is the count of producers' rows that closes one too.
+	numbersSlice = 1024
 	// lazyDelay is how long a change that nobody waits for may wait for company.
 	lazyDelay = 5 * time.Millisecond
 )
@@ -83,7 +85,7 @@ func (c *Core) proposeAhead(op *record.Part) {
 }
 
 func (c *Core) sealIfFull() {
-	if c.log.open != nil && c.log.open.bytes >= recordBytes {
+	if b := c.log.open; b != nil && (b.bytes >= recordBytes || len(b.producers) >= numbersSlice) {
 		c.seal()
 	}
 }

@@ -123,15 +123,16 @@ func (c *Core) lackOfRoom(m *record.Message) (time.Duration, error) {
 }
 
 func (c *Core) queueFull(q *queue) error {
-	switch p := q.policy; {
+	switch quota, unit := q.quotaReached(q.claimed.plus(claim{q.depth, q.bytes})); {
 	case c.diskFull != nil:
 		return Refuse(LimitReached, "%v", c.diskFull)
-	case p.MaxBytes > 0 && q.bytes >= p.MaxBytes:
-		return Refuse(LimitReached, "%s is full (%d bytes): consume from it or raise its max-bytes", q, p.MaxBytes)
-	case p.MaxMessages > 0 && q.depth >= p.MaxMessages:
-		return Refuse(LimitReached, "%s is full (%d messages): consume from it or raise its max-messages", q, p.MaxMessages)
+	case quota == 0:
+		return nil
+	case q.claimed.messages > 0:
+		return Refuse(LimitReached, "%s is full (%d %s, counting transactions): consume from it, end them or raise its max-%[3]s", q, quota, unit)
+	default:
+		return Refuse(LimitReached, "%s is full (%d %s): consume from it or raise its max-%[3]s", q, quota, unit)
 	}
-	return nil
 }
 
 func (q *queue) String() string {

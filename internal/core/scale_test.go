@@ -3,6 +3,7 @@ package core_test
 import (
 	"flag"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -366,4 +367,24 @@ func TestSendWhoseCopiesWouldNotFitARecordIsRefused(t *testing.T) {
 		t.Errorf("got %v", refusal)
 	}
 	b.requireEmpty()
+}
+
+// Spring's JmsTemplate makes a producer for each message, and the numbers of each are a row.
+func TestTransactionOfManyProducersFitsItsRecords(t *testing.T) {
+	const producers = 20_000
+	b := newScaleBroker(t)
+	a, tx := b.connect(strings.Repeat("x", 1000)), &core.TxID{Local: 1}
+	b.Turn(func(*core.Core) { b.must(a.conn.Begin(*tx)) })
+	a.sendMany(producers, "topic://nobody", tx, func(i int, m *record.Message) {
+		a.producer.Close()
+		m.ID.Producer.Value, m.Content = int64(i), nil
+		var err error
+		a.producer, err = a.conn.AddProducer(m.ID.Producer, record.Destination{})
+		b.must(err)
+	})
+	committed := false
+	b.Turn(func(*core.Core) { a.conn.Commit(*tx, false, func(err error) { committed = err == nil }) })
+	if b.Settle(); !committed || b.Peak.RecordBytes > 2<<20 {
+		t.Errorf("committed: %v, and the peaks are %+v", committed, b.Peak)
+	}
 }

@@ -75,8 +75,15 @@ func (c *Core) stage(tx *transaction, state txState, then func()) {
 		tx.row.Committed = state == txCommitted
 		c.beginGroup()
 		c.propose(record.SaveRow(&tx.row))
-		c.noteNumbersOf(tx)
+		c.noteNumbersOf(tx, numbersSlice)
 		c.endGroup(nil, nil)
+		// Numbers that do not fit follow the row. Before it, a crash would have a replay dropped.
+		for len(tx.producers) > 0 {
+			c.beginGroup()
+			c.group.logged = true
+			c.noteNumbersOf(tx, numbersSlice)
+			c.endGroup(nil, nil)
+		}
 		then()
 	})
 }

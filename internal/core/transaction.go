@@ -34,10 +34,12 @@ const (
 // transaction keeps its sends in memory while they are few, and commits with one
 // record. A large or prepared one is staged; see staging.go.
 type transaction struct {
-	id    TxID
-	conn  *Conn // nil once it no longer ends with its connection
-	row   record.TransactionRow
-	state txState
+	id   TxID
+	conn *Conn // nil once it no longer ends with its connection
+	// joined is the other connections that have begun the same branch. One of them takes over from conn.
+	joined set[*Conn]
+	row    record.TransactionRow
+	state  txState
 	// failure, if set, leaves it only rollback.
 	failure error
 	touched bool
@@ -47,6 +49,7 @@ type transaction struct {
 	sends   []*record.Message
 	bytes   int
 	staging *queue
+	claims  map[*queue]claim
 	// numbers is the sequence numbers of its sends, which count once it is prepared or committed.
 	numbers   map[record.Handle]spans
 	producers []record.Handle
@@ -68,11 +71,15 @@ type transaction struct {
 // maxXIDBytes is well above the 64 bytes that XA allows each part.
 const maxXIDBytes = 1024
 
-// Begin starts a transaction. Beginning it again does nothing.
+// Begin starts a transaction, or joins an XA branch. Beginning it again does nothing.
 func (conn *Conn) Begin(id TxID) error {
 	c := conn.core
 	if tx := conn.lookUp(id); tx != nil {
 		_, err := conn.transaction(id)
+		if err == nil && tx.conn != nil && tx.conn != conn {
+			tx.joined.add(conn)
+			conn.transactions.add(tx)
+		}
 		return err
 	}
 	if limit := c.cfg.Limits.Transactions; c.totals.Transactions >= limit {
@@ -185,10 +192,14 @@ func (c *Core) addToTransaction(tx *transaction, m *record.Message, numbered boo
 			tx.numbers = map[record.Handle]spans{}
 		}
 		if tx.numbers[producer] == nil {
+			if len(tx.producers) == maxLedgerProducers { // the ledger would forget it anyway
+				delete(tx.numbers, popFront(&tx.producers))
+			}
 			tx.producers = append(tx.producers, producer)
 		}
 		tx.numbers[producer] = tx.numbers[producer].with(record.Span{First: m.ID.Sequence, Last: m.ID.Sequence})
 	}
+	c.claimRoom(tx, m)
 	tx.sends = append(tx.sends, m)
 	tx.bytes += m.Bytes()
 	c.totals.TransactionBytes += m.Bytes()
@@ -204,11 +215,15 @@ func (c *Core) takeSends(tx *transaction) []*record.Message {
 	return sends
 }
 
-func (c *Core) noteNumbersOf(tx *transaction) {
-	for _, producer := range tx.producers {
+// noteNumbersOf counts the numbers of the transaction's next n producers.
+func (c *Core) noteNumbersOf(tx *transaction, n int) {
+	for range min(n, len(tx.producers)) {
+		producer := popFront(&tx.producers)
 		c.noteNumbers(tx.row.User, producer, tx.numbers[producer]...)
 	}
-	tx.numbers, tx.producers = nil, nil
+	if len(tx.producers) == 0 {
+		tx.numbers, tx.producers = nil, nil
+	}
 }
 
 // request runs f once the transaction is free for it.
@@ -274,7 +289,7 @@ func (c *Core) commitInline(tx *transaction, conn *Conn, done func()) {
 	for _, d := range acks {
 		c.consume(d)
 	}
-	c.noteNumbersOf(tx)
+	c.noteNumbersOf(tx, len(tx.producers))
 	c.endGroup(conn, func(error) { done() })
 }
 
@@ -365,6 +380,21 @@ func (c *Core) rollBack(tx *transaction) {
 	tx.proceed()
 }
 
+// abandon rolls back a transaction once its last connection has gone. Doing it sooner would lose what the
+// others sent: a failover client begins the branch again, replays only its own part, and could commit that.
+func (conn *Conn) abandon(tx *transaction) {
+	if tx.joined.len() == 0 {
+		conn.core.rollBack(tx)
+		return
+	}
+	if tx.conn == conn {
+		tx.conn = tx.joined.items[0]
+		tx.joined.remove(tx.conn)
+	}
+	tx.joined.remove(conn)
+	conn.transactions.remove(tx)
+}
+
 // detachFromConn lets a transaction outlive its connection.
 func (tx *transaction) detachFromConn() {
 	if tx.conn == nil {
@@ -374,7 +404,10 @@ func (tx *transaction) detachFromConn() {
 	if !tx.id.XA {
 		delete(tx.conn.local, tx.id.Local)
 	}
-	tx.conn = nil
+	for _, conn := range tx.joined.items {
+		conn.transactions.remove(tx)
+	}
+	tx.conn, tx.joined = nil, set[*Conn]{}
 }
 
 func (c *Core) forgetTransaction(tx *transaction) {
@@ -382,6 +415,7 @@ func (c *Core) forgetTransaction(tx *transaction) {
 	if tx.id.XA {
 		delete(c.branches, tx.id.XID)
 	}
+	c.releaseClaims(tx)
 	c.staged.remove(tx)
 	c.totals.Transactions--
 }
