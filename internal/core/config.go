@@ -8,11 +8,13 @@ import (
 	"github.com/keelmq/keelmq/internal/selector"
 )
 
-// Config is what a core is told. Every field but Access is required.
+// Config is what a core is told. Every field but Access and Clustered is required.
 type Config struct {
 	BrokerName string
 	// BrokerID is the same on every node and after every restart.
 	BrokerID string
+	// Clustered says that another node may have come to lead without this one's knowledge.
+	Clustered bool
 	// Policy is asked once for each destination, when it appears.
 	Policy        func(record.Destination) Policy
 	VirtualTopics []VirtualTopic

@@ -11,6 +11,8 @@ import (
 type group struct {
 	depth  int
 	logged bool
+	// fenced makes it wait for a commit even if it logs nothing.
+	fenced bool
 	pubs   []publication
 }
 
@@ -33,14 +35,17 @@ func (c *Core) endGroup(conn *Conn, done func(error)) {
 	if g.depth--; g.depth > 0 {
 		return
 	}
-	pubs, logged := g.pubs, g.logged
-	g.pubs, g.logged = nil, false
+	pubs, logged, fenced := g.pubs, g.logged, g.fenced
+	g.pubs, g.logged, g.fenced = nil, false, false
+	if fenced {
+		c.openBatch()
+	}
 	if len(pubs) == 0 && done == nil {
 		c.sealIfFull()
 		return
 	}
 	behind := func(p publication) bool { return p.lane != nil && p.lane.unpublished > 0 }
-	if !logged && (conn == nil || conn.unpublished == 0) && !slices.ContainsFunc(pubs, behind) {
+	if !logged && !fenced && (conn == nil || conn.unpublished == 0) && !slices.ContainsFunc(pubs, behind) {
 		c.publish(pubs, done)
 		clear(pubs)
 		g.pubs = pubs[:0]

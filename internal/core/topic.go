@@ -95,6 +95,9 @@ func (c *Core) depositInTopic(d *destination, m *record.Message, body *body) {
 	}
 	if len(queues) > 0 {
 		c.put(queues, m, body)
+	} else if c.cfg.Clustered && m.Persistent && !d.name.IsTemporary() {
+		// Only a commit shows that no successor has taken a subscription that wants it.
+		c.group.fenced = true
 	}
 	if d.policy.RetainLast {
 		c.retain(d, m)
