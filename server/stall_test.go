@@ -12,6 +12,7 @@ import (
 
 	"github.com/keelmq/keelmq"
 	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/record"
 	"github.com/keelmq/keelmq/watchdog"
 )
 
@@ -62,6 +63,30 @@ func TestAnEmbeddedBrokerWithAStuckCoreStopsAndReturnsTheStall(t *testing.T) {
 		})
 	}
 }
+
+func TestAMessageThatWaitsBesideAConsumerWithCreditIsAStall(t *testing.T) {
+	s := mustStart(t, stallsAfter(t, "shutdown"))
+	must(t, dial(t, s).as("sender", "", "").send("orders", "waiting"))
+	term, err := s.engine.Lead(soon(t))
+	must(t, err)
+	term.Turn(func(c *core.Core) {
+		var conn *core.Conn
+		if conn, err = c.Connect(core.ConnInfo{ID: "reader", ClientID: "reader"}, roomySink{}); err == nil {
+			_, err = conn.Subscribe(core.ConsumerSpec{Destination: record.Destination{Kind: record.Queue, Name: "orders"}, Prefetch: 1})
+		}
+		// The read of the message is lost, and everything else keeps turning.
+		c.End()
+		c.TakeStoreWork(nil, nil)
+	})
+	must(t, err)
+	wantStall(t, s, "queues")
+}
+
+type roomySink struct{}
+
+func (roomySink) Deliver(core.Delivery) bool { return true }
+func (roomySink) Resume()                    {}
+func (roomySink) Evict(error)                {}
 
 func advisories(t *testing.T, s *Server) (next func() map[string]string) {
 	p := dial(t, s).as("watcher", "", "")

@@ -94,10 +94,16 @@ func (c *Core) checkProgress(v *view, tight bool) {
 // and a consumer with credit. It returns "" if there is none. The number stays
 // the same for as long as the same queue makes no progress.
 func (c *Core) Stall() (queue string, progress uint64) {
-	if c.stalled == nil {
+	v := c.stalled
+	if v == nil {
 		return "", 0
 	}
-	return c.stalled.queue.String(), c.stalled.progress + uint64(c.stalled.queue.id)
+	progress = v.progress + uint64(v.queue.id)
+	// Reads are answered in order, so each answer brings its own nearer.
+	if slices.ContainsFunc(v.cursors, func(cur *cursor) bool { return cur.reading }) {
+		progress += c.store.answered
+	}
+	return v.queue.String(), progress
 }
 
 // sweep finds the expired messages of a queue that no consumer reaches.

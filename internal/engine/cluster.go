@@ -31,7 +31,7 @@ type ClusterConfig struct {
 const (
 	// minPeerSilence is the least that a peer may be silent before it is dialled anew.
 	minPeerSilence = 2 * time.Second
-	// stuckStoreElections is how many election timeouts the store may spend on one batch of work.
+	// stuckStoreElections is how many election timeouts the store may spend on one entry, read or task.
 	stuckStoreElections = 12
 	// maxRetainBytes is the most journal kept for members that lag, and retainShare its share of the disk.
 	maxRetainBytes = 1 << 30
@@ -214,7 +214,7 @@ func (c *cluster) tick() {
 	}
 }
 
-// storeBusy marks the start and the end of the store's work. It does nothing on a lone broker.
+// storeBusy marks the start of each piece of the store's work, and the end of the last. It does nothing on a lone broker.
 func (c *cluster) storeBusy(busy bool) {
 	switch {
 	case c == nil:

@@ -23,11 +23,14 @@ import (
 
 	"github.com/keelmq/keelmq"
 	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/datadir"
 	"github.com/keelmq/keelmq/internal/engine"
 	"github.com/keelmq/keelmq/internal/frontend"
 	"github.com/keelmq/keelmq/internal/frontend/openwire"
+	wire "github.com/keelmq/keelmq/internal/openwire"
 	"github.com/keelmq/keelmq/internal/peer"
 	"github.com/keelmq/keelmq/internal/store"
+	"github.com/keelmq/keelmq/internal/wiretest"
 	"github.com/keelmq/keelmq/watchdog"
 )
 
@@ -41,6 +44,8 @@ type member struct {
 	stop         func() error
 	// stalled, while it is set, holds back writes to files whose path has it.
 	stalled atomic.Pointer[string]
+	// hinder, while it is set, is called before each operation on the disk.
+	hinder atomic.Pointer[func(errorfs.Op)]
 	// watchdog is for the next start.
 	watchdog *watchdog.Watchdog
 }
@@ -89,6 +94,9 @@ func (m *member) start() {
 	cluster.Listener, err = net.Listen("tcp", m.seat.Address)
 	m.check(err)
 	fs := errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if hinder := m.hinder.Load(); hinder != nil {
+			(*hinder)(op)
+		}
 		for part := m.stalled.Load(); part != nil && op.Kind.ReadOrWrite() == errorfs.OpIsWrite && strings.Contains(op.Path, *part); part = m.stalled.Load() {
 			time.Sleep(5 * time.Millisecond)
 		}
@@ -262,6 +270,141 @@ func TestLeaderWithoutAMajorityConfirmsNothingAndIsNotStuck(t *testing.T) {
 	leader.await("it says what is wrong", func() bool { return strings.Contains(leader.engine.ClusterStatus().Problem, "1 of 3 voters") })
 	leader.others()[0].start()
 	leader.check(client.Send(t.Context(), clusterQueue, keelmq.Text("after")))
+}
+
+// dial makes the node lead, and connects to it alone.
+func (m *member) dial() (p *wiretest.Peer) {
+	m.await("it serves", func() bool {
+		m.lead()
+		p, _ = wiretest.Dial(m.address) // another election may have come between
+		return p != nil
+	})
+	m.t.Cleanup(func() { p.Close() })
+	return p
+}
+
+// Its successor may have a durable subscription that it has not heard of.
+func TestLeaderWithoutAMajorityConfirmsNoSendToATopicThatNobodyKeeps(t *testing.T) {
+	leader := startMembers(t, nil)
+	p, news := leader.dial(), wire.Destination{Kind: wire.Topic, Name: "news"}
+	producer, err := p.NewProducer()
+	leader.check(err)
+	leader.check(p.Call(producer.Message(news, nil)))
+	for _, m := range leader.others() {
+		m.check(m.stop())
+	}
+	if p.Call(producer.Message(news, nil)) == nil {
+		t.Error("a persistent send was confirmed")
+	}
+}
+
+func TestStoppingLeaderHasASuccessorBeforeItHangsUp(t *testing.T) {
+	first := startMembers(t, nil)
+	first.await("a leader has handed over", func() bool {
+		first.lead()
+		first.check(first.stop())
+		// Its view ends with its connections, so this is what it knew before they closed.
+		successor := first.engine.ClusterStatus().Leader
+		first.start()
+		return successor != "" && successor != first.seat.Name
+	})
+}
+
+// Clients can queue more reads than the store answers in a watchdog's timeout, or in all the time that it has to be stuck.
+func TestLongLineOfReadsNeitherTripsTheWatchdogNorUnseatsTheLeader(t *testing.T) {
+	const queues, readDelay = 60, 200 * time.Millisecond
+	w, err := watchdog.New(watchdog.Config{
+		Timeout: 5 * time.Second, NoDump: true, Logger: slog.New(slog.DiscardHandler),
+		OnStall: []func(watchdog.Stall){func(s watchdog.Stall) { t.Error(s) }},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	leader := startMembers(t, w)
+	client := leader.client()
+	leader.check(client.Send(t.Context(), clusterQueue, keelmq.Text("last in line")))
+	for i := range queues {
+		leader.check(client.Send(t.Context(), keelmq.Queue(fmt.Sprint("slow.", i)), keelmq.Bytes(make([]byte, 64<<10))))
+	}
+	leader.check(errors.Join(client.Close(), leader.stop()))
+	leader.start() // with nothing in its cache
+	p := leader.dial()
+	term, err := leader.engine.Lead(t.Context())
+	leader.check(err)
+	leader.hinder.Store(new(func(op errorfs.Op) {
+		if op.Kind == errorfs.OpFileReadAt && strings.HasSuffix(op.Path, ".blob") {
+			time.Sleep(readDelay)
+		}
+	}))
+	defer leader.hinder.Store(nil)
+	w.Start()
+	defer w.Stop()
+	began := time.Now()
+	for _, name := range []string{"slow.>", clusterQueue.Name()} {
+		_, err := p.Subscribe(wiretest.Queue(name), queues)
+		leader.check(err)
+	}
+	for range queues + 1 {
+		_, err := p.Receive()
+		if cause := context.Cause(term.Context()); cause != nil && strings.Contains(cause.Error(), "store") {
+			t.Fatal(cause)
+		} else if cause != nil {
+			t.Skip("a busy machine has caused an election:", cause)
+		}
+		leader.check(err)
+	}
+	if took := time.Since(began); took < queues*readDelay {
+		t.Errorf("the reads took only %v, which proves nothing", took)
+	}
+}
+
+func TestSnapshotStartsAgainAfterEitherEndFailsHalfway(t *testing.T) {
+	for _, end := range []string{"sender", "receiver"} {
+		t.Run(end, func(t *testing.T) {
+			const messages = 16
+			receiver := startMembers(t, nil)
+			client, body := receiver.client(), []byte(strings.Repeat(rand.Text(), 10_000))
+			for range messages {
+				receiver.check(client.Send(t.Context(), clusterQueue, keelmq.Bytes(body)))
+			}
+			receiver.check(errors.Join(receiver.stop(), os.RemoveAll(receiver.dir)))
+			var writes atomic.Int64
+			failed, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			receiver.hinder.Store(new(func(op errorfs.Op) {
+				if op.Kind == errorfs.OpFileWrite && strings.Contains(op.Path, "incoming") && writes.Add(1) >= messages/2 {
+					<-failed.Done()
+				}
+			}))
+			receiver.start()
+			receiver.await("part of the snapshot has arrived", func() bool { return writes.Load() >= messages/2 })
+			receiver.check(client.Send(t.Context(), clusterQueue, keelmq.Bytes(body)))
+
+			victim := receiver
+			if end == "sender" {
+				victim = receiver.leaderOf(receiver.others())
+			}
+			victim.engine.Fail(errors.New("crashed"))
+			_ = victim.stop() // it repeats that
+			cancel()
+			receiver.await("the directory is free", func() bool {
+				dir, err := datadir.Open(vfs.Default, victim.dir)
+				return err == nil && dir.Close() == nil
+			})
+			victim.start()
+
+			receiver.lead()
+			held := 0
+			for m, err := range client.Browse(t.Context(), clusterQueue) {
+				if receiver.check(err); bytes.Equal(m.Body, body) {
+					held++
+				}
+			}
+			if held != messages+1 {
+				t.Errorf("the rebuilt node holds %d sound messages of %d", held, messages+1)
+			}
+		})
+	}
 }
 
 func TestDamageDoesNotSpreadThroughASnapshot(t *testing.T) {
