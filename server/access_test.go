@@ -1,12 +1,14 @@
 package server
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/bcrypt"
 
@@ -61,6 +63,52 @@ func TestNothingIsServedWithoutALogin(t *testing.T) {
 	}
 	if _, err := dial(t, s).logIn("x", "ann", strings.Repeat("x", 16<<10)); err == nil || errors.Is(err, errDenied) {
 		t.Errorf("a login of 16 KiB was read: %v", err)
+	}
+}
+
+// Each of these ids would stay in the decoder's cache.
+func TestAPeerMaySendOnlyAFewKiBBeforeItsLogin(t *testing.T) {
+	s, _, _, _ := secured(t)
+	const idBytes = 400
+	p := dial(t, s)
+	for sent := 0; p.request(&wire.RemoveInfo{ObjectID: wire.ConnectionID(fmt.Sprintf("%0*d", idBytes, sent))}) == nil; sent += idBytes {
+		if sent > 16<<10 {
+			t.Fatalf("the broker has taken %d bytes", sent)
+		}
+	}
+}
+
+// A failover client sends all of its state behind its login, without waiting.
+func TestALoginIsAnsweredWhateverFollowsIt(t *testing.T) {
+	s, _, _, _ := secured(t)
+	for _, password := range []string{"secret", "wrong"} {
+		p, id := dial(t, s), wire.ConnectionID(password)
+		frames, err := p.encoder.Append(nil, &wire.ConnectionInfo{
+			Header: wire.Header{ResponseRequired: true}, ConnectionID: id, ClientID: password, UserName: "ann", Password: password,
+		})
+		for err == nil && len(frames) < 40<<10 {
+			frames, err = p.encoder.Append(frames, &wire.ConnectionControl{})
+		}
+		must(t, err)
+		_, err = p.socket.Write(frames)
+		must(t, err)
+		if err := p.answer(); password == "wrong" {
+			wantDenied(t, password, err)
+		} else {
+			must(t, errors.Join(err, p.request(&wire.SessionInfo{SessionID: wire.SessionID{ConnectionID: id, Value: 1}})))
+		}
+	}
+}
+
+func TestTalkingDoesNotPutOffTheLogin(t *testing.T) {
+	s, _, _, _ := secured(t)
+	p := dial(t, s)
+	for tick := time.Tick(100 * time.Millisecond); ; <-tick {
+		if err := p.request(&wire.ConnectionControl{}); errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Fatal("the peer is still connected")
+		} else if err != nil {
+			return
+		}
 	}
 }
 
@@ -197,6 +245,35 @@ func TestTheGoClientLogsInOverTLS(t *testing.T) {
 	}
 	unknown := connect(t, url, keelmq.WithTLS(ca.Client(ca.Issue(t, "ann"))))
 	wantDenied(t, "a certificate that no user has", unknown.Send(soon(t), orders, keelmq.Text("")))
+}
+
+// The node of a cluster closes its ports until it leads, and opens them anew.
+func TestEveryListenerOfAClustersNodeSpeaksTLSAndTakesUpARenewal(t *testing.T) {
+	t.Parallel()
+	ca := testcert.Authority(t)
+	own, renewed := ca.Issue(t, "old"), ca.Issue(t, "new")
+	cfg := configure(t, fmt.Sprintf("tls: {cert: %q, key: %q}\nnode: a\ncluster: a=127.0.0.1:1\ncluster-listen: 127.0.0.1:0", own.CertFile, own.KeyFile))
+	cfg.Settings = map[string]string{"stomp": "127.0.0.1:0", "websocket": "127.0.0.1:0", "http": "127.0.0.1:0"}
+	s := mustStart(t, cfg)
+	awaitCertificate := func(name string) {
+		for _, address := range []string{s.OpenWireAddr(), s.STOMPAddr(), s.WebSocketAddr(), s.HTTPAddr()} {
+			for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+				socket, err := tls.DialWithDialer(&net.Dialer{Deadline: deadline}, "tcp", address, ca.Client(nil))
+				if err == nil {
+					socket.Close()
+					if socket.ConnectionState().PeerCertificates[0].Subject.CommonName == name {
+						break
+					}
+				}
+				if time.Now().After(deadline) {
+					t.Fatalf("%s does not show the %s certificate: %v", address, name, err)
+				}
+			}
+		}
+	}
+	awaitCertificate("old")
+	must(t, errors.Join(os.Rename(renewed.CertFile, own.CertFile), os.Rename(renewed.KeyFile, own.KeyFile)))
+	awaitCertificate("new")
 }
 
 func TestAListenerCanBeLeftPlain(t *testing.T) {

@@ -55,6 +55,13 @@ func (p *rawClient) request(cmd wire.Command) error {
 	if err == nil {
 		_, err = p.socket.Write(frame)
 	}
+	if err != nil {
+		return err
+	}
+	return p.answer()
+}
+
+func (p *rawClient) answer() (err error) {
 	for err == nil {
 		var answer wire.Command
 		switch answer, err = p.decoder.Decode(); answer := answer.(type) {

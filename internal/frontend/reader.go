@@ -21,9 +21,15 @@ type Reader struct {
 	Silence time.Duration
 	// Deadline, if set, is when every Read fails, however busy the peer.
 	Deadline time.Time
+	// Quota, if set, is how many bytes may be read since the start.
+	Quota int64
 
 	armed time.Time
+	read  int64
 }
+
+// ErrOverQuota means that a peer has sent all that it may, and has not logged in.
+var ErrOverQuota = fmt.Errorf("the peer has sent %d KiB without logging in", LoginBytes>>10)
 
 // ErrSilent means that a peer has sent nothing for its limit, or too little by a deadline.
 var ErrSilent = errors.New("the peer has gone silent")
@@ -33,6 +39,12 @@ var ErrSilent = errors.New("the peer has gone silent")
 const lastLook = 100 * time.Millisecond
 
 func (r *Reader) Read(p []byte) (int, error) {
+	if r.Quota > 0 {
+		if r.read >= r.Quota {
+			return 0, ErrOverQuota
+		}
+		p = p[:min(int64(len(p)), r.Quota-r.read)]
+	}
 	// Moving a deadline is costly, so it is moved a little late and a little far.
 	want := r.Deadline
 	if r.Silence > 0 {
@@ -53,6 +65,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = ErrSilent
 	}
+	r.read += int64(n)
 	return n, err
 }
 

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strings"
 	"time"
@@ -136,6 +137,8 @@ func (c *connection) negotiate() (terms wire.Terms, err error) {
 	if c.shared.Authenticate == nil {
 		// Java logs in when a connection is first used, which may be much later.
 		c.reader.Deadline = time.Time{}
+	} else {
+		c.reader.Quota = frontend.LoginBytes
 	}
 	return terms, c.socket.SetWriteDeadline(time.Time{})
 }
@@ -148,6 +151,10 @@ func (c *connection) logIn() error {
 	var refusal error
 	for {
 		cmd, err := c.decoder.Decode()
+		if refusal != nil && errors.Is(err, frontend.ErrOverQuota) {
+			c.reader.Quota = 0
+			_, _ = io.Copy(io.Discard, &c.reader) // the deadline ends it
+		}
 		if err != nil {
 			return cmp.Or(refusal, err)
 		}
@@ -155,7 +162,7 @@ func (c *connection) logIn() error {
 		case *wire.ConnectionInfo:
 			if refusal == nil {
 				if refusal = c.connect(cmd); refusal == nil {
-					c.reader.Deadline = time.Time{}
+					c.reader.Deadline, c.reader.Quota = time.Time{}, 0
 					c.decoder.SetMaxFrameBytes(c.shared.MaxFrameBytes)
 					c.decoder.SetAdmit(frontend.LargeFrameBytes, c.admitFrame)
 					return nil
