@@ -46,3 +46,17 @@ func TestAPrefixOfAConnectionIDDoesNotClaimItsTemporaryNames(t *testing.T) {
 	_ = dial(t, s).as("ID:host-1", "eve", "secret").manage(wire.DestinationAdd, "temp-queue://ID:host-1:1:1")
 	must(t, ann.manage(wire.DestinationAdd, "temp-queue://ID:host-1:1:1"))
 }
+
+func TestASubscriberToAPatternDoesNotFollowATemporaryTopicToItsNextOwner(t *testing.T) {
+	s, _, ann, _ := secured(t)
+	const replies = "temp-topic://shared:1"
+	first := dial(t, s).as("shared", "ann", "secret")
+	must(t, first.manage(wire.DestinationAdd, replies))
+	must(t, ann.subscribe(replies+",topic://shop.>", ""))
+	first.leave()
+	second := dial(t, s).as("shared", "root", "secret")
+	must(t, second.manage(wire.DestinationAdd, replies))
+	must(t, second.send(replies, "hidden"))
+	must(t, second.send("topic://shop.a", "shown"))
+	ann.wantNext("shown")
+}

@@ -81,7 +81,8 @@ func (c *Core) addDestination(name record.Destination, id record.QueueID, owner 
 	c.destinations.add(d)
 	if !name.IsQueue() {
 		for _, f := range c.patternFeeds.items {
-			if f.wants(name) {
+			// A temporary topic's name may have passed to another user since the feed named it.
+			if f.wants(name) && (owner == nil || f.subscriber.conn.allowed(Read, name)) {
 				f.attach(d)
 			}
 		}
