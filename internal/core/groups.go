@@ -56,7 +56,7 @@ func (g *groups) assign(m *record.Message, s *sub) (first bool) {
 	if g.owners == nil {
 		g.owners = map[uint64]groupOwner{}
 	}
-	if len(g.owners) >= max(g.pruneAt, minRememberedGroups) {
+	if _, known := g.owners[key]; !known && len(g.owners) >= max(g.pruneAt, minRememberedGroups) {
 		maps.DeleteFunc(g.owners, func(_ uint64, o groupOwner) bool {
 			return o.sub.detached || o.sub.consumer.unsettled.settledThrough(o.serial)
 		})

@@ -1,0 +1,86 @@
+package core_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+// These are the manual's limits that refuse nothing, and change what the broker does instead.
+
+func TestPastTheLimitOfUnsettledMessagesEachConsumerIsHeldToAHundred(t *testing.T) {
+	b := newBroker(t)
+	b.cfg.Core.Limits.Unsettled = 150
+	b.start(0)
+	a := b.connect("app")
+	a.sendMany(500, "orders", nil, nil)
+	for _, want := range []int{150, 100} {
+		got := 0
+		a.subscribe(core.ConsumerSpec{Destination: destination("orders"), Prefetch: 1000}, func(core.Delivery) { got++ })
+		if b.Settle(); got != want {
+			t.Errorf("a consumer holds %d messages, want %d", got, want)
+		}
+	}
+}
+
+func TestMessageOverTheLimitLeavesItsTopicNothingRetained(t *testing.T) {
+	b := newBroker(t)
+	b.cfg.Core.Policy = func(record.Destination) core.Policy {
+		p := core.DefaultPolicy()
+		p.RetainLast = true
+		return p
+	}
+	b.start(0)
+	a := b.connect("app")
+	for _, c := range []struct{ bytes, want int }{{511 << 10, 1}, {512<<10 + 1, 0}} {
+		a.sendMany(1, "topic://prices", nil, func(_ int, m *record.Message) { m.Content = content(0, c.bytes) })
+		b.Settle()
+		got := 0
+		a.subscribe(core.ConsumerSpec{Destination: destination("topic://prices"), Prefetch: 10, Retroactive: true}, func(core.Delivery) { got++ })
+		if b.Settle(); got != c.want {
+			t.Errorf("after a message of %d bytes a subscriber got %d, want %d", c.bytes, got, c.want)
+		}
+	}
+}
+
+func TestIdleGroupsAreForgottenOnlyPastTheirLimit(t *testing.T) {
+	const limit = 16_384
+	b := newScaleBroker(t)
+	a := b.connect("app")
+	var last core.Delivery
+	consumer := a.subscribe(core.ConsumerSpec{Destination: destination("orders"), Prefetch: limit}, func(d core.Delivery) { last = d })
+	sendGroups := func(first, n int) (lastWasNew bool) {
+		a.sendMany(n, "orders", nil, func(i int, m *record.Message) { m.GroupID = fmt.Sprint(first + i) })
+		b.Settle()
+		b.Turn(func(*core.Core) { b.must(consumer.Ack(core.Ack{Last: refOf(last)})) })
+		return last.FirstInGroup
+	}
+	if sendGroups(0, limit); sendGroups(0, 1) {
+		t.Error("a group was forgotten at the limit")
+	}
+	if sendGroups(1, 1) {
+		t.Error("a known group's message made the queue forget the others")
+	}
+	if sendGroups(limit, 1); !sendGroups(2, 1) {
+		t.Error("an idle group is remembered past the limit")
+	}
+}
+
+func TestDispatchLooksPastALimitedNumberOfMessagesOfBusyGroups(t *testing.T) {
+	for waiting, want := range map[int]int{1023: 1, 1024: 0} {
+		b := newBroker(t)
+		b.start(0)
+		a, got := b.connect("app"), 0
+		spec := core.ConsumerSpec{Destination: destination("orders"), Prefetch: 1}
+		a.subscribe(spec, func(core.Delivery) {})
+		a.sendMany(1+waiting, "orders", nil, func(_ int, m *record.Message) { m.GroupID = "busy" })
+		b.Settle()
+		a.subscribe(spec, func(core.Delivery) { got++ })
+		a.sendMany(1, "orders", nil, nil)
+		if b.Settle(); got != want {
+			t.Errorf("behind %d messages of a busy group, %d were dispatched, want %d", waiting, got, want)
+		}
+	}
+}
