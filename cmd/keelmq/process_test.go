@@ -20,8 +20,8 @@ import (
 
 const (
 	patience = 2 * time.Minute
-	// asMain makes the test binary be the command.
-	asMain = "KEELMQ_TEST_AS_MAIN"
+	// asMain makes the test binary be the command. It is not a KEELMQ_ variable, which "cluster local" would keep from its nodes.
+	asMain = "TEST_AS_KEELMQ"
 )
 
 func TestMain(m *testing.M) {
