@@ -160,7 +160,7 @@ func (s *site) awaitVoters(names string) peer.Status {
 	s.Helper()
 	return s.awaitStatus(rune(names[0]), "the voters "+names, func(status peer.Status, err error) bool {
 		return err == nil && slices.EqualFunc(status.Members, []rune(names), func(m peer.Member, name rune) bool {
-			return m.Seat.String() == s.seat(name) && !m.Learner && m.Connected && m.Progress != nil && m.Progress.CaughtUp
+			return m.String() == s.seat(name) && !m.Learner && m.Connected && m.Progress != nil && m.Progress.CaughtUp
 		})
 	})
 }

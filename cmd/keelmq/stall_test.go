@@ -105,9 +105,12 @@ func TestAShutdownThatOverrunsHalts(t *testing.T) {
 	broker := watchedIn(t, t.TempDir(), "--watchdog-policy", "Shutdown").start()
 	client := broker.client()
 	strace := broker.inject("fdatasync", "delay_enter=100s")
-	defer sendInBackground(t, client, "stuck")()
+	outcome := sendInBackground(t, client, "stuck")
 	awaitEnd(strace)
 	broker.wantExit(watchdog.ExitStatus)
+	if outcome() == nil {
+		t.Error("a send was confirmed without a sync")
+	}
 	broker.await(`shutdown did not finish`)
 }
 
@@ -131,11 +134,14 @@ func TestAHaltNeedsNeitherStandardErrorNorTheDisk(t *testing.T) {
 	// The stall report is renamed into place.
 	strace := broker.inject("fdatasync,/^rename", "delay_enter=100s")
 	start := time.Now()
-	defer sendInBackground(t, client, "stuck")()
+	outcome := sendInBackground(t, client, "stuck")
 	if awaitEnd(strace); time.Since(start) > 30*time.Second {
 		t.Errorf("halted after %v", time.Since(start))
 	}
 	broker.wantExit(watchdog.ExitStatus)
+	if outcome() == nil {
+		t.Error("a send was confirmed without a sync")
+	}
 }
 
 func TestLogPolicyStarvesSystemdUntilTheDiskReturns(t *testing.T) {

@@ -85,7 +85,7 @@ func (c *cluster) admit(ctx context.Context, request peer.Request) error {
 		return err
 	}
 	if old.ID != 0 {
-		c.cfg.Logger.Warn("a new node replaces a member", "member", old.Seat.String(), "node", seat.String())
+		c.cfg.Logger.Warn("a new node replaces a member", "member", old.String(), "node", seat.String())
 		if err := c.expel(ctx, old.ID); err != nil {
 			return err
 		}
