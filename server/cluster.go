@@ -71,6 +71,17 @@ func (s *Server) advertisedHTTP(self peer.Seat) string {
 	return "http://" + net.JoinHostPort(host, port)
 }
 
+// shutMessagingPorts sends clients on to the next node while this one opens its files, which
+// on a stuck disk has no end. The ports were bound only to see that they can be.
+func (s *Server) shutMessagingPorts() {
+	for _, l := range s.listeners {
+		if l.key != "http" {
+			err := l.socket.Close()
+			l.close = func() error { return err }
+		}
+	}
+}
+
 // gateListeners opens the ports for messaging only while this node leads, or may be about to.
 func (s *Server) gateListeners() {
 	for _, l := range s.listeners {

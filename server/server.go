@@ -147,6 +147,9 @@ func (s *Server) open() (err error) {
 	if err != nil {
 		return err
 	}
+	if cluster != nil {
+		s.shutMessagingPorts()
+	}
 	coreConfig := settings.Core()
 	coreConfig.Access = s.rights()
 	s.engine, err = engine.Open(engine.Config{

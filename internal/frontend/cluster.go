@@ -19,8 +19,8 @@ const (
 	ClusterFirstCheck = time.Second
 )
 
-// Gate returns a listener that follows the engine's door. It takes over socket, and
-// calls reopen for another at the same address. On a lone broker it returns socket.
+// Gate returns a listener that follows the engine's door. It closes socket, if that is still
+// open, and calls reopen for another at the same address. On a lone broker it returns socket.
 //
 // While the door is ajar the port is open and nothing is accepted, so clients wait
 // in the kernel's queue. Closing the port then resets them.
@@ -28,7 +28,8 @@ func Gate(socket net.Listener, reopen func() (net.Listener, error), e *engine.En
 	if !e.Clustered() {
 		return socket
 	}
-	g := &gate{address: socket.Addr(), socket: socket, reopen: reopen, moved: make(chan struct{})}
+	_ = socket.Close() // it may be closed already
+	g := &gate{address: socket.Addr(), reopen: reopen, moved: make(chan struct{})}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.running.Go(func() { g.follow(e) })
 	return g
