@@ -134,7 +134,8 @@ func (c *Core) detach(s *sub) {
 			c.makeReady(heir)
 		}
 	}
-	// Its message groups are free now.
+	// Its message groups are free now. They still point at it, and must not keep its connection.
+	s.consumer, s.view = nil, nil
 	c.wake(q)
 }
 

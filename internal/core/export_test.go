@@ -47,3 +47,18 @@ func (c *Core) Residue() (residue []string) {
 	note("graves", len(c.store.graves))
 	return residue
 }
+
+// PositionMaps counts the lanes' maps of positions. A map keeps the memory of its largest size.
+func (c *Core) PositionMaps() (n int) {
+	for _, q := range c.queues.items {
+		for _, l := range q.lanes {
+			if l.taken != nil {
+				n++
+			}
+			if l.returned != nil {
+				n++
+			}
+		}
+	}
+	return n
+}

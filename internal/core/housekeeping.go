@@ -19,6 +19,7 @@ func (c *Core) keepHouse() {
 	tight := c.totals.CacheBytes > c.cfg.Limits.CacheBytes*3/4
 	for _, q := range c.queues.snapshot() {
 		c.sweepExpired(q)
+		q.dropEmptyMaps()
 		for _, v := range q.views {
 			c.checkProgress(v, tight)
 		}
@@ -36,6 +37,18 @@ func (c *Core) keepHouse() {
 		}
 		if limit > 0 && c.isIdle(d, limit) {
 			c.removeDestination(d)
+		}
+	}
+}
+
+// dropEmptyMaps gives back what a large rollback took, since a map never shrinks.
+func (q *queue) dropEmptyMaps() {
+	for _, l := range q.lanes {
+		if len(l.taken) == 0 {
+			l.taken = nil
+		}
+		if len(l.returned) == 0 {
+			l.returned = nil
 		}
 	}
 }

@@ -3,9 +3,11 @@ package core_test
 import (
 	"flag"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/keelmq/keelmq/internal/core"
 	"github.com/keelmq/keelmq/internal/primitive"
@@ -387,4 +389,38 @@ func TestTransactionOfManyProducersFitsItsRecords(t *testing.T) {
 	if b.Settle(); !committed || b.Peak.RecordBytes > 2<<20 {
 		t.Errorf("committed: %v, and the peaks are %+v", committed, b.Peak)
 	}
+}
+
+// A connection has buffers, and a queue remembers thousands of groups.
+func TestMessageGroupDoesNotKeepAClosedConnection(t *testing.T) {
+	b := newScaleBroker(t)
+	b.connect("sender").sendMany(1, "orders", nil, func(_ int, m *record.Message) { m.GroupID = "g" })
+	a := b.connect("receiver")
+	a.consumeAll(core.ConsumerSpec{Destination: destination("orders")}, func(core.Delivery) {})
+	b.Turn(func(*core.Core) { a.conn.Drop() })
+	b.Wait(time.Second)
+	conn := weak.Make(a.conn)
+	a.conn, a.producer = nil, nil
+	if runtime.GC(); conn.Value() != nil {
+		t.Error("the connection is still in memory")
+	}
+}
+
+func TestQueueGivesBackTheMemoryOfReturnedMessages(t *testing.T) {
+	b := newScaleBroker(t)
+	a := b.connect("app")
+	a.sendMany(100, "orders", nil, nil)
+	spec := core.ConsumerSpec{Destination: destination("orders"), Selector: b.selector("JMSPriority = 0"), Prefetch: 100}
+	first := a.subscribe(spec, func(core.Delivery) {})
+	b.Settle()
+	b.Turn(func(*core.Core) { first.Close(core.Seen{All: true}) })
+	if n := a.consumeAll(spec, func(core.Delivery) {}); n != 100 {
+		t.Fatalf("got %d messages", n)
+	}
+	b.Wait(2 * time.Second)
+	b.Turn(func(c *core.Core) {
+		if n := c.PositionMaps(); n > 0 {
+			t.Errorf("%d maps are kept", n)
+		}
+	})
 }
