@@ -1,0 +1,65 @@
+package main
+
+import (
+	"encoding/xml"
+	"math"
+	"strings"
+	"testing"
+)
+
+func TestNoMissIsRoundedIntoSuccess(t *testing.T) {
+	for _, c := range []struct {
+		target
+		ours, theirs float64
+		want         string
+	}{
+		{atLeast(2), 1999, 1000, "1.99 ≥ 2: **missed**"},
+		{atLeast(2), 2000, 1000, "2.00 ≥ 2: met"},
+		{atMost(0.25), 2501, 10000, "0.26 ≤ 0.25: **missed**"},
+		{atMost(0.25), 25, 100, "0.25 ≤ 0.25: met"},
+		{atLeast(2), 5, 0, "n/a ≥ 2: not measured"},
+		{atMost(1), math.NaN(), 1, "n/a ≤ 1: not measured"},
+	} {
+		if ratio, verdict := c.judge(c.ours, c.theirs); ratio+" "+verdict != c.want {
+			t.Errorf("%v / %v gave %s %s, want %s", c.ours, c.theirs, ratio, verdict, c.want)
+		}
+	}
+}
+
+func TestReportHasMediansAndHidesNoFault(t *testing.T) {
+	dir := t.TempDir()
+	for _, s := range sections {
+		r := results{Section: s.name}
+		for _, line := range []string{
+			"broker=KeelMQ msgs_per_s=9000", "broker=KeelMQ msgs_per_s=100 lost=3", "broker=KeelMQ msgs_per_s=3000", "broker=ActiveMQ msgs_per_s=2000",
+		} {
+			run, err := parseResult("workload=durable-1 " + line)
+			if err != nil {
+				t.Fatal(err)
+			}
+			r.Samples = append(r.Samples, run)
+		}
+		if err := r.save(dir); err != nil {
+			t.Fatal(err)
+		}
+	}
+	saved, err := loadResults(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, svg := markdown(saved, sections), chart(saved)
+	for _, want := range []string{"| durable-1 | 3,000 | 2,000 | 1.50 | ≥ 1.7: **missed** |", "3 lost in a run of durable-1 on KeelMQ"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("the report lacks %q:\n%s", want, text)
+		}
+	}
+	if strings.Contains(text, ": met") || strings.Contains(text+svg, "NaN") {
+		t.Errorf("what was not measured is shown as if it were:\n%s\n%s", text, svg)
+	}
+	var drawn struct {
+		Text []string `xml:"text"`
+	}
+	if err := xml.Unmarshal([]byte(svg), &drawn); err != nil || !strings.Contains(strings.Join(drawn.Text, " "), "durable-1 3,000 2,000") {
+		t.Errorf("the chart says %q (%v)", drawn.Text, err)
+	}
+}
