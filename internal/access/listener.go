@@ -17,7 +17,7 @@ const (
 
 // Listen returns a listener whose sockets are each a *tls.Conn. Closing it closes inner.
 func (t *TLS) Listen(inner net.Listener) net.Listener {
-	return &listener{inner, &tls.Config{GetConfigForClient: t.config}}
+	return &listener{inner, t.accepting}
 }
 
 type listener struct {

@@ -28,6 +28,9 @@ type TLS struct {
 	files   TLSFiles
 	logger  *slog.Logger
 	current atomic.Pointer[tls.Config]
+	// accepting hands each handshake to current. It holds the keys of session tickets, which
+	// therefore outlast a reload and are good on every listener.
+	accepting *tls.Config
 
 	// reloading guards the rest.
 	reloading sync.Mutex
@@ -45,6 +48,7 @@ const reloadInterval = time.Second
 // LoadTLS reads the files.
 func LoadTLS(files TLSFiles, logger *slog.Logger) (*TLS, error) {
 	t := &TLS{files: files, logger: logger, checked: time.Now()}
+	t.accepting = &tls.Config{GetConfigForClient: t.config}
 	if _, err := t.load(); err != nil {
 		return nil, err
 	}

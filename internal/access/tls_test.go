@@ -26,16 +26,37 @@ type oneSocket struct {
 
 func (l oneSocket) Accept() (net.Conn, error) { return l.socket, nil }
 
+// buffered takes writes that are not being read, as a real socket does. Over a bare
+// net.Pipe, a handshake in which both ends write at once would wait for ever.
+type buffered struct {
+	net.Conn
+	writes chan []byte
+}
+
+func (b buffered) Write(p []byte) (int, error) {
+	b.writes <- bytes.Clone(p)
+	return len(p), nil
+}
+
 // echo returns the client's end of a socket whose other end repeats what it is sent.
 func echo(t *testing.T, server *TLS) net.Conn {
 	near, far := net.Pipe()
-	socket, err := server.Listen(oneSocket{socket: far}).Accept()
+	writes := make(chan []byte, 256)
+	socket, err := server.Listen(oneSocket{socket: buffered{far, writes}}).Accept()
 	if err != nil {
 		t.Fatal(err)
 	}
 	var running sync.WaitGroup
 	running.Go(func() {
+		// A read would wait for the handshake on a mutex, and synctest's clock stands still for that.
+		<-socket.(*tls.Conn).NetConn().(*meteredSocket).over
 		_, _ = io.Copy(socket, socket) // the client sees what went wrong
+		close(writes)
+	})
+	running.Go(func() {
+		for p := range writes {
+			_, _ = far.Write(p) // it fails only if an end is closed
+		}
 		far.Close()
 	})
 	t.Cleanup(func() { near.Close(); running.Wait() })
