@@ -39,6 +39,12 @@ func TestInChromium(t *testing.T) {
 		"a user sees and does only what their rights allow":        rightsHold,
 		"a follower shows the cluster and points to its leader":    followerPointsToLeader,
 		"a stall is shown with its place":                          stallIsShown,
+		"queues are made, and messages sent, saved and moved":      singleMessagesCanBeManaged,
+		"one dead letter, or all of any queue, can be replayed":    anyQueueCanBeReplayed,
+		"subscriptions and schedules can be deleted":               subscriptionsAndSchedulesCanBeDeleted,
+		"branches are decided and clients disconnected":            clientsCanBeOverruled,
+		"a page on another site can change nothing":                otherSitesAreRefused,
+		"a page speaks STOMP over WebSocket":                       pageSpeaksSTOMP,
 	} {
 		t.Run(name, func(t *testing.T) { run(t, chromium) })
 	}

@@ -24,7 +24,7 @@ func must(t *testing.T, err error) {
 func startBroker(t *testing.T, cfg server.Config) *server.Server {
 	t.Helper()
 	cfg.DataDir, cfg.OpenWire, cfg.Logger = t.TempDir(), "127.0.0.1:0", quiet
-	cfg.Settings = map[string]string{"http": "127.0.0.1:0", "memory": "64MiB"}
+	cfg.Settings = map[string]string{"http": "127.0.0.1:0", "websocket": "127.0.0.1:0", "memory": "64MiB"}
 	s, err := server.Start(cfg)
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
