@@ -15,8 +15,8 @@ import (
 
 func TestWithActiveMQ(t *testing.T) {
 	dir := t.TempDir()
-	// As it is distributed, ActiveMQ has no statistics plugin.
-	activemq, err := testbroker.ActiveMQ(dir, "<statisticsBrokerPlugin/>", "")
+	// As it is distributed, ActiveMQ has no statistics plugin. Its id starts with its machine's name, which may be like ours.
+	activemq, err := testbroker.ActiveMQ(dir, "<statisticsBrokerPlugin/>", "", "idgenerator.hostname=localhost", "idgenerator.hostname=keelmq-1")
 	must(t, err)
 	keel, err := testbroker.KeelMQ(dir)
 	must(t, err)

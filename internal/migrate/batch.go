@@ -88,7 +88,7 @@ func (s *session) forward(r *relay, d *openwire.MessageDispatch) error {
 	}
 	b, id := s.open, m.MessageID
 	kind := openwire.AckStandard
-	if s.source.isKeelMQ() {
+	if s.source.keelMQ {
 		kind = openwire.AckIndividual // which opens the window before the commit
 	}
 	b.acks = append(b.acks, ackOf(d, kind))
@@ -110,7 +110,7 @@ func (s *session) forward(r *relay, d *openwire.MessageDispatch) error {
 	m.RedeliveryCounter, m.GroupFirstForConsumer = min(d.RedeliveryCounter, 1), false
 	m.Destination, m.ProducerID, m.TransactionID = r.queue, r.producer, b.xid()
 	m.OriginalTransactionID, m.MessageID.BrokerSequenceID, m.ReceivedByDFBridge = openwire.TransactionID{}, 0, false
-	if !s.target.isKeelMQ() {
+	if !s.target.keelMQ {
 		if err := s.adaptForActiveMQ(m); err != nil {
 			return blame(err)
 		}
@@ -210,7 +210,7 @@ func (s *session) acknowledge(b *batch) error {
 
 func (s *session) resize(r *relay, moved int) error {
 	window := min(max(r.window, 4*moved), maxBatchMessages/2, max(maxBatchBytes/2/r.largest, 1))
-	if window == r.window || !s.source.isKeelMQ() {
+	if window == r.window || !s.source.keelMQ {
 		return nil
 	}
 	r.window = window

@@ -24,7 +24,7 @@ func digest(parts ...string) string {
 
 func (c *conn) mark() mark {
 	process := digest(string(c.info.BrokerID))
-	if c.isKeelMQ() {
+	if c.keelMQ {
 		return mark{process, process}
 	}
 	var names []string

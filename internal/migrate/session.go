@@ -124,7 +124,7 @@ func (s *session) openRelay(queue string) (r *relay, err error) {
 		return nil, r.blame(err)
 	}
 	info := &openwire.ConsumerInfo{Destination: r.queue, PrefetchSize: 1, DispatchAsync: true}
-	if !s.source.isKeelMQ() {
+	if !s.source.keelMQ {
 		// ActiveMQ remembers the ids that a queue has held, and would drop a message that
 		// is moved back later. It forgets those that a network bridge has taken.
 		info.PrefetchSize, info.NetworkSubscription = activeMQWindow, true

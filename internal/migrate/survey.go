@@ -257,7 +257,7 @@ func (s *session) subscriptions() (found []Leftover, err error) {
 	add := func(clientID, name, topic string, messages int64) {
 		found = append(found, Leftover{Name: clientID + ":" + name, Messages: messages, Note: "on topic " + topic + "; let its subscriber drain it"})
 	}
-	if s.source.isKeelMQ() {
+	if s.source.keelMQ {
 		all, err := s.source.figures(topicNamed(core.DurableStatistics))
 		for _, f := range all {
 			add(f["clientId"].Text(), f["subscriptionName"].Text(), f["topic"].Text(), f["size"].Int64())
@@ -299,7 +299,7 @@ const scheduleLinger = 300 * time.Millisecond
 // schedules cannot be moved: a browse tells neither when a job is due nor its message's id.
 func (s *session) schedules() (found []Leftover, err error) {
 	var linger time.Duration
-	if s.source.isKeelMQ() {
+	if s.source.keelMQ {
 		linger = scheduleLinger
 	}
 	jobs := map[openwire.Destination]int64{}
