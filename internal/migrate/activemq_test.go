@@ -3,8 +3,11 @@
 package migrate
 
 import (
+	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/keelmq/keelmq/internal/openwire"
@@ -16,7 +19,9 @@ import (
 func TestWithActiveMQ(t *testing.T) {
 	dir := t.TempDir()
 	// As it is distributed, ActiveMQ has no statistics plugin. Its id starts with its machine's name, which may be like ours.
-	activemq, err := testbroker.ActiveMQ(dir, "<statisticsBrokerPlugin/>", "", "idgenerator.hostname=localhost", "idgenerator.hostname=keelmq-1")
+	// Its search for expired messages would fill a small queue's memory, and stop every producer.
+	activemq, err := testbroker.ActiveMQ(dir, "<statisticsBrokerPlugin/>", "", "idgenerator.hostname=localhost", "idgenerator.hostname=keelmq-1",
+		"<policyEntries>", `<policyEntries><policyEntry queue="tight" memoryLimit="1mb" expireMessagesPeriod="0"/>`)
 	must(t, err)
 	keel, err := testbroker.KeelMQ(dir)
 	must(t, err)
@@ -33,6 +38,7 @@ func TestWithActiveMQ(t *testing.T) {
 	}
 	t.Run("DeadLettersThatShareAnIDAllArrive", func(t *testing.T) { deadLettersThatShareAnID(t, in.back()) })
 	t.Run("TimetableThatKeelMQIgnoredIsNotScheduled", func(t *testing.T) { timetableIsNotScheduled(t, in.back()) })
+	t.Run("BacklogFitsThroughAQueuesMemoryLimit", func(t *testing.T) { backlogFitsThroughAMemoryLimit(t, in) })
 
 	// Each direction is left with a batch in doubt, and then both brokers are killed as well.
 	t.Run("SurvivesTheDeathOfBothBrokers", func(t *testing.T) {
@@ -105,6 +111,23 @@ func deadLettersThatShareAnID(t *testing.T, r route) {
 	if len(got) != 2 || got[0].MessageID.String() != id || got[1].MessageID.String() != id ||
 		got[0].OriginalDestination.Name != "fails.a" || got[1].OriginalDestination.Name != "fails.b" {
 		t.Errorf("got %+v, want %s from each queue", got, id)
+	}
+}
+
+// ActiveMQ keeps an open transaction's messages in the queue's memory, and holds back a send that does not fit.
+func backlogFitsThroughAMemoryLimit(t *testing.T, r route) {
+	c := connect(t, r.to)
+	var sent []*openwire.Message
+	for i := range 300 {
+		sent = append(sent, c.message("tight", fmt.Sprint(i, strings.Repeat(".", 20<<10))))
+	}
+	c.send(sent...)
+	r.back().run(t, "tight")
+	r.run(t, "tight")
+	got := takeAll(t, r.to, "tight")
+	wantSame(t, got, sent)
+	if slices.ContainsFunc(got, func(m *openwire.Message) bool { return m.RedeliveryCounter > 0 }) {
+		t.Error("the move flagged a message as redelivered")
 	}
 }
 

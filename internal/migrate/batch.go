@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/keelmq/keelmq/internal/openwire"
 	"github.com/keelmq/keelmq/internal/primitive"
@@ -32,6 +33,9 @@ type batch struct {
 	moved map[*relay]int64
 	// failure is the first thing that the target refused. The batch must not commit without it.
 	failure error
+	// answered counts the target's answers to sends. crowded is set if they show that it lacked the memory for all at once.
+	answered int
+	crowded  bool
 }
 
 // note is told how the target took one request of the batch.
@@ -40,7 +44,10 @@ func (b *batch) note(err error) error {
 	return nil
 }
 
-func (b *batch) full(messages int) bool { return len(b.acks) >= messages || b.bytes >= maxBatchBytes }
+func (b *batch) full(messages, bytes int) bool { return len(b.acks) >= messages || b.bytes >= bytes }
+
+// errCrowded ends a session, so that the next can try smaller batches.
+var errCrowded = errors.New("the target has no room for a batch of this size")
 
 // relay moves one queue.
 type relay struct {
@@ -115,7 +122,20 @@ func (s *session) forward(r *relay, d *openwire.MessageDispatch) error {
 			return blame(err)
 		}
 	}
-	return blame(s.target.request(m, func(reply openwire.Reply) error { return b.note(blame(s.target.check(reply))) }))
+	place := len(b.acks)
+	return blame(s.target.request(m, func(reply openwire.Reply) error {
+		err := s.target.check(reply)
+		b.answered++
+		b.crowded = b.crowded || b.answered != place
+		switch refused, ok := errors.AsType[refusal](err); {
+		case ok && strings.HasSuffix(refused.Message, "while waiting for space"):
+			// ActiveMQ fails a transaction's send that it had set aside, once there is room for it.
+			b.crowded, err = true, lostError{err}
+		case ok && refused.JavaxClass() == openwire.ClassResourceAllocation:
+			b.crowded = true
+		}
+		return b.note(blame(err))
+	}))
 }
 
 // adaptForActiveMQ keeps ActiveMQ from treating a moved message as a new one.
@@ -149,6 +169,9 @@ func (s *session) commit() error {
 	var given bool
 	for i, step := range []func() error{
 		func() error {
+			if err := s.checkRoom(b); err != nil {
+				return err
+			}
 			if err := target.settle(); err != nil || b.failure != nil {
 				return cmp.Or(err, b.failure)
 			}
@@ -184,6 +207,7 @@ func (s *session) commit() error {
 			s.afterStep(s, b, i+1)
 		}
 	}
+	s.batchBytes = min(s.batchBytes+s.batchBytes/regrowth+1, maxBatchBytes)
 	for r, n := range b.moved {
 		s.count(r.queue.Name, n)
 		if err := s.resize(r, int(n)); err != nil {
@@ -191,6 +215,27 @@ func (s *session) commit() error {
 		}
 	}
 	return nil
+}
+
+// regrowth makes a limit that was lowered double in about 180 batches.
+const regrowth = 256
+
+// checkRoom gives up a batch that does not fit in ActiveMQ's memory, where it stays until it
+// commits. ActiveMQ sets a send aside for lack of room, perhaps for ever, and lets later ones
+// overtake it. Its answer to a request that follows the sends shows whether it has.
+func (s *session) checkRoom(b *batch) error {
+	// Only KeelMQ's window can be made smaller, and no smaller than one message of each queue.
+	if s.target.keelMQ || !s.source.keelMQ || len(b.acks) == len(b.moved) {
+		return nil
+	}
+	if _, err := s.target.call(s.target.transaction(openwire.TxEnd, b.branch)); err != nil {
+		return err
+	}
+	if !b.crowded && b.answered == len(b.acks) {
+		return nil
+	}
+	s.batchBytes = min(s.batchBytes, b.bytes) / 4
+	return errCrowded
 }
 
 // acknowledge returns once the source has accepted every acknowledgement.
@@ -209,7 +254,7 @@ func (s *session) acknowledge(b *batch) error {
 }
 
 func (s *session) resize(r *relay, moved int) error {
-	window := min(max(r.window, 4*moved), maxBatchMessages/2, max(maxBatchBytes/2/r.largest, 1))
+	window := min(max(r.window, 4*moved), maxBatchMessages/2, max(s.batchBytes/2/r.largest, 1))
 	if window == r.window || !s.source.keelMQ {
 		return nil
 	}

@@ -105,6 +105,8 @@ type migration struct {
 	// lastProgress is when the run last got anywhere.
 	lastProgress time.Time
 	connected    bool
+	// batchBytes ends a batch. It falls when the target is short of memory.
+	batchBytes int
 }
 
 type queueState struct {
@@ -120,7 +122,7 @@ const (
 
 // Run migrates. The report is good even with an error.
 func Run(ctx context.Context, cfg Config) (Report, error) {
-	m := &migration{Config: cfg, stop: ctx, queues: map[string]*queueState{}, total: unknown, lastProgress: time.Now()}
+	m := &migration{Config: cfg, stop: ctx, queues: map[string]*queueState{}, total: unknown, lastProgress: time.Now(), batchBytes: maxBatchBytes}
 	if err := m.configure(); err != nil {
 		return Report{}, err
 	}
@@ -182,12 +184,15 @@ func (m *migration) persevere(ctx context.Context) error {
 		switch {
 		case err == nil || m.stop.Err() != nil:
 			return err
+		case errors.Is(err, errCrowded):
+			m.Logger.Debug("the target is short of memory, so batches get smaller", "bytes", m.batchBytes)
+			continue
 		case ofQueue && !lost:
 			q := m.state(failure.queue)
 			q.Problem, q.Left, q.finished, q.failedAt, m.lastProgress = failure.Error(), unknown, true, time.Now(), time.Now()
 			m.Logger.Warn("a queue cannot be moved", "queue", q.Name, "error", q.Problem)
 			continue
-		case !lost, !(m.Follow && m.connected) && time.Since(m.lastProgress) > m.Timeout:
+		case !lost, (!m.Follow || !m.connected) && time.Since(m.lastProgress) > m.Timeout:
 			return err
 		case err.Error() != reported:
 			reported = err.Error()

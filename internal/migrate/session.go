@@ -141,7 +141,7 @@ func (s *session) moveBatch(patience time.Duration) (moved bool, err error) {
 			return false, err
 		}
 	}
-	for more := true; more && !s.open.full(s.batchMessages); {
+	for more := true; more && !s.open.full(s.batchMessages, s.batchBytes); {
 		if more, err = s.source.step(batchLinger); err != nil {
 			return false, err
 		}
