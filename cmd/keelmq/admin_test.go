@@ -264,6 +264,7 @@ func TestCommandsLogInAndNameAWrongAddress(t *testing.T) {
 	t.Setenv("KEELMQ_PASSWORD", "")
 	o.http = "http://ada:p%40ss@" + address
 	o.want("Health", "status")
+	o.wantFailure("an argument is empty", "subscriptions", "remove", "", "prices", "--yes")
 	o.broker.kill()
 	if _, err := o.try("status"); err == nil || !strings.Contains(err.Error(), "no answer from") || strings.Contains(err.Error(), "ss@") {
 		t.Errorf("got %v", err)

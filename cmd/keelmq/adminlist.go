@@ -19,6 +19,9 @@ func showList[T any](a *adminCall, collection string, parameters query, headings
 		return err
 	case a.json:
 		return writeJSON(a.cmd.OutOrStdout(), list)
+	case len(list.Items) == 0 && parameters["match"] != "":
+		a.note(`No %s match %q. In a pattern, "*" stands for one whole word between dots, and ">" for all the rest.`, collection, parameters["match"])
+		return nil
 	case len(list.Items) == 0:
 		a.note("There are no %s.", collection)
 		return nil

@@ -93,7 +93,7 @@ func writeNewFile(path string, write func(io.Writer) error) error {
 }
 
 func newRestoreCommand() *cobra.Command {
-	var verify bool
+	var verify, asJSON bool
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Make a new data directory from a backup",
@@ -104,14 +104,15 @@ delivers its messages flagged as redelivered, since the original may have delive
 		Example: `  keelmq restore monday.keelmq --data /var/lib/keelmq
   keelmq restore monday.keelmq --verify`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error { return restore(cmd, args[0], verify) },
+		RunE: func(cmd *cobra.Command, args []string) error { return restore(cmd, args[0], verify, asJSON) },
 	}
 	addSettingFlags(cmd, []string{"data"})
 	cmd.Flags().BoolVar(&verify, "verify", false, "only check that the backup is whole")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "describe the backup in JSON")
 	return cmd
 }
 
-func restore(cmd *cobra.Command, path string, verify bool) error {
+func restore(cmd *cobra.Command, path string, verify, asJSON bool) error {
 	settings, err := readSettings(cmd, "data")
 	if err != nil {
 		return err
@@ -135,6 +136,9 @@ func restore(cmd *cobra.Command, path string, verify bool) error {
 	}
 	if bar.clear(); err != nil {
 		return errors.New(printable(err.Error()))
+	}
+	if asJSON {
+		return writeJSON(cmd.OutOrStdout(), m)
 	}
 	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: %s, taken from broker %q at %s.\n", outcome, messageCount(m.Messages), m.Broker, m.Taken.Format(time.RFC3339))
 	return err

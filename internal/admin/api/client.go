@@ -127,6 +127,9 @@ func call[T any](ctx context.Context, c *Client, method, path string, body []byt
 
 // Raw returns the body of the answer. A refusal by the broker is an *Error.
 func (c *Client) Raw(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	if route, _, _ := strings.Cut(path, "?"); strings.Contains(route+"/", "//") {
+		return nil, errors.New("an argument is empty")
+	}
 	for hops := 0; ; hops++ {
 		answer, err := c.exchange(ctx, method, path, body)
 		refusal, ok := errors.AsType[*Error](err)
