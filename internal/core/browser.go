@@ -9,8 +9,11 @@ type browser struct {
 	page  []record.Entry
 	// pageBytes is what the page, or the read of it, is charged to the cache.
 	pageBytes int
-	waiting   bool
-	ended     bool
+	// largeBytes is the size of the next entry, if the last page stopped short of it.
+	largeBytes int
+	large      largeTicket
+	waiting    bool
+	ended      bool
 }
 
 type browsedLane struct {
@@ -27,7 +30,7 @@ func (consumer *Consumer) startBrowsing() {
 			}
 		}
 	}
-	consumer.browser = b
+	consumer.browser, b.large.resume = b, consumer.browse
 	// What was acknowledged before must be gone from the store.
 	consumer.conn.core.whenCommitted(func() {
 		b.waiting = false
@@ -41,6 +44,7 @@ func (consumer *Consumer) browse() {
 		switch {
 		case len(b.page) > 0:
 			e := popFront(&b.page)
+			c.chargeLarge(-e.Message.Bytes())
 			l := b.lanes[0].lane
 			d := delivery{position: e.Position, redeliveries: l.redeliveries(&e.Message.Header, e.Position)}
 			consumer.deliver(d, e.Message, l.queue.name, false)
@@ -49,30 +53,39 @@ func (consumer *Consumer) browse() {
 			consumer.endPull()
 		case b.lanes[0].next >= b.lanes[0].end:
 			b.lanes = b.lanes[1:]
+		case b.largeBytes > 0 && !c.admitLarge(&b.large, b.largeBytes):
+			return
 		default:
 			consumer.readForBrowser()
 		}
 	}
+	c.stopAwaitingLarge(&b.large)
 }
 
 func (consumer *Consumer) readForBrowser() {
 	b, c := consumer.browser, consumer.conn.core
 	at, s, now := &b.lanes[0], consumer.spec.Selector, c.now
-	flagged := at.lane.flagged
+	flagged, large := at.lane.flagged, b.largeBytes
 	r := record.Read{
-		Lane: at.lane.id, From: record.Place{Position: at.next}, To: record.Place{Position: at.end}, MaxBytes: pageBytes,
+		Lane: at.lane.id, From: record.Place{Position: at.next}, To: record.Place{Position: at.end},
+		MaxBytes: pageBytes, MaxEntryBytes: max(pageBytes, large),
 		Filter: func(h *record.Header, p record.Position) bool {
 			return !h.Expired(now) && selects(s, h, initialRedeliveries(h, p, flagged))
 		},
 	}
-	if c.totals.CacheBytes >= c.cfg.Limits.CacheBytes {
+	if large > 0 || c.totals.CacheBytes >= c.cfg.Limits.CacheBytes {
 		r.MaxBytes = 1
 	}
 	b.charge(c, r.MaxBytes)
+	c.chargeLarge(large)
 	b.waiting = true
 	c.read(r, func(page record.Page) {
+		c.chargeLarge(-large)
 		if b.waiting = false; !b.ended {
-			b.page, at.next = page.Entries, page.Next.Position
+			b.page, at.next, b.largeBytes = page.Entries, page.Next.Position, page.NextBytes
+			for _, e := range b.page {
+				c.chargeLarge(e.Message.Bytes())
+			}
 			consumer.browse()
 		}
 	})
@@ -85,5 +98,9 @@ func (b *browser) charge(c *Core, bytes int) {
 
 func (b *browser) stop(c *Core) {
 	b.charge(c, 0)
+	c.stopAwaitingLarge(&b.large)
+	for _, e := range b.page {
+		c.chargeLarge(-e.Message.Bytes())
+	}
 	b.ended, b.page = true, nil
 }

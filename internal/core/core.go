@@ -122,7 +122,10 @@ func (c *Core) End() {
 	for t := c.timers.due(c.uptime); t != nil; t = c.timers.due(c.uptime) {
 		t.fire()
 	}
-	for len(c.dirtyQueues) > 0 || c.roomFreed {
+	for len(c.dirtyQueues) > 0 || c.roomFreed || c.large.moved {
+		if c.large.moved {
+			c.resumeLarge()
+		}
 		for i := 0; i < len(c.dirtyQueues); i++ {
 			q := c.dirtyQueues[i]
 			c.dirtyQueues[i], q.dirty = nil, false

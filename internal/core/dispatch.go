@@ -284,7 +284,7 @@ func (c *Core) refill(v *view) {
 	awaitsLarge := false
 	defer func() {
 		if !awaitsLarge {
-			c.stopAwaitingLarge(v)
+			c.stopAwaitingLarge(&v.large)
 		}
 	}()
 	if v.cooling {
@@ -304,7 +304,9 @@ func (c *Core) refill(v *view) {
 		case cur.largeBytes > 0:
 			// It is never read ahead.
 			if awaitsLarge = dry || pinned; awaitsLarge {
-				c.loadLarge(v, cur)
+				if c.admitLarge(&v.large, cur.largeBytes) {
+					c.load(v, cur, 1)
+				}
 				return
 			}
 		case c.totals.CacheBytes < budget && (dry || pinned || low):

@@ -41,7 +41,7 @@ func (c *Core) Residue() (residue []string) {
 	note("staged", c.staged.len())
 	note("audiences", len(c.audiences))
 	note("large bytes", c.large.bytes)
-	note("views waiting for a large message", len(c.large.waiting))
+	note("readers waiting for a large message", len(c.large.waiting))
 	note("polls", c.polls.len())
 	note("failures", len(c.failures.list))
 	note("graves", len(c.store.graves))

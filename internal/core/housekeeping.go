@@ -16,6 +16,8 @@ const unusedTopicAge = time.Minute
 func (c *Core) keepHouse() {
 	c.timers.set(&c.housekeeping, c.uptime+housekeepingPeriod)
 	c.stalled = nil
+	c.collectLoans()
+	c.large.moved = true // the first in line may be a request that has ended
 	tight := c.totals.CacheBytes > c.cfg.Limits.CacheBytes*3/4
 	for _, q := range c.queues.snapshot() {
 		c.sweepExpired(q)

@@ -87,6 +87,9 @@ type pager struct {
 	bytes    int
 	deadline time.Duration
 	done     func(MessagePage, error)
+	// largeBytes is the size of the next entry, if the last read stopped short of it.
+	largeBytes int
+	large      largeTicket
 }
 
 func (o *Operator) newPager(limit int, done func(MessagePage, error)) *pager {
@@ -106,6 +109,33 @@ func (p *pager) endsAt(next Bookmark) bool {
 func (p *pager) add(m StoredMessage) {
 	p.page.Messages = append(p.page.Messages, m)
 	p.bytes += m.Bytes()
+	p.core.lendLarge(p.ctx, m.Bytes())
+}
+
+// read carries out r, which starts at the bookmark. A large message waits for its turn, unless
+// the page can end before it: waiting with messages in hand might be waiting for their room.
+func (p *pager) read(r record.Read, at Bookmark, then func(record.Page)) {
+	c, large := p.core, p.largeBytes
+	if large > 0 {
+		if p.ctx.Err() != nil || !c.admitLarge(&p.large, large) {
+			if p.ctx.Err() == nil && len(p.page.Messages) == 0 {
+				p.large.resume = func() { p.read(r, at, then) }
+				return
+			}
+			c.stopAwaitingLarge(&p.large)
+			p.page.Next = at
+			p.done(p.page, nil)
+			return
+		}
+		r.MaxBytes = 1
+	}
+	r.MaxEntryBytes = max(pageBytes, large)
+	c.chargeLarge(large)
+	c.read(r, func(page record.Page) {
+		c.chargeLarge(-large)
+		p.largeBytes = page.NextBytes
+		then(page)
+	})
 }
 
 // Browse returns up to limit of a queue's messages, dispatched or not, in the order of delivery.
@@ -137,7 +167,7 @@ func (p *pager) readQueue(q *queue, f *Filter, at Bookmark) {
 	r := record.Read{Lane: l.id, MaxBytes: min(pageBytes, p.limit<<12), Filter: f.picks}
 	r.From.Position, r.To.Position = f.span(l)
 	r.From.Position = max(r.From.Position, at.Position)
-	p.core.read(r, func(page record.Page) {
+	p.read(r, at, func(page record.Page) {
 		for i, e := range page.Entries {
 			if i > 0 && p.endsAt(Bookmark{at.Major, e.Position}) {
 				return
@@ -165,7 +195,7 @@ func (o *Operator) Schedule(f Filter, from Bookmark, limit int, done func(Messag
 
 func (p *pager) readSchedule(f *Filter, at record.Place) {
 	r := record.Read{Lane: p.core.schedule.lane.id, From: at, To: endOfTime, MaxBytes: pageBytes, Filter: f.picks}
-	p.core.read(r, func(page record.Page) {
+	p.read(r, Bookmark{at.Due, at.Position}, func(page record.Page) {
 		for i, e := range page.Entries {
 			if i > 0 && p.endsAt(Bookmark{e.Due, e.Position}) {
 				return

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"slices"
 	"time"
 )
@@ -9,13 +10,29 @@ import (
 // from when they are read until they are written to a socket. They take turns.
 type largeMessages struct {
 	bytes   int
-	waiting []*view
-	timer   timer
+	waiting []*largeTicket
+	// moved has End resume the first that waits.
+	moved bool
+	timer timer
 	// overdraft lets one through although there is no room.
 	overdraft bool
+	loans     []largeLoan
 }
 
-// largePatience is how long the waiting views let consumers that have stopped
+// largeTicket is a reader's place in the line: a view's, a browser's or an operator's.
+type largeTicket struct {
+	waiting bool
+	// resume has the reader ask again, or leave the line.
+	resume func()
+}
+
+// largeLoan is a message that an operator holds until its request ends.
+type largeLoan struct {
+	request context.Context
+	bytes   int
+}
+
+// largePatience is how long the waiting readers let consumers that have stopped
 // reading keep the room. Then one more message is loaded regardless.
 const largePatience = 10 * time.Second
 
@@ -30,47 +47,66 @@ func (c *Core) chargeLarge(bytes int) {
 	if !isLarge(max(bytes, -bytes)) {
 		return
 	}
-	if c.large.bytes += bytes; bytes < 0 && len(c.large.waiting) > 0 {
-		c.wake(c.large.waiting[0].queue)
+	if c.large.bytes += bytes; bytes < 0 {
+		c.large.moved = true
 	}
 }
 
-// loadLarge reads the large message at the cursor once it is the view's turn.
-func (c *Core) loadLarge(v *view, cur *cursor) {
+// admitLarge reports whether it is the reader's turn to load a large message. If not, it is in the line.
+func (c *Core) admitLarge(t *largeTicket, bytes int) bool {
 	l := &c.large
-	if !v.awaitsLarge {
-		v.awaitsLarge = true
-		l.waiting = append(l.waiting, v)
+	if !t.waiting {
+		t.waiting = true
+		l.waiting = append(l.waiting, t)
 	}
-	if l.waiting[0] != v {
-		return
+	if l.waiting[0] != t {
+		return false
 	}
-	if !c.hasRoomForLarge(cur.largeBytes) && !l.overdraft {
+	if c.collectLoans(); !c.hasRoomForLarge(bytes) && !l.overdraft {
 		if !l.timer.isSet() {
 			c.timers.set(&l.timer, c.uptime+largePatience)
 		}
-		return
+		return false
 	}
-	c.stopAwaitingLarge(v)
-	c.load(v, cur, 1)
+	c.stopAwaitingLarge(t)
+	return true
 }
 
-func (c *Core) stopAwaitingLarge(v *view) {
+func (c *Core) stopAwaitingLarge(t *largeTicket) {
 	l := &c.large
-	if !v.awaitsLarge {
+	if !t.waiting {
 		return
 	}
-	if l.waiting[0] == v {
-		l.overdraft = false
+	if l.waiting[0] == t {
+		l.overdraft, l.moved = false, true
 		c.timers.stop(&l.timer)
 	}
-	v.awaitsLarge = false
-	if l.waiting = slices.DeleteFunc(l.waiting, func(other *view) bool { return other == v }); len(l.waiting) > 0 {
-		c.wake(l.waiting[0].queue)
+	t.waiting = false
+	l.waiting = slices.DeleteFunc(l.waiting, func(other *largeTicket) bool { return other == t })
+}
+
+func (c *Core) resumeLarge() {
+	if c.large.moved = false; len(c.large.waiting) > 0 {
+		c.large.waiting[0].resume()
 	}
 }
 
-func (c *Core) allowOverdraft() {
-	c.large.overdraft = true
-	c.wake(c.large.waiting[0].queue)
+func (c *Core) allowOverdraft() { c.large.overdraft, c.large.moved = true, true }
+
+// lendLarge counts a message, if it is large, until a request ends.
+func (c *Core) lendLarge(request context.Context, bytes int) {
+	if isLarge(bytes) {
+		c.chargeLarge(bytes)
+		c.large.loans = append(c.large.loans, largeLoan{request, bytes})
+	}
+}
+
+func (c *Core) collectLoans() {
+	c.large.loans = slices.DeleteFunc(c.large.loans, func(loan largeLoan) bool {
+		ended := loan.request.Err() != nil
+		if ended {
+			c.chargeLarge(-loan.bytes)
+		}
+		return ended
+	})
 }

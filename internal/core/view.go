@@ -22,8 +22,7 @@ type view struct {
 	ready   readySubs
 	// cooling holds back the next read until what the last page caused is committed.
 	cooling bool
-	// awaitsLarge is set while it waits for room to load a large message.
-	awaitsLarge bool
+	large   largeTicket
 	// progress counts the entries taken and the pages read.
 	progress, progressChecked uint64
 	tookThisPass              bool
@@ -56,6 +55,7 @@ const (
 
 func (c *Core) addView(q *queue, s *selector.Selector, j *job) *view {
 	v := &view{queue: q, selector: s, job: j}
+	v.large.resume = func() { c.wake(q) }
 	for _, l := range q.lanes {
 		v.cursors = append(v.cursors, v.newCursor(l))
 	}
@@ -71,7 +71,7 @@ func (v *view) newCursor(l *lane) *cursor {
 }
 
 func (c *Core) removeView(v *view) {
-	c.stopAwaitingLarge(v)
+	c.stopAwaitingLarge(&v.large)
 	for _, cur := range v.cursors {
 		c.shed(cur, 0)
 		cur.epoch++
