@@ -13,6 +13,11 @@ import (
 const (
 	maxConnections = 1024
 	maxHeaderBytes = 64 << 10
+	// maxGuardedHeaderBytes applies if there are users, since the header that names one is read before it is known.
+	// It leaves room for the cookies that a browser holds for other programs on the same host.
+	maxGuardedHeaderBytes = 16 << 10
+	// strangerLinger is how long the unread body of a request without a user may go on arriving.
+	strangerLinger = time.Second
 	headerTimeout  = 10 * time.Second
 	idleTimeout    = 2 * time.Minute
 	// closeTimeout is how long Close lets answers finish.
@@ -28,8 +33,13 @@ type Listener struct {
 // Serve answers requests until the result is closed.
 func (s *Server) Serve(socket net.Listener) *Listener {
 	var open atomic.Int64
+	headerBytes := maxHeaderBytes
+	if s.Shared.Authenticate != nil {
+		headerBytes = maxGuardedHeaderBytes
+	}
 	l := &Listener{done: make(chan struct{}), server: &http.Server{
-		Handler: s, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
+		Handler: s, DisableGeneralOptionsHandler: true, MaxHeaderBytes: headerBytes,
+		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: changeTimeout + headerTimeout, WriteTimeout: changeTimeout + headerTimeout, IdleTimeout: idleTimeout,
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			switch {
@@ -48,6 +58,21 @@ func (s *Server) Serve(socket net.Listener) *Listener {
 	}()
 	return l
 }
+
+// dismissStranger ends the connection with the answer, unless welcomeUser is called before
+// that is written. The result is to be called once the request is handled.
+func dismissStranger(w http.ResponseWriter) (finish func()) {
+	h := w.Header()
+	h.Set("Connection", "close")
+	return func() {
+		if h.Get("Connection") == "close" {
+			// net/http reads the rest of the body before it closes.
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(strangerLinger)) // it fails only if the client has gone
+		}
+	}
+}
+
+func welcomeUser(w http.ResponseWriter) { w.Header().Del("Connection") }
 
 // Close stops accepting, and ends the connections.
 func (l *Listener) Close() error {

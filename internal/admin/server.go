@@ -95,6 +95,9 @@ func (s *Server) Handle(routes ...Route) {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if s.Shared.Authenticate != nil {
+		defer dismissStranger(w)()
+	}
 	h := w.Header()
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Cache-Control", "no-store")
@@ -135,6 +138,9 @@ func (s *Server) serve(route Route, w http.ResponseWriter, r *http.Request) {
 	defer func() { request.release() }()
 	err := s.guard(route, request)
 	if err == nil {
+		if !route.Probe {
+			welcomeUser(w)
+		}
 		err = route.Handle(w, request)
 	}
 	if core.CodeOf(err) == core.Denied && request.User == access.Anonymous {
