@@ -73,7 +73,7 @@ func (c *Core) advise(only *feed, topic record.Destination, build func() (*recor
 		Advisory: advisory, Properties: encodeMap(properties),
 	}}
 	if only != nil {
-		if only.accepts(m) {
+		if c.accepts(only, m) {
 			c.tell(only, m)
 		}
 		return

@@ -70,7 +70,7 @@ func (consumer *Consumer) readForBrowser() {
 		Lane: at.lane.id, From: record.Place{Position: at.next}, To: record.Place{Position: at.end},
 		MaxBytes: pageBytes, MaxEntryBytes: max(pageBytes, large),
 		Filter: func(h *record.Header, p record.Position) bool {
-			return !h.Expired(now) && selects(s, h, initialRedeliveries(h, p, flagged))
+			return !h.Expired(now) && c.inRead.selects(s, h, initialRedeliveries(h, p, flagged))
 		},
 	}
 	if large > 0 || c.totals.CacheBytes >= c.cfg.Limits.CacheBytes {

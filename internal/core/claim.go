@@ -17,7 +17,7 @@ func (c *Core) quotaQueues(m *record.Message) (queues []*queue) {
 			queues = append(queues, d.queue)
 		}
 		for _, f := range d.stored.items {
-			if f.queue.hasQuota() && f.accepts(m) {
+			if f.queue.hasQuota() && c.accepts(f, m) {
 				queues = append(queues, f.queue)
 			}
 		}

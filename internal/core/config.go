@@ -8,7 +8,7 @@ import (
 	"github.com/keelmq/keelmq/internal/selector"
 )
 
-// Config is what a core is told. Every field but Access and Clustered is required.
+// Config is what a core is told. Every field but Access, Clustered and the two of progress is required.
 type Config struct {
 	BrokerName string
 	// BrokerID is the same on every node and after every restart.
@@ -24,6 +24,9 @@ type Config struct {
 	// Location is the time zone of cron schedules.
 	Location *time.Location
 	Logger   *slog.Logger
+	// TurnProgress is called now and then while a turn evaluates selectors, and
+	// ReadProgress while the filter of a read does, on the goroutine of that read.
+	TurnProgress, ReadProgress func()
 }
 
 // DefaultConfig behaves as a stock ActiveMQ does, within memoryBytes.

@@ -314,7 +314,7 @@ func (c *Core) answerPolls() {
 
 // expectsMore reports whether the view is waiting for the store or the log.
 func (v *view) expectsMore() bool {
-	return v.cooling || v.awaitsLarge || slices.ContainsFunc(v.cursors, func(cur *cursor) bool {
+	return v.cooling || v.large.waiting || slices.ContainsFunc(v.cursors, func(cur *cursor) bool {
 		return cur.reading || len(cur.cache) > 0 && cur.lane.mark < cur.lane.markAsked
 	})
 }

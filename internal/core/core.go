@@ -32,6 +32,8 @@ type Core struct {
 	group  group
 	store  storeWork
 	timers timers
+	// inRead is the one part of core that the filters of reads change.
+	inTurn, inRead effort
 
 	conns        set[*Conn]
 	connsByID    map[string]*Conn
@@ -103,6 +105,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Core {
 		branches:      map[record.XID]*transaction{},
 		audiences:     map[audienceKey]int{},
 	}
+	c.inTurn.progress, c.inRead.progress = cfg.TurnProgress, cfg.ReadProgress
 	c.log.lazy.fire = c.hurry
 	c.large.timer.fire = c.allowOverdraft
 	c.housekeeping.fire = c.keepHouse

@@ -10,8 +10,12 @@ import (
 	"github.com/keelmq/keelmq/internal/selector"
 )
 
-func selects(s *selector.Selector, h *record.Header, redeliveries int32) bool {
-	return s == nil || s.Matches(&fields{header: h, redeliveries: redeliveries})
+func (e *effort) selects(s *selector.Selector, h *record.Header, redeliveries int32) bool {
+	if s == nil {
+		return true
+	}
+	e.spend(len(s.String()))
+	return s.Matches(&fields{header: h, redeliveries: redeliveries, effort: e})
 }
 
 // mayReadCount is true for every selector that looks at the redelivery count.
@@ -24,6 +28,7 @@ func mayReadCount(s *selector.Selector) bool {
 type fields struct {
 	header       *record.Header
 	redeliveries int32
+	effort       *effort
 	// decoded keeps a long selector from scanning long properties again and again.
 	decoded primitive.Map
 }
@@ -76,6 +81,7 @@ func (f *fields) Field(name string) primitive.Value {
 	if len(h.Properties) <= maxScannedPropertiesBytes {
 		return property(h, name)
 	}
+	f.effort.spend(len(h.Properties))
 	if f.decoded == nil {
 		f.decoded, _ = primitive.DecodeMap(h.Properties) // validated on arrival
 	}

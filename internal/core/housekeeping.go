@@ -75,7 +75,7 @@ func (c *Core) awaitsRedelivery(q *queue) bool {
 func (c *Core) checkProgress(v *view, tight bool) {
 	moved := v.progress != v.progressChecked
 	v.progressChecked = v.progress
-	if moved || v.job != nil || v.awaitsLarge {
+	if moved || v.job != nil || v.large.waiting {
 		return
 	}
 	if v.ready.best() == nil || v.queue.paused {
@@ -116,7 +116,7 @@ func (c *Core) Stall() (queue string, progress uint64) {
 	progress = v.progress + uint64(v.queue.id)
 	// Reads are answered in order, so each answer brings its own nearer.
 	if slices.ContainsFunc(v.cursors, func(cur *cursor) bool { return cur.reading }) {
-		progress += c.store.answered
+		progress += c.store.answered + c.inRead.reports.Load()
 	}
 	return v.queue.String(), progress
 }
@@ -155,7 +155,7 @@ func (c *Core) sweepExpired(q *queue) {
 	s.running = true
 	now, began := c.now, c.uptime
 	c.addView(q, nil, &job{
-		filter: func(h *record.Header, _ record.Position) bool { return h.Expired(now) },
+		filter: func(_ *effort, h *record.Header, _ record.Position) bool { return h.Expired(now) },
 		each:   c.expire,
 		end:    c.lastPosition + 1,
 		done:   func() { s.running, s.notBefore = false, c.uptime+min(10*(c.uptime-began), 5*time.Minute) },

@@ -24,7 +24,7 @@ type Filter struct {
 	Origin record.Destination
 }
 
-func (f *Filter) picks(h *record.Header, p record.Position) bool {
+func (f *Filter) picks(e *effort, h *record.Header, p record.Position) bool {
 	if f.Positions != nil && !f.Positions[p] || f.IDs != nil && !f.IDs[h.ID.String()] {
 		return false
 	}
@@ -34,7 +34,7 @@ func (f *Filter) picks(h *record.Header, p record.Position) bool {
 			return false
 		}
 	}
-	return selects(f.Selector, h, h.Redeliveries)
+	return e.selects(f.Selector, h, h.Redeliveries)
 }
 
 // span returns positions before and after all that the filter can pick in a lane.
@@ -94,6 +94,10 @@ type pager struct {
 
 func (o *Operator) newPager(limit int, done func(MessagePage, error)) *pager {
 	return &pager{Operator: o, limit: limit, deadline: o.core.uptime + browseTime, done: done}
+}
+
+func (p *pager) filter(f *Filter) func(*record.Header, record.Position) bool {
+	return func(h *record.Header, at record.Position) bool { return f.picks(&p.core.inRead, h, at) }
 }
 
 // endsAt hands over the page if it is full, with next as its bookmark.
@@ -164,7 +168,7 @@ func (p *pager) readQueue(q *queue, f *Filter, at Bookmark) {
 	if p.endsAt(at) {
 		return
 	}
-	r := record.Read{Lane: l.id, MaxBytes: min(pageBytes, p.limit<<12), Filter: f.picks}
+	r := record.Read{Lane: l.id, MaxBytes: min(pageBytes, p.limit<<12), Filter: p.filter(f)}
 	r.From.Position, r.To.Position = f.span(l)
 	r.From.Position = max(r.From.Position, at.Position)
 	p.read(r, at, func(page record.Page) {
@@ -194,7 +198,7 @@ func (o *Operator) Schedule(f Filter, from Bookmark, limit int, done func(Messag
 }
 
 func (p *pager) readSchedule(f *Filter, at record.Place) {
-	r := record.Read{Lane: p.core.schedule.lane.id, From: at, To: endOfTime, MaxBytes: pageBytes, Filter: f.picks}
+	r := record.Read{Lane: p.core.schedule.lane.id, From: at, To: endOfTime, MaxBytes: pageBytes, Filter: p.filter(f)}
 	p.read(r, Bookmark{at.Due, at.Position}, func(page record.Page) {
 		for i, e := range page.Entries {
 			if i > 0 && p.endsAt(Bookmark{e.Due, e.Position}) {

@@ -10,7 +10,7 @@ import (
 // commit, so that neither a turn nor the log ever holds more than a page of it.
 type job struct {
 	// filter picks the messages. It runs beside the store, outside the turn.
-	filter      func(*record.Header, record.Position) bool
+	filter      func(*effort, *record.Header, record.Position) bool
 	headersOnly bool
 	// admit, if set, has the last word on a message, within the turn. It may set stopped.
 	admit func(*record.Message) bool

@@ -31,7 +31,7 @@ func TestBrowsersTakeTurnsAtLargeMessages(t *testing.T) {
 	b.Turn(func(c *core.Core) {
 		for i := range 7 {
 			id := fmt.Sprint("browser", i)
-			conn, err := c.Connect(core.ConnInfo{ID: id}, sink(func(d core.Delivery) (room bool) {
+			conn, err := c.Connect(core.ConnInfo{ID: id, ClientID: id}, sink(func(d core.Delivery) (room bool) {
 				if d.Message != nil {
 					got++
 				}

@@ -93,10 +93,10 @@ func (o *Operator) Start(order Order, done func(OperationStatus, error)) {
 	}}
 	end := c.lastPosition + 1
 	op.job = job{
-		filter: func(h *record.Header, p record.Position) bool {
+		filter: func(e *effort, h *record.Header, p record.Position) bool {
 			op.examined.Add(1)
 			// A later message that a consumer gives back is offered too.
-			return p < end && order.Filter.picks(h, p)
+			return p < end && order.Filter.picks(e, h, p)
 		},
 		headersOnly: order.Verb == Purge || order.Verb == Delete,
 		admit:       op.admit, each: op.handle, end: end, done: op.finish,

@@ -68,7 +68,7 @@ func (c *Core) appendTargets(targets []*destination, m *record.Message) []*desti
 			targets = append(targets, d)
 		}
 		for _, f := range d.policy.Forward {
-			if selects(f.Selector, &m.Header, 0) && !slices.Contains(names, f.To) {
+			if c.inTurn.selects(f.Selector, &m.Header, 0) && !slices.Contains(names, f.To) {
 				names = append(names, f.To)
 			}
 		}
@@ -111,7 +111,7 @@ func (c *Core) lackOfRoom(m *record.Message) (time.Duration, error) {
 			}
 		}
 		for _, f := range d.stored.items {
-			if err := c.queueFull(f.queue); err != nil && f.accepts(m) {
+			if err := c.queueFull(f.queue); err != nil && c.accepts(f, m) {
 				return f.queue.policy.FullTimeout, err
 			}
 		}

@@ -27,11 +27,11 @@ func (f *feed) wants(topic record.Destination) bool {
 	})
 }
 
-func (f *feed) accepts(m *record.Message) bool {
+func (c *Core) accepts(f *feed, m *record.Message) bool {
 	if f.notFrom != "" && f.notFrom == m.ID.Producer.Connection {
 		return false
 	}
-	return selects(f.selector, &m.Header, 0)
+	return c.inTurn.selects(f.selector, &m.Header, 0)
 }
 
 func (f *feed) among(d *destination) *set[*feed] {
@@ -89,7 +89,7 @@ func (c *Core) depositInTopic(d *destination, m *record.Message, body *body) {
 	var queues []*queue
 	for _, f := range d.stored.items {
 		// A durable subscription has no user whose rights could be checked.
-		if f.accepts(m) && (c.cfg.Access == nil || !showsMessage(m)) {
+		if c.accepts(f, m) && (c.cfg.Access == nil || !showsMessage(m)) {
 			queues = append(queues, f.queue)
 		}
 	}
@@ -113,7 +113,7 @@ func (c *Core) broadcast(d *destination, m *record.Message) {
 	}
 	for _, f := range d.live.items {
 		// A topic that was removed while the message waited for its commit has not seen its subscribers leave.
-		if !f.subscriber.closed && f.accepts(m) {
+		if !f.subscriber.closed && c.accepts(f, m) {
 			c.tell(f, m)
 		}
 	}
@@ -209,7 +209,7 @@ func (c *Core) replayRetained(f *feed, retroactive bool) {
 			continue
 		}
 		switch m := &d.retained.Message; {
-		case m.Expired(c.now) || !f.accepts(m):
+		case m.Expired(c.now) || !c.accepts(f, m):
 		case f.stored:
 			c.beginGroup()
 			c.put([]*queue{f.queue}, m, &body{})

@@ -83,12 +83,12 @@ func (v *view) cursor(l *lane) *cursor { return v.cursors[slices.Index(v.queue.l
 
 func (v *view) selectsAll() bool { return v.selector == nil && (v.job == nil || v.job.filter == nil) }
 
-func (v *view) selects(l *lane, it item) bool {
+func (v *view) selects(e *effort, l *lane, it item) bool {
 	h := &it.message.Header
 	if v.job != nil {
-		return v.job.filter == nil || v.job.filter(h, it.position)
+		return v.job.filter == nil || v.job.filter(e, h, it.position)
 	}
-	return v.selector == nil || selects(v.selector, h, l.redeliveries(h, it.position))
+	return v.selector == nil || e.selects(v.selector, h, l.redeliveries(h, it.position))
 }
 
 // end is the first position that the view is not to read.
@@ -117,7 +117,7 @@ func (c *Core) offerToCursor(v *view, cur *cursor, it item) {
 	if cur.reading || !v.exhausted(cur) || v.job != nil && v.job.end != 0 && it.position >= v.job.end {
 		return
 	}
-	if v.selects(cur.lane, it) {
+	if v.selects(&c.inTurn, cur.lane, it) {
 		budget := c.cfg.Limits.CacheBytes
 		full := cur.cacheBytes >= budget/4 || c.totals.CacheBytes >= budget
 		bytes := it.message.Bytes()
@@ -232,10 +232,11 @@ func (c *Core) load(v *view, cur *cursor, maxBytes int) {
 	}
 	// The search runs beside the store, unless it needs the redelivery count, which only core knows.
 	filtered := !mayReadCount(v.selector)
-	if j, s := v.job, v.selector; j != nil {
-		r.Filter = j.filter
+	if j, s := v.job, v.selector; j != nil && j.filter != nil {
+		filter := j.filter // a job that ends lets go of it
+		r.Filter = func(h *record.Header, p record.Position) bool { return filter(&c.inRead, h, p) }
 	} else if s != nil && filtered {
-		r.Filter = func(h *record.Header, _ record.Position) bool { return selects(s, h, 0) }
+		r.Filter = func(h *record.Header, _ record.Position) bool { return c.inRead.selects(s, h, 0) }
 	}
 	epoch, large := cur.epoch, cur.largeBytes
 	if !r.HeadersOnly {
@@ -254,7 +255,7 @@ func (c *Core) load(v *view, cur *cursor, maxBytes int) {
 			return
 		}
 		for _, e := range page.Entries {
-			if it := itemOf(e); l.available(it.position) && (filtered || v.selects(l, it)) {
+			if it := itemOf(e); l.available(it.position) && (filtered || v.selects(&c.inTurn, l, it)) {
 				c.cache(cur, it)
 			}
 		}

@@ -117,9 +117,22 @@ func compareDoubles(a, b float64) order {
 	return orderOf(-b, -a) // Go puts NaN first and Java puts it last
 }
 
+// stride is how many bytes of a long value are passed over at once.
+const stride = 256
+
+var zeros = strings.Repeat("0", stride)
+
 // compareUTF16 orders strings as Java does, which puts characters beyond U+FFFF before U+E000.
 func compareUTF16(a, b string) order {
-	for a != "" && b != "" {
+	// Skip what they share, to the start of a character.
+	shared := 0
+	for shared+stride < min(len(a), len(b)) && a[shared:shared+stride+1] == b[shared:shared+stride+1] {
+		shared += stride
+	}
+	for shared > 0 && !utf8.RuneStart(a[shared]) {
+		shared--
+	}
+	for a, b = a[shared:], b[shared:]; a != "" && b != ""; {
 		ra, sizeA := utf8.DecodeRuneInString(a)
 		rb, sizeB := utf8.DecodeRuneInString(b)
 		if unitA, unitB := firstUnit(ra), firstUnit(rb); unitA != unitB {
@@ -161,6 +174,17 @@ func convertString(v primitive.Value, to primitive.Kind) primitive.Value {
 }
 
 func parseInteger[N int8 | int16 | int32 | int64](text string, value func(N) primitive.Value) primitive.Value {
+	if len(text) > 2*stride {
+		// Only padding makes an integer this long. The first character may be a sign.
+		rest := text[1:]
+		for len(rest) > 2*stride && strings.HasPrefix(rest, zeros) {
+			rest = rest[stride:]
+		}
+		if len(rest) > 2*stride {
+			return unknown
+		}
+		text = text[:1] + rest
+	}
 	n, err := strconv.ParseInt(text, 10, 64)
 	if err != nil || int64(N(n)) != n {
 		return unknown

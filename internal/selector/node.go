@@ -115,12 +115,17 @@ func (n *between) eval(m Fields) primitive.Value {
 type in struct {
 	value node
 	set   map[string]struct{}
+	// longest spares the hashing of a value that is longer than any in the set.
+	longest int
 }
 
 func (n *in) eval(m Fields) primitive.Value {
 	v := n.value.eval(m)
 	if v.Kind() != primitive.KindString {
 		return unknown
+	}
+	if len(v.Text()) > n.longest {
+		return primitive.Bool(false)
 	}
 	_, found := n.set[v.Text()]
 	return primitive.Bool(found)

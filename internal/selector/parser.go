@@ -27,6 +27,7 @@ type parser struct {
 	convert bool
 	nesting int
 	chained int
+	scans   int
 }
 
 // operand is a node and where its text starts.
@@ -89,6 +90,7 @@ func (p *parser) equal(left, right operand) node {
 			p.fail(right.offset, "double quotes mark a name: put text in single quotes, or quote both names")
 		}
 	}
+	p.countComparison(left, right.node)
 	return &equal{left: left.node, right: right.node, convert: p.convert}
 }
 
@@ -109,7 +111,9 @@ func (p *parser) comparison() operand {
 			p.expected("LIKE, BETWEEN or IN")
 		default:
 			want := relations[p.next().text]
-			left.node = &relation{left: p.ordered(left), right: p.ordered(p.sum()), want: want, convert: p.convert}
+			n := &relation{left: p.ordered(left), right: p.ordered(p.sum()), want: want, convert: p.convert}
+			p.countComparison(left, n.right)
+			left.node = n
 		}
 	}
 	return left
@@ -124,10 +128,38 @@ func (p *parser) countLink(earlierLinks int) {
 	}
 }
 
+// countScan bounds the terms whose cost follows the length of a message's values. That of the rest follows their own.
+func (p *parser) countScan(offset int) {
+	if p.scans++; p.scans > maxScans {
+		p.fail(offset, "more terms read the whole of a value, as LIKE '%%x%%' and a = b do, than the limit of %d: "+
+			"have the sender set a property that = or IN can test", maxScans)
+	}
+}
+
+func (p *parser) countComparison(left operand, right node) {
+	if !p.comparesQuickly(left.node) && !p.comparesQuickly(right) {
+		p.countScan(left.offset)
+	}
+}
+
+// comparesQuickly reports whether comparing with n costs little however long the other side is.
+func (p *parser) comparesQuickly(n node) bool {
+	switch n := n.(type) {
+	case *minus:
+		return p.comparesQuickly(n.value)
+	case *constant:
+		return !p.convert || widthOf(n.value) < widthFloat
+	default:
+		return isCondition(n)
+	}
+}
+
 func (p *parser) between(left operand, negated bool) node {
 	n := &between{value: p.ordered(left), low: p.ordered(p.sum()), outside: negated, convert: p.convert}
 	p.expect("AND")
 	n.high = p.ordered(p.sum())
+	p.countComparison(left, n.low)
+	p.countComparison(left, n.high)
 	return n
 }
 
@@ -145,6 +177,9 @@ func (p *parser) like(left operand) node {
 	if err != nil {
 		p.fail(source.offset, "%v", err)
 	}
+	if len(compiled.middle) > 0 {
+		p.countScan(left.offset)
+	}
 	return &like{value: left.node, pattern: compiled}
 }
 
@@ -152,13 +187,14 @@ func (p *parser) in(left operand) node {
 	if _, ok := left.node.(*field); !ok {
 		p.fail(left.offset, "IN needs the name of a property or header on its left")
 	}
-	set := map[string]struct{}{}
+	n := &in{value: left.node, set: map[string]struct{}{}}
 	p.expect("(")
 	for more := true; more; more = p.accept(",") {
-		set[p.stringLiteral("a string in single quotes, which is all that IN takes").text] = struct{}{}
+		text := p.stringLiteral("a string in single quotes, which is all that IN takes").text
+		n.set[text], n.longest = struct{}{}, max(n.longest, len(text))
 	}
 	p.expect(")")
-	return &in{value: left.node, set: set}
+	return n
 }
 
 func (p *parser) sum() operand     { return p.arithmetic(p.product, "+", "-") }

@@ -1,7 +1,6 @@
 package selector
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,7 +33,7 @@ func compilePattern(source string, escape rune) (pattern, error) {
 		switch {
 		case text == "":
 		case strings.IndexByte(text, anyChar) < 0:
-			p.middle = append(p.middle, run{literal: text})
+			p.middle = append(p.middle, newLiteralRun(text))
 		case utf8.RuneCountInString(text) > maxWildChars:
 			return pattern{}, fmt.Errorf("a part of the pattern that has _ and lies between two %% exceeds the limit of %d characters", maxWildChars)
 		default:
@@ -107,15 +106,51 @@ func cutTail(text, tail string) (rest string, ok bool) {
 type run struct {
 	literal string
 	wild    *wildRun // in place of literal, if the run has an _
+	// borders has, for each prefix of a long literal, the length of the longest shorter one that also ends it.
+	borders []int32
+}
+
+// maxPlainBytes is the longest literal left to strings.Cut, which can take the product of the two lengths.
+const maxPlainBytes = 64
+
+func newLiteralRun(text string) run {
+	r := run{literal: text}
+	if len(text) > maxPlainBytes {
+		r.borders = make([]int32, len(text))
+		for i := 1; i < len(text); i++ {
+			r.borders[i] = r.extend(r.borders[i-1], text[i])
+		}
+	}
+	return r
+}
+
+// extend is the step of Knuth, Morris and Pratt: how much of the literal is matched after one more byte.
+func (r *run) extend(matched int32, c byte) int32 {
+	for r.literal[matched] != c {
+		if matched == 0 {
+			return 0
+		}
+		matched = r.borders[matched-1]
+	}
+	return matched + 1
 }
 
 // after returns the text that follows the earliest match of the run.
-func (r run) after(text string) (rest string, ok bool) {
+func (r *run) after(text string) (rest string, ok bool) {
 	if r.wild != nil {
 		return r.wild.after(text)
 	}
-	_, rest, ok = strings.Cut(text, r.literal)
-	return rest, ok
+	if r.borders == nil {
+		_, rest, ok = strings.Cut(text, r.literal)
+		return rest, ok
+	}
+	var matched int32
+	for i := range len(text) {
+		if matched = r.extend(matched, text[i]); int(matched) == len(r.literal) {
+			return text[i+1:], true
+		}
+	}
+	return "", false
 }
 
 // wildRun finds a run by the shift-and method, which follows every partial match
@@ -155,21 +190,33 @@ func newWildRun(text string) *wildRun {
 }
 
 func (w *wildRun) find(c rune) (index int, found bool) {
-	return slices.BinarySearchFunc(w.chars, c, func(p charPositions, c rune) int { return cmp.Compare(p.char, c) })
+	// slices.BinarySearchFunc would make a call for each step, and this runs for each character of a text.
+	for end := len(w.chars); index < end; {
+		switch middle := (index + end) >> 1; {
+		case w.chars[middle].char == c:
+			return middle, true
+		case w.chars[middle].char < c:
+			index = middle + 1
+		default:
+			end = middle
+		}
+	}
+	return index, false
 }
 
 func (w *wildRun) after(text string) (rest string, ok bool) {
-	var state positions
+	var state, none positions
+	words := state[:(w.length+63)/64]
 	for text != "" {
 		c, size := utf8.DecodeRuneInString(text)
 		text = text[size:]
-		var at positions
+		at := &none
 		if i, found := w.find(c); found {
-			at = w.chars[i].at
+			at = &w.chars[i].at
 		}
 		carry := uint64(1)
-		for i, word := range state {
-			state[i], carry = (word<<1|carry)&(at[i]|w.wild[i]), word>>63
+		for i, word := range words {
+			words[i], carry = (word<<1|carry)&(at[i]|w.wild[i]), word>>63
 		}
 		if state.has(w.length - 1) {
 			return text, true

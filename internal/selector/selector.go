@@ -39,8 +39,11 @@
 //
 // Parse refuses a selector over 512 KiB, nesting over 1,000 deep, more than 1,000
 // comparisons chained like a = b = c, and a LIKE pattern with over 256 characters
-// between two % if one of them is _. Runs of AND, OR and arithmetic, and IN lists,
-// are bounded only by the length. Joining strings beyond 64 KiB gives unknown.
+// between two % if one of them is _. It also refuses more than 1,000 terms that may
+// read the whole of a long value: a LIKE with something between two %, a comparison
+// with no literal on either side, and after [ConvertPrefix] one with a floating-point
+// literal. Otherwise runs of AND, OR and arithmetic, and IN lists, are bounded only
+// by the length. Joining strings beyond 64 KiB gives unknown.
 package selector
 
 import (
@@ -59,6 +62,7 @@ const (
 	maxTextBytes   = 512 << 10
 	maxNesting     = 1000
 	maxChained     = 1000
+	maxScans       = 1000
 	maxWildChars   = 256
 	maxJoinedBytes = 64 << 10
 )
