@@ -13,7 +13,8 @@ import (
 func wantEnd(t *testing.T, done <-chan error, what string) {
 	t.Helper()
 	select {
-	case <-done:
+	case err := <-done:
+		t.Logf("%s returned %v", what, err)
 	case <-time.After(15 * time.Second):
 		t.Fatalf("%s has not returned", what)
 	}

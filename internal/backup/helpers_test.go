@@ -67,7 +67,7 @@ func connect(t *testing.T, s *server.Server, dir string) *broker {
 	return &broker{Server: s, Peer: p, t: t, dir: dir, producer: producer, serial: 1000}
 }
 
-func (b *broker) stop() { must(b.t, b.Server.Close()) }
+func (b *broker) stop() { must(b.t, b.Close()) }
 
 // body is different for each number, and tells it.
 func body(n, size int) string {

@@ -65,7 +65,7 @@ func (l *link) run(ctx context.Context) {
 		c, err := dial(ctx, t.cfg.Credentials, address, hello{Purpose: forMessages, From: t.Self(), To: l.id})
 		if err == nil {
 			t.cfg.Logger.Info("connected to a peer", "peer", name, "address", address)
-			l.setState(address, nil)
+			_ = l.setState(address, nil) // the failure before is over
 			err = l.pump(c)
 			attempt, delay = attempt-1, minRedialDelay
 		}

@@ -39,6 +39,7 @@ type Broker struct {
 func KeelMQ(dir string, flags ...string) (*Broker, error) {
 	binary := filepath.Join(dir, "keelmq")
 	build := exec.Command("go", "build", "-o", binary, "github.com/keelmq/keelmq/cmd/keelmq")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as it ships
 	if out, err := build.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("%v: %w\n%s", build, err, out)
 	}

@@ -49,7 +49,6 @@ func newRig(b *testing.B, configuration string) *rig {
 }
 
 func newBareRig(b *testing.B, data, configuration string) *rig {
-	b.Setenv("CGO_ENABLED", "0")
 	dir := b.TempDir()
 	file := filepath.Join(dir, "keelmq.yaml")
 	check(os.WriteFile(file, fmt.Appendf(nil, "memory: %d B\n%s", memoryBytes, configuration), 0o600))
