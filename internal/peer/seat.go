@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 	"unicode"
 )
 
@@ -23,7 +24,8 @@ func (s Seat) String() string { return s.Name + "=" + s.Address }
 // MaxMembers is the most nodes that a cluster may have, learners included.
 const MaxMembers = 15
 
-var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN._-]{0,62}$`)
+// validName leaves the length to its caller: a counted repeat would take 2 MB to compile at every start.
+var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN._-]*$`)
 
 // ParseSeat reads NAME=HOST:PORT.
 func ParseSeat(text string) (Seat, error) {
@@ -31,7 +33,7 @@ func ParseSeat(text string) (Seat, error) {
 	if !ok {
 		return Seat{}, fmt.Errorf("%q is not NAME=HOST:PORT", text)
 	}
-	if name = strings.TrimSpace(name); !validName.MatchString(name) {
+	if name = strings.TrimSpace(name); !validName.MatchString(name) || utf8.RuneCountInString(name) > 63 {
 		return Seat{}, fmt.Errorf("%q cannot name a node: use up to 63 letters, digits, dots, hyphens and underscores", name)
 	}
 	address, err := ParseAddress(address)

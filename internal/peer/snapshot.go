@@ -133,7 +133,7 @@ func (t *Transport) serveSnapshot(c *conn, from ID) error {
 // Abandon ends the transfer. Any goroutine may call it.
 func (s *Snapshot) Abandon() { s.conn.hangUp() }
 
-var plainFileName = regexp.MustCompile(`^\w[\w.-]{0,200}$`)
+var plainFileName = regexp.MustCompile(`^\w[\w.-]*$`)
 
 // Save writes the files into dir, which exists, and syncs them and it.
 func (s *Snapshot) Save(fs vfs.FS, dir string) (bytes int64, err error) {
@@ -145,7 +145,7 @@ func (s *Snapshot) Save(fs vfs.FS, dir string) (bytes int64, err error) {
 		if h.Name == "" {
 			break
 		}
-		if !plainFileName.MatchString(h.Name) || h.Bytes < 0 {
+		if !plainFileName.MatchString(h.Name) || len(h.Name) > 200 || h.Bytes < 0 {
 			return bytes, Errorf(Garbled, "a snapshot cannot hold a file %q of %d bytes", h.Name, h.Bytes)
 		}
 		if err := s.saveFile(fs, fs.PathJoin(dir, h.Name), h.Bytes); err != nil {
