@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/keelmq/keelmq/internal/engine"
 )
 
 const (
@@ -28,10 +30,12 @@ type Outbox[T any] struct {
 	wake   chan struct{}
 	moved  chan struct{}
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// errand, if set, is tried in place of waking the writer.
+	errand engine.Errand
 	items  []T
 	queued load
-	// writing is what the writer took last.
+	// writing is what has been taken and is not yet written.
 	writing load
 	// full is set from when core is told that there is no room until it is told otherwise.
 	full   bool
@@ -81,10 +85,24 @@ func (o *Outbox[T]) Answer(item T) {
 }
 
 func (o *Outbox[T]) add(item T) {
-	if o.items = append(o.items, item); len(o.items) == 1 {
-		notify(o.wake)
+	if o.items = append(o.items, item); len(o.items) > 1 {
+		return
+	}
+	if o.errand == nil || !o.shared.Engine.AfterTurn(o.errand) {
+		o.WakeWriter()
 	}
 }
+
+// SetErrand has errand run after a turn that has queued something, where the engine
+// allows. It must write that, or call WakeWriter.
+func (o *Outbox[T]) SetErrand(errand engine.Errand) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.errand = errand
+}
+
+// WakeWriter gives Wake a value.
+func (o *Outbox[T]) WakeWriter() { notify(o.wake) }
 
 // Wake has a value when Take may have something.
 func (o *Outbox[T]) Wake() <-chan struct{} { return o.wake }
@@ -93,21 +111,55 @@ func (o *Outbox[T]) Wake() <-chan struct{} { return o.wake }
 func (o *Outbox[T]) Take(spare []T) []T {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	return o.take(spare)
+}
+
+func (o *Outbox[T]) take(spare []T) []T {
 	items := o.items
-	o.items, o.writing, o.queued = spare, o.queued, load{}
+	o.writing = load{o.writing.bytes + o.queued.bytes, o.writing.answers + o.queued.answers}
+	o.items, o.queued = spare, load{}
 	return items
 }
 
-// Written says that what was taken last is written. It reports whether core has
-// to be told that there is room again.
-func (o *Outbox[T]) Written() (drained bool) {
+// What an errand may write.
+const (
+	errandBytes = 96 << 10
+	errandItems = 256
+)
+
+// TakeFew is Take for an errand. It reports false if there is too much for one.
+func (o *Outbox[T]) TakeFew(spare []T) (items []T, ok bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if o.queued.bytes > errandBytes || len(o.items) > errandItems {
+		return nil, false
+	}
+	return o.take(spare), true
+}
+
+// WrittenFew is Written for an errand. If core may have to be told, it leaves that to the writer.
+func (o *Outbox[T]) WrittenFew() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.written(); o.full {
+		o.WakeWriter()
+	}
+}
+
+func (o *Outbox[T]) written() {
 	o.shared.outboxBytes.Add(-int64(o.writing.bytes))
 	if o.writing.answers > 0 {
 		notify(o.moved)
 	}
 	o.writing = load{}
+}
+
+// Written says that what was taken is written. It reports whether core has
+// to be told that there is room again.
+func (o *Outbox[T]) Written() (drained bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.written()
 	if drained = o.full && o.queued.bytes < crampedOutboxBytes; drained {
 		o.full = false
 	}

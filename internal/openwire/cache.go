@@ -30,12 +30,14 @@ type readCache struct {
 
 // get returns null for a slot that was never filled, as ActiveMQ does. Java's writer
 // believes a slot filled even if it then refused to send the frame for its size.
-func (r *readCache) get(slot int) flatID {
+func (r *readCache) get(slot int) *flatID {
 	if page := slot / readPageSlots; page < len(r.pages) && r.pages[page] != nil {
-		return r.pages[page][slot%readPageSlots]
+		return &r.pages[page][slot%readPageSlots]
 	}
-	return flatID{}
+	return &nullID
 }
+
+var nullID flatID
 
 func (r *readCache) put(slot int, f *flatID) {
 	page := slot / readPageSlots
@@ -64,8 +66,8 @@ func (c *codec) readCached(f *flatID, allowed typeRange) {
 			c.failf("cached ids and names exceed the limit of %d bytes: set wireFormat.cacheEnabled=false", MaxCacheBytes)
 		}
 	default:
-		if *f = c.seen.get(slot); f.typ != TypeNull && !c.expect(f.typ, allowed) {
-			*f = flatID{}
+		if known := c.seen.get(slot); known.typ != TypeNull && c.expect(known.typ, allowed) {
+			*f = *known
 		}
 	}
 }

@@ -84,7 +84,8 @@ const (
 	cached placement = true
 )
 
-// id visits a field that holds a flatID, and reports whether it has read into f.
+// id visits a field that holds a flatID, and reports whether it has read one into f.
+// A decoded command starts out zero, so null needs no storing.
 func (c *codec) id(f *flatID, how placement, allowed typeRange) bool {
 	switch {
 	case how == nested || c.CacheSize == 0:
@@ -94,7 +95,7 @@ func (c *codec) id(f *flatID, how placement, allowed typeRange) bool {
 	default:
 		c.writeCached(f, allowed)
 	}
-	return c.decoding
+	return c.decoding && f.typ != TypeNull
 }
 
 func (c *codec) nestedID(f *flatID, allowed typeRange) {

@@ -64,9 +64,7 @@ func (c *codec) command(cmd Command, t Type) Command {
 		if !c.charge(types[t].structBytes) {
 			return nil
 		}
-		if cmd = types[t].create(); t.isMessage() {
-			cmd.(*Message).BodyType = BodyType(t - TypeMessage)
-		}
+		cmd = newCommand(t)
 	}
 	cmd.fields(c)
 	return cmd

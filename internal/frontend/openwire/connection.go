@@ -2,7 +2,8 @@
 // protocol, by translating their commands into core's terms.
 //
 // Each connection has two goroutines. The reader decodes whatever has arrived and
-// gives it to core in one turn. The writer encodes and writes what core has queued.
+// gives it to core in one turn. The writer encodes and writes what core has queued,
+// unless that is so little that whoever took the turn has written it as an errand.
 package openwire
 
 import (
