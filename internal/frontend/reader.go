@@ -24,8 +24,9 @@ type Reader struct {
 	// Quota, if set, is how many bytes may be read since the start.
 	Quota int64
 
-	armed time.Time
-	read  int64
+	armed  time.Time
+	read   int64
+	stream stream
 }
 
 // ErrOverQuota means that a peer has sent all that it may, and has not logged in.
@@ -39,6 +40,11 @@ var ErrSilent = errors.New("the peer has gone silent")
 const lastLook = 100 * time.Millisecond
 
 func (r *Reader) Read(p []byte) (int, error) {
+	if r.stream.gathering {
+		if n, err := r.gather(p); n > 0 || err != nil {
+			return n, err
+		}
+	}
 	if r.Quota > 0 {
 		if r.read >= r.Quota {
 			return 0, ErrOverQuota
@@ -65,7 +71,6 @@ func (r *Reader) Read(p []byte) (int, error) {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = ErrSilent
 	}
-	r.read += int64(n)
 	return n, err
 }
 
@@ -76,7 +81,10 @@ func (r *Reader) readUntil(p []byte, deadline time.Time) (int, error) {
 		}
 		r.armed = deadline
 	}
-	return r.Socket.Read(p)
+	n, err := r.Socket.Read(p)
+	r.read += int64(n)
+	r.stream.bytes += n
+	return n, err
 }
 
 // LargeFrameBytes is the size from which a frame needs a share of the budget.

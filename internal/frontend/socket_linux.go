@@ -81,3 +81,11 @@ func (s *quickSocket) TryWrite(p []byte) int {
 	}
 	return int(t.n)
 }
+
+func (s *quickSocket) setLowWater(bytes int) (err error) {
+	set := func(fd uintptr) { err = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, bytes) }
+	if closed := s.raw.Control(set); closed != nil {
+		return closed
+	}
+	return os.NewSyscallError("setsockopt", err)
+}

@@ -216,3 +216,23 @@ func TestNothingIsConfirmedOrDeliveredWithoutItsSync(t *testing.T) {
 		t.Fatalf("after a failed sync the send returned %v, and %d commands arrived", err, p.Pending())
 	}
 }
+
+func TestLastOfAFastStreamIsNotKeptWaiting(t *testing.T) {
+	t.Parallel()
+	const burst = 3000
+	b := start(t)
+	sender, receiver := b.dial(), b.dial()
+	must(receiver.Subscribe(orders, burst))
+	producer := must(sender.NewProducer())
+	for range 5 {
+		for i := range burst {
+			m := producer.Message(orders, []byte(strconv.Itoa(i)))
+			m.Persistent = false
+			check(sender.Post(m))
+		}
+		check(sender.Flush())
+		for i := range burst {
+			check(receiver.Post(wiretest.Ack(expect(t, receiver, strconv.Itoa(i), 0), wire.AckStandard)))
+		}
+	}
+}
