@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
 	"github.com/keelmq/keelmq/watchdog"
 )
 
@@ -76,7 +75,6 @@ type consumer struct {
 	window  window
 	timer   *time.Timer // for retries and for batches that are not full
 	timerAt time.Time
-	ack     openwire.MessageAck // reused
 }
 
 func (c *Client) consume(ctx context.Context, from Destination, u use, options []ConsumeOption, k *consumer) error {

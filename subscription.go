@@ -85,6 +85,7 @@ func (s *subscription) drop(lastSeen int64) {
 func (s *subscription) detach() {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
+	s.conn.endRun()
 	delete(s.conn.sinks, s.id.Value)
 }
 

@@ -105,7 +105,7 @@ func (consumer *Consumer) apply(ack Ack, tx *transaction) error {
 			c.consume(*d)
 			consumer.conn.wrote()
 		}
-		if ack.Kind == AckIndividual {
+		if ack.Kind == AckIndividual || ack.Kind == AckConsumed && len(covered) > 1 {
 			consumer.ackedSerial = max(consumer.ackedSerial, d.serial)
 		}
 	}

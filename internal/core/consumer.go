@@ -49,7 +49,7 @@ type Consumer struct {
 	failing        int
 	maxUnsettled   int
 	strictPrefetch bool
-	// ackedSerial is past the latest delivery that was acknowledged on its own.
+	// ackedSerial is past the latest delivery that was acknowledged apart from those before it.
 	ackedSerial uint64
 
 	pulling   bool
