@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -52,7 +51,7 @@ type adminCall struct {
 
 	address, user, caFile, certFile, keyFile string
 	timeout                                  time.Duration
-	json, yes                                bool
+	json                                     bool
 	client                                   *api.Client
 }
 
@@ -68,7 +67,7 @@ func adminCommand(cmd *cobra.Command, run func(*adminCall) error) *cobra.Command
 	flags.DurationVar(&a.timeout, "timeout", time.Minute, "longest wait for each answer")
 	flags.BoolVar(&a.json, "json", false, "write JSON, as the HTTP API gives it")
 	if cmd.Annotations[destroys] != "" {
-		flags.BoolVarP(&a.yes, "yes", "y", false, "do not ask for confirmation")
+		addYesFlag(cmd)
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		a.ctx, a.args = cmd.Context(), args
@@ -164,44 +163,14 @@ func (a *adminCall) askPassword(fd int, user string) (string, error) {
 	}
 	defer a.note("")
 	defer term.Restore(fd, state) //nolint:errcheck // it matters only after an interrupt, which is the error
-	return a.prompt("Password for "+user+": ", func() (string, error) {
+	return prompt(a.cmd, "Password for "+user+": ", func() (string, error) {
 		password, err := term.ReadPassword(fd)
 		return string(password), err
 	})
 }
 
-// prompt gives way to an interrupt, which a read of standard input does not.
-func (a *adminCall) prompt(question string, read func() (string, error)) (string, error) {
-	fmt.Fprint(a.cmd.ErrOrStderr(), printable(question))
-	var answer string
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		answer, err = read()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return answer, err
-	case <-a.ctx.Done():
-		return "", errors.New("interrupted: nothing was changed")
-	}
-}
-
-// confirm asks before something is destroyed. A script has to say --yes, since its input may be meant for something else.
 func (a *adminCall) confirm(format string, args ...any) error {
-	if a.yes {
-		return nil
-	}
-	action, in := fmt.Sprintf(format, args...), a.cmd.InOrStdin()
-	if _, ok := terminal(in); !ok {
-		return fmt.Errorf("this would %s, and there is no terminal to confirm on: add --yes", action)
-	}
-	answer, _ := a.prompt("This will "+action+". Go on? [y/N] ", func() (string, error) { return bufio.NewReader(in).ReadString('\n') }) // no answer is a no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return errors.New("nothing was changed")
-	}
-	return nil
+	return confirm(a.cmd, fmt.Sprintf(format, args...))
 }
 
 // query is the parameters of a request. Empty ones are left out.

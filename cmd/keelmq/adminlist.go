@@ -99,7 +99,7 @@ func newDestinationsCommand(kind string) *cobra.Command {
 
 // confirmOn asks about a destination, which the action has a %s for, and says how much it holds.
 func (a *adminCall) confirmOn(kind, name, action string) error {
-	if a.yes {
+	if saidYes(a.cmd) {
 		return nil
 	}
 	d, err := get[api.Destination](a, nil, kind+"s", name)

@@ -35,8 +35,8 @@ from the same flags, variables and --config file as theirs. On a node's machine,
 	cmd.AddCommand(
 		status,
 		clusterCommand("add NAME=HOST:PORT", "Add a running node with an empty data directory; it votes once it has caught up", cobra.ExactArgs(1), (*clusterClient).add),
-		clusterCommand("remove NAME", "Remove a member for good", cobra.ExactArgs(1), (*clusterClient).remove),
-		clusterCommand("replace NAME NEW=HOST:PORT", "Put a running node with an empty data directory in a member's place", cobra.ExactArgs(2), (*clusterClient).replace),
+		addYesFlag(clusterCommand("remove NAME", "Remove a member for good", cobra.ExactArgs(1), (*clusterClient).remove)),
+		addYesFlag(clusterCommand("replace NAME NEW=HOST:PORT", "Put a running node with an empty data directory in a member's place", cobra.ExactArgs(2), (*clusterClient).replace)),
 		clusterCommand("transfer [NAME]", "Move leadership to a member, or to the best placed", cobra.MaximumNArgs(1), (*clusterClient).transfer),
 		newRecoverCommand(),
 		newLocalCommand(),
@@ -252,6 +252,13 @@ func (c *clusterClient) admit(op peer.Op, seat peer.Seat) error {
 
 func (c *clusterClient) remove(args []string) error {
 	name := strings.TrimSpace(args[0])
+	if err := confirm(c.cmd, "remove node "+name+" for good"); err != nil {
+		return err
+	}
+	return c.expel(name)
+}
+
+func (c *clusterClient) expel(name string) error {
 	status, err := c.ask(peer.Request{Op: peer.Remove, Seat: peer.Seat{Name: name}})
 	if err != nil {
 		return err
@@ -274,13 +281,16 @@ func (c *clusterClient) replace(args []string) error {
 	if !ok {
 		return fmt.Errorf("no member is named %q: see keelmq cluster status", args[0])
 	}
+	if err := confirm(c.cmd, "remove node "+old.Name+" for good, and put a new node in its place"); err != nil {
+		return err
+	}
 	if old.Name == seat.Name || old.Address == seat.Address {
 		return c.admit(peer.Replace, seat)
 	}
 	if err := c.admit(peer.Add, seat); err != nil {
 		return err
 	}
-	return c.remove(args)
+	return c.expel(old.Name)
 }
 
 func (c *clusterClient) transfer(args []string) error {

@@ -232,13 +232,17 @@ func TestClusterMembersChangeWithoutLoss(t *testing.T) {
 	s.order('a', "add", s.seat('d'))
 	s.wantHeld('d', "one")
 
-	s.order('d', "remove", "d") // the leader
+	_, err = s.ask('d', "remove", "d")
+	s.wantError(err, "add --yes")
+	s.order('d', "remove", "d", "--yes") // the leader
 	s.wantError(s.failure('d'), "was removed")
-	_, err = s.ask('a', "remove", "d")
+	_, err = s.ask('a', "remove", "d", "--yes")
 	s.wantError(err, `no member is named "d"`)
 
 	s.start("e", "abe")
-	s.order('c', "replace", "c", s.seat('e'))
+	_, err = s.ask('c', "replace", "c", s.seat('e'))
+	s.wantError(err, "add --yes")
+	s.order('c', "replace", "c", s.seat('e'), "--yes")
 	s.wantError(s.failure('c'), "was removed")
 	s.awaitVoters("abe")
 	s.send("abe", "two")
@@ -264,7 +268,7 @@ func TestClusterNodeIsReplacedUnderItsOwnName(t *testing.T) {
 	s.peers['c'] = reservePort(t)
 	s.start("c", "abc")
 	s.awaitProblem('c', "keelmq cluster replace c "+s.seat('c'))
-	s.order('a', "replace", "c", s.seat('c'))
+	s.order('a', "replace", "c", s.seat('c'), "--yes")
 	s.wantHeld('c', "one")
 }
 
