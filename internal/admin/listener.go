@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -30,21 +31,41 @@ type Listener struct {
 	done   chan struct{}
 }
 
+type connKey struct{}
+
+const noRequest = "it sent no valid HTTP request: OpenWire and STOMP have ports of their own, and TLS must be on at both ends or neither"
+
 // Serve answers requests until the result is closed.
 func (s *Server) Serve(socket net.Listener) *Listener {
 	var open atomic.Int64
+	// garbled has the connections whose last bytes made no request, about which net/http says nothing.
+	var garbled sync.Map
 	headerBytes := maxHeaderBytes
 	if s.Shared.Authenticate != nil {
 		headerBytes = maxGuardedHeaderBytes
 	}
 	l := &Listener{done: make(chan struct{}), server: &http.Server{
-		Handler: s, DisableGeneralOptionsHandler: true, MaxHeaderBytes: headerBytes,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			garbled.Delete(r.Context().Value(connKey{}))
+			s.ServeHTTP(w, r)
+		}),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn)
+		},
+		DisableGeneralOptionsHandler: true, MaxHeaderBytes: headerBytes,
 		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: changeTimeout + headerTimeout, WriteTimeout: changeTimeout + headerTimeout, IdleTimeout: idleTimeout,
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			switch {
 			case state == http.StateClosed:
 				open.Add(-1)
+				if _, ok := garbled.LoadAndDelete(conn); ok {
+					s.logger.Warn("HTTP connection closed", "peer", conn.RemoteAddr().String(), "reason", noRequest)
+				}
+			case state == http.StateActive:
+				garbled.Store(conn, nil)
+			case state == http.StateIdle:
+				garbled.Delete(conn)
 			case state == http.StateNew && open.Add(1) > maxConnections:
 				_ = conn.Close() // nothing has been written
 			}

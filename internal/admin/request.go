@@ -21,6 +21,8 @@ type Request struct {
 	changes bool
 	term    *engine.Term
 	release func()
+	// lifetime outlasts the timeout, as a slow download does.
+	lifetime context.Context
 }
 
 // turnTimeout is how long core may be busy before a request gives up on it.
@@ -32,7 +34,7 @@ const turnTimeout = 5 * time.Second
 // Only the leader has figures. Elsewhere the error points to it, with status 307, or
 // has status 503 if there is none. All of one request's calls go to the same term.
 func Ask[T any](r *Request, f func(o *core.Operator, done func(T, error))) (T, error) {
-	return await(r, func(c *core.Core, done func(T, error)) { f(c.Operator(r.Context(), r.User), done) })
+	return await(r, func(c *core.Core, done func(T, error)) { f(c.Operator(r.lifetime, r.User), done) })
 }
 
 // Do is Ask for a change that has no result.

@@ -134,7 +134,7 @@ func (s *Server) serve(route Route, w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), timeout)
 	defer cancel()
-	request := &Request{Request: r.WithContext(ctx), server: s, changes: timeout == changeTimeout, release: func() {}}
+	request := &Request{Request: r.WithContext(ctx), lifetime: r.Context(), server: s, changes: timeout == changeTimeout, release: func() {}}
 	defer func() { request.release() }()
 	err := s.guard(route, request)
 	if err == nil {

@@ -49,6 +49,8 @@ func TestWrongPortIsExplained(t *testing.T) {
 	b.expectLog("this port is for STOMP over WebSocket")
 	b.dial(b.OpenWireAddr()).post("CONNECT", "", "accept-version", "1.2")
 	b.expectLog("STOMP and HTTP have ports of their own")
+	b.dial(b.HTTPAddr()).post("CONNECT", "", "accept-version", "1.2")
+	b.expectLog("OpenWire and STOMP have ports of their own")
 }
 
 func TestLateHeartBeatIsForgivenAndSilenceIsNot(t *testing.T) {
