@@ -2,19 +2,22 @@ package frontend
 
 import (
 	"net"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 )
 
+var _ lowWaterSocket = (*gatheringPipe)(nil)
+
 // gatheringPipe notes the mark that it is given.
 type gatheringPipe struct {
 	net.Conn
-	lowWater int
+	lowWater atomic.Int64
 }
 
 func (p *gatheringPipe) setLowWater(bytes int) error {
-	p.lowWater = bytes
+	p.lowWater.Store(int64(bytes))
 	return nil
 }
 
@@ -22,7 +25,8 @@ func TestOnlyAFastStreamIsGatheredAndNeverForLong(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ours, theirs := net.Pipe()
 		defer theirs.Close()
-		socket := &gatheringPipe{Conn: ours, lowWater: 1}
+		socket := &gatheringPipe{Conn: ours}
+		socket.lowWater.Store(1)
 		r, command := &Reader{Socket: socket}, make([]byte, 100)
 		check := func(err error) {
 			if err != nil {
@@ -43,10 +47,10 @@ func TestOnlyAFastStreamIsGatheredAndNeverForLong(t *testing.T) {
 				check(r.Streamed(1))
 			}
 		}
-		want := func(after string, lowWater int) {
+		want := func(after string, lowWater int64) {
 			t.Helper()
-			if socket.lowWater != lowWater {
-				t.Errorf("after %s a wake-up takes %d bytes, want %d", after, socket.lowWater, lowWater)
+			if got := socket.lowWater.Load(); got != lowWater {
+				t.Errorf("after %s a wake-up takes %d bytes, want %d", after, got, lowWater)
 			}
 		}
 		const slow, fast, halfAWait = 100 * time.Microsecond, 10 * time.Microsecond, 5000
