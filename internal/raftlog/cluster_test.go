@@ -55,6 +55,26 @@ func TestLeaderSendsBeforeItsSyncAndFollowerAnswersAfterItsOwn(t *testing.T) {
 	}
 }
 
+func TestCommitCostsNoMessageAndFollowersLearnOfItFromHeartbeats(t *testing.T) {
+	w := newNetwork(t, 1, 3, Config{})
+	w.write(1, 100)
+	w.converge()
+	leader, follower := w.leader(), w.follower(1)
+	w.inFlight = nil
+	before := leader.store.Index
+	must(t, w.propose(leader, 100))
+	w.advance(leader)
+	w.deliver() // the appends
+	w.deliver() // their answers
+	if leader.store.Index != before+1 || len(w.inFlight) != 0 {
+		t.Fatalf("the leader committed %d entries and then sent %d messages, want 1 and none", leader.store.Index-before, len(w.inFlight))
+	}
+	w.ticks(2)
+	if follower.store.Index != before+1 {
+		t.Errorf("the follower has applied entry %d, want %d", follower.store.Index, before+1)
+	}
+}
+
 func TestVoteIsSyncedBeforeItIsSentAndKeptAfterACrash(t *testing.T) {
 	w := newNetwork(t, 1, 3, Config{})
 	voter := w.nodes[0]
