@@ -20,24 +20,18 @@ func (p *Pebble) Checkpoint(dir string) error {
 	return p.db.Checkpoint(dir)
 }
 
-// ErrDamaged means that a checkpoint fails its own checksums.
-var ErrDamaged = errors.New("the store is damaged")
-
 const inspectCacheBytes = 1 << 20
 
 // Inspect reads all of a checkpoint, so that damage does not spread from one node
 // to the next, and returns what it has applied. It changes none of the data.
 func Inspect(ctx context.Context, fs vfs.FS, dir string) (Applied, error) {
 	applied, err := inspect(ctx, fs, dir)
-	if pebble.IsCorruptionError(err) {
-		err = fmt.Errorf("%w: %w", ErrDamaged, err)
-	}
-	return applied, err
+	return applied, damageIn(dir, err)
 }
 
 func inspect(ctx context.Context, fs vfs.FS, dir string) (_ Applied, err error) {
 	db, err := pebble.Open(dir, &pebble.Options{
-		FS: fs, ReadOnly: true, CacheSize: inspectCacheBytes, Logger: silentLogger{},
+		FS: checkedFooters{fs}, ReadOnly: true, CacheSize: inspectCacheBytes, Logger: silentLogger{},
 		// The default ends the process. The read that met the damage reports it anyway.
 		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
 	})
@@ -57,7 +51,7 @@ func inspect(ctx context.Context, fs vfs.FS, dir string) (_ Applied, err error) 
 	if err = errors.Join(err, it.Close()); err != nil {
 		return Applied{}, err
 	}
-	value, err := (&Pebble{db: db}).Get(metaKey[:])
+	value, err := (&Pebble{db, dir}).Get(metaKey[:])
 	if err != nil {
 		return Applied{}, err
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,12 +26,15 @@ type PebbleConfig struct {
 
 // Pebble is the KV that the broker runs on. Its own write-ahead log is off: the
 // journal is the log, and Pebble's would take a flipped bit for its end.
-type Pebble struct{ db *pebble.DB }
+type Pebble struct {
+	db  *pebble.DB
+	dir string
+}
 
 // OpenPebble opens or creates the database.
 func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
 	options := &pebble.Options{
-		FS:                          orderedMarkers{cfg.FS},
+		FS:                          checkedFooters{orderedMarkers{cfg.FS}},
 		DisableWAL:                  true,
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		CacheSize:                   cfg.MemoryBytes,
@@ -41,11 +45,11 @@ func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) {
 				if !errors.Is(err, pebble.ErrCancelledCompaction) {
-					cfg.Failed(fmt.Errorf("store in %s: %w", cfg.Dir, err))
+					cfg.Failed(fmt.Errorf("store in %s: %w", cfg.Dir, damageIn(cfg.Dir, err)))
 				}
 			},
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
-				cfg.Failed(fmt.Errorf("store file %s is damaged: %w", info.Path, info.Details))
+				cfg.Failed(&damageError{info.Path, info.Details})
 			},
 		},
 	}
@@ -65,9 +69,9 @@ func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
 	}
 	db, err := pebble.Open(cfg.Dir, options)
 	if err != nil {
-		return nil, fmt.Errorf("open the store in %s: %w", cfg.Dir, err)
+		return nil, fmt.Errorf("open the store in %s: %w", cfg.Dir, damageIn(cfg.Dir, err))
 	}
-	return &Pebble{db}, nil
+	return &Pebble{db, cfg.Dir}, nil
 }
 
 // Get implements KV.
@@ -77,9 +81,9 @@ func (p *Pebble) Get(key []byte) ([]byte, error) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, err
+		return nil, damageIn(p.dir, err)
 	}
-	return bytes.Clone(value), closer.Close()
+	return bytes.Clone(value), damageIn(p.dir, closer.Close())
 }
 
 // GetFlushed implements KV.
@@ -96,12 +100,16 @@ func (p *Pebble) GetFlushed(key []byte) (value []byte, err error) {
 		value, err = it.ValueAndErr()
 		value = bytes.Clone(value)
 	}
-	return value, errors.Join(err, it.Close())
+	return value, damageIn(p.dir, cmp.Or(err, it.Close()))
 }
 
 // Iterate implements KV.
 func (p *Pebble) Iterate(low, high []byte) (Iterator, error) {
-	return p.db.NewIter(&pebble.IterOptions{LowerBound: low, UpperBound: high})
+	it, err := p.db.NewIter(&pebble.IterOptions{LowerBound: low, UpperBound: high})
+	if err != nil {
+		return nil, err
+	}
+	return pebbleIterator{it, p.dir}, nil
 }
 
 // NewBatch implements KV.
@@ -117,7 +125,7 @@ func (p *Pebble) Flush() error { return p.db.Flush() }
 
 // Compact implements KV.
 func (p *Pebble) Compact(ctx context.Context) error {
-	return p.db.Compact(ctx, []byte{0}, []byte{0xff}, false)
+	return damageIn(p.dir, p.db.Compact(ctx, []byte{0}, []byte{0xff}, false))
 }
 
 // DiskBytes implements KV.
@@ -125,6 +133,18 @@ func (p *Pebble) DiskBytes() uint64 { return p.db.Metrics().DiskSpaceUsage() }
 
 // Close implements KV. What was not flushed is lost.
 func (p *Pebble) Close() error { return p.db.Close() }
+
+type pebbleIterator struct {
+	*pebble.Iterator
+	dir string
+}
+
+func (it pebbleIterator) ValueAndErr() ([]byte, error) {
+	value, err := it.Iterator.ValueAndErr()
+	return value, damageIn(it.dir, err)
+}
+
+func (it pebbleIterator) Close() error { return damageIn(it.dir, it.Iterator.Close()) }
 
 type pebbleBatch struct{ batch *pebble.Batch }
 

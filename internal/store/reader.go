@@ -80,7 +80,7 @@ const maxDamageNotes = 100
 func (r *Reader) noteError(err error) {
 	if path, ok := r.files.remember(err); ok {
 		r.noteDamage(path + " is damaged or missing")
-	} else if !pebble.IsCorruptionError(err) && !errors.Is(err, errBadBlock) || len(r.Damage()) == 0 {
+	} else if !pebble.IsCorruptionError(err) && !errors.Is(err, ErrDamaged) && !errors.Is(err, errBadBlock) || len(r.Damage()) == 0 {
 		r.noteDamage(fmt.Sprintf("a read of the store failed: %.200v", err))
 	}
 }
@@ -97,7 +97,7 @@ func (r *Reader) Applied() (Applied, bool) {
 	if r.db == nil {
 		return Applied{}, true
 	}
-	value, err := (&Pebble{db: r.db}).Get(metaKey[:])
+	value, err := (&Pebble{r.db, "the store"}).Get(metaKey[:])
 	if err != nil {
 		r.noteError(err)
 		return Applied{}, false

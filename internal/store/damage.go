@@ -1,0 +1,67 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	blobfile "github.com/cockroachdb/pebble/v2/sstable/blob"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// ErrDamaged means that a file of the store fails its own checksums.
+var ErrDamaged = errors.New("the store is damaged")
+
+// damageError says where. It is ErrDamaged and does not wrap its cause, which Pebble would recognise.
+type damageError struct {
+	place string
+	cause error
+}
+
+func (e *damageError) Error() string {
+	return fmt.Sprintf("%s is damaged (%v): run keelmq check, or rebuild this node from the rest of its cluster", e.place, e.cause)
+}
+
+func (*damageError) Is(target error) bool { return target == ErrDamaged }
+
+// damageIn explains a failed checksum. Pebble names the file of a table to its listener,
+// but gives no more than the number of a file of values.
+func damageIn(dir string, err error) error {
+	if err == nil || !pebble.IsCorruptionError(err) {
+		return err
+	}
+	return &damageError{"a file in " + dir, err}
+}
+
+// checkedFooters refuses to open a file of values that has a bad footer.
+// Pebble 2.1 panics as it reports one, even on a goroutine of its own.
+type checkedFooters struct{ vfs.FS }
+
+func (fs checkedFooters) Unwrap() vfs.FS { return fs.FS }
+
+func (fs checkedFooters) Open(path string, options ...vfs.OpenOption) (vfs.File, error) {
+	file, err := fs.FS.Open(path, options...)
+	if err != nil || !strings.HasSuffix(path, ".blob") {
+		return file, err
+	}
+	if err = checkFooter(file); err == nil {
+		return file, nil
+	}
+	_ = file.Close() // it was only read
+	if pebble.IsCorruptionError(err) {
+		err = &damageError{path, err}
+	}
+	return nil, err
+}
+
+// checkFooter leaves the file open, which is all that the reader holds.
+func checkFooter(file vfs.File) error {
+	readable, err := sstable.NewSimpleReadable(file)
+	if err == nil {
+		_, err = blobfile.NewFileReader(context.Background(), readable, blobfile.FileReaderOptions{})
+	}
+	return err
+}
