@@ -29,7 +29,7 @@ var mayImport = map[string][]string{
 	"examples/...": {".", "keelmqtest", "server", "watchdog"},
 	"bench/...":    {".", "bench/...", "internal/workload"},
 	"test/...":     {".", "keelmqtest", "server", "test/..."},
-	"cmd/keelmq":   {".", "internal/backup", "internal/migrate", "internal/engine", "internal/peer", "internal/admin/api", "internal/javaurl", "internal/access", "internal/config", "internal/importconfig", "internal/version", "internal/workload", "server", "watchdog"},
+	"cmd/keelmq":   {".", "internal/backup", "internal/migrate", "internal/engine", "internal/peer", "internal/admin", "internal/admin/api", "internal/javaurl", "internal/access", "internal/config", "internal/importconfig", "internal/version", "internal/workload", "server", "watchdog"},
 	"server": {
 		"internal/access", "internal/config", "internal/primitive", "internal/version",
 		"internal/admin", "internal/core", "internal/datadir", "internal/engine", "internal/frontend/...",

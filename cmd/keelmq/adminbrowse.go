@@ -149,8 +149,8 @@ func (a *adminCall) showMessage(bodyOnly bool, segments ...string) error {
 	}
 	rows := slices.DeleteFunc([][]any{
 		{"ID", m.ID}, {"Destination", m.Destination}, {"Original destination", m.OriginalDestination}, {"Reply to", m.ReplyTo},
-		{"Correlation id", m.CorrelationID}, {"Type", m.Type}, {"User", m.User}, {"Group", m.GroupID}, {"Priority", m.Priority},
-		{"Persistent", m.Persistent}, {"Sent", moment(m.Timestamp)}, {"Arrived", moment(m.Arrival)}, {"Expires", moment(m.Expiration)},
+		{"Correlation id", m.CorrelationID}, {"Type", m.Type}, {"User", m.User}, {"Group", m.Group}, {"Priority", m.Priority},
+		{"Persistent", m.Persistent}, {"Sent", moment(m.Timestamp)}, {"Arrived", moment(m.Arrival)}, {"Expires", moment(m.Expires)},
 		{"Redeliveries", m.Redeliveries}, {"Unsettled", m.Unsettled},
 	}, func(row []any) bool { return row[1] == "" })
 	for _, name := range slices.Sorted(maps.Keys(m.Properties)) {

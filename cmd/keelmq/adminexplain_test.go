@@ -79,7 +79,7 @@ func TestExplainGivesEachReason(t *testing.T) {
 	o := newOperator(t, `
 limits: {unsettled: 1000}
 policies:
-  - {queue: capped, max-unacknowledged: 2}
+  - {queue: capped, max-unsettled: 2}
   - {queue: full, max-messages: 2}
 `)
 	type info = openwire.ConsumerInfo
@@ -168,19 +168,19 @@ policies:
 			s.transaction(p, tx, openwire.TxPrepare)
 			p.Close()
 			s.explains("stuck prepared_transaction", "1:67:62 holds 1 message")
-			s.want("1:67:62 +prepared", "transactions", "--in-doubt")
+			s.want("1:67:62 +prepared", "transactions", "--prepared")
 			s.want("Committed", "transactions", "commit", "1:67:62", "--yes")
 			s.explains("empty", "")
 		},
 		"capped": func(s scene) {
 			s.fill(s.queue, 3)
 			s.consumer(info{PrefetchSize: 10}, 2)
-			s.explains("stuck unacknowledged_limit", "max-unacknowledged allows it 2")
+			s.explains("stuck consumer_unsettled_limit", "max-unsettled allows it 2")
 		},
 		"scarce": func(s scene) {
 			s.fill(s.queue, 1100)
 			s.consumer(info{PrefetchSize: 2000}, 900)
-			s.explains("stuck unsettled_limit", "limit of 1000 unsettled")
+			s.explains("stuck broker_unsettled_limit", "limit of 1000 unsettled")
 		},
 		"full": func(s scene) {
 			s.fill(s.queue, 2)

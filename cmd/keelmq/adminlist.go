@@ -187,14 +187,14 @@ func newDisconnectCommand() *cobra.Command {
 }
 
 func newTransactionsCommand() *cobra.Command {
-	var inDoubt bool
+	var prepared bool
 	cmd := &cobra.Command{Use: "transactions", Short: "List transactions, or decide one that is in doubt", Args: cobra.NoArgs}
 	adminCommand(cmd, func(a *adminCall) error {
-		return showList(a, "transactions", query{"state": flagged(inDoubt, "prepared")}, "ID,STATE,AGE,SENDS,ACKS,CONNECTION,USER", func(t api.Transaction) []any {
+		return showList(a, "transactions", query{"state": flagged(prepared, "prepared")}, "ID,STATE,AGE,SENDS,ACKS,CONNECTION,USER", func(t api.Transaction) []any {
 			return []any{t.ID, t.State, age(t.AgeSeconds), t.Sends, t.Acks, t.ConnectionID, t.User}
 		})
 	})
-	cmd.Flags().BoolVar(&inDoubt, "in-doubt", false, "list only prepared XA branches")
+	cmd.Flags().BoolVar(&prepared, "prepared", false, "list only prepared XA branches")
 	const risk = ", even if its transaction manager has decided otherwise"
 	cmd.AddCommand(
 		confirmedCommand("commit XID", "Commit a prepared XA branch", func(args []string) (_, _, _ string, _ []string) {

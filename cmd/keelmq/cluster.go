@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/keelmq/keelmq/internal/admin"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/peer"
 )
@@ -31,7 +31,7 @@ from the same flags, variables and --config file as theirs. On a node's machine,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	status := clusterCommand("status", "Show the leader, and how far each member has come", cobra.NoArgs, (*clusterClient).status)
-	status.Flags().Bool("json", false, "print JSON")
+	status.Flags().Bool("json", false, "write JSON, as the HTTP API gives it")
 	cmd.AddCommand(
 		status,
 		clusterCommand("add NAME=HOST:PORT", "Add a running node with an empty data directory; it votes once it has caught up", cobra.ExactArgs(1), (*clusterClient).add),
@@ -162,9 +162,7 @@ func (c *clusterClient) status([]string) error {
 		return err
 	}
 	if asJSON, _ := c.cmd.Flags().GetBool("json"); asJSON { // the flag exists
-		encoder := json.NewEncoder(c.cmd.OutOrStdout())
-		encoder.SetIndent("", "  ")
-		return errors.Join(err, encoder.Encode(status))
+		return errors.Join(err, writeJSON(c.cmd.OutOrStdout(), admin.ClusterOf(status)))
 	}
 	return errors.Join(err, printStatus(c.cmd.OutOrStdout(), status))
 }

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/peer"
+	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/testcert"
 	"github.com/keelmq/keelmq/server"
 )
@@ -134,15 +134,17 @@ func (s *site) order(through rune, args ...string) {
 	s.must(err)
 }
 
-func (s *site) status(through rune) (status peer.Status, err error) {
+func (s *site) status(through rune) (status api.Cluster, err error) {
 	out, err := s.ask(through, "status", "--json", "--timeout", "1s")
 	if out != "" {
-		s.must(json.Unmarshal([]byte(out), &status))
+		decoder := json.NewDecoder(strings.NewReader(out))
+		decoder.DisallowUnknownFields() // what nodes tell each other is not for scripts
+		s.must(decoder.Decode(&status))
 	}
 	return status, err
 }
 
-func (s *site) awaitStatus(through rune, want string, matches func(peer.Status, error) bool) peer.Status {
+func (s *site) awaitStatus(through rune, want string, matches func(api.Cluster, error) bool) api.Cluster {
 	s.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
 		status, err := s.status(through)
@@ -156,18 +158,18 @@ func (s *site) awaitStatus(through rune, want string, matches func(peer.Status, 
 }
 
 // awaitVoters waits until the named nodes are the only members, and all are up to date.
-func (s *site) awaitVoters(names string) peer.Status {
+func (s *site) awaitVoters(names string) api.Cluster {
 	s.Helper()
-	return s.awaitStatus(rune(names[0]), "the voters "+names, func(status peer.Status, err error) bool {
-		return err == nil && slices.EqualFunc(status.Members, []rune(names), func(m peer.Member, name rune) bool {
-			return m.String() == s.seat(name) && !m.Learner && m.Connected && m.Progress != nil && m.Progress.CaughtUp
+	return s.awaitStatus(rune(names[0]), "the voters "+names, func(status api.Cluster, err error) bool {
+		return err == nil && slices.EqualFunc(status.Members, []rune(names), func(m api.Member, name rune) bool {
+			return m.Name+"="+m.Address == s.seat(name) && !m.Learner && m.Connected && m.Progress != nil && m.Progress.CaughtUp
 		})
 	})
 }
 
 func (s *site) awaitProblem(through rune, text string) {
 	s.Helper()
-	s.awaitStatus(through, text, func(_ peer.Status, err error) bool { return err != nil && strings.Contains(err.Error(), text) })
+	s.awaitStatus(through, text, func(_ api.Cluster, err error) bool { return err != nil && strings.Contains(err.Error(), text) })
 }
 
 func (s *site) client(names string) *keelmq.Client {
@@ -253,11 +255,11 @@ func TestClusterNodeIsReplacedUnderItsOwnName(t *testing.T) {
 	s := newSite(t)
 	s.start("abc", "abc")
 	s.send("abc", "one")
-	before, _ := s.awaitVoters("abc").Member("c")
+	before := s.awaitVoters("abc").Members[2]
 	s.stop("c")
 	s.must(os.RemoveAll(s.data('c')))
 	s.start("c", "abc")
-	if after, _ := s.awaitVoters("abc").Member("c"); after.ID == before.ID {
+	if after := s.awaitVoters("abc").Members[2]; after.ID == before.ID {
 		t.Errorf("a wiped node has its former id, %s", before.ID)
 	}
 	s.wantHeld('c', "one")

@@ -141,11 +141,11 @@ func (r *receiveCommand) write(out io.Writer, m *keelmq.Message) error {
 	return err
 }
 
-// A receivedMessage is what --json writes.
+// A receivedMessage is what --json writes. What api.Message has too has the same name in both.
 type receivedMessage struct {
 	ID                  string `json:"id"`
 	Destination         string `json:"destination"`
-	Kind                string `json:"kind"`
+	BodyType            string `json:"bodyType"`
 	Body                any    `json:"body"`
 	Properties          any    `json:"properties"`
 	Timestamp           string `json:"timestamp,omitempty"`
@@ -160,17 +160,17 @@ type receivedMessage struct {
 	Group               string `json:"group,omitempty"`
 	GroupSequence       int32  `json:"groupSequence,omitempty"`
 	DedupKey            string `json:"dedupKey,omitempty"`
-	UserID              string `json:"userId,omitempty"`
+	User                string `json:"user,omitempty"`
 	OriginalDestination string `json:"originalDestination,omitempty"`
 }
 
 func newReceivedMessage(m *keelmq.Message) receivedMessage {
 	return receivedMessage{
-		ID: m.ID, Destination: m.Destination.String(), Kind: m.Kind.String(), Body: receivedBody(m),
+		ID: m.ID, Destination: m.Destination.String(), BodyType: m.Kind.String(), Body: receivedBody(m),
 		Properties: jsonValue(m.Properties), Timestamp: jsonTime(m.Timestamp), Expires: jsonTime(m.Expires),
 		Persistent: !m.NonPersistent, Priority: m.Priority, Redelivered: m.Redelivered, Attempt: m.Attempt,
 		CorrelationID: m.CorrelationID, Type: m.Type, ReplyTo: m.ReplyTo.String(), Group: m.Group,
-		GroupSequence: m.GroupSequence, DedupKey: m.DedupKey, UserID: m.UserID,
+		GroupSequence: m.GroupSequence, DedupKey: m.DedupKey, User: m.UserID,
 		OriginalDestination: m.OriginalDestination.String(),
 	}
 }

@@ -101,7 +101,7 @@ func TestSendSetsHeadersAndTypedProperties(t *testing.T) {
 		t.Fatal(err)
 	}
 	for key, want := range map[string]any{
-		"body": "<large>", "kind": "text", "destination": "queue://q", "correlationId": "c", "type": "order", "replyTo": "topic://r",
+		"body": "<large>", "bodyType": "text", "destination": "queue://q", "correlationId": "c", "type": "order", "replyTo": "topic://r",
 		"group": "g", "priority": 9.0, "persistent": true, "dedupKey": "k",
 		"properties": map[string]any{"total": 120.0, "note": "a=b,c", "rush": true, "rate": "NaN"},
 	} {

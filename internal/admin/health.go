@@ -80,9 +80,12 @@ func (r *Request) Node() api.Node {
 	}
 }
 
-// getCluster copies the status field by field, so that what nodes tell each other can change while this stays.
 func getCluster(r *Request) (api.Cluster, error) {
-	s := r.server.engine.ClusterStatus()
+	return ClusterOf(r.server.engine.ClusterStatus()), nil
+}
+
+// ClusterOf copies the status field by field, so that what nodes tell each other can change while this stays.
+func ClusterOf(s engine.ClusterStatus) api.Cluster {
 	cluster := api.Cluster{
 		ClusterID: s.Cluster.String(), ID: s.ID.String(), Name: s.Name, Clustered: s.Clustered, Role: string(s.Role), Leader: s.Leader,
 		Term: s.Term, Commit: s.Commit, Problem: s.Problem, Members: []api.Member{},
@@ -94,5 +97,5 @@ func getCluster(r *Request) (api.Cluster, error) {
 		}
 		cluster.Members = append(cluster.Members, member)
 	}
-	return cluster, nil
+	return cluster
 }

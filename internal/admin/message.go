@@ -29,10 +29,10 @@ func messageOf(m core.StoredMessage, maxBodyBytes, maxInflatedBytes int) api.Mes
 	out := api.Message{
 		Position: strconv.FormatUint(uint64(m.Position), 10), ID: m.ID.String(),
 		Destination: m.Destination.String(), OriginalDestination: m.OriginalDestination.String(), ReplyTo: m.ReplyTo.String(),
-		CorrelationID: m.CorrelationID, Type: m.Type, User: m.UserID, GroupID: m.GroupID, GroupSequence: m.GroupSequence,
+		CorrelationID: m.CorrelationID, Type: m.Type, User: m.UserID, Group: m.GroupID, GroupSequence: m.GroupSequence,
 		Priority: m.Priority, Persistent: m.Persistent, Redeliveries: m.Redelivered, Unsettled: m.Unsettled,
-		Timestamp: timeOf(m.Timestamp), Expiration: timeOf(m.Expiration), Arrival: timeOf(m.Arrival),
-		Properties: map[string]json.RawMessage{}, PropertyTypes: map[string]string{}, BodyType: openwire.BodyType(m.Body).String(),
+		Timestamp: timeOf(m.Timestamp), Expires: timeOf(m.Expiration), Arrival: timeOf(m.Arrival),
+		Properties: map[string]json.RawMessage{}, PropertyTypes: map[string]string{}, BodyType: bodyTypeOf(m.Body),
 	}
 	properties, _ := primitive.DecodeMap(m.Properties) // validated on arrival
 	for name, value := range properties {
@@ -54,6 +54,14 @@ func messageOf(m core.StoredMessage, maxBodyBytes, maxInflatedBytes int) api.Mes
 	}
 	out.Body = string(data[:end])
 	return out
+}
+
+// bodyTypeOf uses the words of the Go client's Kind.
+func bodyTypeOf(kind record.BodyKind) string {
+	if kind == record.NoBody {
+		return "empty"
+	}
+	return openwire.BodyType(kind).String()
 }
 
 const (

@@ -849,12 +849,12 @@ components:
         correlationId: {type: string}
         type: {type: string}
         user: {type: string}
-        groupId: {type: string}
+        group: {type: string}
         groupSequence: {type: integer}
         priority: {type: integer}
         persistent: {type: boolean}
         timestamp: {type: string, format: date-time}
-        expiration: {type: string, format: date-time}
+        expires: {type: string, format: date-time}
         arrival: {type: string, format: date-time, description: When it came to this queue.}
         redeliveries: {type: integer}
         unsettled: {type: boolean, description: True while a consumer or a transaction has it.}
@@ -863,7 +863,7 @@ components:
           type: object
           additionalProperties: {type: string}
           description: Has the Java type of each property.
-        bodyType: {type: string, description: 'None, text, bytes, map, stream, object or blob.'}
+        bodyType: {type: string, description: 'Empty, text, bytes, map, stream, object or blob.'}
         body: {type: string, description: As bodyEncoding says. That of a blob is its URL.}
         bodyEncoding: {type: string, description: 'Text, base64, or json for a map or a stream.'}
         bodyBytes: {type: integer, format: int64, description: 'The size of the whole body, before base64.'}
@@ -906,7 +906,7 @@ components:
         replyTo: {type: string}
         correlationId: {type: string}
         type: {type: string}
-        groupId: {type: string}
+        group: {type: string}
         priority: {type: integer, format: int64, description: From 0 to 9. The default is 4.}
         persistent: {type: boolean, description: True by default.}
         ttlSeconds: {type: number, description: 'The time to live. The default, 0, is for ever.'}
@@ -990,7 +990,7 @@ components:
       required: [code, text, advice]
       properties:
         code: {type: string, description: 'One of paused, no_consumer, prefetch_full, not_acknowledging, not_reading, not_pulling, no_selector_match,
-            group_pinned, exclusive_consumer, open_transaction, prepared_transaction, unacknowledged_limit, unsettled_limit, queue_full, disk_full,
+            group_pinned, exclusive_consumer, open_transaction, prepared_transaction, consumer_unsettled_limit, broker_unsettled_limit, queue_full, disk_full,
             consumers_busy and broker_stalled.'}
         text: {type: string, description: Says what is the matter.}
         advice: {type: string, description: Says what to do about it.}

@@ -158,7 +158,7 @@ func TestDeadLettersAreGroupedAndGoBackToWhereEachFailed(t *testing.T) {
 	r.wantBodies(deadQueue, params{"origin": largest.Origin, "cause": largest.Cause}, "0 2")
 	r.operate(deadQueue, "replay", api.Order{Origin: &largest.Origin, Cause: &largest.Cause}, 2)
 	r.wantBodies("orders", nil, "0 2")
-	if m := r.messages("orders", nil)[0]; len(m.Properties) != 1 || m.OriginalDestination != "" || m.Destination != "queue://orders" || !m.Expiration.IsZero() {
+	if m := r.messages("orders", nil)[0]; len(m.Properties) != 1 || m.OriginalDestination != "" || m.Destination != "queue://orders" || !m.Expires.IsZero() {
 		t.Errorf("a replayed message still looks dead: %+v", m)
 	}
 	if op := r.operate(deadQueue, "replay", api.Order{}, 3); op.Skipped != 2 || !strings.Contains(op.SkipReason, "not a dead letter") {

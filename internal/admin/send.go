@@ -55,7 +55,7 @@ func send(kind record.DestinationKind) func(*Request) (api.Sent, error) {
 func newMessage(in api.NewMessage, to record.Destination) (*record.Message, error) {
 	m := &record.Message{Header: record.Header{
 		ID:          record.MessageID{Producer: record.Handle{Connection: "ID:http-" + rand.Text(), Session: 1, Value: 1}, Sequence: 1},
-		Destination: to, CorrelationID: in.CorrelationID, Type: in.Type, GroupID: in.GroupID,
+		Destination: to, CorrelationID: in.CorrelationID, Type: in.Type, GroupID: in.Group,
 		Timestamp: time.Now().UnixMilli(), Priority: 4, Persistent: in.Persistent == nil || *in.Persistent,
 	}}
 	if in.ReplyTo != "" {

@@ -23,7 +23,7 @@ type Policy struct {
 	MaxMessages          *Count     `key:"max-messages"`
 	FullTimeout          *Duration  `key:"full-timeout"`
 	MaxPendingBytes      *Size      `key:"max-pending-bytes"`
-	MaxUnacknowledged    *Count     `key:"max-unacknowledged"`
+	MaxUnsettled         *Count     `key:"max-unsettled"`
 	StrictPrefetch       *Bool      `key:"strict-prefetch"`
 	PriorityOrder        *Bool      `key:"priority-order"`
 	RetainLast           *Bool      `key:"retain-last"`
@@ -155,7 +155,7 @@ func (p *Policy) apply(to *core.Policy) {
 	setInt(&to.MaxMessages, p.MaxMessages)
 	setInt(&to.FullTimeout, p.FullTimeout)
 	setInt(&to.MaxPendingBytes, p.MaxPendingBytes)
-	setInt(&to.MaxUnacknowledged, p.MaxUnacknowledged)
+	setInt(&to.MaxUnsettled, p.MaxUnsettled)
 	setBool(&to.StrictPrefetch, p.StrictPrefetch)
 	setBool(&to.PriorityOrder, p.PriorityOrder)
 	setBool(&to.RetainLast, p.RetainLast)

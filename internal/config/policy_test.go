@@ -25,7 +25,7 @@ policies:
     max-messages: 2
     full-timeout: 3s
     max-pending-bytes: 4
-    max-unacknowledged: 5
+    max-unsettled: 5
     strict-prefetch: true
     priority-order: true
     retain-last: true
@@ -41,7 +41,7 @@ policies:
 		t.Fatalf("forwards to %v", got.Forward)
 	}
 	want := core.Policy{
-		MaxBytes: 1, MaxMessages: 2, FullTimeout: 3 * time.Second, MaxPendingBytes: 4, MaxUnacknowledged: 5,
+		MaxBytes: 1, MaxMessages: 2, FullTimeout: 3 * time.Second, MaxPendingBytes: 4, MaxUnsettled: 5,
 		StrictPrefetch: true, PriorityOrder: true, RetainLast: true, AlwaysRetroactive: true,
 		RemoveIdleAfter: 6 * time.Second, RemoveAbandonedAfter: 7 * time.Second, KeepCopy: true,
 		DeadLetter: core.DeadLetterPolicy{Queue: "Dead", Prefix: "DLQ.", Discard: true, DiscardExpired: true, NonPersistent: true},

@@ -96,8 +96,8 @@ type Policy struct {
 	// MaxPendingBytes bounds the backlog of a subscriber that is not durable.
 	// Past it the oldest messages are dropped.
 	MaxPendingBytes int64
-	// MaxUnacknowledged caps a consumer's unsettled messages, whatever it asks for.
-	MaxUnacknowledged int
+	// MaxUnsettled caps a consumer's unsettled messages, whatever it asks for.
+	MaxUnsettled int
 	// StrictPrefetch keeps delivered acks from extending a consumer's window.
 	StrictPrefetch bool
 	PriorityOrder  bool

@@ -196,8 +196,8 @@ func (c *Core) policyOf(name record.Destination) *Policy {
 
 // obey applies the strictest policy among the consumer's queues.
 func (consumer *Consumer) obey(p *Policy) {
-	if p.MaxUnacknowledged > 0 {
-		consumer.maxUnsettled = min(consumer.maxUnsettled, p.MaxUnacknowledged)
+	if p.MaxUnsettled > 0 {
+		consumer.maxUnsettled = min(consumer.maxUnsettled, p.MaxUnsettled)
 	}
 	consumer.strictPrefetch = consumer.strictPrefetch || p.StrictPrefetch
 }

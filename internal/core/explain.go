@@ -201,10 +201,10 @@ func (in *inquiry) checkIdleConsumer(consumer *Consumer, held int, wanted bool) 
 		in.found("not_reading", conn, holds+", and its client is not reading from the network.",
 			"The process is frozen or out of memory, or its network is slow or cut. "+disconnectAdvice)
 	case wanted && live+consumer.failing >= consumer.maxUnsettled:
-		in.found("unacknowledged_limit", conn, fmt.Sprintf("%s, and the policy max-unacknowledged allows it %d.", holds, consumer.maxUnsettled),
-			"Have it acknowledge or commit before it reaches that number, or raise max-unacknowledged.")
+		in.found("consumer_unsettled_limit", conn, fmt.Sprintf("%s, and the policy max-unsettled allows it %d.", holds, consumer.maxUnsettled),
+			"Have it acknowledge or commit before it reaches that number, or raise max-unsettled.")
 	case wanted && live >= scarceUnsettled && c.totals.Unsettled >= c.cfg.Limits.Unsettled:
-		in.found("unsettled_limit", conn, fmt.Sprintf("%s, and gets no more while the broker is at its limit of %d unsettled messages.", holds, c.cfg.Limits.Unsettled),
+		in.found("broker_unsettled_limit", conn, fmt.Sprintf("%s, and gets no more while the broker is at its limit of %d unsettled messages.", holds, c.cfg.Limits.Unsettled),
 			`See who holds them with "keelmq consumers". Lower their prefetch, or raise limits.unsettled.`)
 	case consumer.prefetch > 0 && live > 0 && !consumer.hasWindow() && (held > 0 || wanted):
 		in.found("prefetch_full", conn, fmt.Sprintf("%s has held its full prefetch of %s for %s.", who, counted(consumer.prefetch, "message"), since), hangAdvice)

@@ -251,7 +251,7 @@ func applyPolicy(s *script, c command, p *core.Policy) {
 	p.MaxBytes, p.MaxMessages = int64(c.number("max-bytes", 0)), int64(c.number("max-messages", 0))
 	p.FullTimeout = c.duration(c.text("full-timeout"), p.FullTimeout)
 	p.MaxPendingBytes = int64(c.number("max-pending-bytes", int(p.MaxPendingBytes)))
-	p.MaxUnacknowledged, p.StrictPrefetch = c.number("max-unacknowledged", 0), c.is("strict-prefetch")
+	p.MaxUnsettled, p.StrictPrefetch = c.number("max-unsettled", 0), c.is("strict-prefetch")
 	p.PriorityOrder, p.RetainLast, p.AlwaysRetroactive = c.is("priority-order"), c.is("retain"), c.is("always-retroactive")
 	p.RemoveIdleAfter, p.RemoveAbandonedAfter = c.duration(c.text("remove-idle"), 0), c.duration(c.text("remove-abandoned"), 0)
 	p.DeadLetter.Prefix, p.DeadLetter.NonPersistent = c.text("dlq-prefix"), c.is("dlq-non-persistent")

@@ -17,7 +17,7 @@ policies:
 
   # ActiveMQ has nothing like these.
   - queue: Policy.Capped.>
-    max-unacknowledged: 10
+    max-unsettled: 10
   - queue: Policy.Quota.>
     max-messages: 3
     full-timeout: 200ms

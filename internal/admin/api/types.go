@@ -232,12 +232,12 @@ type Message struct {
 	CorrelationID       string    `json:"correlationId,omitempty"`
 	Type                string    `json:"type,omitempty"`
 	User                string    `json:"user,omitempty"`
-	GroupID             string    `json:"groupId,omitempty"`
+	Group               string    `json:"group,omitempty"`
 	GroupSequence       int32     `json:"groupSequence,omitempty"`
 	Priority            uint8     `json:"priority"`
 	Persistent          bool      `json:"persistent"`
 	Timestamp           time.Time `json:"timestamp,omitzero"`
-	Expiration          time.Time `json:"expiration,omitzero"`
+	Expires             time.Time `json:"expires,omitzero"`
 	// Arrival is when it came to this queue.
 	Arrival      time.Time `json:"arrival,omitzero"`
 	Redeliveries int32     `json:"redeliveries"`
@@ -247,7 +247,7 @@ type Message struct {
 	Properties map[string]json.RawMessage `json:"properties"`
 	// PropertyTypes has the Java type of each property.
 	PropertyTypes map[string]string `json:"propertyTypes"`
-	// BodyType is none, text, bytes, map, stream, object or blob.
+	// BodyType is empty, text, bytes, map, stream, object or blob.
 	BodyType string `json:"bodyType"`
 	// Body is as bodyEncoding says. That of a blob is its URL.
 	Body string `json:"body"`
@@ -292,7 +292,7 @@ type NewMessage struct {
 	ReplyTo       string                     `json:"replyTo,omitempty"`
 	CorrelationID string                     `json:"correlationId,omitempty"`
 	Type          string                     `json:"type,omitempty"`
-	GroupID       string                     `json:"groupId,omitempty"`
+	Group         string                     `json:"group,omitempty"`
 	// Priority is from 0 to 9. The default is 4.
 	Priority *int `json:"priority,omitempty"`
 	// Persistent is true by default.
@@ -392,7 +392,8 @@ type Explanation struct {
 type Finding struct {
 	// Code is one of paused, no_consumer, prefetch_full, not_acknowledging, not_reading, not_pulling,
 	// no_selector_match, group_pinned, exclusive_consumer, open_transaction, prepared_transaction,
-	// unacknowledged_limit, unsettled_limit, queue_full, disk_full, consumers_busy and broker_stalled.
+	// consumer_unsettled_limit, broker_unsettled_limit, queue_full, disk_full, consumers_busy and
+	// broker_stalled.
 	Code string `json:"code"`
 	// Text says what is the matter.
 	Text string `json:"text"`

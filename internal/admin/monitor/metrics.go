@@ -157,14 +157,14 @@ func (s *scrape) addOverview(o core.Overview) {
 }
 
 func (s *scrape) addTransactions(transactions []core.TransactionStatus) {
-	var inDoubt int
+	var prepared int
 	var oldest time.Duration
 	for _, tx := range transactions {
 		if oldest = max(oldest, tx.Age); tx.Prepared {
-			inDoubt++
+			prepared++
 		}
 	}
-	s.gauge("in_doubt_transactions", "XA branches that are prepared and not yet decided.", float64(inDoubt))
+	s.gauge("prepared_transactions", "XA branches that are prepared and not yet decided.", float64(prepared))
 	s.gauge("oldest_transaction_age_seconds", "Age of the oldest open or prepared transaction.", oldest.Seconds())
 }
 

@@ -44,7 +44,7 @@ function usageCard(broker) {
   const meter = (used, most, format) => h('span.row', null, h('progress', {value: used, max: most}), `${format(used)} of ${format(most)}`);
   return card('Limits', broker.diskFull && badge('bad', 'disk full'), facts([
     ['Message cache', meter(broker.cacheBytes, broker.maxCacheBytes, bytes)],
-    ['Unacknowledged', meter(broker.unsettled, broker.maxUnsettled, count)],
+    ['Unsettled', meter(broker.unsettled, broker.maxUnsettled, count)],
   ]));
 }
 

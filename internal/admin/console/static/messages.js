@@ -42,8 +42,8 @@ export function showMessage(m, actions = () => null) {
     h('div.row', null, h('h2', null, 'Message'), m.unsettled && badge('in', 'with a consumer'), h('button.end', {type: 'button', onclick: close}, 'Close')),
     facts([
       ['Id', m.id], ['Destination', m.destination], ['Original destination', m.originalDestination], ['Reply to', m.replyTo],
-      ['Correlation id', m.correlationId], ['Type', m.type], ['Group', m.groupId], ['User', m.user],
-      ['Sent', m.timestamp && moment(m.timestamp)], ['Expires', m.expiration && moment(m.expiration)],
+      ['Correlation id', m.correlationId], ['Type', m.type], ['Group', m.group], ['User', m.user],
+      ['Sent', m.timestamp && moment(m.timestamp)], ['Expires', m.expires && moment(m.expires)],
       ['Delivery', `${m.persistent ? 'persistent' : 'non-persistent'}, priority ${m.priority}, redeliveries ${m.redeliveries}`],
     ]),
     properties.length > 0 && [h('h3', null, 'Properties'), facts(properties)],
