@@ -3,9 +3,7 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
@@ -20,8 +18,6 @@ func (p *Pebble) Checkpoint(dir string) error {
 	return p.db.Checkpoint(dir)
 }
 
-const inspectCacheBytes = 1 << 20
-
 // Inspect reads all of a checkpoint, so that damage does not spread from one node
 // to the next, and returns what it has applied. It changes none of the data.
 func Inspect(ctx context.Context, fs vfs.FS, dir string) (Applied, error) {
@@ -30,11 +26,7 @@ func Inspect(ctx context.Context, fs vfs.FS, dir string) (Applied, error) {
 }
 
 func inspect(ctx context.Context, fs vfs.FS, dir string) (_ Applied, err error) {
-	db, err := pebble.Open(dir, &pebble.Options{
-		FS: checkedFooters{fs}, ReadOnly: true, CacheSize: inspectCacheBytes, Logger: silentLogger{},
-		// The default ends the process. The read that met the damage reports it anyway.
-		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
-	})
+	db, err := openWhole(fs, dir)
 	if err != nil {
 		return Applied{}, err
 	}
@@ -58,9 +50,3 @@ func inspect(ctx context.Context, fs vfs.FS, dir string) (_ Applied, err error) 
 	m, err := decodeMeta(value)
 	return m.Applied, err
 }
-
-type silentLogger struct{}
-
-func (silentLogger) Infof(string, ...any)              {}
-func (silentLogger) Errorf(string, ...any)             {}
-func (silentLogger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

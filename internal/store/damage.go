@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -12,8 +13,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// ErrDamaged means that a file of the store fails its own checksums.
+// ErrDamaged means that a file of the store is missing, or fails its own checksums.
 var ErrDamaged = errors.New("the store is damaged")
+
+var errMissing = errors.New("the file is missing")
 
 // damageError says where. It is ErrDamaged and does not wrap its cause, which Pebble would recognise.
 type damageError struct {
@@ -36,16 +39,21 @@ func damageIn(dir string, err error) error {
 	return &damageError{"a file in " + dir, err}
 }
 
-// checkedFooters refuses to open a file of values that has a bad footer.
-// Pebble 2.1 panics as it reports one, even on a goroutine of its own.
-type checkedFooters struct{ vfs.FS }
+// checkedValueFiles calls it damage if a file of values is missing or has a bad footer.
+// Pebble 2.1 panics as it reports either, even on a goroutine of its own.
+type checkedValueFiles struct{ vfs.FS }
 
-func (fs checkedFooters) Unwrap() vfs.FS { return fs.FS }
+func (fs checkedValueFiles) Unwrap() vfs.FS { return fs.FS }
 
-func (fs checkedFooters) Open(path string, options ...vfs.OpenOption) (vfs.File, error) {
+func (fs checkedValueFiles) Open(path string, options ...vfs.OpenOption) (vfs.File, error) {
 	file, err := fs.FS.Open(path, options...)
-	if err != nil || !strings.HasSuffix(path, ".blob") {
+	switch {
+	case !strings.HasSuffix(path, valuesSuffix):
 		return file, err
+	case errors.Is(err, os.ErrNotExist):
+		return nil, &damageError{path, errMissing}
+	case err != nil:
+		return nil, err
 	}
 	if err = checkFooter(file); err == nil {
 		return file, nil

@@ -61,16 +61,13 @@ func TestDamageIsCalledDamageWhereverItIsRead(t *testing.T) {
 }
 
 func flipBit(t *testing.T, dir, extension string, atEnd bool) {
-	files, err := filepath.Glob(filepath.Join(dir, "*"+extension))
-	if err != nil || len(files) != 1 {
-		t.Fatalf("want one %s file, got %v, %v", extension, files, err)
-	}
-	data, err := os.ReadFile(files[0])
+	path := onlyFile(t, dir, "*"+extension)
+	data, err := os.ReadFile(path)
 	must(t, err)
 	at := 10
 	if atEnd {
 		at = len(data) - 1
 	}
 	data[at] ^= 1
-	must(t, os.WriteFile(files[0], data, 0o600))
+	must(t, os.WriteFile(path, data, 0o600))
 }

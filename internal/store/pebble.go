@@ -31,12 +31,18 @@ type Pebble struct {
 	dir string
 }
 
+// pebbleFormat is part of the data format: Pebble raises a database to it for good.
+const pebbleFormat = pebble.FormatValueSeparation
+
 // OpenPebble opens or creates the database.
 func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
+	if err := checkStore(cfg.FS, cfg.Dir); err != nil {
+		return nil, fmt.Errorf("open the store in %s: %w", cfg.Dir, err)
+	}
 	options := &pebble.Options{
-		FS:                          checkedFooters{orderedMarkers{cfg.FS}},
+		FS:                          checkedValueFiles{orderedMarkers{cfg.FS}},
 		DisableWAL:                  true,
-		FormatMajorVersion:          pebble.FormatValueSeparation,
+		FormatMajorVersion:          pebbleFormat,
 		CacheSize:                   cfg.MemoryBytes,
 		MemTableSize:                uint64(cfg.MemoryBytes / 6),
 		MemTableStopWritesThreshold: 3,

@@ -35,24 +35,26 @@ const readerCacheBytes = 8 << 20
 
 // OpenReader returns an empty store if dir holds no database.
 func OpenReader(fs vfs.FS, dir string) (r *Reader, err error) {
-	defer func() {
-		// Pebble gives up on some damage to its manifest through the logger.
-		if cause := recover(); cause != nil {
-			r, err = nil, fmt.Errorf("%v", cause)
-		}
-	}()
 	r = &Reader{files: &readerFS{FS: fs}}
-	r.db, err = pebble.Open(dir, &pebble.Options{
-		FS: r.files, ReadOnly: true, DisableConsistencyCheck: true, CacheSize: readerCacheBytes, Logger: silentLogger{},
-		EventListener: &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) {
-			r.files.remember(info.Details)
-			r.noteDamage(info.Path + " is damaged or missing")
-		}},
+	r.db, err = openReadOnly(r.files, dir, readerCacheBytes, func(info pebble.DataCorruptionInfo) {
+		r.files.remember(info.Details)
+		r.noteFile(info.Path)
 	})
 	if errors.Is(err, pebble.ErrDBDoesNotExist) {
 		return new(Reader), nil
+	} else if damage, ok := errors.AsType[*damageError](err); ok {
+		return nil, damage.cause // without the advice to run a check, since this is one
+	} else if err != nil {
+		return nil, err
 	}
-	return r, err
+	lost, err := lostFiles(r.db, fs, dir)
+	if err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	for _, file := range lost {
+		r.noteFile(file.place)
+	}
+	return r, nil
 }
 
 // Close releases the files.
@@ -76,10 +78,12 @@ func (r *Reader) noteDamage(what string) {
 
 const maxDamageNotes = 100
 
+func (r *Reader) noteFile(path string) { r.noteDamage(path + " is damaged or missing") }
+
 // noteError records a failed read, unless its file has been named already.
 func (r *Reader) noteError(err error) {
 	if path, ok := r.files.remember(err); ok {
-		r.noteDamage(path + " is damaged or missing")
+		r.noteFile(path)
 	} else if !pebble.IsCorruptionError(err) && !errors.Is(err, ErrDamaged) && !errors.Is(err, errBadBlock) || len(r.Damage()) == 0 {
 		r.noteDamage(fmt.Sprintf("a read of the store failed: %.200v", err))
 	}
