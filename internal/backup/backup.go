@@ -97,7 +97,7 @@ func (f *frameReader) eachRecord(ctx context.Context, t *tally, each func([]byte
 		} else if err != nil {
 			return 0, err
 		}
-		ops, err := record.Decode(data)
+		ops, err := decodeFully(data)
 		if err != nil {
 			return 0, fmt.Errorf("the backup holds a record that this KeelMQ cannot read (%w): use the KeelMQ that took it", err)
 		}
@@ -109,6 +109,20 @@ func (f *frameReader) eachRecord(ctx context.Context, t *tally, each func([]byte
 		}
 	}
 	return 0, context.Cause(ctx)
+}
+
+// decodeFully also tries the rows and envelopes, which a store takes unread.
+func decodeFully(data []byte) (record.Record, error) {
+	ops, err := record.Decode(data)
+	for _, op := range ops {
+		switch op := op.(type) {
+		case *record.Put:
+			err = cmp.Or(err, new(record.Header).Decode(op.Header))
+		case *record.Save:
+			err = cmp.Or(err, new(record.State).AddRow(op.Key.Table, op.Value))
+		}
+	}
+	return ops, err
 }
 
 // Restore makes a new data directory from a backup. Unless all of the backup is

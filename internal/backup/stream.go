@@ -35,8 +35,11 @@ type Manifest struct {
 }
 
 const (
-	magicPrefix = "KeelMQ backup "
-	magic       = magicPrefix + "1\n"
+	// format rises with any change to the frames, or to what their records may hold.
+	format     = 1
+	formatLine = "KeelMQ backup %d\n"
+	// maxLineBytes is more than that line takes, and less than any backup.
+	maxLineBytes = 24
 	// maxFrameBytes is above the largest record, which is a topic's retained message.
 	maxFrameBytes = 1 << 30
 	bufferBytes   = 256 << 10
@@ -60,7 +63,7 @@ type frameWriter struct {
 
 func newFrameWriter(w io.Writer) *frameWriter {
 	f := &frameWriter{bufio.NewWriterSize(w, bufferBytes), newChecksum()}
-	_, _ = f.out.WriteString(magic) // a bufio.Writer keeps its error for the next write
+	fmt.Fprintf(f.out, formatLine, format) // a bufio.Writer keeps its error for the next write
 	return f
 }
 
@@ -80,22 +83,25 @@ type frameReader struct {
 
 // openStream reads up to the first record.
 func openStream(r io.Reader) (f *frameReader, m Manifest, err error) {
-	f = &frameReader{in: bufio.NewReaderSize(r, bufferBytes), sum: newChecksum(), offset: int64(len(magic))}
-	start, err := f.in.Peek(len(magic))
+	f = &frameReader{in: bufio.NewReaderSize(r, bufferBytes), sum: newChecksum()}
+	start, err := f.in.Peek(maxLineBytes)
+	var found int
+	_, _ = fmt.Sscanf(string(start), formatLine, &found) // the line is compared in full below
+	line := fmt.Sprintf(formatLine, found)
 	switch text := string(start); {
-	case text == magic:
 	case err != nil && !errors.Is(err, io.EOF):
 		return nil, m, fmt.Errorf("read the backup: %w", err)
 	case text == "":
 		return nil, m, errors.New("the backup is empty")
 	case strings.HasPrefix(text, "\x1f\x8b"):
 		return nil, m, errors.New("the backup is compressed with gzip: unpack it first, or pipe it in")
-	case len(text) == len(magic) && strings.HasPrefix(text, magicPrefix) && strings.HasSuffix(text, "\n"):
-		return nil, m, errors.New("the backup is of a format that this KeelMQ does not know: use the newer KeelMQ that took it")
-	default:
+	case found < 1 || !strings.HasPrefix(text, line):
 		return nil, m, errors.New("this is not a KeelMQ backup, or it was copied as text")
+	case found > format:
+		return nil, m, fmt.Errorf("the backup has format %d and this KeelMQ reads up to %d: use the newer KeelMQ that took it", found, format)
 	}
-	_, _ = f.in.Discard(len(magic)) // they are in the buffer
+	_, _ = f.in.Discard(len(line)) // they are in the buffer
+	f.offset = int64(len(line))
 	payload, err := f.next(manifestFrame)
 	if err == nil {
 		err = json.Unmarshal(payload, &m)

@@ -37,14 +37,9 @@ type Dir struct {
 	lock io.Closer
 }
 
-// Format is the version of everything in a data directory.
-const Format = 1
-
 const (
-	formatLine = "KeelMQ data format %d\n"
-	lockName   = "LOCK"
-	formatName = "FORMAT"
-	newSuffix  = ".new"
+	lockName  = "LOCK"
+	newSuffix = ".new"
 )
 
 // Open creates the directory if need be, locks it and checks its format.
@@ -122,8 +117,12 @@ func (d *Dir) inspect() (isNew bool, err error) {
 	if err != nil {
 		return false, fmt.Errorf("cannot read data directory %q (%w): choose a directory that this user can write to", d.path, err)
 	}
+	if err := d.refuseNewer(); err != nil {
+		return false, err
+	}
 	if slices.Contains(names, formatName) {
-		return false, d.checkFormat()
+		_, err := d.readFormat(formatName)
+		return false, err
 	}
 	if slices.Contains(names, formatName+newSuffix) {
 		return true, nil
@@ -142,21 +141,6 @@ func isHarmless(name string) bool {
 	return strings.HasPrefix(name, ".") || slices.Contains([]string{
 		lockName, "lost+found", "@eaDir", "#recycle", "#snapshot", "System Volume Information", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini",
 	}, name)
-}
-
-func (d *Dir) checkFormat() error {
-	text, err := d.read(formatName)
-	if err != nil {
-		return err
-	}
-	var format int
-	if _, err := fmt.Sscanf(string(text), formatLine, &format); err != nil || format < 1 {
-		return fmt.Errorf("%q is not KeelMQ's format file: choose an empty or new directory, or restore this one from a backup", d.join(formatName))
-	}
-	if format > Format {
-		return fmt.Errorf("data directory %q has format %d and this KeelMQ reads up to %d: run the newer KeelMQ that wrote it", d.path, format, Format)
-	}
-	return nil
 }
 
 func (d *Dir) prepare() error {

@@ -154,6 +154,16 @@ func TestIdentityIsKeptAndChecked(t *testing.T) {
 	}
 }
 
+// These bytes are on the disks of users' clusters.
+func TestIdentityOfAClusteredNodeKeepsItsEncoding(t *testing.T) {
+	d := open(t, vfs.Default, t.TempDir())
+	defer d.Close()
+	must(t, os.WriteFile(d.join(identityName), []byte("\xe4\xb9\x1a\x48\x03\x00\x00\x00\x00\x00\x00\x00\x05\x00\x00\x00\x00\x00\x00\x00\x01\x61"), 0o600))
+	if id, err := d.Identity("other", seeded(1)); err != nil || id != (Identity{RaftID: 3, ClusterID: 5, Name: "a", Clustered: true}) {
+		t.Errorf("got %+v, %v", id, err)
+	}
+}
+
 func TestCrashAtAnyPointLeavesOneIdentityAndOneWholeStore(t *testing.T) {
 	fs, random := vfs.NewCrashableMem(), rand.New(rand.NewPCG(1, 1))
 	var saved Identity

@@ -34,12 +34,12 @@ func Examine(path string) (*Examined, error) {
 	if slices.Contains(names, nextStoreName) {
 		e.Store = d.join(nextStoreName)
 	}
-	if err := d.checkFormat(); err != nil {
-		text, readErr := d.read(formatName)
-		var format int
-		if _, scanErr := fmt.Sscanf(string(text), formatLine, &format); scanErr == nil && format > Format || errors.Is(readErr, os.ErrPermission) {
-			return nil, err
-		}
+	if err := d.refuseNewer(); err != nil {
+		return nil, err
+	}
+	if _, err := d.readFormat(formatName); errors.Is(err, os.ErrPermission) {
+		return nil, err
+	} else if err != nil {
 		e.Damage = append(e.Damage, fmt.Errorf("%s is missing or damaged", d.join(formatName)))
 	}
 	switch id, err := d.readIdentity(); {
