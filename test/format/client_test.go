@@ -1,0 +1,202 @@
+package format_test
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"golang.org/x/crypto/bcrypt"
+
+	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/primitive"
+	"github.com/keelmq/keelmq/internal/wiretest"
+	"github.com/keelmq/keelmq/server"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+const user, password = "shop", "secret"
+
+const configuration = `
+name: fixture
+memory: 64 MiB
+http: 127.0.0.1:0
+openwire: 127.0.0.1:0
+users: [{name: shop, password-hash: %q, groups: [all]}]
+groups:
+  - {name: all, read: &all ["queue://>", "topic://>"], write: *all, admin: *all}
+policies:
+  - {topic: "*.retained", retain-last: true}
+  - {queue: "*.redelivered", redelivery: {max: 1, delay: 36500d}}
+  - {queue: "*.dead", dead-letter: {prefix: DLQ.}}
+`
+
+func startBroker(t *testing.T, dir string) (*server.Server, error) {
+	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
+	must(t, err)
+	file := filepath.Join(t.TempDir(), "keelmq.yaml")
+	must(t, os.WriteFile(file, fmt.Appendf(nil, configuration, hash), 0o600))
+	broker, err := server.Start(server.Config{DataDir: dir, ConfigFile: file, Logger: slog.New(slog.DiscardHandler)})
+	if err == nil {
+		t.Cleanup(func() { broker.Close() })
+	}
+	return broker, err
+}
+
+// client is a specimen's connection. Its name, and the ids of its messages, are the same in every run.
+type client struct {
+	*wiretest.Peer
+	t         *testing.T
+	broker    *server.Server
+	name      string
+	producer  *wiretest.Producer
+	consumers int64
+	// restored is set if the broker runs on a restored backup.
+	restored bool
+}
+
+func connect(t *testing.T, broker *server.Server, name string) *client {
+	t.Helper()
+	peer, err := wiretest.Negotiate(broker.OpenWireAddr(), 0)
+	must(t, err)
+	t.Cleanup(func() { peer.Close() })
+	peer.ID = openwire.ConnectionID("ID:" + name)
+	must(t, peer.Call(&openwire.ConnectionInfo{ConnectionID: peer.ID, ClientID: name, UserName: user, Password: password}))
+	id := openwire.ProducerID{ConnectionID: peer.ID, SessionID: 1, Value: 2}
+	c := &client{Peer: peer, t: t, broker: broker, name: name, producer: &wiretest.Producer{ID: id}}
+	c.call(&openwire.SessionInfo{SessionID: openwire.SessionID{ConnectionID: peer.ID, Value: 1}}, &openwire.ProducerInfo{ProducerID: id})
+	return c
+}
+
+func (c *client) call(commands ...openwire.Command) {
+	c.t.Helper()
+	for _, command := range commands {
+		must(c.t, c.Call(command))
+	}
+}
+
+func (c *client) send(messages ...*openwire.Message) {
+	c.t.Helper()
+	for _, m := range messages {
+		c.call(m)
+	}
+}
+
+func (c *client) queue(suffix string) openwire.Destination { return wiretest.Queue(c.name + suffix) }
+
+func (c *client) topic() openwire.Destination {
+	return openwire.Destination{Kind: openwire.Topic, Name: c.name}
+}
+
+func (c *client) message(to openwire.Destination, body string) *openwire.Message {
+	return c.producer.Message(to, []byte(body))
+}
+
+func (c *client) with(m *openwire.Message, name string, value primitive.Value) *openwire.Message {
+	var err error
+	m.Properties, err = primitive.AppendMap(nil, primitive.Map{name: value})
+	must(c.t, err)
+	return m
+}
+
+func (c *client) subscribe(info openwire.ConsumerInfo) openwire.ConsumerID {
+	c.t.Helper()
+	c.consumers++
+	info.ConsumerID = openwire.ConsumerID{ConnectionID: c.ID, SessionID: 1, Value: c.consumers}
+	info.PrefetchSize = 100
+	c.call(&info)
+	return info.ConsumerID
+}
+
+func (c *client) receive() *openwire.MessageDispatch {
+	c.t.Helper()
+	d, err := c.Receive()
+	must(c.t, err)
+	return d
+}
+
+// takeAll consumes all that a subscription gets, up to a message that it sends there last.
+func (c *client) takeAll(info openwire.ConsumerInfo) (messages []*openwire.Message) {
+	c.t.Helper()
+	other := connect(c.t, c.broker, rand.Text())
+	id := c.subscribe(info)
+	other.send(other.message(info.Destination, "end"))
+	for {
+		d := c.receive()
+		if c.call(wiretest.Ack(d, openwire.AckStandard)); string(d.Message.Content) == "end" {
+			c.call(&openwire.RemoveInfo{ObjectID: id})
+			return messages
+		}
+		messages = append(messages, d.Message)
+	}
+}
+
+// want empties a queue, which must hold these messages, as they were sent, and no others.
+func (c *client) want(queue openwire.Destination, sent ...*openwire.Message) (got []*openwire.Message) {
+	c.t.Helper()
+	return c.wantFrom(openwire.ConsumerInfo{Destination: queue}, sent...)
+}
+
+func (c *client) wantFrom(info openwire.ConsumerInfo, sent ...*openwire.Message) (got []*openwire.Message) {
+	c.t.Helper()
+	if got = c.takeAll(info); len(got) != len(sent) {
+		c.t.Fatalf("%s has %d messages, want %d", info.Destination.Name, len(got), len(sent))
+	}
+	for i, m := range got {
+		have, want := *m, *sent[i]
+		if want.UserID = user; strings.Contains(want.Destination.Name, ",") {
+			want.Destination, want.OriginalDestination = info.Destination, want.Destination
+		}
+		// These belong to the journey, not to the message.
+		want.Header, want.TransactionID, want.MessageID.BrokerSequenceID = have.Header, have.TransactionID, have.MessageID.BrokerSequenceID
+		want.BrokerInTime, want.BrokerOutTime = have.BrokerInTime, have.BrokerOutTime
+		want.RedeliveryCounter, want.GroupFirstForConsumer = have.RedeliveryCounter, have.GroupFirstForConsumer
+		if !reflect.DeepEqual(have, want) {
+			c.t.Errorf("message %d of %s is\n%.1500s, want\n%.1500s", i, info.Destination.Name, fmt.Sprintf("%+v", have), fmt.Sprintf("%+v", want))
+		}
+	}
+	return got
+}
+
+// request calls the HTTP API, and returns the status and the body.
+func request(t *testing.T, broker *server.Server, method, path string) (int, []byte) {
+	t.Helper()
+	r, err := http.NewRequestWithContext(t.Context(), method, "http://"+broker.HTTPAddr()+"/api/v1"+path, nil)
+	must(t, err)
+	r.SetBasicAuth(user, password)
+	response, err := http.DefaultClient.Do(r)
+	must(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	must(t, err)
+	return response.StatusCode, body
+}
+
+func (c *client) order(method, path string, want int) {
+	c.t.Helper()
+	if status, body := request(c.t, c.broker, method, path); status != want {
+		c.t.Fatalf("%s %s: got %d %s, want %d", method, path, status, body, want)
+	}
+}
+
+func get[T any](t *testing.T, broker *server.Server, path string) (v T) {
+	t.Helper()
+	status, body := request(t, broker, http.MethodGet, path)
+	if err := json.Unmarshal(body, &v); err != nil || status != http.StatusOK {
+		t.Fatalf("GET %s: %d %s", path, status, body)
+	}
+	return v
+}
