@@ -3,6 +3,8 @@ package keelmqtest_test
 import (
 	"context"
 	"errors"
+	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -49,5 +51,18 @@ func TestBrokersShareNothing(t *testing.T) {
 	}
 	for m, err := range b.Browse(t.Context(), orders) {
 		t.Errorf("the other broker has %v, %v", m, err)
+	}
+}
+
+func TestRestartWaitsForAPortThatIsTakenForAMoment(t *testing.T) {
+	broker := keelmqtest.Start(t)
+	broker.Stop()
+	squatter, err := net.Listen("tcp", strings.TrimPrefix(broker.URL(), "tcp://"))
+	if err == nil { // otherwise something else has it, which will do as well
+		time.AfterFunc(100*time.Millisecond, func() { squatter.Close() })
+	}
+	broker.Restart()
+	if err := broker.Client().Ping(t.Context()); err != nil {
+		t.Fatal(err)
 	}
 }

@@ -31,7 +31,7 @@ func (s *Server) checkExposure(key string, address *net.TCPAddr) error {
 func (s *Server) warnOfExposure() {
 	for _, l := range s.listeners {
 		switch {
-		case l.socket.Addr().(*net.TCPAddr).IP.IsLoopback():
+		case l.bound.IP.IsLoopback():
 		case s.accounts == nil:
 			s.logger.Warn("there are no users, so whoever can connect may do everything", "listener", l.key)
 		case len(s.settings.Users) > 0 && !s.settings.TLS.Covers(l.key):

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"time"
@@ -35,9 +36,12 @@ func (s *Server) clusterConfig() (*engine.ClusterConfig, error) {
 	if err := credentials.Allow(address); err != nil {
 		return nil, err
 	}
-	socket, err := listen(key, config.Address(address))
+	socket, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, err
+		return nil, listenError(key, address, err)
+	}
+	if err := s.checkClash(key, socket.Addr().(*net.TCPAddr)); err != nil {
+		return nil, errors.Join(err, socket.Close())
 	}
 	return &engine.ClusterConfig{
 		Node: self.Name, List: peer.List(settings.Cluster), Listener: socket, Credentials: credentials,
@@ -71,13 +75,12 @@ func (s *Server) advertisedHTTP(self peer.Seat) string {
 	return "http://" + net.JoinHostPort(host, port)
 }
 
-// shutMessagingPorts sends clients on to the next node while this one opens its files, which
-// on a stuck disk has no end. The ports were bound only to see that they can be.
-func (s *Server) shutMessagingPorts() {
+// releaseGatedPorts lets go of what was reserved. Some systems leave a client of a port that is
+// only bound without an answer, and opening the files on a stuck disk has no end.
+func (s *Server) releaseGatedPorts() {
 	for _, l := range s.listeners {
-		if l.key != "http" {
-			err := l.socket.Close()
-			l.close = func() error { return err }
+		if l.gated {
+			_ = l.close() // it repeats its error if the start fails
 		}
 	}
 }
@@ -85,17 +88,9 @@ func (s *Server) shutMessagingPorts() {
 // gateListeners opens the ports for messaging only while this node leads, or may be about to.
 func (s *Server) gateListeners() {
 	for _, l := range s.listeners {
-		if l.key == "http" {
-			continue
+		if l.gated {
+			l.socket = frontend.Gate(l.bound, func() (net.Listener, error) { return s.listenForClients(l.key, l.bound) }, s.engine)
 		}
-		address := config.Address(l.socket.Addr().String())
-		l.socket = frontend.Gate(l.socket, func() (net.Listener, error) {
-			socket, err := listen(l.key, address)
-			if err == nil && s.settings.TLS.Covers(l.key) {
-				socket = s.tls.Listen(socket)
-			}
-			return socket, err
-		}, s.engine)
 	}
 }
 

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -37,9 +38,12 @@ func (s *Server) serveOpenWire(socket net.Listener) io.Closer {
 	return frontend.Serve(socket, s.shared, openwire.Handle)
 }
 
-// listener is a protocol with its bound socket.
+// listener is a protocol with its port.
 type listener struct {
 	protocol
+	bound *net.TCPAddr
+	// gated is set if the port is open only while this node leads. It then has no socket before the engine is open.
+	gated  bool
 	socket net.Listener
 	close  func() error
 }
@@ -50,53 +54,77 @@ func (s *Server) bindListeners() error {
 			continue
 		}
 		// What is judged is the very address that is bound, whatever a host name stands for.
-		address, err := resolve(p.key, p.address)
+		address, err := net.ResolveTCPAddr("tcp", string(p.address))
 		if err != nil {
+			return listenError(p.key, string(p.address), err)
+		}
+		if err := cmp.Or(s.checkExposure(p.key, address), s.checkClash(p.key, address)); err != nil {
 			return err
 		}
-		if err := s.checkExposure(p.key, address); err != nil {
-			return err
+		l := &listener{protocol: p, gated: s.settings.Node != "" && p.key != "http"}
+		if l.gated {
+			if l.bound, l.close, err = reserve(address); err != nil {
+				return listenError(p.key, address.String(), err)
+			}
+		} else {
+			if l.socket, err = s.listenForClients(p.key, address); err != nil {
+				return err
+			}
+			l.bound, l.close = l.socket.Addr().(*net.TCPAddr), l.socket.Close
 		}
-		socket, err := listen(p.key, config.Address(address.String()))
-		if err != nil {
-			return err
-		}
-		if s.settings.TLS.Covers(p.key) {
-			socket = s.tls.Listen(socket)
-		}
-		s.listeners = append(s.listeners, &listener{protocol: p, socket: socket, close: socket.Close})
+		s.listeners = append(s.listeners, l)
 	}
 	return nil
 }
 
-func resolve(key string, address config.Address) (*net.TCPAddr, error) {
-	resolved, err := net.ResolveTCPAddr("tcp", string(address))
-	if err != nil {
-		return nil, fmt.Errorf("cannot listen on %s (%w): choose another address with --%s", address, err, key)
+// checkClash finds two settings with one port, which the system does not refuse before both listen.
+func (s *Server) checkClash(key string, address *net.TCPAddr) error {
+	everywhere := func(ip net.IP) bool { return ip == nil || ip.IsUnspecified() }
+	for _, l := range s.listeners {
+		if l.bound.Port == address.Port && (l.bound.IP.Equal(address.IP) || everywhere(l.bound.IP) || everywhere(address.IP)) {
+			return fmt.Errorf("%s is already in use: --%s and --%s need a port each", address, l.key, key)
+		}
 	}
-	return resolved, nil
+	return nil
 }
 
-// listen binds the address that the setting key holds.
-func listen(key string, address config.Address) (net.Listener, error) {
-	socket, err := net.Listen("tcp", string(address))
+func (s *Server) listenForClients(key string, address *net.TCPAddr) (net.Listener, error) {
+	socket, err := net.Listen("tcp", address.String())
 	switch {
-	case err == nil:
-		return socket, nil
-	case errors.Is(err, syscall.EADDRINUSE):
-		return nil, fmt.Errorf("%s is already in use: stop the program that listens there, or choose another address with --%s", address, key)
-	case errors.Is(err, syscall.EADDRNOTAVAIL):
-		return nil, fmt.Errorf("%s is not an address of this machine: choose another with --%s", address, key)
-	case errors.Is(err, os.ErrPermission):
-		return nil, fmt.Errorf("this user may not listen on %s: choose a port above 1023 with --%s", address, key)
+	case err != nil:
+		return nil, listenError(key, address.String(), err)
+	case s.settings.TLS.Covers(key):
+		return s.tls.Listen(socket), nil
 	}
-	return nil, fmt.Errorf("cannot listen on %s (%w): choose another address with --%s", address, err, key)
+	return socket, nil
 }
+
+// listenError explains a failure to bind the address that the setting key holds.
+func listenError(key, address string, err error) error {
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return explained{err, fmt.Sprintf("%s is already in use: stop the program that listens there, or choose another address with --%s", address, key)}
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		return explained{err, fmt.Sprintf("%s is not an address of this machine: choose another with --%s", address, key)}
+	case errors.Is(err, os.ErrPermission):
+		return explained{err, fmt.Sprintf("this user may not listen on %s: choose a port above 1023 with --%s", address, key)}
+	}
+	return fmt.Errorf("cannot listen on %s (%w): choose another address with --%s", address, err, key)
+}
+
+// explained is a cause that errors.Is finds, in other words.
+type explained struct {
+	cause error
+	text  string
+}
+
+func (e explained) Error() string { return e.text }
+func (e explained) Unwrap() error { return e.cause }
 
 func (s *Server) addr(key string) string {
 	for _, l := range s.listeners {
 		if l.key == key {
-			return l.socket.Addr().String()
+			return l.bound.String()
 		}
 	}
 	return ""

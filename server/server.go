@@ -147,9 +147,7 @@ func (s *Server) open() (err error) {
 	if err != nil {
 		return err
 	}
-	if cluster != nil {
-		s.shutMessagingPorts()
-	}
+	s.releaseGatedPorts()
 	coreConfig := settings.Core()
 	coreConfig.Access = s.rights()
 	s.engine, err = engine.Open(engine.Config{
@@ -172,7 +170,7 @@ func (s *Server) logReady() {
 	data, _ := filepath.Abs(string(s.settings.Data)) // it fails only without a working directory
 	attrs := []slog.Attr{slog.String("version", version.String()), slog.String("data", cmp.Or(data, string(s.settings.Data)))}
 	for _, l := range s.listeners {
-		attrs = append(attrs, slog.String(l.key, l.socket.Addr().String()))
+		attrs = append(attrs, slog.String(l.key, l.bound.String()))
 	}
 	attrs = append(attrs, slog.Bool("tls", s.tls != nil), slog.Int("users", len(s.settings.Users)), slog.String("memory", s.settings.Memory.String()))
 	s.logger.LogAttrs(context.Background(), slog.LevelInfo, "KeelMQ is ready", attrs...)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/keelmq/keelmq"
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/testbroker"
 	"github.com/keelmq/keelmq/internal/testcert"
 	"github.com/keelmq/keelmq/server"
 )
@@ -34,7 +34,7 @@ func newSite(t *testing.T) *site {
 	t.Parallel()
 	s := &site{T: t, dir: t.TempDir(), peers: map[rune]string{}, clients: map[rune]string{}, running: map[rune]*server.Server{}}
 	for _, name := range "abcde" {
-		s.peers[name], s.clients[name] = reservePort(t), reservePort(t)
+		s.peers[name], s.clients[name] = testbroker.ReserveAddr(t), testbroker.ReserveAddr(t)
 	}
 	t.Cleanup(func() {
 		for _, broker := range s.running {
@@ -267,7 +267,7 @@ func TestClusterNodeIsReplacedUnderItsOwnName(t *testing.T) {
 	// At another address it may be a mistake, so it takes an order.
 	s.stop("c")
 	s.must(os.RemoveAll(s.data('c')))
-	s.peers['c'] = reservePort(t)
+	s.peers['c'] = testbroker.ReserveAddr(t)
 	s.start("c", "abc")
 	s.awaitProblem('c', "keelmq cluster replace c "+s.seat('c'))
 	s.order('a', "replace", "c", s.seat('c'), "--yes")
@@ -294,7 +294,7 @@ func TestLoneBrokerGrowsIntoAClusterThatCanMove(t *testing.T) {
 	s.wantError(s.try('d', "acd"), `belongs to node "b"`)
 	s.must(os.Rename(s.data('d'), s.data('b')))
 	for _, name := range "abc" {
-		s.peers[name] = reservePort(t)
+		s.peers[name] = testbroker.ReserveAddr(t)
 	}
 	s.start("abc", "abc")
 	s.awaitVoters("abc")
@@ -387,21 +387,4 @@ func TestClusterSettingsThatCannotWorkAreRefused(t *testing.T) {
 		_, err := server.Start(server.Config{DataDir: s.data('a'), OpenWire: s.clients['a'], Settings: settings})
 		s.wantError(err, c.want)
 	}
-}
-
-// reservePort returns an address that stays free while a node keeps it closed. The system
-// hands out higher ports, and a UDP socket of the same number keeps other tests away.
-func reservePort(t *testing.T) string {
-	for port := 30_000; port < 32_768; port++ {
-		address := fmt.Sprint("127.0.0.1:", port)
-		if claim, err := net.ListenPacket("udp", address); err == nil {
-			t.Cleanup(func() { claim.Close() })
-			if socket, err := net.Listen("tcp", address); err == nil {
-				socket.Close()
-				return address
-			}
-		}
-	}
-	t.Fatal("no port is free")
-	return ""
 }

@@ -19,17 +19,13 @@ const (
 	ClusterFirstCheck = time.Second
 )
 
-// Gate returns a listener that follows the engine's door. It closes socket, if that is still
-// open, and calls reopen for another at the same address. On a lone broker it returns socket.
+// Gate returns a listener that follows the door of a cluster's node. It calls reopen for a
+// socket at address each time that the port is to be open, and never before.
 //
 // While the door is ajar the port is open and nothing is accepted, so clients wait
 // in the kernel's queue. Closing the port then resets them.
-func Gate(socket net.Listener, reopen func() (net.Listener, error), e *engine.Engine) net.Listener {
-	if !e.Clustered() {
-		return socket
-	}
-	_ = socket.Close() // it may be closed already
-	g := &gate{address: socket.Addr(), reopen: reopen, moved: make(chan struct{})}
+func Gate(address net.Addr, reopen func() (net.Listener, error), e *engine.Engine) net.Listener {
+	g := &gate{address: address, reopen: reopen, moved: make(chan struct{})}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.running.Go(func() { g.follow(e) })
 	return g

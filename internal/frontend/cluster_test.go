@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,6 +31,7 @@ import (
 	wire "github.com/keelmq/keelmq/internal/openwire"
 	"github.com/keelmq/keelmq/internal/peer"
 	"github.com/keelmq/keelmq/internal/store"
+	"github.com/keelmq/keelmq/internal/testbroker"
 	"github.com/keelmq/keelmq/internal/wiretest"
 	"github.com/keelmq/keelmq/watchdog"
 )
@@ -71,7 +73,7 @@ func startMembers(t *testing.T, w *watchdog.Watchdog) *member {
 	t.Parallel()
 	all := make([]*member, 3)
 	for i := range all {
-		all[i] = &member{t: t, all: all, seat: peer.Seat{Name: fmt.Sprint("n", i), Address: reservePort(t)}, dir: t.TempDir(), address: reservePort(t), watchdog: w}
+		all[i] = &member{t: t, all: all, seat: peer.Seat{Name: fmt.Sprint("n", i), Address: testbroker.ReserveAddr(t)}, dir: t.TempDir(), address: testbroker.ReserveAddr(t), watchdog: w}
 	}
 	for _, m := range all {
 		m.start()
@@ -107,9 +109,7 @@ func (m *member) start() {
 	})
 	m.check(err)
 	listen := func() (net.Listener, error) { return net.Listen("tcp", m.address) }
-	socket, err := listen()
-	m.check(err)
-	listener := frontend.Serve(frontend.Gate(socket, listen, e),
+	listener := frontend.Serve(frontend.Gate(net.TCPAddrFromAddrPort(netip.MustParseAddrPort(m.address)), listen, e),
 		&frontend.Shared{Engine: e, Logger: logger, MaxConnections: 100, MaxFrameBytes: 8 << 20, MemoryBytes: memoryBytes}, openwire.Handle)
 	m.engine, m.stop = e, sync.OnceValue(func() error { return errors.Join(e.Close(), listener.Close()) })
 }
@@ -326,35 +326,54 @@ func TestLongLineOfReadsNeitherTripsTheWatchdogNorUnseatsTheLeader(t *testing.T)
 	for i := range queues {
 		leader.check(client.Send(t.Context(), keelmq.Queue(fmt.Sprint("slow.", i)), keelmq.Bytes(make([]byte, 64<<10))))
 	}
-	leader.check(errors.Join(client.Close(), leader.stop()))
-	leader.start() // with nothing in its cache
-	p := leader.dial()
-	term, err := leader.engine.Lead(t.Context())
-	leader.check(err)
-	leader.hinder.Store(new(func(op errorfs.Op) {
-		if op.Kind == errorfs.OpFileReadAt && strings.HasSuffix(op.Path, ".blob") {
-			time.Sleep(readDelay)
-		}
-	}))
-	defer leader.hinder.Store(nil)
-	w.Start()
+	leader.check(client.Close())
 	defer w.Stop()
-	began := time.Now()
-	for _, name := range []string{"slow.>", clusterQueue.Name()} {
-		_, err := p.Subscribe(wiretest.Queue(name), queues)
-		leader.check(err)
-	}
-	for range queues + 1 {
-		_, err := p.Receive()
-		if cause := context.Cause(term.Context()); cause != nil && strings.Contains(cause.Error(), "store") {
-			t.Fatal(cause)
-		} else if cause != nil {
-			t.Skip("a busy machine has caused an election:", cause)
+	defer leader.hinder.Store(nil)
+	// readAll reports whether one term saw the reads through. A busy machine can cause an election of its own.
+	readAll := func() bool {
+		w.Stop()
+		leader.hinder.Store(nil)
+		leader.check(leader.stop())
+		leader.start() // with nothing in its cache
+		p := leader.dial()
+		term, err := leader.engine.Lead(t.Context())
+		if errors.Is(err, engine.ErrNotLeader) {
+			return false
 		}
 		leader.check(err)
+		leader.hinder.Store(new(func(op errorfs.Op) {
+			if op.Kind == errorfs.OpFileReadAt && strings.HasSuffix(op.Path, ".blob") {
+				time.Sleep(readDelay)
+			}
+		}))
+		w.Start()
+		began := time.Now()
+		for _, name := range []string{"slow.>", clusterQueue.Name()} {
+			if err == nil {
+				_, err = p.Subscribe(wiretest.Queue(name), queues)
+			}
+		}
+		for received := 0; received <= queues && err == nil; received++ {
+			_, err = p.Receive()
+		}
+		switch cause, took := context.Cause(term.Context()), time.Since(began); {
+		case cause != nil && strings.Contains(cause.Error(), "store"):
+			t.Fatal(cause)
+		case cause != nil:
+			t.Log("trying again after an election:", cause)
+			return false
+		case err != nil:
+			t.Log("trying again, since the connection may be of an earlier term:", err)
+			return false
+		case took < queues*readDelay:
+			t.Errorf("the reads took only %v, which proves nothing", took)
+		}
+		return true
 	}
-	if took := time.Since(began); took < queues*readDelay {
-		t.Errorf("the reads took only %v, which proves nothing", took)
+	for attempt := 1; !readAll(); attempt++ {
+		if attempt == 5 {
+			t.Fatal("no term lasted until the end of the reads")
+		}
 	}
 }
 
@@ -439,21 +458,4 @@ func TestDamageDoesNotSpreadThroughASnapshot(t *testing.T) {
 	if role := damaged.others()[0].engine.ClusterStatus().Role; !errors.Is(damaged.engine.Err(), store.ErrDamaged) || role != engine.RoleJoining {
 		t.Errorf("the leader stopped with %v, and the new node is a %s", damaged.engine.Err(), role)
 	}
-}
-
-// reservePort returns an address that stays free while a node keeps it closed. The system
-// hands out higher ports, and a UDP socket of the same number keeps other tests away.
-func reservePort(t *testing.T) string {
-	for port := 30_000; port < 32_768; port++ {
-		address := fmt.Sprint("127.0.0.1:", port)
-		if claim, err := net.ListenPacket("udp", address); err == nil {
-			t.Cleanup(func() { claim.Close() })
-			if socket, err := net.Listen("tcp", address); err == nil {
-				socket.Close()
-				return address
-			}
-		}
-	}
-	t.Fatal("no port is free")
-	return ""
 }

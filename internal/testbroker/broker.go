@@ -8,12 +8,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -81,25 +79,6 @@ func ActiveMQ(dir string, edits ...string) (*Broker, error) {
 		// With smaller regions, each message of 1 MiB takes two and a backlog exhausts the heap.
 		env: []string{"JAVA_TOOL_OPTIONS=-XX:+UseG1GC -XX:G1HeapRegionSize=16m"},
 	}, nil
-}
-
-// FreeAddr returns a loopback address on which nothing listens. Its port is below those that the system
-// hands out, so no outgoing connection takes it while a broker is down.
-func FreeAddr() string {
-	for {
-		addr := "127.0.0.1:" + strconv.Itoa(10_000+rand.N(20_000))
-		l, err := net.Listen("tcp", addr)
-		if errors.Is(err, syscall.EADDRINUSE) {
-			continue
-		}
-		if err == nil {
-			err = l.Close()
-		}
-		if err != nil {
-			panic(err)
-		}
-		return addr
-	}
 }
 
 // URL returns the broker's tcp:// URL.
