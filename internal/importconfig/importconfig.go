@@ -124,6 +124,8 @@ func Convert(file string, options Options) (*Result, error) {
 func (c *converter) findBroker(document *element) (*element, error) {
 	brokers := document.find("broker", "beans")
 	switch {
+	case len(document.children) == 0:
+		return nil, fmt.Errorf("%s is empty, or is not XML: give ActiveMQ's conf/activemq.xml", c.file)
 	case len(brokers) > 1:
 		return nil, fmt.Errorf("%s:%d: <broker>: this is a second broker: give each a file of its own", c.file, brokers[1].line)
 	case len(brokers) == 0 || len(brokers[0].find("server")) > 0:

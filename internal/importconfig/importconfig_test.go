@@ -260,6 +260,7 @@ func TestRefusalNamesTheElementAndTheReason(t *testing.T) {
 		{virtual(`<virtualTopic postfix=".x"/>`), "no postfix"},
 		{virtual(`<compositeTopic name="t"><forwardTo><filteredDestination queue="q" selector="XPATH '/a'"/></forwardTo></compositeTopic>`), "<filteredDestination>: selector:"},
 		{"<beans><broker/>\n<broker/></beans>", ":2: <broker>: this is a second broker"},
+		{"\n", "is empty, or is not XML"},
 		{"<configuration><core/></configuration>", "has no <broker>"},
 		{"<beans>\n<broker a='x&y'/></beans>", "line 2"},
 		{"<broker a='1' a='2'/>", "has a twice"},
@@ -294,6 +295,24 @@ func TestPlaceholdersComeFromFlagsThenFilesThenTheEnvironment(t *testing.T) {
 	}
 	if _, err := Convert(file, options); err == nil || !strings.Contains(err.Error(), "without end") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestPropertiesAreReadInTheEncodingThatSpringIsTold(t *testing.T) {
+	const bean = `<bean class="PropertyPlaceholderConfigurer"><property name="location" value="classpath:a.properties"/>%s</bean>`
+	for configurer, saved := range map[string]string{
+		fmt.Sprintf(bean, ""): "caf\xe9",
+		fmt.Sprintf(bean, `<property name="fileEncoding" value="UTF-8"/>`):                    "café",
+		`<property-placeholder location="classpath:a.properties" file-encoding="utf8"/>`:      "café",
+		`<property-placeholder location="classpath:a.properties" file-encoding="macintosh"/>`: "caf\x8e",
+	} {
+		file := write(t, "<beans>"+configurer+`<broker brokerName="${name}">`+connectors("tcp://localhost:1")+"</broker></beans>")
+		if err := os.WriteFile(filepath.Join(filepath.Dir(file), "a.properties"), []byte("name="+saved), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if cfg, _ := load(t, file, Options{}); cfg.Name != "café" {
+			t.Errorf("%s gave the name %q", configurer, cfg.Name)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package importconfig
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/magiconair/properties"
+	"golang.org/x/text/encoding/htmlindex"
 )
 
 // placeholders is what ${name} can stand for, besides the options.
@@ -30,6 +32,7 @@ const (
 func (c *converter) loadProperties(document *element) {
 	c.values.fromFiles = map[string]string{}
 	var locations []*element
+	encodings := map[*element]string{}
 	document.walk(func(e *element) bool {
 		var class string
 		if e.name == "bean" {
@@ -38,11 +41,17 @@ func (c *converter) loadProperties(document *element) {
 		if e.name != "property-placeholder" && !strings.HasSuffix(strings.TrimSpace(class), "PlaceholderConfigurer") {
 			return e.name == "" || e.name == "beans"
 		}
+		first := len(locations)
 		if list, ok := e.raw("location"); ok {
 			locations = append(locations, &element{name: e.name, line: e.line, text: []byte(list)})
 		}
 		for _, list := range e.find("locations") {
 			locations = append(append(locations, list), list.find("value", "array")...)
+		}
+		ofBean, _ := e.raw("fileEncoding")
+		ofElement, _ := e.raw("file-encoding")
+		for _, list := range locations[first:] {
+			encodings[list] = cmp.Or(ofBean, ofElement)
 		}
 		if len(e.find("properties")) > 0 {
 			c.values.unread = "the configurer's own <properties>"
@@ -60,14 +69,15 @@ func (c *converter) loadProperties(document *element) {
 				c.refuse(e, "at most %d properties files are read", maxPropertiesFiles)
 				return
 			}
-			if c.loadPropertiesFile(e, location) != nil {
+			if c.loadPropertiesFile(e, location, encodings[e]) != nil {
 				c.values.unread = location
 			}
 		}
 	}
 }
 
-func (c *converter) loadPropertiesFile(e *element, location string) error {
+// loadPropertiesFile reads ISO 8859-1, as Java does, unless it is given an encoding.
+func (c *converter) loadPropertiesFile(e *element, location, encoding string) error {
 	name, err := c.expand(e, location, 0)
 	if err != nil {
 		return err
@@ -84,7 +94,18 @@ func (c *converter) loadPropertiesFile(e *element, location string) error {
 	if err != nil {
 		return err
 	}
-	loaded, err := (&properties.Loader{Encoding: properties.ISO_8859_1, DisableExpansion: true}).LoadBytes(data)
+	loader := properties.Loader{Encoding: properties.ISO_8859_1, DisableExpansion: true}
+	if encoding != "" {
+		named, err := htmlindex.Get(encoding)
+		if err != nil {
+			return err
+		}
+		if data, err = named.NewDecoder().Bytes(data); err != nil {
+			return err
+		}
+		loader.Encoding = properties.UTF8
+	}
+	loaded, err := loader.LoadBytes(data)
 	if err == nil {
 		maps.Copy(c.values.fromFiles, loaded.Map())
 	}
