@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 
 	"github.com/keelmq/keelmq/internal/admin"
 )
@@ -15,7 +16,7 @@ func (s *Server) serveHTTP(socket net.Listener) io.Closer {
 
 // httpHosts is the names that are known to be this machine's.
 func (s *Server) httpHosts() []string {
-	hosts := append(s.settings.HTTPHosts.Names(), string(s.settings.HTTP))
+	hosts := append(slices.Clone(s.settings.HTTPHosts), string(s.settings.HTTP))
 	if name, err := os.Hostname(); err == nil {
 		hosts = append(hosts, name)
 	}

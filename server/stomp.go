@@ -13,11 +13,7 @@ func (s *Server) serveSTOMP(socket net.Listener) io.Closer {
 }
 
 func (s *Server) serveWebSocket(socket net.Listener) io.Closer {
-	var origins []string
-	for _, origin := range s.settings.WebSocketOrigins {
-		origins = append(origins, string(origin))
-	}
-	return frontend.Serve(socket, s.shared, stomp.WebSocketHandler(origins))
+	return frontend.Serve(socket, s.shared, stomp.WebSocketHandler(s.settings.WebSocketOrigins))
 }
 
 // STOMPAddr returns the host and port of the STOMP listener, or "" if it is off.

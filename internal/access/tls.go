@@ -1,13 +1,10 @@
 package access
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"log/slog"
-	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -110,28 +107,10 @@ func (t *TLS) load() (changed bool, err error) {
 	return true, nil
 }
 
-func readPEM(key, file string) (string, error) {
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", key, err)
-	}
-	if !bytes.Contains(data, []byte("-----BEGIN ")) {
-		return "", fmt.Errorf("%s: %s is not a PEM file, which has a line that starts with -----BEGIN: convert a keystore or a DER file with openssl", key, file)
-	}
-	// Windows editors put a byte order mark first, which would hide the first block.
-	return string(bytes.ReplaceAll(data, []byte("\uFEFF"), nil)), nil
-}
-
 func (t *TLS) parse(texts pemTexts) (*tls.Config, error) {
-	pair, err := tls.X509KeyPair([]byte(texts.cert), []byte(texts.key))
-	if err != nil && (strings.Contains(texts.key, "BEGIN ENCRYPTED") || strings.Contains(texts.key, "4,ENCRYPTED")) {
-		return nil, fmt.Errorf("tls.key: %s has a passphrase: remove it with openssl pkey", t.files.Key)
-	}
-	if err == nil && pair.Leaf == nil { // as under GODEBUG=x509keypairleaf=0
-		pair.Leaf, err = x509.ParseCertificate(pair.Certificate[0])
-	}
+	pair, err := parseKeyPair(t.files.Cert, texts.cert, "tls.key", t.files.Key, texts.key)
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the certificate %s with the key %s: %w", t.files.Cert, t.files.Key, err)
+		return nil, err
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
 	if t.files.ClientCA != "" {

@@ -1,14 +1,11 @@
 package config
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
 
+	"github.com/keelmq/keelmq/internal/access"
 	"github.com/keelmq/keelmq/internal/peer"
 )
 
@@ -51,48 +48,22 @@ func (c *Config) ClusterCredentials() (peer.Credentials, error) {
 	case c.ClusterSecretFile == "":
 		return peer.Credentials{}, nil
 	}
-	secret, err := readCredential("cluster-secret-file", c.ClusterSecretFile)
+	secret, err := access.ReadCredential("--cluster-secret-file", string(c.ClusterSecretFile))
 	if err != nil {
 		return peer.Credentials{}, err
 	}
-	// Editors add a line ending or a byte order mark on one machine and not on the next.
-	return peer.Secret(strings.TrimSpace(strings.ReplaceAll(string(secret), "\r\n", "\n")))
+	// Editors add a line ending on one machine and not on the next.
+	return peer.Secret(strings.TrimSpace(strings.ReplaceAll(secret, "\r\n", "\n")))
 }
 
 func (c *Config) clusterCertificates() (peer.Credentials, error) {
 	if c.ClusterCert == "" || c.ClusterKey == "" || c.ClusterCA == "" {
 		return peer.Credentials{}, errors.New("mutual TLS needs all of --cluster-cert, --cluster-key and --cluster-ca")
 	}
-	cert, certErr := readCredential("cluster-cert", c.ClusterCert)
-	key, keyErr := readCredential("cluster-key", c.ClusterKey)
-	ca, caErr := readCredential("cluster-ca", c.ClusterCA)
-	if err := errors.Join(certErr, keyErr, caErr); err != nil {
+	own, ownErr := access.ReadKeyPair("--cluster-cert", string(c.ClusterCert), "--cluster-key", string(c.ClusterKey))
+	authorities, caErr := access.ReadAuthorities("--cluster-ca", string(c.ClusterCA))
+	if err := errors.Join(ownErr, caErr); err != nil {
 		return peer.Credentials{}, err
 	}
-	own, err := tls.X509KeyPair(cert, key)
-	if err != nil {
-		return peer.Credentials{}, fmt.Errorf("%s and %s are not a certificate and its key in PEM form: %w", c.ClusterCert, c.ClusterKey, err)
-	}
-	authorities := x509.NewCertPool()
-	if !authorities.AppendCertsFromPEM(ca) {
-		return peer.Credentials{}, fmt.Errorf("--cluster-ca: %s holds no certificate in PEM form", c.ClusterCA)
-	}
 	return peer.Certificates(own, authorities), nil
-}
-
-const maxCredentialBytes = 1 << 20
-
-func readCredential(flag string, path Path) ([]byte, error) {
-	file, err := os.Open(string(path))
-	if err != nil {
-		return nil, fmt.Errorf("--%s: %w", flag, err)
-	}
-	data, err := io.ReadAll(io.LimitReader(file, maxCredentialBytes+1))
-	if err = errors.Join(err, file.Close()); err != nil {
-		return nil, fmt.Errorf("--%s: %w", flag, err)
-	}
-	if len(data) > maxCredentialBytes {
-		return nil, fmt.Errorf("--%s: %s has over %s, which is too much for credentials", flag, path, Size(maxCredentialBytes))
-	}
-	return []byte(strings.TrimPrefix(string(data), "\ufeff")), nil
 }

@@ -4,8 +4,8 @@
 // `key` names it in the file. The tag `flag` is its help text, and gives it a flag
 // and a variable too: tls.cert is --tls-cert and KEELMQ_TLS_CERT. The tags `min`
 // and `max` bound a size, a duration or a count. A type reads itself from text with
-// UnmarshalText. An entry of a list judges its fields together with a method check;
-// whatever a flag can change is judged in Config.Check.
+// UnmarshalText; if it is a slice, its items have commas between them. An entry of a list
+// judges its fields together with a method check; whatever a flag can change is judged in Config.Check.
 package config
 
 import (
@@ -29,8 +29,8 @@ type Config struct {
 
 	HTTPHosts Hosts `key:"http-hosts" flag:"more names that HTTP requests may be addressed to, with commas between them"`
 
-	WebSocket        Address  `key:"websocket" flag:"where to listen for STOMP over WebSocket, such as 127.0.0.1:61614, or off"`
-	WebSocketOrigins []Origin `key:"websocket-origins"`
+	WebSocket        Address `key:"websocket" flag:"where to listen for STOMP over WebSocket, such as 127.0.0.1:61614, or off"`
+	WebSocketOrigins Origins `key:"websocket-origins" flag:"the web pages that may use it, such as https://app.example.com, with commas between them"`
 
 	Memory       Size `key:"memory" min:"32MiB" flag:"the memory that the broker keeps within"`
 	MaxFrameSize Size `key:"max-frame-size" min:"64KiB" max:"2047MiB" flag:"the largest frame that a client may send"`

@@ -61,6 +61,15 @@ func TestAMistakeNamesItsLineInPlainWords(t *testing.T) {
 		"openwire: tcp://0.0.0.0:1?a=b":          `k.yaml:1: openwire: "tcp://0.0.0.0:1?a=b" has options`,
 		"anonymous: maybe":                       `k.yaml:1: anonymous: "maybe" is neither true nor false`,
 		"limits:\n\tconsumers: 5":                `k.yaml:2: this line is indented with a tab`,
+		"name: a\ndata:\u00a0b\nmemory: 1G":      `k.yaml:2: this line has a no-break space`,
+		"name: a\ndata:\u00a0b":                  `k.yaml:2: this line has a no-break space`,
+		"data:\u00a0b":                           `k.yaml:1: this line has a no-break space`,
+		"limits:\n\u00a0\u00a0consumers: 5":      `k.yaml:2: this line has a no-break space`,
+		"policies:\n-\u00a0queue: a":             `k.yaml:2: this line has a no-break space`,
+		"```yaml\nname: a\n```\n":                "k.yaml:1: this line is Markdown's",
+		"policies:\n- queue: “orders”":           `k.yaml:2: policies.queue: “orders” is in curly quotes`,
+		"http-hosts:\n- a\n- [b]":                `k.yaml:3: http-hosts: this takes one value`,
+		"websocket-origins: [example.com]":       `k.yaml:1: websocket-origins: "example.com" is not an origin`,
 		"name: a\ndata: b: c":                    `k.yaml:2: this is not valid YAML`,
 		"name: a\n---\nname: b":                  `k.yaml:3: a second document`,
 		"<beans/>":                               `k.yaml:1: this is XML`,
@@ -127,6 +136,37 @@ func TestAFileMeansTheSameHoweverItWasSaved(t *testing.T) {
 	for _, empty := range []string{"", "# nothing\n", "limits:\n#  connections: 5\n"} {
 		if !reflect.DeepEqual(mustLoad(t, empty), Default()) {
 			t.Errorf("%q changed a setting", empty)
+		}
+	}
+}
+
+func TestNoBreakSpacesAndCurlyQuotesInsideAValueAreKept(t *testing.T) {
+	for text, want := range map[string]Name{"name: a\u00a0b": "a\u00a0b", "name: \"“a”\"": "“a”", "name: Ada’s # it:\u00a0is": "Ada’s"} {
+		if got := mustLoad(t, text).Name; got != want {
+			t.Errorf("%q gave %q", text, got)
+		}
+	}
+}
+
+func TestAListInAFileIsTheSameAsCommasInAFlag(t *testing.T) {
+	for key, items := range map[string][]string{
+		"http-hosts":        {"mq.example.com", "mq.example.org"},
+		"websocket-origins": {"https://example.com", "https://example.org:8443"},
+		"cluster":           {"a=10.0.0.1:61617", "b=10.0.0.2:61617", "c=10.0.0.3:61617"},
+	} {
+		want := Default()
+		if err := want.Set(key, strings.Join(items, ",")); err != nil {
+			t.Errorf("--%s: %v", key, err)
+		}
+		for _, value := range []string{"\n  - " + strings.Join(items, "\n  - "), " " + strings.Join(items, ", ")} {
+			if got, err := load(key + ":" + value); err != nil || !reflect.DeepEqual(got, want) {
+				t.Errorf("%s:%s gave %+v, %v", key, value, got, err)
+			}
+		}
+		for _, value := range []string{"", " []"} {
+			if got, err := load(key + ":" + value); err != nil || !reflect.DeepEqual(got, Default()) {
+				t.Errorf("%s:%s gave %+v, %v", key, value, got, err)
+			}
 		}
 	}
 }

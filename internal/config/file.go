@@ -2,26 +2,17 @@ package config
 
 import (
 	"bytes"
-	"encoding"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"reflect"
 	"regexp"
-	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-const (
-	maxFileBytes = 16 << 20
-	// maxValues and maxMergeDepth bound what aliases can make of a small file.
-	maxValues     = 4 << 20
-	maxMergeDepth = 20
-)
+const maxFileBytes = 16 << 20
 
 // ReadFile changes the settings that a YAML file names. A relative path in the
 // file starts at the file's directory.
@@ -44,6 +35,9 @@ func (c *Config) ReadFile(name string) error {
 func (c *Config) Read(name string, data []byte) error {
 	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("<")) {
 		return fmt.Errorf("%s:1: this is XML, and KeelMQ's configuration is YAML", name)
+	}
+	if err := noBreakSpace.find(name, data); err != nil {
+		return err
 	}
 	d := &decoder{file: name}
 	documents, seen := yaml.NewDecoder(bytes.NewReader(data)), false
@@ -68,196 +62,38 @@ func (c *Config) Read(name string, data []byte) error {
 	}
 }
 
+// A slip is a mistake for which the parser's own words point elsewhere, or at no line at all.
+type slip struct {
+	line *regexp.Regexp
+	text string
+}
+
 var (
-	syntaxLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	// The parser's own words for these slips point elsewhere, or at no line at all.
-	slips = []struct {
-		line *regexp.Regexp
-		text string
-	}{
+	syntaxLine  = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	syntaxSlips = []slip{
+		{regexp.MustCompile("(?m)^```"), "this line is Markdown's, from around an example: remove it and its twin"},
 		{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "this line is indented with a tab: use spaces"},
 		{regexp.MustCompile(`(?m)^[^#"'\n]*(: +|- +|\[ *|, *)(\*(\.|[\s,\]]|$)|> *[,\]}])`), `a wildcard at the start of a value needs quotes, as in "*.orders" or ">"`},
 	}
+	// To YAML it is a letter, so the file may well be valid, and mean something else.
+	noBreakSpace = slip{regexp.MustCompile(`(?m)^[ -]*([\w-]+:)?\x{a0}`), "this line has a no-break space, as text from a web page may: type a space in its place"}
 )
 
+func (s slip) find(name string, data []byte) error {
+	if at := s.line.FindIndex(data); at != nil {
+		return fmt.Errorf("%s:%d: %s", name, 1+bytes.Count(data[:at[0]], []byte("\n")), s.text)
+	}
+	return nil
+}
+
 func syntaxError(name string, data []byte, err error) error {
-	for _, slip := range slips {
-		if at := slip.line.FindIndex(data); at != nil {
-			return fmt.Errorf("%s:%d: %s", name, 1+bytes.Count(data[:at[0]], []byte("\n")), slip.text)
+	for _, slip := range syntaxSlips {
+		if err := slip.find(name, data); err != nil {
+			return err
 		}
 	}
 	if m := syntaxLine.FindStringSubmatch(err.Error()); m != nil && m[1] != "" {
 		name += ":" + m[1]
 	}
 	return fmt.Errorf("%s: this is not valid YAML: %s", name, syntaxLine.ReplaceAllString(err.Error(), ""))
-}
-
-// decoder fills a struct from YAML's nodes. The library's own decoding would name Go's
-// types in its errors, and give no line for a value that a type refuses.
-type decoder struct {
-	file   string
-	values int
-}
-
-// Place is where an entry stands, for Config.Check to name. An entry gets it in a last field called Place.
-type Place struct {
-	File string
-	Line int
-}
-
-func (p Place) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
-
-// checker is a struct whose fields must agree.
-type checker interface{ check() error }
-
-func (d *decoder) errorAt(node *yaml.Node, path string, err error) error {
-	if path == "" {
-		return fmt.Errorf("%s:%d: %w", d.file, node.Line, err)
-	}
-	return fmt.Errorf("%s:%d: %s: %w", d.file, node.Line, path, err)
-}
-
-func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
-
-func (d *decoder) resolve(node *yaml.Node) (*yaml.Node, error) {
-	if d.values++; d.values > maxValues {
-		return nil, d.errorAt(node, "", fmt.Errorf("with its aliases, the file has over %d values", maxValues))
-	}
-	if node.Kind == yaml.AliasNode {
-		return node.Alias, nil
-	}
-	return node, nil
-}
-
-func (d *decoder) decode(node *yaml.Node, v reflect.Value, tag reflect.StructTag, path string) error {
-	node, err := d.resolve(node)
-	if err != nil {
-		return err
-	}
-	if v.Kind() == reflect.Pointer {
-		v.Set(reflect.New(v.Type().Elem()))
-		v = v.Elem()
-	}
-	if _, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
-		return d.decodeValue(node, v, tag, path)
-	}
-	if v.Kind() == reflect.Slice {
-		return d.decodeList(node, v, tag, path)
-	}
-	if !isNull(node) {
-		if err := d.decodeSection(node, v, path, 0); err != nil {
-			return err
-		}
-	}
-	if place := v.FieldByName("Place"); place.IsValid() {
-		place.Set(reflect.ValueOf(Place{d.file, node.Line}))
-	}
-	if section, ok := v.Addr().Interface().(checker); ok {
-		if err := section.check(); err != nil {
-			return d.errorAt(node, path, err)
-		}
-	}
-	return nil
-}
-
-func (d *decoder) decodeValue(node *yaml.Node, v reflect.Value, tag reflect.StructTag, path string) error {
-	var err error
-	switch {
-	case node.Kind != yaml.ScalarNode:
-		err = errors.New("this takes one value, not a list or keys")
-	case node.Style == yaml.FoldedStyle && node.Value == "":
-		err = errors.New(`YAML gives > a meaning of its own: write ">" in quotes`)
-	case isNull(node):
-		err = errNoValue
-	default:
-		err = setText(v, tag, node.Value)
-	}
-	if err != nil {
-		return d.errorAt(node, path, err)
-	}
-	if p, ok := v.Addr().Interface().(*Path); ok && !filepath.IsAbs(string(*p)) {
-		*p = Path(filepath.Join(filepath.Dir(d.file), string(*p)))
-	}
-	return nil
-}
-
-// decodeList takes a lone item for a list of one, and leaves the list alone if there is no value.
-func (d *decoder) decodeList(node *yaml.Node, v reflect.Value, tag reflect.StructTag, path string) error {
-	if isNull(node) {
-		return nil
-	}
-	items := []*yaml.Node{node}
-	if node.Kind == yaml.SequenceNode {
-		items = node.Content
-	}
-	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
-	for i, item := range items {
-		if err := d.decode(item, v.Index(i), tag, path); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d *decoder) decodeSection(node *yaml.Node, v reflect.Value, path string, mergeDepth int) error {
-	keys := keysOf(v.Type())
-	if node.Kind != yaml.MappingNode {
-		return d.errorAt(node, path, fmt.Errorf(`this takes keys with values, such as "%s: ..." (with a space after the colon)`, keys[0]))
-	}
-	// A section's own keys beat those that it merges, wherever the merge stands.
-	for pair := range slices.Chunk(node.Content, 2) {
-		if pair[0].Tag == "!!merge" {
-			if err := d.merge(pair[1], v, path, mergeDepth+1); err != nil {
-				return err
-			}
-		}
-	}
-	lines := map[string]int{}
-	for pair := range slices.Chunk(node.Content, 2) {
-		key := pair[0]
-		if key.Tag == "!!merge" {
-			continue
-		}
-		i := slices.Index(keys, key.Value)
-		if i < 0 {
-			return d.errorAt(key, path, fmt.Errorf("unknown key %s%s", quote(key.Value), suggestKey(key.Value, keys)))
-		}
-		if first, twice := lines[key.Value]; twice {
-			return d.errorAt(key, path, fmt.Errorf("%s is already set on line %d", key.Value, first))
-		}
-		lines[key.Value] = key.Line
-		if err := d.decode(pair[1], v.Field(i), v.Type().Field(i).Tag, strings.TrimPrefix(path+"."+key.Value, ".")); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d *decoder) merge(node *yaml.Node, v reflect.Value, path string, depth int) error {
-	if depth > maxMergeDepth {
-		return d.errorAt(node, path, fmt.Errorf("merges with << are nested over %d deep", maxMergeDepth))
-	}
-	node, err := d.resolve(node)
-	if err != nil {
-		return err
-	}
-	if node.Kind != yaml.SequenceNode {
-		return d.decodeSection(node, v, path, depth)
-	}
-	for _, item := range slices.Backward(node.Content) {
-		if err := d.merge(item, v, path, depth+1); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// keysOf returns the key of each field of a section.
-func keysOf(section reflect.Type) (keys []string) {
-	for field := range section.Fields() {
-		if key := field.Tag.Get("key"); key != "" {
-			keys = append(keys, key)
-		}
-	}
-	return keys
 }

@@ -1,0 +1,226 @@
+package config
+
+import (
+	"encoding"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// These bound what aliases can make of a small file.
+const (
+	maxValues     = 4 << 20
+	maxMergeDepth = 20
+)
+
+// decoder fills a struct from YAML's nodes. The library's own decoding would name Go's
+// types in its errors, and give no line for a value that a type refuses.
+type decoder struct {
+	file   string
+	values int
+}
+
+// Place is where an entry stands, for Config.Check to name. An entry gets it in a last field called Place.
+type Place struct {
+	File string
+	Line int
+}
+
+func (p Place) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
+
+// checker is a struct whose fields must agree.
+type checker interface{ check() error }
+
+func (d *decoder) errorAt(node *yaml.Node, path string, err error) error {
+	if path == "" {
+		return fmt.Errorf("%s:%d: %w", d.file, node.Line, err)
+	}
+	return fmt.Errorf("%s:%d: %s: %w", d.file, node.Line, path, err)
+}
+
+func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
+
+func (d *decoder) resolve(node *yaml.Node) (*yaml.Node, error) {
+	if d.values++; d.values > maxValues {
+		return nil, d.errorAt(node, "", fmt.Errorf("with its aliases, the file has over %d values", maxValues))
+	}
+	if node.Kind == yaml.AliasNode {
+		return node.Alias, nil
+	}
+	return node, nil
+}
+
+func (d *decoder) decode(node *yaml.Node, v reflect.Value, tag reflect.StructTag, path string) error {
+	node, err := d.resolve(node)
+	if err != nil {
+		return err
+	}
+	if v.Kind() == reflect.Pointer {
+		v.Set(reflect.New(v.Type().Elem()))
+		v = v.Elem()
+	}
+	switch _, text := v.Addr().Interface().(encoding.TextUnmarshaler); {
+	case text && v.Kind() == reflect.Slice:
+		return d.decodeCommaList(node, v, tag, path)
+	case text:
+		return d.decodeValue(node, v, tag, path)
+	case v.Kind() == reflect.Slice:
+		return d.decodeList(node, v, tag, path)
+	}
+	if !isNull(node) {
+		if err := d.decodeSection(node, v, path, 0); err != nil {
+			return err
+		}
+	}
+	if place := v.FieldByName("Place"); place.IsValid() {
+		place.Set(reflect.ValueOf(Place{d.file, node.Line}))
+	}
+	if section, ok := v.Addr().Interface().(checker); ok {
+		if err := section.check(); err != nil {
+			return d.errorAt(node, path, err)
+		}
+	}
+	return nil
+}
+
+var curlyQuoted = regexp.MustCompile(`^[“„‘].{0,80}`)
+
+func (d *decoder) decodeValue(node *yaml.Node, v reflect.Value, tag reflect.StructTag, path string) error {
+	var err error
+	switch {
+	case node.Kind != yaml.ScalarNode:
+		err = errors.New("this takes one value, not a list or keys")
+	case node.Style == yaml.FoldedStyle && node.Value == "":
+		err = errors.New(`YAML gives > a meaning of its own: write ">" in quotes`)
+	case node.Style == 0 && curlyQuoted.MatchString(node.Value):
+		err = fmt.Errorf(`%s is in curly quotes, which YAML takes for letters: type " in their place`, curlyQuoted.FindString(node.Value))
+	case isNull(node):
+		err = errNoValue
+	default:
+		err = setText(v, tag, node.Value)
+	}
+	if err != nil {
+		return d.errorAt(node, path, err)
+	}
+	if p, ok := v.Addr().Interface().(*Path); ok && !filepath.IsAbs(string(*p)) {
+		*p = Path(filepath.Join(filepath.Dir(d.file), string(*p)))
+	}
+	return nil
+}
+
+// decodeCommaList is for a list that a flag gives with commas. A file may have it so, or as a list of YAML's.
+func (d *decoder) decodeCommaList(node *yaml.Node, v reflect.Value, tag reflect.StructTag, path string) error {
+	if isNull(node) {
+		return nil
+	}
+	if node.Kind != yaml.SequenceNode {
+		return d.decodeValue(node, v, tag, path)
+	}
+	var texts []string
+	listBytes := 0
+	for _, item := range node.Content {
+		item, err := d.resolve(item)
+		if err != nil {
+			return err
+		}
+		if listBytes += len(item.Value); listBytes > maxFileBytes {
+			return d.errorAt(node, path, fmt.Errorf("with its aliases, the list has over %s", Size(maxFileBytes)))
+		}
+		// Each is tried alone first, for an error that names its line.
+		if err := d.decodeValue(item, v, tag, path); err != nil {
+			return err
+		}
+		texts = append(texts, item.Value)
+	}
+	if v.SetZero(); texts == nil {
+		return nil
+	}
+	return d.decodeValue(&yaml.Node{Kind: yaml.ScalarNode, Line: node.Line, Value: strings.Join(texts, ",")}, v, tag, path)
+}
+
+// decodeList takes a lone item for a list of one, and leaves the list alone if there is no value.
+func (d *decoder) decodeList(node *yaml.Node, v reflect.Value, tag reflect.StructTag, path string) error {
+	if isNull(node) {
+		return nil
+	}
+	items := []*yaml.Node{node}
+	if node.Kind == yaml.SequenceNode {
+		items = node.Content
+	}
+	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+	for i, item := range items {
+		if err := d.decode(item, v.Index(i), tag, path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *decoder) decodeSection(node *yaml.Node, v reflect.Value, path string, mergeDepth int) error {
+	keys := keysOf(v.Type())
+	if node.Kind != yaml.MappingNode {
+		return d.errorAt(node, path, fmt.Errorf(`this takes keys with values, such as "%s: ..." (with a space after the colon)`, keys[0]))
+	}
+	// A section's own keys beat those that it merges, wherever the merge stands.
+	for pair := range slices.Chunk(node.Content, 2) {
+		if pair[0].Tag == "!!merge" {
+			if err := d.merge(pair[1], v, path, mergeDepth+1); err != nil {
+				return err
+			}
+		}
+	}
+	lines := map[string]int{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		key := pair[0]
+		if key.Tag == "!!merge" {
+			continue
+		}
+		i := slices.Index(keys, key.Value)
+		if i < 0 {
+			return d.errorAt(key, path, fmt.Errorf("unknown key %s%s", quote(key.Value), suggestKey(key.Value, keys)))
+		}
+		if first, twice := lines[key.Value]; twice {
+			return d.errorAt(key, path, fmt.Errorf("%s is already set on line %d", key.Value, first))
+		}
+		lines[key.Value] = key.Line
+		if err := d.decode(pair[1], v.Field(i), v.Type().Field(i).Tag, strings.TrimPrefix(path+"."+key.Value, ".")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *decoder) merge(node *yaml.Node, v reflect.Value, path string, depth int) error {
+	if depth > maxMergeDepth {
+		return d.errorAt(node, path, fmt.Errorf("merges with << are nested over %d deep", maxMergeDepth))
+	}
+	node, err := d.resolve(node)
+	if err != nil {
+		return err
+	}
+	if node.Kind != yaml.SequenceNode {
+		return d.decodeSection(node, v, path, depth)
+	}
+	for _, item := range slices.Backward(node.Content) {
+		if err := d.merge(item, v, path, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keysOf returns the key of each field of a section.
+func keysOf(section reflect.Type) (keys []string) {
+	for field := range section.Fields() {
+		if key := field.Tag.Get("key"); key != "" {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
