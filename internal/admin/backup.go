@@ -12,15 +12,15 @@ import (
 // backupStallTimeout is how long the client of a backup may read nothing. The whole has no limit.
 const backupStallTimeout = time.Minute
 
-func (s *Server) backupRoute() Route {
+func (s *Server) backupRoute() route {
 	var running sync.Mutex
-	return v1Route("POST /backup", "", func(w http.ResponseWriter, r *Request) error {
+	return v1Route("POST /backup", "", func(w http.ResponseWriter, r *request) error {
 		r.changes = false
-		if err := Do(r, (*core.Operator).MayBackUp); err != nil {
+		if err := do(r, (*core.Operator).MayBackUp); err != nil {
 			return err
 		}
 		if !running.TryLock() {
-			return Refuse(http.StatusConflict, "conflict", "another backup is being taken: wait for it to end")
+			return refuse(http.StatusConflict, "conflict", "another backup is being taken: wait for it to end")
 		}
 		defer running.Unlock()
 		r.audit()

@@ -29,7 +29,7 @@ type pageRequest struct {
 	limit, bodyBytes int
 }
 
-func (r *Request) pageRequest() (p pageRequest, err error) {
+func (r *request) pageRequest() (p pageRequest, err error) {
 	query := r.URL.Query()
 	optional := func(name string) *string {
 		if value := query.Get(name); strings.TrimSpace(value) != "" {
@@ -63,16 +63,16 @@ func cursorOf(b core.Bookmark) string {
 }
 
 // beginReading waits for one of the places of those who read messages. The place is free again when the request ends.
-func (r *Request) beginReading() error {
+func (r *request) beginReading() error {
 	return r.reserve(r.server.reading, 1)
 }
 
-func browse(r *Request) (api.MessagePage, error) {
+func browse(r *request) (api.MessagePage, error) {
 	p, err := r.pageRequest()
 	if err = cmp.Or(err, r.beginReading()); err != nil {
 		return api.MessagePage{}, err
 	}
-	page, err := Ask(r, func(o *core.Operator, done func(core.MessagePage, error)) {
+	page, err := ask(r, func(o *core.Operator, done func(core.MessagePage, error)) {
 		o.Browse(r.PathValue("name"), p.filter, p.from, p.limit, done)
 	})
 	result := api.MessagePage{Items: []api.Message{}, Next: cursorOf(page.Next)}
@@ -82,12 +82,12 @@ func browse(r *Request) (api.MessagePage, error) {
 	return result, err
 }
 
-func listSchedules(r *Request) (api.SchedulePage, error) {
+func listSchedules(r *request) (api.SchedulePage, error) {
 	p, err := r.pageRequest()
 	if err = cmp.Or(err, r.beginReading()); err != nil {
 		return api.SchedulePage{}, err
 	}
-	page, err := Ask(r, func(o *core.Operator, done func(core.MessagePage, error)) {
+	page, err := ask(r, func(o *core.Operator, done func(core.MessagePage, error)) {
 		o.Schedule(p.filter, p.from, p.limit, done)
 	})
 	result := api.SchedulePage{Items: []api.Schedule{}, Next: cursorOf(page.Next)}
@@ -99,26 +99,26 @@ func listSchedules(r *Request) (api.SchedulePage, error) {
 	return result, err
 }
 
-func findMessage(r *Request) (core.StoredMessage, error) {
+func findMessage(r *request) (core.StoredMessage, error) {
 	queue, position := r.PathValue("name"), r.PathValue("position")
 	filter, err := filterOf(api.Order{Positions: []string{position}})
 	if err = cmp.Or(err, r.beginReading()); err != nil {
 		return core.StoredMessage{}, err
 	}
 	for from := (core.Bookmark{}); ; {
-		page, err := Ask(r, func(o *core.Operator, done func(core.MessagePage, error)) { o.Browse(queue, filter, from, 1, done) })
+		page, err := ask(r, func(o *core.Operator, done func(core.MessagePage, error)) { o.Browse(queue, filter, from, 1, done) })
 		switch from = page.Next; {
 		case err != nil:
 			return core.StoredMessage{}, err
 		case len(page.Messages) > 0:
 			return page.Messages[0], nil
 		case from == core.Bookmark{}:
-			return core.StoredMessage{}, Refuse(http.StatusNotFound, "not_found", "%s has no message at position %s", r.destination(record.Queue), position)
+			return core.StoredMessage{}, refuse(http.StatusNotFound, "not_found", "%s has no message at position %s", r.destination(record.Queue), position)
 		}
 	}
 }
 
-func getMessage(r *Request) (api.Message, error) {
+func getMessage(r *request) (api.Message, error) {
 	m, err := findMessage(r)
 	if err != nil {
 		return api.Message{}, err
@@ -130,14 +130,14 @@ func getMessage(r *Request) (api.Message, error) {
 func (s *Server) maxInflatedBytes() int { return int(s.Shared.MemoryBytes / 4 / maxBrowsers) }
 
 // serveBody answers with a download, which no browser takes for a page.
-func serveBody(w http.ResponseWriter, r *Request) error {
+func serveBody(w http.ResponseWriter, r *request) error {
 	m, err := findMessage(r)
 	if err != nil {
 		return err
 	}
 	data, _, err := bodyOf(m.Message, r.server.maxInflatedBytes())
 	if err != nil {
-		return Refuse(http.StatusConflict, "conflict", "%v", err)
+		return refuse(http.StatusConflict, "conflict", "%v", err)
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="message-%d"`, m.Position))
@@ -146,11 +146,11 @@ func serveBody(w http.ResponseWriter, r *Request) error {
 	return nil
 }
 
-func getDeadLetters(r *Request) (api.DeadLetters, error) {
+func getDeadLetters(r *request) (api.DeadLetters, error) {
 	if err := r.beginReading(); err != nil {
 		return api.DeadLetters{}, err
 	}
-	dead, err := Ask(r, func(o *core.Operator, done func(core.DeadLetters, error)) { o.DeadLetters(r.PathValue("name"), done) })
+	dead, err := ask(r, func(o *core.Operator, done func(core.DeadLetters, error)) { o.DeadLetters(r.PathValue("name"), done) })
 	result := api.DeadLetters{Groups: []api.DeadLetterGroup{}, Ungrouped: dead.Ungrouped, Complete: dead.Complete}
 	for _, g := range dead.Groups {
 		result.Groups = append(result.Groups, api.DeadLetterGroup{

@@ -13,28 +13,28 @@ import (
 	"github.com/keelmq/keelmq/internal/selector"
 )
 
-func onDestination(kind record.DestinationKind, change func(*core.Operator, record.Destination, func(error))) func(*Request, *core.Operator, func(error)) {
-	return func(r *Request, o *core.Operator, done func(error)) { change(o, r.destination(kind), done) }
+func onDestination(kind record.DestinationKind, change func(*core.Operator, record.Destination, func(error))) func(*request, *core.Operator, func(error)) {
+	return func(r *request, o *core.Operator, done func(error)) { change(o, r.destination(kind), done) }
 }
 
-func setPaused(paused bool) func(*Request, *core.Operator, func(error)) {
-	return func(r *Request, o *core.Operator, done func(error)) { o.SetPaused(r.PathValue("name"), paused, done) }
+func setPaused(paused bool) func(*request, *core.Operator, func(error)) {
+	return func(r *request, o *core.Operator, done func(error)) { o.SetPaused(r.PathValue("name"), paused, done) }
 }
 
-func unsubscribe(r *Request, o *core.Operator, done func(error)) {
+func unsubscribe(r *request, o *core.Operator, done func(error)) {
 	o.Unsubscribe(r.PathValue("clientId"), r.PathValue("name"), done)
 }
 
-func disconnect(r *Request, o *core.Operator, done func(error)) {
+func disconnect(r *request, o *core.Operator, done func(error)) {
 	o.Disconnect(r.PathValue("id"), done)
 }
 
-func unschedule(r *Request, o *core.Operator, done func(error)) {
+func unschedule(r *request, o *core.Operator, done func(error)) {
 	o.Unschedule(r.PathValue("id"), done)
 }
 
-func decide(commit bool) func(*Request, *core.Operator, func(error)) {
-	return func(r *Request, o *core.Operator, done func(error)) {
+func decide(commit bool) func(*request, *core.Operator, func(error)) {
+	return func(r *request, o *core.Operator, done func(error)) {
 		xid, err := parseXID(r.PathValue("id"))
 		if err != nil {
 			done(err)
@@ -50,8 +50,8 @@ const (
 	maxListed = 10_000
 )
 
-func v1Order(verb core.Verb) Route {
-	return v1Route("POST /queues/{name}/"+string(verb), "", func(w http.ResponseWriter, r *Request) error {
+func v1Order(verb core.Verb) route {
+	return v1Route("POST /queues/{name}/"+string(verb), "", func(w http.ResponseWriter, r *request) error {
 		body, err := decodeBody[api.Order](r, maxOrderBytes)
 		if err != nil {
 			return err
@@ -60,14 +60,14 @@ func v1Order(verb core.Verb) Route {
 		if err != nil {
 			return err
 		}
-		status, err := Ask(r, func(o *core.Operator, done func(core.OperationStatus, error)) { o.Start(order, done) })
+		status, err := ask(r, func(o *core.Operator, done func(core.OperationStatus, error)) { o.Start(order, done) })
 		if err != nil {
 			return err
 		}
 		r.audit()
 		op := operationOf(status)
 		w.Header().Set("Location", "/api/v1/operations/"+op.ID)
-		WriteJSON(w, http.StatusAccepted, op)
+		writeJSON(w, http.StatusAccepted, op)
 		return nil
 	})
 }
@@ -153,16 +153,16 @@ func operationOf(s core.OperationStatus) api.Operation {
 	return op
 }
 
-func listOperations(r *Request) (api.List[api.Operation], error) {
-	all, err := Ask(r, (*core.Operator).Operations)
+func listOperations(r *request) (api.List[api.Operation], error) {
+	all, err := ask(r, (*core.Operator).Operations)
 	if err != nil {
 		return api.List[api.Operation]{}, err
 	}
 	return listOf(r, all, func(a, b core.OperationStatus) int { return cmp.Compare(a.ID, b.ID) }, operationOf)
 }
 
-func getOperation(r *Request) (api.Operation, error) {
-	all, err := Ask(r, (*core.Operator).Operations)
+func getOperation(r *request) (api.Operation, error) {
+	all, err := ask(r, (*core.Operator).Operations)
 	for _, s := range all {
 		if op := operationOf(s); op.ID == r.PathValue("id") {
 			return op, nil
@@ -171,12 +171,12 @@ func getOperation(r *Request) (api.Operation, error) {
 	return api.Operation{}, cmp.Or(err, noSuchOperation(r))
 }
 
-func noSuchOperation(r *Request) error {
-	return Refuse(http.StatusNotFound, "not_found", "operation %.100s is not known: a restart or a new leader ends an operation, "+
+func noSuchOperation(r *request) error {
+	return refuse(http.StatusNotFound, "not_found", "operation %.100s is not known: a restart or a new leader ends an operation, "+
 		"and leaves each message either handled or where it was", r.PathValue("id"))
 }
 
-func cancelOperation(r *Request, o *core.Operator, done func(error)) {
+func cancelOperation(r *request, o *core.Operator, done func(error)) {
 	id, err := strconv.ParseUint(r.PathValue("id"), 10, 64)
 	if err != nil {
 		done(noSuchOperation(r))

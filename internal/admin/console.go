@@ -7,17 +7,17 @@ import (
 	"github.com/keelmq/keelmq/internal/admin/console"
 )
 
-func consoleRoutes() []Route {
-	file := func(w http.ResponseWriter, r *Request) error {
+func consoleRoutes() []route {
+	file := func(w http.ResponseWriter, r *request) error {
 		console.Serve(w, r.Request, cmp.Or(r.PathValue("file"), console.Index))
 		return nil
 	}
 	// People have bookmarks to ActiveMQ's console.
-	bookmark := func(w http.ResponseWriter, r *Request) error {
+	bookmark := func(w http.ResponseWriter, r *request) error {
 		http.Redirect(w, r.Request, "/", http.StatusFound)
 		return nil
 	}
-	return []Route{
+	return []route{
 		{Pattern: "GET /{$}", Handle: file, Page: true},
 		{Pattern: "GET /console/{file}", Handle: file},
 		{Pattern: "GET /admin/{$}", Handle: bookmark, Page: true},

@@ -14,16 +14,16 @@ import (
 	"github.com/keelmq/keelmq/internal/frontend"
 )
 
-func (s *Server) guard(route Route, r *Request) (err error) {
+func (s *Server) guard(route route, r *request) (err error) {
 	if route.Probe {
 		return nil
 	}
 	if host := hostName(r.Host); !s.knowsHost(host) {
-		return Refuse(http.StatusMisdirectedRequest, "foreign_host",
+		return refuse(http.StatusMisdirectedRequest, "foreign_host",
 			"the broker does not answer to the name %.253q: use its IP address, or add the name to the setting http-hosts", host)
 	}
 	if isCrossSite(route, r.Request) {
-		return Refuse(http.StatusForbidden, "cross_site", "the broker takes no requests from other sites")
+		return refuse(http.StatusForbidden, "cross_site", "the broker takes no requests from other sites")
 	}
 	r.User, err = s.logIn(r.Request)
 	return err
@@ -47,7 +47,7 @@ func (s *Server) knowsHost(host string) bool {
 
 // isCrossSite is stricter than http.CrossOriginProtection, which lets every GET through:
 // a GET here can start a search of a deep queue with the browser's saved password.
-func isCrossSite(route Route, r *http.Request) bool {
+func isCrossSite(route route, r *http.Request) bool {
 	switch r.Header.Get("Sec-Fetch-Site") {
 	case "same-origin", "none":
 		return false
@@ -79,9 +79,9 @@ func (s *Server) logIn(r *http.Request) (string, error) {
 	case errors.Is(err, access.ErrBusy):
 		return "", unavailable("%v", err)
 	case !given && !hasCertificate(r.TLS):
-		return "", Refuse(http.StatusUnauthorized, "unauthenticated", "the broker needs a user and a password")
+		return "", refuse(http.StatusUnauthorized, "unauthenticated", "the broker needs a user and a password")
 	}
-	return "", Refuse(http.StatusUnauthorized, "unauthenticated", "%v", err)
+	return "", refuse(http.StatusUnauthorized, "unauthenticated", "%v", err)
 }
 
 func hasCertificate(state *tls.ConnectionState) bool {

@@ -10,8 +10,8 @@ import (
 
 const healthy = "ok"
 
-// Health says whether this node is alive. It takes no turn, so it answers when core is stuck.
-func (s *Server) Health() api.Health {
+// health says whether this node is alive. It takes no turn, so it answers when core is stuck.
+func (s *Server) health() api.Health {
 	select {
 	case <-s.engine.Done():
 		return api.Health{Status: "stopped", Reason: cmp.Or(s.engine.Err(), engine.ErrStopped).Error()}
@@ -28,20 +28,20 @@ func writeHealth(w http.ResponseWriter, health api.Health) {
 	if health.Status == healthy {
 		status = http.StatusOK
 	}
-	WriteJSON(w, status, health)
+	writeJSON(w, status, health)
 }
 
-func (s *Server) healthz(w http.ResponseWriter, _ *Request) error {
-	writeHealth(w, s.Health())
+func (s *Server) healthz(w http.ResponseWriter, _ *request) error {
+	writeHealth(w, s.health())
 	return nil
 }
 
-func (s *Server) readyz(w http.ResponseWriter, r *Request) error {
+func (s *Server) readyz(w http.ResponseWriter, r *request) error {
 	role := r.URL.Query().Get("role")
 	if role != "" && role != "leader" {
 		return invalid("role must be leader, or left out")
 	}
-	health := s.Health()
+	health := s.health()
 	switch status := s.engine.ClusterStatus(); {
 	case health.Status != healthy, status.Role == engine.RoleLeader:
 	case !follows(status):
@@ -71,16 +71,16 @@ func withoutLeader(status engine.ClusterStatus) string {
 	return cmp.Or(status.Problem, "no node serves yet: the broker is starting, or a leader is being elected")
 }
 
-// Node returns the state of this node. It works on a follower too.
-func (r *Request) Node() api.Node {
+// node returns the state of this node. It works on a follower too.
+func (r *request) node() api.Node {
 	s, status := r.server, r.server.engine.ClusterStatus()
 	return api.Node{
 		BrokerName: s.engine.BrokerName(), BrokerID: s.engine.BrokerID(), Version: s.Shared.Version, Started: s.started.UTC(),
-		User: r.User, Health: s.Health(), Watchdog: s.Watchdog != nil, Leading: status.Role == engine.RoleLeader, Leader: leaderURL(status),
+		User: r.User, Health: s.health(), Watchdog: s.Watchdog != nil, Leading: status.Role == engine.RoleLeader, Leader: leaderURL(status),
 	}
 }
 
-func getCluster(r *Request) (api.Cluster, error) {
+func getCluster(r *request) (api.Cluster, error) {
 	return ClusterOf(r.server.engine.ClusterStatus()), nil
 }
 

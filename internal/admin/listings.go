@@ -11,12 +11,13 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/admin/monitor"
 	"github.com/keelmq/keelmq/internal/core"
 	"github.com/keelmq/keelmq/internal/record"
 )
 
 // listOf sorts items, and converts the part that the request asks for.
-func listOf[S, T any](r *Request, items []S, compare func(a, b S) int, convert func(S) T) (list api.List[T], err error) {
+func listOf[S, T any](r *request, items []S, compare func(a, b S) int, convert func(S) T) (list api.List[T], err error) {
 	offset, err := r.number("offset", 0, 0, math.MaxInt32)
 	if err != nil {
 		return list, err
@@ -36,16 +37,8 @@ func listOf[S, T any](r *Request, items []S, compare func(a, b S) int, convert f
 
 func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
 
-// OldestAge is how long a destination's oldest message has waited, or zero.
-func OldestAge(s core.DestinationStatus) time.Duration {
-	if s.OldestArrival == 0 {
-		return 0
-	}
-	return max(time.Since(time.UnixMilli(s.OldestArrival)), 0)
-}
-
-func getBroker(r *Request) (api.Broker, error) {
-	o, err := Ask(r, (*core.Operator).Overview)
+func getBroker(r *request) (api.Broker, error) {
+	o, err := ask(r, (*core.Operator).Overview)
 	return api.Broker{
 		CountedSince: o.Since.UTC(), Enqueued: o.Enqueued, Dispatched: o.Dispatched, Dequeued: o.Dequeued, Expired: o.Expired,
 		DeadLettered: o.DeadLettered, Dropped: o.Dropped, Duplicates: o.Duplicates,
@@ -58,7 +51,7 @@ func getBroker(r *Request) (api.Broker, error) {
 
 func figuresOf(s core.DestinationStatus) api.Figures {
 	return api.Figures{
-		Depth: s.Depth, Bytes: s.Bytes, Unsettled: s.Unsettled, Consumers: s.Consumers, OldestAgeSeconds: seconds(OldestAge(s)),
+		Depth: s.Depth, Bytes: s.Bytes, Unsettled: s.Unsettled, Consumers: s.Consumers, OldestAgeSeconds: seconds(monitor.OldestAge(s)),
 		Enqueued: s.Enqueued, Dispatched: s.Dispatched, Dequeued: s.Dequeued, Expired: s.Expired, Dropped: s.Dropped,
 		MaxMessages: s.MaxMessages, MaxBytes: s.MaxBytes,
 	}
@@ -74,13 +67,13 @@ func destinationOf(s core.DestinationStatus) api.Destination {
 	return d
 }
 
-func (r *Request) destination(kind record.DestinationKind) record.Destination {
+func (r *request) destination(kind record.DestinationKind) record.Destination {
 	return record.Destination{Kind: kind, Name: r.PathValue("name")}
 }
 
-func listDestinations(kind record.DestinationKind) func(*Request) (api.List[api.Destination], error) {
-	return func(r *Request) (api.List[api.Destination], error) {
-		all, err := Ask(r, (*core.Operator).Destinations)
+func listDestinations(kind record.DestinationKind) func(*request) (api.List[api.Destination], error) {
+	return func(r *request) (api.List[api.Destination], error) {
+		all, err := ask(r, (*core.Operator).Destinations)
 		if err != nil {
 			return api.List[api.Destination]{}, err
 		}
@@ -92,17 +85,17 @@ func listDestinations(kind record.DestinationKind) func(*Request) (api.List[api.
 	}
 }
 
-func getDestination(kind record.DestinationKind) func(*Request) (api.Destination, error) {
-	return func(r *Request) (api.Destination, error) {
-		s, err := Ask(r, func(o *core.Operator, done func(core.DestinationStatus, error)) {
+func getDestination(kind record.DestinationKind) func(*request) (api.Destination, error) {
+	return func(r *request) (api.Destination, error) {
+		s, err := ask(r, func(o *core.Operator, done func(core.DestinationStatus, error)) {
 			o.Destination(r.destination(kind), done)
 		})
 		return destinationOf(s), err
 	}
 }
 
-func listSubscriptions(r *Request) (api.List[api.Subscription], error) {
-	all, err := Ask(r, (*core.Operator).Subscriptions)
+func listSubscriptions(r *request) (api.List[api.Subscription], error) {
+	all, err := ask(r, (*core.Operator).Subscriptions)
 	if err != nil {
 		return api.List[api.Subscription]{}, err
 	}
@@ -120,8 +113,8 @@ func partyOf(info core.ConnInfo) api.Party {
 	return api.Party{ClientID: info.ClientID, User: info.User, Address: info.Address, Protocol: info.Protocol}
 }
 
-func listConnections(r *Request) (api.List[api.Connection], error) {
-	all, err := Ask(r, (*core.Operator).Connections)
+func listConnections(r *request) (api.List[api.Connection], error) {
+	all, err := ask(r, (*core.Operator).Connections)
 	if err != nil {
 		return api.List[api.Connection]{}, err
 	}
@@ -133,12 +126,12 @@ func listConnections(r *Request) (api.List[api.Connection], error) {
 	})
 }
 
-func listConsumers(r *Request) (api.List[api.Consumer], error) {
+func listConsumers(r *request) (api.List[api.Consumer], error) {
 	var of record.Destination
 	if name := r.URL.Query().Get("destination"); name != "" {
 		of = core.ParseDestination(name, record.Queue)
 	}
-	all, err := Ask(r, func(o *core.Operator, done func([]core.ConsumerStatus, error)) { o.Consumers(of, done) })
+	all, err := ask(r, func(o *core.Operator, done func([]core.ConsumerStatus, error)) { o.Consumers(of, done) })
 	if err != nil {
 		return api.List[api.Consumer]{}, err
 	}
@@ -184,12 +177,12 @@ func parseXID(text string) (record.XID, error) {
 	return record.XID{Format: int32(format), Global: string(global), Branch: string(branch)}, nil
 }
 
-func listTransactions(r *Request) (api.List[api.Transaction], error) {
+func listTransactions(r *request) (api.List[api.Transaction], error) {
 	state := r.URL.Query().Get("state")
 	if state != "" && state != "open" && state != "prepared" {
 		return api.List[api.Transaction]{}, invalid("state must be open or prepared")
 	}
-	all, err := Ask(r, (*core.Operator).Transactions)
+	all, err := ask(r, (*core.Operator).Transactions)
 	if err != nil {
 		return api.List[api.Transaction]{}, err
 	}
@@ -202,8 +195,8 @@ func listTransactions(r *Request) (api.List[api.Transaction], error) {
 	return listOf(r, wanted, func(a, b api.Transaction) int { return cmp.Compare(a.ID, b.ID) }, func(t api.Transaction) api.Transaction { return t })
 }
 
-func explain(r *Request) (api.Explanation, error) {
-	e, err := Ask(r, func(o *core.Operator, done func(core.Explanation, error)) { o.Explain(r.PathValue("name"), done) })
+func explain(r *request) (api.Explanation, error) {
+	e, err := ask(r, func(o *core.Operator, done func(core.Explanation, error)) { o.Explain(r.PathValue("name"), done) })
 	result := api.Explanation{Queue: destinationOf(e.Queue), State: e.State, Summary: e.Summary, Findings: []api.Finding{}}
 	for _, f := range e.Findings {
 		result.Findings = append(result.Findings, api.Finding{Code: f.Code, Text: f.Text, Advice: f.Advice, ConnectionID: f.Connection})

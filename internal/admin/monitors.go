@@ -10,31 +10,31 @@ import (
 	"github.com/keelmq/keelmq/internal/record"
 )
 
-func monitorRoutes() []Route {
-	metrics := func(w http.ResponseWriter, r *Request) error {
+func monitorRoutes() []route {
+	metrics := func(w http.ResponseWriter, r *request) error {
 		monitor.Metrics(w, r.Request, monitorSource{r})
 		return nil
 	}
-	jolokia := func(w http.ResponseWriter, r *Request) error { return monitor.Jolokia(w, r.Request, monitorSource{r}) }
-	page := func(name string, write func(context.Context, http.ResponseWriter, monitor.Source) error) Route {
-		return Route{Pattern: "GET /admin/xml/" + name, Monitor: true, Handle: func(w http.ResponseWriter, r *Request) error {
+	jolokia := func(w http.ResponseWriter, r *request) error { return monitor.Jolokia(w, r.Request, monitorSource{r}) }
+	page := func(name string, write func(context.Context, http.ResponseWriter, monitor.Source) error) route {
+		return route{Pattern: "GET /admin/xml/" + name, Monitor: true, Handle: func(w http.ResponseWriter, r *request) error {
 			return write(r.Context(), w, monitorSource{r})
 		}}
 	}
-	routes := []Route{
+	routes := []route{
 		{Pattern: "GET /metrics", Handle: metrics, Monitor: true},
 		page("queues.jsp", monitor.QueuesPage), page("topics.jsp", monitor.TopicsPage), page("subscribers.jsp", monitor.SubscribersPage),
 	}
 	for _, method := range []string{"GET ", "POST "} {
 		for _, path := range []string{monitor.JolokiaPath, monitor.JolokiaPath + "/"} {
-			routes = append(routes, Route{Pattern: method + path, Handle: jolokia, Monitor: true})
+			routes = append(routes, route{Pattern: method + path, Handle: jolokia, Monitor: true})
 		}
 	}
 	return routes
 }
 
 // monitorSource is a monitor.Source with the rights of a request's user.
-type monitorSource struct{ request *Request }
+type monitorSource struct{ request *request }
 
 func (m monitorSource) Node() monitor.Node {
 	s := m.request.server
@@ -57,11 +57,11 @@ func (m monitorSource) Node() monitor.Node {
 	return node
 }
 
-// askWithin is Ask with a context that may end before the request's.
-func askWithin[T any](ctx context.Context, r *Request, f func(*core.Operator, func(T, error))) (T, error) {
+// askWithin is ask with a context that may end before the request's.
+func askWithin[T any](ctx context.Context, r *request, f func(*core.Operator, func(T, error))) (T, error) {
 	within := *r
 	within.Request = r.WithContext(ctx)
-	value, err := Ask(&within, f)
+	value, err := ask(&within, f)
 	r.term = within.term
 	return value, err
 }

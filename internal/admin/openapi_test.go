@@ -83,7 +83,7 @@ func TestOpenAPIHasExactlyTheRoutesAndTheirParameters(t *testing.T) {
 			continue
 		}
 		// A route names its parameters when it refuses another.
-		err := route.Handle(httptest.NewRecorder(), &Request{Request: httptest.NewRequest("GET", "/?unknown=1", nil)})
+		err := route.Handle(httptest.NewRecorder(), &request{Request: httptest.NewRequest("GET", "/?unknown=1", nil)})
 		if takes := "takes " + strings.Join(want, ", "); len(want) == 0 && !strings.Contains(err.Error(), "takes no") || len(want) > 0 && !strings.HasSuffix(err.Error(), takes) {
 			t.Errorf("%s: openapi.yaml has the parameters %q, but the route says: %v", route.Pattern, want, err)
 		}

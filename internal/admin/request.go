@@ -12,8 +12,8 @@ import (
 	"github.com/keelmq/keelmq/internal/engine"
 )
 
-// Request is a request that has passed the guards. Its context has a deadline.
-type Request struct {
+// request is a request that has passed the guards. Its context has a deadline.
+type request struct {
 	*http.Request
 	// User is empty if the broker has no users.
 	User    string
@@ -28,30 +28,30 @@ type Request struct {
 // turnTimeout is how long core may be busy before a request gives up on it.
 const turnTimeout = 5 * time.Second
 
-// Ask calls f in a turn, with the user's rights, and waits for it to call done. Most
-// methods of an Operator fit as they are: Ask(r, (*core.Operator).Destinations).
+// ask calls f in a turn, with the user's rights, and waits for it to call done. Most
+// methods of an Operator fit as they are: ask(r, (*core.Operator).Destinations).
 //
 // Only the leader has figures. Elsewhere the error points to it, with status 307, or
 // has status 503 if there is none. All of one request's calls go to the same term.
-func Ask[T any](r *Request, f func(o *core.Operator, done func(T, error))) (T, error) {
+func ask[T any](r *request, f func(o *core.Operator, done func(T, error))) (T, error) {
 	return await(r, func(c *core.Core, done func(T, error)) { f(c.Operator(r.lifetime, r.User), done) })
 }
 
-// Do is Ask for a change that has no result.
-func Do(r *Request, f func(o *core.Operator, done func(error))) error {
-	_, err := Ask(r, func(o *core.Operator, done func(struct{}, error)) {
+// do is ask for a change that has no result.
+func do(r *request, f func(o *core.Operator, done func(error))) error {
+	_, err := ask(r, func(o *core.Operator, done func(struct{}, error)) {
 		f(o, func(err error) { done(struct{}{}, err) })
 	})
 	return err
 }
 
-func await[T any](r *Request, f func(*core.Core, func(T, error))) (value T, err error) {
+func await[T any](r *request, f func(*core.Core, func(T, error))) (value T, err error) {
 	type result struct {
 		value T
 		err   error
 	}
 	answer := make(chan result, 1)
-	if err := r.Turn(func(c *core.Core) { f(c, func(v T, err error) { answer <- result{v, err} }) }); err != nil {
+	if err := r.turn(func(c *core.Core) { f(c, func(v T, err error) { answer <- result{v, err} }) }); err != nil {
 		return value, err
 	}
 	var cause error
@@ -71,18 +71,10 @@ func await[T any](r *Request, f func(*core.Core, func(T, error))) (value T, err 
 
 var errTimeout = unavailable("the broker did not answer in time: see /healthz")
 
-func unavailable(format string, args ...any) error {
-	return Refuse(http.StatusServiceUnavailable, "unavailable", format, args...)
-}
-
-func outcomeUnknown(cause error) error {
-	return Refuse(http.StatusServiceUnavailable, "outcome_unknown", "the change may or may not have been made: %v", cause)
-}
-
-// Turn runs f with core to itself. f must not wait, and checks no rights unless it
+// turn runs f with core to itself. f must not wait, and checks no rights unless it
 // goes through an Operator. After an error f may still be running, so it must not
 // write to anything that the caller then reads.
-func (r *Request) Turn(f func(*core.Core)) error {
+func (r *request) turn(f func(*core.Core)) error {
 	s := r.server
 	if err := r.findTerm(); err != nil {
 		return err
@@ -108,7 +100,7 @@ func (r *Request) Turn(f func(*core.Core)) error {
 	return nil
 }
 
-func (r *Request) findTerm() (err error) {
+func (r *request) findTerm() (err error) {
 	if r.term == nil {
 		r.term, err = r.server.lead(r.Context())
 	}
@@ -158,7 +150,7 @@ func (s *Server) lead(ctx context.Context) (*engine.Term, error) {
 }
 
 func (s *Server) notLeading() error {
-	switch status, health := s.engine.ClusterStatus(), s.Health(); {
+	switch status, health := s.engine.ClusterStatus(), s.health(); {
 	case leaderURL(status) != "":
 		leader := leaderURL(status)
 		return &refusal{http.StatusTemporaryRedirect, api.Error{Code: "not_leader", Message: "this node does not lead: ask " + leader, Leader: leader}}
@@ -172,7 +164,7 @@ func (s *Server) notLeading() error {
 }
 
 // reserve takes part of a budget until the request has been answered.
-func (r *Request) reserve(budget *semaphore.Weighted, n int64) error {
+func (r *request) reserve(budget *semaphore.Weighted, n int64) error {
 	if budget.Acquire(r.Context(), n) != nil {
 		return unavailable("the broker is busy with other requests of this kind: try again")
 	}

@@ -17,13 +17,13 @@ import (
 	"github.com/keelmq/keelmq/internal/record"
 )
 
-func (s *Server) apiRoutes() []Route {
+func (s *Server) apiRoutes() []route {
 	const list = "offset limit"
-	return []Route{
+	return []route{
 		{Pattern: "GET /healthz", Handle: s.healthz, Probe: true},
 		{Pattern: "GET /readyz", Handle: s.readyz, Probe: true},
 		{Pattern: "GET /api/v1/openapi.yaml", Handle: serveOpenAPI, Page: true},
-		v1("GET /node", "", func(r *Request) (api.Node, error) { return r.Node(), nil }),
+		v1("GET /node", "", func(r *request) (api.Node, error) { return r.node(), nil }),
 		v1("GET /cluster", "", getCluster),
 		v1("GET /broker", "", getBroker),
 
@@ -64,16 +64,16 @@ func (s *Server) apiRoutes() []Route {
 	}
 }
 
-func serveOpenAPI(w http.ResponseWriter, _ *Request) error {
+func serveOpenAPI(w http.ResponseWriter, _ *request) error {
 	w.Header().Set("Content-Type", "application/yaml")
 	_, _ = w.Write(openAPI) // it fails only if the client has gone
 	return nil
 }
 
 // v1Route refuses any query parameter but those named, since a misspelt filter must not mean "all".
-func v1Route(pattern, parameters string, handle func(http.ResponseWriter, *Request) error) Route {
+func v1Route(pattern, parameters string, handle func(http.ResponseWriter, *request) error) route {
 	known := strings.Fields(parameters)
-	return Route{Pattern: strings.Replace(pattern, " ", " /api/v1", 1), Handle: func(w http.ResponseWriter, r *Request) error {
+	return route{Pattern: strings.Replace(pattern, " ", " /api/v1", 1), Handle: func(w http.ResponseWriter, r *request) error {
 		query, err := url.ParseQuery(r.URL.RawQuery)
 		if err != nil {
 			return invalid("the query cannot be read (%v): percent-encode its values", err)
@@ -92,20 +92,20 @@ func v1Route(pattern, parameters string, handle func(http.ResponseWriter, *Reque
 	}}
 }
 
-func v1[T any](pattern, parameters string, handle func(*Request) (T, error)) Route {
-	return v1Route(pattern, parameters, func(w http.ResponseWriter, r *Request) error {
+func v1[T any](pattern, parameters string, handle func(*request) (T, error)) route {
+	return v1Route(pattern, parameters, func(w http.ResponseWriter, r *request) error {
 		result, err := handle(r)
 		if err == nil {
-			WriteJSON(w, http.StatusOK, result)
+			writeJSON(w, http.StatusOK, result)
 		}
 		return err
 	})
 }
 
 // v1Change answers with no content. change runs in a turn.
-func v1Change(pattern string, change func(*Request, *core.Operator, func(error))) Route {
-	return v1Route(pattern, "", func(w http.ResponseWriter, r *Request) error {
-		if err := Do(r, func(o *core.Operator, done func(error)) { change(r, o, done) }); err != nil {
+func v1Change(pattern string, change func(*request, *core.Operator, func(error))) route {
+	return v1Route(pattern, "", func(w http.ResponseWriter, r *request) error {
+		if err := do(r, func(o *core.Operator, done func(error)) { change(r, o, done) }); err != nil {
 			return err
 		}
 		r.audit()
@@ -114,12 +114,12 @@ func v1Change(pattern string, change func(*Request, *core.Operator, func(error))
 	})
 }
 
-func (r *Request) audit() {
+func (r *request) audit() {
 	r.server.logger.Info("an operator's request", "method", r.Method, "path", r.URL.Path, "user", r.User, "address", r.RemoteAddr)
 }
 
 // number reads a query parameter.
-func (r *Request) number(name string, fallback, least, most int) (int, error) {
+func (r *request) number(name string, fallback, least, most int) (int, error) {
 	text := r.URL.Query().Get(name)
 	if text == "" {
 		return fallback, nil
@@ -132,11 +132,11 @@ func (r *Request) number(name string, fallback, least, most int) (int, error) {
 }
 
 // decodeBody reads one JSON object. An empty body is an empty object.
-func decodeBody[T any](r *Request, maxBytes int64) (v T, err error) {
+func decodeBody[T any](r *request, maxBytes int64) (v T, err error) {
 	body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, maxBytes))
 	switch _, long := errors.AsType[*http.MaxBytesError](err); {
 	case long:
-		return v, Refuse(http.StatusRequestEntityTooLarge, "too_large", "the request is longer than the limit of %d bytes", maxBytes)
+		return v, refuse(http.StatusRequestEntityTooLarge, "too_large", "the request is longer than the limit of %d bytes", maxBytes)
 	case err != nil:
 		return v, invalid("the body cannot be read: %v", err)
 	case !utf8.Valid(body):

@@ -27,8 +27,8 @@ const (
 	maxTTLSeconds = 100 * 365 * 24 * 3600
 )
 
-func send(kind record.DestinationKind) func(*Request) (api.Sent, error) {
-	return func(r *Request) (api.Sent, error) {
+func send(kind record.DestinationKind) func(*request) (api.Sent, error) {
+	return func(r *request) (api.Sent, error) {
 		limit := min(maxSendBytes, r.server.Shared.MaxFrameBytes)
 		size := limit
 		if r.ContentLength >= 0 {
@@ -133,7 +133,7 @@ func (sender) Resume()                    {}
 func (sender) Evict(error)                {}
 
 // produce sends as any client does, so that the same rights and limits hold.
-func (r *Request) produce(m *record.Message) error {
+func (r *request) produce(m *record.Message) error {
 	if err := r.findTerm(); err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -20,6 +21,7 @@ import (
 type Client struct {
 	base           *url.URL
 	user, password string
+	timeout        time.Duration
 	http           *http.Client
 }
 
@@ -28,7 +30,7 @@ type Options struct {
 	User, Password string
 	// TLS, if set, also makes an address without a scheme mean https.
 	TLS *tls.Config
-	// Timeout bounds each call.
+	// Timeout bounds each call, and must be positive.
 	Timeout time.Duration
 }
 
@@ -39,9 +41,12 @@ const (
 	maxAnswerBytes = 1 << 30
 )
 
-// NewClient takes a URL, or a host with an optional port. Errors never quote it, since it may hold a password.
+// NewClient takes a URL, a host with an optional port, or a port. Errors never quote it, since it may hold a password.
 func NewClient(address string, o Options) (*Client, error) {
 	address = strings.Trim(address, " \t\r\n\ufeff\"'")
+	if _, err := strconv.ParseUint(address, 10, 16); err == nil {
+		address = "127.0.0.1:" + address // as for the broker's own setting, which shares a variable with this
+	}
 	bare := !strings.Contains(address, "://")
 	if bare && o.TLS != nil {
 		address = "https://" + address
@@ -58,8 +63,7 @@ func NewClient(address string, o Options) (*Client, error) {
 	if host := base.Hostname(); host == "" || bare && base.Port() == "" {
 		base.Host = net.JoinHostPort(cmp.Or(host, "localhost"), cmp.Or(base.Port(), defaultPort))
 	}
-	c := &Client{base: base, user: o.User, password: o.Password, http: &http.Client{
-		Timeout:   o.Timeout,
+	c := &Client{base: base, user: o.User, password: o.Password, timeout: o.Timeout, http: &http.Client{
 		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS},
 		// net/http would drop the password on the way to another host.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -127,6 +131,45 @@ func call[T any](ctx context.Context, c *Client, method, path string, body []byt
 
 // Raw returns the body of the answer. A refusal by the broker is an *Error.
 func (c *Client) Raw(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout, fmt.Errorf("the timeout of %v passed", c.timeout))
+	defer cancel()
+	answer, err := c.open(ctx, method, path, body)
+	if err != nil {
+		return nil, err
+	}
+	return c.readAll(answer)
+}
+
+// Stream is Raw for an answer of any length, which it hands to consume. The
+// client's timeout bounds each wait for data, and not the whole.
+func (c *Client) Stream(ctx context.Context, method, path string, consume func(io.Reader) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(c.timeout, func() { cancel(fmt.Errorf("the broker sent nothing for %v", c.timeout)) })
+	defer silence.Stop()
+	answer, err := c.open(ctx, method, path, nil)
+	if err != nil {
+		return err
+	}
+	defer answer.Close() //nolint:errcheck // it was only read
+	return consume(timedReader{answer, silence, c.timeout})
+}
+
+// timedReader runs a timer during each read.
+type timedReader struct {
+	source  io.Reader
+	timer   *time.Timer
+	timeout time.Duration
+}
+
+func (r timedReader) Read(p []byte) (int, error) {
+	r.timer.Reset(r.timeout)
+	defer r.timer.Stop()
+	return r.source.Read(p)
+}
+
+// open returns the body of a successful answer, from the leader if need be.
+func (c *Client) open(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
 	if route, _, _ := strings.Cut(path, "?"); strings.Contains(route+"/", "//") {
 		return nil, errors.New("an argument is empty")
 	}
@@ -144,7 +187,7 @@ func (c *Client) Raw(ctx context.Context, method, path string, body []byte) ([]b
 	}
 }
 
-func (c *Client) exchange(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+func (c *Client) exchange(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.base.String()+"/api/v1"+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -159,17 +202,25 @@ func (c *Client) exchange(ctx context.Context, method, path string, body []byte)
 	if err != nil {
 		return nil, fmt.Errorf("no answer from the broker's HTTP listener at %s: %w", c.base, errors.Unwrap(err))
 	}
-	defer response.Body.Close() //nolint:errcheck // it was only read
-	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
-	if err != nil {
-		return nil, fmt.Errorf("read the answer from %s: %w", c.base, err)
-	}
 	if response.StatusCode < http.StatusMultipleChoices {
-		return answer, nil
+		return response.Body, nil
+	}
+	answer, err := c.readAll(response.Body)
+	if err != nil {
+		return nil, err
 	}
 	refusal := new(Error)
 	if json.Unmarshal(answer, refusal) != nil || refusal.Code == "" {
 		return nil, fmt.Errorf("%s answered %s, %.100q: check the address", c.base, response.Status, bytes.TrimSpace(answer))
 	}
 	return nil, refusal
+}
+
+func (c *Client) readAll(answer io.ReadCloser) ([]byte, error) {
+	defer answer.Close() //nolint:errcheck // it was only read
+	data, err := io.ReadAll(io.LimitReader(answer, maxAnswerBytes))
+	if err != nil {
+		return nil, fmt.Errorf("read the answer from %s: %w", c.base, err)
+	}
+	return data, nil
 }

@@ -28,7 +28,7 @@ const gatherTimeout = 5 * time.Second
 func Metrics(w http.ResponseWriter, r *http.Request, source Source) {
 	ctx, cancel := context.WithTimeout(r.Context(), gatherTimeout)
 	defer cancel()
-	s := &scrape{now: time.Now(), descriptions: map[string]*prometheus.Desc{}}
+	s := &scrape{descriptions: map[string]*prometheus.Desc{}}
 	node := source.Node()
 	s.addNode(node)
 	complete := !node.Leader || s.addLeader(ctx, source) == nil
@@ -44,7 +44,6 @@ func Metrics(w http.ResponseWriter, r *http.Request, source Source) {
 
 // scrape is the samples of one request, as a prometheus.Collector.
 type scrape struct {
-	now          time.Time
 	descriptions map[string]*prometheus.Desc
 	samples      []prometheus.Metric
 }
@@ -219,14 +218,10 @@ func deepest[T any](s *scrape, kind string, items []T, status func(T) core.Desti
 }
 
 func (s *scrape) addBacklog(kind string, d core.DestinationStatus, labels ...label) {
-	var age time.Duration
-	if d.OldestArrival != 0 {
-		age = max(s.now.Sub(time.UnixMilli(d.OldestArrival)), 0)
-	}
 	s.gauge(kind+"_messages", "Messages held for the "+kind+".", float64(d.Depth), labels...)
 	s.gauge(kind+"_bytes", "Size of the messages held for the "+kind+".", float64(d.Bytes), labels...)
 	s.gauge(kind+"_unsettled_messages", "Messages dispatched and not yet acknowledged.", float64(d.Unsettled), labels...)
-	s.gauge(kind+"_oldest_message_age_seconds", "Age of the oldest message, or 0 if there is none.", age.Seconds(), labels...)
+	s.gauge(kind+"_oldest_message_age_seconds", "Age of the oldest message, or 0 if there is none.", OldestAge(d).Seconds(), labels...)
 	s.gauge(kind+"_consumers", "Consumers of the "+kind+".", float64(d.Consumers), labels...)
 }
 

@@ -55,3 +55,11 @@ func sortedDestinations(ctx context.Context, source Source) ([]core.DestinationS
 	slices.SortFunc(all, func(a, b core.DestinationStatus) int { return cmp.Compare(a.Name.Name, b.Name.Name) })
 	return all, err
 }
+
+// OldestAge is how long a destination's oldest message has waited, or zero.
+func OldestAge(d core.DestinationStatus) time.Duration {
+	if d.OldestArrival == 0 {
+		return 0
+	}
+	return max(time.Since(time.UnixMilli(d.OldestArrival)), 0)
+}
