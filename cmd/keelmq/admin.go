@@ -3,21 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 )
@@ -49,10 +42,11 @@ type adminCall struct {
 	ctx  context.Context
 	args []string
 
-	address, user, caFile, certFile, keyFile string
-	timeout                                  time.Duration
-	json                                     bool
-	client                                   *api.Client
+	address, user string
+	tls           tlsFlags
+	timeout       time.Duration
+	json          bool
+	client        *api.Client
 }
 
 // adminCommand gives cmd the flags that say where the broker is, and has it call run with a client.
@@ -61,10 +55,8 @@ func adminCommand(cmd *cobra.Command, run func(*adminCall) error) *cobra.Command
 	// The variables are not the flags' defaults, because --help would show a password in them.
 	flags.StringVar(&a.address, "http", "", "`address` of the broker's HTTP listener (default $KEELMQ_HTTP, or localhost:8161)")
 	flags.StringVar(&a.user, "user", "", "user `name` (default $KEELMQ_USER); the password is $KEELMQ_PASSWORD, or is asked for")
-	flags.StringVar(&a.caFile, "ca", "", "PEM `file` of the authority behind the broker's certificate (default $KEELMQ_CA)")
-	flags.StringVar(&a.certFile, "cert", "", "PEM `file` of a client certificate (default $KEELMQ_CERT)")
-	flags.StringVar(&a.keyFile, "key", "", "PEM `file` of its key (default $KEELMQ_KEY)")
-	flags.DurationVar(&a.timeout, "timeout", time.Minute, "longest wait for each answer")
+	a.tls.add(cmd)
+	addDurationFlag(cmd, &a.timeout, "timeout", time.Minute, "longest wait for each answer")
 	flags.BoolVar(&a.json, "json", false, "write JSON, as the HTTP API gives it")
 	if cmd.Annotations[destroys] != "" {
 		addYesFlag(cmd)
@@ -96,23 +88,23 @@ const destroys = "destroys"
 func destructive() map[string]string { return map[string]string{destroys: "true"} }
 
 // connect makes the client at the first call, so that a command can check its arguments, or need no broker.
-func (a *adminCall) connect(askPassword bool) (err error) {
+func (a *adminCall) connect(mayAsk bool) (err error) {
 	if a.client != nil {
 		return nil
 	}
 	address := cmp.Or(a.address, os.Getenv("KEELMQ_HTTP"), "localhost")
 	switch {
-	case address == "off":
+	case strings.EqualFold(address, "off"):
 		return errors.New("the HTTP listener is off, and this command needs it: give its address with --http")
 	case a.timeout <= 0:
 		return errors.New("--timeout must be more than 0")
 	}
 	o := api.Options{User: cmp.Or(a.user, os.Getenv("KEELMQ_USER")), Password: os.Getenv("KEELMQ_PASSWORD"), Timeout: a.timeout}
-	if o.TLS, err = a.tlsConfig(); err != nil {
+	if o.TLS, err = a.tls.config(); err != nil {
 		return err
 	}
-	if in, ok := terminal(a.cmd.InOrStdin()); ok && askPassword && o.User != "" && o.Password == "" {
-		if o.Password, err = a.askPassword(in, o.User); err != nil {
+	if in, ok := terminal(a.cmd.InOrStdin()); ok && mayAsk && o.User != "" && o.Password == "" {
+		if o.Password, err = askPassword(a.cmd, in, "Password for "+o.User+": "); err != nil {
 			return err
 		}
 	}
@@ -120,53 +112,6 @@ func (a *adminCall) connect(askPassword bool) (err error) {
 		return fmt.Errorf("--http: %w", err)
 	}
 	return nil
-}
-
-// tlsConfig is nil unless a file is named.
-func (a *adminCall) tlsConfig() (*tls.Config, error) {
-	ca, cert := cmp.Or(a.caFile, os.Getenv("KEELMQ_CA")), cmp.Or(a.certFile, os.Getenv("KEELMQ_CERT"))
-	if ca == "" && cert == "" {
-		return nil, nil
-	}
-	config := new(tls.Config)
-	if ca != "" {
-		pem, err := os.ReadFile(ca)
-		if err != nil {
-			return nil, fmt.Errorf("--ca: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--ca: %s holds no certificate in PEM form", ca)
-		}
-	}
-	if cert != "" {
-		pair, err := tls.LoadX509KeyPair(cert, cmp.Or(a.keyFile, os.Getenv("KEELMQ_KEY"), cert))
-		if err != nil {
-			return nil, fmt.Errorf("--cert and --key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
-}
-
-func terminal[T any](stream T) (fd int, ok bool) {
-	file, ok := any(stream).(*os.File)
-	if !ok {
-		return 0, false
-	}
-	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
-}
-
-func (a *adminCall) askPassword(fd int, user string) (string, error) {
-	state, err := term.GetState(fd)
-	if err != nil {
-		return "", err
-	}
-	defer a.note("")
-	defer term.Restore(fd, state) //nolint:errcheck // it matters only after an interrupt, which is the error
-	return prompt(a.cmd, "Password for "+user+": ", func() (string, error) {
-		password, err := term.ReadPassword(fd)
-		return string(password), err
-	})
 }
 
 func (a *adminCall) confirm(format string, args ...any) error {
@@ -221,26 +166,6 @@ func (a *adminCall) note(format string, args ...any) {
 	fmt.Fprintln(a.cmd.ErrOrStderr(), printable(fmt.Sprintf(format, args...)))
 }
 
-func writeJSON[T any](out io.Writer, v T) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(v)
-}
-
-// printable escapes what a terminal would obey or a table would trip on. Clients choose most of what is shown.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
-			quoted := strconv.QuoteRuneToASCII(r)
-			out.WriteString(quoted[1 : len(quoted)-1])
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
-}
-
 // writeTable writes a row for each item, under headings that have commas between them.
 func writeTable[T any](a *adminCall, headings string, items []T, row func(T) []any) error {
 	w := tabwriter.NewWriter(a.cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
@@ -255,45 +180,4 @@ func writeTable[T any](a *adminCall, headings string, items []T, row func(T) []a
 		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
 	return w.Flush()
-}
-
-// age is "" for no time at all.
-func age(seconds float64) string {
-	switch d := time.Duration(seconds * float64(time.Second)); {
-	case d == 0:
-		return ""
-	case d >= 48*time.Hour:
-		return fmt.Sprintf("%dd%dh", d/(24*time.Hour), d%(24*time.Hour)/time.Hour)
-	default:
-		return d.Round(time.Second).String()
-	}
-}
-
-func moment(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.Local().Format(time.DateTime)
-}
-
-// flagged returns word if the condition holds.
-func flagged(condition bool, word string) string {
-	if condition {
-		return word
-	}
-	return ""
-}
-
-func shorten(text string) string {
-	if runes := []rune(text); len(runes) > previewRunes {
-		return string(runes[:previewRunes-1]) + "…"
-	}
-	return text
-}
-
-func messageCount[N int | int64](n N) string {
-	if n == 1 {
-		return "1 message"
-	}
-	return fmt.Sprintf("%d messages", n)
 }

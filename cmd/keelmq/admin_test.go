@@ -258,7 +258,7 @@ func TestCommandsLogInAndNameAWrongAddress(t *testing.T) {
 	o.wantFailure("set --user and $KEELMQ_PASSWORD", "status")
 	t.Setenv("KEELMQ_PASSWORD", "p@ss")
 	address := o.http
-	for _, o.http = range []string{address, "http://" + address + "/", " http://" + address + "/api/v1\r\n"} {
+	for _, o.http = range []string{address, strings.TrimPrefix(address, "127.0.0.1:"), "http://" + address + "/", " http://" + address + "/api/v1\r\n"} {
 		o.want("Health", "status", "--user", "ada")
 	}
 	t.Setenv("KEELMQ_PASSWORD", "")

@@ -18,7 +18,6 @@ import (
 const (
 	pageSize = 500
 	// A table shows the start of each body. JSON has as much as a page can give.
-	previewRunes     = 60
 	tableBodyBytes   = 4 * previewRunes
 	jsonBodyBytes    = 16 << 10
 	defaultDeadQueue = "ActiveMQ.DLQ"

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
@@ -35,8 +34,6 @@ func (a *adminCall) optionalArg() string {
 	}
 	return a.args[0]
 }
-
-func size[N int | int64](bytes N) string { return humanize.IBytes(uint64(bytes)) }
 
 func newStatusCommand() *cobra.Command {
 	return adminCommand(&cobra.Command{Use: "status", Short: "Show the broker's health and totals", Args: cobra.NoArgs}, func(a *adminCall) error {

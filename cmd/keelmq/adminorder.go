@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
@@ -127,12 +126,8 @@ func addOrderFlags(cmd *cobra.Command) func() (api.Order, string) {
 	}
 }
 
-const (
-	// Polling starts fast, since most operations are over at once.
-	firstPoll, slowestPoll = 2 * time.Millisecond, 200 * time.Millisecond
-	// progressDelay is how long an operation runs before it gets a progress bar.
-	progressDelay = 300 * time.Millisecond
-)
+// Polling starts fast, since most operations are over at once.
+const firstPoll, slowestPoll = 2 * time.Millisecond, 200 * time.Millisecond
 
 // operate starts an operation and follows it to its end. An interrupt cancels it.
 func (a *adminCall) operate(kind, queue string, order api.Order) error {
@@ -146,16 +141,9 @@ func (a *adminCall) operate(kind, queue string, order api.Order) error {
 	if err != nil {
 		return err
 	}
-	_, watched := terminal(a.cmd.ErrOrStderr())
-	var bar *progressbar.ProgressBar
-	for began, pause := time.Now(), firstPoll; op.State == api.Running && err == nil; pause = min(2*pause, slowestPoll) {
-		if bar == nil && watched && time.Since(began) > progressDelay {
-			bar = progressbar.NewOptions64(max(op.Total, 1), progressbar.OptionSetWriter(a.cmd.ErrOrStderr()), progressbar.OptionSetDescription(kind),
-				progressbar.OptionShowCount(), progressbar.OptionSetPredictTime(true), progressbar.OptionClearOnFinish(), progressbar.OptionFullWidth())
-		}
-		if bar != nil {
-			_ = bar.Set64(min(op.Examined, op.Total-1)) // a bar that cannot be drawn changes nothing
-		}
+	bar := newMessageBar(a.cmd, kind)
+	for pause := firstPoll; op.State == api.Running && err == nil; pause = min(2*pause, slowestPoll) {
+		bar.show(op.Examined, op.Total)
 		select {
 		case <-time.After(pause):
 		case <-interrupt:
@@ -168,10 +156,7 @@ func (a *adminCall) operate(kind, queue string, order api.Order) error {
 			}
 		}
 	}
-	if bar != nil {
-		_ = bar.Clear() // as above
-	}
-	if err != nil {
+	if bar.clear(); err != nil {
 		return fmt.Errorf("lost sight of the %s after at least %s (%w): each message is either handled or where it was, "+
 			`so look at "keelmq operations", and run the command again if need be`, kind, messageCount(op.Handled), err)
 	}

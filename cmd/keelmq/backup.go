@@ -106,7 +106,7 @@ delivers its messages flagged as redelivered, since the original may have delive
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return restore(cmd, args[0], verify, asJSON) },
 	}
-	addSettingFlags(cmd, []string{"data"})
+	addSettingFlags(cmd, "data")
 	cmd.Flags().BoolVar(&verify, "verify", false, "only check that the backup is whole")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "describe the backup in JSON")
 	return cmd

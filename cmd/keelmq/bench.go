@@ -23,8 +23,7 @@ const benchCleanupTimeout = 10 * time.Second
 type benchCommand struct {
 	workload.Config
 	queue workload.OpenWire
-	// files has the flags for TLS.
-	files adminCall
+	tls   tlsFlags
 	size  string
 	json  bool
 }
@@ -58,9 +57,7 @@ It uses a new queue under keelmq.bench, and removes it afterwards.`,
 	flags.DurationVar(&b.Warmup, "warmup", time.Second, "time to run before measuring")
 	flags.Int64Var(&b.Count, "count", 0, "measure this many messages, in place of --duration and --warmup")
 	flags.DurationVar(&b.Timeout, "timeout", 30*time.Second, "longest wait for the broker; the URL's timeouts apply too")
-	flags.StringVar(&b.files.caFile, "ca", "", "PEM `file` of the authorities behind the broker's certificate, for ssl:// (default $KEELMQ_CA)")
-	flags.StringVar(&b.files.certFile, "cert", "", "PEM `file` of a client certificate (default $KEELMQ_CERT)")
-	flags.StringVar(&b.files.keyFile, "key", "", "PEM `file` of its key (default $KEELMQ_KEY)")
+	b.tls.add(cmd)
 	flags.BoolVar(&b.json, "json", false, "write the result as JSON")
 	return cmd
 }
@@ -81,7 +78,7 @@ func (b *benchCommand) configure(cmd *cobra.Command) error {
 	}
 	b.queue.URL = cmp.Or(b.queue.URL, os.Getenv("KEELMQ_URL"), "tcp://localhost:61616")
 	b.queue.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	b.queue.TLS, err = b.files.tlsConfig()
+	b.queue.TLS, err = b.tls.config()
 	return err
 }
 

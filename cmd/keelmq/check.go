@@ -54,7 +54,7 @@ With --salvage it copies all that is intact into a new directory, which starts a
 			return err
 		},
 	}
-	addSettingFlags(cmd, []string{"data"})
+	addSettingFlags(cmd, "data")
 	cmd.Flags().StringVar(&salvage, "salvage", "", "new `directory` for all that is intact")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "write the findings as JSON")
 	return cmd

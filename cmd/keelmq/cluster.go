@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -14,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin"
-	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/peer"
 )
 
@@ -44,35 +42,8 @@ from the same flags, variables and --config file as theirs. On a node's machine,
 	return cmd
 }
 
-var credentialFlags = []string{"cluster-secret-file", "cluster-cert", "cluster-key", "cluster-ca"}
-
-// addSettingFlags gives a command some of serve's flags, and --config.
-func addSettingFlags(cmd *cobra.Command, names []string) {
-	cmd.Flags().String("config", "", "a node's YAML `file` of settings")
-	for _, f := range config.Default().Flags() {
-		if slices.Contains(names, f.Name) {
-			cmd.Flags().String(f.Name, f.Default, f.Usage)
-		}
-	}
-}
-
-// readSettings reads the named settings as serve would. Those without a flag here still have their variables.
-func readSettings(cmd *cobra.Command, names ...string) (*config.Config, error) {
-	settings := config.Default()
-	if file, _ := flagOrVariable(cmd, "config"); file != "" {
-		if err := settings.ReadFile(file); err != nil {
-			return nil, err
-		}
-	}
-	for _, name := range names {
-		if value, source := flagOrVariable(cmd, name); source != "" {
-			if err := settings.Set(name, value); err != nil {
-				return nil, fmt.Errorf("%s: %w", source, err)
-			}
-		}
-	}
-	return settings, nil
-}
+// clusterSettings say where the nodes are, and how they know one another.
+var clusterSettings = []string{"cluster", "cluster-secret-file", "cluster-cert", "cluster-key", "cluster-ca"}
 
 // clusterClient is one run of a command that talks to a cluster.
 type clusterClient struct {
@@ -88,8 +59,8 @@ func clusterCommand(use, short string, args cobra.PositionalArgs, run func(*clus
 	c := &clusterClient{cmd: cmd}
 	cmd.Flags().SortFlags = false
 	cmd.Flags().String("peer", "", "any node's peer `address`, HOST:PORT (default: those in --cluster, or "+localPeerAddress+")")
-	addSettingFlags(cmd, append([]string{"cluster"}, credentialFlags...))
-	cmd.Flags().DurationVar(&c.timeout, "timeout", 15*time.Second, "how long to wait for the leader to accept a request")
+	addSettingFlags(cmd, clusterSettings...)
+	addDurationFlag(cmd, &c.timeout, "timeout", 15*time.Second, "how long to wait for the leader to accept a request")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if err := c.configure(); err != nil {
 			return err
@@ -101,9 +72,9 @@ func clusterCommand(use, short string, args cobra.PositionalArgs, run func(*clus
 
 func (c *clusterClient) configure() error {
 	if c.timeout <= 0 {
-		return errors.New("--timeout must be more than zero")
+		return errors.New("--timeout must be more than 0")
 	}
-	settings, err := readSettings(c.cmd, append([]string{"cluster"}, credentialFlags...)...)
+	settings, err := readSettings(c.cmd, clusterSettings...)
 	if err != nil {
 		return err
 	}

@@ -51,7 +51,7 @@ Without --accept-data-loss it only says what the node holds, and what may be los
 			return err
 		},
 	}
-	addSettingFlags(cmd, []string{"data"})
+	addSettingFlags(cmd, "data")
 	cmd.Flags().BoolVar(&accept, "accept-data-loss", false, "go ahead")
 	return cmd
 }

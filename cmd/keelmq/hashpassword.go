@@ -1,15 +1,12 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/keelmq/keelmq/internal/access"
 )
@@ -40,45 +37,19 @@ func newHashPasswordCommand() *cobra.Command {
 }
 
 func readPassword(cmd *cobra.Command) (string, error) {
-	read := func() (string, error) { return pipedPassword(cmd.InOrStdin()) }
-	if file, ok := cmd.InOrStdin().(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		state, err := term.GetState(int(file.Fd()))
-		if err != nil {
-			return "", err
-		}
-		defer term.Restore(int(file.Fd()), state) //nolint:errcheck // turns the echo on again after an interrupt, if it can
-		read = func() (string, error) { return askPassword(int(file.Fd()), cmd.ErrOrStderr()) }
+	fd, ok := terminal(cmd.InOrStdin())
+	if !ok {
+		return interruptibly(cmd.Context(), func() (string, error) { return pipedPassword(cmd.InOrStdin()) })
 	}
-	// Nothing can cut a read of standard input short, so an interrupt leaves it behind.
-	var password string
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		password, err = read()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return password, err
-	case <-cmd.Context().Done():
-		return "", context.Cause(cmd.Context())
+	password, err := askPassword(cmd, fd, "Password: ")
+	if err != nil {
+		return "", err
 	}
-}
-
-func askPassword(terminal int, prompts io.Writer) (string, error) {
-	var answers []string
-	for _, prompt := range []string{"Password: ", "Again: "} {
-		fmt.Fprint(prompts, prompt)
-		answer, err := term.ReadPassword(terminal)
-		if fmt.Fprintln(prompts); err != nil {
-			return "", fmt.Errorf("read the password: %w", err)
-		}
-		answers = append(answers, string(answer))
+	again, err := askPassword(cmd, fd, "Again: ")
+	if err == nil && again != password {
+		err = errors.New("the two passwords differ")
 	}
-	if answers[0] != answers[1] {
-		return "", errors.New("the two passwords differ")
-	}
-	return answers[0], nil
+	return password, err
 }
 
 // pipedPassword leaves out the line end and the byte order mark that shells and editors add.

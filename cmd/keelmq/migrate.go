@@ -19,9 +19,8 @@ import (
 
 type migrateCommand struct {
 	migrate.Config
-	// files has the flags for TLS.
-	files adminCall
-	json  bool
+	tls  tlsFlags
+	json bool
 }
 
 func newMigrateCommand() *cobra.Command {
@@ -46,10 +45,8 @@ It may be killed at any moment. Run it again with the same URLs: nothing is lost
 	flags.StringVar(&m.To, "to", "", "`URL` of the broker to fill (default $KEELMQ_TO)")
 	flags.BoolVar(&m.DryRun, "dry-run", false, "report what would move and what would stay")
 	flags.BoolVar(&m.Follow, "follow", false, "keep forwarding until interrupted")
-	flags.DurationVar(&m.Timeout, "timeout", 30*time.Second, "longest wait for a broker")
-	flags.StringVar(&m.files.caFile, "ca", "", "PEM `file` of the authorities behind the brokers' certificates, for ssl:// (default $KEELMQ_CA)")
-	flags.StringVar(&m.files.certFile, "cert", "", "PEM `file` of a client certificate (default $KEELMQ_CERT)")
-	flags.StringVar(&m.files.keyFile, "key", "", "PEM `file` of its key (default $KEELMQ_KEY)")
+	addDurationFlag(cmd, &m.Timeout, "timeout", 30*time.Second, "longest wait for a broker")
+	m.tls.add(cmd)
 	flags.BoolVar(&m.json, "json", false, "write the report as JSON")
 	return cmd
 }
@@ -62,9 +59,9 @@ func (m *migrateCommand) run(cmd *cobra.Command, queues []string) (err error) {
 	case m.DryRun && m.Follow:
 		return errors.New("--dry-run moves nothing, so it cannot --follow")
 	case m.Timeout <= 0:
-		return errors.New("--timeout must be positive")
+		return errors.New("--timeout must be more than 0")
 	}
-	if m.TLS, err = m.files.tlsConfig(); err != nil {
+	if m.TLS, err = m.tls.config(); err != nil {
 		return err
 	}
 	m.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))

@@ -17,7 +17,11 @@ type messageBar struct {
 	next  time.Time
 }
 
-const redrawPeriod = 100 * time.Millisecond
+const (
+	// progressDelay is how long a job runs before it gets a bar.
+	progressDelay = 300 * time.Millisecond
+	redrawPeriod  = 100 * time.Millisecond
+)
 
 func newMessageBar(cmd *cobra.Command, title string) *messageBar {
 	b := &messageBar{title: title, next: time.Now().Add(progressDelay)}

@@ -1,18 +1,13 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"os"
 	"strconv"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -23,41 +18,7 @@ import (
 // maxBodyBytes bounds what send reads for one message. It is the client's default frame limit.
 const maxBodyBytes = 128 << 20
 
-// brokerFlags are the flags of the commands that are a broker's clients.
-type brokerFlags struct {
-	url     string
-	timeout time.Duration
-}
-
-func (f *brokerFlags) add(cmd *cobra.Command, timeoutUsage string) {
-	// The variable is not the flag's default, because --help would show a password in it.
-	cmd.Flags().StringVar(&f.url, "url", "", "broker `URL` (default $KEELMQ_URL, or tcp://localhost:61616)")
-	cmd.Flags().DurationVar(&f.timeout, "timeout", 0, timeoutUsage)
-}
-
-func (f *brokerFlags) connect(cmd *cobra.Command) (*keelmq.Client, error) {
-	if f.timeout < 0 {
-		return nil, errors.New("--timeout cannot be negative")
-	}
-	logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	return keelmq.New(cmp.Or(f.url, os.Getenv("KEELMQ_URL"), "tcp://localhost:61616"), keelmq.WithLogger(logger))
-}
-
-// bounded returns the context for one wait on the broker.
-func (f *brokerFlags) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
-	if f.timeout == 0 {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeoutCause(ctx, f.timeout, fmt.Errorf("--timeout of %v passed", f.timeout))
-}
-
-// unprefixed drops the client's name from an error, since main prints the same one.
-func unprefixed(err error) error {
-	if err == nil {
-		return nil
-	}
-	return errors.New(strings.Replace(err.Error(), "keelmq: ", "", 1))
-}
+var errTooLong = fmt.Errorf("the body is over the limit of %d MiB", maxBodyBytes>>20)
 
 type sendCommand struct {
 	brokerFlags
@@ -75,7 +36,9 @@ func newSendCommand() *cobra.Command {
 		Short: "Send a message",
 		Long: `Send a message and wait for the broker to confirm it.
 
-DEST is orders, queue://orders or topic://prices. Without BODY, the body is standard input.`,
+DEST is orders, queue://orders or topic://prices. Without BODY, the body is standard input.
+
+With --lines, blank lines are left out. With --bytes as well they are sent, and only a line feed ends a line.`,
 		Example: `  keelmq send orders 'hello' --property region=EU --property total:int=120
   keelmq send --lines topic://prices < prices.txt`,
 		Args: cobra.RangeArgs(1, 2),
@@ -92,8 +55,8 @@ DEST is orders, queue://orders or topic://prices. Without BODY, the body is stan
 	flags.StringVar(&s.replyTo, "reply-to", "", "JMSReplyTo, as a `DEST`")
 	flags.StringVar(&m.Group, "group", "", "JMSXGroupID")
 	flags.IntVar(&m.Priority, "priority", 4, "JMSPriority, from 0 to 9")
-	flags.DurationVar(&m.TTL, "ttl", 0, "time after which the message expires")
-	flags.DurationVar(&m.Delay, "delay", 0, "time for which the broker holds the message")
+	addDurationFlag(cmd, &m.TTL, "ttl", 0, "time after which the message expires")
+	addDurationFlag(cmd, &m.Delay, "delay", 0, "time for which the broker holds the message")
 	flags.StringVar(&m.DedupKey, "dedup-key", "", "`key` by which the broker drops a repeat of this message")
 	flags.BoolVar(&m.NonPersistent, "non-persistent", false, "let the broker lose the message in a restart")
 	return cmd
@@ -136,21 +99,8 @@ func (s *sendCommand) run(cmd *cobra.Command, args []string) error {
 	return client.Send(ctx, to, m)
 }
 
-// readBody gives way to an interrupt, which a read of standard input does not.
 func readBody(ctx context.Context, input io.Reader) ([]byte, error) {
-	var body []byte
-	read := make(chan error, 1)
-	go func() {
-		var err error
-		body, err = io.ReadAll(io.LimitReader(input, maxBodyBytes+1))
-		read <- err
-	}()
-	select {
-	case err := <-read:
-		return body, err
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
+	return interruptibly(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(input, maxBodyBytes+1)) })
 }
 
 func (s *sendCommand) completeTemplate() (err error) {
@@ -220,7 +170,7 @@ func parseProperty(property string) (name string, value any, err error) {
 func (s *sendCommand) message(body []byte, startsFile bool) (*keelmq.Message, error) {
 	switch {
 	case len(body) > maxBodyBytes:
-		return nil, fmt.Errorf("the body is over the limit of %d MiB", maxBodyBytes>>20)
+		return nil, errTooLong
 	case !s.binary && !utf8.Valid(body):
 		return nil, errors.New("the body is not UTF-8 text: convert it, or use --bytes")
 	case !s.binary && startsFile:
@@ -229,79 +179,4 @@ func (s *sendCommand) message(body []byte, startsFile bool) (*keelmq.Message, er
 	m := s.template
 	m.Body = body
 	return &m, nil
-}
-
-type sentLine struct {
-	confirmation *keelmq.Confirmation
-	err          error
-}
-
-// sendLines keeps many lines in flight, and stops at the first that fails. Input is read on a goroutine of
-// its own, so that a failure is reported even while the input is idle.
-func (s *sendCommand) sendLines(ctx context.Context, client *keelmq.Client, to keelmq.Destination, input io.Reader) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	sent := make(chan sentLine, 1000)
-	go func() {
-		defer close(sent)
-		scanner := bufio.NewScanner(input)
-		scanner.Buffer(nil, maxBodyBytes)
-		var line sentLine
-		for first := true; line.err == nil; first = false {
-			if scanner.Scan() {
-				line = s.sendLine(ctx, client, to, scanner.Bytes(), first)
-			} else if line = (sentLine{err: scanner.Err()}); line.err == nil {
-				return
-			}
-			select {
-			case sent <- line:
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
-
-	for number := 1; ; number++ {
-		var line sentLine
-		var more bool
-		select {
-		case line, more = <-sent:
-		case <-ctx.Done():
-		}
-		switch {
-		case !more && ctx.Err() != nil:
-			return fmt.Errorf("interrupted: the lines before line %d are stored, and later ones may be", number)
-		case !more:
-			return nil
-		case line.err != nil:
-			return fmt.Errorf("line %d: %w (the lines before it are stored, and no later one)", number, line.err)
-		}
-		waitCtx, cancel := s.bounded(ctx)
-		err := line.confirmation.Wait(waitCtx)
-		if cancel(); err != nil {
-			stop()
-			abandon(ctx, sent)
-			return fmt.Errorf("line %d: %w (the lines before it are stored, and later ones may be)", number, err)
-		}
-	}
-}
-
-func (s *sendCommand) sendLine(ctx context.Context, client *keelmq.Client, to keelmq.Destination, body []byte, first bool) sentLine {
-	m, err := s.message(body, first)
-	if err != nil {
-		return sentLine{err: err}
-	}
-	ctx, cancel := s.bounded(ctx)
-	defer cancel()
-	confirmation, err := client.SendAsync(ctx, to, m)
-	return sentLine{confirmation, err}
-}
-
-// abandon gives up the lines in flight, so that closing the client does not wait for them. ctx has ended.
-func abandon(ctx context.Context, sent <-chan sentLine) {
-	for len(sent) > 0 {
-		if line := <-sent; line.err == nil {
-			_ = line.confirmation.Wait(ctx) // the caller reports them all as unknown
-		}
-	}
 }

@@ -3,11 +3,14 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -85,10 +88,44 @@ func TestSendTakesAnArgumentAFileOrLines(t *testing.T) {
 	s.mustSend("\xff\x00", "q", "--bytes")
 	s.mustSend("\ufeffa\r\n\r\nb", "q", "--lines")
 	s.wantReceived("hello 😀\n", "q")
-	s.wantReceived("two\nlines\n\xff\x00\na\n\nb\n", "q", "--count", "5")
+	s.wantReceived("two\nlines\n\xff\x00\na\nb\n", "q", "--count", "4")
 	if left := s.queued("q"); len(left) > 0 {
 		t.Errorf("%d messages are left", len(left))
 	}
+}
+
+func TestSendFindsTheSameLinesHoweverTheFileWasSaved(t *testing.T) {
+	s := newShell(t)
+	for i, file := range []string{
+		"a \nZoë\n", "a \r\nZoë", "a \rZoë\r", "\ufeff\r\na \n\nZoë\r\n \t\r\n\n",
+	} {
+		for j, input := range []io.Reader{strings.NewReader(file), iotest.OneByteReader(strings.NewReader(file))} {
+			queue := fmt.Sprint("q", i, ".", j)
+			if err := s.execute(newSendCommand(), input, io.Discard, []string{queue, "--lines"}); err != nil {
+				t.Fatal(err)
+			}
+			var got []string
+			for _, m := range s.queued(queue) {
+				got = append(got, m.Text())
+			}
+			if want := []string{"a ", "Zoë"}; !slices.Equal(got, want) {
+				t.Errorf("%q gave %q, want %q", file, got, want)
+			}
+		}
+	}
+	s.wantError(s.send("a\r\n\r\n\r\xff", "q", "--lines"), "line 4:")
+	s.mustSend("\ufeffa\rb\n\n \n", "bytes", "--lines", "--bytes")
+	s.wantReceived("\ufeffa\rb\n\n \n", "bytes", "--count", "3")
+}
+
+func TestDurationsAreWrittenAsInTheConfiguration(t *testing.T) {
+	s := newShell(t)
+	s.mustSend("", "q", "a", "--ttl", "7d", "--timeout", "1 min")
+	if m := s.queued("q")[0]; m.Expires.Sub(m.Timestamp).Round(time.Hour) != 7*24*time.Hour {
+		t.Errorf("it was sent at %v and expires at %v", m.Timestamp, m.Expires)
+	}
+	s.wantError(s.send("", "q", "a", "--ttl", "500"), "milliseconds or seconds")
+	s.wantError(s.send("", "q", "a", "--ttl", ""), "missing")
 }
 
 func TestSendSetsHeadersAndTypedProperties(t *testing.T) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -27,16 +26,8 @@ KEELMQ_MAX_FRAME_SIZE and max-frame-size. A flag beats a variable, which beats t
 			return server.Run(cmd.Context(), cfg)
 		},
 	}
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	flags.String("config", "", "a YAML `file` of settings")
-	for _, f := range config.Default().Flags() {
-		if f.Kind == "bool" {
-			flags.Bool(f.Name, false, f.Usage)
-		} else {
-			flags.String(f.Name, f.Default, f.Usage)
-		}
-	}
+	cmd.Flags().SortFlags = false
+	addSettingFlags(cmd)
 	return cmd
 }
 
@@ -55,15 +46,4 @@ func serveConfig(cmd *cobra.Command) (server.Config, error) {
 		cfg.Settings[f.Name] = value
 	}
 	return cfg, nil
-}
-
-// flagOrVariable returns a value and where it came from, which is "" if neither is set. An empty variable is not set.
-func flagOrVariable(cmd *cobra.Command, name string) (value, source string) {
-	if f := cmd.Flags().Lookup(name); f.Changed {
-		return f.Value.String(), "--" + name
-	}
-	if value := os.Getenv(config.Variable(name)); value != "" {
-		return value, config.Variable(name)
-	}
-	return "", ""
 }

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelmq/keelmq/internal/config"
+)
+
+// addSettingFlags gives a command --config, and the flags of the named settings or else of all.
+func addSettingFlags(cmd *cobra.Command, names ...string) {
+	cmd.Flags().String("config", "", "a YAML `file` of a broker's settings")
+	for _, f := range config.Default().Flags() {
+		switch {
+		case len(names) > 0 && !slices.Contains(names, f.Name):
+		case f.Kind == "bool":
+			cmd.Flags().Bool(f.Name, false, f.Usage)
+		default:
+			cmd.Flags().String(f.Name, f.Default, f.Usage)
+		}
+	}
+}
+
+// readSettings reads the named settings as serve would. Each must have its flag from addSettingFlags.
+func readSettings(cmd *cobra.Command, names ...string) (*config.Config, error) {
+	settings := config.Default()
+	if file, _ := flagOrVariable(cmd, "config"); file != "" {
+		if err := settings.ReadFile(file); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range names {
+		if value, source := flagOrVariable(cmd, name); source != "" {
+			if err := settings.Set(name, value); err != nil {
+				return nil, fmt.Errorf("%s: %w", source, err)
+			}
+		}
+	}
+	return settings, nil
+}
+
+// flagOrVariable returns a value and where it came from, which is "" if neither is set. An empty variable is not set.
+func flagOrVariable(cmd *cobra.Command, name string) (value, source string) {
+	if f := cmd.Flags().Lookup(name); f.Changed {
+		return f.Value.String(), "--" + name
+	}
+	if value := os.Getenv(config.Variable(name)); value != "" {
+		return value, config.Variable(name)
+	}
+	return "", ""
+}
+
+// addDurationFlag adds a flag that takes what the configuration does, such as 7d, and so nothing negative.
+func addDurationFlag(cmd *cobra.Command, to *time.Duration, name string, fallback time.Duration, usage string) {
+	*to = fallback
+	cmd.Flags().Var((*durationValue)(to), name, usage)
+}
+
+type durationValue time.Duration
+
+func (d *durationValue) Type() string { return "duration" }
+
+func (d *durationValue) Set(text string) error {
+	if text = strings.TrimSpace(text); text == "" {
+		return errors.New("the value is missing")
+	}
+	return (*config.Duration)(d).UnmarshalText([]byte(text))
+}
+
+// String gives zero the form for which --help shows no default.
+func (d *durationValue) String() string {
+	if *d == 0 {
+		return "0"
+	}
+	return time.Duration(*d).String()
+}
