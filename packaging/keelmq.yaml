@@ -1,0 +1,86 @@
+## KeelMQ's settings. They are read at the start: after a change, run systemctl restart keelmq.
+## To use a line that starts with one #, remove that. A relative path starts at this directory.
+
+## The service may write only here. For another place, add ReadWritePaths= with systemctl edit keelmq.
+data: /var/lib/keelmq
+
+## ---- Defaults ----
+
+## The broker's name, as clients and monitors see it.
+#name: localhost
+
+## Listeners, or off. One beyond loopback, such as 0.0.0.0:61616, needs users (see below) or anonymous: true.
+#openwire: 127.0.0.1:61616
+#stomp: 127.0.0.1:61613
+#websocket: off
+## The console, the HTTP API and /metrics.
+#http: 127.0.0.1:8161
+#anonymous: false
+
+## What the broker keeps within, whatever its backlog. The default is less on a machine with under 1 GiB.
+#memory: 512 MiB
+#max-frame-size: 100 MiB
+
+## A broker that is stuck for this long exits with status 70, and systemd starts it again.
+## Keep the timeout below the unit's WatchdogSec, after which systemd acts whatever the policy.
+#watchdog-timeout: 30s
+#watchdog-policy: halt
+
+## debug, info, warn or error. Read the log with journalctl -u keelmq.
+#log-level: info
+
+## How long a cluster's leader may be silent before it is replaced.
+#election-timeout: 750ms
+
+#limits:
+#  connections: 20,000
+#  destinations: 100,000
+#  consumers: 100,000
+#  producers: 200,000
+#  transactions: 100,000
+#  dedup-keys: 250,000
+
+#virtual-topics:
+#  - topic: VirtualTopic.>
+#    queue-prefix: Consumer.*.
+
+## ---- Examples ----
+
+## The zone of cron schedules, in place of the machine's.
+#time-zone: UTC
+
+## More names by which the console is reached, and the web pages that may use STOMP over WebSocket.
+#http-hosts: mq.example.com
+#websocket-origins: [https://app.example.com]
+
+## keelmq hash-password makes a hash. Everything is denied unless a group grants it.
+#users:
+#  - name: shop
+#    password-hash: $2a$10$vKQgBigZkHZkLH2vw3zcdOJgPBflkBTLL.X4diyFSKHIbpo/3FlMq
+#    groups: [sales]
+#groups:
+#  - name: sales
+#    read: [queue://orders.>, topic://prices.*]
+#    write: [queue://orders.>]
+
+## TLS for every listener. The user keelmq must be able to read the files.
+#tls:
+#  cert: cert.pem
+#  key: key.pem
+
+## Give every node the same list and secret, and its own name, before its first start.
+#node: a
+#cluster: a=10.0.0.1:61617,b=10.0.0.2:61617,c=10.0.0.3:61617
+#cluster-listen: 0.0.0.0:61617
+#cluster-secret-file: cluster.secret
+## Or, in place of the secret, mutual TLS.
+#cluster-cert: node.pem
+#cluster-key: node-key.pem
+#cluster-ca: cluster-ca.pem
+
+#policies:
+#  - queue: ">"
+#    redelivery: {max: 5, delay: 1s, multiplier: 2}
+#  - queue: orders.>
+#    max-bytes: 20 GiB
+#    dead-letter: {prefix: DLQ.}
