@@ -120,6 +120,32 @@ func TestPagesMergeScratchAndEndAtTheirBounds(t *testing.T) {
 	}
 }
 
+func TestScratchGoesEvenIfThisNodeNeverLeadsAgain(t *testing.T) {
+	for name, end := range map[string]func(*testStore, vfs.FS) *testStore{
+		"another node's term": func(s *testStore, _ vfs.FS) *testStore {
+			must(t, s.Apply(Applied{Index: 2, Term: 2}, nil))
+			return s
+		},
+		"a restart or a snapshot": func(s *testStore, fs vfs.FS) *testStore {
+			s.flush()
+			s.close()
+			return openTestStore(t, fs)
+		},
+	} {
+		fs := vfs.NewMem()
+		s := openTestStore(t, fs)
+		s.commit(putAt(1))
+		must(t, s.ApplyScratch([]record.Op{putAt(2)}))
+		s = end(s, fs)
+		must(t, s.WriteOut())
+		k := entryKey(scratch, testLane, slotAt(2).Place)
+		if value, err := s.db.Get(k[:]); value != nil || err != nil || s.Usage().LiveBytes != 10 {
+			t.Errorf("after %s the database has %q (%v), and the usage is %+v", name, value, err, s.Usage())
+		}
+		s.close()
+	}
+}
+
 func TestBlobGoesWithItsLastReference(t *testing.T) {
 	s := openTestStore(t, vfs.NewMem())
 	defer s.close()
