@@ -130,6 +130,25 @@ func TestTornTailIsCutLoggedAndStaysCut(t *testing.T) {
 	}
 }
 
+// After a failed sync Linux keeps the pages in its cache, marked clean: the next process
+// reads the batch, no sync writes it, and a power cut takes it away.
+func TestBatchThatOnlyThePageCacheHadSurvivesTheNextStart(t *testing.T) {
+	fs := vfs.NewMem()
+	j := open(t, config(fs))
+	for range 3 {
+		put(t, j, []byte("synced"))
+	}
+	path, start := j.newest().path, j.newest().end
+	put(t, j, bytes.Repeat([]byte("cached"), 1000), []byte("too"))
+	want := readAll(t, open(t, config(fs)))
+	data := readFile(t, fs, path)
+	clear(data[start:])
+	writeFile(t, fs, path, data)
+	if got := readAll(t, open(t, config(fs))); len(want) != 5 || !sameEntries(got, want) {
+		t.Errorf("got %d entries, and the start before had %d", len(got), len(want))
+	}
+}
+
 func TestOldContentsOfARecycledFileAreNotATornTail(t *testing.T) {
 	fs := vfs.NewCrashableMem()
 	j := open(t, config(fs))

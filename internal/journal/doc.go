@@ -60,7 +60,8 @@
 // segments must be whole up to the end that their successor states.
 //
 // A start never appends to the segment it read, where the remains of a torn batch
-// could come back to life. It syncs that segment and opens another. If the old
-// one was small, the new header takes over its entries and its place in the
+// could come back to life. It opens another, whose header takes over the last
+// batch, since a failed sync may have left that in the page cache alone. If the old
+// segment was small, the header takes over all its entries and its place in the
 // chain, so restarts do not pile up files.
 package journal

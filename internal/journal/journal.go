@@ -124,7 +124,7 @@ func (j *Journal) Append(state State, entries []Entry) error {
 	}
 	// One sector is left for the seal, so that it does not grow a recycled file.
 	if end := j.newest().end; end > sectorBytes && end+batchSpan(entries)+sectorBytes > j.segmentBytes {
-		if j.err = j.roll(); j.err != nil {
+		if j.err = j.roll(j.index.last, nil); j.err != nil {
 			return j.err
 		}
 	}

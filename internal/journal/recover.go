@@ -47,16 +47,13 @@ func (j *Journal) start(logger *slog.Logger) error {
 	if j.writer, err = j.openWriter(last, last.path); err != nil {
 		return err
 	}
-	if err := j.writer.file.SyncData(); err != nil {
-		return fmt.Errorf("sync journal file %s: %w", last.path, err)
-	}
 	if torn {
 		logger.Warn("cut an unfinished write from the end of the journal",
 			"file", last.path, "offset", last.end, "last_index", j.Last())
 	}
 	// A torn segment is left in place, for whoever wants to see what was cut.
 	if torn || last.end > min(maxCarryBytes, j.segmentBytes/2) {
-		return j.roll()
+		return j.rollWithLastBatch()
 	}
 	first := j.index.firstFrom(last)
 	entries, err := j.Entries(first, j.Last()+1, math.MaxInt)
@@ -65,6 +62,23 @@ func (j *Journal) start(logger *slog.Logger) error {
 	}
 	term, _ := j.index.term(first - 1)
 	return j.replace(1, last.link, entryID{first - 1, term}, entries)
+}
+
+// rollWithLastBatch moves the last batch into the new segment's header. Syncing it where it
+// lies would not do: after a failed sync Linux shows pages that it will never write.
+func (j *Journal) rollWithLastBatch() error {
+	s := j.newest()
+	if s.lastBatch.offset == 0 {
+		return j.roll(j.index.last, nil) // a header was synced before its file got its name
+	}
+	previous := s.lastBatch.previous
+	entries, err := j.Entries(previous.index+1, j.Last()+1, math.MaxInt)
+	if err != nil {
+		return err
+	}
+	s.end = s.lastBatch.offset
+	j.batch--
+	return j.roll(previous, entries)
 }
 
 // findSegments follows the links back from the newest segment. It returns the
@@ -168,11 +182,12 @@ func (j *Journal) replay(s *segment) error {
 	}
 	defer r.close()
 	for r.next == 0 || r.next < s.end {
+		s.lastBatch.offset = r.next
 		p, err := r.preamble()
 		if err != nil {
 			return err
 		}
-		if p.kind == kindSeal {
+		if s.lastBatch.previous = p.previous; p.kind == kindSeal {
 			return j.missing(s.number + 1)
 		}
 		// A batch can reach back before the base when it supersedes entries of a released segment.
