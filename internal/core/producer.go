@@ -181,7 +181,7 @@ func (p *Producer) accept(s send) {
 		// This includes the replay of a prepared branch by a failover client.
 		c.totals.Duplicates++
 		if s.tx != nil {
-			s.tx.touched = true
+			s.tx.touched, s.tx.resent = true, true
 		}
 		c.whenCommitted(func() { s.done(nil) })
 	case s.tx != nil && s.tx.state != txOpen:

@@ -217,6 +217,8 @@ func (s *script) configure(c command) bool {
 		} {
 			*limit = c.number(key, *limit)
 		}
+	case "clustered":
+		s.cfg.Core.Clustered = true
 	case "deny":
 		s.denied, s.cfg.Core.Access = append(s.denied, c.words[1:]), &s.denied
 	default:

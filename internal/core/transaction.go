@@ -43,6 +43,8 @@ type transaction struct {
 	// failure, if set, leaves it only rollback.
 	failure error
 	touched bool
+	// resent is set if a send was dropped as a duplicate, of one that may not be in the log yet.
+	resent bool
 	// since is when it began, or zero if that was in an earlier term.
 	since time.Duration
 
@@ -258,7 +260,7 @@ func (conn *Conn) Commit(id TxID, prepared bool, done func(error)) {
 	c := conn.core
 	tx, err := conn.transaction(id)
 	if err != nil {
-		done(err)
+		c.refuseDecision(id, err, done)
 		return
 	}
 	succeed := func() { conn.Confirm(func() { done(nil) }) }
@@ -278,6 +280,19 @@ func (conn *Conn) Commit(id TxID, prepared bool, done func(error)) {
 	})
 }
 
+// refuseDecision says that a branch is unknown only once the log agrees, since its manager then
+// takes it for finished. Its end may still be on its way there, or a successor may have prepared it.
+func (c *Core) refuseDecision(id TxID, err error, done func(error)) {
+	if !id.XA || CodeOf(err) != TransactionUnknown {
+		done(err)
+		return
+	}
+	if c.cfg.Clustered {
+		c.openBatch()
+	}
+	c.whenCommitted(func() { done(err) })
+}
+
 func (c *Core) commitInline(tx *transaction, conn *Conn, done func()) {
 	tx.state = txCommitted
 	c.forgetTransaction(tx)
@@ -290,6 +305,7 @@ func (c *Core) commitInline(tx *transaction, conn *Conn, done func()) {
 		c.consume(d)
 	}
 	c.noteNumbersOf(tx, len(tx.producers))
+	c.group.logged = c.group.logged || tx.resent
 	c.endGroup(conn, func(error) { done() })
 }
 
@@ -324,7 +340,7 @@ func (conn *Conn) Rollback(id TxID, done func(error)) {
 	c := conn.core
 	tx, err := conn.transaction(id)
 	if err != nil {
-		done(err)
+		c.refuseDecision(id, err, done)
 		return
 	}
 	if tx.state == txOpen {
