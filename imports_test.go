@@ -20,8 +20,8 @@ import (
 const modulePath = "github.com/keelmq/keelmq"
 
 // mayImport says which of our packages each one may import outside its tests. "." is the client, and "dir/..."
-// stands for dir and everything under it. No entry allows internal/sim or internal/testbroker, so only tests
-// can use them.
+// stands for dir and everything under it. No part of the product may import internal/sim or
+// internal/testbroker, so only tests can use them.
 var mayImport = map[string][]string{
 	".":            {"internal/brokerurl", "internal/openwire", "internal/primitive", "internal/rawdial", "watchdog"},
 	"watchdog":     {},
@@ -88,14 +88,18 @@ var mayImport = map[string][]string{
 
 	"internal/workload": {".", "internal/openwire", "internal/rawdial"},
 
-	"internal/wiretest":   {"internal/openwire"},
-	"internal/sim":        {"internal/core", "internal/raftlog", "internal/record", "internal/store"},
+	"internal/wiretest": {"internal/openwire"},
+	"internal/sim":      {"internal/core", "internal/raftlog", "internal/record", "internal/store"},
+	"internal/sim/world": {
+		"internal/core", "internal/journal", "internal/primitive", "internal/raftlog", "internal/record", "internal/selector",
+		"internal/sim", "internal/store",
+	},
 	"internal/testbroker": {".", "internal/openwire", "internal/primitive", "server"},
 }
 
 // deterministic packages get their time and their input from the caller, so that a simulation can drive them from
 // one seed.
-var deterministic = []string{"internal/core", "internal/journal", "internal/raftlog", "internal/sim", "internal/store"}
+var deterministic = []string{"internal/core", "internal/journal", "internal/raftlog", "internal/sim", "internal/sim/world", "internal/store"}
 
 // clockFunctions are the functions of package time that read the clock or wait for it.
 var clockFunctions = []string{"After", "AfterFunc", "NewTicker", "NewTimer", "Now", "Since", "Sleep", "Tick", "Until"}

@@ -2,8 +2,10 @@ package sim
 
 import (
 	"encoding/binary"
+	"errors"
 
 	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/store"
 )
 
 // Census counts what the database holds on behalf of messages, logged or
@@ -15,15 +17,18 @@ type Census struct {
 	ValueBytes int
 }
 
-// Census reads the database's keys itself, so that it does not depend on the
-// store's own bookkeeping. It sees what the store has applied.
-func (n *Node) Census() (c Census) {
-	n.must(n.store.WriteOut())
-	it, err := n.kv.Iterate([]byte{0}, []byte{0xff})
-	n.must(err)
+// TakeCensus reads the database's keys itself, so that it does not depend on the
+// store's own bookkeeping.
+func TakeCensus(kv store.KV) (c Census, err error) {
+	it, err := kv.Iterate([]byte{0}, []byte{0xff})
+	if err != nil {
+		return c, err
+	}
 	for ok := it.SeekGE([]byte{0}); ok; ok = it.Next() {
 		value, err := it.ValueAndErr()
-		n.must(err)
+		if err != nil {
+			return c, errors.Join(err, it.Close())
+		}
 		// The layout is drawn at store's key type.
 		switch key := it.Key(); key[1] {
 		case 'e':
@@ -47,6 +52,13 @@ func (n *Node) Census() (c Census) {
 			}
 		}
 	}
-	n.must(it.Close())
+	return c, it.Close()
+}
+
+// Census counts what the store has applied.
+func (n *Node) Census() Census {
+	n.must(n.store.WriteOut())
+	c, err := TakeCensus(n.kv)
+	n.must(err)
 	return c
 }

@@ -1,0 +1,260 @@
+package world
+
+import (
+	"slices"
+	"time"
+)
+
+// fault is one kind of trouble. inject reports whether it could be caused just now.
+type fault struct {
+	feat   Feat
+	weight int
+	inject func(w *world, m *machine) bool
+}
+
+var faults = []fault{
+	{feat("fault: kill"), 3, (*world).kill},
+	{feat("fault: power cut"), 3, (*world).cutPower},
+	{feat("fault: crash at a write or sync"), 4, (*world).setTrap},
+	{feat("fault: power cut everywhere"), 2, (*world).blackOut},
+	{feat("fault: power cut after a confirmation"), 3, (*world).ambush},
+	{feat("fault: SIGTERM"), 2, (*world).terminate},
+	{feat("fault: process frozen"), 3, (*world).freeze},
+	{feat("fault: clock set"), 3, (*world).setClock},
+	{feat("fault: sync fails"), 2, func(_ *world, m *machine) bool { m.disk.failNextSync = true; return true }},
+	{feat("fault: disk stalls"), 3, func(w *world, m *machine) bool { return w.begin(&m.disk.stalledUntil) }},
+	{feat("fault: disk slows"), 3, func(w *world, m *machine) bool { return w.begin(&m.disk.slowUntil) }},
+	{feat("fault: store stalls"), 2, func(w *world, m *machine) bool { return w.begin(&m.storeStalledUntil) }},
+	{feat("fault: disk nearly full"), 2, func(w *world, m *machine) bool { return w.begin(&m.crampedUntil) }},
+	{feat("fault: disk full"), 1, func(w *world, m *machine) bool { return w.begin(&m.disk.fullUntil) }},
+	{feat("fault: bit flipped in the journal"), 2, (*world).damageJournal},
+	{lastBatchDamaged, 2, (*world).damageLastBatch},
+	{feat("fault: bit flipped in the store"), 1, (*world).damageStore},
+	{feat("fault: node cut off"), 5, (*world).isolate},
+	{feat("fault: links cut"), 3, (*world).cutLinks},
+	{feat("fault: network flaky"), 3, func(w *world, _ *machine) bool { return w.plan.clustered && w.begin(&w.network.flakyUntil) }},
+	{feat("fault: client's socket broken"), 4, (*world).breakSocket},
+	{feat("fault: node added"), 2, (*world).grow},
+	{feat("fault: node removed"), 2, (*world).shrink},
+	{feat("fault: node wiped"), 1, (*world).wipe},
+	{feat("fault: leadership moved"), 2, (*world).moveLeadership},
+}
+
+var lastBatchDamaged = feat("fault: bit flipped in the journal's last batch")
+
+// wreak injects faults until the time is up. Half of them are aimed at a leader.
+func (w *world) wreak() {
+	for end := w.now + w.plan.duration; w.now < end; w.sleep(w.upTo(w.plan.faultPause)) {
+		m := pick(w.scheduler, w.wanted()...)
+		if p := w.anyLeader(); p != nil && w.oneIn(2) {
+			m = p.machine
+		}
+		if f := pick(w.scheduler, w.plan.faults...); f.inject(w, m) {
+			w.trace("%s, aimed at %s", f.feat, m.Name)
+			w.count(f.feat)
+		}
+	}
+}
+
+// heal ends every fault that does not end by itself. Flipped bits stay in the journals.
+func (w *world) heal() {
+	w.trace("all is healed")
+	w.onConfirmation, w.network.flakyUntil = nil, 0
+	clear(w.network.cutUntil)
+	for _, m := range w.machines {
+		m.disk.trapIn, m.disk.failNextSync, m.disk.fullUntil, m.disk.slowUntil, m.crampedUntil, m.db.damaged = 0, false, 0, 0, 0, ""
+		// What was scheduled by a clock that ran ahead must come due.
+		m.clockError = w.worstClockError
+	}
+}
+
+func (w *world) begin(until *time.Duration) bool {
+	*until = w.now + w.upTo(w.plan.faultTime)
+	return true
+}
+
+func (w *world) kill(m *machine) bool {
+	running := m.process != nil
+	m.kill()
+	return running
+}
+
+func (w *world) cutPower(m *machine) bool {
+	m.cutPower()
+	return true
+}
+
+// setTrap may be sprung twice, the second time in the recovery from the first.
+func (w *world) setTrap(m *machine) bool {
+	again := w.oneIn(2)
+	m.disk.trapIn, m.disk.trap = 1+w.random.IntN(12), func() {
+		if again {
+			again, m.disk.trapIn = false, 1+w.random.IntN(14)
+		}
+		if w.oneIn(3) {
+			m.kill()
+		} else {
+			m.cutPower()
+		}
+	}
+	return true
+}
+
+func (w *world) blackOut(*machine) bool {
+	for _, m := range w.machines {
+		m.cutPower()
+	}
+	return true
+}
+
+// ambush strikes when a broker has just made a promise.
+func (w *world) ambush(*machine) bool {
+	w.onConfirmation = func(m *machine) {
+		if !w.oneIn(4) {
+			return
+		}
+		w.onConfirmation = nil
+		w.after(0, &w.life, func() {
+			if w.oneIn(2) {
+				w.blackOut(m)
+			} else {
+				m.cutPower()
+			}
+		})
+	}
+	return true
+}
+
+func (w *world) terminate(m *machine) bool {
+	p := m.process
+	if p == nil || p.log == nil || p.terminated {
+		return false
+	}
+	p.terminated = true
+	w.spawn(&p.life, p.close)
+	return true
+}
+
+// freeze is SIGSTOP, or a suspended machine, whose monotonic clock stands still and so cannot end a lease.
+func (w *world) freeze(m *machine) bool {
+	p := m.process
+	if p == nil || p.life.frozenUntil > w.now {
+		return false
+	}
+	if w.begin(&p.life.frozenUntil); w.oneIn(2) {
+		p.suspended += p.life.frozenUntil - w.now
+	}
+	return true
+}
+
+func (w *world) setClock(m *machine) bool {
+	most := pick(w.scheduler, time.Second, 5*time.Second, 48*time.Hour)
+	m.clockError = w.upTo(2*most) - most
+	w.worstClockError = max(w.worstClockError, m.clockError)
+	w.trace("%s: the clock is off by %s", m.Name, m.clockError)
+	return true
+}
+
+func (w *world) damageJournal(m *machine) bool {
+	if m.forgot != 0 || !m.disk.flipBit() {
+		return false
+	}
+	if w.oneIn(2) {
+		m.kill()
+	}
+	return true
+}
+
+// damageLastBatch is beyond the promises: after a crash the node takes it for a torn write,
+// and forgets what it had synced. So it strikes only where every other member has the same entries.
+func (w *world) damageLastBatch(m *machine) bool {
+	p := m.process
+	if p == nil || p.log == nil || p.wakeLog.waiter == nil || m.leaving || m.disk.damaged() {
+		return false
+	}
+	status := p.log.Status()
+	covered := w.canSpareOne() && status.LastTerm == status.Term &&
+		!slices.ContainsFunc(w.wanted(), func(other *machine) bool { return other != m && other.known < status.LastIndex })
+	if !covered && !w.plan.reckless || !m.disk.flipLastBatch() {
+		return false
+	}
+	if covered {
+		m.forgot = status.LastIndex
+	}
+	m.cutPower()
+	return true
+}
+
+func (w *world) damageStore(m *machine) bool {
+	if len(m.db.flushed.pairs) == 0 || m.forgot != 0 {
+		return false
+	}
+	m.db.damaged = pick(w.scheduler, m.db.flushed.pairs...).key
+	return true
+}
+
+func (w *world) isolate(m *machine) bool {
+	var until time.Duration
+	w.begin(&until)
+	until += w.plan.electionTimeout()
+	for _, other := range w.machines {
+		w.network.cutUntil[link{m.ID, other.ID}], w.network.cutUntil[link{other.ID, m.ID}] = until, until
+	}
+	return len(w.machines) > 1
+}
+
+// cutLinks cuts any links, each in one direction.
+func (w *world) cutLinks(*machine) bool {
+	var until time.Duration
+	w.begin(&until)
+	for _, from := range w.machines {
+		for _, to := range w.machines {
+			if w.oneIn(3) {
+				w.network.cutUntil[link{from.ID, to.ID}] = until
+			}
+		}
+	}
+	return len(w.machines) > 1
+}
+
+func (w *world) breakSocket(*machine) bool {
+	s := pick(w.scheduler, w.clients...).socket
+	if s != nil {
+		s.sever()
+	}
+	return s != nil
+}
+
+func (w *world) grow(*machine) bool {
+	if !w.plan.clustered || !w.steady() || len(w.wanted()) == maxNodes {
+		return false
+	}
+	w.addMachine(nodeName(len(w.machines)), false)
+	return true
+}
+
+func (w *world) shrink(m *machine) bool {
+	if !w.steady() || m.leaving || len(w.wanted()) == 1 {
+		return false
+	}
+	m.leaving = true
+	return true
+}
+
+func (w *world) wipe(m *machine) bool {
+	if !w.canSpareOne() || m.leaving {
+		return false
+	}
+	w.rebuild(m)
+	m.halt(true)
+	return true
+}
+
+func (w *world) moveLeadership(m *machine) bool {
+	p := m.process
+	if p == nil || p.serving() == nil || p.voters < 2 {
+		return false
+	}
+	w.spawn(&p.life, p.transfer)
+	return true
+}
