@@ -1,11 +1,10 @@
 package keelmq
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/tls"
 	"fmt"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,9 +14,6 @@ import (
 // pool, so a program needs one for each broker or cluster.
 type Client struct {
 	*settings
-	tls   *tls.Config
-	log   *slog.Logger
-	hooks Hooks
 
 	id      string // unique to this client; connection ids start with it
 	counter atomic.Int64
@@ -46,53 +42,6 @@ type Client struct {
 	closeErr   error
 }
 
-// An Option configures a client.
-type Option func(*Client)
-
-// WithCredentials sets the user and password, in place of any in the URL.
-func WithCredentials(user, password string) Option {
-	return func(c *Client) { c.user, c.password = user, password }
-}
-
-// WithTLS sets the configuration of ssl:// connections. The default trusts the system's roots. With
-// this option, New refuses a URL that has an address without TLS.
-func WithTLS(config *tls.Config) Option {
-	return func(c *Client) { c.tls = config.Clone() }
-}
-
-// WithLogger sets the logger. The default is [slog.Default].
-func WithLogger(logger *slog.Logger) Option {
-	return func(c *Client) {
-		if logger != nil {
-			c.log = logger
-		}
-	}
-}
-
-// WithHooks sets the functions that observe the client.
-func WithHooks(hooks Hooks) Option {
-	return func(c *Client) { c.hooks = hooks }
-}
-
-// Hooks let a program add metrics, tracing and alerts. Any of them may be nil, as may the functions
-// that they return. They are called from many goroutines and must return quickly.
-type Hooks struct {
-	// Send is called before each send, with a copy of the message whose Properties are not nil and
-	// may be changed. The function that it returns is called once, with the outcome. It can run on the
-	// goroutine that reads confirmations, so it must not send, ping or close the client.
-	Send func(ctx context.Context, to Destination, m *Message) (done func(error))
-
-	// Handle is called before each call of a handler, with its message or its batch. The handler gets
-	// the context that Handle returns, and done gets the handler's result.
-	Handle func(ctx context.Context, messages []*Message) (_ context.Context, done func(error))
-
-	// Alert is called, besides the log, for what needs a person: err matches [ErrStuck] or [ErrDropped].
-	Alert func(m *Message, err error)
-
-	// State is called each time [Health.Connected] changes, one call at a time and in order.
-	State func(Health)
-}
-
 // New returns a client for a broker URL in ActiveMQ's syntax, such as "tcp://localhost:61616" or
 // "failover:(ssl://a:61617,ssl://b:61617)?timeout=500". It fails only if the URL or an option is
 // wrong. The client connects in the background, and reconnects until it is closed.
@@ -101,25 +50,21 @@ func New(url string, options ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("keelmq: broker URL: %w", err)
 	}
-	c := &Client{settings: s, log: slog.Default()}
 	for _, option := range options {
-		option(c)
+		option(s)
 	}
+	c := &Client{settings: s}
 	for _, e := range c.endpoints {
 		if c.tls != nil && !e.tls {
 			return nil, fmt.Errorf("keelmq: broker URL: WithTLS is set, but %v would not use it: write ssl://", &e)
 		}
 	}
-	prefix := "ID:keelmq"
-	if c.idPrefix != "" {
-		prefix = c.idPrefix
-	}
-	c.id = prefix + "-" + rand.Text()[:16]
+	c.id = cmp.Or(c.idPrefix, "ID:keelmq") + "-" + rand.Text()[:16]
 	c.alive, c.stopAlive = context.WithCancel(context.Background())
 	c.patient, c.stopWait = context.WithCancel(c.alive)
 	c.open, c.stopOpen = context.WithCancel(c.patient)
 
-	c.health.init(c.hooks.State)
+	c.health.init(c.hooks.Health)
 	c.sender.init(c)
 	c.sends, c.pulls, c.transactions = c.newLink(), c.newLink(), c.newLink()
 	c.sends.status = c.health.add()
@@ -176,13 +121,8 @@ func (c *Client) close() error {
 // is in the program's own code: an OnSubscribed function may be what called Close.
 func (c *Client) awaitConsumers() {
 	const margin = 50 * time.Millisecond
-	returned := make(chan struct{})
-	go func() {
-		c.consumers.Wait()
-		close(returned)
-	}()
 	select {
-	case <-returned:
+	case <-ended(&c.consumers):
 	case <-time.After(c.closeTimeout + margin):
 	}
 }
@@ -199,7 +139,7 @@ func (c *Client) spawn(f func()) {
 // Health reports the client's state without any traffic.
 func (c *Client) Health() Health { return c.health.current() }
 
-// Ping makes a round trip to the broker.
+// Ping makes a round trip to the broker. Like a send, it first waits for a connection.
 func (c *Client) Ping(ctx context.Context) error {
 	err := c.sends.do(ctx, func(conn *conn) error { return conn.call(ctx, conn.sessionInfo()) })
 	if err != nil {

@@ -3,13 +3,12 @@ package keelmq
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
 )
 
-// A ConsumeOption configures a call that takes messages. [Selector] suits all of them; each of the
-// others says where it applies, and a call fails if given one that does not.
+// A ConsumeOption configures a call that takes or browses messages. [Selector] suits all of them. Each
+// of the others says where it applies, and a call fails if given one that does not. Those for Consume
+// are for ConsumeBatch and ConsumeTx too.
 type ConsumeOption func(*consumeConfig)
 
 // A use is a set of the calls that take messages.
@@ -163,8 +162,8 @@ func StuckAfter(d time.Duration) ConsumeOption {
 		func(cfg *consumeConfig) { cfg.stuckAfter = d })
 }
 
-// Batch makes ConsumeBatch call its handler when it has count messages, or bytes of them, or when the
-// first has waited for wait. The defaults are 100 messages, 1 MiB and 100 ms.
+// Batch makes ConsumeBatch call its handler when it has count messages, or when their bodies have
+// that many bytes, or when the first has waited for wait. The defaults are 100 messages, 1 MiB and 100 ms.
 func Batch(count, bytes int, wait time.Duration) ConsumeOption {
 	valid := count >= 1 && count <= 100_000 && bytes >= 1 && wait >= 0
 	return consumeOption("Batch", forBatch, valid, "a count from 1 to 100000, a positive size and a wait that is not negative",
@@ -179,41 +178,9 @@ func OnSubscribed(f func()) ConsumeOption {
 	return consumeOption("OnSubscribed", forConsume, f != nil, "a function", func(cfg *consumeConfig) { cfg.onSubscribed = f })
 }
 
-// PausedBy lets gate pause and resume Consume.
-func PausedBy(gate *Gate) ConsumeOption {
-	return consumeOption("PausedBy", forConsume, gate != nil, "a gate", func(cfg *consumeConfig) { cfg.gate = gate })
-}
-
-// A Gate pauses and resumes any number of consumers; see [PausedBy]. The zero Gate is open.
-type Gate struct {
-	mu        sync.Mutex
-	paused    bool
-	consumers []*consumer
-}
-
-// Pause stops fetching, and starts no more handlers. Those already running carry on.
-func (g *Gate) Pause() { g.set(true) }
-
-// Resume undoes Pause.
-func (g *Gate) Resume() { g.set(false) }
-
-func (g *Gate) set(paused bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.paused = paused
-	for _, c := range g.consumers {
-		c.setPaused(paused)
+func (cfg *consumeConfig) waitUntil() time.Time {
+	if cfg.wait < 0 {
+		return time.Time{}
 	}
-}
-
-func (g *Gate) attach(c *consumer) (detach func()) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.consumers = append(g.consumers, c)
-	c.setPaused(g.paused)
-	return func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.consumers = slices.DeleteFunc(g.consumers, func(other *consumer) bool { return other == c })
-	}
+	return time.Now().Add(cfg.wait)
 }

@@ -25,7 +25,7 @@ type healthBoard struct {
 	statuses  []*status
 	closed    bool
 	connected bool          // as of the last change
-	changes   []Health      // not yet given to the State hook
+	changes   []Health      // not yet given to the hook
 	changed   chan struct{} // nil without that hook
 	notified  chan struct{} // closed when the hook has had its last call
 }

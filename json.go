@@ -6,8 +6,8 @@ import (
 	"fmt"
 )
 
-// JSON returns a text message that holds v as JSON.
-func JSON[T any](v T) (*Message, error) {
+// JSON returns a text message whose body is what [json.Marshal] makes of v.
+func JSON(v any) (*Message, error) {
 	body, err := json.Marshal(v)
 	if err != nil {
 		return nil, fmt.Errorf("keelmq: %w", err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"sync"
@@ -12,10 +11,6 @@ import (
 )
 
 const (
-	// dialStagger is how long one broker has to answer before the next is dialled as well. A frozen
-	// broker accepts the socket and says nothing, so waiting for it to fail would waste the whole
-	// connection timeout.
-	dialStagger = 250 * time.Millisecond
 	// urgentPause caps the pause between rounds while a call is waiting, so that a short timeout does
 	// not run out beside a broker that is back.
 	urgentPause = 100 * time.Millisecond
@@ -152,27 +147,12 @@ func (l *link) do(ctx context.Context, operation func(*conn) error) error {
 
 func (l *link) run() {
 	d := dialer{link: l, results: make(chan dialResult), busy: make([]bool, len(l.client.endpoints))}
-	var preferred *conn
-	for {
-		conn := preferred
-		if conn == nil {
-			if conn = d.dial(l.client.endpoints); conn == nil {
-				return
-			}
-		}
-		preferred = nil
+	for conn := l.establish(&d); conn != nil; {
 		d.lastUsed = conn.endpoint.address
-		if err := conn.login(l.ctx, l.used); err != nil {
-			conn.discard(err)
-			l.report(fmt.Errorf("log in to %v: %w", conn.endpoint, err), true)
-			if !l.pause(&d, errors.Is(err, ErrDenied)) {
-				return
-			}
-			continue
-		}
 		l.publish(conn, d.streak)
 		began := time.Now()
-		if preferred = l.watch(conn); preferred == nil && l.ctx.Err() != nil {
+		preferred := l.watch(conn)
+		if preferred == nil && l.ctx.Err() != nil {
 			return
 		}
 		conn.discard(errors.New("a preferred broker is back"))
@@ -185,35 +165,61 @@ func (l *link) run() {
 		} else if preferred == nil && !l.pause(&d, false) {
 			return
 		}
+		if conn = preferred; conn == nil {
+			conn = l.establish(&d)
+		}
 	}
 }
 
-// watch waits until conn fails or the link closes. With priorityBackup it also ends when a preferred
-// broker answers, and returns the connection to it.
+// establish returns a connection that is logged in, or nil if the link closes first.
+func (l *link) establish(d *dialer) *conn {
+	for {
+		conn := d.dial(l.client.endpoints)
+		if conn == nil {
+			return nil
+		}
+		err := conn.login(l.ctx, l.used)
+		if err == nil {
+			return conn
+		}
+		conn.discard(err)
+		d.lastUsed = conn.endpoint.address
+		l.report(fmt.Errorf("log in to %v: %w", conn.endpoint, err), true)
+		if !l.pause(d, errors.Is(err, ErrDenied)) {
+			return nil
+		}
+	}
+}
+
+// watch waits until current fails or the link closes. With priorityBackup it also ends when a preferred
+// broker has accepted the login, and returns the connection to it.
 func (l *link) watch(current *conn) *conn {
-	var preferred []endpoint
-	for _, e := range l.client.endpoints {
-		if slices.Contains(l.client.priorityAddresses, e.address) {
+	ctx, cancel := current.bind(l.ctx)
+	defer cancel()
+	isPreferred := func(e *endpoint) bool { return slices.Contains(l.client.priorityAddresses, e.address) }
+	var preferred []*endpoint
+	for i := range l.client.endpoints {
+		if e := &l.client.endpoints[i]; isPreferred(e) && !isPreferred(current.endpoint) {
 			preferred = append(preferred, e)
 		}
 	}
-	if len(preferred) == 0 || slices.Contains(l.client.priorityAddresses, current.endpoint.address) {
-		select {
-		case <-current.ctx.Done():
-		case <-l.ctx.Done():
-		}
-		return nil
-	}
-	ctx, cancel := context.WithCancel(l.ctx)
-	defer cancel()
-	defer context.AfterFunc(current.ctx, cancel)()
-	for sleep(ctx, steadyAfter) {
-		for i := range preferred {
-			if conn, err := l.connect(ctx, &preferred[i]); err == nil {
+	for len(preferred) > 0 && sleep(ctx, steadyAfter) {
+		for _, e := range slices.Clone(preferred) {
+			conn, err := l.connect(ctx, e)
+			if err != nil {
+				continue
+			}
+			if err = conn.login(ctx, true); err == nil {
 				return conn
+			}
+			if conn.discard(err); errors.Is(err, ErrDenied) { // more tries could lock the account
+				l.client.log.Warn("keelmq: a preferred broker refuses the login, and is not tried again while this connection lasts",
+					"broker", e.String(), "error", err)
+				preferred = slices.DeleteFunc(preferred, func(other *endpoint) bool { return other == e })
 			}
 		}
 	}
+	<-ctx.Done()
 	return nil
 }
 
@@ -281,114 +287,4 @@ func (l *link) hurry(pause time.Duration) time.Duration {
 		return min(pause, urgentPause)
 	}
 	return pause
-}
-
-// A dialer finds a broker that answers the handshake. It belongs to the link's goroutine.
-type dialer struct {
-	link     *link
-	streak   int    // failures in a row
-	lastUsed string // the address to try last
-	results  chan dialResult
-	busy     []bool // by endpoint: an attempt is under way
-}
-
-type dialResult struct {
-	index int
-	conn  *conn
-	err   error
-}
-
-// dial tries the brokers in rounds until one answers, and returns nil if the link closes first. An
-// attempt that hangs carries on through later rounds without delaying them.
-func (d *dialer) dial(endpoints []endpoint) *conn {
-	l := d.link
-	ctx, cancel := context.WithCancel(l.ctx)
-	defer func() {
-		cancel()
-		for slices.Contains(d.busy, true) {
-			r := <-d.results
-			if d.busy[r.index] = false; r.conn != nil {
-				r.conn.discard(ErrClosed)
-			}
-		}
-	}()
-
-	failed := make([]bool, len(endpoints)) // since the last attempt was counted
-	queue := d.order(endpoints)
-	var since time.Time     // when the current wait began
-	var pause time.Duration // between rounds; 0 within one
-	for {
-		wait := dialStagger
-		if pause > 0 {
-			wait = l.hurry(pause)
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-l.demand:
-			continue
-		case r := <-d.results:
-			if d.busy[r.index] = false; r.err == nil {
-				return r.conn
-			}
-			failed[r.index] = true
-			everyone := !slices.Contains(failed, false)
-			if l.report(r.err, everyone); everyone {
-				clear(failed)
-			}
-			if pause > 0 {
-				continue
-			}
-		case <-time.After(time.Until(since.Add(wait))):
-		}
-		if pause > 0 {
-			queue, pause = d.order(endpoints), 0
-		}
-		since = time.Now()
-		if len(queue) == 0 {
-			pause = d.nextRound()
-			continue
-		}
-		i := queue[0]
-		queue, d.busy[i] = queue[1:], true
-		go func() {
-			conn, err := l.connect(ctx, &endpoints[i])
-			d.results <- dialResult{i, conn, err}
-		}()
-	}
-}
-
-// nextRound counts a failed round and returns the pause that follows it.
-func (d *dialer) nextRound() time.Duration {
-	l := d.link
-	d.streak++
-	if every := l.client.warnAfterAttempts; l.status != nil && every > 0 && d.streak%every == 0 {
-		l.client.log.Warn("keelmq: cannot connect", "attempts", d.streak, "error", l.lastErr)
-	}
-	return l.client.reconnect.jittered(d.streak)
-}
-
-// order lists the idle endpoints in the order to try them.
-func (d *dialer) order(endpoints []endpoint) []int {
-	s := d.link.client.settings
-	var order []int
-	for i := range endpoints {
-		if !d.busy[i] {
-			order = append(order, i)
-		}
-	}
-	if s.randomize {
-		rand.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
-	}
-	rank := func(i int) int {
-		switch address := endpoints[i].address; {
-		case address == d.lastUsed:
-			return 2
-		case slices.Contains(s.priorityAddresses, address):
-			return 0
-		}
-		return 1
-	}
-	slices.SortStableFunc(order, func(a, b int) int { return rank(a) - rank(b) })
-	return order
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http/httptest"
@@ -196,10 +197,10 @@ func TestSendThatALaterOneOvertookIsNotResent(t *testing.T) {
 	}
 }
 
-func TestStateHookCanCloseTheClient(t *testing.T) {
+func TestHealthHookCanCloseTheClient(t *testing.T) {
 	clients, closed := make(chan *Client, 1), make(chan error)
 	address := listen(t, nil, func(*peer, openwire.Command) bool { return true })
-	client, ctx := open(t, "tcp://"+address+"?jms.closeTimeout=100", WithHooks(Hooks{State: func(h Health) {
+	client, ctx := open(t, "tcp://"+address+"?jms.closeTimeout=100", WithHooks(Hooks{Health: func(h Health) {
 		if h.Connected {
 			closed <- (<-clients).Close()
 		}
@@ -274,6 +275,44 @@ func TestRefusedCredentialsEndCallsAndNeverShow(t *testing.T) {
 	}
 	if client.Close(); !strings.Contains(log.String(), "ada") || strings.Contains(log.String(), "hunter2") {
 		t.Errorf("the log is %s", &log)
+	}
+}
+
+func TestPreferredBrokerThatRefusesTheLoginCostsNoConnection(t *testing.T) {
+	// Refused credentials are not offered again. Any other refusal may pass.
+	for class, refusals := range map[string]int{openwire.ClassSecurity: 1, openwire.ClassJMSException: 2} {
+		t.Run(class, func(t *testing.T) {
+			t.Parallel()
+			var up atomic.Bool
+			var backupLogins atomic.Int64
+			ended := make(chan error, 100) // a login that was refused, once the client has hung up
+			preferred := listen(t, nil, func(p *peer, command openwire.Command) bool {
+				if up.Load() {
+					p.refuse(command, class, "not now")
+					_, err := io.Copy(io.Discard, p)
+					ended <- err
+				}
+				p.Close()
+				return false
+			})
+			backup := listen(t, nil, func(_ *peer, command openwire.Command) bool {
+				if _, ok := command.(*openwire.ConnectionInfo); ok {
+					backupLogins.Add(1)
+				}
+				return true
+			})
+			client, ctx := open(t, "failover:(tcp://"+preferred+",tcp://"+backup+")?priorityBackup=true")
+			if err := client.Ping(ctx); err != nil {
+				t.Fatal(err)
+			}
+			up.Store(true)
+			for range refusals {
+				wantEnd(t, ended, "a login to the preferred broker")
+			}
+			if err := client.Ping(ctx); err != nil || backupLogins.Load() != 1 {
+				t.Errorf("got the error %v, and %d logins to the backup", err, backupLogins.Load())
+			}
+		})
 	}
 }
 

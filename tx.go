@@ -161,7 +161,8 @@ func (tx *Tx) usable(ctx context.Context) error {
 	return contextError(ctx)
 }
 
-// acknowledge notes an ack for the commit to send. A rollback then has none to undo.
+// acknowledge notes an ack for the commit to send. A rollback then has none to undo. Artemis needs "delivered"
+// acks only of a transaction that outgrows its window, and this one pulls each message or has only one.
 func (tx *Tx) acknowledge(s *subscription, d *openwire.MessageDispatch) {
 	ack := s.ack(d, openwire.AckIndividual)
 	ack.TransactionID = tx.id

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 )
 
@@ -42,6 +43,16 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// ended returns a channel that closes when the group has ended, so that the wait for it can be given up.
+func ended(group *sync.WaitGroup) <-chan struct{} {
+	c := make(chan struct{})
+	go func() {
+		group.Wait()
+		close(c)
+	}()
+	return c
+}
+
 // contextError is ctx.Err, with the cause if there is one.
 func contextError(ctx context.Context) error {
 	err := ctx.Err()
@@ -65,5 +76,12 @@ type timeoutError struct {
 func (e timeoutError) Error() string { return fmt.Sprintf("%s of %v passed", e.option, e.after) }
 func (e timeoutError) Unwrap() error { return context.DeadlineExceeded }
 
-// answerLimit bounds the wait for any answer from a broker that is logged in to.
-func (s *settings) answerLimit() timeoutError { return timeoutError{"jms.sendTimeout", s.sendTimeout} }
+// bind returns a context that also ends, with the reason as its cause, when the conn fails.
+func (c *conn) bind(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(c.ctx, func() { cancel(c.err) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}

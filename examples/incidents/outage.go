@@ -11,7 +11,7 @@ import (
 // The listener that stays dead. Consume needs no exception listener and no retry thread.
 func outage(ctx context.Context, b *broker) {
 	b.stop()
-	client := b.connect("", keelmq.WithHooks(keelmq.Hooks{State: func(h keelmq.Health) {
+	client := b.connect("", keelmq.WithHooks(keelmq.Hooks{Health: func(h keelmq.Health) {
 		log.Println("connected:", h.Connected)
 	}}))
 

@@ -19,7 +19,7 @@ func TestConsumeStartsWithNoBrokerAndOutlivesEveryOutage(t *testing.T) {
 		b.Kill()
 		r, url := relay(t, b.Addr)
 		states := make(chan keelmq.Health, 1000)
-		client := connect(t, url+"?jms.clientID="+unique(), quiet, keelmq.WithHooks(keelmq.Hooks{State: func(h keelmq.Health) { states <- h }}))
+		client := connect(t, url+"?jms.clientID="+unique(), quiet, keelmq.WithHooks(keelmq.Hooks{Health: func(h keelmq.Health) { states <- h }}))
 		plain, in, out, topic := newQueue(), newQueue(), newQueue(), keelmq.Topic(unique())
 		handle, got := collect()
 		runs := []*run{
