@@ -10,6 +10,7 @@ import (
 type brokerError struct {
 	class, text string
 	kind        error // one of the exported errors, or nil
+	missing     bool  // it may mean that the destination does not exist
 }
 
 var (
@@ -17,9 +18,14 @@ var (
 	errBrokerStopping = errors.New("the broker is stopping")
 )
 
-func newBrokerError(class, text string) *brokerError {
+// newBrokerError keeps password out of the error, since a broker may quote it.
+func newBrokerError(class, text, password string) *brokerError {
 	// javax.jms and jakarta.jms name the same exceptions.
 	e := &brokerError{class: class[strings.LastIndexByte(class, '.')+1:], text: text}
+	if password != "" {
+		e.text = strings.ReplaceAll(text, password, "***")
+	}
+	e.missing = e.class == "InvalidDestinationException" || e.class == "JMSException" && strings.Contains(text, "not exist")
 	switch e.class {
 	case "SecurityException", "JMSSecurityException", "ActiveMQSecurityException":
 		e.kind = ErrDenied
@@ -75,4 +81,12 @@ func endsConsume(err error) bool {
 	}
 	return errors.Is(err, ErrDenied) || errors.Is(err, errTemporaryGone) || errors.Is(err, ErrTooLarge) ||
 		errors.Is(err, errUnencodable)
+}
+
+// sendError recognises the other ways in which brokers say that a temporary destination has gone.
+func sendError(to Destination, err error) error {
+	if e, ok := errors.AsType[*brokerError](err); ok && e.missing && to.wire.IsTemporary() {
+		e.kind = errTemporaryGone
+	}
+	return err
 }

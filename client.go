@@ -110,6 +110,10 @@ func (c *Client) close() error {
 	}
 	links.Wait()
 	c.health.close(c.alive)
+	select {
+	case <-ended(&c.sender.hooks):
+	case <-c.alive.Done(): // a hook may be what called Close
+	}
 	c.mu.Lock()
 	c.stopAlive()
 	c.mu.Unlock()

@@ -3,6 +3,7 @@ package keelmq
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -49,6 +50,42 @@ func TestCloseEndsWhenAConsumersCallbackCallsIt(t *testing.T) {
 			}()
 			wantEnd(t, closed, "Close")
 			wantEnd(t, consumed, "Consume")
+		})
+	}
+}
+
+// Each way in which a send can end is noticed on another goroutine.
+func TestCloseEndsWhenTheDoneFunctionOfASendCallsIt(t *testing.T) {
+	for _, end := range []string{"Send", "confirmed", "unanswered", "connection lost", "closed"} {
+		t.Run(end, func(t *testing.T) {
+			t.Parallel()
+			var lost atomic.Bool
+			address := listen(t, nil, func(p *peer, command openwire.Command) bool {
+				_, isMessage := command.(*openwire.Message)
+				if lost.CompareAndSwap(false, isMessage && end == "connection lost"); lost.Load() {
+					p.Close()
+				}
+				return !isMessage || end == "Send" || end == "confirmed"
+			})
+			options := map[string]string{"unanswered": "&sendTimeout=50", "connection lost": "&maxReconnectAttempts=1"}[end]
+			var client *Client
+			closed := make(chan error, 2)
+			client, err := New("tcp://"+address+"?jms.closeTimeout=100"+options, quiet, WithHooks(Hooks{
+				Send: func(context.Context, Destination, *Message) func(error) {
+					return func(error) { closed <- client.Close() }
+				},
+			}))
+			if err != nil {
+				t.Fatal(err)
+			}
+			go func() {
+				if end == "Send" {
+					_ = client.Send(t.Context(), queue, Text("a")) // done has the outcome
+				} else if _, err := client.SendAsync(t.Context(), queue, Text("a")); err == nil && end == "closed" {
+					client.Close()
+				}
+			}()
+			wantEnd(t, closed, "Close")
 		})
 	}
 }

@@ -278,6 +278,31 @@ func TestRefusedCredentialsEndCallsAndNeverShow(t *testing.T) {
 	}
 }
 
+func TestNoErrorFromTheBrokerShowsThePassword(t *testing.T) {
+	echo := &openwire.Throwable{Class: openwire.ClassSecurity, Message: "ada/hunter2 may not do that"}
+	var log strings.Builder
+	client, ctx := open(t, "tcp://ada:hunter2@"+listen(t, nil, func(p *peer, command openwire.Command) bool {
+		switch command.(type) {
+		case *openwire.Message, *openwire.ConsumerInfo:
+			return p.refuse(command, echo.Class, echo.Message)
+		case *openwire.SessionInfo:
+			if command.Head().ResponseRequired {
+				p.send(&openwire.ConnectionError{Exception: echo})
+				return false
+			}
+		}
+		return true
+	})+"?timeout=100", WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+	for _, err := range []error{client.Send(ctx, queue, Text("a")), client.Consume(ctx, queue, succeed), client.Receive(ctx, queue, succeed), client.Ping(ctx)} {
+		if err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got the error %v", err)
+		}
+	}
+	if client.Close(); !strings.Contains(log.String(), "ada/*** may not") || strings.Contains(log.String(), "hunter2") {
+		t.Errorf("the log is %s", &log)
+	}
+}
+
 func TestPreferredBrokerThatRefusesTheLoginCostsNoConnection(t *testing.T) {
 	// Refused credentials are not offered again. Any other refusal may pass.
 	for class, refusals := range map[string]int{openwire.ClassSecurity: 1, openwire.ClassJMSException: 2} {

@@ -3,10 +3,7 @@ package keelmq
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/openwire"
@@ -19,13 +16,18 @@ import (
 //   - any other error: it is not stored.
 //
 // If the connection fails, Send repeats the message on the next one in a way that lets the broker drop
-// the duplicate. It never does so after it has returned. Sends from many goroutines share writes.
+// the duplicate. It never does so after it has returned, but it cannot recall what is on its way: a
+// message of unknown outcome may yet be stored later. Sends from many goroutines share writes.
 func (c *Client) Send(ctx context.Context, to Destination, m *Message) error {
-	confirmation, err := c.SendAsync(ctx, to, m)
-	if err != nil {
-		return err
+	m, done := c.beforeSend(ctx, to, m)
+	confirmation, err := c.beginSend(ctx, to, m, nil)
+	if err == nil {
+		err = confirmation.Wait(ctx)
 	}
-	return confirmation.Wait(ctx)
+	if done != nil {
+		done(err)
+	}
+	return err
 }
 
 // SendAsync is [Client.Send] without the wait for the confirmation, so that one goroutine can keep many
@@ -34,6 +36,15 @@ func (c *Client) Send(ctx context.Context, to Destination, m *Message) error {
 // stored. ctx bounds this call and not the confirmation.
 func (c *Client) SendAsync(ctx context.Context, to Destination, m *Message) (*Confirmation, error) {
 	m, done := c.beforeSend(ctx, to, m)
+	confirmation, err := c.beginSend(ctx, to, m, done)
+	if err != nil && done != nil {
+		done(err)
+	}
+	return confirmation, err
+}
+
+// beginSend queues a message. Unless that fails, done gets the outcome, if it is not nil.
+func (c *Client) beginSend(ctx context.Context, to Destination, m *Message, done func(error)) (*Confirmation, error) {
 	out := outgoingPool.Get().(*outgoing)
 	p := &Confirmation{sender: &c.sender, to: to, out: out, hook: done}
 	err := c.encode(&out.wire, to, m, out.scratch)
@@ -43,23 +54,9 @@ func (c *Client) SendAsync(ctx context.Context, to Destination, m *Message) (*Co
 	}
 	if err != nil {
 		out.release()
-		err = failed("send to", to, err)
-		if done != nil {
-			done(err)
-		}
-		return nil, err
+		return nil, failed("send to", to, err)
 	}
 	return p, nil
-}
-
-func (c *Client) beforeSend(ctx context.Context, to Destination, m *Message) (*Message, func(error)) {
-	if c.hooks.Send == nil || m == nil {
-		return m, nil
-	}
-	own := *m
-	own.Properties = make(map[string]any, len(m.Properties))
-	maps.Copy(own.Properties, m.Properties)
-	return &own, c.hooks.Send(ctx, to, &own)
 }
 
 // A Confirmation is the outcome, to come, of [Client.SendAsync].
@@ -76,7 +73,6 @@ type Confirmation struct {
 	prev, next *Confirmation
 	deadline   time.Time
 	resent     bool
-	reported   bool // err is set, and the hook has run
 	err        error
 	finished   event
 }
@@ -89,7 +85,7 @@ func (p *Confirmation) ID() string { return p.id.String() }
 func (p *Confirmation) Wait(ctx context.Context) error {
 	s := p.sender
 	s.mu.Lock()
-	if !p.reported {
+	if p.out != nil {
 		finished := p.finished.wait()
 		s.mu.Unlock()
 		select {
@@ -100,14 +96,14 @@ func (p *Confirmation) Wait(ctx context.Context) error {
 		s.mu.Lock()
 		s.giveUp(p, s.unconfirmed(contextError(ctx)))
 	}
-	defer s.unlock()
+	defer s.mu.Unlock()
 	return p.err
 }
 
 func (p *Confirmation) answer(err error) {
 	s := p.sender
 	s.mu.Lock()
-	defer s.unlock()
+	defer s.mu.Unlock()
 	if p.out == nil {
 		return
 	}
@@ -120,329 +116,4 @@ func (p *Confirmation) answer(err error) {
 		p.producer.confirmed = max(p.producer.confirmed, p.id.ProducerSequenceID)
 	}
 	s.finish(p, err)
-}
-
-// sendError recognises the other ways in which brokers say that a temporary destination has gone.
-func sendError(to Destination, err error) error {
-	if e, ok := errors.AsType[*brokerError](err); ok && to.wire.IsTemporary() {
-		if e.class == "InvalidDestinationException" || e.class == "JMSException" && strings.Contains(e.text, "not exist") {
-			e.kind = errTemporaryGone
-		}
-	}
-	return err
-}
-
-// An outgoing is a message that may have to be sent again.
-type outgoing struct {
-	wire    openwire.Message
-	scratch []byte
-}
-
-var outgoingPool = sync.Pool{New: func() any { return new(outgoing) }}
-
-func (o *outgoing) release() {
-	// Scratch much larger than its last content would count for less than it holds.
-	if o.scratch = o.wire.Content; cap(o.scratch) > min(2*len(o.scratch), 16<<10) {
-		o.scratch = nil
-	}
-	o.wire = openwire.Message{}
-	outgoingPool.Put(o)
-}
-
-// A producer numbers the messages for one destination. ActiveMQ drops, and confirms, a resent message
-// whose number is below the highest that it has stored. With one series for all destinations, a message
-// held back by a full queue would be lost because a later one had reached another queue.
-type producer struct {
-	id           openwire.ProducerID
-	sequence     int64
-	confirmed    int64 // the highest sequence number confirmed
-	pendingBytes int
-	knownTo      *conn
-}
-
-const (
-	maxProducers = 1024 // beyond this, idle ones are closed
-	// windowsInAll bounds all that is unconfirmed, while leaving room beside a few full destinations.
-	windowsInAll = 4
-)
-
-// A sender keeps the unconfirmed sends, oldest first, and carries them from one conn to the next.
-type sender struct {
-	client *Client
-
-	mu           sync.Mutex
-	conn         *conn // every pending send has been queued on it
-	producers    map[Destination]*producer
-	first, last  *Confirmation
-	pendingBytes int
-	closed       bool
-	shrunk       event
-	timer        *time.Timer
-	timerAt      time.Time       // zero while the timer is not set
-	unreported   []*Confirmation // finished, with a hook that unlock has yet to call
-}
-
-func (s *sender) init(c *Client) {
-	s.client, s.producers = c, map[Destination]*producer{}
-	s.timer = time.AfterFunc(unbounded, s.expire)
-	s.timer.Stop()
-}
-
-// admit waits for a connection and for room, and queues p.
-func (s *sender) admit(ctx context.Context, p *Confirmation) error {
-	var timeout <-chan time.Time
-	for {
-		conn, err := s.client.sends.await(ctx)
-		if err != nil {
-			return err
-		}
-		if p.deadline.IsZero() {
-			p.deadline = time.Now().Add(s.client.sendTimeout)
-		}
-		s.mu.Lock()
-		room, err := s.offer(conn, p)
-		s.unlock()
-		if room == nil && !isLost(err) {
-			return err
-		}
-		if timeout == nil {
-			timeout = time.After(time.Until(p.deadline))
-		}
-		var reason error
-		select {
-		case <-room:
-			continue
-		case <-conn.ctx.Done():
-			if time.Now().Before(p.deadline) {
-				continue
-			}
-			return conn.err
-		case <-timeout:
-			reason = s.client.answerLimit()
-		case <-ctx.Done():
-			reason = contextError(ctx)
-		}
-		return fmt.Errorf("%w: %v has not taken the sends before this one", reason, conn.endpoint)
-	}
-}
-
-// offer queues p, or returns a channel that closes when there may be room for it.
-func (s *sender) offer(conn *conn, p *Confirmation) (room <-chan struct{}, err error) {
-	if s.closed {
-		return nil, ErrClosed
-	}
-	if !s.adopt(conn) {
-		return nil, conn.err
-	}
-	producer, window := s.producerFor(p.to), s.client.sendWindowBytes
-	if producer.pendingBytes >= window || s.pendingBytes/windowsInAll >= window {
-		return s.shrunk.wait(), nil
-	}
-	if room := conn.room(); room != nil {
-		return room, nil
-	}
-	p.producer, p.id = producer, openwire.MessageID{ProducerID: producer.id, ProducerSequenceID: producer.sequence + 1}
-	p.out.wire.ProducerID, p.out.wire.MessageID = producer.id, p.id
-	if err := s.transmit(p); err != nil {
-		return nil, err
-	}
-	producer.sequence++
-	producer.pendingBytes += p.bytes
-	s.pendingBytes += p.bytes
-	if p.prev = s.last; s.last != nil {
-		s.last.next = p
-	} else {
-		s.first = p
-	}
-	s.last = p
-	s.expireAt(p.deadline)
-	return nil, nil
-}
-
-func (s *sender) producerFor(to Destination) *producer {
-	if to.wire.IsTemporary() {
-		to = Destination{} // each is used once, and none survives a failover
-	}
-	p := s.producers[to]
-	if p != nil {
-		return p
-	}
-	if len(s.producers) >= maxProducers {
-		for key, idle := range s.producers {
-			if idle.pendingBytes > 0 {
-				continue
-			}
-			if delete(s.producers, key); idle.knownTo == s.conn {
-				s.conn.tidy(&openwire.RemoveInfo{ObjectID: idle.id})
-			}
-		}
-	}
-	p = &producer{id: s.conn.newProducerID()}
-	s.producers[to] = p
-	return p
-}
-
-func (c *conn) newProducerID() openwire.ProducerID {
-	return openwire.ProducerID{ConnectionID: c.id(), SessionID: sessionID, Value: c.link.client.counter.Add(1)}
-}
-
-func (s *sender) transmit(p *Confirmation) error {
-	if p.producer.knownTo != s.conn {
-		if err := s.conn.post(&openwire.ProducerInfo{ProducerID: p.producer.id}); err != nil {
-			return err
-		}
-		p.producer.knownTo = s.conn
-	}
-	return s.conn.request(&p.out.wire, p)
-}
-
-var errOvertaken = errors.New("the connection was lost after a later message was confirmed, so a broker could take a resend for a duplicate")
-
-// adopt makes conn the current one, and sends the pending messages on it before any new one. It reports
-// false if conn has failed.
-func (s *sender) adopt(conn *conn) bool {
-	if !conn.working() {
-		return false
-	}
-	if conn == s.conn {
-		return true
-	}
-	s.conn = conn
-	for p := s.first; p != nil; {
-		next := p.next
-		// The old command id may be that of another call on this conn.
-		p.resent, p.out.wire.CommandID = true, 0
-		if p.id.ProducerSequenceID < p.producer.confirmed {
-			s.giveUp(p, errOvertaken)
-		} else if err := s.transmit(p); err != nil && !isLost(err) {
-			s.giveUp(p, err)
-		}
-		p = next
-	}
-	s.client.spawn(func() { s.carryOver(conn) })
-	return true
-}
-
-// carryOver waits for old to fail, and then finds the pending sends a new conn or fails them.
-func (s *sender) carryOver(old *conn) {
-	<-old.ctx.Done()
-	s.mu.Lock()
-	defer s.unlock()
-	for s.conn == old && s.first != nil {
-		s.mu.Unlock()
-		conn, err := s.client.sends.await(s.client.alive)
-		s.mu.Lock()
-		if err == nil {
-			s.adopt(conn)
-		}
-		for err != nil && s.conn == old && s.first != nil {
-			s.giveUp(s.first, err)
-		}
-	}
-}
-
-func (s *sender) expireAt(deadline time.Time) {
-	if s.timerAt.IsZero() || deadline.Before(s.timerAt) {
-		s.timerAt = deadline
-		s.timer.Reset(time.Until(deadline))
-	}
-}
-
-// expire gives up the sends that have waited for the send timeout. One timer serves them all.
-func (s *sender) expire() {
-	s.mu.Lock()
-	defer s.unlock()
-	now := time.Now()
-	s.timerAt = time.Time{}
-	soonest := now.Add(10 * time.Millisecond) // keeps a run of deadlines from costing a pass each
-	for p := s.first; p != nil; {
-		next := p.next
-		switch {
-		case !p.deadline.After(now):
-			s.giveUp(p, s.unconfirmed(s.client.answerLimit()))
-		case p.deadline.Before(soonest):
-			s.expireAt(soonest)
-		default:
-			s.expireAt(p.deadline)
-		}
-		p = next
-	}
-}
-
-func (s *sender) unconfirmed(reason error) error {
-	if !s.conn.working() {
-		return fmt.Errorf("%w: %w", reason, s.conn.err)
-	}
-	return fmt.Errorf("%w: %v has not confirmed the message; the broker may be stuck or the destination full", reason, s.conn.endpoint)
-}
-
-// giveUp ends a send that has been queued, unless it has ended.
-func (s *sender) giveUp(p *Confirmation, reason error) {
-	if p.out == nil {
-		return
-	}
-	if id := p.out.wire.CommandID; s.conn.working() && id != 0 {
-		s.conn.forget(id)
-	}
-	s.finish(p, outcomeUnknown(reason))
-}
-
-func (s *sender) finish(p *Confirmation, err error) {
-	if p.prev != nil {
-		p.prev.next = p.next
-	} else {
-		s.first = p.next
-	}
-	if p.next != nil {
-		p.next.prev = p.prev
-	} else {
-		s.last = p.prev
-	}
-	p.producer.pendingBytes -= p.bytes
-	s.pendingBytes -= p.bytes
-	s.shrunk.fire()
-	p.out.release()
-	p.out, p.prev, p.next, p.producer = nil, nil, nil, nil
-	if p.err = failed("send to", p.to, err); p.hook != nil {
-		s.unreported = append(s.unreported, p)
-		return
-	}
-	p.reported = true
-	p.finished.fire()
-}
-
-// unlock releases mu, and calls the hooks of the sends that finished while it was held.
-func (s *sender) unlock() {
-	finished := s.unreported
-	s.unreported = nil
-	s.mu.Unlock()
-	for _, p := range finished {
-		p.hook(p.err)
-		s.mu.Lock()
-		p.reported = true
-		p.finished.fire()
-		s.mu.Unlock()
-	}
-}
-
-// drain refuses new sends and waits for the pending ones until ctx ends. It returns how many it gave up.
-func (s *sender) drain(ctx context.Context) (abandoned int) {
-	s.mu.Lock()
-	defer s.unlock()
-	s.closed = true
-	s.shrunk.fire()
-	for s.first != nil && ctx.Err() == nil {
-		shrunk := s.shrunk.wait()
-		s.mu.Unlock()
-		select {
-		case <-shrunk:
-		case <-ctx.Done():
-		}
-		s.mu.Lock()
-	}
-	for ; s.first != nil; abandoned++ {
-		s.giveUp(s.first, ErrClosed)
-	}
-	s.timer.Stop()
-	return abandoned
 }
