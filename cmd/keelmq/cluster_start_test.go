@@ -31,7 +31,8 @@ func TestClusterNodeThatWaitsForItsDiskHoldsNoClients(t *testing.T) {
 		socket.Close()
 		t.Error("its port is open")
 	}
-	s.must(pipe.Close())
+	// The node may read the file again, and would wait for ever for a pipe.
+	s.must(errors.Join(os.Remove(format), os.WriteFile(format, nil, 0o600), pipe.Close()))
 	if err := <-started; err == nil || errors.Is(err, net.ErrClosed) {
 		t.Errorf("with an empty format file it started with %v", err)
 	}
