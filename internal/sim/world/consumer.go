@@ -42,7 +42,7 @@ func (a acknowledgement) String() string { return "the acknowledgement of " + a.
 
 const (
 	maxConsumers     = 4
-	maxSubscriptions = 2
+	maxSubscriptions = 4
 )
 
 var (
@@ -105,7 +105,7 @@ func (c *client) subscribe() {
 func (c *client) subscribePlainly() {
 	if len(c.consumers) < maxConsumers && len(c.w.topics) > 0 {
 		spec := c.anySpec()
-		spec.Destination = record.Destination{Kind: record.Topic, Name: pick(c.w.scheduler, c.w.topics...)}
+		spec.Destination = record.Destination{Kind: record.Topic, Name: strings.Replace(pick(c.w.scheduler, c.w.topics...), newsTopic, c.w.edition, 1)}
 		c.open(nil, c.anyColour(), spec)
 	}
 }
@@ -116,6 +116,11 @@ func (c *client) subscribeDurably() {
 	if len(w.topics) > 0 && len(own) < maxSubscriptions && w.oneIn(2) {
 		own = []*box{{name: fmt.Sprint(c.name, ":s", w.next()), topic: pick(w.scheduler, w.topics...), colour: c.anyColour(), owner: c}}
 		w.ledger.boxes = append(w.ledger.boxes, own[0])
+		// A topic's first subscription is the one that a replaced leader cannot allow for.
+		if own[0].topic == newsTopic {
+			w.edition = fmt.Sprint(newsTopic, ".", w.next())
+			own[0].topic = w.edition
+		}
 	}
 	if own = slices.DeleteFunc(own, c.consumes); len(own) > 0 {
 		b := pick(w.scheduler, own...)

@@ -20,11 +20,12 @@ var faults = []fault{
 	{feat("fault: power cut after a confirmation"), 3, (*world).ambush},
 	{feat("fault: SIGTERM"), 2, (*world).terminate},
 	{feat("fault: process frozen"), 3, (*world).freeze},
+	{feat("fault: leader suspended and cut off"), 4, (*world).strand},
 	{feat("fault: clock set"), 3, (*world).setClock},
 	{feat("fault: sync fails"), 2, func(_ *world, m *machine) bool { m.disk.failNextSync = true; return true }},
 	{feat("fault: disk stalls"), 3, func(w *world, m *machine) bool { return w.begin(&m.disk.stalledUntil) }},
 	{feat("fault: disk slows"), 3, func(w *world, m *machine) bool { return w.begin(&m.disk.slowUntil) }},
-	{feat("fault: store stalls"), 2, func(w *world, m *machine) bool { return w.begin(&m.storeStalledUntil) }},
+	{feat("fault: store stalls"), 2, (*world).stallStore},
 	{feat("fault: disk nearly full"), 2, func(w *world, m *machine) bool { return w.begin(&m.crampedUntil) }},
 	{feat("fault: disk full"), 1, func(w *world, m *machine) bool { return w.begin(&m.disk.fullUntil) }},
 	{feat("fault: bit flipped in the journal"), 2, (*world).damageJournal},
@@ -147,6 +148,32 @@ func (w *world) freeze(m *machine) bool {
 	return true
 }
 
+// strand makes a leader that does not know that it has been replaced, and has the clients choose anew when it wakes.
+func (w *world) strand(*machine) bool {
+	p := w.leader()
+	if p == nil || p.voters < 3 || p.life.frozenUntil > w.now {
+		return false
+	}
+	pause := 2*w.plan.electionTimeout() + w.upTo(3*silence)
+	p.life.frozenUntil, p.suspended = w.now+pause, p.suspended+pause
+	w.cutOff(p.machine, w.now+pause+2*w.plan.electionTimeout())
+	w.after(pause, &w.life, func() {
+		for _, c := range w.clients {
+			if c.socket != nil && w.phase == working {
+				c.hangUp()
+			}
+		}
+	})
+	return true
+}
+
+func (w *world) stallStore(m *machine) bool {
+	if w.begin(&m.storeStalledUntil); w.oneIn(8) {
+		m.storeStalledUntil += stuckStoreElections * w.plan.electionTimeout()
+	}
+	return true
+}
+
 func (w *world) setClock(m *machine) bool {
 	most := pick(w.scheduler, time.Second, 5*time.Second, 48*time.Hour)
 	m.clockError = w.upTo(2*most) - most
@@ -194,19 +221,19 @@ func (w *world) damageStore(m *machine) bool {
 }
 
 func (w *world) isolate(m *machine) bool {
-	var until time.Duration
-	w.begin(&until)
-	until += w.plan.electionTimeout()
+	w.cutOff(m, w.now+w.plan.electionTimeout()+w.upTo(w.plan.faultTime))
+	return len(w.machines) > 1
+}
+
+func (w *world) cutOff(m *machine, until time.Duration) {
 	for _, other := range w.machines {
 		w.network.cutUntil[link{m.ID, other.ID}], w.network.cutUntil[link{other.ID, m.ID}] = until, until
 	}
-	return len(w.machines) > 1
 }
 
 // cutLinks cuts any links, each in one direction.
 func (w *world) cutLinks(*machine) bool {
-	var until time.Duration
-	w.begin(&until)
+	until := w.now + w.upTo(w.plan.faultTime)
 	for _, from := range w.machines {
 		for _, to := range w.machines {
 			if w.oneIn(3) {

@@ -22,6 +22,7 @@ var (
 
 var (
 	leasesExpired = feat("cluster: lease expired")
+	storesStuck   = feat("cluster: term ended by a stuck store")
 	promotions    = feat("cluster: learner promoted")
 	handOvers     = feat("cluster: leadership handed over")
 	logHeldBack   = feat("node: log waited for the store")

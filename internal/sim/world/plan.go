@@ -43,8 +43,9 @@ const (
 	priorityQueue = "priority"
 	retryQueue    = "retry"
 	smallQueue    = "small"
-	topic         = "VirtualTopic.news"
-	virtualQueue  = "Consumer.A." + topic
+	newsTopic     = "news"
+	virtualTopic  = "VirtualTopic.orders"
+	virtualQueue  = "Consumer.A." + virtualTopic
 )
 
 func newPlan(s *scheduler) plan {
@@ -82,7 +83,9 @@ func newPlan(s *scheduler) plan {
 		}
 	}
 	for range 1 + s.random.IntN(3) {
-		p.destinations = append(p.destinations, pick(s, "work", "work,more", priorityQueue, retryQueue, smallQueue, "topic://"+topic, "topic://"+topic, "more,topic://"+topic, "topic://news"))
+		p.destinations = append(p.destinations, pick(s,
+			"work", "work,more", priorityQueue, retryQueue, smallQueue,
+			"topic://"+virtualTopic, "more,topic://"+virtualTopic, "topic://"+newsTopic, "topic://"+newsTopic))
 	}
 	p.kinds = []kind{ordinary, ordinary}
 	for k := range kinds {

@@ -26,7 +26,7 @@ var bugs = []bug{
 		"a skipped sync", "journal/writer.go",
 		"if err := w.file.SyncData(); err != nil {",
 		"if w.segment.end > 0 { return end, nil }; if err := w.file.SyncData(); err != nil {",
-		Lost, "is missing from .* it was confirmed|commits an entry",
+		Stopped, "the journal .* is missing or out of date",
 	},
 	{
 		"an early confirmation", "core/producer.go",
@@ -98,7 +98,7 @@ var bugs = []bug{
 		"a leaked blob", "store/apply.go",
 		"s.held.delete(partKey(sp, id, part))",
 		"_ = part",
-		Hung, "still holds .*Parts:[1-9]",
+		Bloated, "still holds .*Parts:[1-9]",
 	},
 }
 

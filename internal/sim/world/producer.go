@@ -68,6 +68,7 @@ func (c *client) nextID(producer int) record.MessageID {
 func (c *client) compose(tx *transaction) *sending {
 	w := c.w
 	to, k := pick(w.scheduler, w.plan.destinations...), pick(w.scheduler, w.plan.kinds...)
+	to = strings.Replace(to, newsTopic, w.edition, 1)
 	m := &record.Message{Header: record.Header{Destination: core.ParseDestination(to, record.Queue), Persistent: true, Priority: pick[uint8](w.scheduler, 4, 4, 9)}}
 	n := &note{message: m, colour: pick(w.scheduler, "red", "blue"), stream: c.id}
 	if tx == nil {

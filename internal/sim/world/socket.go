@@ -154,7 +154,11 @@ func (s *socket) Deliver(d core.Delivery) bool {
 	if !w.oneIn(20) {
 		return true
 	}
-	w.after(w.upTo(10*w.plan.latency), &s.term.p.life, func() { s.term.turn(func(*core.Core) { s.conn.Drained() }) })
+	s.term.congested++
+	w.after(w.upTo(10*w.plan.latency), &s.term.p.life, func() {
+		s.term.congested--
+		s.term.turn(func(*core.Core) { s.conn.Drained() })
+	})
 	return false
 }
 

@@ -23,8 +23,10 @@ type term struct {
 	wall int64
 	// reads and requests are those that core has not had an answer to, and has not answered.
 	reads, requests int
-	lastSendAt      time.Duration
-	stall           stall
+	// congested counts the sockets that core has been told are full.
+	congested  int
+	lastSendAt time.Duration
+	stall      stall
 }
 
 // stall is what core last said of a queue that makes no progress.
@@ -71,6 +73,8 @@ func (t *term) cancel(cause error) {
 	t.p.trace("%s: term %d ends: %v", t.p.machine.Name, t.number, cause)
 	if t.cause = cause; errors.Is(cause, errLeaseExpired) {
 		t.p.count(leasesExpired)
+	} else if errors.Is(cause, errStoreStuck) {
+		t.p.count(storesStuck)
 	}
 	t.dropClients(true)
 }

@@ -36,8 +36,10 @@ type world struct {
 	worstClockError    time.Duration
 	onConfirmation     func(*machine)
 
-	clients  []*client
-	topics   []string
+	clients []*client
+	topics  []string
+	// edition is what is sent to in place of newsTopic. It changes with each new subscription.
+	edition  string
 	keyed    []*note
 	branches []*transaction
 	lastName int64
@@ -71,7 +73,7 @@ const (
 // crypto/rand, so a run replays only if the caller has seeded that too.
 func Run(seed uint64, options Options) (report Report, err error) {
 	s := &scheduler{random: rand.New(rand.NewPCG(seed, 0))}
-	w := &world{scheduler: s, plan: newPlan(s), output: options.Trace, tally: make([]int, len(featNames))}
+	w := &world{scheduler: s, plan: newPlan(s), edition: newsTopic, output: options.Trace, tally: make([]int, len(featNames))}
 	if w.plan.reckless = options.Reckless; options.Reckless {
 		w.plan.faults = []fault{{lastBatchDamaged, 1, (*world).damageLastBatch}}
 	}
@@ -128,10 +130,10 @@ func (w *world) populate() {
 		for _, d := range members(core.ParseDestination(to, record.Queue)) {
 			b := &box{name: d.Name, confirmed: true}
 			if !d.IsQueue() {
-				if w.topics = append(w.topics, d.Name); d.Name != topic {
+				if w.topics = append(w.topics, d.Name); d.Name != virtualTopic {
 					continue
 				}
-				b = &box{name: virtualQueue, topic: topic}
+				b = &box{name: virtualQueue, topic: virtualTopic}
 			}
 			if !slices.ContainsFunc(w.ledger.boxes, func(other *box) bool { return other.name == b.name }) {
 				w.ledger.boxes = append(w.ledger.boxes, b)
@@ -178,18 +180,19 @@ func (w *world) undrained() string {
 			return "client " + c.name + " still waits"
 		}
 	}
-	if c := p.term.core; !c.Settled() || p.term.reads > 0 || c.Totals().Unsettled > 0 {
+	if c := p.term.core; !c.Settled() || p.term.reads+p.term.congested > 0 || c.Totals().Unsettled > 0 {
 		return fmt.Sprintf("the leader is busy, with %+v", c.Totals())
 	}
-	return w.holdings("the log", &w.replicas.db)
-}
-
-func (w *world) holdings(name string, db *database) string {
-	census, err := sim.TakeCensus(db)
-	if w.must(err); census != (sim.Census{}) {
-		return fmt.Sprintf("%s still holds %+v", name, census)
+	if census := w.census(&w.replicas.db); census.Entries+census.Transactions > 0 {
+		return fmt.Sprintf("the log still holds %+v", census)
 	}
 	return ""
+}
+
+func (w *world) census(db *database) sim.Census {
+	census, err := sim.TakeCensus(db)
+	w.must(err)
+	return census
 }
 
 func (w *world) unsettled() string {
@@ -216,8 +219,8 @@ func (w *world) leftovers() string {
 	}
 	for _, m := range w.wanted() {
 		m.process.writeOut()
-		if objection := w.holdings("the store of node "+m.Name, m.db); objection != "" {
-			return objection
+		if census := w.census(m.db); census != (sim.Census{}) {
+			return fmt.Sprintf("the store of node %s still holds %+v", m.Name, census)
 		}
 		if len(m.disk.names) > 1 {
 			return fmt.Sprintf("the journal of node %s still has %d files", m.Name, len(m.disk.names))

@@ -2,11 +2,13 @@ package world
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"reflect"
 	"runtime/debug"
 	"slices"
@@ -74,24 +76,23 @@ func TestSeeds(t *testing.T) {
 }
 
 func TestASeedReplaysExactly(t *testing.T) {
-	traces := map[string]bool{}
+	seen := map[[sha256.Size]byte]bool{}
 	for seed := uint64(1); seed <= 12; seed++ {
+		var trace bytes.Buffer
 		untraced, _ := play(t, seed, Options{})
-		var hashes [2]string
-		for i := range hashes {
-			hash := sha256.New()
-			if traced, _ := play(t, seed, Options{Trace: hash}); !reflect.DeepEqual(traced, untraced) {
-				t.Errorf("seed %d takes %d events with a trace and %d without, or does other things", seed, traced.Events, untraced.Events)
-			}
-			hashes[i] = fmt.Sprintf("%x", hash.Sum(nil))
+		if traced, _ := play(t, seed, Options{Trace: &trace}); !reflect.DeepEqual(traced, untraced) {
+			t.Errorf("seed %d takes %d events with a trace and %d without, or does other things", seed, traced.Events, untraced.Events)
 		}
-		if hashes[0] != hashes[1] {
-			t.Errorf("seed %d gives the traces %s and %s", seed, hashes[0], hashes[1])
+		// Another process has played no seed before this one. Its verdict follows the trace.
+		replay, err := exec.CommandContext(t.Context(), os.Args[0], "-test.run=TestSeeds", fmt.Sprint("-seed=", seed)).Output()
+		hash := sha256.Sum256(trace.Bytes())
+		if again := sha256.Sum256(replay[:min(len(replay), trace.Len())]); again != hash {
+			t.Errorf("the trace of seed %d has the hash %x, and in another process %x (%v)", seed, hash, again, err)
 		}
-		if traces[hashes[0]] {
+		if seen[hash] {
 			t.Errorf("seed %d gives the trace of another", seed)
 		}
-		traces[hashes[0]] = true
+		seen[hash] = true
 	}
 }
 
