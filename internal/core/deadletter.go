@@ -144,7 +144,7 @@ func (q *queue) origin(m *record.Message) record.Destination {
 // client takes the second for a duplicate and poisons it, which in a dead-letter queue would be the end of it.
 func (c *Core) renumber(d delivery, m *record.Message) bool {
 	q := d.lane.queue
-	if _, dead := DeadLetterOf(&m.Header); !dead || q.condemned {
+	if _, dead := deadLetterOf(&m.Header); !dead || q.condemned {
 		return false
 	}
 	again := new(*m)

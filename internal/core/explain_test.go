@@ -46,7 +46,7 @@ func TestCausesOfOneKindHaveOneSummary(t *testing.T) {
 		expiredCause: "Message Expired",
 		"":           "(no cause given)",
 	} {
-		if got := SummariseCause(cause); got != want {
+		if got := summariseCause(cause); got != want {
 			t.Errorf("%q gives %q, want %q", cause, got, want)
 		}
 	}

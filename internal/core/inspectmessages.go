@@ -29,8 +29,8 @@ func (f *Filter) picks(e *effort, h *record.Header, p record.Position) bool {
 		return false
 	}
 	if f.Cause != "" || !f.Origin.IsZero() {
-		dead, ok := DeadLetterOf(h)
-		if !ok || !f.Origin.IsZero() && f.Origin != dead.Origin || f.Cause != "" && f.Cause != SummariseCause(dead.Cause) {
+		dead, ok := deadLetterOf(h)
+		if !ok || !f.Origin.IsZero() && f.Origin != dead.Origin || f.Cause != "" && f.Cause != summariseCause(dead.Cause) {
 			return false
 		}
 	}
@@ -232,8 +232,8 @@ type DeadLetter struct {
 	Cause        string
 }
 
-// DeadLetterOf reports whether a message is a dead letter.
-func DeadLetterOf(h *record.Header) (DeadLetter, bool) {
+// deadLetterOf reports whether a message is a dead letter.
+func deadLetterOf(h *record.Header) (DeadLetter, bool) {
 	cause := property(h, causeProperty)
 	if cause.Kind() != primitive.KindString || h.OriginalDestination.IsZero() {
 		return DeadLetter{}, false
@@ -243,9 +243,9 @@ func DeadLetterOf(h *record.Header) (DeadLetter, bool) {
 
 const maxSummaryRunes = 200
 
-// SummariseCause returns what failures of one kind have in common: the first line,
+// summariseCause returns what failures of one kind have in common: the first line,
 // without Java's recital of its redelivery policy, and with "#" for each word that has a digit.
-func SummariseCause(cause string) string {
+func summariseCause(cause string) string {
 	cause, _, _ = strings.Cut(strings.TrimSpace(cause[:min(len(cause), maxCauseBytes)]), "\n")
 	cause = strings.TrimPrefix(cause, "java.lang.Throwable: ")
 	if before, policy, ok := strings.Cut(cause, ":RedeliveryPolicy {"); ok {
@@ -308,8 +308,8 @@ type groupingKey struct {
 
 // count is a read's filter that keeps nothing.
 func (g *grouping) count(h *record.Header, _ record.Position) bool {
-	dead, ok := DeadLetterOf(h)
-	key := groupingKey{dead.Origin, SummariseCause(dead.Cause)}
+	dead, ok := deadLetterOf(h)
+	key := groupingKey{dead.Origin, summariseCause(dead.Cause)}
 	i, known := g.index[key]
 	if !ok || !known && len(g.Groups) == maxDeadLetterGroups {
 		g.Ungrouped++

@@ -7,8 +7,7 @@ import (
 	"github.com/keelmq/keelmq/internal/record"
 )
 
-// ErrClosedByOperator is why a connection is evicted on an operator's order.
-var ErrClosedByOperator = errors.New("an operator closed the connection")
+var errClosedByOperator = errors.New("an operator closed the connection")
 
 // confirm calls done with err, or with nil once the change is committed.
 func (o *Operator) confirm(err error, done func(error)) {
@@ -85,7 +84,7 @@ func (o *Operator) Disconnect(id string, done func(error)) {
 	if conn := o.core.connsByID[id]; err == nil && conn == nil {
 		err = notFound("connection %s", id)
 	} else if err == nil {
-		conn.evict(ErrClosedByOperator)
+		conn.evict(errClosedByOperator)
 	}
 	done(err)
 }

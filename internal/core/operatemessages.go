@@ -157,7 +157,7 @@ func (op *operation) admit(m *record.Message) bool {
 // would repeat it for every subscriber that had handled it.
 func (op *operation) origin(m *record.Message) (*queue, error) {
 	o := op.operator
-	dead, ok := DeadLetterOf(&m.Header)
+	dead, ok := deadLetterOf(&m.Header)
 	if !ok {
 		return nil, Refuse(Refused, "it is not a dead letter")
 	}

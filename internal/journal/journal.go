@@ -32,7 +32,7 @@ type Journal struct {
 type Config struct {
 	FS           vfs.FS
 	Dir          string       // created if missing
-	SegmentBytes int64        // default DefaultSegmentBytes; one batch may exceed it
+	SegmentBytes int64        // the size at which a segment is full, default 16 MiB; one batch may exceed it
 	Logger       *slog.Logger // default none
 }
 
@@ -51,21 +51,19 @@ type State struct {
 }
 
 const (
-	// DefaultSegmentBytes is the size at which a segment is full.
-	DefaultSegmentBytes = 16 << 20
+	defaultSegmentBytes = 16 << 20
 	// MaxEntryBytes is the longest Data that Append accepts.
 	MaxEntryBytes = 16 << 20
 	// EntryOverheadBytes is what an entry counts for beside its Data, in a limit on memory.
 	EntryOverheadBytes = 128
 )
 
-// ErrClosed is returned by calls after Close.
-var ErrClosed = errors.New("the journal is closed")
+var errClosed = errors.New("the journal is closed")
 
 // Open recovers the journal in a directory, or starts an empty one.
 // It returns a *DamageError, and changes nothing, if synced data is damaged.
 func Open(c Config) (*Journal, error) {
-	j := &Journal{fs: c.FS, dir: c.Dir, segmentBytes: cmp.Or(c.SegmentBytes, DefaultSegmentBytes)}
+	j := &Journal{fs: c.FS, dir: c.Dir, segmentBytes: cmp.Or(c.SegmentBytes, defaultSegmentBytes)}
 	if err := c.FS.MkdirAll(c.Dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the journal: %w", err)
 	}
@@ -263,6 +261,6 @@ func (j *Journal) Close() error {
 	if err == nil {
 		err = j.write(preamble{kind: kindOrdinary, state: j.state, previous: j.index.last}, nil)
 	}
-	j.err = ErrClosed
+	j.err = errClosed
 	return errors.Join(err, j.closeFile())
 }

@@ -240,7 +240,7 @@ func TestFailedReadInsideRaftIsAnErrorNotAPanic(t *testing.T) {
 func TestBadProposalIsRefusedWithoutHarm(t *testing.T) {
 	n := openLone(t, loneConfig(vfs.NewMem(), Applied{}))
 	wantError(t, n.Propose(n.term, nil), "outside the limits")
-	wantError(t, n.Propose(n.term, make([]byte, MaxProposalBytes+1)), "outside the limits")
+	wantError(t, n.Propose(n.term, make([]byte, maxProposalBytes+1)), "outside the limits")
 	n.put([]byte("fine"))
 }
 

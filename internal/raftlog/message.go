@@ -24,7 +24,7 @@ type Message struct {
 const messageHeaderBytes = 8
 
 // MaxMessageBytes is more than any encoded Message takes.
-const MaxMessageBytes = MaxProposalBytes + maxAppendBytes
+const MaxMessageBytes = maxProposalBytes + maxAppendBytes
 
 var (
 	// ErrBadMessage means that a message was refused. The log is unharmed.
@@ -124,8 +124,8 @@ func checkContent(m *pb.Message) error {
 		}
 		term = e.GetTerm()
 		switch {
-		case len(e.GetData()) > MaxProposalBytes:
-			return fmt.Errorf("entry %d has more than %d bytes", e.GetIndex(), MaxProposalBytes)
+		case len(e.GetData()) > maxProposalBytes:
+			return fmt.Errorf("entry %d has more than %d bytes", e.GetIndex(), maxProposalBytes)
 		case e.GetType() == pb.EntryConfChange:
 			if _, _, err := parseChange(e.GetData()); err != nil {
 				return err
