@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -60,8 +59,8 @@ func Start(cfg Config) (*Server, error) {
 }
 
 // Run does what "keelmq serve" does, for a program whose only job is the broker.
-// Unlike [Start] it opens every listener by default, sets Go's memory limit
-// unless GOMEMLIMIT is set, and reports to systemd.
+// Unlike [Start] it opens every listener by default, sets Go's memory limit and the
+// collector's pace unless GOMEMLIMIT and GOGC do, and reports to systemd.
 //
 // It returns nil once ctx has ended and the broker has stopped in order, or else the
 // broker's failure. After a [watchdog.Stall] the program should exit with [watchdog.ExitStatus].
@@ -70,10 +69,9 @@ func Run(ctx context.Context, cfg Config) error {
 	if err := cfg.applyTo(settings); err != nil {
 		return err
 	}
-	if os.Getenv("GOMEMLIMIT") == "" {
-		// The rest is for the binary itself, and for the collector being late.
-		debug.SetMemoryLimit(int64(settings.Memory) * 13 / 16)
-	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	tuneCollector(ctx, int64(settings.Memory))
 	s, err := start(ctx, settings, cfg.Logger)
 	if errors.Is(err, errClosed) {
 		return nil
