@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/workload"
 )
 
@@ -53,20 +54,21 @@ It uses a new queue under keelmq.bench, and removes it afterwards.`,
 	flags.BoolVar(&b.queue.Separate, "separate", false, "give each sender and consumer its own client, in place of one for all")
 	flags.StringVar(&b.size, "size", "1KiB", "`bytes` in each body, which cannot be compressed")
 	flags.BoolVar(&b.queue.NonPersistent, "non-persistent", false, "let the broker confirm without storing")
-	flags.DurationVar(&b.Duration, "duration", 10*time.Second, "time to measure for")
-	flags.DurationVar(&b.Warmup, "warmup", time.Second, "time to run before measuring")
+	addDurationFlag(cmd, &b.Duration, "duration", 10*time.Second, "time to measure for")
+	addDurationFlag(cmd, &b.Warmup, "warmup", time.Second, "time to run before measuring")
 	flags.Int64Var(&b.Count, "count", 0, "measure this many messages, in place of --duration and --warmup")
-	flags.DurationVar(&b.Timeout, "timeout", 30*time.Second, "longest wait for the broker; the URL's timeouts apply too")
+	addDurationFlag(cmd, &b.Timeout, "timeout", 30*time.Second, "longest wait for the broker; the URL's timeouts apply too")
 	b.tls.add(cmd)
 	flags.BoolVar(&b.json, "json", false, "write the result as JSON")
 	return cmd
 }
 
 func (b *benchCommand) configure(cmd *cobra.Command) error {
-	size, err := humanize.ParseBytes(b.size)
+	var size config.Size
+	err := size.UnmarshalText([]byte(b.size))
 	switch given := cmd.Flags().Changed; {
 	case err != nil:
-		return fmt.Errorf("--size %q is not a size such as 200 or 4KiB", b.size)
+		return fmt.Errorf("--size %w", err)
 	case given("count") && (given("duration") || given("warmup")):
 		return errors.New("--count takes the place of --duration and --warmup: give one or the other")
 	case given("count") && b.Count < 1:

@@ -33,6 +33,7 @@ func TestBenchNamesWhatIsWrong(t *testing.T) {
 	s.broker.Stop()
 	for flags, want := range map[string]string{
 		"--size big":                   `--size "big"`,
+		"--size 1mb --in-flight 1025":  "at most 1 GiB",
 		"--size 3":                     "at least 16 bytes",
 		"--size 1MiB --in-flight 2000": "at most 1 GiB",
 		"--senders 0":                  "senders must be",
