@@ -57,10 +57,11 @@ var mayImport = map[string][]string{
 		"internal/record", "internal/store", "watchdog",
 	},
 
-	"internal/testcert": {},
-	"internal/version":  {},
-	"internal/access":   {"internal/core", "internal/record"},
-	"internal/config":   {"internal/peer", "internal/access", "internal/core", "internal/record", "internal/selector", "watchdog"},
+	"internal/testcert":    {},
+	"internal/testpromise": {},
+	"internal/version":     {},
+	"internal/access":      {"internal/core", "internal/record"},
+	"internal/config":      {"internal/peer", "internal/access", "internal/core", "internal/record", "internal/selector", "watchdog"},
 
 	"internal/admin/console": {},
 	"internal/admin/monitor": {"internal/core", "internal/record"},

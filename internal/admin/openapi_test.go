@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/testpromise"
 )
 
 type description struct {
@@ -132,6 +133,32 @@ func TestOpenAPIHasExactlyTheFieldsOfEachType(t *testing.T) {
 			t.Errorf("%s has no field %s", name, key)
 		}
 	}
+}
+
+func TestPromisedRoutesAndFieldsRemain(t *testing.T) {
+	d := described(t)
+	var lines []string
+	for path, methods := range d.Paths {
+		for method, operation := range methods {
+			route := strings.ToUpper(method) + " " + path
+			for _, ref := range operation.Parameters {
+				if p := d.Components.Parameters[ref.name()]; p.In == "query" {
+					lines = append(lines, route+" ?"+p.Name)
+				}
+			}
+			for status, response := range operation.Responses {
+				if status != "default" {
+					lines = append(lines, strings.TrimSpace(route+" answers "+status+" "+response.Content["application/json"].Schema.name()))
+				}
+			}
+		}
+	}
+	for name, s := range d.Components.Schemas {
+		for key, field := range s.Properties {
+			lines = append(lines, strings.TrimSpace("type "+name+"."+key+" "+field.String()))
+		}
+	}
+	testpromise.Keep(t, "../../api/http.txt", lines)
 }
 
 func (s schema) String() string {

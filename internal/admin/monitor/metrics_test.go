@@ -18,6 +18,7 @@ import (
 	"github.com/keelmq/keelmq/internal/admin/monitor"
 	"github.com/keelmq/keelmq/internal/core"
 	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/testpromise"
 )
 
 // samples maps each series, as it is written, to its value.
@@ -92,6 +93,20 @@ func TestEveryMetricIsDocumentedAndEveryAlertUsesRealOnes(t *testing.T) {
 			t.Errorf("an alert uses %s, which is not served", name)
 		}
 	}
+}
+
+func TestPromisedMetricsRemain(t *testing.T) {
+	t.Parallel()
+	inCluster := monitor.Node{DiskBytes: 1, Members: []monitor.Member{{Name: "a", LagBytes: new(int64)}}}
+	page := startBroker(t).get("/metrics") + scrape(scripted{node: inCluster})
+	labelValue := regexp.MustCompile(`="(\\.|[^"\\])*"`)
+	var lines []string
+	for series := range samples(t, page) {
+		if strings.HasPrefix(series, "keelmq_") {
+			lines = append(lines, labelValue.ReplaceAllString(series, ""))
+		}
+	}
+	testpromise.Keep(t, "../../../api/metrics.txt", lines)
 }
 
 // scripted is a broker in a state that a real one is slow to reach. A stuck one answers only when its caller gives up.
