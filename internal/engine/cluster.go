@@ -231,9 +231,6 @@ func (c *cluster) publish() {
 	if !slices.EqualFunc(c.members, status.Members, func(a raftlog.Member, b raftlog.MemberStatus) bool { return a == b.Member }) {
 		c.adoptMembers(status)
 	}
-	if status.Removed {
-		c.Fail(errRemoved)
-	}
 	self := slices.IndexFunc(c.members, func(m raftlog.Member) bool { return m.ID == status.ID })
 	c.door.follow(status, self >= 0 && !c.members[self].Learner, c.term)
 	close(c.view.Swap(&view{Status: status, stale: make(chan struct{})}).stale)

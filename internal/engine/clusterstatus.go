@@ -86,6 +86,8 @@ func (c *cluster) status() ClusterStatus {
 	switch waiting := c.waiting.Load(); {
 	case waiting != nil:
 		s.Problem = *waiting
+	case slices.Contains(v.Former, v.ID):
+		s.Problem = "this node was removed from its cluster, and stops once a member knows that too"
 	case s.Role == RoleJoining:
 		s.Problem = "waiting for a copy of the cluster's data"
 	case v.Leader == 0 && mismatch != nil:

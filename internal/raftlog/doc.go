@@ -48,8 +48,11 @@
 // until it stops returning ErrNotReady. To replace a node, Remove its old id
 // first. A lone broker grows the same way, after UpdateMember has given it an
 // address. A change has taken effect when Status shows it; if the term ends
-// first, ask the next leader again. A removed node may never see its own removal:
-// tell it when Step returns ErrRemoved for its messages.
+// first, ask the next leader again.
+//
+// A removed node stops when a member that has it in Status.Former says so. It may
+// never see its own removal, and if it does, it must carry on: it may be the only
+// one to have saved that commit, and the others then need its vote.
 //
 // # Snapshots
 //

@@ -2,7 +2,6 @@ package raftlog
 
 import (
 	"fmt"
-	"slices"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/tracker"
@@ -13,7 +12,6 @@ type Status struct {
 	ID, Term uint64
 	Leader   uint64 // 0 if none is known
 	Leading  bool
-	Removed  bool // this node has applied its own removal
 
 	FirstIndex, LastIndex uint64 // the entries in the journal
 	LastTerm              uint64 // of the entry at LastIndex
@@ -37,7 +35,6 @@ type MemberStatus struct {
 func (l *Log) Status() Status {
 	s := Status{
 		ID: l.config.ID, Term: l.state.Term, Leader: l.role.Lead, Leading: l.leading(),
-		Removed:    slices.Contains(l.membership.Removed, l.config.ID),
 		FirstIndex: l.journal.First(), LastIndex: l.journal.Last(),
 		Commit: l.state.Commit, Applied: l.storage.applied.index, Former: l.membership.Removed,
 	}

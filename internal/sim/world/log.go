@@ -142,10 +142,7 @@ func (p *process) beforeAdvance() {
 	p.arrivals = arrivals{}
 	for _, m := range arrived.messages {
 		p.heardAt[m.From()] = p.ticks
-		switch err := p.log.Step(m); {
-		case errors.Is(err, raftlog.ErrRemoved):
-			p.network.tellRemoved(m.From())
-		case errors.Is(err, raftlog.ErrBadMessage):
+		if err := p.log.Step(m); errors.Is(err, raftlog.ErrBadMessage) && !errors.Is(err, raftlog.ErrRemoved) {
 			p.violate(Stopped, "node %s refuses what a member sent: %v", p.machine.Name, err)
 		}
 	}
@@ -187,19 +184,21 @@ func (p *process) tick() {
 }
 
 func (p *process) publish() {
+	before := p.voters
 	p.view, p.voters = p.log.Status(), 0
 	for _, m := range p.view.Members {
 		if !m.Learner {
 			p.voters++
 		}
 	}
-	if p.view.Removed {
-		p.must(errRemoved)
+	if p.voters != before {
+		p.votersChangedAt = p.ticks
 	}
 	p.checkInTouch()
 }
 
-// checkInTouch holds a leader to its promise to drop its clients within two election timeouts of being cut off.
+// checkInTouch holds a leader to its promise to drop its clients within two election timeouts of being cut off,
+// which a change of voters may also bring about.
 func (p *process) checkInTouch() {
 	t := p.serving()
 	if t == nil || !p.view.Leading {
@@ -207,7 +206,7 @@ func (p *process) checkInTouch() {
 	}
 	inTouch := 0
 	for _, m := range p.view.Members {
-		if !m.Learner && (m.ID == p.view.ID || p.ticks-p.heardAt[m.ID] <= 2*p.plan.electionTicks+1) {
+		if !m.Learner && (m.ID == p.view.ID || p.ticks-max(p.heardAt[m.ID], p.votersChangedAt) <= 2*p.plan.electionTicks+1) {
 			inTouch++
 		}
 	}

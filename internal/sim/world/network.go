@@ -131,8 +131,13 @@ func (n *network) hangUp(from *machine) {
 	}
 }
 
-func (n *network) tellRemoved(id uint64) {
-	if p := n.listener(id); p != nil {
-		n.w.after(n.w.plan.latency, &p.life, func() { p.must(errRemoved) })
+// redial stands for a node's connections to its members, which turn it away once they know that it was removed.
+func (n *network) redial(p *process) {
+	id := p.machine.ID
+	for _, m := range p.view.Members {
+		if other := n.reach(id, m.ID); other != nil && other != p && !n.cut(link{m.ID, id}) && slices.Contains(other.view.Former, id) {
+			n.w.spawn(&p.life, func() { p.must(errRemoved) })
+			return
+		}
 	}
 }

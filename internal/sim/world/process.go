@@ -47,8 +47,8 @@ type process struct {
 	sending           map[uint64]*transfer
 
 	// heardAt is when each peer's last message was taken, in ticks.
-	ticks   int
-	heardAt map[uint64]int
+	heardAt                map[uint64]int
+	ticks, votersChangedAt int
 
 	terminated, leaving, logStopping, storeStopping bool
 	loops                                           int
@@ -111,6 +111,7 @@ func (p *process) run() {
 		p.notify(&p.wakeLog)
 		p.watchLease()
 		p.watchDisk()
+		p.network.redial(p)
 	})
 }
 
