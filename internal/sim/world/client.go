@@ -54,7 +54,17 @@ var actions = []struct {
 	{1, true, (*client).reopen},
 }
 
+const maxClients = 6
+
 var cleanCloses = feat("client: closed in good order")
+
+func (w *world) addClient() *client {
+	name := string(rune('u' + len(w.clients)))
+	c := &client{w: w, name: name, id: name}
+	w.clients = append(w.clients, c)
+	w.spawn(&w.life, c.run)
+	return c
+}
 
 func (c *client) run() {
 	w := c.w
@@ -90,10 +100,12 @@ func (c *client) givesUp() bool {
 }
 
 func (c *client) connect() {
-	p := c.w.anyLeader()
-	if p == nil {
-		return
+	if p := c.w.anyLeader(); p != nil {
+		c.connectTo(p)
 	}
+}
+
+func (c *client) connectTo(p *process) {
 	c.w.trace("%s: connects to %s as %s", c.name, p.machine.Name, c.id)
 	s, id := p.term.accept(c), c.id
 	c.socket, c.frozenSince = s, c.w.now

@@ -111,21 +111,25 @@ func (c *client) subscribePlainly() {
 }
 
 func (c *client) subscribeDurably() {
-	w := c.w
 	own := c.boxes(func(b *box) bool { return b.owner == c && !b.retired })
-	if len(w.topics) > 0 && len(own) < maxSubscriptions && w.oneIn(2) {
-		own = []*box{{name: fmt.Sprint(c.name, ":s", w.next()), topic: pick(w.scheduler, w.topics...), colour: c.anyColour(), owner: c}}
-		w.ledger.boxes = append(w.ledger.boxes, own[0])
-		// A topic's first subscription is the one that a replaced leader cannot allow for.
-		if own[0].topic == newsTopic {
-			w.edition = fmt.Sprint(newsTopic, ".", w.next())
-			own[0].topic = w.edition
-		}
-	}
-	if own = slices.DeleteFunc(own, c.consumes); len(own) > 0 {
-		b := pick(w.scheduler, own...)
+	if len(c.w.topics) > 0 && len(own) < maxSubscriptions && c.w.oneIn(2) {
+		c.subscribeAnew(pick(c.w.scheduler, c.w.topics...), c.anyColour())
+	} else if own = slices.DeleteFunc(own, c.consumes); len(own) > 0 {
+		b := pick(c.w.scheduler, own...)
 		c.open(b, b.colour, c.anySpec())
 	}
+}
+
+func (c *client) subscribeAnew(topic, colour string) {
+	w := c.w
+	b := &box{name: fmt.Sprint(c.name, ":s", w.next()), topic: topic, colour: colour, owner: c}
+	w.ledger.boxes = append(w.ledger.boxes, b)
+	// A topic's first subscription is the one that a replaced leader cannot allow for.
+	if b.topic == newsTopic {
+		w.edition = fmt.Sprint(newsTopic, ".", w.next())
+		b.topic = w.edition
+	}
+	c.open(b, b.colour, c.anySpec())
 }
 
 func (c *client) unsubscribe() {

@@ -148,7 +148,7 @@ func (w *world) freeze(m *machine) bool {
 	return true
 }
 
-// strand makes a leader that does not know that it has been replaced, and has the clients choose anew when it wakes.
+// strand makes a leader that does not know that it has been replaced, and has its successor take a subscription.
 func (w *world) strand(*machine) bool {
 	p := w.leader()
 	if p == nil || p.voters < 3 || p.life.frozenUntil > w.now {
@@ -157,14 +157,36 @@ func (w *world) strand(*machine) bool {
 	pause := 2*w.plan.electionTimeout() + w.upTo(3*silence)
 	p.life.frozenUntil, p.suspended = w.now+pause, p.suspended+pause
 	w.cutOff(p.machine, w.now+pause+2*w.plan.electionTimeout())
-	w.after(pause, &w.life, func() {
-		for _, c := range w.clients {
-			if c.socket != nil && w.phase == working {
-				c.hangUp()
-			}
+	w.spawn(&w.life, func() {
+		moved := func(c *client) bool { return c.ready && c.socket.term.p != p }
+		if w.poll(tickPeriod, pause, func() bool { return slices.ContainsFunc(w.clients, moved) }) && w.phase == working {
+			w.clients[slices.IndexFunc(w.clients, moved)].subscribeAnew(newsTopic, "")
 		}
 	})
+	w.after(pause, &w.life, func() { w.tempt(p) })
 	return true
+}
+
+// tempt has the clients choose anew when a stranded leader wakes, and a new one send it what that subscription is owed.
+func (w *world) tempt(p *process) {
+	if w.phase != working {
+		return
+	}
+	for _, c := range w.clients {
+		if c.socket != nil {
+			c.hangUp()
+		}
+	}
+	if p.life.over || p.serving() == nil || len(w.clients) == maxClients {
+		return
+	}
+	c := w.addClient()
+	c.connectTo(p)
+	w.spawn(&w.life, func() {
+		if w.poll(time.Millisecond, tickPeriod, func() bool { return c.ready }) && w.phase == working {
+			c.sendAlone(c.compose("topic://"+newsTopic, ordinary, nil))
+		}
+	})
 }
 
 func (w *world) stallStore(m *machine) bool {

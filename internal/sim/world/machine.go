@@ -54,6 +54,13 @@ func (w *world) addMachine(name string, founder bool) *machine {
 	return m
 }
 
+// learn notes that the node has all committed entries up to index.
+func (m *machine) learn(index uint64) {
+	if m.known = max(m.known, index); index >= m.forgot {
+		m.forgot = 0
+	}
+}
+
 func (m *machine) flushing() error {
 	if m.disk.spin(); m.disk.full() {
 		return errDiskFull

@@ -65,9 +65,8 @@ func (c *client) nextID(producer int) record.MessageID {
 	return record.MessageID{Producer: record.Handle{Connection: c.id, Value: int64(producer)}, Sequence: c.sequences[producer]}
 }
 
-func (c *client) compose(tx *transaction) *sending {
+func (c *client) compose(to string, k kind, tx *transaction) *sending {
 	w := c.w
-	to, k := pick(w.scheduler, w.plan.destinations...), pick(w.scheduler, w.plan.kinds...)
 	to = strings.Replace(to, newsTopic, w.edition, 1)
 	m := &record.Message{Header: record.Header{Destination: core.ParseDestination(to, record.Queue), Persistent: true, Priority: pick[uint8](w.scheduler, 4, 4, 9)}}
 	n := &note{message: m, colour: pick(w.scheduler, "red", "blue"), stream: c.id}
@@ -110,16 +109,21 @@ func (c *client) compose(tx *transaction) *sending {
 }
 
 func (c *client) send() {
+	to, k := pick(c.w.scheduler, c.w.plan.destinations...), pick(c.w.scheduler, c.w.plan.kinds...)
 	switch tx := c.tx; {
 	case tx != nil && tx.phase == open && len(tx.sends) < maxUnconfirmed && !c.w.oneIn(4):
-		s := c.compose(tx)
+		s := c.compose(to, k, tx)
 		tx.sends = append(tx.sends, s)
 		c.transmitIn(tx, s)
 	case len(c.unconfirmed) < maxUnconfirmed:
-		s := c.compose(nil)
-		c.unconfirmed = append(c.unconfirmed, s)
-		c.transmit(s)
+		c.sendAlone(c.compose(to, k, nil))
 	}
+}
+
+// sendAlone sends outside a transaction.
+func (c *client) sendAlone(s *sending) {
+	c.unconfirmed = append(c.unconfirmed, s)
+	c.transmit(s)
 }
 
 func (c *client) sendBurst() {
@@ -142,8 +146,7 @@ func (c *client) repeatKey() {
 	w.count(keysRepeated)
 	s := &sending{n, new(*n.message)}
 	s.message.ID, n.stream = c.nextID(0), ""
-	c.unconfirmed = append(c.unconfirmed, s)
-	c.transmit(s)
+	c.sendAlone(s)
 }
 
 func (c *client) transmit(s *sending) {

@@ -57,9 +57,7 @@ func (r *replicas) checkEntries(m *machine, entries []raftlog.Entry) {
 		}
 		next++
 	}
-	if m.known = max(m.known, next-1); m.forgot != 0 && next > m.forgot {
-		m.forgot = 0
-	}
+	m.learn(next - 1)
 }
 
 func (r *replicas) add(e raftlog.Entry, checksum uint32) {

@@ -108,7 +108,7 @@ func (p *process) replaceStore(content version) error {
 		m.db.live, m.db.flushed, m.db.damaged = content, content, ""
 		m.disk.spin()
 		p.openStore()
-		m.known = max(m.known, p.committed)
+		m.learn(p.committed)
 	})
 	return nil
 }

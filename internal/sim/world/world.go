@@ -143,19 +143,19 @@ func (w *world) populate() {
 	for i := range p.nodes {
 		w.founders = append(w.founders, w.addMachine(nodeName(i), true).Member)
 	}
-	for i := range p.clients {
-		name := string(rune('w' + i))
-		c := &client{w: w, name: name, id: name}
-		w.clients = append(w.clients, c)
-		w.spawn(&w.life, c.run)
+	for range p.clients {
+		w.addClient()
 	}
 	w.spawn(&w.life, w.operate)
 }
 
-// demand waits until there is no objection.
+// demand waits until there is no objection. Its patience is renewed while messages are
+// consumed, since a backlog with a prefetch of 1 drains at the pace of its client.
 func (w *world) demand(kind Kind, what string, objection func() string) {
-	if !w.poll(100*time.Millisecond, patience, func() bool { return objection() == "" }) {
-		w.violate(kind, "%s within %s: %s", what, patience, objection())
+	for before := w.tally[acksConfirmed]; !w.poll(100*time.Millisecond, patience, func() bool { return objection() == "" }); before = w.tally[acksConfirmed] {
+		if w.tally[acksConfirmed] == before {
+			w.violate(kind, "%s within %s: %s", what, patience, objection())
+		}
 	}
 }
 
