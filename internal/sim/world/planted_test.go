@@ -3,7 +3,7 @@ package world
 import (
 	"bufio"
 	"encoding/json"
-	"flag"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,9 +12,8 @@ import (
 	"testing"
 )
 
-var planted = flag.Bool("planted", false, "build the product with each planted bug, and require the fixed seeds to find it")
-
-// bug is a change to a file under internal, and the violation that it must cause.
+// bug is a change to a file under internal, and the violation that it must cause. In the
+// new text PLANTED is true only in a process that is to have this bug, so one build serves for all.
 type bug struct {
 	name, file, from, to string
 	kind                 Kind
@@ -25,134 +24,166 @@ var bugs = []bug{
 	{
 		"a skipped sync", "journal/writer.go",
 		"if err := w.file.SyncData(); err != nil {",
-		"if w.segment.end > 0 { return end, nil }; if err := w.file.SyncData(); err != nil {",
+		"if PLANTED && w.segment.end > 0 { return end, nil }; if err := w.file.SyncData(); err != nil {",
 		Stopped, "the journal .* is missing or out of date",
 	},
 	{
 		"an early confirmation", "core/producer.go",
 		"c.endGroup(p.conn, s.done)",
-		"c.endGroup(p.conn, nil); s.done(nil)",
+		"if PLANTED { c.endGroup(p.conn, nil); s.done(nil); return }; c.endGroup(p.conn, s.done)",
 		Lost, "is missing from .* it was confirmed",
 	},
 	{
 		"no deduplication", "core/ledger.go",
 		"return e != nil && spans(e.Spans).has(id.Sequence)",
-		"return e != nil && false",
+		"return !PLANTED && e != nil && spans(e.Spans).has(id.Sequence)",
 		Duplicated, "is stored twice",
 	},
 	{
 		"a journal cut too far", "raftlog/log.go",
-		"l.journal.Release(min(l.released,",
-		"l.journal.Release(min(l.storage.applied.index,",
+		"return l.journal.Release(min(l.released,",
+		"released := l.released; if PLANTED { released = l.storage.applied.index }; return l.journal.Release(min(released,",
 		Stopped, "the store is missing or out of date",
 	},
 	{
 		"a stale leader that serves", "raftlog/open.go",
 		"raft.NewRawNode(&raft.Config{",
-		"func(c *raft.Config) (*raft.RawNode, error) { c.CheckQuorum = false; return raft.NewRawNode(c) }(&raft.Config{",
+		"func(c *raft.Config) (*raft.RawNode, error) { c.CheckQuorum = c.CheckQuorum && !PLANTED; return raft.NewRawNode(c) }(&raft.Config{",
 		Stale, "still serves term",
 	},
 	{
 		"a stale leader that confirms", "core/topic.go",
 		"c.group.fenced = true",
-		"c.group.fenced = false",
+		"c.group.fenced = !PLANTED",
 		Lost, "is missing from .* it was confirmed",
 	},
 	{
 		"an ack applied to the wrong message", "core/ack.go",
 		"return u.list[last : last+1], nil",
-		"return u.list[:1], nil",
+		"if PLANTED { last = 0 }; return u.list[last : last+1], nil",
 		Repeated, "the acknowledgement of",
 	},
 	{
 		"a follower that answers before its sync", "raftlog/log.go",
 		"case early(m):",
-		"case early(m) || m.GetType() == pb.MsgAppResp:",
+		"case early(m) || PLANTED && m.GetType() == pb.MsgAppResp:",
 		Stopped, "but once held",
 	},
 	{
 		"an unchecked checksum", "journal/sector.go",
 		"le.Uint32(raw) == checksum(raw, segment)",
-		"(offset > 0 || le.Uint32(raw) == checksum(raw, segment))",
+		"(PLANTED && offset > 0 || le.Uint32(raw) == checksum(raw, segment))",
 		Diverged, "commits an entry",
 	},
 	{
 		"a forgotten dispatch mark", "core/recover.go",
 		"l.flagged = min(s.Mark, s.Tail)",
-		"l.flagged = 0",
+		"if !PLANTED { l.flagged = min(s.Mark, s.Tail) }",
 		Unflagged, "without the flag",
 	},
 	{
 		"a prepared branch that lets go", "core/recover.go",
 		"l.withhold(e.Position)",
-		"",
+		"if !PLANTED { l.withhold(e.Position) }",
 		Repeated, "in spite of branch",
 	},
 	{
 		"a lost wake-up", "core/queue.go",
 		"if q.depth == 0 && q.whenEmpty != nil {",
-		"if q.depth == 0 && q.whenEmpty != nil { q.whenEmpty = func() {};",
+		"if q.depth == 0 && q.whenEmpty != nil { if PLANTED { q.whenEmpty = func() {} };",
 		Hung, "requests to answer",
 	},
 	{
 		"a leaked blob", "store/apply.go",
 		"s.held.delete(partKey(sp, id, part))",
-		"_ = part",
+		"if !PLANTED { s.held.delete(partKey(sp, id, part)) }",
 		Bloated, "still holds .*Parts:[1-9]",
 	},
 }
 
-// TestPlantedBugs always checks that each bug still fits the code.
-func TestPlantedBugs(t *testing.T) {
+// bugVariable names the bug that a process is to have.
+const bugVariable = "PLANTED_BUG"
+
+func TestPlantedBugsAreCaught(t *testing.T) {
+	program := buildWith(t, plant(t))
 	for _, b := range bugs {
 		t.Run(b.name, func(t *testing.T) {
-			path, err := filepath.Abs(filepath.Join("..", "..", b.file))
-			must(t, err)
-			source, err := os.ReadFile(path)
-			must(t, err)
-			if n := strings.Count(string(source), b.from); n != 1 {
-				t.Fatalf("%s has %q %d times, not once: plant the bug anew, and run this test with -planted", b.file, b.from, n)
-			}
-			if *planted {
-				b.hunt(t, buildWith(t, path, strings.Replace(string(source), b.from, b.to, 1)))
+			t.Parallel()
+			seed := b.hunt(t, program)
+			if output, err := playWith(t, program, "", seed+"-"+seed).CombinedOutput(); err != nil {
+				t.Errorf("seed %s fails without the bug too: %v\n%s", seed, err, output)
 			}
 		})
 	}
 }
 
-// buildWith returns this package's tests, built with other text in place of one file.
-func buildWith(t *testing.T, path, source string) (program string) {
-	dir := t.TempDir()
-	patched, overlay, program := filepath.Join(dir, "patched.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "world.test")
-	replacement, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{path: patched}})
+var packageClause = regexp.MustCompile(`(?m)^package \w+$`)
+
+// plant returns the text of each file that has bugs, by its path.
+func plant(t *testing.T) map[string]string {
+	sources := map[string]string{}
+	for _, b := range bugs {
+		path, err := filepath.Abs(filepath.Join("..", "..", b.file))
+		must(t, err)
+		if sources[path] == "" {
+			source, err := os.ReadFile(path)
+			must(t, err)
+			sources[path] = packageClause.ReplaceAllString(string(source), `$0; import plantedos "os"`)
+		}
+		if n := strings.Count(sources[path], b.from); n != 1 {
+			t.Fatalf("%s has %q %d times, not once: plant %s anew", b.file, b.from, n, b.name)
+		}
+		condition := fmt.Sprintf("(plantedos.Getenv(%q) == %q)", bugVariable, b.name)
+		sources[path] = strings.Replace(sources[path], b.from, strings.ReplaceAll(b.to, "PLANTED", condition), 1)
+	}
+	return sources
+}
+
+// buildWith returns this package's tests, built with other text in place of some files.
+func buildWith(t *testing.T, sources map[string]string) (program string) {
+	dir, replace := t.TempDir(), map[string]string{}
+	for path, source := range sources {
+		replace[path] = filepath.Join(dir, fmt.Sprint(len(replace), ".go"))
+		must(t, os.WriteFile(replace[path], []byte(source), 0o600))
+	}
+	overlay, program := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "world.test")
+	content, err := json.Marshal(struct{ Replace map[string]string }{replace})
 	must(t, err)
-	must(t, os.WriteFile(patched, []byte(source), 0o600))
-	must(t, os.WriteFile(overlay, replacement, 0o600))
-	if output, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", overlay, "-o", program).CombinedOutput(); err != nil {
-		t.Fatalf("the bug does not build: %v\n%s", err, output)
+	must(t, os.WriteFile(overlay, content, 0o600))
+	if output, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-ldflags=-w", "-overlay", overlay, "-o", program).CombinedOutput(); err != nil {
+		t.Fatalf("the bugs do not build: %v\n%s", err, output)
 	}
 	return program
 }
 
-var failedSeed = regexp.MustCompile(`seed \d+: .*`)
+func playWith(t *testing.T, program, bug, seeds string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), program, "-test.run=TestSeeds", "-test.v", "-failures=0", "-seeds="+seeds)
+	cmd.Env = append(os.Environ(), bugVariable+"="+bug)
+	return cmd
+}
 
-// hunt runs seeds until one fails for the right reason. A bug may show in other ways first.
-func (b bug) hunt(t *testing.T, program string) {
-	cmd := exec.CommandContext(t.Context(), program, "-test.run=TestSeeds", "-test.v", "-failures=0", "-seeds="+*seeds)
+var failedSeed = regexp.MustCompile(`seed (\d+): (.*)`)
+
+// hunt returns the first seed that fails for the right reason. A bug may show in other ways first.
+func (b bug) hunt(t *testing.T, program string) (seed string) {
+	cmd := playWith(t, program, b.name, *seeds)
 	output, err := cmd.StdoutPipe()
 	must(t, err)
 	must(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() }) // the test's context has killed it, or it has failed as it should
-	right, others := regexp.MustCompile(`^seed \d+: `+string(b.kind)+`: .*(`+b.text+`)`), []string{}
+	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }() // it has failed, as it should
+	right, others := regexp.MustCompile(`^`+string(b.kind)+`: .*(`+b.text+`)`), []string{}
 	for lines := bufio.NewScanner(output); lines.Scan(); {
-		if failure := failedSeed.FindString(lines.Text()); right.MatchString(failure) {
-			t.Logf("after %d other failures, %s", len(others), failure)
-			return
-		} else if failure != "" {
-			others = append(others, failure)
+		switch failure := failedSeed.FindStringSubmatch(lines.Text()); {
+		case failure == nil:
+		case right.MatchString(failure[2]):
+			t.Logf("after %d other failures, %s", len(others), failure[0])
+			return failure[1]
+		default:
+			others = append(others, failure[0])
 		}
 	}
-	t.Errorf("no seed of %s gives %s; %d fail otherwise:\n%s", *seeds, right, len(others), strings.Join(others[:min(len(others), 10)], "\n"))
+	t.Fatalf("no seed of %s gives %s; %d fail otherwise:\n%s", *seeds, right, len(others), strings.Join(others[:min(len(others), 10)], "\n"))
+	return ""
 }
 
 func must(t *testing.T, err error) {
