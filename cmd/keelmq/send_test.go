@@ -114,8 +114,8 @@ func TestSendFindsTheSameLinesHoweverTheFileWasSaved(t *testing.T) {
 		}
 	}
 	s.wantError(s.send("a\r\n\r\n\r\xff", "q", "--lines"), "line 4:")
-	s.mustSend("\ufeffa\rb\n\n \n", "bytes", "--lines", "--bytes")
-	s.wantReceived("\ufeffa\rb\n\n \n", "bytes", "--count", "3")
+	s.mustSend("\ufeffa\rb\n\n \nc\r\nd\r", "bytes", "--lines", "--bytes")
+	s.wantReceived("\ufeffa\rb\n\n \nc\r\nd\r\n", "bytes", "--count", "5")
 }
 
 func TestDurationsAreWrittenAsInTheConfiguration(t *testing.T) {

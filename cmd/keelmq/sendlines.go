@@ -65,9 +65,12 @@ func (s *sendCommand) sendLines(ctx context.Context, client *keelmq.Client, to k
 func (s *sendCommand) startLines(ctx context.Context, client *keelmq.Client, to keelmq.Destination, input io.Reader) iter.Seq[sentLine] {
 	return func(yield func(sentLine) bool) {
 		scanner := bufio.NewScanner(input)
-		if scanner.Buffer(nil, maxBodyBytes); !s.binary {
-			scanner.Split(new(textLines).split)
+		scanner.Buffer(nil, maxBodyBytes)
+		splitter := lineSplitter{ends: "\r\n"}
+		if s.binary {
+			splitter.ends = "\n"
 		}
+		scanner.Split(splitter.split)
 		number := 1
 		for ; scanner.Scan(); number++ {
 			m, err := s.message(scanner.Bytes(), number == 1)
@@ -92,20 +95,22 @@ func (s *sendCommand) startLines(ctx context.Context, client *keelmq.Client, to 
 	}
 }
 
-// textLines splits at LF, CRLF and CR. bufio.ScanLines would take a file with the last for one line.
-type textLines struct {
+// A lineSplitter splits at each of ends, and takes CRLF for one end if CR is among them. bufio.ScanLines
+// would take a text whose lines end in CR for one line, and drop the last byte of a binary line if that is CR.
+type lineSplitter struct {
+	ends    string
 	afterCR bool
 	// searched is how much of the data is known to hold no line end.
 	searched int
 }
 
-func (l *textLines) split(data []byte, atEOF bool) (advance int, line []byte, err error) {
+func (l *lineSplitter) split(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	start := 0
 	if l.afterCR && bytes.HasPrefix(data, []byte("\n")) {
 		start = 1
 	}
 	from := max(start, l.searched)
-	if i := bytes.IndexAny(data[from:], "\r\n"); i >= 0 {
+	if i := bytes.IndexAny(data[from:], l.ends); i >= 0 {
 		end := from + i
 		l.afterCR, l.searched = data[end] == '\r', 0
 		return end + 1, data[start:end], nil
