@@ -264,7 +264,7 @@ func TestVirtualTopicsReplaceTheDefault(t *testing.T) {
 	}
 }
 
-func TestTheManualNamesEveryKeyAndItsExamplesLoad(t *testing.T) {
+func TestTheManualNamesEveryKey(t *testing.T) {
 	pages, err := filepath.Glob("../../docs/*.md")
 	if err != nil {
 		t.Fatal(err)
@@ -276,14 +276,6 @@ func TestTheManualNamesEveryKeyAndItsExamplesLoad(t *testing.T) {
 			t.Fatal(err)
 		}
 		manual += string(text)
-		if name := filepath.Base(page); name != "configuration.md" && name != "security.md" {
-			continue
-		}
-		for _, example := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(text, -1) {
-			if _, err := load(string(example[1])); err != nil {
-				t.Errorf("%s: %v in\n%s", page, err, example[1])
-			}
-		}
 	}
 	var visit func(section reflect.Type)
 	visit = func(section reflect.Type) {

@@ -13,7 +13,7 @@ import (
 // hands out, so no outgoing connection takes it while a broker is down.
 func FreeAddr() string {
 	for {
-		if port := 10_000 + rand.N(20_000); isFree(port) {
+		if port := 10_000 + rand.N(20_000); IsFree(port) {
 			return loopback(port)
 		}
 	}
@@ -25,7 +25,7 @@ func ReserveAddr(t testing.TB) string {
 	for port := 30_000; port < 32_768; port++ {
 		if claim, err := net.ListenPacket("udp", loopback(port)); err == nil {
 			t.Cleanup(func() { hangUp(claim) })
-			if isFree(port) {
+			if IsFree(port) {
 				return loopback(port)
 			}
 		}
@@ -36,9 +36,9 @@ func ReserveAddr(t testing.TB) string {
 
 func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
 
-// isFree binds and does not listen. A process that another test starts meanwhile holds a copy
-// of the socket for a moment, and one that listened would then keep the port from the caller.
-func isFree(port int) bool {
+// IsFree reports whether a port of loopback is free. It binds and does not listen: a process that another test starts
+// meanwhile holds a copy of the socket for a moment, and one that listened would then keep the port from the caller.
+func IsFree(port int) bool {
 	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
 	if err != nil {
 		panic(err)
