@@ -57,7 +57,7 @@ func newSession(t *testing.T) *session {
 	for _, port := range ports {
 		s.names = append(s.names, fmt.Sprint(":", port), fmt.Sprint(":", port+s.portOffset))
 	}
-	s.names = append(s.names, `", 61613)`, fmt.Sprint(`", `, 61613+s.portOffset, ")"), "~/keelmq", root)
+	s.names = append(s.names, `", 61613)`, fmt.Sprint(`", `, 61613+s.portOffset, ")"), "$HOME/keelmq", root)
 	for _, dir := range []string{"/etc/", "/opt/", "/srv/", "/var/"} {
 		s.names = append(s.names, dir, s.dir+dir)
 	}
