@@ -58,6 +58,7 @@ var mayImport = map[string][]string{
 	},
 
 	"internal/testcert":    {},
+	"internal/testheap":    {},
 	"internal/testpromise": {},
 	"internal/version":     {},
 	"internal/access":      {"internal/core", "internal/record"},
