@@ -4,6 +4,7 @@ package javaurl
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -41,6 +42,8 @@ type reading struct {
 	Report
 	url      brokerurl.URL
 	failover bool
+	// shown is the start of the URL, in lower case, as far as it can hold no password.
+	shown string
 	// outer has the options of the failover transport and of the factory, and members those of each socket.
 	outer   map[string]string
 	members []map[string]string
@@ -60,6 +63,9 @@ func Explain(raw string) (Report, error) {
 	r := &reading{url: u, outer: map[string]string{}, Report: Report{Problems: []string{}, Notes: []string{}}}
 	list, named := brokerurl.CutPrefixFold(u.Text, "failover:")
 	r.failover = named || strings.HasPrefix(list, "(")
+	if !strings.Contains(u.Text, "@") {
+		r.shown, _, _ = strings.Cut(strings.ToLower(u.Text), "password")
+	}
 	r.checkSpelling(raw, list, named)
 
 	shared := map[string]string{}
@@ -133,7 +139,10 @@ func (r *reading) readOuter(query string, shared map[string]string) {
 		name, nested := strings.CutPrefix(o.Name, "nested.")
 		switch kind := kindOf(name); {
 		case kind == socketOption:
-			if shared[name] = o.Escaped; !nested {
+			if slices.Contains(listedOptions, name) { // each address gets a copy, and no wait depends on the others
+				shared[name] = o.Escaped
+			}
+			if !nested {
 				r.problem("Java refuses %s after the list: write nested.%s.", name, name)
 			}
 		case nested:
@@ -164,9 +173,7 @@ func (r *reading) readMember(query string, outermost bool, shared map[string]str
 		}
 	}
 	// Java appends the nested options to each address, and the last one counts.
-	for name, value := range shared {
-		own[name] = value
-	}
+	maps.Copy(own, shared)
 	if value, set := own["useInactivityMonitor"]; set && value != "true" {
 		for _, name := range monitorOptions {
 			if _, set := own[name]; set {
@@ -182,8 +189,7 @@ func (r *reading) mayBeSecret(typed string) bool {
 	if !r.url.Secret || listed(typed) != "" || typed == "jms.password" {
 		return false
 	}
-	before, _, _ := strings.Cut(strings.ToLower(r.url.Text), "password")
-	return strings.Contains(r.url.Text, "@") || !plainName.MatchString(typed) || !strings.Contains(before, strings.ToLower(typed)+"=")
+	return !plainName.MatchString(typed) || !strings.Contains(r.shown, strings.ToLower(typed)+"=")
 }
 
 // options returns those that Java knows, under the names that it knows them by.

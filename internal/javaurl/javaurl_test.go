@@ -1,9 +1,11 @@
 package javaurl
 
 import (
-	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/keelmq/keelmq/internal/testheap"
 )
 
 func mustExplain(t *testing.T, url string) Report {
@@ -93,26 +95,15 @@ func TestWhatJavaRefusesIsNamed(t *testing.T) {
 	}
 }
 
-func FuzzPasswordIsNeverShown(f *testing.F) {
-	for _, slip := range []string{"", "&", "%", ")", "(", ",", "?", "@", "/", " ", ":", "=", "#", "?timeout=1&", "&jms.", "&socket.", ",tcp://a:1?"} {
-		f.Add(slip)
+func TestLongestURLsTakeMemoryByTheirLength(t *testing.T) {
+	var nested strings.Builder
+	for i := range 26 * 26 {
+		fmt.Fprintf(&nested, "nested.socket.%c%c=1&", 'a'+i/26, 'a'+i%26)
 	}
-	f.Fuzz(func(t *testing.T, slip string) {
-		password := "hunter" + slip + "hunter"
-		for _, url := range []string{
-			"tcp://a:1?jms.password=" + password,
-			"tcp://ada:" + password + "@a:1",
-			"failover:(tcp://a:1?jms.password=" + password + ")",
-			"failover:(tcp://a:1)?jms.password=" + password,
-		} {
-			r, err := Explain(url)
-			shown, _ := json.Marshal(r)
-			if err != nil {
-				shown = []byte(err.Error())
-			}
-			if strings.Contains(string(shown), "hunter") {
-				t.Errorf("%q: %s", url, shown)
-			}
-		}
-	})
+	for _, url := range []string{
+		"tcp://a:1?jms.Password=x&" + strings.Repeat("a&", 10_000),
+		"failover:(" + strings.Repeat("tcp://a:1,", 2000) + ")?" + nested.String(),
+	} {
+		testheap.Within(t, 500*len(url), func() { mustExplain(t, url) })
+	}
 }

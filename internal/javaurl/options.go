@@ -32,6 +32,7 @@ var (
 	// factoryOptions is only those that concern a wait. Each version of the client adds others, which pass unchecked.
 	factoryOptions = strings.Fields(`jms.sendTimeout jms.closeTimeout jms.requestTimeout jms.connectResponseTimeout`)
 
+	listedOptions  = slices.Concat(failoverOptions, monitorOptions, socketOptions, factoryOptions)
 	numericOptions = append(strings.Fields(`timeout maxReconnectAttempts startupMaxReconnectAttempts connectionTimeout soWriteTimeout
 		wireFormat.maxInactivityDuration wireFormat.maxInactivityDurationInitalDelay`), factoryOptions...)
 
@@ -58,7 +59,7 @@ func kindOf(name string) optionKind {
 // listed returns the option of our lists that was meant, or "" if there is none.
 func listed(typed string) string {
 	bare := strings.TrimPrefix(typed, "transport.") // as for .NET and for a broker's own connectors
-	for _, known := range slices.Concat(failoverOptions, monitorOptions, socketOptions, factoryOptions) {
+	for _, known := range listedOptions {
 		if strings.EqualFold(known, bare) {
 			return known
 		}
