@@ -95,8 +95,8 @@ func (r *reader) entryHeader() (Entry, int, error) {
 		return Entry{}, 0, err
 	}
 	length := int64(le.Uint32(raw[9:]))
-	if length > r.limit-r.offset() {
-		return Entry{}, 0, r.damage("an entry longer than its segment")
+	if length > min(MaxEntryBytes, r.limit-r.offset()) {
+		return Entry{}, 0, r.damage("an entry longer than its segment, or than any may be")
 	}
 	return Entry{Term: le.Uint64(raw[:]), Kind: raw[8]}, int(length), nil
 }

@@ -69,6 +69,7 @@ func (j *Journal) verify() (torn bool, err error) {
 	return torn, nil
 }
 
+// listSegments ends each segment with its file, which bounds the length that an entry can claim.
 func (j *Journal) listSegments() (segments []*segment, err error) {
 	names, err := j.fs.List(j.dir)
 	if err != nil {
@@ -76,9 +77,16 @@ func (j *Journal) listSegments() (segments []*segment, err error) {
 	}
 	slices.Sort(names)
 	for _, name := range names {
-		if number, ok := parseName(name, segmentSuffix); ok {
-			segments = append(segments, &segment{number: number, path: j.fs.PathJoin(j.dir, name), end: math.MaxInt64})
+		number, ok := parseName(name, segmentSuffix)
+		if !ok {
+			continue
 		}
+		path := j.fs.PathJoin(j.dir, name)
+		info, err := j.fs.Stat(path)
+		if err != nil {
+			return nil, fmt.Errorf("list the journal: %w", err)
+		}
+		segments = append(segments, &segment{number: number, path: path, end: info.Size()})
 	}
 	return segments, nil
 }
@@ -134,12 +142,9 @@ func (m *Remains) readBatch(r *reader, from uint64) (batchKind, error) {
 			return p.kind, err
 		}
 		m.Last++
-		switch e.Index = m.Last; {
-		case length > MaxEntryBytes:
-			err = r.damage("an entry that is too long")
-		case e.Index < from:
+		if e.Index = m.Last; e.Index < from {
 			err = r.skip(length)
-		default:
+		} else {
 			e.Data = make([]byte, length)
 			err = r.read(e.Data)
 		}

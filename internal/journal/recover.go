@@ -194,7 +194,9 @@ func (j *Journal) replay(s *segment) error {
 		if p.kind == kindHeader && s == j.segments[0] || p.previous.index < j.index.base.index {
 			j.index.restart(p.previous)
 		}
-		if term, ok := j.index.term(p.previous.index); !ok || term != p.previous.term || p.previous.index > math.MaxInt64 {
+		// Only entries supersede entries, so an empty batch follows the last.
+		term, ok := j.index.term(p.previous.index)
+		if !ok || term != p.previous.term || p.previous.index > math.MaxInt64 || !r.inBatch() && p.previous != j.index.last {
 			return r.damage("entries that do not follow those before them")
 		}
 		for i := p.previous.index + 1; r.inBatch(); i++ {
