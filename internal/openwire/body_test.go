@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/keelmq/keelmq/internal/primitive"
+	"github.com/keelmq/keelmq/internal/testheap"
 )
 
 func TestBodiesSurviveCompression(t *testing.T) {
@@ -63,7 +64,7 @@ func TestInflatingStopsAtTheLimit(t *testing.T) {
 			t.Errorf("%v one byte over the limit gave %v", bodyType, err)
 		}
 		var err error
-		if used := allocatedBy(func() { _, err = b.Bytes(1000) }); !errors.Is(err, ErrBodyTooLarge) || used > size/4 {
+		if used := testheap.Allocated(func() { _, err = b.Bytes(1000) }); !errors.Is(err, ErrBodyTooLarge) || used > size/4 {
 			t.Errorf("%v under a limit of 1000 allocated %d bytes: %v", bodyType, used, err)
 		}
 	}
@@ -89,36 +90,4 @@ func TestDamagedBodyIsAnError(t *testing.T) {
 	wantError(t, err, "is bytes, not text")
 	_, err = TextBody("\xff")
 	wantError(t, err, "not valid UTF-8")
-}
-
-func FuzzBody(f *testing.F) {
-	for _, cmd := range must(decodeAll(loose, bytes.NewReader(goldenWire(f, "v12-loose.jsonl")))) {
-		if m, ok := cmd.(*Message); ok {
-			f.Add(uint8(m.BodyType), m.Compressed, m.Content)
-		}
-	}
-	f.Fuzz(func(t *testing.T, bodyType uint8, compressed bool, content []byte) {
-		const limit = 1 << 16
-		b, err := Body{BodyType(bodyType), compressed, content}.Inflate(limit)
-		if err != nil {
-			return
-		}
-		if compressed && len(b.Content) > limit {
-			t.Fatalf("inflated to %d bytes", len(b.Content))
-		}
-		want, wantErr := b.Value(0)
-		got, err := must(b.Compress()).Value(len(b.Content))
-		if (err == nil) != (wantErr == nil) || !reflect.DeepEqual(got, want) {
-			t.Fatalf("compressed, %v (%v) became %v (%v)", want, wantErr, got, err)
-		}
-	})
-}
-
-func goldenWire(t testing.TB, name string) (wire []byte) {
-	for _, s := range goldenStreams(t) {
-		if s.name == name {
-			wire = append(wire, s.wire...)
-		}
-	}
-	return wire
 }

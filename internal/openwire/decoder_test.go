@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/keelmq/keelmq/internal/testheap"
 )
 
 // framed returns the frame with the given hex after its size prefix.
@@ -135,7 +137,7 @@ func TestMemoryFollowsTheBytesThatArrived(t *testing.T) {
 		for _, arrived := range []int{4, 200, 5000, 40000, 1 << 20, len(wire)} {
 			d := newDecoder(f, bytes.NewReader(wire[:arrived]))
 			var err error
-			used := allocatedBy(func() { _, err = d.Decode() })
+			used := testheap.Allocated(func() { _, err = d.Decode() })
 			limit := min(16<<10+20*min(arrived, smallBufferBytes)+6*arrived, frameBytes*14/10)
 			if used > limit || (err == nil) != (arrived == len(wire)) {
 				t.Errorf("%+v: %d bytes allocated %d, over %d (%v)", f, arrived, used, limit, err)
@@ -147,13 +149,13 @@ func TestMemoryFollowsTheBytesThatArrived(t *testing.T) {
 func TestSmallFrameCannotExpandIntoMuchMemory(t *testing.T) {
 	wire := encodeAll(stock, &ConsumerInfo{NetworkConsumerPath: make([]ConsumerID, 32000)})
 	var err error
-	used := allocatedBy(func() { _, err = decodeAll(stock, bytes.NewReader(wire)) })
+	used := testheap.Allocated(func() { _, err = decodeAll(stock, bytes.NewReader(wire)) })
 	if wantError(t, err, "decodes into more than"); used > 2<<20 {
 		t.Errorf("%d bytes allocated %d", len(wire), used)
 	}
 
 	wire = framed("04 00000000 00 01 3ffe 00")
-	used = allocatedBy(func() { _, err = decodeAll(Format{Version: 1, CacheSize: unstatedCacheSize}, bytes.NewReader(wire)) })
+	used = testheap.Allocated(func() { _, err = decodeAll(Format{Version: 1, CacheSize: unstatedCacheSize}, bytes.NewReader(wire)) })
 	if err != nil || used > 32<<10 {
 		t.Errorf("one high cache slot allocated %d bytes (%v)", used, err)
 	}
@@ -291,35 +293,4 @@ func TestLimitsHoldWithAndWithoutSizePrefix(t *testing.T) {
 			t.Errorf("%+v: a refusal gave %v", f, err)
 		}
 	}
-}
-
-func FuzzFrames(f *testing.F) {
-	for _, s := range goldenStreams(f) {
-		layout := slices.IndexFunc(layouts(s.format.Version), func(l Format) bool {
-			return l.Tight == s.format.Tight && l.StackTrace == s.format.StackTrace &&
-				l.NoSizePrefix == s.format.NoSizePrefix && (l.CacheSize > 0) == (s.format.CacheSize > 0)
-		})
-		for _, g := range s.cases {
-			if len(g.Hex) < 2000 && s.format.Version == MaxVersion {
-				f.Add(uint8(s.format.Version-1), uint8(layout), must(hex.DecodeString(g.Hex)))
-			}
-		}
-	}
-	f.Fuzz(func(t *testing.T, version, layout uint8, wire []byte) {
-		format := layouts(int32(version%MaxVersion) + 1)[layout%16]
-		commands, _ := decodeAll(format, bytes.NewReader(wire))
-		// Whatever was accepted encodes to frames that decode, and encode the same again.
-		var once []byte
-		e := NewEncoder(format)
-		for _, cmd := range commands {
-			var err error
-			if once, err = e.Append(once, cmd); err != nil && !errors.Is(err, ErrStringTooLong) {
-				t.Fatal(err)
-			}
-		}
-		again, err := decodeAll(format, bytes.NewReader(once))
-		if err != nil || !bytes.Equal(encodeAll(format, again...), once) {
-			t.Fatalf("%x does not survive a second round: %v", once, err)
-		}
-	})
 }

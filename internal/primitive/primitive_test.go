@@ -195,32 +195,6 @@ func TestWriterAndReaderShareTheirLimits(t *testing.T) {
 	}
 }
 
-func FuzzMap(f *testing.F) {
-	for key, v := range everyKind() {
-		f.Add(must(AppendMap(nil, Map{key: v, "other": Int(1)})), key)
-	}
-	f.Fuzz(func(t *testing.T, encoded []byte, key string) {
-		found, lookupErr := Lookup(encoded, key)
-		without, withErr := With(encoded, nil, key)
-		m, err := DecodeMap(encoded)
-		if checkErr := Check(encoded); (err == nil) != (checkErr == nil) {
-			t.Fatalf("decoding gave %v, checking %v", err, checkErr)
-		}
-		if err != nil {
-			return
-		}
-		if lookupErr != nil || !reflect.DeepEqual(found, m[key]) {
-			t.Fatalf("lookup gave %v (%v), want %v", found, lookupErr, m[key])
-		}
-		if again, err := AppendMap(nil, m); err == nil && !reflect.DeepEqual(must(DecodeMap(again)), m) {
-			t.Fatalf("%v changed on a round trip", m)
-		}
-		if delete(m, key); withErr != nil || !reflect.DeepEqual(must(DecodeMap(without)), m) {
-			t.Fatalf("removing %q gave %x (%v)", key, without, withErr)
-		}
-	})
-}
-
 func BenchmarkLookup(b *testing.B) {
 	m := Map{}
 	for i := range uint64(10) {

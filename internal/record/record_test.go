@@ -7,8 +7,9 @@ import (
 	"math"
 	"math/rand/v2"
 	"reflect"
-	"runtime"
 	"testing"
+
+	"github.com/keelmq/keelmq/internal/testheap"
 )
 
 // fill sets every field that v has, so that one which is added and not encoded fails the round trip.
@@ -158,11 +159,9 @@ func TestTruncatedOrExtendedBytesAreRefused(t *testing.T) {
 }
 
 func TestClaimedLengthAllocatesNothing(t *testing.T) {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	_, err := Decode([]byte{recordVersion, byte(opPut), 0xff, 0xff, 0xff, 0x7f})
-	runtime.ReadMemStats(&after)
-	if allocated := after.TotalAlloc - before.TotalAlloc; err == nil || allocated > 1<<20 {
+	var err error
+	allocated := testheap.Allocated(func() { _, err = Decode([]byte{recordVersion, byte(opPut), 0xff, 0xff, 0xff, 0x7f}) })
+	if err == nil || allocated > 1<<20 {
 		t.Errorf("got %v after allocating %d bytes", err, allocated)
 	}
 }
@@ -173,18 +172,26 @@ func FuzzDecode(f *testing.F) {
 	for range 4 {
 		f.Add(anyRecord(random).Encode())
 		f.Add(filled[Header](random).Encode())
+		f.Add(filled[LaneState](random).Encode())
 		for _, row := range anyRows(random) {
 			f.Add(append([]byte{byte(row.Key().Table)}, SaveRow(row).Value...))
 		}
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
 		original := bytes.Clone(b)
-		if r, err := Decode(b); err == nil {
+		var r Record
+		var err error
+		if testheap.Within(t, 64<<10+200*len(b), func() { r, err = Decode(b) }); err != nil && !errors.Is(err, ErrMalformed) {
+			t.Fatal(err)
+		} else if err == nil {
 			again, err := Decode(r.Encode())
 			requireSame(t, again, r, err)
 		}
 		if h, again := new(Header), new(Header); h.Decode(b) == nil {
 			requireSame(t, again, h, again.Decode(h.Encode()))
+		}
+		if l, again := new(LaneState), new(LaneState); l.Decode(b) == nil {
+			requireSame(t, again, l, again.Decode(l.Encode()))
 		}
 		if s, again := new(State), new(State); len(b) > 0 && s.AddRow(Table(b[0]), b[1:]) == nil {
 			requireSame(t, again, s, again.AddRow(Table(b[0]), SaveRow(rowsOf(s)[0]).Value))

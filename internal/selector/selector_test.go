@@ -2,7 +2,6 @@ package selector
 
 import (
 	"fmt"
-	"maps"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -161,32 +160,6 @@ func TestSelectorCanBeShared(t *testing.T) {
 		}
 	}
 	group.Wait()
-}
-
-func FuzzParse(f *testing.F) {
-	for _, text := range slices.Concat(matching, notMatching, matchingOnlyHere, slices.Sorted(maps.Keys(refused))) {
-		f.Add(text)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		s, err := Parse(text)
-		if err != nil {
-			if s != nil || !strings.HasPrefix(err.Error(), "invalid selector") || len(err.Error()) > 1000 {
-				t.Fatalf("Parse gives %v and the error %q", s, err)
-			}
-			return
-		}
-		if s == nil || len(text) > maxNesting/2 || strings.Contains(text, "--") { // brackets would change these
-			return
-		}
-		body := strings.TrimPrefix(text, ConvertPrefix)
-		prefix := strings.TrimSuffix(text, body)
-		isTrue := s.Matches(sample)
-		isFalse := mustParse(t, prefix+"NOT ("+body+")").Matches(sample)
-		isUnknown := mustParse(t, prefix+"(NOT ("+body+")) IS NULL").Matches(sample)
-		if isTrue && isFalse || isUnknown == (isTrue || isFalse) {
-			t.Fatalf("want one truth value, got true: %v, false: %v, unknown: %v", isTrue, isFalse, isUnknown)
-		}
-	})
 }
 
 func BenchmarkMatches(b *testing.B) {

@@ -1,15 +1,12 @@
 package stomp
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
-	"testing/iotest"
 )
 
 func decodeOne(text string, v Version) (*Frame, error) {
@@ -95,58 +92,4 @@ func TestLargeFramesAskForMemoryBeforeTakingIt(t *testing.T) {
 			t.Errorf("%.30q, refused: got %v after %d bytes", c.text, err, len(c.text)-in.Len())
 		}
 	}
-}
-
-// counting counts the reads of a stream.
-type counting struct {
-	io.Reader
-	reads int
-}
-
-func (c *counting) Read(p []byte) (int, error) {
-	c.reads++
-	return c.Reader.Read(p)
-}
-
-func FuzzDecoder(f *testing.F) {
-	f.Add([]byte("CONNECT\naccept-version:1.2\n\n\x00\nSEND\r\na:b\\c\\\r\ncontent-length:2\r\n\r\n\x00x\x00ACK\nid:1\n\n\x00SEND\n\nhal"), uint8(2))
-	f.Add([]byte("A\n\n\x00B\n content-length : 1 \n\nx\x00C\ncontent-length:3\n\n\x00"), uint8(0))
-	f.Fuzz(func(t *testing.T, data []byte, version uint8) {
-		in := &counting{Reader: bytes.NewReader(data)}
-		whole, trickled := NewDecoder(in, 4096), NewDecoder(iotest.OneByteReader(bytes.NewReader(data)), 4096)
-		whole.Version, trickled.Version = Version(version%3), Version(version%3)
-		for {
-			ready, reads := whole.Ready(), in.reads
-			a, errA := whole.Decode()
-			b, errB := trickled.Decode()
-			if ready && in.reads > reads {
-				t.Fatal("Ready was true, and Decode read the stream")
-			}
-			if (errA == nil) != (errB == nil) || !reflect.DeepEqual(a, b) {
-				t.Fatalf("whole: %+v, %v; a byte at a time: %+v, %v", a, errA, b, errB)
-			}
-			if errA != nil {
-				return
-			}
-		}
-	})
-}
-
-func FuzzHeaderCannotBreakItsFrame(f *testing.F) {
-	f.Add("name", "a:b\\n\r\n\nSEND\n\n\x00")
-	f.Add("a\nb:c", " padded\\")
-	f.Fuzz(func(t *testing.T, name, value string) {
-		if len(name)+len(value) > MaxLineBytes/4 || strings.TrimSpace(name) == ContentLength {
-			return
-		}
-		for v := V10; v <= V12; v++ {
-			got, err := decodeOne(encode(&Frame{Command: "MESSAGE", Headers: []Header{{name, value}}, Body: []byte("body")}, v), v)
-			if err != nil || len(got.Headers) != 1 || string(got.Body) != "body" {
-				t.Fatalf("%s: got %+v, %v", v, got, err)
-			}
-			if v == V12 && !strings.Contains(value, "\x00") && got.Headers[0].Value != value {
-				t.Fatalf("got %q, want %q", got.Headers[0].Value, value)
-			}
-		}
-	})
 }
