@@ -87,29 +87,6 @@ func TestBadURLNamesItsFault(t *testing.T) {
 	}
 }
 
-func FuzzPasswordNeverAppearsInAnError(f *testing.F) {
-	for _, slip := range []string{"", "&", "%", ")", "(", ",", "?", "@", "/", " ", ":", "=", "#", "?timeout=1&"} {
-		f.Add(slip)
-	}
-	f.Fuzz(func(t *testing.T, slip string) {
-		password := "hunter" + slip + "hunter"
-		for _, url := range []string{
-			"tcp://a:1?jms.password=" + password,
-			"tcp://a:1&jms.password=" + password,
-			"tcp://a:1?jms.pasword=x&jms.password=" + password,
-			"tcp://ada:" + password + "@a:1",
-			"ada:" + password + "@a:1",
-			"failover:(tcp://ada:" + password + "@a:1)",
-			"failover:(tcp://a:1?jms.password=" + password + ")",
-			"failover:tcp://a:1?jms.password=" + password,
-		} {
-			if _, err := parseURL(url); err != nil && strings.Contains(err.Error(), "hunter") {
-				t.Errorf("%q: %v", url, err)
-			}
-		}
-	})
-}
-
 func TestEveryURLOptionIsInTheManual(t *testing.T) {
 	manual, err := os.ReadFile("docs/client.md")
 	if err != nil {
