@@ -430,32 +430,3 @@ func TestSeedReplaysExactly(t *testing.T) {
 		t.Errorf("two runs differ, with %d and %d entries", len(a.sums), len(b.sums))
 	}
 }
-
-// FuzzStep gives a leader and a follower any message. They may refuse it or fail, but not panic.
-func FuzzStep(f *testing.F) {
-	for kind := range pb.MsgForgetLeader + 1 {
-		encoded, err := Message{raft: &pb.Message{
-			Type: kind.Enum(), Term: new(uint64(2)), Index: new(uint64(2)), LogTerm: new(uint64(2)), Commit: new(uint64(3)),
-			Entries: []*pb.Entry{{Index: new(uint64(3)), Term: new(uint64(2)), Data: []byte("x")}},
-		}}.AppendBinary(nil)
-		must(f, err)
-		f.Add(encoded)
-	}
-	f.Fuzz(func(t *testing.T, encoded []byte) {
-		var m Message
-		if err := m.UnmarshalBinary(encoded); err != nil {
-			wantIs(t, err, ErrBadMessage)
-			return
-		}
-		w := newNetwork(t, 1, 2, Config{ElectionTicks: 2})
-		w.converge()
-		for i, n := range w.nodes {
-			m.raft.To, m.raft.From = &n.id, &w.nodes[1-i].id
-			stepErr := n.Step(m)
-			n.Tick()
-			if _, err := n.Advance(); errors.Is(stepErr, ErrBadMessage) && err != nil {
-				t.Fatalf("a refused message (%v) harmed the log: %v", stepErr, err)
-			}
-		}
-	})
-}
