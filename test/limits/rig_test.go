@@ -8,7 +8,6 @@ package limits
 import (
 	"flag"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -128,19 +127,7 @@ func (r *rig) finish() {
 	}
 }
 
-func (r *rig) diskMiB() float64 {
-	var total int64
-	// Files come and go during the walk.
-	_ = filepath.WalkDir(r.data, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
-			if info, err := entry.Info(); err == nil {
-				total += info.Size()
-			}
-		}
-		return nil
-	})
-	return float64(total) / (1 << 20)
-}
+func (r *rig) diskMiB() float64 { return float64(testbroker.DiskBytes(r.data)) / (1 << 20) }
 
 // fill sends as fast as the broker reads, and waits only for the last confirmation.
 func (r *rig) fill(to openwire.Destination, count, bytes int, persistent bool) {

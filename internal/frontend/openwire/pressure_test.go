@@ -2,8 +2,6 @@ package openwire_test
 
 import (
 	"errors"
-	"io/fs"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -17,6 +15,7 @@ import (
 	"github.com/keelmq/keelmq/internal/frontend"
 	wire "github.com/keelmq/keelmq/internal/openwire"
 	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/testbroker"
 	"github.com/keelmq/keelmq/internal/wiretest"
 )
 
@@ -127,32 +126,19 @@ func TestFullDiskRefusesSendsUntilThereIsRoom(t *testing.T) {
 	expect(t, p, "after", 0)
 }
 
-func diskBytes(dir string) (total int64) {
-	// Files come and go during the walk.
-	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
-			if info, err := entry.Info(); err == nil {
-				total += info.Size()
-			}
-		}
-		return nil
-	})
-	return total
-}
-
 func TestDiskComesBackAfterADrain(t *testing.T) {
 	t.Parallel()
 	const count, bytes = 2000, 50 << 10
 	b := start(t)
 	p := b.dial()
 	fill(p, orders, count, bytes)
-	if filled := diskBytes(b.dir); filled < count*bytes {
+	if filled := testbroker.DiskBytes(b.dir); filled < count*bytes {
 		t.Fatalf("a backlog of %d bytes takes only %d on disk", count*bytes, filled)
 	}
 	must(p.Subscribe(orders, 100))
 	drain(p, count)
 	// What stays is the journal's current segment and the store's slack.
-	eventually(t, "the disk is given back", func() bool { return diskBytes(b.dir) < 26<<20 })
+	eventually(t, "the disk is given back", func() bool { return testbroker.DiskBytes(b.dir) < 26<<20 })
 }
 
 func TestCleanStopFlagsOnlyWhatAConsumerHeld(t *testing.T) {
