@@ -2,7 +2,6 @@ package selector
 
 import (
 	"math"
-	"strconv"
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/primitive"
@@ -37,7 +36,7 @@ func (n *arithmetic) eval(m Fields) primitive.Value {
 func (n *arithmetic) join(first string, m Fields) primitive.Value {
 	parts, size := append(make([]string, 0, 8), first), len(first)
 	for _, s := range n.steps {
-		text, ok := javaText(s.operand.eval(m))
+		text, ok := s.operand.eval(m).JavaText()
 		if size += len(text); !ok || s.op != '+' || size > maxJoinedBytes {
 			return unknown
 		}
@@ -87,47 +86,4 @@ func (n *minus) eval(m Fields) primitive.Value {
 	default:
 		return unknown
 	}
-}
-
-// javaText returns what Java's toString does, for the kinds where that says what the value is.
-func javaText(v primitive.Value) (text string, ok bool) {
-	switch v.Kind() {
-	case primitive.KindString:
-		return v.Text(), true
-	case primitive.KindBool:
-		return strconv.FormatBool(v.Bool()), true
-	case primitive.KindChar:
-		return string(rune(v.Int64())), true
-	case primitive.KindByte, primitive.KindShort, primitive.KindInt, primitive.KindLong:
-		return strconv.FormatInt(v.Int64(), 10), true
-	case primitive.KindFloat:
-		return javaFloatText(v.Float64(), 32), true
-	case primitive.KindDouble:
-		return javaFloatText(v.Float64(), 64), true
-	default:
-		return "", false
-	}
-}
-
-func javaFloatText(f float64, bits int) string {
-	switch {
-	case math.IsNaN(f):
-		return "NaN"
-	case math.IsInf(f, 1):
-		return "Infinity"
-	case math.IsInf(f, -1):
-		return "-Infinity"
-	}
-	format := byte('E')
-	if size := math.Abs(f); size == 0 || 1e-3 <= size && size < 1e7 {
-		format = 'f'
-	}
-	digits, exponent, scientific := strings.Cut(strconv.FormatFloat(f, format, -1, bits), "E")
-	if !strings.Contains(digits, ".") {
-		digits += ".0"
-	}
-	if scientific {
-		digits += "E" + strings.TrimPrefix(exponent[:1], "+") + strings.TrimLeft(exponent[1:], "0")
-	}
-	return digits
 }

@@ -231,20 +231,11 @@ func (c *connection) fillBrowseEnd(f *wire.Frame, s *subscription) {
 
 // textOf writes a property as Java's toString does, except that bytes are in hexadecimal.
 func textOf(v primitive.Value) string {
+	if text, ok := v.JavaText(); ok {
+		return text
+	}
 	var parts []string
 	switch v.Kind() {
-	case primitive.KindString:
-		return v.Text()
-	case primitive.KindBool:
-		return strconv.FormatBool(v.Bool())
-	case primitive.KindChar:
-		return string(rune(v.Int64()))
-	case primitive.KindByte, primitive.KindShort, primitive.KindInt, primitive.KindLong:
-		return strconv.FormatInt(v.Int64(), 10)
-	case primitive.KindFloat:
-		return javaFloat(v.Float64(), 32)
-	case primitive.KindDouble:
-		return javaFloat(v.Float64(), 64)
 	case primitive.KindBytes:
 		return fmt.Sprintf("%x", v.Bytes())
 	case primitive.KindList:
@@ -260,28 +251,4 @@ func textOf(v primitive.Value) string {
 	default:
 		return "null"
 	}
-}
-
-func javaFloat(f float64, bits int) string {
-	switch {
-	case math.IsNaN(f):
-		return "NaN"
-	case math.IsInf(f, 1):
-		return "Infinity"
-	case math.IsInf(f, -1):
-		return "-Infinity"
-	}
-	format := byte('f')
-	if size := math.Abs(f); f != 0 && (size < 1e-3 || size >= 1e7) {
-		format = 'e'
-	}
-	digits, exponent, scientific := strings.Cut(strconv.FormatFloat(f, format, -1, bits), "e")
-	if !strings.Contains(digits, ".") {
-		digits += ".0"
-	}
-	if scientific {
-		power, _ := strconv.Atoi(exponent) // strconv wrote it
-		digits += "E" + strconv.Itoa(power)
-	}
-	return digits
 }
