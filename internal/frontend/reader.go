@@ -32,8 +32,8 @@ type Reader struct {
 // ErrOverQuota means that a peer has sent all that it may, and has not logged in.
 var ErrOverQuota = fmt.Errorf("the peer has sent %d KiB without logging in", LoginBytes>>10)
 
-// ErrSilent means that a peer has sent nothing for its limit, or too little by a deadline.
-var ErrSilent = errors.New("the peer has gone silent")
+// errSilent means that a peer has sent nothing for its limit, or too little by a deadline.
+var errSilent = errors.New("the peer has gone silent")
 
 // lastLook gives a timeout a second chance. After the broker's process was
 // paused, the deadline has passed although the peer's bytes are waiting.
@@ -69,7 +69,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 		n, err = r.readUntil(p, time.Now().Add(lastLook))
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = ErrSilent
+		err = errSilent
 	}
 	return n, err
 }

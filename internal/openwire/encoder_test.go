@@ -78,7 +78,7 @@ func TestEncodeLimitsAreExact(t *testing.T) {
 		}
 	}
 
-	for f, limit := range map[Format]int{stock: MaxTightStringBytes, loose: MaxLooseStringBytes} {
+	for f, limit := range map[Format]int{stock: maxTightStringBytes, loose: maxLooseStringBytes} {
 		cmd := &ControlCommand{Command: strings.Repeat("x", limit)}
 		wantCommands(t, f, encodeAll(f, cmd), cmd)
 		cmd.Command += "x"

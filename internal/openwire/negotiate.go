@@ -136,7 +136,7 @@ func (d *Decoder) ReadOffer() (Offer, error) {
 	if err != nil {
 		return Offer{}, err
 	}
-	return ParseOffer(cmd.(*WireFormatInfo)) // the signature holds the type
+	return parseOffer(cmd.(*WireFormatInfo)) // the signature holds the type
 }
 
 // WireFormatInfo is an Offer as it is sent. Its Header is not sent.
@@ -217,8 +217,8 @@ func (o Offer) Info() (*WireFormatInfo, error) {
 	return &WireFormatInfo{Magic: [8]byte([]byte(magic)), Version: o.Version, Properties: properties}, nil
 }
 
-// ParseOffer reads the options in info. It ignores unknown keys.
-func ParseOffer(info *WireFormatInfo) (Offer, error) {
+// parseOffer reads the options in info. It ignores unknown keys.
+func parseOffer(info *WireFormatInfo) (Offer, error) {
 	if string(info.Magic[:]) != magic {
 		return Offer{}, fmt.Errorf("%w: its magic is %q", ErrNotOpenWire, info.Magic[:])
 	}

@@ -70,16 +70,16 @@ func TestUnusableOfferIsRefused(t *testing.T) {
 
 	info := must(DefaultOffer().Info())
 	info.Properties = must(primitive.With(info.Properties, primitive.Map{"CacheSize": primitive.Long(1)}))
-	_, err = ParseOffer(info)
+	_, err = parseOffer(info)
 	wantError(t, err, "CacheSize has type long, not int")
-	_, err = ParseOffer(&WireFormatInfo{})
+	_, err = parseOffer(&WireFormatInfo{})
 	wantError(t, err, "magic")
 }
 
 func TestHugeInactivityDoesNotOverflow(t *testing.T) {
 	info := must(DefaultOffer().Info())
 	info.Properties = must(primitive.With(info.Properties, primitive.Map{"MaxInactivityDuration": primitive.Long(math.MaxInt64)}))
-	if got := must(Negotiate(DefaultOffer(), must(ParseOffer(info)))).MaxInactivity; got != 30*time.Second {
+	if got := must(Negotiate(DefaultOffer(), must(parseOffer(info)))).MaxInactivity; got != 30*time.Second {
 		t.Errorf("got %v", got)
 	}
 }

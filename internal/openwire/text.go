@@ -10,8 +10,8 @@ import (
 
 // The longest string field, in bytes of modified UTF-8, that Java handles.
 const (
-	MaxTightStringBytes = math.MaxInt16 - 1
-	MaxLooseStringBytes = math.MaxUint16
+	maxTightStringBytes = math.MaxInt16 - 1
+	maxLooseStringBytes = math.MaxUint16
 )
 
 // nullable visits a string for which one bit of empty tells "" from null.
@@ -82,10 +82,10 @@ func decodeLatin1(b []byte) string {
 }
 
 func (c *codec) writeText(s string) {
-	ascii, limit := primitive.IsASCII(s), MaxLooseStringBytes
+	ascii, limit := primitive.IsASCII(s), maxLooseStringBytes
 	if c.Tight {
 		c.writeFlag(ascii)
-		limit = MaxTightStringBytes
+		limit = maxTightStringBytes
 	}
 	c.write16(0)
 	start, size := len(c.out), len(s)

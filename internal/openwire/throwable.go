@@ -32,7 +32,6 @@ type StackFrame struct {
 // The exception classes that clients understand.
 const (
 	ClassJMSException            = "javax.jms.JMSException"
-	ClassJMSSecurity             = "javax.jms.JMSSecurityException"
 	ClassInvalidClientID         = "javax.jms.InvalidClientIDException"
 	ClassInvalidSelector         = "javax.jms.InvalidSelectorException"
 	ClassInvalidDestination      = "javax.jms.InvalidDestinationException"

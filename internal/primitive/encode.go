@@ -122,7 +122,7 @@ func (w *writer) list(values []Value, depth int) error {
 
 // value appends one value of a container at the given depth.
 func (w *writer) value(v Value, depth int) error {
-	if w.values++; w.values > MaxValues {
+	if w.values++; w.values > maxValues {
 		return errTooMany
 	}
 	if v.kind == KindString && len(v.text) >= longStringBytes {

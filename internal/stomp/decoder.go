@@ -13,9 +13,9 @@ import (
 
 // Limits on what comes before a frame's body. The first two are ActiveMQ's.
 const (
-	MaxLineBytes = 10240
-	MaxHeaders   = 1000
-	MaxHeadBytes = 1 << 20
+	maxLineBytes = 10240
+	maxHeaders   = 1000
+	maxHeadBytes = 1 << 20
 )
 
 // The errors after which a stream cannot be read any further.
@@ -34,7 +34,7 @@ type Budget struct {
 	// FreeBytes is the size up to which nothing is asked.
 	FreeBytes int
 	// Unsized lets a frame whose size is not yet known grow to UnsizedBytes,
-	// which is at least MaxHeadBytes.
+	// which is at least maxHeadBytes.
 	Unsized      func() error
 	UnsizedBytes int
 	// Sized lets a frame grow to the given size. It is the last call for a frame.
@@ -131,10 +131,10 @@ func (d *Decoder) readHead(f *Frame) error {
 		switch {
 		case !ok:
 			return fmt.Errorf("%w: the header line %.100q has no colon", ErrMalformed, line)
-		case len(f.Headers) == MaxHeaders:
-			return fmt.Errorf("%w: it has more than %d headers", ErrTooLarge, MaxHeaders)
-		case d.size > MaxHeadBytes-MaxLineBytes:
-			return fmt.Errorf("%w: its headers take about %d bytes, which is the limit", ErrTooLarge, MaxHeadBytes)
+		case len(f.Headers) == maxHeaders:
+			return fmt.Errorf("%w: it has more than %d headers", ErrTooLarge, maxHeaders)
+		case d.size > maxHeadBytes-maxLineBytes:
+			return fmt.Errorf("%w: its headers take about %d bytes, which is the limit", ErrTooLarge, maxHeadBytes)
 		}
 		f.Add(strings.TrimSpace(name), unescape(value, d.Version))
 	}
@@ -158,8 +158,8 @@ func (d *Decoder) readLine() (string, error) {
 			return "", &ForeignError{"AMQP"}
 		case bytes.IndexByte(part, 0) >= 0:
 			return "", fmt.Errorf("%w: a NUL byte comes before the blank line that ends the headers", ErrMalformed)
-		case len(line) > MaxLineBytes:
-			return "", fmt.Errorf("%w: a header line is longer than %d bytes", ErrTooLarge, MaxLineBytes)
+		case len(line) > maxLineBytes:
+			return "", fmt.Errorf("%w: a header line is longer than %d bytes", ErrTooLarge, maxLineBytes)
 		}
 		if err := d.grow(taken); err != nil {
 			return "", err

@@ -35,7 +35,7 @@ func FuzzDecoder(f *testing.F) {
 			f.Add([]byte(seed), uint8(v))
 		}
 	}
-	f.Add([]byte("SEND\n"+strings.Repeat(":\n", MaxHeaders)+"\n\x00"), uint8(V12))
+	f.Add([]byte("SEND\n"+strings.Repeat(":\n", maxHeaders)+"\n\x00"), uint8(V12))
 	f.Add([]byte("SEND\n"+longHeader+"\n\x00"), uint8(V12))
 	f.Fuzz(func(t *testing.T, data []byte, version uint8) {
 		const maxFrameBytes, freeBytes, unsizedBytes = 16 << 10, 64, 256
@@ -93,7 +93,7 @@ func FuzzHeaderCannotBreakItsFrame(f *testing.F) {
 	f.Add("name", "a:b\\n\r\n\nSEND\n\n\x00")
 	f.Add("a\nb:c", " padded\\")
 	f.Fuzz(func(t *testing.T, name, value string) {
-		if len(name)+len(value) > MaxLineBytes/4 || strings.TrimSpace(name) == ContentLength {
+		if len(name)+len(value) > maxLineBytes/4 || strings.TrimSpace(name) == ContentLength {
 			return
 		}
 		for v := V10; v <= V12; v++ {

@@ -45,15 +45,15 @@ func TestBadFramesNameTheirCause(t *testing.T) {
 		"SEND\ncontent-length:1\n\né\x00":                   "counts bytes, not characters",
 		"SEND\ncontent-length:9223372036854775807\n\n":      "the limit is 2097152 bytes",
 		"SEND\n\n" + strings.Repeat("x", 2<<20):             "the limit is 2097152 bytes",
-		strings.Repeat("S", MaxLineBytes+1):                 "longer than 10240",
-		"SEND\n" + strings.Repeat("k:v\n", MaxHeaders+1):    "more than 1000 headers",
+		strings.Repeat("S", maxLineBytes+1):                 "longer than 10240",
+		"SEND\n" + strings.Repeat("k:v\n", maxHeaders+1):    "more than 1000 headers",
 		"SEND\nk:v\n":                                       "unexpected EOF",
 		"\x00\x00\x01\x50\x01ActiveMQ":                      "speaks OpenWire",
 		"\x16\x03\x01":                                      "speaks TLS",
 		"\x10\x10\x00\x04MQTT":                              "speaks MQTT",
 		"AMQP\x00\x01\x00\x00":                              "speaks AMQP",
 		"GET / HTTP/1.1\r\n":                                "speaks HTTP",
-		"SEND\n" + strings.Repeat(longHeader, MaxHeaders-1): "its headers take",
+		"SEND\n" + strings.Repeat(longHeader, maxHeaders-1): "its headers take",
 	} {
 		if _, err := decodeOne(text, V12); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", text, err, want)
