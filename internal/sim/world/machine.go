@@ -115,11 +115,6 @@ func (m *machine) halt(closesSockets bool) {
 	w.end(&p.life)
 }
 
-func (m *machine) retire() {
-	m.retired = true
-	m.halt(true)
-}
-
 // stopOn ends the process on an error. Only a fault that was injected may be its cause.
 func (m *machine) stopOn(err error) {
 	w := m.w
