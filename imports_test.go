@@ -23,7 +23,7 @@ const modulePath = "github.com/keelmq/keelmq"
 // stands for dir and everything under it. No part of the product may import internal/sim or
 // internal/testbroker, so only tests can use them.
 var mayImport = map[string][]string{
-	".":            {"internal/brokerurl", "internal/openwire", "internal/primitive", "internal/quick", "internal/rawdial", "watchdog"},
+	".":            {"internal/brokerurl", "internal/openwire", "internal/primitive", "internal/rawdial", "watchdog"},
 	"watchdog":     {},
 	"keelmqtest":   {".", "server"},
 	"examples/...": {".", "keelmqtest", "server", "watchdog"},
@@ -38,7 +38,6 @@ var mayImport = map[string][]string{
 
 	"internal/primitive": {},
 	"internal/brokerurl": {},
-	"internal/quick":     {},
 	"internal/javaurl":   {"internal/brokerurl"},
 	"internal/openwire":  {"internal/primitive"},
 	"internal/stomp":     {"internal/primitive"},
@@ -73,7 +72,7 @@ var mayImport = map[string][]string{
 	},
 	"internal/admin/api": {},
 
-	"internal/frontend": {"internal/core", "internal/engine", "internal/quick", "internal/record"},
+	"internal/frontend": {"internal/core", "internal/engine", "internal/record"},
 	"internal/frontend/openwire": {
 		"internal/core", "internal/engine", "internal/frontend", "internal/openwire", "internal/primitive", "internal/record",
 		"internal/selector", "watchdog",

@@ -9,8 +9,6 @@ import (
 	"net"
 	"os"
 	"time"
-
-	"github.com/keelmq/keelmq/internal/quick"
 )
 
 // A socket is a TCP connection that fails when the peer stops sending or stops reading. It lies
@@ -41,7 +39,7 @@ func dialSocket(ctx context.Context, e *endpoint) (*socket, error) {
 	if err != nil {
 		return nil, errors.Join(err, tcp.Close())
 	}
-	return &socket{Conn: quick.Socket(tcp), writeTimeout: e.writeTimeout}, nil
+	return &socket{Conn: tcp, writeTimeout: e.writeTimeout}, nil
 }
 
 func (s *socket) Read(p []byte) (int, error) {

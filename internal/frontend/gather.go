@@ -23,7 +23,7 @@ const (
 )
 
 // lowWaterSocket is one that can be told how many bytes are worth a wake-up.
-type lowWaterSocket interface{ SetLowWater(bytes int) error }
+type lowWaterSocket interface{ setLowWater(bytes int) error }
 
 // stream is the current run of commands that want no answer.
 type stream struct {
@@ -49,7 +49,7 @@ func (r *Reader) Streamed(n int) error {
 		return nil
 	}
 	s.gathering = true
-	return socket.SetLowWater(min(int(int64(bytes)*int64(gatherWait/2)/int64(max(lap, gatherWait))), gatherBytes))
+	return socket.setLowWater(min(int(int64(bytes)*int64(gatherWait/2)/int64(max(lap, gatherWait))), gatherBytes))
 }
 
 // Awaited says that the last reads brought a command whose sender waits for the answer.
@@ -76,5 +76,5 @@ func (r *Reader) stopGathering() error {
 	if s.gathering = false; !s.lasted {
 		s.restUntil = time.Now().Add(gatherRest)
 	}
-	return r.Socket.(lowWaterSocket).SetLowWater(1)
+	return r.Socket.(lowWaterSocket).setLowWater(1)
 }

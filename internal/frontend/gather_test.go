@@ -16,7 +16,7 @@ type gatheringPipe struct {
 	lowWater atomic.Int64
 }
 
-func (p *gatheringPipe) SetLowWater(bytes int) error {
+func (p *gatheringPipe) setLowWater(bytes int) error {
 	p.lowWater.Store(int64(bytes))
 	return nil
 }

@@ -1,20 +1,23 @@
-package quick
+package frontend
 
 import (
 	"io"
 	"net"
 	"os"
-	"sync"
 	"syscall"
 	"unsafe"
 )
 
-// socket allows one call of Read at a time, and one of TryWrite.
-type socket struct {
+// quickSocket makes its system calls without telling Go's scheduler. They never
+// block, and telling it wakes the runtime's monitor thread, which then polls every
+// 20 µs: a fifth of the broker's time when messages come one by one.
+//
+// While that thread sleeps, which is until the process's next timer, no goroutine is preempted.
+// The log's ticker keeps that short. The client has no such ticker, and must not do this.
+type quickSocket struct {
 	*net.TCPConn
-	raw                   syscall.RawConn
-	read, write, tryWrite transfer
-	writing               sync.Mutex
+	raw         syscall.RawConn
+	read, write transfer
 }
 
 // transfer holds a call's arguments and results, so that it allocates nothing.
@@ -35,33 +38,28 @@ func (t *transfer) call(trap, fd uintptr) {
 	}
 }
 
-// Socket returns a quick form of c, if that is a TCP connection.
-func Socket(c net.Conn) net.Conn {
-	tcp, ok := c.(*net.TCPConn)
+func quicken(socket net.Conn) net.Conn {
+	tcp, ok := socket.(*net.TCPConn)
 	if !ok {
-		return c
+		return socket
 	}
 	raw, err := tcp.SyscallConn()
 	if err != nil {
-		return c
+		return socket
 	}
-	s := &socket{TCPConn: tcp, raw: raw}
+	s := &quickSocket{TCPConn: tcp, raw: raw}
 	s.read.attempt = func(fd uintptr) bool {
 		s.read.call(syscall.SYS_READ, fd)
 		return s.read.errno != syscall.EAGAIN
 	}
 	s.write.attempt = func(fd uintptr) bool {
 		s.write.call(syscall.SYS_WRITE, fd)
-		return s.write.errno != syscall.EAGAIN
-	}
-	s.tryWrite.attempt = func(fd uintptr) bool {
-		s.tryWrite.call(syscall.SYS_WRITE, fd)
 		return true
 	}
 	return s
 }
 
-func (s *socket) Read(p []byte) (int, error) {
+func (s *quickSocket) Read(p []byte) (int, error) {
 	t := &s.read
 	t.buf = p
 	err := s.raw.Read(t.attempt)
@@ -76,25 +74,9 @@ func (s *socket) Read(p []byte) (int, error) {
 	return int(t.n), nil
 }
 
-func (s *socket) Write(p []byte) (written int, err error) {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	for t := &s.write; written < len(p); written += int(t.n) {
-		t.buf = p[written:]
-		err := s.raw.Write(t.attempt)
-		switch t.buf = nil; {
-		case err != nil:
-			return written, err
-		case t.errno != 0:
-			return written, os.NewSyscallError("write", t.errno)
-		}
-	}
-	return written, nil
-}
-
-// TryWrite writes what the socket takes at once.
-func (s *socket) TryWrite(p []byte) int {
-	t := &s.tryWrite
+// TryWrite implements TryWriter.
+func (s *quickSocket) TryWrite(p []byte) int {
+	t := &s.write
 	t.buf = p
 	err := s.raw.Write(t.attempt)
 	if t.buf = nil; err != nil || t.errno != 0 {
@@ -103,8 +85,7 @@ func (s *socket) TryWrite(p []byte) int {
 	return int(t.n)
 }
 
-// SetLowWater sets how many bytes are worth waking a reader for.
-func (s *socket) SetLowWater(bytes int) (err error) {
+func (s *quickSocket) setLowWater(bytes int) (err error) {
 	set := func(fd uintptr) { err = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, bytes) }
 	if closed := s.raw.Control(set); closed != nil {
 		return closed
