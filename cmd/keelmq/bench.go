@@ -55,7 +55,7 @@ It uses a new queue under keelmq.bench, and removes it afterwards.`,
 	flags.StringVar(&b.size, "size", "1KiB", "`bytes` in each body, which cannot be compressed")
 	flags.BoolVar(&b.queue.NonPersistent, "non-persistent", false, "let the broker confirm without storing")
 	addDurationFlag(cmd, &b.Duration, "duration", 10*time.Second, "time to measure for")
-	addDurationFlag(cmd, &b.Warmup, "warmup", time.Second, "time to run before measuring")
+	addDurationFlag(cmd, &b.Warmup, "warmup", time.Second, "time to run before measuring; it is repeated until the consumers keep pace")
 	flags.Int64Var(&b.Count, "count", 0, "measure this many messages, in place of --duration and --warmup")
 	addDurationFlag(cmd, &b.Timeout, "timeout", 30*time.Second, "longest wait for the broker; the URL's timeouts apply too")
 	b.tls.add(cmd)

@@ -38,7 +38,8 @@ type Config struct {
 	InFlight  int // unconfirmed messages for each sender
 	Consumers int
 	BodyBytes int
-	// Duration is measured after Warmup. If Count is set, that many messages are measured instead of either.
+	// Duration is measured after Warmup, which is repeated until the consumers keep pace.
+	// If Count is set, that many messages are measured instead of either.
 	Warmup, Duration time.Duration
 	Count            int64
 	// Timeout is the longest wait for a connection, a confirmation or a delivery.
@@ -60,6 +61,8 @@ const (
 	// end, and the broker is not filled.
 	maxAhead      = 5000
 	maxAheadBytes = 32 << 20
+	// A lead that grows by less than this share of the messages, as a divisor, counts as steady.
+	steadyShare = 50
 
 	pollPeriod = 100 * time.Millisecond
 )
@@ -175,7 +178,7 @@ func (r *run) drive(consuming context.Context, queue Queue) (Result, error) {
 		return r.measure(func() error { start(); return r.await(nil) })
 	}
 	start()
-	if err := r.await(time.After(r.Warmup)); err != nil {
+	if err := r.warmUp(); err != nil {
 		return Result{}, err
 	}
 	result, err := r.measure(func() error { return r.await(time.After(r.Duration)) })
@@ -190,6 +193,23 @@ func (r *run) drive(consuming context.Context, queue Queue) (Result, error) {
 		return Result{}, fmt.Errorf("no message arrived in the %v measured: measure for longer", r.Duration)
 	}
 	return result, nil
+}
+
+// warmUp goes on for as long as the senders gain on the consumers, which the bound on their lead ends.
+// Until then the broker does more than the rate of messages received would show.
+func (r *run) warmUp() error {
+	for greatest := int64(0); ; {
+		before := r.received.Load()
+		if err := r.await(time.After(r.Warmup)); err != nil || r.Warmup == 0 {
+			return err
+		}
+		received := r.received.Load()
+		lead := r.confirmed.Load() - received
+		if lead-greatest <= (received-before)/steadyShare {
+			return nil
+		}
+		greatest = lead
+	}
 }
 
 func (r *run) connect(consuming context.Context, queue Queue) ([]Sender, error) {

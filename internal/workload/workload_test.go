@@ -99,6 +99,16 @@ func TestSlowConsumerSetsTheRateAndHoldsSendersBack(t *testing.T) {
 	}
 }
 
+func TestMeasurementWaitsUntilSendersStopGainingOnConsumers(t *testing.T) {
+	p := &pipe{consumeTime: 2 * time.Millisecond}
+	var sent []int64
+	mark := func() { sent = append(sent, p.sent.Load()) }
+	got, err := p.run(t, Config{Senders: 1, InFlight: 1, Warmup: time.Second, Duration: time.Second, Mark: mark})
+	if err != nil || !near(float64(sent[1]-sent[0]), float64(got.Messages)) {
+		t.Errorf("got %+v, %v, while the sends went from %d to %d", got, err, sent[0], sent[1])
+	}
+}
+
 func twice(body []byte) ([][]byte, error) { return [][]byte{body, body}, nil }
 
 func TestEveryFaultFailsTheRun(t *testing.T) {
