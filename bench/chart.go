@@ -60,7 +60,7 @@ func chart(saved map[string]*results) string {
 }
 
 func (c *canvas) panel(r *results, title string, workloads []string, all []series) {
-	if r == nil {
+	if r == nil || r.Failure != "" {
 		return
 	}
 	c.text(margin, "title", title)

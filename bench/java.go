@@ -23,12 +23,12 @@ const deepFactor = 10
 var bothBrokers = map[string]string{"keelmq": keelMQ, "activemq": activeMQ}
 
 func (s *session) java(ctx context.Context) error {
-	s.results.Method = s.javaMethod()
+	s.results.Method = s.javaMethod(s.javaRuns)
 	var names []string
 	for _, w := range javaTargets {
 		names = append(names, w.workload)
 	}
-	return s.throughJava(ctx, bothBrokers, names...)
+	return s.throughJava(ctx, s.javaRuns, bothBrokers, names...)
 }
 
 func (s *session) backlog(ctx context.Context) error { return s.fill(ctx, bothBrokers, s.messages) }
@@ -38,24 +38,24 @@ func (s *session) deep(ctx context.Context) error {
 }
 
 func (s *session) fill(ctx context.Context, systems map[string]string, messages int) error {
-	s.results.Method = fmt.Sprintf("%s, after a warm-up of %ds", runCount(s.javaRuns), s.javaWarmup)
-	return s.throughJava(ctx, systems, "--settle=0", fmt.Sprint("--messages=", messages), "backlog")
+	s.results.Method = fmt.Sprintf("%s, after a warm-up of %ds", runCount(s.slowRuns), s.javaWarmup)
+	return s.throughJava(ctx, s.slowRuns, systems, "--settle=0", fmt.Sprint("--messages=", messages), "backlog")
 }
 
 func (s *session) idle(ctx context.Context) error {
 	s.results.Method = runCount(s.javaRuns)
-	return s.throughJava(ctx, bothBrokers, "idle")
+	return s.throughJava(ctx, s.javaRuns, bothBrokers, "idle")
 }
 
-func (s *session) throughJava(ctx context.Context, systems map[string]string, args ...string) error {
+func (s *session) throughJava(ctx context.Context, runs int, systems map[string]string, args ...string) error {
 	if err := s.noteJava(ctx); err != nil {
 		return err
 	}
-	return s.load(ctx, systems, append(args, fmt.Sprint("--runs=", s.javaRuns))...)
+	return s.load(ctx, systems, append(args, fmt.Sprint("--runs=", runs))...)
 }
 
-func (s *session) javaMethod() string {
-	return method(s.javaRuns, time.Duration(s.javaSeconds)*time.Second, time.Duration(s.javaWarmup)*time.Second)
+func (s *session) javaMethod(runs int) string {
+	return method(runs, time.Duration(s.javaSeconds)*time.Second, time.Duration(s.javaWarmup)*time.Second)
 }
 
 func (s *session) noteJava(ctx context.Context) error {

@@ -19,7 +19,6 @@ import (
 // A section is measured and saved as a whole, and makes one part of the report.
 type section struct {
 	name, about string
-	optional    bool
 	measure     func(*session, context.Context) error
 	print       func(*report, *results)
 }
@@ -28,7 +27,7 @@ var sections = []section{
 	{name: "machine", about: "sync latency, synced bandwidth, loopback round trip, and how near KeelMQ comes", measure: (*session).machine, print: (*report).machine},
 	{name: "java", about: "five workloads through the Java client, against ActiveMQ", measure: (*session).java, print: (*report).java},
 	{name: "backlog", about: "fill, kill, restart and drain, against ActiveMQ", measure: (*session).backlog, print: (*report).backlog},
-	{name: "deep", about: "the same on KeelMQ alone, at ten times the depth (only if named)", optional: true, measure: (*session).deep, print: (*report).deep},
+	{name: "deep", about: "the same on KeelMQ alone, at ten times the depth", measure: (*session).deep, print: (*report).deep},
 	{name: "idle", about: "start and memory, against ActiveMQ", measure: (*session).idle, print: (*report).idle},
 	{name: "nats", about: "through the Go clients, against JetStream", measure: (*session).nats, print: (*report).nats},
 	{name: "cluster", about: "three nodes against three JetStream replicas", measure: (*session).cluster, print: (*report).cluster},
@@ -39,7 +38,7 @@ type options struct {
 	runs             int
 	warmup, duration time.Duration
 
-	javaRuns, javaWarmup, javaSeconds, messages int
+	javaRuns, slowRuns, javaWarmup, javaSeconds, messages int
 
 	out, data, keelmq string
 	reportOnly        bool
@@ -64,11 +63,12 @@ func main() {
 
 func parseOptions() (o options, err error) {
 	flag.IntVar(&o.runs, "runs", 3, "runs of each case through a Go client")
-	flag.DurationVar(&o.warmup, "warmup", time.Second, "time before each is measured")
-	flag.DurationVar(&o.duration, "duration", 2*time.Second, "time for which each is measured")
-	flag.IntVar(&o.javaRuns, "java-runs", 1, "runs of each case in the sections that use the Java client")
+	flag.DurationVar(&o.warmup, "warmup", time.Second, "least time before each is measured")
+	flag.DurationVar(&o.duration, "duration", 5*time.Second, "time for which each is measured")
+	flag.IntVar(&o.javaRuns, "java-runs", 3, "runs of each case in java and idle")
+	flag.IntVar(&o.slowRuns, "slow-runs", 1, "runs of each case in backlog, deep and clients")
 	flag.IntVar(&o.javaWarmup, "java-warmup", 20, "`seconds` before each is measured; fewer leave the JVMs cold, which flatters KeelMQ")
-	flag.IntVar(&o.javaSeconds, "java-seconds", 5, "`seconds` for which each is measured")
+	flag.IntVar(&o.javaSeconds, "java-seconds", 10, "`seconds` for which each is measured")
 	flag.IntVar(&o.messages, "messages", 1_000_000, "depth of the backlog")
 	flag.StringVar(&o.out, "out", "results", "`directory` for each section's raw results, report.md and performance.svg")
 	flag.StringVar(&o.data, "data", "/var/tmp", "`directory` on the disk to measure, for the brokers' data")
@@ -95,11 +95,11 @@ func parseOptions() (o options, err error) {
 			return o, fmt.Errorf("%q is not a section: see --help", name)
 		}
 	}
-	if min(o.runs, o.javaRuns, o.javaSeconds, o.messages) < 1 || o.duration <= 0 || o.warmup < 0 || o.javaWarmup < 0 {
+	if min(o.runs, o.javaRuns, o.slowRuns, o.javaSeconds, o.messages) < 1 || o.duration <= 0 || o.warmup < 0 || o.javaWarmup < 0 {
 		return o, errors.New("runs, durations and --messages must be positive, and a warm-up cannot be negative")
 	}
 	for _, s := range sections {
-		if slices.Contains(names, s.name) || len(names) == 0 && (!s.optional || o.reportOnly) {
+		if slices.Contains(names, s.name) || len(names) == 0 {
 			o.sections = append(o.sections, s)
 		}
 	}

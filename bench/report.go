@@ -34,17 +34,18 @@ func markdown(saved map[string]*results, wanted []section) string {
 			hardware = r.Hardware
 			p.paragraph("Hardware: " + hardware + ". Clients and brokers share it.")
 		}
-		s.print(p, r)
-		p.paragraph(fmt.Sprintf("%s. %s; %s.", r.Method, strings.Join(r.Software, ", "), r.Taken.Format(time.DateOnly)))
+		if r.Failure == "" {
+			s.print(p, r)
+			p.paragraph(fmt.Sprintf("%s. %s; %s.", r.Method, strings.Join(r.Software, ", "), r.Taken.Format(time.DateOnly)))
+		} else {
+			p.paragraph(fmt.Sprintf("**The section %s failed:** %s", s.name, r.Failure))
+		}
 		p.warnings(r)
 	}
 	return strings.TrimSuffix(p.String(), "\n")
 }
 
 func (p *report) warnings(r *results) {
-	if r.Failure != "" {
-		p.paragraph("**This section failed:** " + r.Failure)
-	}
 	noisy := 0
 	for _, s := range r.Samples {
 		if s.Figures[noiseKey] > noisyCores {
@@ -115,6 +116,10 @@ func (p *report) idle(r *results) {
 func (p *report) deep(r *results) {
 	p.paragraph("## A backlog of " + depth(r))
 	shallow := p.saved["backlog"]
+	if shallow == nil || shallow.Failure != "" || !slices.Equal(shallow.Software, r.Software) {
+		p.paragraph("There is nothing to compare it with: measure `backlog` on the same build.")
+		return
+	}
 	rows := [][]string{{keelMQ, depth(r), depth(shallow), "Ratio", "Target"}}
 	both := func(key string) (deep, base float64) {
 		return r.median("backlog", keelMQ, key), shallow.median("backlog", keelMQ, key)

@@ -63,3 +63,16 @@ func TestReportHasMediansAndHidesNoFault(t *testing.T) {
 		t.Errorf("the chart says %q (%v)", drawn.Text, err)
 	}
 }
+
+func TestNoVerdictRestsOnAFailedSectionOrAnotherBuild(t *testing.T) {
+	fast := []sample{{"durable-1", keelMQ, figures{rateKey: 9000}}, {"durable-1", activeMQ, figures{rateKey: 1000}}}
+	filled := []sample{{"backlog", keelMQ, figures{deepGoals[0].key: 1000}}}
+	saved := map[string]*results{
+		"java":    {Samples: fast, Failure: "no room"},
+		"backlog": {Samples: filled, Software: []string{"old"}},
+		"deep":    {Samples: filled, Software: []string{"new"}},
+	}
+	if text := markdown(saved, sections) + chart(saved); strings.Contains(text, ": met") || strings.Contains(text, "9,000") || !strings.Contains(text, "no room") {
+		t.Errorf("got\n%s", text)
+	}
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"debug/buildinfo"
 	"errors"
@@ -57,7 +58,7 @@ func newSession(ctx context.Context, o options) (s *session, err error) {
 	for _, setting := range info.Settings {
 		built[setting.Key] = setting.Value
 	}
-	s.version = strings.TrimSpace(fmt.Sprintf("KeelMQ %.7s", built["vcs.revision"]))
+	s.version = fmt.Sprintf("KeelMQ %.7s", cmp.Or(built["vcs.revision"], "devel"))
 	if built["vcs.modified"] == "true" {
 		s.version += " with changes"
 	}

@@ -67,10 +67,10 @@ func (s *session) clients(ctx context.Context) error {
 	if err := s.noteJava(ctx); err != nil {
 		return err
 	}
-	s.results.Method = fmt.Sprintf("%s for Java, and %v for Go", s.javaMethod(), s.warmup)
+	s.results.Method = s.javaMethod(s.slowRuns)
 	inGo := *s
-	inGo.duration = time.Duration(s.javaSeconds) * time.Second
-	for range s.javaRuns {
+	inGo.warmup, inGo.duration = time.Duration(s.javaWarmup)*time.Second, time.Duration(s.javaSeconds)*time.Second
+	for range s.slowRuns {
 		for _, shape := range javaShapes {
 			if err := s.load(ctx, map[string]string{"keelmq": javaClient}, "--runs=1", shape.name); err != nil {
 				return err

@@ -1,4 +1,4 @@
-# The policies that the acceptance cases need. Every other name keeps the defaults, which `load` measures.
+# The policies that the acceptance cases need. Every other name keeps the defaults.
 policies:
   - queue: Policy.StrictPrefetch.>
     strict-prefetch: true
