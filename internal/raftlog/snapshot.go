@@ -11,9 +11,10 @@ import (
 // SnapshotRequest asks the leader's engine to send its store to a follower.
 // It travels with the snapshot.
 type SnapshotRequest struct {
-	From, To uint64
-	Term     uint64 // the leader's
-	Index    uint64 // the snapshot must have applied at least this entry
+	From  uint64 `json:"from"`
+	To    uint64 `json:"to"`
+	Term  uint64 `json:"term"`  // the leader's
+	Index uint64 `json:"index"` // the snapshot must have applied at least this entry
 }
 
 // ReportSnapshot ends a request on the leader. Until then the follower gets no entries.
