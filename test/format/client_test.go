@@ -1,6 +1,7 @@
 package format_test
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -33,6 +34,7 @@ const user, password = "shop", "secret"
 const configuration = `
 name: fixture
 memory: 64 MiB
+time-zone: UTC
 http: 127.0.0.1:0
 openwire: 127.0.0.1:0
 users: [{name: shop, password-hash: %q, groups: [all]}]
@@ -42,6 +44,8 @@ policies:
   - {topic: "*.retained", retain-last: true}
   - {queue: "*.redelivered", redelivery: {max: 1, delay: 36500d}}
   - {queue: "*.dead", dead-letter: {prefix: DLQ.}}
+  - {topic: "*.replayed", dead-letter: {prefix: DLQ.}}
+  - {queue: "*.prioritised", priority-order: true}
 `
 
 func startBroker(t *testing.T, dir string) (*server.Server, error) {
@@ -107,9 +111,16 @@ func (c *client) message(to openwire.Destination, body string) *openwire.Message
 
 func (c *client) with(m *openwire.Message, name string, value primitive.Value) *openwire.Message {
 	var err error
-	m.Properties, err = primitive.AppendMap(nil, primitive.Map{name: value})
+	m.Properties, err = primitive.With(m.Properties, primitive.Map{name: value})
 	must(c.t, err)
 	return m
+}
+
+func (c *client) property(m *openwire.Message, name string) primitive.Value {
+	c.t.Helper()
+	all, err := primitive.DecodeMap(m.Properties)
+	must(c.t, err)
+	return all[name]
 }
 
 func (c *client) subscribe(info openwire.ConsumerInfo) openwire.ConsumerID {
@@ -157,7 +168,7 @@ func (c *client) wantFrom(info openwire.ConsumerInfo, sent ...*openwire.Message)
 	}
 	for i, m := range got {
 		have, want := *m, *sent[i]
-		if want.UserID = user; strings.Contains(want.Destination.Name, ",") {
+		if want.UserID = cmp.Or(want.UserID, user); strings.Contains(want.Destination.Name, ",") {
 			want.Destination, want.OriginalDestination = info.Destination, want.Destination
 		}
 		// These belong to the journey, not to the message.

@@ -65,11 +65,14 @@ func newerRecords() map[string][]byte {
 	flag.Value[len(flag.Value)-1] = 0x40
 	table := record.SaveRow(queue)
 	table.Key.Table = 202
+	retained := record.SaveRow(&record.RetainedRow{ID: 1})
+	retained.Value[1] = 103
 	return map[string][]byte{
-		"record version 200": version,
-		"operation 201":      append(operation, 201),
-		"table 202":          record.Record{table}.Encode(),
-		"flag":               record.Record{flag}.Encode(),
+		"record version 200":   version,
+		"operation 201":        append(operation, 201),
+		"table 202":            record.Record{table}.Encode(),
+		"envelope version 103": record.Record{retained}.Encode(),
+		"flag":                 record.Record{flag}.Encode(),
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -37,9 +36,17 @@ var specimens = []specimen{
 	{"retained", 1, retained},
 	{"prepared", 1, func(c *client) steps { return branch(c, undecided) }},
 	{"committed", 1, func(c *client) steps { return branch(c, decided) }},
+	{"local", 1, func(c *client) steps { return branch(c, local) }},
+	{"migrated", 1, migrated},
 	{"scheduled", 1, scheduled},
+	{"repeating", 1, repeating},
+	{"endless", 1, endless},
+	{"minutely", 1, minutely},
+	{"yearly", 1, yearly},
 	{"redelivered", 1, redelivered},
 	{"dead", 1, dead},
+	{"replayed", 1, replayed},
+	{"prioritised", 1, prioritised},
 	{"resent", 1, resent},
 }
 
@@ -63,7 +70,9 @@ func envelopes(c *client) steps {
 	}
 	absent, empty := c.message(c.queue(""), ""), c.message(c.queue(""), "")
 	absent.Content, empty.Empty = nil, openwire.EmptyCorrelationID|openwire.EmptyJMSType
-	sent = append(sent, absent, empty)
+	ungrouped := c.message(c.queue(""), "ungrouped")
+	ungrouped.Empty = openwire.EmptyGroupID | openwire.EmptyJMSType
+	sent = append(sent, absent, empty, ungrouped)
 	return steps{write: func() { c.send(sent...) }, find: func() { c.want(c.queue(""), sent...) }}
 }
 
@@ -145,7 +154,8 @@ func retained(c *client) steps {
 }
 
 // The qualifiers of branches. The writer commits a decided one, and stops before that is carried out.
-const undecided, decided = "undecided", "decided"
+// It does the same to a local one and takes its XID away, which is how a large local transaction is stored.
+const undecided, decided, local = "undecided", "decided", "local"
 
 // branch is a prepared transaction that has acknowledged one message and sent another.
 func branch(c *client, qualifier string) steps {
@@ -179,33 +189,23 @@ func branch(c *client, qualifier string) steps {
 	}
 }
 
-// wantScheduled requires the schedule to hold a message until a century after it arrived.
-func (c *client) wantScheduled(m *openwire.Message) api.Message {
-	c.t.Helper()
-	items := get[api.SchedulePage](c.t, c.broker, "/schedules").Items
-	i := slices.IndexFunc(items, func(s api.Schedule) bool { return s.Message.Destination == "queue://"+m.Destination.Name })
-	if i < 0 {
-		c.t.Fatalf("the schedule has only %+v", items)
+// migrated is a batch of keelmq migrate, prepared. Its message keeps its user, and is not scheduled again.
+func migrated(c *client) steps {
+	xid := openwire.TransactionID{
+		XA: true, FormatID: 0x4b4d5131, GlobalTransactionID: "keelmq-migrate-" + c.name,
+		BranchQualifier: "give.aaaaaaaaaaaa.bbbbbbbbbbbb.cccccccccccc.cccccccccccc",
 	}
-	got := items[i]
-	if wait := got.Due.Sub(got.Message.Arrival); wait < century || wait > century+time.Hour || got.Message.BodyBytes != len(m.Content) {
-		c.t.Errorf("the schedule has %+v", got)
-	}
-	c.want(m.Destination)
-	return got.Message
-}
-
-// scheduled has a message that is far from due, and one that falls due while no broker runs.
-func scheduled(c *client) steps {
-	far := c.with(c.message(c.queue(".far"), "far"), "AMQ_SCHEDULED_DELAY", primitive.Long(century.Milliseconds()))
-	near := c.with(c.message(c.queue(".near"), "near"), "AMQ_SCHEDULED_DELAY", primitive.Long(2000))
+	m := c.with(c.message(c.queue(""), "moved"), "AMQ_SCHEDULED_DELAY", primitive.Long(century.Milliseconds()))
+	m.TransactionID, m.UserID, m.RedeliveryCounter = xid, "elsewhere", 1
 	return steps{
-		write: func() { c.send(far, near) },
+		write: func() {
+			c.call(&openwire.TransactionInfo{TransactionID: xid}, m, &openwire.TransactionInfo{TransactionID: xid, Operation: openwire.TxPrepare})
+		},
 		find: func() {
-			c.wantScheduled(far)
-			c.subscribe(openwire.ConsumerInfo{Destination: near.Destination})
-			if got := c.receive().Message; !bytes.Equal(got.Content, near.Content) {
-				c.t.Errorf("got %q", got.Content)
+			c.want(c.queue(""))
+			c.call(&openwire.TransactionInfo{TransactionID: xid, Operation: openwire.TxCommitTwoPhase})
+			if got := c.want(c.queue(""), m); got[0].RedeliveryCounter == 0 {
+				c.t.Error("it is not marked as redelivered")
 			}
 		},
 	}
@@ -241,6 +241,38 @@ func dead(c *client) steps {
 				c.t.Errorf("the dead letters are %+v", got)
 			}
 		},
+	}
+}
+
+// replayed is a subscription's dead letter, which only its properties lead back to that subscription.
+func replayed(c *client) steps {
+	info := openwire.ConsumerInfo{Destination: c.topic(), SubscriptionName: "audit"}
+	m, path := c.message(c.topic(), "second chance"), "/queues/DLQ."+c.name
+	return steps{
+		write: func() {
+			c.subscribe(info)
+			c.send(m)
+			c.call(wiretest.Ack(c.receive(), openwire.AckPoison))
+		},
+		find: func() {
+			c.subscribe(info)
+			c.order(http.MethodPost, path+"/replay", http.StatusAccepted)
+			// Every mark of a dead letter must be known, to be taken off.
+			got := c.receive().Message
+			if left, err := primitive.DecodeMap(got.Properties); err != nil || len(left) > 0 || !bytes.Equal(got.Content, m.Content) {
+				c.t.Errorf("got %q with the properties %v (%v)", got.Content, left, err)
+			}
+		},
+	}
+}
+
+// prioritised lies in several lanes, among which a new message must find its place.
+func prioritised(c *client) steps {
+	low, middle, high := c.message(c.queue(""), "low"), c.message(c.queue(""), "middle"), c.message(c.queue(""), "high")
+	low.Priority, middle.Priority, high.Priority = 5, 6, 7
+	return steps{
+		write: func() { c.send(low, high) },
+		find:  func() { c.send(middle); c.want(c.queue(""), high, middle, low) },
 	}
 }
 

@@ -45,7 +45,8 @@ func TestThisBuildWritesAFixture(t *testing.T) {
 	must(t, errors.Join(err, file.Close()))
 }
 
-// writeFixture returns a data directory as a crash leaves it, with the store behind the journal, and a backup of it.
+// writeFixture returns a data directory and a backup of it. The journal is closed cleanly, and the
+// store is swapped for an earlier copy, so that a start has entries to apply as it has after a crash.
 func writeFixture(t *testing.T) []byte {
 	root, saved := t.TempDir(), t.TempDir()
 	dir := filepath.Join(root, dataName)
@@ -127,7 +128,10 @@ func interrupt(t *testing.T, path string) {
 	must(t, err)
 	ops := record.Record{&record.Part{Blob: record.BlobID(state.LastPosition + 1), Content: []byte("never finished")}}
 	for _, row := range state.Transactions {
-		if row.Committed = row.XID.Branch == decided; row.Committed {
+		if row.Committed = row.XID.Branch == decided || row.XID.Branch == local; row.Committed {
+			if row.XID.Branch == local {
+				row.XID = record.XID{}
+			}
 			ops = append(ops, record.SaveRow(&row))
 		}
 	}
