@@ -1,12 +1,15 @@
 package keelmq
 
 import (
+	"maps"
 	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/keelmq/keelmq/internal/testpromise"
 )
 
 func mustParse(t *testing.T, url string) *settings {
@@ -102,6 +105,10 @@ func TestEveryURLOptionIsInTheManual(t *testing.T) {
 			t.Errorf("docs/client.md does not mention %s", name)
 		}
 	}
+}
+
+func TestPromisedURLOptionsRemain(t *testing.T) {
+	testpromise.Keep(t, "api/url-options.txt", slices.AppendSeq(slices.Clone(jvmOptions), maps.Keys(urlOptions)))
 }
 
 func TestRedeliveryPolicyMeansWhatItDoesInJava(t *testing.T) {

@@ -4,6 +4,7 @@
 package keelmqtest
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"syscall"
@@ -28,7 +29,7 @@ func Start(t testing.TB) *Broker {
 	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	b := &Broker{t: t, config: server.Config{DataDir: t.TempDir(), OpenWire: "127.0.0.1:0", Logger: logger}}
 	var err error
-	if b.server, err = server.Start(b.config); err != nil {
+	if b.server, err = server.Start(context.Background(), b.config); err != nil {
 		t.Fatalf("keelmqtest: start the broker: %v", err)
 	}
 	b.config.OpenWire = b.server.OpenWireAddr()
@@ -74,7 +75,7 @@ func (b *Broker) Restart() {
 	b.Stop()
 	// While the port was free, the system may have lent it to an outgoing connection.
 	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(20 * time.Millisecond) {
-		running, err := server.Start(b.config)
+		running, err := server.Start(context.Background(), b.config)
 		if err == nil {
 			b.server = running
 			return

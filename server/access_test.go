@@ -287,7 +287,7 @@ func TestAnOpenBrokerStaysOnLoopbackUnlessAsked(t *testing.T) {
 	for _, address := range []string{":0", "0.0.0.0:0", "[::]:0"} {
 		cfg := configure(t, "users: []")
 		cfg.OpenWire = address
-		s, err := Start(cfg)
+		s, err := Start(t.Context(), cfg)
 		if wantError(t, err, "there are no users", "--anonymous"); err == nil {
 			s.Close()
 		} else if _, err := os.Stat(cfg.DataDir); err == nil {

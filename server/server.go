@@ -46,20 +46,30 @@ var errClosed = errors.New("the broker was closed")
 // Start starts a broker and returns once it serves clients. It listens only for
 // OpenWire, unless the settings give other listeners an address. A node of a cluster
 // returns without waiting for a leader, and its port is open only while it leads.
+// ctx bounds only the start: the broker runs until [Server.Close].
 //
 // The broker never exits the process. If its disk fails or its watchdog finds it
 // stuck, it stops, and [Server.Err] says why.
-func Start(cfg Config) (*Server, error) {
+func Start(ctx context.Context, cfg Config) (*Server, error) {
 	settings := config.Default()
 	settings.STOMP, settings.HTTP = config.Off, config.Off
 	if err := cfg.applyTo(settings); err != nil {
 		return nil, err
 	}
-	return start(context.Background(), settings, cfg.Logger)
+	s, err := start(ctx, settings, cfg.Logger)
+	switch {
+	case ctx.Err() == nil:
+		return s, err
+	case err == nil:
+		return nil, errors.Join(context.Cause(ctx), s.Close())
+	case errors.Is(err, errClosed):
+		return nil, context.Cause(ctx)
+	}
+	return nil, err
 }
 
 // Run does what "keelmq serve" does, for a program whose only job is the broker.
-// Unlike [Start] it opens every listener by default, sets Go's memory limit and the
+// Unlike [Start] it listens for STOMP and HTTP by default, sets Go's memory limit and the
 // collector's pace unless GOMEMLIMIT and GOGC do, and reports to systemd.
 //
 // It returns nil once ctx has ended and the broker has stopped in order, or else the

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"os"
@@ -52,7 +53,7 @@ func configure(t *testing.T, yaml string) Config {
 
 func mustStart(t *testing.T, cfg Config) *Server {
 	t.Helper()
-	s, err := Start(cfg)
+	s, err := Start(t.Context(), cfg)
 	must(t, err)
 	t.Cleanup(func() { s.Close() })
 	return s
@@ -98,7 +99,7 @@ func TestAFailedStartLeavesNothingBehind(t *testing.T) {
 
 	samePort := configure(t, "")
 	samePort.OpenWire = first.OpenWireAddr()
-	_, err := Start(samePort)
+	_, err := Start(t.Context(), samePort)
 	wantError(t, err, first.OpenWireAddr()+" is already in use")
 	if _, err := os.Stat(samePort.DataDir); err == nil {
 		t.Error("a broker that could not listen made its data directory")
@@ -108,10 +109,27 @@ func TestAFailedStartLeavesNothingBehind(t *testing.T) {
 	must(t, err)
 	must(t, free.Close())
 	cfg.OpenWire = free.Addr().String()
-	_, err = Start(cfg)
+	_, err = Start(t.Context(), cfg)
 	wantError(t, err, "in use by another broker")
 	must(t, first.Close())
 	mustStart(t, cfg)
+}
+
+func TestContextBoundsOnlyTheStart(t *testing.T) {
+	cfg := configure(t, "")
+	ctx, cancel := context.WithCancel(t.Context())
+	s, err := Start(ctx, cfg)
+	must(t, err)
+	cancel()
+	client, err := keelmq.New("tcp://" + s.OpenWireAddr())
+	must(t, err)
+	must(t, client.Send(soon(t), keelmq.Queue("orders"), keelmq.Text("after the context's end")))
+	must(t, errors.Join(client.Close(), s.Close()))
+
+	if _, err := Start(ctx, cfg); !errors.Is(err, context.Canceled) {
+		t.Fatalf("a start with an ended context gave %v", err)
+	}
+	mustStart(t, cfg) // the directory is free again
 }
 
 func TestFieldsBeatSettingsWhichBeatTheFile(t *testing.T) {
@@ -123,7 +141,7 @@ func TestFieldsBeatSettingsWhichBeatTheFile(t *testing.T) {
 		t.Errorf("got %+v", s.settings)
 	}
 	cfg.Settings = map[string]string{"memroy": "1G"}
-	_, err := Start(cfg)
+	_, err := Start(t.Context(), cfg)
 	wantError(t, err, `memroy: there is no such setting: did you mean "memory"?`)
 }
 

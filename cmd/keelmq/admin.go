@@ -57,7 +57,7 @@ func adminCommand(cmd *cobra.Command, run func(*adminCall) error) *cobra.Command
 	flags.StringVar(&a.user, "user", "", "user `name` (default $KEELMQ_USER); the password is $KEELMQ_PASSWORD, or is asked for")
 	a.tls.add(cmd)
 	addDurationFlag(cmd, &a.timeout, "timeout", time.Minute, "longest wait for each answer")
-	flags.BoolVar(&a.json, "json", false, "write JSON, as the HTTP API gives it")
+	flags.BoolVar(&a.json, "json", false, "write only the JSON that the HTTP API gives, if any")
 	if cmd.Annotations[destroys] != "" {
 		addYesFlag(cmd)
 	}

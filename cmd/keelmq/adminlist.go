@@ -35,6 +35,12 @@ func (a *adminCall) optionalArg() string {
 	return a.args[0]
 }
 
+// brokerStatus is what status --json writes.
+type brokerStatus struct {
+	Node   api.Node   `json:"node"`
+	Broker api.Broker `json:"broker"`
+}
+
 func newStatusCommand() *cobra.Command {
 	return adminCommand(&cobra.Command{Use: "status", Short: "Show the broker's health and totals", Args: cobra.NoArgs}, func(a *adminCall) error {
 		node, err := get[api.Node](a, nil, "node")
@@ -49,14 +55,11 @@ func newStatusCommand() *cobra.Command {
 			return err
 		}
 		if a.json {
-			return writeJSON(a.cmd.OutOrStdout(), struct {
-				Node   api.Node   `json:"node"`
-				Broker api.Broker `json:"broker"`
-			}{node, b})
+			return writeJSON(a.cmd.OutOrStdout(), brokerStatus{node, b})
 		}
 		return writeTable(a, "", [][]any{
 			{"Broker", fmt.Sprintf("%s, version %s, up since %s", node.BrokerName, node.Version, moment(node.Started))},
-			{"Health", node.Health.Status + flagged(b.DiskFull, ", but the disk is full") + flagged(!node.Leading, "; the leader is "+node.Leader)},
+			{"Health", node.Health.Status + flagged(b.DiskFull, ", but the disk is full") + flagged(!node.Leading, "; the leader is "+node.LeaderURL)},
 			{"Clients", fmt.Sprintf("connections %d, consumers %d, producers %d (blocked %d)", b.Connections, b.Consumers, b.Producers, b.BlockedProducers)},
 			{"Holding", fmt.Sprintf("destinations %d, durable subscriptions %d, transactions %d, scheduled %d, unsettled %d",
 				b.Destinations, b.Subscriptions, b.Transactions, b.Scheduled, b.Unsettled)},

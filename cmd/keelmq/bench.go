@@ -47,7 +47,7 @@ It uses a new queue under keelmq.bench, and removes it afterwards.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&b.queue.URL, "url", "", "broker `URL` (default $KEELMQ_URL, or tcp://localhost:61616)")
+	flags.StringVar(&b.queue.URL, "url", "", "broker `URL`, with any login as tcp://USER:PASSWORD@HOST (default $KEELMQ_URL, or tcp://localhost:61616)")
 	flags.IntVar(&b.Senders, "senders", 1, "senders that run at once")
 	flags.IntVar(&b.InFlight, "in-flight", 1, "unconfirmed messages for each sender; with 1 it waits for each")
 	flags.IntVar(&b.Consumers, "consumers", 1, "consumers that share the queue")

@@ -24,7 +24,7 @@ type brokerFlags struct {
 
 func (f *brokerFlags) add(cmd *cobra.Command, timeoutUsage string) {
 	// The variable is not the flag's default, because --help would show a password in it.
-	cmd.Flags().StringVar(&f.url, "url", "", "broker `URL` (default $KEELMQ_URL, or tcp://localhost:61616)")
+	cmd.Flags().StringVar(&f.url, "url", "", "broker `URL`, with any login as tcp://USER:PASSWORD@HOST (default $KEELMQ_URL, or tcp://localhost:61616)")
 	addDurationFlag(cmd, &f.timeout, "timeout", 0, timeoutUsage)
 	f.tls.add(cmd)
 }

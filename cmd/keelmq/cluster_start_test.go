@@ -70,7 +70,7 @@ func TestClusterNodeRefusesAtOnceAPortThatItCouldNotOpen(t *testing.T) {
 	s.must(err)
 	defer taken.Close()
 	start := func(stomp string) (*server.Server, error) {
-		return server.Start(server.Config{DataDir: s.data('a'), OpenWire: s.clients['a'], Logger: slog.New(slog.DiscardHandler), Settings: map[string]string{
+		return server.Start(t.Context(), server.Config{DataDir: s.data('a'), OpenWire: s.clients['a'], Logger: slog.New(slog.DiscardHandler), Settings: map[string]string{
 			"node": "a", "cluster": s.seat('a') + "," + s.seat('b') + "," + s.seat('c'), "stomp": stomp,
 		}})
 	}

@@ -75,7 +75,7 @@ func (s *site) try(name rune, list string) error {
 		settings["node"], settings["cluster"] = string(name), strings.Join(seats, ",")
 		maps.Copy(settings, s.credentials)
 	}
-	broker, err := server.Start(server.Config{
+	broker, err := server.Start(s.Context(), server.Config{
 		DataDir: s.data(name), OpenWire: s.clients[name], Settings: settings, Logger: slog.New(slog.NewTextHandler(s.Output(), nil)).With("on", string(name)),
 	})
 	if err == nil {
@@ -384,7 +384,7 @@ func TestClusterSettingsThatCannotWorkAreRefused(t *testing.T) {
 		for pair := range slices.Chunk(strings.Fields(c.settings), 2) {
 			settings[pair[0]] = pair[1]
 		}
-		_, err := server.Start(server.Config{DataDir: s.data('a'), OpenWire: s.clients['a'], Settings: settings})
+		_, err := server.Start(t.Context(), server.Config{DataDir: s.data('a'), OpenWire: s.clients['a'], Settings: settings})
 		s.wantError(err, c.want)
 	}
 }

@@ -28,7 +28,7 @@ func TestImportedConfigurationStartsABroker(t *testing.T) {
 	if err := os.WriteFile(file, out.Bytes(), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	broker, err := server.Start(server.Config{DataDir: filepath.Join(dir, "data"), ConfigFile: file, Logger: slog.New(slog.DiscardHandler)})
+	broker, err := server.Start(t.Context(), server.Config{DataDir: filepath.Join(dir, "data"), ConfigFile: file, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}

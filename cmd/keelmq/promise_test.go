@@ -2,6 +2,7 @@ package main
 
 import (
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/keelmq/keelmq/internal/backup"
+	"github.com/keelmq/keelmq/internal/javaurl"
 	"github.com/keelmq/keelmq/internal/migrate"
 	"github.com/keelmq/keelmq/internal/testpromise"
 	"github.com/keelmq/keelmq/internal/workload"
@@ -24,6 +26,9 @@ func TestPromisedCommandsAndFlagsRemain(t *testing.T) {
 			lines = append(lines, cmd.Parent().CommandPath()+" "+alias)
 		}
 		add := func(f *pflag.Flag) {
+			for _, variable := range regexp.MustCompile(`\$KEELMQ_\w+`).FindAllString(f.Usage, -1) {
+				lines = append(lines, path+" "+variable)
+			}
 			value := " VALUE"
 			if f.NoOptDefVal != "" {
 				value = ""
@@ -43,7 +48,7 @@ func TestPromisedCommandsAndFlagsRemain(t *testing.T) {
 	testpromise.Keep(t, "../../api/commands.txt", lines)
 }
 
-// The commands that use the HTTP API print its JSON, which api/http.txt holds.
+// The other commands print the HTTP API's JSON, which api/http.txt holds.
 func TestPromisedJSONFieldsRemain(t *testing.T) {
 	var lines []string
 	var visit func(path string, typ reflect.Type)
@@ -64,7 +69,9 @@ func TestPromisedJSONFieldsRemain(t *testing.T) {
 	visit("backup ", reflect.TypeFor[backup.Manifest]())
 	visit("bench ", reflect.TypeFor[workload.Result]())
 	visit("check ", reflect.TypeFor[backup.Findings]())
+	visit("explain ", reflect.TypeFor[javaurl.Report]())
 	visit("migrate ", reflect.TypeFor[migrate.Report]())
 	visit("receive ", reflect.TypeFor[receivedMessage]())
+	visit("status ", reflect.TypeFor[brokerStatus]())
 	testpromise.Keep(t, "../../api/output.txt", lines)
 }

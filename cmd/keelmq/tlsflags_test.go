@@ -17,7 +17,7 @@ import (
 func TestEveryKindOfCommandTakesTheSameFlagsForTLS(t *testing.T) {
 	ca := testcert.Authority(t)
 	own, client := ca.Issue(t, "broker"), ca.Issue(t, "client")
-	broker, err := server.Start(server.Config{
+	broker, err := server.Start(t.Context(), server.Config{
 		DataDir: t.TempDir(), OpenWire: "127.0.0.1:0", Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 		Settings: map[string]string{"http": "127.0.0.1:0", "tls-cert": own.CertFile, "tls-key": own.KeyFile, "tls-client-ca": ca.CertFile},
 	})

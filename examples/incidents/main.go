@@ -48,7 +48,7 @@ type broker struct {
 
 func (b *broker) start() {
 	var err error
-	b.server, err = server.Start(b.config)
+	b.server, err = server.Start(context.Background(), b.config)
 	check(err)
 	b.config.OpenWire = b.server.OpenWireAddr()
 }

@@ -83,7 +83,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	broker, err := server.Start(server.Config{DataDir: dir, OpenWire: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
+	broker, err := server.Start(context.Background(), server.Config{DataDir: dir, OpenWire: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -40,7 +40,7 @@ func TestFollowerPointsToTheLeaderAndNeverAnswersZero(t *testing.T) {
 		t.Errorf("got %d %v", got, header)
 	}
 	node, cluster := get[api.Node](follower, "/node", nil), get[api.Cluster](follower, "/cluster", nil)
-	if node.Leading || node.Leader != leaderURL || cluster.Role != "follower" || len(cluster.Members) != 3 {
+	if node.Leading || node.LeaderURL != leaderURL || cluster.Role != "follower" || len(cluster.Members) != 3 {
 		t.Errorf("got %+v and %+v", node, cluster)
 	}
 	follower.do("POST", "/queues/q/messages", `{"body": "through a follower"}`)

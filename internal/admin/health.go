@@ -76,7 +76,7 @@ func (r *request) node() api.Node {
 	s, status := r.server, r.server.engine.ClusterStatus()
 	return api.Node{
 		BrokerName: s.engine.BrokerName(), BrokerID: s.engine.BrokerID(), Version: s.Shared.Version, Started: s.started.UTC(),
-		User: r.User, Health: s.health(), Watchdog: s.Watchdog != nil, Leading: status.Role == engine.RoleLeader, Leader: leaderURL(status),
+		User: r.User, Health: s.health(), Watchdog: s.Watchdog != nil, Leading: status.Role == engine.RoleLeader, LeaderURL: leaderURL(status),
 	}
 }
 

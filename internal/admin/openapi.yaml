@@ -649,7 +649,7 @@ components:
         code: {type: string, description: 'One of invalid, unauthenticated, denied, foreign_host, cross_site, not_found, method_not_allowed, conflict,
             too_large, limit_reached, not_leader, unavailable and outcome_unknown.'}
         message: {type: string}
-        leader: {type: string, description: 'The leader''s base URL, with not_leader.'}
+        leaderUrl: {type: string, description: 'The leader''s base URL, with not_leader.'}
     Health:
       description: The state of one node.
       type: object
@@ -670,7 +670,7 @@ components:
         health: {$ref: '#/components/schemas/Health'}
         watchdog: {type: boolean, description: False if the watchdog is turned off.}
         leading: {type: boolean}
-        leader: {type: string, description: 'The base URL of the leader, if that is another node.'}
+        leaderUrl: {type: string, description: 'The base URL of the leader, if that is another node.'}
     Cluster:
       description: The cluster as the node that answers sees it. A lone broker is its only member.
       type: object

@@ -18,8 +18,11 @@ import (
 
 type description struct {
 	Paths map[string]map[string]struct {
-		Parameters []reference
-		Responses  map[string]struct {
+		Parameters  []reference
+		RequestBody struct {
+			Content map[string]struct{ Schema reference }
+		} `yaml:"requestBody"`
+		Responses map[string]struct {
 			Content map[string]struct{ Schema reference }
 		}
 	}
@@ -145,6 +148,9 @@ func TestPromisedRoutesAndFieldsRemain(t *testing.T) {
 				if p := d.Components.Parameters[ref.name()]; p.In == "query" {
 					lines = append(lines, route+" ?"+p.Name)
 				}
+			}
+			if body := operation.RequestBody.Content["application/json"].Schema.name(); body != "" {
+				lines = append(lines, route+" takes "+body)
 			}
 			for status, response := range operation.Responses {
 				if status != "default" {

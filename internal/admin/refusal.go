@@ -63,7 +63,7 @@ func writeError(w http.ResponseWriter, r *http.Request, err error) {
 	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", `Basic realm="KeelMQ", charset="UTF-8"`)
 	case http.StatusTemporaryRedirect:
-		w.Header().Set("Location", e.body.Leader+r.URL.RequestURI())
+		w.Header().Set("Location", e.body.LeaderURL+r.URL.RequestURI())
 	}
 	writeJSON(w, e.status, e.body)
 }

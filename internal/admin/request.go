@@ -153,7 +153,7 @@ func (s *Server) notLeading() error {
 	switch status, health := s.engine.ClusterStatus(), s.health(); {
 	case leaderURL(status) != "":
 		leader := leaderURL(status)
-		return &refusal{http.StatusTemporaryRedirect, api.Error{Code: "not_leader", Message: "this node does not lead: ask " + leader, Leader: leader}}
+		return &refusal{http.StatusTemporaryRedirect, api.Error{Code: "not_leader", Message: "this node does not lead: ask " + leader, LeaderURL: leader}}
 	case health.Status != healthy:
 		return unavailable("%s", health.Reason)
 	case follows(status):

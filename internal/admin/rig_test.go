@@ -58,7 +58,7 @@ func start(t *testing.T, yaml string, settings ...params) *rig {
 
 func (r *rig) open() {
 	r.Helper()
-	broker, err := server.Start(r.config)
+	broker, err := server.Start(r.Context(), r.config)
 	r.must(err)
 	r.Cleanup(func() { broker.Close() })
 	r.broker = broker

@@ -44,7 +44,7 @@ type broker struct {
 
 func startServer(t *testing.T, dir, configFile string) *server.Server {
 	t.Helper()
-	s, err := server.Start(server.Config{
+	s, err := server.Start(t.Context(), server.Config{
 		DataDir: dir, OpenWire: "127.0.0.1:0", ConfigFile: configFile, Settings: map[string]string{"http": "127.0.0.1:0"}, Logger: slog.New(slog.DiscardHandler),
 	})
 	must(t, err)

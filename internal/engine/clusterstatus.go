@@ -12,9 +12,6 @@ import (
 // Its method LeaderHTTP gives the URL that a follower should point to.
 type ClusterStatus = peer.Status
 
-// ClusterMember is one of a ClusterStatus's Members.
-type ClusterMember = peer.Member
-
 // The values of ClusterStatus.Role.
 const (
 	RoleLeader    = peer.Leader

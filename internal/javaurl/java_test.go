@@ -22,7 +22,7 @@ func TestJavaDoesWhatTheReportSays(t *testing.T) {
 	if err := os.WriteFile(config, []byte("policies: [{queue: full, max-messages: 1, full-timeout: 1h}]"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	broker, err := server.Start(server.Config{DataDir: filepath.Join(dir, "data"), OpenWire: "127.0.0.1:0", ConfigFile: config, Logger: slog.New(slog.DiscardHandler)})
+	broker, err := server.Start(t.Context(), server.Config{DataDir: filepath.Join(dir, "data"), OpenWire: "127.0.0.1:0", ConfigFile: config, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -24,7 +24,7 @@ func startKeelMQ(t *testing.T, yaml string) string {
 		cfg.ConfigFile = filepath.Join(dir, "keelmq.yaml")
 		must(t, os.WriteFile(cfg.ConfigFile, []byte(yaml), 0o600))
 	}
-	s, err := server.Start(cfg)
+	s, err := server.Start(t.Context(), cfg)
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	return s.OpenWireAddr()

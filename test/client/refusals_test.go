@@ -72,7 +72,7 @@ groups: [{name: users, read: [test.>], write: [test.>], admin: [test.>]}]
 policies: [{queue: test.small, max-messages: 3, full-timeout: 1ms}]
 `, write("cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: web.Certificate().Raw})),
 		write("key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})), hash)
-	broker, err := server.Start(server.Config{
+	broker, err := server.Start(t.Context(), server.Config{
 		DataDir: filepath.Join(dir, "data"), OpenWire: "127.0.0.1:0", ConfigFile: write("keelmq.yaml", config),
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	})

@@ -3,6 +3,7 @@
 package docs
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -37,7 +38,7 @@ func TestMain(m *testing.M) {
 	if _, err := output(exec.Command("go", "build", "-C", root, "-ldflags=-s", "-o", binary, "./cmd/keelmq")); err != nil {
 		log.Panic(err)
 	}
-	broker, err := server.Start(server.Config{
+	broker, err := server.Start(context.Background(), server.Config{
 		DataDir: filepath.Join(dir, "data"), OpenWire: "127.0.0.1:0", Settings: map[string]string{"http": httpAddress, "log-level": "error"},
 	})
 	if err != nil {

@@ -53,7 +53,7 @@ func startBroker(t *testing.T, dir string) (*server.Server, error) {
 	must(t, err)
 	file := filepath.Join(t.TempDir(), "keelmq.yaml")
 	must(t, os.WriteFile(file, fmt.Appendf(nil, configuration, hash), 0o600))
-	broker, err := server.Start(server.Config{DataDir: dir, ConfigFile: file, Logger: slog.New(slog.DiscardHandler)})
+	broker, err := server.Start(t.Context(), server.Config{DataDir: dir, ConfigFile: file, Logger: slog.New(slog.DiscardHandler)})
 	if err == nil {
 		t.Cleanup(func() { broker.Close() })
 	}

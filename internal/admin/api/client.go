@@ -179,7 +179,7 @@ func (c *Client) open(ctx context.Context, method, path string, body []byte) (io
 		if !ok || refusal.Code != "not_leader" || hops == maxHops {
 			return answer, err
 		}
-		leader, parseErr := url.Parse(refusal.Leader)
+		leader, parseErr := url.Parse(refusal.LeaderURL)
 		if parseErr != nil || c.base.Scheme == "https" && leader.Scheme != "https" {
 			return nil, err
 		}

@@ -13,8 +13,8 @@ type Error struct {
 	// method_not_allowed, conflict, too_large, limit_reached, not_leader, unavailable and outcome_unknown.
 	Code    string `json:"code"`
 	Message string `json:"message"`
-	// Leader is the leader's base URL, with not_leader.
-	Leader string `json:"leader,omitempty"`
+	// LeaderURL is the leader's base URL, with not_leader.
+	LeaderURL string `json:"leaderUrl,omitempty"`
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -45,8 +45,8 @@ type Node struct {
 	// Watchdog is false if the watchdog is turned off.
 	Watchdog bool `json:"watchdog"`
 	Leading  bool `json:"leading"`
-	// Leader is the base URL of the leader, if that is another node.
-	Leader string `json:"leader,omitempty"`
+	// LeaderURL is the base URL of the leader, if that is another node.
+	LeaderURL string `json:"leaderUrl,omitempty"`
 }
 
 // Cluster is the cluster as the node that answers sees it. A lone broker is its only member.

@@ -303,7 +303,7 @@ func followerPointsToLeader(t *testing.T, chromium context.Context) {
 		}}
 		starting.Go(func() {
 			var err error
-			if nodes[i], err = server.Start(cfg); err != nil {
+			if nodes[i], err = server.Start(t.Context(), cfg); err != nil {
 				t.Error(err)
 				return
 			}
@@ -315,7 +315,7 @@ func followerPointsToLeader(t *testing.T, chromium context.Context) {
 	}
 	var follower *server.Server
 	for i, deadline := 0, time.Now().Add(patience); follower == nil; i++ {
-		if _, _, body := get(t, "http://"+nodes[i%3].HTTPAddr()+"/api/v1/node"); strings.Contains(body, `"leader":"http`) {
+		if _, _, body := get(t, "http://"+nodes[i%3].HTTPAddr()+"/api/v1/node"); strings.Contains(body, `"leaderUrl":"http`) {
 			follower = nodes[i%3]
 		} else if time.Now().After(deadline) {
 			t.Fatalf("no node follows: %s", body)

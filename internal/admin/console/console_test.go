@@ -25,7 +25,7 @@ func startBroker(t *testing.T, cfg server.Config) *server.Server {
 	t.Helper()
 	cfg.DataDir, cfg.OpenWire, cfg.Logger = t.TempDir(), "127.0.0.1:0", quiet
 	cfg.Settings = map[string]string{"http": "127.0.0.1:0", "websocket": "127.0.0.1:0", "memory": "64MiB"}
-	s, err := server.Start(cfg)
+	s, err := server.Start(t.Context(), cfg)
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	return s

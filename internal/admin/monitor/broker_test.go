@@ -30,6 +30,7 @@ groups:
   - {name: shop, read: [orders]}
 policies:
   - {queue: orders, max-messages: 8}
+  - {topic: prices, max-messages: 1000}
 `
 
 const (
@@ -55,7 +56,7 @@ func startBroker(t *testing.T) *broker {
 	file := filepath.Join(t.TempDir(), "keelmq.yaml")
 	must(t, os.WriteFile(file, fmt.Appendf(nil, settings, hash), 0o600))
 	quiet := slog.New(slog.DiscardHandler)
-	s, err := server.Start(server.Config{DataDir: t.TempDir(), OpenWire: "127.0.0.1:0", ConfigFile: file, Logger: quiet})
+	s, err := server.Start(t.Context(), server.Config{DataDir: t.TempDir(), OpenWire: "127.0.0.1:0", ConfigFile: file, Logger: quiet})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	client, err := keelmq.New("tcp://"+s.OpenWireAddr()+"?jms.clientID=audit", keelmq.WithCredentials("admin", password), keelmq.WithLogger(quiet))

@@ -58,7 +58,7 @@ func start(t *testing.T, settings ...string) *broker {
 	file := filepath.Join(dir, "keelmq.yaml")
 	settings = append(settings, "stomp: 127.0.0.1:0", "websocket: 127.0.0.1:0", "http: 127.0.0.1:0", "memory: 64MiB", "max-frame-size: 8MiB")
 	check(os.WriteFile(file, []byte(strings.Join(settings, "\n")), 0o600))
-	b.Server = must(server.Start(server.Config{
+	b.Server = must(server.Start(t.Context(), server.Config{
 		DataDir: filepath.Join(dir, "data"), OpenWire: "127.0.0.1:0", ConfigFile: file, Logger: slog.New(slog.NewTextHandler(b, nil)),
 	}))
 	t.Cleanup(func() { check(b.Close()) })

@@ -75,8 +75,8 @@ function drawFrame() {
 function troubles({node, broker}, error) {
   return [
     node && node.health.status !== 'ok' && notice('bad', `This node has ${node.health.status}.`, sentence(node.health.reason)),
-    node && !node.leading && (node.leader
-      ? notice('in', 'This node follows another.', 'Queues and clients are in the console of the leader, ', consoleLink(node.leader, node.leader), '.')
+    node && !node.leading && (node.leaderUrl
+      ? notice('in', 'This node follows another.', 'Queues and clients are in the console of the leader, ', consoleLink(node.leaderUrl, node.leaderUrl), '.')
       : notice('bad', 'This node serves no clients.', 'The broker is starting, or this node is out of touch with its cluster. ', h('a', {href: linkTo('cluster')}, 'See the nodes'), '.')),
     broker?.diskFull && notice('bad', 'The disk is full.', 'Sends wait until messages are consumed or purged, or space is freed.'),
     error && notice('bad', sentence(error.message), 'What is shown may be out of date.'),
