@@ -71,7 +71,10 @@ func (l *ledger) awaitLabels(ctx context.Context, missing []string) error {
 
 // wantAllArrived is for when nobody sends any more.
 func (l *ledger) wantAllArrived() {
-	must(l.t, l.awaitLabels(l.t.Context(), slices.Clone(l.promised)))
+	if err := l.awaitLabels(l.t.Context(), slices.Clone(l.promised)); err != nil {
+		l.t.Error(err)
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	repeats := 0
