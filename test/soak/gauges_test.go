@@ -18,14 +18,15 @@ import (
 
 const mib = 1 << 20
 
-// The names of the broker's metrics, and one for the size of its data directory.
+// The names of the broker's metrics, and two for figures that are not among them.
 const (
 	resident     = "process_resident_memory_bytes"
-	heapGoal     = "go_memstats_next_gc_bytes" // follows what the last collection found alive
 	goroutines   = "go_goroutines"
 	descriptors  = "process_open_fds"
 	destinations = `keelmq_limit_used{limit="destinations"}`
 	disk         = "data_directory_bytes"
+	// The collector works harder near its limit, so a leak shows here long before it does in resident memory.
+	liveHeap = "live_heap_bytes"
 )
 
 type reading map[string]float64
@@ -33,6 +34,7 @@ type reading map[string]float64
 // gauges reads the broker from outside, as an operator would.
 type gauges struct {
 	t         *testing.T
+	broker    *testbroker.Broker
 	url, data string
 }
 
@@ -43,12 +45,22 @@ func (g *gauges) read() reading {
 	text, err := io.ReadAll(response.Body)
 	must(g.t, err)
 	r := reading{disk: float64(testbroker.DiskBytes(g.data))}
+	if live, ok := lastLiveMiB(g.broker.Log()); ok {
+		r[liveHeap] = live * mib
+	}
 	for line := range strings.Lines(string(text)) {
 		if words := strings.Fields(line); len(words) == 2 {
 			r[words[0]], _ = strconv.ParseFloat(words[1], 64) // a comment has no number
 		}
 	}
 	return r
+}
+
+// lastLiveMiB finds the newest line of GODEBUG=gctrace=1, with its "64->66->31 MB, 70 MB goal".
+func lastLiveMiB(log string) (live float64, ok bool) {
+	log = log[:max(0, strings.LastIndex(log, " MB goal"))]
+	_, err := fmt.Sscan(log[strings.LastIndex(log, ">")+1:], &live)
+	return live, err == nil
 }
 
 func (r reading) get(t *testing.T, name string) float64 {
@@ -77,7 +89,7 @@ func wantFlat(t *testing.T, samples []reading) {
 	for _, figure := range []struct {
 		name        string
 		unit, slack float64
-	}{{resident, mib, 8}, {heapGoal, mib, 6}, {goroutines, 1, 6}, {descriptors, 1, 6}, {destinations, 1, 4}, {disk, mib, 24}} {
+	}{{resident, mib, 8}, {liveHeap, mib, 3}, {goroutines, 1, 6}, {descriptors, 1, 6}, {destinations, 1, 4}, {disk, mib, 24}} {
 		var medians [4]float64
 		var highest float64
 		for i := range medians {

@@ -44,6 +44,9 @@ func TestBrokerStaysFlatWhileClientsComeAndGo(t *testing.T) {
 	must(t, os.WriteFile(file, []byte(configuration), 0o600))
 	broker, err := testbroker.KeelMQ(dir, "--config", file, "--data", data, "--stomp", stompAddr, "--http", httpAddr)
 	must(t, err)
+	if *duration >= longRun {
+		t.Setenv("GODEBUG", "gctrace=1")
+	}
 	must(t, broker.Start())
 	t.Cleanup(func() {
 		broker.Kill()
@@ -51,11 +54,11 @@ func TestBrokerStaysFlatWhileClientsComeAndGo(t *testing.T) {
 			t.Logf("the end of the broker's log:\n%s", log[max(0, len(log)-4000):])
 		}
 	})
-	gauges, book := &gauges{t: t, url: "http://" + httpAddr + "/metrics", data: data}, newLedger(t)
+	gauges, book := &gauges{t: t, broker: broker, url: "http://" + httpAddr + "/metrics", data: data}, newLedger(t)
 	fresh := gauges.read()
 	if *duration >= longRun {
 		must(t, fillProducerHistory(broker.Addr))
-		t.Logf("remembering all the producers it may took the heap's goal from %.1f to %.1f MiB", fresh[heapGoal]/mib, gauges.read()[heapGoal]/mib)
+		t.Logf("remembering all the producers it may took the live heap to %.0f MiB", gauges.read().get(t, liveHeap)/mib)
 	}
 
 	// One client stays throughout. It answers questions, and its first messages wait until the end.
