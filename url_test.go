@@ -70,6 +70,8 @@ func TestBadURLNamesItsFault(t *testing.T) {
 		"failover:(tcp://a:1, tcp:2)":        `address 2: "//" is missing`,
 		"tcp://a:99999":                      "between 1 and 65535",
 		"tcp://${HOST}:1":                    "not a host and a port",
+		"tcp://]":                            "not a host and a port",
+		"tcp://10.0.0.1]:1":                  "not a host and a port",
 		"tcp://::1":                          "not a host and a port",
 		"tcp://a:1&timeout=5":                "not a host and a port",
 		"tcp://a:1/localhost:60606":          "path",

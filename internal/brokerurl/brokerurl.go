@@ -123,7 +123,7 @@ func (u URL) ParseLocation(text string) (l Location, err error) {
 		return l, fmt.Errorf("the address %s has a path, which is not supported", u.quote(text))
 	}
 	host, err := url.Parse("//" + rest)
-	if err != nil || host.Host != rest || host.Hostname() == "" || strings.ContainsAny(host.Hostname(), "&=;$()") ||
+	if err != nil || host.Host != rest || host.Hostname() == "" || strings.ContainsAny(host.Hostname(), "&=;$()[]") ||
 		strings.Contains(host.Hostname(), ":") && rest[0] != '[' {
 		return l, fmt.Errorf("the address %s is not a host and a port", u.quote(rest))
 	}
