@@ -59,7 +59,7 @@ func FuzzURL(f *testing.F) {
 }
 
 func FuzzPasswordNeverAppearsInAnError(f *testing.F) {
-	for _, slip := range []string{"", "&", "%", ")", "(", ",", "?", "@", "/", " ", ":", "=", "#", "?timeout=1&"} {
+	for _, slip := range []string{"", "&", "%", ")", "(", ",", "?", "@", "/", " ", ":", "=", "#", "?timeout=1&", "@b?", "@b?hunter=", "@b?hunter&", "@b)?"} {
 		f.Add(slip)
 	}
 	f.Fuzz(func(t *testing.T, slip string) {
