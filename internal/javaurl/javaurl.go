@@ -5,7 +5,6 @@ package javaurl
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -114,7 +113,10 @@ func (r *reading) checkSpelling(raw, list string, named bool) {
 	}
 }
 
-var explicitPort = regexp.MustCompile(`:[0-9]+/?$`)
+func endsInPort(address string) bool {
+	port := strings.TrimSuffix(address[strings.LastIndexByte(address, ':')+1:], "/")
+	return port != "" && strings.Trim(port, "0123456789") == ""
+}
 
 func (r *reading) checkLocation(text string, l brokerurl.Location) {
 	text = strings.TrimSpace(text)
@@ -123,7 +125,7 @@ func (r *reading) checkLocation(text string, l brokerurl.Location) {
 		r.problem("Java refuses a scheme that is not in lower case.")
 	case !strings.HasPrefix(rest, "//"):
 		r.problem(`Java cannot connect to an address without "//" after its scheme.`)
-	case !explicitPort.MatchString(rest):
+	case !endsInPort(rest):
 		r.problem("Java has no default port: write it, as in tcp://host:61616.")
 	}
 	if strings.Contains(l.Address, "_") {
