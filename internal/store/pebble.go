@@ -34,6 +34,10 @@ type Pebble struct {
 // pebbleFormat is part of the data format: Pebble raises a database to it for good.
 const pebbleFormat = pebble.FormatValueSeparation
 
+// manifestBytes is when Pebble may replace the history of its files with a list of those that are left.
+// A start reads the history twice, at about 35 ms a MiB, and by default it grows to 128 MiB.
+const manifestBytes = 64 << 10
+
 // OpenPebble opens or creates the database.
 func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
 	if err := checkStore(cfg.FS, cfg.Dir); err != nil {
@@ -47,6 +51,8 @@ func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
 		MemTableSize:                uint64(cfg.MemoryBytes / 6),
 		MemTableStopWritesThreshold: 3,
 		L0StopWritesThreshold:       1000,
+		MaxManifestFileSize:         manifestBytes,
+		DisableConsistencyCheck:     true, // checkStore has done that and more
 		Logger:                      pebbleLogger{cfg.Logger, cfg.Failed},
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) {
