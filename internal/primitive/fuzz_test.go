@@ -19,6 +19,9 @@ func FuzzValues(f *testing.F) {
 	}
 	f.Add(unhex("00000002 0004f09f9880 0d00000002c080 0006eda0bdedb880 0bffffffff"), "😀")
 	f.Add([]byte("a\xc0\x80\xed\xa0\xbd\xed\xb8\x80\xed\xb8\x80😀"), "a\x00😀\xed\xb8\x80😀")
+	for _, undecoded := range []string{"\xc0\x80", "\xed\xa0\xbd\xed\xb8\x80", "\xed\xb8\x80"} {
+		f.Add([]byte(undecoded), undecoded)
+	}
 	f.Add(bytes.Repeat(unhex("0c00000001"), MaxDepth), "")
 	f.Fuzz(func(t *testing.T, encoded []byte, key string) {
 		fuzzMap(t, encoded, key)

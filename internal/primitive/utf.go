@@ -103,7 +103,9 @@ func checkUTF(b []byte) error {
 // equalUTF reports whether b decodes to s, without allocating.
 func equalUTF(b []byte, s string) bool {
 	if len(b) <= len(s) { // decoding changes text only by shortening it
-		return string(b) == s
+		if same := string(b) == s; !same || utf8.Valid(b) {
+			return same
+		}
 	}
 	for len(b) > 0 && len(s) > 0 {
 		got, gotSize := nextRune(b)
