@@ -10,6 +10,7 @@ import (
 	"net"
 	"path"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -133,6 +134,9 @@ func unlinked(cfg Config) *Transport {
 func FuzzList(f *testing.F) {
 	f.Add(" b = [0:0::1]:02 , a=ONE:1,\r\né=[fe80::1%Zone]:3")
 	f.Add("a=0.0.0.0:1")
+	// Lower case makes both of these longer.
+	f.Add("a=" + strings.Repeat("\xff", 100) + ":1")
+	f.Add("a=" + strings.Repeat("Ⱥ", 100) + ":1")
 	f.Fuzz(func(t *testing.T, text string) {
 		list, err := ParseList(text)
 		if err != nil {

@@ -44,7 +44,7 @@ func ParseSeat(text string) (Seat, error) {
 func ParseAddress(text string) (string, error) {
 	host, port, err := net.SplitHostPort(strings.TrimSpace(text))
 	number, portErr := strconv.ParseUint(port, 10, 16)
-	if err != nil || portErr != nil || number == 0 || len(host) > 253 || strings.ContainsAny(host, "/@= \t") {
+	if err != nil || portErr != nil || number == 0 || len(strings.ToLower(host)) > 253 || strings.ContainsFunc(host, foreignToHost) {
 		return "", fmt.Errorf("%q is not a peer address: write HOST:PORT, such as 10.0.0.1:61700", text)
 	}
 	ip, err := netip.ParseAddr(host)
@@ -55,6 +55,11 @@ func ParseAddress(text string) (string, error) {
 		host = ip.String()
 	}
 	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
+}
+
+// foreignToHost is true for the separators of URLs and lists, for what cannot be seen, and for invalid UTF-8.
+func foreignToHost(r rune) bool {
+	return strings.ContainsRune("/@=, ", r) || !unicode.IsPrint(r) || r == utf8.RuneError
 }
 
 // List is the nodes that a node was told of at its start, in order of name.
