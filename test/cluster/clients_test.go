@@ -129,6 +129,9 @@ func (c *clients) startJava() {
 		for lines := bufio.NewReader(output); ; {
 			line, err := lines.ReadString('\n')
 			if err != nil {
+				if c.ctx.Err() == nil {
+					c.t.Error("Java has ended before the test")
+				}
 				return
 			}
 			c.hearJava(strings.TrimSpace(line))

@@ -90,7 +90,8 @@ func run(program string, args ...string) error {
 // child is a command that does not outlive this process.
 func child(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	// In the test's process group, a stopped child would get SIGHUP when the shell that started the test exits.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 	return cmd
 }
 
