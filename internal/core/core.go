@@ -19,6 +19,8 @@ import (
 type Core struct {
 	cfg     Config
 	started time.Time
+	// format is the data format that core writes.
+	format record.Format
 	// now is the wall clock in Unix milliseconds, for expiry and schedules.
 	// Everything that only measures a wait uses uptime, which never jumps.
 	now          int64
@@ -66,12 +68,14 @@ type Core struct {
 	blocked     set[*Producer]
 	roomFreed   bool
 
-	restoring    bool
-	diskFull     error
-	housekeeping timer
-	stalled      *view
-	served       uint64
-	totals       Totals
+	restoring bool
+	diskFull  error
+	// copyingPaused is set while the disk has no room even for the copies that the broker makes by itself.
+	copyingPaused bool
+	housekeeping  timer
+	stalled       *view
+	served        uint64
+	totals        Totals
 }
 
 // Totals is the broker's running counts and what it holds in memory.
@@ -95,6 +99,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Core {
 	c := &Core{
 		cfg:           cfg,
 		started:       now,
+		format:        state.Format(),
 		lastPosition:  max(state.LastPosition, record.Position(term<<termBits)),
 		self:          record.Handle{Connection: cfg.BrokerID, Session: int64(term)},
 		connsByID:     map[string]*Conn{},
@@ -153,6 +158,10 @@ func (c *Core) SetDiskFull(reason error) {
 	c.roomFreed = c.roomFreed || c.diskFull != nil && reason == nil
 	c.diskFull = reason
 }
+
+// PauseCopying stops or resumes the copying that the broker does by itself: dead letters, messages that
+// fall due, and the routing of large commits. It is for a disk that is fuller still than SetDiskFull says.
+func (c *Core) PauseCopying(paused bool) { c.copyingPaused = paused }
 
 // Stop closes every connection and lowers the dispatch marks to what consumers
 // may have seen. The driver goes on until Settled, and then discards the core.

@@ -63,7 +63,7 @@ func (c *Core) isRepeatedKey(m *record.Message) bool {
 	}
 	row.ID = c.nextPosition()
 	w.add(row)
-	c.propose(record.SaveRow(&row))
+	c.saveRow(&row)
 	// Two at a time, so that a window that was made smaller shrinks.
 	for range min(len(w.order)-c.cfg.Limits.DedupKeys, 2) {
 		oldest := popFront(&w.order)

@@ -64,7 +64,7 @@ func (c *Core) create(name record.Destination, owner *Conn) *destination {
 	}
 	d := c.addDestination(name, id, owner)
 	if name.Kind == record.Queue {
-		c.propose(record.SaveRow(d.row()))
+		c.saveRow(d.row())
 	}
 	c.adviseDestination(nil, record.DestinationAdded, d)
 	return d

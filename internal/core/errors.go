@@ -28,6 +28,8 @@ const (
 	// TransactionState is a request that the transaction's state does not allow.
 	TransactionState
 	RolledBack
+	// NeedsUpgrade is a feature that the stored data format cannot hold.
+	NeedsUpgrade
 )
 
 // Error is a refusal. It concerns one request, and the connection lives on.

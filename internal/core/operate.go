@@ -54,7 +54,7 @@ func (o *Operator) SetPaused(queue string, paused bool, done func(error)) {
 	if err == nil && d.queue.paused != paused {
 		d.queue.paused = paused
 		if !d.name.IsTemporary() {
-			o.core.propose(record.SaveRow(d.row()))
+			o.core.saveRow(d.row())
 		}
 		o.core.wake(d.queue)
 	}

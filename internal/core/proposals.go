@@ -68,6 +68,9 @@ func (c *Core) openBatch() *batch {
 
 // propose adds an operation to the log. Outside a group it stands alone.
 func (c *Core) propose(op record.Op) {
+	if record.FormatOf(op) > c.format {
+		panic("core: an operation needs a newer data format than the broker has switched to")
+	}
 	c.log.add(c.openBatch(), op)
 	if c.group.depth > 0 {
 		c.group.logged = true

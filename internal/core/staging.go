@@ -70,11 +70,11 @@ func (c *Core) stage(tx *transaction, state txState, then func()) {
 	tx.state, tx.busy = state, true
 	tx.detachFromConn()
 	c.staged.add(tx)
-	hold := func(d delivery) { c.propose(record.SaveRow(tx.holdRow(d))) }
+	hold := func(d delivery) { c.saveRow(tx.holdRow(d)) }
 	c.inSlices(acks, hold, func() {
 		tx.row.Committed = state == txCommitted
 		c.beginGroup()
-		c.propose(record.SaveRow(&tx.row))
+		c.saveRow(&tx.row)
 		c.noteNumbersOf(tx, numbersSlice)
 		c.endGroup(nil, nil)
 		// Numbers that do not fit follow the row. Before it, a crash would have a replay dropped.

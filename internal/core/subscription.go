@@ -56,12 +56,12 @@ func (consumer *Consumer) openSubscription() error {
 	switch {
 	case s == nil:
 		row.ID = record.QueueID(c.nextPosition())
-		c.propose(record.SaveRow(&row))
+		c.saveRow(&row)
 		s = c.addSubscription(row, consumer.members, spec.Selector)
 		c.replayRetained(s.queue.feed, spec.Retroactive)
 	case s.row.Connection != row.Connection:
 		s.row.Connection, s.queue.feed.notFrom = row.Connection, row.Connection
-		c.propose(record.SaveRow(&s.row))
+		c.saveRow(&s.row)
 	}
 	c.endGroup(nil, nil)
 	// An earlier connection may have made the subscription a moment ago.

@@ -196,7 +196,7 @@ func (c *Core) retain(d *destination, m *record.Message) {
 	switch {
 	case d.name.IsTemporary():
 	case d.retained != nil && m.Persistent:
-		c.propose(record.SaveRow(d.retained))
+		c.saveRow(d.retained)
 	case old != nil && old.Message.Persistent:
 		c.propose(record.EraseRow(old))
 	}

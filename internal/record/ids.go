@@ -21,6 +21,9 @@ type QueueID uint64
 // ScheduleID is the queue of messages that are not yet due.
 const ScheduleID QueueID = 1
 
+// RetainedID is the queue of the topics' last messages. It needs format 2.
+const RetainedID QueueID = 2
+
 // BlobID names content that is stored apart from its entries, because it is
 // shared or large. Zero means that the content is inline.
 type BlobID uint64

@@ -44,6 +44,9 @@ func fill(random *rand.Rand, v reflect.Value, inAdvisory bool) {
 		if d, ok := reflect.TypeAssert[*Destination](v.Addr()); ok && d.IsZero() {
 			d.Name = ""
 		}
+		if h, ok := reflect.TypeAssert[*Header](v.Addr()); ok {
+			h.Skipped = nil // only a later release writes any
+		}
 	default:
 		panic("cannot fill a " + v.Type().String())
 	}
@@ -56,20 +59,27 @@ func filled[T any](random *rand.Rand) *T {
 }
 
 func anyRecord(random *rand.Rand) Record {
-	return Record{
+	save := filled[Save](random)
+	r := Record{
 		filled[Put](random), filled[Remove](random), filled[Part](random), filled[DropBlob](random),
-		filled[Mark](random), filled[Save](random), filled[Erase](random),
+		filled[Mark](random), save, filled[Erase](random),
 	}
+	save.Tagged = r.Format() == Format2
+	return r
 }
 
 func anyRows(random *rand.Rand) []Row {
 	return []Row{
 		filled[QueueRow](random), filled[SubscriptionRow](random), filled[TransactionRow](random), filled[HoldRow](random),
 		filled[ProducerRow](random), filled[DedupRow](random), filled[RetainedRow](random),
+		filled[RetainedEntryRow](random), filled[ConnectionRow](random), &FormatRow{Format2},
 	}
 }
 
 func rowsOf(s *State) (rows []Row) {
+	if s.Switch.Format != 0 {
+		rows = append(rows, &s.Switch)
+	}
 	for _, field := range reflect.ValueOf(s).Elem().Fields() {
 		for i := 0; field.Kind() == reflect.Slice && i < field.Len(); i++ {
 			if row, ok := reflect.TypeAssert[Row](field.Index(i).Addr()); ok {
@@ -151,7 +161,7 @@ func TestTruncatedOrExtendedBytesAreRefused(t *testing.T) {
 			}
 		}
 	}
-	for _, unknown := range [][]byte{nil, {recordVersion + 1}, {recordVersion, math.MaxUint8}} {
+	for _, unknown := range [][]byte{nil, {0}, {byte(NewestFormat) + 1}, {byte(Format1), math.MaxUint8}} {
 		if _, err := Decode(unknown); !errors.Is(err, ErrMalformed) {
 			t.Errorf("% x gives %v", unknown, err)
 		}
@@ -160,7 +170,7 @@ func TestTruncatedOrExtendedBytesAreRefused(t *testing.T) {
 
 func TestClaimedLengthAllocatesNothing(t *testing.T) {
 	var err error
-	allocated := testheap.Allocated(func() { _, err = Decode([]byte{recordVersion, byte(opPut), 0xff, 0xff, 0xff, 0x7f}) })
+	allocated := testheap.Allocated(func() { _, err = Decode([]byte{byte(Format1), byte(opPut), 0xff, 0xff, 0xff, 0x7f}) })
 	if err == nil || allocated > 1<<20 {
 		t.Errorf("got %v after allocating %d bytes", err, allocated)
 	}

@@ -34,7 +34,7 @@ type export struct {
 	doubtful bool
 	rows     record.State
 	holdings map[record.QueueID]*Holding
-	// held has the entries that transactions have acknowledged, and whether each was found.
+	// held has the entries that a row names, and whether each was found.
 	held map[record.Slot]bool
 	last record.Slot
 }
@@ -104,6 +104,9 @@ func (x *export) readRows() error {
 	for _, row := range x.rows.Holds {
 		x.held[row.Entry.Slot] = false
 	}
+	for _, row := range x.rows.RetainedEntries {
+		x.held[row.Entry.Slot] = false
+	}
 	return err
 }
 
@@ -117,6 +120,10 @@ func (x *export) nameQueues() (err error) {
 		}
 	}
 	x.holdings[record.ScheduleID] = &Holding{Name: "schedule"}
+	x.holdings[record.RetainedID] = &Holding{Name: "retained messages"}
+	if x.rows.Format() > record.Format1 {
+		err = x.emit(record.SaveRow(&x.rows.Switch))
+	}
 	for _, row := range slices.Backward(x.rows.Queues) {
 		own(row.ID, record.Queue.Prefix()+row.Name, &row)
 	}
@@ -214,7 +221,7 @@ func (x *export) putOf(slot record.Slot, value []byte) (*record.Put, record.Dest
 }
 
 func (x *export) markLane() error {
-	if x.last.Queue == 0 || x.last.Queue == record.ScheduleID {
+	if x.last.Queue == 0 || x.last.Queue == record.ScheduleID || x.last.Queue == record.RetainedID {
 		return nil
 	}
 	return x.emit(&record.Mark{Lane: x.last.Lane, Position: x.last.Position})
@@ -228,6 +235,14 @@ func (x *export) otherRows() error {
 		}
 	}
 	for _, row := range x.rows.Retained {
+		rows = append(rows, &row)
+	}
+	for _, row := range x.rows.RetainedEntries {
+		if x.held[row.Entry.Slot] {
+			rows = append(rows, &row)
+		}
+	}
+	for _, row := range x.rows.Connections {
 		rows = append(rows, &row)
 	}
 	// These would make the broker drop a lost message that its sender sends again.

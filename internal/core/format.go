@@ -1,0 +1,41 @@
+package core
+
+import "github.com/keelmq/keelmq/internal/record"
+
+// Format returns the data format that the broker writes.
+func (c *Core) Format() record.Format { return c.format }
+
+// SwitchFormat proposes the switch to the newest data format, and calls done once it is committed.
+// The caller has made sure that every member of the cluster reads that format.
+func (c *Core) SwitchFormat(done func()) {
+	if c.format < record.NewestFormat {
+		c.format = record.NewestFormat
+		c.saveRow(&record.FormatRow{Format: c.format})
+	}
+	c.whenCommitted(done)
+}
+
+// WaitingProtections describes, for an operator, what the broker cannot promise until it leaves a format.
+func WaitingProtections(format record.Format) []string {
+	if format >= record.Format2 {
+		return nil
+	}
+	return []string{
+		"a durable subscription keeps its owner across a restart or a failover",
+		"a connection id stays its user's across a restart or a failover",
+		"each destination keeps its own deduplication keys across a restart or a failover",
+		"a virtual topic feeds its queues on a node that lacks the setting",
+		"a topic retains a message of any size, however many topics do",
+	}
+}
+
+// needFormat2 refuses a feature until the switch.
+func (c *Core) needFormat2(feature string) error {
+	if c.format >= record.Format2 {
+		return nil
+	}
+	return Refuse(NeedsUpgrade, `%s needs data format 2: run "keelmq upgrade"`, feature)
+}
+
+// saveRow proposes a row, without the fields that the present format lacks.
+func (c *Core) saveRow(row record.Row) { c.propose(c.format.SaveRow(row)) }
