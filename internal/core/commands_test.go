@@ -90,6 +90,12 @@ func (s *script) request(c command) {
 		s.core.Stop(errors.New("the broker is stopping"))
 	case "disk-full":
 		s.core.SetDiskFull(errors.New("the disk is full"))
+	case "pause-copying", "resume-copying":
+		s.core.PauseCopying(verb == "pause-copying")
+	case "upgrade":
+		s.core.SwitchFormat(func() {})
+	case "departures", "browse", "move", "replay", "purge", "schedule", "backup", "unsubscribe-as-operator":
+		s.operate(c, s.core.Operator(s.t.Context(), cmp.Or(c.text("by"), "app")))
 	case "disk-free":
 		s.core.SetDiskFull(nil)
 	default:
@@ -165,6 +171,9 @@ func (s *script) send(c command, to, name string) {
 	}
 	if replyTo := c.text("reply-to"); replyTo != "" {
 		m.ReplyTo = destination(replyTo)
+	}
+	if origin := c.text("origin"); origin != "" {
+		m.OriginalDestination = destination(origin)
 	}
 	if garbage := c.text("raw-properties"); garbage != "" {
 		m.Properties = []byte(garbage)

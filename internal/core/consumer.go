@@ -176,7 +176,10 @@ func (consumer *Consumer) attachAll() {
 		return
 	}
 	q := c.addQueue(record.QueueID(c.nextPosition()), c.policyOf(topics[0]))
-	q.scratch, consumer.backlog = true, q
+	q.scratch, q.source, consumer.backlog = true, spec.Destination, q
+	if len(topics) == 1 {
+		q.source = topics[0]
+	}
 	q.feed = &feed{topics: topics, queue: q, selector: spec.Selector, subscriber: consumer}
 	if spec.NoLocal {
 		q.feed.notFrom = consumer.conn.info.ID

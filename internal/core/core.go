@@ -53,12 +53,13 @@ type Core struct {
 	// staged is the transactions that have a row in the store.
 	staged set[*transaction]
 
-	ledger    ledger
-	dedup     dedupWindow
-	schedule  schedule
-	failures  failures
-	large     largeMessages
-	audiences map[audienceKey]int
+	ledger     ledger
+	dedup      dedupWindow
+	schedule   schedule
+	failures   failures
+	large      largeMessages
+	audiences  map[audienceKey]int
+	departures departures
 	// operations is what operators have ordered lately, oldest first.
 	operations []*operation
 
@@ -81,6 +82,7 @@ type Core struct {
 // Totals is the broker's running counts and what it holds in memory.
 type Totals struct {
 	Enqueued, Dequeued, Dispatched, Expired, DeadLettered, Dropped, Duplicates uint64
+	Departures                                                                 ByReason
 
 	Consumers, Producers, Transactions int
 	// Unsettled is the messages dispatched and not yet acknowledged.
@@ -109,6 +111,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Core {
 		subscriptions: map[subscriptionKey]*subscription{},
 		branches:      map[record.XID]*transaction{},
 		audiences:     map[audienceKey]int{},
+		departures:    departures{byName: map[record.Destination]*account{}},
 	}
 	c.inTurn.progress, c.inRead.progress = cfg.TurnProgress, cfg.ReadProgress
 	c.log.lazy.fire = c.hurry

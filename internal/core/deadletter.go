@@ -98,10 +98,11 @@ func (c *Core) handleFailure(f failure, m *record.Message) {
 	case f.expired:
 		c.expire(f.delivery, m)
 	case f.duplicate && c.renumber(f.delivery, m), c.redeliverLater(f.delivery, m):
-		c.remove(f.delivery)
+		c.remove(f.delivery, ReasonRedelivery)
+	case c.deadLetter(f.delivery, m, f.cause, f.attempts):
+		c.remove(f.delivery, ReasonDeadLettered)
 	default:
-		c.deadLetter(f.delivery, m, f.cause, f.attempts)
-		c.consume(f.delivery)
+		c.remove(f.delivery, ReasonRejected)
 	}
 	c.endGroup(nil, nil)
 	consumer, conn := f.consumer, f.consumer.conn
@@ -124,10 +125,11 @@ func (c *Core) expire(d delivery, m *record.Message) {
 	c.totals.Expired++
 	c.beginGroup()
 	c.adviseMessage("Expired", q.origin(m), m)
-	if plain := q.feed != nil && q.feed.subscriber != nil; !plain && !q.policy.DeadLetter.DiscardExpired {
-		c.deadLetter(d, m, expiredCause, d.redeliveries)
+	reason := ReasonExpired
+	if plain := q.feed != nil && q.feed.subscriber != nil; !plain && !q.policy.DeadLetter.DiscardExpired && c.deadLetter(d, m, expiredCause, d.redeliveries) {
+		reason = ReasonDeadLettered
 	}
-	c.consume(d)
+	c.remove(d, reason)
 	c.endGroup(nil, nil)
 }
 
@@ -155,7 +157,7 @@ func (c *Core) renumber(d delivery, m *record.Message) bool {
 }
 
 // deadLetter copies a message to its dead-letter queue, within the group that removes it.
-func (c *Core) deadLetter(d delivery, m *record.Message, cause string, attempts int32) {
+func (c *Core) deadLetter(d delivery, m *record.Message, cause string, attempts int32) bool {
 	q := d.lane.queue
 	policy, origin := &q.policy.DeadLetter, q.origin(m)
 	to := record.Destination{Kind: record.Queue, Name: policy.Queue}
@@ -164,7 +166,7 @@ func (c *Core) deadLetter(d delivery, m *record.Message, cause string, attempts 
 	}
 	isDeadLetterQueue := origin == to || policy.Prefix != "" && origin.Kind == record.Queue && strings.HasPrefix(origin.Name, policy.Prefix)
 	if policy.Discard || !m.Persistent && !policy.NonPersistent || isDeadLetterQueue || q.condemned || m.Advisory != nil {
-		return
+		return false
 	}
 	stamps := primitive.Map{
 		causeProperty:              primitive.String(cause),
@@ -181,6 +183,7 @@ func (c *Core) deadLetter(d delivery, m *record.Message, cause string, attempts 
 	c.totals.Enqueued++
 	c.put([]*queue{c.ensure(to).queue}, dead, d.body())
 	c.adviseMessage("MessageDLQd", origin, m)
+	return true
 }
 
 // redeliverLater schedules a poisoned message again, if its policy allows one more try.

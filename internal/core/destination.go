@@ -89,7 +89,7 @@ func (c *Core) addDestination(name record.Destination, id record.QueueID, owner 
 		return d
 	}
 	d.queue = c.addQueue(id, &d.policy)
-	d.queue.name, d.queue.scratch = name, name.IsTemporary()
+	d.queue.name, d.queue.source, d.queue.scratch = name, name, name.IsTemporary()
 	if topic, ok := c.virtualTopicOf(name); ok {
 		d.queue.feed = c.addFeed(&feed{topics: []record.Destination{topic}, queue: d.queue, stored: true})
 	}

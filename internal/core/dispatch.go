@@ -108,8 +108,7 @@ func (c *Core) serve(m pairing) {
 	q.counts.Dispatched++
 	if q.feed != nil && q.feed.subscriber != nil {
 		// Nobody else could be given it, so it need not be kept until its ack.
-		q.counts.Dequeued++
-		c.remove(d)
+		c.remove(d, ReasonDelivered)
 		d = delivery{position: d.position}
 	}
 	destination, firstInGroup := message.Destination, false
@@ -127,8 +126,7 @@ func (c *Core) dropOverflow(q *queue) {
 	v := q.subs.items[0].view
 	for _, cur := range slices.Backward(v.cursors) {
 		for len(cur.cache) > 0 && q.overflow() > 1 {
-			c.remove(c.take(v, cur, 0))
-			c.countDrop(q)
+			c.remove(c.take(v, cur, 0), ReasonSlowSubscriber)
 		}
 	}
 }

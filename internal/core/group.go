@@ -22,6 +22,8 @@ type publication struct {
 	lane  *lane
 	topic *destination
 	item  item
+	// kept is set if the topic has stored the message, for a subscription or as its last.
+	kept bool
 }
 
 func (c *Core) beginGroup() { c.group.depth++ }
@@ -85,7 +87,7 @@ func (c *Core) publish(pubs []publication, done func(error)) {
 		if p.lane != nil {
 			c.show(p.lane, p.item)
 		} else {
-			c.broadcast(p.topic, p.item.message)
+			c.broadcast(p.topic, p.item.message, p.kept)
 		}
 	}
 	if done != nil {

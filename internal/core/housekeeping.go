@@ -13,7 +13,7 @@ const unusedTopicAge = time.Minute
 
 func (c *Core) keepHouse() {
 	c.timers.set(&c.housekeeping, c.uptime+housekeepingPeriod)
-	c.stalled = nil
+	c.stalled, c.departures.logged = nil, 0
 	c.collectLoans()
 	c.large.moved = true // the first in line may be a request that has ended
 	tight := c.totals.CacheBytes > c.cfg.Limits.CacheBytes*3/4

@@ -83,6 +83,10 @@ func (c *Core) endJob(v *view) {
 // condemn deletes a queue whose row, if it had one, is already erased. Its
 // entries go in the background; the next leader finishes that if need be.
 func (c *Core) condemn(q *queue) {
+	reason := ReasonDestinationRemoved
+	if q.feed != nil && q.feed.subscriber != nil {
+		reason = ReasonSubscriberClosed
+	}
 	q.condemned, q.paused = true, false
 	if q.feed != nil {
 		c.removeFeed(q.feed)
@@ -99,7 +103,7 @@ func (c *Core) condemn(q *queue) {
 		c.forgetQueue(q)
 		return
 	}
-	c.addView(q, nil, &job{headersOnly: true, each: func(d delivery, _ *record.Message) { c.remove(d) }})
+	c.addView(q, nil, &job{headersOnly: true, each: func(d delivery, _ *record.Message) { c.remove(d, reason) }})
 	q.whenEmpty = func() { c.forgetQueue(q) }
 }
 

@@ -117,9 +117,10 @@ func (o *Operator) Unschedule(id string, done func(error)) {
 	c.scanSchedule(&scheduleScan{
 		to:     endOfTime,
 		filter: func(h *record.Header) bool { return id != "" && ScheduleID(h) == id },
-		each: func(e record.Entry) bool {
-			err = o.may(Admin, e.Message.Destination)
-			return err == nil
+		each: func(e record.Entry) {
+			if err = o.may(Admin, e.Message.Destination); err == nil {
+				c.unschedule(e, ReasonDeleted)
+			}
 		},
 		done: func() { done(err) },
 	})

@@ -195,7 +195,10 @@ func (op *operation) moved(m *record.Message) *record.Message {
 // handle runs within one group, so a crash finds the message in exactly one place.
 func (op *operation) handle(d delivery, m *record.Message) {
 	c := op.operator.core
+	reason := ReasonMoved
 	switch op.Verb {
+	case Purge, Delete:
+		reason = ReasonDeleted
 	case Move:
 		c.deposit(op.moved(m), d.body())
 	case Replay:
@@ -204,7 +207,7 @@ func (op *operation) handle(d delivery, m *record.Message) {
 		c.totals.Enqueued++
 		c.put([]*queue{op.replayTo}, again, d.body())
 	}
-	c.consume(d)
+	c.remove(d, reason)
 	c.eventually(func() { op.Handled++ })
 	op.proposed++
 	op.job.stopped = op.proposed == op.order.Limit

@@ -179,7 +179,7 @@ func (p *Producer) accept(s send) {
 		s.done(nil)
 	case p.isResend(s):
 		// This includes the replay of a prepared branch by a failover client.
-		c.totals.Duplicates++
+		c.depart(m.Destination, nil, ReasonDuplicate)
 		if s.tx != nil {
 			s.tx.touched, s.tx.resent = true, true
 		}

@@ -98,6 +98,7 @@ func (c *Core) recoverLanes(states []record.LaneState) (garbage []*queue) {
 		l.flagged = min(s.Mark, s.Tail)
 		l.mark, l.markAsked, l.seen = l.flagged, l.flagged, l.flagged
 		q.depth += l.depth
+		q.recovered += s.Depth
 		q.bytes += int64(s.Bytes)
 		q.sweep.noteExpiration(s.Expiration)
 		if l == c.schedule.lane {

@@ -7,8 +7,7 @@ import (
 	"github.com/keelmq/keelmq/internal/record"
 )
 
-// route sends an accepted message on its way, within a group. It cannot fail: a
-// copy for a temporary destination that has gone is dropped.
+// route sends an accepted message on its way, within a group. It cannot fail.
 func (c *Core) route(m *record.Message, body *body) {
 	if isService(m.Destination) {
 		c.answerService(m)
@@ -19,7 +18,7 @@ func (c *Core) route(m *record.Message, body *body) {
 		return
 	}
 	if c.isRepeatedKey(m) {
-		c.totals.Duplicates++
+		c.depart(m.Destination, nil, ReasonDuplicate)
 		// Its confirmation waits for the original's.
 		c.group.logged = true
 		return
@@ -34,7 +33,7 @@ func (c *Core) route(m *record.Message, body *body) {
 // deposit puts a message in each destination that it is for, within a group.
 func (c *Core) deposit(m *record.Message, body *body) {
 	var space [1]*destination
-	targets := c.appendTargets(space[:0], m)
+	targets := c.followRoutes(space[:0], m, func(from record.Destination, reason Reason) { c.depart(from, nil, reason) })
 	body.shared = body.shared || len(targets) > 1
 	for _, d := range targets {
 		clone := m
@@ -52,26 +51,45 @@ func (c *Core) deposit(m *record.Message, body *body) {
 	}
 }
 
-// appendTargets follows composites and forwarding. Each destination is reached
-// once, so forwarding in a circle ends.
+// appendTargets appends the destinations that a message would be put in.
 func (c *Core) appendTargets(targets []*destination, m *record.Message) []*destination {
+	return c.followRoutes(targets, m, func(record.Destination, Reason) {})
+}
+
+// followRoutes follows composites and forwarding, and calls deadEnd for each route that leads nowhere.
+// Each destination is reached once, so forwarding in a circle ends.
+func (c *Core) followRoutes(targets []*destination, m *record.Message, deadEnd func(record.Destination, Reason)) []*destination {
 	if d := c.byName[m.Destination]; d != nil && d.policy.Forward == nil {
 		return append(targets, d)
 	}
 	names, _ := appendMembers(nil, m.Destination) // validated on arrival
+	accountedFor := false
 	for i := 0; i < len(names); i++ {
-		if isService(names[i]) || names[i].IsTemporary() && c.byName[names[i]] == nil {
+		if isService(names[i]) {
 			continue
 		}
-		d := c.ensure(names[i])
-		if d.policy.Forward == nil || d.policy.KeepCopy {
-			targets = append(targets, d)
+		if names[i].IsTemporary() && c.byName[names[i]] == nil {
+			deadEnd(names[i], ReasonDestinationRemoved)
+			accountedFor = true
+			continue
 		}
+		d, forwarded := c.ensure(names[i]), false
 		for _, f := range d.policy.Forward {
-			if c.inTurn.selects(f.Selector, &m.Header, 0) && !slices.Contains(names, f.To) {
-				names = append(names, f.To)
+			if c.inTurn.selects(f.Selector, &m.Header, 0) {
+				if forwarded = true; !slices.Contains(names, f.To) {
+					names = append(names, f.To)
+				}
 			}
 		}
+		if d.policy.Forward == nil || d.policy.KeepCopy {
+			targets, accountedFor = append(targets, d), true
+		} else if !forwarded {
+			deadEnd(d.name, ReasonUnrouted)
+			accountedFor = true
+		}
+	}
+	if !accountedFor {
+		deadEnd(m.Destination, ReasonUnrouted)
 	}
 	return targets
 }

@@ -28,8 +28,8 @@ type schedule struct {
 type scheduleScan struct {
 	from, to record.Place
 	filter   func(*record.Header) bool
-	// each is called within a group, and reports whether to remove the entry.
-	each func(record.Entry) bool
+	// each is called within a group. It may call unschedule.
+	each func(record.Entry)
 	done func()
 }
 
@@ -48,6 +48,7 @@ func (c *Core) scheduleAt(due int64, m *record.Message, body *body) {
 	it := item{message: m}
 	c.writeEntries([]record.Slot{{Lane: s.lane.id, Place: record.Place{Due: due, Position: c.nextPosition()}}}, &it, body)
 	s.lane.count(1, it.bytes)
+	s.lane.queue.counts.Enqueued++
 	c.whenCommitted(func() {
 		s.nextDue = record.Earlier(s.nextDue, due)
 		c.runSchedule()
@@ -77,7 +78,7 @@ func (c *Core) runSchedule() {
 	}
 }
 
-func (c *Core) readSchedule(r record.Read, each func(record.Entry) bool, then func(record.Page)) {
+func (c *Core) readSchedule(r record.Read, each func(record.Entry), then func(record.Page)) {
 	s := &c.schedule
 	s.busy, r.Lane, r.MaxBytes = true, s.lane.id, pageBytes
 	c.read(r, func(page record.Page) {
@@ -88,10 +89,7 @@ func (c *Core) readSchedule(r record.Read, each func(record.Entry) bool, then fu
 				break
 			}
 			c.beginGroup()
-			if each(e) {
-				c.propose(&record.Remove{Ref: e.Ref})
-				s.lane.count(-1, e.Bytes)
-			}
+			each(e)
 			c.endGroup(nil, nil)
 		}
 		c.whenCommitted(func() {
@@ -100,6 +98,11 @@ func (c *Core) readSchedule(r record.Read, each func(record.Entry) bool, then fu
 			c.runSchedule()
 		})
 	})
+}
+
+// unschedule removes an entry, within the group that has made any copies of it.
+func (c *Core) unschedule(e record.Entry, reason Reason) {
+	c.erase(c.schedule.lane, e.Ref, e.Scratch, e.Message.Destination, reason)
 }
 
 func (c *Core) scanSchedule(scan *scheduleScan) {
@@ -121,16 +124,25 @@ func (c *Core) scanSchedulePage(scan *scheduleScan) {
 	})
 }
 
-// fire delivers an entry that is due, and schedules what follows from it.
-func (c *Core) fire(e record.Entry) bool {
+// fire handles an entry that is due.
+func (c *Core) fire(e record.Entry) {
 	m, content := e.Message, &body{stored: e.Blob}
-	if m.Target != 0 {
-		if q := c.queuesByID[m.Target]; q != nil && !q.condemned {
-			m.Target = 0
-			c.put([]*queue{q}, m, content)
-		}
-		return true
+	reason := reasonInternal
+	switch q := c.queuesByID[m.Target]; {
+	case m.Target == 0:
+		c.followTimetable(e, content)
+	case q == nil || q.condemned:
+		reason = ReasonDestinationRemoved
+	default:
+		m.Target = 0
+		c.put([]*queue{q}, m, content)
 	}
+	c.unschedule(e, reason)
+}
+
+// followTimetable delivers a scheduled message that is due, and schedules its repeats.
+func (c *Core) followTimetable(e record.Entry, content *body) {
+	m := e.Message
 	t, _ := c.timetableOf(m) // validated on arrival
 	repeats := t.cron != nil || t.repeat != 0
 	if repeats {
@@ -138,7 +150,7 @@ func (c *Core) fire(e record.Entry) bool {
 		// One that multiplies waits for room.
 		if _, full := c.lackOfRoom(m); full != nil {
 			c.scheduleAt(c.now+1000, m, content)
-			return true
+			return
 		}
 	}
 	switch {
@@ -150,7 +162,7 @@ func (c *Core) fire(e record.Entry) bool {
 			run := withProperties(m, nil, cronProperty)
 			run.ID = c.nextMessageID()
 			c.scheduleAt(e.Due+t.delay, run, content)
-			return true
+			return
 		}
 	case t.repeat != 0:
 		next := e.Due + t.period
@@ -170,7 +182,6 @@ func (c *Core) fire(e record.Entry) bool {
 	}
 	out.Arrival = c.now
 	c.deposit(out, content)
-	return true
 }
 
 func startOfLife(m *record.Message) int64 {

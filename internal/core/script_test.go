@@ -191,7 +191,7 @@ func (s *script) hear(prefix, text string) {
 
 var codes = []string{
 	"refused", "denied", "client id invalid", "destination invalid", "destination gone", "message invalid",
-	"limit reached", "ack stale", "ack unmatched", "transaction unknown", "transaction state", "rolled back",
+	"limit reached", "ack stale", "ack unmatched", "transaction unknown", "transaction state", "rolled back", "needs upgrade",
 }
 
 var positions = regexp.MustCompile(`position \d+`)
@@ -217,6 +217,8 @@ func (s *script) configure(c command) bool {
 		} {
 			*limit = c.number(key, *limit)
 		}
+	case "no-virtual-topics":
+		s.cfg.Core.VirtualTopics = nil
 	case "clustered":
 		s.cfg.Core.Clustered = true
 	case "deny":

@@ -128,7 +128,7 @@ func (c *Core) manageSchedule(request *record.Message) {
 		to: endOfTime,
 		// A redelivery is not a job: removing it would lose a queued message.
 		filter: func(h *record.Header) bool { return h.Target == 0 },
-		each:   func(record.Entry) bool { return true },
+		each:   func(e record.Entry) { c.unschedule(e, ReasonDeleted) },
 	}
 	// Both ends were validated on arrival. One that is missing leaves that end open.
 	scan.from.Due, _ = wholeNumber(request, "ACTION_START_TIME", 0, endOfTime.Due)
@@ -145,11 +145,10 @@ func (c *Core) manageSchedule(request *record.Message) {
 		if request.ReplyTo.IsZero() {
 			return
 		}
-		scan.each = func(e record.Entry) bool {
+		scan.each = func(e record.Entry) {
 			m := e.Message
 			m.ID, m.OriginalDestination, m.Destination, m.Persistent = c.nextMessageID(), m.Destination, request.ReplyTo, false
 			c.deposit(m, &body{})
-			return false
 		}
 	default:
 		return

@@ -124,7 +124,7 @@ func (c *Core) carryOut(tx *transaction, done func()) {
 		q := tx.staging
 		c.addView(q, nil, &job{each: func(d delivery, m *record.Message) {
 			c.route(m, d.body())
-			c.remove(d)
+			c.remove(d, reasonInternal)
 			// A copy that skips the log must not overtake one before it that does not.
 			c.group.logged = true
 		}})

@@ -86,7 +86,7 @@ func (conn *Conn) mayChange(s *subscription) error {
 func (c *Core) addSubscription(row record.SubscriptionRow, topics []record.Destination, sel *selector.Selector) *subscription {
 	q := c.addQueue(row.ID, c.policyOf(topics[0]))
 	s := &subscription{row: row, topics: topics, queue: q}
-	q.subscription = s
+	q.subscription, q.source = s, row.Topic
 	q.feed = c.addFeed(&feed{topics: topics, queue: q, selector: sel, notFrom: row.Connection, stored: true})
 	c.subscriptions[s.key()] = s
 	return s

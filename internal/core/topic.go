@@ -102,20 +102,30 @@ func (c *Core) depositInTopic(d *destination, m *record.Message, body *body) {
 	if d.policy.RetainLast {
 		c.retain(d, m)
 	}
-	c.group.pubs = append(c.group.pubs, publication{topic: d, item: item{message: m}})
+	c.group.pubs = append(c.group.pubs, publication{topic: d, item: item{message: m}, kept: len(queues) > 0 || d.retained != nil})
 }
 
-// broadcast gives a message to a topic's plain subscribers.
-func (c *Core) broadcast(d *destination, m *record.Message) {
+// broadcast gives a message to a topic's plain subscribers. kept says that the topic has stored it too.
+func (c *Core) broadcast(d *destination, m *record.Message, kept bool) {
 	if m.Expired(c.now) {
 		c.totals.Expired++
+		if !kept {
+			c.depart(d.name, nil, ReasonExpired)
+		}
 		return
 	}
+	var backlogs []*queue
 	for _, f := range d.live.items {
 		// A topic that was removed while the message waited for its commit has not seen its subscribers leave.
 		if !f.subscriber.closed && c.accepts(f, m) {
-			c.tell(f, m)
+			if kept = true; c.offer(f, m) {
+				backlogs = append(backlogs, f.queue)
+			}
 		}
+	}
+	c.addToBacklogs(backlogs, m)
+	if !kept && m.Advisory == nil {
+		c.depart(d.name, nil, ReasonNoSubscriber)
 	}
 }
 
@@ -124,26 +134,50 @@ func (c *Core) broadcast(d *destination, m *record.Message) {
 // advisory must not wait while requests pass.
 const advisoryBurst = 1000
 
-// tell delivers a message to one subscriber, or adds it to its backlog in scratch space.
+// tell delivers a message to one plain subscriber, or adds it to the subscriber's backlog.
 func (c *Core) tell(f *feed, m *record.Message) {
+	if c.offer(f, m) {
+		c.addToBacklogs([]*queue{f.queue}, m)
+	}
+}
+
+// offer delivers a message to a plain subscriber if it can, and reports whether the message belongs in the backlog.
+func (c *Core) offer(f *feed, m *record.Message) (backlog bool) {
 	q, consumer := f.queue, f.subscriber
 	if showsMessage(m) && consumer.conn.may(Read, m.Advisory.Destination) != nil {
-		return
+		return false
 	}
 	q.counts.Enqueued++
 	ahead := m.Advisory != nil && consumer.hasWindow() && consumer.unsettled.live < advisoryBurst
 	switch {
 	case q.depth == 0 && (ahead || consumer.hasCredit()):
-		q.counts.Dequeued++
 		q.counts.Dispatched++
+		c.depart(q.source, q, ReasonDelivered)
 		consumer.deliver(delivery{position: c.nextPosition()}, m, m.Destination, false)
-	case c.diskFull != nil || q.overflow() > 2:
+	case c.diskFull != nil:
+		c.depart(q.source, q, ReasonDiskFull)
+	case q.overflow() > 2:
 		// Dropping the oldest means reading it, and that has not kept up.
-		c.countDrop(q)
+		c.depart(q.source, q, ReasonSlowSubscriber)
 	default:
+		return true
+	}
+	return false
+}
+
+// addToBacklogs writes a message to scratch space for plain subscribers, which share one copy of its content.
+func (c *Core) addToBacklogs(queues []*queue, m *record.Message) {
+	if len(queues) == 0 {
+		return
+	}
+	it, slots := item{message: m, scratch: true}, make([]record.Slot, len(queues))
+	for i, q := range queues {
+		slots[i] = q.laneFor(m).slot(c.nextPosition())
+	}
+	c.writeEntries(slots, &it, &body{})
+	for i, q := range queues {
 		l := q.laneFor(m)
-		it := item{position: c.nextPosition(), message: m, scratch: true}
-		c.writeEntries([]record.Slot{l.slot(it.position)}, &it, &body{})
+		it.position = slots[i].Position
 		l.count(1, it.bytes)
 		c.show(l, it)
 	}
@@ -163,15 +197,6 @@ func (q *queue) overflow() float64 {
 		ratio = max(ratio, 2)
 	}
 	return ratio
-}
-
-func (c *Core) countDrop(q *queue) {
-	if q.counts.Dropped++; q.counts.Dropped == 1 {
-		consumer := q.feed.subscriber
-		c.cfg.Logger.Warn("dropping messages for a slow subscriber",
-			"topic", consumer.spec.Destination.Name, "client", consumer.conn.info.ClientID, "address", consumer.conn.info.Address)
-	}
-	c.totals.Dropped++
 }
 
 // maxRetainedBytes is the largest message that a topic retains.

@@ -1,0 +1,62 @@
+package core_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/core"
+)
+
+// operate runs a script's command for an operator. The option by= names the user.
+func (s *script) operate(c command, o *core.Operator) {
+	verb, args := c.words[0], c.words[1:]
+	list := func(page core.MessagePage, err error) {
+		var names []string
+		for _, m := range page.Messages {
+			names = append(names, m.CorrelationID)
+		}
+		if !s.refused(verb, err) {
+			s.hear("", fmt.Sprint(verb, ": ", names))
+		}
+	}
+	answer := func(err error) {
+		if !s.refused(verb, err) {
+			s.hear("", verb+": done")
+		}
+	}
+	switch verb {
+	case "departures":
+		o.Departures(s.hearDepartures)
+	case "browse":
+		o.Browse(args[0], core.Filter{}, core.Bookmark{}, 100, list)
+	case "schedule":
+		o.Schedule(core.Filter{}, core.Bookmark{}, 100, list)
+	case "backup":
+		o.MayBackUp(answer)
+	case "unsubscribe-as-operator":
+		o.Unsubscribe(args[0], args[1], answer)
+	default:
+		order := core.Order{Verb: core.Verb(verb), Queue: args[0], Filter: core.Filter{Selector: s.selector(c.text("selector"))}}
+		if len(args) > 1 {
+			order.To = destination(args[1])
+		}
+		o.Start(order, func(_ core.OperationStatus, err error) { s.refused(verb, err) })
+	}
+}
+
+func (s *script) hearDepartures(all []core.Departures, err error) {
+	s.must(err)
+	var lines []string
+	for _, d := range all {
+		var counts []string
+		for _, reason := range core.Reasons() {
+			if n := d.Counts[reason]; n > 0 {
+				counts = append(counts, fmt.Sprint(n, " ", reason))
+			}
+		}
+		lines = append(lines, fmt.Sprintf("left %s: %s", d.Destination, strings.Join(counts, ", ")))
+	}
+	slices.Sort(lines)
+	s.heard = append(s.heard, lines...)
+}
