@@ -34,7 +34,7 @@ func Build(fs vfs.FS, path string, fill func(storeDir string) error, found func(
 		return err
 	}
 	partial := d.join(partialStoreName)
-	if err := fs.RemoveAll(partial); err != nil {
+	if err := errors.Join(fs.RemoveAll(partial), d.makePrivate(partial)); err != nil {
 		return err
 	}
 	if err := fill(partial); err != nil {

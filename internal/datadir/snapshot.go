@@ -11,7 +11,7 @@ const nextStoreName = "store.next"
 // Incoming returns where to receive a snapshot. The caller creates the directory.
 func (d *Dir) Incoming() string { return d.join("incoming") }
 
-// Outgoing returns where to put checkpoints while they are sent. The caller creates the directory.
+// Outgoing returns where to put checkpoints while they are sent.
 func (d *Dir) Outgoing() string { return d.join("outgoing") }
 
 // ReplaceStore makes Incoming the store. The store must be closed, and Incoming
@@ -47,5 +47,5 @@ func (d *Dir) tidy() error {
 	} else if !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	return errors.Join(d.fs.RemoveAll(d.Incoming()), d.fs.RemoveAll(d.Outgoing()), makeDir(d.fs, d.Store()))
+	return errors.Join(d.fs.RemoveAll(d.Incoming()), d.fs.RemoveAll(d.Outgoing()), d.makePrivate(d.Journal(), d.Store(), d.Outgoing()))
 }
