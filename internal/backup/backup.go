@@ -152,41 +152,48 @@ func build(fs vfs.FS, dir, name string, fill func(apply func([]byte) error) erro
 		if err != nil {
 			return err
 		}
-		log, err := raftlog.Open(raftlog.Config{FS: fs, Dir: d.Journal(), ID: id.RaftID, Name: id.Name})
+		first, err := raftlog.Seed(raftlog.Config{FS: fs, Dir: d.Journal(), ID: id.RaftID, Name: id.Name})
 		if err != nil {
 			return err
 		}
-		return log.Close()
+		return writeStore(fs, d.Store(), func(s *store.Store) error { return s.Apply(store.Applied(first), nil) })
 	}
 	return datadir.Build(fs, dir, func(storeDir string) error {
-		failed := make(chan error, 1)
-		kv, err := store.OpenPebble(store.PebbleConfig{
-			FS: fs, Dir: storeDir, MemoryBytes: buildMemoryBytes, Logger: slog.New(slog.DiscardHandler),
-			Failed: func(err error) {
-				select {
-				case failed <- err:
-				default:
-				}
-			},
+		return writeStore(fs, storeDir, func(s *store.Store) error {
+			return fill(func(data []byte) error { return s.Apply(store.Applied{}, data) })
 		})
-		if err != nil {
-			return err
-		}
-		// On a full disk Pebble retries for ever and its writers wait, so the work is left behind then.
-		done := make(chan error, 1)
-		go func() { done <- errors.Join(fillStore(kv, fill), kv.Close()) }()
-		select {
-		case err = <-done:
-		case err = <-failed:
-		}
-		return err
 	}, found)
 }
 
-func fillStore(kv store.KV, fill func(apply func([]byte) error) error) error {
+// writeStore opens the store in dir, lets write change it, and makes the changes durable.
+func writeStore(fs vfs.FS, dir string, write func(*store.Store) error) error {
+	failed := make(chan error, 1)
+	kv, err := store.OpenPebble(store.PebbleConfig{
+		FS: fs, Dir: dir, MemoryBytes: buildMemoryBytes, Logger: slog.New(slog.DiscardHandler),
+		Failed: func(err error) {
+			select {
+			case failed <- err:
+			default:
+			}
+		},
+	})
+	if err != nil {
+		return err
+	}
+	// On a full disk Pebble retries for ever and its writers wait, so the work is left behind then.
+	done := make(chan error, 1)
+	go func() { done <- errors.Join(writeAndFlush(kv, write), kv.Close()) }()
+	select {
+	case err = <-done:
+	case err = <-failed:
+	}
+	return err
+}
+
+func writeAndFlush(kv store.KV, write func(*store.Store) error) error {
 	s, err := store.Open(kv, buildHoldBytes)
 	if err == nil {
-		err = fill(func(data []byte) error { return s.Apply(store.Applied{}, data) })
+		err = write(s)
 	}
 	if err == nil {
 		err = s.WriteOut()

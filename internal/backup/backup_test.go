@@ -20,6 +20,7 @@ import (
 	"github.com/keelmq/keelmq/internal/openwire"
 	"github.com/keelmq/keelmq/internal/primitive"
 	"github.com/keelmq/keelmq/internal/raftlog"
+	"github.com/keelmq/keelmq/internal/store"
 	"github.com/keelmq/keelmq/internal/wiretest"
 )
 
@@ -113,7 +114,13 @@ func TestRestoredDirectoryCannotPassForAnEmptyNode(t *testing.T) {
 	dir := t.TempDir()
 	_, err := backup.Restore(t.Context(), bytes.NewReader(start(t, t.TempDir()).backUp()), vfs.Default, dir, nil)
 	must(t, err)
-	log, err := raftlog.Open(raftlog.Config{FS: vfs.Default, Dir: filepath.Join(dir, "journal"), ID: identityOf(t, dir).RaftID, Join: true})
+	r, err := store.OpenReader(vfs.Default, filepath.Join(dir, "store"))
+	must(t, err)
+	applied, _ := r.Applied()
+	must(t, r.Close())
+	log, err := raftlog.Open(raftlog.Config{
+		FS: vfs.Default, Dir: filepath.Join(dir, "journal"), ID: identityOf(t, dir).RaftID, Applied: raftlog.Applied(applied), Join: true,
+	})
 	must(t, err)
 	defer log.Close()
 	if status := log.Status(); status.Term == 0 || len(status.Members) != 1 {

@@ -217,6 +217,10 @@ func (v *view) judge(log *journal.Remains, applied store.Applied, known bool) {
 	}
 	const effect = "messages sent in them are lost, and messages consumed in them come again"
 	next := applied.Index + 1
+	if known && applied.Index == 0 && log.First > 1 {
+		v.note("the store in %s is missing or empty, and the messages that it held are lost", v.dir.Store)
+		v.gaps, next = true, log.First
+	}
 	for _, e := range append(slices.Clip(log.Entries), journal.Entry{Index: log.Last + 1}) {
 		if e.Index > next {
 			v.note("entries %d to %d of the log are in neither the store nor the journal: %s", next, e.Index-1, effect)
