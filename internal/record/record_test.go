@@ -73,6 +73,7 @@ func anyRows(random *rand.Rand) []Row {
 		filled[QueueRow](random), filled[SubscriptionRow](random), filled[TransactionRow](random), filled[HoldRow](random),
 		filled[ProducerRow](random), filled[DedupRow](random), filled[RetainedRow](random),
 		filled[RetainedEntryRow](random), filled[ConnectionRow](random), &FormatRow{Format2},
+		filled[RosterRow](random), filled[HeuristicRow](random),
 	}
 }
 

@@ -245,6 +245,12 @@ func (x *export) otherRows() error {
 	for _, row := range x.rows.Connections {
 		rows = append(rows, &row)
 	}
+	for _, row := range x.rows.Rosters {
+		rows = append(rows, &row)
+	}
+	for _, row := range x.rows.Heuristics {
+		rows = append(rows, &row)
+	}
 	// These would make the broker drop a lost message that its sender sends again.
 	if !x.doubtful && len(x.Damage()) == 0 {
 		for _, row := range x.rows.Producers {
