@@ -44,7 +44,7 @@ var mayImport = map[string][]string{
 	"internal/selector":  {"internal/primitive"},
 
 	"internal/record":  {},
-	"internal/datadir": {"internal/journal"},
+	"internal/datadir": {"internal/journal", "internal/record"},
 	"internal/journal": {},
 	"internal/raftlog": {"internal/journal", "internal/record"},
 	"internal/store":   {"internal/record"},

@@ -46,8 +46,11 @@ func expectedMessages(r *store.Reader) (total int64, err error) {
 
 // Write streams a checkpoint of a store. If that fails, the stream says why instead of ending.
 func Write(ctx context.Context, w io.Writer, fs vfs.FS, checkpoint string, m Manifest) error {
-	f := newFrameWriter(w)
-	err := writeRecords(ctx, f, fs, checkpoint, m)
+	format, err := store.FormatOfCheckpoint(fs, checkpoint)
+	f := newFrameWriter(w, format)
+	if err == nil {
+		err = writeRecords(ctx, f, fs, checkpoint, m)
+	}
 	if err != nil {
 		_ = f.write(failureFrame, []byte(err.Error())) // the reader may be what failed
 	} else {
@@ -145,7 +148,9 @@ const (
 )
 
 // build makes a lone broker's data directory from the records that fill applies.
+// The directory has the lowest format that holds them.
 func build(fs vfs.FS, dir, name string, fill func(apply func([]byte) error) error) error {
+	format := record.Format1
 	// Without a log of its own it would pass for empty, and could found a cluster whose other nodes never get its data.
 	found := func(d *datadir.Dir) error {
 		id, err := d.Identity(name, rand.Reader)
@@ -156,11 +161,22 @@ func build(fs vfs.FS, dir, name string, fill func(apply func([]byte) error) erro
 		if err != nil {
 			return err
 		}
-		return writeStore(fs, d.Store(), func(s *store.Store) error { return s.Apply(store.Applied(first), nil) })
+		// A salvage may have lost the row of the switch, and kept other records that need it.
+		var switchRecord []byte
+		if format > record.Format1 {
+			switchRecord = format.SwitchRecord().Encode()
+		}
+		if err := d.RaiseFormat(format); err != nil {
+			return err
+		}
+		return writeStore(fs, d.Store(), func(s *store.Store) error { return s.Apply(store.Applied(first), switchRecord) })
 	}
 	return datadir.Build(fs, dir, func(storeDir string) error {
 		return writeStore(fs, storeDir, func(s *store.Store) error {
-			return fill(func(data []byte) error { return s.Apply(store.Applied{}, data) })
+			return fill(func(data []byte) error {
+				format = max(format, record.EncodedFormat(data))
+				return s.Apply(store.Applied{}, data)
+			})
 		})
 	}, found)
 }

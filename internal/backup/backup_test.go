@@ -241,7 +241,7 @@ func TestEveryCutAndEveryChangedByteIsFound(t *testing.T) {
 		}
 	}
 	for want, bad := range map[string]string{
-		"is empty": "", "gzip": "\x1f\x8b\x08", "newer KeelMQ": "KeelMQ backup 2\n", "not a KeelMQ backup": `{"code":"denied"}`,
+		"is empty": "", "gzip": "\x1f\x8b\x08", "newer KeelMQ": "KeelMQ backup 3\n", "not a KeelMQ backup": `{"code":"denied"}`,
 		"other data follows": string(stream) + string(stream),
 	} {
 		_, err := backup.Verify(t.Context(), strings.NewReader(bad), nil)

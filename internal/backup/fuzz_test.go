@@ -19,7 +19,7 @@ func FuzzStream(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, manifest []byte, kind byte, payload []byte, at uint16, patch []byte) {
 		var sound bytes.Buffer
-		w := newFrameWriter(&sound)
+		w := newFrameWriter(&sound, record.NewestFormat)
 		if err := errors.Join(w.write(manifestFrame, manifest), w.write(frameKind(kind), payload), w.write(endFrame, nil), w.out.Flush()); err != nil {
 			t.Fatal(err)
 		}

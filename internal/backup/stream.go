@@ -1,7 +1,8 @@
 // Package backup copies what a broker holds into a stream, builds a data directory
 // from such a stream, and checks and salvages a directory that is not in use.
 //
-// A backup is the line "KeelMQ backup 1\n" and then frames. Integers are big-endian.
+// A backup is a line such as "KeelMQ backup 2\n" and then frames. The number is the
+// data format of the store that was copied. Integers are big-endian.
 //
 //	size
 //	   1  kind: 'm' manifest (JSON), 'r' a record of the log, 'e' the end, 'x' why the broker gave up
@@ -24,6 +25,8 @@ import (
 	"io"
 	"strings"
 	"time"
+
+	"github.com/keelmq/keelmq/internal/record"
 )
 
 // Manifest describes a backup.
@@ -35,8 +38,6 @@ type Manifest struct {
 }
 
 const (
-	// format rises with any change to the frames, or to what their records may hold.
-	format     = 1
 	formatLine = "KeelMQ backup %d\n"
 	// maxLineBytes is more than that line takes, and less than any backup.
 	maxLineBytes = 24
@@ -61,7 +62,7 @@ type frameWriter struct {
 	sum hash.Hash32
 }
 
-func newFrameWriter(w io.Writer) *frameWriter {
+func newFrameWriter(w io.Writer, format record.Format) *frameWriter {
 	f := &frameWriter{bufio.NewWriterSize(w, bufferBytes), newChecksum()}
 	fmt.Fprintf(f.out, formatLine, format) // a bufio.Writer keeps its error for the next write
 	return f
@@ -97,8 +98,8 @@ func openStream(r io.Reader) (f *frameReader, m Manifest, err error) {
 		return nil, m, errors.New("the backup is compressed with gzip: unpack it first, or pipe it in")
 	case found < 1 || !strings.HasPrefix(text, line):
 		return nil, m, errors.New("this is not a KeelMQ backup, or it was copied as text")
-	case found > format:
-		return nil, m, fmt.Errorf("the backup has format %d and this KeelMQ reads up to %d: use the newer KeelMQ that took it", found, format)
+	case found > int(record.NewestFormat):
+		return nil, m, fmt.Errorf("the backup has format %d and this KeelMQ reads up to %d: use the newer KeelMQ that took it", found, record.NewestFormat)
 	}
 	_, _ = f.in.Discard(len(line)) // they are in the buffer
 	f.offset = int64(len(line))

@@ -2,7 +2,7 @@
 // the node's identity, and the places of the journal and the store.
 //
 //	LOCK         empty; locked while a broker runs
-//	FORMAT       one line: "KeelMQ data format 1\n"
+//	FORMAT       one line, such as "KeelMQ data format 2\n"
 //	IDENTITY     see Identity
 //	journal/     see package journal
 //	store/       the applied state
@@ -23,6 +23,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -35,6 +36,9 @@ type Dir struct {
 	fs   vfs.FS
 	path string
 	lock io.Closer
+	// format is the number in FORMAT, and complete is whether Open has found or made that file.
+	format   atomic.Uint32
+	complete bool
 }
 
 const (
@@ -42,7 +46,8 @@ const (
 	newSuffix = ".new"
 )
 
-// Open creates the directory if need be, locks it and checks its format.
+// Open creates the directory if need be, locks it and checks its format. A new
+// directory has format 1, since it may yet join a cluster of that format.
 //
 // A missing journal stops it. A missing store is made anew, because a journal
 // that was never cut can refill it; raftlog.Open refuses if this one cannot.
@@ -160,14 +165,14 @@ func (d *Dir) prepare() error {
 	if !exists {
 		return fmt.Errorf("the journal %q is missing, and confirmed messages with it: restore the data directory from a backup, or move all of it away to start empty", d.Journal())
 	}
-	if err := d.tidy(); err != nil {
+	if err := errors.Join(d.loadFormat(), d.tidy()); err != nil {
 		return fmt.Errorf("prepare data directory %q: %w", d.path, err)
 	}
 	return nil
 }
 
 func (d *Dir) create() error {
-	if err := d.stage(formatName, fmt.Appendf(nil, formatLine, Format)); err != nil {
+	if err := d.stage(formatName, fmt.Appendf(nil, formatLine, d.Format())); err != nil {
 		return err
 	}
 	if err := syncDir(d.fs, d.path); err != nil {

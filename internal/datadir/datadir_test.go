@@ -118,7 +118,7 @@ func TestChangedDirectoryIsRefused(t *testing.T) {
 		want   string
 		change func() error
 	}{
-		{"has format 2 and this KeelMQ reads up to 1", func() error { return os.WriteFile("FORMAT", []byte("KeelMQ data format 2\n"), 0o600) }},
+		{"has format 3 and this KeelMQ reads up to 2", func() error { return os.WriteFile("FORMAT", []byte("KeelMQ data format 3\n"), 0o600) }},
 		{"not KeelMQ's format file", func() error { return os.WriteFile("FORMAT", nil, 0o600) }},
 		{"lost its FORMAT file", func() error { return os.Remove("FORMAT") }},
 		{`journal "journal" is missing`, func() error { return os.RemoveAll("journal") }},

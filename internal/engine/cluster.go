@@ -12,6 +12,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/peer"
 	"github.com/keelmq/keelmq/internal/raftlog"
+	"github.com/keelmq/keelmq/internal/record"
 )
 
 // ClusterConfig makes a node one of several.
@@ -109,12 +110,12 @@ func (c *cluster) start() {
 	status := c.log.Status()
 	c.view.Store(&view{Status: status, stale: make(chan struct{})})
 	seat, _ := c.List.Find(c.Node)
-	self := peer.Node{ID: peer.ID(c.identity.RaftID), Seat: seat, HTTP: c.HTTP}
+	self := peer.Node{ID: peer.ID(c.identity.RaftID), Seat: seat, HTTP: c.HTTP, Reads: record.NewestFormat}
 	if status.Term > 0 {
 		self.Cluster = peer.ID(c.identity.ClusterID)
 	}
 	c.transport = peer.Start(c.Listener, peer.Config{
-		Self: self, List: c.List, Credentials: c.Credentials, Logger: c.cfg.Logger, Silence: max(minPeerSilence, 2*c.ElectionTimeout),
+		Self: self, List: c.List, Format: c.dir.Format(), Credentials: c.Credentials, Logger: c.cfg.Logger, Silence: max(minPeerSilence, 2*c.ElectionTimeout),
 		Wake: c.wakeLog.notify, Removed: func() { c.Fail(errRemoved) }, Snapshot: c.receiveSnapshot, Answer: c.answer,
 	})
 	close(c.started)

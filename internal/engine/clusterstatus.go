@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/internal/peer"
+	"github.com/keelmq/keelmq/internal/record"
 )
 
 // ClusterStatus is one node's view of its cluster, ready for encoding as JSON.
@@ -33,6 +34,7 @@ func (e *Engine) ClusterStatus() ClusterStatus {
 	} else {
 		s = e.cluster.status()
 	}
+	s.Format = e.dir.Format()
 	if t := e.serving.Load(); t != nil && t.ctx.Err() == nil {
 		s.Role, s.Leader, s.Term, s.Problem = RoleLeader, s.Name, t.number, ""
 	}
@@ -43,7 +45,7 @@ func (e *Engine) loneStatus() ClusterStatus {
 	self := peer.Node{Cluster: peer.ID(e.identity.ClusterID), ID: peer.ID(e.identity.RaftID), Seat: peer.Seat{Name: e.BrokerName()}}
 	commit := e.committed.Load()
 	return ClusterStatus{Node: self, Role: RoleCandidate, Commit: commit, Members: []peer.Member{
-		{ID: self.ID, Seat: self.Seat, Connected: true, Progress: &peer.Progress{Match: commit, Active: true, CaughtUp: true}},
+		{ID: self.ID, Seat: self.Seat, Connected: true, Reads: record.NewestFormat, Progress: &peer.Progress{Match: commit, Active: true, CaughtUp: true}},
 	}}
 }
 
@@ -56,7 +58,7 @@ func (c *cluster) status() ClusterStatus {
 	for _, m := range v.Members {
 		member := peer.Member{ID: peer.ID(m.ID), Seat: seatOf(m.Member), Learner: m.Learner}
 		if node, ok := c.introduction(member.ID); ok {
-			member.Connected, member.HTTP = true, node.HTTP
+			member.Connected, member.HTTP, member.Reads = true, node.HTTP, node.NewestFormat()
 		}
 		if v.Leader == v.ID {
 			member.Progress = &peer.Progress{Match: m.Match, LagBytes: m.LagBytes, Active: m.Active, CaughtUp: m.CaughtUp, Snapshot: m.NeedsSnapshot}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/peer"
 	"github.com/keelmq/keelmq/internal/raftlog"
+	"github.com/keelmq/keelmq/internal/record"
 )
 
 const (
@@ -107,6 +108,8 @@ func (c *cluster) allAgree(answers []answer) error {
 		case !slices.Equal(a.List, c.List):
 			return peer.Errorf(peer.Mismatch, "the member lists differ: node %q has --cluster %s and node %q has %s: give every node the same list",
 				c.Node, c.List, a.Name, a.List)
+		case a.NewestFormat() < c.dir.Format():
+			return a.MustRead(c.dir.Format())
 		case a.Seat != a.seat:
 			return peer.Errorf(peer.Mismatch, "the node at %s runs with --node %s, and the list names it %q", a.seat.Address, a.Name, a.seat.Name)
 		}
@@ -129,7 +132,7 @@ func (c *cluster) grow(answers []answer) error {
 		return err
 	}
 	c.cfg.Logger.Warn("this broker grows into a cluster: until the others have caught up, it confirms with fewer copies")
-	return c.settleIn(peer.ID(c.identity.ClusterID), nil)
+	return c.settleIn(peer.ID(c.identity.ClusterID), nil, 0)
 }
 
 func (c *cluster) foundOrJoin(answers []answer) error {
@@ -150,7 +153,7 @@ func (c *cluster) foundOrJoin(answers []answer) error {
 	for _, a := range answers {
 		founders = append(founders, peer.Member{ID: a.ID, Seat: a.Seat})
 	}
-	return c.settleIn(foundersID(founders), founders)
+	return c.settleIn(foundersID(founders), founders, foundingFormat(answers))
 }
 
 // foundersID is the cluster id. Each founder works out the same one, with nothing to agree on.
@@ -176,9 +179,9 @@ func (c *cluster) join(members []answer) error {
 	for _, a := range members {
 		if slices.ContainsFunc(a.Members, func(m peer.Member) bool { return m.ID == self.ID }) {
 			if foundersID(a.Members) == a.Cluster {
-				return c.settleIn(a.Cluster, a.Members) // another founder was quicker
+				return c.settleIn(a.Cluster, a.Members, a.Format) // another founder was quicker
 			}
-			return c.settleIn(a.Cluster, nil)
+			return c.settleIn(a.Cluster, nil, 0)
 		}
 		if m, ok := a.Member(a.Leader); ok && m.Address != "" {
 			leader = m
@@ -191,7 +194,7 @@ func (c *cluster) join(members []answer) error {
 	defer cancel()
 	status, err := peer.Ask(ctx, c.Credentials, leader.Address, peer.Request{Op: peer.Join, Seat: self.Seat})
 	if err == nil {
-		return c.settleIn(status.Cluster, nil)
+		return c.settleIn(status.Cluster, nil, 0)
 	}
 	if peer.CodeOf(err) == "" {
 		return peer.Errorf(peer.NotReady, "the leader, %s, does not answer", leader.Seat)
@@ -199,13 +202,16 @@ func (c *cluster) join(members []answer) error {
 	return err
 }
 
-// settleIn records the cluster. With founders it starts the log, and otherwise the log stays as it is.
-func (c *cluster) settleIn(id peer.ID, founders []peer.Member) (err error) {
+// settleIn records the cluster. With founders it starts the log in a format, and otherwise the log stays as it is.
+func (c *cluster) settleIn(id peer.ID, founders []peer.Member, format record.Format) (err error) {
 	c.paths.sync.Do(func() {
 		if err = c.dir.SetCluster(uint64(id), c.Node); err != nil || founders == nil {
 			return
 		}
 		var cfg raftlog.Config
+		if format == record.NewestFormat {
+			cfg.FirstProposal = record.NewestFormat.SwitchRecord().Encode()
+		}
 		for _, m := range founders {
 			cfg.Members = append(cfg.Members, raftlog.Member{ID: uint64(m.ID), Name: m.Name, Address: m.Address})
 		}

@@ -75,6 +75,8 @@ func (c *cluster) admit(ctx context.Context, request peer.Request) error {
 		return peer.Errorf(peer.Refused, "the leader, %q, cannot reach %s (%v): start that node first, with an empty data directory", c.Node, seat, err)
 	case node.Seat != seat:
 		return peer.Errorf(peer.Mismatch, "the node at %s calls itself %s, not %s", seat.Address, node.Seat, seat)
+	case node.NewestFormat() < status.Format:
+		return node.MustRead(status.Format)
 	case slices.ContainsFunc(status.Members, func(m peer.Member) bool { return m.ID == node.ID }):
 		return nil
 	case node.Cluster != 0:

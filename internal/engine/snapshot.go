@@ -117,10 +117,20 @@ func (c *cluster) receiveSnapshot(ctx context.Context, s *peer.Snapshot) (err er
 	} else if err != nil {
 		return err
 	}
+	format, err := store.FormatOfCheckpoint(fs, dir)
+	if err != nil {
+		return err
+	}
+	replaceStore := func() error {
+		if err := c.raiseFormat(format); err != nil {
+			return err
+		}
+		return c.replaceStore()
+	}
 	c.storeKept.Lock()
 	defer c.storeKept.Unlock()
 	return c.onLog(ctx, func() (err error) {
-		c.paths.sync.Do(func() { _, err = c.log.InstallSnapshot(s.Request, raftlog.Applied(applied), c.replaceStore) })
+		c.paths.sync.Do(func() { _, err = c.log.InstallSnapshot(s.Request, raftlog.Applied(applied), replaceStore) })
 		c.ticked = true // the members may have changed
 		return err
 	})

@@ -66,7 +66,7 @@ func (t *Transport) serve(c *conn, h hello) error {
 	if h.Purpose == forMessages {
 		defer t.dismiss(c, h.From.ID)
 	}
-	if err := c.writeJSON(verdict{}); err != nil {
+	if err := c.writeJSON(welcome{Reads: t.cfg.Self.Reads}); err != nil {
 		return err
 	}
 	c.startKeepAlive()
@@ -101,6 +101,8 @@ func (t *Transport) admit(c *conn, h hello) error {
 	case from.ID == self.ID || earlier != nil && earlier.Address != from.Address:
 		return Errorf(Mismatch, "node %q at %s has the id of a node that is running elsewhere: each needs a data directory of its own, not a copy",
 			from.Name, from.Address)
+	case from.NewestFormat() < t.format:
+		return from.MustRead(t.format)
 	case h.Purpose == forSnapshot:
 		return nil
 	case earlier != nil:

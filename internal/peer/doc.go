@@ -20,4 +20,8 @@
 // hello gives the connection one of three purposes: the log's messages, which
 // flow one way, so that two nodes have two such connections; one snapshot; or
 // one Request. Both sides send keep-alives and hang up on silence.
+//
+// The hello and the welcome each say which data format the sender's release reads.
+// A node exchanges messages and snapshots only with nodes that read the format of
+// its data directory.
 package peer

@@ -53,8 +53,8 @@ func wantFullJSON[T any](t *testing.T, value T, text string) {
 
 func TestFramesKeepTheirJSON(t *testing.T) {
 	a, b := Seat{Name: "a", Address: "one:1"}, Seat{Name: "b", Address: "two:2"}
-	node := Node{Cluster: 0xfedcba9876543210, ID: 0xa, Seat: a, HTTP: "http://one:3"}
-	const nodeFields = `"cluster":"fedcba9876543210","id":"000000000000000a","name":"a","address":"one:1","http":"http://one:3"`
+	node := Node{Cluster: 0xfedcba9876543210, ID: 0xa, Seat: a, HTTP: "http://one:3", Reads: 2}
+	const nodeFields = `"cluster":"fedcba9876543210","id":"000000000000000a","name":"a","address":"one:1","http":"http://one:3","reads":2`
 	const nobodyFields = `"cluster":"0000000000000000","id":"0000000000000000","name":"","address":""`
 	refusal := verdict{&Error{Code: NotLeader, Text: "why"}}
 
@@ -62,19 +62,21 @@ func TestFramesKeepTheirJSON(t *testing.T) {
 	wantJSON(t, hello{Purpose: forRequest}, `{"purpose":"request","from":{`+nobodyFields+`},"to":"0000000000000000"}`)
 	wantFullJSON(t, refusal, `{"error":{"code":"not-leader","text":"why"}}`)
 	wantJSON(t, verdict{}, `{}`)
+	wantJSON(t, welcome{Reads: 2}, `{"reads":2}`)
+	wantJSON(t, welcome{}, `{}`)
 
 	wantFullJSON(t, Request{Op: Add, Seat: b, Cluster: 0xc}, `{"op":"add","seat":{"name":"b","address":"two:2"},"cluster":"000000000000000c"}`)
 	wantJSON(t, Request{Op: Describe}, `{"op":"describe","seat":{"name":"","address":""}}`)
 	wantFullJSON(t, reply{refusal, Status{
-		Node: node, Clustered: true, Role: Follower, Leader: "b", Term: 2, Commit: 3, List: List{a, b}, Problem: "what",
+		Node: node, Clustered: true, Role: Follower, Leader: "b", Term: 2, Commit: 3, Format: 1, List: List{a, b}, Problem: "what",
 		Members: []Member{{
-			ID: 0xb, Seat: b, HTTP: "http://two:4", Learner: true, Connected: true,
+			ID: 0xb, Seat: b, HTTP: "http://two:4", Learner: true, Connected: true, Reads: 2,
 			Progress: &Progress{Match: 4, LagBytes: 5, Active: true, CaughtUp: true, Snapshot: true},
 		}},
 	}}, `{"error":{"code":"not-leader","text":"why"},"status":{`+nodeFields+`,"clustered":true,"role":"follower","leader":"b","term":2,"commit":3,`+
-		`"members":[{"id":"000000000000000b","name":"b","address":"two:2","http":"http://two:4","learner":true,"connected":true,`+
+		`"members":[{"id":"000000000000000b","name":"b","address":"two:2","http":"http://two:4","learner":true,"connected":true,"reads":2,`+
 		`"progress":{"match":4,"lagBytes":5,"active":true,"caughtUp":true,"snapshot":true}}],`+
-		`"list":[{"name":"a","address":"one:1"},{"name":"b","address":"two:2"}],"problem":"what"}}`)
+		`"format":1,"list":[{"name":"a","address":"one:1"},{"name":"b","address":"two:2"}],"problem":"what"}}`)
 	wantJSON(t, reply{}, `{"status":{`+nobodyFields+`,"clustered":false,"role":"","term":0,"commit":0,"members":null}}`)
 
 	wantFullJSON(t, raftlog.SnapshotRequest{From: 1<<63 + 1, To: 2, Term: 3, Index: 4}, `{"from":9223372036854775809,"to":2,"term":3,"index":4}`)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/raftlog"
+	"github.com/keelmq/keelmq/internal/record"
 )
 
 const (
@@ -33,6 +34,8 @@ type link struct {
 	bytes     int
 	// address is where the node last answered.
 	address string
+	// reads is the newest format that the node announced on this connection.
+	reads record.Format
 	// failure is why the last attempt failed, until one succeeds.
 	failure error
 }
@@ -62,10 +65,10 @@ func (l *link) run(ctx context.Context) {
 	for attempt := 0; ; attempt++ {
 		name, addresses := t.whereIs(l.id)
 		address := addresses[attempt%len(addresses)]
-		c, err := dial(ctx, t.cfg.Credentials, address, hello{Purpose: forMessages, From: t.Self(), To: l.id})
+		c, err := t.dialMember(ctx, name, address, hello{Purpose: forMessages, From: t.Self(), To: l.id})
 		if err == nil {
 			t.cfg.Logger.Info("connected to a peer", "peer", name, "address", address)
-			_ = l.setState(address, nil) // the failure before is over
+			_ = l.setState(address, c.reads, nil) // the failure before is over
 			err = l.pump(c)
 			attempt, delay = attempt-1, minRedialDelay
 		}
@@ -75,7 +78,7 @@ func (l *link) run(ctx context.Context) {
 		if CodeOf(err) == Removed {
 			t.cfg.Removed()
 		}
-		switch before := l.setState("", err); {
+		switch before := l.setState("", 0, err); {
 		case CodeOf(err) == Mismatch:
 			t.complain("cannot work with a peer", name, err)
 		case before == nil:
@@ -93,12 +96,19 @@ func (l *link) run(ctx context.Context) {
 }
 
 // setState returns the failure before this one.
-func (l *link) setState(address string, failure error) error {
+func (l *link) setState(address string, reads record.Format, failure error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	before := l.failure
-	l.connected, l.address, l.failure, l.queue, l.bytes = failure == nil, address, failure, nil, 0
+	l.connected, l.address, l.reads, l.failure, l.queue, l.bytes = failure == nil, address, reads, failure, nil, 0
 	return before
+}
+
+// reaches reports whether the link is connected to a node that reads a format.
+func (l *link) reaches(format record.Format) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.connected && max(l.reads, record.Format1) >= format
 }
 
 func (l *link) state() (address string, failure error) {

@@ -40,7 +40,8 @@ func (t *Transport) SendSnapshot(ctx context.Context, r raftlog.SnapshotRequest,
 	if address == "" {
 		return 0, errors.New("there is no connection to it")
 	}
-	c, err := dial(ctx, t.cfg.Credentials, address, hello{Purpose: forSnapshot, From: t.Self(), To: ID(r.To)})
+	name, _ := t.whereIs(ID(r.To))
+	c, err := t.dialMember(ctx, name, address, hello{Purpose: forSnapshot, From: t.Self(), To: ID(r.To)})
 	if err != nil {
 		return 0, err
 	}
@@ -55,6 +56,9 @@ func (t *Transport) SendSnapshot(ctx context.Context, r raftlog.SnapshotRequest,
 	}()
 	if err = c.writeJSON(r); err == nil {
 		err = fill()
+	}
+	if err == nil {
+		err = t.mustReadOwnFormat(name, c) // the switch may have come between the welcome and the checkpoint
 	}
 	if err == nil {
 		bytes, err = sendFiles(c, fs, dir)

@@ -3,6 +3,8 @@ package peer
 import (
 	"fmt"
 	"strconv"
+
+	"github.com/keelmq/keelmq/internal/record"
 )
 
 // Status is one node's view of its cluster.
@@ -18,6 +20,8 @@ type Status struct {
 	// Commit is the last entry of the log that this node knows to be committed.
 	Commit  uint64   `json:"commit"`
 	Members []Member `json:"members"`
+	// Format is that of the node's data directory.
+	Format record.Format `json:"format,omitempty"`
 	// List is the node's --cluster setting.
 	List List `json:"list,omitempty"`
 	// Problem says what the node waits for, or what an operator has to mend.
@@ -44,6 +48,8 @@ type Member struct {
 	Learner bool   `json:"learner"`
 	// Connected is whether the node that answers hears from it.
 	Connected bool `json:"connected"`
+	// Reads is the newest data format that it reads, if it is connected.
+	Reads record.Format `json:"reads,omitempty"`
 	// Progress is known to the leader only.
 	Progress *Progress `json:"progress,omitempty"`
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/raftlog"
+	"github.com/keelmq/keelmq/internal/record"
 )
 
 // Config is what a Transport is told.
@@ -19,6 +20,8 @@ type Config struct {
 	List        List
 	Credentials Credentials
 	Logger      *slog.Logger
+	// Format is that of the node's data at the start. See RequireFormat.
+	Format record.Format
 	// Silence is how long a connection for messages may go without a keep-alive.
 	Silence time.Duration
 
@@ -45,6 +48,8 @@ type Transport struct {
 	mu      sync.Mutex
 	self    Node
 	entered bool
+	// format is what a node must read to exchange messages and snapshots with this one.
+	format  record.Format
 	members []raftlog.Member
 	removed []uint64
 	// callers is the nodes that send messages here. One that is not a member is
@@ -63,7 +68,7 @@ type caller struct {
 // Start serves a listener, which it takes over.
 func Start(listener net.Listener, cfg Config) *Transport {
 	t := &Transport{
-		cfg: cfg, listener: listener, inbox: inbox{wake: cfg.Wake}, self: cfg.Self,
+		cfg: cfg, listener: listener, inbox: inbox{wake: cfg.Wake}, self: cfg.Self, format: cfg.Format,
 		callers: map[ID]*caller{}, links: map[ID]*link{}, complaints: map[string]time.Time{},
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())

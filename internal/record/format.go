@@ -26,6 +26,9 @@ func (r *FormatRow) code(c *coder) {
 	c.tagged()
 }
 
+// SwitchRecord returns the record that switches a store to the format.
+func (f Format) SwitchRecord() Record { return Record{SaveRow(&FormatRow{Format: f})} }
+
 func (t Table) format() Format {
 	if t >= formatTable {
 		return Format2

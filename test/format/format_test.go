@@ -15,7 +15,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/backup"
-	"github.com/keelmq/keelmq/internal/datadir"
+	"github.com/keelmq/keelmq/internal/record"
 	"github.com/keelmq/keelmq/server"
 )
 
@@ -30,8 +30,8 @@ func TestDataOfEveryReleaseOpens(t *testing.T) {
 		newest = max(newest, formatOf(t, unpack(t, archive)))
 		t.Run(filepath.Base(path), func(t *testing.T) { checkFixture(t, archive) })
 	}
-	if newest != datadir.Format {
-		t.Errorf("no fixture has format %d: docs/format.md says how to add one", datadir.Format)
+	if newest != int(record.NewestFormat) {
+		t.Errorf("no fixture has format %d: docs/format.md says how to add one", int(record.NewestFormat))
 	}
 }
 
@@ -61,7 +61,7 @@ func checkFixture(t *testing.T, archive []byte) {
 		})
 	}
 	// So a new kind of anything fails here until there is a new format, with a fixture that has it.
-	if format == datadir.Format {
+	if format == int(record.NewestFormat) {
 		run("has every kind", func(t *testing.T) { wantEveryKind(t, copyOf(t, dir)) })
 	}
 	run("directory", func(t *testing.T) {

@@ -43,9 +43,9 @@ func TestNewerDirectoryIsRefusedAndLeftAsItIs(t *testing.T) {
 	// The second is a restore that a crash cut short at its last step.
 	for _, name := range []string{"FORMAT", "FORMAT.new"} {
 		dir := filepath.Join(firstFixture(t), dataName)
-		line := fmt.Appendf(nil, "KeelMQ data format %d\n", datadir.Format+1)
+		line := fmt.Appendf(nil, "KeelMQ data format %d\n", int(record.NewestFormat)+1)
 		must(t, errors.Join(os.Remove(filepath.Join(dir, "FORMAT")), os.WriteFile(filepath.Join(dir, name), line, 0o600)))
-		before, want := contentsOf(t, dir), fmt.Sprintf("has format %d", datadir.Format+1)
+		before, want := contentsOf(t, dir), fmt.Sprintf("has format %d", int(record.NewestFormat)+1)
 
 		_, err := startBroker(t, dir)
 		wantError(t, err, want, "newer KeelMQ")
