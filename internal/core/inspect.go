@@ -11,6 +11,7 @@ import (
 type Overview struct {
 	Totals
 	Limits Limits
+	Format record.Format
 	// Since is when the term began, and with it the running counts.
 	Since                                    time.Time
 	Connections, Destinations, Subscriptions int
@@ -23,7 +24,7 @@ type Overview struct {
 func (o *Operator) Overview(done func(Overview, error)) {
 	c := o.core
 	done(Overview{
-		Totals: c.totals, Limits: c.cfg.Limits, Since: c.started,
+		Totals: c.totals, Limits: c.cfg.Limits, Format: c.format, Since: c.started,
 		Connections: c.conns.len(), Destinations: c.destinations.len(), Subscriptions: len(c.subscriptions),
 		Scheduled: c.schedule.lane.depth, BlockedProducers: c.blocked.len(), DiskFull: c.diskFull != nil,
 	}, nil)

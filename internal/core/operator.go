@@ -91,8 +91,8 @@ func inTurns[T any](o *Operator, items []T, visit func(T) int, done func()) {
 	}
 }
 
-// MayBackUp succeeds for a user who administers everything. It answers once all
+// MayAdministerAll succeeds for a user who administers everything. It answers once all
 // that has been accepted so far is committed.
-func (o *Operator) MayBackUp(done func(error)) {
+func (o *Operator) MayAdministerAll(done func(error)) {
 	o.confirm(cmp.Or(o.may(Admin, everyQueue), o.may(Admin, record.Destination{Kind: record.Topic, Name: ">"})), done)
 }

@@ -33,7 +33,7 @@ func (s *script) operate(c command, o *core.Operator) {
 	case "schedule":
 		o.Schedule(core.Filter{}, core.Bookmark{}, 100, list)
 	case "backup":
-		o.MayBackUp(answer)
+		o.MayAdministerAll(answer)
 	case "unsubscribe-as-operator":
 		o.Unsubscribe(args[0], args[1], answer)
 	default:
