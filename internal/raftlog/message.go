@@ -39,6 +39,10 @@ func (m Message) From() uint64 { return m.raft.GetFrom() }
 // To returns the receiver's Raft id.
 func (m Message) To() uint64 { return m.raft.GetTo() }
 
+// IsAppend reports whether the message continues the receiver's log. A receiver may put such messages
+// off, in their order, while it goes on with the others.
+func (m Message) IsAppend() bool { return m.raft.GetType() == pb.MsgApp }
+
 // Bytes returns the length of the encoding.
 func (m Message) Bytes() int { return messageHeaderBytes + proto.Size(m.raft) }
 
