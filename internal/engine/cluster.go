@@ -32,8 +32,8 @@ type ClusterConfig struct {
 const (
 	// minPeerSilence is the least that a peer may be silent before it is dialled anew.
 	minPeerSilence = 2 * time.Second
-	// stuckStoreElections is how many election timeouts the store may spend on one entry, read or task.
-	stuckStoreElections = 12
+	// stuckElections is how many election timeouts a leader's store or core may go without progress.
+	stuckElections = 12
 	// maxRetainBytes is the most journal kept for members that lag, and retainShare its share of the disk.
 	maxRetainBytes = 1 << 30
 	retainShare    = 8
@@ -69,8 +69,9 @@ type cluster struct {
 	changing sync.Mutex
 	receiver snapshotReceiver
 
-	// These belong to the log's goroutine.
+	// These belong to whoever holds logMu.
 	arrivals peer.Arrivals
+	appends  appendQueue
 	voters   int
 	ticked   bool
 	members  []raftlog.Member
@@ -116,10 +117,21 @@ func (c *cluster) start() {
 	}
 	c.transport = peer.Start(c.Listener, peer.Config{
 		Self: self, List: c.List, Format: c.dir.Format(), Credentials: c.Credentials, Logger: c.cfg.Logger, Silence: max(minPeerSilence, 2*c.ElectionTimeout),
-		Wake: c.wakeLog.notify, Removed: func() { c.Fail(errRemoved) }, Snapshot: c.receiveSnapshot, Answer: c.answer,
+		Wake: c.wakeLog.notify, Removed: func() { c.Fail(errRemoved) },
+		Snapshot: func(ctx context.Context, s *peer.Snapshot) (err error) {
+			err = ErrStopped // the answer after a panic
+			defer c.failOnPanic()
+			return c.receiveSnapshot(ctx, s)
+		},
+		Answer: func(ctx context.Context, r peer.Request) (_ peer.Status, err error) {
+			err = ErrStopped // the answer after a panic
+			defer c.failOnPanic()
+			return c.answer(ctx, r)
+		},
 	})
 	close(c.started)
-	c.goroutines.Go(func() { _ = c.every(tickPeriod, c.watchLease) }) // it never fails
+	c.spawn(func() error { return c.every(tickPeriod, c.watchLease) })
+	c.spawn(c.runStandIn)
 }
 
 func (c *cluster) uptime(now time.Time) int64 { return int64(now.Sub(c.opened)) }
@@ -172,20 +184,20 @@ func (c *cluster) resign(cause error) {
 // beforeAdvance gives the log what has arrived. If the log fails, Advance says so.
 func (c *cluster) beforeAdvance() {
 	c.renewLease()
-	c.transport.Take(&c.arrivals)
-	for _, m := range c.arrivals.Messages {
-		if err := c.log.Step(m); errors.Is(err, raftlog.ErrBadMessage) {
-			c.cfg.Logger.Debug("dropped a peer's message", "peer", peer.ID(m.From()), "error", err)
-		}
+	c.takeArrivals()
+	for len(c.tasks) > 0 {
+		(<-c.tasks)()
 	}
+}
+
+func (c *cluster) takeArrivals() {
+	c.transport.Take(&c.arrivals)
+	c.stepMessages(c.arrivals.Messages)
 	for _, id := range c.arrivals.Unreachable {
 		c.log.ReportUnreachable(id)
 	}
 	for _, id := range c.arrivals.HungUp {
 		c.log.ReportHungUp(id)
-	}
-	for len(c.tasks) > 0 {
-		(<-c.tasks)()
 	}
 }
 
@@ -208,7 +220,7 @@ func (c *cluster) afterAdvance(p raftlog.Progress) {
 // tick keeps a node whose store is stuck from leading or standing, as a stuck journal would.
 func (c *cluster) tick() {
 	c.ticked = true
-	if since := c.storeSince.Load(); c.voters > 1 && since != 0 && c.uptime(time.Now())-since > int64(stuckStoreElections*c.ElectionTimeout) {
+	if since := c.storeSince.Load(); c.voters > 1 && since != 0 && c.uptime(time.Now())-since > int64(stuckElections*c.ElectionTimeout) {
 		c.resign(errStoreStuck)
 	} else {
 		c.log.Tick()

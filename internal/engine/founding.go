@@ -83,7 +83,11 @@ func (c *cluster) survey() []answer {
 	}
 	var asking sync.WaitGroup
 	for i := range answers {
-		asking.Go(func() { answers[i].Status, answers[i].err = c.describe(c.ctx, answers[i].seat) })
+		asking.Go(func() {
+			answers[i].err = ErrStopped // the answer after a panic
+			defer c.failOnPanic()
+			answers[i].Status, answers[i].err = c.describe(c.ctx, answers[i].seat)
+		})
 	}
 	asking.Wait()
 	return answers

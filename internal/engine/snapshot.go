@@ -28,12 +28,14 @@ func (c *cluster) startSnapshot(r raftlog.SnapshotRequest) {
 	c.snapshots++
 	dir := c.cfg.FS.PathJoin(c.dir.Outgoing(), fmt.Sprint(c.snapshots))
 	c.goroutines.Go(func() {
+		defer c.failOnPanic()
 		defer stop()
 		_ = c.await(ctx, func(s raftlog.Status) bool {
 			return s.Term != r.Term || s.Leader != s.ID || !isMember(s, peer.ID(r.To))
 		}) // either way
 	})
 	c.goroutines.Go(func() {
+		defer c.failOnPanic()
 		defer stop()
 		err := c.sendSnapshot(ctx, r, dir)
 		if err != nil {
