@@ -97,6 +97,8 @@ func (consumer *Consumer) apply(ack Ack, tx *transaction) error {
 			if ack.Kind == AckIndividual {
 				consumer.extension++
 			}
+		case consumer.conn.Waiting() && ack.Kind != AckExpired && d.outlivesConn():
+			consumer.conn.holdAck(consumer, d, ack)
 		case ack.Kind == AckPoison || ack.Kind == AckExpired:
 			consumer.settle(d)
 			c.addFailure(consumer, *d, ack)

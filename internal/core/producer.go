@@ -22,6 +22,9 @@ type send struct {
 	tx      *transaction
 	done    func(error)
 	since   time.Duration
+	ordered bool
+	// step is its place in the connection's order, while an ordered send waits.
+	step *step
 }
 
 // AddProducer adds a producer. With no destination, each message names its own.
@@ -83,9 +86,19 @@ func (p *Producer) Close() {
 // Send takes over the message. It calls done, perhaps at once, with nil when the
 // message is stored or has joined the transaction, and otherwise with the refusal.
 func (p *Producer) Send(m *record.Message, txID *TxID, done func(error)) {
-	conn, c := p.conn, p.conn.core
-	s := send{message: m, done: done, since: c.uptime}
-	m.Arrival = c.now
+	p.send(send{message: m, done: done}, txID)
+}
+
+// SendInOrder is Send for a client that goes on without the outcome. While the send waits for
+// room, the connection's acknowledgements are held. They take effect after done returns, so
+// after a refusal done must call Conn.Drop or Conn.DropHeld if they may rely on the send.
+func (p *Producer) SendInOrder(m *record.Message, txID *TxID, done func(error)) {
+	p.send(send{message: m, done: done, ordered: true}, txID)
+}
+
+func (p *Producer) send(s send, txID *TxID) {
+	conn, c, m := p.conn, p.conn.core, s.message
+	s.since, m.Arrival = c.uptime, c.now
 	migrated := txID.migrates()
 	if c.cfg.Access != nil && !migrated {
 		m.UserID = conn.info.User
@@ -107,7 +120,7 @@ func (p *Producer) Send(m *record.Message, txID *TxID, done func(error)) {
 		s.tx, err = conn.transaction(*txID)
 	}
 	if err != nil {
-		done(err)
+		s.done(err)
 		return
 	}
 	wait, full := p.obstacle(s)
@@ -152,7 +165,7 @@ func (p *Producer) obstacle(s send) (time.Duration, error) {
 		wait, err = c.policyOf(m.Destination).FullTimeout, Refuse(LimitReached, "%v", c.diskFull)
 	}
 	switch {
-	case err == nil, p.isResend(s), s.tx == nil && c.hasKey(m):
+	case err == nil, p.isResend(s), s.tx == nil && c.hasKey(m), s.ordered && p.conn.hasLentRoomFor(m):
 		return 0, nil
 	case s.tx != nil:
 		if err := c.outgrown(s.tx, m); err != nil {
@@ -173,6 +186,7 @@ func (p *Producer) isResend(s send) bool {
 
 func (p *Producer) accept(s send) {
 	c, m := p.conn.core, s.message
+	p.conn.borrowDisk(m)
 	switch {
 	case s.tx != nil && s.tx.state == txRolledBack:
 		// It was blocked, and goes the way of the transaction's other sends.
@@ -208,6 +222,10 @@ func (p *Producer) accept(s send) {
 
 func (p *Producer) block(s send, wait time.Duration) {
 	c := p.conn.core
+	if s.ordered {
+		s.step = &step{waiting: true}
+		p.conn.order.steps = append(p.conn.order.steps, s.step)
+	}
 	p.blocked = append(p.blocked, s)
 	p.countBlocked(s, 1)
 	if len(p.blocked) == 1 {
@@ -264,6 +282,10 @@ func (p *Producer) unblock(err error) {
 	p.countBlocked(s, -1)
 	if s.tx != nil {
 		s.tx.proceed()
+	}
+	if s.step != nil {
+		s.step.waiting = false
+		p.conn.runSteps()
 	}
 	p.conn.blockedChanged()
 }

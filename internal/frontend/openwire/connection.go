@@ -31,6 +31,8 @@ type connection struct {
 	outbox *frontend.Outbox[outgoing]
 	// resumed has a value when core may have ended a pause.
 	resumed chan struct{}
+	// ending is closed when a refused send has ended the connection.
+	ending chan struct{}
 	// jakarta is set for the clients that know only the newer names of JMS's exceptions.
 	jakarta bool
 	version int32
@@ -46,13 +48,15 @@ type connection struct {
 	conn     *core.Conn
 	sessions map[int64]*session
 	replays  replays
+	// ended is set when ending is closed.
+	ended bool
 }
 
 // Handle is a frontend.Handler.
 func Handle(ctx context.Context, shared *frontend.Shared, socket net.Conn) {
 	c := &connection{
 		shared: shared, socket: socket, outbox: frontend.NewOutbox[outgoing](shared), resumed: make(chan struct{}, 1),
-		reader: frontend.Reader{Socket: socket},
+		ending: make(chan struct{}), reader: frontend.Reader{Socket: socket},
 	}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	defer c.outbox.Close()

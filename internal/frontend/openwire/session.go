@@ -139,14 +139,14 @@ func (c *connection) remove(cmd *wire.RemoveInfo) {
 			for _, p := range s.producers {
 				p.Close()
 			}
-			c.confirm(cmd, nil)
+			c.confirmAcks(cmd)
 			return
 		}
 	case wire.ConsumerID:
 		if consumer := c.consumer(id); consumer != nil {
 			delete(c.sessions[id.SessionID].consumers, id.Value)
 			consumer.Close(c.seen(cmd, false))
-			c.confirm(cmd, nil)
+			c.confirmAcks(cmd)
 			return
 		}
 	case wire.ProducerID:

@@ -73,9 +73,15 @@ func (c *connection) forget(u *unacked) {
 	}
 }
 
+var errAckAfterLostSend = errors.New("a SEND in an open transaction was refused: ABORT that transaction before an ACK or a NACK outside it")
+
 // acknowledge handles ACK and NACK.
-func (c *connection) acknowledge(f *wire.Frame) {
+func (c *connection) acknowledge(f *wire.Frame, asked receipt) {
 	tx, err := c.transactionOf(f)
+	if tx == nil && c.lostSends > 0 {
+		c.afterEarlierSends(func() { c.end(asked, errAckAfterLostSend) })
+		return
+	}
 	var last *unacked
 	if err == nil {
 		last, err = c.namedBy(f)
@@ -88,7 +94,7 @@ func (c *connection) acknowledge(f *wire.Frame) {
 	default:
 		err = c.consume(last, tx)
 	}
-	c.confirm(receiptOf(f), err)
+	c.confirm(asked, err)
 }
 
 func (c *connection) namedBy(f *wire.Frame) (*unacked, error) {

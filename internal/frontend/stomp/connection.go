@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/core"
@@ -30,6 +31,9 @@ type connection struct {
 	resumed chan struct{}
 	// writerGone is closed when nothing more will be written.
 	writerGone chan struct{}
+
+	// framesRead numbers the frames after CONNECT.
+	framesRead atomic.Int64
 
 	// These are set by the login.
 	term       *engine.Term
@@ -58,6 +62,18 @@ type connection struct {
 	transactions map[string]*transaction
 	// serial numbers subscriptions, transactions and deliveries.
 	serial int64
+	// answers is those that are not yet in the outbox, in the order of their frames.
+	// allAnswered, if set, is closed when there are none.
+	answers     []answer
+	allAnswered chan struct{}
+	// heldFrames counts the frames, other than ACK and NACK, that are held behind a SEND.
+	// paused is set if one of them holds back all later frames.
+	heldFrames int
+	paused     bool
+	// lostSends counts the open transactions in which a SEND was refused.
+	lostSends int
+	// lastFrame, if set, is the frame whose failure has ended the connection.
+	lastFrame int64
 }
 
 // Handle is a frontend.Handler for STOMP straight on a socket.
@@ -97,7 +113,7 @@ func (c *connection) serve() error {
 		return err
 	}
 	if err := c.logIn(first); err != nil {
-		refusal := errorFrame(err, receiptOf(first))
+		refusal := errorFrame(err, receiptOf(first, 0))
 		if errors.Is(err, errNoVersion) {
 			refusal.Add("version", "1.0,1.1,1.2")
 		}
@@ -166,6 +182,9 @@ func (c *connection) leave(reason error) {
 	defer c.term.Turn(func(*core.Core) { c.conn.Drop() })
 	var subscriptions []*subscription
 	c.term.Turn(func(*core.Core) {
+		if c.conn.Closed() {
+			return
+		}
 		for _, s := range c.subscriptions {
 			subscriptions = append(subscriptions, s)
 			s.stop()
@@ -177,25 +196,39 @@ func (c *connection) leave(reason error) {
 	}
 	written := c.awaitWrites(subscriptions, patience) == nil
 	closed := make(chan struct{})
-	if !c.term.Turn(func(*core.Core) {
-		if c.conn.Closed() {
-			close(closed)
-			return
-		}
-		for _, s := range subscriptions {
-			c.closeSubscription(s, written)
-		}
-		c.conn.Close(core.Seen{All: true}, func() {
-			c.finish(c.farewell, nil)
-			close(closed)
-		})
-	}) {
+	if !c.term.Turn(func(*core.Core) { c.close(subscriptions, written, closed) }) {
 		return
 	}
 	// A send that waits for room ends with its destination's timeout.
 	select {
 	case <-closed:
 	case <-c.ctx.Done():
+	}
+}
+
+// close runs inside a turn. It closes done once every frame has been answered.
+func (c *connection) close(subscriptions []*subscription, written bool, done chan struct{}) {
+	if c.conn.Closed() && len(c.answers) == 0 {
+		close(done)
+		return
+	}
+	if c.allAnswered = done; c.conn.Closed() {
+		return
+	}
+	// The messages return at once, so that other consumers can make room for a SEND that waits.
+	for _, s := range subscriptions {
+		c.closeSubscription(s, written)
+	}
+	if c.farewell.frame == 0 {
+		c.farewell.frame = c.framesRead.Add(1)
+	}
+	c.answerFor(c.farewell)
+	closeInCore := func() { c.conn.Close(core.Seen{All: true}, func() { c.finish(c.farewell, nil) }) }
+	if c.heldFrames > 0 {
+		// Closing would roll back a transaction whose COMMIT is held.
+		c.conn.InOrder(closeInCore)
+	} else {
+		closeInCore()
 	}
 }
 

@@ -96,9 +96,9 @@ func TestEachLimitRefusesByName(t *testing.T) {
 	for want, text := range map[string]string{
 		"limits.consumers":    frame("SUBSCRIBE", "", "destination", orders, "id", "2"),
 		"limits.transactions": frame("BEGIN", "", "transaction", "b"),
-		"limits.destinations": frame("SEND", "", "destination", "/temp-queue/t"),
-		"max-messages":        frame("SEND", "", "destination", orders),
-		"max-frame-size":      frame("SEND", strings.Repeat("x", 8<<20-1000), "destination", orders),
+		"limits.destinations": frame("SEND", "", "destination", "/temp-queue/t", "transaction", "a"),
+		"max-messages":        frame("SEND", "", "destination", orders, "transaction", "a"),
+		"max-frame-size":      frame("SEND", strings.Repeat("x", 8<<20-1000), "destination", orders, "transaction", "a"),
 		"the limit is 1024":   frame("BEGIN", "", "transaction", strings.Repeat("n", 1025)),
 	} {
 		must(io.WriteString(c, text))
@@ -145,7 +145,7 @@ func TestUsersHaveOnlyTheirRights(t *testing.T) {
 		c.expectHangUp()
 	}
 	c := b.connect("login", "shop", "passcode", "secret")
-	c.post("SEND", "", "destination", orders+",/queue/payments")
+	c.post("SEND", "", "destination", orders+",/queue/payments", "receipt", "r")
 	c.expectError(`"shop" may not write to queue://payments`)
 	c.post("SUBSCRIBE", "", "destination", "/queue/>", "id", "all")
 	c.expectError("may not read")

@@ -72,8 +72,10 @@ func TestSendThatWaitsForRoomOutlivesItsSocket(t *testing.T) {
 	b := start(t, "policies: [{queue: orders, max-messages: 1}]")
 	c := b.connect()
 	c.send(orders, "first")
+	c.send(inbox, "shows that the send has been read")
 	c.post("SEND", "second", "destination", orders, "persistent", "true", "receipt", "stored")
-	c.call("BEGIN", "", "transaction", "shows that the send has been read")
+	c.post("SUBSCRIBE", "", "destination", inbox, "id", "s")
+	c.next()
 	check(c.Conn.(*net.TCPConn).CloseWrite())
 	consumer := b.connect().subscribe(orders)
 	consumer.gets("first")
@@ -121,13 +123,15 @@ func TestAbortedAcksCanBeMadeAgain(t *testing.T) {
 }
 
 func TestTransactionCannotCommitWithoutAFrameThatFailed(t *testing.T) {
-	c := start(t).connect().subscribe(orders)
+	b := start(t)
+	c := b.connect()
 	c.post("BEGIN", "", "transaction", "t")
 	c.post("SEND", "half", "destination", orders, "transaction", "t")
 	c.post("SEND", "other half", "destination", orders, "transaction", "t", "priority", "high")
 	c.post("COMMIT", "", "transaction", "t")
 	c.expectError(`priority must be a whole number, not "high"`)
-	c.expectError("rolled back")
+	c.expectLastError("rolled back")
+	c = b.connect().subscribe(orders)
 	c.send(orders, "next")
 	c.gets("next")
 }

@@ -52,11 +52,7 @@ func (n *numbers) within(header string, fallback, least, most int64) int64 {
 }
 
 // envelope turns a SEND into a message.
-func (c *connection) envelope(f *wire.Frame) (*record.Message, error) {
-	destination, err := c.destinationIn(f)
-	if err != nil {
-		return nil, err
-	}
+func (c *connection) envelope(f *wire.Frame, destination record.Destination) (*record.Message, error) {
 	c.sent++
 	n := numbers{frame: f}
 	m := &record.Message{Header: record.Header{

@@ -1,9 +1,7 @@
 package stomp
 
 import (
-	"errors"
 	"fmt"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/keelmq/keelmq/internal/core"
@@ -15,15 +13,19 @@ import (
 // request is a frame, with whatever work on it could be done outside the turn.
 type request struct {
 	frame   *wire.Frame
-	message *record.Message
-	spec    *core.ConsumerSpec
-	err     error
+	receipt receipt
+	// destination is that of a SEND, even if it has no message.
+	destination record.Destination
+	message     *record.Message
+	spec        *core.ConsumerSpec
+	err         error
 }
 
 func (c *connection) readRequests() error {
 	return frontend.Requests[request]{
 		Term: c.term, Conn: c.conn, Resumed: c.resumed, Read: c.readBatch, Handle: c.handle,
 		IsSend: func(r *request) bool { return r.message != nil },
+		Paused: func() bool { return c.paused || len(c.answers) >= maxAnswers },
 		Handled: func() error {
 			c.frameHandled()
 			if err := c.finishUnsubscribing(); err != nil {
@@ -41,14 +43,17 @@ func (c *connection) readBatch(batch []request) ([]request, error) {
 		if err != nil {
 			return batch, err
 		}
-		r := request{frame: f, err: checkText(f)}
-		if len(f.Get("receipt")) > maxReceiptBytes {
+		r := request{frame: f, receipt: receiptOf(f, c.framesRead.Add(1)), err: checkText(f)}
+		if len(r.receipt.id) > maxReceiptBytes {
 			return batch, fmt.Errorf("%w: its receipt is longer than %d bytes", wire.ErrTooLarge, maxReceiptBytes)
 		}
 		switch f.Command {
 		case "SEND":
 			if r.err == nil {
-				r.message, r.err = c.envelope(f)
+				r.destination, r.err = c.destinationIn(f)
+			}
+			if r.err == nil {
+				r.message, r.err = c.envelope(f, r.destination)
 			}
 		case "SUBSCRIBE":
 			if r.err == nil {
@@ -59,7 +64,7 @@ func (c *connection) readBatch(batch []request) ([]request, error) {
 			// It has to wait for the writer, and what follows has to wait for it.
 			return append(batch, r), nil
 		case "DISCONNECT":
-			c.farewell = receiptOf(f)
+			c.farewell = r.receipt
 			return batch, frontend.ErrGoodbye
 		case "CONNECT", "STOMP":
 			return batch, fmt.Errorf("%w: the connection is open already", wire.ErrMalformed)
@@ -84,87 +89,29 @@ func checkText(f *wire.Frame) error {
 // handle runs inside a turn.
 func (c *connection) handle(r request) {
 	f := r.frame
+	if c.conn.Closed() {
+		if f.Command == "SEND" && c.lastFrame > 0 {
+			c.shared.LogRefusal("STOMP", c.socket, r.destination, frontend.ErrSendRefused)
+		}
+		return
+	}
+	if r.receipt.asked {
+		c.answerFor(r.receipt)
+	}
 	switch {
-	case c.conn.Closed():
 	case f.Command == "SEND":
 		c.send(r)
 	case r.err != nil:
-		c.finish(receiptOf(f), r.err)
+		c.finish(r.receipt, r.err)
 	case f.Command == "SUBSCRIBE":
-		c.subscribe(f, r.spec)
+		c.subscribe(f, r.receipt, r.spec)
 	case f.Command == "UNSUBSCRIBE":
-		c.unsubscribe(f)
+		c.unsubscribe(f, r.receipt)
 	case f.Command == "ACK", f.Command == "NACK":
-		c.acknowledge(f)
+		c.acknowledge(f, r.receipt)
 	default:
-		c.transact(f)
+		c.transact(f, r.receipt)
 	}
-}
-
-func (c *connection) send(r request) {
-	asked := receiptOf(r.frame)
-	tx, err := c.transactionOf(r.frame)
-	// The closure outlives the turn, and must not keep the frame.
-	done := func(err error) {
-		c.spoil(tx, err)
-		c.finish(asked, err)
-	}
-	if err = errors.Join(err, r.err); err == nil {
-		err = c.addTemporaries(r.message.Destination, r.message.ReplyTo)
-	}
-	if err != nil {
-		done(err)
-		return
-	}
-	c.producer.Send(r.message, tx.coreID(), done)
-}
-
-// maxReceiptBytes bounds the answers that wait for a peer, which are counted and not weighed.
-const maxReceiptBytes = 1024
-
-// receipt is a frame's wish to be answered.
-type receipt struct {
-	id    string
-	asked bool
-}
-
-func receiptOf(f *wire.Frame) receipt {
-	id, asked := f.Lookup("receipt")
-	return receipt{id, asked}
-}
-
-func (c *connection) answer(f *wire.Frame) { c.outbox.Answer(outgoing{frame: f}) }
-
-// finish tells the client how a frame went, if it asked or if it failed.
-func (c *connection) finish(r receipt, err error) {
-	if err != nil {
-		c.answer(errorFrame(err, r))
-	} else if r.asked {
-		c.answer(&wire.Frame{Command: "RECEIPT", Headers: []wire.Header{{Name: "receipt-id", Value: r.id}}})
-	}
-}
-
-// confirm is finish, once the connection's changes so far are committed.
-func (c *connection) confirm(r receipt, err error) {
-	if err == nil && r.asked {
-		c.conn.Confirm(func() { c.finish(r, nil) })
-	} else {
-		c.finish(r, err)
-	}
-}
-
-func errorFrame(err error, r receipt) *wire.Frame {
-	text := fmt.Sprintf("%.1000s", strings.ReplaceAll(err.Error(), "\x00", ""))
-	if core.CodeOf(err) == core.DestinationGone {
-		text = "the temporary destination no longer exists: " + text
-	}
-	f := &wire.Frame{Command: "ERROR", Body: []byte(text + "\n")}
-	f.Add("message", text)
-	f.Add("content-type", "text/plain")
-	if r.asked {
-		f.Add("receipt-id", r.id)
-	}
-	return f
 }
 
 // nameIn returns a header that the connection will keep as a name.

@@ -40,6 +40,8 @@ type subscription struct {
 	mode           ackMode
 	browser        bool
 	transformation string
+	// keepsMessages is set if unacknowledged messages outlive the connection.
+	keepsMessages bool
 	// stopped tells the writer to leave out what it has not begun to write.
 	stopped atomic.Bool
 
@@ -96,12 +98,13 @@ func (c *connection) consumerSpec(f *wire.Frame) (*core.ConsumerSpec, error) {
 	return spec, n.err
 }
 
-func (c *connection) subscribe(f *wire.Frame, spec *core.ConsumerSpec) {
-	asked, prefetch := receiptOf(f), spec.Prefetch
+func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *core.ConsumerSpec) {
+	prefetch := spec.Prefetch
 	s := &subscription{
 		serial: c.nextSerial(), destination: spec.Destination, mode: ackModes[strings.TrimSpace(f.Get("ack"))],
 		browser: spec.Browser, transformation: transformations[strings.ToLower(f.Get("transformation"))],
 	}
+	s.keepsMessages = !spec.Browser && (spec.Subscription != "" || s.destination.Kind == record.Queue || strings.Contains(s.destination.Name, record.Queue.Prefix()))
 	s.id, s.hasID = f.Lookup("id")
 	if spec.Handle = c.handleOf(s.serial); spec.Browser {
 		spec.Prefetch = 0 // an empty queue's browse would end before the receipt
@@ -117,17 +120,23 @@ func (c *connection) subscribe(f *wire.Frame, spec *core.ConsumerSpec) {
 		return
 	}
 	c.byID[s.id] = append(c.byID[s.id], s)
-	if !asked.asked {
-		s.consumer.SetPrefetch(prefetch)
-		return
-	}
-	// The receipt comes before the first message.
-	s.consumer.SetPrefetch(0)
-	c.conn.Confirm(func() {
-		if c.finish(asked, nil); !s.stopped.Load() && !c.conn.Closed() {
+	start := func() {
+		if !s.stopped.Load() && !c.conn.Closed() {
 			s.consumer.SetPrefetch(prefetch)
 		}
-	})
+	}
+	if !asked.asked {
+		start()
+		return
+	}
+	s.consumer.SetPrefetch(0)
+	if c.conn.Waiting() {
+		// The receipt waits for a SEND, and this subscription may be what makes room for that SEND.
+		c.conn.Confirm(start)
+	} else {
+		c.answerFor(asked).then = start
+	}
+	c.conn.Confirm(func() { c.finish(asked, nil) })
 }
 
 // stop ends dispatch, ahead of closeSubscription.
@@ -142,20 +151,20 @@ type unsubscribing struct {
 	receipt       receipt
 }
 
-func (c *connection) unsubscribe(f *wire.Frame) {
+func (c *connection) unsubscribe(f *wire.Frame, asked receipt) {
 	if name, ok := f.Lookup(subscriptionName); ok {
-		c.confirm(receiptOf(f), c.conn.Unsubscribe("", name))
+		c.afterEarlierSends(func() { c.confirm(asked, c.conn.Unsubscribe("", name)) })
 		return
 	}
 	subscriptions, err := c.subscriptionsNamedBy(f)
 	if err != nil {
-		c.finish(receiptOf(f), err)
+		c.finish(asked, err)
 		return
 	}
 	for _, s := range subscriptions {
 		s.stop()
 	}
-	c.unsubscribing = &unsubscribing{subscriptions, receiptOf(f)}
+	c.unsubscribing = &unsubscribing{subscriptions, asked}
 }
 
 // subscriptionsNamedBy may return several, since ActiveMQ lets an id be repeated.

@@ -12,6 +12,8 @@ type transaction struct {
 	id core.TxID
 	// acked is the deliveries that become unacknowledged again unless it commits.
 	acked []*unacked
+	// lostSend is set if a SEND was refused before ended was, by COMMIT or ABORT.
+	lostSend, ended bool
 }
 
 func (tx *transaction) coreID() *core.TxID {
@@ -43,8 +45,7 @@ func (c *connection) spoil(tx *transaction, err error) {
 }
 
 // transact handles BEGIN, COMMIT and ABORT.
-func (c *connection) transact(f *wire.Frame) {
-	asked := receiptOf(f)
+func (c *connection) transact(f *wire.Frame, asked receipt) {
 	name, err := nameIn(f, "transaction")
 	if err != nil {
 		c.finish(asked, err)
@@ -60,6 +61,9 @@ func (c *connection) transact(f *wire.Frame) {
 		return
 	}
 	delete(c.transactions, name)
+	if tx.ended = true; tx.lostSend {
+		c.lostSends--
+	}
 	commit := f.Command == "COMMIT"
 	done := func(err error) {
 		if !commit || err != nil {
@@ -67,10 +71,14 @@ func (c *connection) transact(f *wire.Frame) {
 				c.expectAck(u)
 			}
 		}
-		c.finish(asked, err)
+		if commit && err != nil {
+			c.notSent(asked, err)
+		} else {
+			c.finish(asked, err)
+		}
 	}
 	if commit {
-		c.conn.Commit(tx.id, false, done)
+		c.inOrder(tx, func() { c.conn.Commit(tx.id, false, done) })
 	} else {
 		c.conn.Rollback(tx.id, done)
 	}

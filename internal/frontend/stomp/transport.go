@@ -24,6 +24,8 @@ type transport interface {
 	// hangUp says that nothing follows and waits until the peer agrees or the socket is
 	// closed. Closing with input unread could destroy the last frames on their way.
 	hangUp()
+	// closeWrite says that nothing follows, while the reader may still be reading.
+	closeWrite()
 	scheme() string
 }
 
@@ -66,10 +68,12 @@ func (s *stream) beat() error {
 
 func (s *stream) hangUp() { linger(s.Reader) }
 
+func (s *stream) closeWrite() { frontend.CloseWrite(s.Socket) }
+
 func (*stream) scheme() string { return "tcp" }
 
 func linger(r *frontend.Reader) {
-	if half, ok := r.Socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+	if frontend.CloseWrite(r.Socket) {
 		_, _ = io.Copy(io.Discard, r) // any end will do
 	}
 }

@@ -189,4 +189,6 @@ func (m *messages) beat() error {
 
 func (m *messages) hangUp() { _ = m.conn.Close(websocket.StatusNormalClosure, "") } // any end will do
 
+func (m *messages) closeWrite() { m.hangUp() }
+
 func (*messages) scheme() string { return "ws" }

@@ -13,6 +13,8 @@ import (
 // outgoing is one of three: a frame, a delivery for a subscription, or a marker.
 type outgoing struct {
 	frame *wire.Frame
+	// last is set on the ERROR that ends the connection.
+	last bool
 
 	subscription *subscription
 	delivery     core.Delivery
@@ -52,11 +54,14 @@ func (w *writer) run(goodbye <-chan struct{}) (err error) {
 			}
 			w.wrote = false
 		case <-goodbye:
-			if err = w.flush(); err == nil {
+			if err = w.flush(); err == nil || errors.Is(err, frontend.ErrSendRefused) {
 				w.transport.hangUp()
 			}
 			return err
 		}
+	}
+	if errors.Is(err, frontend.ErrSendRefused) {
+		w.transport.closeWrite()
 	}
 	return err
 }
@@ -69,15 +74,18 @@ const (
 
 func (w *writer) flush() error {
 	items := w.outbox.Take(w.spare)
-	acks := false
+	acks, last := false, false
 	for i := range items {
 		if err := w.write(&items[i]); err != nil {
 			return err
 		}
-		acks = acks || items[i].awaitsAutoAck()
+		acks, last = acks || items[i].awaitsAutoAck(), last || items[i].last
 	}
 	if err := w.transport.flush(); err != nil {
 		return err
+	}
+	if last {
+		return frontend.ErrSendRefused
 	}
 	if drained := w.outbox.Written(); drained || acks {
 		w.term.Turn(func(*core.Core) { w.settle(items, drained) })
