@@ -63,7 +63,11 @@ func FuzzPasswordNeverAppearsInAnError(f *testing.F) {
 		f.Add(slip)
 	}
 	f.Fuzz(func(t *testing.T, slip string) {
+		if _, err := parseURL("tcp://ada:987654"); err == nil || strings.Contains(err.Error(), "987654") {
+			t.Errorf("a password of digits gives %v", err)
+		}
 		password := "hunter" + slip + "hunter"
+		hostless := strings.ReplaceAll(password, "@", "") // what follows an "@" is a host
 		for _, url := range []string{
 			"tcp://a:1?jms.password=" + password,
 			"tcp://a:1&jms.password=" + password,
@@ -73,6 +77,14 @@ func FuzzPasswordNeverAppearsInAnError(f *testing.F) {
 			"failover:(tcp://ada:" + password + "@a:1)",
 			"failover:(tcp://a:1?jms.password=" + password + ")",
 			"failover:tcp://a:1?jms.password=" + password,
+			"tcp://ada:" + hostless,
+			"tcp//ada:" + hostless,
+			"ada:" + hostless,
+			"failover:(tcp://a:1,tcp://ada:" + hostless + ")",
+			"tcp://a:1?priorityURIs=tcp://ada:" + hostless,
+			"tcp://a;key=" + hostless,
+			"tcp://a:1&jms.passwd=" + hostless,
+			"tcp://a:1?jms.passwd:" + hostless,
 		} {
 			if _, err := parseURL(url); err != nil && strings.Contains(err.Error(), "hunter") {
 				t.Errorf("%q: %v", url, err)

@@ -64,7 +64,7 @@ func (p *urlParser) applyQuery(query string, e *endpoint) error {
 	for _, o := range brokerurl.Options(query) {
 		name := o.Name
 		apply, known := findOption(name)
-		if !known && p.mayBeSecret(name) {
+		if !known && p.url.MayBeSecret(name) {
 			return errors.New(`an option is unknown, and not shown since it may be part of the password: write "&" in one as %26`)
 		}
 		if !known {
@@ -82,20 +82,6 @@ func (p *urlParser) applyQuery(query string, e *endpoint) error {
 		}
 	}
 	return nil
-}
-
-// mayBeSecret goes by where a name stands in the whole URL, since a password with "@", "?" or ","
-// in it is split like any other text. A password ends before an "@", or starts after the word.
-func (p *urlParser) mayBeSecret(name string) bool {
-	if !p.url.Secret {
-		return false
-	}
-	text, name := strings.ToLower(p.url.Text), strings.ToLower(name)
-	from, to := strings.LastIndexByte(text, '@')+1, len(text)
-	if word := strings.Index(text, "password"); word >= 0 {
-		to = min(to, word+len("password="))
-	}
-	return from > to || !strings.Contains(text[from:to], name+"=") || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz.") != ""
 }
 
 // finish works out what depends on several options.

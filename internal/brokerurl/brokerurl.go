@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -24,6 +25,8 @@ type URL struct {
 	Query string
 	// Secret is set if the URL may hold a password.
 	Secret bool
+	// public is the part of Text, in lower case, that can hold no password.
+	public string
 }
 
 // Split separates the addresses of a URL from the options that follow a failover list.
@@ -37,9 +40,29 @@ func Split(raw string) (u URL, err error) {
 	if text == "" {
 		return u, errors.New("it is empty: write, for example, tcp://localhost:61616")
 	}
-	u = URL{Text: text, Secret: strings.Contains(strings.ToLower(text), "password") || strings.Contains(text, "@")}
+	u = URL{Text: text, public: publicPart(strings.ToLower(text))}
+	u.Secret = u.public != strings.ToLower(text) || passwordOption.MatchString(u.public)
 	u.Members, u.Query, err = split(text)
 	return u, err
+}
+
+// passwordOption matches up to the value of an option that holds a password, even if its name is mistyped.
+var passwordOption = regexp.MustCompile(`(?s)(password|[?&;].*?(pass|pw|secret|credential))[a-z]*=?`)
+
+// publicPart goes by position, since a password with "@", "?" or "," in it is split like any other text.
+// A password ends before an "@", or starts after the name of its option.
+func publicPart(text string) string {
+	from, to := strings.LastIndexByte(text, '@')+1, len(text)
+	if option := passwordOption.FindStringIndex(text); option != nil {
+		to = option[1]
+	}
+	return text[min(from, to):to]
+}
+
+// MayBeSecret reports whether what looks like an option's name could be part of a password.
+func (u URL) MayBeSecret(name string) bool {
+	name = strings.ToLower(name)
+	return u.Secret && (!strings.Contains(u.public, name+"=") || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz.") != "")
 }
 
 func split(text string) (members []string, outer string, err error) {
@@ -71,10 +94,14 @@ func split(text string) (members []string, outer string, err error) {
 	return members, outer, nil
 }
 
-// quote shows a piece of the URL in an error, unless it could be part of a password.
+// quote shows an address in an error, as far as it cannot be a password. What stands in the place of the
+// port is one if the "@" and the host were forgotten, as in tcp://user:password.
 func (u URL) quote(piece string) string {
 	if u.Secret {
 		return "(not shown, since the URL holds a password)"
+	}
+	if i := strings.IndexAny(piece, ":="); i >= 0 {
+		piece = piece[:i+1] + "…"
 	}
 	return strconv.Quote(piece)
 }
@@ -120,18 +147,18 @@ func (u URL) ParseLocation(text string) (l Location, err error) {
 		return l, errors.New("write several brokers as failover:(tcp://a:61616,tcp://b:61616)")
 	}
 	if strings.Contains(rest, "/") {
-		return l, fmt.Errorf("the address %s has a path, which is not supported", u.quote(text))
+		return l, fmt.Errorf("the address %s has a path, which is not supported", u.quote(rest))
 	}
 	host, err := url.Parse("//" + rest)
 	if err != nil || host.Host != rest || host.Hostname() == "" || strings.ContainsAny(host.Hostname(), "&=;$()[]") ||
 		strings.Contains(host.Hostname(), ":") && rest[0] != '[' {
-		return l, fmt.Errorf("the address %s is not a host and a port", u.quote(rest))
+		return l, fmt.Errorf("the address %s is not a host and a port: write tcp://HOST:PORT or tcp://USER:PASSWORD@HOST:PORT", u.quote(rest))
 	}
 	if host.Port() != "" {
 		port = host.Port()
 	}
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
-		return l, fmt.Errorf("the port %s is not between 1 and 65535", u.quote(port))
+		return l, fmt.Errorf("the port of %s is not between 1 and 65535", u.quote(rest))
 	}
 	l.Address = net.JoinHostPort(host.Hostname(), port)
 	return l, nil

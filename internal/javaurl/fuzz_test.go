@@ -49,11 +49,16 @@ func FuzzPasswordIsNeverShown(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, slip string) {
 		password := "hunter" + slip + "hunter"
+		hostless := strings.ReplaceAll(password, "@", "") // what follows an "@" is a host
 		for _, url := range []string{
 			"tcp://a:1?jms.password=" + password,
 			"tcp://ada:" + password + "@a:1",
 			"failover:(tcp://a:1?jms.password=" + password + ")",
 			"failover:(tcp://a:1)?jms.password=" + password,
+			"tcp://ada:" + hostless,
+			"failover:(tcp://a:1,tcp://ada:" + hostless + ")",
+			"tcp://a:1?jms.passwd=" + password,
+			"tcp://a:1?pwd:" + password,
 		} {
 			r, err := Explain(url)
 			shown, _ := json.Marshal(r)

@@ -41,8 +41,6 @@ type reading struct {
 	Report
 	url      brokerurl.URL
 	failover bool
-	// shown is the start of the URL, in lower case, as far as it can hold no password.
-	shown string
 	// outer has the options of the failover transport and of the factory, and members those of each socket.
 	outer   map[string]string
 	members []map[string]string
@@ -62,9 +60,6 @@ func Explain(raw string) (Report, error) {
 	r := &reading{url: u, outer: map[string]string{}, Report: Report{Problems: []string{}, Notes: []string{}}}
 	list, named := brokerurl.CutPrefixFold(u.Text, "failover:")
 	r.failover = named || strings.HasPrefix(list, "(")
-	if !strings.Contains(u.Text, "@") {
-		r.shown, _, _ = strings.Cut(strings.ToLower(u.Text), "password")
-	}
 	r.checkSpelling(raw, list, named)
 
 	shared := map[string]string{}
@@ -188,10 +183,7 @@ func (r *reading) readMember(query string, outermost bool, shared map[string]str
 
 // mayBeSecret reports whether what looks like an option's name could be the rest of a password.
 func (r *reading) mayBeSecret(typed string) bool {
-	if !r.url.Secret || listed(typed) != "" || typed == "jms.password" {
-		return false
-	}
-	return !plainName.MatchString(typed) || !strings.Contains(r.shown, strings.ToLower(typed)+"=")
+	return listed(typed) == "" && typed != "jms.password" && r.url.MayBeSecret(typed)
 }
 
 // options returns those that Java knows, under the names that it knows them by.
