@@ -64,7 +64,7 @@ func New(url string, options ...Option) (*Client, error) {
 	c.patient, c.stopWait = context.WithCancel(c.alive)
 	c.open, c.stopOpen = context.WithCancel(c.patient)
 
-	c.health.init(c.hooks.Health)
+	c.health.init(c.healthHook())
 	c.sender.init(c)
 	c.sends, c.pulls, c.transactions = c.newLink(), c.newLink(), c.newLink()
 	c.sends.status = c.health.add()
@@ -89,11 +89,21 @@ func (c *Client) close() error {
 	// The last fifth of the time is kept for confirming acknowledgements and saying goodbye.
 	defer time.AfterFunc(c.closeTimeout-c.closeTimeout/5, c.stopWait).Stop()
 	defer time.AfterFunc(c.closeTimeout, c.stopAlive).Stop()
+	// Every goroutine ends by the close timeout, unless it is in the program's own code. An OnSubscribed
+	// function or a log handler may be what called Close.
+	const margin = 50 * time.Millisecond
+	deadline := time.Now().Add(c.closeTimeout)
+	await := func(group *sync.WaitGroup) {
+		select {
+		case <-ended(group):
+		case <-time.After(max(time.Until(deadline), 0) + margin):
+		}
+	}
 	c.mu.Lock()
 	c.stopOpen()
 	c.mu.Unlock()
 
-	c.awaitConsumers()
+	await(&c.consumers)
 	var err error
 	if c.patient.Err() != nil {
 		err = fmt.Errorf("keelmq: close: a consumer did not finish within jms.closeTimeout (%v): %w",
@@ -108,7 +118,7 @@ func (c *Client) close() error {
 			links.Go(func() { l.close(c.alive) })
 		}
 	}
-	links.Wait()
+	await(&links)
 	c.health.close(c.alive)
 	select {
 	case <-ended(&c.sender.hooks):
@@ -117,18 +127,8 @@ func (c *Client) close() error {
 	c.mu.Lock()
 	c.stopAlive()
 	c.mu.Unlock()
-	c.goroutines.Wait()
+	await(&c.goroutines)
 	return err
-}
-
-// awaitConsumers waits for every Consume to return. Each does so by the close timeout, unless its goroutine
-// is in the program's own code: an OnSubscribed function may be what called Close.
-func (c *Client) awaitConsumers() {
-	const margin = 50 * time.Millisecond
-	select {
-	case <-ended(&c.consumers):
-	case <-time.After(c.closeTimeout + margin):
-	}
 }
 
 // spawn runs f on a goroutine that Close waits for. It does nothing once the client is closed.

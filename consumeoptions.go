@@ -3,12 +3,16 @@ package keelmq
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 )
 
 // A ConsumeOption configures a call that takes or browses messages. [Selector] suits all of them. Each
 // of the others says where it applies, and a call fails if given one that does not. Those for Consume
 // are for ConsumeBatch and ConsumeTx too.
+//
+// Selector, [OnSubscribed] and [PausedBy] may be given several times, and all apply. Any other option
+// replaces an earlier one of its kind.
 type ConsumeOption func(*consumeConfig)
 
 // A use is a set of the calls that take messages.
@@ -39,8 +43,8 @@ type consumeConfig struct {
 	maxBytes     int
 	grace        time.Duration
 	stuckAfter   time.Duration
-	gate         *Gate
-	onSubscribed func()
+	gates        []*Gate
+	onSubscribed []func()
 
 	batchCount, batchBytes int
 	batchWait              time.Duration
@@ -90,7 +94,14 @@ func consumeOption(name string, uses use, valid bool, need string, set func(*con
 
 // Selector takes only the messages that match a JMS selector, such as "region = 'EU' AND total > 100".
 func Selector(expression string) ConsumeOption {
-	return func(cfg *consumeConfig) { cfg.selector = expression }
+	return func(cfg *consumeConfig) {
+		switch {
+		case strings.TrimSpace(cfg.selector) == "":
+			cfg.selector = expression
+		case strings.TrimSpace(expression) != "":
+			cfg.selector = "(" + cfg.selector + ") AND (" + expression + ")"
+		}
+	}
 }
 
 // Durable makes Consume or Receive use a durable subscription to a topic, which keeps messages while
@@ -175,7 +186,7 @@ func Batch(count, bytes int, wait time.Duration) ConsumeOption {
 // OnSubscribed makes Consume call f each time the broker has accepted its subscription: at the start
 // and after every outage. From then on a topic's messages reach it. f must return quickly.
 func OnSubscribed(f func()) ConsumeOption {
-	return consumeOption("OnSubscribed", forConsume, f != nil, "a function", func(cfg *consumeConfig) { cfg.onSubscribed = f })
+	return consumeOption("OnSubscribed", forConsume, f != nil, "a function", func(cfg *consumeConfig) { cfg.onSubscribed = append(cfg.onSubscribed, f) })
 }
 
 func (cfg *consumeConfig) waitUntil() time.Time {

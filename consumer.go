@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,15 +29,15 @@ type consumer struct {
 	workers []*worker
 	working sync.WaitGroup
 
-	mu      sync.Mutex
-	work    sync.Cond // a worker may have something to do
-	room    sync.Cond // the reader may go on
-	feed    *feed     // nil between subscriptions
-	backlog backlog
-	paused  bool
-	window  window
-	timer   *time.Timer // for retries and for batches that are not full
-	timerAt time.Time
+	mu       sync.Mutex
+	work     sync.Cond // a worker may have something to do
+	room     sync.Cond // the reader may go on
+	feed     *feed     // nil between subscriptions
+	backlog  backlog
+	pausedBy []*Gate
+	window   window
+	timer    *time.Timer // for retries and for batches that are not full
+	timerAt  time.Time
 }
 
 func (c *Client) consume(ctx context.Context, from Destination, u use, options []ConsumeOption, k *consumer) error {
@@ -81,8 +82,8 @@ func (c *consumer) run(ctx context.Context) error {
 		return err
 	}
 	defer stopWatching()
-	if c.cfg.gate != nil {
-		defer c.cfg.gate.attach(c)()
+	for _, gate := range c.cfg.gates {
+		defer gate.attach(c)()
 	}
 	if c.link = c.client.named; c.cfg.durable == "" {
 		c.link = c.client.newLink()
@@ -145,7 +146,7 @@ func (c *consumer) staySubscribed() error {
 // follow subscribes, and returns why the subscription ended, or nil if fetching ended first.
 func (c *consumer) follow(f *feed) error {
 	c.mu.Lock()
-	c.feed, f.size = f, c.window.initial(c.paused)
+	c.feed, f.size = f, c.window.initial(c.paused())
 	size := f.size
 	c.mu.Unlock()
 	if err := f.open(c.fetching, c.cfg, size, f); c.fetching.Err() != nil {
@@ -158,8 +159,8 @@ func (c *consumer) follow(f *feed) error {
 	f.confirmed = true
 	c.changed()
 	c.mu.Unlock()
-	if c.cfg.onSubscribed != nil {
-		c.cfg.onSubscribed()
+	for _, subscribed := range c.cfg.onSubscribed {
+		subscribed()
 	}
 	select {
 	case <-c.fetching.Done():
@@ -286,12 +287,16 @@ func (c *consumer) unsubscribe(ctx context.Context) error {
 	return nil
 }
 
-func (c *consumer) setPaused(paused bool) {
+func (c *consumer) setPaused(by *Gate, paused bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.paused = paused
+	if c.pausedBy = slices.DeleteFunc(c.pausedBy, func(gate *Gate) bool { return gate == by }); paused {
+		c.pausedBy = append(c.pausedBy, by)
+	}
 	c.changed()
 }
+
+func (c *consumer) paused() bool { return len(c.pausedBy) > 0 }
 
 // changed has everyone look at the consumer's state again. The caller holds mu.
 func (c *consumer) changed() {

@@ -2,6 +2,7 @@ package keelmq
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -20,7 +21,7 @@ func decode(d *openwire.MessageDispatch, limitBytes int) (*Message, error) {
 		NonPersistent: !wire.Persistent, Expires: fromMilliseconds(wire.Expiration),
 		ID: wire.MessageID.String(), Destination: Destination{wire.Destination},
 		Timestamp: fromMilliseconds(wire.Timestamp), Redelivered: d.RedeliveryCounter > 0, Attempt: firstAttempt(d),
-		UserID: wire.UserID, OriginalDestination: Destination{wire.OriginalDestination},
+		UserID: wire.UserID, OriginalDestination: Destination{wire.OriginalDestination}, hasPriority: true,
 	}
 	if len(wire.Properties) > 0 {
 		properties, err := primitive.DecodeMap(wire.Properties)
@@ -28,9 +29,11 @@ func decode(d *openwire.MessageDispatch, limitBytes int) (*Message, error) {
 			return m, fmt.Errorf("message %s has unreadable properties: %w", m.ID, err)
 		}
 		m.Properties = fromMap(properties)
-		if key, ok := m.Properties[dedupProperty].(string); ok {
-			m.DedupKey = key
-			delete(m.Properties, dedupProperty)
+		deliveredKey := takeKey(m.Properties, deliveredKeyProperty)
+		m.DedupKey = cmp.Or(takeKey(m.Properties, dedupProperty), deliveredKey)
+		m.receivedKey = m.DedupKey
+		if _, isNote := m.Properties[redeliveryDelayProperty].(int64); isNote && m.Redelivered {
+			delete(m.Properties, redeliveryDelayProperty)
 		}
 	}
 	if err := decodeBody(m, wire, limitBytes); errors.Is(err, openwire.ErrBodyTooLarge) {
@@ -39,6 +42,23 @@ func decode(d *openwire.MessageDispatch, limitBytes int) (*Message, error) {
 		return m, fmt.Errorf("message %s has an unreadable body: %w", m.ID, err)
 	}
 	return m, nil
+}
+
+// takeKey removes a deduplication key from the properties, and returns it as the text that KeelMQ compares.
+// A key that stayed there would drop any message that the properties are copied to.
+func takeKey(properties map[string]any, name string) (key string) {
+	switch value := properties[name].(type) {
+	case string:
+		key = value
+	case []byte:
+		key = string(value)
+	case int8, int16, int32, int64:
+		key = fmt.Sprint(value)
+	default:
+		return ""
+	}
+	delete(properties, name)
+	return key
 }
 
 func decodeBody(m *Message, wire *openwire.Message, limitBytes int) error {

@@ -16,7 +16,11 @@ import (
 
 const (
 	dedupProperty = "_AMQ_DUPL_ID"
-	delayProperty = "AMQ_SCHEDULED_DELAY"
+	// deliveredKeyProperty holds a key that came with a delivery. No broker drops a message because of it.
+	deliveredKeyProperty = "_AMQ_DELIVERED_DUPL_ID"
+	// redeliveryDelayProperty is a broker's note on a redelivery, which stops Java from dead-lettering it unseen.
+	redeliveryDelayProperty = "redeliveryDelay"
+	delayProperty           = "AMQ_SCHEDULED_DELAY"
 	// ActiveMQ marks what its scheduler delivers, and does not delay a marked message again.
 	scheduledProperty = "scheduledJobId"
 )
@@ -49,7 +53,7 @@ func (s *settings) encode(wire *openwire.Message, to Destination, m *Message, sc
 	*wire = openwire.Message{
 		Destination: to.wire, ReplyTo: m.ReplyTo.wire, Properties: properties,
 		GroupID: m.Group, GroupSequence: m.GroupSequence, CorrelationID: m.CorrelationID, JMSType: m.Type,
-		Priority: int8(m.Priority), Persistent: !m.NonPersistent,
+		Priority: int8(m.priority()), Persistent: !m.NonPersistent,
 	}
 	wire.SetBody(body)
 	if !s.noTimestamps {
@@ -115,7 +119,13 @@ func encodeProperties(m *Message) ([]byte, error) {
 	properties := make(map[string]any, len(m.Properties)+2)
 	maps.Copy(properties, m.Properties)
 	if m.DedupKey != "" {
-		properties[dedupProperty] = m.DedupKey
+		name := dedupProperty
+		if m.DedupKey == m.receivedKey {
+			name = deliveredKeyProperty
+		}
+		if properties[name] = m.DedupKey; !utf8.ValidString(m.DedupKey) {
+			properties[name] = []byte(m.DedupKey)
+		}
 	}
 	if m.Delay > 0 {
 		properties[delayProperty] = ceilMilliseconds(m.Delay)

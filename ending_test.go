@@ -3,6 +3,7 @@ package keelmq
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -155,5 +156,77 @@ func TestSendGivenUpInAFailoverTakesNoOtherCallsAnswer(t *testing.T) {
 	defer conn.mu.Unlock()
 	if len(conn.calls) != pings {
 		t.Errorf("%d of %d calls can still be answered", len(conn.calls), pings)
+	}
+}
+
+// onWrite is a log's destination.
+type onWrite func()
+
+func (f onWrite) Write(p []byte) (int, error) {
+	f()
+	return len(p), nil
+}
+
+func TestCloseEndsWhicheverCallbackCallsIt(t *testing.T) {
+	for _, callback := range []string{"Consume", "ConsumeTx", "Receive", "Transact", "Browse", "Send hook", "Handle hook", "Handle done", "Alert of a drop", "logger"} {
+		t.Run(callback, func(t *testing.T) {
+			t.Parallel()
+			address := listen(t, nil, func(p *peer, command openwire.Command) bool {
+				if info, ok := command.(*openwire.ConsumerInfo); ok {
+					d := dispatchTo(info.ConsumerID, 1, 1)
+					d.Message.Persistent = false
+					p.send(d)
+				} else if _, isMessage := command.(*openwire.Message); isMessage && callback == "logger" {
+					p.Close()
+				}
+				return true
+			})
+			var client *Client
+			created, closed, returned := make(chan struct{}), make(chan error, 100), make(chan error, 1)
+			closeIn := func(place string) {
+				if <-created; place == callback {
+					closed <- client.Close()
+				}
+			}
+			client, err := New("tcp://"+address+"?jms.closeTimeout=100", WithHooks(Hooks{
+				Send: func(context.Context, Destination, *Message) func(error) {
+					closeIn("Send hook")
+					return nil
+				},
+				Handle: func(ctx context.Context, _ []*Message) (context.Context, func(error)) {
+					closeIn("Handle hook")
+					return ctx, func(error) { closeIn("Handle done") }
+				},
+				Alert: func(*Message, error) { closeIn("Alert of a drop") },
+			}), WithLogger(slog.New(slog.NewTextHandler(onWrite(func() { closeIn("logger") }), nil))))
+			if close(created); err != nil {
+				t.Fatal(err)
+			}
+			reject := func(place string) error {
+				closeIn(place)
+				return Reject(nil)
+			}
+			go func() {
+				switch ctx := t.Context(); callback {
+				case "ConsumeTx":
+					returned <- client.ConsumeTx(ctx, queue, func(context.Context, *Tx, *Message) error { return reject("ConsumeTx") })
+				case "Receive":
+					returned <- client.Receive(ctx, queue, func(context.Context, *Message) error { return reject("Receive") })
+				case "Transact":
+					returned <- client.Transact(ctx, func(context.Context, *Tx) error { return reject("Transact") })
+				case "Browse":
+					for range client.Browse(ctx, queue) {
+						closeIn("Browse")
+					}
+					returned <- nil
+				case "Send hook", "logger":
+					returned <- client.Send(ctx, queue, Text("a"))
+				default:
+					returned <- client.Consume(ctx, queue, func(context.Context, *Message) error { return reject("Consume") })
+				}
+			}()
+			wantEnd(t, closed, "Close")
+			wantEnd(t, returned, "the call")
+		})
 	}
 }

@@ -63,7 +63,7 @@ func (c *consumer) resize() {
 	if f == nil || !f.confirmed {
 		return
 	}
-	size, slack := c.window.size(&c.backlog, c.paused)
+	size, slack := c.window.size(&c.backlog, c.paused())
 	if f.brokerLimit > 0 {
 		size = min(size, f.brokerLimit+c.backlog.held())
 		slack = min(slack, f.brokerLimit/2)

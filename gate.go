@@ -23,7 +23,7 @@ func (g *Gate) set(paused bool) {
 	defer g.mu.Unlock()
 	g.paused = paused
 	for _, c := range g.consumers {
-		c.setPaused(paused)
+		c.setPaused(g, paused)
 	}
 }
 
@@ -31,7 +31,7 @@ func (g *Gate) attach(c *consumer) (detach func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.consumers = append(g.consumers, c)
-	c.setPaused(g.paused)
+	c.setPaused(g, g.paused)
 	return func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
@@ -39,7 +39,7 @@ func (g *Gate) attach(c *consumer) (detach func()) {
 	}
 }
 
-// PausedBy lets gate pause and resume Consume.
+// PausedBy lets gate pause and resume Consume. With several gates, Consume runs while all are open.
 func PausedBy(gate *Gate) ConsumeOption {
-	return consumeOption("PausedBy", forConsume, gate != nil, "a gate", func(cfg *consumeConfig) { cfg.gate = gate })
+	return consumeOption("PausedBy", forConsume, gate != nil, "a gate", func(cfg *consumeConfig) { cfg.gates = append(cfg.gates, gate) })
 }

@@ -65,8 +65,12 @@ func (c *Client) handle(ctx context.Context, messages []*Message, handler BatchH
 			done(err)
 		}
 	}()
-	if c.hooks.Handle != nil {
-		ctx, done = c.hooks.Handle(ctx, messages)
+	for _, hooks := range c.hooks {
+		if hooks.Handle != nil {
+			var inner func(error)
+			ctx, inner = hooks.Handle(ctx, messages)
+			done = inTurn(inner, done)
+		}
 	}
 	err = errHandlerExited // for done, should it call runtime.Goexit
 	return handler(ctx, messages)
@@ -75,7 +79,8 @@ func (c *Client) handle(ctx context.Context, messages []*Message, handler BatchH
 const deadLetterQueue = "ActiveMQ.DLQ"
 
 // reportFailure reports a message that has failed for good.
-func (c *Client) reportFailure(d *openwire.MessageDispatch, cfg *consumeConfig, cause error) {
+func (s *subscription) reportFailure(d *openwire.MessageDispatch, cfg *consumeConfig, cause error) {
+	c := s.conn.link.client
 	var why string
 	switch from := d.Destination; {
 	case !d.Message.Persistent:
@@ -84,6 +89,10 @@ func (c *Client) reportFailure(d *openwire.MessageDispatch, cfg *consumeConfig, 
 		why = "its destination is temporary"
 	case from.IsTopic() && cfg.durable == "":
 		why = "its subscription is not durable"
+	case from.Name == deadLetterQueue && s.conn.isKeelMQ:
+		c.log.Error("keelmq: message rejected in the dead-letter queue, which keeps it and offers it again",
+			"destination", from.String(), "id", d.Message.MessageID.String(), "error", cause)
+		return
 	case from.Name == deadLetterQueue:
 		why = "it is in the dead-letter queue already"
 	default:

@@ -80,7 +80,7 @@ func (c *conn) negotiate() (openwire.Terms, error) {
 	if err != nil {
 		return openwire.Terms{}, err
 	}
-	c.mergesAcks = peer.ProviderName == offer.ProviderName
+	c.isKeelMQ = peer.ProviderName == offer.ProviderName
 	return openwire.Negotiate(offer, peer)
 }
 

@@ -28,18 +28,49 @@ type Hooks struct {
 }
 
 func (c *Client) alert(d *openwire.MessageDispatch, err error) {
-	if c.hooks.Alert != nil {
-		m, _ := decode(d, c.endpoints[0].maxFrameBytes) // if the body is the trouble, the headers still help
-		c.hooks.Alert(m, err)
+	for _, hooks := range c.hooks {
+		if hooks.Alert != nil {
+			m, _ := decode(d, c.endpoints[0].maxFrameBytes) // if the body is the trouble, the headers still help
+			hooks.Alert(m, err)
+		}
 	}
 }
 
-func (c *Client) beforeSend(ctx context.Context, to Destination, m *Message) (*Message, func(error)) {
-	if c.hooks.Send == nil || m == nil {
-		return m, nil
+func (c *Client) beforeSend(ctx context.Context, to Destination, m *Message) (_ *Message, done func(error)) {
+	original := m
+	for _, hooks := range c.hooks {
+		if hooks.Send == nil || m == nil {
+			continue
+		}
+		if m == original {
+			m = new(*original)
+			m.SetPriority(m.priority())
+			m.Properties = make(map[string]any, len(original.Properties))
+			maps.Copy(m.Properties, original.Properties)
+		}
+		done = inTurn(hooks.Send(ctx, to, m), done)
 	}
-	own := *m
-	own.Properties = make(map[string]any, len(m.Properties))
-	maps.Copy(own.Properties, m.Properties)
-	return &own, c.hooks.Send(ctx, to, &own)
+	return m, done
+}
+
+// healthHook returns a function that calls every Health hook, or nil if there is none.
+func (c *Client) healthHook() (hook func(Health)) {
+	for _, hooks := range c.hooks {
+		hook = inTurn(hook, hooks.Health)
+	}
+	return hook
+}
+
+// inTurn returns a function that calls first and then second. Either may be nil, and if both are, so is the result.
+func inTurn[T any](first, second func(T)) func(T) {
+	if first == nil {
+		return second
+	}
+	if second == nil {
+		return first
+	}
+	return func(v T) {
+		first(v)
+		second(v)
+	}
 }

@@ -12,7 +12,7 @@ func JSON(v any) (*Message, error) {
 	if err != nil {
 		return nil, fmt.Errorf("keelmq: %w", err)
 	}
-	return &Message{Kind: KindText, Body: body, Priority: defaultPriority}, nil
+	return &Message{Kind: KindText, Body: body, Priority: defaultPriority, hasPriority: true}, nil
 }
 
 // DecodeJSON decodes the body of a text or bytes message.

@@ -64,8 +64,8 @@ func (c *Client) receive(ctx context.Context, from Destination, handle Handler, 
 
 	ack := p.ack(d, openwire.AckIndividual)
 	if isRejection(err) {
-		ack = p.poison(d, err)
-		c.reportFailure(d, cfg, err)
+		ack = p.poison(d, firstAttempt(d), err)
+		p.reportFailure(d, cfg, err)
 	} else if err != nil {
 		// The answer means that the message is back at the head. Without one it is on its way there.
 		open = false

@@ -11,7 +11,7 @@ type settings struct {
 	endpoints []endpoint
 	tls       *tls.Config
 	log       *slog.Logger
-	hooks     Hooks
+	hooks     []Hooks
 
 	user, password string
 	clientID       string
@@ -67,7 +67,8 @@ func defaultSettings() *settings {
 	}
 }
 
-// An Option configures a client, when given to [New].
+// An Option configures a client, when given to [New]. Apart from [WithHooks], an option replaces an
+// earlier one of its kind.
 type Option func(*settings)
 
 // WithCredentials sets the user and password, in place of any in the URL.
@@ -90,9 +91,10 @@ func WithLogger(logger *slog.Logger) Option {
 	}
 }
 
-// WithHooks sets the functions that observe the client.
+// WithHooks adds functions that observe the client. If it is given several times, the hooks run in that
+// order, and the done functions that they return run in the reverse order.
 func WithHooks(hooks Hooks) Option {
-	return func(s *settings) { s.hooks = hooks }
+	return func(s *settings) { s.hooks = append(s.hooks, hooks) }
 }
 
 // answerLimit bounds the wait for any answer from a broker that is logged in to.

@@ -3,6 +3,7 @@ package keelmq
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/openwire"
@@ -49,9 +50,14 @@ func (s *subscription) ack(d *openwire.MessageDispatch, kind openwire.AckType) o
 	}
 }
 
-func (s *subscription) poison(d *openwire.MessageDispatch, cause error) openwire.MessageAck {
+func (s *subscription) poison(d *openwire.MessageDispatch, attempts int, cause error) openwire.MessageAck {
 	ack := s.ack(d, openwire.AckPoison)
-	ack.PoisonCause = &openwire.Throwable{Class: openwire.ClassThrowable, Message: cause.Error()}
+	text := cause.Error()
+	if s.conn.isKeelMQ {
+		// An acknowledgement has no field for the attempts. KeelMQ reads them here, and removes the prefix.
+		text = fmt.Sprintf("Delivery[%d] failed: %s", attempts, text)
+	}
+	ack.PoisonCause = &openwire.Throwable{Class: openwire.ClassThrowable, Message: text}
 	return ack
 }
 

@@ -105,6 +105,7 @@ func readBody(ctx context.Context, input io.Reader) ([]byte, error) {
 
 func (s *sendCommand) completeTemplate() (err error) {
 	m := &s.template
+	m.SetPriority(m.Priority) // so that --priority 0 means 0
 	if m.Kind = keelmq.KindText; s.binary {
 		m.Kind = keelmq.KindBytes
 	}

@@ -210,3 +210,12 @@ func TestReceiveWritesEveryKindOfBody(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestSendCanAskForPriorityZero(t *testing.T) {
+	s := newShell(t)
+	s.mustSend("", "q", "usual")
+	s.mustSend("", "q", "lowest", "--priority", "0")
+	if got := s.queued("q"); len(got) != 2 || got[0].Priority != 4 || got[1].Priority != 0 {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -489,3 +489,23 @@ func TestCloseLetsHandlersFinishAndFailsWaitingCalls(t *testing.T) {
 		wantEqual(t, texts(drain(t, other, out)), "a")
 	})
 }
+
+func TestDeadLetterCountsTheAttemptsInTheClient(t *testing.T) {
+	t.Parallel()
+	client := connect(t, brokers[0].running(t).URL())
+	for rejectAt, want := range map[int]int32{1: 1, 2: 2, 0: 3} {
+		q := newQueue()
+		confirmation, err := client.SendAsync(soon(t), q, keelmq.Text("bad"))
+		must(t, err)
+		consume(t, client, q, func(_ context.Context, m *keelmq.Message) error {
+			if m.Attempt == rejectAt {
+				return keelmq.Reject(errBoom)
+			}
+			return errBoom
+		}, keelmq.Retry(3, 0, 0))
+		got := deadLetter(t, client, confirmation.ID()).Properties
+		if got["dlqDeliveryAttempts"] != want || got["dlqDeliveryFailureCause"] != "java.lang.Throwable: boom" {
+			t.Errorf("after %d attempts, the dead letter has %v", want, got)
+		}
+	}
+}

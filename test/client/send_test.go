@@ -58,6 +58,9 @@ func wantSameMessage(t *testing.T, got, want *keelmq.Message) {
 	got.ID, got.Timestamp, got.Attempt, got.Destination = "", time.Time{}, 0, keelmq.Destination{}
 	a, b := reflect.ValueOf(*got), reflect.ValueOf(*want)
 	for i := range a.NumField() {
+		if !a.Type().Field(i).IsExported() {
+			continue
+		}
 		if x, y := a.Field(i).Interface(), b.Field(i).Interface(); !reflect.DeepEqual(x, y) {
 			t.Errorf("%s of the %v message is\n%.300q, want\n%.300q", a.Type().Field(i).Name, want.Kind, fmt.Sprint(x), fmt.Sprint(y))
 		}
