@@ -20,6 +20,19 @@ func parseURL(raw string) (*settings, error) {
 	}
 
 	p := urlParser{settings: defaultSettings(), url: u}
+	inMember := func(i int, err error) error {
+		if len(u.Members) > 1 {
+			return fmt.Errorf("address %d: %w", i+1, err)
+		}
+		return err
+	}
+	// The addresses are checked first. After tcp://user:password, an option may be the rest of the password.
+	for i, member := range u.Members {
+		location, _, _ := strings.Cut(member, "?")
+		if _, err := u.ParseLocation(location); err != nil {
+			return nil, inMember(i, err)
+		}
+	}
 	shared := defaultEndpoint()
 	if err := p.applyQuery(u.Query, &shared); err != nil {
 		return nil, err
@@ -27,10 +40,7 @@ func parseURL(raw string) (*settings, error) {
 	for i, member := range u.Members {
 		e := shared
 		if err := p.parseEndpoint(member, &e); err != nil {
-			if len(u.Members) > 1 {
-				err = fmt.Errorf("address %d: %w", i+1, err)
-			}
-			return nil, err
+			return nil, inMember(i, err)
 		}
 		p.endpoints = append(p.endpoints, e)
 	}
