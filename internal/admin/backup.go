@@ -16,7 +16,7 @@ func (s *Server) backupRoute() route {
 	var running sync.Mutex
 	return v1Route("POST /backup", "", func(w http.ResponseWriter, r *request) error {
 		r.changes = false
-		if err := do(r, (*core.Operator).MayAdministerAll); err != nil {
+		if err := do(r, (*core.Operator).MayBackUp); err != nil {
 			return err
 		}
 		if !running.TryLock() {

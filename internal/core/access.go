@@ -35,6 +35,22 @@ func (conn *Conn) allowed(action Action, d record.Destination) bool {
 	return action != Read || !virtual || access.Allows(conn.info.User, Read, topic)
 }
 
+// maySee returns a refusal unless the user may see the messages of a destination, which may be composite.
+// Those of a temporary destination are for its owner alone, and for nobody once it has gone.
+func (conn *Conn) maySee(d record.Destination) error {
+	c := conn.core
+	if c.cfg.Access == nil {
+		return nil
+	}
+	members, err := appendMembers(nil, d)
+	for _, member := range members {
+		if !conn.allowed(Read, member) || member.IsTemporary() && c.byName[member] == nil {
+			return conn.denial(Read, member)
+		}
+	}
+	return err
+}
+
 var everyQueue = record.Destination{Kind: record.Queue, Name: ">"}
 
 // mayFinish reports whether the connection may see or decide an XA branch.

@@ -46,7 +46,7 @@ func (consumer *Consumer) browse() {
 			e := popFront(&b.page)
 			c.chargeLarge(-e.Message.Bytes())
 			l := b.lanes[0].lane
-			d := delivery{position: e.Position, redeliveries: l.redeliveries(&e.Message.Header, e.Position)}
+			d := delivery{position: e.Position, redeliveries: l.redeliveries(&e.Message.Header, e.Position).count}
 			consumer.deliver(d, e.Message, l.queue.name, false)
 		case len(b.lanes) == 0:
 			b.stop(c)

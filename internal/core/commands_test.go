@@ -94,7 +94,7 @@ func (s *script) request(c command) {
 		s.core.PauseCopying(verb == "pause-copying")
 	case "upgrade":
 		s.core.SwitchFormat(func() {})
-	case "departures", "browse", "move", "replay", "purge", "schedule", "backup", "unsubscribe-as-operator":
+	case "departures", "browse", "move", "replay", "purge", "schedule", "backup":
 		s.operate(c, s.core.Operator(s.t.Context(), cmp.Or(c.text("by"), "app")))
 	case "disk-free":
 		s.core.SetDiskFull(nil)
@@ -253,6 +253,8 @@ func (s *script) show(d core.Delivery, field string) string {
 		return d.Destination.String()
 	case "origin":
 		return m.OriginalDestination.String()
+	case "guess":
+		return map[bool]string{true: "yes"}[d.PerhapsUnseen]
 	case "id":
 		return m.ID.String()
 	case "user":

@@ -187,7 +187,7 @@ func (consumer *Consumer) attachAll() {
 	consumer.attach(q, nil)
 	c.addFeed(q.feed)
 	c.replayAdvisories(q.feed)
-	c.replayRetained(q.feed, spec.Retroactive)
+	consumer.conn.replayRetained(q.feed, spec.Retroactive, func() {})
 }
 
 func (c *Core) policyOf(name record.Destination) *Policy {
@@ -253,8 +253,8 @@ func (consumer *Consumer) deliver(d delivery, m *record.Message, from record.Des
 	c.totals.Dispatched++
 	consumer.stopPulling()
 	consumer.conn.send(Delivery{
-		Consumer: consumer.spec.Handle, Message: m, Destination: from,
-		Position: d.position, Redeliveries: d.redeliveries, FirstInGroup: firstInGroup,
+		Consumer: consumer.spec.Handle, Message: withKeyDelivered(m), Destination: from,
+		Position: d.position, Redeliveries: d.redeliveries, PerhapsUnseen: d.perhapsUnseen, FirstInGroup: firstInGroup,
 	})
 }
 
@@ -299,6 +299,8 @@ func (consumer *Consumer) Close(seen Seen) {
 		consumer.browser.stop(c)
 	}
 	consumer.flag(seen)
+	// A consumer that is lost has surely had the messages that it reported, and is likely to have had the next.
+	sure := consumer.extension + 1
 	returned := consumer.unsettled.list[:0]
 	for _, d := range consumer.unsettled.list {
 		switch {
@@ -306,11 +308,12 @@ func (consumer *Consumer) Close(seen Seen) {
 			continue
 		case d.tx != nil:
 			d.keepUnderMark()
+			d.perhapsUnseen = false
 			d.tx.orphans = append(d.tx.orphans, d)
 			continue
 		case d.lane != nil:
-			if d.seen {
-				d.redeliveries++
+			if d.seen || seen.All {
+				d.redeliveries, d.perhapsUnseen = d.redeliveries+1, !d.seen && len(returned) >= sure
 			}
 			returned = append(returned, d)
 		}
@@ -333,7 +336,7 @@ func (consumer *Consumer) flag(seen Seen) {
 	for i := range list {
 		d := &list[i]
 		switch {
-		case seen.All, i <= last:
+		case i <= last:
 			d.seen = true
 		case seen.Last == 0:
 		case last < 0 || seen.Highest:

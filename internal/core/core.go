@@ -10,6 +10,7 @@
 package core
 
 import (
+	"container/list"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/record"
@@ -56,6 +57,8 @@ type Core struct {
 	ledger     ledger
 	dedup      dedupWindow
 	schedule   schedule
+	replays    retainedReplays
+	reserved   reservedIDs
 	failures   failures
 	large      largeMessages
 	audiences  map[audienceKey]int
@@ -69,14 +72,13 @@ type Core struct {
 	blocked     set[*Producer]
 	roomFreed   bool
 
-	restoring bool
-	diskFull  error
-	// copyingPaused is set while the disk has no room even for the copies that the broker makes by itself.
-	copyingPaused bool
-	housekeeping  timer
-	stalled       *view
-	served        uint64
-	totals        Totals
+	restoring    bool
+	diskFull     error
+	copies       pausedCopies
+	housekeeping timer
+	stalled      *view
+	served       uint64
+	totals       Totals
 }
 
 // Totals is the broker's running counts and what it holds in memory.
@@ -111,6 +113,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Core {
 		subscriptions: map[subscriptionKey]*subscription{},
 		branches:      map[record.XID]*transaction{},
 		audiences:     map[audienceKey]int{},
+		reserved:      reservedIDs{byID: map[record.Digest]*reservedID{}, ended: map[string]*list.List{}},
 		departures:    departures{byName: map[record.Destination]*account{}},
 	}
 	c.inTurn.progress, c.inRead.progress = cfg.TurnProgress, cfg.ReadProgress
@@ -155,16 +158,6 @@ func (c *Core) Deadline() time.Time { return c.started.Add(c.timers[0].when) }
 
 // Totals returns the current figures.
 func (c *Core) Totals() Totals { return c.totals }
-
-// SetDiskFull makes sends wait, and then fail with reason, until it is called with nil.
-func (c *Core) SetDiskFull(reason error) {
-	c.roomFreed = c.roomFreed || c.diskFull != nil && reason == nil
-	c.diskFull = reason
-}
-
-// PauseCopying stops or resumes the copying that the broker does by itself: dead letters, messages that
-// fall due, and the routing of large commits. It is for a disk that is fuller still than SetDiskFull says.
-func (c *Core) PauseCopying(paused bool) { c.copyingPaused = paused }
 
 // Stop closes every connection and lowers the dispatch marks to what consumers
 // may have seen. The driver goes on until Settled, and then discards the core.

@@ -1,9 +1,7 @@
 package core
 
 import (
-	"cmp"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,105 +15,49 @@ const (
 	originalExpirationProperty = "originalExpiration"
 	attemptsProperty           = "dlqDeliveryAttempts"
 	subscriptionProperty       = "dlqSubscription"
-	// redeliveryDelayProperty also tells Java not to poison the message unseen.
-	redeliveryDelayProperty = "redeliveryDelay"
+	// RedeliveryDelayProperty also tells Java not to poison the message unseen.
+	RedeliveryDelayProperty = "redeliveryDelay"
 )
 
-const (
-	expiredCause  = "java.lang.Throwable: Message Expired"
-	maxCauseBytes = 4096
-)
+const expiredCause = "java.lang.Throwable: Message Expired"
 
-// failures is the messages that clients have poisoned or found expired. Dispatch
-// let go of their bodies, so they are read back, a page per commit.
-type failures struct {
-	list    []failure
-	working bool
-}
+// deadLetterRetries is how a dead-letter queue offers a message again that a consumer has rejected there.
+var deadLetterRetries = RedeliveryPolicy{Max: -1, Delay: time.Second, MaxDelay: 5 * time.Minute, Multiplier: 2}
 
-type failure struct {
-	delivery
-	consumer  *Consumer
-	cause     string
-	attempts  int32
-	expired   bool
-	duplicate bool
-}
-
-func (c *Core) addFailure(consumer *Consumer, d delivery, ack Ack) {
-	f := failure{delivery: d, consumer: consumer, expired: ack.Kind == AckExpired, duplicate: ack.Duplicate, attempts: max(ack.Attempts, d.redeliveries+1)}
-	f.cause = strings.Clone(strings.ToValidUTF8(ack.Cause[:min(len(ack.Cause), maxCauseBytes)], ""))
-	d.keepUnderMark()
-	consumer.failing++
-	consumer.conn.failing++
-	c.failures.list = append(c.failures.list, f)
-	if !c.failures.working {
-		c.readFailures()
-	}
-}
-
-func (c *Core) readFailures() {
-	fs := &c.failures
-	if fs.working = len(fs.list) > 0; !fs.working {
-		return
-	}
-	l := fs.list[0].lane
-	window := min(len(fs.list), maxPagePending)
-	r := record.Read{Lane: l.id, MaxBytes: pageBytes}
-	for _, f := range fs.list[:window] {
-		if f.lane == l {
-			r.Only = append(r.Only, f.position)
-		}
-	}
-	slices.Sort(r.Only)
-	c.read(r, func(page record.Page) {
-		var handled, rest []failure
-		for _, f := range fs.list[:window] {
-			if f.lane == l && f.position < page.Next.Position {
-				handled = append(handled, f)
-			} else {
-				rest = append(rest, f)
-			}
-		}
-		fs.list = fs.list[window-len(rest):]
-		copy(fs.list, rest)
-		for _, f := range handled {
-			i, ok := slices.BinarySearchFunc(page.Entries, f.position, func(e record.Entry, p record.Position) int {
-				return cmp.Compare(e.Position, p)
-			})
-			if !ok {
-				panic("core: an unsettled message is not in the store")
-			}
-			c.handleFailure(f, page.Entries[i].Message)
-		}
-		c.whenCommitted(c.readFailures)
-	})
-}
-
-func (c *Core) handleFailure(f failure, m *record.Message) {
-	c.beginGroup()
+// reject copies a poisoned message to where it goes next, within the group that removes it.
+func (c *Core) reject(f failure, m *record.Message) Reason {
+	q := f.lane.queue
 	switch {
-	case f.expired:
-		c.expire(f.delivery, m)
-	case f.duplicate && c.renumber(f.delivery, m), c.redeliverLater(f.delivery, m):
-		c.remove(f.delivery, ReasonRedelivery)
-	case c.deadLetter(f.delivery, m, f.cause, f.attempts):
-		c.remove(f.delivery, ReasonDeadLettered)
-	default:
-		c.remove(f.delivery, ReasonRejected)
+	case q.condemned:
+		return ReasonDestinationRemoved
+	case f.duplicate && c.renumber(f.delivery, m), c.redeliverLater(f.delivery, m, q.policy.Redelivery):
+		return ReasonRedelivery
 	}
-	c.endGroup(nil, nil)
-	consumer, conn := f.consumer, f.consumer.conn
-	consumer.failing--
-	if !consumer.closed {
-		consumer.creditChanged()
+	if to, ok := c.deadLetterQueue(q, m); ok {
+		c.deadLetter(f.delivery, m, to, f.cause, f.attempts)
+		return ReasonDeadLettered
 	}
-	conn.wrote()
-	if conn.failing--; conn.failing == 0 {
-		for len(conn.afterFails) > 0 {
-			popFront(&conn.afterFails)()
-		}
+	if q.isDeadLetterQueue() && q.policy.DeadLetter.keeps(m) && c.redeliverLater(f.delivery, m, deadLetterRetries) {
+		return ReasonRedelivery
 	}
+	return ReasonRejected
+}
+
+// expiredLetterQueue returns the dead-letter queue of a message that has expired, if it has one.
+func (c *Core) expiredLetterQueue(q *queue, m *record.Message) (record.Destination, bool) {
+	if q.feed != nil && q.feed.subscriber != nil || q.policy.DeadLetter.DiscardExpired {
+		return record.Destination{}, false
+	}
+	return c.deadLetterQueue(q, m)
+}
+
+// expiryWaits reports whether an expired message must stay until the disk has room for its dead letter.
+func (c *Core) expiryWaits(q *queue, m *record.Message) bool {
+	if !c.copies.paused {
+		return false
+	}
+	_, copied := c.expiredLetterQueue(q, m)
+	return copied
 }
 
 // expire removes a message whose time is over.
@@ -126,7 +68,8 @@ func (c *Core) expire(d delivery, m *record.Message) {
 	c.beginGroup()
 	c.adviseMessage("Expired", q.origin(m), m)
 	reason := ReasonExpired
-	if plain := q.feed != nil && q.feed.subscriber != nil; !plain && !q.policy.DeadLetter.DiscardExpired && c.deadLetter(d, m, expiredCause, d.redeliveries) {
+	if to, ok := c.expiredLetterQueue(q, m); ok {
+		c.deadLetter(d, m, to, expiredCause, d.redeliveries)
 		reason = ReasonDeadLettered
 	}
 	c.remove(d, reason)
@@ -143,10 +86,10 @@ func (q *queue) origin(m *record.Message) record.Destination {
 
 // renumber queues a dead letter again under a number that no client has seen, and with the same
 // JMSMessageID. A message that failed in two queues is two dead letters with one id. Java's failover
-// client takes the second for a duplicate and poisons it, which in a dead-letter queue would be the end of it.
+// client takes the second for a duplicate and poisons it, and would do so each time.
 func (c *Core) renumber(d delivery, m *record.Message) bool {
 	q := d.lane.queue
-	if _, dead := deadLetterOf(&m.Header); !dead || q.condemned {
+	if _, dead := deadLetterOf(&m.Header); !dead {
 		return false
 	}
 	again := new(*m)
@@ -156,18 +99,42 @@ func (c *Core) renumber(d delivery, m *record.Message) bool {
 	return true
 }
 
-// deadLetter copies a message to its dead-letter queue, within the group that removes it.
-func (c *Core) deadLetter(d delivery, m *record.Message, cause string, attempts int32) bool {
-	q := d.lane.queue
+// keeps reports whether the policy wants a failed message kept.
+func (p *DeadLetterPolicy) keeps(m *record.Message) bool {
+	return !p.Discard && (m.Persistent || p.NonPersistent) && m.Advisory == nil
+}
+
+// isDeadLetterQueue reports whether the queue's own policy would send its dead letters back to it.
+func (q *queue) isDeadLetterQueue() bool {
+	p := &q.policy.DeadLetter
+	if p.Prefix != "" {
+		return q.name.Kind == record.Queue && strings.HasPrefix(q.name.Name, p.Prefix)
+	}
+	return q.name == record.Destination{Kind: record.Queue, Name: p.Queue}
+}
+
+// deadLetterQueue returns where a message goes that has failed in q, if it goes anywhere.
+func (c *Core) deadLetterQueue(q *queue, m *record.Message) (to record.Destination, ok bool) {
 	policy, origin := &q.policy.DeadLetter, q.origin(m)
-	to := record.Destination{Kind: record.Queue, Name: policy.Queue}
-	if policy.Prefix != "" && !origin.IsTemporary() {
-		to.Name = policy.Prefix + origin.Name
+	if !policy.keeps(m) || q.isDeadLetterQueue() || q.condemned {
+		return to, false
 	}
-	isDeadLetterQueue := origin == to || policy.Prefix != "" && origin.Kind == record.Queue && strings.HasPrefix(origin.Name, policy.Prefix)
-	if policy.Discard || !m.Persistent && !policy.NonPersistent || isDeadLetterQueue || q.condemned || m.Advisory != nil {
-		return false
+	to = record.Destination{Kind: record.Queue, Name: policy.Queue}
+	if !origin.IsTemporary() {
+		if policy.Prefix != "" {
+			to.Name = policy.Prefix + origin.Name
+		}
+		return to, true
 	}
+	// Creating a temporary queue and sending to one take no right, so neither may lead to a shared queue.
+	access := c.cfg.Access
+	return to, access == nil || c.byName[origin].owner.allowed(Write, to) && access.Allows(m.UserID, Write, to)
+}
+
+// deadLetter copies a message to a dead-letter queue, within the group that removes it.
+func (c *Core) deadLetter(d delivery, m *record.Message, to record.Destination, cause string, attempts int32) {
+	q := d.lane.queue
+	origin := q.origin(m)
 	stamps := primitive.Map{
 		causeProperty:              primitive.String(cause),
 		attemptsProperty:           primitive.Int(attempts),
@@ -176,23 +143,22 @@ func (c *Core) deadLetter(d delivery, m *record.Message, cause string, attempts 
 	if s := q.subscription; s != nil {
 		stamps[subscriptionProperty] = primitive.String(s.row.ClientID + ":" + s.row.Name)
 	}
-	dead := withProperties(m, stamps, redeliveryDelayProperty)
+	dead := withProperties(m, stamps, RedeliveryDelayProperty)
 	dead.Destination, dead.OriginalDestination = to, origin
 	dead.Expiration, dead.Redeliveries, dead.Persistent, dead.Arrival = 0, 0, true, c.now
 	c.totals.DeadLettered++
 	c.totals.Enqueued++
 	c.put([]*queue{c.ensure(to).queue}, dead, d.body())
 	c.adviseMessage("MessageDLQd", origin, m)
-	return true
 }
 
-// redeliverLater schedules a poisoned message again, if its policy allows one more try.
-func (c *Core) redeliverLater(d delivery, m *record.Message) bool {
+// redeliverLater schedules a poisoned message again, if the policy allows one more try.
+func (c *Core) redeliverLater(d delivery, m *record.Message, p RedeliveryPolicy) bool {
 	q := d.lane.queue
-	p := q.policy.Redelivery
-	if q.scratch || q.condemned || p.Max >= 0 && int(m.Redeliveries) >= p.Max {
+	if q.scratch || p.Max >= 0 && int(m.Redeliveries) >= p.Max {
 		return false
 	}
+	q.hadRedelivery = true
 	limit := maxDelay
 	if p.MaxDelay > 0 {
 		limit = p.MaxDelay
@@ -201,8 +167,19 @@ func (c *Core) redeliverLater(d delivery, m *record.Message) bool {
 	if p.Delay == 0 {
 		delay = 0
 	}
-	again := withProperties(m, primitive.Map{redeliveryDelayProperty: primitive.Long(delay.Milliseconds())})
+	again := withProperties(m, primitive.Map{RedeliveryDelayProperty: primitive.Long(delay.Milliseconds())})
 	again.Redeliveries, again.Target = m.Redeliveries+1, q.id
 	c.scheduleAt(c.now+delay.Milliseconds()+1, again, d.body())
 	return true
+}
+
+// dropForgedOrigin keeps a client from passing a message off as the dead letter of a
+// destination that the client may not write to, where a replay would then put it.
+func (conn *Conn) dropForgedOrigin(m *record.Message) {
+	if conn.core.cfg.Access == nil || m.OriginalDestination.IsZero() {
+		return
+	}
+	if dead, ok := deadLetterOf(&m.Header); ok && !conn.allowed(Write, dead.Origin) {
+		m.OriginalDestination = record.Destination{}
+	}
 }

@@ -17,7 +17,9 @@ type destination struct {
 	stored, live set[*feed]
 	// namedFeeds counts the feeds that name this topic rather than match it.
 	namedFeeds int
-	retained   *record.RetainedRow
+	retained   *retained
+	// virtualTopic is the topic, or pattern of topics, that feeds a queue.
+	virtualTopic string
 	// owner is the connection that a temporary destination ends with.
 	owner    *Conn
 	lastUsed time.Duration
@@ -62,7 +64,7 @@ func (c *Core) create(name record.Destination, owner *Conn) *destination {
 	if name.IsQueue() {
 		id = record.QueueID(c.nextPosition())
 	}
-	d := c.addDestination(name, id, owner)
+	d := c.addDestination(name, record.QueueRow{ID: id}, owner)
 	if name.Kind == record.Queue {
 		c.saveRow(d.row())
 	}
@@ -71,10 +73,11 @@ func (c *Core) create(name record.Destination, owner *Conn) *destination {
 }
 
 func (d *destination) row() *record.QueueRow {
-	return &record.QueueRow{ID: d.queue.id, Name: d.name.Name, Paused: d.queue.paused}
+	return &record.QueueRow{ID: d.queue.id, Name: d.name.Name, Paused: d.queue.paused, VirtualTopic: d.virtualTopic}
 }
 
-func (c *Core) addDestination(name record.Destination, id record.QueueID, owner *Conn) *destination {
+// addDestination takes what is stored about a queue from row.
+func (c *Core) addDestination(name record.Destination, row record.QueueRow, owner *Conn) *destination {
 	name.Name = strings.Clone(name.Name)
 	d := &destination{name: name, policy: c.cfg.Policy(name), owner: owner, lastUsed: c.uptime}
 	c.byName[name] = d
@@ -88,9 +91,11 @@ func (c *Core) addDestination(name record.Destination, id record.QueueID, owner 
 		}
 		return d
 	}
-	d.queue = c.addQueue(id, &d.policy)
+	d.queue = c.addQueue(row.ID, &d.policy)
 	d.queue.name, d.queue.source, d.queue.scratch = name, name, name.IsTemporary()
+	d.queue.paused, d.virtualTopic = row.Paused, row.VirtualTopic
 	if topic, ok := c.virtualTopicOf(name); ok {
+		d.virtualTopic = topic.Name
 		d.queue.feed = c.addFeed(&feed{topics: []record.Destination{topic}, queue: d.queue, stored: true})
 	}
 	for _, consumer := range c.patternConsumers.items {
@@ -108,6 +113,7 @@ func (c *Core) removeDestination(d *destination) {
 	if d.owner != nil {
 		d.owner.temporaries.remove(d)
 		c.temporaries.remove(d)
+		c.schedule.temporaryRemoved = c.schedule.temporary > 0
 	}
 	if d.name.Kind == record.Queue {
 		c.propose(record.EraseRow(d.row()))
@@ -118,7 +124,9 @@ func (c *Core) removeDestination(d *destination) {
 	for _, f := range append(d.stored.snapshot(), d.live.items...) {
 		f.attached.remove(d)
 	}
-	c.retain(d, nil)
+	c.beginGroup()
+	c.dropRetained(d, ReasonDestinationRemoved)
+	c.endGroup(nil, nil)
 	c.adviseDestination(nil, record.DestinationRemoved, d)
 }
 
@@ -171,6 +179,10 @@ func (conn *Conn) addTemporary(name record.Destination) error {
 	d := c.create(name, conn)
 	conn.temporaries.add(d)
 	c.temporaries.add(d)
+	if conn.reservedID != nil {
+		conn.reservedID.hasTemporaries = true
+		conn.storeID()
+	}
 	return nil
 }
 

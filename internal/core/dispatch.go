@@ -54,6 +54,13 @@ func (c *Core) nextPairing(v *view) pairing {
 	for _, cur := range v.cursors {
 		for cur.skipped < min(len(cur.cache), lookahead) {
 			it := cur.cache[cur.skipped]
+			if it.message.Expired(c.now) && c.expiryWaits(v.queue, it.message) {
+				// Consumers must get past it to drain the disk. The sweep finds it again.
+				c.uncache(cur, cur.skipped)
+				v.queue.sweep.noteExpiration(it.message.Expiration)
+				v.passedOver = true
+				continue
+			}
 			if it.message.Expired(c.now) {
 				c.expire(c.take(v, cur, cur.skipped), it.message)
 				c.cool(v)

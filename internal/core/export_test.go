@@ -12,7 +12,7 @@ func (c *Core) Residue() (residue []string) {
 	}
 	for _, q := range c.queues.items {
 		name := fmt.Sprintf("queue %d %s ", q.id, q)
-		if c.byName[q.name] == nil && (q.subscription == nil || q.condemned) && q != c.schedule.lane.queue {
+		if c.byName[q.name] == nil && (q.subscription == nil || q.condemned) && q != c.schedule.lane.queue && q != c.replays.lane.queue {
 			note(name+"belongs to nothing", 1)
 		}
 		note(name+"depth", int(q.depth))
@@ -44,6 +44,9 @@ func (c *Core) Residue() (residue []string) {
 	note("readers waiting for a large message", len(c.large.waiting))
 	note("polls", c.polls.len())
 	note("failures", len(c.failures.list))
+	note("parked failures", len(c.failures.parked))
+	note("replays", len(c.replays.waiting))
+	note("schedules for temporary destinations", c.schedule.temporary)
 	note("graves", len(c.store.graves))
 	return residue
 }

@@ -11,8 +11,23 @@ func (c *Core) SwitchFormat(done func()) {
 	if c.format < record.NewestFormat {
 		c.format = record.NewestFormat
 		c.saveRow(&record.FormatRow{Format: c.format})
+		c.storeWhatWaited()
 	}
 	c.whenCommitted(done)
+}
+
+// storeWhatWaited writes what format 1 kept only in memory.
+func (c *Core) storeWhatWaited() {
+	for _, q := range c.queues.items {
+		if s := q.subscription; s != nil && s.saved && s.row.User != "" {
+			c.saveSubscription(s)
+		} else if d := c.byName[q.name]; d != nil && d.virtualTopic != "" {
+			c.saveRow(d.row())
+		}
+	}
+	for _, conn := range c.conns.items {
+		conn.storeID()
+	}
 }
 
 // WaitingProtections describes, for an operator, what the broker cannot promise until it leaves a format.
@@ -25,7 +40,7 @@ func WaitingProtections(format record.Format) []string {
 		"a connection id stays its user's across a restart or a failover",
 		"each destination keeps its own deduplication keys across a restart or a failover",
 		"a virtual topic feeds its queues on a node that lacks the setting",
-		"a topic retains a message of any size, however many topics do",
+		"a retained message of any size, on any number of topics, survives a restart or a failover",
 	}
 }
 

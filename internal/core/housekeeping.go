@@ -15,6 +15,8 @@ func (c *Core) keepHouse() {
 	c.timers.set(&c.housekeeping, c.uptime+housekeepingPeriod)
 	c.stalled, c.departures.logged = nil, 0
 	c.collectLoans()
+	c.unscheduleRemovedTemporaries()
+	c.endWaitsForParked()
 	c.large.moved = true // the first in line may be a request that has ended
 	tight := c.totals.CacheBytes > c.cfg.Limits.CacheBytes*3/4
 	for _, q := range c.queues.snapshot() {
@@ -22,6 +24,7 @@ func (c *Core) keepHouse() {
 		q.dropEmptyMaps()
 		for _, v := range q.views {
 			c.checkProgress(v, tight)
+			v.passedOver = v.passedOver && q.depth > 0
 		}
 		s, limit := q.subscription, q.policy.RemoveAbandonedAfter
 		if s != nil && s.consumer == nil && !q.condemned && limit > 0 && c.uptime-s.offlineSince >= limit {
@@ -66,7 +69,7 @@ func (c *Core) isIdle(d *destination, limit time.Duration) bool {
 
 // awaitsRedelivery reports whether the schedule may hold a message of the queue.
 func (c *Core) awaitsRedelivery(q *queue) bool {
-	return q.policy.Redelivery.Max != 0 && c.schedule.lane.depth > 0
+	return q.hadRedelivery && c.schedule.lane.depth > 0
 }
 
 // checkProgress deals with a view that has not moved since the last look.

@@ -86,7 +86,9 @@ func (o *Operator) statusesOf(destinations []*destination, done func([]Destinati
 type SubscriptionStatus struct {
 	DestinationStatus
 	ClientID, Subscription, Selector string
-	NoLocal                          bool
+	// User owns it, if any does.
+	User    string
+	NoLocal bool
 	// Offline is how long it has had no consumer, in this term.
 	Offline time.Duration
 }
@@ -106,7 +108,7 @@ func (o *Operator) Subscriptions(done func([]SubscriptionStatus, error)) {
 			return 0
 		}
 		row := &q.subscription.row
-		s := SubscriptionStatus{ClientID: row.ClientID, Subscription: row.Name, Selector: row.Selector, NoLocal: row.NoLocal}
+		s := SubscriptionStatus{ClientID: row.ClientID, Subscription: row.Name, Selector: row.Selector, User: row.User, NoLocal: row.NoLocal}
 		s.Name, s.Enqueued, s.OldestArrival = row.Topic, q.counts.Enqueued, q.oldestArrival()
 		s.MaxMessages, s.MaxBytes = q.policy.MaxMessages, q.policy.MaxBytes
 		if s.add(q); q.subscription.consumer == nil {

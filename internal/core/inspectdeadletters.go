@@ -116,7 +116,7 @@ func (g *grouping) count(h *record.Header, _ record.Position) bool {
 
 // DeadLetters groups the dead letters in a queue.
 func (o *Operator) DeadLetters(queue string, done func(DeadLetters, error)) {
-	d, err := o.findQueue(Read, queue)
+	d, err := o.findMessages(queue)
 	if err != nil {
 		done(DeadLetters{}, err)
 		return

@@ -107,6 +107,7 @@ func (p *pager) endsAt(next Bookmark) bool {
 }
 
 func (p *pager) add(m StoredMessage) {
+	m.Message = withKeyDelivered(m.Message)
 	p.page.Messages = append(p.page.Messages, m)
 	p.bytes += m.Bytes()
 	p.core.lendLarge(p.ctx, m.Bytes())
@@ -140,7 +141,7 @@ func (p *pager) read(r record.Read, at Bookmark, then func(record.Page)) {
 
 // Browse returns up to limit of a queue's messages, dispatched or not, in the order of delivery.
 func (o *Operator) Browse(queue string, f Filter, from Bookmark, limit int, done func(MessagePage, error)) {
-	d, err := o.findQueue(Read, queue)
+	d, err := o.findMessages(queue)
 	if err != nil {
 		done(MessagePage{}, err)
 		return
@@ -174,7 +175,7 @@ func (p *pager) readQueue(q *queue, f *Filter, at Bookmark) {
 			}
 			p.add(StoredMessage{
 				Message: e.Message, Position: e.Position,
-				Redelivered: l.redeliveries(&e.Message.Header, e.Position), Unsettled: !l.available(e.Position),
+				Redelivered: l.redeliveries(&e.Message.Header, e.Position).count, Unsettled: !l.available(e.Position),
 			})
 		}
 		if page.Done {
@@ -200,7 +201,7 @@ func (p *pager) readSchedule(f *Filter, at record.Place) {
 			if i > 0 && p.endsAt(Bookmark{e.Due, e.Position}) {
 				return
 			}
-			if p.may(Read, e.Message.Destination) == nil {
+			if p.conn.maySee(e.Message.Destination) == nil {
 				p.add(StoredMessage{Message: e.Message, Position: e.Position, Due: e.Due, Redelivered: e.Message.Redeliveries})
 			}
 		}

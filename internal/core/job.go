@@ -14,6 +14,8 @@ type job struct {
 	headersOnly bool
 	// admit, if set, has the last word on a message, within the turn. It may set stopped.
 	admit func(*record.Message) bool
+	// waits, if set, reports whether a message must wait until the broker may copy again.
+	waits func(*record.Message) bool
 	// stopped ends the job early.
 	stopped bool
 	// each must remove the entry. It is called within a group.
@@ -53,6 +55,10 @@ func (c *Core) advanceJob(v *view) {
 	for _, cur := range v.cursors {
 		for ; len(cur.cache) > 0 && handled < jobSlice && c.log.bytes < logLimit && !v.job.stopped; handled++ {
 			m := cur.cache[0].message
+			if v.job.waits != nil && v.job.waits(m) {
+				c.copies.queues.add(v.queue)
+				break
+			}
 			if v.job.admit != nil && !v.job.admit(m) {
 				c.uncache(cur, 0)
 				continue

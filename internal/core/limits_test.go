@@ -2,9 +2,11 @@ package core_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/primitive"
 	"github.com/keelmq/keelmq/internal/record"
 )
 
@@ -25,22 +27,21 @@ func TestPastTheLimitOfUnsettledMessagesEachConsumerIsHeldToAHundred(t *testing.
 	}
 }
 
-func TestMessageOverTheLimitLeavesItsTopicNothingRetained(t *testing.T) {
-	b := newBroker(t)
-	b.cfg.Core.Policy = func(record.Destination) core.Policy {
-		p := core.DefaultPolicy()
-		p.RetainLast = true
-		return p
-	}
-	b.start(0)
+func TestHeadersThatSubscribersCannotShareAreBounded(t *testing.T) {
+	b := newScaleBroker(t)
 	a := b.connect("app")
-	for _, c := range []struct{ bytes, want int }{{511 << 10, 1}, {512<<10 + 1, 0}} {
-		a.sendMany(1, "topic://prices", nil, func(_ int, m *record.Message) { m.Content = content(0, c.bytes) })
-		b.Settle()
-		got := 0
-		a.subscribe(core.ConsumerSpec{Destination: destination("topic://prices"), Prefetch: 10, Retroactive: true}, func(core.Delivery) { got++ })
-		if b.Settle(); got != c.want {
-			t.Errorf("after a message of %d bytes a subscriber got %d, want %d", c.bytes, got, c.want)
+	for range 100 {
+		a.subscribe(core.ConsumerSpec{Destination: destination("topic://prices")}, func(core.Delivery) {})
+	}
+	for bytes, refused := range map[int]bool{600 << 10: false, 700 << 10: true} {
+		m := &record.Message{Header: record.Header{
+			ID: record.MessageID{Producer: record.Handle{Connection: "relay"}}, Destination: destination("topic://prices"),
+			Properties: b.properties(primitive.Map{"data": primitive.Bytes(content(0, bytes))}),
+		}}
+		var got error
+		b.Turn(func(*core.Core) { a.producer.Send(m, nil, func(err error) { got = err }) })
+		if b.Settle(); (got != nil) != refused || refused && !strings.Contains(got.Error(), "for its 100 subscribers together") {
+			t.Errorf("properties of %d bytes give %v", bytes, got)
 		}
 	}
 }

@@ -90,8 +90,26 @@ func matches(pattern, d record.Destination) bool {
 // isPattern is false for temporary destinations, whose names are opaque.
 func isPattern(d record.Destination) bool { return !d.IsTemporary() && IsPattern(d.Name) }
 
-// virtualTopicOf returns the topic, or pattern of topics, that feeds a queue.
+// onlyTemporary reports whether a destination is temporary, or a composite of temporary ones.
+func onlyTemporary(d record.Destination) bool {
+	var space [1]record.Destination
+	members, _ := appendMembers(space[:0], d) // validated on arrival
+	return !slices.ContainsFunc(members, func(member record.Destination) bool { return !member.IsTemporary() })
+}
+
+// virtualTopicOf returns the topic, or pattern of topics, that feeds a queue. A queue that was
+// fed once stays so, or a leader that lacks the setting would confirm messages that no queue gets.
 func (c *Core) virtualTopicOf(queue record.Destination) (record.Destination, bool) {
+	if topic, ok := c.configuredTopicOf(queue); ok {
+		return topic, true
+	}
+	if d := c.byName[queue]; d != nil && d.virtualTopic != "" {
+		return record.Destination{Kind: record.Topic, Name: d.virtualTopic}, true
+	}
+	return record.Destination{}, false
+}
+
+func (c *Core) configuredTopicOf(queue record.Destination) (record.Destination, bool) {
 	if queue.Kind != record.Queue {
 		return record.Destination{}, false
 	}

@@ -77,6 +77,10 @@ const (
 func (o *Operator) Start(order Order, done func(OperationStatus, error)) {
 	c := o.core
 	d, err := o.findQueue(Admin, order.Queue)
+	// A move shows the messages to whoever reads the target, and the count of those that a selector picks tells what they hold.
+	if err == nil && (order.Verb == Move || order.Filter.Selector != nil) {
+		err = o.conn.maySee(d.name)
+	}
 	if err == nil && order.Verb == Move {
 		err = o.checkTarget(d, order.To)
 	}
@@ -202,8 +206,8 @@ func (op *operation) handle(d delivery, m *record.Message) {
 	case Move:
 		c.deposit(op.moved(m), d.body())
 	case Replay:
-		again := withProperties(m, nil, causeProperty, attemptsProperty, subscriptionProperty, originalExpirationProperty)
-		again.Destination, again.OriginalDestination, again.Arrival = m.OriginalDestination, record.Destination{}, c.now
+		again := withProperties(m, nil, causeProperty, attemptsProperty, subscriptionProperty, originalExpirationProperty, RedeliveryDelayProperty)
+		again.Destination, again.OriginalDestination, again.Arrival, again.Redeliveries = m.OriginalDestination, record.Destination{}, c.now, 0
 		c.totals.Enqueued++
 		c.put([]*queue{op.replayTo}, again, d.body())
 	}

@@ -34,7 +34,7 @@ func notFound(format string, args ...any) error {
 }
 
 // may is Conn.may for every member of a composite. Whoever has a right over all
-// queues also has it over other users' temporary destinations.
+// queues also has it over other users' temporary destinations, but does not see their messages.
 func (o *Operator) may(action Action, d record.Destination) error {
 	if o.core.cfg.Access == nil {
 		return nil
@@ -74,6 +74,15 @@ func (o *Operator) findQueue(action Action, name string) (*destination, error) {
 	return o.find(action, record.Destination{Kind: record.Queue, Name: name})
 }
 
+// findMessages is findQueue for a request that shows what the messages contain.
+func (o *Operator) findMessages(queue string) (*destination, error) {
+	d, err := o.findQueue(Read, queue)
+	if err != nil {
+		return nil, err
+	}
+	return d, o.conn.maySee(d.name)
+}
+
 // turnWork is about how many things an operator looks at in one turn.
 const turnWork = 2048
 
@@ -91,8 +100,19 @@ func inTurns[T any](o *Operator, items []T, visit func(T) int, done func()) {
 	}
 }
 
+var everyTopic = record.Destination{Kind: record.Topic, Name: ">"}
+
 // MayAdministerAll succeeds for a user who administers everything. It answers once all
 // that has been accepted so far is committed.
 func (o *Operator) MayAdministerAll(done func(error)) {
-	o.confirm(cmp.Or(o.may(Admin, everyQueue), o.may(Admin, record.Destination{Kind: record.Topic, Name: ">"})), done)
+	o.confirm(cmp.Or(o.may(Admin, everyQueue), o.may(Admin, everyTopic)), done)
+}
+
+// MayBackUp is MayAdministerAll for a user who may also read everything.
+func (o *Operator) MayBackUp(done func(error)) {
+	if err := cmp.Or(o.may(Read, everyQueue), o.may(Read, everyTopic)); err != nil {
+		done(err)
+		return
+	}
+	o.MayAdministerAll(done)
 }

@@ -33,9 +33,7 @@ func (s *script) operate(c command, o *core.Operator) {
 	case "schedule":
 		o.Schedule(core.Filter{}, core.Bookmark{}, 100, list)
 	case "backup":
-		o.MayAdministerAll(answer)
-	case "unsubscribe-as-operator":
-		o.Unsubscribe(args[0], args[1], answer)
+		o.MayBackUp(answer)
 	default:
 		order := core.Order{Verb: core.Verb(verb), Queue: args[0], Filter: core.Filter{Selector: s.selector(c.text("selector"))}}
 		if len(args) > 1 {

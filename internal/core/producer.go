@@ -104,6 +104,9 @@ func (p *Producer) send(s send, txID *TxID) {
 		m.UserID = conn.info.User
 	}
 	err := c.validate(m)
+	if err == nil && !migrated {
+		conn.dropForgedOrigin(m)
+	}
 	if err == nil {
 		err = conn.prepareToSend(m.Destination)
 	}
@@ -149,8 +152,7 @@ func (c *Core) validate(m *record.Message) error {
 	if m.Destination == schedulerManagement {
 		return c.validateScheduleRequest(m)
 	}
-	_, err := c.timetableOf(m)
-	return err
+	return c.checkBrokerProperties(m)
 }
 
 // obstacle returns why a send has to wait, and for how long it may.

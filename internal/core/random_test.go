@@ -3,6 +3,7 @@ package core_test
 import (
 	"flag"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -87,7 +88,7 @@ func newWorkload(t *testing.T, seed uint64) *workload {
 	w.cfg.HoldBytes = pick(w, 0, 4<<10, 4<<20)
 	w.cfg.Core.Limits.CacheBytes = pick(w, 1, 2<<10, 16<<10, 64<<20)
 	w.queues = []*modelQueue{
-		{name: "q.a"}, {name: "q.b"}, {name: "q.priority", byPriority: true}, {name: "q.retry", retries: 1}, {name: deadLetters},
+		{name: "q.a"}, {name: "q.b"}, {name: "q.priority", byPriority: true}, {name: "q.retry", retries: 1}, {name: deadLetters, retries: math.MaxInt},
 		{name: "Consumer.A.VirtualTopic.t", topic: "VirtualTopic.t"}, {name: "Consumer.B.VirtualTopic.t", topic: "VirtualTopic.t"},
 	}
 	w.cfg.Core.Policy = func(d record.Destination) core.Policy {
@@ -406,7 +407,7 @@ func (w *workload) settle(c *modelConsumer, entries []*entry, kind core.AckKind,
 			e.persistent, e.mayBeGone = true, !e.message.Persistent
 			continue
 		}
-		e.leaving, e.poisoned = true, kind == core.AckPoison && e.queue.name != deadLetters && e.persistent
+		e.leaving, e.poisoned = true, kind == core.AckPoison && e.persistent
 		e.mayBeDead, confirm = e.poisoned, append(confirm, e)
 	}
 	client := w.clientOf(c)
@@ -661,7 +662,7 @@ func (w *workload) drain() {
 			w.addConsumer(w.clients[0], core.ConsumerSpec{Destination: destination(q.name), Prefetch: 1000}, "", q)
 		}
 	}
-	w.Wait(4 * time.Second)
+	w.Wait(20 * time.Second) // a dead-letter queue waits longer after each rejection
 	w.rest()
 	for _, c := range w.consumers {
 		if len(c.held) > 0 {

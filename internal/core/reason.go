@@ -22,7 +22,6 @@ const (
 	ReasonUnrouted
 	ReasonNoSubscriber
 	ReasonDuplicate
-	ReasonNotRetained
 	// reasonInternal is for a message that leaves one of the broker's own queues as planned: the schedule when
 	// it falls due, a transaction when that ends, or the retained messages when a newer one replaces it.
 	reasonInternal
@@ -59,16 +58,12 @@ var reasons = [reasonCount]struct {
 	},
 	ReasonDiskFull: {
 		name: "disk_full", level: slog.LevelWarn,
-		discard: "a subscriber that is not durable is behind, and the disk has no room for its backlog",
+		discard: "the disk has no room for the backlog of a subscriber that is not durable, or for a listing of the schedule",
 	},
 	ReasonUnrouted:     {name: "unrouted", level: slog.LevelWarn, discard: "no forward of the destination takes it"},
 	ReasonNoSubscriber: {name: "no_subscriber", discard: "no subscriber of the topic wants it"},
 	ReasonDuplicate:    {name: "duplicate", discard: "the broker has accepted it before"},
-	ReasonNotRetained: {
-		name: "not_retained", level: slog.LevelWarn,
-		discard: `data format 1 has no room to retain it for later subscribers: run "keelmq upgrade"`,
-	},
-	reasonInternal: {name: "internal"},
+	reasonInternal:     {name: "internal"},
 }
 
 func (r Reason) String() string { return reasons[r].name }

@@ -15,20 +15,11 @@ func (c *Core) recover(state *record.State) {
 	c.schedule.timer.fire = c.runSchedule
 	// An advisory would be queued in a lane that is not restored yet.
 	c.restoring = true
-	for _, row := range state.Queues {
-		c.addDestination(record.Destination{Kind: record.Queue, Name: row.Name}, row.ID, nil).queue.paused = row.Paused
-	}
+	c.recoverQueues(state.Queues)
 	for _, row := range state.Subscriptions {
 		c.recoverSubscription(row)
 	}
-	for _, row := range state.Retained {
-		d := c.ensure(row.Message.Destination)
-		d.retained = &row
-		c.totals.RetainedBytes += row.Message.Bytes()
-		if !d.policy.RetainLast {
-			c.retain(d, nil)
-		}
-	}
+	c.recoverRetained(state)
 	transactions := c.recoverTransactions(state.Transactions)
 	garbage := c.recoverLanes(state.Lanes)
 	c.restoring = false
@@ -46,7 +37,10 @@ func (c *Core) recover(state *record.State) {
 		c.ledger.add(row).saved = true
 	}
 	for _, row := range state.DedupKeys {
-		c.dedup.add(row)
+		c.dedup.add(row, c.cfg.Limits.DedupKeys)
+	}
+	for _, row := range state.Connections {
+		c.reserved.end(&reservedID{ConnectionRow: row, hasTemporaries: true})
 	}
 	for _, tx := range c.staged.snapshot() {
 		if tx.row.Committed {
@@ -54,6 +48,24 @@ func (c *Core) recover(state *record.State) {
 		}
 	}
 	c.runSchedule()
+}
+
+func (c *Core) recoverQueues(rows []record.QueueRow) {
+	var unconfigured []string
+	for _, row := range rows {
+		d := c.addDestination(record.Destination{Kind: record.Queue, Name: row.Name}, row, nil)
+		d.queue.hadRedelivery = true // for all that this term knows
+		if _, configured := c.configuredTopicOf(d.name); !configured && d.virtualTopic != "" {
+			unconfigured = append(unconfigured, row.Name)
+		}
+		if d.virtualTopic != row.VirtualTopic && c.format >= record.Format2 {
+			c.saveRow(d.row())
+		}
+	}
+	if unconfigured != nil {
+		c.cfg.Logger.Warn("some queues are fed by a virtual topic that this node's settings lack, and go on being fed: "+
+			"restore the setting, or remove the queues", "queues", len(unconfigured), "first", unconfigured[0])
+	}
 }
 
 func (c *Core) recoverSubscription(row record.SubscriptionRow) {
@@ -64,7 +76,7 @@ func (c *Core) recoverSubscription(row record.SubscriptionRow) {
 		c.cfg.Logger.Error("a durable subscription's selector no longer parses, and is ignored",
 			"client", row.ClientID, "name", row.Name, "error", err)
 	}
-	c.addSubscription(row, topics, sel)
+	c.addSubscription(row, topics, sel).saved = true
 }
 
 func (c *Core) recoverTransactions(rows []record.TransactionRow) map[record.QueueID]*transaction {

@@ -23,7 +23,7 @@ func (c *Core) route(m *record.Message, body *body) {
 		c.group.logged = true
 		return
 	}
-	if t, _ := c.timetableOf(m); t.isSet() { // validated on arrival
+	if t, _ := c.timetableOf(m); t.isSet() && asksForSchedule(m) { // validated on arrival
 		c.scheduleFirst(m, t, body)
 		return
 	}
@@ -103,8 +103,8 @@ func (c *Core) copyBytes(messages ...*record.Message) (bytes int) {
 	for _, m := range messages {
 		for _, d := range c.appendTargets(space[:0], m) {
 			bytes += m.Bytes() - len(m.Content) + d.stored.len()*record.SlotBytes
-			if d.policy.RetainLast {
-				bytes += min(m.Bytes(), maxRetainedBytes)
+			if d.retains() {
+				bytes += min(m.Bytes(), maxCachedRetainedBytes)
 			}
 		}
 	}
@@ -115,6 +115,27 @@ func (c *Core) checkCopies(m *record.Message) error {
 	if bytes := c.copyBytes(m); bytes > maxCopyBytes {
 		return Refuse(MessageInvalid, "the headers of the message's copies take %d bytes together, and the limit is %d: "+
 			"send it to fewer destinations at once, or move properties to the body", bytes, maxCopyBytes)
+	}
+	return c.checkHeaderCopies(m)
+}
+
+// Each subscriber's entry has its own copy of the header. These bound the disk that an unusually large one can take.
+const (
+	usualHeaderBytes   = 2 << 10
+	maxHeaderCopyBytes = 64 << 20
+)
+
+func (c *Core) checkHeaderCopies(m *record.Message) error {
+	excess, copies := m.Bytes()-len(m.Content)-usualHeaderBytes, 0
+	if excess <= 0 {
+		return nil
+	}
+	for _, d := range c.appendTargets(nil, m) {
+		copies += d.stored.len() + d.live.len()
+	}
+	if excess*copies > maxHeaderCopyBytes {
+		return Refuse(MessageInvalid, "the message's headers and properties would take %d bytes for its %d subscribers together, and the limit is %d: "+
+			"move properties to the body, which subscribers share", excess*copies, copies, maxHeaderCopyBytes)
 	}
 	return nil
 }
@@ -133,8 +154,11 @@ func (c *Core) lackOfRoom(m *record.Message) (time.Duration, error) {
 				return f.queue.policy.FullTimeout, err
 			}
 		}
-		if c.diskFull != nil && hasBrokerProperties(m) {
+		if c.diskFull != nil && (hasBrokerProperties(m) || d.retains()) {
 			return d.policy.FullTimeout, Refuse(LimitReached, "%v", c.diskFull)
+		}
+		if c.copies.lateCommits > 0 {
+			return d.policy.FullTimeout, Refuse(LimitReached, "a large commit has waited for room on the disk, and must reach its queues first: try again later")
 		}
 	}
 	return 0, nil

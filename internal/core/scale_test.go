@@ -424,3 +424,25 @@ func TestQueueGivesBackTheMemoryOfReturnedMessages(t *testing.T) {
 		}
 	})
 }
+
+func TestASearchKeepsItsProgressWhileConsumersComeAndGo(t *testing.T) {
+	const depth = 20_000
+	b := newScaleBroker(t)
+	a := b.connect("app")
+	a.sendMany(depth, "orders", nil, func(i int, m *record.Message) { m.Type = map[bool]string{true: "wanted"}[i == depth-1] })
+	b.Settle()
+	found := false
+	a.subscribe(core.ConsumerSpec{Destination: destination("orders"), Selector: b.selector("JMSType = 'wanted'"), Prefetch: 1}, func(core.Delivery) { found = true })
+	// Each visitor gives a message back while a page of the search is on its way.
+	for visits := 0; !found; visits++ {
+		if visits == 100 {
+			t.Fatal("the search does not get to the end of the queue")
+		}
+		got := false
+		visitor := a.subscribe(core.ConsumerSpec{Destination: destination("orders"), Prefetch: 1}, func(core.Delivery) { got = true })
+		for !got {
+			b.Round()
+		}
+		b.Turn(func(*core.Core) { visitor.Close(core.Seen{}) })
+	}
+}

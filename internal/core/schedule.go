@@ -2,6 +2,7 @@ package core
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/primitive"
@@ -22,12 +23,18 @@ type schedule struct {
 	// scanTurn lets a scan have every other page while deliveries are behind.
 	scanTurn bool
 	timer    timer
+	// temporary counts the entries for temporary destinations, which are in scratch space.
+	// temporaryRemoved is set if some of them may have lost their destination.
+	temporary                  int
+	temporaryRemoved, sweeping bool
 }
 
 // scheduleScan visits the entries that are due in a range of time.
 type scheduleScan struct {
 	from, to record.Place
-	filter   func(*record.Header) bool
+	// filter may be nil.
+	filter      func(*record.Header) bool
+	scratchOnly bool
 	// each is called within a group. It may call unschedule.
 	each func(record.Entry)
 	done func()
@@ -42,10 +49,14 @@ func (c *Core) scheduleFirst(m *record.Message, t timetable, body *body) {
 	c.scheduleAt(due, withProperties(m, primitive.Map{jobProperty: primitive.String(m.ID.String())}), body)
 }
 
-// scheduleAt adds an entry, within a group. Even a non-persistent message goes through the log.
+// scheduleAt adds an entry, within a group. Even a non-persistent message goes through the log,
+// unless it is for a temporary destination.
 func (c *Core) scheduleAt(due int64, m *record.Message, body *body) {
 	s := &c.schedule
-	it := item{message: m}
+	it := item{message: m, scratch: m.Target == 0 && onlyTemporary(m.Destination)}
+	if it.scratch {
+		s.temporary++
+	}
 	c.writeEntries([]record.Slot{{Lane: s.lane.id, Place: record.Place{Due: due, Position: c.nextPosition()}}}, &it, body)
 	s.lane.count(1, it.bytes)
 	s.lane.queue.counts.Enqueued++
@@ -57,7 +68,7 @@ func (c *Core) scheduleAt(due int64, m *record.Message, body *body) {
 
 func (c *Core) runSchedule() {
 	s := &c.schedule
-	due := s.nextDue != 0 && s.nextDue <= c.now
+	due := s.nextDue != 0 && s.nextDue <= c.now && !c.copies.paused
 	switch {
 	case s.busy:
 	case len(s.scans) > 0 && (!due || s.scanTurn):
@@ -72,7 +83,7 @@ func (c *Core) runSchedule() {
 				s.nextDue = record.Earlier(s.nextDue, page.Next.Due)
 			}
 		})
-	case s.nextDue != 0:
+	case s.nextDue != 0 && !c.copies.paused:
 		// Looking again each second follows a wall clock that is set forward.
 		c.timers.set(&s.timer, c.uptime+time.Duration(min(s.nextDue-c.now, 1000))*time.Millisecond)
 	}
@@ -102,7 +113,28 @@ func (c *Core) readSchedule(r record.Read, each func(record.Entry), then func(re
 
 // unschedule removes an entry, within the group that has made any copies of it.
 func (c *Core) unschedule(e record.Entry, reason Reason) {
-	c.erase(c.schedule.lane, e.Ref, e.Scratch, e.Message.Destination, reason)
+	if c.erase(c.schedule.lane, e.Ref, e.Scratch, e.Message.Destination, reason); e.Scratch {
+		c.schedule.temporary--
+	}
+}
+
+// isGone reports whether a destination is temporary, and no longer exists.
+func (c *Core) isGone(d record.Destination) bool {
+	members, _ := appendMembers(nil, d) // validated on arrival
+	return !slices.ContainsFunc(members, func(member record.Destination) bool { return !member.IsTemporary() || c.byName[member] != nil })
+}
+
+func (c *Core) unscheduleRemovedTemporaries() {
+	s := &c.schedule
+	if !s.temporaryRemoved || s.sweeping {
+		return
+	}
+	s.temporaryRemoved, s.sweeping = false, true
+	c.scanSchedule(&scheduleScan{to: endOfTime, scratchOnly: true, done: func() { s.sweeping = false }, each: func(e record.Entry) {
+		if c.isGone(e.Message.Destination) {
+			c.unschedule(e, ReasonDestinationRemoved)
+		}
+	}})
 }
 
 func (c *Core) scanSchedule(scan *scheduleScan) {
@@ -113,7 +145,10 @@ func (c *Core) scanSchedule(scan *scheduleScan) {
 var endOfTime = record.Place{Due: math.MaxInt64}
 
 func (c *Core) scanSchedulePage(scan *scheduleScan) {
-	r := record.Read{From: scan.from, To: scan.to, Filter: func(h *record.Header, _ record.Position) bool { return scan.filter(h) }}
+	r := record.Read{From: scan.from, To: scan.to, ScratchOnly: scan.scratchOnly}
+	if scan.filter != nil {
+		r.Filter = func(h *record.Header, _ record.Position) bool { return scan.filter(h) }
+	}
 	c.readSchedule(r, scan.each, func(page record.Page) {
 		if scan.from = page.Next; page.Done {
 			popFront(&c.schedule.scans)
@@ -126,9 +161,15 @@ func (c *Core) scanSchedulePage(scan *scheduleScan) {
 
 // fire handles an entry that is due.
 func (c *Core) fire(e record.Entry) {
-	m, content := e.Message, &body{stored: e.Blob}
+	if c.copies.paused { // since the page was asked for
+		c.schedule.nextDue = record.Earlier(c.schedule.nextDue, e.Due)
+		return
+	}
+	m, content := e.Message, bodyOf(e)
 	reason := reasonInternal
 	switch q := c.queuesByID[m.Target]; {
+	case m.Target == 0 && c.isGone(m.Destination):
+		reason = ReasonDestinationRemoved
 	case m.Target == 0:
 		c.followTimetable(e, content)
 	case q == nil || q.condemned:

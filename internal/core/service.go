@@ -145,8 +145,16 @@ func (c *Core) manageSchedule(request *record.Message) {
 		if request.ReplyTo.IsZero() {
 			return
 		}
+		requester := &Conn{core: c, info: ConnInfo{User: request.UserID}}
 		scan.each = func(e record.Entry) {
 			m := e.Message
+			if requester.maySee(m.Destination) != nil {
+				return
+			}
+			if c.diskFull != nil {
+				c.depart(request.ReplyTo, nil, ReasonDiskFull)
+				return
+			}
 			m.ID, m.OriginalDestination, m.Destination, m.Persistent = c.nextMessageID(), m.Destination, request.ReplyTo, false
 			c.deposit(m, &body{})
 		}

@@ -120,9 +120,10 @@ func (c *Core) carryOut(tx *transaction, done func()) {
 			c.propose(record.EraseRow(tx.holdRow(d)))
 		}
 	}
+	routed := c.confirmOnceRouted(func() { tx.finishRequest(done) })
 	c.inSlices(c.takeAcks(tx), consume, func() {
 		q := tx.staging
-		c.addView(q, nil, &job{each: func(d delivery, m *record.Message) {
+		c.addView(q, nil, &job{waits: func(*record.Message) bool { return c.copies.paused }, each: func(d delivery, m *record.Message) {
 			c.route(m, d.body())
 			c.remove(d, reasonInternal)
 			// A copy that skips the log must not overtake one before it that does not.
@@ -133,7 +134,7 @@ func (c *Core) carryOut(tx *transaction, done func()) {
 			c.propose(record.EraseRow(&tx.row))
 			c.whenCommitted(func() {
 				c.forgetTransaction(tx)
-				tx.finishRequest(done)
+				routed()
 			})
 		}
 	})

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/record"
@@ -17,6 +18,9 @@ type subscription struct {
 	consumer *Consumer
 	// offlineSince starts again with each term: downtime is not age.
 	offlineSince time.Duration
+	// saved is false while a new subscription waits for its retained messages. A crash
+	// then leaves no subscription, and the client's next try gets them all.
+	saved bool
 }
 
 func (s *subscription) key() subscriptionKey { return subscriptionKey{s.row.ClientID, s.row.Name} }
@@ -40,6 +44,9 @@ func (consumer *Consumer) openSubscription() error {
 	if row.NoLocal {
 		row.Connection = conn.info.ID
 	}
+	if c.cfg.Access != nil {
+		row.User = conn.info.User
+	}
 	s := c.subscriptions[subscriptionKey{row.ClientID, row.Name}]
 	if s == nil {
 		if err := c.roomForDestination(); err != nil {
@@ -56,12 +63,12 @@ func (consumer *Consumer) openSubscription() error {
 	switch {
 	case s == nil:
 		row.ID = record.QueueID(c.nextPosition())
-		c.saveRow(&row)
 		s = c.addSubscription(row, consumer.members, spec.Selector)
-		c.replayRetained(s.queue.feed, spec.Retroactive)
-	case s.row.Connection != row.Connection:
+		conn.replayRetained(s.queue.feed, spec.Retroactive, func() { c.saveSubscription(s) })
+	case s.row.Connection != row.Connection, s.row.User == "" && row.User != "", !s.saved:
 		s.row.Connection, s.queue.feed.notFrom = row.Connection, row.Connection
-		c.saveRow(&s.row)
+		s.row.User = cmp.Or(s.row.User, row.User)
+		c.saveSubscription(s)
 	}
 	c.endGroup(nil, nil)
 	// An earlier connection may have made the subscription a moment ago.
@@ -71,10 +78,20 @@ func (consumer *Consumer) openSubscription() error {
 	return nil
 }
 
+func (c *Core) saveSubscription(s *subscription) {
+	if s.saved = true; !s.queue.condemned {
+		c.saveRow(&s.row)
+	}
+}
+
+// mayChange refuses to resume, replace or remove a subscription that is in use, or another user's.
 func (conn *Conn) mayChange(s *subscription) error {
 	for _, topic := range s.topics {
 		if err := conn.may(Read, topic); err != nil {
 			return err
+		}
+		if s.row.User != "" && s.row.User != conn.info.User && !conn.allowed(Admin, topic) {
+			return Refuse(Denied, "%s belongs to another user, and user %q may not administer %s", s.queue, conn.info.User, topic)
 		}
 	}
 	if s.consumer != nil {

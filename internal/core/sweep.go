@@ -41,6 +41,7 @@ func (c *Core) sweepExpired(q *queue) {
 	now, began := c.now, c.uptime
 	c.addView(q, nil, &job{
 		filter: func(_ *effort, h *record.Header, _ record.Position) bool { return h.Expired(now) },
+		waits:  func(m *record.Message) bool { return c.expiryWaits(q, m) },
 		each:   c.expire,
 		end:    c.lastPosition + 1,
 		done:   func() { s.running, s.notBefore = false, c.uptime+min(10*(c.uptime-began), 5*time.Minute) },

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -48,9 +50,6 @@ func (c *Core) timetableOf(m *record.Message) (t timetable, err error) {
 	if t.repeat, err = wholeNumber(m, repeatProperty, -1, 1<<31-1); err != nil {
 		return t, err
 	}
-	if t.repeat < 0 && t.period == 0 {
-		return t, Refuse(MessageInvalid, "%s is -1, which never ends, so %s must be set", repeatProperty, periodProperty)
-	}
 	text := strings.TrimSpace(textOf(property(&m.Header, cronProperty)))
 	if text == "" {
 		return t, nil
@@ -62,6 +61,29 @@ func (c *Core) timetableOf(m *record.Message) (t timetable, err error) {
 		return t, Refuse(MessageInvalid, "%s %q names no time in the next five years", cronProperty, text)
 	}
 	return t, nil
+}
+
+// asksForSchedule is false for a message with a repeat alone, which ActiveMQ delivers once.
+func asksForSchedule(m *record.Message) bool {
+	return slices.ContainsFunc([]string{delayProperty, periodProperty, cronProperty}, func(name string) bool {
+		return property(&m.Header, name).Kind() != primitive.KindNull
+	})
+}
+
+// A message may repeat more than maxQuickRepeats times, which is ActiveMQ's limit for any, only at a period of minPeriod.
+const (
+	maxQuickRepeats = 1000
+	minPeriod       = 100 * time.Millisecond
+)
+
+// checkBrokerProperties refuses a timetable or a deduplication key that is not valid.
+func (c *Core) checkBrokerProperties(m *record.Message) error {
+	t, err := c.timetableOf(m)
+	if err == nil && (t.repeat < 0 || t.repeat > maxQuickRepeats) && t.period < minPeriod.Milliseconds() {
+		return Refuse(MessageInvalid, "%s is %d, which could flood the destination: set %s to at least %d, or repeat at most %d times",
+			repeatProperty, t.repeat, periodProperty, minPeriod.Milliseconds(), maxQuickRepeats)
+	}
+	return cmp.Or(err, checkKey(m))
 }
 
 var cronParser = cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow)

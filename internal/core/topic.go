@@ -88,7 +88,7 @@ func (c *Core) depositInTopic(d *destination, m *record.Message, body *body) {
 	c.totals.Enqueued++
 	var queues []*queue
 	for _, f := range d.stored.items {
-		// A durable subscription has no user whose rights could be checked.
+		// A subscription's owner may lose the right to a message while it waits, so none shows another.
 		if c.accepts(f, m) && (c.cfg.Access == nil || !showsMessage(m)) {
 			queues = append(queues, f.queue)
 		}
@@ -99,10 +99,10 @@ func (c *Core) depositInTopic(d *destination, m *record.Message, body *body) {
 		// Only a commit shows that no successor has taken a subscription that wants it.
 		c.group.fenced = true
 	}
-	if d.policy.RetainLast {
-		c.retain(d, m)
+	if d.retains() {
+		c.retain(d, m, body)
 	}
-	c.group.pubs = append(c.group.pubs, publication{topic: d, item: item{message: m}, kept: len(queues) > 0 || d.retained != nil})
+	c.group.pubs = append(c.group.pubs, publication{topic: d, item: item{message: m}, kept: len(queues) > 0 || d.policy.RetainLast})
 }
 
 // broadcast gives a message to a topic's plain subscribers. kept says that the topic has stored it too.
@@ -115,6 +115,7 @@ func (c *Core) broadcast(d *destination, m *record.Message, kept bool) {
 		return
 	}
 	var backlogs []*queue
+	m = withKeyDelivered(m) // once, and not for each subscriber
 	for _, f := range d.live.items {
 		// A topic that was removed while the message waited for its commit has not seen its subscribers leave.
 		if !f.subscriber.closed && c.accepts(f, m) {
@@ -144,7 +145,7 @@ func (c *Core) tell(f *feed, m *record.Message) {
 // offer delivers a message to a plain subscriber if it can, and reports whether the message belongs in the backlog.
 func (c *Core) offer(f *feed, m *record.Message) (backlog bool) {
 	q, consumer := f.queue, f.subscriber
-	if showsMessage(m) && consumer.conn.may(Read, m.Advisory.Destination) != nil {
+	if showsMessage(m) && consumer.conn.maySee(m.Advisory.Destination) != nil {
 		return false
 	}
 	q.counts.Enqueued++
@@ -197,50 +198,4 @@ func (q *queue) overflow() float64 {
 		ratio = max(ratio, 2)
 	}
 	return ratio
-}
-
-// maxRetainedBytes is the largest message that a topic retains.
-const maxRetainedBytes = record.PartBytes
-
-// retain makes m the topic's last message. If m is nil or there is no room, the
-// topic has none, which is better than a stale one.
-func (c *Core) retain(d *destination, m *record.Message) {
-	old := d.retained
-	var id record.Position
-	if old != nil {
-		id, d.retained = old.ID, nil
-		c.totals.RetainedBytes -= old.Message.Bytes()
-	}
-	if m != nil && m.Bytes() <= maxRetainedBytes && c.totals.RetainedBytes < c.cfg.Limits.CacheBytes/2 {
-		if id == 0 {
-			id = c.nextPosition()
-		}
-		d.retained = &record.RetainedRow{ID: id, Message: *m}
-		c.totals.RetainedBytes += m.Bytes()
-	}
-	switch {
-	case d.name.IsTemporary():
-	case d.retained != nil && m.Persistent:
-		c.saveRow(d.retained)
-	case old != nil && old.Message.Persistent:
-		c.propose(record.EraseRow(old))
-	}
-}
-
-// replayRetained gives a new feed the last message of each of its topics.
-func (c *Core) replayRetained(f *feed, retroactive bool) {
-	for _, d := range f.attached.items {
-		if d.retained == nil || !retroactive && !d.policy.AlwaysRetroactive {
-			continue
-		}
-		switch m := &d.retained.Message; {
-		case m.Expired(c.now) || !c.accepts(f, m):
-		case f.stored:
-			c.beginGroup()
-			c.put([]*queue{f.queue}, m, &body{})
-			c.endGroup(nil, nil)
-		case d.unpublished == 0: // otherwise the subscriber gets it when it is published
-			c.tell(f, m)
-		}
-	}
 }

@@ -22,6 +22,8 @@ type delivery struct {
 	sequence     uint32
 	redeliveries int32
 	scratch      bool
+	// perhapsUnseen is as in redeliveries.
+	perhapsUnseen bool
 	// seen is set once the application is known to have had the message.
 	seen    bool
 	settled bool

@@ -26,6 +26,9 @@ type view struct {
 	// progress counts the entries taken and the pages read.
 	progress, progressChecked uint64
 	tookThisPass              bool
+	// passedOver is set once the view has left an expired entry for the sweep.
+	passedOver bool
+	removed    bool
 }
 
 // cursor is a view's place in a lane. The available entries that it has yet to
@@ -43,8 +46,6 @@ type cursor struct {
 	reading bool
 	// largeBytes is the size of the next entry, if the last page stopped short of it.
 	largeBytes int
-	// epoch changes when a page that is on its way must be ignored.
-	epoch uint32
 }
 
 const (
@@ -74,8 +75,8 @@ func (c *Core) removeView(v *view) {
 	c.stopAwaitingLarge(&v.large)
 	for _, cur := range v.cursors {
 		c.shed(cur, 0)
-		cur.epoch++
 	}
+	v.removed = true
 	v.queue.views = slices.DeleteFunc(v.queue.views, func(other *view) bool { return other == v })
 }
 
@@ -88,7 +89,7 @@ func (v *view) selects(e *effort, l *lane, it item) bool {
 	if v.job != nil {
 		return v.job.filter == nil || v.job.filter(e, h, it.position)
 	}
-	return v.selector == nil || e.selects(v.selector, h, l.redeliveries(h, it.position))
+	return v.selector == nil || e.selects(v.selector, h, l.redeliveries(h, it.position).count)
 }
 
 // end is the first position that the view is not to read.
@@ -181,7 +182,6 @@ func (cur *cursor) addPending(positions []record.Position) {
 	cur.pending = slices.Concat(positions[:behind], cur.pending)
 	slices.Sort(cur.pending)
 	cur.pending = slices.Compact(cur.pending)
-	cur.epoch++
 }
 
 // revisit has the cursor hand out returned entries before any later one.
@@ -194,9 +194,10 @@ func (c *Core) revisit(cur *cursor, positions []record.Position) {
 // take removes a cached entry from every view, and returns it as a delivery.
 func (c *Core) take(v *view, cur *cursor, i int) delivery {
 	l, it := cur.lane, cur.cache[i]
+	before := l.redeliveries(&it.message.Header, it.position)
 	d := delivery{
 		lane: l, position: it.position, blob: it.blob, bytes: it.bytes, scratch: it.scratch,
-		redeliveries: l.redeliveries(&it.message.Header, it.position),
+		redeliveries: before.count, perhapsUnseen: before.perhapsUnseen,
 	}
 	c.uncache(cur, i)
 	for _, other := range l.queue.views {
@@ -211,7 +212,7 @@ func (c *Core) take(v *view, cur *cursor, i int) delivery {
 	delete(l.returned, it.position)
 	switch {
 	case it.position < l.floor:
-	case i == 0 && v.selectsAll():
+	case i == 0 && v.selectsAll() && !v.passedOver:
 		l.floor = it.position + 1
 	default:
 		l.withhold(it.position)
@@ -238,7 +239,7 @@ func (c *Core) load(v *view, cur *cursor, maxBytes int) {
 	} else if s != nil && filtered {
 		r.Filter = func(h *record.Header, _ record.Position) bool { return c.inRead.selects(s, h, 0) }
 	}
-	epoch, large := cur.epoch, cur.largeBytes
+	large := cur.largeBytes
 	if !r.HeadersOnly {
 		r.MaxEntryBytes = max(pageBytes, large)
 	}
@@ -251,21 +252,45 @@ func (c *Core) load(v *view, cur *cursor, maxBytes int) {
 		c.chargeLarge(-large)
 		v.progress++
 		c.wake(v.queue)
-		if epoch != cur.epoch {
-			return
+		if !v.removed {
+			c.takePage(v, cur, r.Only, page, filtered)
 		}
-		for _, e := range page.Entries {
-			if it := itemOf(e); l.available(it.position) && (filtered || v.selects(&c.inTurn, l, it)) {
-				c.cache(cur, it)
-			}
-		}
-		v.queue.sweep.noteExpiration(page.Expiration)
-		cur.largeBytes = page.NextBytes
-		if r.Only == nil {
-			cur.next = page.Next.Position
-			return
-		}
-		covered, _ := slices.BinarySearch(cur.pending, page.Next.Position)
-		cur.pending = cur.pending[covered:]
 	})
+}
+
+// takePage moves the cursor past a page, which was read for the positions in only, or else from
+// the cursor's next. Entries may have come back meanwhile, and those go first. The page's later
+// entries then become pending, so that a search keeps its progress however often consumers come and go.
+func (c *Core) takePage(v *view, cur *cursor, only []record.Position, page record.Page, filtered bool) {
+	if only == nil {
+		cur.next = max(cur.next, page.Next.Position)
+	} else {
+		cur.dropPending(only, page.Next.Position)
+	}
+	var later []record.Position
+	for _, e := range page.Entries {
+		switch it := itemOf(e); {
+		case !cur.lane.available(it.position) || !filtered && !v.selects(&c.inTurn, cur.lane, it):
+		case len(cur.pending) > 0 && it.position >= cur.pending[0]:
+			later = append(later, it.position)
+		default:
+			c.cache(cur, it)
+		}
+	}
+	if later != nil {
+		cur.addPending(later)
+	}
+	v.queue.sweep.noteExpiration(page.Expiration)
+	cur.largeBytes = page.NextBytes
+}
+
+// dropPending removes the positions that were asked for, up to but excluding end.
+func (cur *cursor) dropPending(asked []record.Position, end record.Position) {
+	covered, _ := slices.BinarySearch(cur.pending, end)
+	kept := slices.DeleteFunc(cur.pending[:covered], func(p record.Position) bool {
+		_, wasAsked := slices.BinarySearch(asked, p)
+		return wasAsked
+	})
+	copy(cur.pending[covered-len(kept):], kept)
+	cur.pending = cur.pending[covered-len(kept):]
 }

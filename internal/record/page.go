@@ -17,6 +17,8 @@ type Read struct {
 	MaxEntryBytes int
 	// HeadersOnly leaves out content that is stored as a blob.
 	HeadersOnly bool
+	// ScratchOnly leaves out the entries that are in the log.
+	ScratchOnly bool
 }
 
 // Page answers a Read. It also ends once the store has looked at a bounded

@@ -82,7 +82,7 @@ func (s *Store) Read(r record.Read) (page record.Page, err error) {
 // that the iterator does not crawl over tombstones outside it.
 func (s *Store) join(m *merge, sp space, r record.Read) error {
 	l := s.lanes[laneID{sp, r.Lane}]
-	if l == nil || l.Depth == 0 {
+	if l == nil || l.Depth == 0 || r.ScratchOnly && sp != scratch {
 		return nil
 	}
 	if l.touched {

@@ -44,7 +44,7 @@ func BenchmarkSlowTopicSubscriber(b *testing.B) {
 	topic := openwire.Destination{Kind: openwire.Topic, Name: "subject"}
 	must(r.dial().Subscribe(topic, 32767))
 	r.fill(topic, 1_000_000, 1024, false)
-	if !strings.Contains(r.Log(), "dropping messages for a slow subscriber") {
+	if !strings.Contains(r.Log(), "reason=slow_subscriber") {
 		b.Error("the broker did not say that it drops messages")
 	}
 	b.ReportMetric(r.diskMiB(), "disk-MiB")

@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/core"
 	wire "github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/primitive"
 	"github.com/keelmq/keelmq/internal/record"
 )
 
@@ -115,6 +116,11 @@ func fillDispatch(out *wire.MessageDispatch, message *wire.Message, d *core.Deli
 	fillMessage(message, &d.Message.Header, d.Message.Content)
 	if to := wireDestination(d.Destination); to != message.Destination {
 		message.Destination, message.OriginalDestination = to, message.Destination
+	}
+	if d.PerhapsUnseen {
+		// Java dead-letters a message whose count is over its limit without showing it, unless it has this property.
+		// The message's own properties were validated on arrival.
+		message.Properties, _ = primitive.With(message.Properties, primitive.Map{core.RedeliveryDelayProperty: primitive.Long(0)})
 	}
 	message.MessageID.BrokerSequenceID = int64(d.Position)
 	message.RedeliveryCounter, message.GroupFirstForConsumer, message.BrokerOutTime = d.Redeliveries, d.FirstInGroup, now

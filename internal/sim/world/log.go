@@ -74,7 +74,11 @@ func (p *process) propose() {
 	if t == nil || t.core == nil || !t.mayPropose() || p.storeBytes > 2*p.plan.backlogBytes {
 		return
 	}
-	for _, r := range t.core.TakeRecords(p.plan.syncBytes) {
+	records := t.core.TakeRecords(p.plan.syncBytes)
+	for _, r := range records {
+		t.holdings.apply(r)
+	}
+	for _, r := range records {
 		p.dawdle()
 		data := r.Encode()
 		t.uncommittedBytes += len(data)

@@ -16,6 +16,10 @@ type plan struct {
 	faults    []fault
 	// reckless lets damage strike a journal's last batch even if that is the only copy.
 	reckless bool
+	// pausesCopying makes a disk that is nearly full too full for the broker's own copies too.
+	pausesCopying bool
+	// upgradeAt is when new leaders begin to switch the data format.
+	upgradeAt time.Duration
 	// duration is how long faults are injected. The other times are upper bounds.
 	duration, faultPause, faultTime          time.Duration
 	latency, syncTime, dawdleTime, thinkTime time.Duration
@@ -65,6 +69,7 @@ func newPlan(s *scheduler) plan {
 		clients: 2 + s.random.IntN(3), largeOneIn: pick(s, 150, 1<<30, 1<<30, 1<<30),
 	}
 	p.clustered = p.nodes > 1 || s.oneIn(3)
+	p.pausesCopying, p.upgradeAt = s.oneIn(2), pick(s, 0, 2*time.Second)
 	p.core = core.DefaultConfig(512 << 20)
 	p.core.BrokerID, p.core.Clustered, p.core.Policy = "ID:broker", p.clustered, policyOf
 	p.core.Limits.CacheBytes = pick(s, 1, 4*kib, 32*kib, 64<<20)

@@ -94,6 +94,12 @@ var bugs = []bug{
 		Hung, "requests to answer",
 	},
 	{
+		"an uncounted departure", "core/queue.go",
+		"c.depart(from, l.queue, reason)",
+		"if !PLANTED || reason != ReasonDeadLettered { c.depart(from, l.queue, reason) }",
+		Uncounted, "has counted",
+	},
+	{
 		"a leaked blob", "store/apply.go",
 		"s.held.delete(partKey(sp, id, part))",
 		"if !PLANTED { s.held.delete(partKey(sp, id, part)) }",

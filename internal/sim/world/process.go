@@ -141,8 +141,15 @@ func (p *process) watchDisk() {
 		p.diskFull = errCramped
 	}
 	if p.term != nil {
-		p.term.turn(func(c *core.Core) { c.SetDiskFull(p.diskFull) })
+		p.term.turn(p.reportDisk)
 	}
+}
+
+func (p *process) copyingPaused() bool { return p.diskFull != nil && p.plan.pausesCopying }
+
+func (p *process) reportDisk(c *core.Core) {
+	c.SetDiskFull(p.diskFull)
+	c.PauseCopying(p.copyingPaused())
 }
 
 func (p *process) serving() *term {

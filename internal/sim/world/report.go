@@ -43,6 +43,7 @@ const (
 	Repeated   Kind = "repeated"   // what was acknowledged or decided is back
 	Duplicated Kind = "duplicated" // one message has become two
 	Unflagged  Kind = "unflagged"  // a repeat does not say that it is one
+	Uncounted  Kind = "uncounted"  // a message has left a queue without a reason
 	Invented   Kind = "invented"   // what was refused, rolled back or never sent is delivered
 	Disordered Kind = "disordered" // a producer's messages have changed places
 	Untimely   Kind = "untimely"   // a message comes before it is due, or after it has expired

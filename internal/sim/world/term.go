@@ -18,6 +18,7 @@ type term struct {
 	stopping         bool
 	uncommittedBytes int
 	sockets          []*socket
+	holdings         holdings
 
 	// wall is the clock of the turn under way, in Unix milliseconds.
 	wall int64
@@ -37,8 +38,9 @@ type stall struct {
 }
 
 var (
-	termsBegun = feat("cluster: term begun")
-	staleTurns = feat("cluster: a replaced leader took a turn")
+	termsBegun      = feat("cluster: term begun")
+	formatsSwitched = feat("cluster: switch of the data format proposed")
+	staleTurns      = feat("cluster: a replaced leader took a turn")
 )
 
 func (p *process) beginTerm(number uint64) {
@@ -57,7 +59,12 @@ func (p *process) startCore(t *term, state *record.State) {
 	p.trace("%s: serves term %d", p.machine.Name, t.number)
 	p.count(termsBegun)
 	t.core, p.latestTerm = c, max(p.latestTerm, t.number)
-	t.turn(func(c *core.Core) { c.SetDiskFull(p.diskFull) })
+	t.holdings = holdingsOf(state)
+	t.turn(p.reportDisk)
+	if p.now >= p.plan.upgradeAt && c.Format() < record.NewestFormat {
+		p.count(formatsSwitched)
+		t.turn(func(c *core.Core) { c.SwitchFormat(func() {}) })
+	}
 }
 
 func (p *process) endTerm() {
@@ -124,6 +131,7 @@ func (t *term) handOff(now time.Time) {
 	}
 	queued, asked := len(in.scratch), len(in.reads)
 	in.scratch, in.reads = c.TakeStoreWork(in.scratch, in.reads)
+	t.holdings.apply(in.scratch[queued:])
 	for _, op := range in.scratch[queued:] {
 		p.addToInbox(op.Size())
 	}
@@ -154,8 +162,11 @@ const stallLimit = 2500 * time.Millisecond
 func (t *term) checkTurn() {
 	p, c := t.p, t.core
 	totals, idle := c.Totals(), c.Settled() && t.reads == 0
+	if c.Settled() {
+		t.checkBalances()
+	}
 	switch {
-	case idle && totals.BlockedBytes == 0 && t.requests > 0:
+	case idle && totals.BlockedBytes == 0 && !p.copyingPaused() && t.requests > 0:
 		p.violate(Hung, "node %s has nothing left to do, and %d requests to answer", p.machine.Name, t.requests)
 	case totals.BlockedBytes > 0 && p.uptime()-t.lastSendAt > fullTimeout:
 		p.violate(Hung, "node %s keeps a send waiting for room for more than %s", p.machine.Name, fullTimeout)
