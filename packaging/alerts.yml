@@ -86,3 +86,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Topic messages were dropped for a slow subscriber: the log names it"
+
+      - alert: KeelMQMessagesDiscarded
+        expr: increase(keelmq_departures_total{reason=~"rejected|unrouted"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages were discarded as {{ $labels.reason }}: keelmq departures says where"

@@ -20,7 +20,7 @@ func addAdminCommands(root *cobra.Command) {
 	root.AddGroup(&cobra.Group{ID: "inspect", Title: "Look at a running broker:"}, &cobra.Group{ID: "operate", Title: "Change a running broker:"})
 	for group, commands := range map[string][]*cobra.Command{
 		"inspect": {
-			newStatusCommand(), newDestinationsCommand("queue"), newDestinationsCommand("topic"), newSubscriptionsCommand(),
+			newStatusCommand(), newDestinationsCommand("queue"), newDestinationsCommand("topic"), newSubscriptionsCommand(), newDeparturesCommand(),
 			newConsumersCommand(), newConnectionsCommand(), newSchedulesCommand(), newTransactionsCommand(), newOperationsCommand(),
 			newBrowseCommand(), newDeadLettersCommand(), newExplainCommand(),
 		},

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -278,4 +279,26 @@ func TestExplainOfAURLNeedsNoBroker(t *testing.T) {
 	if err != nil || !strings.Contains(out, "  maxReconnectAttempts=2&jms.sendTimeout=1000&") || strings.Contains(out, "hunter2") {
 		t.Errorf("got %v and\n%s", err, out)
 	}
+}
+
+func TestDeparturesSayWhereMessagesWent(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "policies: [{queue: routed, forward: [{queue: big, selector: amount > 1000}]}]")
+	for _, queue := range []string{"routed", "routed", "orders"} {
+		response, err := http.Post("http://"+o.http+"/api/v1/queues/"+queue+"/messages", "application/json", strings.NewReader(`{"body": "x"}`))
+		must(t, err)
+		must(t, response.Body.Close())
+	}
+	_, err := o.try("purge", "orders", "--yes")
+	must(t, err)
+	for args, want := range map[string]string{
+		"departures":        `queue://orders +deleted +1 +discarded\nqueue://routed +unrouted +2 +discarded\n$`,
+		"departures routed": `OUTCOME\nqueue://routed +unrouted +2 +discarded\n$`,
+		"status":            `discarded 3,`,
+	} {
+		if out, err := o.try(strings.Fields(args)...); err != nil || !regexp.MustCompile(want).MatchString(out) {
+			t.Errorf("%s gives %v and\n%s", args, err, out)
+		}
+	}
+	o.broker.await(`WARN.*discarded a message.* destination=queue://routed reason=(unrouted)`)
 }

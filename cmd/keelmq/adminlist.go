@@ -63,8 +63,8 @@ func newStatusCommand() *cobra.Command {
 			{"Clients", fmt.Sprintf("connections %d, consumers %d, producers %d (blocked %d)", b.Connections, b.Consumers, b.Producers, b.BlockedProducers)},
 			{"Holding", fmt.Sprintf("destinations %d, durable subscriptions %d, transactions %d, scheduled %d, unsettled %d",
 				b.Destinations, b.Subscriptions, b.Transactions, b.Scheduled, b.Unsettled)},
-			{"Counts", fmt.Sprintf("enqueued %d, dequeued %d, expired %d, dead-lettered %d, dropped %d, since %s",
-				b.Enqueued, b.Dequeued, b.Expired, b.DeadLettered, b.Dropped, moment(b.CountedSince))},
+			{"Counts", fmt.Sprintf("enqueued %d, dequeued %d, expired %d, dead-lettered %d, dropped %d, discarded %d, since %s",
+				b.Enqueued, b.Dequeued, b.Expired, b.DeadLettered, b.Dropped, b.Discarded, moment(b.CountedSince))},
 			{"Cache", size(b.CacheBytes) + " of " + size(b.MaxCacheBytes)},
 		}, func(row []any) []any { return row })
 	})
@@ -148,8 +148,8 @@ func confirmedCommand(use, short string, plan func(args []string) (action, done,
 
 func newSubscriptionsCommand() *cobra.Command {
 	cmd := adminCommand(&cobra.Command{Use: "subscriptions", Short: "List or remove durable subscriptions", Args: cobra.NoArgs}, func(a *adminCall) error {
-		return showList(a, "subscriptions", nil, "CLIENT ID,NAME,TOPIC,DEPTH,SIZE,OLDEST,OFFLINE FOR,SELECTOR", func(s api.Subscription) []any {
-			return []any{s.ClientID, s.Name, s.Topic, s.Depth, size(s.Bytes), age(s.OldestAgeSeconds), age(s.OfflineSeconds), shorten(s.Selector)}
+		return showList(a, "subscriptions", nil, "CLIENT ID,NAME,TOPIC,DEPTH,SIZE,OLDEST,OFFLINE FOR,USER,SELECTOR", func(s api.Subscription) []any {
+			return []any{s.ClientID, s.Name, s.Topic, s.Depth, size(s.Bytes), age(s.OldestAgeSeconds), age(s.OfflineSeconds), s.User, shorten(s.Selector)}
 		})
 	})
 	cmd.AddCommand(confirmedCommand("remove CLIENT-ID SUBSCRIPTION", "Remove a durable subscription with its messages", func(args []string) (_, _, _ string, _ []string) {
@@ -157,6 +157,15 @@ func newSubscriptionsCommand() *cobra.Command {
 		return "remove " + name + " and its messages", "Removed " + name + ".", http.MethodDelete, []string{"subscriptions", args[0], args[1]}
 	}))
 	return cmd
+}
+
+func newDeparturesCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "departures [DEST]", Short: "Count the messages that have left, by destination and reason", Args: cobra.MaximumNArgs(1)}
+	return adminCommand(cmd, func(a *adminCall) error {
+		return showList(a, "departures", query{"destination": a.optionalArg()}, "DESTINATION,REASON,MESSAGES,OUTCOME", func(d api.Departure) []any {
+			return []any{d.Destination, d.Reason, d.Count, flagged(d.Discarded, "discarded")}
+		})
+	})
 }
 
 func newConsumersCommand() *cobra.Command {

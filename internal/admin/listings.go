@@ -41,7 +41,7 @@ func getBroker(r *request) (api.Broker, error) {
 	o, err := ask(r, (*core.Operator).Overview)
 	return api.Broker{
 		CountedSince: o.Since.UTC(), Enqueued: o.Enqueued, Dispatched: o.Dispatched, Dequeued: o.Dequeued, Expired: o.Expired,
-		DeadLettered: o.DeadLettered, Dropped: o.Dropped, Duplicates: o.Duplicates,
+		DeadLettered: o.DeadLettered, Dropped: o.Dropped, Duplicates: o.Duplicates, Discarded: o.Departures.Discarded(),
 		Connections: o.Connections, Consumers: o.Consumers, Producers: o.Producers, BlockedProducers: o.BlockedProducers,
 		Destinations: o.Destinations, Subscriptions: o.Subscriptions, Transactions: o.Transactions, Scheduled: o.Scheduled,
 		Unsettled: o.Unsettled, MaxUnsettled: o.Limits.Unsettled, CacheBytes: o.CacheBytes, MaxCacheBytes: o.Limits.CacheBytes,
@@ -103,7 +103,7 @@ func listSubscriptions(r *request) (api.List[api.Subscription], error) {
 		return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.Subscription, b.Subscription))
 	}, func(s core.SubscriptionStatus) api.Subscription {
 		return api.Subscription{
-			ClientID: s.ClientID, Name: s.Subscription, Topic: s.Name.Name, Selector: s.Selector, NoLocal: s.NoLocal,
+			ClientID: s.ClientID, Name: s.Subscription, Topic: s.Name.Name, Selector: s.Selector, NoLocal: s.NoLocal, User: s.User,
 			OfflineSeconds: seconds(s.Offline), Figures: figuresOf(s.DestinationStatus),
 		}
 	})

@@ -78,6 +78,10 @@ func (m monitorSource) Destination(ctx context.Context, name record.Destination)
 	return askWithin(ctx, m.request, func(o *core.Operator, done func(core.DestinationStatus, error)) { o.Destination(name, done) })
 }
 
+func (m monitorSource) Departures(ctx context.Context) ([]core.Departures, error) {
+	return askWithin(ctx, m.request, (*core.Operator).Departures)
+}
+
 func (m monitorSource) Subscriptions(ctx context.Context) ([]core.SubscriptionStatus, error) {
 	return askWithin(ctx, m.request, (*core.Operator).Subscriptions)
 }

@@ -430,6 +430,21 @@ paths:
       responses:
         '204': {description: Done.}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/departures:
+    get:
+      operationId: listDepartures
+      summary: Count the messages that have left the destinations that the user may read, by reason
+      parameters:
+        - {$ref: '#/components/parameters/destination'}
+        - {$ref: '#/components/parameters/offset'}
+        - {$ref: '#/components/parameters/limit'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/DepartureList'}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/consumers:
     get:
       operationId: listConsumers
@@ -713,7 +728,7 @@ components:
     Broker:
       description: The figures of the whole broker.
       type: object
-      required: [countedSince, enqueued, dispatched, dequeued, expired, deadLettered, dropped, duplicates, connections, consumers, producers,
+      required: [countedSince, enqueued, dispatched, dequeued, expired, deadLettered, dropped, duplicates, discarded, connections, consumers, producers,
         blockedProducers, destinations, subscriptions, transactions, scheduled, unsettled, maxUnsettled, cacheBytes, maxCacheBytes, diskFull]
       properties:
         countedSince: {type: string, format: date-time, description: 'When the running counts of every answer were last zero: at a start or a
@@ -725,6 +740,7 @@ components:
         deadLettered: {type: integer, format: int64}
         dropped: {type: integer, format: int64}
         duplicates: {type: integer, format: int64}
+        discarded: {type: integer, format: int64, description: 'Counts the messages that are gone without a consumer having handled them, for any reason.'}
         connections: {type: integer, format: int64}
         consumers: {type: integer, format: int64}
         producers: {type: integer, format: int64}
@@ -772,6 +788,7 @@ components:
         topic: {type: string}
         selector: {type: string}
         noLocal: {type: boolean}
+        user: {type: string, description: Owns it. Absent if no user has opened it.}
         offlineSeconds: {type: number, description: 'How long it has had no consumer, at most since countedSince.'}
         depth: {type: integer, format: int64, description: 'Counts the stored messages, unsettled ones included.'}
         bytes: {type: integer, format: int64}
@@ -785,6 +802,15 @@ components:
         dropped: {type: integer, format: int64}
         maxMessages: {type: integer, format: int64, description: Absent if there is no such limit.}
         maxBytes: {type: integer, format: int64, description: Absent if there is no such limit.}
+    Departure:
+      description: Counts the messages that have left one destination for one reason, since countedSince.
+      type: object
+      required: [destination, reason, discarded, count]
+      properties:
+        destination: {type: string, description: 'Has a prefix such as queue://. A subscriber''s messages count under what it subscribed to, which may have wildcards.'}
+        reason: {type: string}
+        discarded: {type: boolean, description: 'True if the reason leaves a message nowhere, without a consumer having handled it.'}
+        count: {type: integer, format: int64}
     Connection:
       description: A client's connection.
       type: object
@@ -1012,6 +1038,15 @@ components:
         items:
           type: array
           items: {$ref: '#/components/schemas/Subscription'}
+        total: {type: integer, format: int64, description: Counts the items before offset and limit are applied.}
+    DepartureList:
+      description: A part of a sorted listing.
+      type: object
+      required: [items, total]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/Departure'}
         total: {type: integer, format: int64, description: Counts the items before offset and limit are applied.}
     ConsumerList:
       description: A part of a sorted listing.

@@ -104,7 +104,7 @@ func TestOpenAPIHasExactlyTheFieldsOfEachType(t *testing.T) {
 		api.Connection{}, api.Consumer{}, api.Transaction{}, api.Message{}, api.MessagePage{}, api.Schedule{}, api.SchedulePage{},
 		api.NewMessage{}, api.Sent{}, api.DeadLetters{}, api.DeadLetterGroup{}, api.Order{}, api.Operation{}, api.Explanation{}, api.Finding{},
 		api.List[api.Destination]{}, api.List[api.Subscription]{}, api.List[api.Connection]{}, api.List[api.Consumer]{},
-		api.List[api.Transaction]{}, api.List[api.Operation]{},
+		api.List[api.Transaction]{}, api.Departure{}, api.List[api.Departure]{}, api.List[api.Operation]{},
 	} {
 		typ := reflect.TypeOf(v)
 		if name := typ.Name(); strings.HasPrefix(name, "List[") {

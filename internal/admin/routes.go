@@ -52,6 +52,7 @@ func (s *Server) apiRoutes() []route {
 		v1("GET /subscriptions", list, listSubscriptions),
 		v1Change("DELETE /subscriptions/{clientId}/{name}", unsubscribe),
 
+		v1("GET /departures", "destination "+list, listDepartures),
 		v1("GET /consumers", "destination "+list, listConsumers),
 		v1("GET /connections", list, listConnections),
 		v1Change("DELETE /connections/{id}", disconnect),

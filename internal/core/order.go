@@ -133,7 +133,7 @@ func (conn *Conn) lendRoom(s *step, d *delivery) {
 // On a full disk, they must free as much as the message takes.
 func (conn *Conn) hasLentRoomFor(m *record.Message) bool {
 	c, o := conn.core, &conn.order
-	if o.diskBytes == 0 && len(o.freed) == 0 || c.diskFull != nil && (c.copyingPaused || o.diskBytes < int64(m.Bytes())) {
+	if o.diskBytes == 0 && len(o.freed) == 0 || c.diskFull != nil && (c.copies.paused || o.diskBytes < int64(m.Bytes())) {
 		return false
 	}
 	return !slices.ContainsFunc(c.quotaQueues(m), func(q *queue) bool {

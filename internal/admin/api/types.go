@@ -97,27 +97,29 @@ type Progress struct {
 // Broker is the figures of the whole broker.
 type Broker struct {
 	// CountedSince is when the running counts of every answer were last zero: at a start or a change of leader.
-	CountedSince     time.Time `json:"countedSince"`
-	Enqueued         uint64    `json:"enqueued"`
-	Dispatched       uint64    `json:"dispatched"`
-	Dequeued         uint64    `json:"dequeued"`
-	Expired          uint64    `json:"expired"`
-	DeadLettered     uint64    `json:"deadLettered"`
-	Dropped          uint64    `json:"dropped"`
-	Duplicates       uint64    `json:"duplicates"`
-	Connections      int       `json:"connections"`
-	Consumers        int       `json:"consumers"`
-	Producers        int       `json:"producers"`
-	BlockedProducers int       `json:"blockedProducers"`
-	Destinations     int       `json:"destinations"`
-	Subscriptions    int       `json:"subscriptions"`
-	Transactions     int       `json:"transactions"`
-	Scheduled        int64     `json:"scheduled"`
-	Unsettled        int       `json:"unsettled"`
-	MaxUnsettled     int       `json:"maxUnsettled"`
-	CacheBytes       int       `json:"cacheBytes"`
-	MaxCacheBytes    int       `json:"maxCacheBytes"`
-	DiskFull         bool      `json:"diskFull"`
+	CountedSince time.Time `json:"countedSince"`
+	Enqueued     uint64    `json:"enqueued"`
+	Dispatched   uint64    `json:"dispatched"`
+	Dequeued     uint64    `json:"dequeued"`
+	Expired      uint64    `json:"expired"`
+	DeadLettered uint64    `json:"deadLettered"`
+	Dropped      uint64    `json:"dropped"`
+	Duplicates   uint64    `json:"duplicates"`
+	// Discarded counts the messages that are gone without a consumer having handled them, for any reason.
+	Discarded        uint64 `json:"discarded"`
+	Connections      int    `json:"connections"`
+	Consumers        int    `json:"consumers"`
+	Producers        int    `json:"producers"`
+	BlockedProducers int    `json:"blockedProducers"`
+	Destinations     int    `json:"destinations"`
+	Subscriptions    int    `json:"subscriptions"`
+	Transactions     int    `json:"transactions"`
+	Scheduled        int64  `json:"scheduled"`
+	Unsettled        int    `json:"unsettled"`
+	MaxUnsettled     int    `json:"maxUnsettled"`
+	CacheBytes       int    `json:"cacheBytes"`
+	MaxCacheBytes    int    `json:"maxCacheBytes"`
+	DiskFull         bool   `json:"diskFull"`
 }
 
 // Figures is what a queue, a topic and a durable subscription have in common.
@@ -160,9 +162,21 @@ type Subscription struct {
 	Topic    string `json:"topic"`
 	Selector string `json:"selector,omitempty"`
 	NoLocal  bool   `json:"noLocal"`
+	// User owns it. It is absent if no user has opened it.
+	User string `json:"user,omitempty"`
 	// OfflineSeconds is how long it has had no consumer, at most since countedSince.
 	OfflineSeconds float64 `json:"offlineSeconds"`
 	Figures
+}
+
+// Departure counts the messages that have left one destination for one reason, since countedSince.
+type Departure struct {
+	// Destination has a prefix such as queue://. A subscriber's messages count under what it subscribed to, which may have wildcards.
+	Destination string `json:"destination"`
+	Reason      string `json:"reason"`
+	// Discarded is true if the reason leaves a message nowhere, without a consumer having handled it.
+	Discarded bool   `json:"discarded"`
+	Count     uint64 `json:"count"`
 }
 
 // Party says who is at the other end of a connection.

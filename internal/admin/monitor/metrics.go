@@ -124,6 +124,11 @@ func (s *scrape) addLeader(ctx context.Context, source Source) error {
 		return err
 	}
 	s.addSubscriptions(subscriptions)
+	departures, err := source.Departures(ctx)
+	if err != nil {
+		return err
+	}
+	s.addDepartures(departures)
 	return nil
 }
 
@@ -135,6 +140,7 @@ func (s *scrape) addOverview(o core.Overview) {
 	s.counter("dead_lettered_total", "Messages put in a dead-letter queue.", o.DeadLettered)
 	s.counter("dropped_total", "Messages dropped for slow subscribers that are not durable.", o.Dropped)
 	s.counter("duplicates_total", "Resends and repeated keys that were confirmed and dropped.", o.Duplicates)
+	s.addDepartureTotals(o.Departures)
 	s.gauge("connections", "Client connections.", float64(o.Connections))
 	s.gauge("scheduled_messages", "Messages that are not yet due, redeliveries included.", float64(o.Scheduled))
 	s.gauge("blocked_producers", "Producers whose sends wait for room.", float64(o.BlockedProducers))

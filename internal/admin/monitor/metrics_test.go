@@ -67,6 +67,11 @@ func TestMetricsGiveTheBrokersFigures(t *testing.T) {
 		`keelmq_queue_oldest_message_age_seconds{queue="bad"}`: 0,
 		`keelmq_topic_enqueued_total{topic="prices"}`:          4,
 
+		`keelmq_discarded_total`:                                                                0,
+		`keelmq_departures_total{reason="dead_lettered"}`:                                       1,
+		`keelmq_departures_total{reason="unrouted"}`:                                            0,
+		`keelmq_destination_departures_total{destination="queue://bad",reason="dead_lettered"}`: 1,
+
 		`keelmq_subscription_messages{client_id="audit",subscription="all",topic="prices"}`: 4,
 	})
 	// Arrival is rounded down to a millisecond.
@@ -129,6 +134,8 @@ func (s scripted) Overview(ctx context.Context) (core.Overview, error) {
 func (s scripted) Destinations(context.Context) ([]core.DestinationStatus, error) {
 	return s.destinations, nil
 }
+func (scripted) Departures(context.Context) ([]core.Departures, error) { return nil, nil }
+
 func (scripted) Subscriptions(context.Context) ([]core.SubscriptionStatus, error) { return nil, nil }
 func (scripted) Transactions(context.Context) ([]core.TransactionStatus, error)   { return nil, nil }
 

@@ -21,6 +21,7 @@ type Source interface {
 	Destinations(context.Context) ([]core.DestinationStatus, error)
 	Destination(context.Context, record.Destination) (core.DestinationStatus, error)
 	Subscriptions(context.Context) ([]core.SubscriptionStatus, error)
+	Departures(context.Context) ([]core.Departures, error)
 	Consumers(context.Context) ([]core.ConsumerStatus, error)
 	Transactions(context.Context) ([]core.TransactionStatus, error)
 }

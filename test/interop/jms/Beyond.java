@@ -17,6 +17,22 @@ public class Beyond extends Cases {
         eventually("messages left", List.of(50_000L), () -> figures(queue(), "size"));
     }
 
+    @Case(restarts = true) void message_that_a_selector_passed_over_is_not_dead_lettered_after_a_crash() throws Exception {
+        send(queue(), range(0, 5));
+        send(queue(), text("urgent", "colour", "red"));
+        expectOnly(session(AUTO, CONFIRMED_ACKS).createConsumer(queue(), "colour = 'red'"), "urgent");
+        crashAndRestart();
+        expectOnly(session(TRANSACTED, maxRedeliveries(0)).createConsumer(queue()), range(0, 5));
+    }
+
+    @Case void received_message_with_a_deduplication_key_arrives_when_it_is_sent_again() throws Exception {
+        send(queue(), text("order", "_AMQ_DUPL_ID", "key"));
+        MessageConsumer consumer = consumer(queue());
+        send(queue(), expect(consumer, "order").get(0));
+        send(queue(), text("repeat", "_AMQ_DUPL_ID", "key"));
+        expectOnly(consumer, "order");
+    }
+
     @Case void cap_on_unacknowledged_messages_holds_whatever_the_prefetch() throws Exception {
         ActiveMQQueue queue = new ActiveMQQueue("Policy.Capped." + id);
         send(queue, range(0, 30));

@@ -23,6 +23,7 @@ tests:
       - {series: keelmq_subscription_consumers, values: 1x20}
       - {series: keelmq_dead_lettered_total, values: 7x20}
       - {series: keelmq_dropped_total, values: 7x20}
+      - {series: 'keelmq_departures_total{reason="no_subscriber"}', values: 0+1x20}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 15m, exp_samples: []}
 
@@ -46,10 +47,11 @@ tests:
       - {series: keelmq_subscription_consumers, values: 0x20}
       - {series: keelmq_dead_lettered_total, values: 0+1x20}
       - {series: keelmq_dropped_total, values: 0+1x20}
+      - {series: 'keelmq_departures_total{reason="unrouted"}', values: 0+1x20}
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 15m
-        exp_samples: [{labels: "{}", value: 12}]
+        exp_samples: [{labels: "{}", value: 13}]
     alert_rule_test:
       - alertname: KeelMQQueueNotDraining
         eval_time: 15m

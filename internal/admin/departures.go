@@ -1,0 +1,34 @@
+package admin
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+func listDepartures(r *request) (api.List[api.Departure], error) {
+	all, err := ask(r, (*core.Operator).Departures)
+	if err != nil {
+		return api.List[api.Departure]{}, err
+	}
+	if name := r.URL.Query().Get("destination"); name != "" {
+		of := core.ParseDestination(name, record.Queue)
+		all = slices.DeleteFunc(all, func(d core.Departures) bool {
+			return d.Destination.Kind != of.Kind || !core.Match(of.Name, d.Destination.Name)
+		})
+	}
+	var rows []api.Departure
+	for _, d := range all {
+		for _, reason := range core.Reasons() {
+			if count := d.Counts[reason]; count > 0 {
+				rows = append(rows, api.Departure{Destination: d.Destination.String(), Reason: reason.String(), Discarded: reason.Discards(), Count: count})
+			}
+		}
+	}
+	return listOf(r, rows, func(a, b api.Departure) int {
+		return cmp.Or(cmp.Compare(a.Destination, b.Destination), cmp.Compare(a.Reason, b.Reason))
+	}, func(d api.Departure) api.Departure { return d })
+}
