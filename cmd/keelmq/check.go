@@ -73,7 +73,7 @@ func printFindings(out io.Writer, f *backup.Findings, salvage string) error {
 		fmt.Fprintln(w, "Damage:", printable(damage))
 	}
 	if f.Torn {
-		fmt.Fprintln(w, "The journal's last write is incomplete, as after a crash. A start leaves it out.")
+		fmt.Fprintln(w, "The journal's last write is not whole, and is not known to have been synced, as after a power cut. A start leaves it out.")
 	}
 	switch intact, lost := f.Totals(); {
 	case len(f.Damage) == 0:

@@ -107,17 +107,21 @@ func crashAndFlip(t *testing.T, victim string) (dir, file string) {
 func TestATornTailIsCutAtStart(t *testing.T) {
 	t.Parallel()
 	dir, file := crashAndFlip(t, "the third")
+	// A write that a power cut has torn was never synced, so no high-water mark covers it.
+	must(t, os.Remove(filepath.Join(filepath.Dir(file), "0000000000000000.highwater")))
 	broker := serveIn(t, dir).start()
-	broker.await(`cut an unfinished write.*` + filepath.Base(file))
+	broker.await(`cut the journal's last write.*` + filepath.Base(file))
 	sendAll(t, broker.client(), "the fourth")
 	wantQueued(t, broker.client(), "the first", "the second", "the fourth")
 }
 
 func TestDamageToSyncedDataStopsTheStart(t *testing.T) {
 	t.Parallel()
-	dir, file := crashAndFlip(t, "the second")
-	for range 2 { // a refusal mends nothing
-		serveIn(t, dir).wantRefusal(filepath.Base(file) + ` is damaged at offset [1-9]\d* .*restore`)
+	for _, victim := range []string{"the second", "the third"} {
+		dir, file := crashAndFlip(t, victim)
+		for range 2 { // a refusal mends nothing
+			serveIn(t, dir).wantRefusal(filepath.Base(file) + ` is damaged at offset [1-9]\d* .*restore.*--salvage`)
+		}
 	}
 }
 

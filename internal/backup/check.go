@@ -24,7 +24,7 @@ type Findings struct {
 	Damage []string `json:"damage"`
 	// Uncounted is set if more may be lost than the holdings say.
 	Uncounted bool `json:"uncounted"`
-	// Torn is set if the journal's last write is incomplete. After a crash that is normal.
+	// Torn is set if the journal's last write is not whole, and is not known to have been synced. After a power cut that is normal.
 	Torn bool `json:"torn"`
 }
 
@@ -210,6 +210,10 @@ func (v *view) judge(log *journal.Remains, applied store.Applied, known bool) {
 	}
 	if node := log.State.Node; node != 0 && node != v.dir.RaftID && len(v.dir.Damage) == 0 {
 		v.note("the file IDENTITY is missing, or is not that of the journal's node")
+	}
+	if log.Unfetched > applied.Index {
+		v.note("damage has taken entries up to %d from the journal, and this node has not fetched them again: start it in its cluster", log.Unfetched)
+		v.gaps = true
 	}
 	if known && applied.Index > 0 && log.State.Installing == applied.Index {
 		log.Entries = nil // a snapshot has just taken their place

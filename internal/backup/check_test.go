@@ -172,6 +172,19 @@ func TestCheck(t *testing.T) {
 		wantError(t, err, "keelmq check")
 	})
 
+	run("ResponseWithAFailedBackupIsBrokenOff", func(t *testing.T, dir string) {
+		b := start(t, dir)
+		spoil(t, dir, "store/*.blob", body(10_150, 5))
+		response := requestBackup(t, b.HTTPAddr())
+		defer response.Body.Close()
+		stream, err := io.ReadAll(response.Body)
+		if err == nil {
+			t.Error("the response ended as that of a whole backup does")
+		}
+		_, err = backup.Verify(t.Context(), bytes.NewReader(stream), nil)
+		wantError(t, err, "keelmq check")
+	})
+
 	run("ReadsOnPastDamageInTheJournal", func(t *testing.T, dir string) {
 		all := map[string][]string{"small": queues["small"], "large": queues["large"], "one": queues["one"], "two": queues["two"]}
 		dir = crashed(t, dir, func(b *broker) {
@@ -182,6 +195,19 @@ func TestCheck(t *testing.T) {
 		spoil(t, dir, "journal/*.seg", body(50_004, 5))
 		f, b := salvage(t, dir)
 		if missing := wantOnlyLosses(t, f, b, all); missing != 1 || !strings.Contains(strings.Join(f.Damage, "\n"), "neither the store nor the journal") {
+			t.Errorf("%d are missing: %+v", missing, f)
+		}
+	})
+
+	run("NamesDamageToTheLastBatchAndSalvagesTheRest", func(t *testing.T, dir string) {
+		all := map[string][]string{"small": queues["small"], "large": queues["large"], "one": queues["one"], "two": queues["two"]}
+		dir = crashed(t, dir, func(b *broker) {
+			all["fresh"] = append(b.fill("fresh", 50_000, 3, 100), b.fill("fresh", 50_003, 1, 100)...)
+		})
+		spoil(t, dir, "journal/*.seg", body(50_003, 5))
+		wantError(t, refusal(t, copyOf(t, dir)), ".seg is damaged")
+		f, b := salvage(t, dir)
+		if missing := wantOnlyLosses(t, f, b, all); missing != 1 || f.Torn || !strings.Contains(strings.Join(f.Damage, "\n"), ".seg is damaged") {
 			t.Errorf("%d are missing: %+v", missing, f)
 		}
 	})

@@ -91,6 +91,8 @@ func (c *cluster) status() ClusterStatus {
 		s.Problem = "waiting for a copy of the cluster's data"
 	case v.Leader == 0 && mismatch != nil:
 		s.Problem = "there is no leader: " + mismatch.Error()
+	case v.Leader == 0 && v.Refetching:
+		s.Problem = "there is no leader: this node has lost entries to damage, and votes only for a node that has them: start the other nodes, or see keelmq cluster recover"
 	case v.Leader == 0:
 		s.Problem = fmt.Sprintf("there is no leader: %d of %d voters are in touch, and it takes %d", inTouch, voters, voters/2+1)
 	}

@@ -27,6 +27,11 @@ type link struct{ number, end uint64 }
 
 type entryID struct{ index, term uint64 }
 
+// before orders the last entries of two logs as Raft does in an election.
+func (id entryID) before(other entryID) bool {
+	return id.term < other.term || id.term == other.term && id.index < other.index
+}
+
 // fields lists the integers that follow the kind, in their order on disk.
 func (p *preamble) fields() [9]*uint64 {
 	return [...]*uint64{

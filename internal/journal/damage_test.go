@@ -124,7 +124,7 @@ func TestTornTailIsCutLoggedAndStaysCut(t *testing.T) {
 				t.Fatalf("got %d entries, want the %d before the torn batch", len(got), len(want))
 			}
 		}
-		if strings.Count(log.String(), "cut an unfinished write") != 1 || !strings.Contains(log.String(), path) {
+		if strings.Count(log.String(), "cut the journal's last write") != 1 || !strings.Contains(log.String(), path) {
 			t.Fatalf("two starts logged %q", log.String())
 		}
 	}

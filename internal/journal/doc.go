@@ -6,6 +6,7 @@
 // NNNNNNNNNNNNNNNN.seg is the segment with that hexadecimal number. A file ending
 // in .spare holds nothing of value: it is a released segment waiting to be
 // overwritten, or a new one not yet renamed into place. A start deletes them.
+// 0000000000000000.highwater is the high-water mark.
 //
 // # Sectors
 //
@@ -52,12 +53,36 @@
 // seal is written after the end of the last, so that the loss of the newest file
 // is noticed.
 //
+// # The high-water mark
+//
+// The segments alone cannot tell a last batch that was damaged from one that a
+// power cut tore, or a file that was cut short from one that never grew. So after
+// each batch is synced, and before Append returns, a separate file is told how far
+// the segments reach. That write is not synced. It survives the end of the process
+// at once, and a power cut after the next Vouch. The file has two slots, at the
+// offsets 0 and 4,096, and the later of the whole ones counts:
+//
+//	size
+//	   4  CRC-32C of the rest
+//	   8  number of the newest segment
+//	   8  offset after its last synced batch
+//	  16  index and term of the last entry
+//	  16  index and term of the last entry that damage has taken, or zeros
+//	  40  State
+//
+// The mark is a place in a file, because that only ever advances. The last index
+// falls when entries are superseded. Every start opens a new segment, so a mark
+// that a start did not renew names an older segment, and is ignored.
+//
 // # Recovery
 //
 // A power cut can keep any part of the last batch. So a bad batch in the newest
-// segment is damage if any sector of a later batch exists, and a torn tail
-// otherwise. Close writes an empty batch to vouch for the one before it. Older
-// segments must be whole up to the end that their successor states.
+// segment is damage if it lies before the high-water mark or any sector of a later
+// batch exists, and a torn tail otherwise. Older segments must be whole up to the
+// end that their successor states.
+//
+// With Config.MendEnd, a start cuts off a damaged end. The mark supplies the term
+// and the vote, and remembers the last entry until the log has reached it again.
 //
 // A start never appends to the segment it read, where the remains of a torn batch
 // could come back to life. It opens another, whose header takes over the last

@@ -20,15 +20,17 @@ type Remains struct {
 	Damage []*DamageError
 	// OpenEnded is set if entries after Last may have been lost too.
 	OpenEnded bool
-	// Torn is set if the last write is incomplete, as it may be after a crash.
+	// Torn is set if the last write is not whole, and the high-water mark does not say that it was synced.
 	Torn bool
+	// Unfetched is what Journal.Lost would return as its index.
+	Unfetched uint64
 }
 
 // Examine reads a journal past any damage, and changes nothing. To save memory it
 // leaves out the Data of the entries before from.
 func Examine(fs vfs.FS, dir string, from uint64) (*Remains, error) {
 	j := &Journal{fs: fs, dir: dir}
-	torn, err := j.verify()
+	_, torn, err := j.verify()
 	if err == nil && len(j.segments) == 0 {
 		err = &DamageError{Path: dir, Found: "it has no files"}
 	}
@@ -50,23 +52,13 @@ func Examine(fs vfs.FS, dir string, from uint64) (*Remains, error) {
 		}
 	}
 	r.First = min(r.First, r.Last+1)
+	if h := j.highWater; len(r.Damage) > 0 && (len(j.segments) == 0 || j.newest().number <= h.segment) && r.Last < h.last.index {
+		r.Last, r.OpenEnded = h.last.index, true
+	}
+	if lost := j.highWater.lost; j.index.last.before(lost) {
+		r.Unfetched = lost.index
+	}
 	return r, nil
-}
-
-// verify is the part of a start that only reads.
-func (j *Journal) verify() (torn bool, err error) {
-	if _, err := j.findSegments(); err != nil || len(j.segments) == 0 {
-		return false, err
-	}
-	if torn, err = j.findEnd(j.newest()); err != nil {
-		return false, err
-	}
-	for _, s := range j.segments {
-		if err := j.replay(s); err != nil {
-			return false, err
-		}
-	}
-	return torn, nil
 }
 
 // listSegments ends each segment with its file, which bounds the length that an entry can claim.

@@ -26,6 +26,9 @@ type Journal struct {
 	state    State
 	batch    uint64 // number of the last batch
 	err      error
+
+	highWater     highWater
+	highWaterFile highWaterFile
 }
 
 // Config says where a journal lives.
@@ -34,6 +37,8 @@ type Config struct {
 	Dir          string       // created if missing
 	SegmentBytes int64        // the size at which a segment is full, default 16 MiB; one batch may exceed it
 	Logger       *slog.Logger // default none
+	// MendEnd makes Open give up a damaged end, for a caller that can fetch the entries again. See Lost.
+	MendEnd bool
 }
 
 // Entry is one element of the log.
@@ -70,18 +75,18 @@ func Open(c Config) (*Journal, error) {
 	if err := syncDir(c.FS, c.FS.PathDir(c.Dir)); err != nil {
 		return nil, err
 	}
-	if err := j.start(cmp.Or(c.Logger, slog.New(slog.DiscardHandler))); err != nil {
-		return nil, errors.Join(err, j.closeFile())
+	if err := j.start(c.MendEnd, cmp.Or(c.Logger, slog.New(slog.DiscardHandler))); err != nil {
+		return nil, errors.Join(err, j.closeFile(), j.highWaterFile.close())
 	}
 	return j, nil
 }
 
-// Exists reports whether a directory holds any segment.
+// Exists reports whether a directory holds any segment, or the mark that tells of one.
 func Exists(fs vfs.FS, dir string) (bool, error) {
 	names, err := fs.List(dir)
 	return slices.ContainsFunc(names, func(name string) bool {
 		_, ok := parseName(name, segmentSuffix)
-		return ok
+		return ok || name == highWaterName
 	}), err
 }
 
@@ -126,7 +131,9 @@ func (j *Journal) Append(state State, entries []Entry) error {
 			return j.err
 		}
 	}
-	j.err = j.write(preamble{kind: kindOrdinary, state: state, previous: previous}, entries)
+	if j.err = j.write(preamble{kind: kindOrdinary, state: state, previous: previous}, entries); j.err == nil {
+		j.err = j.raiseHighWater()
+	}
 	return j.err
 }
 
@@ -222,7 +229,9 @@ func (j *Journal) Restart(state State, index, term uint64) error {
 	if j.err == nil {
 		j.state = state
 		j.index.restart(entryID{index, term})
-		j.err = j.replace(len(j.segments), link{}, j.index.base, nil)
+		if j.err = j.replace(len(j.segments), link{}, j.index.base, nil); j.err == nil {
+			j.err = j.raiseHighWater()
+		}
 	}
 	return j.err
 }
@@ -254,13 +263,13 @@ func (j *Journal) IndexWithin(bytes int64) uint64 {
 
 func (j *Journal) position() int64 { return j.newest().start + j.newest().end }
 
-// Close writes an empty batch, so that the next start can tell damage to the
-// one before it from a torn write. After a failure it only closes the file.
+// Close vouches for the last batch, and writes an empty one after it, which says the same if the
+// high-water mark is lost. After a failure it only closes the files.
 func (j *Journal) Close() error {
-	err := j.err
+	err := j.Vouch()
 	if err == nil {
 		err = j.write(preamble{kind: kindOrdinary, state: j.state, previous: j.index.last}, nil)
 	}
 	j.err = errClosed
-	return errors.Join(err, j.closeFile())
+	return errors.Join(err, j.closeFile(), j.highWaterFile.close())
 }

@@ -56,13 +56,14 @@ func sameEntries(a, b []Entry) bool {
 	})
 }
 
+// files lists the segments and spares whose names end in suffix.
 func files(t testing.TB, fs vfs.FS, suffix string) (paths []string, size int64) {
 	t.Helper()
 	names, err := fs.List("j")
 	must(t, err)
 	slices.Sort(names)
 	for _, name := range names {
-		if strings.HasSuffix(name, suffix) {
+		if strings.HasSuffix(name, suffix) && name != highWaterName {
 			info, err := fs.Stat("j/" + name)
 			must(t, err)
 			paths, size = append(paths, "j/"+name), size+info.Size()
@@ -152,6 +153,7 @@ func TestHugeBatchTakesOneSyncAndABoundedBuffer(t *testing.T) {
 	}))}
 	j := open(t, c)
 	data := bytes.Repeat([]byte("keel!"), 1<<20)
+	must(t, j.Restart(State{Term: 1}, 0, 0)) // a new term also syncs the high-water mark
 	syncs = 0
 	put(t, j, data, data, data, data)
 	if syncs != 1 || cap(j.writer.buf) > maxWriteBytes*3/2 {

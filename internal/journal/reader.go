@@ -18,7 +18,7 @@ type DamageError struct {
 }
 
 func (e *DamageError) Error() string {
-	return fmt.Sprintf("journal file %s is damaged at offset %d (%s): restore the data directory from a backup, or rebuild this node from the rest of its cluster",
+	return fmt.Sprintf("journal file %s is damaged at offset %d (%s): restore the data directory from a backup, rebuild this node from the rest of its cluster, or copy out what is intact with keelmq check --salvage",
 		e.Path, e.Offset, e.Found)
 }
 

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -10,27 +11,50 @@ import (
 // maxCarryBytes is the longest segment whose entries a start moves into its new one.
 const maxCarryBytes = 256 << 10
 
-// start reads and checks the whole journal, then opens a new segment.
-func (j *Journal) start(logger *slog.Logger) error {
-	obsolete, err := j.findSegments()
+// start reads and checks the whole journal, then opens a new segment and sets the high-water mark to it.
+func (j *Journal) start(mendEnd bool, logger *slog.Logger) error {
+	obsolete, torn, err := j.verify()
+	if damage, ok := errors.AsType[*DamageError](err); ok && mendEnd {
+		err = j.mend(damage, logger)
+	} else if err == nil {
+		err = j.resume(obsolete, torn, logger)
+	}
 	if err != nil {
 		return err
 	}
-	torn := false
-	if len(j.segments) > 0 {
-		if torn, err = j.findEnd(j.newest()); err != nil {
-			return err
-		}
+	return j.replaceHighWater(j.reached())
+}
+
+// verify is the part of a start that only reads.
+func (j *Journal) verify() (obsolete []string, torn bool, err error) {
+	if j.highWater, err = readHighWater(j.fs, j.dir); err != nil {
+		return nil, false, err
 	}
+	if obsolete, err = j.findSegments(0); err == nil && len(j.segments) > 0 {
+		torn, err = j.findEnd(j.newest())
+	}
+	if err == nil {
+		err = j.checkHighWater()
+	}
+	if err == nil {
+		err = j.replayAll()
+	}
+	return obsolete, torn && err == nil, err
+}
+
+func (j *Journal) replayAll() error {
 	var position int64
 	for _, s := range j.segments {
+		s.start = position
 		if err := j.replay(s); err != nil {
 			return err
 		}
-		s.start = position
 		position += s.end
 	}
+	return nil
+}
 
+func (j *Journal) removeObsolete(obsolete []string) error {
 	// A killed process may have left names and data in the page cache alone.
 	if err := j.syncDir(); err != nil {
 		return err
@@ -40,6 +64,14 @@ func (j *Journal) start(logger *slog.Logger) error {
 			return err
 		}
 	}
+	return nil
+}
+
+// resume continues an undamaged journal in a new segment.
+func (j *Journal) resume(obsolete []string, torn bool, logger *slog.Logger) (err error) {
+	if err := j.removeObsolete(obsolete); err != nil {
+		return err
+	}
 	if len(j.segments) == 0 {
 		return j.startSegment(link{}, entryID{}, nil)
 	}
@@ -48,7 +80,7 @@ func (j *Journal) start(logger *slog.Logger) error {
 		return err
 	}
 	if torn {
-		logger.Warn("cut an unfinished write from the end of the journal",
+		logger.Warn("cut the journal's last write, which is not whole and is not known to have been synced",
 			"file", last.path, "offset", last.end, "last_index", j.Last())
 	}
 	// A torn segment is left in place, for whoever wants to see what was cut.
@@ -83,7 +115,8 @@ func (j *Journal) rollWithLastBatch() error {
 
 // findSegments follows the links back from the newest segment. It returns the
 // files that a crash left behind: spares, and segments that the links pass over.
-func (j *Journal) findSegments() (obsolete []string, err error) {
+// The segment with the number skip counts as one of those.
+func (j *Journal) findSegments(skip uint64) (obsolete []string, err error) {
 	names, err := j.fs.List(j.dir)
 	if err != nil {
 		return nil, fmt.Errorf("list the journal: %w", err)
@@ -99,12 +132,12 @@ func (j *Journal) findSegments() (obsolete []string, err error) {
 		if !ok {
 			continue
 		}
+		if number == skip || newer != nil && number > newer.link.number {
+			obsolete = append(obsolete, path)
+			continue
+		}
 		s := &segment{number: number, path: path}
 		if newer != nil {
-			if number > newer.link.number {
-				obsolete = append(obsolete, path)
-				continue
-			}
 			if number < newer.link.number {
 				return nil, j.missing(newer.link.number)
 			}
@@ -188,6 +221,7 @@ func (j *Journal) replay(s *segment) error {
 			return err
 		}
 		if s.lastBatch.previous = p.previous; p.kind == kindSeal {
+			s.end, s.sealed = s.lastBatch.offset, true
 			return j.missing(s.number + 1)
 		}
 		// A batch can reach back before the base when it supersedes entries of a released segment.

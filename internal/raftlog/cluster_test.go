@@ -430,3 +430,25 @@ func TestSeedReplaysExactly(t *testing.T) {
 		t.Errorf("two runs differ, with %d and %d entries", len(a.sums), len(b.sums))
 	}
 }
+
+// If the removed node alone knew of the commit and had the longer log, it would neither stand nor vote.
+func TestLeaderThatCrashesAsItsOnlyFollowerIsRemovedLeadsAgain(t *testing.T) {
+	w := newNetwork(t, 1, 2, Config{})
+	w.write(1, 100)
+	w.converge()
+	leader, removed := w.leader(), w.follower(1)
+	w.inFlight = nil
+	must(t, leader.Remove(removed.id))
+	w.advance(leader)
+	w.deliver()
+	for _, m := range w.inFlight {
+		must(t, leader.Step(m))
+	}
+	w.inFlight, leader.changesLeft = nil, 1
+	must(t, w.propose(leader, 100))
+	w.advance(leader)
+	w.deliver()
+	w.start(leader)
+	w.ticks(50)
+	w.converge()
+}

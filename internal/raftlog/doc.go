@@ -15,9 +15,9 @@
 //		// If p.Leading or p.Term changed, discard core; if p.Leading, build a new one.
 //	}
 //
-// Tick a lone broker too: an idle log gives its spare disk back on ticks. After a
-// stall deliver one tick, not all that were missed. Call Release when the store
-// has flushed, and force a flush when Bytes is large.
+// Tick a lone broker too: on ticks an idle log vouches for its last write, and gives
+// its spare disk back. After a stall deliver one tick, not all that were missed.
+// Call Release when the store has flushed, and force a flush when Bytes is large.
 //
 // Leading is true for at most one unbroken stretch of a term, which starts once
 // every entry of earlier terms has been returned. The proposals of a term that
@@ -81,6 +81,9 @@
 // passed. After a majority is lost for good, give the survivor with the highest
 // Status.LastIndex a new cluster id, so that the others cannot reach it if they
 // return, and open it once with Config.ForceAlone.
+//
+// A member whose journal has a damaged end opens without it, and fetches the entries
+// again; refetch.go has the rules. A lone broker refuses to open.
 //
 // # On disk
 //

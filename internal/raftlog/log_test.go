@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -89,7 +90,7 @@ func (n *lone) put(data []byte) {
 	}
 }
 
-func TestLoneProposalCostsOneWriteAndOneSync(t *testing.T) {
+func TestLoneProposalCostsOneSyncAndAWriteEachToSegmentAndMark(t *testing.T) {
 	var ops []errorfs.OpKind
 	c := loneConfig(errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
 		ops = append(ops, op.Kind)
@@ -102,7 +103,7 @@ func TestLoneProposalCostsOneWriteAndOneSync(t *testing.T) {
 		n.put(make([]byte, 100+i/99*3<<20))
 		n.Tick()
 		n.advance()
-		if len(ops) != 2 || ops[0] != errorfs.OpFileWriteAt || ops[1] != errorfs.OpFileSyncData {
+		if !slices.Equal(ops, []errorfs.OpKind{errorfs.OpFileWriteAt, errorfs.OpFileSyncData, errorfs.OpFileWriteAt}) {
 			t.Fatalf("proposal %d cost the operations %v", i, ops)
 		}
 	}
@@ -171,7 +172,8 @@ func TestReleaseAndIdlenessGiveTheDiskBack(t *testing.T) {
 		n.Tick()
 		n.advance()
 	}
-	if names, err := fs.List("journal"); err != nil || len(names) != 1 || n.Bytes() != 0 {
+	// What is left is one segment and the high-water mark.
+	if names, err := fs.List("journal"); err != nil || len(names) != 2 || n.Bytes() != 0 {
 		t.Errorf("%d bytes are unreleased, in %v, %v", n.Bytes(), names, err)
 	}
 }

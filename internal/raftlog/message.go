@@ -74,6 +74,9 @@ func (l *Log) Step(m Message) error {
 		if err := checkContent(m.raft); err != nil {
 			return fmt.Errorf("%w: %w", ErrBadMessage, err)
 		}
+		if l.ignores(m.raft) {
+			return nil
+		}
 		if m.raft.GetType() == pb.MsgHeartbeat && m.raft.GetTerm() >= l.node.BasicStatus().GetTerm() {
 			// A heartbeat commits only what this node has said it synced.
 			if m.raft.GetCommit() > l.journal.Last() {
@@ -156,7 +159,7 @@ func (l *Log) send(m *pb.Message) {
 		l.out.Snapshots = append(l.out.Snapshots, SnapshotRequest{
 			From: m.GetFrom(), To: m.GetTo(), Term: m.GetTerm(), Index: m.GetSnapshot().GetMetadata().GetIndex(),
 		})
-	case l.config.Send == nil:
+	case l.config.Send == nil, l.refetching && m.GetType() == pb.MsgPreVote:
 	case m.GetType() == pb.MsgHeartbeat:
 		l.config.Send(Message{raft: m, everywhere: l.everywhere})
 	default:

@@ -16,6 +16,8 @@ type Status struct {
 	FirstIndex, LastIndex uint64 // the entries in the journal
 	LastTerm              uint64 // of the entry at LastIndex
 	Commit, Applied       uint64 // Applied is the last entry that Advance returned
+	// Refetching says that damage has taken entries from the journal, and that they are not back yet.
+	Refetching bool
 
 	Members []MemberStatus // empty on a joiner until its first snapshot
 	Former  []uint64       // the ids that were removed
@@ -36,7 +38,7 @@ func (l *Log) Status() Status {
 	s := Status{
 		ID: l.config.ID, Term: l.state.Term, Leader: l.role.Lead, Leading: l.leading(),
 		FirstIndex: l.journal.First(), LastIndex: l.journal.Last(),
-		Commit: l.state.Commit, Applied: l.storage.applied.index, Former: l.membership.Removed,
+		Commit: l.state.Commit, Applied: l.storage.applied.index, Former: l.membership.Removed, Refetching: l.refetching,
 	}
 	s.LastTerm, _ = l.journal.Term(s.LastIndex) // the last is always known
 	progress := l.node.Status().Progress

@@ -179,7 +179,7 @@ func (w *workload) flipBit(directory string, end func(*node)) {
 	for range 5 {
 		queue, body := keelmq.Queue("canary."+rand.Text()), rand.Text()+padding
 		must(w.t, client.Send(w.ctx, queue, keelmq.Text(body)))
-		w.awaitService() // damage to a journal's last write would pass for a power cut
+		w.awaitService() // a node would mend damage to its journal's last write, and not stop
 		n := w.cluster.awaitHealth().others()[0]
 		end(n)
 		logged := len(n.log())

@@ -71,8 +71,8 @@ func (w *world) leftovers() string {
 		if census := w.census(m.db); census != (sim.Census{}) {
 			return fmt.Sprintf("the store of node %s still holds %+v", m.Name, census)
 		}
-		if len(m.disk.names) > 1 {
-			return fmt.Sprintf("the journal of node %s still has %d files", m.Name, len(m.disk.names))
+		if len(m.disk.names) > 2 {
+			return fmt.Sprintf("the journal of node %s still has %d files, and needs only a segment and its high-water mark", m.Name, len(m.disk.names))
 		}
 	}
 	return ""

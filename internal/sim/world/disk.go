@@ -54,6 +54,8 @@ type flip struct {
 // tearBytes is the most that the disk writes atomically.
 const tearBytes = 512
 
+const highWaterPath = journalDir + "/0000000000000000.highwater"
+
 var (
 	errDisk     = errors.New("the disk failed")
 	errSync     = fmt.Errorf("%w: input/output error", errDisk)
@@ -153,6 +155,13 @@ func (d *disk) storeSome(f *inode) {
 
 func (f *inode) store(e extent) { f.stored = writeAt(f.stored, f.cached[e.from:e.to], e.from) }
 
+func (f *inode) storeAll() {
+	for _, e := range f.dirty {
+		f.store(e)
+	}
+	f.dirty = nil
+}
+
 func writeAt(file, p []byte, offset int) []byte {
 	if gap := offset - len(file); gap > 0 {
 		file = append(file, make([]byte, gap)...)
@@ -184,15 +193,40 @@ func (d *disk) flipBit() bool {
 	return true
 }
 
-// flipLastBatch damages the first sector of the last synced batch, for good. It spares a segment's header.
+// flipLastBatch damages the first sector of the last synced batch. It spares a segment's header.
 func (d *disk) flipLastBatch() bool {
 	names := d.segments()
 	name := names[len(names)-1]
 	at := d.names[name].vouched
 	if at > 0 {
-		d.flipIn(name, extent{at, at + 8*tearBytes})
+		d.names[name].flips = append(d.names[name].flips, d.flipIn(name, extent{at, at + 8*tearBytes}))
 	}
 	return at > 0
+}
+
+// cutNewestSegment removes the newest segment, or cuts it off before the end of its last batch.
+func (d *disk) cutNewestSegment() {
+	names := d.segments()
+	name := names[len(names)-1]
+	if d.w.oneIn(3) {
+		d.w.trace("%s: %s disappears", d.name, name)
+		delete(d.names, name)
+		delete(d.storedNames, name)
+		return
+	}
+	f := d.names[name]
+	length := d.w.random.IntN(f.vouched + tearBytes)
+	d.w.trace("%s: %s is cut to %d bytes", d.name, name, length)
+	f.cached, f.stored, f.vouched = f.cached[:length], f.stored[:length], 0
+}
+
+// writeBackHighWater stores the journal's high-water mark, as the kernel does some time after
+// a process has ended. It reports false if the journal had synced the mark itself.
+func (d *disk) writeBackHighWater() bool {
+	f := d.names[highWaterPath]
+	unsynced := len(f.dirty) > 0
+	f.storeAll()
+	return unsynced
 }
 
 func (d *disk) flipIn(name string, e extent) flip {
@@ -262,6 +296,14 @@ func (d *disk) Open(name string, _ ...vfs.OpenOption) (vfs.File, error) {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
 	}
 	return &file{disk: d, inode: d.names[name]}, nil
+}
+
+func (d *disk) Stat(name string) (vfs.FileInfo, error) {
+	f, err := d.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	return f.Stat()
 }
 
 func (d *disk) OpenReadWrite(name string, _ vfs.DiskWriteCategory, _ ...vfs.OpenOption) (vfs.File, error) {

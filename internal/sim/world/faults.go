@@ -41,7 +41,7 @@ var faults = []fault{
 	{feat("fault: leadership moved"), 2, (*world).moveLeadership},
 }
 
-var lastBatchDamaged = feat("fault: bit flipped in the journal's last batch")
+var lastBatchDamaged = feat("fault: end of the journal damaged")
 
 // wreak injects faults until the time is up. Half of them are aimed at a leader.
 func (w *world) wreak() {
@@ -205,7 +205,7 @@ func (w *world) setClock(m *machine) bool {
 }
 
 func (w *world) damageJournal(m *machine) bool {
-	if m.forgot != 0 || !m.disk.flipBit() {
+	if m.refetching || !m.disk.flipBit() {
 		return false
 	}
 	if w.oneIn(2) {
@@ -214,28 +214,39 @@ func (w *world) damageJournal(m *machine) bool {
 	return true
 }
 
-// damageLastBatch is beyond the promises: after a crash the node takes it for a torn write,
-// and forgets what it had synced. So it strikes only where every other member has the same entries.
+// damageLastBatch strikes as the node crashes. A lone broker must refuse to start, and a member
+// of a cluster that can spare it must fetch the entries again, even if no other node has them yet.
 func (w *world) damageLastBatch(m *machine) bool {
 	p := m.process
 	if p == nil || p.log == nil || p.wakeLog.waiter == nil || m.leaving || m.disk.damaged() {
 		return false
 	}
-	status := p.log.Status()
-	covered := w.canSpareOne() && status.LastTerm == status.Term &&
-		!slices.ContainsFunc(w.wanted(), func(other *machine) bool { return other != m && other.known < status.LastIndex })
-	if !covered && !w.plan.reckless || !m.disk.flipLastBatch() {
+	if w.plan.reckless {
+		// This is beyond the promises: the power fails before the high-water mark is on the disk.
+		if !m.disk.flipLastBatch() {
+			return false
+		}
+		m.cutPower()
+		return true
+	}
+	switch {
+	case w.plan.clustered && !w.canSpareOne():
+		return false
+	case w.plan.clustered && w.oneIn(2):
+		m.disk.cutNewestSegment()
+	case !m.disk.flipLastBatch():
 		return false
 	}
-	if covered {
-		m.forgot = status.LastIndex
+	if m.refetching = w.plan.clustered; m.disk.writeBackHighWater() {
+		m.kill()
+	} else {
+		m.cutPower()
 	}
-	m.cutPower()
 	return true
 }
 
 func (w *world) damageStore(m *machine) bool {
-	if len(m.db.flushed.pairs) == 0 || m.forgot != 0 {
+	if len(m.db.flushed.pairs) == 0 || m.refetching {
 		return false
 	}
 	m.db.damaged = pick(w.scheduler, m.db.flushed.pairs...).key

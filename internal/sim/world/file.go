@@ -72,13 +72,10 @@ func (f *file) SyncData() error {
 		}
 		return errSync
 	}
-	for _, e := range f.dirty {
-		f.store(e)
-	}
 	if f.wrote && len(f.dirty) > 0 {
 		f.vouched = f.dirty[0].from
 	}
 	d.w.trace("%s: synced %v", d.name, f.dirty)
-	f.dirty = nil
+	f.storeAll()
 	return nil
 }

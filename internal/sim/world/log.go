@@ -25,6 +25,7 @@ var (
 	storesStuck   = feat("cluster: term ended by a stuck store")
 	promotions    = feat("cluster: learner promoted")
 	handOvers     = feat("cluster: leadership handed over")
+	endsMended    = feat("cluster: damaged end of a journal fetched again")
 	logHeldBack   = feat("node: log waited for the store")
 )
 
@@ -197,6 +198,10 @@ func (p *process) publish() {
 	}
 	if p.voters != before {
 		p.votersChangedAt = p.ticks
+	}
+	if p.machine.refetching && !p.view.Refetching {
+		p.machine.refetching = false
+		p.count(endsMended)
 	}
 	p.checkInTouch()
 }

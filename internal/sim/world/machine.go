@@ -22,8 +22,8 @@ type machine struct {
 	storeStalledUntil, crampedUntil time.Duration
 	// known is the last entry that its log has returned as committed.
 	known uint64
-	// forgot, if set, is the last entry of a batch that damage has taken from its journal.
-	forgot uint64
+	// refetching is set from when the end of its journal is damaged until it has those entries again.
+	refetching bool
 	// leaving is set once the operator wants it out of the cluster, and retired once it is off for good.
 	leaving, retired bool
 }
@@ -35,7 +35,6 @@ var errRemoved = errors.New("this node was removed from its cluster")
 var (
 	journalDamageFound = feat("node: stopped on a damaged journal")
 	storeDamageFound   = feat("node: stopped on a damaged store")
-	forgettingFound    = feat("node: stopped on a journal that lost its end")
 	batchesForgotten   = feat("node: unflushed store batches lost")
 	endedInStart       = feat("node: ended during its start")
 )
@@ -55,11 +54,7 @@ func (w *world) addMachine(name string, founder bool) *machine {
 }
 
 // learn notes that the node has all committed entries up to index.
-func (m *machine) learn(index uint64) {
-	if m.known = max(m.known, index); index >= m.forgot {
-		m.forgot = 0
-	}
-}
+func (m *machine) learn(index uint64) { m.known = max(m.known, index) }
 
 func (m *machine) flushing() error {
 	if m.disk.spin(); m.disk.full() {
@@ -130,9 +125,6 @@ func (m *machine) stopOn(err error) {
 	case errors.Is(err, store.ErrDamaged) && m.db.damaged != "":
 		w.count(storeDamageFound)
 		w.repair(m)
-	case m.forgot != 0:
-		w.count(forgettingFound)
-		w.rebuild(m)
 	default:
 		w.violate(Stopped, "node %s stops for no fault of its machine: %v", m.Name, err)
 	}

@@ -31,7 +31,7 @@ func (w *world) isMember(id uint64) bool {
 func (w *world) steady() bool {
 	r, wanted := w.replicas, w.wanted()
 	return len(wanted) == len(r.members) && !slices.ContainsFunc(r.members, func(m raftlog.Member) bool { return m.Learner }) &&
-		!slices.ContainsFunc(wanted, func(m *machine) bool { return !w.isMember(m.ID) || m.known < r.membersIndex || m.forgot != 0 })
+		!slices.ContainsFunc(wanted, func(m *machine) bool { return !w.isMember(m.ID) || m.known < r.membersIndex || m.refetching })
 }
 
 // canSpareOne reports whether a majority would be left if any one node were gone for good.

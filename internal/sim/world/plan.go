@@ -14,7 +14,7 @@ type plan struct {
 	nodes     int
 	clustered bool
 	faults    []fault
-	// reckless lets damage strike a journal's last batch even if that is the only copy.
+	// reckless lets damage strike a journal's last batch even if that is the only copy, and the power fails before it is vouched for.
 	reckless bool
 	// pausesCopying makes a disk that is nearly full too full for the broker's own copies too.
 	pausesCopying bool

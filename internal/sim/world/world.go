@@ -57,7 +57,8 @@ const (
 type Options struct {
 	// Trace, if set, is told all that happens. That does not change what happens.
 	Trace io.Writer
-	// Reckless adds damage that the product is known not to survive: to the only copy of a journal's last batch.
+	// Reckless adds damage that the product is known not to survive: to the only copy of a journal's last batch,
+	// in a power cut that also takes the high-water mark's last write.
 	Reckless bool
 }
 

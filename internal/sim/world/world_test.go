@@ -97,7 +97,7 @@ func TestASeedReplaysExactly(t *testing.T) {
 }
 
 // The other seeds keep clear of this limit. This shows that it is real, and that they would notice.
-func TestDamageToTheOnlyCopyOfTheLastBatchLosesWhatWasConfirmed(t *testing.T) {
+func TestDamageToTheOnlyCopyOfABatchNotYetVouchedForLosesWhatWasConfirmed(t *testing.T) {
 	for seed := uint64(1); seed <= 100; seed++ {
 		_, err := play(t, seed, Options{Reckless: true})
 		if v, ok := errors.AsType[*Violation](err); ok && (v.Kind == Lost || v.Kind == Diverged) {
