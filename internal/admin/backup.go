@@ -31,6 +31,9 @@ func (s *Server) backupRoute() route {
 			return unavailable("%v", err)
 		} else if err != nil {
 			s.logger.Warn("a backup was not completed", "user", r.User, "address", r.RemoteAddr, "error", err)
+			// The stream says why it failed. A client that does not read that, such as curl, notices only a broken response.
+			_ = http.NewResponseController(w).Flush() // the client may be what failed
+			panic(http.ErrAbortHandler)
 		}
 		return nil
 	})
