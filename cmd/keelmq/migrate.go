@@ -32,7 +32,8 @@ func newMigrateCommand() *cobra.Command {
 properties and order. Either broker may be ActiveMQ or KeelMQ.
 
 A QUEUE is a name or a pattern such as 'orders.>'. Without any, all queues are moved.
-Durable subscriptions, schedules and prepared XA branches stay, and are listed.
+Durable subscriptions, retained messages, schedules and prepared XA branches stay, and are listed.
+The status is 1 if any message that should have moved may still be at the source.
 
 It may be killed at any moment. Run it again with the same URLs: nothing is lost or doubled.`,
 		Example: `  keelmq migrate --from tcp://old:61616 --to tcp://new:61616 --dry-run

@@ -18,6 +18,16 @@ const MigrationFormat int32 = 0x4b4d5131 // "KMQ1"
 // and then sends an empty reply. ActiveMQ has no such service.
 const DurableStatistics = statisticsPrefix + "Durable"
 
+// These values of AMQ_SCHEDULER_ACTION are about the messages that wait in the schedule for a
+// redelivery. ActiveMQ has no such actions.
+const (
+	// ListRedeliveries sends a reply for each message, with the queue or the durable subscription that it is for.
+	ListRedeliveries = "LIST_REDELIVERIES"
+	// ReleaseRedeliveries puts the messages back in their queues at once. The property "queue" is a pattern
+	// that picks the queues.
+	ReleaseRedeliveries = "RELEASE_REDELIVERIES"
+)
+
 func (id *TxID) migrates() bool { return id != nil && id.XA && id.XID.Format == MigrationFormat }
 
 // admitMigrated binds a message to its queue. That takes the right to administer
@@ -50,4 +60,34 @@ func (c *Core) listDurable(request *record.Message) {
 		})
 	}
 	c.reply(request, nil)
+}
+
+func isRedeliveryAction(action string) bool {
+	return action == ListRedeliveries || action == ReleaseRedeliveries
+}
+
+// manageRedeliveries needs the right to administer the scheduler's topic, as every request to it does.
+func (c *Core) manageRedeliveries(request *record.Message) {
+	scan := &scheduleScan{to: endOfTime}
+	switch {
+	case schedulerAction(request) == ReleaseRedeliveries:
+		// The filter runs beside the store, so it gets a set of its own.
+		pattern, chosen := textOf(property(&request.Header, "queue")), map[record.QueueID]bool{}
+		for _, d := range c.destinations.items {
+			if d.name.Kind == record.Queue && Covers(pattern, d.name.Name) {
+				chosen[d.queue.id] = true
+			}
+		}
+		scan.filter, scan.each = func(h *record.Header) bool { return chosen[h.Target] }, c.fire
+	case request.ReplyTo.IsZero():
+		return
+	default:
+		scan.filter = func(h *record.Header) bool { return h.Target != 0 }
+		scan.each = func(e record.Entry) {
+			if q := c.queuesByID[e.Message.Target]; q != nil && !q.condemned {
+				c.reply(request, primitive.Map{"destinationName": primitive.String(q.String())})
+			}
+		}
+	}
+	c.scanSchedule(scan)
 }

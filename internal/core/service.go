@@ -27,6 +27,8 @@ func isService(d record.Destination) bool {
 func (c *Core) answerService(request *record.Message) {
 	name := request.Destination.Name
 	switch {
+	case request.Destination == schedulerManagement && isRedeliveryAction(schedulerAction(request)):
+		c.manageRedeliveries(request)
 	case request.Destination == schedulerManagement:
 		c.manageSchedule(request)
 	case request.ReplyTo.IsZero():
@@ -68,7 +70,7 @@ func long[T int | int64 | uint64](n T) primitive.Value { return primitive.Long(i
 
 func (c *Core) destinationFigures(d *destination) primitive.Map {
 	s := c.statusOf(d)
-	return primitive.Map{
+	figures := primitive.Map{
 		"destinationName": primitive.String(d.name.String()),
 		"size":            long(s.Depth),
 		"enqueueCount":    long(s.Enqueued),
@@ -79,6 +81,10 @@ func (c *Core) destinationFigures(d *destination) primitive.Map {
 		"consumerCount":   long(s.Consumers),
 		"producerCount":   long(s.Producers),
 	}
+	if d.retained != nil {
+		figures["retainedCount"] = long(1)
+	}
+	return figures
 }
 
 func (c *Core) brokerFigures() primitive.Map {
@@ -164,6 +170,10 @@ func (c *Core) manageSchedule(request *record.Message) {
 	c.scanSchedule(scan)
 }
 
+func schedulerAction(request *record.Message) string {
+	return textOf(property(&request.Header, "AMQ_SCHEDULER_ACTION"))
+}
+
 // maxScheduleScans bounds the requests that wait to browse or remove schedules.
 const maxScheduleScans = 10_000
 
@@ -171,8 +181,8 @@ func (c *Core) validateScheduleRequest(request *record.Message) error {
 	if len(c.schedule.scans) >= maxScheduleScans {
 		return Refuse(LimitReached, "%d requests to the scheduler are waiting: try again later", maxScheduleScans)
 	}
-	switch action := textOf(property(&request.Header, "AMQ_SCHEDULER_ACTION")); action {
-	case "BROWSE", "REMOVE", "REMOVEALL":
+	switch action := schedulerAction(request); action {
+	case "BROWSE", "REMOVE", "REMOVEALL", ListRedeliveries, ReleaseRedeliveries:
 	default:
 		return Refuse(MessageInvalid, "AMQ_SCHEDULER_ACTION is %.100q: expected BROWSE, REMOVE or REMOVEALL", action)
 	}

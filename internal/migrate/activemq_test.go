@@ -38,6 +38,9 @@ func TestWithActiveMQ(t *testing.T) {
 	}
 	t.Run("DeadLettersThatShareAnIDAllArrive", func(t *testing.T) { deadLettersThatShareAnID(t, in.back()) })
 	t.Run("TimetableThatKeelMQIgnoredIsNotScheduled", func(t *testing.T) { timetableIsNotScheduled(t, in.back()) })
+	t.Run("BacklogFitsThroughAQueuesQuota", func(t *testing.T) {
+		backlogFitsThroughAQuota(t, route{activemq.Addr, startKeelMQ(t, smallQuota)})
+	})
 	t.Run("BacklogFitsThroughAQueuesMemoryLimit", func(t *testing.T) { backlogFitsThroughAMemoryLimit(t, in) })
 
 	// Each direction is left with a batch in doubt, and then both brokers are killed as well.

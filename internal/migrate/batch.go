@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelmq/keelmq/internal/core"
 	"github.com/keelmq/keelmq/internal/openwire"
 	"github.com/keelmq/keelmq/internal/primitive"
 )
@@ -30,7 +31,9 @@ type batch struct {
 	branch
 	acks  []*openwire.MessageAck
 	bytes int
-	moved map[*relay]int64
+	// moved counts the messages by relay, and byQueue by the queue that they were in.
+	moved   map[*relay]int64
+	byQueue map[string]int64
 	// failure is the first thing that the target refused. The batch must not commit without it.
 	failure error
 	// answered counts the target's answers to sends. crowded is set if they show that it lacked the memory for all at once.
@@ -53,12 +56,19 @@ var errCrowded = errors.New("the target has no room for a batch of this size")
 type relay struct {
 	queue    openwire.Destination
 	consumer openwire.ConsumerID
-	producer openwire.ProducerID
+	// producers are those at the target. The last one sends.
+	producers []openwire.ProducerID
 	// On KeelMQ, the window starts at one message and grows while messages prove small.
 	window, largest int
 	// began is the source's time at the first delivery, and recent is whether the latest arrived there after it.
 	began  int64
 	recent bool
+}
+
+func (r *relay) addProducer(target *conn, to openwire.Destination) error {
+	id, err := target.addProducer(to)
+	r.producers = append(r.producers, id)
+	return err
 }
 
 // queueError is a failure that leaves other queues free to move.
@@ -86,7 +96,7 @@ func (s *session) forward(r *relay, d *openwire.MessageDispatch) error {
 		return nil
 	}
 	if s.open == nil {
-		b := &batch{branch: branch{"keelmq-migrate-" + rand.Text(), giving, s.source.mark(), s.target.mark()}, moved: map[*relay]int64{}}
+		b := &batch{branch: branch{"keelmq-migrate-" + rand.Text(), giving, s.source.mark(), s.target.mark()}, moved: map[*relay]int64{}, byQueue: map[string]int64{}}
 		begin := s.target.transaction(openwire.TxBegin, b.branch)
 		if err := s.target.request(begin, func(reply openwire.Reply) error { return b.note(s.target.check(reply)) }); err != nil {
 			return err
@@ -100,7 +110,13 @@ func (s *session) forward(r *relay, d *openwire.MessageDispatch) error {
 	}
 	b.acks = append(b.acks, ackOf(d, kind))
 	b.bytes += m.WindowBytes()
+	queue := r.queue
+	if core.IsPattern(queue.Name) {
+		queue = d.Destination // it may be another queue that matches
+	}
+	earlier := int(b.moved[r])
 	b.moved[r]++
+	b.byQueue[queue.Name]++
 	if r.began == 0 {
 		r.began = m.BrokerOutTime
 	}
@@ -115,7 +131,7 @@ func (s *session) forward(r *relay, d *openwire.MessageDispatch) error {
 	// The flag is kept and the count is not: each killed run would raise it, and
 	// Java dead-letters a message unseen once the count is high.
 	m.RedeliveryCounter, m.GroupFirstForConsumer = min(d.RedeliveryCounter, 1), false
-	m.Destination, m.ProducerID, m.TransactionID = r.queue, r.producer, b.xid()
+	m.Destination, m.ProducerID, m.TransactionID = queue, r.producers[len(r.producers)-1], b.xid()
 	m.OriginalTransactionID, m.MessageID.BrokerSequenceID, m.ReceivedByDFBridge = openwire.TransactionID{}, 0, false
 	if !s.target.keelMQ {
 		if err := s.adaptForActiveMQ(m); err != nil {
@@ -132,11 +148,27 @@ func (s *session) forward(r *relay, d *openwire.MessageDispatch) error {
 			// ActiveMQ fails a transaction's send that it had set aside, once there is room for it.
 			b.crowded, err = true, lostError{err}
 		case ok && refused.JavaxClass() == openwire.ClassResourceAllocation:
-			b.crowded = true
+			if b.crowded = true; s.target.keelMQ && b.failure == nil && s.narrow(r, earlier) {
+				return b.note(errCrowded)
+			}
 		}
 		return b.note(blame(err))
 	}))
 }
+
+// narrow lowers a queue's window after KeelMQ had room for only so many messages of a batch, and reports
+// whether that can help. The window is half of them, since the next batch starts before this one commits.
+func (s *session) narrow(r *relay, accepted int) bool {
+	q, window := s.state(r.queue.Name), max(accepted/2, 1)
+	if accepted == 0 || q.maxWindow != 0 && q.maxWindow <= window {
+		return false
+	}
+	q.maxWindow = window
+	return true
+}
+
+// within returns window, or the queue's own limit if that is lower.
+func (q *queueState) within(window int) int { return min(window, cmp.Or(q.maxWindow, window)) }
 
 // adaptForActiveMQ keeps ActiveMQ from treating a moved message as a new one.
 func (s *session) adaptForActiveMQ(m *openwire.Message) error {
@@ -208,8 +240,10 @@ func (s *session) commit() error {
 		}
 	}
 	s.batchBytes = min(s.batchBytes+s.batchBytes/regrowth+1, maxBatchBytes)
+	for queue, n := range b.byQueue {
+		s.count(queue, n)
+	}
 	for r, n := range b.moved {
-		s.count(r.queue.Name, n)
 		if err := s.resize(r, int(n)); err != nil {
 			return err
 		}
@@ -254,7 +288,7 @@ func (s *session) acknowledge(b *batch) error {
 }
 
 func (s *session) resize(r *relay, moved int) error {
-	window := min(max(r.window, 4*moved), maxBatchMessages/2, max(s.batchBytes/2/r.largest, 1))
+	window := s.state(r.queue.Name).within(min(max(r.window, 4*moved), maxBatchMessages/2, max(s.batchBytes/2/r.largest, 1)))
 	if window == r.window || !s.source.keelMQ {
 		return nil
 	}

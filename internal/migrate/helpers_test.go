@@ -101,13 +101,33 @@ func takeAll(t *testing.T, addr, queue string) (all []*openwire.Message) {
 	return all
 }
 
+// ownProperties leaves out the two properties that KeelMQ adds to a delivery, where it has a reason to.
+func ownProperties(m *openwire.Message) []byte {
+	properties, _ := primitive.DecodeMap(m.Properties) // if they cannot be read, they are compared as they are
+	var added []string
+	if key, keyed := properties["_AMQ_DUPL_ID"]; keyed && reflect.DeepEqual(key, properties["_AMQ_DELIVERED_DUPL_ID"]) {
+		added = append(added, "_AMQ_DELIVERED_DUPL_ID")
+	}
+	if m.RedeliveryCounter > 0 && reflect.DeepEqual(properties["redeliveryDelay"], primitive.Long(0)) {
+		added = append(added, "redeliveryDelay")
+	}
+	switch len(added) {
+	case 0:
+		return bytes.Clone(m.Properties)
+	case len(properties):
+		return nil
+	}
+	own, _ := primitive.With(m.Properties, nil, added...) // they have been read
+	return own
+}
+
 // visible is what an application can see of a message.
 func visible(m *openwire.Message) openwire.Message {
 	return openwire.Message{
 		BodyType: m.BodyType, MessageID: openwire.MessageID{TextView: m.MessageID.String()}, Destination: m.Destination,
 		OriginalDestination: m.OriginalDestination, GroupID: m.GroupID, GroupSequence: m.GroupSequence, CorrelationID: m.CorrelationID,
 		JMSType: m.JMSType, UserID: m.UserID, Expiration: m.Expiration, Timestamp: m.Timestamp, ReplyTo: m.ReplyTo,
-		Content: bytes.Clone(m.Content), Properties: bytes.Clone(m.Properties), Priority: m.Priority, Persistent: m.Persistent,
+		Content: bytes.Clone(m.Content), Properties: ownProperties(m), Priority: m.Priority, Persistent: m.Persistent,
 		Compressed: m.Compressed, Empty: m.Empty, RemoteBlobURL: m.RemoteBlobURL, MimeType: m.MimeType,
 	}
 }

@@ -25,11 +25,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	_ "github.com/keelmq/keelmq" // sets rawdial.Parse
+	"github.com/keelmq/keelmq/internal/core"
 	"github.com/keelmq/keelmq/internal/rawdial"
 )
 
@@ -80,6 +82,8 @@ const (
 	Subscription Kind = "durable subscription"
 	Schedule     Kind = "schedule"
 	Branch       Kind = "prepared XA branch"
+	Redelivery   Kind = "redelivery"
+	Retained     Kind = "retained message"
 )
 
 // Leftover is something that stays at the source.
@@ -100,7 +104,7 @@ type migration struct {
 	// stop ends the work in order. Connections outlast it by stopGrace, to finish the batch.
 	stop        context.Context
 	queues      map[string]*queueState
-	left        []Leftover
+	left        []leftover
 	done, total int64
 	// lastProgress is when the run last got anywhere.
 	lastProgress time.Time
@@ -113,6 +117,8 @@ type queueState struct {
 	Queue
 	finished bool
 	failedAt time.Time
+	// maxWindow, if set, keeps the queue's batches within its quota at the target.
+	maxWindow int
 }
 
 const (
@@ -131,8 +137,12 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })()
 	err := m.persevere(connCtx)
 
-	report := Report{Queues: []Queue{}, LeftBehind: append([]Leftover{}, m.left...)}
-	problems := 0
+	report := Report{Queues: []Queue{}, LeftBehind: []Leftover{}}
+	problems, missed := 0, false
+	for _, l := range m.left {
+		report.LeftBehind = append(report.LeftBehind, l.Leftover)
+		missed = missed || m.misses(l)
+	}
 	for _, q := range m.queues {
 		if report.Queues = append(report.Queues, q.Queue); q.Problem != "" {
 			problems++
@@ -144,9 +154,14 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 		err = errors.New("interrupted: run it again to go on")
 	case err == nil && problems > 0:
 		err = fmt.Errorf("%d of %d queues could not be emptied", problems, len(m.queues))
+	case err == nil && missed && !m.DryRun && !m.Follow:
+		err = errors.New("the queues are empty, but the source may hold other messages: see what is left behind")
 	}
 	return report, err
 }
+
+// brokerURL matches an argument that must not be quoted as a queue's name, since it may hold a password.
+var brokerURL = regexp.MustCompile(`(?i)(^|[\s"'(,:+])(tcp|ssl|nio)://`)
 
 func (m *migration) configure() (err error) {
 	if m.from, err = rawdial.Parse(m.From, m.TLS); err != nil {
@@ -156,7 +171,10 @@ func (m *migration) configure() (err error) {
 		return fmt.Errorf("the target's URL: %w", err)
 	}
 	var names []string
-	for _, list := range m.Queues {
+	for i, list := range m.Queues {
+		if brokerURL.MatchString(list) {
+			return fmt.Errorf("argument %d is a broker's URL, not the name of a queue: put it after --from or --to", i+1)
+		}
 		for name := range strings.SplitSeq(list, ",") {
 			name = strings.TrimPrefix(strings.TrimSpace(name), "queue://")
 			if kind, _, other := strings.Cut(name, "://"); name == "" || other && slices.Contains([]string{"topic", "temp-queue", "temp-topic"}, kind) {
@@ -185,7 +203,7 @@ func (m *migration) persevere(ctx context.Context) error {
 		case err == nil || m.stop.Err() != nil:
 			return err
 		case errors.Is(err, errCrowded):
-			m.Logger.Debug("the target is short of memory, so batches get smaller", "bytes", m.batchBytes)
+			m.Logger.Debug("the target is short of room, so batches get smaller", "bytes", m.batchBytes)
 			continue
 		case ofQueue && !lost:
 			q := m.state(failure.queue)
@@ -204,6 +222,12 @@ func (m *migration) persevere(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// chooses reports whether a queue is to be moved. A consumer of a queue whose name is a pattern also
+// receives from every queue that matches, so such a queue is chosen only together with all of those.
+func (m *migration) chooses(queue string) bool {
+	return slices.ContainsFunc(m.Queues, func(pattern string) bool { return core.Covers(pattern, queue) })
 }
 
 func (m *migration) state(queue string) *queueState {

@@ -98,7 +98,7 @@ func TestOnlyAnAdministratorMayKeepTheSendersName(t *testing.T) {
 	must(t, err)
 	r := twoBrokers(t, strings.ReplaceAll(`
 groups:
-  - {name: admins, read: &all [queue://>], write: *all, admin: *all}
+  - {name: admins, read: &all [queue://>, topic://>], write: *all, admin: *all}
   - {name: writers, write: *all}
 users:
   - {name: root, password-hash: HASH, groups: admins}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/keelmq/keelmq/internal/openwire"
@@ -21,6 +22,7 @@ var promises = map[string]func(*testing.T, route){
 	"DryRunListsAllAndMovesNothing":       dryRunListsAllAndMovesNothing,
 	"FollowsNewQueuesAndRefusesALoop":     followsNewQueuesAndRefusesALoop,
 	"CreatesEmptyQueuesOfVirtualTopics":   createsEmptyQueuesOfVirtualTopics,
+	"MovesAQueueWhoseNameIsAPattern":      movesAQueueWhoseNameIsAPattern,
 	"KeepsTheRedeliveredFlagButNoCount":   keepsTheRedeliveredFlagButNoCount,
 	"MovesADeliveredScheduleOnlyAsIs":     movesADeliveredScheduleOnlyAsIs,
 	"RefusesAQueueThatTheSourceHasNotGot": refusesAQueueThatTheSourceHasNotGot,
@@ -178,6 +180,8 @@ func dryRunListsAllAndMovesNothing(t *testing.T, r route) {
 	}
 	wantSame(t, takeAll(t, r.to, queue), nil)
 	wantSame(t, takeAll(t, r.from, queue), sent)
+	// The branch would fail the runs of other tests that share the broker.
+	must(t, c.Call(&openwire.TransactionInfo{ConnectionID: c.ID, TransactionID: xid, Operation: openwire.TxRollback}))
 }
 
 func followsNewQueuesAndRefusesALoop(t *testing.T, r route) {
@@ -216,6 +220,40 @@ func createsEmptyQueuesOfVirtualTopics(t *testing.T, r route) {
 	if got := takeAll(t, r.to, queue); len(got) != 1 {
 		t.Errorf("the queue got %d messages from its topic, want 1", len(got))
 	}
+}
+
+func movesAQueueWhoseNameIsAPattern(t *testing.T, r route) {
+	c, prefix := connect(t, r.from), "Consumer."+queueFor(t)+"."
+	topic := "VirtualTopic." + queueFor(t)
+	wild, plain := prefix+topic+".>", prefix+topic+".plain"
+	id, err := c.Subscribe(wiretest.Queue(wild), 0)
+	must(t, err)
+	must(t, c.Call(&openwire.RemoveInfo{ObjectID: id}))
+	for range 10 {
+		must(t, c.Call(c.producer.Message(topicNamed(topic+".prices"), []byte("news"))))
+	}
+	c.fill(plain, 3)
+
+	wantQueues := func(cfg Config, want ...Queue) {
+		t.Helper()
+		if report, err := Run(t.Context(), cfg); err != nil || !slices.Equal(report.Queues, want) {
+			t.Fatalf("the report is %v (%v), want %v", report.Queues, err, want)
+		}
+	}
+	dry := r.config(t, prefix+">")
+	dry.DryRun = true
+	wantQueues(dry, Queue{Name: wild, Left: 10}, Queue{Name: plain, Left: 3})
+	// A consumer of the queue with the pattern would also take from queues that this argument leaves out.
+	if report, err := Run(t.Context(), r.config(t, prefix+topic+".*")); err != nil || !slices.Equal(report.Queues, []Queue{{Name: plain, Moved: 3}}) {
+		t.Fatalf("the report is %v (%v)", report.Queues, err)
+	}
+	// This one arrives while the other queue is being moved.
+	cfg, late := r.config(t, prefix+">"), sync.OnceFunc(func() { c.fill(plain, 1) })
+	cfg.afterStep = func(*session, *batch, int) { late() }
+	wantQueues(cfg, Queue{Name: wild, Moved: 10}, Queue{Name: plain, Moved: 1})
+	wantQueues(dry, Queue{Name: wild}, Queue{Name: plain})
+	dry.From, dry.To = dry.To, dry.From
+	wantQueues(dry, Queue{Name: wild, Left: 10}, Queue{Name: plain, Left: 4})
 }
 
 func keepsTheRedeliveredFlagButNoCount(t *testing.T, r route) {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/core"
 	"github.com/keelmq/keelmq/internal/openwire"
 )
 
@@ -25,6 +26,8 @@ const (
 	drainLinger = 50 * time.Millisecond
 	// maxBusyBatches is how many batches of messages sent during the move are taken before a queue is called busy.
 	maxBusyBatches = 50
+	// maxPasses is how often the queues are gone through before one that has filled again is called busy.
+	maxPasses = 3
 	// With Follow, new queues are looked for, and failed ones tried again, at these intervals.
 	listPeriod  = 2 * time.Second
 	retryPeriod = 30 * time.Second
@@ -66,16 +69,57 @@ func (m *migration) runSession(ctx context.Context) (err error) {
 	if err := s.probeStatistics(); err != nil {
 		return err
 	}
+	pass := s.passOnce
 	if m.Follow {
-		err = s.follow()
-	} else {
-		err = s.passOnce()
+		pass = s.follow
 	}
-	if err == nil {
-		m.left, err = s.leftBehind()
+	for passes, again := 1, true; again; passes++ {
+		if err := s.releaseRedeliveries(); err != nil {
+			return err
+		}
+		if err := pass(); err != nil {
+			return err
+		}
+		// The queues are checked after this, so a message that falls due meanwhile is seen in one place or the other.
+		if m.left, err = s.leftBehind(); err != nil || m.DryRun || m.stop.Err() != nil {
+			return err
+		}
+		if again, err = s.checkQueues(passes == maxPasses); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
+
+// checkQueues reports whether the queues need another pass. A message can reach a queue after its turn:
+// one that expires during the move goes to the dead-letter queue, for example.
+func (s *session) checkQueues(last bool) (again bool, err error) {
+	queues, err := s.chosenQueues()
+	if err != nil {
+		return false, err
+	}
+	for _, q := range queues {
+		state := s.state(q.Name)
+		if state.Problem != "" {
+			continue
+		}
+		if state.Left = q.Left; q.Left == unknown {
+			if state.Left, err = s.remaining(q.Name); err != nil {
+				return false, (&relay{queue: queueNamed(q.Name)}).blame(err)
+			}
+		}
+		switch {
+		case state.finished && state.Left == 0:
+		case !last:
+			state.finished, again = false, true
+		case state.Left != 0:
+			state.Problem = stillArriving
+		}
+	}
+	return again, nil
+}
+
+const stillArriving = "messages are still arriving: stop their producers, or use --follow"
 
 // passOnce empties the queues one by one, or in a dry run counts their messages.
 func (s *session) passOnce() error {
@@ -117,7 +161,14 @@ func (s *session) passOnce() error {
 // openRelay creates the queue at the target even if it is empty, since a virtual topic feeds only queues that exist.
 func (s *session) openRelay(queue string) (r *relay, err error) {
 	r = &relay{queue: queueNamed(queue), window: 1}
-	if r.producer, err = s.target.addProducer(r.queue); err != nil {
+	if s.needsQueue(queue) {
+		err = r.addProducer(s.target, r.queue)
+	}
+	if err == nil && core.IsPattern(queue) {
+		// This relay may send to other queues too, and ActiveMQ binds a producer that names a queue to that one.
+		err = r.addProducer(s.target, openwire.Destination{})
+	}
+	if err != nil {
 		return nil, r.blame(err)
 	}
 	if err := s.checkLoop(queue); err != nil {
@@ -127,7 +178,7 @@ func (s *session) openRelay(queue string) (r *relay, err error) {
 	if !s.source.keelMQ {
 		// ActiveMQ remembers the ids that a queue has held, and would drop a message that
 		// is moved back later. It forgets those that a network bridge has taken.
-		info.PrefetchSize, info.NetworkSubscription = activeMQWindow, true
+		info.PrefetchSize, info.NetworkSubscription = int32(s.state(queue).within(activeMQWindow)), true
 	}
 	err = s.source.subscribe(info, func(d *openwire.MessageDispatch) error { return s.forward(r, d) })
 	r.consumer = info.ConsumerID
@@ -172,7 +223,7 @@ func (s *session) drain(q *queueState) error {
 		}
 		if r.recent && moved {
 			if busy++; busy > maxBusyBatches {
-				q.Problem = "messages are still arriving: stop their producers, or use --follow"
+				q.Problem = stillArriving
 				break
 			}
 		} else if s.open == nil && time.Since(last) > s.stuckAfter {
@@ -195,8 +246,10 @@ func (s *session) closeRelays(relays ...*relay) error {
 		if err := s.source.unsubscribe(r.consumer); err != nil {
 			return err
 		}
-		if _, err := s.target.call(&openwire.RemoveInfo{ObjectID: r.producer}); err != nil {
-			return err
+		for _, producer := range r.producers {
+			if _, err := s.target.call(&openwire.RemoveInfo{ObjectID: producer}); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

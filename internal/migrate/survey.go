@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/keelmq/keelmq/internal/core"
 	"github.com/keelmq/keelmq/internal/openwire"
@@ -35,8 +34,8 @@ func isRefusal(err error) bool {
 
 // ask sends a request to one of a broker's services, and passes on each reply.
 // A service that is not there gives no sign of it, so the replies end with a
-// message of our own that follows the request, and then with a pause of linger.
-func (c *conn) ask(service openwire.Destination, properties primitive.Map, linger time.Duration, each func(*openwire.Message)) (err error) {
+// message of our own that follows the request.
+func (c *conn) ask(service openwire.Destination, properties primitive.Map, each func(*openwire.Message)) (err error) {
 	replies := openwire.Destination{Kind: openwire.TempQueue, Name: string(c.id) + ":" + strconv.FormatInt(c.nextSerial(), 10)}
 	if _, err := c.call(&openwire.DestinationInfo{ConnectionID: c.id, Destination: replies}); err != nil {
 		return err
@@ -45,10 +44,10 @@ func (c *conn) ask(service openwire.Destination, properties primitive.Map, linge
 	if err != nil {
 		return err
 	}
-	ended, last := false, time.Now()
+	ended := false
 	consumer := &openwire.ConsumerInfo{Destination: replies, PrefetchSize: 500, DispatchAsync: true}
 	err = c.subscribe(consumer, func(d *openwire.MessageDispatch) error {
-		if last = time.Now(); d.Message.MessageID.ProducerID == producer {
+		if d.Message.MessageID.ProducerID == producer {
 			ended = true
 		} else {
 			each(d.Message)
@@ -65,9 +64,6 @@ func (c *conn) ask(service openwire.Destination, properties primitive.Map, linge
 	if err == nil {
 		err = c.await(func() bool { return ended })
 	}
-	for err == nil && time.Since(last) < linger {
-		_, err = c.step(linger - time.Since(last))
-	}
 	if err != nil && !isRefusal(err) {
 		return err
 	}
@@ -76,10 +72,19 @@ func (c *conn) ask(service openwire.Destination, properties primitive.Map, linge
 		c.request(&openwire.DestinationInfo{ConnectionID: c.id, Destination: replies, Operation: openwire.DestinationRemove}, ignore), err)
 }
 
+// figuresOf returns the body of a service's reply, or nil if it has none.
+func figuresOf(m *openwire.Message) primitive.Map {
+	figures, err := m.Body().Map(1 << 20)
+	if err != nil {
+		return nil
+	}
+	return figures
+}
+
 // figures asks a statistics service, and returns the replies that are not empty.
 func (c *conn) figures(service openwire.Destination) (all []primitive.Map, err error) {
-	err = c.ask(service, nil, 0, func(m *openwire.Message) {
-		if figures, err := m.Body().Map(1 << 20); err == nil && len(figures) > 0 {
+	err = c.ask(service, nil, func(m *openwire.Message) {
+		if figures := figuresOf(m); len(figures) > 0 {
 			all = append(all, figures)
 		}
 	})
@@ -135,7 +140,7 @@ func (s *session) listQueues(pattern string) (map[string]int64, error) {
 	return depths, err
 }
 
-// chosenQueues returns the queues to move, by name.
+// chosenQueues returns the queues to move, in the order to move them.
 func (s *session) chosenQueues() ([]Queue, error) {
 	depths, err := s.listQueues(">")
 	if err != nil && !isRefusal(err) {
@@ -149,15 +154,14 @@ func (s *session) chosenQueues() ([]Queue, error) {
 		return nil, fmt.Errorf("%s lists no queue: if it has advisorySupport off, name each one", s.source.name)
 	}
 	listed := len(depths) > 0 || s.statistics
-	// ActiveMQ lists the pattern of a wildcard consumer as a queue.
-	maps.DeleteFunc(depths, func(name string, _ int64) bool {
-		return core.IsPattern(name) || strings.HasPrefix(name, "ActiveMQ.Statistics.")
+	maps.DeleteFunc(depths, func(name string, depth int64) bool {
+		return depth == 0 && !s.needsQueue(name) || strings.HasPrefix(name, "ActiveMQ.Statistics.")
 	})
 	chosen := map[string]int64{}
 	for _, pattern := range s.Queues {
 		found := false
 		for name, depth := range depths {
-			if core.Match(pattern, name) {
+			if core.Covers(pattern, name) {
 				chosen[name], found = depth, true
 			}
 		}
@@ -173,7 +177,15 @@ func (s *session) chosenQueues() ([]Queue, error) {
 	for _, name := range slices.Sorted(maps.Keys(chosen)) {
 		queues = append(queues, Queue{Name: name, Left: chosen[name]})
 	}
-	return queues, nil
+	// A queue whose name is a pattern goes last, so that its consumer finds the queues that match empty.
+	patterned := slices.DeleteFunc(slices.Clone(queues), func(q Queue) bool { return !core.IsPattern(q.Name) })
+	return append(slices.DeleteFunc(queues, func(q Queue) bool { return core.IsPattern(q.Name) }), patterned...), nil
+}
+
+// needsQueue reports whether the target needs a queue even if it is empty. ActiveMQ lists the pattern of
+// any wildcard consumer as a queue, but only that of a virtual topic's consumer collects messages.
+func (s *session) needsQueue(name string) bool {
+	return !core.IsPattern(name) || s.source.keelMQ || strings.HasPrefix(name, "Consumer.")
 }
 
 // browse counts a queue's messages, and stops at limit.
@@ -184,8 +196,10 @@ func (c *conn) browse(queue string, limit int64, counted func()) (n int64, err e
 		if ended = ended || d.Message == nil || n == limit; ended {
 			return nil
 		}
-		n++
-		counted()
+		if !core.IsPattern(queue) || d.Destination.Name == queue {
+			n++
+			counted()
+		}
 		return c.request(ackOf(d, openwire.AckStandard), nil)
 	})
 	if err == nil {
