@@ -68,7 +68,7 @@ func exit(err error) {
 		status = watchdog.ExitStatus
 		time.AfterFunc(lastWordsTimeout, func() { os.Exit(status) })
 	}
-	fmt.Fprintln(os.Stderr, "keelmq:", oneLine.Replace(strings.TrimSpace(err.Error())))
+	fmt.Fprintln(os.Stderr, "keelmq:", oneLine.Replace(strings.TrimSpace(hidePasswords(err.Error(), os.Args[1:]))))
 	os.Exit(status)
 }
 
