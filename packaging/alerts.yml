@@ -24,6 +24,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is stuck: its log says where"
 
+      - alert: KeelMQSettingsDiffer
+        expr: keelmq_member_setting_differs == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} and node {{ $labels.member }} differ in {{ $labels.setting }}"
+
       - alert: KeelMQDiskLow
         expr: keelmq_disk_free_bytes / keelmq_disk_size_bytes < 0.15
         for: 5m

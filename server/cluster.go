@@ -44,7 +44,7 @@ func (s *Server) clusterConfig() (*engine.ClusterConfig, error) {
 		return nil, errors.Join(err, socket.Close())
 	}
 	return &engine.ClusterConfig{
-		Node: self.Name, List: peer.List(settings.Cluster), Listener: socket, Credentials: credentials,
+		Node: self.Name, List: peer.List(settings.Cluster), Listener: socket, Credentials: credentials, Settings: settings.Digests(),
 		HTTP: s.advertisedHTTP(self), ElectionTimeout: time.Duration(settings.ElectionTimeout),
 	}, nil
 }

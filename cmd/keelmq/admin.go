@@ -26,7 +26,7 @@ func addAdminCommands(root *cobra.Command) {
 		},
 		"operate": {
 			newPurgeCommand(), newDeleteCommand(), newMoveCommand(), newReplayCommand(),
-			newPauseCommand(), newResumeCommand(), newDisconnectCommand(),
+			newPauseCommand(), newResumeCommand(), newDisconnectCommand(), newUpgradeCommand(),
 		},
 	} {
 		for _, cmd := range commands {

@@ -37,8 +37,9 @@ func (a *adminCall) optionalArg() string {
 
 // brokerStatus is what status --json writes.
 type brokerStatus struct {
-	Node   api.Node   `json:"node"`
-	Broker api.Broker `json:"broker"`
+	Node    api.Node    `json:"node"`
+	Broker  api.Broker  `json:"broker"`
+	Cluster api.Cluster `json:"cluster"`
 }
 
 func newStatusCommand() *cobra.Command {
@@ -54,10 +55,14 @@ func newStatusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if a.json {
-			return writeJSON(a.cmd.OutOrStdout(), brokerStatus{node, b})
+		cluster, err := get[api.Cluster](a, nil, "cluster")
+		if err != nil {
+			return err
 		}
-		return writeTable(a, "", [][]any{
+		if a.json {
+			return writeJSON(a.cmd.OutOrStdout(), brokerStatus{node, b, cluster})
+		}
+		return writeTable(a, "", append([][]string{
 			{"Broker", fmt.Sprintf("%s, version %s, up since %s", node.BrokerName, node.Version, moment(node.Started))},
 			{"Health", node.Health.Status + flagged(b.DiskFull, ", but the disk is full") + flagged(!node.Leading, "; the leader is "+node.LeaderURL)},
 			{"Clients", fmt.Sprintf("connections %d, consumers %d, producers %d (blocked %d)", b.Connections, b.Consumers, b.Producers, b.BlockedProducers)},
@@ -66,7 +71,7 @@ func newStatusCommand() *cobra.Command {
 			{"Counts", fmt.Sprintf("enqueued %d, dequeued %d, expired %d, dead-lettered %d, dropped %d, discarded %d, since %s",
 				b.Enqueued, b.Dequeued, b.Expired, b.DeadLettered, b.Dropped, b.Discarded, moment(b.CountedSince))},
 			{"Cache", size(b.CacheBytes) + " of " + size(b.MaxCacheBytes)},
-		}, func(row []any) []any { return row })
+		}, formatRows(b, cluster)...), func(row []string) []any { return []any{row[0], row[1]} })
 	})
 }
 

@@ -157,7 +157,19 @@ func printStatus(out io.Writer, s peer.Status) error {
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", m.Name, m.Address, role, stateOf(m), m.ID)
 	}
-	return table.Flush()
+	err := table.Flush()
+	for _, m := range s.Members {
+		if m.Problem != "" {
+			fmt.Fprintf(out, "node %s: %s\n", m.Name, m.Problem)
+		}
+		if self, _ := s.Member(s.Name); m.Connected && m.Reads < self.Reads {
+			fmt.Fprintf(out, "node %s runs an older release, which reads only data format %d\n", m.Name, m.Reads)
+		}
+		if len(m.DifferingSettings) > 0 {
+			fmt.Fprintln(out, settingsDifference(m.Name, s.Name, m.DifferingSettings))
+		}
+	}
+	return err
 }
 
 func stateOf(m peer.Member) string {

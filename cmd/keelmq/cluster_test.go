@@ -28,6 +28,8 @@ type site struct {
 	running        map[rune]*server.Server
 	// credentials are settings for the nodes, and flags for the operator.
 	credentials map[string]string
+	// settings are further settings for single nodes.
+	settings map[rune]map[string]string
 }
 
 func newSite(t *testing.T) *site {
@@ -67,6 +69,7 @@ func (s *site) data(name rune) string { return filepath.Join(s.dir, string(name)
 // try starts a node with a list of members, or with none a lone broker.
 func (s *site) try(name rune, list string) error {
 	settings := map[string]string{"memory": "64MiB"}
+	maps.Copy(settings, s.settings[name])
 	if list != "" {
 		var seats []string
 		for _, member := range list {

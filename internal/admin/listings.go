@@ -45,7 +45,8 @@ func getBroker(r *request) (api.Broker, error) {
 		Connections: o.Connections, Consumers: o.Consumers, Producers: o.Producers, BlockedProducers: o.BlockedProducers,
 		Destinations: o.Destinations, Subscriptions: o.Subscriptions, Transactions: o.Transactions, Scheduled: o.Scheduled,
 		Unsettled: o.Unsettled, MaxUnsettled: o.Limits.Unsettled, CacheBytes: o.CacheBytes, MaxCacheBytes: o.Limits.CacheBytes,
-		DiskFull: o.DiskFull,
+		DiskFull:   o.DiskFull,
+		DataFormat: int(o.Format), NewestDataFormat: int(record.NewestFormat), WaitingProtections: core.WaitingProtections(o.Format),
 	}, err
 }
 

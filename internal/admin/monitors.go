@@ -42,13 +42,14 @@ func (m monitorSource) Node() monitor.Node {
 	node := monitor.Node{
 		Name: s.engine.BrokerName(), ID: s.engine.BrokerID(), Version: s.Shared.Version, Started: s.started,
 		Leader: cluster.Role == engine.RoleLeader, Problem: cluster.Problem, Stall: s.Watchdog.Err(), MemoryBytes: s.Shared.MemoryBytes,
+		DataFormat: cluster.Format,
 	}
 	node.DiskBytes, node.DiskFreeBytes = s.engine.DiskSpace()
 	if !cluster.Clustered {
 		return node
 	}
 	for _, member := range cluster.Members {
-		seen := monitor.Member{Name: member.Name, Connected: member.Connected}
+		seen := monitor.Member{Name: member.Name, Connected: member.Connected, DifferingSettings: member.DifferingSettings}
 		if member.Progress != nil {
 			seen.LagBytes = &member.Progress.LagBytes
 		}

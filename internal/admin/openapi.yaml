@@ -552,6 +552,15 @@ paths:
           content:
             application/octet-stream: {}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/upgrade:
+    post:
+      operationId: upgradeDataFormat
+      summary: Switch to the newest data format (needs admin on every queue and topic)
+      description: Older releases refuse the data afterwards. Unless every member is connected and reads the format, the answer is
+        a conflict that names those that hold the switch up. A broker that has switched already changes nothing.
+      responses:
+        '204': {description: The switch is committed.}
+        default: {$ref: '#/components/responses/Error'}
 components:
   securitySchemes:
     basic: {type: http, scheme: basic}
@@ -662,7 +671,7 @@ components:
       required: [code, message]
       properties:
         code: {type: string, description: 'One of invalid, unauthenticated, denied, foreign_host, cross_site, not_found, method_not_allowed, conflict,
-            too_large, limit_reached, not_leader, unavailable and outcome_unknown.'}
+            needs_upgrade, too_large, limit_reached, not_leader, unavailable and outcome_unknown.'}
         message: {type: string}
         leaderUrl: {type: string, description: 'The leader''s base URL, with not_leader.'}
     Health:
@@ -715,6 +724,10 @@ components:
         learner: {type: boolean}
         connected: {type: boolean, description: True if the node that answers hears from it.}
         progress: {$ref: '#/components/schemas/Progress'}
+        readsDataFormat: {type: integer, description: The newest format that its release reads. It is absent unless the member is connected.}
+        differingSettings: {type: array, items: {type: string}, description: The keys in which its configuration differs from that of the
+            node that answers.}
+        problem: {type: string, description: Why it and the node that answers refuse each other.}
     Progress:
       description: How far a member has copied the log. Only the leader knows it.
       type: object
@@ -729,7 +742,8 @@ components:
       description: The figures of the whole broker.
       type: object
       required: [countedSince, enqueued, dispatched, dequeued, expired, deadLettered, dropped, duplicates, discarded, connections, consumers, producers,
-        blockedProducers, destinations, subscriptions, transactions, scheduled, unsettled, maxUnsettled, cacheBytes, maxCacheBytes, diskFull]
+        blockedProducers, destinations, subscriptions, transactions, scheduled, unsettled, maxUnsettled, cacheBytes, maxCacheBytes, diskFull,
+        dataFormat, newestDataFormat]
       properties:
         countedSince: {type: string, format: date-time, description: 'When the running counts of every answer were last zero: at a start or a
             change of leader.'}
@@ -754,6 +768,9 @@ components:
         cacheBytes: {type: integer, format: int64}
         maxCacheBytes: {type: integer, format: int64}
         diskFull: {type: boolean}
+        dataFormat: {type: integer, description: The format that the broker writes.}
+        newestDataFormat: {type: integer, description: The format that an upgrade switches to.}
+        waitingProtections: {type: array, items: {type: string}, description: What the broker can promise only after that switch.}
     Destination:
       description: A queue or a topic. Apart from enqueued, a topic's figures are those of its present subscribers together.
       type: object

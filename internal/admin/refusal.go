@@ -49,6 +49,8 @@ func refusalOf(err error) *refusal {
 		status, code = http.StatusNotFound, "not_found"
 	case core.LimitReached:
 		status, code = http.StatusInsufficientStorage, "limit_reached"
+	case core.NeedsUpgrade:
+		code = "needs_upgrade"
 	default:
 		if errors.Is(err, core.ErrNotFound) {
 			status, code = http.StatusNotFound, "not_found"

@@ -62,6 +62,7 @@ func (s *Server) apiRoutes() []route {
 		v1Change("POST /transactions/{id}/commit", decide(true)),
 		v1Change("POST /transactions/{id}/rollback", decide(false)),
 		s.backupRoute(),
+		v1Route("POST /upgrade", "", upgrade),
 	}
 }
 

@@ -23,6 +23,8 @@ type ClusterConfig struct {
 	// Listener is where peers connect. The engine closes it.
 	Listener    net.Listener
 	Credentials peer.Credentials
+	// Settings is compared with that of each other node.
+	Settings peer.Settings
 	// HTTP is the URL of this node's HTTP API, for the others to point to.
 	HTTP string
 	// ElectionTimeout is how long a leader may be silent. A follower stands after once to twice as long.
@@ -116,7 +118,8 @@ func (c *cluster) start() {
 		self.Cluster = peer.ID(c.identity.ClusterID)
 	}
 	c.transport = peer.Start(c.Listener, peer.Config{
-		Self: self, List: c.List, Format: c.dir.Format(), Credentials: c.Credentials, Logger: c.cfg.Logger, Silence: max(minPeerSilence, 2*c.ElectionTimeout),
+		Self: self, List: c.List, Format: c.dir.Format(), Settings: c.Settings,
+		Credentials: c.Credentials, Logger: c.cfg.Logger, Silence: max(minPeerSilence, 2*c.ElectionTimeout),
 		Wake: c.wakeLog.notify, Removed: func() { c.Fail(errRemoved) },
 		Snapshot: func(ctx context.Context, s *peer.Snapshot) (err error) {
 			err = ErrStopped // the answer after a panic

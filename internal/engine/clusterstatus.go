@@ -78,7 +78,10 @@ func (c *cluster) status() ClusterStatus {
 				inTouch++
 			}
 		}
-		mismatch = cmp.Or(mismatch, c.transport.Mismatch(member.ID))
+		if err := c.transport.Mismatch(member.ID); err != nil {
+			mismatch, member.Problem = cmp.Or(mismatch, err), err.Error()
+		}
+		member.DifferingSettings = c.transport.DifferingSettings(member.ID)
 		s.Members = append(s.Members, member)
 	}
 	slices.SortFunc(s.Members, func(a, b peer.Member) int { return cmp.Compare(a.Name, b.Name) })

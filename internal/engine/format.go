@@ -21,6 +21,9 @@ func (e *Engine) raiseFormat(format record.Format) error {
 	if err := e.dir.RaiseFormat(format); err != nil {
 		return err
 	}
+	if e.committed.Load() > 0 { // a new log is no news
+		e.cfg.Logger.Info("the data directory has a new format, which older releases cannot open", "format", format)
+	}
 	if c := e.cluster; c != nil && c.transport != nil {
 		c.transport.RequireFormat(format)
 	}

@@ -65,6 +65,7 @@ func (t *Transport) serve(c *conn, h hello) error {
 	}
 	if h.Purpose == forMessages {
 		defer t.dismiss(c, h.From.ID)
+		t.warnOfDifferingSettings(h)
 	}
 	if err := c.writeJSON(welcome{Reads: t.cfg.Self.Reads}); err != nil {
 		return err
@@ -108,7 +109,7 @@ func (t *Transport) admit(c *conn, h hello) error {
 	case earlier != nil:
 		earlier.conn.hangUp()
 	}
-	t.callers[from.ID] = &caller{from, c}
+	t.callers[from.ID] = &caller{from, h.Settings, c}
 	if l := t.links[from.ID]; l != nil {
 		notify(l.alive)
 	}

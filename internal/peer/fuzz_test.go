@@ -41,11 +41,11 @@ func FuzzConnection(f *testing.F) {
 	text := func(value any) []byte { return must(json.Marshal(value)) }
 	from := Node{Cluster: 1, ID: 2, Seat: Seat{"n2", "n2:1"}}
 	for _, payloads := range [][][]byte{
-		{text(hello{forMessages, from, 1}), encode(2, 1, []byte("entry")), nil, encode(3, 1, nil)},
-		{text(hello{forMessages, Node{Cluster: 1, ID: 9}, 1})},
+		{text(hello{Purpose: forMessages, From: from, To: 1}), encode(2, 1, []byte("entry")), nil, encode(3, 1, nil)},
+		{text(hello{Purpose: forMessages, From: Node{Cluster: 1, ID: 9}, To: 1})},
 		{text(hello{Purpose: forRequest}), text(Request{Op: Add, Seat: from.Seat, Cluster: 1})},
 		{
-			text(hello{forSnapshot, from, 1}), text(raftlog.SnapshotRequest{From: 2, To: 1, Term: 1, Index: 5}),
+			text(hello{Purpose: forSnapshot, From: from, To: 1}), text(raftlog.SnapshotRequest{From: 2, To: 1, Term: 1, Index: 5}),
 			text(fileHeader{"000001.sst", 5}), []byte("abc"), []byte("de"), text(fileHeader{Name: "empty"}), text(fileHeader{}),
 		},
 	} {

@@ -58,7 +58,8 @@ func TestFramesKeepTheirJSON(t *testing.T) {
 	const nobodyFields = `"cluster":"0000000000000000","id":"0000000000000000","name":"","address":""`
 	refusal := verdict{&Error{Code: NotLeader, Text: "why"}}
 
-	wantFullJSON(t, hello{Purpose: forMessages, From: node, To: 0xb}, `{"purpose":"messages","from":{`+nodeFields+`},"to":"000000000000000b"}`)
+	wantFullJSON(t, hello{Purpose: forMessages, From: node, To: 0xb, Settings: Settings{"users": "1f"}},
+		`{"purpose":"messages","from":{`+nodeFields+`},"to":"000000000000000b","settings":{"users":"1f"}}`)
 	wantJSON(t, hello{Purpose: forRequest}, `{"purpose":"request","from":{`+nobodyFields+`},"to":"0000000000000000"}`)
 	wantFullJSON(t, refusal, `{"error":{"code":"not-leader","text":"why"}}`)
 	wantJSON(t, verdict{}, `{}`)
@@ -70,11 +71,12 @@ func TestFramesKeepTheirJSON(t *testing.T) {
 	wantFullJSON(t, reply{refusal, Status{
 		Node: node, Clustered: true, Role: Follower, Leader: "b", Term: 2, Commit: 3, Format: 1, List: List{a, b}, Problem: "what",
 		Members: []Member{{
-			ID: 0xb, Seat: b, HTTP: "http://two:4", Learner: true, Connected: true, Reads: 2,
+			ID: 0xb, Seat: b, HTTP: "http://two:4", Learner: true, Connected: true, Reads: 2, DifferingSettings: []string{"users"}, Problem: "how",
 			Progress: &Progress{Match: 4, LagBytes: 5, Active: true, CaughtUp: true, Snapshot: true},
 		}},
 	}}, `{"error":{"code":"not-leader","text":"why"},"status":{`+nodeFields+`,"clustered":true,"role":"follower","leader":"b","term":2,"commit":3,`+
 		`"members":[{"id":"000000000000000b","name":"b","address":"two:2","http":"http://two:4","learner":true,"connected":true,"reads":2,`+
+		`"differingSettings":["users"],"problem":"how",`+
 		`"progress":{"match":4,"lagBytes":5,"active":true,"caughtUp":true,"snapshot":true}}],`+
 		`"format":1,"list":[{"name":"a","address":"one:1"},{"name":"b","address":"two:2"}],"problem":"what"}}`)
 	wantJSON(t, reply{}, `{"status":{`+nobodyFields+`,"clustered":false,"role":"","term":0,"commit":0,"members":null}}`)

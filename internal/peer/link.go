@@ -65,7 +65,7 @@ func (l *link) run(ctx context.Context) {
 	for attempt := 0; ; attempt++ {
 		name, addresses := t.whereIs(l.id)
 		address := addresses[attempt%len(addresses)]
-		c, err := t.dialMember(ctx, name, address, hello{Purpose: forMessages, From: t.Self(), To: l.id})
+		c, err := t.dialMember(ctx, name, address, hello{Purpose: forMessages, From: t.Self(), To: l.id, Settings: t.cfg.Settings})
 		if err == nil {
 			t.cfg.Logger.Info("connected to a peer", "peer", name, "address", address)
 			_ = l.setState(address, c.reads, nil) // the failure before is over

@@ -178,7 +178,7 @@ func TestOnlyTheClustersOwnNodesMaySendMessages(t *testing.T) {
 		{1, 2, 1, Mismatch, "not a copy"},
 	} {
 		for _, p := range []purpose{forMessages, forSnapshot} {
-			_, err := dial(t.Context(), Credentials{}, node.Self().Address, hello{p, Node{Cluster: c.cluster, ID: c.from}, c.to})
+			_, err := dial(t.Context(), Credentials{}, node.Self().Address, hello{Purpose: p, From: Node{Cluster: c.cluster, ID: c.from}, To: c.to})
 			wantError(t, err, c.code, c.text)
 		}
 	}
@@ -193,7 +193,7 @@ func TestBadFramesEndTheConnectionAndReachNoLog(t *testing.T) {
 		"too long": binary.LittleEndian.AppendUint64(nil, raftlog.MaxMessageBytes+1),
 	} {
 		node := start(t, 1, nil)
-		c := must(dial(t.Context(), Credentials{}, node.Self().Address, hello{forMessages, Node{Cluster: 1, ID: 2}, 1}))
+		c := must(dial(t.Context(), Credentials{}, node.Self().Address, hello{Purpose: forMessages, From: Node{Cluster: 1, ID: 2}, To: 1}))
 		check(c.write(append(frame(encode(2, 1, []byte("good"))), bad...)))
 		_, err := c.readFrame(0)
 		c.close()

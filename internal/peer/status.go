@@ -50,6 +50,10 @@ type Member struct {
 	Connected bool `json:"connected"`
 	// Reads is the newest data format that it reads, if it is connected.
 	Reads record.Format `json:"reads,omitempty"`
+	// DifferingSettings is the keys in which its configuration differs from that of the node that answers.
+	DifferingSettings []string `json:"differingSettings,omitempty"`
+	// Problem is why it and the node that answers refuse each other.
+	Problem string `json:"problem,omitempty"`
 	// Progress is known to the leader only.
 	Progress *Progress `json:"progress,omitempty"`
 }

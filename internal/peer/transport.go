@@ -19,6 +19,7 @@ type Config struct {
 	Self        Node
 	List        List
 	Credentials Credentials
+	Settings    Settings
 	Logger      *slog.Logger
 	// Format is that of the node's data at the start. See RequireFormat.
 	Format record.Format
@@ -62,7 +63,8 @@ type Transport struct {
 
 type caller struct {
 	Node
-	conn *conn
+	settings Settings
+	conn     *conn
 }
 
 // Start serves a listener, which it takes over.

@@ -10,7 +10,7 @@ import (
 // Error is the body of every answer whose status is 300 or more.
 type Error struct {
 	// Code is one of invalid, unauthenticated, denied, foreign_host, cross_site, not_found,
-	// method_not_allowed, conflict, too_large, limit_reached, not_leader, unavailable and outcome_unknown.
+	// method_not_allowed, conflict, needs_upgrade, too_large, limit_reached, not_leader, unavailable and outcome_unknown.
 	Code    string `json:"code"`
 	Message string `json:"message"`
 	// LeaderURL is the leader's base URL, with not_leader.
@@ -80,6 +80,12 @@ type Member struct {
 	// Connected is true if the node that answers hears from it.
 	Connected bool      `json:"connected"`
 	Progress  *Progress `json:"progress,omitempty"`
+	// ReadsDataFormat is the newest format that its release reads. It is absent unless the member is connected.
+	ReadsDataFormat int `json:"readsDataFormat,omitempty"`
+	// DifferingSettings is the keys in which its configuration differs from that of the node that answers.
+	DifferingSettings []string `json:"differingSettings,omitempty"`
+	// Problem is why it and the node that answers refuse each other.
+	Problem string `json:"problem,omitempty"`
 }
 
 // Progress is how far a member has copied the log. Only the leader knows it.
@@ -120,6 +126,11 @@ type Broker struct {
 	CacheBytes       int    `json:"cacheBytes"`
 	MaxCacheBytes    int    `json:"maxCacheBytes"`
 	DiskFull         bool   `json:"diskFull"`
+	// DataFormat is the format that the broker writes, and NewestDataFormat the one that an upgrade switches to.
+	DataFormat       int `json:"dataFormat"`
+	NewestDataFormat int `json:"newestDataFormat"`
+	// WaitingProtections describes what the broker can promise only after that switch.
+	WaitingProtections []string `json:"waitingProtections,omitempty"`
 }
 
 // Figures is what a queue, a topic and a durable subscription have in common.

@@ -91,12 +91,16 @@ func (s *scrape) addNode(n Node) {
 	s.gauge("leader", "1 if this node serves clients.", truth(n.Leader))
 	s.gauge("watchdog_stalled", "1 while the watchdog finds part of this node stuck.", truth(n.Stall != nil))
 	s.gauge("memory_limit_bytes", "The memory setting.", float64(n.MemoryBytes))
+	s.gauge("data_format", "The format of this node's data directory.", float64(n.DataFormat))
 	if n.DiskBytes > 0 {
 		s.gauge("disk_size_bytes", "Size of the file system that holds the data directory.", float64(n.DiskBytes))
 		s.gauge("disk_free_bytes", "Free space on that file system.", float64(n.DiskFreeBytes))
 	}
 	for _, m := range n.Members {
 		s.gauge("member_connected", "1 if this node is in touch with the member of its cluster.", truth(m.Connected), label{"member", m.Name})
+		for _, key := range m.DifferingSettings {
+			s.gauge("member_setting_differs", "1 for each setting in which the member differs from this node.", 1, label{"member", m.Name}, label{"setting", key})
+		}
 		if m.LagBytes != nil {
 			s.gauge("member_lag_bytes", "How much of the leader's log the member lacks.", float64(*m.LagBytes), label{"member", m.Name})
 		}
@@ -145,6 +149,7 @@ func (s *scrape) addOverview(o core.Overview) {
 	s.gauge("scheduled_messages", "Messages that are not yet due, redeliveries included.", float64(o.Scheduled))
 	s.gauge("blocked_producers", "Producers whose sends wait for room.", float64(o.BlockedProducers))
 	s.gauge("disk_full", "1 while sends wait for lack of disk.", truth(o.DiskFull))
+	s.gauge("waiting_protections", "Protections that wait for keelmq upgrade to switch the data format.", float64(len(core.WaitingProtections(o.Format))))
 	for _, limit := range []struct {
 		name       string
 		used, most int

@@ -80,9 +80,12 @@ func TestMetricsGiveTheBrokersFigures(t *testing.T) {
 	}
 }
 
+// inCluster has the figures that a lone broker lacks.
+var inCluster = monitor.Node{DiskBytes: 1, Members: []monitor.Member{{Name: "a", LagBytes: new(int64), DifferingSettings: []string{"users"}}}}
+
 func TestEveryMetricIsDocumentedAndEveryAlertUsesRealOnes(t *testing.T) {
 	t.Parallel()
-	page := startBroker(t).get("/metrics")
+	page := startBroker(t).get("/metrics") + scrape(scripted{node: inCluster})
 	doc, err := os.ReadFile("../../../docs/monitoring.md")
 	must(t, err)
 	kinds := strings.NewReplacer("keelmq_queue_", "keelmq_KIND_", "keelmq_topic_", "keelmq_KIND_", "keelmq_subscription_", "keelmq_KIND_")
@@ -102,7 +105,6 @@ func TestEveryMetricIsDocumentedAndEveryAlertUsesRealOnes(t *testing.T) {
 
 func TestPromisedMetricsRemain(t *testing.T) {
 	t.Parallel()
-	inCluster := monitor.Node{DiskBytes: 1, Members: []monitor.Member{{Name: "a", LagBytes: new(int64)}}}
 	page := startBroker(t).get("/metrics") + scrape(scripted{node: inCluster})
 	labelValue := regexp.MustCompile(`="(\\.|[^"\\])*"`)
 	var lines []string

@@ -35,6 +35,8 @@ type Node struct {
 	// Stall is the watchdog's finding, or nil.
 	Stall       error
 	MemoryBytes int64
+	// DataFormat is that of the node's data directory.
+	DataFormat record.Format
 	// DiskBytes is the size of the data directory's file system, or zero if it cannot be told.
 	DiskBytes, DiskFreeBytes int64
 	// Problem says why a cluster has no leader, or why this node is not yet part of it.
@@ -47,6 +49,8 @@ type Node struct {
 type Member struct {
 	Name      string
 	Connected bool
+	// DifferingSettings is the keys in which its configuration differs from this node's.
+	DifferingSettings []string
 	// LagBytes is how far it is behind. Only a leader knows.
 	LagBytes *int64
 }

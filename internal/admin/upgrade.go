@@ -1,0 +1,36 @@
+package admin
+
+import (
+	"net/http"
+
+	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/record"
+)
+
+// upgrade switches the broker to the newest data format, and answers once the switch is committed.
+func upgrade(w http.ResponseWriter, r *request) error {
+	r.changes = false
+	if err := do(r, (*core.Operator).MayAdministerAll); err != nil {
+		return err
+	}
+	overview, err := ask(r, (*core.Operator).Overview)
+	if err != nil {
+		return err
+	}
+	r.changes = true
+	switchFormat := func() error {
+		_, err := await(r, func(c *core.Core, done func(struct{}, error)) { c.SwitchFormat(func() { done(struct{}{}, nil) }) })
+		return err
+	}
+	if overview.Format == record.NewestFormat {
+		err = switchFormat() // it only waits for the commit of an earlier request's switch
+	} else {
+		err = r.server.engine.Upgrade(r.Context(), switchFormat)
+	}
+	if err != nil {
+		return err
+	}
+	r.audit()
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}

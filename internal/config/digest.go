@@ -1,0 +1,73 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/peer"
+)
+
+// Digests returns a digest of each setting that decides what a leader does with clients and messages.
+//
+// The digest of the users covers their password hashes. Testing a guess against it would need each
+// hash's random salt, which only the configuration file has.
+func (c *Config) Digests() peer.Settings {
+	digests := peer.Settings{}
+	for key, text := range map[string]string{
+		"anonymous":      canonicalOf(c.Anonymous),
+		"users":          canonicalInAnyOrder(c.Users),
+		"groups":         canonicalInAnyOrder(c.Groups),
+		"limits":         canonicalOf(c.Limits),
+		"max-frame-size": canonicalOf(c.MaxFrameSize),
+		"policies":       canonicalOf(append([]Policy{}, c.Policies...)),
+		"time-zone":      c.TimeZone.String(),
+		"virtual-topics": canonicalOf(c.VirtualTopics),
+	} {
+		sum := sha256.Sum256([]byte(text))
+		digests[key] = hex.EncodeToString(sum[:16])
+	}
+	return digests
+}
+
+func canonicalOf[T any](setting T) string { return canonical(reflect.ValueOf(setting)) }
+
+func canonicalInAnyOrder[T any](list []T) string {
+	var texts []string
+	for _, item := range list {
+		texts = append(texts, canonicalOf(item))
+	}
+	slices.Sort(texts)
+	return strings.Join(texts, ",")
+}
+
+// canonical spells a value the same way however the file spelt it. It leaves out the keys that
+// are not set, so a release that adds a key still agrees with the one before.
+func canonical(v reflect.Value) string {
+	var parts []string
+	switch selector, isSelector := reflect.TypeAssert[Selector](v); {
+	case isSelector:
+		return strconv.Quote(selector.parsed.String())
+	case v.Kind() == reflect.Pointer:
+		return canonical(v.Elem())
+	case v.Kind() == reflect.Slice && v.IsNil():
+		return "unset"
+	case v.Kind() == reflect.Slice:
+		for _, item := range v.Seq2() {
+			parts = append(parts, canonical(item))
+		}
+	case v.Kind() == reflect.Struct:
+		for field, value := range v.Fields() {
+			if field.Type != reflect.TypeFor[Place]() && !value.IsZero() {
+				parts = append(parts, field.Name+":"+canonical(value))
+			}
+		}
+	default:
+		return fmt.Sprintf("%#v", v)
+	}
+	return "(" + strings.Join(parts, ",") + ")"
+}

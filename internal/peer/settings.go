@@ -1,0 +1,35 @@
+package peer
+
+import "slices"
+
+// Settings holds a digest for each key of the configuration that the nodes of a cluster must agree on.
+// The digests go only into the hellos that a node sends to other members.
+type Settings map[string]string
+
+// Differing returns the keys whose digests differ, in order. It leaves out a key that either release does not announce.
+func (s Settings) Differing(other Settings) (keys []string) {
+	for key, digest := range s {
+		if theirs, ok := other[key]; ok && theirs != digest {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+// DifferingSettings returns the keys in which a node that is connected to this one differs from it.
+func (t *Transport) DifferingSettings(id ID) []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c := t.callers[id]; c != nil {
+		return t.cfg.Settings.Differing(c.settings)
+	}
+	return nil
+}
+
+func (t *Transport) warnOfDifferingSettings(h hello) {
+	if keys := t.cfg.Settings.Differing(h.Settings); keys != nil {
+		t.cfg.Logger.Warn("a peer has other settings than this node, so a failover changes how the broker behaves: give every node the same",
+			"peer", h.From.Name, "settings", keys)
+	}
+}
