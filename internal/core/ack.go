@@ -61,7 +61,7 @@ func (consumer *Consumer) transactionOf(ack Ack) (*transaction, error) {
 	case ack.Kind == AckPoison:
 		return nil, Refuse(Refused, "a message cannot be rejected within a transaction")
 	case ack.Kind == AckConsumed || ack.Kind == AckIndividual:
-		tx, err := consumer.conn.transaction(*ack.Tx)
+		tx, err := consumer.conn.workIn(*ack.Tx, true)
 		if err == nil && tx.state != txOpen {
 			return nil, Refuse(TransactionState, "transaction %s takes no more acknowledgements", tx.id)
 		}

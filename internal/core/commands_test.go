@@ -67,6 +67,16 @@ func (s *script) request(c command) {
 		conn().Commit(*txID(args[0]), c.is("prepared"), answer)
 	case "rollback":
 		conn().Rollback(*txID(args[0]), answer)
+	case "end":
+		conn().End(*txID(args[0]), func() { answer(nil) })
+	case "rosters":
+		s.hear("", fmt.Sprint("lost branches: ", s.core.LostBranches()))
+	case "forget":
+		conn().Forget(*txID(args[0]), answer)
+	case "decide-commit", "decide-rollback":
+		s.core.Operator(s.t.Context(), "operator").Decide(txID(args[0]).XID, verb == "decide-commit", answer)
+	case "forget-as-operator":
+		s.core.Operator(s.t.Context(), "operator").Forget(txID(args[0]).XID, answer)
 	case "prepare":
 		conn().Prepare(*txID(args[0]), func(readOnly bool, err error) {
 			if readOnly {

@@ -52,7 +52,9 @@ type Core struct {
 	subscriptions    map[subscriptionKey]*subscription
 	branches         map[record.XID]*transaction
 	// staged is the transactions that have a row in the store.
-	staged set[*transaction]
+	staged     set[*transaction]
+	rosters    rosters
+	heuristics heuristics
 
 	ledger     ledger
 	dedup      dedupWindow

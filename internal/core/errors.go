@@ -30,6 +30,9 @@ const (
 	RolledBack
 	// NeedsUpgrade is a feature that the stored data format cannot hold.
 	NeedsUpgrade
+	// HeuristicCommit and HeuristicRollback are what an operator did with an XA branch.
+	HeuristicCommit
+	HeuristicRollback
 )
 
 // Error is a refusal. It concerns one request, and the connection lives on.

@@ -38,6 +38,7 @@ func (c *Core) Residue() (residue []string) {
 	note("uncommitted bytes", c.UncommittedBytes())
 	note("connections", c.conns.len())
 	note("branches", len(c.branches))
+	note("heuristic outcomes", len(c.heuristics.byXID)+c.heuristics.all.len())
 	note("staged", c.staged.len())
 	note("audiences", len(c.audiences))
 	note("large bytes", c.large.bytes)
@@ -50,6 +51,9 @@ func (c *Core) Residue() (residue []string) {
 	note("graves", len(c.store.graves))
 	return residue
 }
+
+// LostBranches counts the XA branches of which only the roster is left.
+func (c *Core) LostBranches() int { return c.rosters.lost.Len() }
 
 // PositionMaps counts the lanes' maps of positions. A map keeps the memory of its largest size.
 func (c *Core) PositionMaps() (n int) {

@@ -12,6 +12,7 @@ func (c *Core) SwitchFormat(done func()) {
 		c.format = record.NewestFormat
 		c.saveRow(&record.FormatRow{Format: c.format})
 		c.storeWhatWaited()
+		c.saveBranches()
 	}
 	c.whenCommitted(done)
 }
@@ -41,6 +42,8 @@ func WaitingProtections(format record.Format) []string {
 		"each destination keeps its own deduplication keys across a restart or a failover",
 		"a virtual topic feeds its queues on a node that lacks the setting",
 		"a retained message of any size, on any number of topics, survives a restart or a failover",
+		"an XA branch that several connections share stays whole across a restart or a failover",
+		"a transaction manager learns of an operator's decision even after a restart or a failover",
 	}
 }
 

@@ -200,11 +200,13 @@ func (o *Operator) Consumers(of record.Destination, done func([]ConsumerStatus, 
 	})
 }
 
-// TransactionStatus is a transaction that is open, or prepared and so in doubt.
+// TransactionStatus is a transaction that is open, prepared and so in doubt, or decided by an operator and not yet forgotten.
 type TransactionStatus struct {
 	ID               TxID
 	Connection, User string
 	Prepared         bool
+	// Heuristic is set if an operator has decided it, and Committed then says how.
+	Heuristic, Committed bool
 	// Age counts from the start of the term for one that is older.
 	Age         time.Duration
 	Sends, Acks int64
@@ -214,7 +216,7 @@ type TransactionStatus struct {
 func (o *Operator) Transactions(done func([]TransactionStatus, error)) {
 	all := o.conn.allowed(Read, everyQueue)
 	var list []TransactionStatus
-	o.eachTransaction(func(tx *transaction) int {
+	describe := func(tx *transaction) int {
 		if !all && tx.row.User != o.conn.info.User {
 			return 0
 		}
@@ -225,9 +227,16 @@ func (o *Operator) Transactions(done func([]TransactionStatus, error)) {
 		if tx.staging != nil {
 			s.Sends += tx.staging.depth
 		}
+		if tx.state == txDecided {
+			s.Heuristic, s.Committed = true, tx.outcome.Committed
+		}
 		list = append(list, s)
 		return 0
-	}, func() { done(list, nil) })
+	}
+	decided := o.core.heuristics.all.snapshot()
+	o.eachTransaction(describe, func() {
+		inTurns(o, decided, describe, func() { done(list, nil) })
+	})
 }
 
 // eachTransaction visits those that are open or prepared.

@@ -89,23 +89,6 @@ func (o *Operator) Disconnect(id string, done func(error)) {
 	done(err)
 }
 
-// Decide commits or rolls back a prepared XA branch in place of its transaction manager.
-func (o *Operator) Decide(xid record.XID, commit bool, done func(error)) {
-	id, tx := TxID{XID: xid, XA: true}, o.core.branches[xid]
-	switch err := o.may(Admin, everyQueue); {
-	case err != nil:
-		done(err)
-	case tx == nil:
-		done(notFound("transaction %s", id))
-	case tx.state != txPrepared:
-		done(Refuse(TransactionState, "transaction %s is not in doubt: only a prepared one can be decided here", id))
-	case commit:
-		o.conn.Commit(id, true, done)
-	default:
-		o.conn.Rollback(id, done)
-	}
-}
-
 // Unschedule deletes the scheduled message that has the given ScheduleID, with its repeats.
 func (o *Operator) Unschedule(id string, done func(error)) {
 	c := o.core

@@ -120,7 +120,7 @@ func (p *Producer) send(s send, txID *TxID) {
 		err = conn.prepareToSend(m.ReplyTo)
 	}
 	if err == nil && txID != nil {
-		s.tx, err = conn.transaction(*txID)
+		s.tx, err = conn.workIn(*txID, false)
 	}
 	if err != nil {
 		s.done(err)

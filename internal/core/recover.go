@@ -20,7 +20,7 @@ func (c *Core) recover(state *record.State) {
 		c.recoverSubscription(row)
 	}
 	c.recoverRetained(state)
-	transactions := c.recoverTransactions(state.Transactions)
+	transactions := c.recoverTransactions(state)
 	garbage := c.recoverLanes(state.Lanes)
 	c.restoring = false
 	for _, row := range state.Holds {
@@ -79,9 +79,13 @@ func (c *Core) recoverSubscription(row record.SubscriptionRow) {
 	c.addSubscription(row, topics, sel).saved = true
 }
 
-func (c *Core) recoverTransactions(rows []record.TransactionRow) map[record.QueueID]*transaction {
+func (c *Core) recoverTransactions(state *record.State) map[record.QueueID]*transaction {
+	c.recoverRosters(state.Rosters)
+	for _, row := range state.Heuristics {
+		c.addHeuristic(row)
+	}
 	transactions := map[record.QueueID]*transaction{}
-	for _, row := range rows {
+	for _, row := range state.Transactions {
 		tx := &transaction{row: row, state: txPrepared, touched: true, staging: c.addQueue(row.ID, &internalPolicy)}
 		if row.Committed {
 			tx.state, tx.busy = txCommitted, true

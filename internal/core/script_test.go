@@ -192,6 +192,7 @@ func (s *script) hear(prefix, text string) {
 var codes = []string{
 	"refused", "denied", "client id invalid", "destination invalid", "destination gone", "message invalid",
 	"limit reached", "ack stale", "ack unmatched", "transaction unknown", "transaction state", "rolled back", "needs upgrade",
+	"heuristic commit", "heuristic rollback",
 }
 
 var positions = regexp.MustCompile(`position \d+`)

@@ -75,6 +75,8 @@ func (c *Core) stage(tx *transaction, state txState, then func()) {
 		tx.row.Committed = state == txCommitted
 		c.beginGroup()
 		c.saveRow(&tx.row)
+		c.dropRoster(tx)
+		c.saveOutcome(tx)
 		c.noteNumbersOf(tx, numbersSlice)
 		c.endGroup(nil, nil)
 		// Numbers that do not fit follow the row. Before it, a crash would have a replay dropped.
@@ -101,7 +103,10 @@ func (c *Core) prepare(tx *transaction, done func()) {
 }
 
 func (c *Core) unprepare(tx *transaction) {
+	c.beginGroup()
 	c.propose(record.EraseRow(&tx.row))
+	c.saveOutcome(tx)
+	c.endGroup(nil, nil)
 	c.inSlices(tx.storedAcks(), func(d delivery) { c.propose(record.EraseRow(tx.holdRow(d))) }, func() {})
 }
 

@@ -1,7 +1,9 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -29,6 +31,8 @@ const (
 	txPrepared
 	txCommitted
 	txRolledBack
+	// txDecided is what remains of a branch that an operator has decided; see heuristic.go.
+	txDecided
 )
 
 // transaction keeps its sends in memory while they are few, and commits with one
@@ -38,8 +42,11 @@ type transaction struct {
 	conn *Conn // nil once it no longer ends with its connection
 	// joined is the other connections that have begun the same branch. One of them takes over from conn.
 	joined set[*Conn]
-	row    record.TransactionRow
-	state  txState
+	// roster is set while an XA branch is open, and outcome once an operator has decided it.
+	roster  *roster
+	outcome *record.HeuristicRow
+	row     record.TransactionRow
+	state   txState
 	// failure, if set, leaves it only rollback.
 	failure error
 	touched bool
@@ -73,16 +80,20 @@ type transaction struct {
 // maxXIDBytes is well above the 64 bytes that XA allows each part.
 const maxXIDBytes = 1024
 
-// Begin starts a transaction, or joins an XA branch. Beginning it again does nothing.
+// Begin starts a transaction, or joins an XA branch. Beginning a local transaction again does nothing.
 func (conn *Conn) Begin(id TxID) error {
 	c := conn.core
 	if tx := conn.lookUp(id); tx != nil {
 		_, err := conn.transaction(id)
-		if err == nil && tx.conn != nil && tx.conn != conn {
+		if err != nil {
+			return err
+		}
+		if tx.conn != nil && tx.conn != conn {
 			tx.joined.add(conn)
 			conn.transactions.add(tx)
 		}
-		return err
+		conn.noteStart(tx)
+		return nil
 	}
 	if limit := c.cfg.Limits.Transactions; c.totals.Transactions >= limit {
 		return overLimit("open transactions", limit, "transactions")
@@ -91,22 +102,28 @@ func (conn *Conn) Begin(id TxID) error {
 		return Refuse(TransactionState, "the XID is longer than %d bytes", maxXIDBytes)
 	}
 	tx := &transaction{id: id, conn: conn, since: c.uptime, row: record.TransactionRow{XID: id.XID, Connection: conn.info.ID, User: conn.info.User}}
+	if id.XA {
+		r, err := conn.openRoster(id)
+		if err != nil {
+			return err
+		}
+		tx.resumeRoster(r)
+		conn.noteStart(tx)
+		c.branches[id.XID] = tx
+	} else {
+		if conn.local == nil {
+			conn.local = map[int64]*transaction{}
+		}
+		conn.local[id.Local] = tx
+	}
 	conn.transactions.add(tx)
 	c.totals.Transactions++
-	if id.XA {
-		c.branches[id.XID] = tx
-		return nil
-	}
-	if conn.local == nil {
-		conn.local = map[int64]*transaction{}
-	}
-	conn.local[id.Local] = tx
 	return nil
 }
 
 func (conn *Conn) lookUp(id TxID) *transaction {
 	if id.XA {
-		return conn.core.branches[id.XID]
+		return cmp.Or(conn.core.heuristics.byXID[id.XID], conn.core.branches[id.XID])
 	}
 	return conn.local[id.Local]
 }
@@ -122,10 +139,19 @@ func (conn *Conn) transaction(id TxID) (*transaction, error) {
 	return tx, nil
 }
 
+// workIn is transaction for a send or an acknowledgement.
+func (conn *Conn) workIn(id TxID, acknowledges bool) (*transaction, error) {
+	tx, err := conn.transaction(id)
+	if err == nil {
+		conn.noteWork(tx, acknowledges)
+	}
+	return tx, err
+}
+
 // Fail leaves a transaction only rollback. It is for a request that failed
 // without its client waiting to hear.
 func (conn *Conn) Fail(id TxID, cause error) {
-	if tx, err := conn.transaction(id); err == nil {
+	if tx, err := conn.workIn(id, false); err == nil {
 		tx.fail(cause)
 	}
 }
@@ -241,9 +267,9 @@ func (tx *transaction) proceed() {
 }
 
 // refusal rolls back a transaction that cannot commit, and says why.
-func (c *Core) refusal(tx *transaction) error {
-	if tx.failure != nil && tx.state == txOpen {
-		c.rollBack(tx)
+func (conn *Conn) refusal(tx *transaction) error {
+	if conn.checkWhole(tx); tx.failure != nil && tx.state == txOpen {
+		conn.core.rollBack(tx)
 	}
 	switch {
 	case tx.state != txRolledBack:
@@ -265,7 +291,9 @@ func (conn *Conn) Commit(id TxID, prepared bool, done func(error)) {
 	}
 	succeed := func() { conn.Confirm(func() { done(nil) }) }
 	tx.request(func() {
-		switch err := c.refusal(tx); {
+		switch err := conn.refusal(tx); {
+		case tx.outcome != nil:
+			c.reportOutcome(tx, done)
 		case err != nil:
 			done(err)
 		case tx.state == txCommitted:
@@ -298,6 +326,7 @@ func (c *Core) commitInline(tx *transaction, conn *Conn, done func()) {
 	c.forgetTransaction(tx)
 	acks := c.takeAcks(tx)
 	c.beginGroup()
+	c.dropRoster(tx)
 	for _, m := range c.takeSends(tx) {
 		c.route(m, &body{})
 	}
@@ -322,10 +351,11 @@ func (conn *Conn) Prepare(id TxID, done func(readOnly bool, err error)) {
 		return
 	}
 	tx.request(func() {
-		switch err := c.refusal(tx); {
+		switch err := conn.refusal(tx); {
 		case err != nil || tx.state != txOpen:
 			done(false, err)
 		case !tx.touched:
+			c.dropRoster(tx)
 			c.rollBack(tx)
 			done(true, nil)
 		default:
@@ -340,29 +370,36 @@ func (conn *Conn) Rollback(id TxID, done func(error)) {
 	c := conn.core
 	tx, err := conn.transaction(id)
 	if err != nil {
+		if id.XA {
+			conn.dropLostRoster(id.XID)
+		}
 		c.refuseDecision(id, err, done)
 		return
 	}
 	if tx.state == txOpen {
+		c.dropRoster(tx)
 		c.rollBack(tx)
 		done(nil)
 		return
 	}
 	tx.request(func() {
-		if tx.state == txCommitted {
+		switch {
+		case tx.outcome != nil:
+			c.reportOutcome(tx, done)
+		case tx.state == txCommitted:
 			done(Refuse(TransactionState, "transaction %s is already committed", id))
-			return
+		default:
+			c.rollBack(tx)
+			c.whenCommitted(func() { done(nil) })
 		}
-		c.rollBack(tx)
-		c.whenCommitted(func() { done(nil) })
 	})
 }
 
-// InDoubt lists the prepared branches that the connection may decide.
+// InDoubt lists the branches that the connection may finish: those that are prepared, and those that an operator has decided.
 func (conn *Conn) InDoubt() []record.XID {
 	var ids []record.XID
-	for _, tx := range conn.core.staged.items {
-		if tx.state == txPrepared && !tx.busy && conn.mayFinish(tx) {
+	for _, tx := range slices.Concat(conn.core.staged.items, conn.core.heuristics.all.items) {
+		if (tx.state == txPrepared || tx.state == txDecided) && !tx.busy && conn.mayFinish(tx) {
 			ids = append(ids, tx.id.XID)
 		}
 	}
@@ -377,6 +414,8 @@ func (c *Core) rollBack(tx *transaction) {
 		c.unprepare(tx)
 	}
 	tx.state = txRolledBack
+	c.keepRoster(tx.roster)
+	tx.roster = nil
 	c.forgetTransaction(tx)
 	c.takeSends(tx)
 	if tx.staging != nil {
@@ -396,8 +435,7 @@ func (c *Core) rollBack(tx *transaction) {
 	tx.proceed()
 }
 
-// abandon rolls back a transaction once its last connection has gone. Doing it sooner would lose what the
-// others sent: a failover client begins the branch again, replays only its own part, and could commit that.
+// abandon rolls back a transaction once its last connection has gone.
 func (conn *Conn) abandon(tx *transaction) {
 	if tx.joined.len() == 0 {
 		conn.core.rollBack(tx)

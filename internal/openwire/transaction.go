@@ -40,12 +40,14 @@ const (
 // XA's result codes. The first two answer TxPrepare in an IntegerResponse, and the
 // rest are for XAError.
 const (
-	XAOK           = 0
-	XAReadOnly     = 3
-	XARolledBack   = 100 // XA_RBROLLBACK
-	XAErrResource  = -3  // XAER_RMERR
-	XAErrUnknownID = -4  // XAER_NOTA
-	XAErrProtocol  = -6  // XAER_PROTO
+	XAOK                = 0
+	XAReadOnly          = 3
+	XAHeuristicRollback = 6   // XA_HEURRB
+	XAHeuristicCommit   = 7   // XA_HEURCOM
+	XARolledBack        = 100 // XA_RBROLLBACK
+	XAErrResource       = -3  // XAER_RMERR
+	XAErrUnknownID      = -4  // XAER_NOTA
+	XAErrProtocol       = -6  // XAER_PROTO
 )
 
 // TransactionID names a local or an XA transaction. The zero value is null.

@@ -53,6 +53,10 @@ func xaError(err error) *wire.Throwable {
 		code = wire.XAErrProtocol
 	case core.RolledBack:
 		code = wire.XARolledBack
+	case core.HeuristicCommit:
+		code = wire.XAHeuristicCommit
+	case core.HeuristicRollback:
+		code = wire.XAHeuristicRollback
 	default:
 	}
 	return wire.XAError(code, err.Error())

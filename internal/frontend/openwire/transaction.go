@@ -37,7 +37,7 @@ func (c *connection) transact(cmd *wire.TransactionInfo) {
 	case wire.TxBegin:
 		done(c.conn.Begin(*id))
 	case wire.TxEnd:
-		done(nil)
+		c.conn.End(*id, func() { done(nil) })
 	case wire.TxPrepare:
 		c.conn.Prepare(*id, func(readOnly bool, err error) {
 			switch {
@@ -51,8 +51,10 @@ func (c *connection) transact(cmd *wire.TransactionInfo) {
 		})
 	case wire.TxCommitOnePhase, wire.TxCommitTwoPhase:
 		c.conn.Commit(*id, cmd.Operation == wire.TxCommitTwoPhase, done)
-	case wire.TxRollback, wire.TxForget:
+	case wire.TxRollback:
 		c.conn.Rollback(*id, done)
+	case wire.TxForget:
+		c.conn.Forget(*id, done)
 	default:
 		done(core.Refuse(core.TransactionState, "unknown transaction operation %d", cmd.Operation))
 	}
