@@ -32,6 +32,10 @@ func (a *adminCall) complete(prefix string) []string {
 		names = namesOf(a, "subscriptions", func(s api.Subscription) string { return flagged(s.ClientID == a.args[0], s.Name) })
 	case "XID":
 		names = namesOf(a, "transactions", func(t api.Transaction) string { return flagged(t.State == "prepared", t.ID) })
+	case "DECIDED-XID":
+		names = namesOf(a, "transactions", func(t api.Transaction) string {
+			return flagged(t.State == "committed" || t.State == "rolled_back", t.ID)
+		})
 	case "OPERATION":
 		names = namesOf(a, "operations", func(o api.Operation) string { return flagged(o.State == api.Running, o.ID) })
 	case "SCHEDULE":

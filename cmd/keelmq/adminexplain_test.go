@@ -170,6 +170,8 @@ policies:
 			s.explains("stuck prepared_transaction", "1:67:62 holds 1 message")
 			s.want("1:67:62 +prepared", "transactions", "--prepared")
 			s.want("Committed", "transactions", "commit", "1:67:62", "--yes")
+			s.want("1:67:62 +committed", "transactions")
+			s.want("Forgot", "transactions", "forget", "1:67:62", "--yes")
 			s.explains("empty", "")
 		},
 		"capped": func(s scene) {

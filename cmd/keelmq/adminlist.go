@@ -217,6 +217,10 @@ func newTransactionsCommand() *cobra.Command {
 		confirmedCommand("rollback XID", "Roll back a prepared XA branch", func(args []string) (_, _, _ string, _ []string) {
 			return "roll back " + args[0] + risk, "Rolled back " + args[0] + ".", http.MethodPost, []string{"transactions", args[0], "rollback"}
 		}),
+		confirmedCommand("forget DECIDED-XID", "Forget an XA branch that an operator has decided", func(args []string) (_, _, _ string, _ []string) {
+			return "forget " + args[0] + ", so that its transaction manager never learns the outcome", "Forgot " + args[0] + ".",
+				http.MethodPost, []string{"transactions", args[0], "forget"}
+		}),
 	)
 	return cmd
 }

@@ -44,6 +44,15 @@ func decide(commit bool) func(*request, *core.Operator, func(error)) {
 	}
 }
 
+func forgetBranch(r *request, o *core.Operator, done func(error)) {
+	xid, err := parseXID(r.PathValue("id"))
+	if err != nil {
+		done(err)
+		return
+	}
+	o.Forget(xid, done)
+}
+
 const (
 	maxOrderBytes = 1 << 20
 	// maxListed bounds an order's ids and its positions.

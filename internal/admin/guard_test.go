@@ -123,6 +123,7 @@ func TestEveryRouteHoldsTheUserToItsRights(t *testing.T) {
 	keeper.refused("denied", "", "DELETE", api.Path("subscriptions", connection.ClientID, "audit"), "")
 	keeper.refused("denied", "", "DELETE", api.Path("schedules", get[api.SchedulePage](root, "/schedules", nil).Items[0].ID), "")
 	keeper.refused("denied", "", "POST", "/transactions/1:aa:bb/commit", "")
+	keeper.refused("denied", "", "POST", "/transactions/1:aa:bb/forget", "")
 	keeper.refused("denied", "", "POST", "/operations/"+get[api.List[api.Operation]](root, "/operations", nil).Items[0].ID+"/cancel", "")
 	keeper.refused("denied", "may not write to queue://pay", "POST", "/queues/shop.orders/move", `{"to": "pay"}`)
 	keeper.operate("shop.orders", "move", api.Order{To: "shop.held"}, 1)

@@ -160,8 +160,13 @@ func transactionOf(s core.TransactionStatus) api.Transaction {
 	if xid := s.ID.XID; t.XA {
 		t.ID = fmt.Sprintf("%d:%x:%x", xid.Format, xid.Global, xid.Branch)
 	}
-	if s.Prepared {
+	switch {
+	case s.Prepared:
 		t.State = "prepared"
+	case s.Committed:
+		t.State = "committed"
+	case s.Heuristic:
+		t.State = "rolled_back"
 	}
 	return t
 }
@@ -180,8 +185,8 @@ func parseXID(text string) (record.XID, error) {
 
 func listTransactions(r *request) (api.List[api.Transaction], error) {
 	state := r.URL.Query().Get("state")
-	if state != "" && state != "open" && state != "prepared" {
-		return api.List[api.Transaction]{}, invalid("state must be open or prepared")
+	if !slices.Contains([]string{"", "open", "prepared", "committed", "rolled_back"}, state) {
+		return api.List[api.Transaction]{}, invalid("state must be open or prepared, or committed or rolled_back for what an operator has decided")
 	}
 	all, err := ask(r, (*core.Operator).Transactions)
 	if err != nil {

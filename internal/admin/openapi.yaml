@@ -541,6 +541,15 @@ paths:
       responses:
         '204': {description: Done.}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/transactions/{id}/forget:
+    post:
+      operationId: forgetTransaction
+      summary: Forget an XA branch that an operator has decided (needs admin on every queue)
+      parameters:
+        - {$ref: '#/components/parameters/id'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/backup:
     post:
       operationId: takeBackup
@@ -632,7 +641,7 @@ components:
       description: Only those in this state.
       schema:
         type: string
-        enum: [open, prepared]
+        enum: [open, prepared, committed, rolled_back]
     role:
       name: role
       in: query
@@ -872,7 +881,7 @@ components:
       properties:
         id: {type: string, description: 'FORMAT:GLOBAL:BRANCH for an XA branch, with the last two in hexadecimal.'}
         xa: {type: boolean}
-        state: {type: string, description: Open or prepared. A prepared transaction is in doubt.}
+        state: {type: string, description: "Open, prepared, committed or rolled_back. A prepared transaction is in doubt. The last two are an operator's decisions."}
         connectionId: {type: string}
         user: {type: string}
         ageSeconds: {type: number, description: Counts at most from countedSince.}

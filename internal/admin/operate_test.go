@@ -240,8 +240,22 @@ func TestInDoubtBranchIsListedAfterARestartAndDecided(t *testing.T) {
 	if len(doubt) != 2 || doubt[0].ID != "-7:00ff:63" || doubt[0].State != "prepared" || doubt[0].Sends != 1 {
 		t.Fatalf("got %+v", doubt)
 	}
+	r.refused("conflict", "nothing to forget", "POST", "/transactions/"+doubt[0].ID+"/forget", "")
 	r.do("POST", "/transactions/"+doubt[0].ID+"/commit", "")
 	r.do("POST", "/transactions/"+doubt[1].ID+"/rollback", "")
+	r.refused("conflict", "not in doubt", "POST", "/transactions/"+doubt[1].ID+"/commit", "")
+	manager := r.peer()
+	for i, outcome := range []struct{ state, qualifier, code string }{{"committed", "c", "xaErrorCode:7"}, {"rolled_back", "r", "xaErrorCode:6"}} {
+		if got := get[api.List[api.Transaction]](r, "/transactions", params{"state": outcome.state}).Items; len(got) != 1 || got[0].ID != doubt[i].ID {
+			t.Errorf("%s: got %+v", outcome.state, got)
+		}
+		id := openwire.TransactionID{XA: true, FormatID: -7, GlobalTransactionID: "\x00\xff", BranchQualifier: outcome.qualifier}
+		err := manager.Call(&openwire.TransactionInfo{ConnectionID: manager.ID, TransactionID: id, Operation: openwire.TxCommitTwoPhase})
+		if err == nil || !strings.HasSuffix(err.Error(), outcome.code) {
+			t.Errorf("%s: its manager is told %v", outcome.state, err)
+		}
+		r.do("POST", "/transactions/"+doubt[i].ID+"/forget", "")
+	}
 	r.refused("not_found", "", "POST", "/transactions/"+doubt[1].ID+"/commit", "")
 	r.wantBodies("q", nil, "commit")
 }

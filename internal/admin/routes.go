@@ -61,6 +61,7 @@ func (s *Server) apiRoutes() []route {
 		v1("GET /transactions", "state "+list, listTransactions),
 		v1Change("POST /transactions/{id}/commit", decide(true)),
 		v1Change("POST /transactions/{id}/rollback", decide(false)),
+		v1Change("POST /transactions/{id}/forget", forgetBranch),
 		s.backupRoute(),
 		v1Route("POST /upgrade", "", upgrade),
 	}

@@ -231,12 +231,12 @@ type Consumer struct {
 	HoldingSeconds float64 `json:"holdingSeconds"`
 }
 
-// Transaction is a transaction that has not ended.
+// Transaction is a transaction that has not ended, or an XA branch that an operator has decided and that is not yet forgotten.
 type Transaction struct {
 	// ID is FORMAT:GLOBAL:BRANCH for an XA branch, with the last two in hexadecimal.
 	ID string `json:"id"`
 	XA bool   `json:"xa"`
-	// State is open or prepared. A prepared transaction is in doubt.
+	// State is open, prepared, committed or rolled_back. A prepared transaction is in doubt. The last two are an operator's decisions.
 	State        string `json:"state"`
 	ConnectionID string `json:"connectionId"`
 	User         string `json:"user,omitempty"`

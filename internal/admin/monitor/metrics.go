@@ -167,14 +167,17 @@ func (s *scrape) addOverview(o core.Overview) {
 }
 
 func (s *scrape) addTransactions(transactions []core.TransactionStatus) {
-	var prepared int
+	var prepared, heuristic int
 	var oldest time.Duration
 	for _, tx := range transactions {
-		if oldest = max(oldest, tx.Age); tx.Prepared {
+		if tx.Heuristic {
+			heuristic++
+		} else if oldest = max(oldest, tx.Age); tx.Prepared {
 			prepared++
 		}
 	}
 	s.gauge("prepared_transactions", "XA branches that are prepared and not yet decided.", float64(prepared))
+	s.gauge("heuristic_transactions", "XA branches that an operator has decided, and that are not yet forgotten.", float64(heuristic))
 	s.gauge("oldest_transaction_age_seconds", "Age of the oldest open or prepared transaction.", oldest.Seconds())
 }
 

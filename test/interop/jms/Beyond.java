@@ -1,5 +1,6 @@
 import java.util.*;
 import javax.jms.*;
+import javax.transaction.xa.*;
 import org.apache.activemq.command.ActiveMQMessage;
 import org.apache.activemq.command.ActiveMQQueue;
 
@@ -62,6 +63,55 @@ public class Beyond extends Cases {
     }
 
     /** It runs alone, like a case that restarts, because it reads the shared dead letter queue itself. */
+    @Case void xa_branch_does_not_commit_without_the_share_of_a_closed_connection() throws Exception {
+        XASession first = xaSession(), second = xaSession();
+        Xid xid = inBranch(first, "a", () -> send(first, queue(), "debit"));
+        connectionOf(first).close();
+        joinAndSend(second, xid, "credit");
+        expectRolledBack(second, xid);
+    }
+
+    @Case(restarts = true) void xa_branch_does_not_commit_without_a_share_that_a_restart_lost() throws Exception {
+        XASession first = xaSession(), second = xaSessionAt(failover(url()));
+        Xid xid = inBranch(first, "a", () -> send(first, queue(), "debit"));
+        crashAndRestart();
+        joinAndSend(second, xid, "credit");
+        expectRolledBack(second, xid);
+    }
+
+    @Case(restarts = true) void xa_branch_survives_a_restart_if_every_client_replays_its_share() throws Exception {
+        XASession first = xaSessionAt(failover(url())), second = xaSessionAt(failover(url()));
+        Xid xid = inBranch(first, "a", () -> send(first, queue("-debit"), "debit"));
+        joinAndSend(second, xid, "credit");
+        crashAndRestart();
+        roundTrip(first);
+        second.getXAResource().prepare(xid);
+        second.getXAResource().commit(xid, false);
+        expectQueued(queue("-debit"), "debit");
+        expectQueued(queue(), "credit");
+    }
+
+    @Case void xa_forget_leaves_a_prepared_branch_in_doubt() throws Exception {
+        XASession session = xaSession();
+        XAResource resource = session.getXAResource();
+        Xid xid = inBranch(session, "a", () -> send(session, queue(), "kept"));
+        resource.prepare(xid);
+        equal("error code", XAException.XAER_PROTO, refused("forget", XAException.class, () -> resource.forget(xid)).errorCode);
+        resource.commit(xid, false);
+        expectQueued(queue(), "kept");
+    }
+
+    private void joinAndSend(XASession session, Xid xid, String text) throws Exception {
+        session.getXAResource().start(xid, XAResource.TMJOIN);
+        send(session, queue(), text);
+        session.getXAResource().end(xid, XAResource.TMSUCCESS);
+    }
+
+    private void expectRolledBack(XASession session, Xid xid) throws Exception {
+        equal("error code", XAException.XA_RBROLLBACK, refused("prepare", XAException.class, () -> session.getXAResource().prepare(xid)).errorCode);
+        expectEmpty(queue());
+    }
+
     @Case(restarts = true) void failover_consumer_gets_both_dead_letters_of_one_message() throws Exception {
         List<ActiveMQQueue> queues = List.of(queue("-a"), queue("-b"));
         Message sent = text(id, "run", id);

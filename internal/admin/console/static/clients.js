@@ -29,6 +29,23 @@ function decide({id}, verb, route) {
   return button(verb, () => ask({title: `${verb} this branch?`, text, verb, danger: true}, () => post(path`/transactions/${id}/${route}`)), {subject: id});
 }
 
+function forget({id}) {
+  const text = `The transaction manager of ${id} will never learn how the branch ended. Do this only if the manager is gone for good.`;
+  return button('Forget', () => ask({title: 'Forget this branch?', text, verb: 'Forget', danger: true}, () => post(path`/transactions/${id}/forget`)), {subject: id});
+}
+
+const TRANSACTION_BADGES = {
+  open: ['plain', 'open'],
+  prepared: ['warn', 'in doubt'],
+  committed: ['warn', 'committed by an operator'],
+  rolled_back: ['warn', 'rolled back by an operator'],
+};
+
+function transactionActions(t) {
+  if (t.state === 'prepared') return h('div.row', null, decide(t, 'Commit', 'commit'), decide(t, 'Roll back', 'rollback'));
+  return t.state !== 'open' && forget(t);
+}
+
 export function clients() {
   const consumers = consumerTable();
   const connections = table('Connections', [
@@ -44,11 +61,11 @@ export function clients() {
   ], {empty: 'No client is connected.', maxRows: MAX_ROWS});
   const transactions = table('Transactions', [
     column.text('Id', t => t.id, t => t.id, '.wide.mono'),
-    column.plain('State', t => (t.state === 'prepared' ? badge('warn', 'in doubt') : badge('plain', 'open'))),
+    column.plain('State', t => badge(...TRANSACTION_BADGES[t.state])),
     column.number('Age', t => t.ageSeconds, duration),
     column.number('Sends', t => t.sends),
     column.number('Acks', t => t.acks),
-    column.plain('', t => t.state === 'prepared' && h('div.row', null, decide(t, 'Commit', 'commit'), decide(t, 'Roll back', 'rollback'))),
+    column.plain('', transactionActions),
   ], {empty: 'No transaction is open or in doubt.', sortBy: 'Age'});
 
   async function refresh() {
