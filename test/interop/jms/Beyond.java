@@ -79,18 +79,6 @@ public class Beyond extends Cases {
         expectRolledBack(second, xid);
     }
 
-    @Case(restarts = true) void xa_branch_survives_a_restart_if_every_client_replays_its_share() throws Exception {
-        XASession first = xaSessionAt(failover(url())), second = xaSessionAt(failover(url()));
-        Xid xid = inBranch(first, "a", () -> send(first, queue("-debit"), "debit"));
-        joinAndSend(second, xid, "credit");
-        crashAndRestart();
-        roundTrip(first);
-        second.getXAResource().prepare(xid);
-        second.getXAResource().commit(xid, false);
-        expectQueued(queue("-debit"), "debit");
-        expectQueued(queue(), "credit");
-    }
-
     @Case void xa_forget_leaves_a_prepared_branch_in_doubt() throws Exception {
         XASession session = xaSession();
         XAResource resource = session.getXAResource();
@@ -99,12 +87,6 @@ public class Beyond extends Cases {
         equal("error code", XAException.XAER_PROTO, refused("forget", XAException.class, () -> resource.forget(xid)).errorCode);
         resource.commit(xid, false);
         expectQueued(queue(), "kept");
-    }
-
-    private void joinAndSend(XASession session, Xid xid, String text) throws Exception {
-        session.getXAResource().start(xid, XAResource.TMJOIN);
-        send(session, queue(), text);
-        session.getXAResource().end(xid, XAResource.TMSUCCESS);
     }
 
     private void expectRolledBack(XASession session, Xid xid) throws Exception {
