@@ -34,3 +34,20 @@ func TestClusterNodeFetchesTheEndOfItsJournalAgain(t *testing.T) {
 	}
 	s.wantHeld('c', "one", "two")
 }
+
+func TestNodeThatLosesTheStoreOfItsSnapshotIsRefused(t *testing.T) {
+	s := newSite(t)
+	s.start("a", "")
+	s.send("a", "one")
+	s.stop("a")
+	s.start("ab", "ab")
+	s.awaitVoters("ab")
+	s.stop("ab")
+	s.must(os.RemoveAll(filepath.Join(s.data('b'), "store")))
+	check := newRootCommand()
+	check.SetArgs([]string{"check", s.data('b')})
+	check.SetOut(s.Output())
+	check.SetErr(s.Output())
+	s.wantError(check.ExecuteContext(t.Context()), "is damaged")
+	s.wantError(s.try('b', "ab"), "the store is missing")
+}

@@ -140,14 +140,14 @@ func TestMendingDestroysNoReadableBatch(t *testing.T) {
 
 // A release that keeps no mark leaves the file as it found it, whatever becomes of the segments.
 func TestMarkThatWasLeftBehindRefusesNothing(t *testing.T) {
-	fs, j := filled(t)
+	fs, _ := filled(t)
 	mark := readFile(t, fs, "j/"+highWaterName)
 	for _, change := range []func(*Journal) error{
 		func(*Journal) error { return nil },
 		func(j *Journal) error { return j.Append(State{Term: 2}, []Entry{{Index: 10, Term: 2}}) },
 		func(j *Journal) error { return j.Restart(State{Term: 3}, 5, 3) },
 	} {
-		j = open(t, config(fs))
+		j := open(t, config(fs))
 		must(t, change(j))
 		for _, content := range [][]byte{mark, nil, bytes.Repeat([]byte{7}, len(mark))} {
 			writeFile(t, fs, "j/"+highWaterName, content)
