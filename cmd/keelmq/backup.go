@@ -24,7 +24,7 @@ func newBackupCommand() *cobra.Command {
 		Long: `Copy all that a running broker holds into a new FILE, or with "-" to standard output.
 
 The backup has every persistent message that was confirmed before it began and not yet
-consumed. It is checked as it arrives. It takes the right to administer every destination.`,
+consumed. It is checked as it arrives. It takes the rights to administer and read every destination.`,
 		Example: `  keelmq backup monday.keelmq
   keelmq backup - | zstd > monday.keelmq.zst`,
 		Args: cobra.ExactArgs(1),

@@ -209,7 +209,7 @@ func TestBackupTakesTheRightToAdministerEverything(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "keelmq.yaml")
 	must(t, os.WriteFile(file, []byte(strings.ReplaceAll(`
 groups:
-  - {name: all, admin: &all [queue://>, topic://>]}
+  - {name: all, admin: &all [queue://>, topic://>], read: *all}
   - {name: queues, read: *all, write: *all, admin: [queue://>]}
   - {name: topics, read: *all, write: *all, admin: [topic://>, shop.>]}
 users:
