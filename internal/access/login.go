@@ -19,7 +19,9 @@ import (
 // Login is what a client says of itself.
 type Login struct {
 	User, Password string
-	Address        net.Addr
+	// LiteralUser and LiteralPassword, if set, are the same before STOMP's escapes were decoded. Either reading may be right.
+	LiteralUser, LiteralPassword string
+	Address                      net.Addr
 	// TLS is nil on a plain socket.
 	TLS *tls.ConnectionState
 }
@@ -52,7 +54,7 @@ type gate struct {
 // a failure takes a second or more. The error is fit to show to the client.
 func (a *Accounts) Authenticate(ctx context.Context, login Login) (string, error) {
 	for _, name := range certificateNames(login.TLS) {
-		if acct := a.byCertificate[name]; acct != nil && (login.User == "" || login.User == acct.Name) {
+		if acct := a.byCertificate[name]; acct != nil && (login.User == "" || login.User == acct.Name || login.LiteralUser == acct.Name) {
 			return acct.Name, nil
 		}
 	}
@@ -64,6 +66,9 @@ func (a *Accounts) Authenticate(ctx context.Context, login Login) (string, error
 	}
 	refuseAt := time.Now().Add(refusalDelay)
 	acct := a.byName[login.User]
+	if literal := a.byName[login.LiteralUser]; literal != nil {
+		acct = literal
+	}
 	switch right, err := a.checkAtGate(ctx, acct, login); {
 	case err != nil:
 		return "", ErrBusy
@@ -97,7 +102,11 @@ func (a *Accounts) checkAtGate(ctx context.Context, acct *account, login Login) 
 	if err := sleepUntil(ctx, g.paidAt.Add(-failureBurst*failureInterval)); err != nil {
 		return false, err
 	}
-	if right, err = a.checkPassword(ctx, acct, login.Password); err == nil && !right {
+	right, err = a.checkPassword(ctx, acct, login.Password)
+	if err == nil && !right && login.LiteralPassword != "" && login.LiteralPassword != login.Password {
+		right, err = a.checkPassword(ctx, acct, login.LiteralPassword)
+	}
+	if err == nil && !right {
 		now := time.Now()
 		g.paidAt = now.Add(max(g.paidAt.Sub(now), 0) + failureInterval)
 	}

@@ -102,7 +102,7 @@ func encodeProperties(in map[string]json.RawMessage) ([]byte, error) {
 		}
 		properties[name] = value
 	}
-	encoded, err := primitive.AppendMap(nil, properties)
+	encoded, err := primitive.AppendMapForJava(nil, properties)
 	if err != nil {
 		return nil, invalid("the properties cannot be sent: %v", err)
 	}

@@ -122,6 +122,7 @@ func (c *Config) Core() core.Config {
 		}
 	}
 	set, base := c.Limits, cfg.Limits
+	cfg.MaxFrameBytes = int64(c.MaxFrameSize)
 	cfg.Limits.CacheBytes = cmp.Or(int(set.Cache), base.CacheBytes)
 	cfg.Limits.Unsettled = cmp.Or(int(set.Unsettled), base.Unsettled)
 	cfg.Limits.Destinations = cmp.Or(int(set.Destinations), base.Destinations)

@@ -21,6 +21,8 @@ type Config struct {
 	// Access is nil if everyone may do everything.
 	Access Access
 	Limits Limits
+	// MaxFrameBytes is the largest frame that clients are told to expect. A message must fit in one.
+	MaxFrameBytes int64
 	// Location is the time zone of cron schedules.
 	Location *time.Location
 	Logger   *slog.Logger
@@ -37,6 +39,7 @@ func DefaultConfig(memoryBytes int64) Config {
 		VirtualTopics: []VirtualTopic{{Topics: "VirtualTopic.>", QueuePrefix: "Consumer.*."}},
 		Location:      time.UTC,
 		Logger:        slog.New(slog.DiscardHandler),
+		MaxFrameBytes: 100 << 20,
 		Limits: Limits{
 			CacheBytes:   int(memoryBytes / 8),
 			Unsettled:    int(memoryBytes / 400),

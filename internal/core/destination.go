@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -36,7 +37,7 @@ func (c *Core) find(name record.Destination) (*destination, error) {
 	if name.IsTemporary() {
 		return nil, Refuse(DestinationGone, "%s", name)
 	}
-	if err := c.roomForDestination(); err != nil {
+	if err := cmp.Or(checkReadable(DestinationInvalid, name), c.roomForDestination()); err != nil {
 		return nil, err
 	}
 	return c.ensure(name), nil
@@ -173,7 +174,7 @@ func (conn *Conn) addTemporary(name record.Destination) error {
 	if rest, own := strings.CutPrefix(name.Name, conn.info.ID+":"); c.cfg.Access != nil && (!own || strings.Contains(rest, ":")) {
 		return Refuse(Denied, "the name of %s is not the id of its connection, a colon and a number", name)
 	}
-	if err := c.roomForDestination(); err != nil {
+	if err := cmp.Or(checkReadable(DestinationInvalid, name), c.roomForDestination()); err != nil {
 		return err
 	}
 	d := c.create(name, conn)

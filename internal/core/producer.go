@@ -3,7 +3,6 @@ package core
 import (
 	"time"
 
-	"github.com/keelmq/keelmq/internal/primitive"
 	"github.com/keelmq/keelmq/internal/record"
 )
 
@@ -132,27 +131,6 @@ func (p *Producer) send(s send, txID *TxID) {
 		return
 	}
 	p.block(s, wait)
-}
-
-func (c *Core) validate(m *record.Message) error {
-	longest := max(len(m.CorrelationID), len(m.Type), len(m.GroupID), len(m.UserID), len(m.ID.Text),
-		len(m.ID.Producer.Connection), len(m.ReplyTo.Name), len(m.OriginalDestination.Name))
-	if m.External != nil {
-		longest = max(longest, len(m.External.URL), len(m.External.MIMEType))
-	}
-	if longest > MaxHeaderBytes {
-		return Refuse(MessageInvalid, "a header of the message is %d bytes long, and the limit is %d", longest, MaxHeaderBytes)
-	}
-	if len(m.Properties) > MaxPropertiesBytes {
-		return Refuse(MessageInvalid, "the message's properties take %d bytes, and the limit is %d: move the data to the body", len(m.Properties), MaxPropertiesBytes)
-	}
-	if err := primitive.Check(m.Properties); err != nil {
-		return Refuse(MessageInvalid, "the message's properties cannot be read: %v", err)
-	}
-	if m.Destination == schedulerManagement {
-		return c.validateScheduleRequest(m)
-	}
-	return c.checkBrokerProperties(m)
 }
 
 // obstacle returns why a send has to wait, and for how long it may.

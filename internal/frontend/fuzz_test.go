@@ -127,7 +127,9 @@ type memoryBroker struct {
 func newMemoryBroker(t *testing.T) memoryBroker {
 	const memoryBytes = 16 << 20
 	logger := slog.New(slog.DiscardHandler)
-	e, err := engine.Open(engine.Config{FS: vfs.NewMem(), Dir: "data", MemoryBytes: memoryBytes, Core: core.DefaultConfig(memoryBytes), Logger: logger})
+	cfg := core.DefaultConfig(memoryBytes)
+	cfg.MaxFrameBytes = 256 << 10
+	e, err := engine.Open(engine.Config{FS: vfs.NewMem(), Dir: "data", MemoryBytes: memoryBytes, Core: cfg, Logger: logger})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -136,7 +138,7 @@ func newMemoryBroker(t *testing.T) memoryBroker {
 			t.Errorf("the broker failed: %v", err)
 		}
 	})
-	return memoryBroker{&frontend.Shared{Engine: e, Logger: logger, MaxConnections: 1, MaxFrameBytes: 256 << 10, MemoryBytes: memoryBytes}, t}
+	return memoryBroker{&frontend.Shared{Engine: e, Logger: logger, MaxConnections: 1, MaxFrameBytes: cfg.MaxFrameBytes, MemoryBytes: memoryBytes}, t}
 }
 
 // wantUnharmed has a client of each protocol read every queue and a message of its own. Then nothing of any client may be left.

@@ -8,8 +8,8 @@ import (
 	"github.com/keelmq/keelmq/internal/core"
 )
 
-// LogIn returns the user that a socket's credentials stand for, or a refusal.
-func (s *Shared) LogIn(ctx context.Context, socket net.Conn, user, password string) (string, error) {
+// LogIn returns the user that a socket's credentials stand for, or a refusal. It fills in the address and TLS.
+func (s *Shared) LogIn(ctx context.Context, socket net.Conn, login Login) (string, error) {
 	if s.Connections() > s.MaxConnections {
 		return "", core.Refuse(core.LimitReached,
 			"the broker is at its limit of %d connections: close some or raise limits.connections", s.MaxConnections)
@@ -17,7 +17,7 @@ func (s *Shared) LogIn(ctx context.Context, socket net.Conn, user, password stri
 	if s.Authenticate == nil {
 		return "", nil
 	}
-	login := Login{User: user, Password: password, Address: socket.RemoteAddr()}
+	login.Address = socket.RemoteAddr()
 	if secure, ok := socket.(interface{ ConnectionState() tls.ConnectionState }); ok {
 		login.TLS = new(secure.ConnectionState())
 	}

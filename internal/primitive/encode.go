@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"unicode/utf8"
 )
 
 // longStringBytes is the length from which a string gets a 32-bit length. It is
@@ -15,7 +16,17 @@ const longStringBytes = 8191
 // AppendMap appends m with its keys in order, so that equal maps give equal bytes.
 // On an error it returns dst.
 func AppendMap(dst []byte, m Map) ([]byte, error) {
-	w := writer{out: dst}
+	return appendMap(writer{out: dst}, m)
+}
+
+// AppendMapForJava is AppendMap with the outermost strings in standard UTF-8. Java writes those
+// in modified UTF-8, but reads them as standard, and so garbles a NUL or a character beyond U+FFFF.
+func AppendMapForJava(dst []byte, m Map) ([]byte, error) {
+	return appendMap(writer{out: dst, standard: true}, m)
+}
+
+func appendMap(w writer, m Map) ([]byte, error) {
+	dst := w.out
 	w.number(4, uint64(len(m)))
 	if err := w.entries(m, 1); err != nil {
 		return dst, err
@@ -65,6 +76,8 @@ func With(encoded []byte, set Map, remove ...string) ([]byte, error) {
 type writer struct {
 	out    []byte
 	values int
+	// standard is set if the strings of the outermost map are written in standard UTF-8.
+	standard bool
 }
 
 // number appends the low size bytes of v.
@@ -120,22 +133,33 @@ func (w *writer) list(values []Value, depth int) error {
 	return nil
 }
 
+func (w *writer) stringValue(s string, standard bool) error {
+	tag, lengthSize := KindString, 2
+	if len(s) >= longStringBytes {
+		tag, lengthSize = tagLongString, 4
+	}
+	w.out = append(w.out, byte(tag))
+	if !standard || !utf8.ValidString(s) || len(s) > math.MaxInt32 {
+		return w.text(lengthSize, s)
+	}
+	w.number(lengthSize, uint64(len(s)))
+	w.out = append(w.out, s...)
+	return nil
+}
+
 // value appends one value of a container at the given depth.
 func (w *writer) value(v Value, depth int) error {
 	if w.values++; w.values > maxValues {
 		return errTooMany
 	}
-	if v.kind == KindString && len(v.text) >= longStringBytes {
-		w.out = append(w.out, byte(tagLongString))
-		return w.text(4, v.text)
+	if v.kind == KindString {
+		return w.stringValue(v.text, w.standard && depth == 1)
 	}
 	if (v.kind == KindMap || v.kind == KindList) && depth >= MaxDepth {
 		return errTooDeep
 	}
 	w.out = append(w.out, byte(v.kind))
 	switch v.kind {
-	case KindString:
-		return w.text(2, v.text)
 	case KindBytes:
 		if len(v.Bytes()) > math.MaxInt32 {
 			return fmt.Errorf("byte array of %d bytes exceeds the limit of %d", len(v.Bytes()), math.MaxInt32)

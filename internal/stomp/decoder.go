@@ -65,7 +65,7 @@ func NewDecoder(r io.Reader, maxFrameBytes int) *Decoder {
 const filler = "\r\n\x00"
 
 // Decode returns the next frame, which shares no memory with the decoder. It
-// returns io.EOF only between frames.
+// returns io.EOF only between frames. Its errors quote no input, which may be a password.
 func (d *Decoder) Decode() (*Frame, error) {
 	if err := d.skipFiller(); err != nil {
 		return nil, err
@@ -130,13 +130,17 @@ func (d *Decoder) readHead(f *Frame) error {
 		name, value, ok := strings.Cut(line, ":")
 		switch {
 		case !ok:
-			return fmt.Errorf("%w: the header line %.100q has no colon", ErrMalformed, line)
+			return fmt.Errorf("%w: header line %d has no colon", ErrMalformed, len(f.Headers)+1)
 		case len(f.Headers) == maxHeaders:
 			return fmt.Errorf("%w: it has more than %d headers", ErrTooLarge, maxHeaders)
 		case d.size > maxHeadBytes-maxLineBytes:
 			return fmt.Errorf("%w: its headers take about %d bytes, which is the limit", ErrTooLarge, maxHeadBytes)
 		}
-		f.Add(strings.TrimSpace(name), unescape(value, d.Version))
+		name = strings.TrimSpace(name)
+		if (name == "login" || name == "passcode") && (f.Command == "CONNECT" || f.Command == "STOMP") {
+			f.Credentials = append(f.Credentials, Header{name, value})
+		}
+		f.Add(name, unescape(value, d.Version))
 	}
 }
 
@@ -207,7 +211,7 @@ func (d *Decoder) readBody(f *Frame) error {
 	}
 	length, ok := parseLength(text)
 	if !ok {
-		return fmt.Errorf("%w: content-length %.100q is not a number of bytes", ErrMalformed, text)
+		return fmt.Errorf("%w: content-length is not a number of bytes", ErrMalformed)
 	}
 	if length > d.MaxFrameBytes-d.size {
 		return d.tooLarge()

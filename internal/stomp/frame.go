@@ -37,7 +37,9 @@ type Frame struct {
 	Command string
 	// Headers is in the order of the wire. Of those with one name, the first counts.
 	Headers []Header
-	Body    []byte
+	// Credentials is the login and passcode headers of a CONNECT or STOMP frame, exactly as they came.
+	Credentials []Header
+	Body        []byte
 }
 
 // Header is a name and its value, not escaped.

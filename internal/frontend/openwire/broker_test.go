@@ -54,6 +54,7 @@ func (b *broker) start(options ...option) {
 	for _, o := range options {
 		o(&cfg, b.shared)
 	}
+	cfg.Core.MaxFrameBytes = b.shared.MaxFrameBytes
 	e := must(engine.Open(cfg))
 	b.shared.Engine = e
 	socket := must(net.Listen("tcp", "127.0.0.1:0"))

@@ -198,7 +198,7 @@ func (c *connection) logIn() error {
 }
 
 func (c *connection) connect(info *wire.ConnectionInfo) error {
-	user, err := c.shared.LogIn(c.ctx, c.socket, info.UserName, info.Password)
+	user, err := c.shared.LogIn(c.ctx, c.socket, frontend.Login{User: info.UserName, Password: info.Password})
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ func consumerID(h record.Handle) wire.ConsumerID {
 
 // envelope keeps what an application can see of a message. It drops what only a
 // broker may set, such as an advisory's payload.
-func (c *connection) envelope(m *wire.Message) (*record.Message, error) {
+func envelope(m *wire.Message) *record.Message {
 	id := m.MessageID
 	out := &record.Message{Content: m.Content, Header: record.Header{
 		ID:                  record.MessageID{Producer: producerHandle(id.ProducerID), Sequence: id.ProducerSequenceID, Text: id.TextView},
@@ -60,19 +60,7 @@ func (c *connection) envelope(m *wire.Message) (*record.Message, error) {
 	if m.BodyType == wire.BodyBlob {
 		out.External = &record.External{URL: m.RemoteBlobURL, MIMEType: m.MimeType, DeletedByBroker: m.DeletedByBroker}
 	}
-	// A Java consumer cannot read these, and would drop its connection at each try.
-	if id.ProducerID.IsZero() {
-		return nil, core.Refuse(core.MessageInvalid, "the message has no id")
-	}
-	for _, d := range []record.Destination{out.ReplyTo, out.OriginalDestination} {
-		if !d.IsZero() && strings.Trim(d.Name, ", ") == "" {
-			return nil, core.Refuse(core.MessageInvalid, "the message names a destination that has no name")
-		}
-	}
-	if err := c.shared.CheckSize(out); err != nil {
-		return nil, err
-	}
-	return out, nil
+	return out
 }
 
 // fillMessage sets every field of out.

@@ -105,7 +105,7 @@ func errorFrame(err error, r receipt) *wire.Frame {
 	if core.CodeOf(err) == core.DestinationGone {
 		text = "the temporary destination no longer exists: " + text
 	}
-	f := &wire.Frame{Command: "ERROR", Body: []byte(text + "\n")}
+	f := &wire.Frame{Command: "ERROR", Body: []byte(wellFormed(text) + "\n")}
 	f.Add("message", text)
 	f.Add("content-type", "text/plain")
 	if r.asked {

@@ -112,6 +112,7 @@ func (c *connection) serve() error {
 		}
 		return err
 	}
+	keepBytes(first)
 	if err := c.logIn(first); err != nil {
 		refusal := errorFrame(err, receiptOf(first, 0))
 		if errors.Is(err, errNoVersion) {
@@ -140,7 +141,7 @@ func isFraming(err error) bool {
 // refuse says why to a peer that has no writer.
 func (c *connection) refuse(f *wire.Frame) {
 	defer time.AfterFunc(frontend.GoodbyeTimeout, func() { _ = c.socket.Close() }).Stop() // only to end the wait
-	if c.transport.write(wire.AppendHead(nil, f, c.version), f.Body) == nil && c.transport.flush() == nil {
+	if c.transport.write(appendHead(nil, f, c.version), f.Body) == nil && c.transport.flush() == nil {
 		c.transport.hangUp()
 	}
 }

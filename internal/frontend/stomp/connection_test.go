@@ -77,7 +77,6 @@ func TestRefusedConnectSaysWhy(t *testing.T) {
 	for want, text := range map[string]string{
 		"the limit is 8192 bytes":     frame("CONNECT", strings.Repeat("x", frontend.LoginFrameBytes)),
 		"two numbers of milliseconds": frame("CONNECT", "", "heart-beat", "5000"),
-		"not valid UTF-8":             frame("CONNECT", "", "client-id", "caf\xe9"),
 		"must be CONNECT":             frame("SUBSCRIBE", "", "destination", orders),
 	} {
 		c := b.dial(b.STOMPAddr())

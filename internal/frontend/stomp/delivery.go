@@ -23,7 +23,7 @@ func (c *connection) fillMessage(f *wire.Frame, item *outgoing, body openwire.Bo
 	*f = wire.Frame{Command: "MESSAGE", Headers: f.Headers[:0]}
 	optional := func(name, value string) {
 		if value != "" {
-			f.Add(name, wellFormed(value))
+			f.Add(name, value)
 		}
 	}
 	original := m.OriginalDestination
@@ -69,15 +69,12 @@ func (c *connection) fillMessage(f *wire.Frame, item *outgoing, body openwire.Bo
 	properties, _ := primitive.DecodeMap(m.Properties) // validated on arrival
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
 		// A client may trim names, and may let the last of two win.
-		trimmed := strings.TrimSpace(name)
+		trimmed := strings.TrimSpace(restoreBytes(name))
 		if _, taken := own.Lookup(trimmed); !taken && !reserved[trimmed] && trimmed != "" {
-			f.Add(wellFormed(name), wellFormed(textOf(properties[name])))
+			f.Add(name, textOf(properties[name]))
 		}
 	}
 }
-
-// wellFormed replaces the half surrogate pairs that a Java string may hold.
-func wellFormed(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
 
 func setCountedBody(f *wire.Frame, body []byte) {
 	f.Add(wire.ContentLength, strconv.Itoa(len(body)))

@@ -3,6 +3,7 @@ package stomp
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/core"
@@ -34,9 +35,13 @@ func (c *connection) parseDestination(text string) (d record.Destination, prefix
 	if !strings.Contains(text, ",") {
 		return c.parseMember(text)
 	}
+	parts := slices.DeleteFunc(strings.Split(text, ","), func(part string) bool { return strings.TrimSpace(part) == "" })
+	if len(parts) < 2 {
+		return c.parseMember(strings.Join(parts, ""))
+	}
 	var names []string
 	prefixed = true
-	for part := range strings.SplitSeq(text, ",") {
+	for _, part := range parts {
 		member, ok := c.parseMember(part)
 		if names, prefixed = append(names, member.String()), prefixed && ok; d.IsZero() {
 			d.Kind = member.Kind

@@ -12,22 +12,24 @@ import (
 
 	"github.com/keelmq/keelmq/internal/core"
 	"github.com/keelmq/keelmq/internal/engine"
+	"github.com/keelmq/keelmq/internal/frontend"
 	"github.com/keelmq/keelmq/internal/record"
 	wire "github.com/keelmq/keelmq/internal/stomp"
 )
 
 var errNoVersion = errors.New("accept-version names none of the versions 1.0, 1.1 and 1.2")
 
+// logIn quotes no part of the frame in its errors, since any line of a mistyped frame may hold the password.
 func (c *connection) logIn(f *wire.Frame) error {
 	if f.Command != "CONNECT" && f.Command != "STOMP" {
-		return fmt.Errorf("not connected: the first frame must be CONNECT, not %.40q", f.Command)
+		return errors.New("not connected: the first frame must be CONNECT")
 	}
 	var common bool
 	if c.version, common = wire.Negotiate(cmp.Or(f.Get("accept-version"), "1.0")); !common {
 		return errNoVersion
 	}
 	sends, wants, err := parseHeartBeat(cmp.Or(f.Get("heart-beat"), "0,0"))
-	if err = cmp.Or(err, checkText(f)); err != nil {
+	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithDeadline(c.ctx, c.reader.Deadline)
@@ -35,7 +37,7 @@ func (c *connection) logIn(f *wire.Frame) error {
 	if c.term, err = c.shared.Engine.Lead(ctx); err != nil {
 		return fmt.Errorf("this node is not serving clients: %w", err)
 	}
-	user, err := c.shared.LogIn(c.ctx, c.socket, f.Get("login"), f.Get("passcode"))
+	user, err := c.authenticate(f)
 	if err == nil {
 		err = c.socket.SetWriteDeadline(time.Time{})
 	}
@@ -72,6 +74,19 @@ func (c *connection) logIn(f *wire.Frame) error {
 	return nil
 }
 
+// authenticate accepts the credentials as they are written, as the specification says, and also
+// unescaped and trimmed, as ActiveMQ reads them.
+func (c *connection) authenticate(f *wire.Frame) (user string, err error) {
+	written := wire.Frame{Headers: f.Credentials}
+	user, err = c.shared.LogIn(c.ctx, c.socket, frontend.Login{
+		User: f.Get("login"), Password: f.Get("passcode"), LiteralUser: written.Get("login"), LiteralPassword: written.Get("passcode"),
+	})
+	if core.CodeOf(err) == core.Denied && f.Get("login") != "" {
+		err = core.Refuse(core.Denied, "the user name in login, or its password in passcode, is wrong")
+	}
+	return user, err
+}
+
 func (c *connection) connect(broker *core.Core, info core.ConnInfo) (err error) {
 	if c.conn, err = broker.Connect(info, c); err != nil {
 		return err
@@ -100,7 +115,7 @@ func parseHeartBeat(text string) (sends, wants time.Duration, err error) {
 	for i, part := range []string{first, second} {
 		millis, err := strconv.ParseUint(strings.TrimSpace(part), 10, 32)
 		if err != nil {
-			return 0, 0, fmt.Errorf("heart-beat %.40q is not two numbers of milliseconds, such as 10000,10000", text)
+			return 0, 0, errors.New("heart-beat is not two numbers of milliseconds, such as 10000,10000")
 		}
 		if millis > 0 {
 			periods[i] = max(time.Duration(millis)*time.Millisecond, minBeat)

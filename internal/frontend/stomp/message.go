@@ -1,7 +1,6 @@
 package stomp
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -86,11 +85,11 @@ func (c *connection) envelope(f *wire.Frame, destination record.Destination) (*r
 	}
 	m.Body, m.Content, f.Body = record.BodyKind(body.Type), body.Content, nil
 	if len(properties) > 0 {
-		if m.Properties, err = primitive.AppendMap(nil, properties); err != nil {
+		if m.Properties, err = primitive.AppendMapForJava(nil, properties); err != nil {
 			return nil, err
 		}
 	}
-	return m, c.shared.CheckSize(m)
+	return m, nil
 }
 
 // bodyOf follows ActiveMQ: a frame with content-length is bytes, unless it says otherwise.
@@ -101,11 +100,9 @@ func bodyOf(f *wire.Frame, properties primitive.Map) (openwire.Body, error) {
 			return openwire.Body{}, fmt.Errorf("amq-msg-type must be text or bytes, not %.40q", kind)
 		}
 	}
-	if isBytes {
+	// As text, a body that is not UTF-8 could be read by neither Java nor Go.
+	if isBytes || !utf8.Valid(f.Body) {
 		return openwire.BytesBody(f.Body), nil
-	}
-	if !utf8.Valid(f.Body) {
-		return openwire.Body{}, errors.New("the body is not valid UTF-8: to send it as bytes, add a content-length header")
 	}
 	if name, ok := f.Lookup("transformation"); ok && name != "jms-byte" {
 		body, err := parseTransformed(transformations[strings.ToLower(name)], f.Body)

@@ -25,9 +25,10 @@ func TestGoClientGetsWhatSTOMPSent(t *testing.T) {
 		"JMSXGroupID", "g", "JMSXGroupSeq", "3", "reply-to", "/temp-queue/a:b c", "note", "two\nlines"+awkward, "note", "ignored")
 	m := receive(ctx, goClient)
 	want := keelmq.Message{
-		Kind: keelmq.KindText, Body: []byte(awkward), Priority: 9, CorrelationID: "a:b", Type: awkward, Group: "g", GroupSequence: 3,
+		Kind: keelmq.KindText, Body: []byte(awkward), CorrelationID: "a:b", Type: awkward, Group: "g", GroupSequence: 3,
 		Properties: m.Properties, ReplyTo: m.ReplyTo, ID: m.ID, Destination: keelmq.Queue("orders"), Timestamp: m.Timestamp, Attempt: 1,
 	}
+	want.SetPriority(9)
 	if !reflect.DeepEqual(*m, want) || m.Properties["note"] != "two\nlines"+awkward || m.Properties["receipt"] != nil {
 		t.Errorf("got %+v, want %+v", *m, want)
 	}
@@ -42,8 +43,10 @@ func TestGoClientGetsWhatSTOMPSent(t *testing.T) {
 	if m := receive(ctx, goClient); m.Kind != keelmq.KindText || m.Text() != "a\x00b" {
 		t.Errorf("got %+v", m)
 	}
-	c.post("SEND", "caf\xe9", "destination", orders)
-	c.expectError("add a content-length header")
+	c.send(orders, "caf\xe9")
+	if m := receive(ctx, goClient); m.Kind != keelmq.KindBytes || string(m.Body) != "caf\xe9" {
+		t.Errorf("got %+v", m)
+	}
 }
 
 func TestSTOMPGetsWhatTheGoClientSent(t *testing.T) {

@@ -2,7 +2,6 @@ package stomp
 
 import (
 	"fmt"
-	"unicode/utf8"
 
 	"github.com/keelmq/keelmq/internal/core"
 	"github.com/keelmq/keelmq/internal/frontend"
@@ -36,6 +35,9 @@ func (c *connection) readRequests() error {
 	}.Run(c.ctx)
 }
 
+// errUnknownCommand does not repeat the line, which may be part of a mistyped CONNECT.
+var errUnknownCommand = fmt.Errorf("%w: unknown command: a frame starts with SEND, SUBSCRIBE, UNSUBSCRIBE, ACK, NACK, BEGIN, COMMIT, ABORT or DISCONNECT", wire.ErrMalformed)
+
 // readBatch waits for one frame, and takes those that arrived with it.
 func (c *connection) readBatch(batch []request) ([]request, error) {
 	for len(batch) == 0 || len(batch) < frontend.MaxBatch && c.decoder.Ready() {
@@ -43,22 +45,18 @@ func (c *connection) readBatch(batch []request) ([]request, error) {
 		if err != nil {
 			return batch, err
 		}
-		r := request{frame: f, receipt: receiptOf(f, c.framesRead.Add(1)), err: checkText(f)}
-		if len(r.receipt.id) > maxReceiptBytes {
+		if len(f.Get("receipt")) > maxReceiptBytes {
 			return batch, fmt.Errorf("%w: its receipt is longer than %d bytes", wire.ErrTooLarge, maxReceiptBytes)
 		}
+		keepBytes(f)
+		r := request{frame: f, receipt: receiptOf(f, c.framesRead.Add(1))}
 		switch f.Command {
 		case "SEND":
-			if r.err == nil {
-				r.destination, r.err = c.destinationIn(f)
-			}
-			if r.err == nil {
+			if r.destination, r.err = c.destinationIn(f); r.err == nil {
 				r.message, r.err = c.envelope(f, r.destination)
 			}
 		case "SUBSCRIBE":
-			if r.err == nil {
-				r.spec, r.err = c.consumerSpec(f)
-			}
+			r.spec, r.err = c.consumerSpec(f)
 		case "ACK", "NACK", "BEGIN", "COMMIT", "ABORT":
 		case "UNSUBSCRIBE":
 			// It has to wait for the writer, and what follows has to wait for it.
@@ -69,21 +67,11 @@ func (c *connection) readBatch(batch []request) ([]request, error) {
 		case "CONNECT", "STOMP":
 			return batch, fmt.Errorf("%w: the connection is open already", wire.ErrMalformed)
 		default:
-			return batch, fmt.Errorf("%w: unknown command %.40q", wire.ErrMalformed, f.Command)
+			return batch, errUnknownCommand
 		}
 		batch = append(batch, r)
 	}
 	return batch, nil
-}
-
-// checkText keeps out of the broker what no Java consumer could be sent.
-func checkText(f *wire.Frame) error {
-	for _, h := range f.Headers {
-		if !utf8.ValidString(h.Name) || !utf8.ValidString(h.Value) {
-			return fmt.Errorf("header %.100q is not valid UTF-8", h.Name)
-		}
-	}
-	return nil
 }
 
 // handle runs inside a turn.

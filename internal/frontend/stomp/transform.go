@@ -133,7 +133,11 @@ func parseTransformed(form string, text []byte) (openwire.Body, error) {
 			return openwire.Body{}, fmt.Errorf("entry %.100q: %.200v", e.Parts[0].Text, err.Error())
 		}
 	}
-	return openwire.MapBody(m)
+	if len(m) == 0 {
+		return openwire.MapBody(m)
+	}
+	content, err := primitive.AppendMapForJava(nil, m)
+	return openwire.Body{Type: openwire.BodyMap, Content: content}, err
 }
 
 // oneOrMany reads a JSON array, which XStream writes without brackets if it has one element.

@@ -47,6 +47,9 @@ func WebSocketHandler(origins []string) frontend.Handler {
 // maxUpgradeBytes leaves room for the cookies that a browser sends to every port of a host.
 const maxUpgradeBytes = 16 << 10
 
+// errUnreadableRequest leaves out the parser's error, which quotes a line that may hold a password.
+var errUnreadableRequest = errors.New("the HTTP request is malformed or incomplete")
+
 var subprotocols = []string{"v12.stomp", "v11.stomp", "v10.stomp", "stomp"}
 
 // upgrade answers the HTTP request. It takes the place of an http.Server, so that
@@ -71,7 +74,7 @@ func upgrade(r *frontend.Reader, origins []string) (*websocket.Conn, error) {
 		return refuse(http.StatusRequestHeaderFieldsTooLarge, fmt.Errorf("the HTTP request is longer than %d bytes", maxUpgradeBytes))
 	}
 	if err != nil {
-		return refuse(http.StatusBadRequest, fmt.Errorf("read the HTTP request: %.200s", err.Error()))
+		return refuse(http.StatusBadRequest, errUnreadableRequest)
 	}
 	if origin := request.Header.Get("Origin"); !allowsOrigin(origins, origin) {
 		return refuse(http.StatusForbidden, fmt.Errorf("pages from %.200q may not connect: add that origin to websocket-origins", origin))

@@ -173,6 +173,6 @@ func (w *writer) writeLarge(item *outgoing, tried, most int) (err error) {
 }
 
 func (w *writer) writeFrame(f *wire.Frame) error {
-	w.head, w.wrote = wire.AppendHead(w.head[:0], f, w.version), true
+	w.head, w.wrote = appendHead(w.head[:0], f, w.version), true
 	return w.transport.write(w.head, f.Body)
 }

@@ -1,0 +1,63 @@
+package admin_test
+
+import (
+	"bytes"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/wiretest"
+)
+
+func TestSendIsRefusedIfSomeConsumerCouldNotReadIt(t *testing.T) {
+	r := start(t, "", params{"max-frame-size": "1MiB"})
+	const queue = "/queues/q/messages"
+	for _, send := range []struct{ path, body, want string }{
+		{queue, `{"body": "` + strings.Repeat("x", 1<<20-100) + `"}`, "max-frame-size"},
+		// In OpenWire a NUL takes two bytes.
+		{queue, `{"type": "` + strings.Repeat(`\u0000`, 16_000) + `", "body": "` + strings.Repeat("😀", 168_000) + `"}`, "max-frame-size"},
+		{queue, `{"replyTo": "queue://"}`, "has no name"},
+		{queue, `{"replyTo": ","}`, "has no name"},
+		{queue, `{"replyTo": "\u0001"}`, "has no name"},
+		{queue, `{"replyTo": "a,topic://"}`, "has no name"},
+		{queue, `{"replyTo": "a?share=100%"}`, "options"},
+		{queue, `{"properties": {"": 1}}`, "property has no name"},
+		{"/queues/q,topic:%2F%2F/messages", `{}`, "has no name"},
+		{"/queues/caf%E9/messages", `{}`, "UTF-8"},
+		{"/queues/q%3Fshare=100%25/messages", `{}`, "options"},
+	} {
+		if err := r.call(http.MethodPost, send.path, send.body); err == nil || !strings.Contains(err.Error(), send.want) {
+			t.Errorf("%s %.40s: got %v, want %q", send.path, send.body, err, send.want)
+		}
+	}
+	r.must(r.call(http.MethodPost, queue, `{"replyTo": "a,topic://b?share=100%25"}`))
+	if depth := r.queue("q").Depth; depth != 1 {
+		t.Errorf("the queue holds %d messages, want 1", depth)
+	}
+}
+
+func TestOperatorCannotMakeAQueueThatJavaCouldNotRead(t *testing.T) {
+	r := start(t, "")
+	r.must(r.call(http.MethodPost, "/queues/q/messages", `{}`))
+	for _, err := range []error{
+		r.call(http.MethodPut, api.Path("queues", "caf\xe9"), ""),
+		r.call(http.MethodPost, "/queues/q/move", `{"to": "a?share=100%"}`),
+	} {
+		if err == nil || !strings.Contains(err.Error(), "destination") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestPropertyIsSentInTheUTF8ThatJavaReads(t *testing.T) {
+	r := start(t, "")
+	r.must(r.call(http.MethodPost, "/queues/q/messages", `{"properties": {"mood": "😀"}}`))
+	p := r.peer()
+	_, err := p.Subscribe(wiretest.Queue("q"), 1)
+	r.must(err)
+	d, err := p.Receive()
+	if r.must(err); !bytes.HasSuffix(d.Message.Properties, []byte("😀")) {
+		t.Errorf("the properties are %q", d.Message.Properties)
+	}
+}
