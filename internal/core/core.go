@@ -76,6 +76,7 @@ type Core struct {
 
 	restoring    bool
 	diskFull     error
+	diskRoom     diskRoom
 	copies       pausedCopies
 	housekeeping timer
 	stalled      *view

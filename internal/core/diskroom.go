@@ -1,6 +1,10 @@
 package core
 
-import "time"
+import (
+	"time"
+
+	"github.com/keelmq/keelmq/internal/record"
+)
 
 // The disk runs short in two stages. First clients' sends wait. If the disk goes on filling, the
 // broker stops its own copying too. Whatever only removes messages goes on in both.
@@ -18,6 +22,53 @@ type pausedCopies struct {
 func (c *Core) SetDiskFull(reason error) {
 	c.roomFreed = c.roomFreed || c.diskFull != nil && reason == nil
 	c.diskFull = reason
+}
+
+// diskRoom is how much may be accepted before the disk is looked at again.
+type diskRoom struct {
+	known bool
+	bytes int64
+	// wantedBytes is the size of the smallest send that waits for more, or zero.
+	wantedBytes int64
+}
+
+// SetDiskRoom makes sends wait once they add up to more than bytes, until the next call. One large
+// message, or many that have waited, could otherwise fill a disk that SetDiskFull had not yet called full.
+func (c *Core) SetDiskRoom(bytes int64) {
+	r := &c.diskRoom
+	if r.known, r.bytes = true, bytes; r.wantedBytes > 0 && bytes >= r.wantedBytes {
+		r.wantedBytes, c.roomFreed = 0, true
+	}
+}
+
+// manyPropertiesBytes is the size from which the copies of a message's properties are worth counting.
+const manyPropertiesBytes = 4 << 10
+
+// diskBytesOf estimates a message's size on disk. Its copies share the content, but each has the properties.
+func (c *Core) diskBytesOf(m *record.Message) int64 {
+	bytes := int64(m.Bytes())
+	if len(m.Properties) >= manyPropertiesBytes {
+		for _, d := range c.appendTargets(nil, m) {
+			bytes += int64(len(m.Properties)) * int64(1+d.stored.len()+d.live.len())
+		}
+	}
+	return bytes
+}
+
+// outgrowsDisk returns why a message must wait although the disk is not full.
+func (c *Core) outgrowsDisk(m *record.Message) error {
+	r := &c.diskRoom
+	if !r.known || c.diskFull != nil {
+		return nil
+	}
+	bytes := c.diskBytesOf(m)
+	if bytes <= r.bytes {
+		return nil
+	}
+	if r.wantedBytes == 0 || bytes < r.wantedBytes {
+		r.wantedBytes = bytes
+	}
+	return Refuse(LimitReached, "the broker's disk is full for a message that takes %d bytes: consume or purge messages, or free some space", bytes)
 }
 
 // PauseCopying stops or resumes the copying that the broker does by itself: dead letters, messages that

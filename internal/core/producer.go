@@ -144,6 +144,11 @@ func (p *Producer) obstacle(s send) (time.Duration, error) {
 		// Staging takes disk even for a message that no queue will keep.
 		wait, err = c.policyOf(m.Destination).FullTimeout, Refuse(LimitReached, "%v", c.diskFull)
 	}
+	if err == nil {
+		if err = c.outgrowsDisk(m); err != nil {
+			wait = c.policyOf(m.Destination).FullTimeout
+		}
+	}
 	switch {
 	case err == nil, p.isResend(s), s.tx == nil && c.hasKey(m), s.ordered && p.conn.hasLentRoomFor(m):
 		return 0, nil
@@ -167,6 +172,7 @@ func (p *Producer) isResend(s send) bool {
 func (p *Producer) accept(s send) {
 	c, m := p.conn.core, s.message
 	p.conn.borrowDisk(m)
+	c.diskRoom.bytes -= c.diskBytesOf(m)
 	switch {
 	case s.tx != nil && s.tx.state == txRolledBack:
 		// It was blocked, and goes the way of the transaction's other sends.
