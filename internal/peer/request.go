@@ -15,6 +15,8 @@ type Request struct {
 	Seat Seat `json:"seat"`
 	// Cluster, if set, keeps a node of any other from acting on it.
 	Cluster ID `json:"cluster,omitzero"`
+	// Disk is what ReportDisk reports.
+	Disk Disk `json:"disk,omitzero"`
 }
 
 // Op is what a Request asks for.
@@ -35,6 +37,8 @@ const (
 	Remove Op = "remove"
 	// Transfer moves leadership to the named voter or, with no name, to the best placed.
 	Transfer Op = "transfer"
+	// ReportDisk tells the leader how full the disk of the member in Seat is.
+	ReportDisk Op = "disk"
 )
 
 type reply struct {

@@ -56,7 +56,19 @@ type Member struct {
 	Problem string `json:"problem,omitempty"`
 	// Progress is known to the leader only.
 	Progress *Progress `json:"progress,omitempty"`
+	// DiskFull is known to the leader and to the member itself.
+	DiskFull bool `json:"diskFull,omitzero"`
 }
+
+// Disk is how full a node's disk is. A higher value is fuller.
+type Disk uint8
+
+// The states of a disk.
+const (
+	DiskOK       Disk = iota
+	DiskFull          // sends wait
+	DiskCritical      // the broker's own copying of messages waits too
+)
 
 // Progress is how far a member has copied the log.
 type Progress struct {
