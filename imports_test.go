@@ -57,6 +57,7 @@ var mayImport = map[string][]string{
 	},
 
 	"internal/testcert":    {},
+	"internal/testdisk":    {},
 	"internal/testheap":    {},
 	"internal/testpromise": {},
 	"internal/version":     {},

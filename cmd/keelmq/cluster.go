@@ -176,6 +176,8 @@ func stateOf(m peer.Member) string {
 	switch p := m.Progress; {
 	case !m.Connected:
 		return "out of touch"
+	case m.DiskFull:
+		return "its disk is full, so sends wait"
 	case p == nil:
 		return "in touch"
 	case p.Snapshot:

@@ -93,7 +93,7 @@ func ClusterOf(s engine.ClusterStatus) api.Cluster {
 	for _, m := range s.Members {
 		member := api.Member{
 			ID: m.ID.String(), Name: m.Name, Address: m.Address, HTTP: m.HTTP, Learner: m.Learner, Connected: m.Connected,
-			ReadsDataFormat: int(m.Reads), DifferingSettings: m.DifferingSettings, Problem: m.Problem,
+			ReadsDataFormat: int(m.Reads), DifferingSettings: m.DifferingSettings, Problem: m.Problem, DiskFull: m.DiskFull,
 		}
 		if p := m.Progress; p != nil {
 			member.Progress = &api.Progress{Match: p.Match, LagBytes: p.LagBytes, Active: p.Active, CaughtUp: p.CaughtUp, Snapshot: p.Snapshot}

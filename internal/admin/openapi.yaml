@@ -724,7 +724,7 @@ components:
     Member:
       description: One node of a cluster.
       type: object
-      required: [id, name, learner, connected]
+      required: [id, name, learner, connected, diskFull]
       properties:
         id: {type: string}
         name: {type: string}
@@ -737,6 +737,7 @@ components:
         differingSettings: {type: array, items: {type: string}, description: The keys in which its configuration differs from that of the
             node that answers.}
         problem: {type: string, description: Why it and the node that answers refuse each other.}
+        diskFull: {type: boolean, description: True while its disk holds sends back. The leader and the member itself know that.}
     Progress:
       description: How far a member has copied the log. Only the leader knows it.
       type: object

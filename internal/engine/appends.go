@@ -8,7 +8,7 @@ import (
 	"github.com/keelmq/keelmq/internal/raftlog"
 )
 
-// appendQueue holds the leader's entries while this node's store is too far behind to take them.
+// appendQueue holds the leader's entries while this node's store is too far behind, or its disk too full, to take them.
 // Heartbeats and votes pass the queue, so the leader still counts this node towards its majority.
 type appendQueue struct {
 	messages []raftlog.Message
@@ -28,6 +28,10 @@ func (c *cluster) stepMessages(arrived []raftlog.Message) {
 	q, stepped := &c.appends, 0
 	stepAppend := func(m raftlog.Message, bytes int) bool {
 		if c.unappliedBytes.Load()+int64(stepped) > followerBacklogs*int64(c.backlogLimit()) {
+			return false
+		}
+		// The journal and the store each take a copy, and as much again must be left for removing it.
+		if disk := c.space.latest.Load(); c.space.roomBytes(disk) < disk.reserveBytes/stepShare+4*int64(stepped+bytes) {
 			return false
 		}
 		stepped += bytes

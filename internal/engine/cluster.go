@@ -44,6 +44,7 @@ const (
 var (
 	errLeaseExpired = fmt.Errorf("%w: it was paused, or stuck on its disk, for long enough that another may lead", ErrNotLeader)
 	errStoreStuck   = fmt.Errorf("%w: its store is stuck", ErrNotLeader)
+	errNoCommit     = fmt.Errorf("%w: too few members take its entries, because their disks are full or their stores are stuck", ErrNotLeader)
 	errRemoved      = errors.New("this node was removed from its cluster: retire it, or empty its data directory so that it can join anew")
 )
 
@@ -71,12 +72,18 @@ type cluster struct {
 	changing sync.Mutex
 	receiver snapshotReceiver
 
+	reports         diskReports
+	wakeDiskReports signal
+
 	// These belong to whoever holds logMu.
 	arrivals peer.Arrivals
 	appends  appendQueue
 	voters   int
 	ticked   bool
 	members  []raftlog.Member
+	// ticksWithoutCommit counts the ticks at which proposals have waited and the log has stayed at lastCommitted.
+	lastCommitted      uint64
+	ticksWithoutCommit int
 	// sending ends the snapshot under way to each member.
 	sending   map[uint64]context.CancelFunc
 	snapshots int
@@ -93,6 +100,7 @@ func newCluster(e *Engine) *cluster {
 	c := &cluster{
 		Engine: e, ClusterConfig: *e.cfg.Cluster, opened: time.Now(), started: make(chan struct{}),
 		tasks: make(chan func(), 16), sending: map[uint64]context.CancelFunc{},
+		reports: diskReports{byName: map[string]diskReport{}}, wakeDiskReports: make(signal, 1),
 	}
 	c.door.changed = make(chan struct{})
 	return c
@@ -135,6 +143,7 @@ func (c *cluster) start() {
 	close(c.started)
 	c.spawn(func() error { return c.every(tickPeriod, c.watchLease) })
 	c.spawn(c.runStandIn)
+	c.spawn(c.runDiskReports)
 }
 
 func (c *cluster) uptime(now time.Time) int64 { return int64(now.Sub(c.opened)) }
@@ -225,9 +234,22 @@ func (c *cluster) tick() {
 	c.ticked = true
 	if since := c.storeSince.Load(); c.voters > 1 && since != 0 && c.uptime(time.Now())-since > int64(stuckElections*c.ElectionTimeout) {
 		c.resign(errStoreStuck)
+	} else if c.commitIsOverdue() {
+		c.resign(errNoCommit)
 	} else {
 		c.log.Tick()
 	}
+}
+
+// commitIsOverdue is asked at each tick. Followers answer heartbeats even while they cannot take
+// entries, so Raft would keep such a leader, and its clients would wait without end.
+func (c *cluster) commitIsOverdue() bool {
+	committed := c.committed.Load()
+	if t := c.term; t == nil || t.uncommittedBytes.Load() == 0 || committed != c.lastCommitted {
+		c.lastCommitted, c.ticksWithoutCommit = committed, 0
+	}
+	c.ticksWithoutCommit++
+	return time.Duration(c.ticksWithoutCommit)*tickPeriod > stuckElections*c.ElectionTimeout
 }
 
 // storeBusy marks the start of each piece of the store's work, and the end of the last. It does nothing on a lone broker.

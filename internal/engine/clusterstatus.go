@@ -45,7 +45,7 @@ func (e *Engine) loneStatus() ClusterStatus {
 	self := peer.Node{Cluster: peer.ID(e.identity.ClusterID), ID: peer.ID(e.identity.RaftID), Seat: peer.Seat{Name: e.BrokerName()}}
 	commit := e.committed.Load()
 	return ClusterStatus{Node: self, Role: RoleCandidate, Commit: commit, Members: []peer.Member{
-		{ID: self.ID, Seat: self.Seat, Connected: true, Reads: record.NewestFormat, Progress: &peer.Progress{Match: commit, Active: true, CaughtUp: true}},
+		{ID: self.ID, Seat: self.Seat, Connected: true, DiskFull: e.space.state() != peer.DiskOK, Reads: record.NewestFormat, Progress: &peer.Progress{Match: commit, Active: true, CaughtUp: true}},
 	}}
 }
 
@@ -60,6 +60,7 @@ func (c *cluster) status() ClusterStatus {
 		if node, ok := c.introduction(member.ID); ok {
 			member.Connected, member.HTTP, member.Reads = true, node.HTTP, node.NewestFormat()
 		}
+		member.DiskFull = c.diskOf(m.Member) != peer.DiskOK
 		if v.Leader == v.ID {
 			member.Progress = &peer.Progress{Match: m.Match, LagBytes: m.LagBytes, Active: m.Active, CaughtUp: m.CaughtUp, Snapshot: m.NeedsSnapshot}
 		}

@@ -16,7 +16,9 @@ const changeTimeout = 10 * time.Second
 // answer handles a request from the command line or from a new node.
 func (c *cluster) answer(ctx context.Context, request peer.Request) (peer.Status, error) {
 	var err error
-	if request.Op != peer.Describe {
+	if request.Op == peer.ReportDisk {
+		c.noteDisk(request.Seat.Name, request.Disk)
+	} else if request.Op != peer.Describe {
 		err = c.lead(ctx, request)
 	}
 	status := c.ClusterStatus()

@@ -28,9 +28,11 @@ func (e *Engine) checkRoom() {
 	if e.term != nil && e.term.core != nil {
 		uncommitted = e.term.core.UncommittedBytes()
 	}
+	e.checkSpace(uncommitted)
+	crowded := e.space.crowded()
 	backlog, limit := uncommitted+e.storeBytes, e.backlogLimit()
 	// More than a sync's worth in the log would only lengthen everyone's wait.
-	e.bulkGate.set(backlog > limit || uncommitted > syncBytes)
+	e.bulkGate.set(crowded || backlog > limit || uncommitted > syncBytes)
 	e.singleGate.set(backlog > limit+limit/2)
 }
 

@@ -2,6 +2,7 @@ package frontend_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -30,6 +31,7 @@ import (
 	"github.com/keelmq/keelmq/internal/frontend/openwire"
 	wire "github.com/keelmq/keelmq/internal/openwire"
 	"github.com/keelmq/keelmq/internal/peer"
+	"github.com/keelmq/keelmq/internal/record"
 	"github.com/keelmq/keelmq/internal/store"
 	"github.com/keelmq/keelmq/internal/testbroker"
 	"github.com/keelmq/keelmq/internal/wiretest"
@@ -50,6 +52,9 @@ type member struct {
 	hinder atomic.Pointer[func(errorfs.Op)]
 	// watchdog is for the next start.
 	watchdog *watchdog.Watchdog
+	// disk and policy, if set, are for the next start too.
+	disk   vfs.FS
+	policy func(record.Destination) core.Policy
 }
 
 func (m *member) check(err error) {
@@ -95,7 +100,7 @@ func (m *member) start() {
 	var err error
 	cluster.Listener, err = net.Listen("tcp", m.seat.Address)
 	m.check(err)
-	fs := errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	fs := errorfs.Wrap(cmp.Or(m.disk, vfs.Default), errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if hinder := m.hinder.Load(); hinder != nil {
 			(*hinder)(op)
 		}
@@ -104,8 +109,12 @@ func (m *member) start() {
 		}
 		return nil
 	}))
+	coreConfig := core.DefaultConfig(memoryBytes)
+	if m.policy != nil {
+		coreConfig.Policy = m.policy
+	}
 	e, err := engine.Open(engine.Config{
-		FS: fs, Dir: m.dir, MemoryBytes: memoryBytes, Core: core.DefaultConfig(memoryBytes), Logger: logger, Watchdog: m.watchdog, Cluster: cluster,
+		FS: fs, Dir: m.dir, MemoryBytes: memoryBytes, Core: coreConfig, Logger: logger, Watchdog: m.watchdog, Cluster: cluster,
 	})
 	m.check(err)
 	listen := func() (net.Listener, error) { return net.Listen("tcp", m.address) }

@@ -2,6 +2,8 @@ package frontend_test
 
 import (
 	"context"
+	"errors"
+	"os"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -95,4 +97,15 @@ func TestLeaderStuckInCoreLosesItsSeat(t *testing.T) {
 		term, err := leader.engine.Lead(t.Context())
 		return err == nil && term.Turn(func(*core.Core) { leader.leaderOf(leader.others()) })
 	})
+}
+
+func TestLeaderWhoseFollowersTakeNoEntriesDropsItsClients(t *testing.T) {
+	leader := startMembers(t, nil)
+	p := leader.dial()
+	for _, m := range leader.others() {
+		m.stalled.Store(&storeFiles)
+	}
+	if err := sendAll(p, 8, 7<<20, true); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("the sends ended with %v", err)
+	}
 }

@@ -12,7 +12,7 @@ import (
 // Any goroutine may call it.
 func (p *Pebble) Checkpoint(dir string) error {
 	// Without a write-ahead log, a checkpoint holds only what is flushed.
-	if err := p.db.Flush(); err != nil {
+	if err := p.Flush(); err != nil {
 		return err
 	}
 	return p.db.Checkpoint(dir)
@@ -43,7 +43,7 @@ func inspect(ctx context.Context, fs vfs.FS, dir string) (_ Applied, err error) 
 	if err = errors.Join(err, it.Close()); err != nil {
 		return Applied{}, err
 	}
-	value, err := (&Pebble{db, dir}).Get(metaKey[:])
+	value, err := (&Pebble{db: db, dir: dir}).Get(metaKey[:])
 	if err != nil {
 		return Applied{}, err
 	}

@@ -11,6 +11,8 @@ import (
 type held struct {
 	writes map[key]write
 	bytes  int
+	// total is the size that all writes so far would take on disk.
+	total int64
 }
 
 type write struct {
@@ -20,7 +22,11 @@ type write struct {
 	created bool
 }
 
-const writeOverheadBytes = 160
+// What a write takes besides its value, in memory and on disk.
+const (
+	writeOverheadBytes = 160
+	keyOverheadBytes   = 48
+)
 
 func (w *write) bytes() int {
 	return writeOverheadBytes + len(w.pieces[0]) + len(w.pieces[1]) + len(w.pieces[2])
@@ -28,15 +34,17 @@ func (w *write) bytes() int {
 
 // create writes a key that has never existed.
 func (h *held) create(k key, pieces [3][]byte) {
-	w := write{pieces: pieces, created: true}
+	h.add(k, write{pieces: pieces, created: true})
+}
+
+func (h *held) add(k key, w write) {
 	h.writes[k] = w
 	h.bytes += w.bytes()
+	h.total += int64(w.bytes() - writeOverheadBytes + keyOverheadBytes)
 }
 
 func (h *held) set(k key, value []byte) {
-	w := write{pieces: [3][]byte{value}, created: h.drop(k)}
-	h.writes[k] = w
-	h.bytes += w.bytes()
+	h.add(k, write{pieces: [3][]byte{value}, created: h.drop(k)})
 }
 
 // delete reports whether the key never reached the database.
@@ -44,8 +52,7 @@ func (h *held) delete(k key) (cancelled bool) {
 	if h.drop(k) {
 		return true
 	}
-	h.writes[k] = write{delete: true}
-	h.bytes += writeOverheadBytes
+	h.add(k, write{delete: true})
 	return false
 }
 

@@ -1,7 +1,5 @@
 package store
 
-import "context"
-
 // KV is the ordered key-value database under the store. Writes are not durable
 // until flushed, and a crash keeps a prefix of the batches.
 type KV interface {
@@ -15,8 +13,6 @@ type KV interface {
 	DeleteRange(low, high []byte) error
 	// Flush makes every committed batch durable.
 	Flush() error
-	// Compact gives back the disk that deleted keys take.
-	Compact(ctx context.Context) error
 	DiskBytes() uint64
 	Close() error
 }

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -22,13 +24,28 @@ type PebbleConfig struct {
 	Logger      *slog.Logger
 	// Failed is told of a background error or of damage. It must not block.
 	Failed func(error)
+
+	// The rest is optional, and for an owner that watches the disk. The functions must not block.
+
+	// StepBytes, if it is less than defaultStepBytes, makes tables and compactions smaller in proportion.
+	StepBytes int64
+	// Sparing reports whether room is short. Compactions then copy no value unless that frees space, and leave no garbage.
+	Sparing func() bool
+	// CompactionBegan is called before each compaction writes.
+	CompactionBegan func()
 }
+
+// defaultStepBytes is the StepBytes at which Pebble's own sizes apply.
+const defaultStepBytes = 16 << 20
 
 // Pebble is the KV that the broker runs on. Its own write-ahead log is off: the
 // journal is the log, and Pebble's would take a flipped bit for its end.
 type Pebble struct {
-	db  *pebble.DB
-	dir string
+	db      *pebble.DB
+	dir     string
+	sparing func() bool
+	// failed is done after an error in the background.
+	failed context.Context
 }
 
 // pebbleFormat is part of the data format: Pebble raises a database to it for good.
@@ -43,7 +60,21 @@ func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
 	if err := checkStore(cfg.FS, cfg.Dir); err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", cfg.Dir, err)
 	}
+	failed, fail := context.WithCancelCause(context.Background())
+	report := func(err error) {
+		cfg.Failed(err)
+		fail(err)
+	}
+	if cfg.Sparing == nil {
+		cfg.Sparing = func() bool { return false }
+	}
+	if cfg.CompactionBegan == nil {
+		cfg.CompactionBegan = func() {}
+	}
+	var opened atomic.Bool
+	stepBytes := min(defaultStepBytes, max(cmp.Or(cfg.StepBytes, defaultStepBytes), 512<<10))
 	options := &pebble.Options{
+		LBaseMaxBytes:               4 * stepBytes,
 		FS:                          checkedValueFiles{orderedMarkers{cfg.FS}},
 		DisableWAL:                  true,
 		FormatMajorVersion:          pebbleFormat,
@@ -53,37 +84,46 @@ func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
 		L0StopWritesThreshold:       1000,
 		MaxManifestFileSize:         manifestBytes,
 		DisableConsistencyCheck:     true, // checkStore has done that and more
-		Logger:                      pebbleLogger{cfg.Logger, cfg.Failed},
+		Logger:                      pebbleLogger{cfg.Logger, report},
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) {
 				if !errors.Is(err, pebble.ErrCancelledCompaction) {
-					cfg.Failed(fmt.Errorf("store in %s: %w", cfg.Dir, damageIn(cfg.Dir, err)))
+					report(fmt.Errorf("store in %s: %w", cfg.Dir, damageIn(cfg.Dir, err)))
 				}
 			},
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
 				cfg.Failed(&damageError{info.Path, info.Details})
 			},
+			CompactionBegin:      func(pebble.CompactionInfo) { cfg.CompactionBegan() },
+			BlobFileRewriteBegin: func(pebble.BlobFileRewriteInfo) { cfg.CompactionBegan() },
 		},
 	}
+	options.TargetFileSizes[0] = max(stepBytes/8, 256<<10)
 	for i := range options.Levels {
 		options.Levels[i].BlockSize = 32 << 10
 	}
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	options.Experimental.EnableColumnarBlocks = func() bool { return true }
 	options.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
-		return pebble.ValueSeparationPolicy{
+		policy := pebble.ValueSeparationPolicy{
 			Enabled:               true,
 			MinimumSize:           512,
 			MaxBlobReferenceDepth: 100,
 			RewriteMinimumAge:     5 * time.Second,
 			TargetGarbageRatio:    0.2,
 		}
+		// Pebble checks the policy as it opens, and writes it to a file.
+		if opened.Load() && cfg.Sparing() {
+			policy.MaxBlobReferenceDepth, policy.TargetGarbageRatio = math.MaxInt32, 0
+		}
+		return policy
 	}
 	db, err := pebble.Open(cfg.Dir, options)
+	opened.Store(true)
 	if err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", cfg.Dir, damageIn(cfg.Dir, err))
 	}
-	return &Pebble{db, cfg.Dir}, nil
+	return &Pebble{db: db, dir: cfg.Dir, sparing: cfg.Sparing, failed: failed}, nil
 }
 
 // Get implements KV.
@@ -132,12 +172,18 @@ func (p *Pebble) DeleteRange(low, high []byte) error {
 	return p.db.DeleteRange(low, high, pebble.NoSync)
 }
 
-// Flush implements KV.
-func (p *Pebble) Flush() error { return p.db.Flush() }
-
-// Compact implements KV.
-func (p *Pebble) Compact(ctx context.Context) error {
-	return damageIn(p.dir, p.db.Compact(ctx, []byte{0}, []byte{0xff}, false))
+// Flush implements KV. Pebble's own would wait for ever, since it repeats a flush that fails.
+func (p *Pebble) Flush() error {
+	flushed, err := p.db.AsyncFlush()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-flushed:
+		return nil
+	case <-p.failed.Done():
+		return context.Cause(p.failed)
+	}
 }
 
 // DiskBytes implements KV.
@@ -185,6 +231,15 @@ type pebbleLogger struct {
 	failed func(error)
 }
 
+// fatalError is what Pebble has passed to Fatalf.
+type fatalError struct {
+	text  string
+	cause error
+}
+
+func (e *fatalError) Error() string { return e.text }
+func (e *fatalError) Unwrap() error { return e.cause }
+
 func (l pebbleLogger) Infof(format string, args ...any) {
 	l.logger.Debug("store", "detail", fmt.Sprintf(format, args...))
 }
@@ -196,6 +251,12 @@ func (l pebbleLogger) Errorf(format string, args ...any) {
 // Fatalf must not return, and an embedded broker must not end its process, so
 // the calling goroutine stays here for good while the broker stops around it.
 func (l pebbleLogger) Fatalf(format string, args ...any) {
-	l.failed(fmt.Errorf("store: %s", fmt.Sprintf(format, args...)))
+	fatal := &fatalError{text: fmt.Sprintf(format, args...)}
+	for _, arg := range args {
+		if cause, ok := arg.(error); ok {
+			fatal.cause = cause
+		}
+	}
+	l.failed(fmt.Errorf("store: %w", fatal))
 	select {}
 }

@@ -101,7 +101,7 @@ func (r *Reader) Applied() (Applied, bool) {
 	if r.db == nil {
 		return Applied{}, true
 	}
-	value, err := (&Pebble{r.db, "the store"}).Get(metaKey[:])
+	value, err := (&Pebble{db: r.db, dir: "the store"}).Get(metaKey[:])
 	if err != nil {
 		r.noteError(err)
 		return Applied{}, false

@@ -212,3 +212,34 @@ func TestPowerCutDuringAStartLeavesTheStoreWhole(t *testing.T) {
 		s.close()
 	}
 }
+
+func TestSharedContentCountsOnce(t *testing.T) {
+	const blob, bytes, copies = 1000, 100_000, 50
+	s := openTestStore(t, vfs.NewMem())
+	defer s.close()
+	put := &record.Put{Header: new(record.Header).Encode(), Blob: blob, Bytes: bytes}
+	for p := range record.Position(copies) {
+		put.Slots = append(put.Slots, slotAt(p+1))
+	}
+	s.commit(&record.Part{Blob: blob, Content: make([]byte, bytes)}, put)
+	for _, slot := range put.Slots {
+		if live := s.Usage().LiveBytes; live != bytes {
+			t.Fatalf("%d bytes count as %d", bytes, live)
+		}
+		s.commit(&record.Remove{Ref: record.Ref{Slot: slot, Blob: blob, Bytes: bytes}})
+	}
+	if live := s.Usage().LiveBytes; live != 0 {
+		t.Errorf("an empty store counts %d bytes", live)
+	}
+}
+
+func TestDroppedBlobCountsAsGarbage(t *testing.T) {
+	s := openTestStore(t, vfs.NewMem())
+	defer s.close()
+	s.commit(&record.Part{Blob: 1, Content: make([]byte, record.PartBytes)})
+	s.flush()
+	s.commit(&record.DropBlob{Blob: 1})
+	if deleted := s.Usage().DeletedBytes; deleted != record.PartBytes {
+		t.Errorf("%d bytes count as deleted", deleted)
+	}
+}

@@ -86,6 +86,8 @@ type Member struct {
 	DifferingSettings []string `json:"differingSettings,omitempty"`
 	// Problem is why it and the node that answers refuse each other.
 	Problem string `json:"problem,omitempty"`
+	// DiskFull is true while its disk holds sends back. The leader and the member itself know that.
+	DiskFull bool `json:"diskFull"`
 }
 
 // Progress is how far a member has copied the log. Only the leader knows it.

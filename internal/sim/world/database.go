@@ -2,7 +2,6 @@ package world
 
 import (
 	"bytes"
-	"context"
 	"hash/crc32"
 	"slices"
 	"strings"
@@ -81,7 +80,6 @@ func (db *database) get(v version, key []byte) ([]byte, error) {
 func (db *database) Get(key []byte) ([]byte, error)        { return db.get(db.live, key) }
 func (db *database) GetFlushed(key []byte) ([]byte, error) { return db.get(db.flushed, key) }
 func (db *database) NewBatch(int) store.Batch              { return &batch{db: db} }
-func (*database) Compact(context.Context) error            { return nil }
 func (*database) DiskBytes() uint64                        { return 0 }
 func (*database) Close() error                             { return nil }
 

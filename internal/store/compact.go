@@ -1,0 +1,64 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// ErrStopCompaction is for a file system to return from a compaction's write. Pebble
+// then deletes what that compaction has written, does not fail, and tries again.
+var ErrStopCompaction = pebble.ErrCancelledCompaction
+
+// IsFlush tells the files that a flush writes.
+func IsFlush(category vfs.DiskWriteCategory) bool { return category == "pebble-memtable-flush" }
+
+// IsCompaction tells the files that a compaction writes.
+func IsCompaction(category vfs.DiskWriteCategory) bool {
+	return category == "pebble-compaction" || category == "pebble-blob-file-rewrite"
+}
+
+// Range is the keys from low to high.
+type Range struct{ low, high []byte }
+
+// Ranges covers all keys with ranges whose tables take about maxBytes each.
+func (p *Pebble) Ranges(maxBytes int64) (ranges []Range) {
+	type table struct {
+		last  []byte
+		bytes uint64
+	}
+	var tables []table
+	sparing := p.sparing()
+	for _, level := range p.db.DebugCurrentVersion().Levels {
+		for t := range level.All() {
+			size := t.Size
+			if !sparing {
+				size += t.EstimatedReferenceSize() // the compaction may copy the values too
+			}
+			tables = append(tables, table{t.Largest().UserKey, size})
+		}
+	}
+	slices.SortFunc(tables, func(a, b table) int { return bytes.Compare(a.last, b.last) })
+	low, gathered := []byte{0}, int64(0)
+	for _, t := range tables {
+		if gathered += int64(t.bytes); gathered >= maxBytes && bytes.Compare(low, t.last) < 0 {
+			ranges = append(ranges, Range{low, t.last})
+			low, gathered = append(bytes.Clone(t.last), 0), 0
+		}
+	}
+	return append(ranges, Range{low, []byte{0xff}})
+}
+
+// Compact gives back the disk that deleted keys in a range take.
+func (p *Pebble) Compact(ctx context.Context, r Range) error {
+	return damageIn(p.dir, p.db.Compact(ctx, r.low, r.high, false))
+}
+
+// Tidy has Pebble look for a compaction that is due. By itself it looks only after a flush or a
+// compaction, so an idle store would keep the files of values that were too new to rewrite then.
+func (p *Pebble) Tidy() {
+	_ = p.db.NewSnapshot().Close() // Pebble looks when its oldest snapshot closes, which cannot fail
+}
