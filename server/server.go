@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/keelmq/keelmq/internal/access"
 	"github.com/keelmq/keelmq/internal/config"
@@ -31,6 +32,9 @@ type Server struct {
 	watchdog *watchdog.Watchdog
 	engine   *engine.Engine
 	shared   *frontend.Shared
+
+	// opened is set once the fields above are. The watchdog runs before that.
+	opened atomic.Bool
 
 	// stopping ends when the broker is to stop. Its cause is errClosed or the failure.
 	stopping context.Context
@@ -111,18 +115,23 @@ func start(ctx context.Context, settings *config.Config, logger *slog.Logger) (*
 	s.stopping, s.stop = context.WithCancelCause(context.Background())
 	var once sync.Once
 	s.finish = func(err error) { once.Do(func() { s.err = err; close(s.done) }) }
+	defer context.AfterFunc(ctx, func() { s.stop(errClosed) })()
 	if err := s.open(); err != nil {
+		if errors.Is(err, engine.ErrStopped) {
+			err = context.Cause(s.stopping)
+		}
 		s.stop(err)
+		s.watchdog.Stop()
+		s.finish(err)
 		return nil, errors.Join(err, s.closeListeners())
 	}
 	s.gateListeners()
 	for _, l := range s.listeners {
 		l.close = l.serve(l.socket).Close
 	}
-	s.watchdog.Start()
+	s.opened.Store(true)
 	go s.supervise()
 
-	defer context.AfterFunc(ctx, func() { s.stop(errClosed) })()
 	if err := s.awaitService(s.stopping); err != nil {
 		return nil, cmp.Or(s.Close(), errClosed)
 	}
@@ -158,9 +167,10 @@ func (s *Server) open() (err error) {
 	s.releaseGatedPorts()
 	coreConfig := settings.Core()
 	coreConfig.Access = s.rights()
+	s.watchdog.Start()
 	s.engine, err = engine.Open(engine.Config{
 		Dir: string(settings.Data), MemoryBytes: int64(settings.Memory), Core: coreConfig, Logger: s.logger, Watchdog: s.watchdog,
-		Cluster: cluster,
+		Cluster: cluster, Cancel: s.stopping.Done(),
 	})
 	if err != nil {
 		return err

@@ -43,6 +43,9 @@ func (s *Server) newWatchdog() (*watchdog.Watchdog, error) {
 // advise needs a turn, which may be the very thing that is stuck. The watchdog
 // then goes on without it, and the advisory is published if the turn ever ends.
 func (s *Server) advise(event string, stall watchdog.Stall) (published bool) {
+	if !s.opened.Load() {
+		return false
+	}
 	ctx, cancel := context.WithTimeout(s.stopping, advisoryGrace)
 	defer cancel()
 	term, err := s.engine.Lead(ctx)
@@ -60,10 +63,14 @@ func (s *Server) advise(event string, stall watchdog.Stall) (published bool) {
 // halt waits for nothing. It ends the clients and frees the ports, and leaves
 // supervise to close the files if the disk ever lets it.
 func (s *Server) halt(stall watchdog.Stall) {
-	s.engine.Fail(stall)
+	if s.opened.Load() {
+		s.engine.Fail(stall)
+	}
 	s.stop(stall)
-	for _, l := range s.listeners {
-		_ = l.socket.Close() // supervise may have come first
+	if s.opened.Load() { // or else start sees that the broker is stopping
+		for _, l := range s.listeners {
+			_ = l.socket.Close() // supervise may have come first
+		}
 	}
 	s.finish(stall)
 }
