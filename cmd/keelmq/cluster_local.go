@@ -8,10 +8,12 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,11 +39,12 @@ func newLocalCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "local",
 		Short: "Run three nodes on this machine, to try a cluster",
-		Long: `Run three nodes on this machine, each a process of its own, until SIGINT or SIGTERM.
+		Long: `Run three nodes on this machine, each a process of its own, until SIGINT, SIGTERM or SIGHUP.
 
 Kill one to see the others carry on. It is started again after 5 seconds.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			signal.Ignore(syscall.SIGPIPE) // dying of a closed log would leave the nodes running
 			return runLocalCluster(cmd.Context(), data, offset, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}

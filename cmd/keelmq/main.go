@@ -2,14 +2,11 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"runtime"
 	"strings"
-	"syscall"
 	"time"
 	_ "time/tzdata" // for the setting time-zone, in a container that holds nothing else
 
@@ -20,14 +17,12 @@ import (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := newRootCommand().ExecuteContext(ctx); err != nil {
+	if err := newRootCommand().ExecuteContext(signalContext()); err != nil {
 		exit(err)
 	}
 }
 
-// newRootCommand lists the commands. Each one's context ends on SIGINT and SIGTERM.
+// newRootCommand lists the commands. Each one's context ends on SIGINT and SIGTERM, and except for serve on SIGHUP.
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "keelmq",

@@ -13,12 +13,13 @@ func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a broker",
-		Long: `Run a broker until SIGINT or SIGTERM. It needs no configuration.
+		Long: `Run a broker until SIGINT or SIGTERM. It ignores SIGHUP, and needs no configuration.
 
 Every flag has a variable and a key in the YAML file: --max-frame-size is
 KEELMQ_MAX_FRAME_SIZE and max-frame-size. A flag beats a variable, which beats the file.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			outliveTerminal()
 			cfg, err := serveConfig(cmd)
 			if err != nil {
 				return err
