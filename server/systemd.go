@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/keelmq/keelmq/watchdog"
 )
 
 // reportToSystemd does nothing unless systemd has asked for reports. It returns once the broker is stopping.
@@ -24,7 +26,8 @@ func (s *Server) reportToSystemd() {
 	for {
 		select {
 		case <-feed:
-			if s.watchdog.Err() == nil {
+			// The policy log says to go on through a stall, and systemd would kill a broker that fell silent.
+			if watchdog.Policy(s.settings.WatchdogPolicy) == watchdog.Log || s.watchdog.Err() == nil {
 				_, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog)
 			}
 		case <-s.stopping.Done():

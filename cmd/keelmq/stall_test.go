@@ -144,7 +144,7 @@ func TestAHaltNeedsNeitherStandardErrorNorTheDisk(t *testing.T) {
 	}
 }
 
-func TestLogPolicyStarvesSystemdUntilTheDiskReturns(t *testing.T) {
+func TestLogPolicyKeepsFeedingSystemdWhileTheDiskIsStuck(t *testing.T) {
 	manager := newSystemd(t)
 	broker := watchedIn(t, t.TempDir(), "--watchdog-policy", "log").with(manager.variables()...).start()
 	client := broker.client()
@@ -152,14 +152,11 @@ func TestLogPolicyStarvesSystemdUntilTheDiskReturns(t *testing.T) {
 	confirmation, err := client.SendAsync(soon(t), orders, keelmq.Text("late"))
 	must(t, err)
 	broker.await(`stalled" component=journal`)
-	for reports := 0; manager.next(500*time.Millisecond) != ""; reports++ {
-		if reports > 200 {
-			t.Fatal("a stuck broker keeps feeding systemd's watchdog")
-		}
+	for manager.next(time.Millisecond) != "" { // these may be from before the stall
 	}
+	manager.want("WATCHDOG=1", "WATCHDOG=1", "WATCHDOG=1")
 	strace.kill()
 	broker.await(`recovered" component=journal`)
-	manager.want("WATCHDOG=1")
 	must(t, confirmation.Wait(soon(t)))
 }
 
