@@ -38,6 +38,18 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has {{ $value | humanizePercentage }} of its disk free"
 
+      - alert: KeelMQCertificateExpiring
+        expr: keelmq_certificate_expiring == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate of {{ $labels.setting }} on {{ $labels.instance }} is due for renewal
+
+      - alert: KeelMQCertificateExpired
+        expr: keelmq_certificate_expiry_timestamp_seconds < time()
+        labels: {severity: critical}
+        annotations:
+          summary: The certificate of {{ $labels.setting }} on {{ $labels.instance }} has expired, so new connections fail
+
       - alert: KeelMQSendsBlocked
         expr: keelmq_disk_full == 1 or keelmq_blocked_producers > 0
         for: 1m

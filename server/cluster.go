@@ -20,10 +20,11 @@ func (s *Server) clusterConfig() (*engine.ClusterConfig, error) {
 	if err != nil || self.Name == "" {
 		return nil, err
 	}
-	credentials, err := settings.ClusterCredentials()
+	credentials, files, err := settings.ClusterCredentials(s.logger)
 	if err != nil {
 		return nil, err
 	}
+	s.clusterTLS = files
 	for _, seat := range settings.Cluster {
 		if err := credentials.Allow(seat.Address); err != nil {
 			return nil, err

@@ -10,7 +10,7 @@ import (
 )
 
 func (s *Server) serveHTTP(socket net.Listener) io.Closer {
-	server := admin.New(admin.Config{Shared: s.shared, Watchdog: s.watchdog, Hosts: s.httpHosts()})
+	server := admin.New(admin.Config{Shared: s.shared, Watchdog: s.watchdog, Hosts: s.httpHosts(), Certificates: s.certificates})
 	return server.Serve(socket)
 }
 

@@ -29,9 +29,11 @@ type Server struct {
 	// accounts is nil if everyone may do everything, and tls if it is off.
 	accounts *access.Accounts
 	tls      *access.TLS
-	watchdog *watchdog.Watchdog
-	engine   *engine.Engine
-	shared   *frontend.Shared
+	// clusterTLS is nil unless the nodes of a cluster know one another by certificates.
+	clusterTLS *access.TLS
+	watchdog   *watchdog.Watchdog
+	engine     *engine.Engine
+	shared     *frontend.Shared
 
 	// opened is set once the fields above are. The watchdog runs before that.
 	opened atomic.Bool
@@ -196,6 +198,7 @@ func (s *Server) logReady() {
 
 // supervise stops the parts, in order, once the broker is closed or has failed.
 func (s *Server) supervise() {
+	awaitCertificateWatch := s.watchCertificates()
 	select {
 	case <-s.stopping.Done():
 	case <-s.engine.Done():
@@ -204,6 +207,7 @@ func (s *Server) supervise() {
 	// The engine goes first: it drops the clients itself, and commits what they had acknowledged.
 	err := cmp.Or(s.engine.Close(), s.closeListeners())
 	s.watchdog.Stop()
+	awaitCertificateWatch()
 	if cause := context.Cause(s.stopping); !errors.Is(cause, errClosed) {
 		err = cause
 	}

@@ -64,7 +64,7 @@ func newStatusCommand() *cobra.Command {
 		}
 		return writeTable(a, "", append([][]string{
 			{"Broker", fmt.Sprintf("%s, version %s, up since %s", node.BrokerName, node.Version, moment(node.Started))},
-			{"Health", node.Health.Status + flagged(b.DiskFull, ", but the disk is full") + flagged(!node.Leading, "; the leader is "+node.LeaderURL)},
+			{"Health", node.Health.Status + flagged(b.DiskFull, ", but the disk is full") + expiring(node) + flagged(!node.Leading, "; the leader is "+node.LeaderURL)},
 			{"Clients", fmt.Sprintf("connections %d, consumers %d, producers %d (blocked %d)", b.Connections, b.Consumers, b.Producers, b.BlockedProducers)},
 			{"Holding", fmt.Sprintf("destinations %d, durable subscriptions %d, transactions %d, scheduled %d, unsettled %d",
 				b.Destinations, b.Subscriptions, b.Transactions, b.Scheduled, b.Unsettled)},
@@ -73,6 +73,14 @@ func newStatusCommand() *cobra.Command {
 			{"Cache", size(b.CacheBytes) + " of " + size(b.MaxCacheBytes)},
 		}, formatRows(b, cluster)...), func(row []string) []any { return []any{row[0], row[1]} })
 	})
+}
+
+// expiring goes after the health of a node that has certificates to renew.
+func expiring(node api.Node) (text string) {
+	for _, c := range node.Certificates {
+		text += flagged(c.Expiring, "; the certificate of "+c.Setting+" expires at "+moment(c.Expires))
+	}
+	return text
 }
 
 // newDestinationsCommand makes "queues" or "topics".

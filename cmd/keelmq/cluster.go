@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -78,7 +79,7 @@ func (c *clusterClient) configure() error {
 	if err != nil {
 		return err
 	}
-	if c.credentials, err = settings.ClusterCredentials(); err != nil {
+	if c.credentials, _, err = settings.ClusterCredentials(slog.New(slog.DiscardHandler)); err != nil {
 		return err
 	}
 	if text, source := flagOrVariable(c.cmd, "peer"); source != "" {

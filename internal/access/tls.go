@@ -20,11 +20,12 @@ type TLSFiles struct {
 	ClientOptional bool
 }
 
-// TLS is the server's side of TLS, which follows its files as they change. One serves any number of listeners.
+// TLS is a certificate with its key and authorities, which follows its files as they change. One serves any number of listeners.
 type TLS struct {
-	files   TLSFiles
-	logger  *slog.Logger
-	current atomic.Pointer[tls.Config]
+	files    TLSFiles
+	settings tlsSettings
+	logger   *slog.Logger
+	current  atomic.Pointer[material]
 	// accepting hands each handshake to current. It holds the keys of session tickets, which
 	// therefore outlast a reload and are good on every listener.
 	accepting *tls.Config
@@ -36,15 +37,40 @@ type TLS struct {
 	complaint string
 }
 
+// material is what the files held at one time.
+type material struct {
+	config             *tls.Config
+	chain, authorities []*x509.Certificate
+}
+
+// tlsSettings says what the files are for.
+type tlsSettings struct {
+	// cert, key and ca name the settings in errors, and certFlag and caFlag in an Expiry.
+	cert, key, ca, certFlag, caFlag string
+	// signsOwn is set if the authorities also vouch for the broker's own certificate.
+	signsOwn bool
+}
+
 // pemTexts is compared whole, since a renewal need not change a file's time or size.
 type pemTexts struct{ cert, key, clientCA string }
 
 // reloadInterval is the least time between two readings of the files.
 const reloadInterval = time.Second
 
-// LoadTLS reads the files.
+// LoadTLS reads the files of the listeners for clients.
 func LoadTLS(files TLSFiles, logger *slog.Logger) (*TLS, error) {
-	t := &TLS{files: files, logger: logger, checked: time.Now()}
+	return loadTLS(files, tlsSettings{cert: "tls.cert", key: "tls.key", ca: "tls.client-ca", certFlag: "tls-cert", caFlag: "tls-client-ca"}, logger)
+}
+
+// LoadClusterTLS reads the files with which nodes know one another. ClientCA is the cluster's authorities.
+func LoadClusterTLS(files TLSFiles, logger *slog.Logger) (*TLS, error) {
+	return loadTLS(files, tlsSettings{
+		cert: "--cluster-cert", key: "--cluster-key", ca: "--cluster-ca", certFlag: "cluster-cert", caFlag: "cluster-ca", signsOwn: true,
+	}, logger)
+}
+
+func loadTLS(files TLSFiles, settings tlsSettings, logger *slog.Logger) (*TLS, error) {
+	t := &TLS{files: files, settings: settings, logger: logger, checked: time.Now()}
 	t.accepting = &tls.Config{GetConfigForClient: t.config}
 	if _, err := t.load(); err != nil {
 		return nil, err
@@ -52,8 +78,16 @@ func LoadTLS(files TLSFiles, logger *slog.Logger) (*TLS, error) {
 	return t, nil
 }
 
-// config is called for each handshake. At most one of them waits for the disk.
-func (t *TLS) config(*tls.ClientHelloInfo) (*tls.Config, error) {
+func (t *TLS) config(*tls.ClientHelloInfo) (*tls.Config, error) { return t.refreshed().config, nil }
+
+// Current returns the certificate and the authorities for one handshake.
+func (t *TLS) Current() (tls.Certificate, *x509.CertPool) {
+	config := t.refreshed().config
+	return config.Certificates[0], config.ClientCAs
+}
+
+// refreshed is called for each handshake. At most one of them waits for the disk.
+func (t *TLS) refreshed() *material {
 	if t.reloading.TryLock() {
 		if time.Since(t.checked) >= reloadInterval {
 			t.reload()
@@ -61,7 +95,7 @@ func (t *TLS) config(*tls.ClientHelloInfo) (*tls.Config, error) {
 		}
 		t.reloading.Unlock()
 	}
-	return t.current.Load(), nil
+	return t.current.Load()
 }
 
 func (t *TLS) reload() {
@@ -69,26 +103,26 @@ func (t *TLS) reload() {
 	if err != nil {
 		// A renewal may have written one file and not yet the other.
 		if t.complaint != err.Error() {
-			t.logger.Error("cannot reload the TLS files, so the old ones stay in use", "error", err)
+			t.logger.Error("cannot reload the TLS files, so the old ones stay in use", "setting", t.settings.certFlag, "error", err)
 		}
 		t.complaint = err.Error()
 		return
 	}
 	if t.complaint = ""; changed {
-		t.logger.Info("reloaded the TLS files", "expires", t.current.Load().Certificates[0].Leaf.NotAfter)
+		t.logger.Info("reloaded the TLS files", "setting", t.settings.certFlag, "expires", t.current.Load().chain[0].NotAfter)
 	}
 }
 
 func (t *TLS) load() (changed bool, err error) {
 	var texts pemTexts
-	if texts.cert, err = readPEM("tls.cert", t.files.Cert); err != nil {
+	if texts.cert, err = readPEM(t.settings.cert, t.files.Cert); err != nil {
 		return false, err
 	}
-	if texts.key, err = readPEM("tls.key", t.files.Key); err != nil {
+	if texts.key, err = readPEM(t.settings.key, t.files.Key); err != nil {
 		return false, err
 	}
 	if t.files.ClientCA != "" {
-		if texts.clientCA, err = readPEM("tls.client-ca", t.files.ClientCA); err != nil {
+		if texts.clientCA, err = readPEM(t.settings.ca, t.files.ClientCA); err != nil {
 			return false, err
 		}
 	}
@@ -99,16 +133,13 @@ func (t *TLS) load() (changed bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if leaf := config.Certificates[0].Leaf; time.Now().After(leaf.NotAfter) {
-		t.logger.Warn("the TLS certificate has expired, and clients will refuse it", "file", t.files.Cert, "expired", leaf.NotAfter)
-	}
 	t.loaded = texts
-	t.current.Store(config)
+	t.current.Store(&material{config, parseCertificates(texts.cert), parseCertificates(texts.clientCA)})
 	return true, nil
 }
 
 func (t *TLS) parse(texts pemTexts) (*tls.Config, error) {
-	pair, err := parseKeyPair(t.files.Cert, texts.cert, "tls.key", t.files.Key, texts.key)
+	pair, err := parseKeyPair(t.files.Cert, texts.cert, t.settings.key, t.files.Key, texts.key)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +150,7 @@ func (t *TLS) parse(texts pemTexts) (*tls.Config, error) {
 			config.ClientAuth = tls.VerifyClientCertIfGiven
 		}
 		if !config.ClientCAs.AppendCertsFromPEM([]byte(texts.clientCA)) {
-			return nil, fmt.Errorf("tls.client-ca: %s holds no certificate", t.files.ClientCA)
+			return nil, fmt.Errorf("%s: %s holds no certificate", t.settings.ca, t.files.ClientCA)
 		}
 	}
 	return config, nil

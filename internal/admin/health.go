@@ -74,9 +74,11 @@ func withoutLeader(status engine.ClusterStatus) string {
 // node returns the state of this node. It works on a follower too.
 func (r *request) node() api.Node {
 	s, status := r.server, r.server.engine.ClusterStatus()
+	certificates := s.certificates()
 	return api.Node{
 		BrokerName: s.engine.BrokerName(), BrokerID: s.engine.BrokerID(), Version: s.Shared.Version, Started: s.started.UTC(),
-		User: r.User, Health: s.health(), Watchdog: s.Watchdog != nil, Leading: status.Role == engine.RoleLeader, LeaderURL: leaderURL(status),
+		Certificates: certificates, Health: healthWith(certificates, s.health()),
+		User: r.User, Watchdog: s.Watchdog != nil, Leading: status.Role == engine.RoleLeader, LeaderURL: leaderURL(status),
 	}
 }
 

@@ -45,6 +45,9 @@ func (m monitorSource) Node() monitor.Node {
 		DataFormat: cluster.Format,
 	}
 	node.DiskBytes, node.DiskFreeBytes = s.engine.DiskSpace()
+	for _, c := range s.certificates() {
+		node.Certificates = append(node.Certificates, monitor.Certificate(c))
+	}
 	if !cluster.Clustered {
 		return node
 	}

@@ -688,7 +688,7 @@ components:
       type: object
       required: [status]
       properties:
-        status: {type: string, description: 'Ok, no_leader, not_leader, stalled or stopped.'}
+        status: {type: string, description: 'Ok, no_leader, not_leader, stalled or stopped. In a Node it may also be degraded, for an expired certificate.'}
         reason: {type: string}
     Node:
       description: The state of the node that answers, whether or not it leads.
@@ -704,6 +704,15 @@ components:
         watchdog: {type: boolean, description: False if the watchdog is turned off.}
         leading: {type: boolean}
         leaderUrl: {type: string, description: 'The base URL of the leader, if that is another node.'}
+        certificates: {type: array, items: {$ref: '#/components/schemas/Certificate'}, description: Absent if the node uses none.}
+    Certificate:
+      description: When the certificates in one of a node's files stop working.
+      type: object
+      required: [setting, expires, expiring]
+      properties:
+        setting: {type: string, description: 'One of tls-cert, tls-client-ca, cluster-cert and cluster-ca.'}
+        expires: {type: string, format: date-time}
+        expiring: {type: boolean, description: 'Set once it is due for renewal, and after its end.'}
     Cluster:
       description: The cluster as the node that answers sees it. A lone broker is its only member.
       type: object

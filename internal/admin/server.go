@@ -28,6 +28,8 @@ type Config struct {
 	Watchdog *watchdog.Watchdog
 	// Hosts is the names that requests may be addressed to, besides localhost and IP addresses.
 	Hosts []string
+	// Certificates, if set, lists when the node's certificates expire.
+	Certificates func() []access.Expiry
 }
 
 // Server is an http.Handler.

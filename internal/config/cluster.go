@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/access"
@@ -37,15 +38,27 @@ func (c *Config) Seat() (peer.Seat, error) {
 	return seat, nil
 }
 
-// ClusterCredentials reads the files with which nodes know one another.
-func (c *Config) ClusterCredentials() (peer.Credentials, error) {
-	certificates := c.ClusterCert != "" || c.ClusterKey != "" || c.ClusterCA != ""
+// ClusterCredentials reads the files with which nodes know one another. If those are
+// certificates, it also returns what follows their renewals, which it logs.
+func (c *Config) ClusterCredentials(logger *slog.Logger) (peer.Credentials, *access.TLS, error) {
 	switch {
-	case certificates && c.ClusterSecretFile != "":
-		return peer.Credentials{}, errors.New("a cluster uses a secret or certificates, not both: drop --cluster-secret-file, or --cluster-cert, --cluster-key and --cluster-ca")
-	case certificates:
-		return c.clusterCertificates()
-	case c.ClusterSecretFile == "":
+	case c.ClusterCert == "" && c.ClusterKey == "" && c.ClusterCA == "":
+		credentials, err := c.clusterSecret()
+		return credentials, nil, err
+	case c.ClusterSecretFile != "":
+		return peer.Credentials{}, nil, errors.New("a cluster uses a secret or certificates, not both: drop --cluster-secret-file, or --cluster-cert, --cluster-key and --cluster-ca")
+	case c.ClusterCert == "" || c.ClusterKey == "" || c.ClusterCA == "":
+		return peer.Credentials{}, nil, errors.New("mutual TLS needs all of --cluster-cert, --cluster-key and --cluster-ca")
+	}
+	files, err := access.LoadClusterTLS(access.TLSFiles{Cert: string(c.ClusterCert), Key: string(c.ClusterKey), ClientCA: string(c.ClusterCA)}, logger)
+	if err != nil {
+		return peer.Credentials{}, nil, err
+	}
+	return peer.Certificates(files.Current), files, nil
+}
+
+func (c *Config) clusterSecret() (peer.Credentials, error) {
+	if c.ClusterSecretFile == "" {
 		return peer.Credentials{}, nil
 	}
 	secret, err := access.ReadCredential("--cluster-secret-file", string(c.ClusterSecretFile))
@@ -54,16 +67,4 @@ func (c *Config) ClusterCredentials() (peer.Credentials, error) {
 	}
 	// Editors add a line ending on one machine and not on the next.
 	return peer.Secret(strings.TrimSpace(strings.ReplaceAll(secret, "\r\n", "\n")))
-}
-
-func (c *Config) clusterCertificates() (peer.Credentials, error) {
-	if c.ClusterCert == "" || c.ClusterKey == "" || c.ClusterCA == "" {
-		return peer.Credentials{}, errors.New("mutual TLS needs all of --cluster-cert, --cluster-key and --cluster-ca")
-	}
-	own, ownErr := access.ReadKeyPair("--cluster-cert", string(c.ClusterCert), "--cluster-key", string(c.ClusterKey))
-	authorities, caErr := access.ReadAuthorities("--cluster-ca", string(c.ClusterCA))
-	if err := errors.Join(ownErr, caErr); err != nil {
-		return peer.Credentials{}, err
-	}
-	return peer.Certificates(own, authorities), nil
 }

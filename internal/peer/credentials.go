@@ -17,7 +17,8 @@ import (
 // everything in the cluster. The zero value is none, which serves loopback only.
 type Credentials struct {
 	kind credentialKind
-	tls  *tls.Config
+	// config returns the settings for one handshake, which the caller must not change.
+	config func() *tls.Config
 }
 
 type credentialKind byte
@@ -63,7 +64,7 @@ func Secret(secret string) (Credentials, error) {
 	if err != nil {
 		return Credentials{}, err
 	}
-	return Credentials{sharedSecret, &tls.Config{
+	config := &tls.Config{
 		MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true,
 		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
 		// The comparison below takes the place of a chain of trust, in both directions.
@@ -74,15 +75,20 @@ func Secret(secret string) (Credentials, error) {
 			}
 			return nil
 		},
-	}}, nil
+	}
+	return Credentials{sharedSecret, func() *tls.Config { return config }}, nil
 }
 
 // Certificates returns credentials for mutual TLS. A peer needs a certificate from
 // one of the authorities and, if it is dialled, one that names its host.
-func Certificates(own tls.Certificate, authorities *x509.CertPool) Credentials {
-	return Credentials{certificates, &tls.Config{
-		MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true, Certificates: []tls.Certificate{own},
-		RootCAs: authorities, ClientCAs: authorities, ClientAuth: tls.RequireAndVerifyClientCert,
+// Each handshake calls current for the node's certificate and the authorities, so both can be renewed.
+func Certificates(current func() (tls.Certificate, *x509.CertPool)) Credentials {
+	return Credentials{certificates, func() *tls.Config {
+		own, authorities := current()
+		return &tls.Config{
+			MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true, Certificates: []tls.Certificate{own},
+			RootCAs: authorities, ClientCAs: authorities, ClientAuth: tls.RequireAndVerifyClientCert,
+		}
 	}}
 }
 

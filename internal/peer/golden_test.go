@@ -99,7 +99,7 @@ func TestPrefaceKeepsItsBytes(t *testing.T) {
 	for preface, credentials := range map[string]Credentials{
 		"KeelPeer\x01\x00\x00": {},
 		"KeelPeer\x01\x00\x01": must(Secret("sixteen bytes or more")),
-		"KeelPeer\x01\x00\x02": Certificates(tls.Certificate{}, nil),
+		"KeelPeer\x01\x00\x02": Certificates(func() (tls.Certificate, *x509.CertPool) { return tls.Certificate{}, nil }),
 	} {
 		socket := &recording{in: strings.NewReader(preface)}
 		c := newConn(t.Context(), socket)
@@ -130,7 +130,7 @@ func TestSnapshotFilesKeepTheirBytes(t *testing.T) {
 
 func TestSecretKeepsItsKey(t *testing.T) {
 	want := ed25519.PublicKey(must(hex.DecodeString("65b047c75ab8d998e19b1a3ea86ada454ddaecaf968afea1af2c813e289e0b2f")))
-	config := must(Secret("sixteen bytes or more")).tls
+	config := must(Secret("sixteen bytes or more")).config()
 	if shown := must(x509.ParseCertificate(config.Certificates[0].Certificate[0])).PublicKey; !want.Equal(shown) {
 		t.Errorf("the node shows the key %x, want %x", shown, want)
 	}

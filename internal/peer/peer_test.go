@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/binary"
 	"errors"
@@ -98,12 +99,14 @@ func TestOnlyMatchingCredentialsGetAnAnswer(t *testing.T) {
 	signed := func(by, trusting *testcert.Cert) Credentials {
 		pool := x509.NewCertPool()
 		pool.AppendCertsFromPEM(must(os.ReadFile(trusting.CertFile)))
-		return Certificates(by.Issue(t, "node").Certificate, pool)
+		own := by.Issue(t, "node").Certificate
+		return Certificates(func() (tls.Certificate, *x509.CertPool) { return own, pool })
 	}
 	secret, other := must(Secret("sixteen bytes or more")), must(Secret("sixteen bytes or less"))
 	// A caller that skips its own check is still turned away.
-	careless := Credentials{other.kind, other.tls.Clone()}
-	careless.tls.VerifyConnection = nil
+	unchecked := other.config().Clone()
+	unchecked.VerifyConnection = nil
+	careless := Credentials{other.kind, func() *tls.Config { return unchecked }}
 	for _, c := range []struct {
 		name         string
 		node, caller Credentials

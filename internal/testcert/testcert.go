@@ -23,16 +23,26 @@ type Cert struct {
 }
 
 // Authority returns a new root.
-func Authority(t testing.TB) *Cert {
+func Authority(t testing.TB) *Cert { return AuthorityUntil(t, time.Now().Add(24*time.Hour)) }
+
+// AuthorityUntil is Authority with another end.
+func AuthorityUntil(t testing.TB, end time.Time) *Cert {
 	return create(t, &x509.Certificate{
-		Subject: pkix.Name{CommonName: "authority " + rand.Text()}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+		NotAfter: end,
+		Subject:  pkix.Name{CommonName: "authority " + rand.Text()}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	}, nil)
 }
 
 // Issue returns a certificate with a common name, good for a client and for a server on 127.0.0.1.
 func (ca *Cert) Issue(t testing.TB, name string) *Cert {
+	return ca.IssueUntil(t, name, time.Now().Add(24*time.Hour))
+}
+
+// IssueUntil is Issue with another end. Every certificate starts an hour ago.
+func (ca *Cert) IssueUntil(t testing.TB, name string, end time.Time) *Cert {
 	return create(t, &x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, KeyUsage: x509.KeyUsageDigitalSignature,
+		NotAfter: end,
+		Subject:  pkix.Name{CommonName: name}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, KeyUsage: x509.KeyUsageDigitalSignature,
 	}, ca)
 }
 
@@ -56,7 +66,7 @@ func create(t testing.TB, template *x509.Certificate, ca *Cert) *Cert {
 	}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	check(err)
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
+	template.NotBefore = time.Now().Add(-time.Hour)
 	signer := tls.Certificate{Leaf: template, PrivateKey: key}
 	if ca != nil {
 		signer = ca.Certificate

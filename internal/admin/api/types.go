@@ -28,7 +28,7 @@ type List[T any] struct {
 
 // Health is the state of one node.
 type Health struct {
-	// Status is ok, no_leader, not_leader, stalled or stopped.
+	// Status is ok, no_leader, not_leader, stalled or stopped. In a Node it may also be degraded, for an expired certificate.
 	Status string `json:"status"`
 	Reason string `json:"reason,omitempty"`
 }
@@ -47,6 +47,17 @@ type Node struct {
 	Leading  bool `json:"leading"`
 	// LeaderURL is the base URL of the leader, if that is another node.
 	LeaderURL string `json:"leaderUrl,omitempty"`
+	// Certificates is absent if the node uses none.
+	Certificates []Certificate `json:"certificates,omitempty"`
+}
+
+// Certificate says when the certificates in one of a node's files stop working.
+type Certificate struct {
+	// Setting is tls-cert, tls-client-ca, cluster-cert or cluster-ca.
+	Setting string    `json:"setting"`
+	Expires time.Time `json:"expires"`
+	// Expiring is set once it is due for renewal, and stays set after its end.
+	Expiring bool `json:"expiring"`
 }
 
 // Cluster is the cluster as the node that answers sees it. A lone broker is its only member.

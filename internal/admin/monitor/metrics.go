@@ -96,6 +96,11 @@ func (s *scrape) addNode(n Node) {
 		s.gauge("disk_size_bytes", "Size of the file system that holds the data directory.", float64(n.DiskBytes))
 		s.gauge("disk_free_bytes", "Free space on that file system.", float64(n.DiskFreeBytes))
 	}
+	for _, c := range n.Certificates {
+		setting := label{"setting", c.Setting}
+		s.gauge("certificate_expiry_timestamp_seconds", "When the certificate in the setting's file expires.", float64(c.Expires.Unix()), setting)
+		s.gauge("certificate_expiring", "1 if that certificate is due for renewal, or has expired.", truth(c.Expiring), setting)
+	}
 	for _, m := range n.Members {
 		s.gauge("member_connected", "1 if this node is in touch with the member of its cluster.", truth(m.Connected), label{"member", m.Name})
 		for _, key := range m.DifferingSettings {

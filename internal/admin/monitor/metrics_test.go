@@ -81,7 +81,7 @@ func TestMetricsGiveTheBrokersFigures(t *testing.T) {
 }
 
 // inCluster has the figures that a lone broker lacks.
-var inCluster = monitor.Node{DiskBytes: 1, Members: []monitor.Member{{Name: "a", LagBytes: new(int64), DifferingSettings: []string{"users"}}}}
+var inCluster = monitor.Node{Certificates: []monitor.Certificate{{}}, DiskBytes: 1, Members: []monitor.Member{{Name: "a", LagBytes: new(int64), DifferingSettings: []string{"users"}}}}
 
 func TestEveryMetricIsDocumentedAndEveryAlertUsesRealOnes(t *testing.T) {
 	t.Parallel()

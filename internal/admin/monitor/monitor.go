@@ -42,7 +42,15 @@ type Node struct {
 	// Problem says why a cluster has no leader, or why this node is not yet part of it.
 	Problem string
 	// Members is empty for a lone broker.
-	Members []Member
+	Members      []Member
+	Certificates []Certificate
+}
+
+// Certificate says when the certificates in the file of a setting stop working, and whether they are due for renewal.
+type Certificate struct {
+	Setting  string
+	Expires  time.Time
+	Expiring bool
 }
 
 // Member is a node of the cluster, as this one sees it.

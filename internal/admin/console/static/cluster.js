@@ -36,7 +36,7 @@ function membersCard(cluster) {
 function watchdogCard({watchdog, health}) {
   let [state, text] = [badge('good', 'watching'), 'The journal, the store, routing and every queue are making progress or are idle.'];
   if (!watchdog) [state, text] = [badge('plain', 'off'), 'Nothing will notice if this node gets stuck. The setting watchdog-policy turns it on.'];
-  else if (health.status !== 'ok') [state, text] = [badge('bad', health.status), sentence(health.reason)];
+  else if (health.status !== 'ok' && health.status !== 'degraded') [state, text] = [badge('bad', health.status), sentence(health.reason)];
   return card('Watchdog', state, h('p.note', null, text));
 }
 

@@ -8,6 +8,8 @@ tests:
       - {series: 'keelmq_leader{job="keelmq",instance="b"}', values: 0x20}
       - {series: keelmq_watchdog_stalled, values: 0x20}
       - {series: keelmq_scrape_complete, values: 1x20}
+      - {series: keelmq_certificate_expiring, values: 0x20}
+      - {series: keelmq_certificate_expiry_timestamp_seconds, values: 9000000x20}
       - {series: keelmq_disk_free_bytes, values: 50x20}
       - {series: keelmq_disk_size_bytes, values: 100x20}
       - {series: keelmq_disk_full, values: 0x20}
@@ -34,6 +36,8 @@ tests:
       - {series: 'keelmq_leader{job="keelmq",instance="b"}', values: 0x20}
       - {series: keelmq_watchdog_stalled, values: 0x20}
       - {series: keelmq_scrape_complete, values: 0x20}
+      - {series: keelmq_certificate_expiring, values: 1x20}
+      - {series: keelmq_certificate_expiry_timestamp_seconds, values: 60x20}
       - {series: keelmq_disk_free_bytes, values: 5x20}
       - {series: keelmq_disk_size_bytes, values: 100x20}
       - {series: keelmq_disk_full, values: 0x20}
@@ -51,7 +55,7 @@ tests:
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 15m
-        exp_samples: [{labels: "{}", value: 13}]
+        exp_samples: [{labels: "{}", value: 15}]
     alert_rule_test:
       - alertname: KeelMQQueueNotDraining
         eval_time: 15m

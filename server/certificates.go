@@ -1,0 +1,74 @@
+package server
+
+import (
+	"time"
+
+	"github.com/keelmq/keelmq/internal/access"
+)
+
+const (
+	certificateCheckPeriod = time.Minute
+	// certificateReminderPeriod is how often the log repeats itself about one certificate.
+	certificateReminderPeriod = 24 * time.Hour
+	// certificateStopTimeout is how long a stop waits for a check that is stuck on a file.
+	certificateStopTimeout = time.Second
+)
+
+// certificates lists the ends of the certificates for clients and for peers.
+func (s *Server) certificates() (expiries []access.Expiry) {
+	for _, files := range []*access.TLS{s.tls, s.clusterTLS} {
+		if files != nil {
+			expiries = append(expiries, files.Expiries()...)
+		}
+	}
+	return expiries
+}
+
+// watchCertificates logs the certificates that are near or past their end, until the broker stops.
+// It returns a function that waits for that.
+func (s *Server) watchCertificates() (wait func()) {
+	if s.tls == nil && s.clusterTLS == nil {
+		return func() {}
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		next := map[string]time.Time{}
+		for check := time.Tick(certificateCheckPeriod); ; {
+			for _, e := range s.certificates() {
+				next[e.Setting] = s.warnOfExpiry(e, next[e.Setting])
+			}
+			select {
+			case <-check:
+			case <-s.stopping.Done():
+				return
+			}
+		}
+	}()
+	return func() {
+		select {
+		case <-done:
+		case <-time.After(certificateStopTimeout):
+		}
+	}
+}
+
+// warnOfExpiry logs nothing before due, and returns when the next line is due.
+func (s *Server) warnOfExpiry(e access.Expiry, due time.Time) time.Time {
+	now := time.Now()
+	next := now.Add(certificateReminderPeriod)
+	switch {
+	case !e.Soon:
+		return time.Time{}
+	case now.Before(due):
+		return due
+	case now.After(e.At):
+		s.logger.Error("a certificate has expired, so new connections fail: replace the file", "setting", e.Setting, "file", e.File, "expired", e.At)
+		return next
+	}
+	s.logger.Warn("a certificate expires soon: replace the file, which needs no restart", "setting", e.Setting, "file", e.File, "expires", e.At)
+	if e.At.Before(next) {
+		return e.At
+	}
+	return next
+}
