@@ -29,7 +29,8 @@ func must(t *testing.T, err error) {
 	}
 }
 
-const user, password = "shop", "secret"
+// stranger may read and write everything, and administer nothing.
+const user, stranger, password = "shop", "stranger", "secret"
 
 const configuration = `
 name: fixture
@@ -37,22 +38,29 @@ memory: 64 MiB
 time-zone: UTC
 http: 127.0.0.1:0
 openwire: 127.0.0.1:0
-users: [{name: shop, password-hash: %q, groups: [all]}]
+users:
+  - {name: shop, password-hash: %[1]q, groups: [all]}
+  - {name: stranger, password-hash: %[1]q, groups: [clients]}
 groups:
   - {name: all, read: &all ["queue://>", "topic://>"], write: *all, admin: *all}
+  - {name: clients, read: *all, write: *all}
 policies:
   - {topic: "*.retained", retain-last: true}
+  - {topic: "*.bulky", retain-last: true}
   - {queue: "*.redelivered", redelivery: {max: 1, delay: 36500d}}
   - {queue: "*.dead", dead-letter: {prefix: DLQ.}}
   - {topic: "*.replayed", dead-letter: {prefix: DLQ.}}
   - {queue: "*.prioritised", priority-order: true}
 `
 
-func startBroker(t *testing.T, dir string) (*server.Server, error) {
+// writersSettings is what only the broker that writes a fixture has.
+const writersSettings = `virtual-topics: [{topic: "*.virtual"}]`
+
+func startBroker(t *testing.T, dir string, moreSettings ...string) (*server.Server, error) {
 	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
 	must(t, err)
 	file := filepath.Join(t.TempDir(), "keelmq.yaml")
-	must(t, os.WriteFile(file, fmt.Appendf(nil, configuration, hash), 0o600))
+	must(t, os.WriteFile(file, fmt.Appendf(nil, configuration+"%[2]s", hash, strings.Join(moreSettings, "\n")), 0o600))
 	broker, err := server.Start(t.Context(), server.Config{DataDir: dir, ConfigFile: file, Logger: slog.New(slog.DiscardHandler)})
 	if err == nil {
 		t.Cleanup(func() { broker.Close() })
@@ -74,15 +82,25 @@ type client struct {
 
 func connect(t *testing.T, broker *server.Server, name string) *client {
 	t.Helper()
+	c, err := connectAs(t, broker, name, user)
+	must(t, err)
+	return c
+}
+
+// connectAs returns an error if the broker refuses the connection.
+func connectAs(t *testing.T, broker *server.Server, name, user string) (*client, error) {
+	t.Helper()
 	peer, err := wiretest.Negotiate(broker.OpenWireAddr(), 0)
 	must(t, err)
 	t.Cleanup(func() { peer.Close() })
 	peer.ID = openwire.ConnectionID("ID:" + name)
-	must(t, peer.Call(&openwire.ConnectionInfo{ConnectionID: peer.ID, ClientID: name, UserName: user, Password: password}))
+	if err := peer.Call(&openwire.ConnectionInfo{ConnectionID: peer.ID, ClientID: name, UserName: user, Password: password}); err != nil {
+		return nil, err
+	}
 	id := openwire.ProducerID{ConnectionID: peer.ID, SessionID: 1, Value: 2}
 	c := &client{Peer: peer, t: t, broker: broker, name: name, producer: &wiretest.Producer{ID: id}}
 	c.call(&openwire.SessionInfo{SessionID: openwire.SessionID{ConnectionID: peer.ID, Value: 1}}, &openwire.ProducerInfo{ProducerID: id})
-	return c
+	return c, nil
 }
 
 func (c *client) call(commands ...openwire.Command) {
@@ -121,6 +139,18 @@ func (c *client) property(m *openwire.Message, name string) primitive.Value {
 	all, err := primitive.DecodeMap(m.Properties)
 	must(c.t, err)
 	return all[name]
+}
+
+// ownProperties leaves out those that the broker adds to a delivery.
+func (c *client) ownProperties(m *openwire.Message) primitive.Map {
+	c.t.Helper()
+	all, err := primitive.DecodeMap(m.Properties)
+	must(c.t, err)
+	delete(all, "redeliveryDelay")
+	if delete(all, "_AMQ_DELIVERED_DUPL_ID"); len(all) == 0 {
+		return nil
+	}
+	return all
 }
 
 func (c *client) subscribe(info openwire.ConsumerInfo) openwire.ConsumerID {
@@ -175,6 +205,9 @@ func (c *client) wantFrom(info openwire.ConsumerInfo, sent ...*openwire.Message)
 		want.Header, want.TransactionID, want.MessageID.BrokerSequenceID = have.Header, have.TransactionID, have.MessageID.BrokerSequenceID
 		want.BrokerInTime, want.BrokerOutTime = have.BrokerInTime, have.BrokerOutTime
 		want.RedeliveryCounter, want.GroupFirstForConsumer = have.RedeliveryCounter, have.GroupFirstForConsumer
+		if reflect.DeepEqual(c.ownProperties(&have), c.ownProperties(&want)) {
+			want.Properties = have.Properties
+		}
 		if !reflect.DeepEqual(have, want) {
 			c.t.Errorf("message %d of %s is\n%.1500s, want\n%.1500s", i, info.Destination.Name, fmt.Sprintf("%+v", have), fmt.Sprintf("%+v", want))
 		}

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -60,16 +61,29 @@ func checkFixture(t *testing.T, archive []byte) {
 			test(t)
 		})
 	}
-	// So a new kind of anything fails here until there is a new format, with a fixture that has it.
+	// So a new kind of anything fails here until a fixture has it.
 	if format == int(record.NewestFormat) {
 		run("has every kind", func(t *testing.T) { wantEveryKind(t, copyOf(t, dir)) })
 	}
 	run("directory", func(t *testing.T) {
 		withBroker(t, copyOf(t, dir), func(broker *server.Server) {
 			wantIdentity(t, broker, dir)
+			wantFormat(t, broker, format)
 			findSpecimens(t, broker, format, false)
 		})
 	})
+	if format < int(record.NewestFormat) {
+		run("after the switch", func(t *testing.T) {
+			switched := copyOf(t, dir)
+			withBroker(t, switched, func(broker *server.Server) {
+				connect(t, broker, "operator").order(http.MethodPost, "/upgrade", http.StatusNoContent)
+			})
+			withBroker(t, switched, func(broker *server.Server) {
+				wantFormat(t, broker, int(record.NewestFormat))
+				findSpecimens(t, broker, format, false)
+			})
+		})
+	}
 	run("backup", func(t *testing.T) {
 		file, err := os.Open(filepath.Join(root, backupName))
 		must(t, err)
@@ -79,11 +93,18 @@ func checkFixture(t *testing.T, archive []byte) {
 		if err != nil || manifest.Broker != "fixture" || manifest.Taken.IsZero() {
 			t.Fatalf("restored %+v, %v", manifest, err)
 		}
-		withBroker(t, restored, func(broker *server.Server) { findSpecimens(t, broker, format, true) })
+		withBroker(t, restored, func(broker *server.Server) {
+			wantFormat(t, broker, format)
+			findSpecimens(t, broker, format, true)
+		})
 	})
 	run("check", func(t *testing.T) {
-		findings, err := backup.Check(t.Context(), dir, "", nil)
+		salvaged := t.TempDir()
+		findings, err := backup.Check(t.Context(), dir, filepath.Join(salvaged, dataName), nil)
 		must(t, err)
+		if got := formatOf(t, salvaged); got != format {
+			t.Errorf("the salvaged directory has format %d", got)
+		}
 		if intact, lost := findings.Totals(); intact == 0 || lost > 0 || len(findings.Damage) > 0 || findings.Uncounted {
 			t.Errorf("the findings are %+v", findings)
 		}
@@ -101,6 +122,16 @@ func findSpecimens(t *testing.T, broker *server.Server, format int, restored boo
 				})
 			}
 		}
+	}
+}
+
+// wantFormat checks what a broker writes, and the first line of its backups.
+func wantFormat(t *testing.T, broker *server.Server, format int) {
+	if got := get[api.Broker](t, broker, "/broker").DataFormat; got != format {
+		t.Errorf("the broker writes format %d, want %d", got, format)
+	}
+	if _, stream := request(t, broker, http.MethodPost, "/backup"); !bytes.HasPrefix(stream, fmt.Appendf(nil, "KeelMQ backup %d\n", format)) {
+		t.Errorf("its backup starts with %.20q, want format %d", stream, format)
 	}
 }
 

@@ -25,8 +25,12 @@ import (
 // wantEveryKind reads a directory's store, and the journal beyond it, without a broker. What
 // there is to find comes from the source and from the types, so no list here can fall behind.
 func wantEveryKind(t *testing.T, dir string) {
-	inStore, applied := censusOfStore(t, filepath.Join(dir, "store"))
-	inJournal := censusOfJournal(t, filepath.Join(dir, "journal"), applied)
+	inStore, inJournal := newCensus("store"), newCensus("journal")
+	// Only the first fixture can have the row in which format 1 kept a retained message.
+	for _, dir := range []string{dir, filepath.Join(firstFixture(t), dataName)} {
+		applied := inStore.readStore(t, filepath.Join(dir, "store"))
+		inJournal.readJournal(t, filepath.Join(dir, "journal"), applied)
+	}
 	inStore.wantConstants(t, "store", "table")
 	inJournal.wantConstants(t, "record", "opKind")
 	for _, c := range []*census{inStore, inJournal} {
@@ -34,8 +38,8 @@ func wantEveryKind(t *testing.T, dir string) {
 			c.wantConstants(t, "record", typeName)
 		}
 		for field, set := range c.fields {
-			// TestAdvisoryKeepsItsEncoding stands in for this one.
-			if !set && field != "Header.Advisory" {
+			// The two tests below stand in for these.
+			if !set && field != "Header.Advisory" && field != "Header.Skipped" {
 				t.Errorf("nothing in the %s has %s set", c.place, field)
 			}
 		}
@@ -53,6 +57,16 @@ func TestAdvisoryKeepsItsEncoding(t *testing.T) {
 	var got record.Header
 	if err := got.Decode([]byte(stored)); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got.Advisory, err)
+	}
+}
+
+// No field of the envelope is tagged yet, so only a later release writes this.
+func TestEnvelopeWithATaggedFieldKeepsItsEncoding(t *testing.T) {
+	const field = "\x0e\x04new"
+	stored := "\x02" + string(new(record.Header).Encode()[1:]) + field
+	var got record.Header
+	if err := got.Decode([]byte(stored)); err != nil || string(got.Skipped) != field || string(got.Encode()) != stored {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
@@ -88,8 +102,8 @@ func (c *census) walk(v reflect.Value) {
 	}
 }
 
-func censusOfStore(t *testing.T, dir string) (*census, uint64) {
-	c, kv := newCensus("store"), openPebble(t, dir)
+func (c *census) readStore(t *testing.T, dir string) (applied uint64) {
+	kv := openPebble(t, dir)
 	it, err := kv.Iterate([]byte("d"), []byte("e"))
 	must(t, err)
 	// The layout is drawn at the store's key type.
@@ -113,15 +127,14 @@ func censusOfStore(t *testing.T, dir string) (*census, uint64) {
 		}
 	}
 	must(t, kv.Close())
-	return c, s.Applied().Index
+	return s.Applied().Index
 }
 
-func censusOfJournal(t *testing.T, dir string, applied uint64) *census {
-	c := newCensus("journal")
+func (c *census) readJournal(t *testing.T, dir string, applied uint64) {
 	remains, err := journal.Examine(vfs.Default, dir, applied+1)
 	must(t, err)
 	var rows record.State
-	memberships := 0
+	memberships, tables := 0, c.values["Table"]
 	for _, e := range remains.Entries {
 		if e.Index <= applied || len(e.Data) == 0 {
 			continue
@@ -145,7 +158,10 @@ func censusOfJournal(t *testing.T, dir string, applied uint64) *census {
 		must(t, err)
 	}
 	// An Erase names a table too, and does not show that its rows can be read.
-	delete(c.values, "Table")
+	c.values["Table"] = tables
+	if rows.Switch != (record.FormatRow{}) {
+		c.add("Table", uint64(rows.Switch.Key().Table))
+	}
 	for _, list := range reflect.ValueOf(rows).Fields() {
 		if list.Kind() == reflect.Slice && list.Len() > 0 {
 			c.add("Table", uint64(list.Index(0).Addr().Interface().(record.Row).Key().Table))
@@ -155,7 +171,6 @@ func censusOfJournal(t *testing.T, dir string, applied uint64) *census {
 	if memberships == 0 {
 		t.Error("the journal has no change of membership")
 	}
-	return c
 }
 
 func (c *census) wantConstants(t *testing.T, pkg, typeName string) {
@@ -164,7 +179,7 @@ func (c *census) wantConstants(t *testing.T, pkg, typeName string) {
 		if k, ok := scope.Lookup(name).(*types.Const); ok && k.Type().String() == pkg+"."+typeName {
 			declared++
 			if n, _ := constant.Uint64Val(k.Val()); !slices.Contains(c.values[typeName], n) {
-				t.Errorf("the %s has no %s.%s: a new kind takes a new format and fixture, as docs/format.md says", c.place, pkg, name)
+				t.Errorf("the %s has no %s.%s: a new kind takes a specimen and a fixture, as docs/format.md says", c.place, pkg, name)
 			}
 		}
 	}

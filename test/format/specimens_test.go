@@ -48,6 +48,13 @@ var specimens = []specimen{
 	{"replayed", 1, replayed},
 	{"prioritised", 1, prioritised},
 	{"resent", 1, resent},
+	{"owned", 2, owned},
+	{"reserved", 2, reserved},
+	{"virtual", 2, virtual},
+	{"bulky", 2, bulky},
+	{"unfinished", 2, unfinished},
+	{"forced", 2, func(c *client) steps { return heuristic(c, "commit", openwire.TxRollback, "xaErrorCode:7") }},
+	{"abandoned", 2, func(c *client) steps { return heuristic(c, "rollback", openwire.TxCommitTwoPhase, "xaErrorCode:6") }},
 }
 
 // century is the longest that a broker schedules ahead.

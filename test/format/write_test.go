@@ -23,6 +23,9 @@ import (
 
 var release = flag.String("write", "", "keep this build's fixture as testdata/`VERSION`.zip")
 
+// unreleased names the fixture of a format that no release has yet. It is the only one that may be written again.
+const unreleased = "unreleased"
+
 // A fixture holds these two.
 const dataName, backupName = "data", "backup.keelmq"
 
@@ -38,8 +41,11 @@ func TestThisBuildWritesAFixture(t *testing.T) {
 		return
 	}
 	must(t, os.MkdirAll("testdata", 0o755))
-	// What a release has written is never replaced.
-	file, err := os.OpenFile(filepath.Join("testdata", *release+".zip"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	mode := os.O_EXCL // what a release has written is never replaced
+	if *release == unreleased {
+		mode = os.O_TRUNC
+	}
+	file, err := os.OpenFile(filepath.Join("testdata", *release+".zip"), os.O_WRONLY|os.O_CREATE|mode, 0o644)
 	must(t, err)
 	_, err = file.Write(archive)
 	must(t, errors.Join(err, file.Close()))
@@ -52,10 +58,10 @@ func writeFixture(t *testing.T) []byte {
 	dir := filepath.Join(root, dataName)
 	storeDir := filepath.Join(dir, "store")
 
-	withBroker(t, dir, func(broker *server.Server) { writeSpecimens(t, broker, flushed) })
+	withBroker(t, dir, func(broker *server.Server) { writeSpecimens(t, broker, flushed) }, writersSettings)
 	interrupt(t, dir)
 	must(t, os.CopyFS(saved, os.DirFS(storeDir)))
-	withBroker(t, dir, func(broker *server.Server) { writeSpecimens(t, broker, unapplied) })
+	withBroker(t, dir, func(broker *server.Server) { writeSpecimens(t, broker, unapplied) }, writersSettings)
 	interrupt(t, dir)
 	must(t, errors.Join(os.RemoveAll(storeDir), os.CopyFS(storeDir, os.DirFS(saved))))
 
@@ -78,9 +84,9 @@ func copyOf(t *testing.T, dir string) string {
 	return to
 }
 
-func withBroker(t *testing.T, dir string, use func(*server.Server)) {
+func withBroker(t *testing.T, dir string, use func(*server.Server), moreSettings ...string) {
 	t.Helper()
-	broker, err := startBroker(t, dir)
+	broker, err := startBroker(t, dir, moreSettings...)
 	must(t, err)
 	use(broker)
 	must(t, broker.Close())
@@ -97,7 +103,8 @@ func writeSpecimens(t *testing.T, broker *server.Server, era string) {
 }
 
 // interrupt adds what only a crash at the right moment leaves: the first part of a large message, and a
-// commit that is not carried out. It adds changes of membership too, which a lone broker never makes.
+// commit that is not carried out. It adds changes of membership too, which a lone broker never makes,
+// and repeats the switch, which would otherwise be only in the store.
 func interrupt(t *testing.T, path string) {
 	dir, err := datadir.Open(vfs.Default, path)
 	must(t, err)
@@ -136,6 +143,7 @@ func interrupt(t *testing.T, path string) {
 		}
 	}
 	commit(log.Propose(progress.Term, ops.Encode()))
+	commit(log.Propose(progress.Term, state.Format().SwitchRecord().Encode()))
 	learner := raftlog.Member{ID: progress.Term, Name: "learner", Address: "127.0.0.1:1"}
 	commit(log.AddLearner(learner))
 	commit(log.Remove(learner.ID))

@@ -1,0 +1,119 @@
+package format_test
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/wiretest"
+)
+
+// These specimens came with format 2.
+
+// owned is a durable subscription, which another reader of its topic may not take.
+func owned(c *client) steps {
+	info, m := openwire.ConsumerInfo{Destination: c.topic(), SubscriptionName: "audit"}, c.message(c.topic(), "private")
+	clientID := c.name + ".subscriber"
+	return steps{
+		write: func() {
+			connect(c.t, c.broker, clientID).subscribe(info)
+			c.send(m)
+		},
+		find: func() {
+			thief, err := connectAs(c.t, c.broker, clientID, stranger)
+			must(c.t, err)
+			stolen := info
+			stolen.ConsumerID = openwire.ConsumerID{ConnectionID: thief.ID, SessionID: 1, Value: 1}
+			wantError(c.t, thief.Call(&stolen), "another user")
+		},
+	}
+}
+
+// reserved is the id of a connection that had a temporary queue, which stays its user's.
+func reserved(c *client) steps {
+	name := c.name + ".requester"
+	return steps{
+		write: func() {
+			requester := connect(c.t, c.broker, name)
+			requester.call(&openwire.DestinationInfo{
+				ConnectionID: requester.ID, Destination: openwire.Destination{Kind: openwire.TempQueue, Name: string(requester.ID) + ":1"},
+			})
+		},
+		find: func() {
+			_, err := connectAs(c.t, c.broker, name, stranger)
+			wantError(c.t, err, "another user")
+			connect(c.t, c.broker, name)
+		},
+	}
+}
+
+// virtual is the queue of a virtual topic that only the writer's settings have.
+func virtual(c *client) steps {
+	queue := wiretest.Queue("Consumer.audit." + c.name)
+	return steps{
+		write: func() { c.subscribe(openwire.ConsumerInfo{Destination: queue}) },
+		find: func() {
+			c.send(c.message(c.topic(), "fed"))
+			if got := c.takeAll(openwire.ConsumerInfo{Destination: queue}); len(got) != 1 || string(got[0].Content) != "fed" {
+				c.t.Errorf("the queue has %+v", got)
+			}
+		},
+	}
+}
+
+// bulky is a retained message that is stored in parts.
+func bulky(c *client) steps {
+	m := c.message(c.topic(), strings.Repeat("abcdefg", 80_000))
+	return steps{
+		write: func() { c.send(m) },
+		find:  func() { c.wantFrom(openwire.ConsumerInfo{Destination: c.topic(), Retroactive: true}, m) },
+	}
+}
+
+func (c *client) xid(qualifier string) openwire.TransactionID {
+	return openwire.TransactionID{XA: true, FormatID: 7, GlobalTransactionID: c.name, BranchQualifier: qualifier}
+}
+
+// unfinished is an XA branch whose work was lost before it was prepared. Whoever joins it cannot commit the rest alone.
+func unfinished(c *client) steps {
+	xid := c.xid("unfinished")
+	return steps{
+		write: func() {
+			c.send(c.message(c.queue(".in"), "in"))
+			c.subscribe(openwire.ConsumerInfo{Destination: c.queue(".in")})
+			ack := wiretest.Ack(c.receive(), openwire.AckStandard)
+			ack.TransactionID = xid
+			c.call(&openwire.TransactionInfo{TransactionID: xid}, ack, &openwire.TransactionInfo{TransactionID: xid, Operation: openwire.TxEnd})
+		},
+		find: func() {
+			joiner := connect(c.t, c.broker, c.name+".joiner")
+			m := joiner.message(c.queue(".out"), "half")
+			m.TransactionID = xid
+			joiner.call(&openwire.TransactionInfo{TransactionID: xid})
+			must(c.t, joiner.Post(m))
+			wantError(c.t, joiner.Call(&openwire.TransactionInfo{TransactionID: xid, Operation: openwire.TxCommitOnePhase}), "acknowledgements were lost")
+			c.want(c.queue(".out"))
+		},
+	}
+}
+
+// heuristic is a branch that an operator decided, and that its transaction manager then decides the other way.
+func heuristic(c *client, decision string, opposite openwire.TransactionOp, outcome string) steps {
+	xid, m := c.xid("heuristic"), c.message(c.queue(""), "in doubt")
+	m.TransactionID = xid
+	return steps{
+		write: func() {
+			c.call(&openwire.TransactionInfo{TransactionID: xid}, m, &openwire.TransactionInfo{TransactionID: xid, Operation: openwire.TxPrepare})
+			for _, tx := range get[api.List[api.Transaction]](c.t, c.broker, "/transactions").Items {
+				if tx.ConnectionID == string(c.ID) {
+					c.order(http.MethodPost, api.Path("transactions", tx.ID, decision), http.StatusNoContent)
+				}
+			}
+		},
+		find: func() {
+			wantError(c.t, c.Call(&openwire.TransactionInfo{TransactionID: xid, Operation: opposite}), outcome)
+			c.call(&openwire.TransactionInfo{TransactionID: xid, Operation: openwire.TxForget})
+		},
+	}
+}
