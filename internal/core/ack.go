@@ -92,6 +92,7 @@ func (consumer *Consumer) apply(ack Ack, tx *transaction) error {
 			d.seen = true
 		case d.lane == nil:
 			consumer.settle(d)
+			consumer.countFailed(ack.Kind)
 		case tx != nil:
 			tx.acknowledge(consumer, d)
 			if ack.Kind == AckIndividual {
@@ -112,6 +113,17 @@ func (consumer *Consumer) apply(ack Ack, tx *transaction) error {
 		}
 	}
 	return nil
+}
+
+// countFailed counts a message that a plain subscriber has failed on. It has left the backlog as delivered, and has no dead letter.
+func (consumer *Consumer) countFailed(kind AckKind) {
+	switch c, q := consumer.conn.core, consumer.backlog; {
+	case q == nil:
+	case kind == AckPoison:
+		c.depart(q.source, nil, ReasonRejected)
+	case kind == AckExpired:
+		c.depart(q.source, nil, ReasonExpired)
+	}
 }
 
 // covered returns the part of the unsettled list that an ack is about.

@@ -74,7 +74,7 @@ func (c *Core) advise(only *feed, topic record.Destination, build func() (*recor
 	}}
 	if only != nil {
 		if c.accepts(only, m) {
-			c.tell(only, m)
+			c.tell(only, m, &body{})
 		}
 		return
 	}

@@ -126,7 +126,7 @@ func (c *Core) deadLetterQueue(q *queue, m *record.Message) (to record.Destinati
 		}
 		return to, true
 	}
-	// Creating a temporary queue and sending to one take no right, so neither may lead to a shared queue.
+	// Anyone may create a temporary queue and send to one, so both its owner and the sender need the right.
 	access := c.cfg.Access
 	return to, access == nil || c.byName[origin].owner.allowed(Write, to) && access.Allows(m.UserID, Write, to)
 }

@@ -100,3 +100,16 @@ func (c *Core) isRepeatedKey(m *record.Message) bool {
 	}
 	return false
 }
+
+// saveKeysAgain stores the destinations of keys that were saved in format 1, a slice per commit.
+func (c *Core) saveKeysAgain(rows []record.DedupRow) {
+	n := min(len(rows), holdSlice)
+	for _, row := range rows[:n] {
+		if row.ID != 0 && row.Destination != 0 && c.dedup.has(row.Digest) {
+			c.saveRow(&row)
+		}
+	}
+	if n < len(rows) {
+		c.whenCommitted(func() { c.saveKeysAgain(rows[n:]) })
+	}
+}

@@ -2,16 +2,17 @@ package core
 
 import (
 	"container/heap"
+	"slices"
 
 	"github.com/keelmq/keelmq/internal/record"
 )
 
 // dedupWindow is the deduplication keys that the broker remembers, at most twice its limit.
 //
-// The latest keys of the whole broker are always kept, up to the limit. As many older keys are kept
-// as well, and those give way in the destination that has the most keys. A flood of keys to one
-// destination therefore pushes out only that destination's own. Equal shares alone would not do:
-// the stale keys of thousands of idle destinations would leave a busy one almost none.
+// The latest keys of the whole broker are always kept, up to the limit. Up to the same number of older
+// keys are also kept. When there are too many, the destination with the most keys loses its oldest.
+// A flood of keys to one destination therefore pushes out only that destination's own.
+// Equal shares alone would not do: the stale keys of thousands of idle destinations would leave a busy one almost none.
 type dedupWindow struct {
 	known  map[record.Digest]struct{}
 	latest []record.DedupRow
@@ -57,6 +58,15 @@ func (w *dedupWindow) add(row record.DedupRow, limit int) {
 	if s.older = append(s.older, row); len(s.older) == 1 {
 		heap.Push(&w.largest, s)
 	}
+}
+
+// rows returns all the keys.
+func (w *dedupWindow) rows() []record.DedupRow {
+	rows := slices.Clone(w.latest)
+	for _, s := range w.largest {
+		rows = append(rows, s.older...)
+	}
+	return rows
 }
 
 // evict forgets one key if the window, or a destination, has too many.

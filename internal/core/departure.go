@@ -43,7 +43,7 @@ func (c *Core) depart(from record.Destination, q *queue, reason Reason) {
 	if from.IsZero() || reason == reasonInternal {
 		return
 	}
-	c.totals.countDeparture(reason)
+	c.totals.countDeparture(reason, q != nil && !q.source.IsZero())
 	a := c.accountOf(from, q)
 	if a.counts[reason]++; reason.Discards() && !a.logged[reason] && c.departures.logged < maxDiscardLogs {
 		a.logged[reason] = true
@@ -61,14 +61,14 @@ func (q *queue) countDeparture(reason Reason) {
 	}
 }
 
-func (t *Totals) countDeparture(reason Reason) {
+func (t *Totals) countDeparture(reason Reason, fromQueue bool) {
 	t.Departures[reason]++
 	switch {
 	case reason == ReasonSlowSubscriber, reason == ReasonDiskFull:
 		t.Dropped++
 	case reason == ReasonDuplicate:
 		t.Duplicates++
-	case reasons[reason].dequeues && reason != ReasonDelivered:
+	case fromQueue && reasons[reason].dequeues && reason != ReasonDelivered:
 		t.Dequeued++
 	}
 }
@@ -91,11 +91,13 @@ func (c *Core) accountOf(name record.Destination, q *queue) *account {
 	if own && q.account != nil && !q.account.forgotten {
 		return q.account
 	}
-	// These names never come again, so each kind shares one account.
+	// Temporary and advisory names are unbounded in number, so each kind shares one account.
 	if name.IsTemporary() {
 		name.Name = "*"
 	} else if isAdvisory(name) {
 		name = advisoryTopic(">")
+	} else if len(name.Name) > MaxNameBytes { // a composite
+		name.Name, _, _ = strings.Cut(name.Name, ",")
 	}
 	a := c.departures.byName[name]
 	if a == nil {
@@ -122,8 +124,8 @@ func (c *Core) pruneAccounts() {
 	d.pruneAt = 2 * len(d.byName)
 }
 
-// Departures is the messages that have left a destination in this term. A subscription's count
-// under the destination that the subscriber named, which may have wildcards.
+// Departures is the messages that have left a destination in this term. A subscription's departures
+// are counted under the destination that the subscriber named, which may have wildcards.
 type Departures struct {
 	Destination record.Destination
 	Counts      ByReason

@@ -180,9 +180,10 @@ func (conn *Conn) addTemporary(name record.Destination) error {
 	d := c.create(name, conn)
 	conn.temporaries.add(d)
 	c.temporaries.add(d)
-	if conn.reservedID != nil {
-		conn.reservedID.hasTemporaries = true
-		conn.storeID()
+	if id := conn.reservedID; id != nil && !id.hasTemporaries {
+		id.hasTemporaries = true
+		c.storeID(id)
+		conn.wrote()
 	}
 	return nil
 }

@@ -7,13 +7,13 @@ import (
 )
 
 // The disk runs short in two stages. First clients' sends wait. If the disk goes on filling, the
-// broker stops its own copying too. Whatever only removes messages goes on in both.
+// broker stops its own copying too. Consuming, purging and deleting go on in both.
 
 // pausedCopies is the work that waits until the broker may copy again.
 type pausedCopies struct {
 	paused bool
-	// queues have a job that waits.
-	queues set[*queue]
+	// jobs has the views of the jobs that wait.
+	jobs set[*view]
 	// lateCommits counts the transactions that were confirmed before all their messages were in their queues.
 	lateCommits int
 }
@@ -78,20 +78,28 @@ func (c *Core) PauseCopying(paused bool) {
 	if c.copies.paused = paused; !resumed {
 		return
 	}
-	for _, q := range c.copies.queues.items {
-		c.wake(q)
+	for _, v := range c.copies.jobs.items {
+		c.wake(v.queue)
 	}
-	c.copies.queues = set[*queue]{}
+	c.copies.jobs = set[*view]{}
 	c.resumeFailures()
 	c.runSchedule()
+}
+
+// awaitCopying stops a job until copying resumes. The job lets go of its messages, since consumers need that memory to drain the disk.
+func (c *Core) awaitCopying(v *view) {
+	c.copies.jobs.add(v)
+	for _, cur := range v.cursors {
+		c.shed(cur, 0)
+	}
 }
 
 // diskPatience is how long a confirmation waits for the disk to have room.
 const diskPatience = 30 * time.Second
 
-// confirmOnceRouted returns the function to call once a committed transaction's messages are in their
-// queues, which calls confirm. If the disk holds that up for long, confirm is called sooner: the commit
-// is durable already. Sends then wait for the transaction, so that none overtakes it.
+// confirmOnceRouted is for a committed transaction. The caller calls routed when the messages are in
+// their queues, and routed calls confirm. If the disk holds the messages up for diskPatience, confirm is
+// called sooner, since the commit is durable already. Sends then wait, so that none overtakes the transaction.
 func (c *Core) confirmOnceRouted(confirm func()) (routed func()) {
 	patience := new(timer)
 	patience.fire = func() {

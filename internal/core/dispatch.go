@@ -158,7 +158,7 @@ func (c *Core) refill(v *view) {
 			c.stopAwaitingLarge(&v.large)
 		}
 	}()
-	if v.cooling {
+	if v.cooling || v.job != nil && c.copies.jobs.has(v) {
 		return
 	}
 	hungry := v.job != nil || !v.queue.paused && v.ready.best() != nil || v.queue.overflow() > 1

@@ -14,7 +14,8 @@ import (
 type failures struct {
 	list    []failure
 	working bool
-	// parked wait until the broker may copy again. Before any does, copiedBytes reaches maxPausedCopyBytes.
+	// parked wait until the broker may copy again. A failure is parked only once
+	// maxPausedCopyBytes have been copied during the pause, which copiedBytes counts.
 	parked                   []failure
 	parkedBytes, copiedBytes int
 }
@@ -93,11 +94,12 @@ func (c *Core) readFailures() {
 
 func (c *Core) handleFailure(f failure, m *record.Message) {
 	if fs := &c.failures; c.copies.paused {
-		if fs.copiedBytes+m.Bytes() > maxPausedCopyBytes {
+		bytes := c.bytesToCopy(f, m)
+		if fs.copiedBytes+bytes > maxPausedCopyBytes {
 			c.park(f)
 			return
 		}
-		fs.copiedBytes += m.Bytes()
+		fs.copiedBytes += bytes
 	}
 	c.beginGroup()
 	if f.expired {
@@ -108,6 +110,36 @@ func (c *Core) handleFailure(f failure, m *record.Message) {
 	c.endGroup(nil, nil)
 	f.freeWindow()
 	f.conn.finishedOne()
+}
+
+// bytesToCopy is about how much disk the dead letter or the redelivery of a failure takes.
+func (c *Core) bytesToCopy(f failure, m *record.Message) int {
+	q := f.lane.queue
+	switch {
+	case f.expired && !c.expiryWaits(q, m), q.condemned, !q.policy.DeadLetter.keeps(m) && q.policy.Redelivery.Max == 0:
+		return 0
+	case f.blob != 0 && !f.scratch: // the copy refers to the same content
+		return m.Bytes() - len(m.Content)
+	}
+	return m.Bytes()
+}
+
+// removeParked deletes a queue's parked failures, which may be what fills the disk, and returns how many there were.
+func (c *Core) removeParked(q *queue, reason Reason) (removed int64) {
+	fs, parked := &c.failures, c.failures.parked
+	fs.parked = nil
+	for _, f := range parked {
+		if f.lane.queue != q {
+			fs.parked = append(fs.parked, f)
+			continue
+		}
+		removed++
+		fs.parkedBytes -= failureBytes + len(f.cause)
+		c.remove(f.delivery, reason)
+		f.freeWindow()
+		f.conn.finishedOne()
+	}
+	return removed
 }
 
 // park lets the consumer go on, so that it can drain the disk, until the parked failures fill their share of memory.

@@ -1,6 +1,11 @@
 package core
 
-import "github.com/keelmq/keelmq/internal/record"
+import (
+	"maps"
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/record"
+)
 
 // Format returns the data format that the broker writes.
 func (c *Core) Format() record.Format { return c.format }
@@ -26,9 +31,12 @@ func (c *Core) storeWhatWaited() {
 			c.saveRow(d.row())
 		}
 	}
-	for _, conn := range c.conns.items {
-		conn.storeID()
+	ids := slices.Collect(maps.Values(c.reserved.byID))
+	slices.SortFunc(ids, func(a, b *reservedID) int { return slices.Compare(a.Connection[:], b.Connection[:]) })
+	for _, id := range ids {
+		c.storeID(id)
 	}
+	c.saveKeysAgain(c.dedup.rows())
 }
 
 // WaitingProtections describes, for an operator, what the broker cannot promise until it leaves a format.
@@ -38,7 +46,7 @@ func WaitingProtections(format record.Format) []string {
 	}
 	return []string{
 		"a durable subscription keeps its owner across a restart or a failover",
-		"a connection id stays its user's across a restart or a failover",
+		"the id of a connection with temporary destinations stays its user's across a restart or a failover",
 		"each destination keeps its own deduplication keys across a restart or a failover",
 		"a virtual topic feeds its queues on a node that lacks the setting",
 		"a retained message of any size, on any number of topics, survives a restart or a failover",

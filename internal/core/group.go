@@ -17,13 +17,15 @@ type group struct {
 }
 
 // publication shows a message to the consumers of a lane, or to the
-// subscribers of a topic that are not durable.
+// subscribers of a topic that are not durable, or to the schedule.
 type publication struct {
 	lane  *lane
 	topic *destination
 	item  item
 	// kept is set if the topic has stored the message, for a subscription or as its last.
 	kept bool
+	// due is set for a message that goes to the scratch space of the schedule.
+	due int64
 }
 
 func (c *Core) beginGroup() { c.group.depth++ }
@@ -83,16 +85,32 @@ func (c *Core) holdBack(pubs []publication, conn *Conn, change, bytes int) {
 }
 
 func (c *Core) publish(pubs []publication, done func(error)) {
-	for _, p := range pubs {
-		if p.lane != nil {
+	// The topics of one send follow one another, and their subscribers share one copy of the content.
+	// No entry is removed within this loop, so that copy stays until the last topic has referred to it.
+	var shared body
+	for i, p := range pubs {
+		m := p.item.message
+		if i > 0 && !sameContent(m, pubs[i-1].item.message) {
+			shared = body{}
+		}
+		switch {
+		case p.due != 0:
+			c.scheduleTemporary(p.due, m)
+		case p.lane != nil:
 			c.show(p.lane, p.item)
-		} else {
-			c.broadcast(p.topic, p.item.message, p.kept)
+		default:
+			shared.shared = shared.shared || i+1 < len(pubs) && sameContent(m, pubs[i+1].item.message)
+			c.broadcast(p.topic, m, p.kept, &shared)
 		}
 	}
 	if done != nil {
 		done(nil)
 	}
+}
+
+// sameContent reports whether two messages are copies that share their content in memory.
+func sameContent(a, b *record.Message) bool {
+	return len(a.Content) > 0 && len(a.Content) == len(b.Content) && &a.Content[0] == &b.Content[0]
 }
 
 // write sends an operation to the log or to scratch space.

@@ -48,7 +48,7 @@ const (
 )
 
 func (c *Core) advanceJob(v *view) {
-	if v.cooling {
+	if v.cooling || c.copies.jobs.has(v) {
 		return
 	}
 	handled, logLimit := 0, c.log.bytes+sliceBytes
@@ -56,7 +56,7 @@ func (c *Core) advanceJob(v *view) {
 		for ; len(cur.cache) > 0 && handled < jobSlice && c.log.bytes < logLimit && !v.job.stopped; handled++ {
 			m := cur.cache[0].message
 			if v.job.waits != nil && v.job.waits(m) {
-				c.copies.queues.add(v.queue)
+				c.awaitCopying(v)
 				break
 			}
 			if v.job.admit != nil && !v.job.admit(m) {
@@ -105,6 +105,9 @@ func (c *Core) condemn(q *queue) {
 		c.endJob(q.views[0])
 	}
 	c.roomFreed = c.blocked.len() > 0
+	if q.unsettled > 0 {
+		c.removeParked(q, reason)
+	}
 	if q.depth == 0 {
 		c.forgetQueue(q)
 		return

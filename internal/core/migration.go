@@ -37,6 +37,9 @@ func (conn *Conn) admitMigrated(m *record.Message) error {
 	if d == nil || d.name.Kind != record.Queue {
 		return Refuse(DestinationInvalid, "a migrated message must go to one queue, and %.200s is not one", m.Destination)
 	}
+	if dead, ok := deadLetterOf(&m.Header); ok && !conn.allowed(Write, dead.Origin) {
+		return Refuse(Denied, "user %q may not write to %.200s, where a replay would put this dead letter", conn.info.User, dead.Origin)
+	}
 	m.Target = d.queue.id
 	return conn.may(Admin, d.name)
 }
@@ -78,11 +81,11 @@ func (c *Core) manageRedeliveries(request *record.Message) {
 				chosen[d.queue.id] = true
 			}
 		}
-		scan.filter, scan.each = func(h *record.Header) bool { return chosen[h.Target] }, c.fire
+		scan.filter, scan.each = func(h *record.Header, _ record.Position) bool { return chosen[h.Target] }, c.fire
 	case request.ReplyTo.IsZero():
 		return
 	default:
-		scan.filter = func(h *record.Header) bool { return h.Target != 0 }
+		scan.filter = func(h *record.Header, _ record.Position) bool { return h.Target != 0 }
 		scan.each = func(e record.Entry) {
 			if q := c.queuesByID[e.Message.Target]; q != nil && !q.condemned {
 				c.reply(request, primitive.Map{"destinationName": primitive.String(q.String())})

@@ -99,7 +99,7 @@ func (o *Operator) Unschedule(id string, done func(error)) {
 	err := notFound("schedule %s", id)
 	c.scanSchedule(&scheduleScan{
 		to:     endOfTime,
-		filter: func(h *record.Header) bool { return id != "" && ScheduleID(h) == id },
+		filter: func(h *record.Header, _ record.Position) bool { return id != "" && ScheduleID(h) == id },
 		each: func(e record.Entry) {
 			if err = o.may(Admin, e.Message.Destination); err == nil {
 				c.unschedule(e, ReasonDeleted)

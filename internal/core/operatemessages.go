@@ -20,8 +20,8 @@ const (
 	Replay Verb = "replay"
 )
 
-// Order asks for an operation on the messages that a queue holds now. Those that a
-// consumer or a transaction has are left alone.
+// Order asks for an operation on the messages that a queue holds now, or that await a redelivery to it.
+// Those that a consumer or a transaction has are left alone.
 type Order struct {
 	Verb   Verb
 	Queue  string
@@ -103,9 +103,13 @@ func (o *Operator) Start(order Order, done func(OperationStatus, error)) {
 			return p < end && order.Filter.picks(e, h, p)
 		},
 		headersOnly: order.Verb == Purge || order.Verb == Delete,
-		admit:       op.admit, each: op.handle, end: end, done: op.finish,
+		admit:       op.admit, each: op.handle, end: end, done: op.scanRedeliveries,
 	}
 	c.operations = append(c.operations, op)
+	if order.Verb == Purge {
+		removed := c.removeParked(d.queue, ReasonDeleted)
+		c.eventually(func() { op.Handled += removed })
+	}
 	c.addView(d.queue, nil, &op.job)
 	done(op.status(), nil)
 }
@@ -196,26 +200,52 @@ func (op *operation) moved(m *record.Message) *record.Message {
 	return clone
 }
 
-// handle runs within one group, so a crash finds the message in exactly one place.
 func (op *operation) handle(d delivery, m *record.Message) {
+	op.operator.core.remove(d, op.copy(m, d.body()))
+	op.countHandled()
+}
+
+// copy puts a message where the order wants it, and returns the reason for its removal. The caller
+// removes the message within the same group, so a crash finds the message in exactly one place.
+func (op *operation) copy(m *record.Message, body *body) Reason {
 	c := op.operator.core
 	reason := ReasonMoved
 	switch op.Verb {
 	case Purge, Delete:
 		reason = ReasonDeleted
 	case Move:
-		c.deposit(op.moved(m), d.body())
+		c.deposit(op.moved(m), body)
 	case Replay:
 		again := withProperties(m, nil, causeProperty, attemptsProperty, subscriptionProperty, originalExpirationProperty, RedeliveryDelayProperty)
 		again.Destination, again.OriginalDestination, again.Arrival, again.Redeliveries = m.OriginalDestination, record.Destination{}, c.now, 0
 		c.totals.Enqueued++
-		c.put([]*queue{op.replayTo}, again, d.body())
+		c.put([]*queue{op.replayTo}, again, body)
 	}
-	c.remove(d, reason)
-	c.eventually(func() { op.Handled++ })
 	op.proposed++
 	op.job.stopped = op.proposed == op.order.Limit
+	return reason
 }
+
+// scanRedeliveries goes on to the queue's messages that wait in the schedule, which would otherwise come back after the operation.
+func (op *operation) scanRedeliveries() {
+	c, q, filter := op.operator.core, op.queue, op.job.filter
+	if op.job.stopped || q.condemned || !c.awaitsRedelivery(q) {
+		op.finish()
+		return
+	}
+	c.scanSchedule(&scheduleScan{
+		to: endOfTime, done: op.finish,
+		filter: func(h *record.Header, p record.Position) bool { return h.Target == q.id && filter(&c.inRead, h, p) },
+		each: func(e record.Entry) {
+			if e.Message.Target = 0; !op.job.stopped && op.admit(e.Message) {
+				c.erase(c.schedule.lane, e.Ref, e.Scratch, q.source, op.copy(e.Message, bodyOf(e)))
+				op.countHandled()
+			}
+		},
+	})
+}
+
+func (op *operation) countHandled() { op.operator.core.eventually(func() { op.Handled++ }) }
 
 func (op *operation) finish() {
 	if op.queue.condemned && op.Err == nil {
@@ -256,9 +286,11 @@ func (o *Operator) Cancel(id uint64, done func(error)) {
 	}
 	op := o.core.operations[i]
 	err := o.may(Admin, op.queue.name)
-	if i := slices.IndexFunc(op.queue.views, func(v *view) bool { return v.job == &op.job }); err == nil && i >= 0 {
+	if err == nil && !op.Finished {
 		op.Cancelled, op.job.stopped = true, true
-		o.core.endJob(op.queue.views[i])
+		if i := slices.IndexFunc(op.queue.views, func(v *view) bool { return v.job == &op.job }); i >= 0 {
+			o.core.endJob(op.queue.views[i])
+		}
 	}
 	o.confirm(err, done)
 }

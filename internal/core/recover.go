@@ -54,7 +54,8 @@ func (c *Core) recoverQueues(rows []record.QueueRow) {
 	var unconfigured []string
 	for _, row := range rows {
 		d := c.addDestination(record.Destination{Kind: record.Queue, Name: row.Name}, row, nil)
-		d.queue.hadRedelivery = true // for all that this term knows
+		// The schedule has not been read, so the policy must tell whether it can hold a redelivery.
+		d.queue.hadRedelivery = d.policy.Redelivery.Max != 0 || d.queue.isDeadLetterQueue()
 		if _, configured := c.configuredTopicOf(d.name); !configured && d.virtualTopic != "" {
 			unconfigured = append(unconfigured, row.Name)
 		}

@@ -25,7 +25,7 @@ type reservedID struct {
 }
 
 // Past maxReservedIDs, each id that ends pushes out the oldest of the same user, who keeps at
-// least minReservedIDs. None is pushed out in the time that clients need to find a new leader.
+// least minReservedIDs. No id is pushed out in a term's first minute, while clients reconnect.
 const (
 	maxReservedIDs = 65536
 	minReservedIDs = 256
@@ -69,13 +69,11 @@ func (r *reservedIDs) end(id *reservedID) {
 	r.byID[id.Connection], id.element = id, r.ended[id.User].PushBack(id)
 }
 
-// storeID makes the reservation survive the term, if the connection has temporary destinations.
-func (conn *Conn) storeID() {
-	c, id := conn.core, conn.reservedID
-	if id != nil && id.hasTemporaries && id.ID == 0 && c.format >= record.Format2 {
+// storeID makes the reservation survive the term, if temporary destinations are named after the id.
+func (c *Core) storeID(id *reservedID) {
+	if id.hasTemporaries && id.ID == 0 && c.format >= record.Format2 {
 		id.ID = c.nextPosition()
 		c.saveRow(&id.ConnectionRow)
-		conn.wrote()
 	}
 }
 

@@ -16,8 +16,8 @@ type retained struct {
 // maxCachedRetainedBytes is the largest retained message that stays in memory, or that format 1 stores.
 const maxCachedRetainedBytes = record.PartBytes
 
-// retains reports whether the topic keeps each message as its last. One that has a last message goes
-// on replacing it without the setting, so that a later leader with the setting hands out nothing stale.
+// retains reports whether the topic keeps each message as its last. A topic that has a retained message keeps
+// updating it even if retain-last is off, so that a later leader with the setting hands out nothing stale.
 func (d *destination) retains() bool { return d.policy.RetainLast || d.retained != nil }
 
 func (r *retained) entryRow(d *destination) *record.RetainedEntryRow {
@@ -42,7 +42,8 @@ func (c *Core) retain(d *destination, m *record.Message, body *body) {
 		}
 		if r.scratch = true; !c.replays.warnedOfFormat {
 			c.replays.warnedOfFormat = true
-			c.cfg.Logger.Warn(`data format 1 has no room for a retained message, which lasts only until a restart or a failover: run "keelmq upgrade"`, "topic", d.name.Name)
+			c.cfg.Logger.Warn(`data format 1 has no room for a retained message, which lasts only until a restart or a failover: `+
+				`run "keelmq upgrade", so that the next ones are stored`, "topic", d.name.Name)
 		}
 	}
 	l := c.replays.lane

@@ -34,6 +34,25 @@ type retainingTopic struct {
 // replaced reports whether the topic has had another message since, which the subscriber gets in the usual way.
 func (t retainingTopic) replaced() bool { return t.topic.retained != t.last }
 
+// replaysTo reports whether the topic has a last message for a new subscriber.
+func (d *destination) replaysTo(retroactive bool) bool {
+	return d.retained != nil && d.policy.RetainLast && (retroactive || d.policy.AlwaysRetroactive)
+}
+
+// roomForRetained refuses a new durable subscription that would get copies of retained messages on a full disk.
+func (consumer *Consumer) roomForRetained() error {
+	c := consumer.conn.core
+	if c.diskFull == nil && !c.copies.paused {
+		return nil
+	}
+	for _, member := range consumer.members {
+		if slices.ContainsFunc(c.matching(member), func(d *destination) bool { return d.replaysTo(consumer.spec.Retroactive) }) {
+			return errNoRoomForRetained
+		}
+	}
+	return nil
+}
+
 // replayRetained gives a new feed the last message of each of its topics, and then calls done.
 // Conn.Confirm waits for that.
 func (conn *Conn) replayRetained(f *feed, retroactive bool, done func()) {
@@ -41,7 +60,7 @@ func (conn *Conn) replayRetained(f *feed, retroactive bool, done func()) {
 	var stored []retainingTopic
 	for _, d := range f.attached.items {
 		switch {
-		case d.retained == nil, !d.policy.RetainLast, !retroactive && !d.policy.AlwaysRetroactive:
+		case !d.replaysTo(retroactive):
 		case !f.stored && d.unpublished > 0: // the subscriber gets the message when it is published
 		case d.retained.message != nil:
 			c.giveRetained(f, d.retained.message, &body{})
@@ -69,19 +88,22 @@ func (conn *Conn) replayRetained(f *feed, retroactive bool, done func()) {
 
 func (c *Core) giveRetained(f *feed, m *record.Message, body *body) {
 	switch {
-	case m.Expired(c.now) || !c.accepts(f, m):
+	case m.Expired(c.now) || !c.accepts(f, m) || f.stored && !c.mayStore(m):
 	case f.stored:
 		c.beginGroup()
 		c.put([]*queue{f.queue}, m, body)
 		c.endGroup(nil, nil)
 	default:
-		c.tell(f, m)
+		c.tell(f, m, body)
 	}
 }
 
 // readRetained reads the next page of the first replay in line.
 func (c *Core) readRetained() {
 	rs := &c.replays
+	if c.copies.paused {
+		c.abandonUnsavedSubscriptions()
+	}
 	for len(rs.waiting) > 0 && (len(rs.waiting[0].topics) == 0 || rs.waiting[0].feed.queue.condemned) {
 		popFront(&rs.waiting).done()
 	}
@@ -107,6 +129,20 @@ func (c *Core) readRetained() {
 		rs.waiting = append(rs.waiting, popFront(&rs.waiting))
 		c.whenCommitted(c.readRetained)
 	})
+}
+
+var errNoRoomForRetained = Refuse(LimitReached, "the broker's disk has no room for the retained messages of a new durable subscription: subscribe again once it has")
+
+// abandonUnsavedSubscriptions ends the replays that would fill the last of the disk. No client has been told that these subscriptions exist.
+func (c *Core) abandonUnsavedSubscriptions() {
+	for _, replay := range c.replays.waiting {
+		if s := replay.feed.queue.subscription; s != nil && !s.saved && !s.queue.condemned && len(replay.topics) > 0 {
+			if s.consumer != nil {
+				s.consumer.conn.evict(errNoRoomForRetained)
+			}
+			c.removeSubscription(s)
+		}
+	}
 }
 
 func (c *Core) replayPage(replay *retainedReplay, page record.Page) {

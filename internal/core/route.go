@@ -19,7 +19,7 @@ func (c *Core) route(m *record.Message, body *body) {
 	}
 	if c.isRepeatedKey(m) {
 		c.depart(m.Destination, nil, ReasonDuplicate)
-		// Its confirmation waits for the original's.
+		// Confirm the duplicate only after the original has committed.
 		c.group.logged = true
 		return
 	}
@@ -140,8 +140,16 @@ func (c *Core) checkHeaderCopies(m *record.Message) error {
 	return nil
 }
 
+// maxUnreadReplies is how many replies may wait on a full disk, where the broker still answers those who read them.
+const maxUnreadReplies = 1024
+
 // lackOfRoom returns why a message cannot be taken now, and how long its sender may wait.
 func (c *Core) lackOfRoom(m *record.Message) (time.Duration, error) {
+	if c.diskFull != nil && isService(m.Destination) {
+		if d := c.byName[m.ReplyTo]; d != nil && d.queue != nil && d.queue.depth >= maxUnreadReplies {
+			return d.policy.FullTimeout, Refuse(LimitReached, "%v", c.diskFull)
+		}
+	}
 	var space [1]*destination
 	for _, d := range c.appendTargets(space[:0], m) {
 		if d.queue != nil {

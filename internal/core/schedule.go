@@ -33,7 +33,7 @@ type schedule struct {
 type scheduleScan struct {
 	from, to record.Place
 	// filter may be nil.
-	filter      func(*record.Header) bool
+	filter      func(*record.Header, record.Position) bool
 	scratchOnly bool
 	// each is called within a group. It may call unschedule.
 	each func(record.Entry)
@@ -52,11 +52,25 @@ func (c *Core) scheduleFirst(m *record.Message, t timetable, body *body) {
 // scheduleAt adds an entry, within a group. Even a non-persistent message goes through the log,
 // unless it is for a temporary destination.
 func (c *Core) scheduleAt(due int64, m *record.Message, body *body) {
-	s := &c.schedule
-	it := item{message: m, scratch: m.Target == 0 && onlyTemporary(m.Destination)}
-	if it.scratch {
-		s.temporary++
+	if m.Target == 0 && onlyTemporary(m.Destination) {
+		// Scratch space can be read at once, so the entry is written only when the group has committed.
+		c.group.pubs = append(c.group.pubs, publication{lane: c.schedule.lane, item: item{message: m}, due: due})
+		return
 	}
+	c.addToSchedule(due, item{message: m}, body)
+}
+
+func (c *Core) scheduleTemporary(due int64, m *record.Message) {
+	if c.isGone(m.Destination) {
+		c.depart(m.Destination, nil, ReasonDestinationRemoved)
+		return
+	}
+	c.schedule.temporary++
+	c.addToSchedule(due, item{message: m, scratch: true}, &body{})
+}
+
+func (c *Core) addToSchedule(due int64, it item, body *body) {
+	s := &c.schedule
 	c.writeEntries([]record.Slot{{Lane: s.lane.id, Place: record.Place{Due: due, Position: c.nextPosition()}}}, &it, body)
 	s.lane.count(1, it.bytes)
 	s.lane.queue.counts.Enqueued++
@@ -145,10 +159,7 @@ func (c *Core) scanSchedule(scan *scheduleScan) {
 var endOfTime = record.Place{Due: math.MaxInt64}
 
 func (c *Core) scanSchedulePage(scan *scheduleScan) {
-	r := record.Read{From: scan.from, To: scan.to, ScratchOnly: scan.scratchOnly}
-	if scan.filter != nil {
-		r.Filter = func(h *record.Header, _ record.Position) bool { return scan.filter(h) }
-	}
+	r := record.Read{From: scan.from, To: scan.to, Filter: scan.filter, ScratchOnly: scan.scratchOnly}
 	c.readSchedule(r, scan.each, func(page record.Page) {
 		if scan.from = page.Next; page.Done {
 			popFront(&c.schedule.scans)

@@ -133,7 +133,7 @@ func (c *Core) manageSchedule(request *record.Message) {
 	scan := &scheduleScan{
 		to: endOfTime,
 		// A redelivery is not a job: removing it would lose a queued message.
-		filter: func(h *record.Header) bool { return h.Target == 0 },
+		filter: func(h *record.Header, _ record.Position) bool { return h.Target == 0 },
 		each:   func(e record.Entry) { c.unschedule(e, ReasonDeleted) },
 	}
 	// Both ends were validated on arrival. One that is missing leaves that end open.
@@ -146,7 +146,9 @@ func (c *Core) manageSchedule(request *record.Message) {
 	case "REMOVEALL":
 	case "REMOVE":
 		id := text(jobProperty)
-		scan.filter = func(h *record.Header) bool { return h.Target == 0 && textOf(property(h, jobProperty)) == id }
+		scan.filter = func(h *record.Header, _ record.Position) bool {
+			return h.Target == 0 && textOf(property(h, jobProperty)) == id
+		}
 	case "BROWSE":
 		if request.ReplyTo.IsZero() {
 			return
@@ -185,6 +187,9 @@ func (c *Core) validateScheduleRequest(request *record.Message) error {
 	case "BROWSE", "REMOVE", "REMOVEALL", ListRedeliveries, ReleaseRedeliveries:
 	default:
 		return Refuse(MessageInvalid, "AMQ_SCHEDULER_ACTION is %.100q: expected BROWSE, REMOVE or REMOVEALL", action)
+	}
+	if schedulerAction(request) == ReleaseRedeliveries && c.copies.paused {
+		return Refuse(LimitReached, "the broker's disk has no room to put these messages back in their queues: consume or purge messages, or free some space")
 	}
 	// A range that cannot be read must not turn into all of time.
 	_, startErr := wholeNumber(request, "ACTION_START_TIME", 0, endOfTime.Due)

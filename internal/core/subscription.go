@@ -55,27 +55,49 @@ func (consumer *Consumer) openSubscription() error {
 	} else if err := conn.mayChange(s); err != nil {
 		return err
 	}
-	c.beginGroup()
-	if s != nil && (s.row.Topic != row.Topic || s.row.Selector != row.Selector || s.row.NoLocal != row.NoLocal) {
-		c.removeSubscription(s)
-		s = nil
+	fresh := s == nil || s.row.Topic != row.Topic || s.row.Selector != row.Selector || s.row.NoLocal != row.NoLocal
+	if fresh {
+		if err := consumer.roomForRetained(); err != nil {
+			return err
+		}
 	}
-	switch {
-	case s == nil:
-		row.ID = record.QueueID(c.nextPosition())
-		s = c.addSubscription(row, consumer.members, spec.Selector)
-		conn.replayRetained(s.queue.feed, spec.Retroactive, func() { c.saveSubscription(s) })
-	case s.row.Connection != row.Connection, s.row.User == "" && row.User != "", !s.saved:
-		s.row.Connection, s.queue.feed.notFrom = row.Connection, row.Connection
-		s.row.User = cmp.Or(s.row.User, row.User)
-		c.saveSubscription(s)
+	c.beginGroup()
+	if fresh {
+		if s != nil {
+			c.removeSubscription(s)
+		}
+		consumer.startSubscription(row)
+	} else {
+		consumer.resumeSubscription(s, row)
 	}
 	c.endGroup(nil, nil)
 	// An earlier connection may have made the subscription a moment ago.
 	conn.wrote()
+	return nil
+}
+
+// startSubscription delivers nothing until the subscription has its retained messages and is saved.
+func (consumer *Consumer) startSubscription(row record.SubscriptionRow) {
+	c := consumer.conn.core
+	row.ID = record.QueueID(c.nextPosition())
+	s := c.addSubscription(row, consumer.members, consumer.spec.Selector)
+	s.consumer, consumer.subscription = consumer, s
+	consumer.conn.replayRetained(s.queue.feed, consumer.spec.Retroactive, func() {
+		if c.saveSubscription(s); !consumer.closed {
+			consumer.attach(s.queue, nil)
+		}
+	})
+}
+
+// resumeSubscription takes from row what the consumer would have made the subscription with.
+func (consumer *Consumer) resumeSubscription(s *subscription, row record.SubscriptionRow) {
+	if !s.saved || s.row.Connection != row.Connection || s.row.User == "" && row.User != "" {
+		s.row.Connection, s.queue.feed.notFrom = row.Connection, row.Connection
+		s.row.User = cmp.Or(s.row.User, row.User)
+		consumer.conn.core.saveSubscription(s)
+	}
 	s.consumer, consumer.subscription = consumer, s
 	consumer.attach(s.queue, nil)
-	return nil
 }
 
 func (c *Core) saveSubscription(s *subscription) {

@@ -83,6 +83,10 @@ func (c *Core) checkBrokerProperties(m *record.Message) error {
 		return Refuse(MessageInvalid, "%s is %d, which could flood the destination: set %s to at least %d, or repeat at most %d times",
 			repeatProperty, t.repeat, periodProperty, minPeriod.Milliseconds(), maxQuickRepeats)
 	}
+	if err == nil && (t.repeat < 0 || t.repeat > maxQuickRepeats) && t.cron != nil {
+		return Refuse(MessageInvalid, "%s is %d, and each time of %s would start so long a run: repeat at most %d times, or leave the cron out",
+			repeatProperty, t.repeat, cronProperty, maxQuickRepeats)
+	}
 	return cmp.Or(err, checkKey(m))
 }
 

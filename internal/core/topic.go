@@ -82,14 +82,17 @@ func (c *Core) removeFeed(f *feed) {
 	f.attached = set[*destination]{}
 }
 
+// mayStore keeps an advisory that contains another message's header out of stored feeds,
+// where the right of whoever reads it later is not checked.
+func (c *Core) mayStore(m *record.Message) bool { return c.cfg.Access == nil || !showsMessage(m) }
+
 // depositInTopic stores a copy for each stored feed, within a group.
 func (c *Core) depositInTopic(d *destination, m *record.Message, body *body) {
 	d.published++
 	c.totals.Enqueued++
 	var queues []*queue
 	for _, f := range d.stored.items {
-		// A subscription's owner may lose the right to a message while it waits, so none shows another.
-		if c.accepts(f, m) && (c.cfg.Access == nil || !showsMessage(m)) {
+		if c.accepts(f, m) && c.mayStore(m) {
 			queues = append(queues, f.queue)
 		}
 	}
@@ -106,7 +109,7 @@ func (c *Core) depositInTopic(d *destination, m *record.Message, body *body) {
 }
 
 // broadcast gives a message to a topic's plain subscribers. kept says that the topic has stored it too.
-func (c *Core) broadcast(d *destination, m *record.Message, kept bool) {
+func (c *Core) broadcast(d *destination, m *record.Message, kept bool, body *body) {
 	if m.Expired(c.now) {
 		c.totals.Expired++
 		if !kept {
@@ -124,7 +127,7 @@ func (c *Core) broadcast(d *destination, m *record.Message, kept bool) {
 			}
 		}
 	}
-	c.addToBacklogs(backlogs, m)
+	c.addToBacklogs(backlogs, m, body)
 	if !kept && m.Advisory == nil {
 		c.depart(d.name, nil, ReasonNoSubscriber)
 	}
@@ -136,9 +139,9 @@ func (c *Core) broadcast(d *destination, m *record.Message, kept bool) {
 const advisoryBurst = 1000
 
 // tell delivers a message to one plain subscriber, or adds it to the subscriber's backlog.
-func (c *Core) tell(f *feed, m *record.Message) {
+func (c *Core) tell(f *feed, m *record.Message, body *body) {
 	if c.offer(f, m) {
-		c.addToBacklogs([]*queue{f.queue}, m)
+		c.addToBacklogs([]*queue{f.queue}, m, body)
 	}
 }
 
@@ -167,7 +170,7 @@ func (c *Core) offer(f *feed, m *record.Message) (backlog bool) {
 }
 
 // addToBacklogs writes a message to scratch space for plain subscribers, which share one copy of its content.
-func (c *Core) addToBacklogs(queues []*queue, m *record.Message) {
+func (c *Core) addToBacklogs(queues []*queue, m *record.Message, body *body) {
 	if len(queues) == 0 {
 		return
 	}
@@ -175,7 +178,7 @@ func (c *Core) addToBacklogs(queues []*queue, m *record.Message) {
 	for i, q := range queues {
 		slots[i] = q.laneFor(m).slot(c.nextPosition())
 	}
-	c.writeEntries(slots, &it, &body{})
+	c.writeEntries(slots, &it, body)
 	for i, q := range queues {
 		l := q.laneFor(m)
 		it.position = slots[i].Position

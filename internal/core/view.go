@@ -77,6 +77,7 @@ func (c *Core) removeView(v *view) {
 		c.shed(cur, 0)
 	}
 	v.removed = true
+	c.copies.jobs.remove(v)
 	v.queue.views = slices.DeleteFunc(v.queue.views, func(other *view) bool { return other == v })
 }
 
@@ -252,7 +253,7 @@ func (c *Core) load(v *view, cur *cursor, maxBytes int) {
 		c.chargeLarge(-large)
 		v.progress++
 		c.wake(v.queue)
-		if !v.removed {
+		if !v.removed && (v.job == nil || !c.copies.jobs.has(v)) {
 			c.takePage(v, cur, r.Only, page, filtered)
 		}
 	})
