@@ -352,6 +352,9 @@ func (conn *Conn) Prepare(id TxID, done func(readOnly bool, err error)) {
 	}
 	tx.request(func() {
 		switch err := conn.refusal(tx); {
+		case tx.outcome != nil && !tx.outcome.Committed:
+			// XA has no heuristic answer to a prepare.
+			c.whenCommitted(func() { done(false, Refuse(RolledBack, "an operator has rolled back transaction %s", id)) })
 		case err != nil || tx.state != txOpen:
 			done(false, err)
 		case !tx.touched:

@@ -89,13 +89,35 @@ func (c *conn) prepare(b branch) (bool, error) {
 	return vote.Result == openwire.XAOK, nil
 }
 
-// conclude commits or rolls back a branch that may have been concluded before.
+// conclude commits or rolls back a branch that may have been concluded before, also by an operator.
 func (c *conn) conclude(op openwire.TransactionOp, b branch) error {
+	agreed := openwire.XAHeuristicCommit
+	if op == openwire.TxRollback {
+		agreed = openwire.XAHeuristicRollback
+	}
 	_, err := c.call(c.transaction(op, b))
-	if r, ok := errors.AsType[refusal](err); ok && strings.HasSuffix(r.Message, fmt.Sprintf("xaErrorCode:%d", openwire.XAErrUnknownID)) {
+	if hasXACode(err, agreed) {
+		_, err = c.call(c.transaction(openwire.TxForget, b))
+	}
+	if hasXACode(err, openwire.XAErrUnknownID) {
 		return nil
 	}
 	return err
+}
+
+func hasXACode(err error, code int) bool {
+	r, ok := errors.AsType[refusal](err)
+	return ok && strings.HasSuffix(r.Message, fmt.Sprintf("xaErrorCode:%d", code))
+}
+
+// overruled reports whether an operator has rolled back a branch that was prepared. KeelMQ goes on
+// listing such a branch, and says so when it is asked to prepare it again.
+func (c *conn) overruled(b branch) bool {
+	if !c.keelMQ {
+		return false
+	}
+	_, err := c.prepare(b)
+	return hasXACode(err, openwire.XARolledBack)
 }
 
 // prepared lists the broker's branches in doubt.
@@ -121,7 +143,17 @@ func (s *session) owns(id openwire.TransactionID, r role) (branch, bool) {
 // doubt. Both sides are told even if only one lists the batch, because a broker
 // does not list a branch that it is still writing, or that is another user's.
 func (s *session) recover() error {
+	undo := func(b branch) error {
+		s.Logger.Info("undoing an interrupted batch, whose messages are still at the source")
+		if err := s.source.conclude(openwire.TxRollback, b.as(taking)); err != nil {
+			return err
+		}
+		return s.target.conclude(openwire.TxRollback, b.as(giving))
+	}
 	err := s.eachInDoubt(s.source, taking, func(b branch) error {
+		if s.source.overruled(b) || s.target.overruled(b.as(giving)) {
+			return undo(b)
+		}
 		s.Logger.Info("completing an interrupted batch")
 		if err := s.target.conclude(openwire.TxCommitTwoPhase, b.as(giving)); err != nil {
 			return err
@@ -131,13 +163,7 @@ func (s *session) recover() error {
 	if err != nil {
 		return err
 	}
-	return s.eachInDoubt(s.target, giving, func(b branch) error {
-		s.Logger.Info("undoing an interrupted batch, whose messages are still at the source")
-		if err := s.source.conclude(openwire.TxRollback, b.as(taking)); err != nil {
-			return err
-		}
-		return s.target.conclude(openwire.TxRollback, b)
-	})
+	return s.eachInDoubt(s.target, giving, undo)
 }
 
 func (s *session) eachInDoubt(c *conn, r role, resolve func(branch) error) error {
