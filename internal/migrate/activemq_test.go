@@ -38,6 +38,7 @@ func TestWithActiveMQ(t *testing.T) {
 	}
 	t.Run("DeadLettersThatShareAnIDAllArrive", func(t *testing.T) { deadLettersThatShareAnID(t, in.back()) })
 	t.Run("TimetableThatKeelMQIgnoredIsNotScheduled", func(t *testing.T) { timetableIsNotScheduled(t, in.back()) })
+	t.Run("QueueThatActiveMQDoesNotListFailsTheRun", func(t *testing.T) { unlistedQueueFailsTheRun(t, in) })
 	t.Run("BacklogFitsThroughAQueuesQuota", func(t *testing.T) {
 		backlogFitsThroughAQuota(t, route{activemq.Addr, startKeelMQ(t, smallQuota)})
 	})
@@ -131,6 +132,19 @@ func backlogFitsThroughAMemoryLimit(t *testing.T, r route) {
 	wantSame(t, got, sent)
 	if slices.ContainsFunc(got, func(m *openwire.Message) bool { return m.RedeliveryCounter > 0 }) {
 		t.Error("the move flagged a message as redelivered")
+	}
+}
+
+func unlistedQueueFailsTheRun(t *testing.T, r route) {
+	c := connect(t, r.from)
+	id, err := c.Subscribe(wiretest.Queue("Consumer.unlisted.VirtualTopic.unlisted.>"), 0)
+	must(t, err)
+	must(t, c.Call(&openwire.RemoveInfo{ObjectID: id}))
+	must(t, c.Call(c.producer.Message(topicNamed("VirtualTopic.unlisted.prices"), []byte("news"))))
+	c.fill("Consumer.unlisted.plain", 1)
+	report, err := Run(t.Context(), r.config(t, "Consumer.unlisted.>"))
+	if wantError(t, err, "left behind"); !slices.ContainsFunc(report.LeftBehind, func(l Leftover) bool { return l.Kind == Unlisted }) {
+		t.Errorf("the report is %+v", report)
 	}
 }
 

@@ -31,7 +31,7 @@ func (s *session) leftBehind() (all []leftover, err error) {
 		list     func() ([]leftover, error)
 		ofQueues bool
 	}{
-		{Subscription, s.subscriptions, false}, {Retained, s.retained, false},
+		{Subscription, s.subscriptions, false}, {Retained, s.retained, false}, {Unlisted, s.unlistedQueues, false},
 		{Schedule, s.schedules, true}, {Branch, s.branches, true}, {Redelivery, s.redeliveries, true},
 	} {
 		found, err := part.list()
@@ -105,6 +105,25 @@ func (s *session) retained() (found []leftover, err error) {
 		}
 	}
 	return found, err
+}
+
+// unlistedQueues warns of the queues that ActiveMQ creates for wildcard consumers of virtual topics. It sends
+// no advisory for such a queue, and no other wildcard reaches it, so only the statistics plugin reveals one.
+func (s *session) unlistedQueues() (found []leftover, err error) {
+	if s.source.keelMQ || s.statistics {
+		return nil, nil
+	}
+	virtual := false
+	err = s.source.advised("Topic", func(o openwire.Object) {
+		info, ok := o.(*openwire.DestinationInfo)
+		virtual = virtual || ok && strings.HasPrefix(info.Destination.Name, "VirtualTopic.")
+	})
+	if !virtual {
+		return nil, err
+	}
+	const note = "ActiveMQ may not list the queue of a virtual topic's wildcard consumer: add its statisticsBrokerPlugin, and migrate again"
+	chosen := slices.ContainsFunc(s.Queues, func(name string) bool { return core.IsPattern(name) && strings.HasPrefix(name, "Consumer.") })
+	return []leftover{{Leftover{Name: "?", Messages: unknown, Note: note}, chosen}}, err
 }
 
 // askScheduler returns once the source has carried out the action. queue is a pattern, for an action that takes one.

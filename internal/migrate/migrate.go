@@ -83,6 +83,7 @@ const (
 	Schedule     Kind = "schedule"
 	Branch       Kind = "prepared XA branch"
 	Redelivery   Kind = "redelivery"
+	Unlisted     Kind = "unlisted queue"
 	Retained     Kind = "retained message"
 )
 

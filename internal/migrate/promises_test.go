@@ -226,9 +226,7 @@ func movesAQueueWhoseNameIsAPattern(t *testing.T, r route) {
 	c, prefix := connect(t, r.from), "Consumer."+queueFor(t)+"."
 	topic := "VirtualTopic." + queueFor(t)
 	wild, plain := prefix+topic+".>", prefix+topic+".plain"
-	id, err := c.Subscribe(wiretest.Queue(wild), 0)
-	must(t, err)
-	must(t, c.Call(&openwire.RemoveInfo{ObjectID: id}))
+	must(t, c.Call(&openwire.DestinationInfo{ConnectionID: c.ID, Destination: wiretest.Queue(wild)}))
 	for range 10 {
 		must(t, c.Call(c.producer.Message(topicNamed(topic+".prices"), []byte("news"))))
 	}
@@ -236,7 +234,10 @@ func movesAQueueWhoseNameIsAPattern(t *testing.T, r route) {
 
 	wantQueues := func(cfg Config, want ...Queue) {
 		t.Helper()
-		if report, err := Run(t.Context(), cfg); err != nil || !slices.Equal(report.Queues, want) {
+		report, err := Run(t.Context(), cfg)
+		// An ActiveMQ without statistics cannot show that there is no other such queue.
+		unsure := !cfg.DryRun && slices.ContainsFunc(report.LeftBehind, func(l Leftover) bool { return l.Kind == Unlisted })
+		if (err != nil) != unsure || !slices.Equal(report.Queues, want) {
 			t.Fatalf("the report is %v (%v), want %v", report.Queues, err, want)
 		}
 	}
@@ -244,9 +245,7 @@ func movesAQueueWhoseNameIsAPattern(t *testing.T, r route) {
 	dry.DryRun = true
 	wantQueues(dry, Queue{Name: wild, Left: 10}, Queue{Name: plain, Left: 3})
 	// A consumer of the queue with the pattern would also take from queues that this argument leaves out.
-	if report, err := Run(t.Context(), r.config(t, prefix+topic+".*")); err != nil || !slices.Equal(report.Queues, []Queue{{Name: plain, Moved: 3}}) {
-		t.Fatalf("the report is %v (%v)", report.Queues, err)
-	}
+	wantQueues(r.config(t, prefix+topic+".*"), Queue{Name: plain, Moved: 3})
 	// This one arrives while the other queue is being moved.
 	cfg, late := r.config(t, prefix+">"), sync.OnceFunc(func() { c.fill(plain, 1) })
 	cfg.afterStep = func(*session, *batch, int) { late() }
