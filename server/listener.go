@@ -94,7 +94,8 @@ func (s *Server) listenForClients(key string, address *net.TCPAddr) (net.Listene
 	case err != nil:
 		return nil, listenError(key, address.String(), err)
 	case s.settings.TLS.Covers(key):
-		return s.tls.Listen(socket), nil
+		// The engine is open by the time that a socket is accepted.
+		return s.tls.Listen(socket, func(f func()) { s.engine.Guard(f) }), nil
 	}
 	return socket, nil
 }

@@ -54,8 +54,8 @@ var errClosed = errors.New("the broker was closed")
 // returns without waiting for a leader, and its port is open only while it leads.
 // ctx bounds only the start: the broker runs until [Server.Close].
 //
-// The broker never exits the process. If its disk fails or its watchdog finds it
-// stuck, it stops, and [Server.Err] says why.
+// The broker never exits the process. If its disk fails, one of its goroutines panics or its
+// watchdog finds it stuck, it stops, and [Server.Err] says why.
 func Start(ctx context.Context, cfg Config) (*Server, error) {
 	settings := config.Default()
 	settings.STOMP, settings.HTTP = config.Off, config.Off

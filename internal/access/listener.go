@@ -16,13 +16,15 @@ const (
 )
 
 // Listen returns a listener whose sockets are each a *tls.Conn. Closing it closes inner.
-func (t *TLS) Listen(inner net.Listener) net.Listener {
-	return &listener{inner, t.accepting}
+// Each handshake runs on a goroutine of its own, inside guard, which deals with a panic.
+func (t *TLS) Listen(inner net.Listener, guard func(func())) net.Listener {
+	return &listener{inner, t.accepting, guard}
 }
 
 type listener struct {
 	net.Listener
 	config *tls.Config
+	guard  func(func())
 }
 
 // Accept does not wait for the handshake. The socket's first read or write does, and gets its error.
@@ -35,10 +37,10 @@ func (l *listener) Accept() (net.Conn, error) {
 	metered := &meteredSocket{Conn: socket, left: maxHandshakeBytes, over: ctx.Done(), cancel: cancel}
 	secure := tls.Server(metered, l.config)
 	// This ends with the handshake, at the latest when the socket is closed.
-	go func() {
+	go l.guard(func() {
+		defer cancel()
 		metered.shaken.Store(secure.HandshakeContext(ctx) == nil)
-		cancel()
-	}()
+	})
 	return secure, nil
 }
 

@@ -42,7 +42,7 @@ func (b buffered) Write(p []byte) (int, error) {
 func echo(t *testing.T, server *TLS) net.Conn {
 	near, far := net.Pipe()
 	writes := make(chan []byte, 256)
-	socket, err := server.Listen(oneSocket{socket: buffered{far, writes}}).Accept()
+	socket, err := server.Listen(oneSocket{socket: buffered{far, writes}}, func(f func()) { f() }).Accept()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -60,7 +60,10 @@ func (s *Server) Serve(socket net.Listener) *Listener {
 			case state == http.StateClosed:
 				open.Add(-1)
 				if _, ok := garbled.LoadAndDelete(conn); ok {
-					s.logger.Warn("HTTP connection closed", "peer", conn.RemoteAddr().String(), "reason", noRequest)
+					// net/http has stopped catching panics by now.
+					s.engine.Guard(func() {
+						s.logger.Warn("HTTP connection closed", "peer", conn.RemoteAddr().String(), "reason", noRequest)
+					})
 				}
 			case state == http.StateActive:
 				garbled.Store(conn, nil)
@@ -71,12 +74,12 @@ func (s *Server) Serve(socket net.Listener) *Listener {
 			}
 		},
 	}}
-	go func() {
+	go s.engine.Guard(func() {
 		defer close(l.done)
 		if err := l.server.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
 			s.logger.Error("cannot serve HTTP", "address", socket.Addr(), "error", err)
 		}
-	}()
+	})
 	return l
 }
 

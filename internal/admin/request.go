@@ -117,7 +117,7 @@ func (s *Server) aside(ctx context.Context, f func()) bool {
 	}
 	returned := make(chan struct{})
 	go func() {
-		f()
+		s.engine.Guard(f)
 		<-s.waiting
 		close(returned)
 	}()

@@ -85,6 +85,17 @@ func New(cfg Config) *Server {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	answered := false
+	s.engine.Guard(func() {
+		s.dispatch(w, r)
+		answered = true
+	})
+	if !answered {
+		panic(http.ErrAbortHandler) // or net/http would answer 200
+	}
+}
+
+func (s *Server) dispatch(w http.ResponseWriter, r *http.Request) {
 	if s.Shared.Authenticate != nil {
 		defer dismissStranger(w)()
 	}

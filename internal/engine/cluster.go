@@ -128,7 +128,7 @@ func (c *cluster) start() {
 	c.transport = peer.Start(c.Listener, peer.Config{
 		Self: self, List: c.List, Format: c.dir.Format(), Settings: c.Settings,
 		Credentials: c.Credentials, Logger: c.cfg.Logger, Silence: max(minPeerSilence, 2*c.ElectionTimeout),
-		Wake: c.wakeLog.notify, Removed: func() { c.Fail(errRemoved) },
+		Guard: c.Guard, Wake: c.wakeLog.notify, Removed: func() { c.Fail(errRemoved) },
 		Snapshot: func(ctx context.Context, s *peer.Snapshot) (err error) {
 			err = ErrStopped // the answer after a panic
 			defer c.failOnPanic()

@@ -27,7 +27,7 @@ const (
 func Gate(address net.Addr, reopen func() (net.Listener, error), e *engine.Engine) net.Listener {
 	g := &gate{address: address, reopen: reopen, moved: make(chan struct{})}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
-	g.running.Go(func() { g.follow(e) })
+	g.running.Go(func() { e.Guard(func() { g.follow(e) }) })
 	return g
 }
 

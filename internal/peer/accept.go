@@ -35,7 +35,7 @@ func (t *Transport) accept() {
 			c.close()
 			continue
 		}
-		t.running.Go(func() {
+		t.spawn(func() {
 			defer c.close()
 			h, err := t.greet(c)
 			<-handshakes

@@ -121,11 +121,12 @@ func (l *link) state() (address string, failure error) {
 func (l *link) pump(c *conn) error {
 	c.silence = l.transport.cfg.Silence
 	heard := make(chan error, 1)
-	go func() {
+	c.spawn(func() {
+		defer close(heard)
 		_, err := c.readFrame(0) // only keep-alives come this way
 		c.hangUp()
 		heard <- err
-	}()
+	})
 	err := l.writeQueued(c)
 	c.close()
 	if readErr := <-heard; err == nil || errors.Is(err, net.ErrClosed) {

@@ -48,12 +48,13 @@ func (t *Transport) SendSnapshot(ctx context.Context, r raftlog.SnapshotRequest,
 	defer c.close()
 	// The receiver may refuse at any time, and that ends the writes.
 	answer := make(chan error, 1)
-	go func() {
+	c.spawn(func() {
+		defer close(answer)
 		var v verdict
 		err := c.readJSON(&v)
 		c.hangUp()
 		answer <- errors.Join(err, v.err())
-	}()
+	})
 	if err = c.writeJSON(r); err == nil {
 		err = fill()
 	}

@@ -26,6 +26,8 @@ type Config struct {
 	// Silence is how long a connection for messages may go without a keep-alive.
 	Silence time.Duration
 
+	// Guard, if set, runs each of the transport's goroutines, and deals with its panic.
+	Guard func(func())
 	// Wake says that Take has something. It must not block.
 	Wake func()
 	// Removed says that the cluster has removed this node. It must not block.
@@ -74,8 +76,17 @@ func Start(listener net.Listener, cfg Config) *Transport {
 		callers: map[ID]*caller{}, links: map[ID]*link{}, complaints: map[string]time.Time{},
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
-	t.running.Go(t.accept)
+	t.spawn(t.accept)
 	return t
+}
+
+// spawn starts a goroutine that Close waits for.
+func (t *Transport) spawn(f func()) {
+	if guard := t.cfg.Guard; guard != nil {
+		t.running.Go(func() { guard(f) })
+	} else {
+		t.running.Go(f)
+	}
 }
 
 // Close ends every connection and waits for the handlers.
@@ -134,7 +145,7 @@ func (t *Transport) relink() {
 			ctx, stop := context.WithCancel(t.ctx)
 			l := &link{transport: t, id: id, stop: stop, queued: make(chan struct{}, 1), alive: make(chan struct{}, 1)}
 			t.links[id] = l
-			t.running.Go(func() { l.run(ctx) })
+			t.spawn(func() { l.run(ctx) })
 		}
 	}
 }

@@ -59,6 +59,7 @@ func Handle(ctx context.Context, shared *frontend.Shared, socket net.Conn) {
 		ending: make(chan struct{}), reader: frontend.Reader{Socket: socket},
 	}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	defer c.cancel(nil) // in case of a panic
 	defer c.outbox.Close()
 	defer context.AfterFunc(c.ctx, func() { _ = socket.Close() })() // only to end reads and writes
 	c.cancel(c.serve())
@@ -71,7 +72,7 @@ func (c *connection) serve() error {
 		return err
 	}
 	defer context.AfterFunc(c.term.Context(), func() { c.cancel(context.Cause(c.term.Context())) })()
-	return frontend.Converse(c.cancel, c.read, newWriter(c, terms).run)
+	return c.shared.Converse(c.cancel, c.read, newWriter(c, terms).run)
 }
 
 func (c *connection) read() error {

@@ -88,6 +88,7 @@ func handle(ctx context.Context, shared *frontend.Shared, socket net.Conn, open 
 		reader: frontend.Reader{Socket: socket, Deadline: time.Now().Add(frontend.LoginTimeout)},
 	}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
+	defer c.cancel(nil) // in case of a panic
 	defer c.outbox.Close()
 	defer context.AfterFunc(c.ctx, func() { _ = socket.Close() })() // only to end reads and writes
 	// The deadline also covers the writes of a handshake.
@@ -122,7 +123,7 @@ func (c *connection) serve() error {
 		return err
 	}
 	defer context.AfterFunc(c.term.Context(), func() { c.cancel(context.Cause(c.term.Context())) })()
-	return frontend.Converse(c.cancel, func() error {
+	return c.shared.Converse(c.cancel, func() error {
 		err := c.readRequests()
 		c.frameHandled()
 		c.leave(err)
