@@ -2,6 +2,7 @@ package stomp
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -57,7 +58,10 @@ func (c *connection) fillMessage(f *wire.Frame, item *outgoing, body openwire.Bo
 	if bodyErr == nil {
 		bodyErr = fillBody(f, body, s.transformation)
 	}
-	if bodyErr != nil {
+	if m.External != nil {
+		f.Add(transformationError, untransformed[openwire.BodyBlob])
+		setCountedBody(f, []byte(m.External.URL))
+	} else if bodyErr != nil {
 		// Withholding it would block the queue, and dropping it would lose it.
 		f.Add(transformationError, bodyErr.Error())
 		setCountedBody(f, m.Content)
@@ -69,16 +73,28 @@ func (c *connection) fillMessage(f *wire.Frame, item *outgoing, body openwire.Bo
 	properties, _ := primitive.DecodeMap(m.Properties) // validated on arrival
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
 		// A client may trim names, and may let the last of two win.
-		trimmed := strings.TrimSpace(restoreBytes(name))
-		if _, taken := own.Lookup(trimmed); !taken && !reserved[trimmed] && trimmed != "" {
-			f.Add(name, textOf(properties[name]))
+		header, trimmed := name, strings.TrimSpace(restoreBytes(name))
+		_, taken := own.Lookup(trimmed)
+		// Any sender may set the headers type and correlation-id, so a property can stand in for them.
+		if taken || trimmed == "" || reserved[trimmed] && name != "type" && name != "correlation-id" {
+			header = propertyPrefix + name
 		}
+		f.Add(header, textOf(properties[name]))
 	}
 }
+
+// propertyPrefix goes before the name of a property that would pass for one of the broker's headers.
+const propertyPrefix = "property."
 
 func setCountedBody(f *wire.Frame, body []byte) {
 	f.Add(wire.ContentLength, strconv.Itoa(len(body)))
 	f.Body = body
+}
+
+var untransformed = map[openwire.BodyType]string{
+	openwire.BodyStream: "a stream message is not transformed: the body is as Java encodes it",
+	openwire.BodyObject: "an object message is not transformed: the body is as Java serializes it",
+	openwire.BodyBlob:   "a blob message is not transformed: the body is its URL",
 }
 
 func fillBody(f *wire.Frame, body openwire.Body, transformation string) (err error) {
@@ -88,7 +104,12 @@ func fillBody(f *wire.Frame, body openwire.Body, transformation string) (err err
 		return nil
 	case body.Type == openwire.BodyText:
 		f.Body, err = textIn(body)
-	case body.Type == openwire.BodyMap && transformation != "":
+	case body.Type == openwire.BodyStream, body.Type == openwire.BodyObject:
+		f.Add(transformationError, untransformed[body.Type])
+		setCountedBody(f, body.Content)
+		return nil
+	case body.Type == openwire.BodyMap:
+		transformation = cmp.Or(transformation, mapJSON)
 		if f.Body, err = renderMap(transformation, body); err == nil {
 			f.Add("transformation", transformation)
 		}

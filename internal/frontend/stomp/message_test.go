@@ -111,3 +111,22 @@ func TestMapsAreTransformedBothWays(t *testing.T) {
 		}
 	}
 }
+
+func TestNoBodyOrPropertyIsLeftOut(t *testing.T) {
+	b := start(t)
+	ctx, goClient := b.goClient()
+	c := b.connect().subscribe(orders)
+	send := func(m *keelmq.Message) { check(goClient.Send(ctx, keelmq.Queue("orders"), m)) }
+	send(keelmq.Map(map[string]any{"item": "tea"}))
+	c.gets(`{"map":{"entry":[{"string":["item","tea"]}]}}`, "transformation", "jms-map-json")
+	send(keelmq.Stream(true))
+	c.gets("\x01\x01", "transformation-error", "a stream message is not transformed: the body is as Java encodes it")
+	send(&keelmq.Message{Kind: keelmq.KindObject, Body: []byte("\xac\xed\x00\x05p")})
+	c.gets("\xac\xed\x00\x05p", "content-length", "5")
+
+	m := keelmq.Text("x")
+	m.CorrelationID, m.Properties = "header", map[string]any{"type": "invoice", "priority": "high", "correlation-id": "property", "ack": "mine"}
+	send(m)
+	c.gets("x", "type", "invoice", "priority", "4", "property.priority", "high", "correlation-id", "header",
+		"property.correlation-id", "property", "ack", "", "property.ack", "mine")
+}
