@@ -28,10 +28,12 @@ func TestClusterIsUpgradedANodeAtATimeAndLosesNothing(t *testing.T) {
 	cluster.serveThrough(b, traffic)
 	wantHeldUp(t, a, `"b"`, `"c"`)
 
-	t.Log("Two nodes are newer. One of them leads, and then the older one does.")
+	t.Log("Two nodes are newer. One leads and sends the older one a snapshot, and then the older one leads.")
 	b.restart(syscall.SIGTERM, newer)
 	cluster.serveThrough(b, traffic)
 	wantHeldUp(t, b, `"c"`)
+	c.wipe()
+	c.start(older)
 	cluster.serveThrough(c, traffic)
 
 	t.Log("A newer node is rebuilt from an empty directory and leads. It is killed, goes back, and leads again.")
