@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // A delivery is a message that a consumer holds, from its arrival until it is settled.

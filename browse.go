@@ -6,7 +6,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // Browse yields the messages in a queue without taking them. A message that cannot be read is yielded

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // A caller is told the broker's answer, on the reading goroutine. It hears nothing if the conn fails.

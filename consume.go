@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // Consume calls handle for each message until ctx ends. It starts whether or not a broker is up and

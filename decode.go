@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
-	"github.com/keelmq/keelmq/internal/primitive"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
 )
 
 // decode returns a message that shares nothing with d, so that a handler's changes to it cannot reach

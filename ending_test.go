@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // wantEnd fails the test unless done yields within a time that no load explains.

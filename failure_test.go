@@ -5,7 +5,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 func TestMessageFlaggedByACrashIsHandledAndItsMarkIsNotPassedOn(t *testing.T) {

@@ -3,7 +3,7 @@ package keelmq
 import (
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // A feed is a consumer's current subscription. The consumer's mutex guards it.

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
-	"github.com/keelmq/keelmq/internal/primitive"
-	"github.com/keelmq/keelmq/internal/testheap"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/testkit/testheap"
 )
 
 // FuzzURL only parses. Nothing is dialled.

@@ -8,7 +8,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // connect dials a broker and negotiates with it, but does not log in.

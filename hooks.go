@@ -4,7 +4,7 @@ import (
 	"context"
 	"maps"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // Hooks let a program add metrics, tracing and alerts. Any of them may be nil, as may the functions

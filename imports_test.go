@@ -20,89 +20,89 @@ import (
 const modulePath = "github.com/keelmq/keelmq"
 
 // mayImport says which of our packages each one may import outside its tests. "." is the client, and "dir/..."
-// stands for dir and everything under it. No part of the product may import internal/sim or
-// internal/testbroker, so only tests can use them.
+// stands for dir and everything under it. No part of the product may import internal/testkit/sim or
+// internal/testkit/testbroker, so only tests can use them.
 var mayImport = map[string][]string{
-	".":            {"internal/brokerurl", "internal/openwire", "internal/primitive", "internal/rawdial", "watchdog"},
+	".":            {"internal/client/brokerurl", "internal/codec/openwire", "internal/codec/primitive", "internal/rawdial", "watchdog"},
 	"watchdog":     {},
 	"keelmqtest":   {".", "server"},
 	"examples/...": {".", "keelmqtest", "server", "watchdog"},
-	"bench/...":    {".", "bench/...", "internal/workload"},
+	"bench/...":    {".", "bench/...", "internal/tools/workload"},
 	"test/...":     {".", "keelmqtest", "server", "test/..."},
-	"cmd/keelmq":   {".", "internal/backup", "internal/migrate", "internal/engine", "internal/peer", "internal/admin", "internal/admin/api", "internal/javaurl", "internal/access", "internal/config", "internal/importconfig", "internal/version", "internal/workload", "server", "watchdog"},
+	"cmd/keelmq":   {".", "internal/storage/backup", "internal/tools/migrate", "internal/node", "internal/node/peer", "internal/admin", "internal/admin/api", "internal/tools/javaurl", "internal/auth", "internal/config", "internal/tools/importconfig", "internal/version", "internal/tools/workload", "server", "watchdog"},
 	"server": {
-		"internal/access", "internal/config", "internal/primitive", "internal/version",
-		"internal/admin", "internal/core", "internal/datadir", "internal/engine", "internal/frontend/...",
-		"internal/journal", "internal/peer", "internal/raftlog", "internal/record", "internal/store", "watchdog",
+		"internal/auth", "internal/config", "internal/codec/primitive", "internal/version",
+		"internal/admin", "internal/broker", "internal/storage/datadir", "internal/node", "internal/transport", "internal/protocol/...",
+		"internal/storage/journal", "internal/node/peer", "internal/storage/raftlog", "internal/storage/record", "internal/storage/store", "watchdog",
 	},
 
-	"internal/primitive": {},
-	"internal/brokerurl": {},
-	"internal/javaurl":   {"internal/brokerurl"},
-	"internal/openwire":  {"internal/primitive"},
-	"internal/stomp":     {"internal/primitive"},
-	"internal/selector":  {"internal/primitive"},
+	"internal/codec/primitive":  {},
+	"internal/client/brokerurl": {},
+	"internal/tools/javaurl":    {"internal/client/brokerurl"},
+	"internal/codec/openwire":   {"internal/codec/primitive"},
+	"internal/codec/stomp":      {"internal/codec/primitive"},
+	"internal/model/selector":   {"internal/codec/primitive"},
 
-	"internal/record":  {},
-	"internal/datadir": {"internal/journal", "internal/record"},
-	"internal/journal": {},
-	"internal/raftlog": {"internal/journal", "internal/record"},
-	"internal/store":   {"internal/record"},
-	"internal/core":    {"internal/primitive", "internal/record", "internal/selector"},
-	"internal/peer":    {"internal/raftlog", "internal/record", "watchdog"},
-	"internal/engine": {
-		"internal/backup",
-		"internal/core", "internal/datadir", "internal/journal", "internal/peer", "internal/raftlog",
-		"internal/record", "internal/store", "watchdog",
+	"internal/storage/record":  {},
+	"internal/storage/datadir": {"internal/storage/journal", "internal/storage/record"},
+	"internal/storage/journal": {},
+	"internal/storage/raftlog": {"internal/storage/journal", "internal/storage/record"},
+	"internal/storage/store":   {"internal/storage/record"},
+	"internal/broker":          {"internal/codec/primitive", "internal/storage/record", "internal/model/selector"},
+	"internal/node/peer":       {"internal/storage/raftlog", "internal/storage/record", "watchdog"},
+	"internal/node": {
+		"internal/storage/backup",
+		"internal/broker", "internal/storage/datadir", "internal/storage/journal", "internal/node/peer", "internal/storage/raftlog",
+		"internal/storage/record", "internal/storage/store", "watchdog",
 	},
 
-	"internal/testcert":    {},
-	"internal/testdisk":    {},
-	"internal/testheap":    {},
-	"internal/testpromise": {},
-	"internal/version":     {},
-	"internal/access":      {"internal/core", "internal/record"},
-	"internal/config":      {"internal/peer", "internal/access", "internal/core", "internal/record", "internal/selector", "watchdog"},
+	"internal/testkit/testcert":    {},
+	"internal/testkit/testdisk":    {},
+	"internal/testkit/testheap":    {},
+	"internal/testkit/testpromise": {},
+	"internal/version":             {},
+	"internal/auth":                {"internal/broker", "internal/storage/record"},
+	"internal/config":              {"internal/node/peer", "internal/auth", "internal/broker", "internal/storage/record", "internal/model/selector", "watchdog"},
 
 	"internal/admin/console": {},
-	"internal/admin/monitor": {"internal/core", "internal/record"},
+	"internal/admin/monitor": {"internal/broker", "internal/storage/record"},
 	"internal/admin": {
-		"internal/access", "internal/admin/console", "internal/admin/monitor",
-		"internal/admin/api", "internal/core", "internal/engine", "internal/frontend", "internal/openwire", "internal/primitive",
-		"internal/record", "internal/selector", "watchdog",
+		"internal/auth", "internal/admin/console", "internal/admin/monitor",
+		"internal/admin/api", "internal/broker", "internal/node", "internal/transport", "internal/codec/openwire", "internal/codec/primitive",
+		"internal/storage/record", "internal/model/selector", "watchdog",
 	},
 	"internal/admin/api": {},
 
-	"internal/frontend": {"internal/core", "internal/engine", "internal/record"},
-	"internal/frontend/openwire": {
-		"internal/core", "internal/engine", "internal/frontend", "internal/openwire", "internal/primitive", "internal/record",
-		"internal/selector", "watchdog",
+	"internal/transport": {"internal/broker", "internal/node", "internal/storage/record"},
+	"internal/protocol/openwire": {
+		"internal/broker", "internal/node", "internal/transport", "internal/codec/openwire", "internal/codec/primitive", "internal/storage/record",
+		"internal/model/selector", "watchdog",
 	},
-	"internal/frontend/stomp": {
-		"internal/core", "internal/engine", "internal/frontend", "internal/openwire", "internal/primitive", "internal/record",
-		"internal/selector", "internal/stomp", "watchdog",
+	"internal/protocol/stomp": {
+		"internal/broker", "internal/node", "internal/transport", "internal/codec/openwire", "internal/codec/primitive", "internal/storage/record",
+		"internal/model/selector", "internal/codec/stomp", "watchdog",
 	},
 
-	"internal/importconfig": {"internal/access", "internal/config", "internal/core", "internal/record", "internal/selector"},
+	"internal/tools/importconfig": {"internal/auth", "internal/config", "internal/broker", "internal/storage/record", "internal/model/selector"},
 
-	"internal/backup":  {"internal/datadir", "internal/journal", "internal/raftlog", "internal/record", "internal/store"},
-	"internal/migrate": {".", "internal/core", "internal/openwire", "internal/primitive", "internal/rawdial"},
-	"internal/rawdial": {"internal/openwire"},
+	"internal/storage/backup": {"internal/storage/datadir", "internal/storage/journal", "internal/storage/raftlog", "internal/storage/record", "internal/storage/store"},
+	"internal/tools/migrate":  {".", "internal/broker", "internal/codec/openwire", "internal/codec/primitive", "internal/rawdial"},
+	"internal/rawdial":        {"internal/codec/openwire"},
 
-	"internal/workload": {".", "internal/openwire", "internal/rawdial"},
+	"internal/tools/workload": {".", "internal/codec/openwire", "internal/rawdial"},
 
-	"internal/wiretest": {"internal/openwire"},
-	"internal/sim":      {"internal/core", "internal/raftlog", "internal/record", "internal/store"},
-	"internal/sim/world": {
-		"internal/core", "internal/journal", "internal/primitive", "internal/raftlog", "internal/record", "internal/selector",
-		"internal/sim", "internal/store",
+	"internal/testkit/wiretest": {"internal/codec/openwire"},
+	"internal/testkit/sim":      {"internal/broker", "internal/storage/raftlog", "internal/storage/record", "internal/storage/store"},
+	"internal/testkit/sim/world": {
+		"internal/broker", "internal/storage/journal", "internal/codec/primitive", "internal/storage/raftlog", "internal/storage/record", "internal/model/selector",
+		"internal/testkit/sim", "internal/storage/store",
 	},
-	"internal/testbroker": {".", "internal/openwire", "internal/primitive", "server"},
+	"internal/testkit/testbroker": {".", "internal/codec/openwire", "internal/codec/primitive", "server"},
 }
 
 // deterministic packages get their time and their input from the caller, so that a simulation can drive them from
 // one seed.
-var deterministic = []string{"internal/core", "internal/journal", "internal/raftlog", "internal/sim", "internal/sim/world", "internal/store"}
+var deterministic = []string{"internal/broker", "internal/storage/journal", "internal/storage/raftlog", "internal/testkit/sim", "internal/testkit/sim/world", "internal/storage/store"}
 
 // clockFunctions are the functions of package time that read the clock or wait for it.
 var clockFunctions = []string{"After", "AfterFunc", "NewTicker", "NewTimer", "Now", "Since", "Sleep", "Tick", "Until"}

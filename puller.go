@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // A puller is a subscription whose messages one goroutine takes one at a time.

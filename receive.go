@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // Receive waits for one message and calls handle with it. It fetches nothing ahead.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // Request sends m and returns the reply. Each request has a temporary queue of its own as ReplyTo, so

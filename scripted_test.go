@@ -18,7 +18,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // The tests here use a scripted peer, for what a real broker cannot be made to do on demand. Those with

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // Send sends a message and waits for the broker to confirm it. There are three outcomes:

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // A sender keeps the unconfirmed sends, oldest first, and carries them from one conn to the next.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // A subscription is one consumer on one conn. Acknowledgements go through it, so those for an earlier

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/brokerurl"
+	"github.com/keelmq/keelmq/internal/client/brokerurl"
 )
 
 // parseURL reads a broker URL in ActiveMQ's syntax. A URL can hold a password, and a typing slip can

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/testpromise"
+	"github.com/keelmq/keelmq/internal/testkit/testpromise"
 )
 
 func mustParse(t *testing.T, url string) *settings {

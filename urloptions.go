@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/brokerurl"
+	"github.com/keelmq/keelmq/internal/client/brokerurl"
 )
 
 // A urlOption applies one value. Its error continues the sentence "the option NAME".

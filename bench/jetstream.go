@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/keelmq/keelmq/internal/workload"
+	"github.com/keelmq/keelmq/internal/tools/workload"
 )
 
 const (

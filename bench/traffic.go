@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/workload"
+	"github.com/keelmq/keelmq/internal/tools/workload"
 )
 
 const bodyBytes = 1024

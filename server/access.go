@@ -5,15 +5,15 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/keelmq/keelmq/internal/access"
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/frontend"
+	"github.com/keelmq/keelmq/internal/auth"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/transport"
 )
 
 func (s *Server) loadAccess() (err error) {
 	s.accounts = s.settings.Accounts()
 	if s.settings.TLS.Cert != "" {
-		s.tls, err = access.LoadTLS(s.settings.TLS.Files(), s.logger)
+		s.tls, err = auth.LoadTLS(s.settings.TLS.Files(), s.logger)
 	}
 	return err
 }
@@ -41,7 +41,7 @@ func (s *Server) warnOfExposure() {
 }
 
 // rights is nil if everyone may do everything.
-func (s *Server) rights() core.Access {
+func (s *Server) rights() broker.Access {
 	if s.accounts == nil {
 		return nil
 	}
@@ -49,11 +49,11 @@ func (s *Server) rights() core.Access {
 }
 
 // authenticator is nil if everyone is let in.
-func (s *Server) authenticator() func(context.Context, frontend.Login) (string, error) {
+func (s *Server) authenticator() func(context.Context, transport.Login) (string, error) {
 	if s.accounts == nil {
 		return nil
 	}
-	return func(ctx context.Context, login frontend.Login) (string, error) {
-		return s.accounts.Authenticate(ctx, access.Login(login))
+	return func(ctx context.Context, login transport.Login) (string, error) {
+		return s.accounts.Authenticate(ctx, auth.Login(login))
 	}
 }

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"github.com/keelmq/keelmq"
+	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/config"
-	wire "github.com/keelmq/keelmq/internal/openwire"
-	"github.com/keelmq/keelmq/internal/testcert"
+	"github.com/keelmq/keelmq/internal/testkit/testcert"
 )
 
 // accounts gives every user the password "secret".

@@ -3,7 +3,7 @@ package server
 import (
 	"time"
 
-	"github.com/keelmq/keelmq/internal/access"
+	"github.com/keelmq/keelmq/internal/auth"
 )
 
 const (
@@ -15,8 +15,8 @@ const (
 )
 
 // certificates lists the ends of the certificates for clients and for peers.
-func (s *Server) certificates() (expiries []access.Expiry) {
-	for _, files := range []*access.TLS{s.tls, s.clusterTLS} {
+func (s *Server) certificates() (expiries []auth.Expiry) {
+	for _, files := range []*auth.TLS{s.tls, s.clusterTLS} {
 		if files != nil {
 			expiries = append(expiries, files.Expiries()...)
 		}
@@ -54,7 +54,7 @@ func (s *Server) watchCertificates() (wait func()) {
 }
 
 // warnOfExpiry logs nothing before due, and returns when the next line is due.
-func (s *Server) warnOfExpiry(e access.Expiry, due time.Time) time.Time {
+func (s *Server) warnOfExpiry(e auth.Expiry, due time.Time) time.Time {
 	now := time.Now()
 	next := now.Add(certificateReminderPeriod)
 	switch {

@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/config"
-	"github.com/keelmq/keelmq/internal/engine"
-	"github.com/keelmq/keelmq/internal/frontend"
-	"github.com/keelmq/keelmq/internal/peer"
+	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/node/peer"
+	"github.com/keelmq/keelmq/internal/transport"
 )
 
 // clusterConfig binds the port for peers. It returns nil for a lone broker.
-func (s *Server) clusterConfig() (*engine.ClusterConfig, error) {
+func (s *Server) clusterConfig() (*node.ClusterConfig, error) {
 	settings := s.settings
 	self, err := settings.Seat()
 	if err != nil || self.Name == "" {
@@ -44,7 +44,7 @@ func (s *Server) clusterConfig() (*engine.ClusterConfig, error) {
 	if err := s.checkClash(key, socket.Addr().(*net.TCPAddr)); err != nil {
 		return nil, errors.Join(err, socket.Close())
 	}
-	return &engine.ClusterConfig{
+	return &node.ClusterConfig{
 		Node: self.Name, List: peer.List(settings.Cluster), Listener: socket, Credentials: credentials, Settings: settings.Digests(),
 		HTTP: s.advertisedHTTP(self), ElectionTimeout: time.Duration(settings.ElectionTimeout),
 	}, nil
@@ -90,7 +90,7 @@ func (s *Server) releaseGatedPorts() {
 func (s *Server) gateListeners() {
 	for _, l := range s.listeners {
 		if l.gated {
-			l.socket = frontend.Gate(l.bound, func() (net.Listener, error) { return s.listenForClients(l.key, l.bound) }, s.engine)
+			l.socket = transport.Gate(l.bound, func() (net.Listener, error) { return s.listenForClients(l.key, l.bound) }, s.engine)
 		}
 	}
 }

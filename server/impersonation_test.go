@@ -3,7 +3,7 @@ package server
 import (
 	"testing"
 
-	wire "github.com/keelmq/keelmq/internal/openwire"
+	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 func TestStatisticsNeedARightUnderAnyKindOfDestination(t *testing.T) {

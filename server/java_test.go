@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 
-	"github.com/keelmq/keelmq/internal/testcert"
+	"github.com/keelmq/keelmq/internal/testkit/testcert"
 )
 
 func TestTheJavaClientMeetsTLSLoginsAndRights(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"syscall"
 
 	"github.com/keelmq/keelmq/internal/config"
-	"github.com/keelmq/keelmq/internal/frontend"
-	"github.com/keelmq/keelmq/internal/frontend/openwire"
+	"github.com/keelmq/keelmq/internal/protocol/openwire"
+	"github.com/keelmq/keelmq/internal/transport"
 )
 
 // protocol is a kind of listener for clients.
@@ -35,7 +35,7 @@ func (s *Server) protocols() []protocol {
 }
 
 func (s *Server) serveOpenWire(socket net.Listener) io.Closer {
-	return frontend.Serve(socket, s.shared, openwire.Handle)
+	return transport.Serve(socket, s.shared, openwire.Handle)
 }
 
 // listener is a protocol with its port.

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/core"
-	wire "github.com/keelmq/keelmq/internal/openwire"
-	"github.com/keelmq/keelmq/internal/primitive"
-	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/broker"
+	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // A rawClient speaks raw OpenWire, and so can choose its ids and say what a client library would not.
@@ -109,7 +109,7 @@ func (p *rawClient) producer() wire.ProducerID {
 }
 
 func destination(text string) wire.Destination {
-	d := core.ParseDestination(text, record.Queue)
+	d := broker.ParseDestination(text, record.Queue)
 	return wire.Destination{Name: d.Name, Kind: map[record.DestinationKind]wire.DestinationKind{
 		record.Queue: wire.Queue, record.Topic: wire.Topic, record.TempQueue: wire.TempQueue, record.TempTopic: wire.TempTopic,
 	}[d.Kind]}

@@ -13,10 +13,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/keelmq/keelmq/internal/access"
+	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/config"
-	"github.com/keelmq/keelmq/internal/engine"
-	"github.com/keelmq/keelmq/internal/frontend"
+	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/transport"
 	"github.com/keelmq/keelmq/internal/version"
 	"github.com/keelmq/keelmq/watchdog"
 )
@@ -27,13 +27,13 @@ type Server struct {
 	logger    *slog.Logger
 	listeners []*listener
 	// accounts is nil if everyone may do everything, and tls if it is off.
-	accounts *access.Accounts
-	tls      *access.TLS
+	accounts *auth.Accounts
+	tls      *auth.TLS
 	// clusterTLS is nil unless the nodes of a cluster know one another by certificates.
-	clusterTLS *access.TLS
+	clusterTLS *auth.TLS
 	watchdog   *watchdog.Watchdog
-	engine     *engine.Engine
-	shared     *frontend.Shared
+	engine     *node.Engine
+	shared     *transport.Shared
 
 	// opened is set once the fields above are. The watchdog runs before that.
 	opened atomic.Bool
@@ -119,7 +119,7 @@ func start(ctx context.Context, settings *config.Config, logger *slog.Logger) (*
 	s.finish = func(err error) { once.Do(func() { s.err = err; close(s.done) }) }
 	defer context.AfterFunc(ctx, func() { s.stop(errClosed) })()
 	if err := s.open(); err != nil {
-		if errors.Is(err, engine.ErrStopped) {
+		if errors.Is(err, node.ErrStopped) {
 			err = context.Cause(s.stopping)
 		}
 		s.stop(err)
@@ -170,14 +170,14 @@ func (s *Server) open() (err error) {
 	coreConfig := settings.Core()
 	coreConfig.Access = s.rights()
 	s.watchdog.Start()
-	s.engine, err = engine.Open(engine.Config{
+	s.engine, err = node.Open(node.Config{
 		Dir: string(settings.Data), MemoryBytes: int64(settings.Memory), Core: coreConfig, Logger: s.logger, Watchdog: s.watchdog,
 		Cluster: cluster, Cancel: s.stopping.Done(),
 	})
 	if err != nil {
 		return err
 	}
-	s.shared = &frontend.Shared{
+	s.shared = &transport.Shared{
 		Engine: s.engine, Logger: s.logger, Version: version.String(), Authenticate: s.authenticator(),
 		MaxConnections: int(settings.Limits.Connections), MaxFrameBytes: int64(settings.MaxFrameSize), MemoryBytes: int64(settings.Memory),
 	}

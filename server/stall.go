@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/primitive"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/watchdog"
 )
 
@@ -49,7 +49,7 @@ func (s *Server) advise(event string, stall watchdog.Stall) (published bool) {
 	ctx, cancel := context.WithTimeout(s.stopping, advisoryGrace)
 	defer cancel()
 	term, err := s.engine.Lead(ctx)
-	return err == nil && term.Turn(func(c *core.Core) {
+	return err == nil && term.Turn(func(c *broker.Core) {
 		c.Advise(stallSubject, primitive.Map{
 			"event":       primitive.String(event),
 			"component":   primitive.String(stall.Component),

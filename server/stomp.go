@@ -4,16 +4,16 @@ import (
 	"io"
 	"net"
 
-	"github.com/keelmq/keelmq/internal/frontend"
-	"github.com/keelmq/keelmq/internal/frontend/stomp"
+	"github.com/keelmq/keelmq/internal/protocol/stomp"
+	"github.com/keelmq/keelmq/internal/transport"
 )
 
 func (s *Server) serveSTOMP(socket net.Listener) io.Closer {
-	return frontend.Serve(socket, s.shared, stomp.Handle)
+	return transport.Serve(socket, s.shared, stomp.Handle)
 }
 
 func (s *Server) serveWebSocket(socket net.Listener) io.Closer {
-	return frontend.Serve(socket, s.shared, stomp.WebSocketHandler(s.settings.WebSocketOrigins))
+	return transport.Serve(socket, s.shared, stomp.WebSocketHandler(s.settings.WebSocketOrigins))
 }
 
 // STOMPAddr returns the host and port of the STOMP listener, or "" if it is off.

@@ -20,7 +20,7 @@ import (
 
 	"github.com/keelmq/keelmq"
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/wiretest"
+	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
 // An operator runs commands against a broker's process.

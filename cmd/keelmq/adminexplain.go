@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/javaurl"
+	"github.com/keelmq/keelmq/internal/tools/javaurl"
 )
 
 // brokerURL matches what starts like a URL, for Java or not. A queue with such a name takes the prefix queue://.

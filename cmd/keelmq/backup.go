@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/backup"
+	"github.com/keelmq/keelmq/internal/storage/backup"
 )
 
 func newBackupCommand() *cobra.Command {

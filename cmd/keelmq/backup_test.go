@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/keelmq/keelmq/internal/backup"
+	"github.com/keelmq/keelmq/internal/storage/backup"
 )
 
 func TestBackupIsRestoredCheckedAndMigratedByTheCommands(t *testing.T) {

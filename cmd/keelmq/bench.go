@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/config"
-	"github.com/keelmq/keelmq/internal/workload"
+	"github.com/keelmq/keelmq/internal/tools/workload"
 )
 
 // benchCleanupTimeout bounds the removal of the queue, which goes ahead after an interrupt.

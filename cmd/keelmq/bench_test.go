@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/keelmq/keelmq/internal/workload"
+	"github.com/keelmq/keelmq/internal/tools/workload"
 )
 
 func TestBenchChecksEveryMessageAndLeavesOthersAlone(t *testing.T) {

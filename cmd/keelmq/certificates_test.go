@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/testbroker"
-	"github.com/keelmq/keelmq/internal/testcert"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/testcert"
 	"github.com/keelmq/keelmq/server"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelmq/keelmq/internal/backup"
+	"github.com/keelmq/keelmq/internal/storage/backup"
 )
 
 func newCheckCommand() *cobra.Command {

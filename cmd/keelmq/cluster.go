@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin"
-	"github.com/keelmq/keelmq/internal/peer"
+	"github.com/keelmq/keelmq/internal/node/peer"
 )
 
 func newClusterCommand() *cobra.Command {

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/peer"
+	"github.com/keelmq/keelmq/internal/node/peer"
 )
 
 // freePortOffset moves a local cluster to ports that are free, and outside those that the system hands out.

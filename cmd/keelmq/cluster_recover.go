@@ -7,7 +7,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/spf13/cobra"
 
-	"github.com/keelmq/keelmq/internal/engine"
+	"github.com/keelmq/keelmq/internal/node"
 )
 
 const recoveryWarning = `Node %s holds the log up to term %d, entry %d. The other members are: %s.
@@ -35,7 +35,7 @@ Without --accept-data-loss it only says what the node holds, and what may be los
 			if err != nil {
 				return err
 			}
-			s, err := engine.Recover(vfs.Default, string(settings.Data), accept)
+			s, err := node.Recover(vfs.Default, string(settings.Data), accept)
 			if err != nil {
 				return err
 			}

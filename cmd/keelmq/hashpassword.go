@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelmq/keelmq/internal/access"
+	"github.com/keelmq/keelmq/internal/auth"
 )
 
 func newHashPasswordCommand() *cobra.Command {
@@ -27,7 +27,7 @@ func newHashPasswordCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			hash, err := access.Hash(password)
+			hash, err := auth.Hash(password)
 			if err == nil {
 				_, err = fmt.Fprintln(cmd.OutOrStdout(), hash)
 			}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelmq/keelmq/internal/importconfig"
+	"github.com/keelmq/keelmq/internal/tools/importconfig"
 )
 
 func newImportConfigCommand() *cobra.Command {

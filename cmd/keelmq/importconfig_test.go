@@ -16,7 +16,7 @@ func TestImportedConfigurationStartsABroker(t *testing.T) {
 	cmd := newRootCommand()
 	cmd.SetOut(&out)
 	cmd.SetErr(&notes)
-	cmd.SetArgs([]string{"import-config", "../../internal/importconfig/testdata/activemq.xml", "--set", "shop.password=a=b,c"})
+	cmd.SetArgs([]string{"import-config", "../../internal/tools/importconfig/testdata/activemq.xml", "--set", "shop.password=a=b,c"})
 	if err := cmd.ExecuteContext(t.Context()); err != nil {
 		t.Fatal(err)
 	}

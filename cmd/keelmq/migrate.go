@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelmq/keelmq/internal/migrate"
+	"github.com/keelmq/keelmq/internal/tools/migrate"
 )
 
 type migrateCommand struct {

@@ -9,11 +9,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/keelmq/keelmq/internal/backup"
-	"github.com/keelmq/keelmq/internal/javaurl"
-	"github.com/keelmq/keelmq/internal/migrate"
-	"github.com/keelmq/keelmq/internal/testpromise"
-	"github.com/keelmq/keelmq/internal/workload"
+	"github.com/keelmq/keelmq/internal/storage/backup"
+	"github.com/keelmq/keelmq/internal/testkit/testpromise"
+	"github.com/keelmq/keelmq/internal/tools/javaurl"
+	"github.com/keelmq/keelmq/internal/tools/migrate"
+	"github.com/keelmq/keelmq/internal/tools/workload"
 )
 
 func TestPromisedCommandsAndFlagsRemain(t *testing.T) {

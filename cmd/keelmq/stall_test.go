@@ -18,9 +18,9 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/openwire"
-	"github.com/keelmq/keelmq/internal/testbroker"
-	"github.com/keelmq/keelmq/internal/wiretest"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 	"github.com/keelmq/keelmq/watchdog"
 )
 
@@ -79,7 +79,7 @@ func TestABlockedSyncHaltsWithinTwiceTheTimeoutAndNamesTheJournal(t *testing.T) 
 	broker.wantExit(watchdog.ExitStatus)
 	broker.await(`stalled" component=journal path=sync`)
 	broker.await(`\nkeelmq: .*"journal" is stuck.*\n\z`)
-	if first := broker.await(`(?s)\ngoroutine \d+ (.*?)\n\n`); !strings.Contains(first, "internal/journal") {
+	if first := broker.await(`(?s)\ngoroutine \d+ (.*?)\n\n`); !strings.Contains(first, "internal/storage/journal") {
 		t.Errorf("the dump starts with\n%s", first)
 	}
 	if outcome() == nil {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelmq/keelmq/internal/access"
+	"github.com/keelmq/keelmq/internal/auth"
 )
 
 // tlsFlags are the files with which a command trusts a broker, and is known to it.
@@ -31,12 +31,12 @@ func (f *tlsFlags) config() (_ *tls.Config, err error) {
 	}
 	config := new(tls.Config)
 	if ca != "" {
-		if config.RootCAs, err = access.ReadAuthorities("--ca", ca); err != nil {
+		if config.RootCAs, err = auth.ReadAuthorities("--ca", ca); err != nil {
 			return nil, err
 		}
 	}
 	if cert != "" {
-		pair, err := access.ReadKeyPair("--cert", cert, "--key", cmp.Or(key, cert))
+		pair, err := auth.ReadKeyPair("--cert", cert, "--key", cmp.Or(key, cert))
 		if err != nil {
 			return nil, err
 		}

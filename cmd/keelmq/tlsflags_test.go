@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/keelmq/keelmq/internal/testcert"
+	"github.com/keelmq/keelmq/internal/testkit/testcert"
 	"github.com/keelmq/keelmq/server"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 )
 
 func TestFollowerPointsToTheLeaderAndNeverAnswersZero(t *testing.T) {

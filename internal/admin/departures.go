@@ -5,24 +5,24 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 func listDepartures(r *request) (api.List[api.Departure], error) {
-	all, err := ask(r, (*core.Operator).Departures)
+	all, err := ask(r, (*broker.Operator).Departures)
 	if err != nil {
 		return api.List[api.Departure]{}, err
 	}
 	if name := r.URL.Query().Get("destination"); name != "" {
-		of := core.ParseDestination(name, record.Queue)
-		all = slices.DeleteFunc(all, func(d core.Departures) bool {
-			return d.Destination.Kind != of.Kind || !core.Match(of.Name, d.Destination.Name)
+		of := broker.ParseDestination(name, record.Queue)
+		all = slices.DeleteFunc(all, func(d broker.Departures) bool {
+			return d.Destination.Kind != of.Kind || !broker.Match(of.Name, d.Destination.Name)
 		})
 	}
 	var rows []api.Departure
 	for _, d := range all {
-		for _, reason := range core.Reasons() {
+		for _, reason := range broker.Reasons() {
 			if count := d.Counts[reason]; count > 0 {
 				rows = append(rows, api.Departure{Destination: d.Destination.String(), Reason: reason.String(), Discarded: reason.Discards(), Count: count})
 			}

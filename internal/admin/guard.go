@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/access"
-	"github.com/keelmq/keelmq/internal/frontend"
+	"github.com/keelmq/keelmq/internal/auth"
+	"github.com/keelmq/keelmq/internal/transport"
 )
 
 func (s *Server) guard(route route, r *request) (err error) {
@@ -67,7 +67,7 @@ func (s *Server) logIn(r *http.Request) (string, error) {
 	if s.Shared.Authenticate == nil {
 		return "", nil
 	}
-	login := frontend.Login{TLS: r.TLS}
+	login := transport.Login{TLS: r.TLS}
 	var given bool
 	login.User, login.Password, given = r.BasicAuth()
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // net/http wrote it
@@ -76,7 +76,7 @@ func (s *Server) logIn(r *http.Request) (string, error) {
 	switch {
 	case err == nil:
 		return user, nil
-	case errors.Is(err, access.ErrBusy):
+	case errors.Is(err, auth.ErrBusy):
 		return "", unavailable("%v", err)
 	case !given && !hasCertificate(r.TLS):
 		return "", refuse(http.StatusUnauthorized, "unauthenticated", "the broker needs a user and a password")

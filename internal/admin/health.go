@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/engine"
+	"github.com/keelmq/keelmq/internal/node"
 )
 
 const healthy = "ok"
@@ -14,7 +14,7 @@ const healthy = "ok"
 func (s *Server) health() api.Health {
 	select {
 	case <-s.engine.Done():
-		return api.Health{Status: "stopped", Reason: cmp.Or(s.engine.Err(), engine.ErrStopped).Error()}
+		return api.Health{Status: "stopped", Reason: cmp.Or(s.engine.Err(), node.ErrStopped).Error()}
 	default:
 	}
 	if err := s.Watchdog.Err(); err != nil {
@@ -43,7 +43,7 @@ func (s *Server) readyz(w http.ResponseWriter, r *request) error {
 	}
 	health := s.health()
 	switch status := s.engine.ClusterStatus(); {
-	case health.Status != healthy, status.Role == engine.RoleLeader:
+	case health.Status != healthy, status.Role == node.RoleLeader:
 	case !follows(status):
 		// The problem can name nodes, which is not for a caller that has not logged in.
 		health = api.Health{Status: "no_leader", Reason: "this node is starting, or is not in touch with a leader: see /api/v1/cluster"}
@@ -55,19 +55,19 @@ func (s *Server) readyz(w http.ResponseWriter, r *request) error {
 }
 
 // follows reports whether another node is known to lead.
-func follows(status engine.ClusterStatus) bool {
-	return status.Leader != "" && (status.Role == engine.RoleFollower || status.Role == engine.RoleLearner)
+func follows(status node.ClusterStatus) bool {
+	return status.Leader != "" && (status.Role == node.RoleFollower || status.Role == node.RoleLearner)
 }
 
 // leaderURL is "" unless another node leads and serves HTTP.
-func leaderURL(status engine.ClusterStatus) string {
+func leaderURL(status node.ClusterStatus) string {
 	if !follows(status) {
 		return ""
 	}
 	return status.LeaderHTTP()
 }
 
-func withoutLeader(status engine.ClusterStatus) string {
+func withoutLeader(status node.ClusterStatus) string {
 	return cmp.Or(status.Problem, "no node serves yet: the broker is starting, or a leader is being elected")
 }
 
@@ -78,7 +78,7 @@ func (r *request) node() api.Node {
 	return api.Node{
 		BrokerName: s.engine.BrokerName(), BrokerID: s.engine.BrokerID(), Version: s.Shared.Version, Started: s.started.UTC(),
 		Certificates: certificates, Health: healthWith(certificates, s.health()),
-		User: r.User, Watchdog: s.Watchdog != nil, Leading: status.Role == engine.RoleLeader, LeaderURL: leaderURL(status),
+		User: r.User, Watchdog: s.Watchdog != nil, Leading: status.Role == node.RoleLeader, LeaderURL: leaderURL(status),
 	}
 }
 
@@ -87,7 +87,7 @@ func getCluster(r *request) (api.Cluster, error) {
 }
 
 // ClusterOf copies the status field by field, so that what nodes tell each other can change while this stays.
-func ClusterOf(s engine.ClusterStatus) api.Cluster {
+func ClusterOf(s node.ClusterStatus) api.Cluster {
 	cluster := api.Cluster{
 		ClusterID: s.Cluster.String(), ID: s.ID.String(), Name: s.Name, Clustered: s.Clustered, Role: string(s.Role), Leader: s.Leader,
 		Term: s.Term, Commit: s.Commit, Problem: s.Problem, Members: []api.Member{},

@@ -9,10 +9,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/openwire"
-	"github.com/keelmq/keelmq/internal/primitive"
-	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // lastMillisecond is the end of the year 9999, past which JSON has no times.
@@ -25,7 +25,7 @@ func timeOf(unixMilli int64) time.Time {
 	return time.UnixMilli(min(unixMilli, lastMillisecond)).UTC()
 }
 
-func messageOf(m core.StoredMessage, maxBodyBytes, maxInflatedBytes int) api.Message {
+func messageOf(m broker.StoredMessage, maxBodyBytes, maxInflatedBytes int) api.Message {
 	out := api.Message{
 		Position: strconv.FormatUint(uint64(m.Position), 10), ID: m.ID.String(),
 		Destination: m.Destination.String(), OriginalDestination: m.OriginalDestination.String(), ReplyTo: m.ReplyTo.String(),

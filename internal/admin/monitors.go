@@ -5,9 +5,9 @@ import (
 	"net/http"
 
 	"github.com/keelmq/keelmq/internal/admin/monitor"
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/engine"
-	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 func monitorRoutes() []route {
@@ -41,7 +41,7 @@ func (m monitorSource) Node() monitor.Node {
 	cluster := s.engine.ClusterStatus()
 	node := monitor.Node{
 		Name: s.engine.BrokerName(), ID: s.engine.BrokerID(), Version: s.Shared.Version, Started: s.started,
-		Leader: cluster.Role == engine.RoleLeader, Problem: cluster.Problem, Stall: s.Watchdog.Err(), MemoryBytes: s.Shared.MemoryBytes,
+		Leader: cluster.Role == node.RoleLeader, Problem: cluster.Problem, Stall: s.Watchdog.Err(), MemoryBytes: s.Shared.MemoryBytes,
 		DataFormat: cluster.Format,
 	}
 	node.DiskBytes, node.DiskFreeBytes = s.engine.DiskSpace()
@@ -62,7 +62,7 @@ func (m monitorSource) Node() monitor.Node {
 }
 
 // askWithin is ask with a context that may end before the request's.
-func askWithin[T any](ctx context.Context, r *request, f func(*core.Operator, func(T, error))) (T, error) {
+func askWithin[T any](ctx context.Context, r *request, f func(*broker.Operator, func(T, error))) (T, error) {
 	within := *r
 	within.Request = r.WithContext(ctx)
 	value, err := ask(&within, f)
@@ -70,32 +70,32 @@ func askWithin[T any](ctx context.Context, r *request, f func(*core.Operator, fu
 	return value, err
 }
 
-func (m monitorSource) Overview(ctx context.Context) (core.Overview, error) {
-	return askWithin(ctx, m.request, (*core.Operator).Overview)
+func (m monitorSource) Overview(ctx context.Context) (broker.Overview, error) {
+	return askWithin(ctx, m.request, (*broker.Operator).Overview)
 }
 
-func (m monitorSource) Destinations(ctx context.Context) ([]core.DestinationStatus, error) {
-	return askWithin(ctx, m.request, (*core.Operator).Destinations)
+func (m monitorSource) Destinations(ctx context.Context) ([]broker.DestinationStatus, error) {
+	return askWithin(ctx, m.request, (*broker.Operator).Destinations)
 }
 
-func (m monitorSource) Destination(ctx context.Context, name record.Destination) (core.DestinationStatus, error) {
-	return askWithin(ctx, m.request, func(o *core.Operator, done func(core.DestinationStatus, error)) { o.Destination(name, done) })
+func (m monitorSource) Destination(ctx context.Context, name record.Destination) (broker.DestinationStatus, error) {
+	return askWithin(ctx, m.request, func(o *broker.Operator, done func(broker.DestinationStatus, error)) { o.Destination(name, done) })
 }
 
-func (m monitorSource) Departures(ctx context.Context) ([]core.Departures, error) {
-	return askWithin(ctx, m.request, (*core.Operator).Departures)
+func (m monitorSource) Departures(ctx context.Context) ([]broker.Departures, error) {
+	return askWithin(ctx, m.request, (*broker.Operator).Departures)
 }
 
-func (m monitorSource) Subscriptions(ctx context.Context) ([]core.SubscriptionStatus, error) {
-	return askWithin(ctx, m.request, (*core.Operator).Subscriptions)
+func (m monitorSource) Subscriptions(ctx context.Context) ([]broker.SubscriptionStatus, error) {
+	return askWithin(ctx, m.request, (*broker.Operator).Subscriptions)
 }
 
-func (m monitorSource) Consumers(ctx context.Context) ([]core.ConsumerStatus, error) {
-	return askWithin(ctx, m.request, func(o *core.Operator, done func([]core.ConsumerStatus, error)) {
+func (m monitorSource) Consumers(ctx context.Context) ([]broker.ConsumerStatus, error) {
+	return askWithin(ctx, m.request, func(o *broker.Operator, done func([]broker.ConsumerStatus, error)) {
 		o.Consumers(record.Destination{}, done)
 	})
 }
 
-func (m monitorSource) Transactions(ctx context.Context) ([]core.TransactionStatus, error) {
-	return askWithin(ctx, m.request, (*core.Operator).Transactions)
+func (m monitorSource) Transactions(ctx context.Context) ([]broker.TransactionStatus, error) {
+	return askWithin(ctx, m.request, (*broker.Operator).Transactions)
 }

@@ -13,7 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/testpromise"
+	"github.com/keelmq/keelmq/internal/testkit/testpromise"
 )
 
 type description struct {

@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/broker"
 )
 
 // refusal is an error with its HTTP status.
@@ -40,19 +40,19 @@ func refusalOf(err error) *refusal {
 		return e
 	}
 	status, code := http.StatusConflict, "conflict"
-	switch core.CodeOf(err) {
-	case core.Denied:
+	switch broker.CodeOf(err) {
+	case broker.Denied:
 		status, code = http.StatusForbidden, "denied"
-	case core.DestinationInvalid, core.MessageInvalid:
+	case broker.DestinationInvalid, broker.MessageInvalid:
 		status, code = http.StatusBadRequest, "invalid"
-	case core.DestinationGone:
+	case broker.DestinationGone:
 		status, code = http.StatusNotFound, "not_found"
-	case core.LimitReached:
+	case broker.LimitReached:
 		status, code = http.StatusInsufficientStorage, "limit_reached"
-	case core.NeedsUpgrade:
+	case broker.NeedsUpgrade:
 		code = "needs_upgrade"
 	default:
-		if errors.Is(err, core.ErrNotFound) {
+		if errors.Is(err, broker.ErrNotFound) {
 			status, code = http.StatusNotFound, "not_found"
 		}
 	}

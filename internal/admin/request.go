@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/engine"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/node"
 )
 
 // request is a request that has passed the guards. Its context has a deadline.
@@ -19,7 +19,7 @@ type request struct {
 	User    string
 	server  *Server
 	changes bool
-	term    *engine.Term
+	term    *node.Term
 	release func()
 	// lifetime outlasts the timeout, as a slow download does.
 	lifetime context.Context
@@ -29,29 +29,29 @@ type request struct {
 const turnTimeout = 5 * time.Second
 
 // ask calls f in a turn, with the user's rights, and waits for it to call done. Most
-// methods of an Operator fit as they are: ask(r, (*core.Operator).Destinations).
+// methods of an Operator fit as they are: ask(r, (*broker.Operator).Destinations).
 //
 // Only the leader has figures. Elsewhere the error points to it, with status 307, or
 // has status 503 if there is none. All of one request's calls go to the same term.
-func ask[T any](r *request, f func(o *core.Operator, done func(T, error))) (T, error) {
-	return await(r, func(c *core.Core, done func(T, error)) { f(c.Operator(r.lifetime, r.User), done) })
+func ask[T any](r *request, f func(o *broker.Operator, done func(T, error))) (T, error) {
+	return await(r, func(c *broker.Core, done func(T, error)) { f(c.Operator(r.lifetime, r.User), done) })
 }
 
 // do is ask for a change that has no result.
-func do(r *request, f func(o *core.Operator, done func(error))) error {
-	_, err := ask(r, func(o *core.Operator, done func(struct{}, error)) {
+func do(r *request, f func(o *broker.Operator, done func(error))) error {
+	_, err := ask(r, func(o *broker.Operator, done func(struct{}, error)) {
 		f(o, func(err error) { done(struct{}{}, err) })
 	})
 	return err
 }
 
-func await[T any](r *request, f func(*core.Core, func(T, error))) (value T, err error) {
+func await[T any](r *request, f func(*broker.Core, func(T, error))) (value T, err error) {
 	type result struct {
 		value T
 		err   error
 	}
 	answer := make(chan result, 1)
-	if err := r.turn(func(c *core.Core) { f(c, func(v T, err error) { answer <- result{v, err} }) }); err != nil {
+	if err := r.turn(func(c *broker.Core) { f(c, func(v T, err error) { answer <- result{v, err} }) }); err != nil {
 		return value, err
 	}
 	var cause error
@@ -74,7 +74,7 @@ var errTimeout = unavailable("the broker did not answer in time: see /healthz")
 // turn runs f with core to itself. f must not wait, and checks no rights unless it
 // goes through an Operator. After an error f may still be running, so it must not
 // write to anything that the caller then reads.
-func (r *request) turn(f func(*core.Core)) error {
+func (r *request) turn(f func(*broker.Core)) error {
 	s := r.server
 	if err := r.findTerm(); err != nil {
 		return err
@@ -83,7 +83,7 @@ func (r *request) turn(f func(*core.Core)) error {
 	defer cancel()
 	term, ran := r.term, false
 	returned := s.aside(ctx, func() {
-		term.Turn(func(c *core.Core) {
+		term.Turn(func(c *broker.Core) {
 			if ran = ctx.Err() == nil; ran {
 				f(c)
 			}
@@ -130,8 +130,8 @@ func (s *Server) aside(ctx context.Context, f func()) bool {
 }
 
 // lead returns the term in which this node serves.
-func (s *Server) lead(ctx context.Context) (*engine.Term, error) {
-	if s.engine.ClusterStatus().Role != engine.RoleLeader {
+func (s *Server) lead(ctx context.Context) (*node.Term, error) {
+	if s.engine.ClusterStatus().Role != node.RoleLeader {
 		return nil, s.notLeading()
 	}
 	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
@@ -139,7 +139,7 @@ func (s *Server) lead(ctx context.Context) (*engine.Term, error) {
 	// The term may have just ended, and the next is not waited for.
 	now, stop := context.WithCancel(ctx)
 	stop()
-	var term *engine.Term
+	var term *node.Term
 	if !s.aside(ctx, func() { term, _ = s.engine.Lead(now) }) {
 		return nil, errTimeout
 	}

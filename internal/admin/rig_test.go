@@ -19,7 +19,7 @@ import (
 
 	"github.com/keelmq/keelmq"
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/wiretest"
+	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 	"github.com/keelmq/keelmq/server"
 )
 

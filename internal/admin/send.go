@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/openwire"
-	"github.com/keelmq/keelmq/internal/primitive"
-	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 const (
@@ -59,7 +59,7 @@ func newMessage(in api.NewMessage, to record.Destination) (*record.Message, erro
 		Timestamp: time.Now().UnixMilli(), Priority: 4, Persistent: in.Persistent == nil || *in.Persistent,
 	}}
 	if in.ReplyTo != "" {
-		m.ReplyTo = core.ParseDestination(in.ReplyTo, record.Queue)
+		m.ReplyTo = broker.ParseDestination(in.ReplyTo, record.Queue)
 	}
 	if p := in.Priority; p != nil && (*p < 0 || *p > 9) {
 		return nil, invalid("priority must be from 0 to 9")
@@ -128,9 +128,9 @@ func propertyOf(raw json.RawMessage) (primitive.Value, bool) {
 // sender is the sink of a connection that only sends.
 type sender struct{}
 
-func (sender) Deliver(core.Delivery) bool { return true }
-func (sender) Resume()                    {}
-func (sender) Evict(error)                {}
+func (sender) Deliver(broker.Delivery) bool { return true }
+func (sender) Resume()                      {}
+func (sender) Evict(error)                  {}
 
 // produce sends as any client does, so that the same rights and limits hold.
 func (r *request) produce(m *record.Message) error {
@@ -141,20 +141,20 @@ func (r *request) produce(m *record.Message) error {
 		return unavailable("the message was not sent, since the broker's disk is behind: %v", err)
 	}
 	handle := m.ID.Producer
-	var conn *core.Conn // the turn's
+	var conn *broker.Conn // the turn's
 	// The connection ends with the request, however that ends. A send that still waits for room fails then.
 	term := r.term
 	context.AfterFunc(r.Context(), func() {
-		term.Turn(func(*core.Core) {
+		term.Turn(func(*broker.Core) {
 			if conn != nil {
 				conn.Drop()
 			}
 		})
 	})
-	_, err := await(r, func(c *core.Core, done func(struct{}, error)) {
+	_, err := await(r, func(c *broker.Core, done func(struct{}, error)) {
 		var err error
-		var producer *core.Producer
-		conn, err = c.Connect(core.ConnInfo{ID: handle.Connection, ClientID: handle.Connection, User: r.User, Address: r.RemoteAddr, Protocol: "http"}, sender{})
+		var producer *broker.Producer
+		conn, err = c.Connect(broker.ConnInfo{ID: handle.Connection, ClientID: handle.Connection, User: r.User, Address: r.RemoteAddr, Protocol: "http"}, sender{})
 		if err == nil {
 			// A handle that is not the message's spares the ledger a producer that never resends.
 			producer, err = conn.AddProducer(record.Handle{Connection: handle.Connection}, record.Destination{})

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/wiretest"
+	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
 func TestSendIsRefusedIfSomeConsumerCouldNotReadIt(t *testing.T) {

@@ -13,29 +13,29 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/keelmq/keelmq/internal/access"
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/engine"
-	"github.com/keelmq/keelmq/internal/frontend"
+	"github.com/keelmq/keelmq/internal/auth"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/transport"
 	"github.com/keelmq/keelmq/watchdog"
 )
 
 // Config is what a server is told.
 type Config struct {
 	// Shared gives the engine, the users and the limits that the other listeners have.
-	Shared *frontend.Shared
+	Shared *transport.Shared
 	// Watchdog is nil if it is turned off.
 	Watchdog *watchdog.Watchdog
 	// Hosts is the names that requests may be addressed to, besides localhost and IP addresses.
 	Hosts []string
 	// Certificates, if set, lists when the node's certificates expire.
-	Certificates func() []access.Expiry
+	Certificates func() []auth.Expiry
 }
 
 // Server is an http.Handler.
 type Server struct {
 	Config
-	engine  *engine.Engine
+	engine  *node.Engine
 	logger  *slog.Logger
 	started time.Time
 	mux     *http.ServeMux
@@ -144,7 +144,7 @@ func (s *Server) serve(route route, w http.ResponseWriter, r *http.Request) {
 		}
 		err = route.Handle(w, guarded)
 	}
-	if core.CodeOf(err) == core.Denied && guarded.User == access.Anonymous {
+	if broker.CodeOf(err) == broker.Denied && guarded.User == auth.Anonymous {
 		// Only this status makes a browser ask for a password.
 		err = refuse(http.StatusUnauthorized, "unauthenticated", "%v", err)
 	}

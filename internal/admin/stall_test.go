@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/engine"
-	"github.com/keelmq/keelmq/internal/frontend"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/transport"
 	"github.com/keelmq/keelmq/watchdog"
 )
 
@@ -22,7 +22,7 @@ func TestStuckCoreFailsTheChecksAndHangsNoRequest(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	e, err := engine.Open(engine.Config{Dir: t.TempDir(), MemoryBytes: memory, Core: core.DefaultConfig(memory), Logger: logger, Watchdog: dog})
+	e, err := node.Open(node.Config{Dir: t.TempDir(), MemoryBytes: memory, Core: broker.DefaultConfig(memory), Logger: logger, Watchdog: dog})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -31,7 +31,7 @@ func TestStuckCoreFailsTheChecksAndHangsNoRequest(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := New(Config{Shared: &frontend.Shared{Engine: e, Logger: logger}, Watchdog: dog})
+	s := New(Config{Shared: &transport.Shared{Engine: e, Logger: logger}, Watchdog: dog})
 	want := func(timeout time.Duration, method, path string, status int, text string) {
 		t.Helper()
 		ctx, cancel := context.WithTimeout(t.Context(), timeout)
@@ -46,7 +46,7 @@ func TestStuckCoreFailsTheChecksAndHangsNoRequest(t *testing.T) {
 	want(time.Minute, "GET", "/readyz", http.StatusOK, `"ok"`)
 
 	stuck, release := make(chan struct{}), make(chan struct{})
-	go term.Turn(func(*core.Core) { close(stuck); <-release })
+	go term.Turn(func(*broker.Core) { close(stuck); <-release })
 	<-stuck
 	dog.Start()
 	for poll := time.Tick(time.Millisecond); dog.Err() == nil; {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/access"
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/auth"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // TLS is off unless Cert is set.
@@ -21,9 +21,9 @@ type TLS struct {
 	Except []Listener `key:"except"`
 }
 
-// Files returns what access.LoadTLS takes.
-func (t *TLS) Files() access.TLSFiles {
-	return access.TLSFiles{Cert: string(t.Cert), Key: string(t.Key), ClientCA: string(t.ClientCA), ClientOptional: bool(t.ClientOptional)}
+// Files returns what auth.LoadTLS takes.
+func (t *TLS) Files() auth.TLSFiles {
+	return auth.TLSFiles{Cert: string(t.Cert), Key: string(t.Key), ClientCA: string(t.ClientCA), ClientOptional: bool(t.ClientOptional)}
 }
 
 // Covers reports whether the listener whose address is under key speaks TLS.
@@ -43,7 +43,7 @@ func (l *Listener) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// User is an access.User.
+// User is an auth.User.
 type User struct {
 	Name         Name         `key:"name"`
 	PasswordHash PasswordHash `key:"password-hash"`
@@ -57,7 +57,7 @@ func (u *User) check() error {
 	switch {
 	case u.Name == "":
 		return errors.New("the user needs a name")
-	case u.Name == access.Anonymous:
+	case u.Name == auth.Anonymous:
 		return errors.New("the name anonymous is kept for clients that give none: set anonymous: true to let those in")
 	case u.PasswordHash == "" && u.Certificate == "":
 		return fmt.Errorf(`%s needs a certificate, or a password-hash from "keelmq hash-password"`, quote(string(u.Name)))
@@ -72,10 +72,10 @@ type PasswordHash string
 
 func (h *PasswordHash) UnmarshalText(text []byte) error {
 	*h = PasswordHash(text)
-	return access.CheckHash(string(text))
+	return auth.CheckHash(string(text))
 }
 
-// Group is an access.Group.
+// Group is an auth.Group.
 type Group struct {
 	Name  Name          `key:"name"`
 	Read  []Destination `key:"read"`
@@ -96,7 +96,7 @@ func (g *Group) check() error {
 type Destination record.Destination
 
 func (d *Destination) UnmarshalText(text []byte) error {
-	parsed := core.ParseDestination(string(text), record.Queue)
+	parsed := broker.ParseDestination(string(text), record.Queue)
 	if parsed.IsTemporary() {
 		return errors.New("a temporary destination needs no right: anyone may send to it, and only its owner may read it")
 	}
@@ -151,7 +151,7 @@ func (c *Config) checkAccounts() error {
 	switch anonymous := bool(c.Anonymous); {
 	case len(c.Groups) > 0 && len(c.Users) == 0 && !anonymous:
 		return fmt.Errorf("%s: groups: there are no users to have these rights: add users, or set anonymous: true", c.Groups[0].Place)
-	case anonymous && c.hasAccounts() && groups[access.Anonymous] == nil:
+	case anonymous && c.hasAccounts() && groups[auth.Anonymous] == nil:
 		return errors.New("anonymous access beside users or groups needs a group named anonymous, to say what such clients may do")
 	}
 	return nil
@@ -167,26 +167,26 @@ func suggestGroup(wrong Name, names []string) string {
 func (c *Config) hasAccounts() bool { return len(c.Users)+len(c.Groups) > 0 }
 
 // Accounts returns the users and their rights, or nil if everyone may do everything.
-func (c *Config) Accounts() *access.Accounts {
+func (c *Config) Accounts() *auth.Accounts {
 	if !c.hasAccounts() {
 		return nil
 	}
-	var users []access.User
+	var users []auth.User
 	if c.Anonymous {
-		users = append(users, access.User{Name: access.Anonymous, Groups: []string{access.Anonymous}})
+		users = append(users, auth.User{Name: auth.Anonymous, Groups: []string{auth.Anonymous}})
 	}
 	for _, u := range c.Users {
-		user := access.User{Name: string(u.Name), PasswordHash: string(u.PasswordHash), Certificate: string(u.Certificate)}
+		user := auth.User{Name: string(u.Name), PasswordHash: string(u.PasswordHash), Certificate: string(u.Certificate)}
 		for _, name := range u.Groups {
 			user.Groups = append(user.Groups, string(name))
 		}
 		users = append(users, user)
 	}
-	var groups []access.Group
+	var groups []auth.Group
 	for _, g := range c.Groups {
-		groups = append(groups, access.Group{Name: string(g.Name), Read: destinations(g.Read), Write: destinations(g.Write), Admin: destinations(g.Admin)})
+		groups = append(groups, auth.Group{Name: string(g.Name), Read: destinations(g.Read), Write: destinations(g.Write), Admin: destinations(g.Admin)})
 	}
-	return access.New(users, groups)
+	return auth.New(users, groups)
 }
 
 func destinations(list []Destination) (converted []record.Destination) {

@@ -6,8 +6,8 @@ import (
 	"log/slog"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/access"
-	"github.com/keelmq/keelmq/internal/peer"
+	"github.com/keelmq/keelmq/internal/auth"
+	"github.com/keelmq/keelmq/internal/node/peer"
 )
 
 // Members is the nodes of a cluster, as in "a=10.0.0.1:61700,b=10.0.0.2:61700,c=10.0.0.3:61700".
@@ -40,7 +40,7 @@ func (c *Config) Seat() (peer.Seat, error) {
 
 // ClusterCredentials reads the files with which nodes know one another. If those are
 // certificates, it also returns what follows their renewals, which it logs.
-func (c *Config) ClusterCredentials(logger *slog.Logger) (peer.Credentials, *access.TLS, error) {
+func (c *Config) ClusterCredentials(logger *slog.Logger) (peer.Credentials, *auth.TLS, error) {
 	switch {
 	case c.ClusterCert == "" && c.ClusterKey == "" && c.ClusterCA == "":
 		credentials, err := c.clusterSecret()
@@ -50,7 +50,7 @@ func (c *Config) ClusterCredentials(logger *slog.Logger) (peer.Credentials, *acc
 	case c.ClusterCert == "" || c.ClusterKey == "" || c.ClusterCA == "":
 		return peer.Credentials{}, nil, errors.New("mutual TLS needs all of --cluster-cert, --cluster-key and --cluster-ca")
 	}
-	files, err := access.LoadClusterTLS(access.TLSFiles{Cert: string(c.ClusterCert), Key: string(c.ClusterKey), ClientCA: string(c.ClusterCA)}, logger)
+	files, err := auth.LoadClusterTLS(auth.TLSFiles{Cert: string(c.ClusterCert), Key: string(c.ClusterKey), ClientCA: string(c.ClusterCA)}, logger)
 	if err != nil {
 		return peer.Credentials{}, nil, err
 	}
@@ -61,7 +61,7 @@ func (c *Config) clusterSecret() (peer.Credentials, error) {
 	if c.ClusterSecretFile == "" {
 		return peer.Credentials{}, nil
 	}
-	secret, err := access.ReadCredential("--cluster-secret-file", string(c.ClusterSecretFile))
+	secret, err := auth.ReadCredential("--cluster-secret-file", string(c.ClusterSecretFile))
 	if err != nil {
 		return peer.Credentials{}, err
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
-	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/watchdog"
 )
 
@@ -60,7 +60,7 @@ type Config struct {
 	Policies      []Policy       `key:"policies"`
 }
 
-// Limits are those of core.Limits, where zero stands for core's default, and one of the front ends.
+// Limits are those of broker.Limits, where zero stands for core's default, and one of the front ends.
 type Limits struct {
 	Connections  Count `key:"connections" min:"1"`
 	Cache        Size  `key:"cache" min:"1MiB"`
@@ -112,8 +112,8 @@ func defaultMemory(container, machine func() (uint64, error)) Size {
 }
 
 // Core returns the settings that are core's, all but Access.
-func (c *Config) Core() core.Config {
-	cfg := core.DefaultConfig(int64(c.Memory))
+func (c *Config) Core() broker.Config {
+	cfg := broker.DefaultConfig(int64(c.Memory))
 	cfg.BrokerName, cfg.Location, cfg.Policy = string(c.Name), c.TimeZone.Location, policyFunc(c.Policies)
 	if c.VirtualTopics != nil {
 		cfg.VirtualTopics = nil

@@ -12,7 +12,7 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"github.com/keelmq/keelmq/internal/core"
+	"github.com/keelmq/keelmq/internal/broker"
 )
 
 const someHash = "$2y$05$abcdefghijklmnopqrstuuabcdefghijklmnopqrstuvwxyz01234"
@@ -232,11 +232,11 @@ func TestDefaultMemoryFitsTheContainerAndTheMachine(t *testing.T) {
 
 func TestEveryLimitOfCoreHasAKey(t *testing.T) {
 	got := mustLoad(t, "limits: {cache: 1M, unsettled: 2, destinations: 3, consumers: 4, producers: 5, transactions: 6, dedup-keys: 7}").Core().Limits
-	want := core.Limits{CacheBytes: 1 << 20, Unsettled: 2, Destinations: 3, Consumers: 4, Producers: 5, Transactions: 6, DedupKeys: 7}
+	want := broker.Limits{CacheBytes: 1 << 20, Unsettled: 2, Destinations: 3, Consumers: 4, Producers: 5, Transactions: 6, DedupKeys: 7}
 	if wantNoZeroField(t, reflect.ValueOf(want)); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if got, want := mustLoad(t, "memory: 1G").Core().Limits, core.DefaultConfig(1<<30).Limits; got != want {
+	if got, want := mustLoad(t, "memory: 1G").Core().Limits, broker.DefaultConfig(1<<30).Limits; got != want {
 		t.Errorf("the defaults are %+v, want %+v", got, want)
 	}
 }

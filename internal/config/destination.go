@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Pattern is the name of a destination, perhaps with wildcards.
@@ -20,7 +20,7 @@ func (p *Pattern) UnmarshalText(text []byte) error {
 		return err
 	}
 	name := string(checked)
-	if _, bare, ok := strings.Cut(name, "://"); ok && core.ParseDestination(name, record.Queue).Name != name {
+	if _, bare, ok := strings.Cut(name, "://"); ok && broker.ParseDestination(name, record.Queue).Name != name {
 		return fmt.Errorf("give the name alone, as in %s", quote(bare))
 	}
 	if strings.Contains(name, ",") {
@@ -70,7 +70,7 @@ func ranks(pattern string) (ranks []int) {
 	return append(ranks, 2)
 }
 
-// VirtualTopic is a core.VirtualTopic.
+// VirtualTopic is a broker.VirtualTopic.
 type VirtualTopic struct {
 	Topic       Pattern `key:"topic"`
 	QueuePrefix Pattern `key:"queue-prefix"`
@@ -80,13 +80,13 @@ func (v *VirtualTopic) check() error {
 	if v.Topic == "" {
 		return errors.New(`the entry needs a topic, such as topic: "VirtualTopic.>"`)
 	}
-	if prefix := v.core().QueuePrefix; !core.IsPattern(prefix) || strings.Contains(prefix, ">") {
+	if prefix := v.core().QueuePrefix; !broker.IsPattern(prefix) || strings.Contains(prefix, ">") {
 		return fmt.Errorf(`the queue-prefix %s needs a * for the consumer's name, and no >, as in "Consumer.*."`, quote(prefix))
 	}
 	return nil
 }
 
-func (v *VirtualTopic) core() core.VirtualTopic {
+func (v *VirtualTopic) core() broker.VirtualTopic {
 	prefix := strings.TrimSuffix(string(cmp.Or(v.QueuePrefix, "Consumer.*")), ".")
-	return core.VirtualTopic{Topics: string(v.Topic), QueuePrefix: prefix + "."}
+	return broker.VirtualTopic{Topics: string(v.Topic), QueuePrefix: prefix + "."}
 }

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/peer"
+	"github.com/keelmq/keelmq/internal/node/peer"
 )
 
 // Digests returns a digest of each setting that decides what a leader does with clients and messages.

@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/keelmq/keelmq/internal/testpromise"
+	"github.com/keelmq/keelmq/internal/testkit/testpromise"
 )
 
 func TestPromisedKeysRemain(t *testing.T) {

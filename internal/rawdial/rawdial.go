@@ -7,7 +7,7 @@ import (
 	"crypto/tls"
 	"io"
 
-	"github.com/keelmq/keelmq/internal/openwire"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // Parse reads a broker URL. config may be nil. The client's package sets Parse

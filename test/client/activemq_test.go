@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/keelmq/keelmq/internal/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 )
 
 var activeMQ = &sharedBroker{name: "activemq", create: func(dir string) (*testbroker.Broker, error) { return testbroker.ActiveMQ(dir) }}

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 )
 
 func benchmarkOnBrokers(b *testing.B, benchmark func(*testing.B, *testbroker.Broker)) {

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 )
 
 func TestWorkersAcknowledgeOnlyAfterTheHandlerAndHoldLittle(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 )
 
 func TestReceivedMessageWithADedupKeyArrivesWhenItIsSentOn(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 )
 
 func TestJavaAndSpringExchangeEveryTypeWithGo(t *testing.T) {

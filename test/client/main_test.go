@@ -20,7 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 )
 
 // patience bounds the wait for something that must happen, however loaded the machine.

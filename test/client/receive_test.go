@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 )
 
 func TestReceiveAcknowledgesOnlyIfTheHandlerReturnsNil(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/access"
+	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/server"
 )
 
@@ -62,7 +62,7 @@ func TestKeelMQRefusalsAndTLS(t *testing.T) {
 	roots.AddCert(web.Certificate())
 	key, err := x509.MarshalPKCS8PrivateKey(web.TLS.Certificates[0].PrivateKey)
 	must(t, err)
-	hash, err := access.Hash("s3cret!")
+	hash, err := auth.Hash("s3cret!")
 	must(t, err)
 	config := fmt.Appendf(nil, `
 tls: {cert: %q, key: %q}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 )
 
 const limit = 300 * time.Millisecond

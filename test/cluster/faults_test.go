@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/peer"
+	"github.com/keelmq/keelmq/internal/node/peer"
 )
 
 // A fault begins on a healthy cluster under load, and mends what it has done.

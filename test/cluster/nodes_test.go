@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/peer"
+	"github.com/keelmq/keelmq/internal/node/peer"
 )
 
 const (

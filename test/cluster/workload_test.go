@@ -197,7 +197,7 @@ func TestFaultsLoseNothing(t *testing.T) {
 func TestCheckerCatchesAnEarlyConfirmation(t *testing.T) {
 	t.Parallel()
 	const before = "func (p *Producer) accept(s send) {\n"
-	original, err := filepath.Abs("../../internal/core/producer.go")
+	original, err := filepath.Abs("../../internal/broker/producer.go")
 	must(t, err)
 	source, err := os.ReadFile(original)
 	must(t, err)

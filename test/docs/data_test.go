@@ -19,8 +19,8 @@ import (
 
 	"github.com/keelmq/keelmq"
 	"github.com/keelmq/keelmq/internal/config"
-	"github.com/keelmq/keelmq/internal/javaurl"
 	"github.com/keelmq/keelmq/internal/rawdial"
+	"github.com/keelmq/keelmq/internal/tools/javaurl"
 )
 
 // The blocks here are not programs. Each goes to whatever would read it.

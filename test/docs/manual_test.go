@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/keelmq/keelmq/internal/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 	"github.com/keelmq/keelmq/server"
 )
 

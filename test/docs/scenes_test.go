@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/testbroker"
-	"github.com/keelmq/keelmq/internal/testcert"
-	"github.com/keelmq/keelmq/internal/wiretest"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/testcert"
+	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
 // scenes set up what a page, or a section of it, takes for granted. Each runs before the first block there.
@@ -43,7 +43,7 @@ var scenes = map[string]func(*session){
 		s.save("prices.txt", "12\n13\n")
 	},
 	"docs/import-config.md": func(s *session) {
-		s.must(os.CopyFS(s.localize("/opt/activemq/conf"), os.DirFS(filepath.Join(root, "internal/importconfig/testdata"))))
+		s.must(os.CopyFS(s.localize("/opt/activemq/conf"), os.DirFS(filepath.Join(root, "internal/tools/importconfig/testdata"))))
 	},
 	"docs/migrating.md":             (*session).activeMQWithABacklog,
 	"docs/migrating.md#moving-back": func(s *session) { s.stop("migrate") },

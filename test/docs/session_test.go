@@ -27,7 +27,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/keelmq/keelmq/internal/config"
-	"github.com/keelmq/keelmq/internal/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 )
 
 // patience is a wait that no load explains.

@@ -15,8 +15,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/backup"
-	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/storage/backup"
+	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/server"
 )
 

@@ -11,9 +11,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/keelmq/keelmq/internal/backup"
-	"github.com/keelmq/keelmq/internal/datadir"
-	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/storage/backup"
+	"github.com/keelmq/keelmq/internal/storage/datadir"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // These are stored, and a lone broker's fixture does not show them.

@@ -17,9 +17,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/keelmq/keelmq/internal/journal"
-	"github.com/keelmq/keelmq/internal/record"
-	"github.com/keelmq/keelmq/internal/store"
+	"github.com/keelmq/keelmq/internal/storage/journal"
+	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/storage/store"
 )
 
 // wantEveryKind reads a directory's store, and the journal beyond it, without a broker. What
@@ -189,7 +189,7 @@ func (c *census) wantConstants(t *testing.T, pkg, typeName string) {
 }
 
 func declarationsOf(t *testing.T, pkg string) *types.Scope {
-	paths, err := filepath.Glob(fmt.Sprintf("../../internal/%s/*.go", pkg))
+	paths, err := filepath.Glob(fmt.Sprintf("../../internal/storage/%s/*.go", pkg))
 	must(t, err)
 	fset := token.NewFileSet()
 	var files []*ast.File

@@ -15,10 +15,10 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/keelmq/keelmq/internal/backup"
-	"github.com/keelmq/keelmq/internal/datadir"
-	"github.com/keelmq/keelmq/internal/journal"
-	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/storage/backup"
+	"github.com/keelmq/keelmq/internal/storage/datadir"
+	"github.com/keelmq/keelmq/internal/storage/journal"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 func firstFixture(t *testing.T) (root string) {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/openwire"
-	"github.com/keelmq/keelmq/internal/primitive"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
 )
 
 // These specimens keep their state in a message's properties, where the census does not look.

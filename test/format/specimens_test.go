@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/openwire"
-	"github.com/keelmq/keelmq/internal/primitive"
-	"github.com/keelmq/keelmq/internal/wiretest"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
 // A specimen is one thing that a broker can hold. A fixture has two of each: one written before the

@@ -14,10 +14,10 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/keelmq/keelmq/internal/datadir"
-	"github.com/keelmq/keelmq/internal/raftlog"
-	"github.com/keelmq/keelmq/internal/record"
-	"github.com/keelmq/keelmq/internal/store"
+	"github.com/keelmq/keelmq/internal/storage/datadir"
+	"github.com/keelmq/keelmq/internal/storage/raftlog"
+	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/storage/store"
 	"github.com/keelmq/keelmq/server"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
-	"github.com/keelmq/keelmq/internal/wiretest"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
 // sendUntilRefused returns how many sends were confirmed before one was refused for the given limit.

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/keelmq/keelmq/internal/openwire"
-	"github.com/keelmq/keelmq/internal/wiretest"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
 var subject = wiretest.Queue("subject")

@@ -16,9 +16,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/openwire"
-	"github.com/keelmq/keelmq/internal/testbroker"
-	"github.com/keelmq/keelmq/internal/wiretest"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
 var (

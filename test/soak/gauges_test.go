@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 )
 
 const mib = 1 << 20

@@ -18,9 +18,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/openwire"
-	"github.com/keelmq/keelmq/internal/testbroker"
-	"github.com/keelmq/keelmq/internal/wiretest"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 	_ "github.com/keelmq/keelmq/server" // so that a change to the broker is not hidden by go test's cache
 )
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/stomp"
+	"github.com/keelmq/keelmq/internal/codec/stomp"
 )
 
 // stompClient speaks STOMP 1.2. Its methods take headers as names and values in turn.

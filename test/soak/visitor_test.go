@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/testbroker"
+	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 )
 
 // client is one kind of client, with one connection at a time. What its subscriptions receive goes to the ledger.

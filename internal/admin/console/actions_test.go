@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/openwire"
-	"github.com/keelmq/keelmq/internal/wiretest"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 	"github.com/keelmq/keelmq/server"
 )
 

@@ -21,9 +21,9 @@ import (
 
 	"github.com/keelmq/keelmq"
 	"github.com/keelmq/keelmq/internal/admin"
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/engine"
-	"github.com/keelmq/keelmq/internal/frontend"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/transport"
 	"github.com/keelmq/keelmq/server"
 	"github.com/keelmq/keelmq/watchdog"
 )
@@ -354,10 +354,10 @@ func stallIsShown(t *testing.T, chromium context.Context) {
 	must(t, err)
 	dog.Start()
 	defer dog.Stop()
-	e, err := engine.Open(engine.Config{Dir: t.TempDir(), MemoryBytes: 64 << 20, Core: core.DefaultConfig(64 << 20), Logger: quiet})
+	e, err := node.Open(node.Config{Dir: t.TempDir(), MemoryBytes: 64 << 20, Core: broker.DefaultConfig(64 << 20), Logger: quiet})
 	must(t, err)
 	defer e.Close()
-	site := httptest.NewServer(admin.New(admin.Config{Shared: &frontend.Shared{Engine: e, Logger: quiet, MemoryBytes: 64 << 20}, Watchdog: dog}))
+	site := httptest.NewServer(admin.New(admin.Config{Shared: &transport.Shared{Engine: e, Logger: quiet, MemoryBytes: 64 << 20}, Watchdog: dog}))
 	defer site.Close()
 
 	b := openTab(t, chromium, site.URL+"/#/cluster")

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // attributes holds numbers, strings, booleans, and further maps and lists of them, as JSON does.
@@ -28,8 +28,8 @@ type registry struct {
 	source       Source
 	node         Node
 	broker       objectName
-	overview     func() (core.Overview, error)
-	destinations func() ([]core.DestinationStatus, error)
+	overview     func() (broker.Overview, error)
+	destinations func() ([]broker.DestinationStatus, error)
 }
 
 func newRegistry(ctx context.Context, source Source) *registry {
@@ -37,8 +37,8 @@ func newRegistry(ctx context.Context, source Source) *registry {
 	return &registry{
 		ctx: ctx, source: source, node: node,
 		broker:       objectName{domain: "org.apache.activemq", keys: []nameKey{{"type", "Broker"}, {"brokerName", encodePart(node.Name)}}},
-		overview:     sync.OnceValues(func() (core.Overview, error) { return source.Overview(ctx) }),
-		destinations: sync.OnceValues(func() ([]core.DestinationStatus, error) { return sortedDestinations(ctx, source) }),
+		overview:     sync.OnceValues(func() (broker.Overview, error) { return source.Overview(ctx) }),
+		destinations: sync.OnceValues(func() ([]broker.DestinationStatus, error) { return sortedDestinations(ctx, source) }),
 	}
 }
 
@@ -65,7 +65,7 @@ func (r *registry) find(pattern objectName) ([]bean, error) {
 }
 
 // candidates avoids listing every destination for a name that spells out one, as an autoscaler's does.
-func (r *registry) candidates(pattern objectName) ([]core.DestinationStatus, error) {
+func (r *registry) candidates(pattern objectName) ([]broker.DestinationStatus, error) {
 	name, named := pattern.get("destinationName")
 	if !named && !pattern.open || !glob(pattern.domain, r.broker.domain) {
 		return nil, nil
@@ -78,9 +78,9 @@ func (r *registry) candidates(pattern objectName) ([]core.DestinationStatus, err
 		d, err := r.source.Destination(r.ctx, record.Destination{Kind: kind, Name: name})
 		switch {
 		case err == nil:
-			return []core.DestinationStatus{d}, nil
+			return []broker.DestinationStatus{d}, nil
 		case strings.ContainsAny(name, "_&"): // perhaps the encoding of another name
-		case errors.Is(err, core.ErrNotFound):
+		case errors.Is(err, broker.ErrNotFound):
 			return nil, nil
 		default:
 			return nil, err
@@ -97,7 +97,7 @@ func percent(part, whole int64) int64 {
 	return int64(100 * float64(part) / float64(whole))
 }
 
-func destinationAttributes(d *core.DestinationStatus) attributes {
+func destinationAttributes(d *broker.DestinationStatus) attributes {
 	a := attributes{
 		"Name":             d.Name.Name,
 		"QueueSize":        d.Depth,

@@ -39,7 +39,7 @@ const (
 	awkward = `a/b:c=d"<é>!\`
 )
 
-type broker struct {
+type rig struct {
 	*server.Server
 	t      *testing.T
 	client *keelmq.Client
@@ -49,7 +49,7 @@ type broker struct {
 //   - orders has had 3 messages, of which 1 was consumed;
 //   - the awkward queue has 1;
 //   - prices has had 4, which wait for the offline subscription audit:all.
-func startBroker(t *testing.T) *broker {
+func startBroker(t *testing.T) *rig {
 	t.Helper()
 	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
 	must(t, err)
@@ -62,7 +62,7 @@ func startBroker(t *testing.T) *broker {
 	client, err := keelmq.New("tcp://"+s.OpenWireAddr()+"?jms.clientID=audit", keelmq.WithCredentials("admin", password), keelmq.WithLogger(quiet))
 	must(t, err)
 	t.Cleanup(func() { client.Close() })
-	b := &broker{s, t, client}
+	b := &rig{s, t, client}
 
 	b.subscribe("all")()
 	b.send(keelmq.Topic("prices"), 4)
@@ -82,7 +82,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func (b *broker) send(to keelmq.Destination, n int) {
+func (b *rig) send(to keelmq.Destination, n int) {
 	b.t.Helper()
 	for range n {
 		must(b.t, b.client.Send(b.t.Context(), to, keelmq.Text("hello")))
@@ -90,7 +90,7 @@ func (b *broker) send(to keelmq.Destination, n int) {
 }
 
 // subscribe opens a durable subscription to prices.
-func (b *broker) subscribe(name string) (leave func()) {
+func (b *rig) subscribe(name string) (leave func()) {
 	b.t.Helper()
 	ctx, cancel := context.WithCancel(b.t.Context())
 	subscribed, ended := make(chan struct{}, 1), make(chan error, 1)
@@ -109,7 +109,7 @@ func (b *broker) subscribe(name string) (leave func()) {
 	}
 }
 
-func (b *broker) awaitNoConsumers() {
+func (b *rig) awaitNoConsumers() {
 	b.t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(5 * time.Millisecond) {
 		body := b.get("/api/v1/consumers")
@@ -123,7 +123,7 @@ func (b *broker) awaitNoConsumers() {
 }
 
 // request sends what KEDA and Telegraf do: Basic credentials, and an Origin of their user's choosing.
-func (b *broker) request(user, method, path, body string) (status int, answer string) {
+func (b *rig) request(user, method, path, body string) (status int, answer string) {
 	b.t.Helper()
 	r, err := http.NewRequestWithContext(b.t.Context(), method, "http://"+b.HTTPAddr()+path, strings.NewReader(body))
 	must(b.t, err)
@@ -142,7 +142,7 @@ func (b *broker) request(user, method, path, body string) (status int, answer st
 	return response.StatusCode, string(text)
 }
 
-func (b *broker) get(path string) string {
+func (b *rig) get(path string) string {
 	b.t.Helper()
 	status, body := b.request("admin", http.MethodGet, path, "")
 	if status != http.StatusOK {

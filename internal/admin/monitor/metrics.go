@@ -14,8 +14,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // maxLabelled is how many queues, how many topics and how many subscriptions get series of their own.
@@ -141,7 +141,7 @@ func (s *scrape) addLeader(ctx context.Context, source Source) error {
 	return nil
 }
 
-func (s *scrape) addOverview(o core.Overview) {
+func (s *scrape) addOverview(o broker.Overview) {
 	s.counter("enqueued_total", "Messages put in a queue or published to a topic.", o.Enqueued)
 	s.counter("dispatched_total", "Deliveries to consumers, repeats included.", o.Dispatched)
 	s.counter("dequeued_total", "Messages that have left a queue or a durable subscription.", o.Dequeued)
@@ -154,7 +154,7 @@ func (s *scrape) addOverview(o core.Overview) {
 	s.gauge("scheduled_messages", "Messages that are not yet due, redeliveries included.", float64(o.Scheduled))
 	s.gauge("blocked_producers", "Producers whose sends wait for room.", float64(o.BlockedProducers))
 	s.gauge("disk_full", "1 while sends wait for lack of disk.", truth(o.DiskFull))
-	s.gauge("waiting_protections", "Protections that wait for keelmq upgrade to switch the data format.", float64(len(core.WaitingProtections(o.Format))))
+	s.gauge("waiting_protections", "Protections that wait for keelmq upgrade to switch the data format.", float64(len(broker.WaitingProtections(o.Format))))
 	for _, limit := range []struct {
 		name       string
 		used, most int
@@ -171,7 +171,7 @@ func (s *scrape) addOverview(o core.Overview) {
 	}
 }
 
-func (s *scrape) addTransactions(transactions []core.TransactionStatus) {
+func (s *scrape) addTransactions(transactions []broker.TransactionStatus) {
 	var prepared, heuristic int
 	var oldest time.Duration
 	for _, tx := range transactions {
@@ -186,8 +186,8 @@ func (s *scrape) addTransactions(transactions []core.TransactionStatus) {
 	s.gauge("oldest_transaction_age_seconds", "Age of the oldest open or prepared transaction.", oldest.Seconds())
 }
 
-func (s *scrape) addDestinations(destinations []core.DestinationStatus) {
-	var queues, topics []core.DestinationStatus
+func (s *scrape) addDestinations(destinations []broker.DestinationStatus) {
+	var queues, topics []broker.DestinationStatus
 	for _, d := range destinations {
 		// The names of temporary destinations never come again, and those of advisory topics hold them.
 		if d.Name.Kind == record.Queue {
@@ -196,7 +196,7 @@ func (s *scrape) addDestinations(destinations []core.DestinationStatus) {
 			topics = append(topics, d)
 		}
 	}
-	itself := func(d core.DestinationStatus) core.DestinationStatus { return d }
+	itself := func(d broker.DestinationStatus) broker.DestinationStatus { return d }
 	for _, q := range deepest(s, "queue", queues, itself) {
 		name := label{"queue", q.Name.Name}
 		s.addBacklog("queue", q, name)
@@ -211,8 +211,8 @@ func (s *scrape) addDestinations(destinations []core.DestinationStatus) {
 	}
 }
 
-func (s *scrape) addSubscriptions(subscriptions []core.SubscriptionStatus) {
-	status := func(sub core.SubscriptionStatus) core.DestinationStatus { return sub.DestinationStatus }
+func (s *scrape) addSubscriptions(subscriptions []broker.SubscriptionStatus) {
+	status := func(sub broker.SubscriptionStatus) broker.DestinationStatus { return sub.DestinationStatus }
 	for _, sub := range deepest(s, "subscription", subscriptions, status) {
 		labels := []label{{"topic", sub.Name.Name}, {"client_id", sub.ClientID}, {"subscription", sub.Subscription}}
 		s.addBacklog("subscription", sub.DestinationStatus, labels...)
@@ -221,7 +221,7 @@ func (s *scrape) addSubscriptions(subscriptions []core.SubscriptionStatus) {
 }
 
 // deepest returns the items that get series of their own, and counts the rest together.
-func deepest[T any](s *scrape, kind string, items []T, status func(T) core.DestinationStatus) []T {
+func deepest[T any](s *scrape, kind string, items []T, status func(T) broker.DestinationStatus) []T {
 	slices.SortStableFunc(items, func(x, y T) int {
 		a, b := status(x), status(y)
 		return cmp.Or(cmp.Compare(b.Depth, a.Depth), cmp.Compare(b.Enqueued, a.Enqueued), cmp.Compare(a.Name.Name, b.Name.Name))
@@ -236,7 +236,7 @@ func deepest[T any](s *scrape, kind string, items []T, status func(T) core.Desti
 	return items[:kept]
 }
 
-func (s *scrape) addBacklog(kind string, d core.DestinationStatus, labels ...label) {
+func (s *scrape) addBacklog(kind string, d broker.DestinationStatus, labels ...label) {
 	s.gauge(kind+"_messages", "Messages held for the "+kind+".", float64(d.Depth), labels...)
 	s.gauge(kind+"_bytes", "Size of the messages held for the "+kind+".", float64(d.Bytes), labels...)
 	s.gauge(kind+"_unsettled_messages", "Messages dispatched and not yet acknowledged.", float64(d.Unsettled), labels...)
@@ -244,7 +244,7 @@ func (s *scrape) addBacklog(kind string, d core.DestinationStatus, labels ...lab
 	s.gauge(kind+"_consumers", "Consumers of the "+kind+".", float64(d.Consumers), labels...)
 }
 
-func (s *scrape) addFlow(kind string, d core.DestinationStatus, labels ...label) {
+func (s *scrape) addFlow(kind string, d broker.DestinationStatus, labels ...label) {
 	s.counter(kind+"_enqueued_total", "Messages put in the "+kind+".", d.Enqueued, labels...)
 	s.counter(kind+"_dequeued_total", "Messages that have left the "+kind+".", d.Dequeued, labels...)
 	s.counter(kind+"_expired_total", "Messages that expired in the "+kind+".", d.Expired, labels...)
@@ -253,7 +253,7 @@ func (s *scrape) addFlow(kind string, d core.DestinationStatus, labels ...label)
 	}
 }
 
-func quotaUsed(d *core.DestinationStatus) (ratio float64) {
+func quotaUsed(d *broker.DestinationStatus) (ratio float64) {
 	if d.MaxBytes > 0 {
 		ratio = float64(d.Bytes) / float64(d.MaxBytes)
 	}

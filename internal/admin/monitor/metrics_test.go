@@ -16,9 +16,9 @@ import (
 
 	"github.com/keelmq/keelmq"
 	"github.com/keelmq/keelmq/internal/admin/monitor"
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/record"
-	"github.com/keelmq/keelmq/internal/testpromise"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/testkit/testpromise"
 )
 
 // samples maps each series, as it is written, to its value.
@@ -121,25 +121,25 @@ type scripted struct {
 	monitor.Source
 	node         monitor.Node
 	stuck        bool
-	destinations []core.DestinationStatus
+	destinations []broker.DestinationStatus
 }
 
 func (s scripted) Node() monitor.Node { return s.node }
 
-func (s scripted) Overview(ctx context.Context) (core.Overview, error) {
+func (s scripted) Overview(ctx context.Context) (broker.Overview, error) {
 	if s.stuck {
 		<-ctx.Done()
 	}
-	return core.Overview{}, ctx.Err()
+	return broker.Overview{}, ctx.Err()
 }
 
-func (s scripted) Destinations(context.Context) ([]core.DestinationStatus, error) {
+func (s scripted) Destinations(context.Context) ([]broker.DestinationStatus, error) {
 	return s.destinations, nil
 }
-func (scripted) Departures(context.Context) ([]core.Departures, error) { return nil, nil }
+func (scripted) Departures(context.Context) ([]broker.Departures, error) { return nil, nil }
 
-func (scripted) Subscriptions(context.Context) ([]core.SubscriptionStatus, error) { return nil, nil }
-func (scripted) Transactions(context.Context) ([]core.TransactionStatus, error)   { return nil, nil }
+func (scripted) Subscriptions(context.Context) ([]broker.SubscriptionStatus, error) { return nil, nil }
+func (scripted) Transactions(context.Context) ([]broker.TransactionStatus, error)   { return nil, nil }
 
 func scrape(source monitor.Source) string {
 	w := httptest.NewRecorder()
@@ -150,7 +150,7 @@ func scrape(source monitor.Source) string {
 func TestOnlyTheDeepestDestinationsGetSeries(t *testing.T) {
 	source := scripted{node: monitor.Node{Leader: true}}
 	add := func(kind record.DestinationKind, name string, depth int) {
-		source.destinations = append(source.destinations, core.DestinationStatus{Name: record.Destination{Kind: kind, Name: name}, Depth: int64(depth)})
+		source.destinations = append(source.destinations, broker.DestinationStatus{Name: record.Destination{Kind: kind, Name: name}, Depth: int64(depth)})
 	}
 	for i := range 2000 {
 		add(record.Queue, fmt.Sprint("q", i), i)

@@ -9,21 +9,21 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Source is the broker, as one user may see it. All but Node fail unless this node leads.
 type Source interface {
 	// Node must answer even while the broker is stuck.
 	Node() Node
-	Overview(context.Context) (core.Overview, error)
-	Destinations(context.Context) ([]core.DestinationStatus, error)
-	Destination(context.Context, record.Destination) (core.DestinationStatus, error)
-	Subscriptions(context.Context) ([]core.SubscriptionStatus, error)
-	Departures(context.Context) ([]core.Departures, error)
-	Consumers(context.Context) ([]core.ConsumerStatus, error)
-	Transactions(context.Context) ([]core.TransactionStatus, error)
+	Overview(context.Context) (broker.Overview, error)
+	Destinations(context.Context) ([]broker.DestinationStatus, error)
+	Destination(context.Context, record.Destination) (broker.DestinationStatus, error)
+	Subscriptions(context.Context) ([]broker.SubscriptionStatus, error)
+	Departures(context.Context) ([]broker.Departures, error)
+	Consumers(context.Context) ([]broker.ConsumerStatus, error)
+	Transactions(context.Context) ([]broker.TransactionStatus, error)
 }
 
 // Node is what a process knows of itself, whether it leads or not.
@@ -63,14 +63,14 @@ type Member struct {
 	LagBytes *int64
 }
 
-func sortedDestinations(ctx context.Context, source Source) ([]core.DestinationStatus, error) {
+func sortedDestinations(ctx context.Context, source Source) ([]broker.DestinationStatus, error) {
 	all, err := source.Destinations(ctx)
-	slices.SortFunc(all, func(a, b core.DestinationStatus) int { return cmp.Compare(a.Name.Name, b.Name.Name) })
+	slices.SortFunc(all, func(a, b broker.DestinationStatus) int { return cmp.Compare(a.Name.Name, b.Name.Name) })
 	return all, err
 }
 
 // OldestAge is how long a destination's oldest message has waited, or zero.
-func OldestAge(d core.DestinationStatus) time.Duration {
+func OldestAge(d broker.DestinationStatus) time.Duration {
 	if d.OldestArrival == 0 {
 		return 0
 	}

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/keelmq/keelmq/internal/core"
-	"github.com/keelmq/keelmq/internal/record"
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // The XML pages of ActiveMQ's console, as Telegraf's activemq input reads them.
@@ -103,7 +103,7 @@ func SubscribersPage(ctx context.Context, w http.ResponseWriter, source Source) 
 	return nil
 }
 
-func subscriberOf(s core.SubscriptionStatus, connection string) subscriberItem {
+func subscriberOf(s broker.SubscriptionStatus, connection string) subscriberItem {
 	active := "no"
 	if s.Consumers > 0 {
 		active = "yes"

@@ -14,7 +14,7 @@ type element struct {
 }
 
 // readPage returns the attributes of each item and of its stats, by the value of the attribute key.
-func readPage(b *broker, name, key string) map[string]map[string]string {
+func readPage(b *rig, name, key string) map[string]map[string]string {
 	b.t.Helper()
 	var page element
 	must(b.t, xml.Unmarshal([]byte(b.get("/admin/xml/"+name+"s.jsp")), &page))

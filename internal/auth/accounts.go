@@ -1,0 +1,99 @@
+// Package auth decides who may connect and what each may do: users with their
+// passwords and certificates, groups with their rights, and TLS for any listener.
+package auth
+
+import (
+	"crypto/rand"
+	"hash/maphash"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Anonymous is the user that a client without credentials becomes, where that is allowed.
+const Anonymous = "anonymous"
+
+// User is someone who may log in, by password, by certificate or by either.
+type User struct {
+	Name string
+	// PasswordHash has passed CheckHash, or is empty.
+	PasswordHash string
+	// Certificate is a name in the user's client certificate, or empty.
+	Certificate string
+	Groups      []string
+}
+
+// Group gives its users rights over the queues and topics that match its patterns.
+type Group struct {
+	Name               string
+	Read, Write, Admin []record.Destination
+}
+
+// Accounts is a fixed set of users. It implements broker.Access, and any goroutine may use it.
+type Accounts struct {
+	byName, byCertificate map[string]*account
+	anonymous             bool
+
+	// digestKey makes the remembered passwords useless outside this process.
+	digestKey []byte
+	// hashers has a value for each password hash that is being computed.
+	hashers  chan struct{}
+	gates    [gateCount]gate
+	gateSeed maphash.Seed
+}
+
+type account struct {
+	User
+	groups []*rights
+	// known is the digest of the password, once someone has given it.
+	known atomic.Pointer[[]byte]
+}
+
+// New returns the accounts of users, whose names and certificates must be distinct.
+// If one is called Anonymous, clients without credentials are let in as that user.
+func New(users []User, groups []Group) *Accounts {
+	a := &Accounts{
+		byName: map[string]*account{}, byCertificate: map[string]*account{},
+		digestKey: []byte(rand.Text()), gateSeed: maphash.MakeSeed(),
+		// Half of the processors are left to the clients that are in already.
+		hashers: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
+	}
+	for i := range a.gates {
+		a.gates[i].turn = make(chan struct{}, 1)
+	}
+	rightsOf := map[string]*rights{}
+	for _, g := range groups {
+		rightsOf[g.Name] = newRights(g)
+	}
+	for _, u := range users {
+		acct := &account{User: u}
+		for _, name := range u.Groups {
+			if r := rightsOf[name]; r != nil {
+				acct.groups = append(acct.groups, r)
+			}
+		}
+		a.byName[u.Name] = acct
+		if u.Certificate != "" {
+			a.byCertificate[u.Certificate] = acct
+		}
+	}
+	a.anonymous = a.byName[Anonymous] != nil
+	return a
+}
+
+// Allows reports whether one of the user's rights covers all that d's name matches.
+// It takes no lock and allocates nothing.
+func (a *Accounts) Allows(user string, action broker.Action, d record.Destination) bool {
+	acct := a.byName[user]
+	if acct == nil || d.IsTemporary() {
+		return false
+	}
+	for _, r := range acct.groups {
+		if r.of(action, d).covers(d.Name) {
+			return true
+		}
+	}
+	return false
+}

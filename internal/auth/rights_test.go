@@ -1,0 +1,78 @@
+package auth
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+func named(text string) record.Destination { return broker.ParseDestination(text, record.Queue) }
+
+func TestRightsAreDeniedUnlessGranted(t *testing.T) {
+	a := New([]User{{Name: "ann", Groups: []string{"in", "out"}}, {Name: "bob"}}, []Group{
+		{Name: "in", Read: []record.Destination{named("a.*")}},
+		{Name: "out", Write: []record.Destination{named("topic://a.>")}, Admin: []record.Destination{named(">")}},
+	})
+	for _, c := range []struct {
+		user   string
+		action broker.Action
+		name   string
+		want   bool
+	}{
+		{"ann", broker.Read, "a.b", true}, {"ann", broker.Read, "a.*", true}, {"ann", broker.Write, "topic://a.b.c", true}, {"ann", broker.Admin, "x", true},
+		{"ann", broker.Read, "a.>", false}, {"ann", broker.Read, "*.b", false}, {"ann", broker.Read, "topic://a.b", false}, {"ann", broker.Write, "a.b", false},
+		{"ann", broker.Read, "x", false}, {"ann", broker.Admin, "temp-queue://x", false}, {"bob", broker.Read, "a.b", false}, {"", broker.Read, "a.b", false},
+	} {
+		if got := a.Allows(c.user, c.action, named(c.name)); got != c.want {
+			t.Errorf("%q may %s %s: %v", c.user, c.action, c.name, got)
+		}
+	}
+	d := named("topic://a.b.c")
+	if n := testing.AllocsPerRun(10, func() { a.Allows("ann", broker.Write, d) }); n > 0 {
+		t.Errorf("a check allocates %v times", n)
+	}
+}
+
+func TestPatternsAgreeWithCore(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	name := func() string {
+		segments := make([]string, 1+random.IntN(4))
+		for i := range segments {
+			segments[i] = []string{"a", "a", "b", "b", "", "*", "*", ">"}[random.IntN(8)]
+		}
+		return strings.Join(segments, ".")
+	}
+	for range 2000 {
+		var tree patterns
+		granted := []string{name(), name(), name()}
+		for _, pattern := range granted {
+			tree.add(pattern)
+		}
+		for range 20 {
+			asked := name()
+			if want := slices.ContainsFunc(granted, func(p string) bool { return broker.Covers(p, asked) }); tree.covers(asked) != want {
+				t.Fatalf("%q cover %q: want %v", granted, asked, want)
+			}
+		}
+	}
+}
+
+func BenchmarkAllows(b *testing.B) {
+	for _, n := range []int{1, 10_000} {
+		b.Run(fmt.Sprint(n, " patterns"), func(b *testing.B) {
+			g := Group{Name: "g"}
+			for i := range n {
+				g.Write = append(g.Write, named(fmt.Sprintf("orders.%d.>", i)))
+			}
+			a, d := New([]User{{Name: "ann", Groups: []string{"g"}}}, []Group{g}), named("orders.0.eu")
+			for b.Loop() {
+				a.Allows("ann", broker.Write, d)
+			}
+		})
+	}
+}

@@ -1,0 +1,57 @@
+package broker_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+func TestCostlySelectorsReportProgressWhereTheyRun(t *testing.T) {
+	const terms = 20
+	b, turns, reads := newBroker(t), 0, 0
+	b.cfg.Core.TurnProgress, b.cfg.Core.ReadProgress = func() { turns++ }, func() { reads++ }
+	b.start(0)
+	a, costly := b.connect("app"), b.selector(strings.Repeat("a LIKE '%x_y%' OR ", terms)+"FALSE")
+	long := func(_ int, m *record.Message) {
+		m.Properties = b.properties(primitive.Map{"a": primitive.String(strings.Repeat("x", 32<<10))})
+	}
+	want := func(what string, wantTurns, wantReads int) {
+		t.Helper()
+		if b.Settle(); turns < wantTurns || reads < wantReads || wantTurns == 0 && turns > 0 || wantReads == 0 && reads > 0 {
+			t.Errorf("%s: %d reports from turns and %d from reads, want %d and %d", what, turns, reads, wantTurns, wantReads)
+		}
+		turns, reads = 0, 0
+	}
+	subscribe := func(to string, browser bool) {
+		a.subscribe(broker.ConsumerSpec{Destination: destination(to), Selector: costly, Prefetch: 1, Browser: browser}, func(broker.Delivery) {})
+	}
+	a.sendMany(1, "orders", nil, long)
+	want("no selector", 0, 0)
+	subscribe("orders", true)
+	want("a browser", 0, terms)
+	b.Turn(func(c *broker.Core) {
+		c.Operator(t.Context(), "").Browse("orders", broker.Filter{Selector: costly}, broker.Bookmark{}, 1, func(_ broker.MessagePage, err error) { b.must(err) })
+	})
+	want("an operator's search", 0, terms)
+	b.Turn(func(c *broker.Core) {
+		order := broker.Order{Verb: broker.Delete, Queue: "orders", Filter: broker.Filter{Selector: costly}}
+		c.Operator(t.Context(), "").Start(order, func(_ broker.OperationStatus, err error) { b.must(err) })
+	})
+	want("an operator's order", 0, terms)
+	subscribe("orders", false)
+	want("a consumer that is behind", 0, terms)
+	a.sendMany(1, "orders", nil, long)
+	want("a consumer that has caught up", terms, 0)
+
+	for i := range 10 {
+		subscribe(fmt.Sprintf("topic://prices,topic://%d", i), false)
+	}
+	a.sendMany(1, "topic://prices", nil, long)
+	want("subscribers", 10*terms, 0)
+	a.sendMany(100, "topic://prices", nil, nil)
+	want("many short evaluations", 10, 0)
+}

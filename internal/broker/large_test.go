@@ -1,0 +1,86 @@
+package broker_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// newLargeBroker has a large message in "orders", and room for two such in memory.
+func newLargeBroker(t *testing.T) *rig {
+	b := newScaleBroker(t)
+	b.connect("app").sendMany(1, "orders", nil, func(_ int, m *record.Message) { m.Content = content(0, 3<<20) })
+	b.Settle()
+	return b
+}
+
+func (b *rig) purgeAndRequireEmpty(queue string) {
+	b.t.Helper()
+	b.Turn(func(c *broker.Core) { c.Disconnect(nil) })
+	b.connect("cleaner").consumeAll(broker.ConsumerSpec{Destination: destination(queue)}, func(broker.Delivery) {})
+	b.requireEmpty()
+}
+
+func TestBrowsersTakeTurnsAtLargeMessages(t *testing.T) {
+	b, got := newLargeBroker(t), 0
+	var conns []*broker.Conn
+	b.Turn(func(c *broker.Core) {
+		for i := range 7 {
+			id := fmt.Sprint("browser", i)
+			conn, err := c.Connect(broker.ConnInfo{ID: id, ClientID: id}, sink(func(d broker.Delivery) (room bool) {
+				if d.Message != nil {
+					got++
+				}
+				return false
+			}))
+			b.must(err)
+			_, err = conn.Subscribe(broker.ConsumerSpec{Handle: record.Handle{Connection: id}, Destination: destination("orders"), Prefetch: 10, Browser: true})
+			b.must(err)
+			conns = append(conns, conn)
+		}
+	})
+	want := func(n int, when string) {
+		t.Helper()
+		if b.Settle(); got != n {
+			t.Fatalf("%s, %d browsers have been given the message, want %d", when, got, n)
+		}
+	}
+	want(2, "at first")
+	b.Turn(func(*broker.Core) { conns[0].Drained() })
+	want(3, "once a socket has taken it")
+	b.Wait(11 * time.Second)
+	want(4, "once patience has run out")
+	b.purgeAndRequireEmpty("orders")
+}
+
+func TestOperatorsTakeTurnsAtLargeMessages(t *testing.T) {
+	b, got := newLargeBroker(t), 0
+	var ends []context.CancelFunc
+	b.Turn(func(c *broker.Core) {
+		for range 5 {
+			ctx, end := context.WithCancel(t.Context())
+			ends = append(ends, end)
+			c.Operator(ctx, "").Browse("orders", broker.Filter{}, broker.Bookmark{}, 10, func(page broker.MessagePage, err error) {
+				b.must(err)
+				got += len(page.Messages)
+			})
+		}
+	})
+	if b.Settle(); got != 2 {
+		t.Fatalf("%d requests hold the message, want 2", got)
+	}
+	ends[0]()
+	ends[2]() // gives up its place in the line
+	if b.Wait(3 * time.Second); got != 3 {
+		t.Fatalf("after one request ended %d have had the message, want 3", got)
+	}
+	for _, end := range ends {
+		end()
+	}
+	b.Wait(3 * time.Second)
+	b.purgeAndRequireEmpty("orders")
+}

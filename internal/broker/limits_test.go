@@ -1,0 +1,87 @@
+package broker_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// These are the manual's limits that refuse nothing, and change what the broker does instead.
+
+func TestPastTheLimitOfUnsettledMessagesEachConsumerIsHeldToAHundred(t *testing.T) {
+	b := newBroker(t)
+	b.cfg.Core.Limits.Unsettled = 150
+	b.start(0)
+	a := b.connect("app")
+	a.sendMany(500, "orders", nil, nil)
+	for _, want := range []int{150, 100} {
+		got := 0
+		a.subscribe(broker.ConsumerSpec{Destination: destination("orders"), Prefetch: 1000}, func(broker.Delivery) { got++ })
+		if b.Settle(); got != want {
+			t.Errorf("a consumer holds %d messages, want %d", got, want)
+		}
+	}
+}
+
+func TestHeadersThatSubscribersCannotShareAreBounded(t *testing.T) {
+	b := newScaleBroker(t)
+	a := b.connect("app")
+	for range 100 {
+		a.subscribe(broker.ConsumerSpec{Destination: destination("topic://prices")}, func(broker.Delivery) {})
+	}
+	for bytes, refused := range map[int]bool{600 << 10: false, 700 << 10: true} {
+		m := &record.Message{Header: record.Header{
+			ID: record.MessageID{Producer: record.Handle{Connection: "relay"}}, Destination: destination("topic://prices"),
+			Properties: b.properties(primitive.Map{"data": primitive.Bytes(content(0, bytes))}),
+		}}
+		var got error
+		b.Turn(func(*broker.Core) { a.producer.Send(m, nil, func(err error) { got = err }) })
+		if b.Settle(); (got != nil) != refused || refused && !strings.Contains(got.Error(), "for its 100 subscribers together") {
+			t.Errorf("properties of %d bytes give %v", bytes, got)
+		}
+	}
+}
+
+func TestIdleGroupsAreForgottenOnlyPastTheirLimit(t *testing.T) {
+	const limit = 16_384
+	b := newScaleBroker(t)
+	a := b.connect("app")
+	var last broker.Delivery
+	consumer := a.subscribe(broker.ConsumerSpec{Destination: destination("orders"), Prefetch: limit}, func(d broker.Delivery) { last = d })
+	sendGroups := func(first, n int) (lastWasNew bool) {
+		a.sendMany(n, "orders", nil, func(i int, m *record.Message) { m.GroupID = fmt.Sprint(first + i) })
+		b.Settle()
+		b.Turn(func(*broker.Core) { b.must(consumer.Ack(broker.Ack{Last: refOf(last)})) })
+		return last.FirstInGroup
+	}
+	if sendGroups(0, limit); sendGroups(0, 1) {
+		t.Error("a group was forgotten at the limit")
+	}
+	if sendGroups(1, 1) {
+		t.Error("a known group's message made the queue forget the others")
+	}
+	if sendGroups(limit, 1); !sendGroups(2, 1) {
+		t.Error("an idle group is remembered past the limit")
+	}
+}
+
+func TestDispatchLooksPastALimitedNumberOfMessagesOfBusyGroups(t *testing.T) {
+	for waiting, want := range map[int]int{1023: 1, 1024: 0} {
+		b := newBroker(t)
+		b.start(0)
+		a, got := b.connect("app"), 0
+		spec := broker.ConsumerSpec{Destination: destination("orders"), Prefetch: 1}
+		a.subscribe(spec, func(broker.Delivery) {})
+		a.sendMany(1+waiting, "orders", nil, func(_ int, m *record.Message) { m.GroupID = "busy" })
+		b.Settle()
+		a.subscribe(spec, func(broker.Delivery) { got++ })
+		a.sendMany(1, "orders", nil, nil)
+		if b.Settle(); got != want {
+			t.Errorf("behind %d messages of a busy group, %d were dispatched, want %d", waiting, got, want)
+		}
+	}
+}

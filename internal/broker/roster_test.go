@@ -1,0 +1,39 @@
+package broker_test
+
+import (
+	"errors"
+	"strconv"
+	"testing"
+
+	"github.com/keelmq/keelmq/internal/broker"
+)
+
+// work opens a connection that leaves a mark on a branch without storing a message.
+func (b *rig) work(c *broker.Core, connection, branch string) *broker.Conn {
+	conn, err := c.Connect(broker.ConnInfo{ID: connection, ClientID: connection}, sink(func(broker.Delivery) bool { return true }))
+	b.must(err)
+	b.must(conn.Begin(*txID(branch)))
+	conn.Fail(*txID(branch), errors.New("a send was refused"))
+	return conn
+}
+
+func TestLostBranchesAreBoundedInMemoryAndInTheStore(t *testing.T) {
+	const bound = 16384
+	b := newBroker(t)
+	b.start(0)
+	b.Turn(func(c *broker.Core) {
+		c.SwitchFormat(func() {})
+		for i := range bound + 100 {
+			b.work(c, "app", "x"+strconv.Itoa(i)).Drop()
+		}
+	})
+	for range 2 {
+		b.Settle()
+		b.Turn(func(c *broker.Core) {
+			if got := c.LostBranches(); got != bound {
+				t.Errorf("%d branches are remembered, want %d", got, bound)
+			}
+		})
+		b.start(0)
+	}
+}

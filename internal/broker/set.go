@@ -1,0 +1,76 @@
+package broker
+
+import "slices"
+
+// set is a collection whose order, unlike a map's, depends only on what was
+// done to it. The zero value is empty.
+type set[T comparable] struct {
+	items []T
+	// index exists only once the set has outgrown a linear search. Most sets
+	// belong to a connection or a destination and stay tiny.
+	index map[T]int
+}
+
+const linearSetSize = 8
+
+func (s *set[T]) len() int { return len(s.items) }
+
+func (s *set[T]) find(item T) int {
+	if s.index == nil {
+		return slices.Index(s.items, item)
+	}
+	if i, ok := s.index[item]; ok {
+		return i
+	}
+	return -1
+}
+
+func (s *set[T]) has(item T) bool { return s.find(item) >= 0 }
+
+func (s *set[T]) add(item T) {
+	if s.has(item) {
+		return
+	}
+	s.items = append(s.items, item)
+	switch {
+	case s.index != nil:
+		s.index[item] = len(s.items) - 1
+	case len(s.items) > linearSetSize:
+		s.index = make(map[T]int, len(s.items))
+		for i, item := range s.items {
+			s.index[item] = i
+		}
+	}
+}
+
+// remove moves the last item into the gap.
+func (s *set[T]) remove(item T) {
+	i := s.find(item)
+	if i < 0 {
+		return
+	}
+	last := len(s.items) - 1
+	s.items[i] = s.items[last]
+	if s.index != nil {
+		s.index[s.items[i]] = i
+		delete(s.index, item)
+	}
+	s.items = slices.Delete(s.items, last, last+1)
+}
+
+// snapshot is for a loop that changes the set.
+func (s *set[T]) snapshot() []T { return slices.Clone(s.items) }
+
+// popFront removes the first item of a slice that is used as a FIFO, and lets
+// go of what the item refers to.
+func popFront[T any](list *[]T) T {
+	var zero T
+	first := (*list)[0]
+	(*list)[0] = zero
+	if len(*list) == 1 {
+		*list = (*list)[:0]
+	} else {
+		*list = (*list)[1:]
+	}
+	return first
+}

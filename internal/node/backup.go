@@ -1,0 +1,32 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/storage/backup"
+	"github.com/keelmq/keelmq/internal/storage/store"
+)
+
+// Backup streams all that had committed on this node when it was called. It works
+// from a checkpoint, so a slow reader costs the broker disk and nothing else. Only
+// one call may run at a time.
+func (e *Engine) Backup(ctx context.Context, w io.Writer) (err error) {
+	fs := e.cfg.FS
+	dir := fs.PathJoin(e.dir.Outgoing(), "backup")
+	defer func() { err = errors.Join(err, fs.RemoveAll(dir)) }()
+	manifest := backup.Manifest{Broker: e.BrokerName(), Taken: time.Now().UTC().Truncate(time.Second)}
+	err = e.keepingStore(func() error {
+		if err := errors.Join(fs.RemoveAll(dir), e.withStore((*store.Store).WriteOut)); err != nil {
+			return err
+		}
+		return e.kv.Checkpoint(dir)
+	})
+	if err != nil {
+		return fmt.Errorf("take a checkpoint: %w", err)
+	}
+	return backup.Write(ctx, w, fs, dir, manifest)
+}

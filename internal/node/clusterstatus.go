@@ -1,0 +1,104 @@
+package node
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/node/peer"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// ClusterStatus is one node's view of its cluster, ready for encoding as JSON.
+// Its method LeaderHTTP gives the URL that a follower should point to.
+type ClusterStatus = peer.Status
+
+// The values of ClusterStatus.Role.
+const (
+	RoleLeader    = peer.Leader
+	RoleFollower  = peer.Follower
+	RoleLearner   = peer.Learner
+	RoleCandidate = peer.Candidate
+	RoleJoining   = peer.Joining
+)
+
+// Clustered reports whether this node was started as one of a cluster.
+func (e *Engine) Clustered() bool { return e.cluster != nil }
+
+// ClusterStatus never waits for the disk or for core. The role is RoleLeader exactly
+// while this node serves clients. A lone broker is the only member of its cluster.
+func (e *Engine) ClusterStatus() ClusterStatus {
+	var s ClusterStatus
+	if e.cluster == nil {
+		s = e.loneStatus()
+	} else {
+		s = e.cluster.status()
+	}
+	s.Format = e.dir.Format()
+	if t := e.serving.Load(); t != nil && t.ctx.Err() == nil {
+		s.Role, s.Leader, s.Term, s.Problem = RoleLeader, s.Name, t.number, ""
+	}
+	return s
+}
+
+func (e *Engine) loneStatus() ClusterStatus {
+	self := peer.Node{Cluster: peer.ID(e.identity.ClusterID), ID: peer.ID(e.identity.RaftID), Seat: peer.Seat{Name: e.BrokerName()}}
+	commit := e.committed.Load()
+	return ClusterStatus{Node: self, Role: RoleCandidate, Commit: commit, Members: []peer.Member{
+		{ID: self.ID, Seat: self.Seat, Connected: true, DiskFull: e.space.state() != peer.DiskOK, Reads: record.NewestFormat, Progress: &peer.Progress{Match: commit, Active: true, CaughtUp: true}},
+	}}
+}
+
+func (c *cluster) status() ClusterStatus {
+	<-c.started
+	v := c.view.Load()
+	s := ClusterStatus{Node: c.transport.Self(), Clustered: true, Role: RoleJoining, Term: v.Term, Commit: v.Commit, List: c.List, Members: []peer.Member{}}
+	voters, inTouch := 0, 0
+	var mismatch error
+	for _, m := range v.Members {
+		member := peer.Member{ID: peer.ID(m.ID), Seat: seatOf(m.Member), Learner: m.Learner}
+		if node, ok := c.introduction(member.ID); ok {
+			member.Connected, member.HTTP, member.Reads = true, node.HTTP, node.NewestFormat()
+		}
+		member.DiskFull = c.diskOf(m.Member) != peer.DiskOK
+		if v.Leader == v.ID {
+			member.Progress = &peer.Progress{Match: m.Match, LagBytes: m.LagBytes, Active: m.Active, CaughtUp: m.CaughtUp, Snapshot: m.NeedsSnapshot}
+		}
+		switch {
+		case m.ID == v.ID && m.Learner:
+			s.Role = RoleLearner
+		case m.ID == v.ID && v.Leader != 0 && v.Leader != v.ID:
+			s.Role = RoleFollower
+		case m.ID == v.ID:
+			s.Role = RoleCandidate
+		case m.ID == v.Leader:
+			s.Leader = m.Name
+		}
+		if !m.Learner {
+			if voters++; member.Connected {
+				inTouch++
+			}
+		}
+		if err := c.transport.Mismatch(member.ID); err != nil {
+			mismatch, member.Problem = cmp.Or(mismatch, err), err.Error()
+		}
+		member.DifferingSettings = c.transport.DifferingSettings(member.ID)
+		s.Members = append(s.Members, member)
+	}
+	slices.SortFunc(s.Members, func(a, b peer.Member) int { return cmp.Compare(a.Name, b.Name) })
+	switch waiting := c.waiting.Load(); {
+	case waiting != nil:
+		s.Problem = *waiting
+	case slices.Contains(v.Former, v.ID):
+		s.Problem = "this node was removed from its cluster, and stops once a member knows that too"
+	case s.Role == RoleJoining:
+		s.Problem = "waiting for a copy of the cluster's data"
+	case v.Leader == 0 && mismatch != nil:
+		s.Problem = "there is no leader: " + mismatch.Error()
+	case v.Leader == 0 && v.Refetching:
+		s.Problem = "there is no leader: this node has lost entries to damage, and votes only for a node that has them: start the other nodes, or see keelmq cluster recover"
+	case v.Leader == 0:
+		s.Problem = fmt.Sprintf("there is no leader: %d of %d voters are in touch, and it takes %d", inTouch, voters, voters/2+1)
+	}
+	return s
+}

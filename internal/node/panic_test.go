@@ -1,0 +1,70 @@
+package node
+
+import (
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+func loneConfig(fs vfs.FS, dir string) Config {
+	const memoryBytes = 64 << 20
+	return Config{FS: fs, Dir: dir, MemoryBytes: memoryBytes, Core: broker.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler)}
+}
+
+func openLone(t *testing.T, fs vfs.FS) *Engine {
+	e, err := Open(loneConfig(fs, t.TempDir()))
+	must(t, err)
+	t.Cleanup(func() { e.Close() })
+	_, err = e.Lead(t.Context())
+	must(t, err)
+	return e
+}
+
+func wantInternalError(t *testing.T, e *Engine) {
+	t.Helper()
+	<-e.Done()
+	if err := e.Close(); err == nil || !strings.Contains(err.Error(), "internal error: on purpose") {
+		t.Errorf("the engine stopped with %v", err)
+	}
+}
+
+func TestPanicInASelectorStopsOnlyTheBroker(t *testing.T) {
+	e := openLone(t, vfs.Default)
+	lane := record.Lane{Queue: 1000}
+	e.mu.Lock()
+	e.inbox.scratch = append(e.inbox.scratch, &record.Put{
+		Slots: []record.Slot{{Lane: lane, Place: record.Place{Position: 1}}}, Header: new(record.Header).Encode(),
+	})
+	e.inbox.reads = append(e.inbox.reads, record.Read{
+		Lane: lane, To: record.Place{Position: 2}, Filter: func(*record.Header, record.Position) bool { panic("on purpose") },
+	})
+	e.mu.Unlock()
+	e.wakeStore.notify()
+	wantInternalError(t, e)
+}
+
+// panickyDisk panics once when it is measured.
+type panickyDisk struct {
+	vfs.FS
+	armed atomic.Bool
+}
+
+func (d *panickyDisk) GetDiskUsage(path string) (vfs.DiskUsage, error) {
+	if d.armed.Swap(false) {
+		panic("on purpose")
+	}
+	return d.FS.GetDiskUsage(path)
+}
+
+func TestPanicInTheBackgroundStopsOnlyTheBroker(t *testing.T) {
+	disk := &panickyDisk{FS: vfs.Default}
+	e := openLone(t, disk)
+	disk.armed.Store(true)
+	wantInternalError(t, e)
+}

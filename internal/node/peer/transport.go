@@ -1,0 +1,227 @@
+package peer
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/storage/raftlog"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Config is what a Transport is told.
+type Config struct {
+	// Self may have no Cluster yet.
+	Self        Node
+	List        List
+	Credentials Credentials
+	Settings    Settings
+	Logger      *slog.Logger
+	// Format is that of the node's data at the start. See RequireFormat.
+	Format record.Format
+	// Silence is how long a connection for messages may go without a keep-alive.
+	Silence time.Duration
+
+	// Guard, if set, runs each of the transport's goroutines, and deals with its panic.
+	Guard func(func())
+	// Wake says that Take has something. It must not block.
+	Wake func()
+	// Removed says that the cluster has removed this node. It must not block.
+	Removed func()
+	// Answer handles a request, and returns the node's status in any case.
+	Answer func(context.Context, Request) (Status, error)
+	// Snapshot receives and installs one.
+	Snapshot func(context.Context, *Snapshot) error
+}
+
+// Transport is one node's connections. It answers requests from the start, and
+// carries the log's traffic once Enter has been called.
+type Transport struct {
+	cfg      Config
+	listener net.Listener
+	ctx      context.Context
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+	inbox    inbox
+
+	mu      sync.Mutex
+	self    Node
+	entered bool
+	// format is what a node must read to exchange messages and snapshots with this one.
+	format  record.Format
+	members []raftlog.Member
+	removed []uint64
+	// callers is the nodes that send messages here. One that is not a member is
+	// answered too, since this node may be the one that is behind.
+	callers map[ID]*caller
+	links   map[ID]*link
+	// complaints is when each was last logged.
+	complaints map[string]time.Time
+}
+
+type caller struct {
+	Node
+	settings Settings
+	conn     *conn
+}
+
+// Start serves a listener, which it takes over.
+func Start(listener net.Listener, cfg Config) *Transport {
+	t := &Transport{
+		cfg: cfg, listener: listener, inbox: inbox{wake: cfg.Wake}, self: cfg.Self, format: cfg.Format,
+		callers: map[ID]*caller{}, links: map[ID]*link{}, complaints: map[string]time.Time{},
+	}
+	t.ctx, t.cancel = context.WithCancel(context.Background())
+	t.spawn(t.accept)
+	return t
+}
+
+// spawn starts a goroutine that Close waits for.
+func (t *Transport) spawn(f func()) {
+	if guard := t.cfg.Guard; guard != nil {
+		t.running.Go(func() { guard(f) })
+	} else {
+		t.running.Go(f)
+	}
+}
+
+// Close ends every connection and waits for the handlers.
+func (t *Transport) Close() {
+	t.mu.Lock()
+	t.cancel()
+	t.mu.Unlock()
+	_ = t.listener.Close() // nothing is lost with it
+	t.running.Wait()
+}
+
+// Self returns how this node introduces itself.
+func (t *Transport) Self() Node {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.self
+}
+
+// Enter makes this node part of a cluster.
+func (t *Transport) Enter(cluster ID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.self.Cluster, t.entered = cluster, true
+}
+
+// SetMembers says whom to stay connected to, and whom to turn away.
+func (t *Transport) SetMembers(members []raftlog.Member, removed []uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.members, t.removed = members, removed
+	for id, c := range t.callers {
+		if slices.Contains(removed, uint64(id)) {
+			c.conn.hangUp() // it calls again, and is told why
+		}
+	}
+	t.relink()
+}
+
+// relink keeps one link for each other member and each caller. The caller holds the lock.
+func (t *Transport) relink() {
+	wanted := map[ID]bool{}
+	for _, m := range t.members {
+		wanted[ID(m.ID)] = ID(m.ID) != t.self.ID
+	}
+	for id := range t.callers {
+		wanted[id] = true
+	}
+	for id, l := range t.links {
+		if !wanted[id] {
+			l.stop()
+			delete(t.links, id)
+		}
+	}
+	for id, want := range wanted {
+		if want && t.links[id] == nil && t.ctx.Err() == nil {
+			ctx, stop := context.WithCancel(t.ctx)
+			l := &link{transport: t, id: id, stop: stop, queued: make(chan struct{}, 1), alive: make(chan struct{}, 1)}
+			t.links[id] = l
+			t.spawn(func() { l.run(ctx) })
+		}
+	}
+}
+
+// whereIs returns at least one address to try. A node's own word is best. Failing
+// that, either the membership or the list may be the one that is out of date.
+func (t *Transport) whereIs(id ID) (name string, addresses []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c := t.callers[id]; c != nil {
+		return c.Name, []string{c.Address}
+	}
+	var m raftlog.Member
+	if i := slices.IndexFunc(t.members, func(m raftlog.Member) bool { return ID(m.ID) == id }); i >= 0 {
+		m = t.members[i]
+	}
+	if seat, ok := t.cfg.List.Find(m.Name); ok && seat.Address != m.Address {
+		return m.Name, []string{m.Address, seat.Address}
+	}
+	return m.Name, []string{m.Address}
+}
+
+func (t *Transport) link(id ID) *link {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.links[id]
+}
+
+// Send queues a message, or drops it and reports its receiver as unreachable. It never blocks.
+func (t *Transport) Send(m raftlog.Message) {
+	if l := t.link(ID(m.To())); l == nil || !l.enqueue(m) {
+		t.inbox.unreachable(ID(m.To()))
+	}
+}
+
+// Caller returns how a node that is connected to this one introduced itself.
+func (t *Transport) Caller(id ID) (Node, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c := t.callers[id]; c != nil {
+		return c.Node, true
+	}
+	return Node{}, false
+}
+
+// Mismatch returns why a member and this node refuse each other, or nil.
+func (t *Transport) Mismatch(id ID) error {
+	if l := t.link(id); l != nil {
+		if _, err := l.state(); CodeOf(err) == Mismatch {
+			return err
+		}
+	}
+	return nil
+}
+
+const (
+	complaintPeriod = time.Minute
+	maxComplaints   = 64
+)
+
+// complain logs an error that is likely to come again with every attempt.
+func (t *Transport) complain(message, peer string, err error) {
+	key, now := fmt.Sprint(message, peer, err), time.Now()
+	t.mu.Lock()
+	for old, at := range t.complaints {
+		if now.Sub(at) > complaintPeriod {
+			delete(t.complaints, old)
+		}
+	}
+	_, repeated := t.complaints[key]
+	fresh := !repeated && len(t.complaints) < maxComplaints
+	if fresh {
+		t.complaints[key] = now
+	}
+	t.mu.Unlock()
+	if fresh {
+		t.cfg.Logger.Error(message, "peer", peer, "error", err)
+	}
+}

@@ -1,0 +1,76 @@
+package node
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/keelmq/keelmq/internal/node/peer"
+	"github.com/keelmq/keelmq/internal/storage/datadir"
+	"github.com/keelmq/keelmq/internal/storage/raftlog"
+)
+
+// Survivor is what a stopped node of a cluster holds.
+type Survivor struct {
+	Node string
+	// Others are the members that it last knew, less itself.
+	Others peer.List
+	// LastTerm and LastIndex name its last entry. The survivor with the highest
+	// term, and then the highest index, holds the most.
+	LastTerm, LastIndex uint64
+}
+
+const recoverMemoryBytes = 64 << 20
+
+// Recover examines the directory of a node that is not running. With force it also
+// makes that node the only member of a new cluster, which has all that the node holds.
+func Recover(fs vfs.FS, dir string, force bool) (s Survivor, err error) {
+	if !datadir.Exists(fs, dir) {
+		return s, fmt.Errorf("%q is not a KeelMQ data directory: name one with --data", dir)
+	}
+	e := &Engine{cfg: Config{FS: fs, Dir: dir, MemoryBytes: recoverMemoryBytes, Logger: slog.New(slog.DiscardHandler)}}
+	e.ctx, e.cancel = context.WithCancelCause(context.Background())
+	defer func() {
+		err = errors.Join(err, e.Err(), e.closeFiles())
+		e.cancel(ErrStopped)
+	}()
+	if err := e.openDir(); err != nil {
+		return s, err
+	}
+	if !e.identity.Clustered {
+		return s, fmt.Errorf("%q has never been part of a cluster, so there is nothing to recover from", dir)
+	}
+	if err := e.openStore(); err != nil {
+		return s, err
+	}
+	if err := e.openLog(raftlog.Config{Join: true}); err != nil {
+		return s, err
+	}
+	status := e.log.Status()
+	if !isMember(status, peer.ID(status.ID)) {
+		return s, fmt.Errorf("node %q has no copy of its cluster's data: recover from another node", e.identity.Name)
+	}
+	s = Survivor{Node: e.identity.Name, LastTerm: status.LastTerm, LastIndex: status.LastIndex}
+	for _, m := range status.Members {
+		if m.ID != status.ID {
+			s.Others = append(s.Others, seatOf(m.Member))
+		}
+	}
+	if s.Others.Sorted(); !force {
+		return s, nil
+	}
+	// The id changes first, so that no crash leaves a forced log that the others would listen to.
+	var id uint64
+	if err := binary.Read(rand.Reader, binary.LittleEndian, &id); err != nil {
+		return s, err
+	}
+	if err := errors.Join(e.log.Close(), e.dir.SetCluster(id|1, e.identity.Name)); err != nil {
+		return s, err
+	}
+	return s, e.openLog(raftlog.Config{ForceAlone: true})
+}

@@ -1,0 +1,77 @@
+package openwire
+
+import (
+	"github.com/keelmq/keelmq/internal/broker"
+	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+)
+
+// replays guards against half of a transaction. After a failover Java replays a
+// transaction's sends, but not its acknowledgements. If the socket broke between
+// those and the commit, it commits as though nothing had happened: the sends would
+// take effect, and what it had received would come again.
+//
+// Java numbers a connection's commands, and a replay keeps the numbers. So a gap
+// just before the end of a transaction, where the acknowledgements belong, shows
+// that something was lost. If the transaction may have consumed and has
+// acknowledged nothing, it is rolled back, which a client must expect of any failover.
+type replays struct {
+	// under is set from a reconnection until a command that is never replayed.
+	under bool
+	open  map[wire.TransactionID]*replay
+}
+
+type replay struct {
+	// last is the number of the begin or of the latest send, and since counts the later commands that have arrived.
+	last, since int32
+	// consumes is cleared by a send from a session without consumers.
+	consumes bool
+}
+
+// maxReplays bounds the work for each command. It is far more than one connection has open.
+const maxReplays = 256
+
+var errAcknowledgementsLost = broker.Refuse(broker.Refused, "a failover may have lost its acknowledgements")
+
+// watchReplays sees each command of a connection before it is handled.
+func (c *connection) watchReplays(command wire.Command) {
+	r := &c.replays
+	if !r.under && len(r.open) == 0 {
+		return
+	}
+	number := command.Head().CommandID
+	switch cmd := command.(type) {
+	case *wire.MessageAck:
+		if r.under = false; cmd.AckType == wire.AckStandard || cmd.AckType == wire.AckIndividual {
+			delete(r.open, cmd.TransactionID)
+		}
+	case *wire.Message:
+		if tx, s := r.open[cmd.TransactionID], c.sessions[cmd.ProducerID.SessionID]; tx != nil && s != nil {
+			*tx = replay{last: number, consumes: len(s.consumers) > 0}
+		}
+	case *wire.TransactionInfo:
+		c.watchTransaction(cmd)
+	}
+	// The removal of a closed producer is made anew for the replay, without its number.
+	_, removal := command.(*wire.RemoveInfo)
+	for _, tx := range r.open {
+		if number-tx.last > 0 && number != 0 || number == 0 && removal {
+			tx.since++
+		}
+	}
+}
+
+func (c *connection) watchTransaction(cmd *wire.TransactionInfo) {
+	r, id := &c.replays, cmd.TransactionID
+	if cmd.Operation == wire.TxBegin {
+		if r.under && !id.IsZero() && len(r.open) < maxReplays {
+			r.open[id] = &replay{last: cmd.CommandID, consumes: true}
+		}
+		return
+	}
+	ends := cmd.Operation == wire.TxEnd || cmd.Operation == wire.TxCommitOnePhase
+	if tx := r.open[id]; tx != nil && ends && tx.consumes && tx.since < cmd.CommandID-tx.last-1 {
+		c.conn.Fail(*txIDOf(id), errAcknowledgementsLost)
+	}
+	delete(r.open, id)
+	r.under = r.under && cmd.Operation != wire.TxCommitOnePhase
+}

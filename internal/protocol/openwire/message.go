@@ -1,0 +1,152 @@
+package openwire
+
+import (
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// The kinds of destination and of body have the same numbers on both sides.
+
+func destinationOf(d wire.Destination) record.Destination {
+	return record.Destination{Kind: record.DestinationKind(d.Kind), Name: strings.TrimSpace(d.Name)}
+}
+
+func wireDestination(d record.Destination) wire.Destination {
+	return wire.Destination{Kind: wire.DestinationKind(d.Kind), Name: d.Name}
+}
+
+func producerHandle(id wire.ProducerID) record.Handle {
+	return record.Handle{Connection: string(id.ConnectionID), Session: id.SessionID, Value: id.Value}
+}
+
+func producerID(h record.Handle) wire.ProducerID {
+	return wire.ProducerID{ConnectionID: wire.ConnectionID(h.Connection), SessionID: h.Session, Value: h.Value}
+}
+
+func consumerID(h record.Handle) wire.ConsumerID {
+	return wire.ConsumerID{ConnectionID: wire.ConnectionID(h.Connection), SessionID: h.Session, Value: h.Value}
+}
+
+// envelope keeps what an application can see of a message. It drops what only a
+// broker may set, such as an advisory's payload.
+func envelope(m *wire.Message) *record.Message {
+	id := m.MessageID
+	out := &record.Message{Content: m.Content, Header: record.Header{
+		ID:                  record.MessageID{Producer: producerHandle(id.ProducerID), Sequence: id.ProducerSequenceID, Text: id.TextView},
+		Destination:         destinationOf(m.Destination),
+		OriginalDestination: destinationOf(m.OriginalDestination),
+		ReplyTo:             destinationOf(m.ReplyTo),
+		CorrelationID:       m.CorrelationID,
+		Type:                m.JMSType,
+		UserID:              m.UserID,
+		GroupID:             m.GroupID,
+		GroupSequence:       m.GroupSequence,
+		Timestamp:           m.Timestamp,
+		Expiration:          max(m.Expiration, 0),
+		Properties:          m.Properties,
+		Priority:            uint8(min(max(m.Priority, 0), 9)),
+		Blank:               uint8(m.Empty),
+		Body:                record.BodyKind(m.BodyType),
+		Persistent:          m.Persistent,
+		Compressed:          m.Compressed,
+	}}
+	if m.TransactionID.FormatID == broker.MigrationFormat && m.RedeliveryCounter > 0 {
+		out.Redeliveries = 1
+	}
+	if m.BodyType == wire.BodyBlob {
+		out.External = &record.External{URL: m.RemoteBlobURL, MIMEType: m.MimeType, DeletedByBroker: m.DeletedByBroker}
+	}
+	return out
+}
+
+// fillMessage sets every field of out.
+func fillMessage(out *wire.Message, h *record.Header, content []byte) {
+	producer := producerID(h.ID.Producer)
+	*out = wire.Message{
+		BodyType:            wire.BodyType(h.Body),
+		ProducerID:          producer,
+		MessageID:           wire.MessageID{TextView: h.ID.Text, ProducerID: producer, ProducerSequenceID: h.ID.Sequence},
+		Destination:         wireDestination(h.Destination),
+		OriginalDestination: wireDestination(h.OriginalDestination),
+		ReplyTo:             wireDestination(h.ReplyTo),
+		CorrelationID:       h.CorrelationID,
+		JMSType:             h.Type,
+		UserID:              h.UserID,
+		GroupID:             h.GroupID,
+		GroupSequence:       h.GroupSequence,
+		Timestamp:           h.Timestamp,
+		Expiration:          h.Expiration,
+		BrokerInTime:        h.Arrival,
+		Content:             content,
+		Properties:          h.Properties,
+		Priority:            int8(h.Priority),
+		Empty:               wire.EmptyStrings(h.Blank),
+		Persistent:          h.Persistent,
+		Compressed:          h.Compressed,
+	}
+	if e := h.External; e != nil {
+		out.RemoteBlobURL, out.MimeType, out.DeletedByBroker = e.URL, e.MIMEType, e.DeletedByBroker
+	}
+	if h.Advisory != nil {
+		out.DataStructure = advisoryPayload(h.Advisory)
+	}
+}
+
+func fillDispatch(out *wire.MessageDispatch, message *wire.Message, d *broker.Delivery, now int64) {
+	*out = wire.MessageDispatch{ConsumerID: consumerID(d.Consumer)}
+	if d.Message == nil {
+		return
+	}
+	fillMessage(message, &d.Message.Header, d.Message.Content)
+	if to := wireDestination(d.Destination); to != message.Destination {
+		message.Destination, message.OriginalDestination = to, message.Destination
+	}
+	if d.PerhapsUnseen {
+		// Java dead-letters a message whose count is over its limit without showing it, unless it has this property.
+		// The message's own properties were validated on arrival.
+		message.Properties, _ = primitive.With(message.Properties, primitive.Map{broker.RedeliveryDelayProperty: primitive.Long(0)})
+	}
+	message.MessageID.BrokerSequenceID = int64(d.Position)
+	message.RedeliveryCounter, message.GroupFirstForConsumer, message.BrokerOutTime = d.Redeliveries, d.FirstInGroup, now
+	out.Destination, out.Message, out.RedeliveryCounter = message.Destination, message, d.Redeliveries
+}
+
+func advisoryPayload(a *record.Advisory) wire.Object {
+	connection, destination := wire.ConnectionID(a.Subject.Connection), wireDestination(a.Destination)
+	switch a.Kind {
+	case record.DestinationAdded:
+		return &wire.DestinationInfo{Destination: destination, Operation: wire.DestinationAdd}
+	case record.DestinationRemoved:
+		return &wire.DestinationInfo{Destination: destination, Operation: wire.DestinationRemove}
+	case record.ConnectionAdded:
+		return &wire.ConnectionInfo{ConnectionID: connection, ClientID: a.ClientID, UserName: a.User, ClientIP: a.Address}
+	case record.ConnectionRemoved:
+		return &wire.RemoveInfo{ObjectID: connection}
+	case record.ConsumerAdded:
+		info := &wire.ConsumerInfo{
+			ConsumerID: consumerID(a.Subject), Destination: destination, ClientID: a.ClientID,
+			SubscriptionName: a.Subscription, PrefetchSize: a.Prefetch, Browser: a.Browser,
+		}
+		if len(a.Selector) <= broker.MaxHeaderBytes {
+			info.Selector = a.Selector
+		}
+		return info
+	case record.ConsumerRemoved:
+		return &wire.RemoveInfo{ObjectID: consumerID(a.Subject)}
+	case record.ProducerAdded:
+		return &wire.ProducerInfo{ProducerID: producerID(a.Subject), Destination: destination}
+	case record.ProducerRemoved:
+		return &wire.RemoveInfo{ObjectID: producerID(a.Subject)}
+	case record.SubscriptionRemoved:
+		return &wire.RemoveSubscriptionInfo{ClientID: a.ClientID, SubscriptionName: a.Subscription}
+	case record.MessageAdvised:
+		m := new(wire.Message)
+		fillMessage(m, a.Message, nil)
+		return m
+	}
+	return nil
+}

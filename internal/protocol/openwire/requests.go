@@ -1,0 +1,172 @@
+package openwire
+
+import (
+	"github.com/keelmq/keelmq/internal/broker"
+	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model/selector"
+	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/transport"
+)
+
+// request is a command, with whatever work on it could be done outside the turn.
+type request struct {
+	command  wire.Command
+	message  *record.Message
+	selector *selector.Selector
+	err      error
+}
+
+func (c *connection) readRequests() error {
+	return transport.Requests[request]{
+		Term: c.term, Conn: c.conn, Resumed: c.resumed, Read: c.readBatch, Handle: c.handle,
+		IsSend: func(r *request) bool { return r.message != nil },
+		Handled: func() error {
+			c.frameHandled()
+			return c.outbox.AwaitAnswersRead(c.ctx)
+		},
+	}.Run(c.ctx)
+}
+
+// readBatch waits for one command, and takes those that arrived with it.
+func (c *connection) readBatch(batch []request) ([]request, error) {
+	awaited := false
+	for len(batch) == 0 || len(batch) < transport.MaxBatch && c.decoder.Ready() {
+		cmd, err := c.decoder.Decode()
+		if err != nil {
+			return batch, err
+		}
+		r := request{command: cmd}
+		switch cmd := cmd.(type) {
+		case *wire.KeepAliveInfo:
+			c.keepAlive(cmd)
+			return batch, nil
+		case *wire.ShutdownInfo:
+			return batch, transport.ErrGoodbye
+		case *wire.Message:
+			r.message = envelope(cmd)
+		case *wire.ConsumerInfo:
+			if r.selector, err = selector.Parse(cmd.Selector); err != nil {
+				r.err = &exception{wire.ClassInvalidSelector, err.Error()}
+			}
+		}
+		batch, awaited = append(batch, r), awaited || cmd.Head().ResponseRequired || cmd.Type() == wire.TypeMessagePull
+	}
+	if awaited {
+		return batch, c.reader.Awaited()
+	}
+	return batch, c.reader.Streamed(len(batch))
+}
+
+var errNetworkOfBrokers = broker.Refuse(broker.Refused, "KeelMQ does not take part in networks of brokers")
+
+// handle runs inside a turn.
+func (c *connection) handle(r request) {
+	if _, isSend := r.command.(*wire.Message); c.ended && !isSend {
+		return
+	}
+	if c.conn.Closed() {
+		if cmd, isSend := r.command.(*wire.Message); isSend && !cmd.ResponseRequired {
+			c.shared.LogRefusal("OpenWire", c.socket, destinationOf(cmd.Destination), illegalState("connection %s is closed", c.id))
+		}
+		// An evicted connection's socket is closing, and its client will ask again elsewhere.
+		if c.ctx.Err() == nil && r.command.Head().ResponseRequired {
+			c.finish(r.command, illegalState("connection %s is closed", c.id))
+		}
+		return
+	}
+	c.watchReplays(r.command)
+	switch cmd := r.command.(type) {
+	case *wire.Message:
+		c.send(cmd, r)
+		wire.Recycle(cmd)
+	case *wire.MessageAck:
+		c.acknowledge(cmd)
+		wire.Recycle(cmd)
+	case *wire.MessagePull:
+		c.pull(cmd)
+	case *wire.TransactionInfo:
+		c.transactInOrder(cmd)
+	case *wire.SessionInfo:
+		c.finish(cmd, c.addSession(cmd.SessionID))
+	case *wire.ProducerInfo:
+		c.finish(cmd, c.addProducer(cmd))
+	case *wire.ConsumerInfo:
+		c.confirm(cmd, c.addConsumer(cmd, r))
+	case *wire.ConsumerControl:
+		if consumer := c.consumer(cmd.ConsumerID); consumer != nil {
+			consumer.SetPrefetch(int(cmd.Prefetch))
+		}
+		c.finish(cmd, nil)
+	case *wire.RemoveInfo:
+		c.remove(cmd)
+	case *wire.DestinationInfo:
+		if cmd.Operation == wire.DestinationAdd {
+			c.confirm(cmd, c.conn.AddDestination(destinationOf(cmd.Destination)))
+		} else {
+			c.confirm(cmd, c.conn.RemoveDestination(destinationOf(cmd.Destination)))
+		}
+	case *wire.RemoveSubscriptionInfo:
+		c.confirm(cmd, c.conn.Unsubscribe(cmd.ClientID, cmd.SubscriptionName))
+	case *wire.ConnectionInfo:
+		c.finish(cmd, c.checkOwn(cmd.ConnectionID))
+	case *wire.ConnectionControl, *wire.FlushCommand, *wire.NullFrame, wire.Reply:
+		c.finish(cmd, nil)
+	case *wire.BrokerInfo:
+		c.finish(cmd, errNetworkOfBrokers)
+	default:
+		c.finish(cmd, broker.Refuse(broker.Refused, "KeelMQ does not accept %s from a client", nameOf(cmd)))
+	}
+}
+
+// transactInOrder keeps a transaction from consuming messages ahead of an asynchronous send.
+func (c *connection) transactInOrder(cmd *wire.TransactionInfo) {
+	switch id := txIDOf(cmd.TransactionID); {
+	case id != nil && cmd.Operation == wire.TxCommitOnePhase:
+		c.conn.CommitInOrder(*id, func() { c.transact(cmd) })
+	case cmd.Operation == wire.TxPrepare:
+		c.conn.InOrder(func() { c.transact(cmd) })
+	default:
+		c.transact(cmd)
+	}
+}
+
+func (c *connection) keepAlive(cmd *wire.KeepAliveInfo) {
+	if cmd.ResponseRequired {
+		c.answer(&wire.KeepAliveInfo{})
+	}
+}
+
+func (c *connection) answer(cmd wire.Command) { c.outbox.Answer(outgoing{command: cmd}) }
+
+// finish tells the client how a command went, if it asked or if it failed.
+func (c *connection) finish(cmd wire.Command, err error) {
+	if err != nil {
+		c.throw(*cmd.Head(), c.throwable(err))
+	} else if head := cmd.Head(); head.ResponseRequired {
+		c.answer(&wire.Response{CorrelationID: head.CommandID})
+	}
+}
+
+func (c *connection) throw(head wire.Header, exception *wire.Throwable) {
+	if head.ResponseRequired {
+		c.answer(&wire.ExceptionResponse{CorrelationID: head.CommandID, Exception: exception})
+	} else {
+		c.answer(&wire.ConnectionError{Exception: exception})
+	}
+}
+
+// confirmAcks is confirm for a command whose answer also speaks for the acknowledgements before it.
+func (c *connection) confirmAcks(cmd wire.Command) {
+	if head := *cmd.Head(); head.ResponseRequired {
+		c.conn.ConfirmAcks(func() { c.answer(&wire.Response{CorrelationID: head.CommandID}) })
+	}
+}
+
+// confirm is finish, once the connection's changes so far are committed.
+func (c *connection) confirm(cmd wire.Command, err error) {
+	if head := *cmd.Head(); err == nil && head.ResponseRequired {
+		c.conn.Confirm(func() { c.answer(&wire.Response{CorrelationID: head.CommandID}) })
+	} else {
+		c.finish(cmd, err)
+	}
+}

@@ -1,0 +1,161 @@
+package openwire
+
+import (
+	"cmp"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// session exists only to own producers and consumers: core has no use for one.
+type session struct {
+	producers map[int64]*producer
+	consumers map[int64]*broker.Consumer
+}
+
+type producer struct {
+	*broker.Producer
+	id       wire.ProducerID
+	windowed bool
+}
+
+const (
+	// implicitSession comes with the connection, for Java's advisory consumer.
+	implicitSession = -1
+	maxSessions     = 10_000
+)
+
+func (c *connection) checkOwn(id wire.ConnectionID) error {
+	if id != c.id {
+		return illegalState("this socket is connection %s, not %.200s", c.id, id)
+	}
+	return nil
+}
+
+func (c *connection) session(id wire.SessionID) (*session, error) {
+	if s := c.sessions[id.Value]; s != nil && id.ConnectionID == c.id {
+		return s, nil
+	}
+	return nil, illegalState("session %.200s has not been registered", id)
+}
+
+func (c *connection) addSession(id wire.SessionID) error {
+	if err := c.checkOwn(id.ConnectionID); err != nil || c.sessions[id.Value] != nil {
+		return err
+	}
+	if len(c.sessions) > maxSessions {
+		return broker.Refuse(broker.LimitReached, "a connection may have %d sessions: close some", maxSessions)
+	}
+	c.sessions[id.Value] = &session{}
+	return nil
+}
+
+func (c *connection) producer(id wire.ProducerID) *producer {
+	if s := c.sessions[id.SessionID]; s != nil && id.ConnectionID == c.id {
+		return s.producers[id.Value]
+	}
+	return nil
+}
+
+func (c *connection) consumer(id wire.ConsumerID) *broker.Consumer {
+	if s := c.sessions[id.SessionID]; s != nil && id.ConnectionID == c.id {
+		return s.consumers[id.Value]
+	}
+	return nil
+}
+
+func (c *connection) addProducer(info *wire.ProducerInfo) error {
+	id := info.ProducerID
+	s, err := c.session(id.Session())
+	if err != nil || s.producers[id.Value] != nil {
+		return err
+	}
+	p, err := c.conn.AddProducer(producerHandle(id), destinationOf(info.Destination))
+	if err != nil {
+		return err
+	}
+	if s.producers == nil {
+		s.producers = map[int64]*producer{}
+	}
+	s.producers[id.Value] = &producer{Producer: p, id: id, windowed: info.WindowSize > 0}
+	return nil
+}
+
+func (c *connection) addConsumer(info *wire.ConsumerInfo, r request) error {
+	id := info.ConsumerID
+	s, err := c.session(id.Session())
+	if err = cmp.Or(err, r.err); err != nil || s.consumers[id.Value] != nil {
+		return err
+	}
+	if info.NetworkSubscription {
+		return errNetworkOfBrokers
+	}
+	consumer, err := c.conn.Subscribe(broker.ConsumerSpec{
+		Handle:       record.Handle{Connection: string(c.id), Session: id.SessionID, Value: id.Value},
+		Destination:  destinationOf(info.Destination),
+		Selector:     r.selector,
+		Subscription: info.SubscriptionName,
+		Prefetch:     int(info.PrefetchSize),
+		MaxPending:   int(info.MaximumPendingMessageLimit),
+		Priority:     int(info.Priority),
+		Browser:      info.Browser,
+		Exclusive:    info.Exclusive,
+		NoLocal:      info.NoLocal,
+		Retroactive:  info.Retroactive,
+	})
+	if err != nil {
+		return err
+	}
+	if s.consumers == nil {
+		s.consumers = map[int64]*broker.Consumer{}
+	}
+	s.consumers[id.Value] = consumer
+	return nil
+}
+
+func (c *connection) seen(cmd *wire.RemoveInfo, highest bool) broker.Seen {
+	// Before version 5 a client cannot say what its application has seen.
+	if last := cmd.LastDeliveredSequenceID; last != wire.LastDeliveredUnknown && c.version >= 5 {
+		return broker.Seen{Last: record.Position(max(last, 0)), Highest: highest}
+	}
+	return broker.Seen{All: true}
+}
+
+func (c *connection) remove(cmd *wire.RemoveInfo) {
+	switch id := cmd.ObjectID.(type) {
+	case wire.ConnectionID:
+		if id == c.id {
+			c.sessions = nil
+			c.conn.Close(c.seen(cmd, true), func() { c.finish(cmd, nil) })
+			return
+		}
+	case wire.SessionID:
+		if s, err := c.session(id); err == nil {
+			delete(c.sessions, id.Value)
+			for _, consumer := range s.consumers {
+				consumer.Close(c.seen(cmd, true))
+			}
+			for _, p := range s.producers {
+				p.Close()
+			}
+			c.confirmAcks(cmd)
+			return
+		}
+	case wire.ConsumerID:
+		if consumer := c.consumer(id); consumer != nil {
+			delete(c.sessions[id.SessionID].consumers, id.Value)
+			consumer.Close(c.seen(cmd, false))
+			c.confirmAcks(cmd)
+			return
+		}
+	case wire.ProducerID:
+		if p := c.producer(id); p != nil {
+			delete(c.sessions[id.SessionID].producers, id.Value)
+			p.Close()
+			c.finish(cmd, nil)
+			return
+		}
+	}
+	c.finish(cmd, illegalState("cannot remove %.200v, which has not been registered", cmd.ObjectID))
+}

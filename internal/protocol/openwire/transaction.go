@@ -1,0 +1,74 @@
+package openwire
+
+import (
+	"github.com/keelmq/keelmq/internal/broker"
+	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+func txIDOf(id wire.TransactionID) *broker.TxID {
+	switch {
+	case id.IsZero():
+		return nil
+	case id.XA:
+		return &broker.TxID{XA: true, XID: record.XID{Format: id.FormatID, Global: id.GlobalTransactionID, Branch: id.BranchQualifier}}
+	}
+	return &broker.TxID{Local: id.Value}
+}
+
+func (c *connection) transact(cmd *wire.TransactionInfo) {
+	if cmd.Operation == wire.TxRecover {
+		c.recoverBranches(cmd)
+		return
+	}
+	id := txIDOf(cmd.TransactionID)
+	if id == nil {
+		c.finish(cmd, broker.Refuse(broker.TransactionUnknown, "the request names no transaction"))
+		return
+	}
+	done := func(err error) {
+		if err != nil && id.XA {
+			c.throw(cmd.Header, xaError(err))
+		} else {
+			c.finish(cmd, err)
+		}
+	}
+	switch cmd.Operation {
+	case wire.TxBegin:
+		done(c.conn.Begin(*id))
+	case wire.TxEnd:
+		c.conn.End(*id, func() { done(nil) })
+	case wire.TxPrepare:
+		c.conn.Prepare(*id, func(readOnly bool, err error) {
+			switch {
+			case err != nil:
+				done(err)
+			case readOnly:
+				c.answer(&wire.IntegerResponse{CorrelationID: cmd.CommandID, Result: wire.XAReadOnly})
+			default:
+				c.answer(&wire.IntegerResponse{CorrelationID: cmd.CommandID, Result: wire.XAOK})
+			}
+		})
+	case wire.TxCommitOnePhase, wire.TxCommitTwoPhase:
+		c.conn.Commit(*id, cmd.Operation == wire.TxCommitTwoPhase, done)
+	case wire.TxRollback:
+		c.conn.Rollback(*id, done)
+	case wire.TxForget:
+		c.conn.Forget(*id, done)
+	default:
+		done(broker.Refuse(broker.TransactionState, "unknown transaction operation %d", cmd.Operation))
+	}
+}
+
+// maxRecovered is the most that an OpenWire array holds. A transaction manager
+// sees the rest once it has decided these.
+const maxRecovered = 1<<15 - 1
+
+func (c *connection) recoverBranches(cmd *wire.TransactionInfo) {
+	branches := []wire.Object{}
+	inDoubt := c.conn.InDoubt()
+	for _, id := range inDoubt[:min(len(inDoubt), maxRecovered)] {
+		branches = append(branches, wire.TransactionID{XA: true, FormatID: id.Format, GlobalTransactionID: id.Global, BranchQualifier: id.Branch})
+	}
+	c.answer(&wire.DataArrayResponse{CorrelationID: cmd.CommandID, Data: branches})
+}

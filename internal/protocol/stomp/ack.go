@@ -1,0 +1,153 @@
+package stomp
+
+import (
+	"container/list"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	wire "github.com/keelmq/keelmq/internal/codec/stomp"
+)
+
+// unacked is a delivery that the client has yet to acknowledge.
+type unacked struct {
+	subscription *subscription
+	// key is what an ACK names it by: the ack header in 1.2, and the message id before.
+	key     string
+	ref     broker.MessageRef
+	serial  int64
+	element *list.Element
+}
+
+func refOf(d *broker.Delivery) broker.MessageRef {
+	return broker.MessageRef{Position: d.Position, Sequence: d.Message.ID.Sequence}
+}
+
+// Deliver implements broker.Sink.
+func (c *connection) Deliver(d broker.Delivery) bool {
+	item, bytes := outgoing{subscription: c.subscriptions[d.Consumer.Value], delivery: d}, 100
+	if d.Message != nil {
+		bytes = d.Message.Bytes()
+	}
+	if s := item.subscription; d.Message != nil && s.mode != ackAuto {
+		u := &unacked{subscription: s, ref: refOf(&d), serial: c.nextSerial()}
+		if c.version == wire.V12 {
+			u.key = strconv.FormatInt(u.serial, 10)
+			item.ackID = u.key
+		} else {
+			u.key = d.Message.ID.String()
+		}
+		u.element = s.unacked.PushBack(u)
+		c.unacked[u.key] = append(c.unacked[u.key], u)
+	}
+	return c.outbox.Deliver(item, bytes)
+}
+
+// expectAck undoes forget.
+func (c *connection) expectAck(u *unacked) {
+	s := u.subscription
+	if s.stopped.Load() {
+		return
+	}
+	// Order matters only where an ACK covers what came before.
+	next := s.unacked.Front()
+	for s.mode == ackClient && next != nil && next.Value.(*unacked).serial < u.serial {
+		next = next.Next()
+	}
+	if next == nil {
+		u.element = s.unacked.PushBack(u)
+	} else {
+		u.element = s.unacked.InsertBefore(u, next)
+	}
+	c.unacked[u.key] = slices.Insert(c.unacked[u.key], 0, u)
+}
+
+func (c *connection) forget(u *unacked) {
+	u.subscription.unacked.Remove(u.element)
+	if same := slices.DeleteFunc(c.unacked[u.key], func(o *unacked) bool { return o == u }); len(same) > 0 {
+		c.unacked[u.key] = same
+	} else {
+		delete(c.unacked, u.key)
+	}
+}
+
+var errAckAfterLostSend = errors.New("a SEND in an open transaction was refused: ABORT that transaction before an ACK or a NACK outside it")
+
+// acknowledge handles ACK and NACK.
+func (c *connection) acknowledge(f *wire.Frame, asked receipt) {
+	tx, err := c.transactionOf(f)
+	if tx == nil && c.lostSends > 0 {
+		c.afterEarlierSends(func() { c.end(asked, errAckAfterLostSend) })
+		return
+	}
+	var last *unacked
+	if err == nil {
+		last, err = c.namedBy(f)
+	}
+	switch {
+	case err != nil:
+		c.spoil(tx, err)
+	case f.Command == "NACK":
+		err = c.reject(last, tx)
+	default:
+		err = c.consume(last, tx)
+	}
+	c.confirm(asked, err)
+}
+
+func (c *connection) namedBy(f *wire.Frame) (*unacked, error) {
+	header := "message-id"
+	if c.version == wire.V12 {
+		header = "id"
+	}
+	key, ok := f.Lookup(header)
+	if !ok {
+		return nil, fmt.Errorf("%s has no %s header, which STOMP %s requires", f.Command, header, c.version)
+	}
+	id, narrowed := f.Lookup("subscription")
+	for _, u := range c.unacked[key] {
+		if !narrowed || c.version == wire.V12 || u.subscription.id == id {
+			return u, nil
+		}
+	}
+	return nil, fmt.Errorf("unexpected %s: no message with %s %.200q awaits one", f.Command, header, key)
+}
+
+// consume gives core each message by itself, so that in a transaction each makes
+// room for another, as in ActiveMQ.
+func (c *connection) consume(last *unacked, tx *transaction) error {
+	s := last.subscription
+	for {
+		u := last
+		if s.mode == ackClient {
+			u = s.unacked.Front().Value.(*unacked)
+		}
+		if err := s.consumer.Ack(broker.Ack{Kind: broker.AckIndividual, Last: u.ref, Tx: tx.coreID()}); err != nil {
+			return err
+		}
+		if c.forget(u); tx != nil {
+			tx.acked = append(tx.acked, u)
+		}
+		if u == last {
+			return nil
+		}
+	}
+}
+
+func (c *connection) reject(u *unacked, tx *transaction) error {
+	switch {
+	case c.version == wire.V10:
+		return errors.New("NACK needs STOMP 1.1 or later")
+	case u.subscription.browser:
+		return errors.New("a browser cannot NACK a message")
+	}
+	err := u.subscription.consumer.Ack(broker.Ack{
+		Kind: broker.AckPoison, First: u.ref, Last: u.ref, Tx: tx.coreID(), Cause: "a STOMP consumer sent NACK",
+	})
+	if err == nil {
+		c.forget(u)
+	}
+	return err
+}

@@ -1,0 +1,115 @@
+package stomp
+
+import (
+	"fmt"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	wire "github.com/keelmq/keelmq/internal/codec/stomp"
+	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/transport"
+)
+
+// request is a frame, with whatever work on it could be done outside the turn.
+type request struct {
+	frame   *wire.Frame
+	receipt receipt
+	// destination is that of a SEND, even if it has no message.
+	destination record.Destination
+	message     *record.Message
+	spec        *broker.ConsumerSpec
+	err         error
+}
+
+func (c *connection) readRequests() error {
+	return transport.Requests[request]{
+		Term: c.term, Conn: c.conn, Resumed: c.resumed, Read: c.readBatch, Handle: c.handle,
+		IsSend: func(r *request) bool { return r.message != nil },
+		Paused: func() bool { return c.paused || len(c.answers) >= maxAnswers },
+		Handled: func() error {
+			c.frameHandled()
+			if err := c.finishUnsubscribing(); err != nil {
+				return err
+			}
+			return c.outbox.AwaitAnswersRead(c.ctx)
+		},
+	}.Run(c.ctx)
+}
+
+// errUnknownCommand does not repeat the line, which may be part of a mistyped CONNECT.
+var errUnknownCommand = fmt.Errorf("%w: unknown command: a frame starts with SEND, SUBSCRIBE, UNSUBSCRIBE, ACK, NACK, BEGIN, COMMIT, ABORT or DISCONNECT", wire.ErrMalformed)
+
+// readBatch waits for one frame, and takes those that arrived with it.
+func (c *connection) readBatch(batch []request) ([]request, error) {
+	for len(batch) == 0 || len(batch) < transport.MaxBatch && c.decoder.Ready() {
+		f, err := c.decoder.Decode()
+		if err != nil {
+			return batch, err
+		}
+		if len(f.Get("receipt")) > maxReceiptBytes {
+			return batch, fmt.Errorf("%w: its receipt is longer than %d bytes", wire.ErrTooLarge, maxReceiptBytes)
+		}
+		keepBytes(f)
+		r := request{frame: f, receipt: receiptOf(f, c.framesRead.Add(1))}
+		switch f.Command {
+		case "SEND":
+			if r.destination, r.err = c.destinationIn(f); r.err == nil {
+				r.message, r.err = c.envelope(f, r.destination)
+			}
+		case "SUBSCRIBE":
+			r.spec, r.err = c.consumerSpec(f)
+		case "ACK", "NACK", "BEGIN", "COMMIT", "ABORT":
+		case "UNSUBSCRIBE":
+			// It has to wait for the writer, and what follows has to wait for it.
+			return append(batch, r), nil
+		case "DISCONNECT":
+			c.farewell = r.receipt
+			return batch, transport.ErrGoodbye
+		case "CONNECT", "STOMP":
+			return batch, fmt.Errorf("%w: the connection is open already", wire.ErrMalformed)
+		default:
+			return batch, errUnknownCommand
+		}
+		batch = append(batch, r)
+	}
+	return batch, nil
+}
+
+// handle runs inside a turn.
+func (c *connection) handle(r request) {
+	f := r.frame
+	if c.conn.Closed() {
+		if f.Command == "SEND" && c.lastFrame > 0 {
+			c.shared.LogRefusal("STOMP", c.socket, r.destination, transport.ErrSendRefused)
+		}
+		return
+	}
+	if r.receipt.asked {
+		c.answerFor(r.receipt)
+	}
+	switch {
+	case f.Command == "SEND":
+		c.send(r)
+	case r.err != nil:
+		c.finish(r.receipt, r.err)
+	case f.Command == "SUBSCRIBE":
+		c.subscribe(f, r.receipt, r.spec)
+	case f.Command == "UNSUBSCRIBE":
+		c.unsubscribe(f, r.receipt)
+	case f.Command == "ACK", f.Command == "NACK":
+		c.acknowledge(f, r.receipt)
+	default:
+		c.transact(f, r.receipt)
+	}
+}
+
+// nameIn returns a header that the connection will keep as a name.
+func nameIn(f *wire.Frame, header string) (string, error) {
+	name, ok := f.Lookup(header)
+	switch {
+	case !ok:
+		return "", fmt.Errorf("%s has no %s header", f.Command, header)
+	case len(name) > broker.MaxNameBytes:
+		return "", fmt.Errorf("the %s header is %d bytes long, and the limit is %d", header, len(name), broker.MaxNameBytes)
+	}
+	return name, nil
+}

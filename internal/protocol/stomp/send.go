@@ -1,0 +1,105 @@
+package stomp
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/transport"
+)
+
+func (c *connection) send(r request) {
+	tx, err := c.transactionOf(r.frame)
+	// The closure outlives the turn, and must not keep the frame or the message.
+	asked, to, waited := r.receipt, r.destination, false
+	done := func(err error) {
+		if err == nil {
+			c.finish(asked, nil)
+			return
+		}
+		c.shared.LogRefusal("STOMP", c.socket, to, err)
+		if waited || transport.IsLostReply(to, err) {
+			c.sendFailed(asked, to, tx, err)
+		} else {
+			c.afterEarlierSends(func() { c.sendFailed(asked, to, tx, err) })
+		}
+	}
+	if err = errors.Join(err, r.err); err == nil {
+		err = c.addTemporaries(r.message.Destination, r.message.ReplyTo)
+	}
+	if err != nil {
+		done(err)
+		return
+	}
+	c.producer.SendInOrder(r.message, tx.coreID(), done)
+	waited = true
+}
+
+// afterEarlierSends calls f once no earlier SEND waits for room. No later frame is handled until then.
+func (c *connection) afterEarlierSends(f func()) {
+	c.paused = true
+	c.inOrder(nil, func() {
+		c.paused = false
+		f()
+		c.Resume()
+	})
+}
+
+// inOrder calls f once no earlier SEND waits for room, unless one fails. If f commits a transaction, that is tx.
+func (c *connection) inOrder(tx *transaction, f func()) {
+	c.heldFrames++
+	run := func() {
+		c.heldFrames--
+		f()
+	}
+	if tx != nil {
+		c.conn.CommitInOrder(tx.id, run)
+	} else {
+		c.conn.InOrder(run)
+	}
+}
+
+func (c *connection) sendFailed(r receipt, to record.Destination, tx *transaction, err error) {
+	c.spoil(tx, err)
+	switch {
+	case tx != nil && !c.conn.HoldsAcks():
+		// The COMMIT will fail in its turn.
+		if !tx.lostSend && !tx.ended {
+			tx.lostSend = true
+			c.lostSends++
+		}
+		c.finish(r, err)
+	case tx == nil && transport.IsLostReply(to, err):
+		c.finish(r, err)
+	default:
+		c.notSent(r, err)
+	}
+}
+
+// notSent answers a SEND or a COMMIT that failed. Frames that rely on it may be on their way, so
+// the connection ends, as the specification says. ActiveMQ keeps it open. So does KeelMQ for a
+// client that is waiting for the answer, and has nothing that a later frame could consume or commit.
+func (c *connection) notSent(r receipt, err error) {
+	consumes := len(c.transactions) > 0 || slices.ContainsFunc(slices.Collect(maps.Values(c.subscriptions)), func(s *subscription) bool { return s.keepsMessages })
+	if r.asked && c.framesRead.Load() == r.frame && !consumes {
+		c.finish(r, err)
+	} else {
+		c.end(r, err)
+	}
+}
+
+// end makes an error the connection's last answer. No later frame takes effect, and its unacknowledged messages return.
+func (c *connection) end(r receipt, err error) {
+	if c.lastFrame > 0 && c.lastFrame < r.frame {
+		return
+	}
+	c.lastFrame, c.paused, c.heldFrames = r.frame, false, 0
+	c.answers = slices.DeleteFunc(c.answers, func(a answer) bool { return a.frame > r.frame })
+	for _, s := range c.subscriptions {
+		s.stopped.Store(true)
+	}
+	c.conn.Drop()
+	c.finish(r, err)
+	c.Resume()
+}

@@ -1,0 +1,250 @@
+package stomp
+
+import (
+	"cmp"
+	"container/list"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	wire "github.com/keelmq/keelmq/internal/codec/stomp"
+	"github.com/keelmq/keelmq/internal/model/selector"
+	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/transport"
+)
+
+type ackMode uint8
+
+const (
+	ackAuto ackMode = iota
+	ackClient
+	ackIndividual
+)
+
+// ackModes leaves any other value to mean auto, as ActiveMQ does.
+var ackModes = map[string]ackMode{"client": ackClient, "client-individual": ackIndividual}
+
+type subscription struct {
+	serial int64
+	// id is optional in STOMP 1.0.
+	id             string
+	hasID          bool
+	destination    record.Destination
+	mode           ackMode
+	browser        bool
+	transformation string
+	// keepsMessages is set if unacknowledged messages outlive the connection.
+	keepsMessages bool
+	// stopped tells the writer to leave out what it has not begun to write.
+	stopped atomic.Bool
+
+	// The turn guards these. consumer is nil once the subscription is closed.
+	consumer *broker.Consumer
+	unacked  list.List
+}
+
+// ActiveMQ's default windows.
+const (
+	queuePrefetch   = 1000
+	topicPrefetch   = math.MaxInt16
+	durablePrefetch = 100
+	browserPrefetch = 500
+)
+
+const subscriptionName = "activemq.subscriptionName"
+
+func (c *connection) consumerSpec(f *wire.Frame) (*broker.ConsumerSpec, error) {
+	spec := &broker.ConsumerSpec{
+		Subscription: f.Get(subscriptionName), Browser: isTrue(f.Get("browser")), Exclusive: isTrue(f.Get("activemq.exclusive")),
+		NoLocal: isTrue(f.Get("activemq.noLocal")), Retroactive: isTrue(f.Get("activemq.retroactive")),
+	}
+	var err error
+	if spec.Destination, err = c.destinationIn(f); err != nil {
+		return nil, err
+	}
+	if _, ok := f.Lookup("id"); ok || c.version > wire.V10 {
+		if _, err := nameIn(f, "id"); err != nil {
+			return nil, err
+		}
+	}
+	if spec.Browser && c.version == wire.V10 {
+		return nil, errors.New("browsing needs STOMP 1.1 or later")
+	}
+	if text := f.Get("selector"); strings.TrimSpace(text) != "" {
+		if spec.Selector, err = selector.Parse(selector.ConvertPrefix + strings.TrimPrefix(text, selector.ConvertPrefix)); err != nil {
+			return nil, err
+		}
+	}
+	var prefetch int64 = topicPrefetch
+	switch {
+	case spec.Browser:
+		prefetch = browserPrefetch
+	case spec.Subscription != "":
+		prefetch = durablePrefetch
+	case spec.Destination.IsQueue():
+		prefetch = queuePrefetch
+	}
+	n := numbers{frame: f}
+	spec.Prefetch = int(n.within("activemq.prefetchSize", prefetch, 0, math.MaxInt32))
+	spec.Priority = int(n.within("activemq.priority", 0, math.MinInt8, math.MaxInt8))
+	spec.MaxPending = int(n.within("activemq.maximumPendingMessageLimit", 0, 0, math.MaxInt32))
+	return spec, n.err
+}
+
+func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *broker.ConsumerSpec) {
+	prefetch := spec.Prefetch
+	s := &subscription{
+		serial: c.nextSerial(), destination: spec.Destination, mode: ackModes[strings.TrimSpace(f.Get("ack"))],
+		browser: spec.Browser, transformation: transformations[strings.ToLower(f.Get("transformation"))],
+	}
+	s.keepsMessages = !spec.Browser && (spec.Subscription != "" || s.destination.Kind == record.Queue || strings.Contains(s.destination.Name, record.Queue.Prefix()))
+	s.id, s.hasID = f.Lookup("id")
+	if spec.Handle = c.handleOf(s.serial); spec.Browser {
+		spec.Prefetch = 0 // an empty queue's browse would end before the receipt
+	}
+	c.subscriptions[s.serial] = s
+	err := c.addTemporaries(spec.Destination)
+	if err == nil {
+		s.consumer, err = c.conn.Subscribe(*spec)
+	}
+	if err != nil {
+		delete(c.subscriptions, s.serial)
+		c.finish(asked, err)
+		return
+	}
+	c.byID[s.id] = append(c.byID[s.id], s)
+	start := func() {
+		if !s.stopped.Load() && !c.conn.Closed() {
+			s.consumer.SetPrefetch(prefetch)
+		}
+	}
+	if !asked.asked {
+		start()
+		return
+	}
+	s.consumer.SetPrefetch(0)
+	if c.conn.Waiting() {
+		// The receipt waits for a SEND, and this subscription may be what makes room for that SEND.
+		c.conn.Confirm(start)
+	} else {
+		c.answerFor(asked).then = start
+	}
+	c.conn.Confirm(func() { c.finish(asked, nil) })
+}
+
+// stop ends dispatch, ahead of closeSubscription.
+func (s *subscription) stop() {
+	s.stopped.Store(true)
+	s.consumer.SetPrefetch(0)
+}
+
+// unsubscribing is an UNSUBSCRIBE between its two turns.
+type unsubscribing struct {
+	subscriptions []*subscription
+	receipt       receipt
+}
+
+func (c *connection) unsubscribe(f *wire.Frame, asked receipt) {
+	if name, ok := f.Lookup(subscriptionName); ok {
+		c.afterEarlierSends(func() { c.confirm(asked, c.conn.Unsubscribe("", name)) })
+		return
+	}
+	subscriptions, err := c.subscriptionsNamedBy(f)
+	if err != nil {
+		c.finish(asked, err)
+		return
+	}
+	for _, s := range subscriptions {
+		s.stop()
+	}
+	c.unsubscribing = &unsubscribing{subscriptions, asked}
+}
+
+// subscriptionsNamedBy may return several, since ActiveMQ lets an id be repeated.
+func (c *connection) subscriptionsNamedBy(f *wire.Frame) (found []*subscription, err error) {
+	if _, ok := f.Lookup("id"); ok || c.version > wire.V10 {
+		id, err := nameIn(f, "id")
+		if err == nil && len(c.byID[id]) == 0 {
+			err = fmt.Errorf("no subscription has the id %.100q", id)
+		}
+		return slices.Clone(c.byID[id]), err
+	}
+	destination, err := c.destinationIn(f)
+	for _, s := range c.subscriptions {
+		if s.destination == destination {
+			found = append(found, s)
+		}
+	}
+	if len(found) == 0 {
+		err = cmp.Or(err, fmt.Errorf("no subscription is to %.200q", f.Get("destination")))
+	}
+	return found, err
+}
+
+func (c *connection) finishUnsubscribing() error {
+	u := c.unsubscribing
+	if u == nil {
+		return nil
+	}
+	c.unsubscribing = nil
+	if err := c.awaitWrites(u.subscriptions, writeWait); err != nil {
+		return err
+	}
+	if !c.term.Turn(func(*broker.Core) {
+		if !c.conn.Closed() {
+			for _, s := range u.subscriptions {
+				c.closeSubscription(s, true)
+			}
+			c.confirm(u.receipt, nil)
+		}
+	}) {
+		return node.ErrStopped
+	}
+	return nil
+}
+
+// writeWait is how long a client that ends a subscription has to read what is being written.
+const writeWait = 30 * time.Second
+
+// awaitWrites waits until the writer has acknowledged what it wrote for stopped
+// subscriptions. Closing one sooner would repeat messages that its client has had.
+func (c *connection) awaitWrites(subscriptions []*subscription, patience time.Duration) error {
+	if !slices.ContainsFunc(subscriptions, func(s *subscription) bool { return s.mode == ackAuto }) {
+		return nil
+	}
+	reached := make(chan struct{})
+	c.outbox.Answer(outgoing{reached: reached})
+	select {
+	case <-reached:
+		return nil
+	case <-c.writerGone:
+		return errWriterGone
+	case <-time.After(patience):
+		return transport.ErrNotReading
+	case <-c.ctx.Done():
+		return context.Cause(c.ctx)
+	}
+}
+
+var errWriterGone = errors.New("the socket can no longer be written to")
+
+// closeSubscription returns the unacknowledged messages. If the writer has caught
+// up, those of an auto subscription were never sent, and are not flagged as repeats.
+func (c *connection) closeSubscription(s *subscription, written bool) {
+	s.consumer.Close(broker.Seen{All: s.mode != ackAuto || !written})
+	s.consumer = nil
+	for s.unacked.Len() > 0 {
+		c.forget(s.unacked.Front().Value.(*unacked))
+	}
+	delete(c.subscriptions, s.serial)
+	if c.byID[s.id] = slices.DeleteFunc(c.byID[s.id], func(o *subscription) bool { return o == s }); len(c.byID[s.id]) == 0 {
+		delete(c.byID, s.id)
+	}
+}

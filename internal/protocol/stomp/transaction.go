@@ -1,0 +1,97 @@
+package stomp
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	wire "github.com/keelmq/keelmq/internal/codec/stomp"
+)
+
+type transaction struct {
+	id broker.TxID
+	// acked is the deliveries that become unacknowledged again unless it commits.
+	acked []*unacked
+	// lostSend is set if a SEND was refused before ended was, by COMMIT or ABORT.
+	lostSend, ended bool
+}
+
+func (tx *transaction) coreID() *broker.TxID {
+	if tx == nil {
+		return nil
+	}
+	return &tx.id
+}
+
+// transactionOf returns nil for a frame that names no transaction.
+func (c *connection) transactionOf(f *wire.Frame) (*transaction, error) {
+	name, named := f.Lookup("transaction")
+	tx := c.transactions[name]
+	switch {
+	case !named:
+		return nil, nil
+	case tx == nil:
+		return nil, fmt.Errorf("transaction %.100q has not been started", name)
+	}
+	return tx, nil
+}
+
+// spoil keeps a transaction from committing without a frame that failed. Even a
+// client that asks for a receipt may send COMMIT before it reads the answer.
+func (c *connection) spoil(tx *transaction, err error) {
+	if tx != nil && err != nil {
+		c.conn.Fail(tx.id, err)
+	}
+}
+
+// transact handles BEGIN, COMMIT and ABORT.
+func (c *connection) transact(f *wire.Frame, asked receipt) {
+	name, err := nameIn(f, "transaction")
+	if err != nil {
+		c.finish(asked, err)
+		return
+	}
+	if f.Command == "BEGIN" {
+		c.finish(asked, c.begin(name))
+		return
+	}
+	tx, err := c.transactionOf(f)
+	if err != nil {
+		c.finish(asked, err)
+		return
+	}
+	delete(c.transactions, name)
+	if tx.ended = true; tx.lostSend {
+		c.lostSends--
+	}
+	commit := f.Command == "COMMIT"
+	done := func(err error) {
+		if !commit || err != nil {
+			for _, u := range slices.Backward(tx.acked) {
+				c.expectAck(u)
+			}
+		}
+		if commit && err != nil {
+			c.notSent(asked, err)
+		} else {
+			c.finish(asked, err)
+		}
+	}
+	if commit {
+		c.inOrder(tx, func() { c.conn.Commit(tx.id, false, done) })
+	} else {
+		c.conn.Rollback(tx.id, done)
+	}
+}
+
+func (c *connection) begin(name string) error {
+	if c.transactions[name] != nil {
+		return fmt.Errorf("transaction %.100q has been started already", name)
+	}
+	tx := &transaction{id: broker.TxID{Local: c.nextSerial()}}
+	err := c.conn.Begin(tx.id)
+	if err == nil {
+		c.transactions[name] = tx
+	}
+	return err
+}

@@ -1,0 +1,245 @@
+package raftlog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/keelmq/keelmq/internal/storage/journal"
+)
+
+// Config describes one node. FS, Dir and ID are enough for a new lone broker.
+type Config struct {
+	FS   vfs.FS
+	Dir  string // the journal's directory
+	ID   uint64 // this node's Raft id
+	Name string // this node's name, if it founds a cluster of one
+
+	// Applied is what the store holds as it opens, all of it durable.
+	Applied Applied
+
+	// Members founds a cluster if the journal is new, and is ignored otherwise.
+	// The default is this node alone.
+	Members []Member
+	// FirstProposal, if set, follows the membership in a journal that is founded. It is not committed
+	// yet, so founders need not agree on it. If they all have it, it commits before any of them leads.
+	FirstProposal []byte
+	// Join makes a new journal wait to be added to a cluster instead.
+	Join bool
+	// ForceAlone removes every other member without their consent, and commits
+	// all that this journal holds. Entries that only the others had are lost.
+	ForceAlone bool
+
+	// Send carries a message to another member. See the package comment.
+	Send func(Message)
+	// BeforeStoring, if set, sees each proposal before the journal stores it, and on
+	// the leader before it is sent. An error stops the log.
+	BeforeStoring func(data []byte) error
+
+	Logger        *slog.Logger // default none
+	SegmentBytes  int64        // default 16 MiB
+	ElectionTicks int          // default 10; a follower waits from once to twice as long
+	RetainBytes   int64        // the most journal kept for members that lag; default 1 GiB
+	InflightBytes int64        // entries sent to one follower and not yet answered; default 8 MiB, plus one message
+}
+
+const (
+	heartbeatTicks    = 1
+	maxAppendBytes    = 1 << 20
+	maxCommittedBytes = 4 << 20
+	maxInflightCount  = 1024
+)
+
+const restoreAdvice = "restore the whole data directory from a backup, or rebuild this node from the rest of its cluster"
+
+// Open recovers the log, or starts one. Advance then returns the committed
+// entries after Config.Applied, and a lone voter comes to lead without a Tick.
+func Open(c Config) (*Log, error) {
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	c.ElectionTicks = cmp.Or(c.ElectionTicks, 10)
+	c.RetainBytes = cmp.Or(c.RetainBytes, 1<<30)
+	c.InflightBytes = cmp.Or(c.InflightBytes, 8<<20)
+	if err := checkID(c.ID); err != nil {
+		return nil, err
+	}
+	if c.ElectionTicks <= heartbeatTicks {
+		return nil, fmt.Errorf("the election timeout (%d ticks) must be longer than the heartbeat (%d)", c.ElectionTicks, heartbeatTicks)
+	}
+	j, err := journal.Open(journal.Config{FS: c.FS, Dir: c.Dir, SegmentBytes: c.SegmentBytes, Logger: c.Logger, MendEnd: c.mayRefetch()})
+	if err != nil {
+		return nil, err
+	}
+	l := &Log{config: c, logger: c.Logger, journal: j, state: j.State(), released: c.Applied.Index, heardAt: map[uint64]int64{}}
+	if err := l.guard(l.start); err != nil {
+		return nil, errors.Join(err, j.Close())
+	}
+	return l, nil
+}
+
+func (l *Log) start() error {
+	c := l.config
+	if l.state.Node != 0 && l.state.Node != c.ID {
+		return fmt.Errorf("the journal %q belongs to node %x, and this is node %x: %s", c.Dir, l.state.Node, c.ID, restoreAdvice)
+	}
+	isNew := l.state.Node == 0
+	l.state.Node = c.ID
+	if isNew && c.Applied.Index == 0 && !c.Join && !c.ForceAlone {
+		if err := l.found(); err != nil {
+			return err
+		}
+	}
+	if err := l.meetStore(); err != nil {
+		return err
+	}
+	applied, err := l.firstApplied()
+	if err != nil {
+		return err
+	}
+	if applied.Index > 0 {
+		if l.membership, err = parseMembership(applied.Membership); err != nil {
+			return fmt.Errorf("the store at entry %d: %w", applied.Index, err)
+		}
+	}
+	l.state.Commit = max(l.state.Commit, applied.Index)
+	if c.ForceAlone {
+		if err := l.forceAlone(applied.Index); err != nil {
+			return err
+		}
+	}
+	l.beginRefetch()
+	l.storage = &storage{journal: l.journal, applied: entryID{applied.Index, applied.Term}, initial: l.state, initialConf: l.membership.confState()}
+	l.node, err = raft.NewRawNode(&raft.Config{
+		ID:                        c.ID,
+		ElectionTick:              c.ElectionTicks,
+		HeartbeatTick:             heartbeatTicks,
+		Storage:                   l.storage,
+		Applied:                   applied.Index,
+		MaxSizePerMsg:             uint64(min(maxAppendBytes, c.InflightBytes)),
+		MaxCommittedSizePerReady:  maxCommittedBytes,
+		MaxInflightMsgs:           maxInflightCount,
+		MaxInflightBytes:          uint64(c.InflightBytes),
+		CheckQuorum:               true,
+		PreVote:                   true,
+		DisableProposalForwarding: true,
+		StepDownOnRemoval:         true,
+		Logger:                    raftLogger{c.Logger},
+	})
+	return err
+}
+
+// found writes entry 1, which holds the first membership.
+func (l *Log) found() error {
+	first := membership{Members: slices.Clone(l.config.Members)}
+	if len(first.Members) == 0 {
+		first.Members = []Member{{ID: l.config.ID, Name: l.config.Name}}
+	}
+	slices.SortFunc(first.Members, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
+	if _, ok := first.find(l.config.ID); !ok {
+		return fmt.Errorf("node %x is not among the members that found the cluster", l.config.ID)
+	}
+	l.state.Term = 1
+	return l.writeCommitted(first, l.config.FirstProposal)
+}
+
+// writeCommitted appends a membership that no vote has approved. A proposal, if there is one, follows it uncommitted.
+func (l *Log) writeCommitted(m membership, proposal []byte) error {
+	data, err := m.encodeChange()
+	if err != nil {
+		return err
+	}
+	l.state.Commit = l.journal.Last() + 1
+	entries := []journal.Entry{{Index: l.state.Commit, Term: l.state.Term, Kind: byte(pb.EntryConfChange), Data: data}}
+	if len(proposal) > 0 {
+		entries = append(entries, journal.Entry{Index: l.state.Commit + 1, Term: l.state.Term, Data: proposal})
+	}
+	if err := l.beforeStoring(proposal); err != nil {
+		return err
+	}
+	return l.journal.Append(l.state, entries)
+}
+
+// meetStore checks that the journal continues from what the store has applied.
+func (l *Log) meetStore() error {
+	applied, installing := l.config.Applied, l.state.Installing
+	l.state.Installing = 0
+	if term, ok := l.journal.Term(applied.Index); ok && term == applied.Term {
+		return nil
+	}
+	switch {
+	case installing != 0 && installing == applied.Index:
+		l.logger.Info("finishing the installation of a snapshot", "index", applied.Index)
+		l.state.Commit = applied.Index
+		return l.journal.Restart(l.state, applied.Index, applied.Term)
+	case applied.Index < l.journal.First():
+		return fmt.Errorf("the store is missing or out of date: it ends at entry %d and the journal %q starts at %d: %s",
+			applied.Index, l.config.Dir, l.journal.First(), restoreAdvice)
+	case l.lostEntries():
+		// The store has some or all of the lost entries. Those that the journal still has are older, or were superseded.
+		l.state.Commit = applied.Index
+		return l.journal.Restart(l.state, applied.Index, applied.Term)
+	case applied.Index > l.journal.Last():
+		return fmt.Errorf("the journal %q is missing or out of date: it ends at entry %d and the store at %d: %s",
+			l.config.Dir, l.journal.Last(), applied.Index, restoreAdvice)
+	}
+	return fmt.Errorf("the journal %q and the store disagree about entry %d: %s", l.config.Dir, applied.Index, restoreAdvice)
+}
+
+// firstApplied returns where Raft starts. Raft never sees entry 1, so a new
+// store gets it from here.
+func (l *Log) firstApplied() (Applied, error) {
+	if l.config.Applied.Index > 0 || l.journal.Last() == 0 {
+		return l.config.Applied, nil
+	}
+	entries, err := l.journal.Entries(1, 2, 0)
+	if err != nil {
+		return Applied{}, err
+	}
+	_, encoded, err := parseChange(entries[0].Data)
+	if err != nil {
+		return Applied{}, fmt.Errorf("entry 1: %w", err)
+	}
+	l.out.Committed = []Entry{{Index: 1, Term: entries[0].Term, Membership: encoded}}
+	return Applied{Index: 1, Term: entries[0].Term, Membership: encoded}, nil
+}
+
+// forceAlone commits the whole journal and a membership of this node alone.
+func (l *Log) forceAlone(applied uint64) error {
+	latest := l.membership
+	for next := applied + 1; next <= l.journal.Last(); {
+		entries, err := l.journal.Entries(next, l.journal.Last()+1, maxCommittedBytes)
+		if err != nil {
+			return err
+		}
+		for _, e := range entries {
+			if pb.EntryType(e.Kind) == pb.EntryNormal {
+				continue
+			}
+			if latest, _, err = parseChange(e.Data); err != nil {
+				return fmt.Errorf("entry %d: %w", e.Index, err)
+			}
+		}
+		next += uint64(len(entries))
+	}
+	self, ok := latest.find(l.config.ID)
+	if !ok {
+		return errors.New("this node is not a member of a cluster, so it cannot carry one on alone: recover from another node")
+	}
+	self.Learner = false
+	alone := latest.with(self)
+	for _, m := range latest.Members {
+		if m.ID != self.ID {
+			alone = alone.without(m.ID)
+		}
+	}
+	l.logger.Warn("forcing this node to be the only member; whatever only the others had is lost",
+		"last_index", l.journal.Last(), "known_committed", l.state.Commit, "removed", len(latest.Members)-1)
+	l.state.Term++
+	l.state.Vote = raft.None
+	return l.writeCommitted(alone, nil)
+}

@@ -1,0 +1,221 @@
+package store
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Apply applies the log's next entry. data is an encoded record, or empty; the
+// store keeps references into it.
+func (s *Store) Apply(entry Applied, data []byte) error {
+	// A former leader may never lead again, so this cannot wait for Load.
+	if entry.Term != s.meta.Term {
+		if err := s.wipeScratch(); err != nil {
+			return err
+		}
+	}
+	if len(data) > 0 {
+		ops, err := record.Decode(data)
+		if err == nil {
+			err = s.applyAll(durable, ops)
+		}
+		if err != nil {
+			return fmt.Errorf("apply log entry %d: %w", entry.Index, err)
+		}
+	}
+	s.meta.Index, s.meta.Term = entry.Index, entry.Term
+	if len(entry.Membership) > 0 {
+		s.meta.Membership = entry.Membership
+	}
+	s.unwritten += len(data)
+	return s.writeOutIfFull()
+}
+
+// ApplyScratch applies operations that are not in the log.
+func (s *Store) ApplyScratch(ops []record.Op) error {
+	for i := range ops {
+		if err := s.applyAll(scratch, ops[i:i+1]); err != nil {
+			return fmt.Errorf("write to scratch space: %w", err)
+		}
+		if err := s.writeOutIfFull(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) writeOutIfFull() error {
+	if s.held.bytes < s.holdBytes && s.unwritten < 3*s.holdBytes {
+		return nil
+	}
+	return s.WriteOut()
+}
+
+func (s *Store) applyAll(sp space, ops []record.Op) error {
+	for _, op := range ops {
+		var err error
+		switch op := op.(type) {
+		case *record.Put:
+			err = s.put(sp, op)
+		case *record.Remove:
+			err = s.remove(sp, op.Ref)
+		case *record.Part:
+			s.addPart(sp, op)
+		case *record.DropBlob:
+			err = s.reference(sp, op.Blob, 0, 0)
+		case *record.Mark:
+			if l := s.lanes[laneID{sp, op.Lane}]; l != nil {
+				s.touch(l)
+				l.Mark = op.Position
+			}
+		case *record.Save:
+			s.saw(sp, record.Position(op.Key.ID))
+			s.held.set(rowKey(op.Key), op.Value)
+		case *record.Erase:
+			s.held.delete(rowKey(op.Key))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) saw(sp space, p record.Position) {
+	if sp == durable {
+		s.meta.lastPosition = max(s.meta.lastPosition, p)
+	}
+}
+
+func (s *Store) touch(l *lane) {
+	if !l.touched {
+		l.touched = true
+		s.touched = append(s.touched, l)
+	}
+}
+
+// entryPrefix starts an entry's value, and is followed by the header and any
+// inline content. Its varints are the blob, the size, the header's length, and
+// whether there is inline content.
+func entryPrefix(op *record.Put) []byte {
+	b := binary.AppendUvarint(make([]byte, 0, 16), uint64(op.Blob))
+	b = binary.AppendUvarint(b, uint64(op.Bytes))
+	b = binary.AppendUvarint(b, uint64(len(op.Header)))
+	if op.Content == nil {
+		return append(b, 0)
+	}
+	return append(b, 1)
+}
+
+func (s *Store) put(sp space, op *record.Put) error {
+	pieces := [3][]byte{entryPrefix(op), op.Header, op.Content}
+	for _, slot := range op.Slots {
+		l := s.lanes[laneID{sp, slot.Lane}]
+		if l == nil {
+			l = &lane{space: sp}
+			s.lanes[laneID{sp, slot.Lane}] = l
+		}
+		if l.Depth == 0 {
+			l.LaneState = record.LaneState{Lane: slot.Lane, Head: slot.Place}
+		} else if slot.Place.Compare(l.Head) < 0 {
+			l.Head = slot.Place
+		}
+		s.touch(l)
+		l.Tail = max(l.Tail, slot.Position)
+		l.Depth++
+		l.Bytes += uint64(op.Bytes)
+		l.Expiration = record.Earlier(l.Expiration, op.Expiration)
+		s.liveBytes += uint64(op.Bytes)
+		s.saw(sp, slot.Position)
+		s.held.create(entryKey(sp, slot.Lane, slot.Place), pieces)
+	}
+	if op.Blob == 0 {
+		s.distinctBytes[sp] += int64(op.Bytes) * int64(len(op.Slots))
+		return nil
+	}
+	return s.reference(sp, op.Blob, len(op.Slots), op.Bytes)
+}
+
+func (s *Store) remove(sp space, ref record.Ref) error {
+	l := s.lanes[laneID{sp, ref.Lane}]
+	if l == nil || l.Depth == 0 {
+		return fmt.Errorf("position %d is removed from queue %d, which is empty", ref.Position, ref.Queue)
+	}
+	s.touch(l)
+	l.Depth--
+	l.Bytes -= uint64(ref.Bytes)
+	s.liveBytes -= uint64(ref.Bytes)
+	if !s.held.delete(entryKey(sp, ref.Lane, ref.Place)) {
+		l.gapped = true
+		s.deletedBytes += uint64(ref.Bytes)
+	}
+	if ref.Blob == 0 {
+		s.distinctBytes[sp] -= int64(ref.Bytes)
+		return nil
+	}
+	return s.reference(sp, ref.Blob, -1, ref.Bytes)
+}
+
+// blob is the bookkeeping of content that is stored apart.
+type blob struct{ references, parts uint64 }
+
+func (b blob) encode() []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(nil, b.references), b.parts)
+}
+
+func (s *Store) blob(sp space, id record.BlobID) (b blob, err error) {
+	k := refsKey(sp, id)
+	w, isHeld := s.held.writes[k]
+	value := w.pieces[0]
+	if !isHeld {
+		if value, err = s.kv.Get(k[:]); err != nil {
+			return b, err
+		}
+	}
+	if value == nil {
+		return b, fmt.Errorf("blob %d is missing", id)
+	}
+	_, err = uvarints(value, &b.references, &b.parts)
+	return b, err
+}
+
+func (s *Store) addPart(sp space, op *record.Part) {
+	s.held.create(partKey(sp, op.Blob, op.Number), [3][]byte{op.Content})
+	state := blob{parts: op.Number + 1}.encode()
+	if op.Number > 0 {
+		s.held.set(refsKey(sp, op.Blob), state)
+		return
+	}
+	s.saw(sp, record.Position(op.Blob))
+	s.held.create(refsKey(sp, op.Blob), [3][]byte{state})
+	s.held.create(looseKey(sp, op.Blob), [3][]byte{})
+}
+
+// reference changes a blob's count, and deletes the blob if that leaves it at zero.
+// entryBytes is the size of an entry that refers to it, content included.
+func (s *Store) reference(sp space, id record.BlobID, change int, entryBytes uint32) error {
+	b, err := s.blob(sp, id)
+	if err != nil {
+		return err
+	}
+	if b.references == 0 {
+		s.held.delete(looseKey(sp, id))
+		s.distinctBytes[sp] += int64(entryBytes)
+	}
+	if b.references += uint64(change); b.references > 0 {
+		s.held.set(refsKey(sp, id), b.encode())
+		return nil
+	}
+	s.held.delete(refsKey(sp, id))
+	s.distinctBytes[sp] -= int64(entryBytes)
+	for part := range b.parts {
+		// The parts may have reached the database although no entry has.
+		if !s.held.delete(partKey(sp, id, part)) {
+			s.deletedBytes += cmp.Or(uint64(entryBytes)/b.parts, record.PartBytes)
+		}
+	}
+	return nil
+}

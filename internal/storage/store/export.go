@@ -1,0 +1,269 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Holding is the messages of one queue, durable subscription, transaction or the schedule.
+type Holding struct {
+	Name string `json:"name"`
+	// Intact messages can be read. Lost ones are known to have been there, and cannot.
+	Intact int64 `json:"intact"`
+	Lost   int64 `json:"lost"`
+}
+
+// Contents is what an export found.
+type Contents struct {
+	Holdings []Holding
+	// Uncounted is set if more may be lost than the holdings say.
+	Uncounted bool
+}
+
+// export turns a store into the operations that would build it anew. Applying
+// them works out depths and reference counts again, so the copy is consistent
+// whatever is missing from the original.
+type export struct {
+	*Reader
+	emit func(record.Op) error
+	// doubtful is set if the rows may not be all that there were.
+	doubtful bool
+	rows     record.State
+	holdings map[record.QueueID]*Holding
+	// held has the entries that a row names, and whether each was found.
+	held map[record.Slot]bool
+	last record.Slot
+}
+
+// Depths returns how many entries each queue should have, and whether all the counts could be read.
+func (r *Reader) Depths() (depths map[record.QueueID]int64, whole bool, err error) {
+	depths = map[record.QueueID]int64{}
+	maps.Copy(depths, r.change)
+	readable := true
+	whole, err = r.walkTable(laneTable, func(_, value []byte) error {
+		var l record.LaneState
+		if value == nil || l.Decode(value) != nil {
+			readable = false
+		} else {
+			depths[l.Lane.Queue] += int64(l.Depth)
+		}
+		return nil
+	})
+	return depths, whole && readable, err
+}
+
+// Export passes all that is intact to emit, as operations that are valid only
+// during the call. Every message is marked as perhaps delivered, since the
+// original may go on without the copy. gaps says that records are missing.
+func (r *Reader) Export(gaps bool, emit func(record.Op) error) (Contents, error) {
+	x := &export{Reader: r, emit: emit, doubtful: gaps, held: map[record.Slot]bool{}, holdings: map[record.QueueID]*Holding{}}
+	depths, counted, err := r.Depths()
+	for _, step := range []func() error{x.readRows, x.nameQueues, x.parts, x.entries, x.otherRows} {
+		if err == nil {
+			err = step()
+		}
+	}
+	if err != nil {
+		return Contents{}, err
+	}
+	contents := Contents{Uncounted: x.doubtful || !counted}
+	for id, depth := range depths {
+		if x.holdings[id] == nil && x.doubtful && depth > 0 {
+			x.holdings[id] = &Holding{Name: fmt.Sprintf("unnamed queue %d", id)}
+		}
+	}
+	for id, h := range x.holdings {
+		h.Lost = max(h.Lost, depths[id]-h.Intact)
+		if !contents.Uncounted && h.Intact+h.Lost != depths[id] || h.Lost > 0 && len(r.Damage()) == 0 && !gaps {
+			r.noteDamage(fmt.Sprintf("%s should hold %d messages, and %d can be read", h.Name, depths[id], h.Intact))
+		}
+		if h.Intact+h.Lost > 0 {
+			contents.Holdings = append(contents.Holdings, *h)
+		}
+	}
+	slices.SortFunc(contents.Holdings, func(a, b Holding) int { return cmp.Compare(a.Name, b.Name) })
+	return contents, nil
+}
+
+func (x *export) readRows() error {
+	whole, err := x.walkTable(rowTable, func(k, value []byte) error {
+		// A row that fails to decode would stay in the list, so it is tried apart first.
+		table := record.Table(firstID(k))
+		if value == nil || new(record.State).AddRow(table, value) != nil {
+			x.noteDamage("a record of a queue, subscription or transaction cannot be read")
+			x.doubtful = true
+			return nil
+		}
+		return x.rows.AddRow(table, value)
+	})
+	x.doubtful = x.doubtful || !whole
+	for _, row := range x.rows.Holds {
+		x.held[row.Entry.Slot] = false
+	}
+	for _, row := range x.rows.RetainedEntries {
+		x.held[row.Entry.Slot] = false
+	}
+	return err
+}
+
+// nameQueues saves the rows that own entries. If a deletion was lost, two rows have one name, and the later is right.
+func (x *export) nameQueues() (err error) {
+	taken := map[string]bool{}
+	own := func(id record.QueueID, name string, row record.Row) {
+		if err == nil && !taken[name] {
+			taken[name], x.holdings[id] = true, &Holding{Name: name}
+			err = x.emit(record.SaveRow(row))
+		}
+	}
+	x.holdings[record.ScheduleID] = &Holding{Name: "schedule"}
+	x.holdings[record.RetainedID] = &Holding{Name: "retained messages"}
+	if x.rows.Format() > record.Format1 {
+		err = x.emit(record.SaveRow(&x.rows.Switch))
+	}
+	for _, row := range slices.Backward(x.rows.Queues) {
+		own(row.ID, record.Queue.Prefix()+row.Name, &row)
+	}
+	for _, row := range slices.Backward(x.rows.Subscriptions) {
+		own(row.ID, fmt.Sprintf("subscription %q of %q", row.Name, row.ClientID), &row)
+	}
+	for _, row := range x.rows.Transactions {
+		own(row.ID, fmt.Sprintf("transaction %d", row.ID), &row)
+	}
+	return err
+}
+
+// parts copies blobs up to their first bad part. A start drops those that no entry names.
+func (x *export) parts() error {
+	var next record.Part
+	_, err := x.walkTable(blobTable, func(k, value []byte) error {
+		part := record.Part{Blob: record.BlobID(firstID(k)), Number: uint64(placeOf(k).Position), Content: value}
+		if value == nil || part.Number > 0 && (part.Blob != next.Blob || part.Number != next.Number) {
+			return nil
+		}
+		next = record.Part{Blob: part.Blob, Number: part.Number + 1}
+		return x.emit(&part)
+	})
+	return err
+}
+
+func (x *export) blobIsWhole(id record.BlobID, wantBytes int) (bool, error) {
+	var number uint64
+	_, err := x.walk(partKey(durable, id, 0), partKey(durable, id+1, 0), func(k, value []byte) error {
+		if value != nil && uint64(placeOf(k).Position) == number {
+			number, wantBytes = number+1, wantBytes-len(value)
+		}
+		return nil
+	})
+	return number > 0 && wantBytes == 0, err
+}
+
+func (x *export) entries() error {
+	_, err := x.walkTable(entryTable, func(k, value []byte) error {
+		slot := record.Slot{Lane: record.Lane{Queue: record.QueueID(firstID(k)), Priority: k[10]}, Place: placeOf(k)}
+		h := x.holdings[slot.Queue]
+		if h == nil && !x.doubtful {
+			return nil // what is left of a deleted queue, or of a transaction that never committed
+		}
+		put, to, err := x.putOf(slot, value)
+		switch {
+		case err != nil:
+			return err
+		case put == nil && h != nil:
+			h.Lost++
+			return nil
+		case put == nil:
+			return nil
+		case h == nil:
+			// Nothing says any more whether these are live, so an operator decides.
+			row := &record.QueueRow{ID: slot.Queue, Name: fmt.Sprintf("salvaged.%d.%.900s", slot.Queue, to.Name)}
+			h = &Holding{Name: record.Queue.Prefix() + row.Name}
+			x.holdings[slot.Queue] = h
+			if err := x.emit(record.SaveRow(row)); err != nil {
+				return err
+			}
+		}
+		if slot.Lane != x.last.Lane {
+			if err := x.markLane(); err != nil {
+				return err
+			}
+		}
+		if _, ok := x.held[slot]; ok {
+			x.held[slot] = true
+		}
+		h.Intact++
+		x.last = slot
+		return x.emit(put)
+	})
+	if err != nil {
+		return err
+	}
+	return x.markLane()
+}
+
+// putOf returns nil if the entry or its content is damaged.
+func (x *export) putOf(slot record.Slot, value []byte) (*record.Put, record.Destination, error) {
+	e, err := decodeEntry(value)
+	if err != nil {
+		return nil, record.Destination{}, nil //nolint:nilerr // the caller counts it as lost
+	}
+	m := e.Message
+	put := &record.Put{Slots: []record.Slot{slot}, Header: m.Encode(), Content: m.Content, Blob: e.Blob, Bytes: e.Bytes, Expiration: m.Expiration}
+	if e.Blob != 0 {
+		if whole, err := x.blobIsWhole(e.Blob, int(e.Bytes)-len(put.Header)); !whole || err != nil {
+			return nil, m.Destination, err
+		}
+	}
+	return put, m.Destination, nil
+}
+
+func (x *export) markLane() error {
+	if x.last.Queue == 0 || x.last.Queue == record.ScheduleID || x.last.Queue == record.RetainedID {
+		return nil
+	}
+	return x.emit(&record.Mark{Lane: x.last.Lane, Position: x.last.Position})
+}
+
+func (x *export) otherRows() error {
+	var rows []record.Row
+	for _, row := range x.rows.Holds {
+		if x.held[row.Entry.Slot] {
+			rows = append(rows, &row)
+		}
+	}
+	for _, row := range x.rows.Retained {
+		rows = append(rows, &row)
+	}
+	for _, row := range x.rows.RetainedEntries {
+		if x.held[row.Entry.Slot] {
+			rows = append(rows, &row)
+		}
+	}
+	for _, row := range x.rows.Connections {
+		rows = append(rows, &row)
+	}
+	for _, row := range x.rows.Rosters {
+		rows = append(rows, &row)
+	}
+	for _, row := range x.rows.Heuristics {
+		rows = append(rows, &row)
+	}
+	// These would make the broker drop a lost message that its sender sends again.
+	if !x.doubtful && len(x.Damage()) == 0 {
+		for _, row := range x.rows.Producers {
+			rows = append(rows, &row)
+		}
+		for _, row := range x.rows.DedupKeys {
+			rows = append(rows, &row)
+		}
+	}
+	for _, row := range rows {
+		if err := x.emit(record.SaveRow(row)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,86 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// key is a key of the database. All have the same length, so that they can
+// index a map without allocating. Integers are big-endian.
+//
+//	space | table | a (8)  | b (1)    | c (8) | d (8)     value
+//	        blob    blob id                     part no.  content
+//	        entry   queue    priority   due     position  see entryPrefix
+//	        lane    queue    priority                     record.LaneState
+//	        meta                                          see meta
+//	        refs    blob id                               references, parts (varints)
+//	        row     table               id      sub       record.Row
+//	        loose   blob id                               empty: the blob has no reference yet
+type key [27]byte
+
+// space separates what the log replicates from what ends with a term.
+type space byte
+
+const (
+	durable space = 'd'
+	scratch space = 's'
+)
+
+type table byte
+
+// The small tables that change with every batch sort after the entries, next to
+// where entries are appended, so that flushed files overlap little.
+const (
+	blobTable  table = 'b'
+	entryTable table = 'e'
+	laneTable  table = 'l'
+	metaTable  table = 'm'
+	refsTable  table = 'n'
+	rowTable   table = 'r'
+	looseTable table = 'u'
+)
+
+func makeKey(s space, t table, a uint64, b byte, c, d uint64) (k key) {
+	k[0], k[1], k[10] = byte(s), byte(t), b
+	binary.BigEndian.PutUint64(k[2:], a)
+	binary.BigEndian.PutUint64(k[11:], c)
+	binary.BigEndian.PutUint64(k[19:], d)
+	return k
+}
+
+var metaKey = makeKey(durable, metaTable, 0, 0, 0, 0)
+
+func entryKey(s space, l record.Lane, p record.Place) key {
+	return makeKey(s, entryTable, uint64(l.Queue), l.Priority, uint64(p.Due), uint64(p.Position))
+}
+
+// laneEnd is the first key after a lane's entries.
+func laneEnd(s space, l record.Lane) key {
+	return makeKey(s, entryTable, uint64(l.Queue), l.Priority+1, 0, 0)
+}
+
+func laneKey(l record.Lane) key {
+	return makeKey(durable, laneTable, uint64(l.Queue), l.Priority, 0, 0)
+}
+
+func partKey(s space, id record.BlobID, part uint64) key {
+	return makeKey(s, blobTable, uint64(id), 0, 0, part)
+}
+
+func refsKey(s space, id record.BlobID) key  { return makeKey(s, refsTable, uint64(id), 0, 0, 0) }
+func looseKey(s space, id record.BlobID) key { return makeKey(s, looseTable, uint64(id), 0, 0, 0) }
+
+func rowKey(k record.RowKey) key { return makeKey(durable, rowTable, uint64(k.Table), 0, k.ID, k.Sub) }
+
+func firstID(k []byte) uint64 { return binary.BigEndian.Uint64(k[2:]) }
+
+func placeOf(k []byte) record.Place {
+	return record.Place{
+		Due:      int64(binary.BigEndian.Uint64(k[11:])),
+		Position: record.Position(binary.BigEndian.Uint64(k[19:])),
+	}
+}
+
+func compareKeys(a, b key) int { return bytes.Compare(a[:], b[:]) }

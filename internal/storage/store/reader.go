@@ -1,0 +1,257 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"math/big"
+	"slices"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Reader reads a store that is not in use, with records of the log laid over it
+// in memory. It changes no file, and reads on past damage. The zero Reader is an
+// empty store.
+type Reader struct {
+	db    *pebble.DB
+	files *readerFS
+	// overlay has what the records wrote, and nil for what they deleted.
+	overlay map[key][]byte
+	sorted  []key
+	// change is what the records that the store has not applied add to each queue's depth.
+	change map[record.QueueID]int64
+
+	mu      sync.Mutex // Pebble may report damage from any goroutine
+	damaged map[string]bool
+}
+
+const readerCacheBytes = 8 << 20
+
+// OpenReader returns an empty store if dir holds no database.
+func OpenReader(fs vfs.FS, dir string) (r *Reader, err error) {
+	r = &Reader{files: &readerFS{FS: fs}}
+	r.db, err = openReadOnly(r.files, dir, readerCacheBytes, func(info pebble.DataCorruptionInfo) {
+		r.files.remember(info.Details)
+		r.noteFile(info.Path)
+	})
+	if errors.Is(err, pebble.ErrDBDoesNotExist) {
+		return new(Reader), nil
+	} else if damage, ok := errors.AsType[*damageError](err); ok {
+		return nil, damage.cause // without the advice to run a check, since this is one
+	} else if err != nil {
+		return nil, err
+	}
+	lost, err := lostFiles(r.db, fs, dir)
+	if err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	for _, file := range lost {
+		r.noteFile(file.place)
+	}
+	return r, nil
+}
+
+// Close releases the files.
+func (r *Reader) Close() error {
+	if r.db == nil {
+		return nil
+	}
+	return r.db.Close()
+}
+
+func (r *Reader) noteDamage(what string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.damaged == nil {
+		r.damaged = map[string]bool{}
+	}
+	if len(r.damaged) < maxDamageNotes {
+		r.damaged[what] = true
+	}
+}
+
+const maxDamageNotes = 100
+
+func (r *Reader) noteFile(path string) { r.noteDamage(path + " is damaged or missing") }
+
+// noteError records a failed read, unless its file has been named already.
+func (r *Reader) noteError(err error) {
+	if path, ok := r.files.remember(err); ok {
+		r.noteFile(path)
+	} else if !pebble.IsCorruptionError(err) && !errors.Is(err, ErrDamaged) && !errors.Is(err, errBadBlock) || len(r.Damage()) == 0 {
+		r.noteDamage(fmt.Sprintf("a read of the store failed: %.200v", err))
+	}
+}
+
+// Damage describes what has been found wrong so far.
+func (r *Reader) Damage() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Sorted(maps.Keys(r.damaged))
+}
+
+// Applied returns how far the files have come, and false if that cannot be read.
+func (r *Reader) Applied() (Applied, bool) {
+	if r.db == nil {
+		return Applied{}, true
+	}
+	value, err := (&Pebble{db: r.db, dir: "the store"}).Get(metaKey[:])
+	if err != nil {
+		r.noteError(err)
+		return Applied{}, false
+	}
+	m, err := decodeMeta(value)
+	return m.Applied, err == nil
+}
+
+// Replay lays a record over the store. One that the store has applied may be
+// replayed too, to make up for damage, as long as all after it are.
+func (r *Reader) Replay(data []byte, applied bool) error {
+	ops, err := record.Decode(data)
+	if err != nil {
+		return err
+	}
+	if r.sorted = nil; r.overlay == nil {
+		r.overlay, r.change = map[key][]byte{}, map[record.QueueID]int64{}
+	}
+	count := func(queue record.QueueID, n int64) {
+		if !applied {
+			r.change[queue] += n
+		}
+	}
+	for _, op := range ops {
+		switch op := op.(type) {
+		case *record.Put:
+			value := slices.Concat(entryPrefix(op), op.Header, op.Content)
+			for _, slot := range op.Slots {
+				r.overlay[entryKey(durable, slot.Lane, slot.Place)] = value
+				count(slot.Queue, 1)
+			}
+		case *record.Remove:
+			r.overlay[entryKey(durable, op.Lane, op.Place)] = nil
+			count(op.Queue, -1)
+		case *record.Part:
+			r.overlay[partKey(durable, op.Blob, op.Number)] = op.Content
+		case *record.Save:
+			r.overlay[rowKey(op.Key)] = op.Value
+		case *record.Erase:
+			r.overlay[rowKey(op.Key)] = nil
+		}
+	}
+	return nil
+}
+
+// visitor is given a key and its value, which is nil if it cannot be read. Both are valid only during the call.
+type visitor func(k, value []byte) error
+
+func (r *Reader) walkTable(t table, visit visitor) (whole bool, err error) {
+	return r.walk(makeKey(durable, t, 0, 0, 0, 0), makeKey(durable, t+1, 0, 0, 0, 0), visit)
+}
+
+// walk visits the keys from low up to high in order, and reports whether it can have missed none.
+func (r *Reader) walk(low, high key, visit visitor) (whole bool, err error) {
+	if r.sorted == nil {
+		r.sorted = slices.SortedFunc(maps.Keys(r.overlay), compareKeys)
+	}
+	next, _ := slices.BinarySearchFunc(r.sorted, low, compareKeys)
+	overlayBefore := func(end key) error {
+		for ; next < len(r.sorted) && compareKeys(r.sorted[next], end) < 0; next++ {
+			if value := r.overlay[r.sorted[next]]; value != nil {
+				if err := visit(r.sorted[next][:], value); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+	whole = true
+	for r.db != nil && compareKeys(low, high) < 0 {
+		it, err := r.db.NewIter(&pebble.IterOptions{LowerBound: bytes.Clone(low[:]), UpperBound: high[:]})
+		if err != nil {
+			return false, err
+		}
+		seen := false
+		for ok := it.First(); ok && err == nil && len(it.Key()) == len(low); ok = it.Next() {
+			low, seen = key(it.Key()), true
+			_, replaced := r.overlay[low]
+			if err = overlayBefore(low); err == nil && !replaced {
+				err = visit(low[:], r.valueOf(it))
+			}
+		}
+		failure := it.Close()
+		if err != nil {
+			return false, err
+		}
+		if failure == nil {
+			break
+		}
+		// A bad value ends an iterator too, and then the very next key can be read.
+		r.noteError(failure)
+		after := low.plus(big.NewInt(1), high)
+		low = r.firstReadable(after, high)
+		whole = whole && seen && low == after
+	}
+	return whole, overlayBefore(high)
+}
+
+// valueOf returns nil if the value cannot be read.
+func (r *Reader) valueOf(it *pebble.Iterator) []byte {
+	defer func() {
+		// Pebble 2.1 panics as it reports that a file of values is missing, or has a bad footer.
+		if cause := recover(); cause != nil {
+			r.noteDamage("a .blob file of the store is missing, or its end is damaged")
+		}
+	}()
+	value, err := it.ValueAndErr()
+	if err != nil {
+		r.noteError(err)
+		return nil
+	}
+	return value
+}
+
+// plus returns the key that is n further on, or limit if that comes first.
+func (k key) plus(n *big.Int, limit key) (sum key) {
+	total := new(big.Int).SetBytes(k[:])
+	if total.Add(total, n).Cmp(new(big.Int).SetBytes(limit[:])) >= 0 {
+		return limit
+	}
+	total.FillBytes(sum[:])
+	return sum
+}
+
+// firstReadable finds the end of a damaged block, which Pebble does not tell, by
+// doubling steps and then halving them. It returns high if nothing more can be read.
+func (r *Reader) firstReadable(from, high key) key {
+	readable := func(k key) bool {
+		if k == high {
+			return true
+		}
+		it, err := r.db.NewIter(&pebble.IterOptions{LowerBound: k[:], UpperBound: high[:]})
+		if err != nil {
+			return false
+		}
+		it.First()
+		return it.Close() == nil
+	}
+	if readable(from) {
+		return from
+	}
+	step := big.NewInt(1)
+	for !readable(from.plus(step, high)) {
+		from = from.plus(step, high)
+		step.Lsh(step, 1)
+	}
+	for step.Rsh(step, 1).Sign() > 0 {
+		if middle := from.plus(step, high); !readable(middle) {
+			from = middle
+		}
+	}
+	return from.plus(big.NewInt(1), high)
+}

@@ -1,0 +1,191 @@
+package sim
+
+import (
+	"errors"
+	"math/rand/v2"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/storage/raftlog"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Step is one move of one of the engine's goroutines.
+type Step uint8
+
+// The steps, in the order that a change passes through them.
+const (
+	// Propose takes records from core.
+	Propose Step = iota
+	// Sync makes them durable and hands them to the store.
+	Sync
+	// Commit tells core of one.
+	Commit
+	// Apply has the store apply one.
+	Apply
+	// HandOff takes scratch operations and reads from core.
+	HandOff
+	// Scratch has the store apply one scratch operation.
+	Scratch
+	// Read has the store read one page, after applying no more than it must.
+	Read
+	// Page gives core one page.
+	Page
+	steps
+)
+
+// pipes is the work that waits between two steps.
+type pipes struct {
+	proposed [][]byte
+	entries  []raftlog.Entry
+	scratch  []record.Op
+	reads    []pendingRead
+	pages    []record.Page
+	// These count records, apart from the last two.
+	synced, heard, applied       int
+	scratchTaken, scratchApplied int
+}
+
+// pendingRead is a read, and how much the store must have applied before it.
+type pendingRead struct {
+	record.Read
+	records, scratch int
+}
+
+// syncBytes is the most that one sync takes from core, as in the engine.
+const syncBytes = 4 << 20
+
+// Step takes a step, and reports whether there was anything for it to do.
+func (n *Node) Step(s Step) bool {
+	switch {
+	case n.Held[s]:
+		return false
+	case s == Propose && n.core.HasRecords():
+		for _, r := range n.core.TakeRecords(syncBytes) {
+			data := r.Encode()
+			n.proposed = append(n.proposed, data)
+			n.Peak.RecordBytes = max(n.Peak.RecordBytes, len(data))
+			n.Counts.LogBytes += len(data)
+		}
+	case s == Sync && len(n.proposed) > 0:
+		n.sync()
+	case s == Commit && n.heard < n.synced:
+		n.heard++
+		n.Turn(func(c *broker.Core) { c.Committed(1) })
+	case s == Apply && len(n.entries) > 0:
+		n.applyNext()
+	case s == HandOff:
+		return n.handOff()
+	case s == Scratch && len(n.scratch) > 0:
+		n.applyScratch(1)
+	case s == Read && len(n.reads) > 0:
+		n.read(pop(&n.reads))
+	case s == Page && len(n.pages) > 0:
+		page := pop(&n.pages)
+		n.Turn(func(c *broker.Core) { c.Page(page) })
+	default:
+		return false
+	}
+	return true
+}
+
+func (n *Node) sync() {
+	for _, data := range n.proposed {
+		n.must(n.log.Propose(n.term, data))
+	}
+	want := n.synced + len(n.proposed)
+	n.proposed = nil
+	n.Counts.Syncs++
+	for more := true; more; {
+		progress, err := n.log.Advance()
+		n.must(err)
+		n.entries = append(n.entries, progress.Committed...)
+		n.synced += len(progress.Committed)
+		more = progress.More
+	}
+	if n.synced != want {
+		n.must(errors.New("the lone voter did not commit what it was given"))
+	}
+}
+
+func (n *Node) applyNext() {
+	n.must(n.apply(pop(&n.entries)))
+	n.applied++
+}
+
+func (n *Node) applyScratch(count int) {
+	n.must(n.store.ApplyScratch(n.scratch[:count]))
+	clear(n.scratch[:count])
+	n.scratch = n.scratch[count:]
+	n.scratchApplied += count
+}
+
+func (n *Node) handOff() bool {
+	scratch, reads := n.core.TakeStoreWork(nil, nil)
+	n.scratch = append(n.scratch, scratch...)
+	n.scratchTaken += len(scratch)
+	for _, r := range reads {
+		n.reads = append(n.reads, pendingRead{r, n.heard, n.scratchTaken})
+	}
+	return len(scratch)+len(reads) > 0
+}
+
+func (n *Node) read(r pendingRead) {
+	for n.applied < r.records {
+		n.applyNext()
+	}
+	n.applyScratch(max(r.scratch-n.scratchApplied, 0))
+	page, err := n.store.Read(r.Read)
+	n.must(err)
+	n.pages = append(n.pages, page)
+	n.Counts.Reads++
+	n.Counts.EntriesRead += len(page.Entries)
+}
+
+func pop[T any](list *[]T) T {
+	var zero T
+	first := (*list)[0]
+	(*list)[0], *list = zero, (*list)[1:]
+	return first
+}
+
+// Round passes all that is waiting through every step once. It costs at most
+// one sync, and reports whether anything moved.
+func (n *Node) Round() (moved bool) {
+	for s := range steps {
+		for n.Step(s) {
+			if moved = true; s == Propose {
+				break
+			}
+		}
+	}
+	return moved
+}
+
+func (n *Node) stepAny() bool {
+	for s := range steps {
+		if n.Step(s) {
+			return true
+		}
+	}
+	return false
+}
+
+// maxRounds is far more than any test's work takes.
+const maxRounds = 1_000_000
+
+// Settle takes steps until nothing is left to do without moving the clock.
+func (n *Node) Settle() {
+	for range maxRounds {
+		if !n.Round() {
+			return
+		}
+	}
+	n.must(errors.New("the node never comes to rest"))
+}
+
+// Stir tries so many steps, chosen at random.
+func (n *Node) Stir(random *rand.Rand, tries int) {
+	for range tries {
+		n.Step(Step(random.IntN(int(steps))))
+	}
+}

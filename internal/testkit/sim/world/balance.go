@@ -1,0 +1,42 @@
+package world
+
+import "github.com/keelmq/keelmq/internal/storage/record"
+
+// holdings counts what each queue holds in one term. It goes by the operations that core has
+// given to the log and the store, and so does not depend on core's own counts.
+type holdings map[record.QueueID]int64
+
+func holdingsOf(state *record.State) holdings {
+	h := holdings{}
+	for _, l := range state.Lanes {
+		h[l.Lane.Queue] += int64(l.Depth)
+	}
+	return h
+}
+
+func (h holdings) apply(ops []record.Op) {
+	for _, op := range ops {
+		switch op := op.(type) {
+		case *record.Put:
+			for _, slot := range op.Slots {
+				h[slot.Queue]++
+			}
+		case *record.Remove:
+			h[op.Queue]--
+		}
+	}
+}
+
+var balancesChecked = feat("queue: balance checked after a departure")
+
+// checkBalances is for a core that has handed over all its operations.
+func (t *term) checkBalances() {
+	for _, b := range t.core.Balances() {
+		if held := t.holdings[b.Queue]; int64(b.Entered) != held+int64(b.Left) {
+			t.p.violate(Uncounted, "%d messages entered queue %d, which holds %d and has counted %d departures", b.Entered, b.Queue, held, b.Left)
+		}
+		if b.Left > 0 {
+			t.p.count(balancesChecked)
+		}
+	}
+}

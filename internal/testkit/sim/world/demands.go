@@ -1,0 +1,79 @@
+package world
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/testkit/sim"
+)
+
+// demand waits until there is no objection. Its patience is renewed while messages are
+// consumed, since a backlog with a prefetch of 1 drains at the pace of its client.
+func (w *world) demand(kind Kind, what string, objection func() string) {
+	for before := w.tally[acksConfirmed]; !w.poll(100*time.Millisecond, patience, func() bool { return objection() == "" }); before = w.tally[acksConfirmed] {
+		if w.tally[acksConfirmed] == before {
+			w.violate(kind, "%s within %s: %s", what, patience, objection())
+		}
+	}
+}
+
+// undrained goes by the committed log, and by core for what skips it.
+func (w *world) undrained() string {
+	p := w.leader()
+	if p == nil {
+		return "there is no leader"
+	}
+	for _, c := range w.clients {
+		if !c.idle() || c.socket.term != p.term {
+			return "client " + c.name + " still waits"
+		}
+	}
+	if c := p.term.core; !c.Settled() || p.term.reads+p.term.congested > 0 || c.Totals().Unsettled > 0 {
+		return fmt.Sprintf("the leader is busy, with %+v", c.Totals())
+	}
+	if census := w.census(&w.replicas.db); census.Entries+census.Transactions > 0 {
+		return fmt.Sprintf("the log still holds %+v", census)
+	}
+	return ""
+}
+
+func (w *world) census(db *database) sim.Census {
+	census, err := sim.TakeCensus(db)
+	w.must(err)
+	return census
+}
+
+func (w *world) unsettled() string {
+	if p := w.leader(); p == nil || !w.steady() {
+		return fmt.Sprintf("it has no leader, or other members than are wanted: %+v", w.replicas.members)
+	}
+	for _, m := range w.wanted() {
+		if p := m.process; p == nil || p.flushed != w.replicas.last() {
+			return fmt.Sprintf("node %s has not flushed all %d entries", m.Name, w.replicas.last())
+		}
+	}
+	if slices.ContainsFunc(w.clients, func(c *client) bool { return c.socket != nil }) {
+		return "a client cannot close"
+	}
+	return ""
+}
+
+func (w *world) leftovers() string {
+	if objection := w.unsettled(); objection != "" {
+		return objection
+	}
+	if t := w.leader().term.core.Totals(); t.Consumers+t.Producers+t.Transactions+t.Unsettled+t.CacheBytes+t.TransactionBytes+t.BlockedBytes != 0 {
+		return fmt.Sprintf("the leader still holds %+v", t)
+	}
+	for _, m := range w.wanted() {
+		m.process.writeOut()
+		if census := w.census(m.db); census != (sim.Census{}) {
+			return fmt.Sprintf("the store of node %s still holds %+v", m.Name, census)
+		}
+		if len(m.disk.names) > 2 {
+			return fmt.Sprintf("the journal of node %s still has %d files, and needs only a segment and its high-water mark", m.Name, len(m.disk.names))
+		}
+	}
+	return ""
+}

@@ -1,0 +1,422 @@
+package world
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// ledger judges what the brokers say by what the clients asked of them. It looks inside
+// no broker. An answer counts once it is given, whether or not the client hears it.
+//
+// A leader that has been replaced may go on delivering for a while, so what the brokers
+// do is ordered by term first, and only then by time.
+type ledger struct {
+	w       *world
+	notes   []*note
+	boxes   []*box
+	parcels map[parcelKey]*parcel
+	// fronts is the latest message of each run to have been delivered for the first time.
+	fronts     map[run]*note
+	deliveries int
+	// wall is a leader's clock at the last turn, and latestWall the furthest that any has been, in Unix milliseconds.
+	wall, latestWall int64
+}
+
+// box is a queue or a durable subscription.
+type box struct {
+	name string
+	// topic and colour say what it collects, if anything.
+	topic, colour string
+	// owner is set for a durable subscription.
+	owner *client
+	// confirmed is set once a broker has said that it exists, and retired once a client has asked to delete it.
+	confirmed, retired bool
+}
+
+// note is a message as its sender knows it.
+type note struct {
+	message *record.Message
+	colour  string
+	fate    *fate
+	// owed is the boxes that must get it, if it takes effect.
+	owed []*box
+	// stream is the producer or transaction within which it keeps its order, or empty.
+	stream string
+	serial int
+	// delay and repeats are its schedule. due is the earliest that this allows, and term the last in which it arrived.
+	delay, due int64
+	repeats    int
+	term       uint64
+	// tries counts how often clients have sent it.
+	tries   int
+	parcels []*parcel
+}
+
+func (n *note) String() string { return "m" + strconv.Itoa(n.serial) }
+
+// fate is whether a send, an acknowledgement or a whole transaction took effect.
+// Answers and deliveries are evidence of that, and none may contradict another.
+type fate struct {
+	name fmt.Stringer
+	// asked is set once a request that may bring it about has reached a broker.
+	asked, prepared bool
+	verdict         verdict
+	evidence        string
+}
+
+type verdict uint8
+
+const (
+	unknown verdict = iota
+	done
+	undone
+)
+
+// parcel is one copy of a note. A dead letter, each redelivery by the broker and each repeat is another.
+type parcel struct {
+	parcelKey
+	position record.Position
+	holder   *consumer
+	// firstHad is its earliest delivery that an application had.
+	firstHad, lastUnflagged, last stamp
+	claims                        []claim
+}
+
+type parcelKey struct {
+	note *note
+	// origin is set for a dead letter.
+	box, origin *box
+	repeat      record.MessageID
+	retry       int32
+}
+
+func (p *parcel) String() string { return p.note.String() + " in " + p.box.name }
+
+// stamp orders deliveries. The zero stamp is none.
+type stamp struct {
+	term   uint64
+	serial int
+}
+
+func (s stamp) before(o stamp) bool {
+	return s.term < o.term || s.term == o.term && s.serial < o.serial
+}
+
+// claim is a reason for a parcel to have left its box.
+type claim struct {
+	kind claimKind
+	term uint64
+	fate *fate
+}
+
+type claimKind uint8
+
+const (
+	consumed claimKind = iota
+	poisoned
+	// passedOn is the evidence of a dead letter or a redelivery.
+	passedOn
+)
+
+// run is messages that nothing may reorder.
+type run struct {
+	box                   *box
+	term                  uint64
+	stream, colour, group string
+	priority              uint8
+}
+
+var (
+	repeatsFlagged    = feat("delivery: repeated, with its flag")
+	expiriesSeen      = feat("delivery: dead letter of an expired message")
+	poisonsSeen       = feat("delivery: dead letter of a poisoned message")
+	retriesSeen       = feat("delivery: retried by the broker")
+	schedulesSeen     = feat("delivery: scheduled")
+	recurrencesSeen   = feat("delivery: scheduled to repeat")
+	durablesSeen      = feat("delivery: to a durable subscription, from an earlier term")
+	broadcastsSeen    = feat("delivery: to a plain subscriber")
+	largeSeen         = feat("delivery: of a message that took several records")
+	transientsSeen    = feat("delivery: not persistent")
+	doubtsTakenEffect = feat("delivery: of what was never confirmed")
+)
+
+func (l *ledger) box(name string) *box {
+	i := slices.IndexFunc(l.boxes, func(b *box) bool { return b.name == name })
+	if i < 0 {
+		l.w.violate(Invented, "there is no queue or subscription %q", name)
+	}
+	return l.boxes[i]
+}
+
+func (b *box) takes(n *note) bool {
+	for _, d := range members(n.message.Destination) {
+		if d.IsQueue() && d.Name == b.name || !d.IsQueue() && d.Name == b.topic && likes(b.colour, n) {
+			return true
+		}
+	}
+	return false
+}
+
+func likes(colour string, n *note) bool { return colour == "" || colour == n.colour }
+
+func (l *ledger) add(n *note) {
+	n.serial, l.notes = len(l.notes), append(l.notes, n)
+	n.message.Type = strconv.Itoa(n.serial)
+	for _, b := range l.boxes {
+		if b.confirmed && b.takes(n) {
+			n.owed = append(n.owed, b)
+		}
+	}
+}
+
+// readClock allows for a delay that starts later than its message arrives, as at a commit, by a clock that has gone back.
+func (l *ledger) readClock(wall int64) {
+	if wall < l.wall {
+		for _, n := range l.notes {
+			if n.due != 0 {
+				n.due = min(n.due, wall+n.delay)
+			}
+		}
+	}
+	l.wall, l.latestWall = wall, max(l.latestWall, wall)
+}
+
+// decide notes evidence. A contradiction is a violation of the given kind.
+func (l *ledger) decide(f *fate, v verdict, kind Kind, evidence string) {
+	if f.verdict == unknown {
+		f.verdict, f.evidence = v, evidence
+	} else if f.verdict != v {
+		l.w.violate(kind, "%s: %s, and yet %s", f.name, f.evidence, evidence)
+	}
+}
+
+func (l *ledger) confirm(f *fate) { l.decide(f, done, Repeated, "it was confirmed") }
+
+func (l *ledger) cancel(f *fate, why string) { l.decide(f, undone, Invented, why) }
+
+func (l *ledger) claim(p *parcel, c claim) {
+	if p.claims = append(p.claims, c); p.last.term > c.term {
+		l.cameBack(p, c)
+	}
+}
+
+func (l *ledger) cameBack(p *parcel, c claim) {
+	l.decide(c.fate, undone, Repeated, fmt.Sprintf("%s was delivered again in term %d", p, p.last.term))
+}
+
+// had notes that an application has had a delivery.
+func (l *ledger) had(p *parcel, at stamp) {
+	if p.firstHad == (stamp{}) || at.before(p.firstHad) {
+		p.firstHad = at
+	}
+	l.checkFlag(p)
+}
+
+func (l *ledger) checkFlag(p *parcel) {
+	if p.firstHad != (stamp{}) && p.firstHad.before(p.lastUnflagged) {
+		l.w.violate(Unflagged, "an application had %s in term %d, and it is delivered again in term %d without the flag", p, p.firstHad.term, p.lastUnflagged.term)
+	}
+}
+
+// deliver judges a delivery. It returns no parcel for a plain subscriber.
+func (l *ledger) deliver(t *term, c *consumer, d broker.Delivery) (*parcel, stamp) {
+	w, n := l.w, l.noteOf(d.Message)
+	l.deliveries++
+	at := stamp{t.number, l.deliveries}
+	w.trace("%s: delivers %s to %s at position %x, count %d", t.p.machine.Name, n, c, d.Position, d.Redeliveries)
+	switch {
+	case !n.fate.asked:
+		w.violate(Invented, "%s is delivered, and nobody has asked to commit %s", n, n.fate.name)
+	case !likes(c.colour, n):
+		w.violate(Invented, "%s gets %s, which its selector turns down", c, n)
+	case d.Message.Expired(t.wall):
+		w.violate(Untimely, "%s is delivered %d ms after it expired", n, t.wall-d.Message.Expiration)
+	case n.delay > 0 && l.latestWall < n.due:
+		w.violate(Untimely, "%s is delivered %d ms before it is due", n, n.due-l.latestWall)
+	}
+	if n.fate.verdict == unknown && n.term < t.number {
+		w.count(doubtsTakenEffect)
+	}
+	if n.fate.verdict != done {
+		l.decide(n.fate, done, Invented, n.String()+" was delivered")
+	}
+	key := parcelKey{note: n, box: c.box, retry: d.Message.Redeliveries}
+	if n.repeats > 0 {
+		key.repeat = d.Message.ID
+	}
+	if c.box == nil {
+		if c.broadcasts[key] {
+			w.violate(Duplicated, "%s gets %s twice", c, n)
+		}
+		c.broadcasts[key] = true
+		w.count(broadcastsSeen)
+		return nil, at
+	}
+	if c.box.name == deadLetters {
+		key.origin = l.originOf(d.Message)
+	}
+	p := l.parcel(key)
+	if p.position == 0 {
+		p.position = d.Position
+		l.firstDelivery(p, at)
+	}
+	l.anyDelivery(p, c, d, at)
+	return p, at
+}
+
+func (l *ledger) noteOf(m *record.Message) *note {
+	serial, err := strconv.Atoi(m.Type)
+	if err != nil || serial < 0 || serial >= len(l.notes) || !bytes.Equal(m.Content, l.notes[serial].message.Content) {
+		l.w.violate(Invented, "message %q is delivered with content that nobody sent", m.Type)
+	}
+	return l.notes[serial]
+}
+
+func (l *ledger) originOf(deadLetter *record.Message) *box {
+	if v, _ := primitive.Lookup(deadLetter.Properties, "dlqSubscription"); v.Kind() == primitive.KindString {
+		return l.box(v.Text())
+	}
+	return l.box(deadLetter.OriginalDestination.Name)
+}
+
+func (l *ledger) parcel(key parcelKey) *parcel {
+	p := l.parcels[key]
+	if p == nil {
+		p = &parcel{parcelKey: key}
+		l.parcels[key], key.note.parcels = p, append(key.note.parcels, p)
+	}
+	return p
+}
+
+func (l *ledger) firstDelivery(p *parcel, at stamp) {
+	w, n, m := l.w, p.note, p.note.message
+	switch {
+	case p.origin != nil:
+		source := parcelKey{note: n, box: p.origin, repeat: p.repeat}
+		if p.origin.name == retryQueue {
+			source.retry = 1
+		}
+		if l.passOn(l.parcel(source), p, at) {
+			w.count(poisonsSeen)
+		} else {
+			w.count(expiriesSeen)
+		}
+	case !p.box.takes(n):
+		w.violate(Invented, "%s was not sent there", p)
+	case p.retry > 0:
+		l.passOn(l.parcel(parcelKey{note: n, box: p.box, repeat: p.repeat, retry: p.retry - 1}), p, at)
+		w.count(retriesSeen)
+	case n.repeats > 0:
+		w.count(recurrencesSeen)
+	case n.delay > 0:
+		w.count(schedulesSeen)
+	case n.stream != "":
+		r := run{p.box, at.term, n.stream, n.colour, m.GroupID, m.Priority}
+		if front := l.fronts[r]; front != nil && front.serial > n.serial {
+			w.violate(Disordered, "%s is delivered after %s, which %s sent later", p, front, n.stream)
+		}
+		l.fronts[r] = n
+	}
+	switch {
+	case !m.Persistent:
+		w.count(transientsSeen)
+	case len(m.Content) > record.PartBytes:
+		w.count(largeSeen)
+	case p.box.owner != nil && n.term < at.term:
+		w.count(durablesSeen)
+	}
+}
+
+// passOn notes that one parcel has become another, and reports whether poison rather than expiry did that.
+func (l *ledger) passOn(from, to *parcel, at stamp) (poison bool) {
+	poison = from.claimed(poisoned)
+	if !poison && !from.note.message.Expired(l.latestWall) || !from.box.takes(from.note) {
+		l.w.violate(Invented, "%s has become %s, and was neither poisoned nor expired", from, to)
+	}
+	l.claim(from, claim{passedOn, at.term, &fate{name: from, verdict: done, evidence: "it became " + to.String()}})
+	return poison
+}
+
+// claimed reports whether a claim of that kind may have taken effect.
+func (p *parcel) claimed(kind claimKind) bool {
+	return slices.ContainsFunc(p.claims, func(c claim) bool { return c.kind == kind && c.fate.verdict != undone })
+}
+
+func (l *ledger) anyDelivery(p *parcel, c *consumer, d broker.Delivery, at stamp) {
+	w := l.w
+	if p.position != d.Position {
+		w.violate(Duplicated, "%s is stored twice, at positions %x and %x", p, p.position, d.Position)
+	}
+	if p.last.before(at) {
+		if p.last.term == at.term && p.holder != nil && !p.holder.gone {
+			w.violate(Duplicated, "%s is delivered to %s while %s has it", p, c, p.holder)
+		}
+		p.last, p.holder = at, c
+	}
+	for _, claim := range p.claims {
+		switch f := claim.fate; {
+		case claim.term > at.term || f.verdict == undone:
+		case f.verdict == unknown && (claim.term == at.term || f.prepared):
+			w.violate(Repeated, "%s is delivered again in spite of %s", p, f.name)
+		default:
+			l.cameBack(p, claim)
+		}
+	}
+	if d.Redeliveries == 0 && p.lastUnflagged.before(at) {
+		p.lastUnflagged = at
+	} else if d.Redeliveries > 0 && p.firstHad != (stamp{}) {
+		w.count(repeatsFlagged)
+	}
+	l.checkFlag(p)
+}
+
+// balance is for when every box has been drained, in the given term.
+func (l *ledger) balance(term uint64) {
+	// What is not persistent need last only as long as its term, and leaves no dead letter.
+	lasts := func(n *note, b *box) bool {
+		return !b.retired && (n.message.Persistent || n.term == term && n.message.Expiration == 0)
+	}
+	for _, n := range l.notes {
+		if n.fate.verdict == unknown && slices.ContainsFunc(n.owed, func(b *box) bool { return lasts(n, b) }) {
+			l.cancel(n.fate, n.String()+" never arrived")
+		}
+	}
+	for _, n := range l.notes {
+		for _, b := range n.owed {
+			copies := 0
+			for _, p := range n.parcels {
+				if p.box == b && p.retry == 0 {
+					copies++
+				}
+			}
+			if copies > n.repeats+1 {
+				l.w.violate(Duplicated, "%s came out of %s %d times, and was to repeat %d times", n, b.name, copies, n.repeats)
+			}
+			if copies <= n.repeats && n.fate.verdict == done && lasts(n, b) {
+				l.w.violate(Lost, "%s is missing from %s; of %s, %s", n, b.name, n.fate.name, n.fate.evidence)
+			}
+		}
+		for _, p := range n.parcels {
+			l.balanceParcel(p, lasts(n, p.box))
+		}
+	}
+}
+
+func (l *ledger) balanceParcel(p *parcel, lasts bool) {
+	moved := p.claimed(passedOn)
+	for _, c := range p.claims {
+		if moved && c.kind == consumed && c.fate.verdict == done {
+			l.w.violate(Duplicated, "%s was both consumed and passed on", p)
+		}
+	}
+	consumed := slices.ContainsFunc(p.claims, func(c claim) bool { return c.kind == consumed && c.fate.asked && c.fate.verdict != undone })
+	if lasts && !moved && !consumed && (p.note.message.Persistent || !p.claimed(poisoned)) {
+		l.w.violate(Lost, "%s is gone, and was neither consumed nor made a dead letter", p)
+	}
+}

@@ -1,0 +1,118 @@
+package world
+
+import (
+	"slices"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// plan is what a seed draws before it starts. Each leaves out many faults and much of
+// the clients' work, so that what is left meets more often than in an even mix.
+type plan struct {
+	nodes     int
+	clustered bool
+	faults    []fault
+	// reckless lets damage strike a journal's last batch even if that is the only copy, and the power fails before it is vouched for.
+	reckless bool
+	// pausesCopying makes a disk that is nearly full too full for the broker's own copies too.
+	pausesCopying bool
+	// upgradeAt is when new leaders begin to switch the data format.
+	upgradeAt time.Duration
+	// duration is how long faults are injected. The other times are upper bounds.
+	duration, faultPause, faultTime          time.Duration
+	latency, syncTime, dawdleTime, thinkTime time.Duration
+
+	// The engine's sizes are scaled down, so that a few hundred messages reach them.
+	electionTicks                                          int
+	segmentBytes, retainBytes, inflightBytes, journalBytes int64
+	holdBytes, backlogBytes, syncBytes, pipelineBytes      int
+	batchesPerFlush                                        int
+	idleFlushDelay                                         time.Duration
+	core                                                   broker.Config
+
+	clients      int
+	actions      []func(*client)
+	destinations []string
+	kinds        []kind
+	// largeOneIn is how rare a message is that takes several records.
+	largeOneIn int
+}
+
+const (
+	fullTimeout = 400 * time.Millisecond
+
+	deadLetters   = "ActiveMQ.DLQ"
+	priorityQueue = "priority"
+	retryQueue    = "retry"
+	smallQueue    = "small"
+	newsTopic     = "news"
+	virtualTopic  = "VirtualTopic.orders"
+	virtualQueue  = "Consumer.A." + virtualTopic
+)
+
+func newPlan(s *scheduler) plan {
+	const ms, kib = time.Millisecond, 1 << 10
+	p := plan{
+		nodes:    pick(s, 1, 1, 2, 3, 3, 3, 3, 4, 5),
+		duration: 4*time.Second + s.upTo(6*time.Second), faultPause: pick(s, 300*ms, 800*ms, 2000*ms), faultTime: pick(s, 300*ms, 1200*ms, 2500*ms),
+		latency: pick(s, ms/5, 2*ms, 15*ms), syncTime: pick(s, ms/5, 3*ms, 20*ms), dawdleTime: pick(s, ms/20, ms, 10*ms), thinkTime: pick(s, 60*ms, 120*ms, 250*ms),
+
+		electionTicks: pick(s, 5, 5, 8, 15),
+		segmentBytes:  pick[int64](s, 16*kib, 64*kib, 128*kib), retainBytes: pick[int64](s, 1, 64*kib, 1<<30),
+		inflightBytes: pick[int64](s, 16*kib, 8<<20), journalBytes: pick[int64](s, 16*kib, 256*kib, 64<<20),
+		holdBytes: pick(s, 0, 4*kib, 1<<20), backlogBytes: pick(s, 8*kib, 64*kib, 12<<20),
+		syncBytes: pick(s, 1, 4<<20), pipelineBytes: pick(s, 0, 2*kib, 256*kib),
+		batchesPerFlush: pick(s, 3, 30, 1000), idleFlushDelay: pick(s, 200*ms, 2000*ms),
+
+		clients: 2 + s.random.IntN(3), largeOneIn: pick(s, 150, 1<<30, 1<<30, 1<<30),
+	}
+	p.clustered = p.nodes > 1 || s.oneIn(3)
+	p.pausesCopying, p.upgradeAt = s.oneIn(2), pick(s, 0, 2*time.Second)
+	p.core = broker.DefaultConfig(512 << 20)
+	p.core.BrokerID, p.core.Clustered, p.core.Policy = "ID:broker", p.clustered, policyOf
+	p.core.Limits.CacheBytes = pick(s, 1, 4*kib, 32*kib, 64<<20)
+
+	share := pick(s, 2, 3, 6)
+	for len(p.faults) == 0 {
+		for _, f := range faults {
+			if s.oneIn(share) {
+				p.faults = append(p.faults, slices.Repeat([]fault{f}, f.weight)...)
+			}
+		}
+	}
+	for _, a := range actions {
+		if !a.optional || !s.oneIn(3) {
+			p.actions = append(p.actions, slices.Repeat([]func(*client){a.do}, a.weight*pick(s, 1, 1, 3))...)
+		}
+	}
+	for range 1 + s.random.IntN(3) {
+		p.destinations = append(p.destinations, pick(s,
+			"work", "work,more", priorityQueue, retryQueue, smallQueue,
+			"topic://"+virtualTopic, "more,topic://"+virtualTopic, "topic://"+newsTopic, "topic://"+newsTopic))
+	}
+	p.kinds = []kind{ordinary, ordinary}
+	for k := range kinds {
+		if s.oneIn(2) {
+			p.kinds = append(p.kinds, k)
+		}
+	}
+	return p
+}
+
+func (p *plan) electionTimeout() time.Duration { return time.Duration(p.electionTicks) * tickPeriod }
+
+func policyOf(d record.Destination) broker.Policy {
+	p := broker.DefaultPolicy()
+	p.FullTimeout = fullTimeout
+	switch d.Name {
+	case priorityQueue:
+		p.PriorityOrder = true
+	case retryQueue:
+		p.Redelivery.Max, p.Redelivery.Delay = 1, 200*time.Millisecond
+	case smallQueue:
+		p.MaxMessages = 12
+	}
+	return p
+}

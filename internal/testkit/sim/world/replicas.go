@@ -1,0 +1,88 @@
+package world
+
+import (
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/keelmq/keelmq/internal/storage/raftlog"
+	"github.com/keelmq/keelmq/internal/storage/store"
+)
+
+// replicas checks that the nodes agree. It keeps the first copy of each committed entry
+// that any node shows it, and applies that to a store that never crashes and holds nothing back.
+type replicas struct {
+	w       *world
+	db      database
+	store   *store.Store
+	history []committed // by index
+	leaders map[uint64]*machine
+	// members is the latest committed membership, which entry membersIndex made.
+	members      []raftlog.Member
+	membersIndex uint64
+}
+
+type committed struct {
+	term        uint64
+	checksum    uint32
+	storeDigest uint64
+}
+
+func newReplicas(w *world) *replicas {
+	r := &replicas{w: w, history: make([]committed, 1), leaders: map[uint64]*machine{}}
+	var err error
+	r.store, err = store.Open(&r.db, 0)
+	w.must(err)
+	return r
+}
+
+func (r *replicas) last() uint64 { return uint64(len(r.history) - 1) }
+
+func describeEntry(index, term uint64, data []byte) string {
+	return fmt.Sprintf("[%d/%d %d bytes %08x]", term, index, len(data), crc32.ChecksumIEEE(data))
+}
+
+func (r *replicas) checkEntries(m *machine, entries []raftlog.Entry) {
+	w, next := r.w, m.process.committed+1
+	w.trace("%s: commits entries %d to %d", m.Name, entries[0].Index, entries[len(entries)-1].Index)
+	for _, e := range entries {
+		checksum := crc32.ChecksumIEEE(e.Data) ^ crc32.ChecksumIEEE(e.Membership)
+		switch {
+		case e.Index != next:
+			w.violate(Diverged, "node %s commits entry %d in place of entry %d", m.Name, e.Index, next)
+		case e.Index > r.last():
+			r.add(e, checksum)
+		case r.history[e.Index].term != e.Term || r.history[e.Index].checksum != checksum:
+			w.violate(Diverged, "node %s commits an entry %d of term %d, and another of term %d was committed before", m.Name, e.Index, e.Term, r.history[e.Index].term)
+		}
+		next++
+	}
+	m.learn(next - 1)
+}
+
+func (r *replicas) add(e raftlog.Entry, checksum uint32) {
+	if err := apply(r.store, e); err != nil {
+		r.w.violate(Stopped, "no store can take what was committed: %v", err)
+	}
+	r.history = append(r.history, committed{e.Term, checksum, r.db.live.digest})
+	if e.Membership != nil {
+		var membership struct{ Members []raftlog.Member }
+		r.w.must(json.Unmarshal(e.Membership, &membership))
+		r.w.trace("the members are %s", e.Membership)
+		r.members, r.membersIndex = membership.Members, e.Index
+	}
+}
+
+// checkStore is for a store that holds nothing back.
+func (r *replicas) checkStore(p *process) {
+	if index := p.store.Applied().Index; p.machine.db.live.digest != r.history[index].storeDigest {
+		r.w.violate(Diverged, "the store of node %s is not what entries 1 to %d make it", p.machine.Name, index)
+	}
+}
+
+func (r *replicas) checkLeader(m *machine, term uint64) {
+	if before := r.leaders[term]; before != nil {
+		r.w.violate(Diverged, "node %s begins term %d, which node %s has led", m.Name, term, before.Name)
+	}
+	r.leaders[term] = m
+}

@@ -1,0 +1,247 @@
+package migrate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+)
+
+// unknown stands for a figure that a broker does not tell.
+const unknown = -1
+
+func queueNamed(name string) openwire.Destination {
+	return openwire.Destination{Kind: openwire.Queue, Name: name}
+}
+
+func topicNamed(name string) openwire.Destination {
+	return openwire.Destination{Kind: openwire.Topic, Name: name}
+}
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[refusal](err)
+	_, lost := errors.AsType[lostError](err)
+	return refused && !lost
+}
+
+// ask sends a request to one of a broker's services, and passes on each reply.
+// A service that is not there gives no sign of it, so the replies end with a
+// message of our own that follows the request.
+func (c *conn) ask(service openwire.Destination, properties primitive.Map, each func(*openwire.Message)) (err error) {
+	replies := openwire.Destination{Kind: openwire.TempQueue, Name: string(c.id) + ":" + strconv.FormatInt(c.nextSerial(), 10)}
+	if _, err := c.call(&openwire.DestinationInfo{ConnectionID: c.id, Destination: replies}); err != nil {
+		return err
+	}
+	producer, err := c.addProducer(openwire.Destination{})
+	if err != nil {
+		return err
+	}
+	ended := false
+	consumer := &openwire.ConsumerInfo{Destination: replies, PrefetchSize: 500, DispatchAsync: true}
+	err = c.subscribe(consumer, func(d *openwire.MessageDispatch) error {
+		if d.Message.MessageID.ProducerID == producer {
+			ended = true
+		} else {
+			each(d.Message)
+		}
+		return c.request(ackOf(d, openwire.AckStandard), nil)
+	})
+	encoded, _ := primitive.AppendMap(nil, properties) // short keys and strings always encode
+	for i, m := range []*openwire.Message{{Destination: service, ReplyTo: replies, Properties: encoded}, {Destination: replies}} {
+		m.ProducerID, m.MessageID, m.Priority = producer, openwire.MessageID{ProducerID: producer, ProducerSequenceID: int64(i + 1)}, 4
+		if err == nil {
+			_, err = c.call(m)
+		}
+	}
+	if err == nil {
+		err = c.await(func() bool { return ended })
+	}
+	if err != nil && !isRefusal(err) {
+		return err
+	}
+	ignore := func(openwire.Reply) error { return nil }
+	return cmp.Or(c.unsubscribe(consumer.ConsumerID), c.request(&openwire.RemoveInfo{ObjectID: producer}, ignore),
+		c.request(&openwire.DestinationInfo{ConnectionID: c.id, Destination: replies, Operation: openwire.DestinationRemove}, ignore), err)
+}
+
+// figuresOf returns the body of a service's reply, or nil if it has none.
+func figuresOf(m *openwire.Message) primitive.Map {
+	figures, err := m.Body().Map(1 << 20)
+	if err != nil {
+		return nil
+	}
+	return figures
+}
+
+// figures asks a statistics service, and returns the replies that are not empty.
+func (c *conn) figures(service openwire.Destination) (all []primitive.Map, err error) {
+	err = c.ask(service, nil, func(m *openwire.Message) {
+		if figures := figuresOf(m); len(figures) > 0 {
+			all = append(all, figures)
+		}
+	})
+	return all, err
+}
+
+// advised passes on the state that a broker replays to a new subscriber of an advisory topic.
+func (c *conn) advised(topic string, each func(openwire.Object)) error {
+	// Without DispatchAsync, ActiveMQ writes the replay ahead of its answer.
+	consumer := &openwire.ConsumerInfo{Destination: topicNamed("ActiveMQ.Advisory." + topic), PrefetchSize: math.MaxInt32 / 4}
+	err := c.subscribe(consumer, func(d *openwire.MessageDispatch) error {
+		each(d.Message.DataStructure)
+		return nil
+	})
+	if err == nil {
+		_, err = c.call(&openwire.SessionInfo{SessionID: consumer.ConsumerID.Session()})
+	}
+	if err != nil {
+		return err
+	}
+	return c.unsubscribe(consumer.ConsumerID)
+}
+
+// probeStatistics finds out whether the source tells its queues' depths. It asks
+// on a topic, where the request leaves nothing behind if nobody takes it.
+func (s *session) probeStatistics() error {
+	figures, err := s.source.figures(topicNamed("ActiveMQ.Statistics.Broker"))
+	if s.statistics = len(figures) > 0; isRefusal(err) {
+		return nil
+	}
+	return err
+}
+
+// listQueues returns the source's queues that match a pattern, with their depths if it tells them.
+func (s *session) listQueues(pattern string) (map[string]int64, error) {
+	depths := map[string]int64{}
+	if s.statistics {
+		all, err := s.source.figures(queueNamed("ActiveMQ.Statistics.Destination." + pattern))
+		if s.statistics = !isRefusal(err); s.statistics {
+			for _, figures := range all {
+				depths[strings.TrimPrefix(figures["destinationName"].Text(), "queue://")] = figures["size"].Int64()
+			}
+			return depths, err
+		}
+	}
+	err := s.source.advised("Queue", func(o openwire.Object) {
+		if info, ok := o.(*openwire.DestinationInfo); ok && info.Destination.Kind == openwire.Queue && broker.Match(pattern, info.Destination.Name) {
+			if depths[info.Destination.Name] = unknown; info.Operation == openwire.DestinationRemove {
+				delete(depths, info.Destination.Name)
+			}
+		}
+	})
+	return depths, err
+}
+
+// chosenQueues returns the queues to move, in the order to move them.
+func (s *session) chosenQueues() ([]Queue, error) {
+	depths, err := s.listQueues(">")
+	if err != nil && !isRefusal(err) {
+		return nil, err
+	}
+	patterns := slices.ContainsFunc(s.Queues, broker.IsPattern)
+	switch {
+	case err != nil && patterns:
+		return nil, fmt.Errorf("cannot list the queues (%w): name each one, or let the user read ActiveMQ.Advisory.Queue", err)
+	case len(depths) == 0 && patterns && !s.statistics && !s.Follow:
+		return nil, fmt.Errorf("%s lists no queue: if it has advisorySupport off, name each one", s.source.name)
+	}
+	listed := len(depths) > 0 || s.statistics
+	maps.DeleteFunc(depths, func(name string, depth int64) bool {
+		return depth == 0 && !s.needsQueue(name) || strings.HasPrefix(name, "ActiveMQ.Statistics.")
+	})
+	chosen := map[string]int64{}
+	for _, pattern := range s.Queues {
+		found := false
+		for name, depth := range depths {
+			if broker.Covers(pattern, name) {
+				chosen[name], found = depth, true
+			}
+		}
+		switch {
+		case found || pattern == ">":
+		case listed && !s.Follow:
+			return nil, fmt.Errorf("%s has no queue that matches %q: a dry run without names lists them", s.source.name, pattern)
+		case !broker.IsPattern(pattern):
+			chosen[pattern] = unknown
+		}
+	}
+	var queues []Queue
+	for _, name := range slices.Sorted(maps.Keys(chosen)) {
+		queues = append(queues, Queue{Name: name, Left: chosen[name]})
+	}
+	// A queue whose name is a pattern goes last, so that its consumer finds the queues that match empty.
+	patterned := slices.DeleteFunc(slices.Clone(queues), func(q Queue) bool { return !broker.IsPattern(q.Name) })
+	return append(slices.DeleteFunc(queues, func(q Queue) bool { return broker.IsPattern(q.Name) }), patterned...), nil
+}
+
+// needsQueue reports whether the target needs a queue even if it is empty. ActiveMQ lists the pattern of
+// any wildcard consumer as a queue, but only that of a virtual topic's consumer collects messages.
+func (s *session) needsQueue(name string) bool {
+	return !broker.IsPattern(name) || s.source.keelMQ || strings.HasPrefix(name, "Consumer.")
+}
+
+// browse counts a queue's messages, and stops at limit.
+func (c *conn) browse(queue string, limit int64, counted func()) (n int64, err error) {
+	ended := false
+	browser := &openwire.ConsumerInfo{Destination: queueNamed(queue), Browser: true, PrefetchSize: int32(min(limit, 500)), DispatchAsync: true}
+	err = c.subscribe(browser, func(d *openwire.MessageDispatch) error {
+		if ended = ended || d.Message == nil || n == limit; ended {
+			return nil
+		}
+		if !broker.IsPattern(queue) || d.Destination.Name == queue {
+			n++
+			counted()
+		}
+		return c.request(ackOf(d, openwire.AckStandard), nil)
+	})
+	if err == nil {
+		err = c.await(func() bool { return ended || n == limit })
+	}
+	if err != nil {
+		return 0, err
+	}
+	return n, c.unsubscribe(browser.ConsumerID)
+}
+
+// remaining returns how many messages a queue still holds: unknown stands for one or more.
+func (s *session) remaining(queue string) (int64, error) {
+	if s.statistics {
+		depths, err := s.listQueues(queue)
+		if err != nil || s.statistics {
+			return max(depths[queue], 0), err
+		}
+	}
+	n, err := s.source.browse(queue, 1, func() {})
+	return n * unknown, err
+}
+
+// checkLoop refuses a queue that another run is forwarding the other way. That run
+// shows on both brokers, so it is found even if one of them sends no advisories.
+func (s *session) checkLoop(queue string) error {
+	reverse, loop := idPrefix+tagOf(s.target, s.source), false
+	look := func(o openwire.Object) {
+		switch o := o.(type) {
+		case *openwire.ConsumerInfo:
+			loop = loop || !o.Browser && strings.HasPrefix(string(o.ConsumerID.ConnectionID), reverse)
+		case *openwire.ProducerInfo:
+			loop = loop || strings.HasPrefix(string(o.ProducerID.ConnectionID), reverse)
+		}
+	}
+	for c, topic := range map[*conn]string{s.target: "Consumer.Queue.", s.source: "Producer.Queue."} {
+		if err := c.advised(topic+queue, look); err != nil && !isRefusal(err) {
+			return err
+		}
+	}
+	if loop {
+		return errors.New("another keelmq migrate is moving it the other way, so its messages would go round for ever: stop that one first")
+	}
+	return nil
+}

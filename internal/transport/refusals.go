@@ -1,0 +1,78 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// refusalLog limits the lines about refused sends. In each period it allows one for each
+// destination and kind of refusal, up to maxRefusalLines.
+type refusalLog struct {
+	mu      sync.Mutex
+	started time.Time
+	logged  map[refusalKind]bool
+	// omitted counts the refusals since the last line.
+	omitted int
+}
+
+type refusalKind struct {
+	to   string
+	code broker.Code
+}
+
+const (
+	refusalPeriod   = time.Minute
+	maxRefusalLines = 20
+)
+
+func (l *refusalLog) admit(kind refusalKind, now time.Time) (omitted int, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if now.Sub(l.started) >= refusalPeriod {
+		l.started, l.logged = now, map[refusalKind]bool{}
+	}
+	if l.logged[kind] || len(l.logged) == maxRefusalLines {
+		l.omitted++
+		return 0, false
+	}
+	omitted, l.omitted, l.logged[kind] = l.omitted, 0, true
+	return omitted, true
+}
+
+// LogRefusal logs a refused send whose client may never read the answer. The destination may be zero.
+func (s *Shared) LogRefusal(protocol string, socket net.Conn, to record.Destination, reason error) {
+	kind := refusalKind{fmt.Sprintf("%.200s", to), broker.CodeOf(reason)}
+	if omitted, ok := s.refusals.admit(kind, time.Now()); ok {
+		s.Logger.Warn(protocol+" send refused", "peer", socket.RemoteAddr().String(), "destination", kind.to,
+			"reason", fmt.Sprintf("%.1000s", reason.Error()), "omitted", omitted)
+	}
+}
+
+// ErrSendRefused is why a connection is closed if its later requests may rely on a send that failed.
+var ErrSendRefused = errors.New("the connection was closed because an earlier send was refused")
+
+// IsLostReply reports whether a send failed only because its one temporary destination has gone.
+// The message would have ended with that destination anyway, so later requests may go on.
+// Otherwise the request that it answers would come back for ever.
+func IsLostReply(to record.Destination, reason error) bool {
+	return broker.CodeOf(reason) == broker.DestinationGone && !strings.Contains(to.Name, ",")
+}
+
+// CloseSoon ends a connection for ErrSendRefused, once its client has had a moment to read why.
+func CloseSoon(cancel context.CancelCauseFunc) {
+	time.AfterFunc(GoodbyeTimeout, func() { cancel(ErrSendRefused) })
+}
+
+// CloseWrite tells the peer that nothing follows, and reports whether the socket can do that.
+func CloseWrite(socket net.Conn) bool {
+	half, ok := socket.(interface{ CloseWrite() error })
+	return ok && half.CloseWrite() == nil
+}
