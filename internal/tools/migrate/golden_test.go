@@ -11,7 +11,7 @@ import (
 func TestBranchKeepsItsXID(t *testing.T) {
 	source := &conn{
 		info:   &openwire.BrokerInfo{BrokerID: "ID:old-40000-1700000000000-0:1", BrokerName: "old"},
-		broker: &broker{Endpoints: []rawdial.Endpoint{{Name: "tcp://Two:61616"}, {Name: "tcp://one:61616"}}},
+		broker: &rawdial.Broker{Endpoints: []rawdial.Endpoint{{Name: "tcp://Two:61616"}, {Name: "tcp://one:61616"}}},
 	}
 	target := &conn{info: &openwire.BrokerInfo{BrokerID: "ID:keelmq-0123456789abcdef"}, keelMQ: true}
 	const marks = "c3221bb12904.ebd4af57d679.352a5b4e30d0.352a5b4e30d0"

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/rawdial"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
@@ -156,6 +157,6 @@ func TestNoErrorShowsAPassword(t *testing.T) {
 			t.Errorf("got the error %v", err)
 		}
 	}
-	c := &conn{broker: &broker{Password: "hunter"}}
+	c := &conn{broker: &rawdial.Broker{Password: "hunter"}}
 	wantError(t, c.refusalOf(&openwire.Throwable{Message: "ada/hunter may not write"}), "ada/*** may not write")
 }
