@@ -66,18 +66,20 @@ func TestFramesKeepTheirJSON(t *testing.T) {
 	wantJSON(t, welcome{Reads: 2}, `{"reads":2}`)
 	wantJSON(t, welcome{}, `{}`)
 
-	wantFullJSON(t, Request{Op: Add, Seat: b, Cluster: 0xc}, `{"op":"add","seat":{"name":"b","address":"two:2"},"cluster":"000000000000000c"}`)
+	wantFullJSON(t, Request{Op: ReportDisk, Seat: b, Cluster: 0xc, Disk: DiskCritical},
+		`{"op":"disk","seat":{"name":"b","address":"two:2"},"cluster":"000000000000000c","disk":2}`)
+	wantJSON(t, Request{Op: Add, Seat: b, Cluster: 0xc}, `{"op":"add","seat":{"name":"b","address":"two:2"},"cluster":"000000000000000c"}`)
 	wantJSON(t, Request{Op: Describe}, `{"op":"describe","seat":{"name":"","address":""}}`)
 	wantFullJSON(t, reply{refusal, Status{
 		Node: node, Clustered: true, Role: Follower, Leader: "b", Term: 2, Commit: 3, Format: 1, List: List{a, b}, Problem: "what",
 		Members: []Member{{
 			ID: 0xb, Seat: b, HTTP: "http://two:4", Learner: true, Connected: true, Reads: 2, DifferingSettings: []string{"users"}, Problem: "how",
-			Progress: &Progress{Match: 4, LagBytes: 5, Active: true, CaughtUp: true, Snapshot: true},
+			Progress: &Progress{Match: 4, LagBytes: 5, Active: true, CaughtUp: true, Snapshot: true}, DiskFull: true,
 		}},
 	}}, `{"error":{"code":"not-leader","text":"why"},"status":{`+nodeFields+`,"clustered":true,"role":"follower","leader":"b","term":2,"commit":3,`+
 		`"members":[{"id":"000000000000000b","name":"b","address":"two:2","http":"http://two:4","learner":true,"connected":true,"reads":2,`+
 		`"differingSettings":["users"],"problem":"how",`+
-		`"progress":{"match":4,"lagBytes":5,"active":true,"caughtUp":true,"snapshot":true}}],`+
+		`"progress":{"match":4,"lagBytes":5,"active":true,"caughtUp":true,"snapshot":true},"diskFull":true}],`+
 		`"format":1,"list":[{"name":"a","address":"one:1"},{"name":"b","address":"two:2"}],"problem":"what"}}`)
 	wantJSON(t, reply{}, `{"status":{`+nobodyFields+`,"clustered":false,"role":"","term":0,"commit":0,"members":null}}`)
 
@@ -87,7 +89,8 @@ func TestFramesKeepTheirJSON(t *testing.T) {
 
 func TestConstantsKeepTheirValues(t *testing.T) {
 	wantJSON(t, []purpose{forMessages, forSnapshot, forRequest}, `["messages","snapshot","request"]`)
-	wantJSON(t, []Op{Describe, Survey, Add, Replace, Join, Remove, Transfer}, `["describe","survey","add","replace","join","remove","transfer"]`)
+	wantJSON(t, []Op{Describe, Survey, Add, Replace, Join, Remove, Transfer, ReportDisk}, `["describe","survey","add","replace","join","remove","transfer","disk"]`)
+	wantJSON(t, []Disk{DiskOK, DiskFull, DiskCritical}, `"AAEC"`) // the bytes 0, 1 and 2
 	wantJSON(t, []Role{Leader, Follower, Learner, Candidate, Joining}, `["leader","follower","learner","candidate","joining"]`)
 	wantJSON(t, []Code{Refused, NotReady, NotLeader, Mismatch, Removed, Garbled, Damaged},
 		`["refused","not-ready","not-leader","mismatch","removed","garbled","damaged"]`)
