@@ -3,6 +3,8 @@ package keelmq
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"testing"
 
 	"github.com/keelmq/keelmq/internal/codec/openwire"
@@ -36,25 +38,110 @@ func TestMessageFlaggedByACrashIsHandledAndItsMarkIsNotPassedOn(t *testing.T) {
 	}
 }
 
-func TestRejectedDeadLetterIsReportedAsDroppedUnlessTheBrokerKeepsIt(t *testing.T) {
-	for isKeelMQ, want := range map[bool]error{true: nil, false: ErrDropped} {
-		var alert error
-		client, ctx := open(t, "tcp://"+listen(t, nil, func(p *peer, command openwire.Command) bool {
-			if pull, ok := command.(*openwire.MessagePull); ok {
-				d := dispatchTo(pull.ConsumerID, 1, 1)
-				d.Destination = pull.Destination
+// KeelMQ keeps a dead letter that is rejected. ActiveMQ would drop it, so the client must not tell ActiveMQ.
+func TestDeadLetterThatFailsForGoodIsKept(t *testing.T) {
+	for provider, wantRejections := range map[string]int{"KeelMQ": 2, "ActiveMQ": 0} {
+		acks := make(chan openwire.AckType, 10)
+		client, ctx := open(t, "tcp://"+listenAs(t, provider, nil, func(p *peer, command openwire.Command) bool {
+			switch command := command.(type) {
+			case *openwire.ConsumerInfo:
+				d := dispatchTo(command.ConsumerID, 1, 1)
+				d.Destination = command.Destination
 				p.send(d)
+			case *openwire.MessageAck:
+				acks <- command.AckType
 			}
 			return true
-		}), WithHooks(Hooks{Alert: func(_ *Message, err error) { alert = err }}))
-		conn, err := client.pulls.await(ctx)
+		}), WithHooks(Hooks{Alert: func(_ *Message, err error) { t.Errorf("%s: got the alert %v", provider, err) }}))
+		deadLetters, errBad := Queue("ActiveMQ.DLQ"), errors.New("bad")
+		if err := client.Receive(ctx, deadLetters, func(context.Context, *Message) error { return Reject(errBad) }); !errors.Is(err, errBad) {
+			t.Errorf("%s: Receive returned %v", provider, err)
+		}
+		ctx, stop := context.WithCancel(ctx)
+		if err := client.Consume(ctx, deadLetters, func(context.Context, *Message) error { stop(); return Reject(errBad) }); err != nil {
+			t.Errorf("%s: Consume returned %v", provider, err)
+		}
+		if stop(); len(acks) != wantRejections {
+			t.Errorf("%s got %d acknowledgements, want %d", provider, len(acks), wantRejections)
+		}
+		for range len(acks) {
+			if kind := <-acks; kind != openwire.AckPoison {
+				t.Errorf("%s got an acknowledgement of the type %v", provider, kind)
+			}
+		}
+	}
+}
+
+// The peer does what ActiveMQ does when a queue is full for a moment: it sets the first message aside and stores
+// any later ones. Then the connection fails. On the next one, the peer confirms, without storing it, any message
+// that is numbered below the last one that it stored.
+func TestActiveMQCannotTakeAResendForADuplicateOfALaterMessage(t *testing.T) {
+	var mu sync.Mutex
+	var stored []int64
+	var failed, setAside bool
+	client, ctx := open(t, "tcp://"+listenAs(t, "ActiveMQ", nil, func(p *peer, command openwire.Command) bool {
+		m, ok := command.(*openwire.Message)
+		mu.Lock()
+		defer mu.Unlock()
+		switch {
+		case !ok:
+			return true
+		case m.JMSType == "hang up":
+			if !failed {
+				failed = true
+				p.Close()
+			}
+		case !setAside:
+			setAside = true
+		case len(stored) == 0 || m.MessageID.ProducerSequenceID > slices.Max(stored):
+			stored = append(stored, m.MessageID.ProducerSequenceID)
+		}
+		return failed
+	}))
+	var confirmations []*Confirmation
+	for range 3 {
+		confirmation, err := client.SendAsync(ctx, queue, Text("a"))
 		if err != nil {
 			t.Fatal(err)
 		}
-		conn.isKeelMQ = isKeelMQ
-		err = client.Receive(ctx, Queue(deadLetterQueue), func(context.Context, *Message) error { return Reject(nil) })
-		if !isRejection(err) || !errors.Is(alert, want) {
-			t.Errorf("with isKeelMQ=%t, Receive returned %v and the alert is %v", isKeelMQ, err, alert)
+		confirmations = append(confirmations, confirmation)
+	}
+	err := client.Send(ctx, Queue("other"), &Message{Type: "hang up"})
+	for _, confirmation := range confirmations {
+		err = errors.Join(err, confirmation.Wait(ctx))
+	}
+	mu.Lock()
+	defer mu.Unlock()
+	if err != nil || !slices.Equal(stored, []int64{1, 2, 3}) {
+		t.Errorf("the sends returned %v, and the broker stored %v", err, stored)
+	}
+}
+
+func TestSendThatWaitsItsTurnForActiveMQIsWithdrawnOrSentInOrder(t *testing.T) {
+	arrived := make(chan string, 10)
+	client, ctx := open(t, "tcp://"+listenAs(t, "ActiveMQ", nil, func(_ *peer, command openwire.Command) bool {
+		m, ok := command.(*openwire.Message)
+		if ok {
+			arrived <- m.JMSType
 		}
+		return !ok || m.JMSType != "withhold"
+	}))
+	sends := map[string]*Confirmation{}
+	for _, name := range []string{"withhold", "withdrawn", "last"} {
+		var err error
+		if sends[name], err = client.SendAsync(ctx, queue, &Message{Type: name}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	if err := sends["withdrawn"].Wait(ended); err == nil || errors.Is(err, ErrOutcomeUnknown) {
+		t.Errorf("the send that never left returned %v", err)
+	}
+	if err := sends["withhold"].Wait(ended); !errors.Is(err, ErrOutcomeUnknown) {
+		t.Errorf("the send that was not answered returned %v", err)
+	}
+	if err := sends["last"].Wait(ctx); err != nil || len(arrived) != 2 || <-arrived != "withhold" || <-arrived != "last" {
+		t.Errorf("the last send returned %v, or the broker got other messages", err)
 	}
 }

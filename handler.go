@@ -78,6 +78,11 @@ func (c *Client) handle(ctx context.Context, messages []*Message, handler BatchH
 
 const deadLetterQueue = "ActiveMQ.DLQ"
 
+// wouldDrop reports whether the broker would destroy a dead letter that it was told had failed for good.
+func (s *subscription) wouldDrop(d *openwire.MessageDispatch) bool {
+	return d.Destination.Name == deadLetterQueue && !d.Destination.IsTopic() && !s.conn.isKeelMQ
+}
+
 // reportFailure reports a message that has failed for good.
 func (s *subscription) reportFailure(d *openwire.MessageDispatch, cfg *consumeConfig, cause error) {
 	c := s.conn.link.client
@@ -89,12 +94,10 @@ func (s *subscription) reportFailure(d *openwire.MessageDispatch, cfg *consumeCo
 		why = "its destination is temporary"
 	case from.IsTopic() && cfg.durable == "":
 		why = "its subscription is not durable"
-	case from.Name == deadLetterQueue && s.conn.isKeelMQ:
+	case from.Name == deadLetterQueue:
 		c.log.Error("keelmq: message rejected in the dead-letter queue, which keeps it and offers it again",
 			"destination", from.String(), "id", d.Message.MessageID.String(), "error", cause)
 		return
-	case from.Name == deadLetterQueue:
-		why = "it is in the dead-letter queue already"
 	default:
 		c.log.Error("keelmq: message dead-lettered", "destination", from.String(), "id", d.Message.MessageID.String(), "error", cause)
 		return

@@ -63,7 +63,7 @@ func (c *Client) receive(ctx context.Context, from Destination, handle Handler, 
 	err = c.handle(handlerCtx, []*Message{m}, func(ctx context.Context, _ []*Message) error { return handle(ctx, m) })
 
 	ack := p.ack(d, openwire.AckIndividual)
-	if isRejection(err) {
+	if isRejection(err) && !p.wouldDrop(d) {
 		ack = p.poison(d, firstAttempt(d), err)
 		p.reportFailure(d, cfg, err)
 	} else if err != nil {

@@ -64,6 +64,10 @@ func dispatchTo(id openwire.ConsumerID, sequence int64, bytes int) *openwire.Mes
 var queue = Queue("q")
 
 func listen(t *testing.T, config *tls.Config, s script) (address string) {
+	return listenAs(t, "KeelMQ", config, s)
+}
+
+func listenAs(t *testing.T, provider string, config *tls.Config, s script) (address string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -82,21 +86,23 @@ func listen(t *testing.T, config *tls.Config, s script) (address string) {
 			if err != nil {
 				return
 			}
-			running.Go(func() { serve(&peer{Conn: c}, s) })
+			running.Go(func() { serve(&peer{Conn: c}, provider, s) })
 		}
 	})
 	return listener.Addr().String()
 }
 
-func serve(p *peer, s script) {
+func serve(p *peer, provider string, s script) {
 	defer p.Close()
 	decoder := openwire.NewDecoder(p, 0)
 	theirs, err := decoder.ReadOffer() // like Artemis, it waits for the client's
 	if err != nil {
 		return
 	}
-	offer, _ := openwire.AppendOffer(nil, openwire.DefaultOffer())
-	terms, _ := openwire.Negotiate(openwire.DefaultOffer(), theirs)
+	ours := openwire.DefaultOffer()
+	ours.ProviderName = provider
+	offer, _ := openwire.AppendOffer(nil, ours)
+	terms, _ := openwire.Negotiate(ours, theirs)
 	p.encoder = openwire.NewEncoder(terms.Format)
 	decoder.SetFormat(terms.Format)
 	for _, err = p.Write(offer); err == nil; {
@@ -174,7 +180,7 @@ func TestResendKeepsItsIDAndItsRefusalProvesNothing(t *testing.T) {
 	}
 }
 
-// ActiveMQ would confirm the resend without storing it.
+// A broker could take the resend for a duplicate, and confirm it without storing it.
 func TestSendThatALaterOneOvertookIsNotResent(t *testing.T) {
 	var hungUp atomic.Bool
 	client, ctx := open(t, "tcp://"+listen(t, nil, func(p *peer, command openwire.Command) bool {

@@ -72,6 +72,7 @@ type Confirmation struct {
 	producer   *producer
 	prev, next *Confirmation
 	deadline   time.Time
+	conn       *conn // where the message was last queued; nil if it has never left the sender
 	resent     bool
 	err        error
 	finished   event
@@ -94,7 +95,9 @@ func (p *Confirmation) Wait(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 		s.mu.Lock()
+		next, producer := p.next, p.producer
 		s.giveUp(p, s.unconfirmed(contextError(ctx)))
+		s.resume(producer, next)
 	}
 	defer s.mu.Unlock()
 	return p.err
@@ -115,5 +118,9 @@ func (p *Confirmation) answer(err error) {
 	if err == nil {
 		p.producer.confirmed = max(p.producer.confirmed, p.id.ProducerSequenceID)
 	}
-	s.finish(p, err)
+	next, producer := p.next, p.producer
+	blocked := producer.blockedBy == p
+	if s.finish(p, err); blocked {
+		s.resume(producer, next)
+	}
 }

@@ -17,7 +17,7 @@ type sender struct {
 	hooks sync.WaitGroup
 
 	mu           sync.Mutex
-	conn         *conn // every pending send has been queued on it
+	conn         *conn // every pending send has been queued on it, unless its producer is blocked
 	producers    map[Destination]*producer
 	first, last  *Confirmation
 	pendingBytes int
@@ -53,6 +53,10 @@ type producer struct {
 	confirmed    int64 // the highest sequence number confirmed
 	pendingBytes int
 	knownTo      *conn
+	// blockedBy is the message whose answer the producer's later messages wait for, or nil. Only a
+	// broker other than KeelMQ needs that. ActiveMQ can set a message aside for lack of room and store a
+	// later one. If the connection then failed, it would confirm the resend of the first and not store it.
+	blockedBy *Confirmation
 }
 
 const (
@@ -122,8 +126,10 @@ func (s *sender) offer(conn *conn, p *Confirmation) (room <-chan struct{}, err e
 	}
 	p.producer, p.id = producer, openwire.MessageID{ProducerID: producer.id, ProducerSequenceID: producer.sequence + 1}
 	p.out.wire.ProducerID, p.out.wire.MessageID = producer.id, p.id
-	if err := s.transmit(p); err != nil {
-		return nil, err
+	if producer.blockedBy == nil {
+		if err := s.transmit(p); err != nil {
+			return nil, err
+		}
 	}
 	producer.sequence++
 	producer.pendingBytes += p.bytes
@@ -168,7 +174,47 @@ func (s *sender) transmit(p *Confirmation) error {
 		}
 		p.producer.knownTo = s.conn
 	}
-	return s.conn.request(&p.out.wire, p)
+	if err := s.conn.request(&p.out.wire, p); err != nil {
+		return err
+	}
+	p.resent, p.conn = p.conn != nil, s.conn
+	if !s.conn.isKeelMQ && p.out.wire.Persistent && !p.to.wire.IsTemporary() {
+		p.producer.blockedBy = p
+	}
+	return nil
+}
+
+// transmitWaiting queues p on the current connection, unless p is already there or its producer is blocked.
+func (s *sender) transmitWaiting(p *Confirmation) {
+	switch {
+	case p.conn == s.conn || p.producer.blockedBy != nil:
+	case p.id.ProducerSequenceID < p.producer.confirmed:
+		s.giveUp(p, errOvertaken)
+	default:
+		if err := s.transmit(p); err != nil && !isLost(err) {
+			s.giveUp(p, err)
+		}
+	}
+}
+
+// resume transmits a producer's waiting messages, from p on, until the producer is blocked again.
+func (s *sender) resume(producer *producer, p *Confirmation) {
+	for p != nil && producer.blockedBy == nil && producer.pendingBytes > 0 && s.conn.working() {
+		next := p.next
+		if p.producer == producer {
+			s.transmitWaiting(p)
+		}
+		p = next
+	}
+}
+
+// resumeAll transmits every waiting message whose producer is not blocked.
+func (s *sender) resumeAll() {
+	for p := s.first; p != nil; {
+		next := p.next
+		s.transmitWaiting(p)
+		p = next
+	}
 }
 
 func (c *conn) newProducerID() openwire.ProducerID {
@@ -187,17 +233,10 @@ func (s *sender) adopt(conn *conn) bool {
 		return true
 	}
 	s.conn = conn
-	for p := s.first; p != nil; {
-		next := p.next
-		// The old command id may be that of another call on this conn.
-		p.resent, p.out.wire.CommandID = true, 0
-		if p.id.ProducerSequenceID < p.producer.confirmed {
-			s.giveUp(p, errOvertaken)
-		} else if err := s.transmit(p); err != nil && !isLost(err) {
-			s.giveUp(p, err)
-		}
-		p = next
+	for _, producer := range s.producers {
+		producer.blockedBy = nil
 	}
+	s.resumeAll()
 	s.client.spawn(func() { s.carryOver(conn) })
 	return true
 }
@@ -246,6 +285,7 @@ func (s *sender) expire() {
 		}
 		p = next
 	}
+	s.resumeAll()
 }
 
 func (s *sender) unconfirmed(reason error) error {
@@ -255,15 +295,16 @@ func (s *sender) unconfirmed(reason error) error {
 	return fmt.Errorf("%w: %v has not confirmed the message; the broker may be stuck or the destination full", reason, s.conn.endpoint)
 }
 
-// giveUp ends a send that has been queued, unless it has ended.
+// giveUp ends a pending send, unless it has ended. The outcome is unknown if the message was ever queued.
 func (s *sender) giveUp(p *Confirmation, reason error) {
 	if p.out == nil {
 		return
 	}
-	if id := p.out.wire.CommandID; s.conn.working() && id != 0 {
-		s.conn.forget(id)
+	if p.conn != nil {
+		p.conn.forget(p.out.wire.CommandID)
+		reason = outcomeUnknown(reason)
 	}
-	s.finish(p, outcomeUnknown(reason))
+	s.finish(p, reason)
 }
 
 func (s *sender) finish(p *Confirmation, err error) {
@@ -277,11 +318,14 @@ func (s *sender) finish(p *Confirmation, err error) {
 	} else {
 		s.last = p.prev
 	}
+	if p.producer.blockedBy == p {
+		p.producer.blockedBy = nil
+	}
 	p.producer.pendingBytes -= p.bytes
 	s.pendingBytes -= p.bytes
 	s.shrunk.fire()
 	p.out.release()
-	p.out, p.prev, p.next, p.producer = nil, nil, nil, nil
+	p.out, p.prev, p.next, p.producer, p.conn = nil, nil, nil, nil, nil
 	p.err = failed("send to", p.to, err)
 	p.finished.fire()
 	if p.hook != nil {
