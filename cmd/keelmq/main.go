@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/version"
 	"github.com/keelmq/keelmq/watchdog"
 )
@@ -63,7 +64,7 @@ func exit(err error) {
 		status = watchdog.ExitStatus
 		time.AfterFunc(lastWordsTimeout, func() { os.Exit(status) })
 	}
-	fmt.Fprintln(os.Stderr, "keelmq:", oneLine.Replace(strings.TrimSpace(hidePasswords(err.Error(), os.Args[1:]))))
+	fmt.Fprintln(os.Stderr, "keelmq:", oneLine.Replace(strings.TrimSpace(config.HidePasswords(err.Error(), os.Args[1:]...))))
 	os.Exit(status)
 }
 

@@ -15,6 +15,8 @@ func TestMisplacedURLShowsNoPassword(t *testing.T) {
 	for _, args := range [][]string{
 		{url},
 		{"version", url},
+		{"version", "stomp://ada:hunter@127.0.0.1:1"},
+		{"serve", "--openwire", "tcp://ada:hunter"},
 		{"send", "q", "x", "--url", "tcp://ada:hunter"},
 		{"send", "q", "x", "-url=" + url},
 		{"send", "q", "x", "--timeout", "--url=" + url},

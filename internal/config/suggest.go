@@ -84,5 +84,5 @@ func editDistance(a, b string) int {
 	return d[len(a)][len(b)]
 }
 
-// quote keeps a message short and on one line, whatever the text.
-func quote(text string) string { return fmt.Sprintf("%.80q", text) }
+// quote prepares a value for an error message: short, on one line, and without a URL's password.
+func quote(text string) string { return fmt.Sprintf("%.80q", HidePasswords(text, text)) }

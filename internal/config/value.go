@@ -107,6 +107,9 @@ func (a *Address) UnmarshalText(text []byte) error {
 		*a = Off
 		return nil
 	}
+	if strings.Contains(address, "@") {
+		return errors.New("an address to listen on takes no user name or password: give only HOST:PORT")
+	}
 	if scheme, rest, ok := strings.Cut(address, "://"); ok {
 		if scheme = strings.ToLower(scheme); scheme != "tcp" && scheme != "stomp" && scheme != "http" {
 			return fmt.Errorf("%s is a URL: give only HOST:PORT, and turn TLS on with tls.cert and tls.key", quote(address))
@@ -120,11 +123,14 @@ func (a *Address) UnmarshalText(text []byte) error {
 		address = "127.0.0.1:" + address
 	}
 	host, port, err := net.SplitHostPort(address)
-	if err != nil || strings.ContainsAny(host, " /@\t\r\n") {
+	if err != nil || strings.ContainsAny(host, " /\t\r\n") {
 		return fmt.Errorf("%s is not an address: write HOST:PORT, such as 127.0.0.1:61616 or [::1]:61616, or off", quote(string(text)))
 	}
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+	if _, err := strconv.ParseUint(port, 10, 16); errors.Is(err, strconv.ErrRange) {
 		return fmt.Errorf("%s is not a port: those run from 0 to 65535", quote(port))
+	} else if err != nil {
+		// The text is not quoted, because in "user:password" it is the password.
+		return errors.New("the text after the last colon is not a port: those run from 0 to 65535")
 	}
 	*a = Address(address)
 	return nil

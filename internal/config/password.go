@@ -1,4 +1,4 @@
-package main
+package config
 
 import (
 	"regexp"
@@ -8,10 +8,11 @@ import (
 
 // urlWithPassword matches, to the end of an argument, a URL that may hold a password: one with an "@", with
 // an option for a password, or with something other than a port after its host.
-var urlWithPassword = regexp.MustCompile(`(?is)\b(tcp|ssl|nio|https?)://(.*(@|pass|pwd)|[^:\[/?,]*:\d*[^\d/?,)]).*`)
+var urlWithPassword = regexp.MustCompile(`(?is)\b(tcp|ssl|nio|auto|stomp|amqps?|mqtt|wss?|https?)://(.*(@|pass|pwd)|[^:\[/?,]*:\d*[^\d/?,)]).*`)
 
-// hidePasswords takes such URLs out of an error's text. An error about a misplaced argument quotes it.
-func hidePasswords(text string, args []string) string {
+// HidePasswords looks in args for URLs that may hold a password, and masks those URLs in text.
+// It is for errors, which quote an argument that was given in the wrong place.
+func HidePasswords(text string, args ...string) string {
 	for _, arg := range args {
 		if url := urlWithPassword.FindString(arg); url != "" {
 			quoted := strconv.Quote(url)
