@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/node/peer"
 )
@@ -25,13 +26,26 @@ func (c *Config) Digests() peer.Settings {
 		"limits":         canonicalOf(c.Limits),
 		"max-frame-size": canonicalOf(c.MaxFrameSize),
 		"policies":       canonicalOf(append([]Policy{}, c.Policies...)),
-		"time-zone":      c.TimeZone.String(),
+		"time-zone":      canonicalZone(c.TimeZone.Location),
 		"virtual-topics": canonicalOf(c.VirtualTopics),
 	} {
 		sum := sha256.Sum256([]byte(text))
 		digests[key] = hex.EncodeToString(sum[:16])
 	}
 	return digests
+}
+
+// canonicalZone returns a zone's name. The default zone is called "Local" on every machine,
+// so its name is followed by its offset on each day of one fixed year.
+func canonicalZone(zone *time.Location) string {
+	text := []byte(zone.String())
+	if zone.String() == "Local" {
+		for day := range 365 {
+			_, offset := time.Date(2026, time.January, 1+day, 12, 0, 0, 0, time.UTC).In(zone).Zone()
+			text = fmt.Appendf(text, " %d", offset)
+		}
+	}
+	return string(text)
 }
 
 func canonicalOf[T any](setting T) string { return canonical(reflect.ValueOf(setting)) }

@@ -3,6 +3,7 @@ package config
 import (
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestDigestsDifferOnlyWhereTheSettingsDo(t *testing.T) {
@@ -24,6 +25,18 @@ func TestDigestsDifferOnlyWhereTheSettingsDo(t *testing.T) {
 		if got := strings.Join(mustLoad(t, c.one).Digests().Differing(mustLoad(t, c.other).Digests()), " "); got != c.want {
 			t.Errorf("%q and %q differ in %q, want %q", c.one, c.other, got, c.want)
 		}
+	}
+}
+
+// Go calls the machine's own zone "Local" on every machine.
+func TestDigestsTellTheDefaultZonesOfTwoMachinesApart(t *testing.T) {
+	onMachine := func(offsetSeconds int) string {
+		c := Default()
+		c.TimeZone.Location = time.FixedZone("Local", offsetSeconds)
+		return c.Digests()["time-zone"]
+	}
+	if east, again, west := onMachine(3600), onMachine(3600), onMachine(-3600); east != again || east == west {
+		t.Errorf("two machines in one zone have the digests %s and %s, and one in another zone has %s", east, again, west)
 	}
 }
 
