@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -87,6 +88,10 @@ const destroys = "destroys"
 
 func destructive() map[string]string { return map[string]string{destroys: "true"} }
 
+// everyInterface matches the host in an address such as 0.0.0.0:8161, which $KEELMQ_HTTP may hold for serve.
+// Go would send a request for that host through $HTTP_PROXY, so connect replaces it with localhost.
+var everyInterface = regexp.MustCompile(`(^|//|@)(?:0\.0\.0\.0|\[::\])((?::\d+)?/?)$`)
+
 // connect makes the client at the first call, so that a command can check its arguments, or need no broker.
 func (a *adminCall) connect(mayAsk bool) (err error) {
 	if a.client != nil {
@@ -108,7 +113,7 @@ func (a *adminCall) connect(mayAsk bool) (err error) {
 			return err
 		}
 	}
-	if a.client, err = api.NewClient(address, o); err != nil {
+	if a.client, err = api.NewClient(everyInterface.ReplaceAllString(address, "${1}localhost${2}"), o); err != nil {
 		return fmt.Errorf("--http: %w", err)
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -301,4 +302,23 @@ func TestDeparturesSayWhereMessagesWent(t *testing.T) {
 		}
 	}
 	o.broker.await(`WARN.*discarded a message.* destination=queue://routed reason=(unrouted)`)
+}
+
+// Go sends a request for 0.0.0.0 through $HTTP_PROXY, with its password, but never one for localhost.
+func TestAddressOfEveryInterfaceMeansThisMachine(t *testing.T) {
+	t.Parallel()
+	hosts := make(chan string, 1)
+	broker := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		hosts <- r.Host
+		fmt.Fprint(w, `{"items": []}`)
+	}))
+	defer broker.Close()
+	port := broker.URL[strings.LastIndex(broker.URL, ":"):]
+	for _, address := range []string{"0.0.0.0", "http://0.0.0.0"} {
+		_, err := runCommand(t.Context(), "queues", "--http", address+port)
+		must(t, err)
+		if host := <-hosts; host != "localhost"+port {
+			t.Errorf("--http %s%s sent a request to %s", address, port, host)
+		}
+	}
 }
