@@ -126,12 +126,14 @@ func restore(cmd *cobra.Command, path string, verify, asJSON bool) error {
 		defer file.Close() //nolint:errcheck // it was only read
 		in = file
 	}
+	input := interruptibleReader(cmd.Context(), in)
+	defer input.Close() //nolint:errcheck // closing a pipe cannot fail
 	var m backup.Manifest
 	bar, outcome := newMessageBar(cmd, "restore"), "The backup is whole"
 	if verify {
-		m, err = backup.Verify(cmd.Context(), in, bar.show)
+		m, err = backup.Verify(cmd.Context(), input, bar.show)
 	} else {
-		m, err = backup.Restore(cmd.Context(), in, vfs.Default, string(settings.Data), bar.show)
+		m, err = backup.Restore(cmd.Context(), input, vfs.Default, string(settings.Data), bar.show)
 		outcome = "Restored to " + string(settings.Data)
 	}
 	if bar.clear(); err != nil {

@@ -3,12 +3,15 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/storage/backup"
 )
@@ -49,4 +52,28 @@ func TestBackupIsRestoredCheckedAndMigratedByTheCommands(t *testing.T) {
 	run(`^QUEUE +TO MOVE\norders +40\n$`, append(route, "--dry-run")...)
 	run(`"name":"orders","moved":40,"left":0`, append(route, "--json")...)
 	original.want(`\norders +80 `, "queues")
+}
+
+func TestInterruptEndsARestoreWhoseInputIsSilent(t *testing.T) {
+	t.Parallel()
+	input, feed := io.Pipe()
+	defer feed.Close()
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	root := newRootCommand()
+	root.SetArgs([]string{"restore", "-", "--data", t.TempDir()})
+	root.SetIn(input)
+	ended := make(chan error, 1)
+	go func() { ended <- root.ExecuteContext(ctx) }()
+	_, err := feed.Write([]byte("KeelMQ")) // returns once the command is reading
+	must(t, err)
+	interrupt()
+	select {
+	case err := <-ended:
+		if err == nil {
+			t.Error("the interrupted restore succeeded")
+		}
+	case <-time.After(20 * time.Second):
+		t.Error("the restore is still waiting for input")
+	}
 }

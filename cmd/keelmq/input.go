@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -46,6 +47,16 @@ func interruptibly[T any](ctx context.Context, read func() (T, error)) (none T, 
 	case <-ctx.Done():
 		return none, context.Cause(ctx)
 	}
+}
+
+// interruptibleReader passes on what in yields. Its Read fails once ctx ends, even if in is silent.
+func interruptibleReader(ctx context.Context, in io.Reader) io.ReadCloser {
+	r, w := io.Pipe()
+	go func() {
+		_, err := interruptibly(ctx, func() (int64, error) { return io.Copy(w, in) })
+		w.CloseWithError(err)
+	}()
+	return r
 }
 
 // askPassword reads a line from a terminal without showing it.
