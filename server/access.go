@@ -40,7 +40,7 @@ func (s *Server) warnOfExposure() {
 	}
 }
 
-// rights is nil if everyone may do everything.
+// rights returns nil if everyone may do everything.
 func (s *Server) rights() broker.Access {
 	if s.accounts == nil {
 		return nil
@@ -48,7 +48,7 @@ func (s *Server) rights() broker.Access {
 	return s.accounts
 }
 
-// authenticator is nil if everyone is let in.
+// authenticator returns nil if everyone is let in.
 func (s *Server) authenticator() func(context.Context, transport.Login) (string, error) {
 	if s.accounts == nil {
 		return nil

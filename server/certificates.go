@@ -8,13 +8,13 @@ import (
 
 const (
 	certificateCheckPeriod = time.Minute
-	// certificateReminderPeriod is how often the log repeats itself about one certificate.
+	// certificateReminderPeriod is the time between two log lines about the same certificate.
 	certificateReminderPeriod = 24 * time.Hour
 	// certificateStopTimeout is how long a stop waits for a check that is stuck on a file.
 	certificateStopTimeout = time.Second
 )
 
-// certificates lists the ends of the certificates for clients and for peers.
+// certificates returns when the certificates for clients and for peers expire.
 func (s *Server) certificates() (expiries []auth.Expiry) {
 	for _, files := range []*auth.TLS{s.tls, s.clusterTLS} {
 		if files != nil {
@@ -24,8 +24,8 @@ func (s *Server) certificates() (expiries []auth.Expiry) {
 	return expiries
 }
 
-// watchCertificates logs the certificates that are near or past their end, until the broker stops.
-// It returns a function that waits for that.
+// watchCertificates starts a goroutine that logs the certificates that have expired or soon will, until the broker
+// stops. The returned function waits for that goroutine.
 func (s *Server) watchCertificates() (wait func()) {
 	if s.tls == nil && s.clusterTLS == nil {
 		return func() {}

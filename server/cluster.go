@@ -16,7 +16,7 @@ import (
 // clusterConfig binds the port for peers. It returns nil for a lone broker.
 func (s *Server) clusterConfig() (*node.ClusterConfig, error) {
 	settings := s.settings
-	self, err := settings.Seat()
+	self, err := settings.Self()
 	if err != nil || self.Name == "" {
 		return nil, err
 	}
@@ -25,8 +25,8 @@ func (s *Server) clusterConfig() (*node.ClusterConfig, error) {
 		return nil, err
 	}
 	s.clusterTLS = files
-	for _, seat := range settings.Cluster {
-		if err := credentials.Allow(seat.Address); err != nil {
+	for _, member := range settings.Cluster {
+		if err := credentials.Allow(member.Address); err != nil {
 			return nil, err
 		}
 	}
@@ -50,7 +50,8 @@ func (s *Server) clusterConfig() (*node.ClusterConfig, error) {
 	}, nil
 }
 
-// bindAddress takes a host name for every interface, since a machine often resolves its own name to loopback.
+// bindAddress returns the address to listen on. For a host name that is every interface, since a machine often
+// resolves its own name to loopback.
 func bindAddress(address string) string {
 	host, port, _ := net.SplitHostPort(address) // it was checked when it was read
 	if _, err := netip.ParseAddr(host); err != nil && host != "localhost" {
@@ -59,7 +60,7 @@ func bindAddress(address string) string {
 	return address
 }
 
-// advertisedHTTP is the URL to which other nodes send whoever needs this one's HTTP API.
+// advertisedHTTP returns the URL of this node's HTTP API, to which other nodes redirect requests.
 func (s *Server) advertisedHTTP(self peer.Seat) string {
 	bound, err := netip.ParseAddrPort(s.addr("http"))
 	if err != nil {
@@ -76,31 +77,33 @@ func (s *Server) advertisedHTTP(self peer.Seat) string {
 	return "http://" + net.JoinHostPort(host, port)
 }
 
-// releaseGatedPorts lets go of what was reserved. Some systems leave a client of a port that is
-// only bound without an answer, and opening the files on a stuck disk has no end.
-func (s *Server) releaseGatedPorts() {
+// releaseReservedPorts closes the sockets that reserve has bound. It runs before the data is opened, which can
+// hang on a stuck disk. On some systems, a client that dials a bound port without a listener gets no answer at
+// all.
+func (s *Server) releaseReservedPorts() {
 	for _, l := range s.listeners {
-		if l.gated {
-			_ = l.close() // it repeats its error if the start fails
+		if l.leaderOnly {
+			_ = l.close() // if the start fails, closeListeners returns this error
 		}
 	}
 }
 
-// gateListeners opens the ports for messaging only while this node leads, or may be about to.
-func (s *Server) gateListeners() {
+// listenWhileLeading gives each messaging port a listener that is open only while this node leads, or may be about
+// to.
+func (s *Server) listenWhileLeading() {
 	for _, l := range s.listeners {
-		if l.gated {
-			l.socket = transport.Gate(l.bound, func() (net.Listener, error) { return s.listenForClients(l.key, l.bound) }, s.engine)
+		if l.leaderOnly {
+			l.socket = transport.Gate(l.bound, func() (net.Listener, error) { return s.listenForClients(l.key, l.bound) }, s.node)
 		}
 	}
 }
 
-// awaitService waits until a lone broker serves. A cluster's node is ready as it is,
-// since it may never lead, and the others may be started only after it.
+// awaitService waits until a lone broker serves clients. It returns at once for a cluster's node, which may never
+// lead, and whose peers may not have been started yet.
 func (s *Server) awaitService(ctx context.Context) error {
-	if s.engine.Clustered() {
+	if s.node.Clustered() {
 		return nil
 	}
-	_, err := s.engine.Lead(ctx)
+	_, err := s.node.Lead(ctx)
 	return err
 }

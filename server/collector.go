@@ -8,10 +8,11 @@ import (
 	"runtime/metrics"
 )
 
-// tuneCollector suits Go's collector to a process that is only a broker, except where its variables are set.
+// tuneCollector tunes Go's garbage collector for a process that runs only a broker. GOMEMLIMIT and GOGC take
+// precedence.
 func tuneCollector(ctx context.Context, memoryBytes int64) {
 	if os.Getenv("GOMEMLIMIT") == "" {
-		// The rest is for the binary itself, and for the collector being late.
+		// The remaining 3/16 is for the binary itself, and for a collection that runs late.
 		debug.SetMemoryLimit(memoryBytes * 13 / 16)
 	}
 	if os.Getenv("GOGC") == "" {
@@ -19,8 +20,8 @@ func tuneCollector(ctx context.Context, memoryBytes int64) {
 	}
 }
 
-// minGarbageBytes is how much may gather between collections. While consumers keep
-// up, so little is live that Go's default would collect fifty times a second.
+// minGarbageBytes is how much garbage may build up between collections. While consumers keep up, the live heap is
+// so small that Go's default would collect fifty times a second.
 const minGarbageBytes = 16 << 20
 
 // paceCollector sets the collector's pace now and after each collection, until ctx ends.

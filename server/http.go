@@ -14,14 +14,14 @@ func (s *Server) serveHTTP(socket net.Listener) io.Closer {
 	return server.Serve(socket)
 }
 
-// httpHosts is the names that are known to be this machine's.
+// httpHosts returns the names that are known to be this machine's.
 func (s *Server) httpHosts() []string {
 	hosts := append(slices.Clone(s.settings.HTTPHosts), string(s.settings.HTTP))
 	if name, err := os.Hostname(); err == nil {
 		hosts = append(hosts, name)
 	}
-	if seat, err := s.settings.Seat(); err == nil {
-		hosts = append(hosts, seat.Address)
+	if member, err := s.settings.Self(); err == nil {
+		hosts = append(hosts, member.Address)
 	}
 	return hosts
 }

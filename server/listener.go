@@ -19,12 +19,12 @@ type protocol struct {
 	// key is the setting that holds address.
 	key     string
 	address config.Address
-	// serve is called once the engine is open. It must not block, and its result closes the socket.
+	// serve is called once the node is open. It must not block, and closing its result closes the socket.
 	serve func(net.Listener) io.Closer
 }
 
-// protocols is where a new protocol gets its line. Its socket then has TLS, and is refused
-// beyond loopback without users, like the others.
+// protocols lists the listeners for clients. Add a new protocol here. Like the others, it then gets TLS, and may
+// listen beyond loopback only if there are users.
 func (s *Server) protocols() []protocol {
 	return []protocol{
 		{"openwire", s.settings.OpenWire, s.serveOpenWire},
@@ -42,10 +42,10 @@ func (s *Server) serveOpenWire(socket net.Listener) io.Closer {
 type listener struct {
 	protocol
 	bound *net.TCPAddr
-	// gated is set if the port is open only while this node leads. It then has no socket before the engine is open.
-	gated  bool
-	socket net.Listener
-	close  func() error
+	// leaderOnly is set if the port is open only while this node leads. socket is then nil until the node is open.
+	leaderOnly bool
+	socket     net.Listener
+	close      func() error
 }
 
 func (s *Server) bindListeners() error {
@@ -53,7 +53,7 @@ func (s *Server) bindListeners() error {
 		if p.address == config.Off {
 			continue
 		}
-		// What is judged is the very address that is bound, whatever a host name stands for.
+		// Resolve the host name first, so that the checks see the same address that is then bound.
 		address, err := net.ResolveTCPAddr("tcp", string(p.address))
 		if err != nil {
 			return listenError(p.key, string(p.address), err)
@@ -61,8 +61,8 @@ func (s *Server) bindListeners() error {
 		if err := cmp.Or(s.checkExposure(p.key, address), s.checkClash(p.key, address)); err != nil {
 			return err
 		}
-		l := &listener{protocol: p, gated: s.settings.Node != "" && p.key != "http"}
-		if l.gated {
+		l := &listener{protocol: p, leaderOnly: s.settings.Node != "" && p.key != "http"}
+		if l.leaderOnly {
 			if l.bound, l.close, err = reserve(address); err != nil {
 				return listenError(p.key, address.String(), err)
 			}
@@ -77,7 +77,8 @@ func (s *Server) bindListeners() error {
 	return nil
 }
 
-// checkClash finds two settings with one port, which the system does not refuse before both listen.
+// checkClash refuses two settings with the same port. The operating system would notice only once both were
+// listening.
 func (s *Server) checkClash(key string, address *net.TCPAddr) error {
 	everywhere := func(ip net.IP) bool { return ip == nil || ip.IsUnspecified() }
 	for _, l := range s.listeners {
@@ -94,8 +95,8 @@ func (s *Server) listenForClients(key string, address *net.TCPAddr) (net.Listene
 	case err != nil:
 		return nil, listenError(key, address.String(), err)
 	case s.settings.TLS.Covers(key):
-		// The engine is open by the time that a socket is accepted.
-		return s.tls.Listen(socket, func(f func()) { s.engine.Guard(f) }), nil
+		// The node is open by the time that a socket is accepted.
+		return s.tls.Listen(socket, func(f func()) { s.node.Guard(f) }), nil
 	}
 	return socket, nil
 }
@@ -113,7 +114,7 @@ func listenError(key, address string, err error) error {
 	return fmt.Errorf("cannot listen on %s (%w): choose another address with --%s", address, err, key)
 }
 
-// explained is a cause that errors.Is finds, in other words.
+// explained is an error with a clearer text than its cause. errors.Is still finds the cause.
 type explained struct {
 	cause error
 	text  string

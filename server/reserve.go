@@ -8,8 +8,8 @@ import (
 	"syscall"
 )
 
-// reserve binds an address without listening, which package net cannot do. That shows whether
-// the port can be had, and turns port 0 into a free one, while every client is still refused.
+// reserve binds an address without listening, which package net cannot do. That shows whether the port is
+// available, and turns port 0 into a free port, while clients are still refused.
 func reserve(address *net.TCPAddr) (bound *net.TCPAddr, release func() error, err error) {
 	family, socketAddress := socketAddressOf(address)
 	fd, err := syscall.Socket(family, syscall.SOCK_STREAM, 0)
@@ -18,7 +18,7 @@ func reserve(address *net.TCPAddr) (bound *net.TCPAddr, release func() error, er
 	}
 	syscall.CloseOnExec(fd)
 	release = sync.OnceValue(func() error { return syscall.Close(fd) })
-	// As for a listener, the closed connections of an earlier run are no obstacle.
+	// As net.Listen does, allow the bind while connections of an earlier run are in TIME_WAIT.
 	if err = syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1); err == nil {
 		err = syscall.Bind(fd, socketAddress)
 	}
@@ -42,7 +42,7 @@ func socketAddressOf(address *net.TCPAddr) (family int, _ syscall.Sockaddr) {
 	if ip := address.IP.To4(); ip != nil {
 		return syscall.AF_INET, &syscall.SockaddrInet4{Addr: [4]byte(ip), Port: address.Port}
 	}
-	// For [::] too, net.Listen makes do with IPv4 on a machine that has nothing else.
+	// Use IPv4 even for [::], because net.Listen falls back to IPv4 on a machine without IPv6.
 	if address.IP == nil || address.IP.IsUnspecified() {
 		return syscall.AF_INET, &syscall.SockaddrInet4{Port: address.Port}
 	}

@@ -26,22 +26,23 @@ type Server struct {
 	settings  *config.Config
 	logger    *slog.Logger
 	listeners []*listener
-	// accounts is nil if everyone may do everything, and tls if it is off.
+	// accounts is nil if everyone may do everything. tls is nil if TLS is off.
 	accounts *auth.Accounts
 	tls      *auth.TLS
-	// clusterTLS is nil unless the nodes of a cluster know one another by certificates.
+	// clusterTLS is nil unless the nodes of a cluster authenticate one another with certificates.
 	clusterTLS *auth.TLS
 	watchdog   *watchdog.Watchdog
-	engine     *node.Engine
+	node       *node.Engine
 	shared     *transport.Shared
 
-	// opened is set once the fields above are. The watchdog runs before that.
+	// opened is set once the fields above have been set. The watchdog starts earlier, so its callbacks must check
+	// opened.
 	opened atomic.Bool
 
 	// stopping ends when the broker is to stop. Its cause is errClosed or the failure.
 	stopping context.Context
 	stop     context.CancelCauseFunc
-	// err is set before done is closed.
+	// finish sets err and then closes done. Only its first call counts.
 	finish func(error)
 	done   chan struct{}
 	err    error
@@ -127,7 +128,7 @@ func start(ctx context.Context, settings *config.Config, logger *slog.Logger) (*
 		s.finish(err)
 		return nil, errors.Join(err, s.closeListeners())
 	}
-	s.gateListeners()
+	s.listenWhileLeading()
 	for _, l := range s.listeners {
 		l.close = l.serve(l.socket).Close
 	}
@@ -137,7 +138,7 @@ func start(ctx context.Context, settings *config.Config, logger *slog.Logger) (*
 	if err := s.awaitService(s.stopping); err != nil {
 		return nil, cmp.Or(s.Close(), errClosed)
 	}
-	// A blocked log must not keep a halt from the caller.
+	// Log on another goroutine. If the logger blocks and the watchdog halts the broker, start must still return.
 	logged := make(chan struct{})
 	go func() {
 		defer close(logged)
@@ -166,19 +167,19 @@ func (s *Server) open() (err error) {
 	if err != nil {
 		return err
 	}
-	s.releaseGatedPorts()
-	coreConfig := settings.Core()
-	coreConfig.Access = s.rights()
+	s.releaseReservedPorts()
+	brokerConfig := settings.Core()
+	brokerConfig.Access = s.rights()
 	s.watchdog.Start()
-	s.engine, err = node.Open(node.Config{
-		Dir: string(settings.Data), MemoryBytes: int64(settings.Memory), Core: coreConfig, Logger: s.logger, Watchdog: s.watchdog,
+	s.node, err = node.Open(node.Config{
+		Dir: string(settings.Data), MemoryBytes: int64(settings.Memory), Core: brokerConfig, Logger: s.logger, Watchdog: s.watchdog,
 		Cluster: cluster, Cancel: s.stopping.Done(),
 	})
 	if err != nil {
 		return err
 	}
 	s.shared = &transport.Shared{
-		Engine: s.engine, Logger: s.logger, Version: version.String(), Authenticate: s.authenticator(),
+		Engine: s.node, Logger: s.logger, Version: version.String(), Authenticate: s.authenticator(),
 		MaxConnections: int(settings.Limits.Connections), MaxFrameBytes: int64(settings.MaxFrameSize), MemoryBytes: int64(settings.Memory),
 	}
 	return nil
@@ -201,11 +202,11 @@ func (s *Server) supervise() {
 	awaitCertificateWatch := s.watchCertificates()
 	select {
 	case <-s.stopping.Done():
-	case <-s.engine.Done():
-		s.stop(s.engine.Err())
+	case <-s.node.Done():
+		s.stop(s.node.Err())
 	}
-	// The engine goes first: it drops the clients itself, and commits what they had acknowledged.
-	err := cmp.Or(s.engine.Close(), s.closeListeners())
+	// Close the node before the listeners. It drops the clients itself, and commits their acknowledgements.
+	err := cmp.Or(s.node.Close(), s.closeListeners())
 	s.watchdog.Stop()
 	awaitCertificateWatch()
 	if cause := context.Cause(s.stopping); !errors.Is(cause, errClosed) {

@@ -137,7 +137,7 @@ func TestFieldsBeatSettingsWhichBeatTheFile(t *testing.T) {
 	cfg := configure(t, "name: file\nmemory: 64M\nopenwire: off")
 	cfg.Settings = map[string]string{"name": "settings", "openwire": "off"}
 	s := mustStart(t, cfg)
-	if s.engine.BrokerName() != "settings" || s.shared.MemoryBytes != 64<<20 || s.shared.MaxFrameBytes != 100<<20 || s.OpenWireAddr() == "" {
+	if s.node.BrokerName() != "settings" || s.shared.MemoryBytes != 64<<20 || s.shared.MaxFrameBytes != 100<<20 || s.OpenWireAddr() == "" {
 		t.Errorf("got %+v", s.settings)
 	}
 	cfg.Settings = map[string]string{"memroy": "1G"}

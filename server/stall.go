@@ -40,15 +40,15 @@ func (s *Server) newWatchdog() (*watchdog.Watchdog, error) {
 	})
 }
 
-// advise needs a turn, which may be the very thing that is stuck. The watchdog
-// then goes on without it, and the advisory is published if the turn ever ends.
+// advise publishes the watchdog's advisory. That needs the broker's lock, which may be what is stuck. The watchdog
+// then goes on without waiting, and the advisory is published if the lock is ever released.
 func (s *Server) advise(event string, stall watchdog.Stall) (published bool) {
 	if !s.opened.Load() {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(s.stopping, advisoryGrace)
 	defer cancel()
-	term, err := s.engine.Lead(ctx)
+	term, err := s.node.Lead(ctx)
 	return err == nil && term.Turn(func(c *broker.Core) {
 		c.Advise(stallSubject, primitive.Map{
 			"event":       primitive.String(event),
@@ -60,16 +60,16 @@ func (s *Server) advise(event string, stall watchdog.Stall) (published bool) {
 	})
 }
 
-// halt waits for nothing. It ends the clients and frees the ports, and leaves
-// supervise to close the files if the disk ever lets it.
+// halt drops the clients and frees the ports, without waiting for anything. supervise closes the files later, if
+// the disk responds again.
 func (s *Server) halt(stall watchdog.Stall) {
 	if s.opened.Load() {
-		s.engine.Fail(stall)
+		s.node.Fail(stall)
 	}
 	s.stop(stall)
-	if s.opened.Load() { // or else start sees that the broker is stopping
+	if s.opened.Load() { // otherwise start sees the stop, and closes the listeners
 		for _, l := range s.listeners {
-			_ = l.socket.Close() // supervise may have come first
+			_ = l.socket.Close() // supervise may have closed it already
 		}
 	}
 	s.finish(stall)

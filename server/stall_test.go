@@ -26,9 +26,9 @@ func stallsAfter(t *testing.T, policy string) Config {
 	return configure(t, "watchdog-timeout: 1s\nwatchdog-policy: "+policy)
 }
 
-// jamCore holds the turn until the result is called.
-func jamCore(t *testing.T, s *Server) (release func()) {
-	term, err := s.engine.Lead(soon(t))
+// jamBroker holds the broker's lock until the result is called.
+func jamBroker(t *testing.T, s *Server) (release func()) {
+	term, err := s.node.Lead(soon(t))
 	must(t, err)
 	released := make(chan struct{})
 	go term.Turn(func(*broker.Core) { <-released })
@@ -56,8 +56,8 @@ func TestAnEmbeddedBrokerWithAStuckCoreStopsAndReturnsTheStall(t *testing.T) {
 			cfg := stallsAfter(t, policy)
 			cfg.Logger = slog.New(slog.DiscardHandler) // its goroutines outlive the test
 			s := mustStart(t, cfg)
-			release := jamCore(t, s)
-			defer s.engine.Close()
+			release := jamBroker(t, s)
+			defer s.node.Close()
 			defer release()
 			wantStall(t, s, "core")
 		})
@@ -67,7 +67,7 @@ func TestAnEmbeddedBrokerWithAStuckCoreStopsAndReturnsTheStall(t *testing.T) {
 func TestAMessageThatWaitsBesideAConsumerWithCreditIsAStall(t *testing.T) {
 	s := mustStart(t, stallsAfter(t, "shutdown"))
 	must(t, dial(t, s).as("sender", "", "").send("orders", "waiting"))
-	term, err := s.engine.Lead(soon(t))
+	term, err := s.node.Lead(soon(t))
 	must(t, err)
 	term.Turn(func(c *broker.Core) {
 		var conn *broker.Conn
@@ -133,12 +133,12 @@ func TestLogPolicyCarriesOnAndAnnouncesAStuckCoreOnceItMoves(t *testing.T) {
 	cfg.Logger = slog.New(slog.NewTextHandler(onLog{"component=core", report}, nil))
 	s := mustStart(t, cfg)
 	next := advisories(t, s)
-	release := jamCore(t, s)
+	release := jamBroker(t, s)
 	<-stalled.Done()
 	release()
 	for _, event := range []string{"stalled", "recovered"} {
 		got := next()
-		for got["component"] != "core" { // whatever waits for the turn may be reported too
+		for got["component"] != "core" { // whatever waits for the lock may be reported too
 			got = next()
 		}
 		if got["event"] != event {

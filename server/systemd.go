@@ -8,7 +8,8 @@ import (
 	"github.com/keelmq/keelmq/watchdog"
 )
 
-// reportToSystemd does nothing unless systemd has asked for reports. It returns once the broker is stopping.
+// reportToSystemd tells systemd that the broker is ready, and feeds systemd's watchdog until the broker stops. It
+// returns at once if systemd has not asked for reports.
 func (s *Server) reportToSystemd() {
 	if sent, err := daemon.SdNotify(false, daemon.SdNotifyReady); !sent {
 		if err != nil {

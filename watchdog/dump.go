@@ -14,9 +14,9 @@ const maxDumpBytes = 64 << 20
 // appendGoroutines appends the stacks of all goroutines, in the runtime's format, with those on
 // the stalled paths first.
 //
-// Go offers no cheap way to learn which goroutine is running, so marking records none and the
-// search happens here, in the text of the dump. Profiler labels would identify it too, but setting
-// them wipes the caller's own.
+// Go has no cheap way to learn which goroutine is running, so a Path does not record that. This function finds the
+// goroutine by searching the text of the dump. Profiler labels would identify it too, but setting them would erase
+// the caller's own labels.
 func appendGoroutines(b []byte, stalls []Stall) []byte {
 	dump, whole := allStacks()
 	stacks := bytes.Split(bytes.TrimSpace(dump), []byte("\n\n"))

@@ -8,11 +8,11 @@ import (
 // A Path is a stretch of work that must not get stuck, or a condition that must not last. Make one
 // with [Component.Path].
 //
-// A path is either busy or idle. Goroutines may take turns on it, as under a lock, but work that
-// runs side by side needs a path each, and marks on one path do not nest. Marking takes no lock,
+// A path is either busy or idle. Several goroutines may use it one after another, as under a lock. Work that runs
+// concurrently needs a path for each goroutine, and marks on one path do not nest. Marking takes no lock,
 // allocates nothing and reads no clock.
 type Path struct {
-	// state is the busy bit under a count of progress, so the checker reads both at once.
+	// state holds the busy bit and, above it, a progress counter. The checker reads both with one load.
 	state atomic.Uint64
 
 	// The stack of the first Enter. Whoever sets entered fills callers, then sets callerCount.

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// maxOverdueCalls bounds the goroutines that a blocked logger or action can strand.
+// maxOverdueCalls limits the goroutines that can be stuck in a blocked logger or action.
 const maxOverdueCalls = 1024
 
 // A responder reports what the checker finds and carries out the policy. Whatever it calls may be
@@ -36,7 +36,7 @@ func newResponder(cfg Config) *responder {
 	return &responder{
 		cfg: cfg,
 		log: step{name: "Logger", maxOverdue: maxOverdueCalls},
-		// A stranded call of these two holds a whole dump in memory.
+		// A blocked call of either step keeps a whole dump in memory, so allow only one.
 		dump:      step{name: "Dump", maxOverdue: 1},
 		file:      step{name: "ReportFile", maxOverdue: 1},
 		onStall:   newActions("OnStall", cfg.OnStall),

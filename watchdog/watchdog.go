@@ -28,7 +28,7 @@ type run struct {
 type watch struct {
 	state     uint64        // at the last check
 	stuckFor  time.Duration // one period for each check in a row that found it busy and unchanged
-	stall     *Stall        // reported, and its recovery not yet
+	stall     *Stall        // set once a stall is reported, until its recovery is
 	reporting bool          // holds back the path's next report, to keep them ordered and bounded
 }
 

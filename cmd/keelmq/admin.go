@@ -92,7 +92,8 @@ func destructive() map[string]string { return map[string]string{destroys: "true"
 // Go would send a request for that host through $HTTP_PROXY, so connect replaces it with localhost.
 var everyInterface = regexp.MustCompile(`(^|//|@)(?:0\.0\.0\.0|\[::\])((?::\d+)?/?)$`)
 
-// connect makes the client at the first call, so that a command can check its arguments, or need no broker.
+// connect creates the client when it is first needed. A command can therefore check its arguments first, or work
+// without a broker.
 func (a *adminCall) connect(mayAsk bool) (err error) {
 	if a.client != nil {
 		return nil
@@ -133,7 +134,7 @@ func get[T any](a *adminCall, parameters query, segments ...string) (result T, e
 	return api.Get[T](a.ctx, a.client, api.Path(segments...), parameters)
 }
 
-// change makes a request that has no answer, and then says what was done.
+// change makes a request whose response has no body, and then prints done.
 func (a *adminCall) change(done, method string, segments ...string) error {
 	err := a.connect(true)
 	if err == nil {
@@ -160,18 +161,18 @@ func nameOf(kind, text string) (string, error) {
 	return text, nil
 }
 
-// say writes a line of the result.
+// say writes a line of the result to standard output.
 func (a *adminCall) say(format string, args ...any) error {
 	_, err := fmt.Fprintln(a.cmd.OutOrStdout(), printable(fmt.Sprintf(format, args...)))
 	return err
 }
 
-// note writes a line that is not part of the result.
+// note writes a line that is not part of the result to standard error.
 func (a *adminCall) note(format string, args ...any) {
 	fmt.Fprintln(a.cmd.ErrOrStderr(), printable(fmt.Sprintf(format, args...)))
 }
 
-// writeTable writes a row for each item, under headings that have commas between them.
+// writeTable writes a row for each item. headings is a comma-separated list.
 func writeTable[T any](a *adminCall, headings string, items []T, row func(T) []any) error {
 	w := tabwriter.NewWriter(a.cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 	if headings != "" {

@@ -68,7 +68,7 @@ func (p *pager[T]) show(a *adminCall, segments ...string) error {
 
 func (p *pager[T]) write(a *adminCall, items []T, first bool) error {
 	if !a.json && len(items) > 0 {
-		return writeTable(a, flagged(first, p.headings), items, p.row)
+		return writeTable(a, textIf(first, p.headings), items, p.row)
 	}
 	for _, item := range items {
 		if err := writeJSON(a.cmd.OutOrStdout(), item); err != nil {
@@ -96,8 +96,8 @@ func newBrowseCommand() *cobra.Command {
 	var selector, id, cause, origin string
 	var body bool
 	p := pager[api.Message]{headings: "POSITION,ID,ARRIVED,STATE,PROPERTIES,BODY", row: func(m api.Message) []any {
-		state := cmp.Or(flagged(m.Unsettled, "unsettled"), "waiting")
-		return []any{m.Position, m.ID, moment(m.Arrival), state, shorten(strings.Join(propertiesOf(m), " ")), preview(m)}
+		state := cmp.Or(textIf(m.Unsettled, "unsettled"), "waiting")
+		return []any{m.Position, m.ID, formatTime(m.Arrival), state, shorten(strings.Join(propertiesOf(m), " ")), preview(m)}
 	}}
 	cmd := adminCommand(&cobra.Command{
 		Use:   "browse QUEUE [POSITION]",
@@ -149,13 +149,13 @@ func (a *adminCall) showMessage(bodyOnly bool, segments ...string) error {
 	rows := slices.DeleteFunc([][]any{
 		{"ID", m.ID}, {"Destination", m.Destination}, {"Original destination", m.OriginalDestination}, {"Reply to", m.ReplyTo},
 		{"Correlation id", m.CorrelationID}, {"Type", m.Type}, {"User", m.User}, {"Group", m.Group}, {"Priority", m.Priority},
-		{"Persistent", m.Persistent}, {"Sent", moment(m.Timestamp)}, {"Arrived", moment(m.Arrival)}, {"Expires", moment(m.Expires)},
+		{"Persistent", m.Persistent}, {"Sent", formatTime(m.Timestamp)}, {"Arrived", formatTime(m.Arrival)}, {"Expires", formatTime(m.Expires)},
 		{"Redeliveries", m.Redeliveries}, {"Unsettled", m.Unsettled},
 	}, func(row []any) bool { return row[1] == "" })
 	for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
 		rows = append(rows, []any{"Property " + name, fmt.Sprintf("%s (%s)", m.Properties[name], m.PropertyTypes[name])})
 	}
-	about := flagged(m.BodyEncoding == "base64", ", in base64") + flagged(m.BodyTruncated, ", cut short: --body gives all of it")
+	about := textIf(m.BodyEncoding == "base64", ", in base64") + textIf(m.BodyTruncated, ", cut short: --body gives all of it")
 	rows = append(rows, []any{"Body", cmp.Or(m.BodyError, m.BodyType+", "+size(m.BodyBytes)+about)})
 	err = writeTable(a, "", rows, func(row []any) []any { return row })
 	for line := range strings.Lines("\n" + m.Body) {
@@ -167,7 +167,7 @@ func (a *adminCall) showMessage(bodyOnly bool, segments ...string) error {
 func newSchedulesCommand() *cobra.Command {
 	var selector string
 	p := pager[api.Schedule]{headings: "DUE,DESTINATION,ID,BODY", row: func(s api.Schedule) []any {
-		return []any{moment(s.Due), s.Message.Destination, cmp.Or(s.ID, "(redelivery)"), preview(s.Message)}
+		return []any{formatTime(s.Due), s.Message.Destination, cmp.Or(s.ID, "(redelivery)"), preview(s.Message)}
 	}}
 	cmd := adminCommand(&cobra.Command{Use: "schedules", Short: "List or remove messages that are not yet due", Args: cobra.NoArgs}, func(a *adminCall) error {
 		p.parameters = query{"selector": selector}
@@ -181,7 +181,7 @@ func newSchedulesCommand() *cobra.Command {
 	return cmd
 }
 
-// onDeadQueue is named for a command whose queue has a default.
+// onDeadQueue is like named, but uses defaultDeadQueue if no queue is given.
 func onDeadQueue(run func(a *adminCall, name string) error) func(*adminCall) error {
 	return func(a *adminCall) error {
 		if len(a.args) == 0 {
@@ -212,7 +212,7 @@ func newDeadLettersCommand() *cobra.Command {
 			a.note("There are no dead letters in queue://%s.", name)
 		default:
 			err = writeTable(a, "COUNT,ORIGIN,FIRST,LAST,CAUSE", dead.Groups, func(g api.DeadLetterGroup) []any {
-				return []any{g.Count, g.Origin, moment(g.First), moment(g.Last), g.Cause}
+				return []any{g.Count, g.Origin, formatTime(g.First), formatTime(g.Last), g.Cause}
 			})
 		}
 		if dead.Ungrouped > 0 {

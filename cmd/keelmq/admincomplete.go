@@ -11,7 +11,8 @@ import (
 // completionTimeout keeps a shell from hanging on a broker that does not answer.
 const completionTimeout = 2 * time.Second
 
-// complete offers what the broker has for the next argument, which the command's usage line names.
+// complete asks the broker for completions of the next argument. The command's usage line says what kind of
+// argument that is.
 func (a *adminCall) complete(prefix string) []string {
 	usage := strings.Fields(a.cmd.Use)[1:]
 	if len(a.args) >= len(usage) || a.connect(false) != nil {
@@ -29,19 +30,20 @@ func (a *adminCall) complete(prefix string) []string {
 	case "CLIENT-ID":
 		names = namesOf(a, "subscriptions", func(s api.Subscription) string { return s.ClientID })
 	case "SUBSCRIPTION":
-		names = namesOf(a, "subscriptions", func(s api.Subscription) string { return flagged(s.ClientID == a.args[0], s.Name) })
+		names = namesOf(a, "subscriptions", func(s api.Subscription) string { return textIf(s.ClientID == a.args[0], s.Name) })
 	case "XID":
-		names = namesOf(a, "transactions", func(t api.Transaction) string { return flagged(t.State == "prepared", t.ID) })
+		names = namesOf(a, "transactions", func(t api.Transaction) string { return textIf(t.State == "prepared", t.ID) })
 	case "DECIDED-XID":
 		names = namesOf(a, "transactions", func(t api.Transaction) string {
-			return flagged(t.State == "committed" || t.State == "rolled_back", t.ID)
+			return textIf(t.State == "committed" || t.State == "rolled_back", t.ID)
 		})
 	case "OPERATION":
-		names = namesOf(a, "operations", func(o api.Operation) string { return flagged(o.State == api.Running, o.ID) })
+		names = namesOf(a, "operations", func(o api.Operation) string { return textIf(o.State == api.Running, o.ID) })
 	case "SCHEDULE":
 		names = namesOf(a, "schedules", func(s api.Schedule) string { return s.ID })
 	}
-	// The completion scripts pass candidates through the shell's own expansion, and clients choose the names.
+	// Drop names that a shell would expand. Clients choose the names, and the completion scripts pass them through
+	// the shell's expansion.
 	return slices.Compact(slices.DeleteFunc(names, func(name string) bool {
 		return name == "" || !strings.HasPrefix(name, prefix) || printable(name) != name || strings.ContainsAny(name, "$`\\\"'()<>|&;")
 	}))

@@ -71,14 +71,14 @@ func explainURL(a *adminCall, url string) error {
 	}
 	var before, after []string
 	if len(r.Problems) > 0 {
-		before = append(bulleted("Java does not take this URL as it is:", r.Problems), "", "With that mended:", "")
+		before = append(bulleted("Java does not take this URL as it is:", r.Problems), "", "With that corrected:", "")
 	}
 	if r.Add != "" {
 		after = []string{"", "For senders, add these, in place of any with the same name:", "", "  " + r.Add}
 	}
 	after = append(append(after, ""), bulleted("Notes:", r.Notes)...)
 	return cmp.Or(a.sayAll(before), writeTable(a, "WAIT IN JAVA,LASTS,ADD", r.Waits, func(w javaurl.Wait) []any {
-		return []any{w.What, w.Limit + flagged(!w.Bounded, " (unbounded)"), w.Add}
+		return []any{w.What, w.Limit + textIf(!w.Bounded, " (unbounded)"), w.Add}
 	}), a.sayAll(after))
 }
 

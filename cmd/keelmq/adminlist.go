@@ -63,22 +63,22 @@ func newStatusCommand() *cobra.Command {
 			return writeJSON(a.cmd.OutOrStdout(), brokerStatus{node, b, cluster})
 		}
 		return writeTable(a, "", append([][]string{
-			{"Broker", fmt.Sprintf("%s, version %s, up since %s", node.BrokerName, node.Version, moment(node.Started))},
-			{"Health", node.Health.Status + flagged(b.DiskFull, ", but the disk is full") + expiring(node) + flagged(!node.Leading, "; the leader is "+node.LeaderURL)},
+			{"Broker", fmt.Sprintf("%s, version %s, up since %s", node.BrokerName, node.Version, formatTime(node.Started))},
+			{"Health", node.Health.Status + textIf(b.DiskFull, ", but the disk is full") + expiring(node) + textIf(!node.Leading, "; the leader is "+node.LeaderURL)},
 			{"Clients", fmt.Sprintf("connections %d, consumers %d, producers %d (blocked %d)", b.Connections, b.Consumers, b.Producers, b.BlockedProducers)},
 			{"Holding", fmt.Sprintf("destinations %d, durable subscriptions %d, transactions %d, scheduled %d, unsettled %d",
 				b.Destinations, b.Subscriptions, b.Transactions, b.Scheduled, b.Unsettled)},
 			{"Counts", fmt.Sprintf("enqueued %d, dequeued %d, expired %d, dead-lettered %d, dropped %d, discarded %d, since %s",
-				b.Enqueued, b.Dequeued, b.Expired, b.DeadLettered, b.Dropped, b.Discarded, moment(b.CountedSince))},
+				b.Enqueued, b.Dequeued, b.Expired, b.DeadLettered, b.Dropped, b.Discarded, formatTime(b.CountedSince))},
 			{"Cache", size(b.CacheBytes) + " of " + size(b.MaxCacheBytes)},
 		}, formatRows(b, cluster)...), func(row []string) []any { return []any{row[0], row[1]} })
 	})
 }
 
-// expiring goes after the health of a node that has certificates to renew.
+// expiring returns the text that status adds to the health line if a certificate is due for renewal.
 func expiring(node api.Node) (text string) {
 	for _, c := range node.Certificates {
-		text += flagged(c.Expiring, "; the certificate of "+c.Setting+" expires at "+moment(c.Expires))
+		text += textIf(c.Expiring, "; the certificate of "+c.Setting+" expires at "+formatTime(c.Expires))
 	}
 	return text
 }
@@ -89,7 +89,7 @@ func newDestinationsCommand(kind string) *cobra.Command {
 	var match string
 	cmd := adminCommand(&cobra.Command{Use: collection, Short: "List, create or remove " + collection, Args: cobra.NoArgs}, func(a *adminCall) error {
 		return showList(a, collection, query{"match": match}, "NAME,DEPTH,UNSETTLED,SIZE,OLDEST,CONSUMERS,ENQUEUED,DEQUEUED,STATE", func(d api.Destination) []any {
-			state := strings.TrimSpace(flagged(d.Paused, "paused ") + flagged(d.Temporary, "temporary"))
+			state := strings.TrimSpace(textIf(d.Paused, "paused ") + textIf(d.Temporary, "temporary"))
 			return []any{d.Name, d.Depth, d.Unsettled, size(d.Bytes), age(d.OldestAgeSeconds), d.Consumers, d.Enqueued, d.Dequeued, state}
 		})
 	})
@@ -110,7 +110,8 @@ func newDestinationsCommand(kind string) *cobra.Command {
 	return cmd
 }
 
-// confirmOn asks about a destination, which the action has a %s for, and says how much it holds.
+// confirmOn asks for confirmation of an action on a destination. It replaces the %s in action with the
+// destination's name and depth.
 func (a *adminCall) confirmOn(kind, name, action string) error {
 	if saidYes(a.cmd) {
 		return nil
@@ -122,7 +123,7 @@ func (a *adminCall) confirmOn(kind, name, action string) error {
 	return a.confirm(action, fmt.Sprintf("%s://%s (now %s)", kind, name, messageCount(d.Depth)))
 }
 
-// named is for a command whose first argument is a queue or a topic.
+// named wraps a command whose first argument is a queue or a topic, and passes it the bare name.
 func named(kind string, run func(a *adminCall, name string) error) func(*adminCall) error {
 	return func(a *adminCall) error {
 		name, err := nameOf(kind, a.args[0])
@@ -176,7 +177,7 @@ func newDeparturesCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "departures [DEST]", Short: "Count the messages that have left, by destination and reason", Args: cobra.MaximumNArgs(1)}
 	return adminCommand(cmd, func(a *adminCall) error {
 		return showList(a, "departures", query{"destination": a.optionalArg()}, "DESTINATION,REASON,MESSAGES,OUTCOME", func(d api.Departure) []any {
-			return []any{d.Destination, d.Reason, d.Count, flagged(d.Discarded, "discarded")}
+			return []any{d.Destination, d.Reason, d.Count, textIf(d.Discarded, "discarded")}
 		})
 	})
 }
@@ -186,7 +187,7 @@ func newConsumersCommand() *cobra.Command {
 	return adminCommand(cmd, func(a *adminCall) error {
 		const headings = "DESTINATION,CONNECTION,ADDRESS,PREFETCH,UNSETTLED,HELD FOR,DISPATCHED,OPTIONS"
 		return showList(a, "consumers", query{"destination": a.optionalArg()}, headings, func(c api.Consumer) []any {
-			options := flagged(c.Browser, "browser ") + flagged(c.Exclusive, "exclusive ") + flagged(c.Subscription != "", "durable ") + shorten(c.Selector)
+			options := textIf(c.Browser, "browser ") + textIf(c.Exclusive, "exclusive ") + textIf(c.Subscription != "", "durable ") + shorten(c.Selector)
 			return []any{c.Destination, c.ConnectionID, c.Address, c.Prefetch, c.Unsettled, age(c.HoldingSeconds), c.Dispatched, strings.TrimSpace(options)}
 		})
 	})
@@ -195,7 +196,7 @@ func newConsumersCommand() *cobra.Command {
 func newConnectionsCommand() *cobra.Command {
 	return adminCommand(&cobra.Command{Use: "connections", Short: "List connections", Args: cobra.NoArgs}, func(a *adminCall) error {
 		return showList(a, "connections", nil, "ID,CLIENT ID,USER,ADDRESS,PROTOCOL,AGE,CONSUMERS,PRODUCERS,STATE", func(c api.Connection) []any {
-			state := strings.TrimSpace(flagged(c.Congested, "congested ") + flagged(c.BlockedBytes > 0, "blocked"))
+			state := strings.TrimSpace(textIf(c.Congested, "congested ") + textIf(c.BlockedBytes > 0, "blocked"))
 			return []any{c.ID, c.ClientID, c.User, c.Address, c.Protocol, age(c.AgeSeconds), c.Consumers, c.Producers, state}
 		})
 	})
@@ -212,7 +213,7 @@ func newTransactionsCommand() *cobra.Command {
 	var prepared bool
 	cmd := &cobra.Command{Use: "transactions", Short: "List transactions, or decide one that is in doubt", Args: cobra.NoArgs}
 	adminCommand(cmd, func(a *adminCall) error {
-		return showList(a, "transactions", query{"state": flagged(prepared, "prepared")}, "ID,STATE,AGE,SENDS,ACKS,CONNECTION,USER", func(t api.Transaction) []any {
+		return showList(a, "transactions", query{"state": textIf(prepared, "prepared")}, "ID,STATE,AGE,SENDS,ACKS,CONNECTION,USER", func(t api.Transaction) []any {
 			return []any{t.ID, t.State, age(t.AgeSeconds), t.Sends, t.Acks, t.ConnectionID, t.User}
 		})
 	})
@@ -236,7 +237,7 @@ func newTransactionsCommand() *cobra.Command {
 func newOperationsCommand() *cobra.Command {
 	cmd := adminCommand(&cobra.Command{Use: "operations", Short: "List or cancel purges, deletions, moves and replays", Args: cobra.NoArgs}, func(a *adminCall) error {
 		return showList(a, "operations", nil, "ID,KIND,QUEUE,TO,USER,STARTED,HANDLED,STATE", func(o api.Operation) []any {
-			return []any{o.ID, o.Kind, o.Queue, o.To, o.User, moment(o.Started), o.Handled, o.State + flagged(o.Error != "", ": "+o.Error)}
+			return []any{o.ID, o.Kind, o.Queue, o.To, o.User, formatTime(o.Started), o.Handled, o.State + textIf(o.Error != "", ": "+o.Error)}
 		})
 	})
 	cancel := &cobra.Command{Use: "cancel OPERATION", Short: "Stop an operation, keeping what it has done", Args: cobra.ExactArgs(1)}

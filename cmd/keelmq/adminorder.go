@@ -85,8 +85,8 @@ func newReplayCommand() *cobra.Command {
 	}))
 }
 
-// addOrderFlags returns a function that gives the order, and its conditions as they were typed.
-// A flag with an empty value is passed on, for the broker to refuse.
+// addOrderFlags adds the flags that select messages. The returned function builds the order, and also gives the
+// flags as they were typed. A flag with an empty value is passed on, so that the broker refuses it.
 func addOrderFlags(cmd *cobra.Command) func() (api.Order, string) {
 	flags := cmd.Flags()
 	all := api.Order{
@@ -134,7 +134,7 @@ func (a *adminCall) operate(kind, queue string, order api.Order) error {
 	if err := a.connect(true); err != nil {
 		return err
 	}
-	// The calls outlive an interrupt, or it would leave an operation running unseen.
+	// An interrupt must not cancel the requests, or the operation would go on in the broker unnoticed.
 	interrupt := a.ctx.Done()
 	a.ctx = context.WithoutCancel(a.ctx)
 	op, err := api.Post[api.Operation](a.ctx, a.client, api.Path("queues", queue, kind), order)
@@ -169,7 +169,7 @@ func (a *adminCall) report(op api.Operation) (err error) {
 	if a.json {
 		err = writeJSON(a.cmd.OutOrStdout(), op)
 	} else {
-		err = a.say("%s %s from queue://%s%s.", pastTense[op.Kind], messageCount(op.Handled), op.Queue, flagged(op.To != "", " to "+op.To))
+		err = a.say("%s %s from queue://%s%s.", pastTense[op.Kind], messageCount(op.Handled), op.Queue, textIf(op.To != "", " to "+op.To))
 	}
 	if op.Unsettled > 0 && !a.json {
 		a.note(`Consumers or transactions have %s, left alone: see "keelmq explain".`, messageCount(op.Unsettled))

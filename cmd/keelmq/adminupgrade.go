@@ -22,7 +22,8 @@ switch, older releases refuse the data and its backups, so take a backup first.
 		Args: cobra.NoArgs, Annotations: destructive(),
 	}
 	return adminCommand(cmd, func(a *adminCall) error {
-		// The node that was named comes first, since an older leader cannot say what the members read.
+		// Ask the named node about the members first, because a leader with an older release cannot say which
+		// formats they read.
 		cluster, err := get[api.Cluster](a, nil, "cluster")
 		if err != nil {
 			return err
@@ -43,7 +44,7 @@ switch, older releases refuse the data and its backups, so take a backup first.
 	})
 }
 
-// olderReleaseError is for a leader of the first release, which has no route for the switch.
+// olderReleaseError explains that the leader runs the first release, which has no route for the switch.
 func olderReleaseError(cluster api.Cluster) error {
 	var older []string
 	for _, m := range cluster.Members {
@@ -58,7 +59,7 @@ func olderReleaseError(cluster api.Cluster) error {
 	return fmt.Errorf("an older KeelMQ, which reads only format 1, runs %s: restart with this release first", where)
 }
 
-// formatRows is what "keelmq status" says of the data format, and of members whose settings differ.
+// formatRows returns the rows of "keelmq status" about the data format, and about members whose settings differ.
 func formatRows(b api.Broker, cluster api.Cluster) [][]string {
 	format := fmt.Sprintf("data format %d", max(b.DataFormat, 1))
 	if b.DataFormat < b.NewestDataFormat {

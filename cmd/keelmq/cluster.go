@@ -43,7 +43,7 @@ from the same flags, variables and --config file as theirs. On a node's machine,
 	return cmd
 }
 
-// clusterSettings say where the nodes are, and how they know one another.
+// clusterSettings say where the nodes are, and how they authenticate one another.
 var clusterSettings = []string{"cluster", "cluster-secret-file", "cluster-cert", "cluster-key", "cluster-ca"}
 
 // clusterClient is one run of a command that talks to a cluster.
@@ -90,8 +90,8 @@ func (c *clusterClient) configure() error {
 		c.addresses = []string{address}
 		return nil
 	}
-	for _, seat := range settings.Cluster {
-		c.addresses = append(c.addresses, seat.Address)
+	for _, member := range settings.Cluster {
+		c.addresses = append(c.addresses, member.Address)
 	}
 	if c.addresses == nil {
 		c.addresses = []string{localPeerAddress}
@@ -99,7 +99,8 @@ func (c *clusterClient) configure() error {
 	return nil
 }
 
-// ask puts a request to the leader. It notes the members, since the first node may be the one that is removed.
+// ask sends a request to the leader. It remembers the members' addresses for later requests, since the node that
+// it dialled may be the one that is being removed.
 func (c *clusterClient) ask(request peer.Request) (status peer.Status, err error) {
 	var failures []error
 	for _, address := range c.addresses {
@@ -122,12 +123,12 @@ func (c *clusterClient) ask(request peer.Request) (status peer.Status, err error
 	return status, fmt.Errorf("no node answers; name one that is running with --peer: %w", errors.Join(failures...))
 }
 
-// statusPatience spans an election. Whoever asks for the status of a cluster in trouble wants it soon.
-const statusPatience = 2 * time.Second
+// statusTimeout is long enough for an election, and short enough for an operator whose cluster is in trouble.
+const statusTimeout = 2 * time.Second
 
 func (c *clusterClient) status([]string) error {
 	if !c.cmd.Flags().Changed("timeout") {
-		c.timeout = statusPatience
+		c.timeout = statusTimeout
 	}
 	status, err := c.ask(peer.Request{Op: peer.Survey})
 	if status.ID == 0 {
@@ -193,11 +194,11 @@ func stateOf(m peer.Member) string {
 }
 
 func (c *clusterClient) add(args []string) error {
-	seat, err := peer.ParseSeat(args[0])
+	member, err := peer.ParseSeat(args[0])
 	if err != nil {
 		return err
 	}
-	return c.admit(peer.Add, seat)
+	return c.addVoter(peer.Add, member)
 }
 
 const (
@@ -205,30 +206,30 @@ const (
 	reportPeriod   = 5 * time.Second
 )
 
-// admit adds a learner and waits for its vote, for as long as it stays in touch.
-func (c *clusterClient) admit(op peer.Op, seat peer.Seat) error {
-	status, err := c.ask(peer.Request{Op: op, Seat: seat})
+// addVoter adds a learner, and waits until it is a voter. It gives up if the learner stops answering.
+func (c *clusterClient) addVoter(op peer.Op, member peer.Seat) error {
+	status, err := c.ask(peer.Request{Op: op, Seat: member})
 	for heard, reported := time.Now(), time.Now(); err == nil; status, err = c.ask(peer.Request{Op: peer.Survey}) {
-		m, ok := status.Member(seat.Name)
+		m, ok := status.Member(member.Name)
 		switch {
 		case !ok:
-			return fmt.Errorf("node %s was removed again", seat.Name)
+			return fmt.Errorf("node %s was removed again", member.Name)
 		case !m.Learner:
-			_, err := fmt.Fprintf(c.cmd.OutOrStdout(), "%s is a voter\n", seat.Name)
+			_, err := fmt.Fprintf(c.cmd.OutOrStdout(), "%s is a voter\n", member.Name)
 			return err
 		case m.Progress != nil && (m.Progress.Active || m.Progress.Snapshot && m.Connected):
 			heard = time.Now()
 		case time.Since(heard) > c.timeout:
-			return fmt.Errorf("node %s is a learner, and has not answered for %s: see its log. It gets its vote if it catches up", seat.Name, c.timeout)
+			return fmt.Errorf("node %s is a learner, and has not answered for %s: see its log. It gets its vote if it catches up", member.Name, c.timeout)
 		}
 		if time.Since(reported) > reportPeriod {
-			fmt.Fprintf(c.cmd.ErrOrStderr(), "%s is a learner: %s\n", seat.Name, stateOf(m))
+			fmt.Fprintf(c.cmd.ErrOrStderr(), "%s is a learner: %s\n", member.Name, stateOf(m))
 			reported = time.Now()
 		}
 		select {
 		case <-time.After(progressPeriod):
 		case <-c.cmd.Context().Done():
-			return fmt.Errorf("stopped waiting: node %s stays a learner, and gets its vote once it has caught up", seat.Name)
+			return fmt.Errorf("stopped waiting: node %s stays a learner, and gets its vote once it has caught up", member.Name)
 		}
 	}
 	return err
@@ -239,10 +240,10 @@ func (c *clusterClient) remove(args []string) error {
 	if err := confirm(c.cmd, "remove node "+name+" for good"); err != nil {
 		return err
 	}
-	return c.expel(name)
+	return c.removeMember(name)
 }
 
-func (c *clusterClient) expel(name string) error {
+func (c *clusterClient) removeMember(name string) error {
 	status, err := c.ask(peer.Request{Op: peer.Remove, Seat: peer.Seat{Name: name}})
 	if err != nil {
 		return err
@@ -253,7 +254,7 @@ func (c *clusterClient) expel(name string) error {
 
 // replace keeps the old member until the new one votes, unless the new one needs its name or address.
 func (c *clusterClient) replace(args []string) error {
-	seat, err := peer.ParseSeat(args[1])
+	member, err := peer.ParseSeat(args[1])
 	if err != nil {
 		return err
 	}
@@ -268,13 +269,13 @@ func (c *clusterClient) replace(args []string) error {
 	if err := confirm(c.cmd, "remove node "+old.Name+" for good, and put a new node in its place"); err != nil {
 		return err
 	}
-	if old.Name == seat.Name || old.Address == seat.Address {
-		return c.admit(peer.Replace, seat)
+	if old.Name == member.Name || old.Address == member.Address {
+		return c.addVoter(peer.Replace, member)
 	}
-	if err := c.admit(peer.Add, seat); err != nil {
+	if err := c.addVoter(peer.Add, member); err != nil {
 		return err
 	}
-	return c.expel(old.Name)
+	return c.removeMember(old.Name)
 }
 
 func (c *clusterClient) transfer(args []string) error {

@@ -118,7 +118,7 @@ func (n localNode) keepRunning(ctx context.Context) error {
 
 func (n localNode) run(ctx context.Context) error {
 	process := exec.CommandContext(ctx, n.program, n.args...)
-	// Variables that were meant for one broker would clash among three.
+	// Drop the KEELMQ_ variables. They are meant for one broker, and would make the three nodes clash.
 	process.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "KEELMQ_") })
 	process.Cancel, process.WaitDelay = func() error { return process.Process.Signal(os.Interrupt) }, localStopTimeout
 	output, err := process.StderrPipe()

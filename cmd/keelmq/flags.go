@@ -13,7 +13,8 @@ import (
 	"github.com/keelmq/keelmq/internal/config"
 )
 
-// addSettingFlags gives a command --config, and the flags of the named settings or else of all.
+// addSettingFlags adds --config and the flags of the named settings to a command. Without names, it adds the flags
+// of all settings.
 func addSettingFlags(cmd *cobra.Command, names ...string) {
 	cmd.Flags().String("config", "", "a YAML `file` of a broker's settings")
 	for _, f := range config.Default().Flags() {
@@ -56,7 +57,8 @@ func flagOrVariable(cmd *cobra.Command, name string) (value, source string) {
 	return "", ""
 }
 
-// addDurationFlag adds a flag that takes what the configuration does, such as 7d, and so nothing negative.
+// addDurationFlag adds a flag that accepts the same durations as the configuration file, such as 7d. None of those
+// is negative.
 func addDurationFlag(cmd *cobra.Command, to *time.Duration, name string, fallback time.Duration, usage string) {
 	*to = fallback
 	cmd.Flags().Var((*durationValue)(to), name, usage)
@@ -73,7 +75,7 @@ func (d *durationValue) Set(text string) error {
 	return (*config.Duration)(d).UnmarshalText([]byte(text))
 }
 
-// String gives zero the form for which --help shows no default.
+// String returns "0" for zero, so that --help shows no default.
 func (d *durationValue) String() string {
 	if *d == 0 {
 		return "0"

@@ -18,7 +18,8 @@ func writeJSON[T any](out io.Writer, v T) error {
 	return encoder.Encode(v)
 }
 
-// printable escapes what a terminal would obey or a table would trip on. Clients choose most of what is shown.
+// printable escapes the characters that a terminal would interpret or that would break a table. Most of what the
+// commands show comes from clients.
 func printable(text string) string {
 	var out strings.Builder
 	for _, r := range text {
@@ -34,7 +35,7 @@ func printable(text string) string {
 
 func size[N int | int64](bytes N) string { return humanize.IBytes(uint64(bytes)) }
 
-// age is "" for no time at all.
+// age formats a number of seconds, and returns "" for zero.
 func age(seconds float64) string {
 	switch d := time.Duration(seconds * float64(time.Second)); {
 	case d == 0:
@@ -46,15 +47,15 @@ func age(seconds float64) string {
 	}
 }
 
-func moment(t time.Time) string {
+func formatTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
 	return t.Local().Format(time.DateTime)
 }
 
-// flagged returns word if the condition holds.
-func flagged(condition bool, word string) string {
+// textIf returns word if the condition holds, and otherwise "".
+func textIf(condition bool, word string) string {
 	if condition {
 		return word
 	}

@@ -23,7 +23,7 @@ func saidYes(cmd *cobra.Command) bool {
 	return yes
 }
 
-// terminal returns the descriptor of a stream that is one.
+// terminal returns the stream's file descriptor, and whether the stream is a terminal.
 func terminal[T any](stream T) (fd int, ok bool) {
 	file, ok := any(stream).(*os.File)
 	if !ok {
@@ -32,7 +32,8 @@ func terminal[T any](stream T) (fd int, ok bool) {
 	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
 }
 
-// interruptibly gives way when ctx ends. Nothing can cut a read of standard input short, so that leaves it behind.
+// interruptibly calls read, but returns as soon as ctx ends. A read of standard input cannot be cancelled, so its
+// goroutine is then abandoned.
 func interruptibly[T any](ctx context.Context, read func() (T, error)) (none T, _ error) {
 	var value T
 	done := make(chan error, 1)
@@ -74,7 +75,8 @@ func askPassword(cmd *cobra.Command, fd int, question string) (string, error) {
 	return string(password), nil
 }
 
-// confirm asks before something is destroyed. A script has to say --yes, since its input may be meant for something else.
+// confirm asks before something is destroyed. Without a terminal it requires --yes, since a script's input may be
+// meant for something else.
 func confirm(cmd *cobra.Command, action string) error {
 	if saidYes(cmd) {
 		return nil

@@ -23,7 +23,8 @@ func main() {
 	}
 }
 
-// newRootCommand lists the commands. Each one's context ends on SIGINT and SIGTERM, and except for serve on SIGHUP.
+// newRootCommand lists the commands. A command's context ends on SIGINT or SIGTERM. It also ends on SIGHUP, except
+// for serve.
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "keelmq",
@@ -53,8 +54,8 @@ func newRootCommand() *cobra.Command {
 	return root
 }
 
-// lastWordsTimeout is how long a blocked standard error may hold up a halt.
-const lastWordsTimeout = 250 * time.Millisecond
+// exitMessageTimeout is how long a blocked standard error may delay the exit after a stall.
+const exitMessageTimeout = 250 * time.Millisecond
 
 var oneLine = strings.NewReplacer("\n\n", ". ", "\n\t", " ", "\n", "; ")
 
@@ -62,7 +63,7 @@ func exit(err error) {
 	status := 1
 	if _, stalled := errors.AsType[watchdog.Stall](err); stalled {
 		status = watchdog.ExitStatus
-		time.AfterFunc(lastWordsTimeout, func() { os.Exit(status) })
+		time.AfterFunc(exitMessageTimeout, func() { os.Exit(status) })
 	}
 	fmt.Fprintln(os.Stderr, "keelmq:", oneLine.Replace(strings.TrimSpace(config.HidePasswords(err.Error(), os.Args[1:]...))))
 	os.Exit(status)

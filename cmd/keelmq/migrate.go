@@ -107,7 +107,7 @@ func (m *migrateCommand) print(out io.Writer, report migrate.Report) error {
 	return w.Flush()
 }
 
-// figure shows a number that is negative if a broker does not tell it.
+// figure formats a count. A negative count means that the broker did not report it.
 func figure(n int64) string {
 	if n < 0 {
 		return "?"

@@ -31,7 +31,7 @@ func newMessageBar(cmd *cobra.Command, title string) *messageBar {
 	return b
 }
 
-// show takes a total that may be an estimate, or not positive if there is none.
+// show updates the bar. total may be an estimate, and is zero or negative if it is unknown.
 func (b *messageBar) show(done, total int64) {
 	if b.out == nil || time.Now().Before(b.next) {
 		return

@@ -66,7 +66,8 @@ func (r *receiveCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	defer client.Close() //nolint:errcheck // nothing is sent, and Consume has confirmed the acknowledgements
 
-	// Dying of a closed pipe would leave the last acknowledgements unsent and flag messages that nobody saw.
+	// Survive a closed pipe. Otherwise the last acknowledgements would not be sent, and messages that nobody saw
+	// would be flagged as redelivered.
 	pipes := make(chan os.Signal, 1)
 	signal.Notify(pipes, syscall.SIGPIPE)
 	defer signal.Stop(pipes)
@@ -83,11 +84,11 @@ func (r *receiveCommand) run(cmd *cobra.Command, args []string) error {
 func (r *receiveCommand) receive(parent context.Context, client *keelmq.Client, from keelmq.Destination, out io.Writer) error {
 	ctx, finish := context.WithCancelCause(parent)
 	defer finish(nil)
-	patience := r.timeout
-	if patience == 0 {
-		patience = math.MaxInt64
+	idleTimeout := r.timeout
+	if idleTimeout == 0 {
+		idleTimeout = math.MaxInt64
 	}
-	idle := time.AfterFunc(patience, func() {
+	idle := time.AfterFunc(idleTimeout, func() {
 		if health := client.Health(); !health.Connected {
 			finish(fmt.Errorf("--timeout of %v passed: %w", r.timeout, health.Err))
 		}
@@ -109,7 +110,7 @@ func (r *receiveCommand) receive(parent context.Context, client *keelmq.Client, 
 		if received++; received == r.count {
 			finish(errReceivedAll)
 		}
-		idle.Reset(patience)
+		idle.Reset(idleTimeout)
 		return nil
 	}, options...)
 
@@ -141,7 +142,7 @@ func (r *receiveCommand) write(out io.Writer, m *keelmq.Message) error {
 	return err
 }
 
-// A receivedMessage is what --json writes. What api.Message has too has the same name in both.
+// A receivedMessage is what --json writes. Fields that api.Message also has use the same JSON names.
 type receivedMessage struct {
 	ID                  string `json:"id"`
 	Destination         string `json:"destination"`
@@ -175,7 +176,8 @@ func newReceivedMessage(m *keelmq.Message) receivedMessage {
 	}
 }
 
-// jsonTime formats what time.Time's own JSON refuses too: Java programs write "never" as a year past 9999.
+// jsonTime formats a time itself, because time.Time's JSON refuses years past 9999, which Java programs use for
+// "never".
 func jsonTime(t time.Time) string {
 	if t.IsZero() {
 		return ""

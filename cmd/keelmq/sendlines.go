@@ -100,7 +100,7 @@ func (s *sendCommand) startLines(ctx context.Context, client *keelmq.Client, to 
 type lineSplitter struct {
 	ends    string
 	afterCR bool
-	// searched is how much of the data is known to hold no line end.
+	// searched is the number of bytes that are known to hold no line end.
 	searched int
 }
 
@@ -123,7 +123,8 @@ func (l *lineSplitter) split(data []byte, atEOF bool) (advance int, line []byte,
 	return 0, nil, nil
 }
 
-// abandon gives up the lines in flight, so that closing the client does not wait for them. ctx has ended.
+// abandon stops waiting for the lines in flight, so that closing the client does not wait for them. ctx must have
+// ended.
 func abandon(ctx context.Context, sent <-chan sentLine) {
 	for len(sent) > 0 {
 		if line := <-sent; line.err == nil {

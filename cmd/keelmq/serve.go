@@ -32,7 +32,8 @@ KEELMQ_MAX_FRAME_SIZE and max-frame-size. A flag beats a variable, which beats t
 	return cmd
 }
 
-// serveConfig gathers flags and variables. It tries each value here, where an error can say which of them is wrong.
+// serveConfig gathers the flags and variables. It validates each value here, because only here can an error name
+// the flag or variable that is wrong.
 func serveConfig(cmd *cobra.Command) (server.Config, error) {
 	cfg, trial := server.Config{Settings: map[string]string{}}, config.Default()
 	cfg.ConfigFile, _ = flagOrVariable(cmd, "config")

@@ -20,6 +20,6 @@ func signalContext() context.Context {
 	return ctx
 }
 
-// outliveTerminal keeps a broker running when its terminal or the reader of its log goes away.
-// systemd takes a death by either signal for a clean exit, and would not restart the broker.
+// outliveTerminal keeps a broker running when its terminal or the reader of its log goes away. systemd treats
+// death by SIGHUP or SIGPIPE as a clean exit, and would not restart the broker.
 func outliveTerminal() { signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE) }

@@ -11,7 +11,7 @@ import (
 	"github.com/keelmq/keelmq/internal/auth"
 )
 
-// tlsFlags are the files with which a command trusts a broker, and is known to it.
+// tlsFlags name the files with which a command verifies a broker and identifies itself.
 type tlsFlags struct{ ca, cert, key string }
 
 func (f *tlsFlags) add(cmd *cobra.Command) {
@@ -20,7 +20,7 @@ func (f *tlsFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.key, "key", "", "PEM `file` of its key, if that is not in the same file (default $KEELMQ_KEY)")
 }
 
-// config is nil unless a file is named.
+// config returns nil unless a file is named.
 func (f *tlsFlags) config() (_ *tls.Config, err error) {
 	ca, cert, key := cmp.Or(f.ca, os.Getenv("KEELMQ_CA")), cmp.Or(f.cert, os.Getenv("KEELMQ_CERT")), cmp.Or(f.key, os.Getenv("KEELMQ_KEY"))
 	switch {

@@ -38,16 +38,16 @@ type Accounts struct {
 
 	// digestKey makes the remembered passwords useless outside this process.
 	digestKey []byte
-	// hashers has a value for each password hash that is being computed.
-	hashers  chan struct{}
-	gates    [gateCount]gate
-	gateSeed maphash.Seed
+	// hashers is a semaphore that limits how many password hashes are computed at once.
+	hashers     chan struct{}
+	limiters    [limiterCount]limiter
+	limiterSeed maphash.Seed
 }
 
 type account struct {
 	User
 	groups []*rights
-	// known is the digest of the password, once someone has given it.
+	// known is the digest of the password, set by the first successful login.
 	known atomic.Pointer[[]byte]
 }
 
@@ -56,12 +56,12 @@ type account struct {
 func New(users []User, groups []Group) *Accounts {
 	a := &Accounts{
 		byName: map[string]*account{}, byCertificate: map[string]*account{},
-		digestKey: []byte(rand.Text()), gateSeed: maphash.MakeSeed(),
-		// Half of the processors are left to the clients that are in already.
+		digestKey: []byte(rand.Text()), limiterSeed: maphash.MakeSeed(),
+		// Leave half of the processors to the clients that have already logged in.
 		hashers: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
 	}
-	for i := range a.gates {
-		a.gates[i].turn = make(chan struct{}, 1)
+	for i := range a.limiters {
+		a.limiters[i].busy = make(chan struct{}, 1)
 	}
 	rightsOf := map[string]*rights{}
 	for _, g := range groups {

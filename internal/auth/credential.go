@@ -13,8 +13,8 @@ import (
 
 const maxCredentialBytes = 4 << 20
 
-// ReadCredential returns the text of a file with a secret, a key or certificates. Errors start with
-// setting, the key or flag that named it.
+// ReadCredential returns the text of a file that holds a secret, a key or certificates. setting is the key or flag
+// that named the file, and starts each error.
 func ReadCredential(setting, name string) (string, error) {
 	file, err := os.Open(name)
 	if err != nil {
@@ -27,7 +27,8 @@ func ReadCredential(setting, name string) (string, error) {
 	if len(data) > maxCredentialBytes {
 		return "", fmt.Errorf("%s: %s has over %d MiB, which is too much for credentials", setting, name, maxCredentialBytes>>20)
 	}
-	// Windows editors put a byte order mark first, which would hide a PEM block, and files get joined.
+	// Windows editors start a file with a byte order mark, which would hide a PEM block. Remove every mark, since
+	// such files may have been concatenated.
 	return strings.ReplaceAll(string(data), "\uFEFF", ""), nil
 }
 

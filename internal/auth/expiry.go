@@ -12,12 +12,12 @@ type Expiry struct {
 	// Setting is the flag that names the file, without its dashes.
 	Setting, File string
 	At            time.Time
-	// Soon is set from the time at which the certificate should have been renewed, and stays set after At.
+	// Soon is set once the certificate is due for renewal, and stays set after At.
 	Soon bool
 }
 
-// A certificate expires soon in the last quarter of its life, but for no longer than maxNotice.
-// Automatic renewal, such as ACME's, is done by then.
+// A certificate is due for renewal in the last quarter of its life, or in its last maxNotice if that is shorter.
+// Automatic renewal, such as ACME's, has normally happened by then.
 const maxNotice = 30 * 24 * time.Hour
 
 func expiryOf(setting, file string, c *x509.Certificate, now time.Time) Expiry {
@@ -25,8 +25,8 @@ func expiryOf(setting, file string, c *x509.Certificate, now time.Time) Expiry {
 	return Expiry{Setting: setting, File: file, At: c.NotAfter, Soon: now.After(c.NotAfter.Add(-notice))}
 }
 
-// Expiries has an entry for the broker's own certificate, and one for the authorities if there are any.
-// It takes up a renewal as a handshake does.
+// Expiries returns an entry for the broker's own certificate, and one for the authorities if there are any. Like a
+// handshake, it first reloads files that have changed.
 func (t *TLS) Expiries() []Expiry {
 	now, m := time.Now(), t.refreshed()
 	expiries := []Expiry{expiryOf(t.settings.certFlag, t.files.Cert, slices.MinFunc(m.chain, byEnd), now)}
@@ -38,8 +38,9 @@ func (t *TLS) Expiries() []Expiry {
 
 func byEnd(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }
 
-// nextAuthorityToEnd passes over authorities that a file still holds after they were replaced.
-func (t *TLS) nextAuthorityToEnd(m *material, now time.Time) *x509.Certificate {
+// nextAuthorityToEnd picks the authority whose expiry matters. It ignores authorities that were replaced and are
+// still in the file.
+func (t *TLS) nextAuthorityToEnd(m *loadedFiles, now time.Time) *x509.Certificate {
 	var issuers, valid []*x509.Certificate
 	for _, authority := range m.authorities {
 		if t.settings.signsOwn && m.chain[len(m.chain)-1].CheckSignatureFrom(authority) == nil {

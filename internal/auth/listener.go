@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// What a handshake may cost. Left alone, crypto/tls would gather 256 KiB from anyone, for ever.
+// Limits on a handshake. Without them, crypto/tls would buffer 256 KiB for any peer and wait for ever.
 const (
 	maxHandshakeBytes = 32 << 10
 	handshakeTimeout  = 10 * time.Second
@@ -34,34 +34,35 @@ func (l *listener) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
-	metered := &meteredSocket{Conn: socket, left: maxHandshakeBytes, over: ctx.Done(), cancel: cancel}
+	metered := &meteredSocket{Conn: socket, left: maxHandshakeBytes, handshakeEnded: ctx.Done(), cancel: cancel}
 	secure := tls.Server(metered, l.config)
 	// This ends with the handshake, at the latest when the socket is closed.
 	go l.guard(func() {
 		defer cancel()
-		metered.shaken.Store(secure.HandshakeContext(ctx) == nil)
+		metered.succeeded.Store(secure.HandshakeContext(ctx) == nil)
 	})
 	return secure, nil
 }
 
-// meteredSocket gives out maxHandshakeBytes, and the rest once the handshake has succeeded.
+// meteredSocket limits reads to maxHandshakeBytes until the handshake has succeeded.
 type meteredSocket struct {
 	net.Conn
-	shaken atomic.Bool
-	over   <-chan struct{}
-	cancel context.CancelFunc
-	// left belongs to the reader.
+	succeeded      atomic.Bool
+	handshakeEnded <-chan struct{}
+	cancel         context.CancelFunc
+	// left is how many more bytes the handshake may read. Only the reading goroutine uses it.
 	left int
 }
 
 func (s *meteredSocket) Read(p []byte) (int, error) {
 	if s.left == 0 {
-		// Either the handshake has just succeeded, or it is the one that waits here until its time is up.
-		if <-s.over; !s.shaken.Load() {
+		// The limit is used up. If the handshake has just succeeded, this wait ends at once. Otherwise the caller
+		// is the handshake itself, which waits here until it times out.
+		if <-s.handshakeEnded; !s.succeeded.Load() {
 			return 0, fmt.Errorf("the TLS handshake is over %d KiB long", maxHandshakeBytes>>10)
 		}
 	}
-	if s.shaken.Load() {
+	if s.succeeded.Load() {
 		return s.Conn.Read(p)
 	}
 	n, err := s.Conn.Read(p[:min(len(p), s.left)])

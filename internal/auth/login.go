@@ -16,10 +16,11 @@ import (
 	"golang.org/x/crypto/bcrypt"
 )
 
-// Login is what a client says of itself.
+// Login is the credentials that a client presents.
 type Login struct {
 	User, Password string
-	// LiteralUser and LiteralPassword, if set, are the same before STOMP's escapes were decoded. Either reading may be right.
+	// LiteralUser and LiteralPassword, if set, are User and Password as they were written, before STOMP's escapes
+	// were decoded. Either form is accepted.
 	LiteralUser, LiteralPassword string
 	Address                      net.Addr
 	// TLS is nil on a plain socket.
@@ -30,28 +31,29 @@ type Login struct {
 var ErrBusy = errors.New("the login could not be checked in time, because many others have failed or are waiting: try again")
 
 const (
-	// refusalDelay is the least that a wrong password takes. It also hides whether the user exists.
+	// refusalDelay is the shortest time in which a wrong password is refused. It also hides whether the user
+	// exists.
 	refusalDelay = time.Second
-	// After failureBurst failures, a gate lets one login through per failureInterval.
+	// After failureBurst failures, a limiter allows one login for each failureInterval.
 	failureBurst    = 20
 	failureInterval = 100 * time.Millisecond
-	gateCount       = 4096
+	limiterCount    = 4096
 )
 
-// A gate takes the logins of one user from one address, one at a time.
+// A limiter checks the logins of one user from one address, one at a time.
 //
-// Delaying refusals is not enough: the right password is remembered and answered
-// at once, so a guesser could take silence for a no and hang up. Past the burst
-// every login waits before its password is looked at, the right one too.
-type gate struct {
-	// turn is full while a login is being checked. Its holder owns paidAt.
-	turn chan struct{}
-	// paidAt is when the failures so far will have been waited for.
-	paidAt time.Time
+// Delaying only the refusals would not slow a guesser down. The right password is cached and accepted at once, so
+// the guesser could hang up as soon as an answer is late. After the burst, every login therefore waits before its
+// password is checked, even a right one.
+type limiter struct {
+	// busy is full while a login is being checked. It guards penaltyEnd.
+	busy chan struct{}
+	// penaltyEnd is when the delays earned by the failures so far run out.
+	penaltyEnd time.Time
 }
 
-// Authenticate returns the user that a login stands for. Give ctx a deadline:
-// a failure takes a second or more. The error is fit to show to the client.
+// Authenticate returns the name of the user that a login identifies. Give ctx a deadline, because a failure takes
+// a second or more. The error is safe to show to the client.
 func (a *Accounts) Authenticate(ctx context.Context, login Login) (string, error) {
 	for _, name := range certificateNames(login.TLS) {
 		if acct := a.byCertificate[name]; acct != nil && (login.User == "" || login.User == acct.Name || login.LiteralUser == acct.Name) {
@@ -69,7 +71,7 @@ func (a *Accounts) Authenticate(ctx context.Context, login Login) (string, error
 	if literal := a.byName[login.LiteralUser]; literal != nil {
 		acct = literal
 	}
-	switch right, err := a.checkAtGate(ctx, acct, login); {
+	switch right, err := a.checkWithLimiter(ctx, acct, login); {
 	case err != nil:
 		return "", ErrBusy
 	case right:
@@ -91,15 +93,15 @@ func certificateNames(state *tls.ConnectionState) (names []string) {
 	return append(append(append(names, leaf.DNSNames...), leaf.EmailAddresses...), leaf.Subject.CommonName)
 }
 
-func (a *Accounts) checkAtGate(ctx context.Context, acct *account, login Login) (right bool, err error) {
-	g := a.gateOf(acct, login.Address)
+func (a *Accounts) checkWithLimiter(ctx context.Context, acct *account, login Login) (right bool, err error) {
+	l := a.limiterOf(acct, login.Address)
 	select {
-	case g.turn <- struct{}{}:
-		defer func() { <-g.turn }()
+	case l.busy <- struct{}{}:
+		defer func() { <-l.busy }()
 	case <-ctx.Done():
 		return false, ctx.Err()
 	}
-	if err := sleepUntil(ctx, g.paidAt.Add(-failureBurst*failureInterval)); err != nil {
+	if err := sleepUntil(ctx, l.penaltyEnd.Add(-failureBurst*failureInterval)); err != nil {
 		return false, err
 	}
 	right, err = a.checkPassword(ctx, acct, login.Password)
@@ -108,14 +110,14 @@ func (a *Accounts) checkAtGate(ctx context.Context, acct *account, login Login) 
 	}
 	if err == nil && !right {
 		now := time.Now()
-		g.paidAt = now.Add(max(g.paidAt.Sub(now), 0) + failureInterval)
+		l.penaltyEnd = now.Add(max(l.penaltyEnd.Sub(now), 0) + failureInterval)
 	}
 	return right, err
 }
 
-// gateOf picks from a fixed table, so failures take no memory. All unknown names from
-// one address share a gate, or inventing names would be a way to hold up every gate.
-func (a *Accounts) gateOf(acct *account, address net.Addr) *gate {
+// limiterOf picks a limiter from a fixed table, so failures take no memory. All unknown names from one address
+// share a limiter. Otherwise a client could hold up every limiter by inventing names.
+func (a *Accounts) limiterOf(acct *account, address net.Addr) *limiter {
 	key := struct {
 		account *account
 		network netip.Prefix
@@ -125,10 +127,10 @@ func (a *Accounts) gateOf(acct *account, address net.Addr) *gate {
 		ip := tcp.AddrPort().Addr().Unmap()
 		key.network, _ = ip.Prefix(min(ip.BitLen(), 64)) // cannot be out of range
 	}
-	return &a.gates[maphash.Comparable(a.gateSeed, key)%gateCount]
+	return &a.limiters[maphash.Comparable(a.limiterSeed, key)%limiterCount]
 }
 
-// checkPassword computes a hash only until the user's password has been seen once.
+// checkPassword runs bcrypt only until the user has logged in once. After that it compares a cached digest.
 func (a *Accounts) checkPassword(ctx context.Context, acct *account, password string) (bool, error) {
 	if acct == nil || acct.PasswordHash == "" || len(password) > maxPasswordBytes {
 		return false, nil
@@ -147,7 +149,8 @@ func (a *Accounts) checkPassword(ctx context.Context, acct *account, password st
 	if known := acct.known.Load(); known != nil {
 		return hmac.Equal(*known, digest), nil
 	}
-	// To bcrypt, "a" and "a\x00a" are one password. Only the first may be remembered.
+	// bcrypt takes "a" and "a\x00a" for the same password. Refuse the second, or it would be cached in place of
+	// the real one.
 	right := !strings.Contains(password, "\x00") && bcrypt.CompareHashAndPassword([]byte(acct.PasswordHash), []byte(password)) == nil
 	if right {
 		acct.known.Store(&digest)

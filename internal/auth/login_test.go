@@ -108,9 +108,9 @@ func TestGuessingIsSlowedEvenForOneWhoDoesNotWaitForRefusals(t *testing.T) {
 			t.Error("the right guess stood out by being answered at once")
 		}
 
-		// Two addresses may share a gate by chance.
-		busy := a.gateOf(a.byName["ann"], right.Address)
-		for i := 1; a.gateOf(a.byName["ann"], right.Address) == busy && i < 10; i++ {
+		// Two addresses may share a limiter by chance.
+		busy := a.limiterOf(a.byName["ann"], right.Address)
+		for i := 1; a.limiterOf(a.byName["ann"], right.Address) == busy && i < 10; i++ {
 			right.Address = from(fmt.Sprint("192.0.2.", i))
 		}
 		if _, took, err := timed(t.Context(), a, right); err != nil || took > 0 {

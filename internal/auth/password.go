@@ -11,7 +11,8 @@ import (
 const (
 	// maxPasswordBytes is all that bcrypt reads of a password.
 	maxPasswordBytes = 72
-	// maxCost takes about a second, and every login must end within ten.
+	// maxCost is the highest bcrypt cost allowed. Such a hash takes about a second, and a login must end within
+	// ten.
 	maxCost = 14
 )
 

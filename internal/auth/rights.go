@@ -32,7 +32,7 @@ func (r *rights) of(action broker.Action, d record.Destination) *patterns {
 type patterns struct {
 	words map[string]*patterns
 	star  *patterns
-	// A pattern ends here, or has ">" next.
+	// end is set if a pattern ends here, and rest if one goes on with ">".
 	end, rest bool
 }
 

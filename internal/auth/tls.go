@@ -20,25 +20,26 @@ type TLSFiles struct {
 	ClientOptional bool
 }
 
-// TLS is a certificate with its key and authorities, which follows its files as they change. One serves any number of listeners.
+// TLS is a certificate with its key and authorities. It reloads them when their files change. Any number of
+// listeners may share one TLS.
 type TLS struct {
 	files    TLSFiles
 	settings tlsSettings
 	logger   *slog.Logger
-	current  atomic.Pointer[material]
-	// accepting hands each handshake to current. It holds the keys of session tickets, which
-	// therefore outlast a reload and are good on every listener.
+	current  atomic.Pointer[loadedFiles]
+	// accepting is the config that listeners use, and it passes each handshake on to current. It holds the keys of
+	// session tickets, so tickets survive a reload and work on every listener.
 	accepting *tls.Config
 
-	// reloading guards the rest.
+	// reloading guards the fields below.
 	reloading sync.Mutex
 	checked   time.Time
 	loaded    pemTexts
-	complaint string
+	lastError string
 }
 
-// material is what the files held at one time.
-type material struct {
+// loadedFiles is the parsed contents of the files at one time.
+type loadedFiles struct {
 	config             *tls.Config
 	chain, authorities []*x509.Certificate
 }
@@ -47,11 +48,12 @@ type material struct {
 type tlsSettings struct {
 	// cert, key and ca name the settings in errors, and certFlag and caFlag in an Expiry.
 	cert, key, ca, certFlag, caFlag string
-	// signsOwn is set if the authorities also vouch for the broker's own certificate.
+	// signsOwn is set if the authorities also sign the broker's own certificate.
 	signsOwn bool
 }
 
-// pemTexts is compared whole, since a renewal need not change a file's time or size.
+// pemTexts is the text of the files. A reload compares the texts, since a renewal need not change a file's time or
+// size.
 type pemTexts struct{ cert, key, clientCA string }
 
 // reloadInterval is the least time between two readings of the files.
@@ -62,7 +64,8 @@ func LoadTLS(files TLSFiles, logger *slog.Logger) (*TLS, error) {
 	return loadTLS(files, tlsSettings{cert: "tls.cert", key: "tls.key", ca: "tls.client-ca", certFlag: "tls-cert", caFlag: "tls-client-ca"}, logger)
 }
 
-// LoadClusterTLS reads the files with which nodes know one another. ClientCA is the cluster's authorities.
+// LoadClusterTLS reads the files with which nodes authenticate one another. ClientCA holds the cluster's
+// authorities.
 func LoadClusterTLS(files TLSFiles, logger *slog.Logger) (*TLS, error) {
 	return loadTLS(files, tlsSettings{
 		cert: "--cluster-cert", key: "--cluster-key", ca: "--cluster-ca", certFlag: "cluster-cert", caFlag: "cluster-ca", signsOwn: true,
@@ -86,8 +89,9 @@ func (t *TLS) Current() (tls.Certificate, *x509.CertPool) {
 	return config.Certificates[0], config.ClientCAs
 }
 
-// refreshed is called for each handshake. At most one of them waits for the disk.
-func (t *TLS) refreshed() *material {
+// refreshed reloads the files if that is due, and returns their contents. Only one caller at a time waits for the
+// disk. The others get the previous contents.
+func (t *TLS) refreshed() *loadedFiles {
 	if t.reloading.TryLock() {
 		if time.Since(t.checked) >= reloadInterval {
 			t.reload()
@@ -102,13 +106,13 @@ func (t *TLS) reload() {
 	changed, err := t.load()
 	if err != nil {
 		// A renewal may have written one file and not yet the other.
-		if t.complaint != err.Error() {
+		if t.lastError != err.Error() {
 			t.logger.Error("cannot reload the TLS files, so the old ones stay in use", "setting", t.settings.certFlag, "error", err)
 		}
-		t.complaint = err.Error()
+		t.lastError = err.Error()
 		return
 	}
-	if t.complaint = ""; changed {
+	if t.lastError = ""; changed {
 		t.logger.Info("reloaded the TLS files", "setting", t.settings.certFlag, "expires", t.current.Load().chain[0].NotAfter)
 	}
 }
@@ -134,7 +138,7 @@ func (t *TLS) load() (changed bool, err error) {
 		return false, err
 	}
 	t.loaded = texts
-	t.current.Store(&material{config, parseCertificates(texts.cert), parseCertificates(texts.clientCA)})
+	t.current.Store(&loadedFiles{config, parseCertificates(texts.cert), parseCertificates(texts.clientCA)})
 	return true, nil
 }
 

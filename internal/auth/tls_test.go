@@ -49,7 +49,7 @@ func echo(t *testing.T, server *TLS) net.Conn {
 	var running sync.WaitGroup
 	running.Go(func() {
 		// A read would wait for the handshake on a mutex, and synctest's clock stands still for that.
-		<-socket.(*tls.Conn).NetConn().(*meteredSocket).over
+		<-socket.(*tls.Conn).NetConn().(*meteredSocket).handshakeEnded
 		_, _ = io.Copy(socket, socket) // the client sees what went wrong
 		close(writes)
 	})

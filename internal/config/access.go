@@ -26,7 +26,7 @@ func (t *TLS) Files() auth.TLSFiles {
 	return auth.TLSFiles{Cert: string(t.Cert), Key: string(t.Key), ClientCA: string(t.ClientCA), ClientOptional: bool(t.ClientOptional)}
 }
 
-// Covers reports whether the listener whose address is under key speaks TLS.
+// Covers reports whether the listener with this key, such as "http", uses TLS.
 func (t *TLS) Covers(key string) bool {
 	return t.Cert != "" && !slices.Contains(t.Except, Listener(key))
 }

@@ -24,22 +24,22 @@ func (m *Members) UnmarshalText(text []byte) error {
 
 func (m Members) String() string { return peer.List(m).String() }
 
-// Seat returns this node's place on the list. It is zero for a lone broker.
-func (c *Config) Seat() (peer.Seat, error) {
-	seat, listed := peer.List(c.Cluster).Find(string(c.Node))
+// Self returns this node's name and address from the cluster's list. The result is zero for a lone broker.
+func (c *Config) Self() (peer.Seat, error) {
+	self, listed := peer.List(c.Cluster).Find(string(c.Node))
 	switch {
 	case c.Node == "" && c.Cluster != nil:
-		return seat, errors.New("--cluster needs --node, to say which of its nodes this is")
+		return self, errors.New("--cluster needs --node, to say which of its nodes this is")
 	case c.Node != "" && c.Cluster == nil:
-		return seat, errors.New("--node needs --cluster, which lists every node as NAME=HOST:PORT")
+		return self, errors.New("--node needs --cluster, which lists every node as NAME=HOST:PORT")
 	case c.Node != "" && !listed:
-		return seat, fmt.Errorf("--node is %s, which is not in --cluster %s", quote(string(c.Node)), c.Cluster)
+		return self, fmt.Errorf("--node is %s, which is not in --cluster %s", quote(string(c.Node)), c.Cluster)
 	}
-	return seat, nil
+	return self, nil
 }
 
-// ClusterCredentials reads the files with which nodes know one another. If those are
-// certificates, it also returns what follows their renewals, which it logs.
+// ClusterCredentials reads the files with which nodes authenticate one another. If those are certificates, it also
+// returns the auth.TLS that reloads them. Reloads are logged to logger.
 func (c *Config) ClusterCredentials(logger *slog.Logger) (peer.Credentials, *auth.TLS, error) {
 	switch {
 	case c.ClusterCert == "" && c.ClusterKey == "" && c.ClusterCA == "":

@@ -1,11 +1,12 @@
 // Package config reads a broker's settings from a YAML file and from flags.
 //
-// To add a setting, add a field to Config and its default to Default. The tag
-// `key` names it in the file. The tag `flag` is its help text, and gives it a flag
-// and a variable too: tls.cert is --tls-cert and KEELMQ_TLS_CERT. The tags `min`
-// and `max` bound a size, a duration or a count. A type reads itself from text with
-// UnmarshalText; if it is a slice, its items have commas between them. An entry of a list
-// judges its fields together with a method check; whatever a flag can change is judged in Config.Check.
+// To add a setting, add a field to Config and its default to Default. The tag `key` names it in the file. The tag
+// `flag` is its help text, and gives it a flag and a variable too: tls.cert is --tls-cert and KEELMQ_TLS_CERT. The
+// tags `min` and `max` bound a size, a duration or a count.
+//
+// A type parses its own text with UnmarshalText. If the type is a slice, commas separate its items. A list entry
+// validates its fields together in a method named check. Settings that a flag can change are validated in
+// Config.Check.
 package config
 
 import (
@@ -60,7 +61,7 @@ type Config struct {
 	Policies      []Policy       `key:"policies"`
 }
 
-// Limits are those of broker.Limits, where zero stands for core's default, and one of the front ends.
+// Limits holds the fields of broker.Limits, where zero means the broker's default, and the limit on connections.
 type Limits struct {
 	Connections  Count `key:"connections" min:"1"`
 	Cache        Size  `key:"cache" min:"1MiB"`
@@ -72,7 +73,7 @@ type Limits struct {
 	DedupKeys    Count `key:"dedup-keys" min:"1"`
 }
 
-// Default returns the settings of a broker that is told nothing.
+// Default returns the settings of a broker that has no file, flags or variables.
 func Default() *Config {
 	return &Config{
 		Data:            "./keelmq-data",
@@ -91,7 +92,7 @@ func Default() *Config {
 	}
 }
 
-// Check judges the settings together. Call it once the file and the flags have all been applied.
+// Check validates the settings together. Call it after the file and the flags have all been applied.
 func (c *Config) Check() error {
 	return cmp.Or(
 		c.checkTLS(),
@@ -99,7 +100,8 @@ func (c *Config) Check() error {
 	)
 }
 
-// defaultMemory leaves a quarter of a container to sockets and the page cache, and half of a machine to others.
+// defaultMemory returns 512 MiB, or less on a small host. It leaves a quarter of a container's limit to sockets
+// and the page cache, and half of a machine's memory to other programs.
 func defaultMemory(container, machine func() (uint64, error)) Size {
 	bytes := uint64(512 << 20)
 	if limit, err := container(); err == nil {
@@ -111,14 +113,14 @@ func defaultMemory(container, machine func() (uint64, error)) Size {
 	return Size(max(bytes>>20, 32) << 20)
 }
 
-// Core returns the settings that are core's, all but Access.
+// Core returns the settings for package broker, except for Access.
 func (c *Config) Core() broker.Config {
 	cfg := broker.DefaultConfig(int64(c.Memory))
 	cfg.BrokerName, cfg.Location, cfg.Policy = string(c.Name), c.TimeZone.Location, policyFunc(c.Policies)
 	if c.VirtualTopics != nil {
 		cfg.VirtualTopics = nil
 		for _, v := range c.VirtualTopics {
-			cfg.VirtualTopics = append(cfg.VirtualTopics, v.core())
+			cfg.VirtualTopics = append(cfg.VirtualTopics, v.forBroker())
 		}
 	}
 	set, base := c.Limits, cfg.Limits

@@ -13,7 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// These bound what aliases can make of a small file.
+// These limit how far YAML aliases can expand a small file.
 const (
 	maxValues     = 4 << 20
 	maxMergeDepth = 20
@@ -26,7 +26,8 @@ type decoder struct {
 	values int
 }
 
-// Place is where an entry stands, for Config.Check to name. An entry gets it in a last field called Place.
+// Place is the file and line of a list entry, for Config.Check's errors. The decoder fills it in if the entry's
+// last field is called Place.
 type Place struct {
 	File string
 	Line int
@@ -34,7 +35,7 @@ type Place struct {
 
 func (p Place) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
 
-// checker is a struct whose fields must agree.
+// checker is a struct that validates its fields together.
 type checker interface{ check() error }
 
 func (d *decoder) errorAt(node *yaml.Node, path string, err error) error {
@@ -114,7 +115,7 @@ func (d *decoder) decodeValue(node *yaml.Node, v reflect.Value, tag reflect.Stru
 	return nil
 }
 
-// decodeCommaList is for a list that a flag gives with commas. A file may have it so, or as a list of YAML's.
+// decodeCommaList decodes a list that a flag would give with commas. A file may use commas too, or a YAML list.
 func (d *decoder) decodeCommaList(node *yaml.Node, v reflect.Value, tag reflect.StructTag, path string) error {
 	if isNull(node) {
 		return nil
@@ -132,7 +133,7 @@ func (d *decoder) decodeCommaList(node *yaml.Node, v reflect.Value, tag reflect.
 		if listBytes += len(item.Value); listBytes > maxFileBytes {
 			return d.errorAt(node, path, fmt.Errorf("with its aliases, the list has over %s", Size(maxFileBytes)))
 		}
-		// Each is tried alone first, for an error that names its line.
+		// Decode each item alone first, so that an error names the item's line.
 		if err := d.decodeValue(item, v, tag, path); err != nil {
 			return err
 		}
@@ -144,7 +145,7 @@ func (d *decoder) decodeCommaList(node *yaml.Node, v reflect.Value, tag reflect.
 	return d.decodeValue(&yaml.Node{Kind: yaml.ScalarNode, Line: node.Line, Value: strings.Join(texts, ",")}, v, tag, path)
 }
 
-// decodeList takes a lone item for a list of one, and leaves the list alone if there is no value.
+// decodeList treats a single item as a list of one. If the key has no value, the list stays as it is.
 func (d *decoder) decodeList(node *yaml.Node, v reflect.Value, tag reflect.StructTag, path string) error {
 	if isNull(node) {
 		return nil

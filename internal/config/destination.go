@@ -39,7 +39,7 @@ func (p *Pattern) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// either returns the one destination that an entry's keys queue and topic name.
+// either returns the destination of an entry that must have exactly one of the keys queue and topic.
 func either(queue, topic Pattern) (record.Destination, error) {
 	switch {
 	case queue != "" && topic != "":
@@ -52,8 +52,8 @@ func either(queue, topic Pattern) (record.Destination, error) {
 	return record.Destination{}, errors.New(`the entry needs a queue or a topic, such as queue: "orders.>"`)
 }
 
-// compareSpecificity orders two patterns that match one name. At the first place where
-// they differ, a word is more specific than "*", and "*" or the end than ">".
+// compareSpecificity orders two patterns that match the same name. At the first segment where they differ, a word
+// is more specific than "*". Both "*" and the pattern's end are more specific than ">".
 func compareSpecificity(a, b string) int { return slices.Compare(ranks(a), ranks(b)) }
 
 func ranks(pattern string) (ranks []int) {
@@ -80,13 +80,13 @@ func (v *VirtualTopic) check() error {
 	if v.Topic == "" {
 		return errors.New(`the entry needs a topic, such as topic: "VirtualTopic.>"`)
 	}
-	if prefix := v.core().QueuePrefix; !broker.IsPattern(prefix) || strings.Contains(prefix, ">") {
+	if prefix := v.forBroker().QueuePrefix; !broker.IsPattern(prefix) || strings.Contains(prefix, ">") {
 		return fmt.Errorf(`the queue-prefix %s needs a * for the consumer's name, and no >, as in "Consumer.*."`, quote(prefix))
 	}
 	return nil
 }
 
-func (v *VirtualTopic) core() broker.VirtualTopic {
+func (v *VirtualTopic) forBroker() broker.VirtualTopic {
 	prefix := strings.TrimSuffix(string(cmp.Or(v.QueuePrefix, "Consumer.*")), ".")
 	return broker.VirtualTopic{Topics: string(v.Topic), QueuePrefix: prefix + "."}
 }

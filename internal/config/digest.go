@@ -59,8 +59,8 @@ func canonicalInAnyOrder[T any](list []T) string {
 	return strings.Join(texts, ",")
 }
 
-// canonical spells a value the same way however the file spelt it. It leaves out the keys that
-// are not set, so a release that adds a key still agrees with the one before.
+// canonical returns the same text for equal values, however the file wrote them. It leaves out the keys that are
+// not set, so a release that adds a key still agrees with the release before it.
 func canonical(v reflect.Value) string {
 	var parts []string
 	switch selector, isSelector := reflect.TypeAssert[Selector](v); {

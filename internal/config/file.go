@@ -62,24 +62,24 @@ func (c *Config) Read(name string, data []byte) error {
 	}
 }
 
-// A slip is a mistake for which the parser's own words point elsewhere, or at no line at all.
-type slip struct {
+// A knownMistake is a mistake for which the YAML parser's own error is misleading, or names no line.
+type knownMistake struct {
 	line *regexp.Regexp
 	text string
 }
 
 var (
-	syntaxLine  = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	syntaxSlips = []slip{
+	syntaxLine     = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	syntaxMistakes = []knownMistake{
 		{regexp.MustCompile("(?m)^```"), "this line is Markdown's, from around an example: remove it and its twin"},
 		{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "this line is indented with a tab: use spaces"},
 		{regexp.MustCompile(`(?m)^[^#"'\n]*(: +|- +|\[ *|, *)(\*(\.|[\s,\]]|$)|> *[,\]}])`), `a wildcard at the start of a value needs quotes, as in "*.orders" or ">"`},
 	}
-	// To YAML it is a letter, so the file may well be valid, and mean something else.
-	noBreakSpace = slip{regexp.MustCompile(`(?m)^[ -]*([\w-]+:)?\x{a0}`), "this line has a no-break space, as text from a web page may: type a space in its place"}
+	// YAML takes a no-break space for a letter, so the file may parse and mean something else.
+	noBreakSpace = knownMistake{regexp.MustCompile(`(?m)^[ -]*([\w-]+:)?\x{a0}`), "this line has a no-break space, as text from a web page may: type a space in its place"}
 )
 
-func (s slip) find(name string, data []byte) error {
+func (s knownMistake) find(name string, data []byte) error {
 	if at := s.line.FindIndex(data); at != nil {
 		return fmt.Errorf("%s:%d: %s", name, 1+bytes.Count(data[:at[0]], []byte("\n")), s.text)
 	}
@@ -87,8 +87,8 @@ func (s slip) find(name string, data []byte) error {
 }
 
 func syntaxError(name string, data []byte, err error) error {
-	for _, slip := range syntaxSlips {
-		if err := slip.find(name, data); err != nil {
+	for _, mistake := range syntaxMistakes {
+		if err := mistake.find(name, data); err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,7 @@ import (
 type Flag struct {
 	// Name has no leading dashes.
 	Name, Usage string
-	// Default is the value in the Config that was asked, and Kind a word for what it holds.
+	// Default is the setting's value when Flags was called. Kind is the name of its type, in lower case.
 	Default, Kind string
 
 	value reflect.Value

@@ -38,7 +38,7 @@ func TestPackagedFileIsTrueToTheDefaults(t *testing.T) {
 		t.Errorf("as installed it gives\n%+v, want\n%+v", got, want)
 	}
 	got := onLargeMachine(t, defaults)
-	// Core has the defaults of these, for which a Config holds zero.
+	// Package broker has the defaults of these, for which a Config holds zero.
 	if got, want := got.Core(), want.Core(); got.Limits != want.Limits || !reflect.DeepEqual(got.VirtualTopics, want.VirtualTopics) {
 		t.Errorf("it gives %+v and %+v, want %+v and %+v", got.Limits, got.VirtualTopics, want.Limits, want.VirtualTopics)
 	}
@@ -50,7 +50,7 @@ func TestPackagedFileIsTrueToTheDefaults(t *testing.T) {
 
 func TestPackagedFileShowsEverySettingInAValidForm(t *testing.T) {
 	_, _, all := packaged(t)
-	if _, err := onLargeMachine(t, all).Seat(); err != nil {
+	if _, err := onLargeMachine(t, all).Self(); err != nil {
 		t.Error(err)
 	}
 	for _, key := range keysOf(reflect.TypeFor[Config]()) {

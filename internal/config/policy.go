@@ -132,7 +132,7 @@ func policyFunc(policies []Policy) func(record.Destination) broker.Policy {
 	return func(d record.Destination) broker.Policy {
 		name := d.Name
 		if d.IsTemporary() {
-			name = ">" // its name is opaque, so only a policy for everything reaches it
+			name = ">" // its name is generated, so only the policy for ">" applies
 		}
 		merged := broker.DefaultPolicy()
 		for i := range policies {

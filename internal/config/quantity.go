@@ -43,7 +43,8 @@ func (s Size) String() string {
 	return fmt.Sprintf("%d%s", int64(s), units[0])
 }
 
-// scale multiplies a decimal number exactly, rounding up so that only zero gives zero, which often means no limit.
+// scale multiplies a decimal number by a unit. It rounds up, so that a small value never becomes zero, which often
+// means no limit.
 func scale(number string, unit int64) (int64, bool) {
 	r, _ := new(big.Rat).SetString(number)
 	r.Mul(r, new(big.Rat).SetInt64(unit))

@@ -8,10 +8,10 @@ import (
 	"strings"
 )
 
-// suggestKey ends the message about a key that its section does not have.
+// suggestKey returns the advice for the error about an unknown key.
 func suggestKey(wrong string, keys []string) string {
-	if homes := homesOf(wrong, reflect.TypeFor[Config](), ""); len(homes) > 0 && nearest(wrong, keys) == "" {
-		return ": it belongs " + strings.Join(homes, " or ")
+	if sections := sectionsWithKey(wrong, reflect.TypeFor[Config](), ""); len(sections) > 0 && nearest(wrong, keys) == "" {
+		return ": it belongs " + strings.Join(sections, " or ")
 	}
 	if wrong == "password" && slices.Contains(keys, "password-hash") {
 		return `: give a password-hash, made with "keelmq hash-password"`
@@ -19,8 +19,8 @@ func suggestKey(wrong string, keys []string) string {
 	return suggest(wrong, keys)
 }
 
-// homesOf lists the sections that have a key.
-func homesOf(key string, t reflect.Type, path string) (homes []string) {
+// sectionsWithKey lists the sections that have a key.
+func sectionsWithKey(key string, t reflect.Type, path string) (sections []string) {
 	for t.Kind() == reflect.Slice || t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -28,14 +28,14 @@ func homesOf(key string, t reflect.Type, path string) (homes []string) {
 		return nil
 	}
 	if has := slices.Contains(keysOf(t), key); has && path == "" {
-		homes = append(homes, "at the top, with no indentation")
+		sections = append(sections, "at the top, with no indentation")
 	} else if has {
-		homes = append(homes, "under "+path[1:])
+		sections = append(sections, "under "+path[1:])
 	}
 	for field := range t.Fields() {
-		homes = append(homes, homesOf(key, field.Type, path+"."+field.Tag.Get("key"))...)
+		sections = append(sections, sectionsWithKey(key, field.Type, path+"."+field.Tag.Get("key"))...)
 	}
-	return homes
+	return sections
 }
 
 func suggest(wrong string, names []string) string {
@@ -47,7 +47,7 @@ func suggest(wrong string, names []string) string {
 
 var separators = strings.NewReplacer("-", "", "_", "", " ", "")
 
-// nearest returns the name that wrong is most likely a slip for, or "".
+// nearest returns the name that wrong is most likely a typo for, or "".
 func nearest(wrong string, names []string) (best string) {
 	wrong = separators.Replace(strings.ToLower(wrong))
 	if len(wrong) > 64 {

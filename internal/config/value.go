@@ -19,7 +19,7 @@ import (
 
 var errNoValue = errors.New("the value is missing")
 
-// setText has a setting read itself, and holds it to the bounds in its tag.
+// setText parses text into a setting, and checks the bounds in the setting's tag.
 func setText(v reflect.Value, tag reflect.StructTag, text string) error {
 	if text = strings.TrimSpace(text); text == "" {
 		return errNoValue

@@ -273,7 +273,7 @@ func replayed(c *client) steps {
 	}
 }
 
-// prioritised lies in several lanes, among which a new message must find its place.
+// prioritised lies in several priority levels, among which a new message must find its place.
 func prioritised(c *client) steps {
 	low, middle, high := c.message(c.queue(""), "low"), c.message(c.queue(""), "middle"), c.message(c.queue(""), "high")
 	low.Priority, middle.Priority, high.Priority = 5, 6, 7

@@ -28,8 +28,8 @@ type readCache struct {
 	textBytes int
 }
 
-// get returns null for a slot that was never filled, as ActiveMQ does. Java's writer
-// believes a slot filled even if it then refused to send the frame for its size.
+// get returns null for a slot that was never filled, as ActiveMQ does. That case does occur: Java's writer counts
+// a slot as filled even if it then refuses to send the frame because of its size.
 func (r *readCache) get(slot int) *flatID {
 	if page := slot / readPageSlots; page < len(r.pages) && r.pages[page] != nil {
 		return &r.pages[page][slot%readPageSlots]

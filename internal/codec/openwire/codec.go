@@ -11,9 +11,9 @@ const (
 	// MaxDepth is how deep commands, and the causes of a Throwable, may nest.
 	MaxDepth = 100
 
-	// What a frame decodes into, apart from message content and properties, is limited
-	// to a base plus a multiple of its size, up to a ceiling. An absent array element
-	// is one bit on the wire and up to 32 bytes in memory.
+	// These limit the memory that a frame decodes into, apart from message content and properties. The limit is a
+	// base plus a multiple of the frame's size, up to a ceiling. It is needed because an absent array element is
+	// one bit on the wire and up to 32 bytes in memory.
 	decodedBaseBytes    = 64 << 10
 	decodedPerFrameByte = 32
 	maxDecodedBytes     = 16 << 20
@@ -26,8 +26,8 @@ var errShortFrame = errors.New("the frame ends in the middle of a field")
 // Writing never stores through those pointers, so one command may be encoded for many
 // connections at once.
 //
-// The first error sticks. From then on reads yield zeros and nothing nests, so the
-// lists of fields need no checks.
+// The codec keeps the first error. After an error, reads yield zeros and nested values are skipped, so the field
+// lists need no error checks.
 type codec struct {
 	Format
 	decoding bool

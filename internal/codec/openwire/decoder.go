@@ -50,7 +50,7 @@ func (d *Decoder) SetMaxFrameBytes(n int64) { d.maxFrameBytes = frameLimit(n) }
 // within the limit, before it allocates for it. Admit may block. If it returns an
 // error, so does Decode, and a further Decode asks again.
 //
-// Without size prefixes, admit is given the limit on frames, and a refusal is final.
+// Without size prefixes a frame's size is unknown, so admit gets the maximum frame size. A refusal is then final.
 func (d *Decoder) SetAdmit(aboveBytes int, admit func(size int) error) {
 	d.admitAbove, d.admit = aboveBytes, admit
 }

@@ -1,8 +1,8 @@
 package openwire
 
-// flatID is the one shape that destinations and all ids but MessageID take inside the
-// codec. The caches hold nothing else, so a hit allocates nothing, and a cached value
-// can neither pin a frame nor refer to further cached values.
+// flatID is the codec's internal form of a destination, and of every id except MessageID. The caches hold only
+// flatIDs. So a cache hit allocates nothing, and a cached value cannot keep a frame in memory or refer to other
+// cached values.
 type flatID struct {
 	value   int64 // or an XA format
 	session int64
@@ -84,8 +84,8 @@ const (
 	cached placement = true
 )
 
-// id visits a field that holds a flatID, and reports whether it has read one into f.
-// A decoded command starts out zero, so null needs no storing.
+// id visits a field that holds a flatID, and reports whether it has read one into f. It stores nothing for null,
+// because a decoded command starts out zero.
 func (c *codec) id(f *flatID, how placement, allowed typeRange) bool {
 	switch {
 	case how == nested || c.CacheSize == 0:

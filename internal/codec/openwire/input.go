@@ -12,9 +12,9 @@ const (
 	smallBufferBytes = 4 << 10
 	busyBufferBytes  = 64 << 10
 
-	// growthFactor is how much memory a large frame gets for each byte that has arrived.
-	// The steps are the frame's size divided by powers of it, so that all together they
-	// come to 4/3 of the frame.
+	// growthFactor limits the memory of a large frame to this multiple of the bytes that have arrived. The
+	// buffer's sizes are the frame's size divided by powers of growthFactor, so all its allocations add up to 4/3
+	// of the frame.
 	growthFactor = 4
 
 	maxEmptyReads = 100

@@ -69,8 +69,8 @@ func (m *Message) Type() Type {
 	return TypeMessage + Type(m.BodyType)
 }
 
-// WindowBytes is what the message takes from its producer's window, and so the Size
-// of its ProducerAck. Java's producer stalls for good on a smaller one.
+// WindowBytes is what the message takes from its producer's window, and so the Size of its ProducerAck. If that
+// Size is smaller, Java's producer eventually blocks for ever.
 func (m *Message) WindowBytes() int { return 1024 + len(m.Content) + len(m.Properties) }
 
 func (m *Message) fields(c *codec) {
@@ -131,9 +131,9 @@ func (c *codec) payload(content, properties *[]byte) {
 	c.bytes(properties)
 }
 
-// readPayload leaves the bytes where they are if the frame has its own memory and they
-// are nearly all of it. Otherwise it copies both into one allocation of their size, so
-// that the memory a message holds is always close to the lengths it shows.
+// readPayload reads a message's content and properties. If the frame has its own memory and they fill nearly all
+// of it, the results alias the frame. Otherwise readPayload copies both into one allocation. Either way, a message
+// keeps little more memory alive than its lengths show.
 func (c *codec) readPayload() (content, properties []byte) {
 	content, properties = c.readSized(), c.readSized()
 	size := len(content) + len(properties)

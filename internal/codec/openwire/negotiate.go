@@ -125,7 +125,8 @@ func (d *Decoder) ReadOffer() (Offer, error) {
 			}
 			return Offer{}, err
 		}
-		// No offer comes near 16 MiB, so its first byte is 0. That of other protocols is not.
+		// An offer is far smaller than 16 MiB, so the first byte of its length is 0. Other protocols start with
+		// another byte.
 		got := d.in.buffered()
 		if got[0] != 0 || !strings.HasPrefix(signature, string(got[min(sizePrefixBytes, want):want])) {
 			d.err = fmt.Errorf("%w: it began with %q", ErrNotOpenWire, got[:min(len(got), 8)])

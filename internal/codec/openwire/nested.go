@@ -139,8 +139,8 @@ func array[T any](c *codec, s *[]T, element func(*codec, *T)) {
 	elements(c, s, element)
 }
 
-// elements visits a count and that many elements. The slice grows as they are read,
-// since a count proves nothing.
+// elements visits a count and that many elements. When reading, it grows the slice one element at a time, because
+// the peer's count cannot be trusted.
 func elements[T any](c *codec, s *[]T, element func(*codec, *T)) {
 	count := len(*s)
 	if c.decoding {

@@ -14,7 +14,7 @@ const (
 	maxLooseStringBytes = math.MaxUint16
 )
 
-// nullable visits a string for which one bit of empty tells "" from null.
+// nullable visits a string that can be "" or null. The given bit of empty tells the two apart.
 func (c *codec) nullable(v *string, empty *EmptyStrings, bit EmptyStrings) {
 	if c.text(v, *v != "" || *empty&bit != 0) && c.decoding && *v == "" {
 		*empty |= bit
@@ -27,7 +27,7 @@ func (c *codec) optional(v *string) { c.text(v, *v != "") }
 // required visits a string for which "" and null are the same, and writes "".
 func (c *codec) required(v *string) { c.text(v, true) }
 
-// repeated is required for a string that is likely to equal *last, whose memory it then shares.
+// repeated is like required, for a string that is likely to equal *last. If it does, the two share their memory.
 func (c *codec) repeated(v, last *string) {
 	if !c.decoding {
 		c.required(v)

@@ -79,8 +79,8 @@ func DecodeStream(encoded []byte) ([]Value, error) {
 
 // scanner walks encoded values. After its first error it is empty and yields zeros.
 //
-// Decoding takes two passes. The first (skip, entry) enforces the limits and proves
-// that each count is honest; only then does the second (value, entries, list) allocate.
+// Decoding takes two passes. The first (skip, entry) enforces the limits, and checks each count against the data.
+// Only the second (value, entries, list) allocates.
 type scanner struct {
 	rest      []byte
 	checkText bool

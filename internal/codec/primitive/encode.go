@@ -19,8 +19,9 @@ func AppendMap(dst []byte, m Map) ([]byte, error) {
 	return appendMap(writer{out: dst}, m)
 }
 
-// AppendMapForJava is AppendMap with the outermost strings in standard UTF-8. Java writes those
-// in modified UTF-8, but reads them as standard, and so garbles a NUL or a character beyond U+FFFF.
+// AppendMapForJava is like AppendMap, but writes the strings of the outermost map in standard UTF-8. Java writes
+// those strings in modified UTF-8 but reads them as standard UTF-8, which garbles a NUL or a character beyond
+// U+FFFF.
 func AppendMapForJava(dst []byte, m Map) ([]byte, error) {
 	return appendMap(writer{out: dst, standard: true}, m)
 }

@@ -29,9 +29,9 @@ type ForeignError struct{ Protocol string }
 
 func (e *ForeignError) Error() string { return "the peer speaks " + e.Protocol + ", not STOMP" }
 
-// Budget is asked before a large frame takes memory. Its calls may wait.
+// Budget is asked for permission before a large frame takes memory. Its functions may block.
 type Budget struct {
-	// FreeBytes is the size up to which nothing is asked.
+	// FreeBytes is the frame size up to which no permission is needed.
 	FreeBytes int
 	// Unsized lets a frame whose size is not yet known grow to UnsizedBytes,
 	// which is at least maxHeadBytes.
@@ -110,7 +110,7 @@ func (d *Decoder) skipFiller() error {
 	}
 }
 
-// foreignByte names the protocols that their first byte gives away.
+// foreignByte names the other protocols that can be recognised by their first byte.
 var foreignByte = [256]string{0x00: "OpenWire", 0x01: "OpenWire", 0x10: "MQTT", 0x16: "TLS"}
 
 func (d *Decoder) readHead(f *Frame) error {

@@ -42,7 +42,7 @@ var (
 	}
 	// operators lists each one ahead of those that it starts with.
 	operators = []string{"<>", "<=", ">=", "<", ">", "=", "+", "-", "*", "/", "%", "(", ")", ","}
-	// mistakes gives what a selector has in place of the habits of other languages and of word processors.
+	// mistakes pairs text from other languages and from word processors with what a selector uses in its place.
 	mistakes = [][2]string{
 		{"==", "="}, {"!=", "<>"}, {"&&", "AND"}, {"||", "OR"}, {"!", "NOT"},
 		{"‘", "a straight quote (')"}, {"’", "a straight quote (')"},
@@ -195,7 +195,7 @@ func hasSuffixLetter(s, letters string) bool {
 func (l *lexer) word() {
 	rest := l.rest()
 	word := rest[:len(rest)-len(strings.TrimLeftFunc(rest, isNamePart))]
-	// Equal lengths keep out the letters beyond ASCII that fold into it.
+	// Comparing the lengths rules out non-ASCII letters that EqualFold would match with ASCII ones.
 	i := slices.IndexFunc(keywords, func(k string) bool { return len(k) == len(word) && strings.EqualFold(k, word) })
 	if i >= 0 {
 		l.emit(tokenSymbol, keywords[i], len(word))

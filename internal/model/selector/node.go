@@ -115,7 +115,7 @@ func (n *between) eval(m Fields) primitive.Value {
 type in struct {
 	value node
 	set   map[string]struct{}
-	// longest spares the hashing of a value that is longer than any in the set.
+	// longest is the length of the longest value in the set. A longer value cannot match, and is not hashed.
 	longest int
 }
 

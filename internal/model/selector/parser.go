@@ -128,7 +128,8 @@ func (p *parser) countLink(earlierLinks int) {
 	}
 }
 
-// countScan bounds the terms whose cost follows the length of a message's values. That of the rest follows their own.
+// countScan limits the number of terms whose cost grows with the length of a message's values. The cost of any
+// other term depends only on the term's own length.
 func (p *parser) countScan(offset int) {
 	if p.scans++; p.scans > maxScans {
 		p.fail(offset, "more terms read the whole of a value, as LIKE '%%x%%' and a = b do, than the limit of %d: "+
@@ -229,7 +230,7 @@ func (p *parser) unary() operand {
 		return operand{p.unary().node, offset}
 	case "-":
 		if p.tok.kind == tokenInteger && strings.TrimRight(p.tok.text, "lL") == "9223372036854775808" {
-			p.next() // the one long whose digits are not a long, and which is its own negation
+			p.next() // the digits of MinInt64 overflow a long, and negating it gives MinInt64 again
 			return operand{&minus{&constant{primitive.Long(math.MinInt64)}}, offset}
 		}
 		return operand{&minus{p.unary().node}, offset}

@@ -7,9 +7,9 @@ import (
 	"unicode/utf8"
 )
 
-// pattern is a LIKE pattern cut into runs at each %. The first and last runs are
-// tied to the ends of the text. For each run between, the earliest match is as good
-// as any, so matching never backtracks and is linear in the text.
+// pattern is a LIKE pattern, split into runs at each %. The first and the last run must match at the ends of the
+// text. For every other run the earliest match is always good enough, so matching never backtracks and takes time
+// linear in the text.
 type pattern struct {
 	head, tail string
 	middle     []run
@@ -110,7 +110,8 @@ type run struct {
 	borders []int32
 }
 
-// maxPlainBytes is the longest literal left to strings.Cut, which can take the product of the two lengths.
+// maxPlainBytes is the longest literal that is searched for with strings.Cut, whose worst case is the literal's
+// length times the text's.
 const maxPlainBytes = 64
 
 func newLiteralRun(text string) run {

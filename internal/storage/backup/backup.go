@@ -19,7 +19,7 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/store"
 )
 
-// Progress is told how many of about how many messages are done. It may be nil.
+// Progress is called with the number of messages done and the estimated total. It may be nil.
 type Progress func(done, total int64)
 
 // tally counts the messages among operations.
@@ -44,7 +44,8 @@ func expectedMessages(r *store.Reader) (total int64, err error) {
 	return total, err
 }
 
-// Write streams a checkpoint of a store. If that fails, the stream says why instead of ending.
+// Write streams a checkpoint of a store. If that fails, the stream ends with a frame that gives the error, in
+// place of the end frame.
 func Write(ctx context.Context, w io.Writer, fs vfs.FS, checkpoint string, m Manifest) error {
 	format, err := store.FormatOfCheckpoint(fs, checkpoint)
 	f := newFrameWriter(w, format)
@@ -52,7 +53,7 @@ func Write(ctx context.Context, w io.Writer, fs vfs.FS, checkpoint string, m Man
 		err = writeRecords(ctx, f, fs, checkpoint, m)
 	}
 	if err != nil {
-		_ = f.write(failureFrame, []byte(err.Error())) // the reader may be what failed
+		_ = f.write(failureFrame, []byte(err.Error())) // the failure may be in w itself
 	} else {
 		err = f.write(endFrame, nil)
 	}
@@ -114,7 +115,8 @@ func (f *frameReader) eachRecord(ctx context.Context, t *tally, each func([]byte
 	return 0, context.Cause(ctx)
 }
 
-// decodeFully also tries the rows and envelopes, which a store takes unread.
+// decodeFully decodes a record, and also the rows and envelopes in it, which a store would accept without
+// decoding.
 func decodeFully(data []byte) (record.Record, error) {
 	ops, err := record.Decode(data)
 	for _, op := range ops {
@@ -144,15 +146,16 @@ func Restore(ctx context.Context, r io.Reader, fs vfs.FS, dir string, progress P
 
 const (
 	buildMemoryBytes = 96 << 20
-	buildHoldBytes   = 4 << 20
+	buildBufferBytes = 4 << 20
 )
 
 // build makes a lone broker's data directory from the records that fill applies.
 // The directory has the lowest format that holds them.
 func build(fs vfs.FS, dir, name string, fill func(apply func([]byte) error) error) error {
 	format := record.Format1
-	// Without a log of its own it would pass for empty, and could found a cluster whose other nodes never get its data.
-	found := func(d *datadir.Dir) error {
+	// The directory needs a log of its own. Without one it would count as empty and could found a cluster, whose
+	// other nodes would never get its data.
+	initLog := func(d *datadir.Dir) error {
 		id, err := d.Identity(name, rand.Reader)
 		if err != nil {
 			return err
@@ -178,7 +181,7 @@ func build(fs vfs.FS, dir, name string, fill func(apply func([]byte) error) erro
 				return s.Apply(store.Applied{}, data)
 			})
 		})
-	}, found)
+	}, initLog)
 }
 
 // writeStore opens the store in dir, lets write change it, and makes the changes durable.
@@ -196,7 +199,8 @@ func writeStore(fs vfs.FS, dir string, write func(*store.Store) error) error {
 	if err != nil {
 		return err
 	}
-	// On a full disk Pebble retries for ever and its writers wait, so the work is left behind then.
+	// On a full disk Pebble retries for ever, and its writers block. So write on another goroutine, and abandon
+	// that goroutine if Pebble reports a failure.
 	done := make(chan error, 1)
 	go func() { done <- errors.Join(writeAndFlush(kv, write), kv.Close()) }()
 	select {
@@ -207,7 +211,7 @@ func writeStore(fs vfs.FS, dir string, write func(*store.Store) error) error {
 }
 
 func writeAndFlush(kv store.KV, write func(*store.Store) error) error {
-	s, err := store.Open(kv, buildHoldBytes)
+	s, err := store.Open(kv, buildBufferBytes)
 	if err == nil {
 		err = write(s)
 	}

@@ -145,7 +145,8 @@ func (f *frameReader) next(want frameKind) ([]byte, error) {
 	return nil, err
 }
 
-// read allocates only as data arrives, since a damaged length is not found out until afterwards.
+// read returns the next n bytes. It allocates only as data arrives, because a damaged length is detected only by
+// the checksum that follows.
 func (f *frameReader) read(n int) (data []byte, err error) {
 	if n <= bufferBytes {
 		data = make([]byte, n)

@@ -8,14 +8,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// partialStoreName holds a store while Build fills it. To Open it is someone
-// else's file, so no broker starts on half of the data.
+// partialStoreName holds the store while Build fills it. Open refuses a directory with that name in it, so no
+// broker starts on part of the data.
 const partialStoreName = "store.partial"
 
-// Build makes a new data directory whose store is what fill writes, durably, into
-// the directory that it is given. found then writes the identity and the journal.
-// The path must be new or empty, and Open refuses it until both have succeeded.
-func Build(fs vfs.FS, path string, fill func(storeDir string) error, found func(*Dir) error) (err error) {
+// Build makes a new data directory at path, which must be new or empty. First fill durably writes the store into
+// the directory that it is given. Then initLog writes the identity and the journal. Open refuses the directory
+// until both have succeeded.
+func Build(fs vfs.FS, path string, fill func(storeDir string) error, initLog func(*Dir) error) (err error) {
 	if path == "" {
 		return errors.New("the data directory has an empty name: give a path")
 	}
@@ -43,7 +43,7 @@ func Build(fs vfs.FS, path string, fill func(storeDir string) error, found func(
 	if err := d.rename(partial, d.Store()); err != nil {
 		return err
 	}
-	if err := found(d); err != nil {
+	if err := initLog(d); err != nil {
 		return err
 	}
 	return d.create()

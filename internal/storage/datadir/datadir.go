@@ -10,9 +10,8 @@
 //	outgoing/    checkpoints being sent; a start deletes it
 //	store.next/  a whole snapshot; a start finishes making it the store
 //
-// A file is written under its name plus ".new", synced and renamed. FORMAT.new is
-// the first thing written to a new directory and is renamed last, so a directory
-// left half made is told from one that has lost its files.
+// A file is written under its name plus ".new", synced and renamed. In a new directory, FORMAT.new is written
+// first and renamed last. That tells a directory whose setup was interrupted from one that has lost its files.
 package datadir
 
 import (
@@ -36,7 +35,7 @@ type Dir struct {
 	fs   vfs.FS
 	path string
 	lock io.Closer
-	// format is the number in FORMAT, and complete is whether Open has found or made that file.
+	// format is the number in FORMAT. complete is set once Open has found or created that file.
 	format   atomic.Uint32
 	complete bool
 }
@@ -49,8 +48,8 @@ const (
 // Open creates the directory if need be, locks it and checks its format. A new
 // directory has format 1, since it may yet join a cluster of that format.
 //
-// A missing journal stops it. A missing store is made anew, because a journal
-// that was never cut can refill it; raftlog.Open refuses if this one cannot.
+// Open fails if the journal is missing. If the store is missing, Open creates an empty one, because a journal that
+// was never cut can refill it. raftlog.Open fails if the journal cannot.
 func Open(fs vfs.FS, path string) (*Dir, error) {
 	if path == "" {
 		return nil, errors.New("the data directory has an empty name: give a path")
@@ -59,7 +58,7 @@ func Open(fs vfs.FS, path string) (*Dir, error) {
 	if err := makeDir(fs, d.path); err != nil {
 		return nil, fmt.Errorf("cannot create data directory %q (%w): choose a directory that this user can write to", d.path, err)
 	}
-	// Looking before locking leaves no lock file among someone else's files.
+	// Inspect before locking, so that no lock file is left in a directory that is not KeelMQ's.
 	if _, err := d.inspect(); err != nil {
 		return nil, err
 	}
@@ -95,8 +94,8 @@ func (d *Dir) join(name string) string { return d.fs.PathJoin(d.path, name) }
 
 func (d *Dir) acquire() (err error) {
 	path := d.path
-	// The system's lock does not exclude this process, and vfs tells its locks
-	// apart by name, so every way of spelling the path must give one name.
+	// The operating system's lock does not exclude a second broker in this process. vfs does, but it compares path
+	// names, so resolve every spelling of the path to one name.
 	if vfs.Root(d.fs) == vfs.Default {
 		if path, err = filepath.Abs(path); err == nil {
 			path, err = filepath.EvalSymlinks(path)
@@ -141,7 +140,8 @@ func (d *Dir) inspect() (isNew bool, err error) {
 	return true, nil
 }
 
-// isHarmless knows what file systems, volume managers and desktops put in an empty directory.
+// isHarmless reports whether name is something that a file system, volume manager or desktop puts in an empty
+// directory.
 func isHarmless(name string) bool {
 	return strings.HasPrefix(name, ".") || slices.Contains([]string{
 		lockName, "lost+found", "@eaDir", "#recycle", "#snapshot", "System Volume Information", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini",

@@ -9,14 +9,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Examined is a data directory that is held for reading. No broker can start on it until it is closed.
+// Examined is a data directory that is locked for reading. No broker can start on it until it is closed.
 type Examined struct {
 	*Dir
 	// Store is where the next start would find the store.
 	Store string
 	// RaftID is zero if the identity is missing or damaged.
 	RaftID uint64
-	// Damage is what is wrong with the small files.
+	// Damage is what is wrong with the files FORMAT and IDENTITY.
 	Damage []error
 }
 

@@ -24,7 +24,7 @@ func (d *Dir) read(name string) ([]byte, error) {
 	return data, nil
 }
 
-// stage writes and syncs what a rename will make the named file.
+// stage writes and syncs the file name+".new", which the caller then renames.
 func (d *Dir) stage(name string, data []byte) error {
 	file, err := d.fs.Create(d.join(name+newSuffix), vfs.WriteCategoryUnspecified)
 	if err != nil {

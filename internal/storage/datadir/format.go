@@ -11,11 +11,11 @@ const (
 	formatLine = "KeelMQ data format %d\n"
 )
 
-// Format returns the format that a KeelMQ must read to open the directory. Any goroutine may call it.
+// Format returns the format that a release must be able to read to open the directory. Any goroutine may call it.
 func (d *Dir) Format() record.Format { return max(record.Format(d.format.Load()), record.Format1) }
 
-// RaiseFormat durably closes the directory to releases that do not read the format.
-// Call it before anything of that format is stored.
+// RaiseFormat durably writes a newer format to FORMAT, so that older releases refuse the directory. Call it before
+// storing anything in that format.
 func (d *Dir) RaiseFormat(format record.Format) error {
 	if format <= d.Format() {
 		return nil
@@ -23,7 +23,7 @@ func (d *Dir) RaiseFormat(format record.Format) error {
 	if format > record.NewestFormat {
 		return fmt.Errorf("the data has format %d and this KeelMQ reads up to %d: run the newer KeelMQ that wrote it", format, record.NewestFormat)
 	}
-	// Until Build has finished there is no file, and create writes the format that is noted here.
+	// During Build the file does not exist yet. Only note the format here, and create will write it.
 	if d.complete {
 		err := d.stage(formatName, fmt.Appendf(nil, formatLine, format))
 		if err == nil {
@@ -37,8 +37,8 @@ func (d *Dir) RaiseFormat(format record.Format) error {
 	return nil
 }
 
-// loadFormat also deletes the FORMAT.new of a raise that a crash cut short. Nothing of
-// the new format was stored then, and the file would keep the older release out.
+// loadFormat reads FORMAT. It also deletes a FORMAT.new that a crash during RaiseFormat has left. Nothing in the
+// new format had been stored by then, and that file would make the older release refuse the directory.
 func (d *Dir) loadFormat() error {
 	format, err := d.readFormat(formatName)
 	if err != nil {
@@ -60,8 +60,8 @@ func (d *Dir) readFormat(name string) (format int, err error) {
 	return format, nil
 }
 
-// refuseNewer also refuses a directory that a newer KeelMQ had only begun to write.
-// A file that cannot be read is left to the caller.
+// refuseNewer returns an error if FORMAT or FORMAT.new names a format that this build cannot read. It ignores an
+// unreadable file, which the caller reports.
 func (d *Dir) refuseNewer() error {
 	for _, name := range []string{formatName, formatName + newSuffix} {
 		if format, err := d.readFormat(name); err == nil && format > int(record.NewestFormat) {

@@ -21,12 +21,12 @@ import (
 //	    20     1  1 if it is one of a cluster, or else 0
 //	    21     n  node name, to the end of the file
 type Identity struct {
-	// RaftID is drawn at random, so a node whose directory was wiped, and which
-	// has forgotten its votes, cannot come back as its former self.
+	// RaftID is random. A node whose directory was wiped has forgotten its votes, and must not come back under its
+	// old id.
 	RaftID    uint64
 	ClusterID uint64
 	Name      string
-	// Clustered is set for good by SetCluster.
+	// Clustered is set by SetCluster, and is never cleared.
 	Clustered bool
 }
 

@@ -18,7 +18,8 @@ func (d *Dir) makePrivate(paths ...string) error {
 			continue
 		}
 		if info, err := os.Stat(path); err == nil && info.Mode()&0o077 != 0 {
-			// Only the owner may change a mode, and some file systems have none. A broker can run all the same.
+			// Ignore an error. Only the owner may change a mode, and some file systems have no modes, but a broker
+			// can run there all the same.
 			_ = os.Chmod(path, info.Mode()&^0o077)
 		}
 	}

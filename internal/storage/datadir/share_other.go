@@ -4,5 +4,5 @@ package datadir
 
 import "os"
 
-// share has nothing to do on Windows, where a broker's lock keeps others from opening the file.
+// share does nothing on Windows, where a broker's lock already keeps others from opening the file.
 func share(*os.File) bool { return true }

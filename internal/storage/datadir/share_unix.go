@@ -8,8 +8,8 @@ import (
 	"syscall"
 )
 
-// share takes a reader's lock, and reports false if a broker holds the file. On a
-// file system without locks no broker can be running.
+// share takes a read lock on the file, and returns false if a broker has locked it. On a file system without locks
+// it returns true, since no broker can run there.
 func share(file *os.File) bool {
 	err := syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_RDLCK})
 	return !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, syscall.EACCES)

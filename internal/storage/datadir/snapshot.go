@@ -14,8 +14,8 @@ func (d *Dir) Incoming() string { return d.join("incoming") }
 // Outgoing returns where to put checkpoints while they are sent.
 func (d *Dir) Outgoing() string { return d.join("outgoing") }
 
-// ReplaceStore makes Incoming the store. The store must be closed, and Incoming
-// and its files synced. After a crash Open finds one store or the other, whole.
+// ReplaceStore makes Incoming the store. The store must be closed, and Incoming and its files must be synced.
+// After a crash, Open finds either the old store or the new one, complete.
 func (d *Dir) ReplaceStore() error {
 	err := d.rename(d.Incoming(), d.join(nextStoreName))
 	if err == nil {

@@ -41,7 +41,7 @@ func (p *preamble) fields() [9]*uint64 {
 	}
 }
 
-// firstField is where a batch of this kind starts in fields.
+// firstField returns the index in fields of the first field that a batch of this kind has.
 func (k batchKind) firstField() int {
 	if k == kindHeader {
 		return 0
@@ -50,8 +50,8 @@ func (k batchKind) firstField() int {
 }
 
 func (w *writer) putPreamble(p preamble) {
-	var scratch [preambleBytes + linkBytes]byte
-	raw := append(scratch[:0], byte(p.kind))
+	var buf [preambleBytes + linkBytes]byte
+	raw := append(buf[:0], byte(p.kind))
 	fields := p.fields()
 	for _, field := range fields[p.kind.firstField():] {
 		raw = le.AppendUint64(raw, *field)
@@ -68,7 +68,7 @@ func (w *writer) putEntry(e Entry) {
 	w.put(e.Data)
 }
 
-// preamble starts the next batch.
+// preamble reads the start of the next batch.
 func (r *reader) preamble() (preamble, error) {
 	var p preamble
 	var raw [8]byte
@@ -106,7 +106,7 @@ func (r *reader) entryHeader() (Entry, int, error) {
 	return Entry{Term: le.Uint64(raw[:]), Kind: raw[8]}, int(length), nil
 }
 
-// nextEntryHeader is entryHeader, passing on to a later batch if this one is used up.
+// nextEntryHeader is like entryHeader, but moves on to a later batch if the current one has no more entries.
 func (r *reader) nextEntryHeader() (Entry, int, error) {
 	for !r.inBatch() {
 		if _, err := r.preamble(); err != nil {

@@ -22,10 +22,12 @@
 //	    18     2  flags: 1 in the first sector of a batch, 2 in the last
 //	    20  4076  payload, then zeros
 //
-// The seed makes whatever a recycled file held before invalid. Every sector has a
-// header, not only the first of a batch, because recovery looks at each sector
-// boundary for a later batch: message bodies never lie there, so they cannot pass
-// for one. It also lets a read start in the middle of a large batch.
+// The seed invalidates the old contents of a recycled file.
+//
+// Every sector has a header, not only the first sector of a batch. Recovery looks
+// for a later batch at each sector boundary, and with a header there, a message
+// body can never be mistaken for a batch. The headers also let a read start in the
+// middle of a large batch.
 //
 // # Batches
 //
@@ -47,20 +49,24 @@
 //	   4  length
 //	   n  data
 //
-// Nothing is rewritten: an entry with an earlier index supersedes the tail.
-// A segment's first batch is its header. It is synced before the file gets its
-// name, so a bad header is always damage. Once the next segment is in place a
-// seal is written after the end of the last, so that the loss of the newest file
-// is noticed.
+// Nothing is rewritten. An entry with an earlier index supersedes the entries from
+// that index on.
+//
+// A segment's first batch is its header. The header is synced before the file gets
+// its name, so a bad header is always damage. Once a new segment exists, a seal is
+// written at the end of the previous one. If the newest file is lost, that seal
+// reveals the loss.
 //
 // # The high-water mark
 //
-// The segments alone cannot tell a last batch that was damaged from one that a
-// power cut tore, or a file that was cut short from one that never grew. So after
-// each batch is synced, and before Append returns, a separate file is told how far
-// the segments reach. That write is not synced. It survives the end of the process
-// at once, and a power cut after the next Vouch. The file has two slots, at the
-// offsets 0 and 4,096, and the later of the whole ones counts:
+// The segments alone cannot tell a damaged last batch from one that a power cut
+// tore, or a truncated file from one that never grew. So after Append has synced a
+// batch, it writes the end of the journal to a separate file. That write is not
+// synced. It survives the death of the process at once, and survives a power cut
+// after the next SyncHighWater.
+//
+// The file has two slots, at the offsets 0 and 4,096. Of the intact slots, the one
+// that reaches further counts:
 //
 //	size
 //	   4  CRC-32C of the rest
@@ -70,9 +76,10 @@
 //	  16  index and term of the last entry that damage has taken, or zeros
 //	  40  State
 //
-// The mark is a place in a file, because that only ever advances. The last index
-// falls when entries are superseded. Every start opens a new segment, so a mark
-// that a start did not renew names an older segment, and is ignored.
+// The mark is a segment and an offset, because those only advance. An index would
+// not do, since the last index falls when entries are superseded. Every start
+// opens a new segment. So if a start did not update the mark, the mark names an
+// older segment and is ignored.
 //
 // # Recovery
 //
@@ -81,12 +88,14 @@
 // batch exists, and a torn tail otherwise. Older segments must be whole up to the
 // end that their successor states.
 //
-// With Config.MendEnd, a start cuts off a damaged end. The mark supplies the term
-// and the vote, and remembers the last entry until the log has reached it again.
+// With Config.TruncateDamagedEnd, Open cuts off a damaged end. It takes the term
+// and the vote from the mark. The mark also remembers the last lost entry until
+// the log has reached that entry again.
 //
-// A start never appends to the segment it read, where the remains of a torn batch
-// could come back to life. It opens another, whose header takes over the last
-// batch, since a failed sync may have left that in the page cache alone. If the old
-// segment was small, the header takes over all its entries and its place in the
-// chain, so restarts do not pile up files.
+// Open never appends to a segment that it found, because leftover sectors of a
+// torn batch could then pass for part of a new batch. It starts a new segment, and
+// copies the last batch into that segment's header, since a failed sync may have
+// left the batch only in the page cache. If the old segment is small, the header
+// gets all its entries and the new segment replaces it, so that restarts do not
+// pile up files.
 package journal

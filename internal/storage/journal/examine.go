@@ -9,39 +9,40 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Remains is what can be read of a journal that is not open.
-type Remains struct {
-	// Entries rise by index. Damage leaves gaps.
+// Report is what Examine could read of a journal that is not open.
+type Report struct {
+	// Entries is in index order. Damage leaves gaps.
 	Entries []Entry
-	// First and Last are the indexes that the journal shows it should hold.
+	// First and Last are the range of indexes that the journal should hold.
 	First, Last uint64
 	State       State
-	// Damage is why Open would refuse the journal, and whatever else was found.
+	// Damage starts with the error that Open would return, and goes on with any other damage.
 	Damage []*DamageError
 	// OpenEnded is set if entries after Last may have been lost too.
 	OpenEnded bool
 	// Torn is set if the last write is not whole, and the high-water mark does not say that it was synced.
 	Torn bool
-	// Unfetched is what Journal.Lost would return as its index.
+	// Unfetched is the index that Journal.Lost would return.
 	Unfetched uint64
 }
 
 // Examine reads a journal past any damage, and changes nothing. To save memory it
 // leaves out the Data of the entries before from.
-func Examine(fs vfs.FS, dir string, from uint64) (*Remains, error) {
+func Examine(fs vfs.FS, dir string, from uint64) (*Report, error) {
 	j := &Journal{fs: fs, dir: dir}
 	_, torn, err := j.verify()
 	if err == nil && len(j.segments) == 0 {
 		err = &DamageError{Path: dir, Found: "it has no files"}
 	}
-	r := &Remains{First: math.MaxUint64, Torn: torn}
+	r := &Report{First: math.MaxUint64, Torn: torn}
 	if err != nil {
 		damage, ok := errors.AsType[*DamageError](err)
 		if !ok {
 			return nil, err
 		}
 		r.Damage, r.OpenEnded = append(r.Damage, damage), true
-		// The links cannot be trusted. A file that they would pass over only repeats entries.
+		// The links between segments cannot be trusted, so read every file. An obsolete file does no harm, because
+		// it only repeats entries.
 		if j.segments, err = j.listSegments(); err != nil {
 			return nil, err
 		}
@@ -61,7 +62,8 @@ func Examine(fs vfs.FS, dir string, from uint64) (*Remains, error) {
 	return r, nil
 }
 
-// listSegments ends each segment with its file, which bounds the length that an entry can claim.
+// listSegments returns every segment file, ignoring the links. It sets each segment's end to the file's size,
+// which limits the length that a damaged entry can claim.
 func (j *Journal) listSegments() (segments []*segment, err error) {
 	names, err := j.fs.List(j.dir)
 	if err != nil {
@@ -83,8 +85,8 @@ func (j *Journal) listSegments() (segments []*segment, err error) {
 	return segments, nil
 }
 
-// scan reads every batch of a segment whose first sector is whole, as far as it goes.
-func (m *Remains) scan(fs vfs.FS, s *segment, from uint64) error {
+// scan reads each batch of a segment whose first sector is intact, up to the batch's end or its first damage.
+func (rep *Report) scan(fs vfs.FS, s *segment, from uint64) error {
 	r, err := openReader(fs, s, s.end)
 	if err != nil {
 		return err
@@ -104,37 +106,38 @@ func (m *Remains) scan(fs vfs.FS, s *segment, from uint64) error {
 			continue
 		}
 		r.next, r.current.batch = offset, found.batch-1
-		kind, err := m.readBatch(r, from)
+		kind, err := rep.readBatch(r, from)
 		sealed, whole = kind == kindSeal, err == nil
 		if damage, ok := errors.AsType[*DamageError](err); ok {
-			if !slices.ContainsFunc(m.Damage, func(d *DamageError) bool { return d.Path == damage.Path }) {
-				m.Damage = append(m.Damage, damage)
+			if !slices.ContainsFunc(rep.Damage, func(d *DamageError) bool { return d.Path == damage.Path }) {
+				rep.Damage = append(rep.Damage, damage)
 			}
 		} else if err != nil {
 			return err
 		}
 	}
-	// The newest file decides. A seal says that a later one is gone.
-	m.OpenEnded = len(m.Damage) > 0 && (sealed || !whole)
+	// Each file overwrites this result, so the newest file decides. A seal in that file means that a later file is
+	// missing.
+	rep.OpenEnded = len(rep.Damage) > 0 && (sealed || !whole)
 	return nil
 }
 
-func (m *Remains) readBatch(r *reader, from uint64) (batchKind, error) {
+func (rep *Report) readBatch(r *reader, from uint64) (batchKind, error) {
 	p, err := r.preamble()
 	if err != nil {
 		return 0, err
 	}
-	for len(m.Entries) > 0 && m.Entries[len(m.Entries)-1].Index > p.previous.index {
-		m.Entries = m.Entries[:len(m.Entries)-1]
+	for len(rep.Entries) > 0 && rep.Entries[len(rep.Entries)-1].Index > p.previous.index {
+		rep.Entries = rep.Entries[:len(rep.Entries)-1]
 	}
-	m.State, m.Last, m.First = p.state, p.previous.index, min(m.First, p.previous.index+1)
+	rep.State, rep.Last, rep.First = p.state, p.previous.index, min(rep.First, p.previous.index+1)
 	for r.inBatch() {
 		e, length, err := r.entryHeader()
 		if err != nil {
 			return p.kind, err
 		}
-		m.Last++
-		if e.Index = m.Last; e.Index < from {
+		rep.Last++
+		if e.Index = rep.Last; e.Index < from {
 			err = r.skip(length)
 		} else {
 			e.Data = make([]byte, length)
@@ -143,7 +146,7 @@ func (m *Remains) readBatch(r *reader, from uint64) (batchKind, error) {
 		if err != nil {
 			return p.kind, err
 		}
-		m.Entries = append(m.Entries, e)
+		rep.Entries = append(rep.Entries, e)
 	}
 	return p.kind, nil
 }

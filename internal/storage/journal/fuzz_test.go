@@ -85,7 +85,7 @@ func FuzzBatches(f *testing.F) {
 // finds the same, and which can go on. Any other must be refused as damaged, and left alone.
 func openOrRefuse(t *testing.T, fs vfs.FS) (entries []Entry, opened bool) {
 	paths, size := files(t, fs, "")
-	var remains *Remains
+	var remains *Report
 	var j *Journal
 	var err error
 	testheap.Within(t, 2<<20+16*int(size), func() {

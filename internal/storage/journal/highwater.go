@@ -10,12 +10,12 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// highWater says how far the journal had been synced. It is kept outside the segments,
-// so damage to their end cannot take it too.
+// highWater says how far the journal has been synced. It has a file of its own, so that damage to the end of a
+// segment cannot destroy it too.
 type highWater struct {
 	segment, end uint64 // the newest segment's number, and the offset after its last synced batch
 	last         entryID
-	// lost is the last of the entries that damage has taken, until the log has reached it again.
+	// lost is the last entry that was lost to damage. It is cleared once the log has reached that entry again.
 	lost  entryID
 	state State
 }
@@ -49,8 +49,8 @@ func (h *highWater) decode(raw []byte) (valid bool) {
 	return le.Uint32(raw) == crc32.Checksum(raw[4:highWaterBytes], castagnoli)
 }
 
-// readHighWater returns the later of the file's whole slots. Without one it returns the zero
-// mark, which demands nothing of the segments.
+// readHighWater returns the mark in the intact slot that reaches further. If no slot is intact it returns the zero
+// mark, which any journal satisfies.
 func readHighWater(fs vfs.FS, dir string) (newest highWater, err error) {
 	file, err := fs.Open(fs.PathJoin(dir, highWaterName))
 	if errors.Is(err, os.ErrNotExist) {
@@ -72,8 +72,8 @@ func readHighWater(fs vfs.FS, dir string) (newest highWater, err error) {
 	return newest, nil
 }
 
-// highWaterFile writes the mark. It never writes to the slot that it synced last,
-// so a power cut leaves at least that one whole.
+// highWaterFile writes the mark. It never writes to the slot that it synced last, so at least that slot survives a
+// power cut.
 type highWaterFile struct {
 	file     vfs.File
 	slot     int64
@@ -135,8 +135,8 @@ func (f *highWaterFile) close() error {
 	return file.Close()
 }
 
-// reached returns the mark for all that has been synced.
-func (j *Journal) reached() highWater {
+// currentHighWater returns the mark for everything that has been synced.
+func (j *Journal) currentHighWater() highWater {
 	h := highWater{segment: j.newest().number, end: uint64(j.newest().end), last: j.index.last, state: j.state}
 	if h.last.before(j.highWater.lost) {
 		h.lost = j.highWater.lost
@@ -144,11 +144,11 @@ func (j *Journal) reached() highWater {
 	return h
 }
 
-// raiseHighWater follows a synced batch. It syncs only for a new term or vote: a node that
-// forgot those could vote twice in one term.
+// raiseHighWater writes the mark after a batch has been synced. It syncs the mark only if the term or the vote has
+// changed, because a node that lost those could vote twice in one term.
 func (j *Journal) raiseHighWater() error {
 	before := j.highWater.state
-	j.highWater = j.reached()
+	j.highWater = j.currentHighWater()
 	err := j.highWaterFile.write(j.highWater)
 	if err == nil && (before.Term != j.state.Term || before.Vote != j.state.Vote) {
 		err = j.highWaterFile.sync()
@@ -164,17 +164,17 @@ func (j *Journal) replaceHighWater(h highWater) error {
 	return j.syncDir()
 }
 
-// Vouch makes the high-water mark survive a power cut. It costs one sync if anything has been
-// appended since the last call, and otherwise nothing. Call it when the journal is idle.
-func (j *Journal) Vouch() error {
+// SyncHighWater makes the high-water mark survive a power cut. It costs one sync if anything has been appended
+// since the last call, and otherwise nothing. Call it when the journal is idle.
+func (j *Journal) SyncHighWater() error {
 	if j.err == nil {
 		j.err = j.highWaterFile.sync()
 	}
 	return j.err
 }
 
-// checkHighWater reports damage if the segments end before the mark. A mark in an older
-// segment says nothing: a crash, or a release that keeps no mark, has left it behind.
+// checkHighWater reports damage if the segments end before the mark. A mark in an older segment is out of date and
+// is ignored. A crash can leave such a mark, and so can a release that does not write the mark.
 func (j *Journal) checkHighWater() error {
 	h := j.highWater
 	switch {

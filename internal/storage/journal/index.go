@@ -5,26 +5,27 @@ import (
 	"sort"
 )
 
-// markStrideBytes is how far apart marks are, and so the most that a read skips.
-const markStrideBytes = 64 << 10
+// locatorStrideBytes is the distance between locators, and so the most that a read has to skip.
+const locatorStrideBytes = 64 << 10
 
-// index finds the live entries, at a cost of one mark per stride and one run per term.
+// index finds the live entries. It keeps one locator for each stride and one run for each term, and nothing for
+// each entry.
 type index struct {
-	base  entryID // the entry before the first
-	last  entryID
-	marks []mark
-	terms []termRun
+	base     entryID // the entry before the first
+	last     entryID
+	locators []locator
+	terms    []termRun
 }
 
-// mark locates an entry. Those up to the next mark follow it in the same segment.
-type mark struct {
+// locator says where an entry is. The entries up to the next locator follow it in the same segment.
+type locator struct {
 	first   uint64
 	segment *segment
 	offset  int64
 }
 
-// position counts bytes across segments.
-func (m mark) position() int64 { return m.segment.start + m.offset }
+// position returns the entry's offset counted across all segments.
+func (m locator) position() int64 { return m.segment.start + m.offset }
 
 type termRun struct{ first, term uint64 }
 
@@ -35,11 +36,11 @@ func (x *index) restart(base entryID) { *x = index{base: base, last: base} }
 func (x *index) add(id entryID, s *segment, offset int64) {
 	supersedes := id.index <= x.last.index
 	if supersedes {
-		x.marks = x.marks[:x.markOf(id.index-1)+1]
+		x.locators = x.locators[:x.locatorOf(id.index-1)+1]
 		x.terms = x.terms[:x.runOf(id.index-1)+1]
 	}
-	if n := len(x.marks); n == 0 || supersedes || x.marks[n-1].segment != s || offset-x.marks[n-1].offset >= markStrideBytes {
-		x.marks = append(x.marks, mark{id.index, s, offset})
+	if n := len(x.locators); n == 0 || supersedes || x.locators[n-1].segment != s || offset-x.locators[n-1].offset >= locatorStrideBytes {
+		x.locators = append(x.locators, locator{id.index, s, offset})
 	}
 	if n := len(x.terms); n == 0 || x.terms[n-1].term != id.term {
 		x.terms = append(x.terms, termRun{id.index, id.term})
@@ -51,7 +52,7 @@ func (x *index) add(id entryID, s *segment, offset int64) {
 func (x *index) dropThrough(i uint64) {
 	x.base.term, _ = x.term(i)
 	x.base.index = i
-	x.marks = slices.Delete(x.marks, 0, x.markOf(i)+1)
+	x.locators = slices.Delete(x.locators, 0, x.locatorOf(i)+1)
 	x.terms = slices.Delete(x.terms, 0, max(0, x.runOf(i)))
 }
 
@@ -65,24 +66,25 @@ func (x *index) term(i uint64) (uint64, bool) {
 	return x.terms[x.runOf(i)].term, true
 }
 
-// markOf returns the last mark at or before entry i, or -1.
-func (x *index) markOf(i uint64) int {
-	return sort.Search(len(x.marks), func(k int) bool { return x.marks[k].first > i }) - 1
+// locatorOf returns the last locator at or before entry i, or -1.
+func (x *index) locatorOf(i uint64) int {
+	return sort.Search(len(x.locators), func(k int) bool { return x.locators[k].first > i }) - 1
 }
 
 func (x *index) runOf(i uint64) int {
 	return sort.Search(len(x.terms), func(k int) bool { return x.terms[k].first > i }) - 1
 }
 
-// firstOf returns the first entry of mark k, where one past the last mark starts after the last entry.
+// firstOf returns the entry of locator k. If k is one past the last locator, it returns the index after the last
+// entry.
 func (x *index) firstOf(k int) uint64 {
-	if k == len(x.marks) {
+	if k == len(x.locators) {
 		return x.last.index + 1
 	}
-	return x.marks[k].first
+	return x.locators[k].first
 }
 
 // firstFrom returns the first live entry in segment s or a later one.
 func (x *index) firstFrom(s *segment) uint64 {
-	return x.firstOf(sort.Search(len(x.marks), func(k int) bool { return x.marks[k].segment.number >= s.number }))
+	return x.firstOf(sort.Search(len(x.locators), func(k int) bool { return x.locators[k].segment.number >= s.number }))
 }

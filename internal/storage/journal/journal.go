@@ -11,9 +11,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Journal is a log of entries that survives a crash once Append has returned.
-// After a failed write or sync every call that can fail does: what the disk
-// holds is then unknown, and a second sync could succeed without writing it.
+// Journal is a log of entries. An entry survives a crash once Append has returned.
+//
+// After a failed write or sync, every later call returns that error. The contents of the disk are then unknown,
+// and a second sync could succeed without writing the data.
 type Journal struct {
 	fs           vfs.FS
 	dir          string
@@ -37,8 +38,9 @@ type Config struct {
 	Dir          string       // created if missing
 	SegmentBytes int64        // the size at which a segment is full, default 16 MiB; one batch may exceed it
 	Logger       *slog.Logger // default none
-	// MendEnd makes Open give up a damaged end, for a caller that can fetch the entries again. See Lost.
-	MendEnd bool
+	// TruncateDamagedEnd makes Open cut off a damaged end instead of failing. It is for a caller that can fetch
+	// the entries again. See Lost.
+	TruncateDamagedEnd bool
 }
 
 // Entry is one element of the log.
@@ -48,7 +50,7 @@ type Entry struct {
 	Data        []byte
 }
 
-// State is saved whole with every batch. The journal gives it no meaning.
+// State is saved in full with every batch. The journal does not interpret it.
 type State struct {
 	Node               uint64 // the Raft id of the journal's owner
 	Term, Vote, Commit uint64 // Raft's hard state
@@ -59,7 +61,7 @@ const (
 	defaultSegmentBytes = 16 << 20
 	// MaxEntryBytes is the longest Data that Append accepts.
 	MaxEntryBytes = 16 << 20
-	// EntryOverheadBytes is what an entry counts for beside its Data, in a limit on memory.
+	// EntryOverheadBytes is added to the length of an entry's Data when the entry counts against a memory limit.
 	EntryOverheadBytes = 128
 )
 
@@ -75,13 +77,13 @@ func Open(c Config) (*Journal, error) {
 	if err := syncDir(c.FS, c.FS.PathDir(c.Dir)); err != nil {
 		return nil, err
 	}
-	if err := j.start(c.MendEnd, cmp.Or(c.Logger, slog.New(slog.DiscardHandler))); err != nil {
+	if err := j.start(c.TruncateDamagedEnd, cmp.Or(c.Logger, slog.New(slog.DiscardHandler))); err != nil {
 		return nil, errors.Join(err, j.closeFile(), j.highWaterFile.close())
 	}
 	return j, nil
 }
 
-// Exists reports whether a directory holds any segment, or the mark that tells of one.
+// Exists reports whether a directory holds a segment or a high-water mark.
 func Exists(fs vfs.FS, dir string) (bool, error) {
 	names, err := fs.List(dir)
 	return slices.ContainsFunc(names, func(name string) bool {
@@ -173,8 +175,8 @@ func (j *Journal) Entries(lo, hi uint64, maxBytes int) ([]Entry, error) {
 			r.close()
 		}
 	}()
-	for k := j.index.markOf(lo); j.index.firstOf(k) < hi; k++ {
-		m := j.index.marks[k]
+	for k := j.index.locatorOf(lo); j.index.firstOf(k) < hi; k++ {
+		m := j.index.locators[k]
 		if r == nil || r.segment != m.segment {
 			next, err := openReader(j.fs, m.segment, m.segment.end)
 			if err != nil {
@@ -210,7 +212,7 @@ func (j *Journal) Entries(lo, hi uint64, maxBytes int) ([]Entry, error) {
 	return entries, nil
 }
 
-// Release gives up the segments that hold nothing after index, except the newest.
+// Release frees the segments that hold no entry after index. It always keeps the newest segment.
 func (j *Journal) Release(index uint64) error {
 	for j.err == nil && len(j.segments) > 1 {
 		through := j.index.firstFrom(j.segments[1]) - 1
@@ -224,7 +226,7 @@ func (j *Journal) Release(index uint64) error {
 	return j.err
 }
 
-// Restart discards every entry, atomically, so that the next follows the given one.
+// Restart atomically discards every entry. The next entry will follow the given index and term.
 func (j *Journal) Restart(state State, index, term uint64) error {
 	if j.err == nil {
 		j.state = state
@@ -236,7 +238,7 @@ func (j *Journal) Restart(state State, index, term uint64) error {
 	return j.err
 }
 
-// Shrink gives back the spare files and the buffer that a busy journal keeps.
+// Shrink frees the spare files and the write buffer, which only a busy journal needs.
 func (j *Journal) Shrink() error {
 	for ; j.err == nil && len(j.spares) > 0; j.spares = j.spares[1:] {
 		j.err = j.remove(j.spares[0])
@@ -245,28 +247,28 @@ func (j *Journal) Shrink() error {
 	return j.err
 }
 
-// BytesAfter returns the room that the entries after index take on disk.
-// It may count up to 64 KiB of those before, but is 0 if there are none after.
+// BytesAfter returns the disk space of the entries after index. The result may include up to 64 KiB of earlier
+// entries, but is 0 if no entry follows index.
 func (j *Journal) BytesAfter(index uint64) int64 {
 	index = max(index, j.index.base.index)
 	if index >= j.Last() {
 		return 0
 	}
-	return j.position() - j.index.marks[j.index.markOf(index+1)].position()
+	return j.position() - j.index.locators[j.index.locatorOf(index+1)].position()
 }
 
 // IndexWithin returns an early index whose BytesAfter is at most bytes.
 func (j *Journal) IndexWithin(bytes int64) uint64 {
-	marks, from := j.index.marks, j.position()-bytes
-	return j.index.firstOf(sort.Search(len(marks), func(k int) bool { return marks[k].position() >= from })) - 1
+	locators, from := j.index.locators, j.position()-bytes
+	return j.index.firstOf(sort.Search(len(locators), func(k int) bool { return locators[k].position() >= from })) - 1
 }
 
 func (j *Journal) position() int64 { return j.newest().start + j.newest().end }
 
-// Close vouches for the last batch, and writes an empty one after it, which says the same if the
-// high-water mark is lost. After a failure it only closes the files.
+// Close syncs the high-water mark and writes an empty batch. That batch proves that the one before it was synced,
+// even if the mark is lost. After a failure Close only closes the files.
 func (j *Journal) Close() error {
-	err := j.Vouch()
+	err := j.SyncHighWater()
 	if err == nil {
 		err = j.write(preamble{kind: kindOrdinary, state: j.state, previous: j.index.last}, nil)
 	}

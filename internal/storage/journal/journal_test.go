@@ -134,8 +134,8 @@ func TestEntryMayStartAnywhereInASector(t *testing.T) {
 		put(t, j, make([]byte, 17*payloadBytes-preambleBytes-entryHeaderBytes+gap), []byte("marked"))
 		for range 2 {
 			got, err := j.Entries(2, 3, 0)
-			if err != nil || string(got[0].Data) != "marked" || len(j.index.marks) != 2 {
-				t.Fatalf("%d bytes from a boundary: got %v, %v with %d marks", gap, got, err, len(j.index.marks))
+			if err != nil || string(got[0].Data) != "marked" || len(j.index.locators) != 2 {
+				t.Fatalf("%d bytes from a boundary: got %v, %v with %d marks", gap, got, err, len(j.index.locators))
 			}
 			must(t, j.Close())
 			j = open(t, c)
@@ -172,8 +172,8 @@ func TestMemoryDoesNotFollowTheNumberOfEntries(t *testing.T) {
 	for range 100 {
 		put(t, j, make([][]byte, 1000)...)
 	}
-	if marks := len(j.index.marks); marks > 30 || len(j.index.terms) != 1 {
-		t.Errorf("%d entries take %d marks and %d term runs", j.Last(), marks, len(j.index.terms))
+	if locators := len(j.index.locators); locators > 30 || len(j.index.terms) != 1 {
+		t.Errorf("%d entries take %d marks and %d term runs", j.Last(), locators, len(j.index.terms))
 	}
 }
 

@@ -44,7 +44,7 @@ func openReader(fs vfs.FS, s *segment, limit int64) (*reader, error) {
 	return &reader{file: file, segment: s, limit: limit}, nil
 }
 
-// close has no result because nothing was written.
+// close ignores errors, because nothing was written.
 func (r *reader) close() { _ = r.file.Close() }
 
 // raw returns the unchecked sector at offset, or nil if the file ends before it does.
@@ -158,7 +158,7 @@ func (r *reader) skip(n int) error {
 	return nil
 }
 
-// damage blames the current sector.
+// damage returns an error that points at the current sector.
 func (r *reader) damage(found string) error {
 	return &DamageError{Path: r.segment.path, Offset: r.next - sectorBytes, Found: found}
 }

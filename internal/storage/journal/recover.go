@@ -8,24 +8,24 @@ import (
 	"slices"
 )
 
-// maxCarryBytes is the longest segment whose entries a start moves into its new one.
+// maxCarryBytes is the size up to which Open copies the last segment's entries into the new segment.
 const maxCarryBytes = 256 << 10
 
 // start reads and checks the whole journal, then opens a new segment and sets the high-water mark to it.
-func (j *Journal) start(mendEnd bool, logger *slog.Logger) error {
+func (j *Journal) start(truncateEnd bool, logger *slog.Logger) error {
 	obsolete, torn, err := j.verify()
-	if damage, ok := errors.AsType[*DamageError](err); ok && mendEnd {
-		err = j.mend(damage, logger)
+	if damage, ok := errors.AsType[*DamageError](err); ok && truncateEnd {
+		err = j.truncateDamagedEnd(damage, logger)
 	} else if err == nil {
 		err = j.resume(obsolete, torn, logger)
 	}
 	if err != nil {
 		return err
 	}
-	return j.replaceHighWater(j.reached())
+	return j.replaceHighWater(j.currentHighWater())
 }
 
-// verify is the part of a start that only reads.
+// verify is the read-only part of start. It returns the files to remove, and whether the last write is torn.
 func (j *Journal) verify() (obsolete []string, torn bool, err error) {
 	if j.highWater, err = readHighWater(j.fs, j.dir); err != nil {
 		return nil, false, err
@@ -55,7 +55,8 @@ func (j *Journal) replayAll() error {
 }
 
 func (j *Journal) removeObsolete(obsolete []string) error {
-	// A killed process may have left names and data in the page cache alone.
+	// If the last process was killed, its renames may be only in the page cache. Make them durable before removing
+	// anything.
 	if err := j.syncDir(); err != nil {
 		return err
 	}
@@ -83,7 +84,7 @@ func (j *Journal) resume(obsolete []string, torn bool, logger *slog.Logger) (err
 		logger.Warn("cut the journal's last write, which is not whole and is not known to have been synced",
 			"file", last.path, "offset", last.end, "last_index", j.Last())
 	}
-	// A torn segment is left in place, for whoever wants to see what was cut.
+	// A segment with a torn write is kept, so that an operator can see what was cut off.
 	if torn || last.end > min(maxCarryBytes, j.segmentBytes/2) {
 		return j.rollWithLastBatch()
 	}
@@ -96,8 +97,8 @@ func (j *Journal) resume(obsolete []string, torn bool, logger *slog.Logger) (err
 	return j.replace(1, last.link, entryID{first - 1, term}, entries)
 }
 
-// rollWithLastBatch moves the last batch into the new segment's header. Syncing it where it
-// lies would not do: after a failed sync Linux shows pages that it will never write.
+// rollWithLastBatch starts a new segment whose header holds a copy of the last batch. Syncing that batch in place
+// would not be enough: after a failed sync, Linux still serves pages from its cache that it will never write.
 func (j *Journal) rollWithLastBatch() error {
 	s := j.newest()
 	if s.lastBatch.offset == 0 {
@@ -113,9 +114,8 @@ func (j *Journal) rollWithLastBatch() error {
 	return j.roll(previous, entries)
 }
 
-// findSegments follows the links back from the newest segment. It returns the
-// files that a crash left behind: spares, and segments that the links pass over.
-// The segment with the number skip counts as one of those.
+// findSegments follows the links back from the newest segment. It returns the obsolete files: spares, segments
+// that no link leads to, and the segment numbered skip.
 func (j *Journal) findSegments(skip uint64) (obsolete []string, err error) {
 	names, err := j.fs.List(j.dir)
 	if err != nil {
@@ -228,7 +228,7 @@ func (j *Journal) replay(s *segment) error {
 		if p.kind == kindHeader && s == j.segments[0] || p.previous.index < j.index.base.index {
 			j.index.restart(p.previous)
 		}
-		// Only entries supersede entries, so an empty batch follows the last.
+		// An empty batch cannot supersede entries, so it must follow the last entry.
 		term, ok := j.index.term(p.previous.index)
 		if !ok || term != p.previous.term || p.previous.index > math.MaxInt64 || !r.inBatch() && p.previous != j.index.last {
 			return r.damage("entries that do not follow those before them")

@@ -29,7 +29,8 @@ type sector struct {
 func (s sector) first() bool { return s.flags&flagFirst != 0 }
 func (s sector) last() bool  { return s.flags&flagLast != 0 }
 
-// stamp completes raw, whose payload is in place, for the given place in a segment.
+// stamp writes the header and checksum into raw, which already holds the payload. The checksum ties the sector to
+// its segment and offset.
 func (s sector) stamp(raw []byte, segment uint64, offset int64) {
 	clear(raw[sectorHeaderBytes+s.used:])
 	le.PutUint32(raw[4:], uint32(offset/sectorBytes))
@@ -39,7 +40,8 @@ func (s sector) stamp(raw []byte, segment uint64, offset int64) {
 	le.PutUint32(raw, checksum(raw, segment))
 }
 
-// parseSector returns what raw claims to be, and whether it was written whole at that place.
+// parseSector decodes the header in raw, and reports whether the sector is intact and belongs at that offset of
+// that segment.
 func parseSector(raw []byte, segment uint64, offset int64) (s sector, valid bool) {
 	s = sector{batch: le.Uint64(raw[8:]), used: int(le.Uint16(raw[16:])), flags: le.Uint16(raw[18:])}
 	return s, s.used > 0 && s.used <= payloadBytes &&
@@ -51,7 +53,7 @@ func checksum(raw []byte, segment uint64) uint32 {
 	return crc32.Update(uint32(segment), castagnoli, raw[4:sectorBytes])
 }
 
-// sectorSpan is the room that a batch with so much payload takes in a file.
+// sectorSpan returns the file space that a batch with this many payload bytes takes.
 func sectorSpan(payload int) int64 {
 	return int64((payload+payloadBytes-1)/payloadBytes) * sectorBytes
 }

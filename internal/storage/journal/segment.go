@@ -24,9 +24,9 @@ type segment struct {
 	link   link
 	start  int64 // the bytes before it, counted from an arbitrary origin
 	end    int64 // offset after its last batch
-	// sealed is set if a start met the seal, which it does only if the next segment is missing.
+	// sealed is set if Open read the segment's seal. That happens only if the next segment is missing.
 	sealed bool
-	// lastBatch is as a start found it.
+	// lastBatch describes the last batch that Open found in the segment.
 	lastBatch struct {
 		offset   int64
 		previous entryID
@@ -45,8 +45,7 @@ func parseName(name, suffix string) (uint64, bool) {
 
 func (j *Journal) newest() *segment { return j.segments[len(j.segments)-1] }
 
-// startSegment puts a new segment in place and makes it the one written to.
-// The caller closes the file that was written to before.
+// startSegment creates a segment and directs later writes to it. The caller closes the previous segment's file.
 func (j *Journal) startSegment(after link, previous entryID, entries []Entry) error {
 	s := &segment{number: 1, link: after}
 	if len(j.segments) > 0 {
@@ -86,7 +85,8 @@ func (j *Journal) openWriter(s *segment, path string) (writer, error) {
 	return writer{file: file, segment: s, fileBytes: info.Size()}, nil
 }
 
-// roll continues the log in a new segment, whose header holds the entries after previous.
+// roll continues the log in a new segment, and seals the old one. The new header holds entries, which follow the
+// entry previous.
 func (j *Journal) roll(previous entryID, entries []Entry) (err error) {
 	old, sealBatch := j.writer, j.batch+1
 	j.writer.file = nil
@@ -101,7 +101,7 @@ func (j *Journal) roll(previous entryID, entries []Entry) (err error) {
 	return err
 }
 
-// replace starts a segment that makes the newest n obsolete, and removes them.
+// replace starts a segment that takes the place of the newest n segments, and then removes those.
 func (j *Journal) replace(n int, after link, previous entryID, entries []Entry) error {
 	if err := j.closeFile(); err != nil {
 		return err
@@ -119,9 +119,8 @@ func (j *Journal) replace(n int, after link, previous entryID, entries []Entry) 
 	return j.syncDir()
 }
 
-// retire keeps a released segment as a spare or removes it. It syncs the
-// directory each time: otherwise a crash could keep an older segment and lose a
-// newer one, which is what damage looks like.
+// retire keeps a released segment as a spare file, or removes it. It syncs the directory after each segment.
+// Otherwise a crash could keep an older segment and lose a newer one, and Open would take that gap for damage.
 func (j *Journal) retire(s *segment) error {
 	if len(j.spares) == maxSpares || s.end < j.segmentBytes/2 || s.end > 2*j.segmentBytes {
 		if err := j.remove(s.path); err != nil {

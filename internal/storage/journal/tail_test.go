@@ -73,7 +73,7 @@ func TestDamageToTheEndDoesNotPassForATornWrite(t *testing.T) {
 
 func mending(fs vfs.FS) Config {
 	c := config(fs)
-	c.MendEnd = true
+	c.TruncateDamagedEnd = true
 	return c
 }
 

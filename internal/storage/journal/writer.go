@@ -11,11 +11,10 @@ const (
 	// A batch longer than this takes several writes, and still one sync.
 	maxWriteBytes = 8 << 20
 
-	// A sync that grows a file also commits the file system's metadata. On ext4
-	// the median for one sector was 307 µs when appending, 243 µs after
-	// fallocate and 135 µs over zeros written earlier, as over a recycled file.
-	// So a small batch that grows the file brings zeros with it. A large batch
-	// does not: writing 1 MiB twice cost more than the commit it saved.
+	// A sync that grows a file must also commit the file system's metadata. On ext4 the median sync of one sector
+	// took 307 µs when appending, 243 µs after fallocate, and 135 µs when overwriting zeros or a recycled file. So
+	// when a small batch grows the file, the writer adds zeros after it for later batches to overwrite. It adds
+	// none after a large batch, because writing 1 MiB twice cost more than the metadata commit that it saved.
 	fillAheadBytes    = 256 << 10
 	maxFillBatchBytes = 64 << 10
 )

@@ -48,8 +48,8 @@ func (l *Log) UpdateMember(id uint64, name, address string) error {
 	})
 }
 
-// Remove proposes to remove a member for good. It is refused for the leader,
-// and if the voters in touch would not be a majority of those left.
+// Remove proposes to remove a member for good. It refuses to remove the leader. It also refuses if the reachable
+// voters would not be a majority of the remaining ones.
 func (l *Log) Remove(id uint64) error {
 	return l.proposeChange(func() (membership, error) {
 		m, err := l.memberStatus(id)
@@ -75,7 +75,8 @@ func (l *Log) Remove(id uint64) error {
 	})
 }
 
-// proposeChange allows one change at a time, so each is made from the membership it replaces.
+// proposeChange allows one change at a time, so that edit always starts from the membership that the change will
+// replace.
 func (l *Log) proposeChange(edit func() (membership, error)) error {
 	return l.guard(func() error {
 		if !l.leading() {
@@ -100,9 +101,9 @@ func (l *Log) proposeChange(edit func() (membership, error)) error {
 	})
 }
 
-// adopt brings Raft to a committed membership. Only a forced one differs by more
-// than one member; additions come first so that there is always a voter.
-func (l *Log) adopt(next membership) {
+// applyMembership tells Raft about a committed membership. Only a forced membership differs by more than one
+// member. Additions come first, so that there is always a voter.
+func (l *Log) applyMembership(next membership) {
 	apply := func(kind pb.ConfChangeType, id uint64) {
 		l.node.ApplyConfChange(&pb.ConfChange{Type: kind.Enum(), NodeId: new(id)})
 	}
@@ -125,9 +126,9 @@ func (l *Log) adopt(next membership) {
 	l.membership, l.changingTerm = next, 0
 }
 
-// TransferLeadership hands leadership to a voter, or with id 0 to the one that is
-// furthest ahead. This node stops Leading at once. If the other has not taken
-// over within an election timeout, this one stands again in a new term.
+// TransferLeadership hands leadership to a voter. With id 0 it picks the voter that is furthest ahead. This node
+// stops Leading at once. If the other node has not taken over within an election timeout, this node campaigns in a
+// new term.
 func (l *Log) TransferLeadership(id uint64) error {
 	return l.guard(func() error {
 		if !l.leading() || l.node.BasicStatus().RaftState != raft.StateLeader {
@@ -151,17 +152,17 @@ func (l *Log) TransferLeadership(id uint64) error {
 		if best.ID == raft.None {
 			return fmt.Errorf("%w: the next leader must be a voter that is in touch and has caught up", ErrNotReady)
 		}
-		l.spentTerm = l.state.Term
+		l.transferTerm = l.state.Term
 		l.node.TransferLeader(best.ID)
 		return nil
 	})
 }
 
-// endFailedTransfer starts a new term after Raft has given up a transfer. To
-// carry on in the old one would accept proposals made after others were dropped.
-// The message is the one a transfer ends with, so voters do not wait out their lease.
+// endFailedTransfer starts a new term after Raft has given up a transfer. Raft dropped proposals during the
+// transfer, so accepting more in the same term would leave a gap among that term's proposals. The node sends
+// itself the MsgTimeoutNow that ends a transfer, so the voters do not wait for their lease to run out.
 func (l *Log) endFailedTransfer() error {
-	if l.spentTerm != l.state.Term || l.role.RaftState != raft.StateLeader {
+	if l.transferTerm != l.state.Term || l.role.RaftState != raft.StateLeader {
 		return nil
 	}
 	status := l.node.BasicStatus()

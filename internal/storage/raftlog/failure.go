@@ -27,7 +27,7 @@ func (l *Log) guard(call func() error) (err error) {
 	return call()
 }
 
-// fail makes err, if there is one, the answer to every later call.
+// fail makes every later call return err, unless err is nil or the log has already failed.
 func (l *Log) fail(err error) error {
 	if l.err == nil {
 		l.err = err
@@ -35,7 +35,7 @@ func (l *Log) fail(err error) error {
 	return err
 }
 
-// raftLogger adapts slog for Raft, whose running commentary is for debugging.
+// raftLogger adapts slog for Raft. Raft's info lines are logged at the debug level.
 type raftLogger struct{ logger *slog.Logger }
 
 func (r raftLogger) logf(level slog.Level, format string, v []any) {

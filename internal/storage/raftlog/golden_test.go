@@ -16,7 +16,7 @@ func TestMessagesKeepTheirBytes(t *testing.T) {
 	n := func(n uint64) *uint64 { return &n }
 	for encoded, want := range map[string]Message{
 		"\x08\x07\x06\x05\x04\x03\x02\x01" + "\x08\x08" + route + "\x40\x04": {
-			everywhere: 0x0102030405060708, raft: &pb.Message{Type: pb.MsgHeartbeat.Enum(), Commit: n(4)},
+			minMatch: 0x0102030405060708, raft: &pb.Message{Type: pb.MsgHeartbeat.Enum(), Commit: n(4)},
 		},
 		noIndex + "\x08\x03" + route + "\x28\x02\x30\x05" + "\x3a\x09\x08\x01\x10\x03\x18\x06\x22\x01x" + "\x40\x04": {raft: &pb.Message{
 			Type: pb.MsgApp.Enum(), LogTerm: n(2), Index: n(5), Commit: n(4),
@@ -34,8 +34,8 @@ func TestMessagesKeepTheirBytes(t *testing.T) {
 			t.Errorf("%v is sent as %q (%v), want %q", want.raft, got, err, encoded)
 		}
 		var got Message
-		if err := got.UnmarshalBinary([]byte(encoded)); err != nil || got.everywhere != want.everywhere || !proto.Equal(got.raft, want.raft) {
-			t.Errorf("%q is read as %x and %v (%v)", encoded, got.everywhere, got.raft, err)
+		if err := got.UnmarshalBinary([]byte(encoded)); err != nil || got.minMatch != want.minMatch || !proto.Equal(got.raft, want.raft) {
+			t.Errorf("%q is read as %x and %v (%v)", encoded, got.minMatch, got.raft, err)
 		}
 	}
 }

@@ -22,25 +22,25 @@ type Log struct {
 	node    *raft.RawNode
 	err     error
 
-	state      journal.State // as Raft last gave it; the journal's commit index may lag
+	state      journal.State // Raft's latest; the commit index in the journal may be older
 	role       raft.SoftState
 	membership membership // as of storage.applied
 	out        Progress   // gathered for the next Advance to return
 
 	refetching   bool   // the journal has lost entries, and does not have them back yet
-	spentTerm    uint64 // a term in which this node began to hand leadership over
+	transferTerm uint64 // the term in which this node began to transfer leadership
 	changingTerm uint64 // the term in which a membership change is pending
 
-	released   uint64 // the store has flushed up to here
-	everywhere uint64 // every member has the entries up to here, as far as is known
+	released uint64 // the store has flushed up to here
+	minMatch uint64 // every member has the entries up to here, as far as is known
 
 	ticks     int64
 	tickedNow bool
 	wroteAt   int64            // in ticks
 	heardAt   map[uint64]int64 // in ticks, by member
-	// answered is the members whose answer to a heartbeat has been taken since the last Advance.
-	answered []uint64
-	haste    haste
+	// heartbeatAnswered lists the members whose heartbeat response has been passed to Raft since the last Advance.
+	heartbeatAnswered []uint64
+	earlyElection     earlyElection
 }
 
 // Applied is what the store has applied. It is zero for a new store.
@@ -49,7 +49,7 @@ type Applied struct {
 	Membership  []byte
 }
 
-// Entry is a committed entry. Nobody may change its bytes, and anybody may keep them.
+// Entry is a committed entry. The caller may keep its bytes, but must not change them.
 type Entry struct {
 	Index, Term uint64
 	Data        []byte // empty for Raft's own entries
@@ -58,23 +58,22 @@ type Entry struct {
 
 // Progress is the outcome of one Advance.
 type Progress struct {
-	// Committed continues the entries returned before, by about 4 MiB at most.
-	// The local journal has synced them.
+	// Committed holds the next committed entries, up to about 4 MiB. The local journal has synced them.
 	Committed []Entry
 	// Leading says that this node may serve clients, and propose in Term, once
 	// it has applied Committed.
 	Leading bool
 	Term    uint64
-	// More says that Advance has more to do at once.
+	// More says that the caller should call Advance again without waiting.
 	More bool
-	// Snapshots lists followers that have come to need one.
+	// Snapshots lists the followers that have newly come to need a snapshot.
 	Snapshots []SnapshotRequest
 }
 
 // maxProposalBytes is the longest data that Propose accepts.
 const maxProposalBytes = journal.MaxEntryBytes
 
-// idleElections is how many election timeouts pass without a write before spare disk is given back.
+// idleElections is the number of election timeouts without a write after which the journal frees its spare files.
 const idleElections = 5
 
 var (
@@ -83,9 +82,8 @@ var (
 	errClosed    = errors.New("the log is closed")
 )
 
-// Propose adds data to the log if the last Progress said Leading in that term and
-// it still holds. The next Advance writes it. The caller bounds how much is
-// proposed and not yet committed, all of which may be held in memory.
+// Propose adds data to the log, if the last Progress said Leading in that term and this node still leads. The next
+// Advance writes the data. Uncommitted proposals may all stay in memory, so the caller must limit them.
 func (l *Log) Propose(term uint64, data []byte) error {
 	return l.guard(func() error {
 		if len(data) == 0 || len(data) > maxProposalBytes {
@@ -94,7 +92,8 @@ func (l *Log) Propose(term uint64, data []byte) error {
 		if term != l.state.Term || !l.leading() {
 			return ErrNotLeader
 		}
-		// Raft's own view is newer after a Step or Tick, and then it drops the proposal.
+		// After a Step or a Tick, Raft may already know that this node no longer leads. It then drops the
+		// proposal.
 		if l.node.Propose(data) != nil {
 			return ErrNotLeader
 		}
@@ -108,30 +107,29 @@ func (l *Log) Tick() {
 		l.ticks++
 		l.tickedNow = true
 		l.node.Tick()
-		l.standIfDue()
+		l.campaignIfDue()
 		return nil
 	})
 }
 
-// Advance writes and syncs what is pending, sends messages and returns what has
-// been committed. A change of the commit index alone writes nothing, unless it
-// commits a change of membership.
+// Advance writes and syncs what is pending, sends messages, and returns what has been committed. If only the
+// commit index has changed, Advance writes nothing, unless a change of membership has committed.
 func (l *Log) Advance() (Progress, error) {
 	if err := l.guard(func() error { return l.fail(l.advance()) }); err != nil {
 		return Progress{}, err
 	}
 	p := l.out
-	l.out, l.answered = Progress{}, l.answered[:0]
+	l.out, l.heartbeatAnswered = Progress{}, l.heartbeatAnswered[:0]
 	p.Leading, p.Term = l.leading(), l.state.Term
 	p.More = l.node.HasReady() || l.shouldCampaign()
 	return p, nil
 }
 
-// Sustain is Advance for a leader whose caller cannot take a Progress now: the next Advance returns
-// what has gathered. It reports whether this node still leads in the given term.
+// Sustain does the work of Advance for a leader whose caller is too busy to handle a Progress. The next Advance
+// returns the entries that committed meanwhile. Sustain reports whether this node still leads in the given term.
 func (l *Log) Sustain(term uint64) (leading bool, err error) {
 	err = l.guard(func() error { return l.fail(l.advance()) })
-	l.answered = l.answered[:0]
+	l.heartbeatAnswered = l.heartbeatAnswered[:0]
 	return err == nil && l.leading() && l.state.Term == term, err
 }
 
@@ -164,7 +162,7 @@ func (l *Log) advance() error {
 	}
 	// A whole tick has passed without a write, so this sync is unlikely to hold up a proposal.
 	if l.ticks-l.wroteAt > 1 {
-		if err := l.journal.Vouch(); err != nil {
+		if err := l.journal.SyncHighWater(); err != nil {
 			return err
 		}
 	}
@@ -188,10 +186,13 @@ func (l *Log) handle(rd raft.Ready) error {
 			return err
 		}
 	}
-	// A leader counts itself only after its sync, so followers may sync meanwhile.
-	// Anything else that is sent may be a promise, and waits.
-	// So does word that a change of members has committed. If the leader crashed and forgot that,
-	// it could need the vote of a removed node, which has a longer log and no longer stands.
+	// A leader may send entries and heartbeats before its own sync, because Raft counts the leader's copy only
+	// after that sync. The followers then sync at the same time. Any other message may promise that something is
+	// durable, so it waits for the sync.
+	//
+	// If a change of membership has just committed, every message waits. Otherwise the leader could announce the
+	// commit, crash and forget it. It might then need the vote of the removed node, which refuses because its own
+	// log is longer, but which no longer campaigns.
 	commitsChange := l.commitsChange(rd)
 	early := func(m *pb.Message) bool {
 		return !commitsChange && (m.GetType() == pb.MsgApp || m.GetType() == pb.MsgHeartbeat) && m.GetTerm() == l.journal.State().Term
@@ -231,16 +232,16 @@ func (l *Log) beforeStoring(proposal []byte) error {
 	return l.config.BeforeStoring(proposal)
 }
 
-// onlyAnnouncesCommit tells the messages that Raft sends, and has answered, for each commit of ordinary
-// entries. The next append or heartbeat says as much. An empty append that follows the answer
-// to a heartbeat may be what recovers a lost one.
+// onlyAnnouncesCommit reports whether m is an empty append that only announces the commit of ordinary entries.
+// Such a message and its response can be saved, because the next append or heartbeat carries the commit index too.
+// An empty append after a heartbeat response is kept, since Raft uses it to recover from a lost append.
 func (l *Log) onlyAnnouncesCommit(rd raft.Ready, m *pb.Message) bool {
-	return m.GetType() == pb.MsgApp && len(m.GetEntries()) == 0 && len(l.answered) == 0 && len(rd.CommittedEntries) > 0 &&
+	return m.GetType() == pb.MsgApp && len(m.GetEntries()) == 0 && len(l.heartbeatAnswered) == 0 && len(rd.CommittedEntries) > 0 &&
 		!slices.ContainsFunc(rd.CommittedEntries, func(e *pb.Entry) bool { return e.GetType() != pb.EntryNormal || len(e.GetData()) == 0 })
 }
 
-// mustSave is Raft's MustSync, and also saves the commit of a membership change.
-// Survivors that forgot it in a crash would wait for a majority of the old members.
+// mustSave is like Raft's MustSync, but is also true when a change of membership commits. If the remaining members
+// forgot that commit in a crash, they would wait for a majority of the old members.
 func (l *Log) mustSave(rd raft.Ready) bool {
 	saved := l.journal.State()
 	return len(rd.Entries) > 0 || saved.Term != l.state.Term || saved.Vote != l.state.Vote || l.commitsChange(rd)
@@ -281,18 +282,18 @@ func (l *Log) commit(e *pb.Entry) error {
 			return fmt.Errorf("entry %d: %w", entry.Index, err)
 		}
 		entry.Membership = encoded
-		l.adopt(next)
+		l.applyMembership(next)
 	}
 	l.out.Committed = append(l.out.Committed, entry)
 	return nil
 }
 
 func (l *Log) leading() bool {
-	return l.role.RaftState == raft.StateLeader && l.storage.applied.term == l.state.Term && l.spentTerm != l.state.Term
+	return l.role.RaftState == raft.StateLeader && l.storage.applied.term == l.state.Term && l.transferTerm != l.state.Term
 }
 
-// shouldCampaign spares a lone voter the election timeout. It first catches up,
-// because a committed entry may have added voters.
+// shouldCampaign lets the only voter campaign without waiting for the election timeout. The node first applies all
+// committed entries, because one of them may add voters.
 func (l *Log) shouldCampaign() bool {
 	return l.role.RaftState != raft.StateLeader && l.storage.applied.index >= l.state.Commit && l.membership.isOnlyVoter(l.config.ID)
 }
@@ -308,17 +309,18 @@ func (l *Log) Release(index uint64) error {
 	})
 }
 
-// trim gives up what neither the store nor, within limits, another member needs.
+// trim frees the entries that the store has flushed and every member has. It keeps at most Config.RetainBytes for
+// members that lag.
 func (l *Log) trim() error { return l.trimTo(l.config.RetainBytes) }
 
 func (l *Log) trimTo(retainBytes int64) error {
-	l.updateEverywhere()
-	l.storage.evictThrough(min(l.everywhere, l.storage.applied.index))
-	return l.journal.Release(min(l.released, max(l.everywhere, l.journal.IndexWithin(retainBytes))))
+	l.updateMinMatch()
+	l.storage.evictThrough(min(l.minMatch, l.storage.applied.index))
+	return l.journal.Release(min(l.released, max(l.minMatch, l.journal.IndexWithin(retainBytes))))
 }
 
-// Economize cuts the journal on a disk that is short of room. It keeps only retainBytes
-// for members that lag, and no spare file.
+// Economize cuts the journal when the disk is short of space. It keeps only retainBytes for members that lag, and
+// no spare file.
 func (l *Log) Economize(retainBytes int64) error {
 	return l.guard(func() error {
 		if err := l.trimTo(min(retainBytes, l.config.RetainBytes)); err != nil {
@@ -328,8 +330,8 @@ func (l *Log) Economize(retainBytes int64) error {
 	})
 }
 
-// Bytes returns how much of the journal waits for a Release. Entries kept only
-// for other members do not count, since no flush would free them.
+// Bytes returns the size of the entries that the store has not flushed. Entries that are kept only for other
+// members do not count, since no flush would free them.
 func (l *Log) Bytes() int64 { return l.journal.BytesAfter(l.released) }
 
 // Close closes the journal. Proposals made since the last Advance are dropped.

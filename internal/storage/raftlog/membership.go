@@ -20,7 +20,7 @@ type Member struct {
 	Learner bool   `json:"learner,omitempty"` // it gets the log but has no vote
 }
 
-// membership is a value: with and without return copies.
+// membership is the members of a cluster. It is immutable: with and without return copies.
 type membership struct {
 	Members []Member `json:"members"`
 	Removed []uint64 `json:"removed,omitempty"` // ids that may never be used again
@@ -103,8 +103,8 @@ func (m membership) confState() *pb.ConfState {
 	return conf
 }
 
-// change wraps the membership for an entry. The type and node are left out:
-// adopt works them out from the difference.
+// change wraps the membership for a log entry. It leaves out the ConfChange's type and node, which applyMembership
+// works out by comparing the old membership with the new.
 func (m membership) change() (*pb.ConfChange, error) {
 	if err := m.check(); err != nil {
 		return nil, err

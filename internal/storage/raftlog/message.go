@@ -10,15 +10,14 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// Message passes between two members' logs. It never changes once made, so any
-// goroutine may encode it:
+// Message passes between two members' logs. It is immutable, so any goroutine may encode it:
 //
 //	offset  size
 //	     0     8  in a heartbeat, the index that every member has reached (little-endian)
 //	     8     n  a raftpb.Message
 type Message struct {
-	raft       *pb.Message
-	everywhere uint64
+	raft     *pb.Message
+	minMatch uint64
 }
 
 const messageHeaderBytes = 8
@@ -39,8 +38,8 @@ func (m Message) From() uint64 { return m.raft.GetFrom() }
 // To returns the receiver's Raft id.
 func (m Message) To() uint64 { return m.raft.GetTo() }
 
-// IsAppend reports whether the message continues the receiver's log. A receiver may put such messages
-// off, in their order, while it goes on with the others.
+// IsAppend reports whether the message carries entries for the receiver's log. A receiver may delay such messages
+// while it handles others, but must keep them in order.
 func (m Message) IsAppend() bool { return m.raft.GetType() == pb.MsgApp }
 
 // Bytes returns the length of the encoding.
@@ -48,7 +47,7 @@ func (m Message) Bytes() int { return messageHeaderBytes + proto.Size(m.raft) }
 
 // AppendBinary appends the encoding to b.
 func (m Message) AppendBinary(b []byte) ([]byte, error) {
-	return proto.MarshalOptions{}.MarshalAppend(binary.LittleEndian.AppendUint64(b, m.everywhere), m.raft)
+	return proto.MarshalOptions{}.MarshalAppend(binary.LittleEndian.AppendUint64(b, m.minMatch), m.raft)
 }
 
 // UnmarshalBinary decodes a message, keeping no reference to data.
@@ -60,7 +59,7 @@ func (m *Message) UnmarshalBinary(data []byte) error {
 	if err := proto.Unmarshal(data[messageHeaderBytes:], decoded); err != nil {
 		return fmt.Errorf("%w: %w", ErrBadMessage, err)
 	}
-	*m = Message{raft: decoded, everywhere: binary.LittleEndian.Uint64(data)}
+	*m = Message{raft: decoded, minMatch: binary.LittleEndian.Uint64(data)}
 	return nil
 }
 
@@ -78,24 +77,26 @@ func (l *Log) Step(m Message) error {
 			return nil
 		}
 		if m.raft.GetType() == pb.MsgHeartbeat && m.raft.GetTerm() >= l.node.BasicStatus().GetTerm() {
-			// A heartbeat commits only what this node has said it synced.
+			// A heartbeat's commit index never passes what this node has reported as synced. If it passes the
+			// journal's end, the journal has lost entries.
 			if m.raft.GetCommit() > l.journal.Last() {
 				return l.fail(fmt.Errorf("the journal %q ends at entry %d but once held %d: remove this node from the cluster and add it again with an empty data directory",
 					l.config.Dir, l.journal.Last(), m.raft.GetCommit()))
 			}
-			l.everywhere = m.everywhere
+			l.minMatch = m.minMatch
 		}
 		if _, ok := l.membership.find(m.From()); ok {
 			l.heardAt[m.From()] = l.ticks
 		}
 		if m.raft.GetType() == pb.MsgHeartbeatResp && m.raft.GetTerm() == l.state.Term {
-			// A follower that wakes answers every heartbeat that it missed, and each answer would cost a read of the journal.
-			if slices.Contains(l.answered, m.From()) {
+			// A follower that wakes from a pause answers every heartbeat that it missed. Each answer would make
+			// Raft read the journal, so take only one for each Advance.
+			if slices.Contains(l.heartbeatAnswered, m.From()) {
 				return nil
 			}
-			l.answered = append(l.answered, m.From())
+			l.heartbeatAnswered = append(l.heartbeatAnswered, m.From())
 		}
-		// Raft's only complaint is of an answer from a node it does not know, which is as good as lost.
+		// Raft returns an error only for a response from an unknown node. Treat that as a lost message.
 		_ = l.node.Step(m.raft)
 		return nil
 	})
@@ -113,7 +114,7 @@ func (l *Log) checkRoute(from, to, term uint64) error {
 	return nil
 }
 
-// checkContent keeps out what no member sends and what the journal could not replay.
+// checkContent refuses messages that no member sends, and entries that the journal could not replay.
 func checkContent(m *pb.Message) error {
 	if !slices.Contains([]pb.MessageType{
 		pb.MsgApp, pb.MsgAppResp, pb.MsgHeartbeat, pb.MsgHeartbeatResp,
@@ -161,7 +162,7 @@ func (l *Log) send(m *pb.Message) {
 		})
 	case l.config.Send == nil, l.refetching && m.GetType() == pb.MsgPreVote:
 	case m.GetType() == pb.MsgHeartbeat:
-		l.config.Send(Message{raft: m, everywhere: l.everywhere})
+		l.config.Send(Message{raft: m, minMatch: l.minMatch})
 	default:
 		l.config.Send(Message{raft: m})
 	}

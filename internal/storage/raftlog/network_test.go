@@ -19,7 +19,7 @@ var (
 	sumTable    = crc64.MakeTable(crc64.ISO)
 )
 
-// network runs logs as the package comment says an engine should. At every step
+// network runs logs as the package comment says a node should. At every step
 // it checks that all nodes apply the same entries and that a term has one leader.
 type network struct {
 	t      testing.TB
@@ -179,7 +179,7 @@ func (w *network) apply(n *node, e Entry) {
 
 func proposalLabel(term, number uint64) string { return fmt.Sprintf("%6d/%6d", term, number) }
 
-// propose carries on after a refusal, as a core that has not yet heard of it would.
+// propose carries on after a refusal, as a broker that has not yet heard of it would.
 func (w *network) propose(n *node, bytes int) error {
 	n.proposed++
 	return n.Propose(n.progress.Term, append([]byte(proposalLabel(n.progress.Term, n.proposed-1)), make([]byte, bytes)...))

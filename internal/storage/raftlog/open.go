@@ -21,25 +21,25 @@ type Config struct {
 	ID   uint64 // this node's Raft id
 	Name string // this node's name, if it founds a cluster of one
 
-	// Applied is what the store holds as it opens, all of it durable.
+	// Applied is what the store holds when the log opens. All of it must be durable.
 	Applied Applied
 
 	// Members founds a cluster if the journal is new, and is ignored otherwise.
 	// The default is this node alone.
 	Members []Member
-	// FirstProposal, if set, follows the membership in a journal that is founded. It is not committed
-	// yet, so founders need not agree on it. If they all have it, it commits before any of them leads.
+	// FirstProposal, if set, is written as entry 2 when the journal is founded. It is not committed yet, so the
+	// founders need not agree on it. If they all have it, it commits before any of them serves clients.
 	FirstProposal []byte
 	// Join makes a new journal wait to be added to a cluster instead.
 	Join bool
-	// ForceAlone removes every other member without their consent, and commits
-	// all that this journal holds. Entries that only the others had are lost.
+	// ForceAlone removes every other member without a vote, and commits every entry in this journal. Entries that
+	// only the other members had are lost.
 	ForceAlone bool
 
 	// Send carries a message to another member. See the package comment.
 	Send func(Message)
-	// BeforeStoring, if set, sees each proposal before the journal stores it, and on
-	// the leader before it is sent. An error stops the log.
+	// BeforeStoring, if set, is called with each proposal before the journal stores it, and before the leader
+	// sends it. An error stops the log.
 	BeforeStoring func(data []byte) error
 
 	Logger        *slog.Logger // default none
@@ -58,8 +58,8 @@ const (
 
 const restoreAdvice = "restore the whole data directory from a backup, or rebuild this node from the rest of its cluster"
 
-// Open recovers the log, or starts one. Advance then returns the committed
-// entries after Config.Applied, and a lone voter comes to lead without a Tick.
+// Open recovers the log, or starts a new one. Advance then returns the committed entries after Config.Applied. If
+// this node is the only voter, it becomes the leader without a Tick.
 func Open(c Config) (*Log, error) {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	c.ElectionTicks = cmp.Or(c.ElectionTicks, 10)
@@ -71,7 +71,7 @@ func Open(c Config) (*Log, error) {
 	if c.ElectionTicks <= heartbeatTicks {
 		return nil, fmt.Errorf("the election timeout (%d ticks) must be longer than the heartbeat (%d)", c.ElectionTicks, heartbeatTicks)
 	}
-	j, err := journal.Open(journal.Config{FS: c.FS, Dir: c.Dir, SegmentBytes: c.SegmentBytes, Logger: c.Logger, MendEnd: c.mayRefetch()})
+	j, err := journal.Open(journal.Config{FS: c.FS, Dir: c.Dir, SegmentBytes: c.SegmentBytes, Logger: c.Logger, TruncateDamagedEnd: c.mayRefetch()})
 	if err != nil {
 		return nil, err
 	}
@@ -90,11 +90,11 @@ func (l *Log) start() error {
 	isNew := l.state.Node == 0
 	l.state.Node = c.ID
 	if isNew && c.Applied.Index == 0 && !c.Join && !c.ForceAlone {
-		if err := l.found(); err != nil {
+		if err := l.bootstrap(); err != nil {
 			return err
 		}
 	}
-	if err := l.meetStore(); err != nil {
+	if err := l.reconcileWithStore(); err != nil {
 		return err
 	}
 	applied, err := l.firstApplied()
@@ -133,8 +133,8 @@ func (l *Log) start() error {
 	return err
 }
 
-// found writes entry 1, which holds the first membership.
-func (l *Log) found() error {
+// bootstrap writes entry 1, which holds the first membership.
+func (l *Log) bootstrap() error {
 	first := membership{Members: slices.Clone(l.config.Members)}
 	if len(first.Members) == 0 {
 		first.Members = []Member{{ID: l.config.ID, Name: l.config.Name}}
@@ -147,7 +147,8 @@ func (l *Log) found() error {
 	return l.writeCommitted(first, l.config.FirstProposal)
 }
 
-// writeCommitted appends a membership that no vote has approved. A proposal, if there is one, follows it uncommitted.
+// writeCommitted appends a membership and marks it as committed without a vote. If there is a proposal, it follows
+// as an uncommitted entry.
 func (l *Log) writeCommitted(m membership, proposal []byte) error {
 	data, err := m.encodeChange()
 	if err != nil {
@@ -164,8 +165,9 @@ func (l *Log) writeCommitted(m membership, proposal []byte) error {
 	return l.journal.Append(l.state, entries)
 }
 
-// meetStore checks that the journal continues from what the store has applied.
-func (l *Log) meetStore() error {
+// reconcileWithStore checks that the journal continues from the last entry that the store has applied. If a
+// snapshot or a truncated end explains a mismatch, it restarts the journal at that entry.
+func (l *Log) reconcileWithStore() error {
 	applied, installing := l.config.Applied, l.state.Installing
 	l.state.Installing = 0
 	if term, ok := l.journal.Term(applied.Index); ok && term == applied.Term {
@@ -180,7 +182,8 @@ func (l *Log) meetStore() error {
 		return fmt.Errorf("the store is missing or out of date: it ends at entry %d and the journal %q starts at %d: %s",
 			applied.Index, l.config.Dir, l.journal.First(), restoreAdvice)
 	case l.lostEntries():
-		// The store has some or all of the lost entries. Those that the journal still has are older, or were superseded.
+		// The store has applied some or all of the lost entries. The entries left in the journal are older or were
+		// superseded, so they can go.
 		l.state.Commit = applied.Index
 		return l.journal.Restart(l.state, applied.Index, applied.Term)
 	case applied.Index > l.journal.Last():
@@ -190,8 +193,8 @@ func (l *Log) meetStore() error {
 	return fmt.Errorf("the journal %q and the store disagree about entry %d: %s", l.config.Dir, applied.Index, restoreAdvice)
 }
 
-// firstApplied returns where Raft starts. Raft never sees entry 1, so a new
-// store gets it from here.
+// firstApplied returns the entry after which Raft starts. Raft never sees entry 1, so for a new store firstApplied
+// also queues that entry for the next Advance.
 func (l *Log) firstApplied() (Applied, error) {
 	if l.config.Applied.Index > 0 || l.journal.Last() == 0 {
 		return l.config.Applied, nil

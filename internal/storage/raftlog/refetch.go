@@ -17,10 +17,11 @@ import (
 //     and Raft never lowers that belief within a term. The higher term makes that leader step down,
 //     and the next leader asks each follower where its log ends.
 
-// mayRefetch reports whether another node could have what this node's journal loses.
+// mayRefetch reports whether another node could supply entries that this node's journal has lost.
 func (c Config) mayRefetch() bool {
 	m, err := parseMembership(c.Applied.Membership)
-	// A store that has applied nothing cannot tell. If the node proves to be alone, checkRefetch stops it.
+	// A store that has applied nothing knows no membership. If the node turns out to be alone, checkRefetch stops
+	// it.
 	return c.Send != nil && (err != nil || !m.isOnlyVoter(c.ID))
 }
 
@@ -29,7 +30,7 @@ func (l *Log) lostEntries() bool {
 	return index != 0
 }
 
-// beginRefetch keeps rule 3.
+// beginRefetch enforces rule 3.
 func (l *Log) beginRefetch() {
 	if l.refetching = l.lostEntries(); !l.refetching {
 		return
@@ -40,7 +41,8 @@ func (l *Log) beginRefetch() {
 		"last_index", l.journal.Last(), "lost_index", lost)
 }
 
-// ignores keeps rules 1 and 2 for a message that has arrived. send keeps rule 2 for those that leave.
+// ignores reports whether an incoming message must be dropped under rule 1 or 2. Log.send enforces rule 2 for
+// outgoing messages.
 func (l *Log) ignores(m *pb.Message) bool {
 	if !l.refetching {
 		return false
@@ -52,8 +54,8 @@ func (l *Log) ignores(m *pb.Message) bool {
 	return m.GetType() == pb.MsgTimeoutNow || m.GetType() == pb.MsgPreVoteResp
 }
 
-// checkRefetch notes the end of a refetch. It fails if the node has become a candidate before
-// that, which takes no message only if the node is the only voter.
+// checkRefetch notices when the lost entries are back. It fails if the node becomes a candidate before that. Rule
+// 2 stops the messages of an election, so only a node that is the only voter can get that far.
 func (l *Log) checkRefetch() error {
 	switch lost, _ := l.journal.Lost(); {
 	case !l.refetching:

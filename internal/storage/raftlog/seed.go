@@ -2,10 +2,9 @@ package raftlog
 
 import "errors"
 
-// Seed founds a lone broker's log for a store that was filled from elsewhere, such as a backup.
-// The caller makes that store apply the returned entry 1. The journal starts after the entry,
-// as it does after a snapshot. If the store is then lost, Open refuses to replay the journal
-// into an empty one.
+// Seed founds a lone broker's log for a store that was filled from elsewhere, such as a backup. The caller must
+// apply the returned entry 1 to that store. The journal starts after that entry, as it does after a snapshot. So
+// if the store is lost later, Open sees that entries are missing and refuses to start.
 func Seed(c Config) (_ Applied, err error) {
 	l, err := Open(c)
 	if err != nil {

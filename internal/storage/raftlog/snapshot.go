@@ -8,8 +8,8 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 )
 
-// SnapshotRequest asks the leader's engine to send its store to a follower.
-// It travels with the snapshot.
+// SnapshotRequest asks the leader's node to send its store to a follower. The request is sent along with the
+// snapshot.
 type SnapshotRequest struct {
 	From  uint64 `json:"from"`
 	To    uint64 `json:"to"`
@@ -17,7 +17,7 @@ type SnapshotRequest struct {
 	Index uint64 `json:"index"` // the snapshot must have applied at least this entry
 }
 
-// ReportSnapshot ends a request on the leader. Until then the follower gets no entries.
+// ReportSnapshot tells the leader's log how a request ended. Until then the follower gets no entries.
 func (l *Log) ReportSnapshot(r SnapshotRequest, delivered bool) {
 	_ = l.guard(func() error {
 		status := raft.SnapshotFailure
@@ -31,10 +31,10 @@ func (l *Log) ReportSnapshot(r SnapshotRequest, delivered bool) {
 	})
 }
 
-// InstallSnapshot offers a follower a snapshot that has arrived whole and holds
-// applied. If Raft wants it, replaceStore is called to make it the store, durably,
-// and later entries continue from it. Otherwise the snapshot is stale or needless,
-// and the caller deletes it. Either way the sender is told it was delivered.
+// InstallSnapshot offers a follower's log a snapshot that has arrived in full. applied is the snapshot's last
+// entry. If Raft accepts the snapshot, InstallSnapshot calls replaceStore, which must durably make the snapshot
+// the store. Otherwise the snapshot is stale or not needed, and the caller deletes it. In both cases the caller
+// tells the sender that the snapshot was delivered.
 //
 // Follow it with Advance. An error that is not an ErrBadMessage means that the
 // log has failed.
@@ -69,8 +69,9 @@ func (l *Log) InstallSnapshot(r SnapshotRequest, applied Applied, replaceStore f
 	return installed && err == nil, err
 }
 
-// install first notes its intent in the journal. That is how a start tells a
-// store that is ahead because of a snapshot from a journal that lost its end.
+// install records in the journal that it is about to replace the store. If the node crashes and then finds its
+// store ahead of its journal, that record shows that the cause is a snapshot, and not a journal that has lost its
+// end.
 func (l *Log) install(rd raft.Ready, applied Applied, replaceStore func() error) error {
 	l.noteState(rd)
 	intent := l.state

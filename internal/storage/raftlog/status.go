@@ -16,7 +16,7 @@ type Status struct {
 	FirstIndex, LastIndex uint64 // the entries in the journal
 	LastTerm              uint64 // of the entry at LastIndex
 	Commit, Applied       uint64 // Applied is the last entry that Advance returned
-	// Refetching says that damage has taken entries from the journal, and that they are not back yet.
+	// Refetching is set while the journal lacks entries that it lost to damage.
 	Refetching bool
 
 	Members []MemberStatus // empty on a joiner until its first snapshot
@@ -33,7 +33,7 @@ type MemberStatus struct {
 	NeedsSnapshot bool
 }
 
-// Status allocates, so it is not for every turn.
+// Status returns the node's view of the cluster. It allocates, so do not call it after every Advance.
 func (l *Log) Status() Status {
 	s := Status{
 		ID: l.config.ID, Term: l.state.Term, Leader: l.role.Lead, Leading: l.leading(),
@@ -65,15 +65,15 @@ func (l *Log) memberStatus(id uint64) (MemberStatus, error) {
 	return MemberStatus{}, fmt.Errorf("node %x is not a member of the cluster", id)
 }
 
-// updateEverywhere works out what every member has. A follower is told instead,
-// by heartbeats, so that it has kept what the others need if it comes to lead.
-func (l *Log) updateEverywhere() {
+// updateMinMatch works out the last entry that every member has. Only a leader knows that. It sends the index in
+// its heartbeats, so that a follower keeps the entries that it would need to send if it became the leader.
+func (l *Log) updateMinMatch() {
 	if len(l.membership.Members) == 1 {
-		l.everywhere = l.journal.Last()
+		l.minMatch = l.journal.Last()
 	} else if l.node.BasicStatus().RaftState == raft.StateLeader {
-		l.everywhere = l.journal.Last()
+		l.minMatch = l.journal.Last()
 		l.node.WithProgress(func(_ uint64, _ raft.ProgressType, p tracker.Progress) {
-			l.everywhere = min(l.everywhere, p.Match)
+			l.minMatch = min(l.minMatch, p.Match)
 		})
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/journal"
 )
 
-// maxTailBytes bounds the newest entries kept in memory, from which commits and
-// followers that keep up are served without a read.
+// maxTailBytes limits the newest entries that are kept in memory. Commits, and followers that keep up, are served
+// from them without reading the journal.
 const maxTailBytes = 16 << 20
 
 // storage is raft.Storage on the journal.
@@ -58,7 +58,8 @@ func (s *storage) evictThrough(index uint64) {
 	}
 }
 
-// first hides entry 1, which stands for the snapshot that a cluster starts from.
+// first returns the first index that Raft may read. It hides entry 1, which stands for the snapshot that a cluster
+// starts from.
 func (s *storage) first() uint64 {
 	if s.journal.Last() == 0 {
 		return 1
@@ -112,9 +113,9 @@ func (s *storage) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
 	return entries, nil
 }
 
-// Snapshot promises one instead of making it. Raft pauses the follower and emits
-// a message, which send turns into a SnapshotRequest. Answering "temporarily
-// unavailable" would not tell which follower is in need.
+// Snapshot returns only metadata, and makes no snapshot. Raft then pauses the follower and emits a message, which
+// Log.send turns into a SnapshotRequest. Returning "temporarily unavailable" would not reveal which follower needs
+// the snapshot.
 func (s *storage) Snapshot() (*pb.Snapshot, error) {
 	return &pb.Snapshot{Metadata: &pb.SnapshotMetadata{Index: new(s.applied.index), Term: new(s.applied.term)}}, nil
 }

@@ -9,18 +9,18 @@ import (
 // ErrMalformed means that bytes which passed their checksum do not decode.
 var ErrMalformed = errors.New("malformed record")
 
-// unknown refuses what a later format may have added.
+// unknown returns the error for a value that a later format may have added.
 func unknown(what string, n uint64) error {
 	return fmt.Errorf("%w: unknown %s %d, perhaps from a newer KeelMQ", ErrMalformed, what, n)
 }
 
-// coder writes or reads fields, so that each layout is described once.
-// When reading, the first error sticks and later fields come out zero.
+// coder both writes and reads fields, so that each layout is described once. When reading, it keeps the first
+// error, and later fields come out as zero.
 type coder struct {
 	buf     []byte
 	reading bool
 	failed  bool
-	// strayFlags were read and have no meaning.
+	// strayFlags holds the flag bits that were read and that this build does not know.
 	strayFlags uint64
 	// newer is set if a version was read that this build does not know.
 	newer error
@@ -32,7 +32,7 @@ func reader(b []byte) coder { return coder{buf: b, reading: true} }
 
 func (c *coder) fail() { c.failed, c.buf = true, nil }
 
-// finish reports whether everything, and no more, was there to read.
+// finish returns an error unless the input held exactly the fields that were read.
 func (c *coder) finish() error {
 	if c.newer != nil {
 		return c.newer
@@ -89,7 +89,7 @@ func (c *coder) flags(flags ...*bool) {
 	}
 }
 
-// bytes keeps nil apart from empty by writing the length plus one. What it
+// bytes codes a byte slice. It writes the length plus one, so that nil and empty stay distinct. A slice that it
 // reads aliases the input.
 func (c *coder) bytes(v *[]byte) {
 	var n uint64
@@ -133,7 +133,7 @@ func length[T any](c *coder, v *[]T) {
 	}
 }
 
-func (c *coder) lane(l *Lane) {
+func (c *coder) level(l *Lane) {
 	unsigned(c, &l.Queue)
 	unsigned(c, &l.Priority)
 }
@@ -144,7 +144,7 @@ func (c *coder) place(p *Place) {
 }
 
 func (c *coder) slot(s *Slot) {
-	c.lane(&s.Lane)
+	c.level(&s.Lane)
 	c.place(&s.Place)
 }
 

@@ -1,6 +1,6 @@
 package record
 
-// Format is a version of the data format. Each holds all that the one before holds.
+// Format is a version of the data format. Each version can hold everything that the one before it can.
 type Format uint8
 
 // The data formats.

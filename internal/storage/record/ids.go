@@ -1,5 +1,5 @@
-// Package record is the vocabulary that core and store share: ids, the message
-// envelope, the operations in the log, and the pages that are read back.
+// Package record defines what the broker and the store share: ids, the message envelope, the operations in the
+// log, and the pages that are read back.
 //
 // Everything here that has an encoding is part of the data format. Integers are
 // varints, and strings and byte slices carry a varint length.
@@ -28,18 +28,18 @@ const RetainedID QueueID = 2
 // shared or large. Zero means that the content is inline.
 type BlobID uint64
 
-// Lane is the part of a queue that holds one priority, in position order.
+// Lane is a priority level: the part of a queue that holds the messages of one priority, in position order.
 type Lane struct {
 	Queue    QueueID
 	Priority uint8
 }
 
-// Compare orders lanes as the store does.
+// Compare orders priority levels as the store does.
 func (l Lane) Compare(o Lane) int {
 	return cmp.Or(cmp.Compare(l.Queue, o.Queue), cmp.Compare(l.Priority, o.Priority))
 }
 
-// Place is where an entry stands in its lane. Due is zero except in the schedule.
+// Place is where an entry stands in its priority level. Due is zero except in the schedule.
 type Place struct {
 	Due      int64 // Unix milliseconds
 	Position Position

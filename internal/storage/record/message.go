@@ -3,7 +3,7 @@ package record
 // BodyKind says how a message's content is to be read.
 type BodyKind uint8
 
-// The kinds of body. Content is laid out as in OpenWire, and core never reads it.
+// The kinds of body. Content is laid out as in OpenWire, and the broker never reads it.
 const (
 	NoBody BodyKind = iota
 	BytesBody
@@ -14,7 +14,7 @@ const (
 	ExternalBody // an ActiveMQ BlobMessage: the data is at Header.External.URL
 )
 
-// Message is the envelope. Once given to core it is shared and never modified.
+// Message is the envelope. Once it is given to the broker, it is shared and never modified.
 type Message struct {
 	Header
 	Content []byte
@@ -33,11 +33,12 @@ type Header struct {
 	Timestamp           int64
 	Expiration          int64 // zero for never
 	Arrival             int64
-	// Target is the one queue that a redelivery in the schedule, or a migrated message in a transaction, goes to.
+	// Target, if set, is the only queue that the message goes to. It is set for a redelivery in the schedule, and
+	// for a migrated message in a transaction.
 	Target QueueID
 	// Properties is an encoded primitive map.
 	Properties []byte
-	// Skipped is the tagged fields of a later release, which are stored again as they were read.
+	// Skipped holds the tagged fields that only a later release knows. They are stored again as they were read.
 	Skipped       []byte
 	External      *External
 	Advisory      *Advisory
@@ -45,7 +46,8 @@ type Header struct {
 	// Redeliveries is the part of the redelivery count that survives a restart.
 	Redeliveries int32
 	Priority     uint8
-	// Blank tells the empty string from null in the text headers, in OpenWire's bits.
+	// Blank has a bit for each text header, as OpenWire numbers them. The bit is set if the header is the empty
+	// string and not null.
 	Blank      uint8
 	Body       BodyKind
 	Persistent bool

@@ -4,8 +4,8 @@ package record
 // staged as a blob, a part at a time.
 const PartBytes = 512 << 10
 
-// Record is one entry of the log: operations that apply together or not at all.
-// It states outcomes, so applying it needs no clock or configuration.
+// Record is one entry of the log: operations that apply together or not at all. A record states outcomes and not
+// requests, so applying it needs no clock or configuration.
 //
 //	format | kind, fields | kind, fields | …
 type Record []Op
@@ -40,8 +40,8 @@ type Put struct {
 	Expiration int64
 }
 
-// Remove deletes an entry, and its blob with the last reference. Core removes
-// an entry exactly once, which spares the store a read.
+// Remove deletes an entry. If the entry held the last reference to a blob, it deletes the blob too. The broker
+// removes each entry exactly once, so the store need not check that the entry exists.
 type Remove struct{ Ref }
 
 // Part stores the next piece of a blob. The blob has no reference until a Put names it.
@@ -54,7 +54,7 @@ type Part struct {
 // DropBlob deletes a blob that was never referenced.
 type DropBlob struct{ Blob BlobID }
 
-// Mark says that no entry of the lane beyond Position has been dispatched.
+// Mark says that no entry of the priority level beyond Position has been dispatched.
 type Mark struct {
 	Lane     Lane
 	Position Position
@@ -64,7 +64,8 @@ type Mark struct {
 type Save struct {
 	Key   RowKey
 	Value []byte
-	// Tagged is set if Value may have tagged fields. It is encoded only as the record's format.
+	// Tagged is set if Value may have tagged fields. It is not encoded itself, but makes the record one of format
+	// 2.
 	Tagged bool
 }
 
@@ -130,7 +131,7 @@ func (o *Part) code(c *coder) {
 func (o *DropBlob) code(c *coder) { unsigned(c, &o.Blob) }
 
 func (o *Mark) code(c *coder) {
-	c.lane(&o.Lane)
+	c.level(&o.Lane)
 	unsigned(c, &o.Position)
 }
 

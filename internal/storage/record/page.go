@@ -1,14 +1,14 @@
 package record
 
-// Read asks for a page of a lane: its stored and its scratch entries, in one order.
+// Read asks for a page of one priority level. The page merges the logged and the unlogged entries in order.
 type Read struct {
 	Lane Lane
-	// From is the first place to look at, and To the first not to.
+	// From is the first place to look at. The read stops before To.
 	From, To Place
 	// Only, if set, lists the positions to look at, in rising order, in place of From and To.
 	Only []Position
-	// Filter, if set, says which entries to return. It runs outside core, so it
-	// must read nothing that changes.
+	// Filter, if set, says which entries to return. It runs outside the broker's lock, so it must not read
+	// anything that changes.
 	Filter func(*Header, Position) bool
 	// MaxBytes ends the page once its messages take that much memory. A page
 	// may always hold one message.
@@ -21,8 +21,8 @@ type Read struct {
 	ScratchOnly bool
 }
 
-// Page answers a Read. It also ends once the store has looked at a bounded
-// number of entries, so it can be empty without being the last.
+// Page answers a Read. The store looks at a limited number of entries for each page, so a page can be empty
+// without being the last.
 type Page struct {
 	Entries []Entry
 	// Next is the first place that the page does not cover.
@@ -31,17 +31,16 @@ type Page struct {
 	Done bool
 	// NextBytes is the size of the entry at Next, if MaxEntryBytes ended the page.
 	NextBytes int
-	// NextDue is the Due of the first entry at or after To, or zero.
-	// Only the schedule has one.
+	// NextDue is the Due of the first entry at or after To, or zero. It is set only for the schedule.
 	NextDue int64
 	// Expiration is the earliest among the entries that Filter turned down, or zero.
 	Expiration int64
 }
 
-// Entry is a message in a lane.
+// Entry is a message in a priority level.
 type Entry struct {
 	Ref
-	// Scratch entries are not in the log, and end with the leader's term.
+	// Scratch is set for an unlogged entry, which is lost when the leader's term ends.
 	Scratch bool
 	Message *Message
 }

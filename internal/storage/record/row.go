@@ -33,8 +33,8 @@ func (c *coder) rowKey(k *RowKey) {
 	unsigned(c, &k.Sub)
 }
 
-// Row is a fact that core keeps in memory and the store hands back to the next core.
-// Entries whose queue has no row are garbage, which core clears in the background.
+// Row is state that the broker keeps in memory. The store saves it, and hands it to the broker of the next term.
+// Entries whose queue has no row are garbage, which the broker removes in the background.
 type Row interface {
 	Key() RowKey
 	code(*coder)
@@ -80,7 +80,7 @@ type SubscriptionRow struct {
 	Topic    Destination
 	Selector string
 	NoLocal  bool
-	// Connection last had it open, and is the one that NoLocal filters out.
+	// Connection is the last connection that had the subscription open. NoLocal filters out its messages.
 	Connection string
 	// User owns the subscription. It needs format 2, and is empty if no user has opened the subscription.
 	User string
@@ -100,8 +100,8 @@ func (r *SubscriptionRow) code(c *coder) {
 	c.tagged(field{required(1), r.User != "", func(c *coder) { c.text(&r.User) }})
 }
 
-// TransactionRow is a staged transaction that is prepared, or committed and not yet
-// carried out. Its sends are the entries of queue ID, and its acks are HoldRows.
+// TransactionRow is a staged transaction that is prepared, or that is committed and whose messages have not all
+// reached their queues. Its sends are the entries of queue ID, and its acknowledgements are HoldRows.
 type TransactionRow struct {
 	ID         QueueID
 	XID        XID
@@ -148,7 +148,7 @@ type Span struct{ First, Last int64 }
 type ProducerRow struct {
 	ID       Position
 	Producer Handle
-	// User keeps anyone else who claims the producer's id from using up its numbers.
+	// User owns the producer. Another user who claims the producer's id cannot use up its sequence numbers.
 	User     string
 	LastUsed Position
 	Spans    []Span
@@ -243,7 +243,7 @@ func (r *ConnectionRow) code(c *coder) {
 	c.tagged()
 }
 
-// LaneState is what the store knows of a lane that is not empty.
+// LaneState is what the store knows of a priority level that is not empty.
 type LaneState struct {
 	Lane Lane
 	// Head is at or before the first entry, and Tail at or after the last.
@@ -256,7 +256,7 @@ type LaneState struct {
 }
 
 func (s *LaneState) code(c *coder) {
-	c.lane(&s.Lane)
+	c.level(&s.Lane)
 	c.place(&s.Head)
 	unsigned(c, &s.Tail)
 	unsigned(c, &s.Mark)
@@ -279,7 +279,7 @@ func (s *LaneState) Decode(b []byte) error {
 	return c.finish()
 }
 
-// State is what a new core starts from. It holds no message. Each list is in key order.
+// State is what a new broker starts from. It holds no message. Each list is in key order.
 type State struct {
 	// LastPosition is the highest position or id that the store has seen.
 	LastPosition    Position

@@ -14,7 +14,7 @@ type tag uint64
 // optional returns the tag of a field that a reader may skip.
 func optional(number uint64) tag { return tag(number << 1) }
 
-// required returns the tag of a field without which a reader would do harm.
+// required returns the tag of a field that a reader must understand.
 func required(number uint64) tag { return tag(number<<1 | 1) }
 
 // field is one tagged field of a row or an envelope.
@@ -54,7 +54,7 @@ func (c *coder) tagged(fields ...field) (skipped []byte) {
 	return skipped
 }
 
-// readField reports whether the tag is a known one.
+// readField decodes one tagged field, and reports whether the tag is known.
 func (c *coder) readField(t tag, value []byte, fields []field) bool {
 	for _, f := range fields {
 		if f.tag == t {

@@ -11,16 +11,17 @@ import (
 // Apply applies the log's next entry. data is an encoded record, or empty; the
 // store keeps references into it.
 func (s *Store) Apply(entry Applied, data []byte) error {
-	// A former leader may never lead again, so this cannot wait for Load.
+	// Delete the last term's unlogged data now. Load would do so too, but it is called only if this node leads
+	// again.
 	if entry.Term != s.meta.Term {
-		if err := s.wipeScratch(); err != nil {
+		if err := s.wipeUnlogged(); err != nil {
 			return err
 		}
 	}
 	if len(data) > 0 {
 		ops, err := record.Decode(data)
 		if err == nil {
-			err = s.applyAll(durable, ops)
+			err = s.applyAll(logged, ops)
 		}
 		if err != nil {
 			return fmt.Errorf("apply log entry %d: %w", entry.Index, err)
@@ -34,11 +35,11 @@ func (s *Store) Apply(entry Applied, data []byte) error {
 	return s.writeOutIfFull()
 }
 
-// ApplyScratch applies operations that are not in the log.
+// ApplyScratch applies unlogged operations, which are not replicated and are lost when the term ends.
 func (s *Store) ApplyScratch(ops []record.Op) error {
 	for i := range ops {
-		if err := s.applyAll(scratch, ops[i:i+1]); err != nil {
-			return fmt.Errorf("write to scratch space: %w", err)
+		if err := s.applyAll(unlogged, ops[i:i+1]); err != nil {
+			return fmt.Errorf("write unlogged messages: %w", err)
 		}
 		if err := s.writeOutIfFull(); err != nil {
 			return err
@@ -48,7 +49,7 @@ func (s *Store) ApplyScratch(ops []record.Op) error {
 }
 
 func (s *Store) writeOutIfFull() error {
-	if s.held.bytes < s.holdBytes && s.unwritten < 3*s.holdBytes {
+	if s.buffer.bytes < s.bufferBytes && s.unwritten < 3*s.bufferBytes {
 		return nil
 	}
 	return s.WriteOut()
@@ -67,15 +68,15 @@ func (s *Store) applyAll(sp space, ops []record.Op) error {
 		case *record.DropBlob:
 			err = s.reference(sp, op.Blob, 0, 0)
 		case *record.Mark:
-			if l := s.lanes[laneID{sp, op.Lane}]; l != nil {
-				s.touch(l)
+			if l := s.levels[levelID{sp, op.Lane}]; l != nil {
+				s.markDirty(l)
 				l.Mark = op.Position
 			}
 		case *record.Save:
-			s.saw(sp, record.Position(op.Key.ID))
-			s.held.set(rowKey(op.Key), op.Value)
+			s.notePosition(sp, record.Position(op.Key.ID))
+			s.buffer.set(rowKey(op.Key), op.Value)
 		case *record.Erase:
-			s.held.delete(rowKey(op.Key))
+			s.buffer.delete(rowKey(op.Key))
 		}
 		if err != nil {
 			return err
@@ -84,22 +85,21 @@ func (s *Store) applyAll(sp space, ops []record.Op) error {
 	return nil
 }
 
-func (s *Store) saw(sp space, p record.Position) {
-	if sp == durable {
+func (s *Store) notePosition(sp space, p record.Position) {
+	if sp == logged {
 		s.meta.lastPosition = max(s.meta.lastPosition, p)
 	}
 }
 
-func (s *Store) touch(l *lane) {
-	if !l.touched {
-		l.touched = true
-		s.touched = append(s.touched, l)
+func (s *Store) markDirty(l *level) {
+	if !l.dirty {
+		l.dirty = true
+		s.dirty = append(s.dirty, l)
 	}
 }
 
-// entryPrefix starts an entry's value, and is followed by the header and any
-// inline content. Its varints are the blob, the size, the header's length, and
-// whether there is inline content.
+// entryPrefix returns the start of an entry's value, which the header and any inline content follow. It is four
+// varints: the blob id, the entry's size, the header's length, and whether there is inline content.
 func entryPrefix(op *record.Put) []byte {
 	b := binary.AppendUvarint(make([]byte, 0, 16), uint64(op.Blob))
 	b = binary.AppendUvarint(b, uint64(op.Bytes))
@@ -113,24 +113,24 @@ func entryPrefix(op *record.Put) []byte {
 func (s *Store) put(sp space, op *record.Put) error {
 	pieces := [3][]byte{entryPrefix(op), op.Header, op.Content}
 	for _, slot := range op.Slots {
-		l := s.lanes[laneID{sp, slot.Lane}]
+		l := s.levels[levelID{sp, slot.Lane}]
 		if l == nil {
-			l = &lane{space: sp}
-			s.lanes[laneID{sp, slot.Lane}] = l
+			l = &level{space: sp}
+			s.levels[levelID{sp, slot.Lane}] = l
 		}
 		if l.Depth == 0 {
 			l.LaneState = record.LaneState{Lane: slot.Lane, Head: slot.Place}
 		} else if slot.Place.Compare(l.Head) < 0 {
 			l.Head = slot.Place
 		}
-		s.touch(l)
+		s.markDirty(l)
 		l.Tail = max(l.Tail, slot.Position)
 		l.Depth++
 		l.Bytes += uint64(op.Bytes)
 		l.Expiration = record.Earlier(l.Expiration, op.Expiration)
 		s.liveBytes += uint64(op.Bytes)
-		s.saw(sp, slot.Position)
-		s.held.create(entryKey(sp, slot.Lane, slot.Place), pieces)
+		s.notePosition(sp, slot.Position)
+		s.buffer.create(entryKey(sp, slot.Lane, slot.Place), pieces)
 	}
 	if op.Blob == 0 {
 		s.distinctBytes[sp] += int64(op.Bytes) * int64(len(op.Slots))
@@ -140,16 +140,16 @@ func (s *Store) put(sp space, op *record.Put) error {
 }
 
 func (s *Store) remove(sp space, ref record.Ref) error {
-	l := s.lanes[laneID{sp, ref.Lane}]
+	l := s.levels[levelID{sp, ref.Lane}]
 	if l == nil || l.Depth == 0 {
 		return fmt.Errorf("position %d is removed from queue %d, which is empty", ref.Position, ref.Queue)
 	}
-	s.touch(l)
+	s.markDirty(l)
 	l.Depth--
 	l.Bytes -= uint64(ref.Bytes)
 	s.liveBytes -= uint64(ref.Bytes)
-	if !s.held.delete(entryKey(sp, ref.Lane, ref.Place)) {
-		l.gapped = true
+	if !s.buffer.delete(entryKey(sp, ref.Lane, ref.Place)) {
+		l.hasTombstones = true
 		s.deletedBytes += uint64(ref.Bytes)
 	}
 	if ref.Blob == 0 {
@@ -159,7 +159,7 @@ func (s *Store) remove(sp space, ref record.Ref) error {
 	return s.reference(sp, ref.Blob, -1, ref.Bytes)
 }
 
-// blob is the bookkeeping of content that is stored apart.
+// blob holds the counts for content that is stored apart from its entries.
 type blob struct{ references, parts uint64 }
 
 func (b blob) encode() []byte {
@@ -168,9 +168,9 @@ func (b blob) encode() []byte {
 
 func (s *Store) blob(sp space, id record.BlobID) (b blob, err error) {
 	k := refsKey(sp, id)
-	w, isHeld := s.held.writes[k]
+	w, isBuffered := s.buffer.writes[k]
 	value := w.pieces[0]
-	if !isHeld {
+	if !isBuffered {
 		if value, err = s.kv.Get(k[:]); err != nil {
 			return b, err
 		}
@@ -183,37 +183,37 @@ func (s *Store) blob(sp space, id record.BlobID) (b blob, err error) {
 }
 
 func (s *Store) addPart(sp space, op *record.Part) {
-	s.held.create(partKey(sp, op.Blob, op.Number), [3][]byte{op.Content})
+	s.buffer.create(partKey(sp, op.Blob, op.Number), [3][]byte{op.Content})
 	state := blob{parts: op.Number + 1}.encode()
 	if op.Number > 0 {
-		s.held.set(refsKey(sp, op.Blob), state)
+		s.buffer.set(refsKey(sp, op.Blob), state)
 		return
 	}
-	s.saw(sp, record.Position(op.Blob))
-	s.held.create(refsKey(sp, op.Blob), [3][]byte{state})
-	s.held.create(looseKey(sp, op.Blob), [3][]byte{})
+	s.notePosition(sp, record.Position(op.Blob))
+	s.buffer.create(refsKey(sp, op.Blob), [3][]byte{state})
+	s.buffer.create(looseKey(sp, op.Blob), [3][]byte{})
 }
 
-// reference changes a blob's count, and deletes the blob if that leaves it at zero.
-// entryBytes is the size of an entry that refers to it, content included.
+// reference changes a blob's reference count, and deletes the blob if the count is then zero. entryBytes is the
+// size of an entry that refers to the blob, content included.
 func (s *Store) reference(sp space, id record.BlobID, change int, entryBytes uint32) error {
 	b, err := s.blob(sp, id)
 	if err != nil {
 		return err
 	}
 	if b.references == 0 {
-		s.held.delete(looseKey(sp, id))
+		s.buffer.delete(looseKey(sp, id))
 		s.distinctBytes[sp] += int64(entryBytes)
 	}
 	if b.references += uint64(change); b.references > 0 {
-		s.held.set(refsKey(sp, id), b.encode())
+		s.buffer.set(refsKey(sp, id), b.encode())
 		return nil
 	}
-	s.held.delete(refsKey(sp, id))
+	s.buffer.delete(refsKey(sp, id))
 	s.distinctBytes[sp] -= int64(entryBytes)
 	for part := range b.parts {
 		// The parts may have reached the database although no entry has.
-		if !s.held.delete(partKey(sp, id, part)) {
+		if !s.buffer.delete(partKey(sp, id, part)) {
 			s.deletedBytes += cmp.Or(uint64(entryBytes)/b.parts, record.PartBytes)
 		}
 	}

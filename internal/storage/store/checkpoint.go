@@ -7,9 +7,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Checkpoint makes dir, which must not exist, a database of its own with all that
-// was written out. It shares files with this one, so it takes little time or disk.
-// Any goroutine may call it.
+// Checkpoint creates a separate database in dir, which must not exist, with everything that has been written out.
+// The copy shares files with this database, so it takes little time or disk. Any goroutine may call it.
 func (p *Pebble) Checkpoint(dir string) error {
 	// Without a write-ahead log, a checkpoint holds only what is flushed.
 	if err := p.Flush(); err != nil {

@@ -9,14 +9,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// ErrStopCompaction is for a file system to return from a compaction's write. Pebble
-// then deletes what that compaction has written, does not fail, and tries again.
+// ErrStopCompaction is the error with which a file system may refuse a compaction's write. Pebble then deletes
+// what that compaction has written and tries again later, without failing.
 var ErrStopCompaction = pebble.ErrCancelledCompaction
 
-// IsFlush tells the files that a flush writes.
+// IsFlush reports whether a file of this category is written by a flush.
 func IsFlush(category vfs.DiskWriteCategory) bool { return category == "pebble-memtable-flush" }
 
-// IsCompaction tells the files that a compaction writes.
+// IsCompaction reports whether a file of this category is written by a compaction.
 func IsCompaction(category vfs.DiskWriteCategory) bool {
 	return category == "pebble-compaction" || category == "pebble-blob-file-rewrite"
 }
@@ -24,7 +24,7 @@ func IsCompaction(category vfs.DiskWriteCategory) bool {
 // Range is the keys from low to high.
 type Range struct{ low, high []byte }
 
-// Ranges covers all keys with ranges whose tables take about maxBytes each.
+// Ranges splits the key space into ranges whose tables take about maxBytes each.
 func (p *Pebble) Ranges(maxBytes int64) (ranges []Range) {
 	type table struct {
 		last  []byte
@@ -52,13 +52,13 @@ func (p *Pebble) Ranges(maxBytes int64) (ranges []Range) {
 	return append(ranges, Range{low, []byte{0xff}})
 }
 
-// Compact gives back the disk that deleted keys in a range take.
+// Compact frees the disk space of the deleted keys in a range.
 func (p *Pebble) Compact(ctx context.Context, r Range) error {
 	return damageIn(p.dir, p.db.Compact(ctx, r.low, r.high, false))
 }
 
-// Tidy has Pebble look for a compaction that is due. By itself it looks only after a flush or a
-// compaction, so an idle store would keep the files of values that were too new to rewrite then.
+// Tidy makes Pebble look for a compaction that is due. By itself Pebble looks only after a flush or a compaction.
+// An idle store would then keep the value files that were too new to rewrite at that time.
 func (p *Pebble) Tidy() {
 	_ = p.db.NewSnapshot().Close() // Pebble looks when its oldest snapshot closes, which cannot fail
 }

@@ -18,7 +18,8 @@ var ErrDamaged = errors.New("the store is damaged")
 
 var errMissing = errors.New("the file is missing")
 
-// damageError says where. It is ErrDamaged and does not wrap its cause, which Pebble would recognise.
+// damageError is an ErrDamaged that names the place. It does not wrap its cause, because Pebble would recognise
+// the cause and handle it as corruption.
 type damageError struct {
 	place string
 	cause error
@@ -30,8 +31,8 @@ func (e *damageError) Error() string {
 
 func (*damageError) Is(target error) bool { return target == ErrDamaged }
 
-// damageIn explains a failed checksum. Pebble names the file of a table to its listener,
-// but gives no more than the number of a file of values.
+// damageIn turns one of Pebble's corruption errors into a damageError. It can name only the directory. Pebble
+// gives a damaged table's path to its event listener, and for a value file gives only the number.
 func damageIn(dir string, err error) error {
 	if err == nil || !pebble.IsCorruptionError(err) {
 		return err
@@ -39,8 +40,8 @@ func damageIn(dir string, err error) error {
 	return &damageError{"a file in " + dir, err}
 }
 
-// checkedValueFiles calls it damage if a file of values is missing or has a bad footer.
-// Pebble 2.1 panics as it reports either, even on a goroutine of its own.
+// checkedValueFiles returns a damageError if a value file is missing or has a bad footer. Pebble 2.1 panics when
+// it meets either, and may do so on a goroutine of its own.
 type checkedValueFiles struct{ vfs.FS }
 
 func (fs checkedValueFiles) Unwrap() vfs.FS { return fs.FS }
@@ -65,7 +66,8 @@ func (fs checkedValueFiles) Open(path string, options ...vfs.OpenOption) (vfs.Fi
 	return nil, err
 }
 
-// checkFooter leaves the file open, which is all that the reader holds.
+// checkFooter does not close the reader that it makes, since that would close the file. The reader holds nothing
+// else.
 func checkFooter(file vfs.File) error {
 	readable, err := sstable.NewSimpleReadable(file)
 	if err == nil {

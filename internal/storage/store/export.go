@@ -9,10 +9,11 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// Holding is the messages of one queue, durable subscription, transaction or the schedule.
+// Holding counts the messages of one queue, durable subscription or transaction, or of the schedule.
 type Holding struct {
 	Name string `json:"name"`
-	// Intact messages can be read. Lost ones are known to have been there, and cannot.
+	// Intact counts the messages that can be read. Lost counts those that are known to have been there, and cannot
+	// be read.
 	Intact int64 `json:"intact"`
 	Lost   int64 `json:"lost"`
 }
@@ -24,19 +25,18 @@ type Contents struct {
 	Uncounted bool
 }
 
-// export turns a store into the operations that would build it anew. Applying
-// them works out depths and reference counts again, so the copy is consistent
-// whatever is missing from the original.
+// export turns a store into the operations that would rebuild it. Applying them recomputes depths and reference
+// counts, so the copy is consistent whatever the original lacks.
 type export struct {
 	*Reader
 	emit func(record.Op) error
-	// doubtful is set if the rows may not be all that there were.
-	doubtful bool
-	rows     record.State
-	holdings map[record.QueueID]*Holding
-	// held has the entries that a row names, and whether each was found.
-	held map[record.Slot]bool
-	last record.Slot
+	// rowsIncomplete is set if some rows may have been lost.
+	rowsIncomplete bool
+	rows           record.State
+	holdings       map[record.QueueID]*Holding
+	// referenced has the entries that a row names, and whether each was found.
+	referenced map[record.Slot]bool
+	last       record.Slot
 }
 
 // Depths returns how many entries each queue should have, and whether all the counts could be read.
@@ -44,7 +44,7 @@ func (r *Reader) Depths() (depths map[record.QueueID]int64, whole bool, err erro
 	depths = map[record.QueueID]int64{}
 	maps.Copy(depths, r.change)
 	readable := true
-	whole, err = r.walkTable(laneTable, func(_, value []byte) error {
+	whole, err = r.walkTable(levelTable, func(_, value []byte) error {
 		var l record.LaneState
 		if value == nil || l.Decode(value) != nil {
 			readable = false
@@ -56,11 +56,11 @@ func (r *Reader) Depths() (depths map[record.QueueID]int64, whole bool, err erro
 	return depths, whole && readable, err
 }
 
-// Export passes all that is intact to emit, as operations that are valid only
-// during the call. Every message is marked as perhaps delivered, since the
-// original may go on without the copy. gaps says that records are missing.
+// Export passes everything that is intact to emit, as operations that are valid only during the call. It marks
+// every message as perhaps delivered, since the original broker may go on delivering after the copy is made. gaps
+// says that some records of the log are missing.
 func (r *Reader) Export(gaps bool, emit func(record.Op) error) (Contents, error) {
-	x := &export{Reader: r, emit: emit, doubtful: gaps, held: map[record.Slot]bool{}, holdings: map[record.QueueID]*Holding{}}
+	x := &export{Reader: r, emit: emit, rowsIncomplete: gaps, referenced: map[record.Slot]bool{}, holdings: map[record.QueueID]*Holding{}}
 	depths, counted, err := r.Depths()
 	for _, step := range []func() error{x.readRows, x.nameQueues, x.parts, x.entries, x.otherRows} {
 		if err == nil {
@@ -70,9 +70,9 @@ func (r *Reader) Export(gaps bool, emit func(record.Op) error) (Contents, error)
 	if err != nil {
 		return Contents{}, err
 	}
-	contents := Contents{Uncounted: x.doubtful || !counted}
+	contents := Contents{Uncounted: x.rowsIncomplete || !counted}
 	for id, depth := range depths {
-		if x.holdings[id] == nil && x.doubtful && depth > 0 {
+		if x.holdings[id] == nil && x.rowsIncomplete && depth > 0 {
 			x.holdings[id] = &Holding{Name: fmt.Sprintf("unnamed queue %d", id)}
 		}
 	}
@@ -91,26 +91,27 @@ func (r *Reader) Export(gaps bool, emit func(record.Op) error) (Contents, error)
 
 func (x *export) readRows() error {
 	whole, err := x.walkTable(rowTable, func(k, value []byte) error {
-		// A row that fails to decode would stay in the list, so it is tried apart first.
+		// AddRow would leave an undecodable row in its list, so try the row on an empty State first.
 		table := record.Table(firstID(k))
 		if value == nil || new(record.State).AddRow(table, value) != nil {
 			x.noteDamage("a record of a queue, subscription or transaction cannot be read")
-			x.doubtful = true
+			x.rowsIncomplete = true
 			return nil
 		}
 		return x.rows.AddRow(table, value)
 	})
-	x.doubtful = x.doubtful || !whole
+	x.rowsIncomplete = x.rowsIncomplete || !whole
 	for _, row := range x.rows.Holds {
-		x.held[row.Entry.Slot] = false
+		x.referenced[row.Entry.Slot] = false
 	}
 	for _, row := range x.rows.RetainedEntries {
-		x.held[row.Entry.Slot] = false
+		x.referenced[row.Entry.Slot] = false
 	}
 	return err
 }
 
-// nameQueues saves the rows that own entries. If a deletion was lost, two rows have one name, and the later is right.
+// nameQueues emits the rows that own entries. If the deletion of a queue was lost, two rows can have the same
+// name, and the later row is kept.
 func (x *export) nameQueues() (err error) {
 	taken := map[string]bool{}
 	own := func(id record.QueueID, name string, row record.Row) {
@@ -136,7 +137,7 @@ func (x *export) nameQueues() (err error) {
 	return err
 }
 
-// parts copies blobs up to their first bad part. A start drops those that no entry names.
+// parts emits each blob up to its first bad part. At its start, the broker drops the blobs that no entry names.
 func (x *export) parts() error {
 	var next record.Part
 	_, err := x.walkTable(blobTable, func(k, value []byte) error {
@@ -152,7 +153,7 @@ func (x *export) parts() error {
 
 func (x *export) blobIsWhole(id record.BlobID, wantBytes int) (bool, error) {
 	var number uint64
-	_, err := x.walk(partKey(durable, id, 0), partKey(durable, id+1, 0), func(k, value []byte) error {
+	_, err := x.walk(partKey(logged, id, 0), partKey(logged, id+1, 0), func(k, value []byte) error {
 		if value != nil && uint64(placeOf(k).Position) == number {
 			number, wantBytes = number+1, wantBytes-len(value)
 		}
@@ -165,7 +166,7 @@ func (x *export) entries() error {
 	_, err := x.walkTable(entryTable, func(k, value []byte) error {
 		slot := record.Slot{Lane: record.Lane{Queue: record.QueueID(firstID(k)), Priority: k[10]}, Place: placeOf(k)}
 		h := x.holdings[slot.Queue]
-		if h == nil && !x.doubtful {
+		if h == nil && !x.rowsIncomplete {
 			return nil // what is left of a deleted queue, or of a transaction that never committed
 		}
 		put, to, err := x.putOf(slot, value)
@@ -178,7 +179,8 @@ func (x *export) entries() error {
 		case put == nil:
 			return nil
 		case h == nil:
-			// Nothing says any more whether these are live, so an operator decides.
+			// The queue's row is lost, so nothing says whether these messages are live. Put them in a new queue
+			// for an operator to look at.
 			row := &record.QueueRow{ID: slot.Queue, Name: fmt.Sprintf("salvaged.%d.%.900s", slot.Queue, to.Name)}
 			h = &Holding{Name: record.Queue.Prefix() + row.Name}
 			x.holdings[slot.Queue] = h
@@ -187,12 +189,12 @@ func (x *export) entries() error {
 			}
 		}
 		if slot.Lane != x.last.Lane {
-			if err := x.markLane(); err != nil {
+			if err := x.markDispatched(); err != nil {
 				return err
 			}
 		}
-		if _, ok := x.held[slot]; ok {
-			x.held[slot] = true
+		if _, ok := x.referenced[slot]; ok {
+			x.referenced[slot] = true
 		}
 		h.Intact++
 		x.last = slot
@@ -201,7 +203,7 @@ func (x *export) entries() error {
 	if err != nil {
 		return err
 	}
-	return x.markLane()
+	return x.markDispatched()
 }
 
 // putOf returns nil if the entry or its content is damaged.
@@ -220,7 +222,7 @@ func (x *export) putOf(slot record.Slot, value []byte) (*record.Put, record.Dest
 	return put, m.Destination, nil
 }
 
-func (x *export) markLane() error {
+func (x *export) markDispatched() error {
 	if x.last.Queue == 0 || x.last.Queue == record.ScheduleID || x.last.Queue == record.RetainedID {
 		return nil
 	}
@@ -230,7 +232,7 @@ func (x *export) markLane() error {
 func (x *export) otherRows() error {
 	var rows []record.Row
 	for _, row := range x.rows.Holds {
-		if x.held[row.Entry.Slot] {
+		if x.referenced[row.Entry.Slot] {
 			rows = append(rows, &row)
 		}
 	}
@@ -238,7 +240,7 @@ func (x *export) otherRows() error {
 		rows = append(rows, &row)
 	}
 	for _, row := range x.rows.RetainedEntries {
-		if x.held[row.Entry.Slot] {
+		if x.referenced[row.Entry.Slot] {
 			rows = append(rows, &row)
 		}
 	}
@@ -251,8 +253,9 @@ func (x *export) otherRows() error {
 	for _, row := range x.rows.Heuristics {
 		rows = append(rows, &row)
 	}
-	// These would make the broker drop a lost message that its sender sends again.
-	if !x.doubtful && len(x.Damage()) == 0 {
+	// After damage, leave out the producer sequences and the deduplication keys. They would make the broker drop a
+	// lost message when its sender sends it again.
+	if !x.rowsIncomplete && len(x.Damage()) == 0 {
 		for _, row := range x.rows.Producers {
 			rows = append(rows, &row)
 		}

@@ -23,8 +23,8 @@ func holdsData(name string) bool {
 
 // checkStore refuses a store that has lost a file. It reads the manifest, and no message.
 //
-// It comes before the store is opened for writing, which starts compactions and deletes what the
-// manifest does not list. Pebble 2.1 checks only its tables, and panics when it misses a file of values.
+// It runs before the store is opened for writing, because that starts compactions and deletes the files that the
+// manifest does not list. Pebble 2.1 checks only its tables, and panics when a value file is missing.
 func checkStore(fs vfs.FS, dir string) error {
 	db, err := openWhole(fs, dir)
 	if errors.Is(err, pebble.ErrDBDoesNotExist) {
@@ -39,7 +39,7 @@ const wholeCacheBytes = 1 << 20
 
 // openWhole opens a store for reading, if it has all its files.
 func openWhole(fs vfs.FS, dir string) (*pebble.DB, error) {
-	// The read that meets damage reports it, so nobody else need be told.
+	// The callback does nothing, because the read that meets the damage returns an error.
 	db, err := openReadOnly(checkedValueFiles{fs}, dir, wholeCacheBytes, func(pebble.DataCorruptionInfo) {})
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func openReadOnly(fs vfs.FS, dir string, cacheBytes int64, damaged func(pebble.D
 // lostFiles returns the files of the manifest that are missing, or have another length than it says.
 func lostFiles(db *pebble.DB, fs vfs.FS, dir string) (lost []*damageError, err error) {
 	lengths := map[string]uint64{}
-	// Nothing else lists the files of values. The database is read-only, so its version stays put.
+	// Only this debug call lists the value files. The database is read-only, so the version does not change.
 	version := db.DebugCurrentVersion()
 	for _, level := range version.Levels {
 		for table := range level.All() {

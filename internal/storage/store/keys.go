@@ -13,29 +13,29 @@ import (
 //	space | table | a (8)  | b (1)    | c (8) | d (8)     value
 //	        blob    blob id                     part no.  content
 //	        entry   queue    priority   due     position  see entryPrefix
-//	        lane    queue    priority                     record.LaneState
+//	        level   queue    priority                     record.LaneState
 //	        meta                                          see meta
 //	        refs    blob id                               references, parts (varints)
 //	        row     table               id      sub       record.Row
 //	        loose   blob id                               empty: the blob has no reference yet
 type key [27]byte
 
-// space separates what the log replicates from what ends with a term.
+// space separates the data that the log replicates from the unlogged data, which is lost when a term ends.
 type space byte
 
 const (
-	durable space = 'd'
-	scratch space = 's'
+	logged   space = 'd'
+	unlogged space = 's'
 )
 
 type table byte
 
-// The small tables that change with every batch sort after the entries, next to
-// where entries are appended, so that flushed files overlap little.
+// The tables sort by these letters. The small tables that change with every batch come right after the entries,
+// where new entries are appended. A flush then covers a narrow range of keys, and its file overlaps few others.
 const (
 	blobTable  table = 'b'
 	entryTable table = 'e'
-	laneTable  table = 'l'
+	levelTable table = 'l'
 	metaTable  table = 'm'
 	refsTable  table = 'n'
 	rowTable   table = 'r'
@@ -50,19 +50,19 @@ func makeKey(s space, t table, a uint64, b byte, c, d uint64) (k key) {
 	return k
 }
 
-var metaKey = makeKey(durable, metaTable, 0, 0, 0, 0)
+var metaKey = makeKey(logged, metaTable, 0, 0, 0, 0)
 
 func entryKey(s space, l record.Lane, p record.Place) key {
 	return makeKey(s, entryTable, uint64(l.Queue), l.Priority, uint64(p.Due), uint64(p.Position))
 }
 
-// laneEnd is the first key after a lane's entries.
-func laneEnd(s space, l record.Lane) key {
+// levelEnd returns the first key after the entries of a priority level.
+func levelEnd(s space, l record.Lane) key {
 	return makeKey(s, entryTable, uint64(l.Queue), l.Priority+1, 0, 0)
 }
 
-func laneKey(l record.Lane) key {
-	return makeKey(durable, laneTable, uint64(l.Queue), l.Priority, 0, 0)
+func levelKey(l record.Lane) key {
+	return makeKey(logged, levelTable, uint64(l.Queue), l.Priority, 0, 0)
 }
 
 func partKey(s space, id record.BlobID, part uint64) key {
@@ -72,7 +72,7 @@ func partKey(s space, id record.BlobID, part uint64) key {
 func refsKey(s space, id record.BlobID) key  { return makeKey(s, refsTable, uint64(id), 0, 0, 0) }
 func looseKey(s space, id record.BlobID) key { return makeKey(s, looseTable, uint64(id), 0, 0, 0) }
 
-func rowKey(k record.RowKey) key { return makeKey(durable, rowTable, uint64(k.Table), 0, k.ID, k.Sub) }
+func rowKey(k record.RowKey) key { return makeKey(logged, rowTable, uint64(k.Table), 0, k.ID, k.Sub) }
 
 func firstID(k []byte) uint64 { return binary.BigEndian.Uint64(k[2:]) }
 

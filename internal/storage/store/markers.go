@@ -7,10 +7,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// orderedMarkers syncs the directory before Pebble creates or removes a marker,
-// the file whose name points at the current manifest. Pebble creates a manifest
-// and its marker and removes the old marker under one sync, so a power cut could
-// leave a marker without its manifest, or no marker. Every start does that.
+// orderedMarkers syncs the directory before Pebble creates or removes a marker, the file whose name points at the
+// current manifest. At every start Pebble creates a manifest, creates its marker and removes the old marker, all
+// under one directory sync. Without the extra syncs, a power cut could leave a marker without its manifest, or no
+// marker at all.
 type orderedMarkers struct{ vfs.FS }
 
 func (fs orderedMarkers) Unwrap() vfs.FS { return fs.FS }

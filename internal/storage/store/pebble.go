@@ -25,11 +25,13 @@ type PebbleConfig struct {
 	// Failed is told of a background error or of damage. It must not block.
 	Failed func(error)
 
-	// The rest is optional, and for an owner that watches the disk. The functions must not block.
+	// The remaining fields are optional, and are for a caller that watches the disk's free space. The functions
+	// must not block.
 
 	// StepBytes, if it is less than defaultStepBytes, makes tables and compactions smaller in proportion.
 	StepBytes int64
-	// Sparing reports whether room is short. Compactions then copy no value unless that frees space, and leave no garbage.
+	// Sparing reports whether the disk is short of space. Compactions then copy a value only if that frees space,
+	// and leave no garbage.
 	Sparing func() bool
 	// CompactionBegan is called before each compaction writes.
 	CompactionBegan func()
@@ -38,21 +40,22 @@ type PebbleConfig struct {
 // defaultStepBytes is the StepBytes at which Pebble's own sizes apply.
 const defaultStepBytes = 16 << 20
 
-// Pebble is the KV that the broker runs on. Its own write-ahead log is off: the
-// journal is the log, and Pebble's would take a flipped bit for its end.
+// Pebble is the KV that the broker runs on. Pebble's own write-ahead log is off. The journal does that job, and
+// Pebble would mistake a flipped bit for the end of its log.
 type Pebble struct {
 	db      *pebble.DB
 	dir     string
 	sparing func() bool
-	// failed is done after an error in the background.
+	// failed is cancelled by an error in Pebble's background work.
 	failed context.Context
 }
 
 // pebbleFormat is part of the data format: Pebble raises a database to it for good.
 const pebbleFormat = pebble.FormatValueSeparation
 
-// manifestBytes is when Pebble may replace the history of its files with a list of those that are left.
-// A start reads the history twice, at about 35 ms a MiB, and by default it grows to 128 MiB.
+// manifestBytes is the size at which Pebble may rewrite its manifest, which replaces the history of its files with
+// a list of the live ones. A start reads the manifest twice, at about 35 ms a MiB, and Pebble's default is 128
+// MiB.
 const manifestBytes = 64 << 10
 
 // OpenPebble opens or creates the database.
@@ -112,7 +115,8 @@ func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
 			RewriteMinimumAge:     5 * time.Second,
 			TargetGarbageRatio:    0.2,
 		}
-		// Pebble checks the policy as it opens, and writes it to a file.
+		// While it opens, Pebble validates the policy and writes it to a file. So change the policy only
+		// afterwards.
 		if opened.Load() && cfg.Sparing() {
 			policy.MaxBlobReferenceDepth, policy.TargetGarbageRatio = math.MaxInt32, 0
 		}
@@ -172,7 +176,7 @@ func (p *Pebble) DeleteRange(low, high []byte) error {
 	return p.db.DeleteRange(low, high, pebble.NoSync)
 }
 
-// Flush implements KV. Pebble's own would wait for ever, since it repeats a flush that fails.
+// Flush implements KV. It does not call Pebble's Flush, which retries a failed flush for ever.
 func (p *Pebble) Flush() error {
 	flushed, err := p.db.AsyncFlush()
 	if err != nil {
@@ -248,8 +252,8 @@ func (l pebbleLogger) Errorf(format string, args ...any) {
 	l.logger.Error("store", "detail", fmt.Sprintf(format, args...))
 }
 
-// Fatalf must not return, and an embedded broker must not end its process, so
-// the calling goroutine stays here for good while the broker stops around it.
+// Fatalf reports the failure and then blocks for ever. Pebble requires that it not return, and an embedded broker
+// must not end its process. The rest of the broker stops without this goroutine.
 func (l pebbleLogger) Fatalf(format string, args ...any) {
 	fatal := &fatalError{text: fmt.Sprintf(format, args...)}
 	for _, arg := range args {

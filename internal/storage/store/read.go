@@ -8,8 +8,8 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// A page ends after looking at this much, whatever it has found, so that a
-// search of a deep queue never holds up the writes behind it for long.
+// A page ends after the store has looked at this much, even if nothing matched. So a search of a deep queue never
+// holds up the writes behind it for long.
 const (
 	maxScanEntries = 2048
 	maxScanBytes   = 4 << 20
@@ -27,8 +27,8 @@ func (s *Store) Read(r record.Read) (page record.Page, err error) {
 			err = fmt.Errorf("read queue %d: %w", r.Lane.Queue, err)
 		}
 	}()
-	for _, sp := range []space{durable, scratch} {
-		if err := s.join(&merged, sp, r); err != nil {
+	for _, sp := range []space{logged, unlogged} {
+		if err := s.addSource(&merged, sp, r); err != nil {
 			return page, err
 		}
 	}
@@ -65,8 +65,8 @@ func (s *Store) Read(r record.Read) (page record.Page, err error) {
 				page.Next, page.NextBytes = place, int(entry.Bytes)
 				return page, nil
 			}
-			entry.Slot, entry.Scratch = record.Slot{Lane: r.Lane, Place: place}, source.space == scratch
-			if err := s.detach(&entry, source.space, r.HeadersOnly); err != nil {
+			entry.Slot, entry.Scratch = record.Slot{Lane: r.Lane, Place: place}, source.space == unlogged
+			if err := s.copyOut(&entry, source.space, r.HeadersOnly); err != nil {
 				return page, err
 			}
 			page.Entries = append(page.Entries, entry)
@@ -78,14 +78,14 @@ func (s *Store) Read(r record.Read) (page record.Page, err error) {
 	}
 }
 
-// join adds one space's share of the lane to the merge, bounded at both ends so
-// that the iterator does not crawl over tombstones outside it.
-func (s *Store) join(m *merge, sp space, r record.Read) error {
-	l := s.lanes[laneID{sp, r.Lane}]
-	if l == nil || l.Depth == 0 || r.ScratchOnly && sp != scratch {
+// addSource adds an iterator over one space's entries of the priority level. The iterator has both bounds set, so
+// that it does not step over tombstones outside the range.
+func (s *Store) addSource(m *merge, sp space, r record.Read) error {
+	l := s.levels[levelID{sp, r.Lane}]
+	if l == nil || l.Depth == 0 || r.ScratchOnly && sp != unlogged {
 		return nil
 	}
-	if l.touched {
+	if l.dirty {
 		if err := s.WriteOut(); err != nil {
 			return err
 		}
@@ -96,7 +96,7 @@ func (s *Store) join(m *merge, sp space, r record.Read) error {
 	}
 	low, high := entryKey(sp, r.Lane, from), entryKey(sp, r.Lane, r.To)
 	if r.Lane.Queue == record.ScheduleID {
-		high = laneEnd(sp, r.Lane)
+		high = levelEnd(sp, r.Lane)
 	}
 	if compareKeys(low, high) >= 0 {
 		return nil
@@ -125,8 +125,8 @@ func decodeEntry(value []byte) (record.Entry, error) {
 	return record.Entry{Ref: ref, Message: m}, m.Decode(rest[:headerLength])
 }
 
-// detach gives an entry memory of its own, and its blob's content.
-func (s *Store) detach(e *record.Entry, sp space, headersOnly bool) (err error) {
+// copyOut copies an entry's bytes out of the iterator's memory, and reads its blob's content.
+func (s *Store) copyOut(e *record.Entry, sp space, headersOnly bool) (err error) {
 	m := e.Message
 	m.Properties, m.Content = bytes.Clone(m.Properties), bytes.Clone(m.Content)
 	if a := m.Advisory; a != nil && a.Message != nil {
@@ -155,8 +155,8 @@ func (s *Store) detach(e *record.Entry, sp space, headersOnly bool) (err error) 
 	return nil
 }
 
-// merge walks a lane's durable and scratch entries in one order. An iterator
-// that fails ends early, and close reports why.
+// merge walks the logged and the unlogged entries of a priority level in one order. An iterator that fails ends
+// early, and close returns its error.
 type merge []source
 
 type source struct {

@@ -15,16 +15,15 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// Reader reads a store that is not in use, with records of the log laid over it
-// in memory. It changes no file, and reads on past damage. The zero Reader is an
-// empty store.
+// Reader reads a store that is not in use. Records of the log can be replayed on top of it, in memory. A Reader
+// changes no file, and continues past damage. The zero Reader is an empty store.
 type Reader struct {
 	db    *pebble.DB
 	files *readerFS
 	// overlay has what the records wrote, and nil for what they deleted.
 	overlay map[key][]byte
 	sorted  []key
-	// change is what the records that the store has not applied add to each queue's depth.
+	// change is the net change to each queue's depth from the records that the store has not applied.
 	change map[record.QueueID]int64
 
 	mu      sync.Mutex // Pebble may report damage from any goroutine
@@ -96,7 +95,7 @@ func (r *Reader) Damage() []string {
 	return slices.Sorted(maps.Keys(r.damaged))
 }
 
-// Applied returns how far the files have come, and false if that cannot be read.
+// Applied returns the last entry that the files reflect, and false if that cannot be read.
 func (r *Reader) Applied() (Applied, bool) {
 	if r.db == nil {
 		return Applied{}, true
@@ -110,8 +109,8 @@ func (r *Reader) Applied() (Applied, bool) {
 	return m.Applied, err == nil
 }
 
-// Replay lays a record over the store. One that the store has applied may be
-// replayed too, to make up for damage, as long as all after it are.
+// Replay applies a record in memory, on top of the store. A record that the store has already applied may be
+// replayed to make up for damage, provided that all later records are replayed too.
 func (r *Reader) Replay(data []byte, applied bool) error {
 	ops, err := record.Decode(data)
 	if err != nil {
@@ -130,14 +129,14 @@ func (r *Reader) Replay(data []byte, applied bool) error {
 		case *record.Put:
 			value := slices.Concat(entryPrefix(op), op.Header, op.Content)
 			for _, slot := range op.Slots {
-				r.overlay[entryKey(durable, slot.Lane, slot.Place)] = value
+				r.overlay[entryKey(logged, slot.Lane, slot.Place)] = value
 				count(slot.Queue, 1)
 			}
 		case *record.Remove:
-			r.overlay[entryKey(durable, op.Lane, op.Place)] = nil
+			r.overlay[entryKey(logged, op.Lane, op.Place)] = nil
 			count(op.Queue, -1)
 		case *record.Part:
-			r.overlay[partKey(durable, op.Blob, op.Number)] = op.Content
+			r.overlay[partKey(logged, op.Blob, op.Number)] = op.Content
 		case *record.Save:
 			r.overlay[rowKey(op.Key)] = op.Value
 		case *record.Erase:
@@ -151,10 +150,10 @@ func (r *Reader) Replay(data []byte, applied bool) error {
 type visitor func(k, value []byte) error
 
 func (r *Reader) walkTable(t table, visit visitor) (whole bool, err error) {
-	return r.walk(makeKey(durable, t, 0, 0, 0, 0), makeKey(durable, t+1, 0, 0, 0, 0), visit)
+	return r.walk(makeKey(logged, t, 0, 0, 0, 0), makeKey(logged, t+1, 0, 0, 0, 0), visit)
 }
 
-// walk visits the keys from low up to high in order, and reports whether it can have missed none.
+// walk visits the keys from low up to high in order. whole is false if damage may have hidden a key.
 func (r *Reader) walk(low, high key, visit visitor) (whole bool, err error) {
 	if r.sorted == nil {
 		r.sorted = slices.SortedFunc(maps.Keys(r.overlay), compareKeys)
@@ -191,7 +190,7 @@ func (r *Reader) walk(low, high key, visit visitor) (whole bool, err error) {
 		if failure == nil {
 			break
 		}
-		// A bad value ends an iterator too, and then the very next key can be read.
+		// A bad value also ends an iterator. In that case the very next key is readable, and no key was missed.
 		r.noteError(failure)
 		after := low.plus(big.NewInt(1), high)
 		low = r.firstReadable(after, high)
@@ -226,8 +225,8 @@ func (k key) plus(n *big.Int, limit key) (sum key) {
 	return sum
 }
 
-// firstReadable finds the end of a damaged block, which Pebble does not tell, by
-// doubling steps and then halving them. It returns high if nothing more can be read.
+// firstReadable returns the first key after a damaged block, or high if nothing more can be read. Pebble does not
+// say where the block ends, so this takes doubling steps until a read succeeds, and then bisects.
 func (r *Reader) firstReadable(from, high key) key {
 	readable := func(k key) bool {
 		if k == high {

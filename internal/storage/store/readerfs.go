@@ -11,16 +11,16 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// readerFS is the file system under a Reader. It writes no lock file, and refuses
-// to read a bad block again: Pebble searches each one for a flipped bit, at a
-// cost of a quarter of a million checksums, and finding its end takes hundreds of reads.
+// readerFS is the file system under a Reader. It writes no lock file, and it fails at once on a block that is
+// known to be bad. Pebble would search the block for a flipped bit on every read, which costs a quarter of a
+// million checksums, and Reader needs hundreds of reads to find where the block ends.
 type readerFS struct {
 	vfs.FS
 	bad   sync.Map // of blockAddress
 	paths sync.Map // by file number
 }
 
-// blockAddress has the number that a file's name starts with.
+// blockAddress names a block by its file's number and its offset.
 type blockAddress struct{ file, offset string }
 
 var (
@@ -29,7 +29,7 @@ var (
 	badBlockText = regexp.MustCompile(`file (\d+): block (\d+)/\d+: \w+ checksum mismatch`)
 )
 
-// remember returns the path of the damaged file, if err is about a bad block.
+// remember notes the bad block that err is about, if there is one, and returns the path of its file.
 func (fs *readerFS) remember(err error) (path string, ok bool) {
 	found := badBlockText.FindStringSubmatch(err.Error())
 	if found == nil {

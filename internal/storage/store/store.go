@@ -18,45 +18,46 @@ import (
 // Applied identifies the last entry of the log that the store reflects.
 type Applied struct {
 	Index, Term uint64
-	// Membership is the log's own; the store only keeps the latest.
+	// Membership is opaque to the store, which only keeps the latest value for the log.
 	Membership []byte
 }
 
 // Store applies records to a KV.
 type Store struct {
-	kv        KV
-	holdBytes int
-	meta      meta
-	held      held
-	lanes     map[laneID]*lane
-	touched   []*lane
-	// unwritten is the size of the records applied since the last batch. Held
-	// writes alias those records, so this bounds what they keep in memory.
+	kv          KV
+	bufferBytes int
+	meta        meta
+	buffer      writeBuffer
+	levels      map[levelID]*level
+	dirty       []*level
+	// unwritten is the size of the records applied since the last batch. Buffered writes alias those records and
+	// keep them in memory, so this size is limited too.
 	unwritten    int
 	writtenIndex uint64
-	// liveBytes counts shared content once for each entry, which is all that the lanes tell at a start.
+	// liveBytes is the sum of the priority levels' sizes. It counts shared content once for each entry.
 	liveBytes uint64
-	// distinctBytes starts from the size of the files, and from then on counts shared content once.
+	// distinctBytes counts shared content once. Open cannot know that figure without reading the messages, so it
+	// estimates it from the size of the files.
 	distinctBytes map[space]int64
 	deletedBytes  uint64
 }
 
-type laneID struct {
+type levelID struct {
 	space space
-	lane  record.Lane
+	level record.Lane
 }
 
-// lane is a lane that has entries, or had some at the last batch.
-type lane struct {
+// level is a priority level that has entries, or that had some at the last batch.
+type level struct {
 	record.LaneState
-	space   space
-	touched bool
-	// gapped is set when an entry that reached the database is removed, so that
-	// Head may now be followed by tombstones.
-	gapped bool
+	space space
+	dirty bool
+	// hasTombstones is set when an entry that reached the database is removed. Head may then point at tombstones.
+	hasTombstones bool
 }
 
-// meta is in every batch: index, term and last position as varints, then the membership.
+// meta is written with every batch. Its encoding is the index, term and last position as varints, and then the
+// membership.
 type meta struct {
 	Applied
 	lastPosition record.Position
@@ -91,10 +92,10 @@ func uvarints(b []byte, values ...*uint64) (rest []byte, err error) {
 	return b, nil
 }
 
-// Open reads the state of the lanes, and no message. It wipes the scratch space of the last
-// run, or of the leader that sent a snapshot. The store holds back up to holdBytes of writes.
-func Open(kv KV, holdBytes int) (*Store, error) {
-	s := &Store{kv: kv, holdBytes: holdBytes, held: held{writes: map[key]write{}}, lanes: map[laneID]*lane{}}
+// Open reads the state of the priority levels, and no message. It deletes the unlogged data of the last run, or of
+// the leader that sent a snapshot. The store buffers up to bufferBytes of writes.
+func Open(kv KV, bufferBytes int) (*Store, error) {
+	s := &Store{kv: kv, bufferBytes: bufferBytes, buffer: writeBuffer{writes: map[key]write{}}, levels: map[levelID]*level{}}
 	value, err := kv.Get(metaKey[:])
 	if err != nil {
 		return nil, err
@@ -103,25 +104,25 @@ func Open(kv KV, holdBytes int) (*Store, error) {
 		return nil, fmt.Errorf("read the store's applied index: %w", err)
 	}
 	s.writtenIndex = s.meta.Index
-	err = s.scan(laneTable, func(_, value []byte) error {
-		l := &lane{space: durable}
+	err = s.scan(levelTable, func(_, value []byte) error {
+		l := &level{space: logged}
 		if err := l.Decode(value); err != nil {
 			return err
 		}
-		s.lanes[laneID{durable, l.Lane}] = l
+		s.levels[levelID{logged, l.Lane}] = l
 		s.liveBytes += l.Bytes
 		return nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read the store's queues: %w", err)
 	}
-	s.distinctBytes = map[space]int64{durable: int64(min(s.liveBytes, kv.DiskBytes()))}
-	return s, s.wipeScratch()
+	s.distinctBytes = map[space]int64{logged: int64(min(s.liveBytes, kv.DiskBytes()))}
+	return s, s.wipeUnlogged()
 }
 
 func (s *Store) scan(t table, each func(key, value []byte) error) (err error) {
-	low := []byte{byte(durable), byte(t)}
-	it, err := s.kv.Iterate(low, []byte{byte(durable), byte(t) + 1})
+	low := []byte{byte(logged), byte(t)}
+	it, err := s.kv.Iterate(low, []byte{byte(logged), byte(t) + 1})
 	if err != nil {
 		return err
 	}
@@ -138,16 +139,16 @@ func (s *Store) scan(t table, each func(key, value []byte) error) (err error) {
 	return nil
 }
 
-// Applied returns how far the store has come.
+// Applied returns the last entry that the store has applied.
 func (s *Store) Applied() Applied { return s.meta.Applied }
 
-// Load wipes the scratch space and returns what a new core starts from.
+// Load deletes the unlogged data, and returns what a new broker starts from.
 func (s *Store) Load() (*record.State, error) {
-	if err := s.wipeScratch(); err != nil {
+	if err := s.wipeUnlogged(); err != nil {
 		return nil, err
 	}
 	state := &record.State{LastPosition: s.meta.lastPosition}
-	for _, l := range s.lanes {
+	for _, l := range s.levels {
 		state.Lanes = append(state.Lanes, l.LaneState)
 	}
 	slices.SortFunc(state.Lanes, func(a, b record.LaneState) int { return a.Lane.Compare(b.Lane) })
@@ -160,19 +161,19 @@ func (s *Store) Load() (*record.State, error) {
 	return state, err
 }
 
-// wipeScratch first writes out what is held, some of which may be scratch.
-func (s *Store) wipeScratch() error {
+// wipeUnlogged deletes all unlogged data. It first writes out the buffer, which may hold some.
+func (s *Store) wipeUnlogged() error {
 	if err := s.WriteOut(); err != nil {
 		return err
 	}
-	maps.DeleteFunc(s.lanes, func(id laneID, l *lane) bool {
-		if id.space == scratch {
+	maps.DeleteFunc(s.levels, func(id levelID, l *level) bool {
+		if id.space == unlogged {
 			s.liveBytes -= l.Bytes
 		}
-		return id.space == scratch
+		return id.space == unlogged
 	})
-	delete(s.distinctBytes, scratch)
-	low, high := []byte{byte(scratch)}, []byte{byte(scratch) + 1}
+	delete(s.distinctBytes, unlogged)
+	low, high := []byte{byte(unlogged)}, []byte{byte(unlogged) + 1}
 	it, err := s.kv.Iterate(low, high)
 	if err != nil {
 		return err
@@ -185,44 +186,44 @@ func (s *Store) wipeScratch() error {
 	return s.kv.DeleteRange(low, high)
 }
 
-// WriteOut hands the held writes to the database, where the next flush makes them durable.
+// WriteOut commits the write buffer to the database. The next flush makes those writes durable.
 func (s *Store) WriteOut() error {
-	if len(s.held.writes) == 0 && len(s.touched) == 0 && s.writtenIndex == s.meta.Index {
+	if len(s.buffer.writes) == 0 && len(s.dirty) == 0 && s.writtenIndex == s.meta.Index {
 		return nil
 	}
-	for _, l := range s.touched {
+	for _, l := range s.dirty {
 		switch {
-		case l.space != durable:
+		case l.space != logged:
 		case l.Depth == 0:
-			s.held.delete(laneKey(l.Lane))
+			s.buffer.delete(levelKey(l.Lane))
 		default:
-			s.held.set(laneKey(l.Lane), l.Encode())
+			s.buffer.set(levelKey(l.Lane), l.Encode())
 		}
 	}
-	s.held.set(metaKey, s.meta.encode())
-	if err := s.held.writeTo(s.kv); err != nil {
+	s.buffer.set(metaKey, s.meta.encode())
+	if err := s.buffer.writeTo(s.kv); err != nil {
 		return err
 	}
-	for _, l := range s.touched {
+	for _, l := range s.dirty {
 		if l.Depth == 0 {
-			delete(s.lanes, laneID{l.space, l.Lane})
+			delete(s.levels, levelID{l.space, l.Lane})
 		} else if err := s.advanceHead(l); err != nil {
 			return err
 		}
-		l.touched, l.gapped = false, false
+		l.dirty, l.hasTombstones = false, false
 	}
-	clear(s.touched)
-	s.touched, s.unwritten, s.writtenIndex = s.touched[:0], 0, s.meta.Index
+	clear(s.dirty)
+	s.dirty, s.unwritten, s.writtenIndex = s.dirty[:0], 0, s.meta.Index
 	return nil
 }
 
-// advanceHead steps over the tombstones at the front of a lane once, so that
-// readers, and the next start, need not.
-func (s *Store) advanceHead(l *lane) error {
-	if !l.gapped {
+// advanceHead moves Head past the tombstones at the front of a priority level, so that reads and the next start
+// need not step over them.
+func (s *Store) advanceHead(l *level) error {
+	if !l.hasTombstones {
 		return nil
 	}
-	low, high := entryKey(l.space, l.Lane, l.Head), laneEnd(l.space, l.Lane)
+	low, high := entryKey(l.space, l.Lane, l.Head), levelEnd(l.space, l.Lane)
 	it, err := s.kv.Iterate(low[:], high[:])
 	if err != nil {
 		return err
@@ -243,12 +244,13 @@ type Usage struct {
 
 // Usage returns the current figures.
 func (s *Store) Usage() Usage {
-	distinct := uint64(max(0, s.distinctBytes[durable]+s.distinctBytes[scratch]))
+	distinct := uint64(max(0, s.distinctBytes[logged]+s.distinctBytes[unlogged]))
 	return Usage{min(s.liveBytes, distinct), s.deletedBytes}
 }
 
-// WrittenBytes adds up the keys and values of all writes, which is the most disk that their flushes can take.
-func (s *Store) WrittenBytes() int64 { return s.held.total }
+// WrittenBytes returns the total size of the keys and values written so far. Flushing them takes at most that much
+// disk.
+func (s *Store) WrittenBytes() int64 { return s.buffer.total }
 
 // Flush makes what was written out durable. Any goroutine may call it.
 func (s *Store) Flush() error { return s.kv.Flush() }

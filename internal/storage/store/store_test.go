@@ -15,7 +15,7 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// Core's tests drive the store through crashes and random workloads. These pin
+// The broker's tests drive the store through crashes and random workloads. These pin
 // what only the store can see.
 
 type testStore struct {
@@ -138,7 +138,7 @@ func TestScratchGoesEvenIfThisNodeNeverLeadsAgain(t *testing.T) {
 		must(t, s.ApplyScratch([]record.Op{putAt(2)}))
 		s = end(s, fs)
 		must(t, s.WriteOut())
-		k := entryKey(scratch, testLane, slotAt(2).Place)
+		k := entryKey(unlogged, testLane, slotAt(2).Place)
 		if value, err := s.db.Get(k[:]); value != nil || err != nil || s.Usage().LiveBytes != 10 {
 			t.Errorf("after %s the database has %q (%v), and the usage is %+v", name, value, err, s.Usage())
 		}
@@ -161,7 +161,7 @@ func TestBlobGoesWithItsLastReference(t *testing.T) {
 	}
 	s.commit(&record.Remove{Ref: record.Ref{Slot: slotAt(2), Blob: 9}})
 	must(t, s.WriteOut())
-	for _, k := range []key{partKey(durable, 9, 0), partKey(durable, 9, 1), refsKey(durable, 9)} {
+	for _, k := range []key{partKey(logged, 9, 0), partKey(logged, 9, 1), refsKey(logged, 9)} {
 		if value, err := s.db.Get(k[:]); value != nil || err != nil {
 			t.Errorf("key %q is still there: %v", k, err)
 		}

@@ -101,8 +101,8 @@ var bugs = []bug{
 	},
 	{
 		"a leaked blob", "storage/store/apply.go",
-		"if !s.held.delete(partKey(sp, id, part)) {",
-		"if !PLANTED && !s.held.delete(partKey(sp, id, part)) {",
+		"if !s.buffer.delete(partKey(sp, id, part)) {",
+		"if !PLANTED && !s.buffer.delete(partKey(sp, id, part)) {",
 		Bloated, "still holds .*Parts:[1-9]",
 	},
 }

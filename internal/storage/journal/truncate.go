@@ -5,13 +5,13 @@ import (
 	"math"
 )
 
-// Lost returns the last of the entries that damage has taken from a mended journal.
-// It returns zeros once the log ends with that entry, a later one, or one of a later term.
+// Lost returns the last entry that was lost when Open truncated a damaged end. It returns zeros once the log again
+// ends with that entry, a later one, or one of a later term.
 func (j *Journal) Lost() (index, term uint64) { return j.highWater.lost.index, j.highWater.lost.term }
 
-// mend starts a journal without its damaged end, and notes in the high-water mark what was lost.
-// It returns the damage if that is anywhere else.
-func (j *Journal) mend(damage *DamageError, logger *slog.Logger) error {
+// truncateDamagedEnd opens a journal without its damaged end, and records the last lost entry in the high-water
+// mark. If the damage is not at the end, it returns the damage and changes nothing.
+func (j *Journal) truncateDamagedEnd(damage *DamageError, logger *slog.Logger) error {
 	if atEnd, err := j.isAtEnd(damage); err != nil {
 		return err
 	} else if !atEnd {
@@ -29,19 +29,22 @@ func (j *Journal) mend(damage *DamageError, logger *slog.Logger) error {
 	if err == nil {
 		err = j.replayAll()
 	}
-	// A seal in the last segment that is left only tells again of the loss of the next.
+	// A seal in the last remaining segment reports that the next segment is missing. That is the loss which is
+	// being handled here, so it is not an error.
 	if err != nil && (len(j.segments) == 0 || !j.newest().sealed) {
 		return err
 	}
 
-	// The term and the vote may have changed in what was lost. The commit index must not pass the entries.
+	// The lost batches may have changed the term or the vote, so take the state from the high-water mark. Keep the
+	// older commit index, which must not point past the remaining entries.
 	commit := j.state.Commit
 	j.state = h.state
 	j.state.Commit = commit
 	if h.lost.before(h.last) {
 		h.lost = h.last
 	}
-	// The loss is noted first. Otherwise a crash could leave a journal that looks whole and has forgotten it.
+	// Record the loss before removing anything. Otherwise a crash could leave a journal that looks whole, with no
+	// record that entries are missing.
 	if err := j.replaceHighWater(h); err != nil {
 		return err
 	}
@@ -59,8 +62,8 @@ func (j *Journal) mend(damage *DamageError, logger *slog.Logger) error {
 	return j.roll(j.index.last, nil)
 }
 
-// isAtEnd reports whether the mark covers all that was written, and no batch starts after the damage.
-// To cut the journal there then destroys no batch that a salvage could have read.
+// isAtEnd reports whether nothing was written beyond the high-water mark, and no batch starts after the damage. If
+// so, truncating the journal destroys no batch that a salvage could have read.
 func (j *Journal) isAtEnd(damage *DamageError) (bool, error) {
 	files, err := j.listSegments()
 	if err != nil || damage.Path != j.path(j.highWater.segment, segmentSuffix) {
