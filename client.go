@@ -1,79 +1,77 @@
 package keelmq
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/keelmq/keelmq/internal/client/brokerurl"
+	"github.com/keelmq/keelmq/internal/client/conn"
+	"github.com/keelmq/keelmq/internal/client/consume"
+	"github.com/keelmq/keelmq/internal/client/failover"
+	"github.com/keelmq/keelmq/internal/client/send"
+	"github.com/keelmq/keelmq/internal/client/wait"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
-// A Client sends and receives messages. It is safe for all goroutines and is its own connection
-// pool, so a program needs one for each broker or cluster.
+// A Client sends and receives messages. Any number of goroutines may use it at once, and it manages its own
+// connections, so a program needs only one Client for each broker or cluster.
 type Client struct {
-	*settings
+	config  *brokerurl.Config
+	hooks   hookList
+	onAlert func(*openwire.MessageDispatch, error) // the method alert, bound once to save an allocation in each call
+	pool    *failover.Pool
+	sender  *send.Sender
 
-	id      string // unique to this client; connection ids start with it
-	counter atomic.Int64
-	health  healthBoard
-	sender  sender
+	// Each kind of traffic has its own connection, so that one cannot hold up another. A broker stops reading
+	// from a producer that has filled its disk, and a Consume stops reading from the broker when it is full.
+	sends        *failover.Connector
+	pulls        *failover.Connector // Receive, Browse and replies; dialled on first use
+	transactions *failover.Connector // Transact; dialled on first use
+	named        *failover.Connector // holds the client id and all durable subscriptions; nil without a client id
 
-	// Each kind of traffic has its own connection, so that none can hold up another: a broker stops
-	// reading a producer that has filled its disk, and a Consume stops reading when it is full.
-	sends        *link
-	pulls        *link // Receive, Browse and replies; dialled on first use
-	transactions *link // Transact; dialled on first use
-	named        *link // holds the client id, and so all durable subscriptions; nil without one
+	stages                                 consume.Stages
+	stopFetching, stopDraining, disconnect context.CancelFunc
 
-	// Close goes through three stages, each of which ends one of these.
-	open      context.Context // Consume fetches
-	patient   context.Context // running handlers and unconfirmed sends are waited for
-	alive     context.Context // connections exist
-	stopOpen  context.CancelFunc
-	stopWait  context.CancelFunc
-	stopAlive context.CancelFunc
-
-	mu         sync.Mutex // orders consumers.Add and goroutines.Go before Close waits for them
-	consumers  sync.WaitGroup
-	goroutines sync.WaitGroup
-	closeOnce  sync.Once
-	closeErr   error
+	mu        sync.Mutex // keeps a Consume from starting once Close has begun to wait for them
+	consumers sync.WaitGroup
+	closeOnce sync.Once
+	closeErr  error
 }
 
 // New returns a client for a broker URL in ActiveMQ's syntax, such as "tcp://localhost:61616" or
 // "failover:(ssl://a:61617,ssl://b:61617)?timeout=500". It fails only if the URL or an option is
 // wrong. The client connects in the background, and reconnects until it is closed.
 func New(url string, options ...Option) (*Client, error) {
-	s, err := parseURL(url)
+	config, err := brokerurl.Parse(url)
 	if err != nil {
 		return nil, fmt.Errorf("keelmq: broker URL: %w", err)
 	}
+	s := settings{config: config}
 	for _, option := range options {
-		option(s)
+		option(&s)
 	}
-	c := &Client{settings: s}
-	for _, e := range c.endpoints {
-		if c.tls != nil && !e.tls {
-			return nil, fmt.Errorf("keelmq: broker URL: WithTLS is set, but %v would not use it: write ssl://", &e)
+	for _, e := range config.Endpoints {
+		if config.TLS != nil && !e.TLS {
+			return nil, fmt.Errorf("keelmq: broker URL: WithTLS is set, but %v would not use it: write ssl://", e)
 		}
 	}
-	c.id = cmp.Or(c.idPrefix, "ID:keelmq") + "-" + rand.Text()[:16]
-	c.alive, c.stopAlive = context.WithCancel(context.Background())
-	c.patient, c.stopWait = context.WithCancel(c.alive)
-	c.open, c.stopOpen = context.WithCancel(c.patient)
+	c := &Client{config: config, hooks: s.hooks}
+	c.onAlert = c.alert
+	c.stages.Connected, c.disconnect = context.WithCancel(context.Background())
+	c.stages.Draining, c.stopDraining = context.WithCancel(c.stages.Connected)
+	c.stages.Fetching, c.stopFetching = context.WithCancel(c.stages.Draining)
 
-	c.health.init(c.healthHook())
-	c.sender.init(c)
-	c.sends, c.pulls, c.transactions = c.newLink(), c.newLink(), c.newLink()
-	c.sends.status = c.health.add()
-	if c.clientID != "" {
-		c.named = c.newLink()
-		c.named.clientID, c.named.status = c.clientID, c.health.add()
-		c.named.start()
+	c.pool = failover.NewPool(c.stages.Connected, config, c.hooks.health())
+	c.sends = c.pool.NewConnector("", c.pool.Health.Add())
+	c.pulls, c.transactions = c.pool.NewConnector("", nil), c.pool.NewConnector("", nil)
+	c.sender = send.New(c.stages.Connected, config, c.sends)
+	if config.ClientID != "" {
+		c.named = c.pool.NewConnector(config.ClientID, c.pool.Health.Add())
+		c.named.Start()
 	}
-	c.sends.start()
+	c.sends.Start()
 	return c, nil
 }
 
@@ -85,68 +83,64 @@ func (c *Client) Close() error {
 	return c.closeErr
 }
 
-func (c *Client) close() error {
-	// The last fifth of the time is kept for confirming acknowledgements and saying goodbye.
-	defer time.AfterFunc(c.closeTimeout-c.closeTimeout/5, c.stopWait).Stop()
-	defer time.AfterFunc(c.closeTimeout, c.stopAlive).Stop()
-	// Every goroutine ends by the close timeout, unless it is in the program's own code. An OnSubscribed
-	// function or a log handler may be what called Close.
+func (c *Client) close() (err error) {
+	// The last fifth of the time is kept for confirming acknowledgements and logging out.
+	timeout := c.config.CloseTimeout
+	defer time.AfterFunc(timeout-timeout/5, c.stopDraining).Stop()
+	defer time.AfterFunc(timeout, c.disconnect).Stop()
+	// Every goroutine ends by the timeout, unless it is running the program's own code. That code, such as
+	// a hook or a log handler, may be the caller of Close. So no wait here may last much beyond the timeout.
 	const margin = 50 * time.Millisecond
-	deadline := time.Now().Add(c.closeTimeout)
-	await := func(group *sync.WaitGroup) {
+	deadline := time.Now().Add(timeout)
+	await := func(done <-chan struct{}) {
 		select {
-		case <-ended(group):
+		case <-done:
 		case <-time.After(max(time.Until(deadline), 0) + margin):
 		}
 	}
 	c.mu.Lock()
-	c.stopOpen()
+	c.stopFetching()
 	c.mu.Unlock()
 
-	await(&c.consumers)
-	var err error
-	if c.patient.Err() != nil {
-		err = fmt.Errorf("keelmq: close: a consumer did not finish within jms.closeTimeout (%v): %w",
-			c.closeTimeout, context.DeadlineExceeded)
+	if await(wait.Done(&c.consumers)); c.stages.Draining.Err() != nil {
+		err = fmt.Errorf("keelmq: close: a consumer did not finish within jms.closeTimeout (%v): %w", timeout, context.DeadlineExceeded)
 	}
-	if n := c.sender.drain(c.patient); n > 0 {
+	if n := c.sender.Drain(c.stages.Draining); n > 0 {
 		err = fmt.Errorf("keelmq: close: %d sends are unconfirmed: %w", n, ErrOutcomeUnknown)
 	}
-	var links sync.WaitGroup
-	for _, l := range []*link{c.sends, c.pulls, c.transactions, c.named} {
-		if l != nil {
-			links.Go(func() { l.close(c.alive) })
+	var closing sync.WaitGroup
+	for _, connector := range []*failover.Connector{c.sends, c.pulls, c.transactions, c.named} {
+		if connector != nil {
+			closing.Go(func() { connector.Close(c.stages.Connected) })
 		}
 	}
-	await(&links)
-	c.health.close(c.alive)
+	await(wait.Done(&closing))
+	c.pool.Health.Close(c.stages.Connected)
 	select {
-	case <-ended(&c.sender.hooks):
-	case <-c.alive.Done(): // a hook may be what called Close
+	case <-c.sender.HooksDone():
+	case <-c.stages.Connected.Done():
 	}
-	c.mu.Lock()
-	c.stopAlive()
-	c.mu.Unlock()
-	await(&c.goroutines)
+	c.disconnect()
+	await(c.sender.Done())
 	return err
 }
 
-// spawn runs f on a goroutine that Close waits for. It does nothing once the client is closed.
-func (c *Client) spawn(f func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.alive.Err() == nil {
-		c.goroutines.Go(f)
-	}
+// Health is a client's state at one moment.
+type Health struct {
+	// Connected means that the client is logged in and that every running Consume is subscribed.
+	Connected bool
+	// Broker is the address of the broker, such as "tcp://a:61616", while Connected.
+	Broker string
+	// Err says why the client is not Connected.
+	Err error
 }
 
-// Health reports the client's state without any traffic.
-func (c *Client) Health() Health { return c.health.current() }
+// Health reports the client's state. It sends nothing to the broker.
+func (c *Client) Health() Health { return Health(c.pool.Health.Current()) }
 
 // Ping makes a round trip to the broker. Like a send, it first waits for a connection.
 func (c *Client) Ping(ctx context.Context) error {
-	err := c.sends.do(ctx, func(conn *conn) error { return conn.call(ctx, conn.sessionInfo()) })
-	if err != nil {
+	if err := c.sends.Do(ctx, func(on *conn.Conn) error { return on.Call(ctx, on.SessionInfo()) }); err != nil {
 		return fmt.Errorf("keelmq: ping: %w", err)
 	}
 	return nil

@@ -1,25 +1,36 @@
 package keelmq
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/keelmq/keelmq/internal/client/brokerurl"
+	"github.com/keelmq/keelmq/internal/client/consume"
+	"github.com/keelmq/keelmq/internal/client/wait"
 )
 
-// A ConsumeOption configures a call that takes or browses messages. [Selector] suits all of them. Each
-// of the others says where it applies, and a call fails if given one that does not. Those for Consume
-// are for ConsumeBatch and ConsumeTx too.
+// A ConsumeOption configures a call that takes or browses messages. [Selector] applies to all such calls.
+// Each other option says where it applies, and a call fails if it is given an option that does not.
+// The options for Consume also apply to ConsumeBatch and ConsumeTx.
 //
-// Selector, [OnSubscribed] and [PausedBy] may be given several times, and all apply. Any other option
-// replaces an earlier one of its kind.
+// Selector, [OnSubscribed] and [PausedBy] may be given several times, and all of them apply. If any other
+// option is given twice, the later one counts.
 type ConsumeOption func(*consumeConfig)
 
-// A use is a set of the calls that take messages.
-type use uint8
+type consumeConfig struct {
+	config consume.Config
+	call   callKind
+	err    error
+}
+
+// A callKind is a set of the calls that take messages.
+type callKind uint8
 
 const (
-	forSingle use = 1 << iota // Consume and ConsumeTx
+	forSingle callKind = 1 << iota // Consume and ConsumeTx
 	forBatch
 	forReceive
 	forTxReceive
@@ -28,78 +39,54 @@ const (
 	forConsume = forSingle | forBatch
 )
 
-type consumeConfig struct {
-	use use
-	err error
+const forever = wait.Forever
 
-	selector, durable string
-	exclusive         bool
-	wait              time.Duration // negative: as long as the context
+var errNoClientID = errors.New("a durable subscription needs jms.clientID in the URL")
 
-	workers      int
-	ordered      bool
-	retry        retryPolicy
-	maxHeld      int
-	maxBytes     int
-	grace        time.Duration
-	stuckAfter   time.Duration
-	gates        []*Gate
-	onSubscribed []func()
-
-	batchCount, batchBytes int
-	batchWait              time.Duration
-}
-
-func (c *Client) consumeConfig(u use, from Destination, options []ConsumeOption) (*consumeConfig, error) {
-	cfg := &consumeConfig{
-		use: u, exclusive: c.exclusive, wait: -1,
-		workers: 1, ordered: c.ordered, retry: c.retry, maxHeld: 10_000, maxBytes: 32 << 20,
-		grace: 10 * time.Second, stuckAfter: 10 * time.Minute, batchCount: 1,
-	}
-	if u == forBatch {
-		cfg.batchCount, cfg.batchBytes, cfg.batchWait = 100, 1<<20, 100*time.Millisecond
+func (c *Client) consumeConfig(call callKind, from Destination, options []ConsumeOption) (*consume.Config, error) {
+	all := &consumeConfig{config: consume.Defaults(c.config, from.wire), call: call}
+	cfg := &all.config
+	if cfg.Alert = c.onAlert; call == forBatch {
+		cfg.BatchCount, cfg.BatchBytes, cfg.BatchWait = 100, 1<<20, 100*time.Millisecond
 	}
 	for _, option := range options {
-		option(cfg)
+		option(all)
 	}
-	switch err := from.check(); {
+	switch err := cmp.Or(from.check(), all.err); {
 	case err != nil:
 		return nil, err
-	case cfg.err != nil:
-		return nil, cfg.err
-	case cfg.durable != "" && !from.IsTopic():
+	case cfg.Durable != "" && !from.IsTopic():
 		return nil, errors.New("only a topic has durable subscriptions")
-	case cfg.durable != "" && c.named == nil:
+	case cfg.Durable != "" && c.named == nil:
 		return nil, errNoClientID
-	case cfg.ordered && cfg.workers > 1:
+	case cfg.Ordered && cfg.Workers > 1:
 		return nil, errors.New("strict order (Ordered, or jms.nonBlockingRedelivery=false) allows only one worker")
 	}
 	return cfg, nil
 }
 
-var errNoClientID = errors.New("a durable subscription needs jms.clientID in the URL")
-
-func consumeOption(name string, uses use, valid bool, need string, set func(*consumeConfig)) ConsumeOption {
-	return func(cfg *consumeConfig) {
+func consumeOption(name string, calls callKind, valid bool, need string, set func(*consume.Config)) ConsumeOption {
+	return func(c *consumeConfig) {
 		switch {
-		case cfg.use&uses == 0:
-			cfg.err = fmt.Errorf("the option %s does not apply to this call", name)
+		case c.call&calls == 0:
+			c.err = fmt.Errorf("the option %s does not apply to this call", name)
 		case !valid:
-			cfg.err = fmt.Errorf("the option %s needs %s", name, need)
+			c.err = fmt.Errorf("the option %s needs %s", name, need)
 		default:
-			set(cfg)
+			set(&c.config)
 		}
 	}
 }
 
 // Selector takes only the messages that match a JMS selector, such as "region = 'EU' AND total > 100".
 func Selector(expression string) ConsumeOption {
-	return func(cfg *consumeConfig) {
+	return func(c *consumeConfig) {
+		cfg := &c.config
 		switch {
-		case strings.TrimSpace(cfg.selector) == "":
-			cfg.selector = expression
+		case strings.TrimSpace(cfg.Selector) == "":
+			cfg.Selector = expression
 		case strings.TrimSpace(expression) != "":
-			cfg.selector = "(" + cfg.selector + ") AND (" + expression + ")"
+			cfg.Selector = "(" + cfg.Selector + ") AND (" + expression + ")"
 		}
 	}
 }
@@ -108,69 +95,68 @@ func Selector(expression string) ConsumeOption {
 // nobody is connected. The name and the URL's jms.clientID identify it. See [Client.Unsubscribe].
 func Durable(name string) ConsumeOption {
 	return consumeOption("Durable", forConsume|forReceive, name != "", "a name",
-		func(cfg *consumeConfig) { cfg.durable = name })
+		func(cfg *consume.Config) { cfg.Durable = name })
 }
 
-// Wait makes Receive give up with [ErrNoMessage] after d, which may be 0. Unlike a deadline on the
-// context, it cannot cut short the handler or the acknowledgement.
+// Wait makes Receive give up with [ErrNoMessage] if no message comes within d, which may be 0. Unlike a
+// deadline on the context, it does not limit the handler or the acknowledgement.
 func Wait(d time.Duration) ConsumeOption {
 	return consumeOption("Wait", forReceive|forTxReceive, d >= 0, "a time that is not negative",
-		func(cfg *consumeConfig) { cfg.wait = min(d, unbounded) })
+		func(cfg *consume.Config) { cfg.Wait = min(d, forever) })
 }
 
 // Workers lets Consume run n handlers at once. The default is 1.
 func Workers(n int) ConsumeOption {
 	return consumeOption("Workers", forConsume, n >= 1 && n <= 100_000, "a number from 1 to 100000",
-		func(cfg *consumeConfig) { cfg.workers = n })
+		func(cfg *consume.Config) { cfg.Workers = n })
 }
 
 // Ordered makes Consume keep strict order: nothing is handled while an earlier message waits for a
 // retry. Add [Exclusive] if other processes consume the same queue.
 func Ordered() ConsumeOption {
-	return consumeOption("Ordered", forConsume, true, "", func(cfg *consumeConfig) { cfg.ordered = true })
+	return consumeOption("Ordered", forConsume, true, "", func(cfg *consume.Config) { cfg.Ordered = true })
 }
 
 // Exclusive asks the broker to give all of a queue's messages to one Consume at a time.
 func Exclusive() ConsumeOption {
-	return consumeOption("Exclusive", forConsume, true, "", func(cfg *consumeConfig) { cfg.exclusive = true })
+	return consumeOption("Exclusive", forConsume, true, "", func(cfg *consume.Config) { cfg.Exclusive = true })
 }
 
-// Retry sets how often Consume tries a message in all, or 0 for no limit. The pause after a failure
-// starts at first and doubles up to longest, plus at most 15% of jitter. The default is 7 attempts
-// from 1 s, which spans 63 s, unless the URL has a jms.redeliveryPolicy.
+// Retry sets how many attempts Consume gives a message in all; 0 means no limit. The pause after a failure
+// starts at first and doubles up to longest, plus at most 15% of jitter. Unless the URL has a
+// jms.redeliveryPolicy, the default is 7 attempts, with pauses that start at 1 s and add up to 63 s.
 func Retry(attempts int, first, longest time.Duration) ConsumeOption {
 	valid := attempts >= 0 && first >= 0 && longest >= first
-	return consumeOption("Retry", forConsume, valid, "0 <= attempts and 0 <= first <= longest", func(cfg *consumeConfig) {
-		cfg.retry = defaultRetry
-		cfg.retry.attempts, cfg.retry.first, cfg.retry.base, cfg.retry.limit = attempts, min(first, unbounded), first, min(longest, unbounded)
+	return consumeOption("Retry", forConsume, valid, "0 <= attempts and 0 <= first <= longest", func(cfg *consume.Config) {
+		cfg.Retry = brokerurl.NewRetryPolicy(attempts, first, longest)
 	})
 }
 
-// MaxHeld caps the messages that wait in Consume for a retry or for their group's turn. At the cap
-// it takes no new ones. The default is 10,000.
+// MaxHeld caps how many messages wait in Consume for a retry, or for an earlier message of their group.
+// At the cap, Consume takes no new messages. The default is 10,000.
 func MaxHeld(n int) ConsumeOption {
 	return consumeOption("MaxHeld", forConsume, n >= 1 && n <= 1<<24, "a number from 1 to 16777216",
-		func(cfg *consumeConfig) { cfg.maxHeld = n })
+		func(cfg *consume.Config) { cfg.MaxHeld = n })
 }
 
-// MaxBytes caps the size of the unacknowledged messages in Consume. The default is 32 MiB. A larger
-// message is still taken, alone.
+// MaxBytes caps the total size of the unacknowledged messages in Consume. The default is 32 MiB. Consume
+// still takes a message that is larger than the cap, but takes nothing else beside it.
 func MaxBytes(n int) ConsumeOption {
-	return consumeOption("MaxBytes", forConsume, n >= 1, "a positive size", func(cfg *consumeConfig) { cfg.maxBytes = n })
+	return consumeOption("MaxBytes", forConsume, n >= 1, "a positive size", func(cfg *consume.Config) { cfg.MaxBytes = n })
 }
 
-// Grace sets how long running handlers may go on after Consume's context has ended, before their own
-// is cancelled. The default is 10 s.
+// Grace sets how long running handlers may go on after Consume's context has ended. After that, the
+// handlers' contexts are cancelled too. The default is 10 s.
 func Grace(d time.Duration) ConsumeOption {
 	return consumeOption("Grace", forConsume, d >= 0, "a time that is not negative",
-		func(cfg *consumeConfig) { cfg.grace = d })
+		func(cfg *consume.Config) { cfg.Grace = d })
 }
 
 // StuckAfter sets how long one of Consume's handlers may run before it is reported and its context
 // is cancelled with [ErrStuck]. The default is 10 minutes, and 0 turns the check off.
 func StuckAfter(d time.Duration) ConsumeOption {
 	return consumeOption("StuckAfter", forConsume, d == 0 || d >= time.Millisecond, "0 or at least 1 ms",
-		func(cfg *consumeConfig) { cfg.stuckAfter = d })
+		func(cfg *consume.Config) { cfg.StuckAfter = d })
 }
 
 // Batch makes ConsumeBatch call its handler when it has count messages, or when their bodies have
@@ -178,20 +164,27 @@ func StuckAfter(d time.Duration) ConsumeOption {
 func Batch(count, bytes int, wait time.Duration) ConsumeOption {
 	valid := count >= 1 && count <= 100_000 && bytes >= 1 && wait >= 0
 	return consumeOption("Batch", forBatch, valid, "a count from 1 to 100000, a positive size and a wait that is not negative",
-		func(cfg *consumeConfig) {
-			cfg.batchCount, cfg.batchBytes, cfg.batchWait = count, bytes, min(wait, unbounded)
+		func(cfg *consume.Config) {
+			cfg.BatchCount, cfg.BatchBytes, cfg.BatchWait = count, bytes, min(wait, forever)
 		})
 }
 
 // OnSubscribed makes Consume call f each time the broker has accepted its subscription: at the start
 // and after every outage. From then on a topic's messages reach it. f must return quickly.
 func OnSubscribed(f func()) ConsumeOption {
-	return consumeOption("OnSubscribed", forConsume, f != nil, "a function", func(cfg *consumeConfig) { cfg.onSubscribed = append(cfg.onSubscribed, f) })
+	return consumeOption("OnSubscribed", forConsume, f != nil, "a function", func(cfg *consume.Config) { cfg.OnSubscribed = append(cfg.OnSubscribed, f) })
 }
 
-func (cfg *consumeConfig) waitUntil() time.Time {
-	if cfg.wait < 0 {
-		return time.Time{}
-	}
-	return time.Now().Add(cfg.wait)
+// PausedBy lets gate pause and resume Consume. With several gates, Consume runs while all are open.
+func PausedBy(gate *Gate) ConsumeOption {
+	return consumeOption("PausedBy", forConsume, gate != nil, "a gate", func(cfg *consume.Config) { cfg.Gates = append(cfg.Gates, &gate.gate) })
 }
+
+// A Gate pauses and resumes any number of consumers; see [PausedBy]. The zero Gate is open.
+type Gate struct{ gate consume.Gate }
+
+// Pause makes the gate's consumers stop fetching and start no more handlers. Running handlers carry on.
+func (g *Gate) Pause() { g.gate.SetPaused(true) }
+
+// Resume undoes Pause.
+func (g *Gate) Resume() { g.gate.SetPaused(false) }

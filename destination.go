@@ -8,8 +8,9 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
-// A Destination is a queue or a topic. Destinations are comparable, and the zero value is none.
-// Brokers create them on first use, and give wildcards and commas in a name their usual meaning.
+// A Destination is a queue or a topic. Destinations are comparable, and the zero value means
+// no destination. A broker creates a destination on first use. Wildcards and commas in a name have
+// the meaning that ActiveMQ gives them.
 type Destination struct{ wire openwire.Destination }
 
 // Queue returns the queue with the given name.
@@ -26,7 +27,7 @@ func Topic(name string) Destination {
 // "topic://prices". A name alone is a queue.
 func ParseDestination(text string) (Destination, error) {
 	d := Queue(text)
-	// A later member of a composite may have a scheme of its own.
+	// In a composite such as "a,topic://b", the scheme belongs to a later member and not to the whole.
 	if scheme, name, ok := strings.Cut(d.wire.Name, "://"); ok && !strings.Contains(scheme, ",") {
 		d = Destination{openwire.Destination{Name: strings.TrimSpace(name)}}
 		for kind := openwire.Queue; kind <= openwire.TempTopic; kind++ {

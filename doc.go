@@ -16,10 +16,10 @@
 // It keeps three promises:
 //
 //   - It never hangs. Every call ends with its context or with a timeout that has a default. Only the
-//     wait for a message on an empty queue has none.
+//     wait for a message on an empty queue has no default timeout.
 //   - It never loses. A send returns nil only when the broker has stored the message, and a message is
 //     acknowledged only after its handler has returned nil.
-//   - It never bloats. What it holds is bounded in bytes, whatever the backlog or the speed of a handler.
+//   - It never bloats. Its memory is bounded in bytes, however long the backlog or slow the handler.
 //
 // Delivery is at least once: after a failure a message can come again, with Redelivered set.
 //

@@ -23,7 +23,7 @@ const modulePath = "github.com/keelmq/keelmq"
 // stands for dir and everything under it. No part of the product may import internal/testkit/sim or
 // internal/testkit/testbroker, so only tests can use them.
 var mayImport = map[string][]string{
-	".":            {"internal/client/brokerurl", "internal/codec/openwire", "internal/codec/primitive", "internal/rawdial", "watchdog"},
+	".":            {"internal/client/...", "internal/codec/openwire", "internal/codec/primitive"},
 	"watchdog":     {},
 	"keelmqtest":   {".", "server"},
 	"examples/...": {".", "keelmqtest", "server", "watchdog"},
@@ -36,12 +36,20 @@ var mayImport = map[string][]string{
 		"internal/storage/journal", "internal/node/peer", "internal/storage/raftlog", "internal/storage/record", "internal/storage/store", "watchdog",
 	},
 
-	"internal/codec/primitive":  {},
-	"internal/client/brokerurl": {},
-	"internal/tools/javaurl":    {"internal/client/brokerurl"},
-	"internal/codec/openwire":   {"internal/codec/primitive"},
-	"internal/codec/stomp":      {"internal/codec/primitive"},
-	"internal/model/selector":   {"internal/codec/primitive"},
+	"internal/codec/primitive": {},
+
+	"internal/client/wait":      {},
+	"internal/client/values":    {"internal/codec/openwire", "internal/codec/primitive"},
+	"internal/client/brokerurl": {"internal/client/wait"},
+	"internal/client/conn":      {"internal/client/brokerurl", "internal/client/wait", "internal/codec/openwire"},
+	"internal/client/failover":  {"internal/client/brokerurl", "internal/client/conn", "internal/client/wait", "internal/codec/openwire"},
+	"internal/client/send":      {"internal/client/brokerurl", "internal/client/conn", "internal/client/failover", "internal/client/wait", "internal/codec/openwire"},
+	"internal/client/consume":   {"internal/client/brokerurl", "internal/client/conn", "internal/client/failover", "internal/client/wait", "internal/codec/openwire", "watchdog"},
+
+	"internal/tools/javaurl":  {"internal/client/brokerurl"},
+	"internal/codec/openwire": {"internal/codec/primitive"},
+	"internal/codec/stomp":    {"internal/codec/primitive"},
+	"internal/model/selector": {"internal/codec/primitive"},
 
 	"internal/storage/record":  {},
 	"internal/storage/datadir": {"internal/storage/journal", "internal/storage/record"},
@@ -86,12 +94,11 @@ var mayImport = map[string][]string{
 	"internal/tools/importconfig": {"internal/auth", "internal/config", "internal/broker", "internal/storage/record", "internal/model/selector"},
 
 	"internal/storage/backup": {"internal/storage/datadir", "internal/storage/journal", "internal/storage/raftlog", "internal/storage/record", "internal/storage/store"},
-	"internal/tools/migrate":  {".", "internal/broker", "internal/codec/openwire", "internal/codec/primitive", "internal/rawdial"},
-	"internal/rawdial":        {"internal/codec/openwire"},
+	"internal/tools/migrate":  {"internal/broker", "internal/codec/openwire", "internal/codec/primitive", "internal/client/brokerurl", "internal/client/conn"},
 
-	"internal/tools/workload": {".", "internal/codec/openwire", "internal/rawdial"},
+	"internal/tools/workload": {".", "internal/codec/openwire", "internal/client/brokerurl", "internal/client/conn", "internal/client/wait"},
 
-	"internal/testkit/wiretest": {"internal/codec/openwire"},
+	"internal/testkit/wiretest": {"internal/client/conn", "internal/codec/openwire"},
 	"internal/testkit/sim":      {"internal/broker", "internal/storage/raftlog", "internal/storage/record", "internal/storage/store"},
 	"internal/testkit/sim/world": {
 		"internal/broker", "internal/storage/journal", "internal/codec/primitive", "internal/storage/raftlog", "internal/storage/record", "internal/model/selector",

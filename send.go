@@ -3,24 +3,30 @@ package keelmq
 import (
 	"context"
 	"errors"
-	"strings"
+	"fmt"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/client/conn"
+	"github.com/keelmq/keelmq/internal/client/consume"
+	"github.com/keelmq/keelmq/internal/client/send"
+	"github.com/keelmq/keelmq/internal/client/wait"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
 // Send sends a message and waits for the broker to confirm it. There are three outcomes:
 //
-//   - nil: the message is stored;
-//   - an error that matches [ErrOutcomeUnknown]: it may be stored, so repeat it only with a DedupKey;
-//   - any other error: it is not stored.
+//   - nil: the message is stored.
+//   - An error that matches [ErrOutcomeUnknown]: the message may be stored, so repeat it only with a DedupKey.
+//   - Any other error: the message is not stored.
 //
-// If the connection fails, Send repeats the message on the next one in a way that lets the broker drop
-// the duplicate. It never does so after it has returned, but it cannot recall what is on its way: a
-// message of unknown outcome may yet be stored later. Sends from many goroutines share writes.
+// If the connection fails, Send resends the message on the next one, in a way that lets the broker drop
+// the duplicate. It never resends after it has returned. But it cannot recall a message that is on its way,
+// so after ErrOutcomeUnknown the broker may still store the message later.
+//
+// Sends from many goroutines share writes to the socket.
 func (c *Client) Send(ctx context.Context, to Destination, m *Message) error {
 	m, done := c.beforeSend(ctx, to, m)
-	confirmation, err := c.beginSend(ctx, to, m, nil)
+	confirmation, err := c.startSend(ctx, to, m, nil)
 	if err == nil {
 		err = confirmation.Wait(ctx)
 	}
@@ -33,94 +39,87 @@ func (c *Client) Send(ctx context.Context, to Destination, m *Message) error {
 // SendAsync is [Client.Send] without the wait for the confirmation, so that one goroutine can keep many
 // messages in flight, in order. It waits only while there is no connection, or while 8 MiB for this
 // destination is unconfirmed (jms.producerWindowSize). If it returns an error, the message is not
-// stored. ctx bounds this call and not the confirmation.
+// stored. ctx bounds only this call, and not the wait for the confirmation.
 func (c *Client) SendAsync(ctx context.Context, to Destination, m *Message) (*Confirmation, error) {
 	m, done := c.beforeSend(ctx, to, m)
-	confirmation, err := c.beginSend(ctx, to, m, done)
+	confirmation, err := c.startSend(ctx, to, m, done)
 	if err != nil && done != nil {
 		done(err)
 	}
 	return confirmation, err
 }
 
-// beginSend queues a message. Unless that fails, done gets the outcome, if it is not nil.
-func (c *Client) beginSend(ctx context.Context, to Destination, m *Message, done func(error)) (*Confirmation, error) {
-	out := outgoingPool.Get().(*outgoing)
-	p := &Confirmation{sender: &c.sender, to: to, out: out, hook: done}
-	err := c.encode(&out.wire, to, m, out.scratch)
-	if err == nil {
-		p.bytes = footprint(&out.wire)
-		err = c.sender.admit(ctx, p)
-	}
+func (c *Client) startSend(ctx context.Context, to Destination, m *Message, done func(error)) (*Confirmation, error) {
+	confirmation := new(Confirmation)
+	err := c.sender.Start(ctx, &confirmation.pending, to.wire, func(wire *openwire.Message, scratch []byte) error {
+		return encode(c.config, wire, to, m, scratch)
+	}, done)
 	if err != nil {
-		out.release()
-		return nil, failed("send to", to, err)
+		return nil, err
 	}
-	return p, nil
+	return confirmation, nil
 }
 
-// A Confirmation is the outcome, to come, of [Client.SendAsync].
-type Confirmation struct {
-	sender *sender
-	to     Destination
-	id     openwire.MessageID
-	bytes  int
-	hook   func(error)
-
-	// The sender's mutex guards the rest.
-	out        *outgoing // nil once the outcome is known
-	producer   *producer
-	prev, next *Confirmation
-	deadline   time.Time
-	conn       *conn // where the message was last queued; nil if it has never left the sender
-	resent     bool
-	err        error
-	finished   event
-}
+// A Confirmation is the future outcome of [Client.SendAsync].
+type Confirmation struct{ pending send.Pending }
 
 // ID returns the JMSMessageID of the message.
-func (p *Confirmation) ID() string { return p.id.String() }
+func (c *Confirmation) ID() string { return c.pending.ID() }
 
-// Wait returns the outcome of the send, as [Client.Send] does. If ctx ends first, the client gives the
-// send up and its outcome is unknown. Wait can be called more than once.
-func (p *Confirmation) Wait(ctx context.Context) error {
-	s := p.sender
-	s.mu.Lock()
-	if p.out != nil {
-		finished := p.finished.wait()
-		s.mu.Unlock()
-		select {
-		case <-finished:
-			return p.err
-		case <-ctx.Done():
-		}
-		s.mu.Lock()
-		next, producer := p.next, p.producer
-		s.giveUp(p, s.unconfirmed(contextError(ctx)))
-		s.resume(producer, next)
+// Wait returns the outcome of the send, as [Client.Send] does. If ctx ends first, the client gives the send
+// up, and the outcome is unknown if the message may have left. Wait can be called more than once.
+func (c *Confirmation) Wait(ctx context.Context) error { return c.pending.Wait(ctx) }
+
+// Request sends m and returns the reply. Each request has its own temporary queue as ReplyTo, so it works
+// with any JMS responder, however that sets the correlation id.
+//
+// The wait ends at ctx's deadline or, if there is none, after jms.requestTimeout. The error then matches
+// [ErrNoMessage], and the request expires at the same time. If the connection is lost, the reply queue is
+// lost too, so Request fails at once. That error matches [ErrOutcomeUnknown] if m may have been sent.
+func (c *Client) Request(ctx context.Context, to Destination, m *Message) (reply *Message, err error) {
+	if err := to.check(); err != nil || m == nil {
+		return nil, c.Send(ctx, to, m) // Send fails, and says what is wrong
 	}
-	defer s.mu.Unlock()
-	return p.err
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, c.config.RequestTimeout, wait.Limit("jms.requestTimeout", c.config.RequestTimeout))
+		defer cancel()
+	}
+	err = consume.Request(ctx, c.pulls, to.wire, func(ctx context.Context, replyTo openwire.Destination) error {
+		request := *m
+		request.ReplyTo = Destination{replyTo}
+		if m.TTL > 0 {
+			request.TTL, request.Expires = 0, time.Now().Add(m.TTL)
+		}
+		if deadline, _ := ctx.Deadline(); request.Expires.IsZero() || deadline.Before(request.Expires) {
+			request.Expires = deadline
+		}
+		return c.Send(ctx, to, &request)
+	}, decodeInto(&reply))
+	return reply, err
 }
 
-func (p *Confirmation) answer(err error) {
-	s := p.sender
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if p.out == nil {
-		return
+// Reply sends reply to the request's ReplyTo. If reply has no CorrelationID, it gets the request's
+// CorrelationID or, failing that, the request's ID, as in Spring. If the requester and its temporary queue
+// have gone, Reply logs that and returns nil, so that the request is not handled again.
+func (c *Client) Reply(ctx context.Context, request, reply *Message) error {
+	return c.reply(ctx, request, reply, c.Send)
+}
+
+func (c *Client) reply(ctx context.Context, request, reply *Message, send func(context.Context, Destination, *Message) error) error {
+	if request.ReplyTo == (Destination{}) {
+		return Reject(fmt.Errorf("keelmq: reply: message %s has no ReplyTo", request.ID))
 	}
-	// A refusal says nothing of an earlier copy, nor of the other members of a composite.
-	partial := errors.Is(err, ErrFull) && strings.Contains(p.to.Name(), ",")
-	if err = sendError(p.to, err); err != nil && (p.resent || partial || !isRefusal(err)) {
-		err = outcomeUnknown(err)
+	if reply != nil && reply.CorrelationID == "" {
+		reply = new(*reply)
+		if reply.CorrelationID = request.CorrelationID; reply.CorrelationID == "" {
+			reply.CorrelationID = request.ID
+		}
 	}
-	if err == nil {
-		p.producer.confirmed = max(p.producer.confirmed, p.id.ProducerSequenceID)
+	err := send(ctx, request.ReplyTo, reply)
+	if errors.Is(err, conn.ErrTemporaryGone) {
+		c.config.Log.Info("keelmq: reply not sent, because the requester has gone", "request", request.ID)
+		return nil
 	}
-	next, producer := p.next, p.producer
-	blocked := producer.blockedBy == p
-	if s.finish(p, err); blocked {
-		s.resume(producer, next)
-	}
+	return err
 }

@@ -18,8 +18,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/keelmq/keelmq"
+	"github.com/keelmq/keelmq/internal/client/brokerurl"
 	"github.com/keelmq/keelmq/internal/config"
-	"github.com/keelmq/keelmq/internal/rawdial"
 	"github.com/keelmq/keelmq/internal/tools/javaurl"
 )
 
@@ -109,7 +109,7 @@ func checkURLs(_ *session, b block) (err error) {
 
 // checkURL connects to nothing. Package javaurl is itself tested against the Java client.
 func checkURL(url string) error {
-	if _, err := rawdial.Parse(url, nil); err != nil {
+	if _, err := brokerurl.Parse(url); err != nil {
 		return fmt.Errorf("the Go client refuses %s: %w", url, err)
 	}
 	java, err := javaurl.Explain(url)

@@ -1,7 +1,7 @@
-// Package brokerurl is the syntax of ActiveMQ's broker URLs, as people type them. What
-// the options mean is the caller's business.
+// Package brokerurl reads ActiveMQ's broker URLs, as people type them. Split gives only the syntax, and
+// Parse turns the options into the Go client's Config.
 //
-// A URL can hold a password, and a typing slip can put it anywhere, so errors quote
+// A URL can hold a password, and a typing slip can put the password anywhere. So errors quote
 // nothing that could be part of one.
 package brokerurl
 
@@ -49,8 +49,9 @@ func Split(raw string) (u URL, err error) {
 // passwordOption matches up to the value of an option that holds a password, even if its name is mistyped.
 var passwordOption = regexp.MustCompile(`(?s)(password|[?&;].*?(pass|pw|secret|credential))[a-z]*=?`)
 
-// publicPart goes by position, since a password with "@", "?" or "," in it is split like any other text.
-// A password ends before an "@", or starts after the name of its option.
+// publicPart returns the part of a URL that cannot hold a password: after the last "@" and before the value
+// of any password option. It does not rely on the parser, which splits a password that contains "@", "?"
+// or "," like any other text.
 func publicPart(text string) string {
 	from, to := strings.LastIndexByte(text, '@')+1, len(text)
 	if option := passwordOption.FindStringIndex(text); option != nil {
@@ -94,8 +95,8 @@ func split(text string) (members []string, outer string, err error) {
 	return members, outer, nil
 }
 
-// quote shows an address in an error, as far as it cannot be a password. What stands in the place of the
-// port is one if the "@" and the host were forgotten, as in tcp://user:password.
+// quote returns an address for an error message, without anything that could be a password. That includes
+// the port: in tcp://user:password, where the "@" and the host were forgotten, the password stands there.
 func (u URL) quote(piece string) string {
 	if u.Secret {
 		return "(not shown, since the URL holds a password)"

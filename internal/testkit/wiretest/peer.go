@@ -1,5 +1,5 @@
-// Package wiretest is a bare OpenWire client for tests. It sends exactly what it
-// is told to, so it can also behave as no real client should.
+// Package wiretest has both ends of an OpenWire connection, for tests. A Peer is a bare client, and Listen runs a
+// scripted broker. Each sends exactly what it is told to, so it can also misbehave.
 package wiretest
 
 import (
@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/client/conn"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
@@ -27,7 +28,7 @@ type Peer struct {
 	frame    []byte
 	commands int32
 	objects  int64
-	// early is what arrived while Call waited for its answer.
+	// early holds the commands that arrived while Call waited for its answer.
 	early []openwire.Command
 }
 
@@ -40,16 +41,16 @@ var connections atomic.Int64
 
 // Negotiate opens a socket and agrees on a format. The peer sends no keep-alives.
 func Negotiate(addr string, maxInactivity time.Duration) (*Peer, error) {
-	conn, err := net.DialTimeout("tcp", addr, Patience)
+	socket, err := net.DialTimeout("tcp", addr, Patience)
 	if err != nil {
 		return nil, err
 	}
 	p := &Peer{
-		Conn: conn, out: bufio.NewWriter(conn), decoder: openwire.NewDecoder(conn, 0),
+		Conn: socket, out: bufio.NewWriter(socket),
 		ID: openwire.ConnectionID(fmt.Sprintf("ID:wiretest-%d-%d", time.Now().UnixNano(), connections.Add(1))),
 	}
 	if err := p.negotiate(maxInactivity); err != nil {
-		return nil, errors.Join(err, conn.Close())
+		return nil, errors.Join(err, socket.Close())
 	}
 	return p, nil
 }
@@ -57,22 +58,19 @@ func Negotiate(addr string, maxInactivity time.Duration) (*Peer, error) {
 func (p *Peer) negotiate(maxInactivity time.Duration) error {
 	offer := openwire.DefaultOffer()
 	offer.MaxInactivity, offer.InitialDelay = maxInactivity, 0
-	frame, err := openwire.AppendOffer(nil, offer)
-	if err = errors.Join(err, p.SetDeadline(time.Now().Add(Patience))); err != nil {
-		return err
+	err := p.SetDeadline(time.Now().Add(Patience))
+	var terms openwire.Terms
+	if err == nil {
+		p.decoder, terms, _, err = conn.Handshake(p.Conn, offer)
 	}
-	if _, err := p.Write(frame); err != nil {
-		return err
-	}
-	theirs, err := p.decoder.ReadOffer()
 	if err != nil {
 		return err
 	}
-	terms, err := openwire.Negotiate(offer, theirs)
+	// The peer writes and reads frames of any size, whatever was agreed.
 	terms.MaxFrameBytes = 0
-	p.decoder.SetFormat(terms.Format)
+	p.decoder.SetMaxFrameBytes(0)
 	p.encoder = openwire.NewEncoder(terms.Format)
-	return err
+	return nil
 }
 
 // Dial negotiates and logs in, with no limit on inactivity.
@@ -212,10 +210,7 @@ func (p *Peer) Receive() (*openwire.MessageDispatch, error) {
 
 // Ack returns the acknowledgement of one delivery.
 func Ack(d *openwire.MessageDispatch, kind openwire.AckType) *openwire.MessageAck {
-	id := d.Message.MessageID
-	return &openwire.MessageAck{
-		ConsumerID: d.ConsumerID, Destination: d.Destination, AckType: kind, FirstMessageID: id, LastMessageID: id, MessageCount: 1,
-	}
+	return new(conn.Ack(d, kind))
 }
 
 // Queue names a queue.

@@ -65,7 +65,7 @@ type relay struct {
 	recent bool
 }
 
-func (r *relay) addProducer(target *conn, to openwire.Destination) error {
+func (r *relay) addProducer(target *peer, to openwire.Destination) error {
 	id, err := target.addProducer(to)
 	r.producers = append(r.producers, id)
 	return err
@@ -181,7 +181,7 @@ func (s *session) adaptForActiveMQ(m *openwire.Message) error {
 	// ActiveMQ would silently drop all but the first. It compares the producer and
 	// the sequence number, while applications see the text.
 	if has("dlqDeliveryFailureCause") {
-		m.MessageID = openwire.MessageID{TextView: m.MessageID.String(), ProducerID: m.ProducerID, ProducerSequenceID: s.target.nextSerial()}
+		m.MessageID = openwire.MessageID{TextView: m.MessageID.String(), ProducerID: m.ProducerID, ProducerSequenceID: s.target.conn.NextID()}
 	}
 	// It schedules whatever has a timetable and no job id, and does so outside the transaction's guarantee.
 	if slices.ContainsFunc([]string{"AMQ_SCHEDULED_DELAY", "AMQ_SCHEDULED_PERIOD", "AMQ_SCHEDULED_CRON"}, has) && !has("scheduledJobId") {

@@ -22,14 +22,14 @@ func digest(parts ...string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(parts, "\x00"))))[:digestLength]
 }
 
-func (c *conn) mark() mark {
+func (c *peer) mark() mark {
 	process := digest(string(c.info.BrokerID))
 	if c.keelMQ {
 		return mark{process, process}
 	}
 	var names []string
 	for _, e := range c.broker.Endpoints {
-		names = append(names, strings.ToLower(e.Name))
+		names = append(names, strings.ToLower(e.String()))
 	}
 	slices.Sort(names)
 	return mark{process, digest(append(names, c.info.BrokerName)...)}
@@ -72,12 +72,12 @@ func parseBranch(id openwire.TransactionID) (branch, bool) {
 	return branch{id.GlobalTransactionID, role(f[0]), mark{f[1], f[2]}, mark{f[3], f[4]}}, true
 }
 
-func (c *conn) transaction(op openwire.TransactionOp, b branch) *openwire.TransactionInfo {
-	return &openwire.TransactionInfo{ConnectionID: c.id, TransactionID: b.xid(), Operation: op}
+func (c *peer) transaction(op openwire.TransactionOp, b branch) *openwire.TransactionInfo {
+	return &openwire.TransactionInfo{ConnectionID: c.conn.ID, TransactionID: b.xid(), Operation: op}
 }
 
 // prepare reports whether the branch has anything to commit.
-func (c *conn) prepare(b branch) (bool, error) {
+func (c *peer) prepare(b branch) (bool, error) {
 	reply, err := c.call(c.transaction(openwire.TxPrepare, b))
 	if err != nil {
 		return false, err
@@ -90,7 +90,7 @@ func (c *conn) prepare(b branch) (bool, error) {
 }
 
 // conclude commits or rolls back a branch that may have been concluded before, also by an operator.
-func (c *conn) conclude(op openwire.TransactionOp, b branch) error {
+func (c *peer) conclude(op openwire.TransactionOp, b branch) error {
 	agreed := openwire.XAHeuristicCommit
 	if op == openwire.TxRollback {
 		agreed = openwire.XAHeuristicRollback
@@ -112,7 +112,7 @@ func hasXACode(err error, code int) bool {
 
 // overruled reports whether an operator has rolled back a branch that was prepared. KeelMQ goes on
 // listing such a branch, and says so when it is asked to prepare it again.
-func (c *conn) overruled(b branch) bool {
+func (c *peer) overruled(b branch) bool {
 	if !c.keelMQ {
 		return false
 	}
@@ -121,8 +121,8 @@ func (c *conn) overruled(b branch) bool {
 }
 
 // prepared lists the broker's branches in doubt.
-func (c *conn) prepared() (ids []openwire.TransactionID, err error) {
-	reply, err := c.call(&openwire.TransactionInfo{ConnectionID: c.id, Operation: openwire.TxRecover})
+func (c *peer) prepared() (ids []openwire.TransactionID, err error) {
+	reply, err := c.call(&openwire.TransactionInfo{ConnectionID: c.conn.ID, Operation: openwire.TxRecover})
 	if list, ok := reply.(*openwire.DataArrayResponse); ok {
 		for _, object := range list.Data {
 			if id, ok := object.(openwire.TransactionID); ok {
@@ -166,7 +166,7 @@ func (s *session) recover() error {
 	return s.eachInDoubt(s.target, giving, undo)
 }
 
-func (s *session) eachInDoubt(c *conn, r role, resolve func(branch) error) error {
+func (s *session) eachInDoubt(c *peer, r role, resolve func(branch) error) error {
 	ids, err := c.prepared()
 	for _, id := range ids {
 		if b, ours := s.owns(id, r); ours && err == nil {

@@ -64,7 +64,7 @@ func (s *session) subscriptions() (found []leftover, err error) {
 		}
 		return found, err
 	}
-	if s.source.stream.Terms.Version < 12 {
+	if s.source.conn.Version < 12 {
 		return nil, refusal{s.source, &openwire.Throwable{Message: "that takes ActiveMQ 5.14 or later"}}
 	}
 	// Over OpenWire, ActiveMQ names its offline subscribers only to a network
@@ -78,7 +78,7 @@ func (s *session) subscriptions() (found []leftover, err error) {
 		return nil, err
 	}
 	_, err = c.call(&openwire.BrokerInfo{
-		BrokerID: openwire.BrokerID(c.id), BrokerName: "keelmq-migrate", NetworkConnection: true,
+		BrokerID: openwire.BrokerID(c.conn.ID), BrokerName: "keelmq-migrate", NetworkConnection: true,
 		NetworkProperties: "syncDurableSubs=true\ndynamicallyIncludedDestinations=[topic://>]\n",
 	})
 	if err == nil && c.subscriptions == nil {

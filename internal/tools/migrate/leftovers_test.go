@@ -6,9 +6,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/keelmq/keelmq/internal/client/brokerurl"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
-	"github.com/keelmq/keelmq/internal/rawdial"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
@@ -157,6 +157,6 @@ func TestNoErrorShowsAPassword(t *testing.T) {
 			t.Errorf("got the error %v", err)
 		}
 	}
-	c := &conn{broker: &rawdial.Broker{Password: "hunter"}}
-	wantError(t, c.refusalOf(&openwire.Throwable{Message: "ada/hunter may not write"}), "ada/*** may not write")
+	c := &peer{broker: &brokerurl.Config{Password: "hunter"}}
+	wantError(t, c.check(&openwire.ExceptionResponse{Exception: &openwire.Throwable{Message: "ada/hunter may not write"}}), "ada/*** may not write")
 }

@@ -30,9 +30,8 @@ import (
 	"strings"
 	"time"
 
-	_ "github.com/keelmq/keelmq" // sets rawdial.Parse
 	"github.com/keelmq/keelmq/internal/broker"
-	"github.com/keelmq/keelmq/internal/rawdial"
+	"github.com/keelmq/keelmq/internal/client/brokerurl"
 )
 
 // Config describes a migration.
@@ -99,7 +98,7 @@ type Leftover struct {
 // migration is what outlives a connection.
 type migration struct {
 	Config
-	from, to rawdial.Broker
+	from, to *brokerurl.Config
 	// stop ends the work in order. Connections outlast it by stopGrace, to finish the batch.
 	stop        context.Context
 	queues      map[string]*queueState
@@ -163,12 +162,13 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 var brokerURL = regexp.MustCompile(`(?i)(^|[\s"'(,:+])(tcp|ssl|nio)://`)
 
 func (m *migration) configure() (err error) {
-	if m.from, err = rawdial.Parse(m.From, m.TLS); err != nil {
+	if m.from, err = brokerurl.Parse(m.From); err != nil {
 		return fmt.Errorf("the source's URL: %w", err)
 	}
-	if m.to, err = rawdial.Parse(m.To, m.TLS); err != nil {
+	if m.to, err = brokerurl.Parse(m.To); err != nil {
 		return fmt.Errorf("the target's URL: %w", err)
 	}
+	m.from.TLS, m.to.TLS = m.TLS, m.TLS
 	var names []string
 	for i, list := range m.Queues {
 		if brokerURL.MatchString(list) {

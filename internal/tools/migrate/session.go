@@ -13,7 +13,7 @@ import (
 // session is a migration over one pair of connections.
 type session struct {
 	*migration
-	source, target *conn
+	source, target *peer
 	// statistics is whether the source tells its queues' depths.
 	statistics bool
 	open       *batch
@@ -34,17 +34,17 @@ const (
 )
 
 // tagOf names a direction between two running brokers.
-func tagOf(source, target *conn) string {
+func tagOf(source, target *peer) string {
 	return digest(string(source.info.BrokerID), string(target.info.BrokerID))
 }
 
 func (m *migration) runSession(ctx context.Context) (err error) {
 	s := &session{migration: m}
-	if s.source, err = dial(ctx, &m.from, m.Timeout); err != nil {
+	if s.source, err = dial(ctx, m.from, m.Timeout); err != nil {
 		return err
 	}
 	defer s.source.close()
-	if s.target, err = dial(ctx, &m.to, m.Timeout); err != nil {
+	if s.target, err = dial(ctx, m.to, m.Timeout); err != nil {
 		return err
 	}
 	defer s.target.close()
@@ -55,7 +55,7 @@ func (m *migration) runSession(ctx context.Context) (err error) {
 	if !m.DryRun {
 		lock = "keelmq-migrate-" + tag
 	}
-	for _, c := range []*conn{s.source, s.target} {
+	for _, c := range []*peer{s.source, s.target} {
 		if err := c.logIn(tag, lock); err != nil {
 			return err
 		}

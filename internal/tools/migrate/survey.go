@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/broker"
@@ -35,9 +34,9 @@ func isRefusal(err error) bool {
 // ask sends a request to one of a broker's services, and passes on each reply.
 // A service that is not there gives no sign of it, so the replies end with a
 // message of our own that follows the request.
-func (c *conn) ask(service openwire.Destination, properties primitive.Map, each func(*openwire.Message)) (err error) {
-	replies := openwire.Destination{Kind: openwire.TempQueue, Name: string(c.id) + ":" + strconv.FormatInt(c.nextSerial(), 10)}
-	if _, err := c.call(&openwire.DestinationInfo{ConnectionID: c.id, Destination: replies}); err != nil {
+func (c *peer) ask(service openwire.Destination, properties primitive.Map, each func(*openwire.Message)) (err error) {
+	replies := c.conn.NewTempQueue()
+	if _, err := c.call(&openwire.DestinationInfo{ConnectionID: c.conn.ID, Destination: replies}); err != nil {
 		return err
 	}
 	producer, err := c.addProducer(openwire.Destination{})
@@ -69,7 +68,7 @@ func (c *conn) ask(service openwire.Destination, properties primitive.Map, each 
 	}
 	ignore := func(openwire.Reply) error { return nil }
 	return cmp.Or(c.unsubscribe(consumer.ConsumerID), c.request(&openwire.RemoveInfo{ObjectID: producer}, ignore),
-		c.request(&openwire.DestinationInfo{ConnectionID: c.id, Destination: replies, Operation: openwire.DestinationRemove}, ignore), err)
+		c.request(&openwire.DestinationInfo{ConnectionID: c.conn.ID, Destination: replies, Operation: openwire.DestinationRemove}, ignore), err)
 }
 
 // figuresOf returns the body of a service's reply, or nil if it has none.
@@ -82,7 +81,7 @@ func figuresOf(m *openwire.Message) primitive.Map {
 }
 
 // figures asks a statistics service, and returns the replies that are not empty.
-func (c *conn) figures(service openwire.Destination) (all []primitive.Map, err error) {
+func (c *peer) figures(service openwire.Destination) (all []primitive.Map, err error) {
 	err = c.ask(service, nil, func(m *openwire.Message) {
 		if figures := figuresOf(m); len(figures) > 0 {
 			all = append(all, figures)
@@ -92,7 +91,7 @@ func (c *conn) figures(service openwire.Destination) (all []primitive.Map, err e
 }
 
 // advised passes on the state that a broker replays to a new subscriber of an advisory topic.
-func (c *conn) advised(topic string, each func(openwire.Object)) error {
+func (c *peer) advised(topic string, each func(openwire.Object)) error {
 	// Without DispatchAsync, ActiveMQ writes the replay ahead of its answer.
 	consumer := &openwire.ConsumerInfo{Destination: topicNamed("ActiveMQ.Advisory." + topic), PrefetchSize: math.MaxInt32 / 4}
 	err := c.subscribe(consumer, func(d *openwire.MessageDispatch) error {
@@ -189,7 +188,7 @@ func (s *session) needsQueue(name string) bool {
 }
 
 // browse counts a queue's messages, and stops at limit.
-func (c *conn) browse(queue string, limit int64, counted func()) (n int64, err error) {
+func (c *peer) browse(queue string, limit int64, counted func()) (n int64, err error) {
 	ended := false
 	browser := &openwire.ConsumerInfo{Destination: queueNamed(queue), Browser: true, PrefetchSize: int32(min(limit, 500)), DispatchAsync: true}
 	err = c.subscribe(browser, func(d *openwire.MessageDispatch) error {
@@ -235,7 +234,7 @@ func (s *session) checkLoop(queue string) error {
 			loop = loop || strings.HasPrefix(string(o.ProducerID.ConnectionID), reverse)
 		}
 	}
-	for c, topic := range map[*conn]string{s.target: "Consumer.Queue.", s.source: "Producer.Queue."} {
+	for c, topic := range map[*peer]string{s.target: "Consumer.Queue.", s.source: "Producer.Queue."} {
 		if err := c.advised(topic+queue, look); err != nil && !isRefusal(err) {
 			return err
 		}

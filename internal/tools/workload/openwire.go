@@ -10,11 +10,14 @@ import (
 	"sync"
 
 	"github.com/keelmq/keelmq"
+	"github.com/keelmq/keelmq/internal/client/brokerurl"
+	"github.com/keelmq/keelmq/internal/client/conn"
+	"github.com/keelmq/keelmq/internal/client/wait"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
-	"github.com/keelmq/keelmq/internal/rawdial"
 )
 
-// OpenWire is a [Queue] on KeelMQ or ActiveMQ, through the Go client. Its name is random, so it holds nobody's messages.
+// OpenWire is a [Queue] on KeelMQ or ActiveMQ, through the Go client. The queue has a random name, so
+// it holds nobody else's messages.
 type OpenWire struct {
 	URL           string
 	TLS           *tls.Config // may be nil
@@ -29,7 +32,7 @@ type OpenWire struct {
 	clients []*keelmq.Client
 }
 
-// Open reaches the broker. If it succeeds, call Close.
+// Open connects to the broker. If it succeeds, call Close.
 func (o *OpenWire) Open(ctx context.Context) error {
 	o.queue = keelmq.Queue("keelmq.bench." + rand.Text())
 	_, err := o.connect(ctx)
@@ -99,73 +102,36 @@ func (o *OpenWire) Close(ctx context.Context) error {
 		closing.Go(func() { _ = client.Close() }) // Run has reported any send that is unconfirmed
 	}
 	closing.Wait()
-	broker, err := rawdial.Parse(o.URL, o.TLS)
+	config, err := brokerurl.Parse(o.URL)
 	if err != nil {
 		return err
 	}
+	config.TLS = o.TLS
+	config.SendTimeout = wait.Forever // removing a deep queue is slow, and ctx bounds the wait
 	var failures []error
-	for _, endpoint := range broker.Endpoints {
-		if err = o.remove(ctx, broker, endpoint); err == nil {
+	for _, endpoint := range config.Endpoints {
+		if err = o.remove(ctx, config, &endpoint); err == nil {
 			return nil
 		}
-		failures = append(failures, fmt.Errorf("%s: %w", endpoint.Name, err))
+		failures = append(failures, fmt.Errorf("%v: %w", endpoint, err))
 	}
 	return fmt.Errorf("remove %v: %w", o.queue, errors.Join(failures...))
 }
 
-// remove speaks OpenWire itself, because the client has no call that removes a queue.
-func (o *OpenWire) remove(ctx context.Context, broker rawdial.Broker, endpoint rawdial.Endpoint) error {
-	stream, err := endpoint.Dial(ctx)
+// remove uses a bare connection, because the client has no call that removes a queue.
+func (o *OpenWire) remove(ctx context.Context, config *brokerurl.Config, endpoint *brokerurl.Endpoint) error {
+	id := "ID:keelmq-bench-" + rand.Text()
+	c, err := conn.Dial(ctx, config, endpoint, &conn.Identity{ID: openwire.ConnectionID(id), ClientID: id}, nil)
 	if err != nil {
 		return err
 	}
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	context.AfterFunc(ctx, func() { _ = stream.Close() }) // only an answer counts
-
-	id := openwire.ConnectionID("ID:keelmq-bench-" + rand.Text())
-	header := func(id int32) openwire.Header { return openwire.Header{CommandID: id, ResponseRequired: true} }
+	if err := c.Login(ctx, false); err != nil {
+		c.Abort(err)
+		return err
+	}
+	defer c.Close(ctx)
 	queue := openwire.Destination{Kind: openwire.Queue, Name: o.queue.Name()}
-	encoder := openwire.NewEncoder(stream.Terms.Format)
-	for _, command := range []openwire.Command{
-		&openwire.ConnectionInfo{Header: header(1), ConnectionID: id, ClientID: string(id), UserName: broker.User, Password: broker.Password},
-		&openwire.DestinationInfo{Header: header(2), ConnectionID: id, Destination: queue, Operation: openwire.DestinationRemove},
-		&openwire.RemoveInfo{Header: header(3), ObjectID: id},
-	} {
-		frame, err := encoder.Append(nil, command)
-		if err != nil {
-			return err
-		}
-		if _, err := stream.Write(frame); err != nil {
-			return err
-		}
-		if err := awaitReply(stream.Decoder); err != nil {
-			return err
-		}
-	}
-	frame, err := encoder.Append(nil, &openwire.ShutdownInfo{})
-	if err == nil {
-		_, _ = stream.Write(frame) // it only spares the broker's log a warning
-	}
-	return err
-}
-
-func awaitReply(decoder *openwire.Decoder) error {
-	for {
-		command, err := decoder.Decode()
-		if err != nil {
-			return err
-		}
-		switch command := command.(type) {
-		case *openwire.ExceptionResponse:
-			if command.Exception == nil {
-				return errors.New("the broker refused")
-			}
-			return errors.New(command.Exception.Message)
-		case openwire.Reply:
-			return nil
-		}
-	}
+	return c.Call(ctx, &openwire.DestinationInfo{ConnectionID: c.ID, Destination: queue, Operation: openwire.DestinationRemove})
 }
 
 type openWireSender struct {

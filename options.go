@@ -1,0 +1,43 @@
+package keelmq
+
+import (
+	"crypto/tls"
+	"log/slog"
+
+	"github.com/keelmq/keelmq/internal/client/brokerurl"
+)
+
+// An Option configures a client in [New]. If an option is given twice, the later one counts, except
+// for [WithHooks].
+type Option func(*settings)
+
+type settings struct {
+	config *brokerurl.Config
+	hooks  hookList
+}
+
+// WithCredentials sets the user and password, in place of any in the URL.
+func WithCredentials(user, password string) Option {
+	return func(s *settings) { s.config.User, s.config.Password = user, password }
+}
+
+// WithTLS sets the configuration of ssl:// connections. The default trusts the system's roots. With
+// this option, New refuses a URL that has an address without TLS.
+func WithTLS(config *tls.Config) Option {
+	return func(s *settings) { s.config.TLS = config.Clone() }
+}
+
+// WithLogger sets the logger. The default is [slog.Default].
+func WithLogger(logger *slog.Logger) Option {
+	return func(s *settings) {
+		if logger != nil {
+			s.config.Log = logger
+		}
+	}
+}
+
+// WithHooks adds functions that observe the client. If it is given several times, the hooks run in the order
+// given, and the done functions that they return run in the reverse order.
+func WithHooks(hooks Hooks) Option {
+	return func(s *settings) { s.hooks = append(s.hooks, hooks) }
+}
