@@ -52,8 +52,8 @@ func TestExpiryFollowsTheClockAndARenewal(t *testing.T) {
 }
 
 func TestExpiryIsThatOfTheCertificateThatMatters(t *testing.T) {
-	until := func(hours time.Duration) *testcert.Cert {
-		return testcert.AuthorityUntil(t, time.Now().Add(hours*time.Hour))
+	until := func(hours int) *testcert.Cert {
+		return testcert.AuthorityUntil(t, time.Now().Add(time.Duration(hours)*time.Hour))
 	}
 	expired, early, late := until(-1), until(1), until(48)
 	for name, c := range map[string]struct {

@@ -7,9 +7,9 @@ import (
 	"testing"
 )
 
-func withField(b []byte, t tag, value string) []byte {
+func withField(b []byte, t tag) []byte {
 	c := coder{buf: slices.Clone(b)}
-	c.tagged(field{t, true, func(c *coder) { c.text(&value) }})
+	c.tagged(field{t, true, func(c *coder) { c.text(new("later")) }})
 	return c.buf
 }
 
@@ -17,10 +17,10 @@ func TestARowSkipsAnOptionalFieldAndRefusesARequiredOne(t *testing.T) {
 	row := &SubscriptionRow{ID: 7, ClientID: "app", Name: "s", User: "alice"}
 	save := SaveRow(row)
 	var state State
-	err := state.AddRow(save.Key.Table, withField(save.Value, optional(99), "later"))
+	err := state.AddRow(save.Key.Table, withField(save.Value, optional(99)))
 	requireSame(t, rowsOf(&state), []Row{row}, err)
 
-	err = state.AddRow(save.Key.Table, withField(save.Value, required(99), "later"))
+	err = state.AddRow(save.Key.Table, withField(save.Value, required(99)))
 	if !errors.Is(err, ErrMalformed) || !strings.Contains(err.Error(), "required field 99, perhaps from a newer KeelMQ") {
 		t.Errorf("a required field that is unknown gives %v", err)
 	}
@@ -28,7 +28,7 @@ func TestARowSkipsAnOptionalFieldAndRefusesARequiredOne(t *testing.T) {
 
 func TestAnEnvelopeKeepsTheFieldsThatItSkips(t *testing.T) {
 	plain := (&Header{Type: "order"}).Encode()
-	later := withField(plain, optional(99), "later")
+	later := withField(plain, optional(99))
 	later[0] = taggedEnvelope
 	var h Header
 	err := h.Decode(later)
@@ -36,7 +36,7 @@ func TestAnEnvelopeKeepsTheFieldsThatItSkips(t *testing.T) {
 	requireSame(t, h.Encode(), later, nil)
 	requireSame(t, Record{&Put{Header: later}}.Format(), Format2, nil)
 
-	if err := h.Decode(withField(later, required(99), "later")); !errors.Is(err, ErrMalformed) {
+	if err := h.Decode(withField(later, required(99))); !errors.Is(err, ErrMalformed) {
 		t.Errorf("a required field that is unknown gives %v", err)
 	}
 }
