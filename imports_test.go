@@ -61,8 +61,9 @@ var mayImport = map[string][]string{
 	"internal/node": {
 		"internal/storage/backup",
 		"internal/broker", "internal/storage/datadir", "internal/storage/journal", "internal/node/peer", "internal/storage/raftlog",
-		"internal/storage/record", "internal/storage/store", "watchdog",
+		"internal/node/sched", "internal/storage/record", "internal/storage/store", "watchdog",
 	},
+	"internal/node/sched": {},
 
 	"internal/testkit/testcert":    {},
 	"internal/testkit/testdisk":    {},
@@ -102,17 +103,23 @@ var mayImport = map[string][]string{
 	"internal/testkit/sim":      {"internal/broker", "internal/storage/raftlog", "internal/storage/record", "internal/storage/store"},
 	"internal/testkit/sim/world": {
 		"internal/broker", "internal/storage/journal", "internal/codec/primitive", "internal/storage/raftlog", "internal/storage/record", "internal/model/selector",
-		"internal/testkit/sim", "internal/storage/store",
+		"internal/node/...", "internal/testkit/sim", "internal/storage/store",
 	},
 	"internal/testkit/testbroker": {".", "internal/codec/openwire", "internal/codec/primitive", "server"},
 }
 
 // deterministic packages get their time and their input from the caller, so that a simulation can drive them from
 // one seed.
-var deterministic = []string{"internal/broker", "internal/storage/journal", "internal/storage/raftlog", "internal/testkit/sim", "internal/testkit/sim/world", "internal/storage/store"}
+var deterministic = []string{"internal/node", "internal/broker", "internal/storage/journal", "internal/storage/raftlog", "internal/testkit/sim", "internal/testkit/sim/world", "internal/storage/store"}
 
 // clockFunctions are the functions of package time that read the clock or wait for it.
 var clockFunctions = []string{"After", "AfterFunc", "NewTicker", "NewTimer", "Now", "Since", "Sleep", "Tick", "Until"}
+
+// hiddenWaits start a timer or a goroutine, or wait for one.
+var hiddenWaits = []string{
+	"context.AfterFunc", "context.WithDeadline", "context.WithDeadlineCause", "context.WithTimeout", "context.WithTimeoutCause",
+	"sync.Cond", "sync.NewCond", "sync.WaitGroup",
+}
 
 func TestImportsPointOneWay(t *testing.T) {
 	for _, pkg := range ourPackages(t) {
@@ -168,14 +175,34 @@ func checkDeterministic(t *testing.T, filename string) {
 			timePackage = spec.Name.Name
 		}
 	}
+	inSelect := map[ast.Node]bool{}
 	for node := range ast.Preorder(file) {
 		switch node := node.(type) {
 		case *ast.GoStmt:
-			t.Errorf("%s starts a goroutine: leave that to the engine", fset.Position(node.Pos()))
+			t.Errorf("%s starts a goroutine: leave that to the node's scheduler", fset.Position(node.Pos()))
+		case *ast.SelectStmt:
+			// Only Pebble's adapter may wait, since the simulation replaces Pebble.
+			if filepath.Base(filename) != "pebble.go" && !slices.ContainsFunc(node.Body.List, func(s ast.Stmt) bool { return s.(*ast.CommClause).Comm == nil }) {
+				t.Errorf("%s has a select that waits: leave that to the node's scheduler", fset.Position(node.Pos()))
+			}
+			for _, clause := range node.Body.List {
+				if comm := clause.(*ast.CommClause).Comm; comm != nil {
+					for part := range ast.Preorder(comm) {
+						inSelect[part] = true
+					}
+				}
+			}
+		case *ast.SendStmt, *ast.UnaryExpr:
+			if unary, ok := node.(*ast.UnaryExpr); !inSelect[node] && (!ok || unary.Op == token.ARROW) {
+				t.Errorf("%s waits for a channel: leave that to the node's scheduler", fset.Position(node.Pos()))
+			}
 		case *ast.SelectorExpr:
 			owner, ok := node.X.(*ast.Ident)
 			if ok && owner.Name == timePackage && slices.Contains(clockFunctions, node.Sel.Name) {
 				t.Errorf("%s uses time.%s: take the time from the caller", fset.Position(node.Pos()), node.Sel.Name)
+			}
+			if ok && slices.Contains(hiddenWaits, owner.Name+"."+node.Sel.Name) {
+				t.Errorf("%s uses %s.%s: leave that to the node's scheduler", fset.Position(node.Pos()), owner.Name, node.Sel.Name)
 			}
 		}
 	}

@@ -27,11 +27,7 @@ const (
 func (c *cluster) stepMessages(arrived []raftlog.Message) {
 	q, stepped := &c.appends, 0
 	stepAppend := func(m raftlog.Message, bytes int) bool {
-		if c.unappliedBytes.Load()+int64(stepped) > followerBacklogs*int64(c.backlogLimit()) {
-			return false
-		}
-		// The journal and the store each take a copy, and as much again must be left for removing it.
-		if disk := c.space.latest.Load(); c.space.roomBytes(disk) < disk.reserveBytes/stepShare+4*int64(stepped+bytes) {
+		if c.node.store.behindBy(followerBacklogs*c.env.Tuning.BacklogBytes-stepped) || !c.node.disk.fitsEntries(stepped+bytes) {
 			return false
 		}
 		stepped += bytes
@@ -61,7 +57,10 @@ func (c *cluster) stepMessages(arrived []raftlog.Message) {
 
 // step leaves a failure of the log for the next Advance to report.
 func (c *cluster) step(m raftlog.Message) {
-	if err := c.log.Step(m); errors.Is(err, raftlog.ErrBadMessage) {
-		c.cfg.Logger.Debug("dropped a peer's message", "peer", peer.ID(m.From()), "error", err)
+	if err := c.log.raft.Step(m); errors.Is(err, raftlog.ErrBadMessage) {
+		c.logger.Debug("dropped a peer's message", "peer", peer.ID(m.From()), "error", err)
+		if o := c.env.Observer; o != nil {
+			o.MessageRefused(err)
+		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/storage/backup"
-	"github.com/keelmq/keelmq/internal/storage/store"
 )
 
 // Backup streams all that had committed on this node when it was called. It works
@@ -18,13 +17,10 @@ func (e *Engine) Backup(ctx context.Context, w io.Writer) (err error) {
 	fs := e.cfg.FS
 	dir := fs.PathJoin(e.dir.Outgoing(), "backup")
 	defer func() { err = errors.Join(err, fs.RemoveAll(dir)) }()
-	manifest := backup.Manifest{Broker: e.BrokerName(), Taken: time.Now().UTC().Truncate(time.Second)}
-	err = e.keepingStore(func() error {
-		if err := errors.Join(fs.RemoveAll(dir), e.withStore((*store.Store).WriteOut)); err != nil {
-			return err
-		}
-		return e.kv.Checkpoint(dir)
-	})
+	manifest := backup.Manifest{Broker: e.BrokerName(), Taken: e.now().UTC().Truncate(time.Second)}
+	if err = fs.RemoveAll(dir); err == nil {
+		err = e.store.checkpoint(dir)
+	}
 	if err != nil {
 		return fmt.Errorf("take a checkpoint: %w", err)
 	}

@@ -19,43 +19,44 @@ const (
 	ballastRetryDelay = time.Minute
 )
 
-// runBallast keeps some space to itself on a disk that is getting full. If another program then takes
-// all the rest, the node deletes the ballast, and so can start, take acknowledgements and compact.
-func (e *Engine) runBallast() error {
+// runBallast sets some space aside, in a file, on a disk that is getting full. If another program then takes
+// all the rest, the node deletes that file, and so can still start, store acknowledgements and compact.
+func (d *disk) runBallast() error {
 	var failed time.Time
-	return e.every(diskCheckPeriod, func() error {
-		m := e.space.latest.Load()
+	return d.every(diskCheckPeriod, d.newSignal(), func() error {
+		m := d.latest.Load()
 		bytes := m.reserveBytes / ballastShare
-		if e.dropBallast(m) || m.freeBytes > ballastReserves*m.reserveBytes ||
-			e.space.roomBytes(m) < m.reserveBytes+bytes || time.Since(failed) < ballastRetryDelay {
+		if d.dropBallast(m) || m.freeBytes > ballastReserves*m.reserveBytes ||
+			d.roomBytes(m) < m.reserveBytes+bytes || d.since(failed) < ballastRetryDelay {
 			return nil
 		}
-		if err := e.writeBallast(bytes); err != nil {
-			failed = time.Now()
-			e.cfg.Logger.Warn("cannot set space aside for a full disk", "error", err)
+		if err := d.writeBallast(bytes); err != nil {
+			failed = d.now()
+			d.logger.Warn("cannot set space aside for a full disk", "error", err)
 		}
 		return nil
 	})
 }
 
-func (e *Engine) ballastPath() string { return e.cfg.FS.PathJoin(e.cfg.Dir, ballastName) }
+func (d *disk) ballastPath() string { return d.fs.PathJoin(d.dataDir, ballastName) }
 
-// dropBallast deletes the ballast if the disk needs its space, or has plenty. It reports whether that is so.
-func (e *Engine) dropBallast(m *measurement) bool {
+// dropBallast deletes the ballast if the disk needs its space, or has plenty of space.
+// It reports whether the disk is in one of those two states.
+func (d *disk) dropBallast(m *measurement) bool {
 	needed := m.freeBytes < m.reserveBytes/ballastShare
 	if !needed && m.freeBytes <= (ballastReserves+1)*m.reserveBytes {
 		return false
 	}
-	if _, err := e.cfg.FS.Stat(e.ballastPath()); err == nil && e.cfg.FS.Remove(e.ballastPath()) == nil && needed {
-		e.cfg.Logger.Warn("the disk has almost no space left, so the broker uses what it had set aside: consume or purge messages, or free some space")
-		e.wakeDiskWatch.notify()
+	if _, err := d.fs.Stat(d.ballastPath()); err == nil && d.fs.Remove(d.ballastPath()) == nil && needed {
+		d.logger.Warn("the disk has almost no space left, so the broker uses what it had set aside: consume or purge messages, or free some space")
+		d.remeasure.Notify()
 	}
 	return true
 }
 
 // writeBallast writes random bytes, since a file system that compresses would give zeros no space.
-func (e *Engine) writeBallast(bytes int64) error {
-	fs, path := e.cfg.FS, e.ballastPath()
+func (d *disk) writeBallast(bytes int64) error {
+	fs, path := d.fs, d.ballastPath()
 	if info, err := fs.Stat(path); err == nil && info.Size() >= bytes {
 		return nil
 	} else if err != nil && !errors.Is(err, os.ErrNotExist) {

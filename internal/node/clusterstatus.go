@@ -25,7 +25,7 @@ const (
 // Clustered reports whether this node was started as one of a cluster.
 func (e *Engine) Clustered() bool { return e.cluster != nil }
 
-// ClusterStatus never waits for the disk or for core. The role is RoleLeader exactly
+// ClusterStatus never waits for the disk or for the broker. The role is RoleLeader exactly
 // while this node serves clients. A lone broker is the only member of its cluster.
 func (e *Engine) ClusterStatus() ClusterStatus {
 	var s ClusterStatus
@@ -35,7 +35,7 @@ func (e *Engine) ClusterStatus() ClusterStatus {
 		s = e.cluster.status()
 	}
 	s.Format = e.dir.Format()
-	if t := e.serving.Load(); t != nil && t.ctx.Err() == nil {
+	if t := e.driver.servingTerm(); t != nil {
 		s.Role, s.Leader, s.Term, s.Problem = RoleLeader, s.Name, t.number, ""
 	}
 	return s
@@ -43,24 +43,23 @@ func (e *Engine) ClusterStatus() ClusterStatus {
 
 func (e *Engine) loneStatus() ClusterStatus {
 	self := peer.Node{Cluster: peer.ID(e.identity.ClusterID), ID: peer.ID(e.identity.RaftID), Seat: peer.Seat{Name: e.BrokerName()}}
-	commit := e.committed.Load()
+	commit := e.log.committed.Load()
 	return ClusterStatus{Node: self, Role: RoleCandidate, Commit: commit, Members: []peer.Member{
-		{ID: self.ID, Seat: self.Seat, Connected: true, DiskFull: e.space.state() != peer.DiskOK, Reads: record.NewestFormat, Progress: &peer.Progress{Match: commit, Active: true, CaughtUp: true}},
+		{ID: self.ID, Seat: self.Seat, Connected: true, DiskFull: e.disk.state() != peer.DiskOK, Reads: record.NewestFormat, Progress: &peer.Progress{Match: commit, Active: true, CaughtUp: true}},
 	}}
 }
 
 func (c *cluster) status() ClusterStatus {
-	<-c.started
-	v := c.view.Load()
-	s := ClusterStatus{Node: c.transport.Self(), Clustered: true, Role: RoleJoining, Term: v.Term, Commit: v.Commit, List: c.List, Members: []peer.Member{}}
+	v := c.published.Load()
+	s := ClusterStatus{Node: c.peers.Self(), Clustered: true, Role: RoleJoining, Term: v.Term, Commit: v.Commit, List: c.List, Members: []peer.Member{}}
 	voters, inTouch := 0, 0
 	var mismatch error
 	for _, m := range v.Members {
-		member := peer.Member{ID: peer.ID(m.ID), Seat: seatOf(m.Member), Learner: m.Learner}
+		member := peer.Member{ID: peer.ID(m.ID), Seat: addressOf(m.Member), Learner: m.Learner}
 		if node, ok := c.introduction(member.ID); ok {
 			member.Connected, member.HTTP, member.Reads = true, node.HTTP, node.NewestFormat()
 		}
-		member.DiskFull = c.diskOf(m.Member) != peer.DiskOK
+		member.DiskFull = c.disks.of(m.Member) != peer.DiskOK
 		if v.Leader == v.ID {
 			member.Progress = &peer.Progress{Match: m.Match, LagBytes: m.LagBytes, Active: m.Active, CaughtUp: m.CaughtUp, Snapshot: m.NeedsSnapshot}
 		}
@@ -79,10 +78,10 @@ func (c *cluster) status() ClusterStatus {
 				inTouch++
 			}
 		}
-		if err := c.transport.Mismatch(member.ID); err != nil {
+		if err := c.peers.Mismatch(member.ID); err != nil {
 			mismatch, member.Problem = cmp.Or(mismatch, err), err.Error()
 		}
-		member.DifferingSettings = c.transport.DifferingSettings(member.ID)
+		member.DifferingSettings = c.peers.DifferingSettings(member.ID)
 		s.Members = append(s.Members, member)
 	}
 	slices.SortFunc(s.Members, func(a, b peer.Member) int { return cmp.Compare(a.Name, b.Name) })

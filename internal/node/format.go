@@ -21,19 +21,28 @@ func (e *Engine) raiseFormat(format record.Format) error {
 	if err := e.dir.RaiseFormat(format); err != nil {
 		return err
 	}
-	if e.committed.Load() > 0 { // a new log is no news
-		e.cfg.Logger.Info("the data directory has a new format, which older releases cannot open", "format", format)
+	if e.log.committed.Load() > 0 { // a new log is not worth a line
+		e.logger.Info("the data directory has a new format, which older releases cannot open", "format", format)
 	}
-	if c := e.cluster; c != nil && c.transport != nil {
-		c.transport.RequireFormat(format)
+	if c := e.cluster; c != nil && c.peers != nil {
+		c.peers.RequireFormat(format)
 	}
 	return nil
 }
 
 // foundingFormat is the newest format that this node and all the other founders read.
-func foundingFormat(others []answer) record.Format {
-	if slices.ContainsFunc(others, func(a answer) bool { return a.NewestFormat() < record.NewestFormat }) {
+func (c *cluster) foundingFormat(others []answer) record.Format {
+	format := c.env.Tuning.FoundingFormat
+	if slices.ContainsFunc(others, func(a answer) bool { return a.NewestFormat() < format }) {
 		return record.Format1
 	}
-	return record.NewestFormat
+	return format
+}
+
+// firstProposal returns the record that starts a new log in a format. Format 1 needs none.
+func firstProposal(format record.Format) []byte {
+	if format <= record.Format1 {
+		return nil
+	}
+	return format.SwitchRecord().Encode()
 }

@@ -116,14 +116,14 @@ func wantFormat(t *testing.T, want record.Format, nodes ...*Engine) {
 	var written record.Format
 	var commit uint64
 	onLeader(t, nodes, func(term *Term) bool {
-		commit = term.engine.committed.Load()
+		commit = term.driver.node.log.committed.Load()
 		return term.Turn(func(c *broker.Core) { written = c.Format() })
 	})
 	if written != want {
 		t.Errorf("the leader writes format %d, want %d", written, want)
 	}
 	for i, e := range nodes {
-		eventually(t, "a node has caught up", func() bool { return e.committed.Load() >= commit })
+		eventually(t, "a node has caught up", func() bool { return e.log.committed.Load() >= commit })
 		if got := e.DataFormat(); got != want {
 			t.Errorf("the directory of node %d has format %d, want %d", i, got, want)
 		}

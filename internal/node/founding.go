@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/node/peer"
@@ -17,8 +16,7 @@ import (
 )
 
 const (
-	surveyPeriod  = 100 * time.Millisecond
-	surveyTimeout = 3 * time.Second
+	surveyPeriod = 100 * time.Millisecond
 	// surveyErrorPeriod takes surveyPeriod's place when only an operator can help.
 	surveyErrorPeriod = time.Second
 )
@@ -39,9 +37,9 @@ func (e *Engine) checkIdentity() error {
 // form returns once the node is part of a cluster, which it may have to found, join or grow into.
 func (c *cluster) form() error {
 	try := c.foundOrJoin
-	if c.log.Status().Term > 0 {
-		if try = c.grow; c.identity.Clustered {
-			c.enter()
+	if c.log.raft.Status().Term > 0 {
+		if try = c.grow; c.node.identity.Clustered {
+			c.startTraffic()
 			c.warnOfStaleList()
 			return nil
 		}
@@ -57,11 +55,9 @@ func (c *cluster) form() error {
 			level, delay = slog.LevelInfo, surveyPeriod
 		}
 		if before := c.waiting.Swap(new(err.Error())); c.ctx.Err() == nil && (before == nil || *before != err.Error()) {
-			c.cfg.Logger.Log(c.ctx, level, "this node is not in a cluster yet", "reason", err)
+			c.logger.Log(c.ctx, level, "this node is not in a cluster yet", "reason", err)
 		}
-		select {
-		case <-time.After(delay):
-		case <-c.ctx.Done():
+		if !c.sleep(delay, c.Done()) {
 			return context.Cause(c.ctx)
 		}
 	}
@@ -69,53 +65,50 @@ func (c *cluster) form() error {
 
 // answer is what another node on the list said of itself.
 type answer struct {
-	seat peer.Seat
+	listed peer.Seat
 	peer.Status
 	err error
 }
 
 func (c *cluster) survey() []answer {
 	var answers []answer
-	for _, seat := range c.List {
-		if seat.Name != c.Node {
-			answers = append(answers, answer{seat: seat})
+	for _, listed := range c.List {
+		if listed.Name != c.Node {
+			answers = append(answers, answer{listed: listed})
 		}
 	}
-	var asking sync.WaitGroup
+	asking := c.newGroup()
 	for i := range answers {
-		asking.Go(func() {
+		asking.start(func() {
 			answers[i].err = ErrStopped // the answer after a panic
-			defer c.failOnPanic()
-			answers[i].Status, answers[i].err = c.describe(c.ctx, answers[i].seat)
+			answers[i].Status, answers[i].err = c.describe(c.ctx, answers[i].listed)
 		})
 	}
-	asking.Wait()
+	asking.wait()
 	return answers
 }
 
-func (c *cluster) describe(ctx context.Context, seat peer.Seat) (peer.Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
-	defer cancel()
-	return peer.Ask(ctx, c.Credentials, seat.Address, peer.Request{Op: peer.Describe})
+func (c *cluster) describe(ctx context.Context, listed peer.Seat) (peer.Status, error) {
+	return c.ask(ctx, askTimeout, listed.Address, peer.Request{Op: peer.Describe})
 }
 
-// allAgree requires every node on the list to be present, with the same list. If
-// fewer would do, nodes that were wiped could found a rival to the one that was not.
+// allAgree requires every node on the list to be present, with the same list. If a majority were
+// enough, two nodes that were wiped could found a second cluster beside the node that still has the data.
 func (c *cluster) allAgree(answers []answer) error {
 	var absent []string
 	for _, a := range answers {
 		switch {
 		case peer.CodeOf(a.err) == peer.Mismatch:
-			return fmt.Errorf("node %q at %w", a.seat.Name, a.err)
+			return fmt.Errorf("node %q at %w", a.listed.Name, a.err)
 		case a.err != nil:
-			absent = append(absent, a.seat.String())
+			absent = append(absent, a.listed.String())
 		case !slices.Equal(a.List, c.List):
 			return peer.Errorf(peer.Mismatch, "the member lists differ: node %q has --cluster %s and node %q has %s: give every node the same list",
 				c.Node, c.List, a.Name, a.List)
-		case a.NewestFormat() < c.dir.Format():
-			return a.MustRead(c.dir.Format())
-		case a.Seat != a.seat:
-			return peer.Errorf(peer.Mismatch, "the node at %s runs with --node %s, and the list names it %q", a.seat.Address, a.Name, a.seat.Name)
+		case a.NewestFormat() < c.node.dir.Format():
+			return a.MustRead(c.node.dir.Format())
+		case a.Seat != a.listed:
+			return peer.Errorf(peer.Mismatch, "the node at %s runs with --node %s, and the list names it %q", a.listed.Address, a.Name, a.listed.Name)
 		}
 	}
 	if absent != nil {
@@ -124,19 +117,19 @@ func (c *cluster) allAgree(answers []answer) error {
 	return nil
 }
 
-// grow makes a lone broker the first member. Its data would otherwise be served beside a cluster's.
+// grow makes a lone broker the first member of a cluster. The other nodes must have no data.
 func (c *cluster) grow(answers []answer) error {
 	for _, a := range answers {
 		if a.err == nil && a.Cluster != 0 {
 			return fmt.Errorf("data directory %q holds a lone broker's data, and node %q has data too: only one node may bring data to a cluster, so give the others empty directories",
-				c.cfg.Dir, a.Name)
+				c.dataDir, a.Name)
 		}
 	}
 	if err := c.allAgree(answers); err != nil {
 		return err
 	}
-	c.cfg.Logger.Warn("this broker grows into a cluster: until the others have caught up, it confirms with fewer copies")
-	return c.settleIn(peer.ID(c.identity.ClusterID), nil, 0)
+	c.logger.Warn("this broker grows into a cluster: until the others have caught up, it confirms with fewer copies")
+	return c.enterCluster(peer.ID(c.node.identity.ClusterID), nil, 0)
 }
 
 func (c *cluster) foundOrJoin(answers []answer) error {
@@ -152,15 +145,15 @@ func (c *cluster) foundOrJoin(answers []answer) error {
 	if err := c.allAgree(answers); err != nil {
 		return err
 	}
-	self := c.transport.Self()
+	self := c.peers.Self()
 	founders := []peer.Member{{ID: self.ID, Seat: self.Seat}}
 	for _, a := range answers {
 		founders = append(founders, peer.Member{ID: a.ID, Seat: a.Seat})
 	}
-	return c.settleIn(foundersID(founders), founders, foundingFormat(answers))
+	return c.enterCluster(foundersID(founders), founders, c.foundingFormat(answers))
 }
 
-// foundersID is the cluster id. Each founder works out the same one, with nothing to agree on.
+// foundersID is the cluster id. Each founder computes the same id, so they need no round of agreement.
 func foundersID(founders []peer.Member) peer.ID {
 	var lines []string
 	for _, m := range founders {
@@ -172,7 +165,7 @@ func foundersID(founders []peer.Member) peer.ID {
 }
 
 func (c *cluster) join(members []answer) error {
-	self, first := c.transport.Self(), members[0]
+	self, first := c.peers.Self(), members[0]
 	var leader peer.Member
 	for _, a := range members {
 		if a.Cluster != first.Cluster {
@@ -183,9 +176,9 @@ func (c *cluster) join(members []answer) error {
 	for _, a := range members {
 		if slices.ContainsFunc(a.Members, func(m peer.Member) bool { return m.ID == self.ID }) {
 			if foundersID(a.Members) == a.Cluster {
-				return c.settleIn(a.Cluster, a.Members, a.Format) // another founder was quicker
+				return c.enterCluster(a.Cluster, a.Members, a.Format) // another founder was quicker
 			}
-			return c.settleIn(a.Cluster, nil, 0)
+			return c.enterCluster(a.Cluster, nil, 0)
 		}
 		if m, ok := a.Member(a.Leader); ok && m.Address != "" {
 			leader = m
@@ -194,11 +187,9 @@ func (c *cluster) join(members []answer) error {
 	if leader.ID == 0 {
 		return peer.Errorf(peer.NotReady, "node %q has a cluster, but no leader that could admit this node", first.Name)
 	}
-	ctx, cancel := context.WithTimeout(c.ctx, changeTimeout)
-	defer cancel()
-	status, err := peer.Ask(ctx, c.Credentials, leader.Address, peer.Request{Op: peer.Join, Seat: self.Seat})
+	status, err := c.ask(c.ctx, changeTimeout, leader.Address, peer.Request{Op: peer.Join, Seat: self.Seat})
 	if err == nil {
-		return c.settleIn(status.Cluster, nil, 0)
+		return c.enterCluster(status.Cluster, nil, 0)
 	}
 	if peer.CodeOf(err) == "" {
 		return peer.Errorf(peer.NotReady, "the leader, %s, does not answer", leader.Seat)
@@ -206,46 +197,44 @@ func (c *cluster) join(members []answer) error {
 	return err
 }
 
-// settleIn records the cluster. With founders it starts the log in a format, and otherwise the log stays as it is.
-func (c *cluster) settleIn(id peer.ID, founders []peer.Member, format record.Format) (err error) {
+// enterCluster stores the cluster id. If founders is set, it also starts the log with those members, in the given format.
+func (c *cluster) enterCluster(id peer.ID, founders []peer.Member, format record.Format) (err error) {
 	c.paths.sync.Do(func() {
-		if err = c.dir.SetCluster(uint64(id), c.Node); err != nil || founders == nil {
+		if err = c.node.dir.SetCluster(uint64(id), c.Node); err != nil || founders == nil {
 			return
 		}
-		var cfg raftlog.Config
-		if format == record.NewestFormat {
-			cfg.FirstProposal = record.NewestFormat.SwitchRecord().Encode()
-		}
+		cfg := raftlog.Config{FirstProposal: firstProposal(format)}
 		for _, m := range founders {
 			cfg.Members = append(cfg.Members, raftlog.Member{ID: uint64(m.ID), Name: m.Name, Address: m.Address})
 		}
-		if err = c.log.Close(); err == nil {
-			err = c.openLog(cfg)
+		if err = c.log.raft.Close(); err == nil {
+			err = c.log.open(cfg)
 		}
 	})
 	if err != nil {
 		return err
 	}
-	c.clusterID.Store(uint64(id))
-	c.cfg.Logger.Info("this node has entered a cluster", "cluster", id, "node", c.Node)
-	c.enter()
+	c.node.clusterID.Store(uint64(id))
+	c.logger.Info("this node has entered a cluster", "cluster", id, "node", c.Node)
+	c.startTraffic()
 	return nil
 }
 
-func (c *cluster) enter() {
-	c.transport.Enter(peer.ID(c.clusterID.Load()))
+// startTraffic lets the log's messages flow.
+func (c *cluster) startTraffic() {
+	c.peers.Enter(peer.ID(c.node.clusterID.Load()))
 	c.waiting.Store(nil)
 	c.publish()
 }
 
-// warnOfStaleList does not stop the node, which would make every change of members a trap for the next restart.
+// warnOfStaleList only warns. If a stale list stopped the node, every change of members would break the next restart.
 func (c *cluster) warnOfStaleList() {
 	var known peer.List
 	for _, m := range c.members {
-		known = append(known, seatOf(m))
+		known = append(known, addressOf(m))
 	}
 	if known != nil && !slices.Equal(known.Sorted(), c.List) {
-		c.cfg.Logger.Warn("--cluster differs from the members that this node last knew, which count: change them with keelmq cluster, or correct the list",
+		c.logger.Warn("--cluster differs from the members that this node last knew, which count: change them with keelmq cluster, or correct the list",
 			"list", c.List.String(), "members", known.String())
 	}
 }

@@ -1,138 +1,124 @@
 package node
 
 import (
+	"cmp"
 	"errors"
+	"sync/atomic"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/node/sched"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-const (
-	tickPeriod = 50 * time.Millisecond
-	// syncBytes is the most that one sync takes from core.
-	syncBytes = 4 << 20
-	// pipelineBytes is the least that must be on its way to a majority for more to follow before it commits.
-	// Below that, what a batch costs every node outweighs the wait, so the next one gathers meanwhile.
-	pipelineBytes = 256 << 10
-)
+const tickPeriod = 50 * time.Millisecond
 
-// runLog proposes, syncs and hands on what commits. Batches form by themselves:
-// each sync takes whatever arrived during the one before.
-func (e *Engine) runLog() error {
-	cluster := e.cluster
-	if cluster != nil {
-		if err := cluster.form(); err != nil {
-			return err
-		}
-	}
-	e.logMu.Lock()
-	defer e.logMu.Unlock()
-	ticker := time.NewTicker(tickPeriod)
-	defer ticker.Stop()
-	var released uint64
-	ticked, replayEnd := false, e.log.Status().LastIndex
-	for {
-		if cluster != nil {
-			cluster.beforeAdvance()
-		}
-		if err := e.propose(); err != nil {
-			return err
-		}
-		var progress raftlog.Progress
-		var err error
-		e.paths.sync.Do(func() {
-			flushed := e.flushed.Load()
-			cut := flushed > released
-			if cut {
-				released, err = flushed, e.log.Release(flushed)
-			}
-			if err == nil && (cut || ticked) && e.space.short() {
-				err = e.log.Economize(e.space.latest.Load().reserveBytes / retainedShare)
-			}
-			if err == nil {
-				progress, err = e.log.Advance()
-			}
-		})
-		if err != nil {
-			return err
-		}
-		e.journalBytes.Store(e.log.Bytes())
-		e.withoutLog(func() { e.commit(progress) })
-		if cluster != nil {
-			cluster.afterAdvance(progress)
-		}
-		if e.committed.Load() < replayEnd && !e.awaitStore() {
-			return nil
-		}
-		if progress.More {
-			e.wakeLog.notify()
-		}
-		var storeMoved signal
-		if cluster != nil && len(cluster.appends.messages) > 0 {
-			storeMoved = e.storeMoved
-		}
-		ticked = false
-		select {
-		case <-e.wakeLog:
-		case <-storeMoved:
-		case <-ticker.C:
-			if ticked = true; cluster != nil {
-				cluster.tick()
-			} else {
-				e.log.Tick()
-			}
-		case <-e.ctx.Done():
-			return nil
-		}
-	}
-}
-
-// How far the store may fall behind the log, in multiples of backlogLimit. A leader then stops
-// proposing, and a follower puts off its leader's entries. Both go on ticking.
+// How far the store may fall behind the log, in multiples of Tuning.BacklogBytes. Beyond that a leader
+// stops proposing, and a follower queues its leader's entries. Both go on ticking.
 const (
 	leaderBacklogs   = 2
 	followerBacklogs = 4
 )
 
-// awaitStore keeps the replay at a start from reading the journal far ahead of the store. It reports false if the node is stopping.
-func (e *Engine) awaitStore() bool {
-	for e.unappliedBytes.Load() > followerBacklogs*int64(e.backlogLimit()) {
-		select {
-		case <-e.storeMoved:
-		case <-e.ctx.Done():
-			return false
+// logLoop is the goroutine that drives the Raft log.
+type logLoop struct {
+	*runner
+	node *Engine
+	wake sched.Signal
+
+	// owner guards raft. The log's goroutine holds it, except while that goroutine needs the broker's lock.
+	owner waitLock
+	raft  *raftlog.Log
+	// released is the index up to which the journal has been allowed to drop entries.
+	released uint64
+
+	// committed is the last committed index that was handed to the store.
+	committed atomic.Uint64
+	// journalBytes is the part of the journal that waits for the store to flush.
+	journalBytes atomic.Int64
+	// brokerWaits counts the times that the log's goroutine has let go of owner.
+	brokerWaits atomic.Uint64
+}
+
+func newLogLoop(e *Engine) *logLoop {
+	return &logLoop{runner: e.runner, node: e, wake: e.newSignal(), owner: waitLock{runner: e.runner}}
+}
+
+// open opens the log at the entry that the store has reached. cfg says how to found it, if it is new.
+func (l *logLoop) open(cfg raftlog.Config) (err error) {
+	e, tuning := l.node, &l.env.Tuning
+	cfg.FS, cfg.Dir, cfg.ID, cfg.Name = e.cfg.FS, e.dir.Journal(), e.identity.RaftID, e.identity.Name
+	cfg.Applied, cfg.Logger, cfg.BeforeStoring = raftlog.Applied(e.store.state.Applied()), l.logger, e.beforeStoring
+	cfg.SegmentBytes, cfg.InflightBytes = cmp.Or(tuning.SegmentBytes, e.disk.stepBytes()), tuning.InflightBytes
+	if e.cluster != nil {
+		e.cluster.configure(&cfg)
+	}
+	l.raft, err = raftlog.Open(cfg)
+	return err
+}
+
+// run proposes, syncs and hands on what commits. Batches form by themselves:
+// each sync takes whatever arrived during the one before.
+func (l *logLoop) run() error {
+	cluster := l.node.cluster
+	if cluster != nil {
+		if err := cluster.form(); err != nil {
+			return err
 		}
 	}
-	return true
+	l.owner.lock()
+	defer l.owner.unlock()
+	ticks, replayEnd := l.newTicker(l.env.Tuning.TickPeriod, l.wake), l.raft.Status().LastIndex
+	for ticked := false; ; {
+		if cluster != nil {
+			cluster.beforeAdvance()
+		}
+		if err := l.propose(); err != nil {
+			return err
+		}
+		progress, err := l.advance(ticked)
+		if err != nil {
+			return err
+		}
+		l.withBroker(func() { l.commit(progress) })
+		if cluster != nil {
+			cluster.afterAdvance(progress)
+		}
+		replaying := l.committed.Load() < replayEnd
+		if replaying && l.awaitStore() || progress.More {
+			l.wake.Notify()
+		}
+		if !l.wait(l.wake, l.Done()) {
+			return nil
+		}
+		if ticked = ticks.due(l.now()); ticked && cluster != nil {
+			cluster.tick()
+		} else if ticked {
+			l.tick()
+		}
+	}
 }
 
-// withoutLog runs f, which waits for core's lock. Meanwhile cluster.standIn may use the log.
-func (e *Engine) withoutLog(f func()) {
-	e.coreWaits.Add(1)
-	e.logMu.Unlock()
-	defer e.logMu.Lock()
-	f()
+func (l *logLoop) tick() {
+	if o := l.env.Observer; o != nil {
+		o.Ticked()
+	}
+	l.raft.Tick()
 }
 
-func (e *Engine) propose() error {
-	t := e.term
+func (l *logLoop) propose() error {
+	d := l.node.driver
+	t := d.term
 	if t == nil {
 		return nil
 	}
 	var records []record.Record
-	e.withoutLog(func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		if t.core != nil && t.mayPropose() && e.unappliedBytes.Load() <= leaderBacklogs*int64(e.backlogLimit()) {
-			records = t.core.TakeRecords(syncBytes)
-		}
-	})
+	l.withBroker(func() { records = d.takeRecords(t) })
 	for _, r := range records {
+		l.pause(LogBetweenSteps)
 		data := r.Encode()
 		t.uncommittedBytes.Add(int64(len(data)))
-		if err := e.log.Propose(t.number, data); errors.Is(err, raftlog.ErrNotLeader) {
+		if err := l.raft.Propose(t.number, data); errors.Is(err, raftlog.ErrNotLeader) {
 			return nil // the next Advance says so, and the term ends
 		} else if err != nil {
 			return err
@@ -141,38 +127,49 @@ func (e *Engine) propose() error {
 	return nil
 }
 
-// mayPropose says whether the next batch may leave now.
-func (t *Term) mayPropose() bool {
-	bytes := t.uncommittedBytes.Load()
-	return bytes == 0 || bytes >= pipelineBytes
+// advance cuts the journal as far as the store has flushed, and then writes and syncs what is pending.
+func (l *logLoop) advance(ticked bool) (progress raftlog.Progress, err error) {
+	l.paths.sync.Do(func() {
+		disk, flushed := l.node.disk, l.node.store.flushed.Load()
+		cut := flushed > l.released
+		if cut {
+			l.released, err = flushed, l.raft.Release(flushed)
+		}
+		if err == nil && (cut || ticked) && disk.short() {
+			err = l.raft.Economize(disk.latest.Load().reserveBytes / retainedShare)
+		}
+		if err == nil {
+			progress, err = l.raft.Advance()
+		}
+	})
+	if err == nil {
+		l.journalBytes.Store(l.raft.Bytes())
+	}
+	return progress, err
 }
 
-// commit queues entries for the store before it tells core, so that any page
-// that core asks for from then on reflects them.
-func (e *Engine) commit(p raftlog.Progress) {
-	e.lockForTurn()
-	defer e.unlockAfterTurn()
-	t, own := e.term, 0
-	for _, entry := range p.Committed {
-		e.inbox.entries = append(e.inbox.entries, entry)
-		e.unappliedBytes.Add(int64(len(entry.Data)))
-		e.space.journaled.Add(int64(len(entry.Data)) + sectorBytes)
-		e.addToInbox(len(entry.Data))
-		e.committed.Store(entry.Index)
-		if t != nil && entry.Term == t.number && len(entry.Data) > 0 {
-			own++
-			t.uncommittedBytes.Add(-int64(len(entry.Data)))
-		}
+func (l *logLoop) commit(progress raftlog.Progress) {
+	if o := l.env.Observer; o != nil && len(progress.Committed) > 0 {
+		o.Committing(progress.Committed)
+		o.Pause(LogBetweenSteps)
 	}
-	if own > 0 {
-		t.turn(func(c *broker.Core) { c.Committed(own) })
-	} else if len(p.Committed) > 0 {
-		e.checkRoom()
+	l.node.driver.commit(progress)
+}
+
+// withBroker runs f, which takes the broker's lock and so may wait long. Meanwhile cluster.standIn may use the log.
+func (l *logLoop) withBroker(f func()) {
+	l.brokerWaits.Add(1)
+	l.owner.unlock()
+	defer l.owner.lock()
+	l.pause(LogNeedsBroker)
+	f()
+}
+
+// awaitStore keeps the replay at a start from reading the journal far ahead of the store.
+// It reports whether it waited, and so may have used up a notification of wake.
+func (l *logLoop) awaitStore() (waited bool) {
+	for l.node.store.behindBy(followerBacklogs*l.env.Tuning.BacklogBytes) && l.wait(l.wake, l.Done()) {
+		waited = true
 	}
-	if t != nil && (!p.Leading || p.Term != t.number) {
-		e.endTerm(ErrNotLeader)
-	}
-	if e.term == nil && p.Leading {
-		e.beginTerm(p.Term)
-	}
+	return waited
 }

@@ -17,11 +17,11 @@ const changeTimeout = 10 * time.Second
 func (c *cluster) answer(ctx context.Context, request peer.Request) (peer.Status, error) {
 	var err error
 	if request.Op == peer.ReportDisk {
-		c.noteDisk(request.Seat.Name, request.Disk)
+		c.disks.receive(request.Seat.Name, request.Disk)
 	} else if request.Op != peer.Describe {
-		err = c.lead(ctx, request)
+		err = c.answerAsLeader(ctx, request)
 	}
-	status := c.ClusterStatus()
+	status := c.node.ClusterStatus()
 	switch {
 	case errors.Is(err, raftlog.ErrNotReady):
 		err = peer.Errorf(peer.NotReady, "%v", err)
@@ -34,23 +34,24 @@ func (c *cluster) answer(ctx context.Context, request peer.Request) (peer.Status
 	return status, err
 }
 
-func (c *cluster) lead(ctx context.Context, request peer.Request) error {
-	t := c.serving.Load()
-	if t == nil || t.ctx.Err() != nil {
+func (c *cluster) answerAsLeader(ctx context.Context, request peer.Request) error {
+	t := c.node.driver.servingTerm()
+	if t == nil {
 		return ErrNotLeader
 	}
 	if request.Op == peer.Survey {
 		return nil
 	}
-	if !c.changing.TryLock() {
+	if c.changing.Swap(true) {
 		return peer.Errorf(peer.NotReady, "another change to the cluster is under way")
 	}
-	defer c.changing.Unlock()
-	ctx, end := context.WithCancelCause(ctx)
-	defer end(nil)
-	defer context.AfterFunc(t.ctx, func() { end(ErrNotLeader) })()
-	ctx, cancel := context.WithTimeoutCause(ctx, changeTimeout, peer.Errorf(peer.NotReady, "the change was not committed in time"))
-	defer cancel()
+	defer c.changing.Store(false)
+	ctx, cancel := c.withTimeout(ctx, changeTimeout, peer.Errorf(peer.NotReady, "the change was not committed in time"))
+	defer cancel(nil)
+	c.goroutines.start(func() {
+		c.wait(nil, t.ctx.Done(), ctx.Done())
+		cancel(ErrNotLeader)
+	})
 	switch request.Op {
 	case peer.Add, peer.Replace, peer.Join:
 		return c.admit(ctx, request)
@@ -64,64 +65,64 @@ func (c *cluster) lead(ctx context.Context, request peer.Request) error {
 
 // admit makes a new node a learner, in place of any member whose name or address it takes.
 func (c *cluster) admit(ctx context.Context, request peer.Request) error {
-	seat, err := peer.ParseSeat(request.Seat.String())
+	newcomer, err := peer.ParseSeat(request.Seat.String())
 	if err != nil {
 		return err
 	}
-	node, err := c.describe(ctx, seat)
-	status := c.ClusterStatus()
+	node, err := c.describe(ctx, newcomer)
+	status := c.node.ClusterStatus()
 	switch {
 	case peer.CodeOf(err) != "":
 		return err
 	case err != nil:
-		return peer.Errorf(peer.Refused, "the leader, %q, cannot reach %s (%v): start that node first, with an empty data directory", c.Node, seat, err)
-	case node.Seat != seat:
-		return peer.Errorf(peer.Mismatch, "the node at %s calls itself %s, not %s", seat.Address, node.Seat, seat)
+		return peer.Errorf(peer.Refused, "the leader, %q, cannot reach %s (%v): start that node first, with an empty data directory", c.Node, newcomer, err)
+	case node.Seat != newcomer:
+		return peer.Errorf(peer.Mismatch, "the node at %s calls itself %s, not %s", newcomer.Address, node.Seat, newcomer)
 	case node.NewestFormat() < status.Format:
 		return node.MustRead(status.Format)
 	case slices.ContainsFunc(status.Members, func(m peer.Member) bool { return m.ID == node.ID }):
 		return nil
 	case node.Cluster != 0:
-		return peer.Errorf(peer.Mismatch, "node %q has the data of cluster %s: only a node with an empty data directory can join", seat.Name, node.Cluster)
+		return peer.Errorf(peer.Mismatch, "node %q has the data of cluster %s: only a node with an empty data directory can join", newcomer.Name, node.Cluster)
 	}
-	old, err := c.displacedBy(status, request.Op, seat)
+	old, err := c.displacedBy(status, request.Op, newcomer)
 	if err != nil {
 		return err
 	}
 	if old.ID != 0 {
-		c.cfg.Logger.Warn("a new node replaces a member", "member", old.String(), "node", seat.String())
-		if err := c.expel(ctx, old.ID); err != nil {
+		c.logger.Warn("a new node replaces a member", "member", old.String(), "node", newcomer.String())
+		if err := c.removeMember(ctx, old.ID); err != nil {
 			return err
 		}
 	}
-	member := raftlog.Member{ID: uint64(node.ID), Name: seat.Name, Address: seat.Address}
-	if err := c.onLog(ctx, func() error { return c.log.AddLearner(member) }); err != nil {
+	member := raftlog.Member{ID: uint64(node.ID), Name: newcomer.Name, Address: newcomer.Address}
+	if err := c.onLog(ctx, func(log *raftlog.Log) error { return log.AddLearner(member) }); err != nil {
 		return err
 	}
 	return c.await(ctx, func(s raftlog.Status) bool { return isMember(s, node.ID) })
 }
 
 // displacedBy returns the member that has to make way for a new node, if there is one.
-func (c *cluster) displacedBy(status peer.Status, op peer.Op, seat peer.Seat) (old peer.Member, err error) {
+func (c *cluster) displacedBy(status peer.Status, op peer.Op, newcomer peer.Seat) (old peer.Member, err error) {
 	for _, m := range status.Members {
 		switch {
 		case m.Address == "":
 			return old, peer.Errorf(peer.NotReady, "the leader has not recorded its own address yet")
-		case m.Name != seat.Name && m.Address != seat.Address:
+		case m.Name != newcomer.Name && m.Address != newcomer.Address:
 		case old.ID != 0:
-			return old, peer.Errorf(peer.Refused, "%s clashes with both %s and %s: remove one of them first", seat, old.Seat, m.Seat)
+			return old, peer.Errorf(peer.Refused, "%s clashes with both %s and %s: remove one of them first", newcomer, old.Seat, m.Seat)
 		default:
 			old = m
 		}
 	}
 	switch {
-	case old.ID == 0 && op == peer.Join && !slices.Contains(c.List, seat):
-		return old, peer.Errorf(peer.Mismatch, "%s is neither a member nor on the leader's list, %s: correct --cluster, or admit it with `keelmq cluster add %s`", seat, c.List, seat)
+	case old.ID == 0 && op == peer.Join && !slices.Contains(c.List, newcomer):
+		return old, peer.Errorf(peer.Mismatch, "%s is neither a member nor on the leader's list, %s: correct --cluster, or admit it with `keelmq cluster add %s`", newcomer, c.List, newcomer)
 	case old.ID == 0 && len(status.Members) >= peer.MaxMembers:
 		return old, peer.Errorf(peer.Refused, "a cluster has at most %d nodes: remove one first", peer.MaxMembers)
 	case old.ID == 0:
-	case op == peer.Add || op == peer.Join && old.Seat != seat:
-		return old, peer.Errorf(peer.Mismatch, "%s clashes with the member %s: correct it, or take its place with `keelmq cluster replace %s %s`", seat, old.Seat, old.Name, seat)
+	case op == peer.Add || op == peer.Join && old.Seat != newcomer:
+		return old, peer.Errorf(peer.Mismatch, "%s clashes with the member %s: correct it, or take its place with `keelmq cluster replace %s %s`", newcomer, old.Seat, old.Name, newcomer)
 	case old.Connected || old.Progress != nil && old.Progress.Active:
 		return old, peer.Errorf(peer.NotReady, "the member %s is still running: stop it before another node takes its name or address", old.Seat)
 	}
@@ -132,15 +133,15 @@ func isMember(s raftlog.Status, id peer.ID) bool {
 	return slices.ContainsFunc(s.Members, func(m raftlog.MemberStatus) bool { return peer.ID(m.ID) == id })
 }
 
-func (c *cluster) expel(ctx context.Context, id peer.ID) error {
-	if err := c.onLog(ctx, func() error { return c.log.Remove(uint64(id)) }); err != nil {
+func (c *cluster) removeMember(ctx context.Context, id peer.ID) error {
+	if err := c.onLog(ctx, func(log *raftlog.Log) error { return log.Remove(uint64(id)) }); err != nil {
 		return err
 	}
 	return c.await(ctx, func(s raftlog.Status) bool { return !isMember(s, id) })
 }
 
 func (c *cluster) member(name string) (peer.Member, error) {
-	status := c.ClusterStatus()
+	status := c.node.ClusterStatus()
 	m, ok := status.Member(name)
 	if ok {
 		return m, nil
@@ -158,15 +159,15 @@ func (c *cluster) remove(ctx context.Context, t *Term, name string) error {
 		return err
 	}
 	if name != c.Node {
-		return c.expel(ctx, m.ID)
+		return c.removeMember(ctx, m.ID)
 	}
 	if err := c.transfer(t, ""); err != nil {
 		return err
 	}
-	return ErrNotLeader // the caller asks the new one
+	return ErrNotLeader // the caller then asks the new leader
 }
 
-// transfer looks before it drops the clients, so that a refusal costs them nothing.
+// transfer checks that a successor is ready before it drops the clients, so that a refusal costs them nothing.
 func (c *cluster) transfer(t *Term, name string) error {
 	if name == c.Node {
 		return nil
@@ -178,7 +179,7 @@ func (c *cluster) transfer(t *Term, name string) error {
 			return err
 		}
 	}
-	if !slices.ContainsFunc(c.ClusterStatus().Members, func(m peer.Member) bool {
+	if !slices.ContainsFunc(c.node.ClusterStatus().Members, func(m peer.Member) bool {
 		return (name == "" || m.Name == name) && m.Name != c.Node && !m.Learner && m.Connected && m.Progress != nil && m.Progress.CaughtUp
 	}) {
 		return peer.Errorf(peer.NotReady, "the next leader must be another voter that is in touch and has caught up")
@@ -186,36 +187,36 @@ func (c *cluster) transfer(t *Term, name string) error {
 	if err := c.handOver(t, uint64(target.ID)); err != nil {
 		return peer.Errorf(peer.NotLeader, "%v", err)
 	}
-	if leader := c.view.Load().Leader; name != "" && peer.ID(leader) != target.ID {
+	if leader := c.published.Load().Leader; name != "" && peer.ID(leader) != target.ID {
 		return ErrNotLeader
 	}
 	return nil
 }
 
-// tendMembers is the leader's chores at each tick: it gives learners their vote, and
-// notes where members have moved to. The log refuses until it can, one change at a time.
-func (c *cluster) tendMembers() {
-	for _, m := range c.view.Load().Members {
+// maintainMembers runs on the leader at each tick. It promotes learners that have caught up, and records
+// members' new addresses. The log takes one change at a time and refuses the rest, which the next tick repeats.
+func (c *cluster) maintainMembers() {
+	for _, m := range c.published.Load().Members {
 		node, known := c.introduction(peer.ID(m.ID))
 		var err error
 		switch {
-		case known && node.Seat != seatOf(m.Member):
-			err = c.log.UpdateMember(m.ID, node.Name, node.Address)
+		case known && node.Seat != addressOf(m.Member):
+			err = c.log.raft.UpdateMember(m.ID, node.Name, node.Address)
 		case m.Learner && m.CaughtUp:
-			err = c.log.Promote(m.ID)
+			err = c.log.raft.Promote(m.ID)
 		default:
 			continue
 		}
 		if err == nil {
-			c.wakeLog.notify()
+			c.log.wake.Notify()
 		}
 	}
 }
 
 // introduction returns what a node says of itself, if it is this one or is connected to it.
 func (c *cluster) introduction(id peer.ID) (peer.Node, bool) {
-	if self := c.transport.Self(); self.ID == id {
+	if self := c.peers.Self(); self.ID == id {
 		return self, true
 	}
-	return c.transport.Caller(id)
+	return c.peers.Caller(id)
 }

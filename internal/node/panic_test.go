@@ -30,22 +30,22 @@ func wantInternalError(t *testing.T, e *Engine) {
 	t.Helper()
 	<-e.Done()
 	if err := e.Close(); err == nil || !strings.Contains(err.Error(), "internal error: on purpose") {
-		t.Errorf("the engine stopped with %v", err)
+		t.Errorf("the node stopped with %v", err)
 	}
 }
 
 func TestPanicInASelectorStopsOnlyTheBroker(t *testing.T) {
 	e := openLone(t, vfs.Default)
 	lane := record.Lane{Queue: 1000}
-	e.mu.Lock()
-	e.inbox.scratch = append(e.inbox.scratch, &record.Put{
+	e.driver.mu.Lock()
+	e.driver.inbox.unlogged = append(e.driver.inbox.unlogged, &record.Put{
 		Slots: []record.Slot{{Lane: lane, Place: record.Place{Position: 1}}}, Header: new(record.Header).Encode(),
 	})
-	e.inbox.reads = append(e.inbox.reads, record.Read{
+	e.driver.inbox.reads = append(e.driver.inbox.reads, record.Read{
 		Lane: lane, To: record.Place{Position: 2}, Filter: func(*record.Header, record.Position) bool { panic("on purpose") },
 	})
-	e.mu.Unlock()
-	e.wakeStore.notify()
+	e.driver.mu.Unlock()
+	e.store.wake.Notify()
 	wantInternalError(t, e)
 }
 

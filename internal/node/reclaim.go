@@ -10,8 +10,6 @@ import (
 
 const (
 	flushCheckPeriod = 100 * time.Millisecond
-	// idleFlushDelay is how long the log must be quiet before the store is flushed anyway.
-	idleFlushDelay = 2 * time.Second
 
 	// reclaimPeriod is how often the reclaimer looks for garbage, unless room is short.
 	reclaimPeriod = 2 * time.Second
@@ -19,131 +17,109 @@ const (
 	reclaimSlackBytes = 8 << 20
 )
 
-// every calls f once per period until the node stops or f fails.
-func (e *Engine) every(period time.Duration, f func() error) error {
-	return e.everyOrWoken(period, nil, f)
-}
-
-// everyOrWoken is every, and also calls f at each signal.
-func (e *Engine) everyOrWoken(period time.Duration, wake signal, f func() error) error {
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-e.ctx.Done():
-			return nil
-		case <-ticker.C:
-		case <-wake:
-		}
-		if err := f(); err != nil {
-			return err
-		}
-	}
-}
-
-// runFlusher lets the journal be cut. The store is durable only up to its last
-// flush, and a store that only holds writes back would never flush by itself.
-func (e *Engine) runFlusher() error {
+// runFlusher flushes the store, so that the journal can be cut. The store is durable only up to its last
+// flush. Writes that cancel each other in the write buffer never reach Pebble, so Pebble may never flush by itself.
+func (s *storeLoop) runFlusher() error {
 	var last uint64
-	changed := time.Now()
+	changed := s.now()
 	flushIfDue := func() error {
-		committed, due := e.committed.Load(), e.space.needsFlush()
+		committed, due := s.node.log.committed.Load(), s.node.disk.needsFlush()
 		if committed != last {
-			last, changed = committed, time.Now()
+			last, changed = committed, s.now()
 		}
-		if committed == e.flushed.Load() && !due {
+		if committed == s.flushed.Load() && !due {
 			return nil
 		}
-		flushed, err := e.store.FlushedIndex()
+		flushed, err := s.state.FlushedIndex()
 		if err != nil {
 			return err
 		}
-		m := e.space.latest.Load()
-		longJournal := e.journalBytes.Load() > min(m.reserveBytes/journalShare, m.flushBytes())
-		if due || flushed == e.flushed.Load() && (longJournal || time.Since(changed) >= idleFlushDelay) {
-			if flushed, err = e.flush(); err != nil {
+		m := s.node.disk.latest.Load()
+		longJournal := s.node.log.journalBytes.Load() > min(m.reserveBytes/journalShare, m.flushBytes())
+		if due || flushed == s.flushed.Load() && (longJournal || s.since(changed) >= s.env.Tuning.IdleFlushDelay) {
+			if flushed, err = s.flush(); err != nil {
 				return err
 			}
 		}
-		if flushed > e.flushed.Load() {
-			e.flushed.Store(flushed)
-			e.wakeLog.notify()
+		if flushed > s.flushed.Load() {
+			s.flushed.Store(flushed)
+			s.node.log.wake.Notify()
 		}
 		return nil
 	}
-	return e.everyOrWoken(flushCheckPeriod, e.wakeFlusher, func() error { return e.keepingStore(flushIfDue) })
+	return s.every(flushCheckPeriod, s.wakeFlusher, func() error { return s.whileOpen(flushIfDue) })
 }
 
-func (e *Engine) flush() (flushed uint64, err error) {
+func (s *storeLoop) flush() (flushed uint64, err error) {
 	var stored int64
-	if err := e.withStore(func(s *store.Store) error { stored = e.space.stored.Load(); return s.WriteOut() }); err != nil {
+	if err := s.do(func(state *store.Store) error { stored = s.node.disk.stored.Load(); return state.WriteOut() }); err != nil {
 		return 0, err
 	}
-	if e.paths.flush.Do(func() { err = e.store.Flush() }); err != nil {
+	if s.paths.flush.Do(func() { err = s.state.Flush() }); err != nil {
 		return 0, fmt.Errorf("flush the store: %w", err)
 	}
-	e.space.flushed.Store(stored)
-	e.wakeDiskWatch.notify()
-	return e.store.FlushedIndex()
+	s.node.disk.flushed.Store(stored)
+	s.node.disk.remeasure.Notify()
+	return s.state.FlushedIndex()
 }
 
-// runReclaimer gives back the disk of removed messages, which Pebble would keep
-// until later writes happened to compact it.
-func (e *Engine) runReclaimer() error {
+// runReclaimer gives back the disk space of removed messages. Pebble alone would
+// keep that space until later writes happened to cause a compaction.
+func (s *storeLoop) runReclaimer() error {
 	// The last run may have left garbage, so the first look counts as a change.
 	reclaimed, last := ^uint64(0), uint64(0)
-	looked := time.Now()
+	looked := s.now()
 	reclaimIfDue := func() error {
-		short, regular := e.space.short(), time.Since(looked) >= reclaimPeriod
+		short, regular := s.node.disk.short(), s.since(looked) >= reclaimPeriod
 		if !short && !regular {
 			return nil
 		}
 		var usage store.Usage
-		if err := e.withStore(func(s *store.Store) error { usage = s.Usage(); return nil }); err != nil {
+		if err := s.do(func(state *store.Store) error { usage = state.Usage(); return nil }); err != nil {
 			return err
 		}
 		deleted, quiet := usage.DeletedBytes-reclaimed, usage.DeletedBytes == last
 		if regular {
-			looked, last = time.Now(), usage.DeletedBytes
-			e.kv.Tidy()
+			looked, last = s.now(), usage.DeletedBytes
+			s.db.Tidy()
 		}
-		reserve := uint64(e.space.latest.Load().reserveBytes)
+		reserve := uint64(s.node.disk.latest.Load().reserveBytes)
 		if deleted == 0 || !regular && deleted < reserve/stepShare {
 			return nil
 		}
 		if !short {
-			disk := e.store.DiskBytes()
+			disk := s.state.DiskBytes()
 			if disk < usage.LiveBytes+usage.LiveBytes/2+reclaimSlackBytes || !quiet && deleted < max(disk/2, reserve/journalShare) {
 				return nil
 			}
 		}
-		whole, err := e.compact()
+		whole, err := s.compact()
 		if whole {
 			reclaimed = usage.DeletedBytes
 		}
 		return err
 	}
-	return e.every(diskCheckPeriod, func() error { return e.keepingStore(reclaimIfDue) })
+	return s.every(diskCheckPeriod, s.newSignal(), func() error { return s.whileOpen(reclaimIfDue) })
 }
 
 // compact works through the store a range at a time, because a compaction frees its input only
 // after it has written all its output. It reports false if a range had to be left for lack of room.
-func (e *Engine) compact() (whole bool, err error) {
-	if err := e.withStore((*store.Store).WriteOut); err != nil {
+func (s *storeLoop) compact() (whole bool, err error) {
+	if err := s.do((*store.Store).WriteOut); err != nil {
 		return false, err
 	}
 	whole = true
-	for _, keys := range e.kv.Ranges(e.space.roomBytes(e.measure()) / 8) {
-		ctx, cancel := context.WithCancel(e.ctx)
-		e.compactions.giveUp.Store(&cancel)
-		err := e.kv.Compact(ctx, keys)
-		gaveUp := ctx.Err() != nil && e.ctx.Err() == nil
+	for _, keys := range s.db.Ranges(s.node.disk.roomBytes(s.node.disk.measure()) / 8) {
+		ctx, cancel := context.WithCancel(s.ctx)
+		s.node.disk.compactions.giveUp.Store(&cancel)
+		err := s.db.Compact(ctx, keys)
+		gaveUp := ctx.Err() != nil && s.ctx.Err() == nil
 		cancel()
 		if err != nil && !gaveUp {
 			return false, err
 		}
 		whole = whole && err == nil
-		e.wakeDiskWatch.notify()
+		s.node.disk.remeasure.Notify()
 	}
 	return whole, nil
 }

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"context"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
@@ -33,8 +32,7 @@ func Recover(fs vfs.FS, dir string, force bool) (s Survivor, err error) {
 	if !datadir.Exists(fs, dir) {
 		return s, fmt.Errorf("%q is not a KeelMQ data directory: name one with --data", dir)
 	}
-	e := &Engine{cfg: Config{FS: fs, Dir: dir, MemoryBytes: recoverMemoryBytes, Logger: slog.New(slog.DiscardHandler)}}
-	e.ctx, e.cancel = context.WithCancelCause(context.Background())
+	e := newEngine(Config{FS: fs, Dir: dir, MemoryBytes: recoverMemoryBytes, Logger: slog.New(slog.DiscardHandler)})
 	defer func() {
 		err = errors.Join(err, e.Err(), e.closeFiles())
 		e.cancel(ErrStopped)
@@ -45,32 +43,33 @@ func Recover(fs vfs.FS, dir string, force bool) (s Survivor, err error) {
 	if !e.identity.Clustered {
 		return s, fmt.Errorf("%q has never been part of a cluster, so there is nothing to recover from", dir)
 	}
-	if err := e.openStore(); err != nil {
+	if err := e.store.open(); err != nil {
 		return s, err
 	}
-	if err := e.openLog(raftlog.Config{Join: true}); err != nil {
+	if err := e.log.open(raftlog.Config{Join: true}); err != nil {
 		return s, err
 	}
-	status := e.log.Status()
+	status := e.log.raft.Status()
 	if !isMember(status, peer.ID(status.ID)) {
 		return s, fmt.Errorf("node %q has no copy of its cluster's data: recover from another node", e.identity.Name)
 	}
 	s = Survivor{Node: e.identity.Name, LastTerm: status.LastTerm, LastIndex: status.LastIndex}
 	for _, m := range status.Members {
 		if m.ID != status.ID {
-			s.Others = append(s.Others, seatOf(m.Member))
+			s.Others = append(s.Others, addressOf(m.Member))
 		}
 	}
 	if s.Others.Sorted(); !force {
 		return s, nil
 	}
-	// The id changes first, so that no crash leaves a forced log that the others would listen to.
+	// Change the cluster id first. If the log were forced first and the program crashed,
+	// the other nodes would still accept this node and its forced log.
 	var id uint64
 	if err := binary.Read(rand.Reader, binary.LittleEndian, &id); err != nil {
 		return s, err
 	}
-	if err := errors.Join(e.log.Close(), e.dir.SetCluster(id|1, e.identity.Name)); err != nil {
+	if err := errors.Join(e.log.raft.Close(), e.dir.SetCluster(id|1, e.identity.Name)); err != nil {
 		return s, err
 	}
-	return s, e.openLog(raftlog.Config{ForceAlone: true})
+	return s, e.log.open(raftlog.Config{ForceAlone: true})
 }

@@ -24,7 +24,7 @@ import (
 func TestRemovedNodeVotesUntilAMemberKnowsOfItsRemoval(t *testing.T) {
 	stays, goes := newTestNode(t, "a"), newTestNode(t, "b")
 	removeUnbeknown(t, stays, goes)
-	list := peer.List{seatOf(stays.Member), seatOf(goes.Member)}
+	list := peer.List{addressOf(stays.Member), addressOf(goes.Member)}
 	survivor, removed := stays.open(t, list), goes.open(t, list)
 
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
@@ -36,7 +36,7 @@ func TestRemovedNodeVotesUntilAMemberKnowsOfItsRemoval(t *testing.T) {
 	case <-removed.Done():
 	case <-ctx.Done():
 	}
-	if err := removed.Err(); !errors.Is(err, errRemoved) {
+	if err := removed.Err(); !errors.Is(err, ErrRemoved) {
 		t.Errorf("the removed node has stopped with %v", err)
 	}
 }

@@ -2,185 +2,247 @@ package node
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/node/sched"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/storage/store"
 )
 
-// storeInbox is the store's work, done in the order of the fields.
-type storeInbox struct {
+// storeLoop is the goroutine that applies committed entries to the store and reads pages from it.
+// Two more goroutines, in reclaim.go, flush and compact the store.
+type storeLoop struct {
+	*runner
+	node              *Engine
+	wake, wakeFlusher sched.Signal
+
+	// db and state belong to the store's goroutine. Other goroutines reach them through do or whileOpen.
+	db    Database
+	state *store.Store
+	// users is shared by the callers of whileOpen, and locked by whoever closes db.
+	users waitLock
+	// workBegan is when the store's goroutine took its current work from the inbox.
+	workBegan time.Time
+
+	// flushed is the last index that is durable in the store.
+	flushed atomic.Uint64
+	// unappliedBytes is the size of the committed entries that the store has not applied yet.
+	unappliedBytes atomic.Int64
+	// logWaits is set when the log wants to be woken after the next applied entry.
+	logWaits atomic.Bool
+	// progressAt is the uptime at which the store's goroutine last made progress, or zero while it is idle.
+	progressAt atomic.Int64
+}
+
+// storeWork is done in the order of its fields.
+type storeWork struct {
 	entries []raftlog.Entry
-	load    bool
-	scratch []record.Op
-	reads   []record.Read
-	tasks   []func()
-	bytes   int
+	// load asks for the state that term's broker starts from.
+	load     bool
+	unlogged []record.Op
+	reads    []record.Read
+	tasks    []func()
+
+	// term asked for the load and the reads.
+	term  *Term
+	bytes int
 }
 
-// storeWakeBytes is how much may gather before the store is woken for it.
-// Nothing waits for a write to the store, except a read, which wakes it.
-const storeWakeBytes = 256 << 10
+func newStoreLoop(e *Engine) *storeLoop {
+	return &storeLoop{runner: e.runner, node: e, wake: e.newSignal(), wakeFlusher: e.newSignal(), users: waitLock{runner: e.runner}}
+}
 
-// addToInbox counts something that was added. The caller holds the lock.
-func (e *Engine) addToInbox(bytes int) {
-	e.inbox.bytes += bytes
-	e.storeBytes += bytes
-	if e.inbox.bytes >= storeWakeBytes {
-		e.wakeStore.notify()
+func (s *storeLoop) open() (err error) {
+	e := s.node
+	s.db, err = s.env.Databases.Open(store.PebbleConfig{
+		FS: e.cfg.FS, Dir: e.dir.Store(), MemoryBytes: e.cfg.MemoryBytes / databaseShare, Logger: s.logger, Failed: s.Fail,
+		StepBytes: e.disk.stepBytes(), Sparing: e.disk.compactSparingly, CompactionBegan: e.disk.compactionBegan,
+	})
+	if err != nil {
+		return err
 	}
+	if s.state, err = store.Open(s.db, s.env.Tuning.WriteBufferBytes); err != nil {
+		return err
+	}
+	e.log.committed.Store(s.state.Applied().Index)
+	s.flushed.Store(s.state.Applied().Index)
+	if o := s.env.Observer; o != nil {
+		o.StoreOpened(s.state)
+	}
+	return nil
 }
 
-func (e *Engine) runStore() error {
-	var work storeInbox
-	for {
-		select {
-		case <-e.wakeStore:
-		case <-e.ctx.Done():
-			return nil
-		}
-		e.mu.Lock()
-		t := e.term
-		work, e.inbox = e.inbox, storeInbox{entries: work.entries[:0], scratch: work.scratch[:0], reads: work.reads[:0]}
-		e.mu.Unlock()
-		e.storeBegan = time.Now()
-		e.cluster.storeBusy(true)
-		if err := e.doStoreWork(t, work); err != nil {
+func (s *storeLoop) run() error {
+	var work storeWork
+	for d := s.node.driver; s.wait(s.wake, s.Done()); {
+		work = d.takeStoreWork(work)
+		if err := s.doWork(work); err != nil {
 			return err
 		}
-		e.cluster.storeBusy(false)
-		clear(work.scratch)
+		s.progressAt.Store(0)
+		clear(work.unlogged)
 		clear(work.reads)
-		e.mu.Lock()
-		e.storeBytes -= work.bytes
-		e.checkRoom()
-		if t := e.term; t != nil && t.core != nil && t.core.HasRecords() {
-			e.wakeLog.notify()
-		}
-		e.mu.Unlock()
+		d.storeWorkDone(work.bytes)
 	}
+	return nil
 }
 
-func (e *Engine) doStoreWork(t *Term, work storeInbox) (err error) {
+func (s *storeLoop) doWork(work storeWork) (err error) {
 	var state *record.State
-	e.paths.apply.Do(func() {
-		if err = e.applyEntries(work.entries); err == nil && work.load {
-			state, err = e.store.Load()
+	s.workBegan = s.now()
+	s.step(func() {
+		if err = s.applyEntries(work.entries); err == nil && work.load {
+			state, err = s.state.Load()
 		}
 		if err == nil {
-			err = e.applyScratch(work.scratch)
+			err = s.applyUnlogged(work.unlogged)
 		}
 	})
 	if err != nil {
 		return err
 	}
 	if state != nil {
-		e.startCore(t, state)
+		s.pause(StoreHasResult)
+		s.node.driver.startBroker(work.term, state)
 	}
 	for _, r := range work.reads {
 		var page record.Page
-		e.cluster.storeBusy(true)
-		if e.paths.apply.Do(func() { page, err = e.store.Read(r) }); err != nil {
+		if s.step(func() { page, err = s.state.Read(r) }); err != nil {
 			return err
 		}
-		e.mu.Lock()
-		t.turn(func(c *broker.Core) { c.Page(page) })
-		e.mu.Unlock()
+		s.pause(StoreHasResult)
+		s.node.driver.deliverPage(work.term, page)
 	}
 	for _, task := range work.tasks {
-		e.cluster.storeBusy(true)
-		e.paths.apply.Do(task)
+		s.step(task)
 	}
 	return nil
 }
 
-func (e *Engine) applyEntries(entries []raftlog.Entry) error {
+// step runs one piece of work under the watchdog.
+func (s *storeLoop) step(f func()) {
+	s.progressAt.Store(s.uptime(s.now()))
+	s.pause(StoreBeginsStep)
+	s.paths.apply.Do(f)
+}
+
+func (s *storeLoop) applyEntries(entries []raftlog.Entry) error {
 	for i, entry := range entries {
-		before := e.store.WrittenBytes()
-		if err := e.store.Apply(store.Applied{Index: entry.Index, Term: entry.Term, Membership: entry.Membership}, entry.Data); err != nil {
+		if o := s.env.Observer; o != nil {
+			o.Applying(entry)
+		}
+		before := s.state.WrittenBytes()
+		if err := s.state.Apply(store.Applied{Index: entry.Index, Term: entry.Term, Membership: entry.Membership}, entry.Data); err != nil {
 			return err
 		}
 		entries[i] = raftlog.Entry{}
-		e.unappliedBytes.Add(-int64(len(entry.Data)))
-		e.storeMoved.notify()
-		e.wrote(e.store.WrittenBytes() - before)
+		s.unappliedBytes.Add(-int64(len(entry.Data)))
+		if s.logWaits.Swap(false) {
+			s.node.log.wake.Notify()
+		}
+		s.wrote(s.state.WrittenBytes() - before)
 	}
 	return nil
 }
 
-func (e *Engine) applyScratch(ops []record.Op) error {
+func (s *storeLoop) applyUnlogged(ops []record.Op) error {
 	for i := range ops {
-		before := e.store.WrittenBytes()
-		if err := e.store.ApplyScratch(ops[i : i+1]); err != nil {
+		before := s.state.WrittenBytes()
+		if err := s.state.ApplyScratch(ops[i : i+1]); err != nil {
 			return err
 		}
-		e.wrote(e.store.WrittenBytes() - before)
+		s.wrote(s.state.WrittenBytes() - before)
 	}
 	return nil
 }
 
 // wrote follows each write. Reads wait behind writes, so a long run of writes is progress for the queues too.
-func (e *Engine) wrote(bytes int64) {
-	e.space.stored.Add(bytes)
-	e.storeProgress()
-	if time.Since(e.storeBegan) >= longTurn {
-		e.paths.dispatch.Progress()
+func (s *storeLoop) wrote(bytes int64) {
+	s.node.disk.stored.Add(bytes)
+	if s.noteProgress().Sub(s.workBegan) >= longWork {
+		s.paths.dispatch.Progress()
 	}
 }
 
-func (e *Engine) storeProgress() {
-	e.paths.apply.Progress()
-	e.cluster.storeBusy(true)
+// noteProgress is for the store's goroutine. It returns the time.
+func (s *storeLoop) noteProgress() time.Time {
+	now := s.now()
+	s.paths.apply.Progress()
+	s.progressAt.Store(s.uptime(now))
+	return now
 }
 
-func (e *Engine) startCore(t *Term, state *record.State) {
-	defer e.failOnPanic()
-	cfg := e.cfg.Core
-	cfg.BrokerID, cfg.Clustered, cfg.Logger = e.BrokerID(), e.Clustered(), e.cfg.Logger
-	cfg.TurnProgress, cfg.ReadProgress = t.turnProgress, e.storeProgress
-	c := broker.New(cfg, t.number, state, time.Now())
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.term != t {
-		return
+// stuckFor returns how long the store's goroutine has been working without progress.
+func (s *storeLoop) stuckFor() time.Duration {
+	at := s.progressAt.Load()
+	if at == 0 {
+		return 0
 	}
-	t.core = c
-	t.turn(func(*broker.Core) {})
-	e.serving.Store(t)
-	if e.cluster != nil {
-		e.cluster.door.update(func(f *doorFacts) { f.served = t })
-	}
-	close(e.termReady)
-	e.termReady = make(chan struct{})
+	return time.Duration(s.uptime(s.now()) - at)
 }
 
-// withStore runs f on the store's goroutine, after all that is committed so far is applied.
-func (e *Engine) withStore(f func(*store.Store) error) error {
-	result := make(chan error, 1)
-	e.mu.Lock()
-	e.inbox.tasks = append(e.inbox.tasks, func() {
-		if e.ctx.Err() == nil { // or else a failed snapshot may have left it closed
-			result <- f(e.store)
+// behindBy reports whether more than the given bytes are committed and not yet applied.
+// If so, the store wakes the log's goroutine when it has applied the next entry.
+func (s *storeLoop) behindBy(bytes int) bool {
+	if s.unappliedBytes.Load() <= int64(bytes) {
+		return false
+	}
+	s.logWaits.Store(true)
+	return s.unappliedBytes.Load() > int64(bytes) // the store may have caught up before it could see the flag
+}
+
+// do runs f on the store's goroutine, after all that is committed so far has been applied.
+func (s *storeLoop) do(f func(*store.Store) error) error {
+	var err error
+	done := s.newSignal()
+	s.node.driver.addStoreTask(func() {
+		if s.ctx.Err() == nil { // otherwise a failed snapshot may have left the store closed
+			err = f(s.state)
+			done.Notify()
 		}
 	})
-	e.mu.Unlock()
-	e.wakeStore.notify()
-	select {
-	case err := <-result:
-		return err
-	case <-e.ctx.Done():
-		return context.Cause(e.ctx)
+	if !s.wait(done, s.Done()) {
+		return context.Cause(s.ctx)
 	}
+	return err
 }
 
-// keepingStore runs f, which may call the store's methods for any goroutine, while no snapshot replaces it.
-func (e *Engine) keepingStore(f func() error) error {
-	e.storeKept.RLock()
-	defer e.storeKept.RUnlock()
-	if e.ctx.Err() != nil {
-		return context.Cause(e.ctx)
+// whileOpen runs f, and keeps a snapshot from replacing the store meanwhile.
+// f may call those methods of db and state that any goroutine may call.
+func (s *storeLoop) whileOpen(f func() error) error {
+	s.users.lockShared()
+	defer s.users.unlock()
+	if s.ctx.Err() != nil {
+		return context.Cause(s.ctx)
 	}
 	return f()
+}
+
+// checkpoint makes dir a database of its own, with all that is committed so far.
+func (s *storeLoop) checkpoint(dir string) error {
+	return s.whileOpen(func() error {
+		if err := s.do((*store.Store).WriteOut); err != nil {
+			return err
+		}
+		return s.db.Checkpoint(dir)
+	})
+}
+
+// swap makes the snapshot that has arrived the store. It runs on the store's goroutine, while users is locked.
+func (s *storeLoop) swap(*store.Store) error {
+	old := s.db
+	s.db = nil
+	err := old.Close()
+	if err == nil {
+		err = s.node.dir.ReplaceStore()
+	}
+	if err == nil {
+		err = s.open()
+	}
+	if err != nil {
+		s.Fail(err)
+	}
+	return err
 }

@@ -3,94 +3,95 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/node/peer"
 )
 
 // ErrNotLeader is the cause of a term's end when another node takes over.
 var ErrNotLeader = errors.New("this node is not the leader")
 
-// Term is one stretch of leadership, with its core. Clients belong to a term and end with it.
+// Term is one stretch of leadership, with its own broker. Clients belong to a term and end with it.
 type Term struct {
-	engine *Engine
+	driver *driver
 	number uint64
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	// uncommittedBytes is changed by the log's goroutine.
+	// uncommittedBytes is what has been proposed and has not committed. The log's goroutine changes it.
 	uncommittedBytes atomic.Int64
 
-	// The turn guards the rest.
+	// The broker's lock guards the rest.
+
 	core     *broker.Core
 	stopping bool
-	// shortage is what core was last told of the disks.
+	// shortage is what the broker was last told about the disks.
 	shortage shortage
-	// settled, if set, is closed once core has nothing left to commit.
+	// settled, if set, is closed once the broker has nothing left to commit.
 	settled chan struct{}
 	// stallProgress tells one stall of a queue from the next.
 	stallProgress uint64
-	turnStarted   time.Time
+	callStarted   time.Time
 }
 
 // Lead waits until this node serves clients. In a cluster it waits only through
 // an election that this node may win, and otherwise returns ErrNotLeader.
 func (e *Engine) Lead(ctx context.Context) (*Term, error) {
-	for {
-		if t := e.serving.Load(); t != nil && t.ctx.Err() == nil {
+	for d := e.driver; ; {
+		if t := d.servingTerm(); t != nil {
 			return t, nil
 		}
-		e.mu.Lock()
-		t, ready := e.serving.Load(), e.termReady
-		e.mu.Unlock()
-		if t != nil && t.ctx.Err() == nil {
+		d.mu.Lock()
+		t, ready := d.servingTerm(), d.termReady
+		d.mu.Unlock()
+		if t != nil {
 			return t, nil
 		}
-		door, moved := e.Door()
-		if door == DoorShut {
+		ports, changed := e.Door()
+		switch {
+		case ports == DoorShut:
 			return nil, ErrNotLeader
-		}
-		select {
-		case <-ready:
-		case <-moved:
-		case <-e.ctx.Done():
+		case e.ctx.Err() != nil:
 			return nil, context.Cause(e.ctx)
-		case <-ctx.Done():
+		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
 		}
+		e.wait(nil, ready, changed, e.Done(), ctx.Done())
 	}
 }
 
 // Context ends with the term. Its cause says why.
 func (t *Term) Context() context.Context { return t.ctx }
 
-// Turn runs f with core to itself, and reports whether it did: it does not once
-// the term is over. f must not wait for anything.
+// Turn makes a locked call: it runs f while no other goroutine uses the broker. f must not wait for anything.
+// Once the term is over or stopping, Turn returns false and does not run f.
 func (t *Term) Turn(f func(*broker.Core)) bool {
-	t.engine.lockForTurn()
-	defer t.engine.unlockAfterTurn()
-	return !t.stopping && t.turn(f)
+	t.driver.lockForCall()
+	defer t.driver.unlockAfterCall()
+	return !t.stopping && t.call(f)
 }
 
-// turn is Turn for a caller that holds the lock.
-func (t *Term) turn(f func(*broker.Core)) bool {
-	e, c := t.engine, t.core
+// call is Turn for a caller that holds the lock. It also works while the term is stopping.
+func (t *Term) call(f func(*broker.Core)) bool {
+	d, c := t.driver, t.core
 	if c == nil || t.ctx.Err() != nil {
 		return false
 	}
-	now := time.Now()
-	if e.cluster != nil && e.cluster.leaseExpired(now) {
-		t.cancel(errLeaseExpired)
+	now := d.now()
+	if cluster := d.node.cluster; cluster != nil && cluster.leaseExpired(now) {
+		t.cancel(ErrLeaseExpired)
 		return false
 	}
-	t.turnStarted = now
-	e.coreProgress.Add(1)
-	defer e.failOnPanic()
-	e.paths.turn.Do(func() {
+	t.callStarted = now
+	d.progress.Add(1)
+	defer d.failOnPanic()
+	if o := d.env.Observer; o != nil {
+		o.CallBegan(t, now, d.shortage.state)
+	}
+	d.paths.call.Do(func() {
 		c.Begin(now)
-		t.tellSpace(c)
+		t.reportDisk(c)
 		f(c)
 		c.End()
 	})
@@ -98,84 +99,67 @@ func (t *Term) turn(f func(*broker.Core)) bool {
 	return true
 }
 
-// Guard runs f. If f panics, Guard stops the broker and returns. Every goroutine that serves a connection runs under it.
-func (e *Engine) Guard(f func()) {
-	defer e.failOnPanic()
-	f()
-}
-
-// failOnPanic stops the broker on a broken invariant, and leaves a program that embeds it running.
-func (e *Engine) failOnPanic() {
-	if r := recover(); r != nil {
-		e.Fail(fmt.Errorf("internal error: %v", r))
-		defer func() { _ = recover() }() // the logger may be what panics
-		e.cfg.Logger.Error("internal error", "panic", r, "stack", string(debug.Stack()))
+// reportDisk starts each locked call, so that the broker knows how much room the previous call has left.
+func (t *Term) reportDisk(c *broker.Core) {
+	if s := t.driver.shortage; s != t.shortage {
+		t.shortage = s
+		c.SetDiskFull(s.err())
+		c.PauseCopying(s.state == peer.DiskCritical)
 	}
+	// A message is in the journal and in the store at once, so it takes twice its size.
+	disk := t.driver.node.disk
+	m := disk.latest.Load()
+	c.SetDiskRoom((disk.roomBytes(m) - m.reserveBytes/compactionShare) / 2)
 }
 
-// handOff passes on what a turn has produced.
+// handOff passes on what a locked call has produced: records for the log, work for the store, and the next timer.
 func (t *Term) handOff() {
-	e, c, in := t.engine, t.core, &t.engine.inbox
+	d, c, in := t.driver, t.core, &t.driver.inbox
 	if c.HasRecords() && t.mayPropose() {
-		e.wakeLog.notify()
+		d.node.log.wake.Notify()
 	}
-	queued := len(in.scratch)
-	in.scratch, in.reads = c.TakeStoreWork(in.scratch, in.reads)
-	for _, op := range in.scratch[queued:] {
-		e.addToInbox(op.Size())
+	queued, asked := len(in.unlogged), len(in.reads)
+	in.unlogged, in.reads = c.TakeStoreWork(in.unlogged, in.reads)
+	for _, op := range in.unlogged[queued:] {
+		d.addToInbox(op.Size())
 	}
 	if len(in.reads) > 0 {
-		e.wakeStore.notify()
+		d.node.store.wake.Notify()
 	}
-	if deadline := c.Deadline(); e.alarmAt.IsZero() || deadline.Before(e.alarmAt) {
-		e.alarmAt = deadline
-		e.alarm.Reset(time.Until(deadline))
+	if deadline := c.Deadline(); d.alarmAt.IsZero() || deadline.Before(d.alarmAt) {
+		d.alarmAt = deadline
+		d.alarm.NotifyAfter(deadline.Sub(d.now()))
 	}
 	if t.settled != nil && c.Settled() {
 		close(t.settled)
 		t.settled = nil
 	}
-	e.checkRoom()
-}
-
-// beginTerm asks the store for the state that the term's core starts from. The caller holds the lock.
-func (e *Engine) beginTerm(number uint64) {
-	t := &Term{engine: e, number: number}
-	t.ctx, t.cancel = context.WithCancelCause(e.ctx)
-	e.term, e.inbox.load = t, true
-	e.wakeStore.notify()
-}
-
-// endTerm discards core and, through the term's context, its clients. The caller holds the lock.
-func (e *Engine) endTerm(cause error) {
-	e.term.cancel(cause)
-	e.term.core = nil
-	e.term = nil
-	e.serving.Store(nil)
-	e.inbox.scratch, e.inbox.reads, e.inbox.load = nil, nil, false
-	e.paths.dispatch.Leave()
-	e.checkRoom()
-}
-
-// runAlarm gives core a turn whenever one of its timers is due, which is at least once a second.
-func (e *Engine) runAlarm() error {
-	for {
-		select {
-		case <-e.ctx.Done():
-			return nil
-		case <-e.alarm.C:
-		}
-		e.mu.Lock()
-		e.alarmAt = time.Time{}
-		if t := e.term; t != nil {
-			t.turn(t.watchQueues)
-		}
-		e.mu.Unlock()
+	d.updateThrottles()
+	if o := d.env.Observer; o != nil {
+		o.CallEnded(t, in.unlogged[queued:], len(in.reads)-asked)
 	}
 }
 
+// mayPropose reports whether the next batch of records may go to the log now.
+func (t *Term) mayPropose() bool {
+	bytes := t.uncommittedBytes.Load()
+	return bytes == 0 || bytes >= int64(t.driver.env.Tuning.PipelineBytes)
+}
+
+// settle drops the clients, and waits until what they had acknowledged is committed.
+func (t *Term) settle() {
+	settled := make(chan struct{})
+	if t.ctx.Err() == nil && t.Turn(func(c *broker.Core) {
+		t.stopping, t.settled = true, settled
+		c.Stop(ErrStopped)
+	}) {
+		t.driver.sleep(settleTimeout, settled, t.ctx.Done())
+	}
+}
+
+// watchQueues tells the watchdog whether the same queue is still stalled.
 func (t *Term) watchQueues(c *broker.Core) {
-	path := t.engine.paths.dispatch
+	path := t.driver.paths.dispatch
 	queue, progress := c.Stall()
 	if queue == "" || progress != t.stallProgress {
 		path.Leave()
@@ -185,13 +169,16 @@ func (t *Term) watchQueues(c *broker.Core) {
 	}
 }
 
-// longTurn is a turn that keeps watchQueues from looking. Shorter ones must not hide a stalled queue.
-const longTurn = 100 * time.Millisecond
+// longWork is the duration from which a locked call, or a run of the store's writes, counts as progress for the queues.
+// Work that long keeps watchQueues from seeing the queues move. Shorter work must not hide a stalled queue.
+const longWork = 100 * time.Millisecond
 
-func (t *Term) turnProgress() {
-	t.engine.paths.turn.Progress()
-	t.engine.coreProgress.Add(1)
-	if time.Since(t.turnStarted) >= longTurn {
-		t.engine.paths.dispatch.Progress()
+// noteProgress is called by the broker during a long locked call.
+func (t *Term) noteProgress() {
+	d := t.driver
+	d.paths.call.Progress()
+	d.progress.Add(1)
+	if d.since(t.callStarted) >= longWork {
+		d.paths.dispatch.Progress()
 	}
 }

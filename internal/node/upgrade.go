@@ -13,8 +13,8 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// upgradePatience is how long Upgrade waits for a member that has just been restarted to connect.
-const upgradePatience = 3 * time.Second
+// upgradeWait is how long Upgrade waits for a member that has just been restarted to connect.
+const upgradeWait = 3 * time.Second
 
 // Upgrade calls switchFormat if every member reads the newest data format, and otherwise names those that
 // may not. A member has to be connected, since one that is down may be on its way back to the older release.
@@ -24,15 +24,15 @@ func (e *Engine) Upgrade(ctx context.Context, switchFormat func() error) error {
 	if c == nil {
 		return switchFormat()
 	}
-	ctx, cancel := context.WithTimeout(ctx, upgradePatience)
-	defer cancel()
+	ctx, cancel := c.withTimeout(ctx, upgradeWait, context.DeadlineExceeded)
+	defer cancel(nil)
 	_ = c.await(ctx, func(raftlog.Status) bool { // whoever is still absent is named below
 		return !slices.ContainsFunc(c.status().Members, func(m peer.Member) bool { return !m.Connected })
 	})
-	if !c.changing.TryLock() {
+	if c.changing.Swap(true) {
 		return errors.New("another change to the cluster is under way: try again")
 	}
-	defer c.changing.Unlock()
+	defer c.changing.Store(false)
 	var obstacles []string
 	for _, m := range c.status().Members {
 		if !m.Connected {

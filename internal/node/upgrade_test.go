@@ -24,7 +24,7 @@ import (
 func upgrade(t *testing.T, nodes ...*Engine) (err error) {
 	t.Helper()
 	onLeader(t, nodes, func(term *Term) bool {
-		err = term.engine.Upgrade(t.Context(), func() error {
+		err = term.driver.node.Upgrade(t.Context(), func() error {
 			ctx, committed := context.WithCancel(term.ctx)
 			defer committed()
 			term.Turn(func(c *broker.Core) { c.SwitchFormat(committed) })

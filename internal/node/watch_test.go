@@ -47,6 +47,6 @@ func TestWatchdogNamesAStoreThatCannotFlush(t *testing.T) {
 	<-stalled.Done()
 	w.Stop()
 	if err := e.Close(); err != nil || !named.Load() {
-		t.Errorf("the store was named: %t; the engine closed with %v", named.Load(), err)
+		t.Errorf("the store was named: %t; the node closed with %v", named.Load(), err)
 	}
 }

@@ -12,11 +12,11 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/store"
 )
 
-// watchedFS is the node's file system. It tells the watchdog that a start or a flush is getting on,
+// watchedFS is the node's file system. It tells the watchdog that a start or a flush makes progress,
 // and it stops a compaction or a snapshot before that takes the last of the disk.
 type watchedFS struct {
 	vfs.FS
-	engine *Engine
+	node *Engine
 }
 
 // compactions is what watchedFS knows of the store's compactions, which run one at a time.
@@ -41,32 +41,32 @@ var errNoRoomForSnapshot = errors.New("the disk has no room for a snapshot besid
 func (fs watchedFS) Unwrap() vfs.FS { return fs.FS }
 
 func (fs watchedFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
-	fs.engine.paths.start.Progress()
+	fs.node.paths.start.Progress()
 	return fs.FS.Open(name, options...)
 }
 
 func (fs watchedFS) Stat(name string) (vfs.FileInfo, error) {
-	fs.engine.paths.start.Progress()
+	fs.node.paths.start.Progress()
 	return fs.FS.Stat(name)
 }
 
 func (fs watchedFS) Remove(name string) error {
-	fs.engine.paths.start.Progress()
+	fs.node.paths.start.Progress()
 	return fs.FS.Remove(name)
 }
 
 func (fs watchedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	e := fs.engine
+	e := fs.node
 	e.paths.start.Progress()
 	var check func() error
 	switch {
 	case store.IsFlush(category):
-		check = e.flushProgress
+		check = e.store.noteFlushProgress
 	case store.IsCompaction(category):
-		e.pauseAfterStoppedCompaction()
-		check = e.checkCompaction
+		e.disk.pauseAfterStoppedCompaction()
+		check = e.disk.checkCompaction
 	case e.dir != nil && strings.HasPrefix(name, e.dir.Incoming()):
-		check = e.checkSnapshot
+		check = e.disk.checkSnapshot
 	}
 	file, err := fs.FS.Create(name, category)
 	if err != nil || check == nil {
@@ -92,30 +92,30 @@ func (f *watchedFile) Write(p []byte) (int, error) {
 	return f.File.Write(p)
 }
 
-// flushProgress counts for the store's goroutine too, which waits for a flush once the memtables are full.
+// noteFlushProgress counts for the store's goroutine too, which waits for a flush once the memtables are full.
 // If that goroutine is stuck for another reason it fills no more memtables, and the flushes end.
-func (e *Engine) flushProgress() error {
-	e.paths.flush.Progress()
-	e.paths.apply.Progress()
-	if c := e.cluster; c != nil {
-		if since := c.storeSince.Load(); since != 0 {
-			c.storeSince.CompareAndSwap(since, c.uptime(time.Now()))
-		}
+func (s *storeLoop) noteFlushProgress() error {
+	s.paths.flush.Progress()
+	s.paths.apply.Progress()
+	if at := s.progressAt.Load(); at != 0 {
+		s.progressAt.CompareAndSwap(at, s.uptime(s.now()))
 	}
 	return nil
 }
 
+func (d *disk) compactionBegan() { d.compactions.floorBytes.Store(0) }
+
 // checkCompaction lets a compaction use half of the room even on a disk that is fuller than its share allows,
 // since only a compaction can empty such a disk.
-func (e *Engine) checkCompaction() error {
-	m, c := e.measure(), &e.compactions
-	room := e.space.roomBytes(m)
+func (d *disk) checkCompaction() error {
+	m, c := d.measure(), &d.compactions
+	room := d.roomBytes(m)
 	c.floorBytes.CompareAndSwap(0, max(m.reserveBytes/stepShare, min(m.reserveBytes/compactionShare, room/2)))
 	if room >= c.floorBytes.Load() {
 		return nil
 	}
-	if before := c.stoppedAt.Swap(new(time.Now())); before == nil || time.Since(*before) > time.Minute {
-		e.cfg.Logger.Warn("a compaction of the store waits for room: consume or purge messages, or free some space")
+	if before := c.stoppedAt.Swap(new(d.now())); before == nil || d.since(*before) > time.Minute {
+		d.logger.Warn("a compaction of the store waits for room: consume or purge messages, or free some space")
 	}
 	if giveUp := c.giveUp.Load(); giveUp != nil {
 		(*giveUp)()
@@ -123,23 +123,20 @@ func (e *Engine) checkCompaction() error {
 	return store.ErrStopCompaction
 }
 
-// sparing reports whether compactions should write as little, and free as much, as they can.
-func (e *Engine) sparing() bool {
-	stopped := e.compactions.stoppedAt.Load()
-	return e.space.short() || stopped != nil && time.Since(*stopped) < time.Minute
+// compactSparingly reports whether compactions should write as little, and free as much, as they can.
+func (d *disk) compactSparingly() bool {
+	stopped := d.compactions.stoppedAt.Load()
+	return d.short() || stopped != nil && d.since(*stopped) < time.Minute
 }
 
-func (e *Engine) pauseAfterStoppedCompaction() {
-	if stopped := e.compactions.stoppedAt.Load(); stopped != nil {
-		select {
-		case <-time.After(compactionRetryDelay - time.Since(*stopped)):
-		case <-e.ctx.Done():
-		}
+func (d *disk) pauseAfterStoppedCompaction() {
+	if stopped := d.compactions.stoppedAt.Load(); stopped != nil {
+		d.sleep(compactionRetryDelay-d.since(*stopped), d.Done())
 	}
 }
 
-func (e *Engine) checkSnapshot() error {
-	if m := e.measure(); e.space.roomBytes(m) < m.reserveBytes/compactionShare {
+func (d *disk) checkSnapshot() error {
+	if m := d.measure(); d.roomBytes(m) < m.reserveBytes/compactionShare {
 		return errNoRoomForSnapshot
 	}
 	return nil

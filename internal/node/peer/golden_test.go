@@ -123,7 +123,7 @@ func TestSnapshotFilesKeepTheirBytes(t *testing.T) {
 	c := newConn(t.Context(), socket)
 	defer c.close()
 	check(disk.MkdirAll("snapshot", 0o700))
-	if _, err := (&Snapshot{conn: c}).Save(disk, "snapshot"); err != nil {
+	if _, err := (incomingFiles{c}).Save(disk, "snapshot"); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := sendFiles(c, disk, "snapshot"); err != nil || socket.out.String() != frames {

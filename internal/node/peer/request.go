@@ -63,6 +63,11 @@ func Ask(ctx context.Context, credentials Credentials, address string, request R
 	return r.Status, r.err()
 }
 
+// Ask puts a request to another node, with this node's credentials.
+func (t *Transport) Ask(ctx context.Context, address string, request Request) (Status, error) {
+	return Ask(ctx, t.cfg.Credentials, address, request)
+}
+
 const askRetryDelay = 100 * time.Millisecond
 
 // AskLeader finds the leader through any one node, and puts a request to it. It

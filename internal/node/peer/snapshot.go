@@ -116,14 +116,25 @@ func sendFile(c *conn, fs vfs.FS, dir, name string, frame []byte) (bytes int64, 
 	return info.Size(), nil
 }
 
-// Snapshot is one that has begun to arrive.
+// Snapshot is a snapshot that has begun to arrive.
 type Snapshot struct {
 	Request raftlog.SnapshotRequest
-	conn    *conn
+	Files
 }
 
+// Files is the part of a snapshot that is still to be received.
+type Files interface {
+	// Save writes the files into dir, which exists, and syncs them and dir.
+	Save(fs vfs.FS, dir string) (bytes int64, err error)
+	// Abandon ends the transfer. Any goroutine may call it.
+	Abandon()
+}
+
+// incomingFiles reads Files from a connection.
+type incomingFiles struct{ conn *conn }
+
 func (t *Transport) serveSnapshot(c *conn, from ID) error {
-	s := &Snapshot{conn: c}
+	s := &Snapshot{Files: incomingFiles{c}}
 	if err := c.readJSON(&s.Request); err != nil {
 		return err
 	}
@@ -135,13 +146,11 @@ func (t *Transport) serveSnapshot(c *conn, from ID) error {
 	return err
 }
 
-// Abandon ends the transfer. Any goroutine may call it.
-func (s *Snapshot) Abandon() { s.conn.hangUp() }
+func (s incomingFiles) Abandon() { s.conn.hangUp() }
 
 var plainFileName = regexp.MustCompile(`^\w[\w.-]*$`)
 
-// Save writes the files into dir, which exists, and syncs them and it.
-func (s *Snapshot) Save(fs vfs.FS, dir string) (bytes int64, err error) {
+func (s incomingFiles) Save(fs vfs.FS, dir string) (bytes int64, err error) {
 	for {
 		var h fileHeader
 		if err := s.conn.readJSON(&h); err != nil {
@@ -165,7 +174,7 @@ func (s *Snapshot) Save(fs vfs.FS, dir string) (bytes int64, err error) {
 	return bytes, errors.Join(d.Sync(), d.Close())
 }
 
-func (s *Snapshot) saveFile(fs vfs.FS, path string, left int64) (err error) {
+func (s incomingFiles) saveFile(fs vfs.FS, path string, left int64) (err error) {
 	file, err := fs.Create(path, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err

@@ -69,8 +69,11 @@ type caller struct {
 	conn     *conn
 }
 
-// Start serves a listener, which it takes over.
-func Start(listener net.Listener, cfg Config) *Transport {
+// Listener is where peers connect. Package node only passes it on, and may not import net.
+type Listener = net.Listener
+
+// Start serves a listener, which Close closes.
+func Start(listener Listener, cfg Config) *Transport {
 	t := &Transport{
 		cfg: cfg, listener: listener, inbox: inbox{wake: cfg.Wake}, self: cfg.Self, format: cfg.Format,
 		callers: map[ID]*caller{}, links: map[ID]*link{}, complaints: map[string]time.Time{},

@@ -2,8 +2,8 @@ package world
 
 import "github.com/keelmq/keelmq/internal/storage/record"
 
-// holdings counts what each queue holds in one term. It goes by the operations that core has
-// given to the log and the store, and so does not depend on core's own counts.
+// holdings counts what each queue holds in one term. It goes by the operations that the broker has
+// given to the log and the store, and so does not depend on the broker's own counts.
 type holdings map[record.QueueID]int64
 
 func holdingsOf(state *record.State) holdings {
@@ -29,7 +29,7 @@ func (h holdings) apply(ops []record.Op) {
 
 var balancesChecked = feat("queue: balance checked after a departure")
 
-// checkBalances is for a core that has handed over all its operations.
+// checkBalances is for a broker that has handed over all its operations.
 func (t *term) checkBalances() {
 	for _, b := range t.core.Balances() {
 		if held := t.holdings[b.Queue]; int64(b.Entered) != held+int64(b.Left) {

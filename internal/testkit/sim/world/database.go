@@ -2,10 +2,15 @@ package world
 
 import (
 	"bytes"
+	"context"
+	"encoding/binary"
 	"hash/crc32"
 	"slices"
 	"strings"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/storage/store"
 )
@@ -14,17 +19,54 @@ import (
 // promise of store.KV and no more: the end of a process forgets what was not flushed.
 type database struct {
 	live, flushed version
-	// flushing takes the time of a flush, and written may start one unasked. Both may be nil.
-	flushing func() error
-	written  func()
 	// damaged is a key that fails its checksum, or empty.
 	damaged string
+	// user is the process that has the database open, or had it open last. It is nil for a checkpoint.
+	user   *process
+	closed bool
+	// failed is told of a flush that fails.
+	failed func(error)
+}
+
+// databases implements node.Databases. A database hangs on the inode of its directory, and so moves with that directory.
+type databases struct{ p *process }
+
+func (d databases) Open(cfg store.PebbleConfig) (node.Database, error) {
+	m := d.p.machine
+	dir := m.disk.lookup(cfg.Dir)
+	if dir.db == nil {
+		dir.db = new(database)
+	}
+	db := dir.db
+	db.live, db.user, db.closed, db.failed = db.flushed, d.p, false, cfg.Failed
+	m.db = db
+	return db, nil
+}
+
+func (d databases) Inspect(_ context.Context, _ vfs.FS, dir string) (store.Applied, record.Format, error) {
+	checkpoint := *d.p.machine.disk.lookup(dir).db
+	if _, found := search(checkpoint.live.pairs, checkpoint.damaged); found {
+		return store.Applied{}, 0, store.ErrDamaged
+	}
+	s, err := store.Open(&checkpoint, 0)
+	d.p.must(err)
+	format, err := store.FormatOf(&checkpoint)
+	return s.Applied(), format, err
+}
+
+// checkOpen stands for Pebble's panic.
+func (db *database) checkOpen() {
+	if db.closed {
+		db.user.violate(Stopped, "node %s uses a database that it has closed", db.user.machine.Name)
+	}
 }
 
 // version never changes, so that a flush, an iterator and a snapshot need no copy.
 type version struct {
 	pairs  []*pair
 	serial int
+	// applied is the last entry of the log that the pairs reflect.
+	applied uint64
 	// digest is the same wherever the replicated state is.
 	digest uint64
 }
@@ -39,6 +81,7 @@ type pair struct {
 const (
 	durableSpace = 'd'
 	laneTable    = 'l'
+	metaTable    = 'm'
 )
 
 func newPair(key, value []byte) *pair {
@@ -67,6 +110,7 @@ func (v version) between(low, high []byte) []*pair {
 }
 
 func (db *database) get(v version, key []byte) ([]byte, error) {
+	db.checkOpen()
 	i, found := search(v.pairs, string(key))
 	switch {
 	case !found:
@@ -81,9 +125,16 @@ func (db *database) Get(key []byte) ([]byte, error)        { return db.get(db.li
 func (db *database) GetFlushed(key []byte) ([]byte, error) { return db.get(db.flushed, key) }
 func (db *database) NewBatch(int) store.Batch              { return &batch{db: db} }
 func (*database) DiskBytes() uint64                        { return 0 }
-func (*database) Close() error                             { return nil }
+func (*database) Ranges(int64) []store.Range               { return make([]store.Range, 1) }
+func (*database) Tidy()                                    {}
+
+func (db *database) Close() error {
+	db.closed = true
+	return nil
+}
 
 func (db *database) Iterate(low, high []byte) (store.Iterator, error) {
+	db.checkOpen()
 	return &iterator{pairs: db.live.between(low, high), damaged: db.damaged}, nil
 }
 
@@ -96,15 +147,37 @@ func (db *database) DeleteRange(low, high []byte) error {
 }
 
 func (db *database) Flush() error {
-	v := db.live
-	if db.flushing != nil {
-		if err := db.flushing(); err != nil {
-			return err
-		}
+	db.checkOpen()
+	v, disk := db.live, db.user.machine.disk
+	err := disk.sync()
+	if db.checkOpen(); err == nil && disk.full() {
+		err = errDiskFull
 	}
-	if v.serial > db.flushed.serial {
+	if err != nil {
+		db.failed(err)
+	} else if v.serial > db.flushed.serial {
 		db.flushed = v
 	}
+	return err
+}
+
+func (db *database) Checkpoint(dir string) error {
+	if err := db.Flush(); err != nil {
+		return err
+	}
+	disk := db.user.machine.disk
+	err := disk.MkdirAll(dir, 0)
+	disk.lookup(dir).db = &database{live: db.flushed, flushed: db.flushed, damaged: db.damaged}
+	return err
+}
+
+var compactions = feat("node: store compacted for lack of room")
+
+// Compact only takes time, since this database keeps no garbage.
+func (db *database) Compact(context.Context, store.Range) error {
+	db.user.count(compactions)
+	db.user.machine.disk.spin()
+	db.checkOpen()
 	return nil
 }
 
@@ -127,6 +200,7 @@ func (b *batch) Delete(key []byte) error {
 }
 
 func (b *batch) Commit() error {
+	b.db.checkOpen()
 	v := &b.db.live
 	v.pairs = append(make([]*pair, 0, len(v.pairs)+len(b.writes)), v.pairs...)
 	v.serial++
@@ -137,12 +211,18 @@ func (b *batch) Commit() error {
 			v.pairs = slices.Delete(v.pairs, from, from+1)
 		}
 		if p.value != nil {
+			if p.key[0] == durableSpace && p.key[1] == metaTable {
+				v.applied, _ = binary.Uvarint(p.value)
+			}
 			v.digest += p.digest
 			v.pairs = slices.Insert(v.pairs, from, p)
 		}
 	}
-	if b.db.written != nil {
-		b.db.written()
+	if p := b.db.user; p != nil {
+		p.replicas.checkStore(p.machine, *v)
+		if p.oneIn(p.plan.batchesPerFlush) && !p.machine.disk.full() {
+			b.db.flushed = *v
+		}
 	}
 	return nil
 }

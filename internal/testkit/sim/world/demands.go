@@ -8,17 +8,17 @@ import (
 	"github.com/keelmq/keelmq/internal/testkit/sim"
 )
 
-// demand waits until there is no objection. Its patience is renewed while messages are
+// demand waits until there is no objection. Its timeout starts again while messages are
 // consumed, since a backlog with a prefetch of 1 drains at the pace of its client.
 func (w *world) demand(kind Kind, what string, objection func() string) {
-	for before := w.tally[acksConfirmed]; !w.poll(100*time.Millisecond, patience, func() bool { return objection() == "" }); before = w.tally[acksConfirmed] {
+	for before := w.tally[acksConfirmed]; !w.poll(100*time.Millisecond, demandTimeout, func() bool { return objection() == "" }); before = w.tally[acksConfirmed] {
 		if w.tally[acksConfirmed] == before {
-			w.violate(kind, "%s within %s: %s", what, patience, objection())
+			w.violate(kind, "%s within %s: %s", what, demandTimeout, objection())
 		}
 	}
 }
 
-// undrained goes by the committed log, and by core for what skips it.
+// undrained looks at the committed log, and asks the broker about messages that are not logged.
 func (w *world) undrained() string {
 	p := w.leader()
 	if p == nil {
@@ -49,7 +49,7 @@ func (w *world) unsettled() string {
 		return fmt.Sprintf("it has no leader, or other members than are wanted: %+v", w.replicas.members)
 	}
 	for _, m := range w.wanted() {
-		if p := m.process; p == nil || p.flushed != w.replicas.last() {
+		if m.process == nil || m.process.node == nil || m.db.flushed.applied != w.replicas.last() {
 			return fmt.Sprintf("node %s has not flushed all %d entries", m.Name, w.replicas.last())
 		}
 	}
@@ -67,12 +67,12 @@ func (w *world) leftovers() string {
 		return fmt.Sprintf("the leader still holds %+v", t)
 	}
 	for _, m := range w.wanted() {
-		m.process.writeOut()
+		w.must(m.process.store.WriteOut())
 		if census := w.census(m.db); census != (sim.Census{}) {
 			return fmt.Sprintf("the store of node %s still holds %+v", m.Name, census)
 		}
-		if len(m.disk.names) > 2 {
-			return fmt.Sprintf("the journal of node %s still has %d files, and needs only a segment and its high-water mark", m.Name, len(m.disk.names))
+		if len(m.disk.journal().names) > 2 {
+			return fmt.Sprintf("the journal of node %s still has %d files, and needs only a segment and its high-water mark", m.Name, len(m.disk.journal().names))
 		}
 	}
 	return ""

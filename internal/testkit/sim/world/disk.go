@@ -1,31 +1,34 @@
 package world
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"path"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// disk holds one journal's directory, behind a page cache that outlives a process
-// and not a power cut. Pebble's own MemFS loses data in map order, which does not replay.
+// disk holds one data directory, behind a page cache that outlives a process and not
+// a power cut. Pebble's own MemFS loses data in map order, which does not replay.
 type disk struct {
-	vfs.FS // nil: the journal calls nothing else
+	vfs.FS // nil: the node calls nothing else
 	w      *world
 	name   string
-
-	names, storedNames map[string]*inode
-	renames            []rename // since the directory's last sync
+	root   *inode
 
 	stalledUntil, slowUntil, fullUntil time.Duration
-	failNextSync                       bool
-	// trap is sprung just before the trapIn-th change from now.
+	// Until nearlyFullUntil, other programs leave only leftBytes free.
+	nearlyFullUntil time.Duration
+	leftBytes       int64
+	failNextSync    bool
+	// syncing counts the syncs of files and directories that are under way.
+	syncing int
+	// trap is called just before the trapIn-th change from now.
 	trapIn int
 	trap   func()
 }
@@ -36,7 +39,12 @@ type rename struct {
 	file     *inode
 }
 
+// inode is a file or, if names is set, a directory.
 type inode struct {
+	names, storedNames map[string]*inode
+	renames            []rename // since the directory's last sync
+	db                 *database
+
 	cached, stored []byte
 	dirty          []extent
 	// vouched is where the last synced batch starts. Damage before it can be told from a torn write.
@@ -54,12 +62,16 @@ type flip struct {
 // tearBytes is the most that the disk writes atomically.
 const tearBytes = 512
 
-const highWaterPath = journalDir + "/0000000000000000.highwater"
+const (
+	dataDir       = "data"
+	ballastPath   = dataDir + "/BALLAST"
+	highWaterName = "0000000000000000.highwater"
+)
 
 var (
 	errDisk     = errors.New("the disk failed")
 	errSync     = fmt.Errorf("%w: input/output error", errDisk)
-	errDiskFull = fmt.Errorf("%w: no space left on device", errDisk)
+	errDiskFull = fmt.Errorf("%w: %w", errDisk, syscall.ENOSPC)
 )
 
 var (
@@ -71,11 +83,28 @@ var (
 	syncsSlowed  = feat("disk: sync slow")
 	spaceRanOut  = feat("disk: write found no space")
 	filesReused  = feat("disk: segment recycled")
+	ballastsUsed = feat("disk: ballast deleted on a full disk")
 )
 
-func newDisk(w *world, name string) *disk {
-	return &disk{w: w, name: name, names: map[string]*inode{}, storedNames: map[string]*inode{}}
+func newDisk(w *world, name string) *disk { return &disk{w: w, name: name, root: newDirectory()} }
+
+func newDirectory() *inode {
+	return &inode{names: map[string]*inode{}, storedNames: map[string]*inode{}}
 }
+
+// lookup returns nil if there is no such file.
+func (d *disk) lookup(name string) *inode {
+	f := d.root
+	for element := range strings.SplitSeq(name, "/") {
+		if f != nil && element != "." {
+			f = f.names[element]
+		}
+	}
+	return f
+}
+
+// journal returns the journal's directory, which is empty until it is made.
+func (d *disk) journal() *inode { return cmp.Or(d.lookup(dataDir+"/journal"), new(inode)) }
 
 func (d *disk) beforeChange() {
 	if d.trapIn--; d.trapIn == 0 {
@@ -101,26 +130,33 @@ func (d *disk) spin() {
 	}
 }
 
-func (d *disk) failsSync() (fails bool) {
-	if fails, d.failNextSync = d.failNextSync, false; fails {
-		d.w.count(syncsFailed)
+// sync takes the time of a sync, and says whether it fails.
+func (d *disk) sync() error {
+	if d.spin(); !d.failNextSync {
+		return nil
 	}
-	return fails
+	d.failNextSync = false
+	d.w.count(syncsFailed)
+	return errSync
 }
 
-func (d *disk) cutPower() {
-	for _, r := range d.renames {
+// cutPower takes a file, or a directory and all that is in it, back to what has reached the disk.
+func (d *disk) cutPower(f *inode) {
+	if f.names == nil {
+		d.storeSome(f)
+		f.cached = append(f.cached[:0], f.stored...)
+		return
+	}
+	for _, r := range f.renames {
 		if d.w.oneIn(2) {
-			r.apply(d.storedNames)
+			r.apply(f.storedNames)
 		} else {
 			d.w.count(renamesLost)
 		}
 	}
-	d.names, d.renames = maps.Clone(d.storedNames), nil
-	for _, name := range slices.Sorted(maps.Keys(d.names)) {
-		f := d.names[name]
-		d.storeSome(f)
-		f.cached = append(f.cached[:0], f.stored...)
+	f.names, f.renames = maps.Clone(f.storedNames), nil
+	for _, name := range slices.Sorted(maps.Keys(f.names)) {
+		d.cutPower(f.names[name])
 	}
 }
 
@@ -174,141 +210,20 @@ func (f *inode) toggle(b flip) {
 	f.stored[b.offset] ^= b.mask
 }
 
-func (d *disk) segments() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.names)), func(name string) bool { return !strings.HasSuffix(name, ".seg") })
-}
-
-// flipBit damages a batch that has a synced one after it.
-func (d *disk) flipBit() bool {
-	names := d.segments()
-	if len(names) == 0 {
-		return false
+// GetDiskUsage does not count the node's files, apart from the ballast. Faults decide how much is free.
+func (d *disk) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	const totalBytes = 64 << 30
+	free := int64(totalBytes / 2)
+	switch {
+	case d.full():
+		free = 0
+	case d.w.now < d.nearlyFullUntil:
+		free = d.leftBytes
+	case d.w.plan.tightDisks:
+		free = d.w.plan.tuning.ReserveBytes * 5 / 2
 	}
-	name := pick(d.w.scheduler, names...)
-	f := d.names[name]
-	if f.vouched == 0 {
-		return false
+	if ballast := d.lookup(ballastPath); ballast != nil {
+		free = max(0, free-int64(len(ballast.cached)))
 	}
-	f.flips = append(f.flips, d.flipIn(name, extent{0, f.vouched}))
-	return true
-}
-
-// flipLastBatch damages the first sector of the last synced batch. It spares a segment's header.
-func (d *disk) flipLastBatch() bool {
-	names := d.segments()
-	name := names[len(names)-1]
-	at := d.names[name].vouched
-	if at > 0 {
-		d.names[name].flips = append(d.names[name].flips, d.flipIn(name, extent{at, at + 8*tearBytes}))
-	}
-	return at > 0
-}
-
-// cutNewestSegment removes the newest segment, or cuts it off before the end of its last batch.
-func (d *disk) cutNewestSegment() {
-	names := d.segments()
-	name := names[len(names)-1]
-	if d.w.oneIn(3) {
-		d.w.trace("%s: %s disappears", d.name, name)
-		delete(d.names, name)
-		delete(d.storedNames, name)
-		return
-	}
-	f := d.names[name]
-	length := d.w.random.IntN(f.vouched + tearBytes)
-	d.w.trace("%s: %s is cut to %d bytes", d.name, name, length)
-	f.cached, f.stored, f.vouched = f.cached[:length], f.stored[:length], 0
-}
-
-// writeBackHighWater stores the journal's high-water mark, as the kernel does some time after
-// a process has ended. It reports false if the journal had synced the mark itself.
-func (d *disk) writeBackHighWater() bool {
-	f := d.names[highWaterPath]
-	unsynced := len(f.dirty) > 0
-	f.storeAll()
-	return unsynced
-}
-
-func (d *disk) flipIn(name string, e extent) flip {
-	b := flip{e.from + d.w.random.IntN(e.to-e.from), 1 << d.w.random.IntN(8)}
-	d.w.trace("%s: a bit flips in %s at offset %d", d.name, name, b.offset)
-	d.names[name].toggle(b)
-	return b
-}
-
-func (d *disk) damaged() bool {
-	return slices.ContainsFunc(d.segments(), func(name string) bool { return len(d.names[name].flips) > 0 })
-}
-
-// mend stands for putting back a good copy of the damaged files.
-func (d *disk) mend() {
-	for _, f := range d.names {
-		f.unflip(extent{0, len(f.cached)})
-	}
-}
-
-func (f *inode) unflip(e extent) {
-	f.flips = slices.DeleteFunc(f.flips, func(b flip) bool {
-		within := e.from <= b.offset && b.offset < e.to
-		if within {
-			f.toggle(b)
-		}
-		return within
-	})
-}
-
-func (r rename) apply(names map[string]*inode) {
-	if delete(names, r.from); r.to != "" {
-		names[r.to] = r.file
-	}
-}
-
-func (d *disk) Rename(from, to string) error {
-	f := d.names[from]
-	if f == nil {
-		return &fs.PathError{Op: "rename", Path: from, Err: fs.ErrNotExist}
-	}
-	if path.Ext(from) == ".spare" && path.Ext(to) == ".seg" && strings.TrimSuffix(from, ".spare") != strings.TrimSuffix(to, ".seg") {
-		d.w.count(filesReused)
-	}
-	d.change(rename{from, to, f})
-	return nil
-}
-
-func (d *disk) change(r rename) {
-	d.beforeChange()
-	d.w.trace("%s: file %q becomes %q", d.name, r.from, r.to)
-	r.apply(d.names)
-	d.renames = append(d.renames, r)
-}
-
-func (d *disk) Remove(name string) error { return d.Rename(name, "") }
-func (d *disk) List(string) ([]string, error) {
-	return mapped(slices.Sorted(maps.Keys(d.names)), path.Base), nil
-}
-func (d *disk) OpenDir(p string) (vfs.File, error) { return &directory{disk: d, path: p}, nil }
-func (*disk) MkdirAll(string, fs.FileMode) error   { return nil }
-func (*disk) PathJoin(elements ...string) string   { return path.Join(elements...) }
-func (*disk) PathDir(name string) string           { return path.Dir(name) }
-
-func (d *disk) Open(name string, _ ...vfs.OpenOption) (vfs.File, error) {
-	if d.names[name] == nil {
-		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
-	}
-	return &file{disk: d, inode: d.names[name]}, nil
-}
-
-func (d *disk) Stat(name string) (vfs.FileInfo, error) {
-	f, err := d.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	return f.Stat()
-}
-
-func (d *disk) OpenReadWrite(name string, _ vfs.DiskWriteCategory, _ ...vfs.OpenOption) (vfs.File, error) {
-	if d.names[name] == nil {
-		d.change(rename{to: name, file: new(inode)})
-	}
-	return d.Open(name)
+	return vfs.DiskUsage{TotalBytes: totalBytes, AvailBytes: uint64(free)}, nil
 }

@@ -3,6 +3,8 @@ package world
 import (
 	"slices"
 	"time"
+
+	"github.com/keelmq/keelmq/internal/node/peer"
 )
 
 // fault is one kind of trouble. inject reports whether it could be caused just now.
@@ -15,18 +17,19 @@ type fault struct {
 var faults = []fault{
 	{feat("fault: kill"), 3, (*world).kill},
 	{feat("fault: power cut"), 3, (*world).cutPower},
-	{feat("fault: crash at a write or sync"), 4, (*world).setTrap},
-	{feat("fault: power cut everywhere"), 2, (*world).blackOut},
-	{feat("fault: power cut after a confirmation"), 3, (*world).ambush},
+	{feat("fault: crash at a write or sync"), 4, (*world).crashAtAWrite},
+	{feat("fault: power cut everywhere"), 2, (*world).cutAllPower},
+	{feat("fault: power cut after a confirmation"), 3, (*world).cutPowerAfterConfirmation},
 	{feat("fault: SIGTERM"), 2, (*world).terminate},
 	{feat("fault: process frozen"), 3, (*world).freeze},
-	{feat("fault: leader suspended and cut off"), 4, (*world).strand},
+	{feat("fault: leader suspended and cut off"), 4, (*world).suspendLeader},
 	{feat("fault: clock set"), 3, (*world).setClock},
 	{feat("fault: sync fails"), 2, func(_ *world, m *machine) bool { m.disk.failNextSync = true; return true }},
 	{feat("fault: disk stalls"), 3, func(w *world, m *machine) bool { return w.begin(&m.disk.stalledUntil) }},
 	{feat("fault: disk slows"), 3, func(w *world, m *machine) bool { return w.begin(&m.disk.slowUntil) }},
 	{feat("fault: store stalls"), 2, (*world).stallStore},
-	{feat("fault: disk nearly full"), 2, func(w *world, m *machine) bool { return w.begin(&m.crampedUntil) }},
+	{feat("fault: broker busy"), 2, (*world).occupyBroker},
+	{feat("fault: disk nearly full"), 2, (*world).nearlyFillDisk},
 	{feat("fault: disk full"), 1, func(w *world, m *machine) bool { return w.begin(&m.disk.fullUntil) }},
 	{feat("fault: bit flipped in the journal"), 2, (*world).damageJournal},
 	{lastBatchDamaged, 2, (*world).damageLastBatch},
@@ -43,8 +46,16 @@ var faults = []fault{
 
 var lastBatchDamaged = feat("fault: end of the journal damaged")
 
-// wreak injects faults until the time is up. Half of them are aimed at a leader.
-func (w *world) wreak() {
+// injectFaults injects faults until the time is up. Half of them are aimed at a leader.
+func (w *world) injectFaults() {
+	if !w.plan.earlyFaults {
+		w.demand(Hung, "the cluster is not founded", func() string {
+			if w.leader() == nil {
+				return "there is no leader"
+			}
+			return ""
+		})
+	}
 	for end := w.now + w.plan.duration; w.now < end; w.sleep(w.upTo(w.plan.faultPause)) {
 		m := pick(w.scheduler, w.wanted()...)
 		if p := w.anyLeader(); p != nil && w.oneIn(2) {
@@ -63,12 +74,13 @@ func (w *world) heal() {
 	w.onConfirmation, w.network.flakyUntil = nil, 0
 	clear(w.network.cutUntil)
 	for _, m := range w.machines {
-		m.disk.trapIn, m.disk.failNextSync, m.disk.fullUntil, m.disk.slowUntil, m.crampedUntil, m.db.damaged = 0, false, 0, 0, 0, ""
+		m.disk.trapIn, m.disk.failNextSync, m.disk.fullUntil, m.disk.slowUntil, m.disk.nearlyFullUntil, m.db.damaged = 0, false, 0, 0, 0, ""
 		// What was scheduled by a clock that ran ahead must come due.
 		m.clockError = w.worstClockError
 	}
 }
 
+// begin starts a fault that lasts until the time that it stores.
 func (w *world) begin(until *time.Duration) bool {
 	*until = w.now + w.upTo(w.plan.faultTime)
 	return true
@@ -85,8 +97,8 @@ func (w *world) cutPower(m *machine) bool {
 	return true
 }
 
-// setTrap may be sprung twice, the second time in the recovery from the first.
-func (w *world) setTrap(m *machine) bool {
+// crashAtAWrite may crash the node twice, the second time during the recovery from the first.
+func (w *world) crashAtAWrite(m *machine) bool {
 	again := w.oneIn(2)
 	m.disk.trapIn, m.disk.trap = 1+w.random.IntN(12), func() {
 		if again {
@@ -101,15 +113,15 @@ func (w *world) setTrap(m *machine) bool {
 	return true
 }
 
-func (w *world) blackOut(*machine) bool {
+func (w *world) cutAllPower(*machine) bool {
 	for _, m := range w.machines {
 		m.cutPower()
 	}
 	return true
 }
 
-// ambush strikes when a broker has just made a promise.
-func (w *world) ambush(*machine) bool {
+// cutPowerAfterConfirmation waits until a broker has just confirmed something.
+func (w *world) cutPowerAfterConfirmation(*machine) bool {
 	w.onConfirmation = func(m *machine) {
 		if !w.oneIn(4) {
 			return
@@ -117,7 +129,7 @@ func (w *world) ambush(*machine) bool {
 		w.onConfirmation = nil
 		w.after(0, &w.life, func() {
 			if w.oneIn(2) {
-				w.blackOut(m)
+				w.cutAllPower(m)
 			} else {
 				m.cutPower()
 			}
@@ -128,11 +140,10 @@ func (w *world) ambush(*machine) bool {
 
 func (w *world) terminate(m *machine) bool {
 	p := m.process
-	if p == nil || p.log == nil || p.terminated {
+	if p == nil || p.node == nil || p.stopping {
 		return false
 	}
-	p.terminated = true
-	w.spawn(&p.life, p.close)
+	w.notify(&p.terminated)
 	return true
 }
 
@@ -148,8 +159,8 @@ func (w *world) freeze(m *machine) bool {
 	return true
 }
 
-// strand makes a leader that does not know that it has been replaced, and has its successor take a subscription.
-func (w *world) strand(*machine) bool {
+// suspendLeader makes a leader that does not know that it has been replaced, and has its successor take a subscription.
+func (w *world) suspendLeader(*machine) bool {
 	p := w.leader()
 	if p == nil || p.voters < 3 || p.life.frozenUntil > w.now {
 		return false
@@ -163,12 +174,13 @@ func (w *world) strand(*machine) bool {
 			w.clients[slices.IndexFunc(w.clients, moved)].subscribeAnew(newsTopic, "")
 		}
 	})
-	w.after(pause, &w.life, func() { w.tempt(p) })
+	w.after(pause, &w.life, func() { w.useStaleLeader(p) })
 	return true
 }
 
-// tempt has the clients choose anew when a stranded leader wakes, and a new one send it what that subscription is owed.
-func (w *world) tempt(p *process) {
+// useStaleLeader runs when a suspended leader wakes. The clients reconnect, and a new client
+// sends that leader a message for the subscription that only its successor knows of.
+func (w *world) useStaleLeader(p *process) {
 	if w.phase != working {
 		return
 	}
@@ -190,10 +202,22 @@ func (w *world) tempt(p *process) {
 }
 
 func (w *world) stallStore(m *machine) bool {
-	if w.begin(&m.storeStalledUntil); w.oneIn(8) {
-		m.storeStalledUntil += stuckStoreElections * w.plan.electionTimeout()
+	if w.begin(&m.storeStalledUntil); w.oneIn(5) {
+		m.storeStalledUntil += 12 * w.plan.electionTimeout() // a leader steps down after that
 	}
 	return true
+}
+
+// occupyBroker stands for a long locked call, which keeps the log's goroutine waiting for the broker's lock.
+func (w *world) occupyBroker(m *machine) bool {
+	p := m.process
+	return p != nil && p.serving() != nil && w.begin(&p.brokerBusyUntil)
+}
+
+// nearlyFillDisk leaves less than the reserve: either enough for the broker's own copying of messages, or not.
+func (w *world) nearlyFillDisk(m *machine) bool {
+	m.disk.leftBytes = w.plan.tuning.ReserveBytes * pick[int64](w.scheduler, 3, 15) / 16
+	return w.begin(&m.disk.nearlyFullUntil)
 }
 
 func (w *world) setClock(m *machine) bool {
@@ -218,7 +242,7 @@ func (w *world) damageJournal(m *machine) bool {
 // of a cluster that can spare it must fetch the entries again, even if no other node has them yet.
 func (w *world) damageLastBatch(m *machine) bool {
 	p := m.process
-	if p == nil || p.log == nil || p.wakeLog.waiter == nil || m.leaving || m.disk.damaged() {
+	if p == nil || p.node == nil || p.stopping || p.node.Err() != nil || m.disk.syncing > 0 || m.leaving || m.disk.damaged() {
 		return false
 	}
 	if w.plan.reckless {
@@ -250,6 +274,7 @@ func (w *world) damageStore(m *machine) bool {
 		return false
 	}
 	m.db.damaged = pick(w.scheduler, m.db.flushed.pairs...).key
+	m.storeDamaged = true
 	return true
 }
 
@@ -260,7 +285,7 @@ func (w *world) isolate(m *machine) bool {
 
 func (w *world) cutOff(m *machine, until time.Duration) {
 	for _, other := range w.machines {
-		w.network.cutUntil[link{m.ID, other.ID}], w.network.cutUntil[link{other.ID, m.ID}] = until, until
+		w.network.cutUntil[link{m, other}], w.network.cutUntil[link{other, m}] = until, until
 	}
 }
 
@@ -270,7 +295,7 @@ func (w *world) cutLinks(*machine) bool {
 	for _, from := range w.machines {
 		for _, to := range w.machines {
 			if w.oneIn(3) {
-				w.network.cutUntil[link{from.ID, to.ID}] = until
+				w.network.cutUntil[link{from, to}] = until
 			}
 		}
 	}
@@ -289,7 +314,7 @@ func (w *world) grow(*machine) bool {
 	if !w.plan.clustered || !w.steady() || len(w.wanted()) == maxNodes {
 		return false
 	}
-	w.addMachine(nodeName(len(w.machines)), false)
+	w.addMachine(nodeName(len(w.machines)))
 	return true
 }
 
@@ -315,6 +340,10 @@ func (w *world) moveLeadership(m *machine) bool {
 	if p == nil || p.serving() == nil || p.voters < 2 {
 		return false
 	}
-	w.spawn(&p.life, p.transfer)
+	w.spawn(&w.life, func() {
+		if w.request(p, peer.Request{Op: peer.Transfer}) == nil {
+			w.count(handOvers)
+		}
+	})
 	return true
 }

@@ -2,8 +2,11 @@ package world
 
 import (
 	"errors"
+	"syscall"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/node/peer"
 	"github.com/keelmq/keelmq/internal/storage/journal"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/store"
@@ -12,14 +15,15 @@ import (
 // machine is one data directory, and a supervisor that keeps a process running on it.
 type machine struct {
 	w *world
+	// ID is zero until the node has started once.
 	raftlog.Member
-	founder bool
 	disk    *disk
 	db      *database
 	process *process // nil while there is none
 
-	clockError                      time.Duration
-	storeStalledUntil, crampedUntil time.Duration
+	clockError, storeStalledUntil time.Duration
+	// storeDamaged is set if the store has been damaged at any time since the process started.
+	storeDamaged bool
 	// known is the last entry that its log has returned as committed.
 	known uint64
 	// refetching is set from when the end of its journal is damaged until it has those entries again.
@@ -28,57 +32,39 @@ type machine struct {
 	leaving, retired bool
 }
 
-const journalDir = "journal"
-
-var errRemoved = errors.New("this node was removed from its cluster")
-
 var (
 	journalDamageFound = feat("node: stopped on a damaged journal")
 	storeDamageFound   = feat("node: stopped on a damaged store")
 	batchesForgotten   = feat("node: unflushed store batches lost")
 	endedInStart       = feat("node: ended during its start")
+	cleanStops         = feat("node: stopped in good order")
 )
 
-func (w *world) addMachine(name string, founder bool) *machine {
-	w.lastID++
-	m := &machine{w: w, Member: raftlog.Member{ID: w.lastID, Name: name, Address: name}, founder: founder, disk: newDisk(w, name)}
-	m.db = &database{flushing: m.flushing}
-	m.db.written = func() {
-		if w.oneIn(w.plan.batchesPerFlush) && !m.disk.full() {
-			m.db.flushed = m.db.live
-		}
-	}
+func (w *world) addMachine(name string) {
+	m := &machine{w: w, Member: raftlog.Member{Name: name, Address: name + ":1"}, disk: newDisk(w, name), db: new(database)}
 	w.machines = append(w.machines, m)
 	w.after(0, &w.life, m.start)
-	return m
 }
 
 // learn notes that the node has all committed entries up to index.
 func (m *machine) learn(index uint64) { m.known = max(m.known, index) }
 
-func (m *machine) flushing() error {
-	if m.disk.spin(); m.disk.full() {
-		return errDiskFull
-	}
-	if m.disk.failsSync() {
-		return errSync
-	}
-	return nil
-}
+func (m *machine) seat() peer.Seat { return peer.Seat{Name: m.Name, Address: m.Address} }
 
 func (m *machine) start() {
 	if m.retired || m.process != nil {
 		return
 	}
-	m.w.trace("%s: starts as node %d", m.Name, m.ID)
-	m.process = &process{world: m.w, machine: m, started: m.w.now, heardAt: map[uint64]int{}, sending: map[uint64]*transfer{}}
+	m.w.trace("%s: starts", m.Name)
+	m.process = &process{world: m.w, machine: m, started: m.w.now, heardAt: map[uint64]int{}}
+	m.storeDamaged = m.db.damaged != ""
 	m.w.spawn(&m.process.life, m.process.run)
 }
 
 // cutPower ends the process without a word to anyone. Like kill, it does not return to that process.
 func (m *machine) cutPower() {
 	m.w.trace("%s: loses power", m.Name)
-	m.disk.cutPower()
+	m.disk.cutPower(m.disk.root)
 	m.halt(false)
 }
 
@@ -92,37 +78,40 @@ func (m *machine) halt(closesSockets bool) {
 	if p == nil {
 		return
 	}
-	if p.log == nil {
+	if p.node == nil {
 		w.count(endedInStart)
 	}
 	if m.db.live.serial != m.db.flushed.serial {
 		w.count(batchesForgotten)
 	}
-	m.process, m.db.live = nil, m.db.flushed
-	if t := p.term; t != nil {
+	m.process, m.db.live, m.disk.syncing = nil, m.db.flushed, 0
+	for _, t := range p.terms {
 		t.dropClients(closesSockets)
 	}
-	if closesSockets {
-		w.network.hangUp(m)
+	if p.peers != nil {
+		p.peers.disconnect(closesSockets)
 	}
 	downtime := pick(w.scheduler, 10*time.Millisecond, 300*time.Millisecond, w.plan.faultTime)
 	w.after(5*time.Millisecond+w.upTo(downtime), &w.life, m.start)
 	w.end(&p.life)
 }
 
-// stopOn ends the process on an error. Only a fault that was injected may be its cause.
-func (m *machine) stopOn(err error) {
+// exit ends the process with what the node has returned. Only a fault that was injected may cause an error.
+func (m *machine) exit(err error) {
 	w := m.w
 	w.trace("%s: stops: %v", m.Name, err)
 	_, journalDamaged := errors.AsType[*journal.DamageError](err)
 	switch {
+	case err == nil:
+		w.count(cleanStops)
 	case errors.Is(err, errDisk):
-	case errors.Is(err, errRemoved) && m.leaving:
+	case errors.Is(err, syscall.ENOSPC) && m.process.node == nil:
+	case errors.Is(err, node.ErrRemoved) && m.leaving:
 		m.retired = true
 	case journalDamaged && m.disk.damaged():
 		w.count(journalDamageFound)
 		w.repair(m)
-	case errors.Is(err, store.ErrDamaged) && m.db.damaged != "":
+	case errors.Is(err, store.ErrDamaged) && m.storeDamaged:
 		w.count(storeDamageFound)
 		w.repair(m)
 	default:

@@ -19,13 +19,7 @@ type network struct {
 	flakyUntil time.Duration
 }
 
-type link struct{ from, to uint64 }
-
-// arrivals is what a node's log has to be told.
-type arrivals struct {
-	messages            []raftlog.Message
-	unreachable, hungUp []uint64
-}
+type link struct{ from, to *machine }
 
 var (
 	messagesCut       = feat("network: message stopped by a partition")
@@ -34,28 +28,38 @@ var (
 	messagesReordered = feat("network: message overtaken")
 )
 
-// listener returns the process that answers peers as that node, if there is one.
-func (n *network) listener(id uint64) *process {
+// machine returns the machine with a Raft id, or nil.
+func (n *network) machine(id uint64) *machine {
 	for _, m := range n.w.machines {
-		if p := m.process; m.ID == id && p != nil && p.log != nil && !p.leaving {
-			return p
+		if m.ID == id && id != 0 {
+			return m
 		}
 	}
 	return nil
 }
 
-func (n *network) cut(l link) bool { return n.w.now < n.cutUntil[l] }
-
-func (n *network) reach(from, to uint64) *process {
-	if n.cut(link{from, to}) || n.listener(from) == nil {
+// listening returns the peer port of a machine, which may be nil, or nil if that port is closed.
+func listening(m *machine) *peers {
+	if m == nil || m.process == nil || m.process.peers == nil || m.process.peers.closed {
 		return nil
 	}
-	return n.listener(to)
+	return m.process.peers
 }
 
-func (n *network) send(m raftlog.Message) {
-	w, l := n.w, link{m.From(), m.To()}
-	flaky, receiver := w.now < n.flakyUntil, n.reach(l.from, l.to)
+func (n *network) cut(l link) bool { return n.w.now < n.cutUntil[l] }
+
+// reach returns the far end of a link, if the link can carry the log's messages now.
+func (n *network) reach(l link) *peers {
+	from, to := listening(l.from), listening(l.to)
+	if from == nil || to == nil || !from.entered || !to.entered || n.cut(l) {
+		return nil
+	}
+	return to
+}
+
+func (n *network) send(sender *peers, m raftlog.Message) {
+	w, l := n.w, link{sender.p.machine, n.machine(m.To())}
+	flaky, receiver := w.now < n.flakyUntil, n.reach(l)
 	switch {
 	case n.cut(l):
 		w.count(messagesCut)
@@ -70,12 +74,12 @@ func (n *network) send(m raftlog.Message) {
 		}
 		return
 	}
-	if sender := n.listener(l.from); sender != nil && w.oneIn(2) && !slices.Contains(sender.arrivals.unreachable, l.to) {
-		sender.arrivals.unreachable = append(sender.arrivals.unreachable, l.to)
+	if w.oneIn(2) && !slices.Contains(sender.arrivals.Unreachable, m.To()) {
+		sender.arrivals.Unreachable = append(sender.arrivals.Unreachable, m.To())
 	}
 }
 
-func (n *network) carry(l link, m raftlog.Message, receiver *process, flaky bool) {
+func (n *network) carry(l link, m raftlog.Message, receiver *peers, flaky bool) {
 	w := n.w
 	encoded, err := m.AppendBinary(nil)
 	w.must(err)
@@ -87,7 +91,7 @@ func (n *network) carry(l link, m raftlog.Message, receiver *process, flaky bool
 	}
 	sent := n.busyUntil[l]
 	w.after(at-w.now, &w.life, func() {
-		if receiver.life.over || receiver.leaving {
+		if receiver.closed {
 			return
 		}
 		if last := n.busyUntil[l]; late && sent < last && last < at {
@@ -95,9 +99,9 @@ func (n *network) carry(l link, m raftlog.Message, receiver *process, flaky bool
 		}
 		var decoded raftlog.Message
 		w.must(decoded.UnmarshalBinary(encoded))
-		w.trace("%s: gets %s", receiver.machine.Name, (*wireMessage)(&encoded))
-		receiver.arrivals.messages = append(receiver.arrivals.messages, decoded)
-		receiver.wake()
+		w.trace("%s: gets %s", l.to.Name, (*wireMessage)(&encoded))
+		receiver.arrivals.Messages = append(receiver.arrivals.Messages, decoded)
+		receiver.cfg.Wake()
 	})
 }
 
@@ -116,28 +120,4 @@ func (m *wireMessage) String() string {
 		text += " " + describeEntry(e.GetIndex(), e.GetTerm(), e.GetData())
 	}
 	return text
-}
-
-// hangUp tells a node's peers that its sockets have closed.
-func (n *network) hangUp(from *machine) {
-	w := n.w
-	for _, m := range w.machines {
-		if p := n.listener(m.ID); p != nil && m != from && !n.cut(link{from.ID, m.ID}) {
-			w.after(n.busyUntil[link{from.ID, m.ID}]-w.now, &p.life, func() {
-				p.arrivals.hungUp = append(p.arrivals.hungUp, from.ID)
-				p.wake()
-			})
-		}
-	}
-}
-
-// redial stands for a node's connections to its members, which turn it away once they know that it was removed.
-func (n *network) redial(p *process) {
-	id := p.machine.ID
-	for _, m := range p.view.Members {
-		if other := n.reach(id, m.ID); other != nil && other != p && !n.cut(link{m.ID, id}) && slices.Contains(other.view.Former, id) {
-			n.w.spawn(&p.life, func() { p.must(errRemoved) })
-			return
-		}
-	}
 }

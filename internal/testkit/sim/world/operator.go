@@ -1,10 +1,15 @@
 package world
 
 import (
+	"context"
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/node/peer"
+	"github.com/keelmq/keelmq/internal/node/sched"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // The operator follows docs/clustering.md, and makes one change to the members at a time.
@@ -12,10 +17,10 @@ import (
 const maxNodes = 5
 
 var (
-	nodesAdded   = feat("operator: node added")
-	nodesRemoved = feat("operator: node removed")
-	nodesRebuilt = feat("operator: damaged node rebuilt")
-	filesMended  = feat("operator: damaged files put back")
+	handOvers       = feat("operator: leadership handed over")
+	formatsSwitched = feat("operator: data format switched")
+	nodesRebuilt    = feat("operator: damaged node rebuilt")
+	filesMended     = feat("operator: damaged files put back")
 )
 
 // wanted is the machines that the operator wants in the cluster.
@@ -53,58 +58,68 @@ func (w *world) repair(m *machine) {
 func (w *world) rebuild(m *machine) {
 	w.trace("operator: rebuilds %s", m.Name)
 	m.leaving, m.retired = true, true
-	w.addMachine(m.Name, false)
+	w.addMachine(m.Name)
 }
 
-// operate brings the members to what is wanted, through any node that claims to lead.
+// operate brings the members and the data format to what is wanted, through any node that claims to lead.
+// If that node refuses, the operator asks again.
 func (w *world) operate() {
 	for {
 		w.sleep(100 * time.Millisecond)
-		if p := w.anyLeader(); p != nil && !w.steady() {
-			p.logTasks = append(p.logTasks, p.changeMembers)
-			p.wake()
+		p := w.anyLeader()
+		if p == nil {
+			continue
+		}
+		if w.now >= w.plan.upgradeAt && p.term.core.Format() < record.NewestFormat && !p.upgrading {
+			p.upgrading = true
+			w.spawn(&p.life, p.upgrade)
+		}
+		if request, needed := w.nextChange(); needed {
+			_ = w.request(p, request)
 		}
 	}
 }
 
-// changeMembers goes by the log's own view. If the log refuses, the operator asks again.
-func (p *process) changeMembers() {
-	t, members := p.serving(), p.log.Status().Members
-	if t == nil {
-		return
-	}
-	for _, m := range p.machines {
-		member := slices.ContainsFunc(members, func(s raftlog.MemberStatus) bool { return s.ID == m.ID })
-		switch {
-		case m.leaving && m == p.machine:
-			p.spawn(&p.life, p.transfer)
-		case m.leaving && member:
-			if p.log.Remove(m.ID) == nil {
-				p.count(nodesRemoved)
-			}
+func (w *world) nextChange() (request peer.Request, needed bool) {
+	for _, m := range w.machines {
+		switch member := w.isMember(m.ID); {
+		case !w.plan.clustered:
+		case m.leaving && !m.retired && member:
+			return peer.Request{Op: peer.Remove, Seat: m.seat()}, true
 		case !m.leaving && !member:
-			if p.log.AddLearner(m.Member) == nil {
-				p.count(nodesAdded)
-			}
+			// A rebuilt node also asks by itself to take the place of its predecessor.
+			return peer.Request{Op: pick(w.scheduler, peer.Add, peer.Replace), Seat: m.seat()}, true
 		}
 	}
+	return request, false
 }
 
-// transfer looks before it drops the clients.
-func (p *process) transfer() {
-	if t := p.serving(); t != nil && !t.stopping && slices.ContainsFunc(p.view.Members, func(m raftlog.MemberStatus) bool {
-		return m.ID != p.view.ID && !m.Learner && m.CaughtUp
-	}) {
-		p.trace("%s: is asked to hand over", p.machine.Name)
-		p.handOver(t)
-	}
+// request is the command line's request to a node's peer port.
+func (w *world) request(p *process, request peer.Request) error {
+	_, err := p.peers.serve(context.Background(), request)
+	w.trace("operator: asks %s to %s %s: %v", p.machine.Name, request.Op, request.Seat.Name, err)
+	return err
+}
+
+// upgrade does what the HTTP API does for keelmq upgrade.
+func (p *process) upgrade() {
+	t := p.term
+	err := p.node.Upgrade(context.Background(), func() error {
+		var committed signal
+		if t.turn(func(c *broker.Core) { c.SwitchFormat(func() { p.notify(&committed) }) }) && p.wait(&committed, sched.Channels{t.handle.Context().Done()}) {
+			p.count(formatsSwitched)
+		}
+		return nil
+	})
+	p.trace("operator: asks %s to upgrade: %v", p.machine.Name, err)
+	p.upgrading = false
 }
 
 // anyLeader returns a process that serves clients, rightly or not, if there is one.
 func (w *world) anyLeader() *process {
 	var leaders []*process
 	for _, m := range w.machines {
-		if p := m.process; p != nil && p.serving() != nil && !p.term.stopping {
+		if p := m.process; p != nil && p.acceptsClients() {
 			leaders = append(leaders, p)
 		}
 	}

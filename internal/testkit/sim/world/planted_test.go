@@ -25,7 +25,7 @@ var bugs = []bug{
 		"a skipped sync", "storage/journal/writer.go",
 		"if err := w.file.SyncData(); err != nil {",
 		"if PLANTED && w.segment.end > 0 { return end, nil }; if err := w.file.SyncData(); err != nil {",
-		Stopped, "the journal .* is missing or out of date",
+		Stopped, "the journal .* is missing or out of date|it was synced up to offset",
 	},
 	{
 		"an early confirmation", "broker/producer.go",
@@ -104,6 +104,24 @@ var bugs = []bug{
 		"if !s.buffer.delete(partKey(sp, id, part)) {",
 		"if !PLANTED && !s.buffer.delete(partKey(sp, id, part)) {",
 		Bloated, "still holds .*Parts:[1-9]",
+	},
+	{
+		"a locked call without the lease check", "node/term.go",
+		"cluster != nil && cluster.leaseExpired(now) {",
+		"!PLANTED && cluster != nil && cluster.leaseExpired(now) {",
+		Stale, "after its log was silent",
+	},
+	{
+		"a follower that ignores its store's backlog", "node/appends.go",
+		"if c.node.store.behindBy(",
+		"if !PLANTED && c.node.store.behindBy(",
+		Bloated, "takes more entries while its store",
+	},
+	{
+		"a snapshot swap that overtakes the store's inbox", "node/snapshot.go",
+		"return e.store.do(e.store.swap)",
+		"if PLANTED { return e.store.swap(nil) }; return e.store.do(e.store.swap)",
+		Diverged, "applies entry .* to a store that is at",
 	},
 }
 

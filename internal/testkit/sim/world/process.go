@@ -1,18 +1,18 @@
 package world
 
 import (
-	"errors"
+	"slices"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/node/peer"
+	"github.com/keelmq/keelmq/internal/node/sched"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/store"
 	"github.com/keelmq/keelmq/internal/testkit/sim"
 )
 
-// process is a running broker. It is the engine's Engine and cluster with tasks for
-// goroutines: a method here takes the steps of its namesake there, in the same order.
-// Where the engine holds its lock, a task does not wait.
+// process is one run of a node on a machine. It is that node's sched.Scheduler, and its node.Observer (see observer.go).
 type process struct {
 	*world
 	life    life
@@ -20,185 +20,120 @@ type process struct {
 	// suspended is the time for which its monotonic clock has stood still.
 	started, suspended time.Duration
 
-	log   *raftlog.Log
+	// node is nil until it has opened its files. peers is nil until then too, and on a lone broker.
+	node  *node.Engine
+	peers *peers
+	// terminated is SIGTERM.
+	terminated          signal
+	stopping, upgrading bool
+	brokerBusyUntil     time.Duration
+
+	// The rest is what the observer has seen.
+
 	store *store.Store
-	// keepers use the store from outside its task, and a snapshot that is replacing it waits for them.
-	keepers   int
-	replacing bool
-
-	term       *term
-	inbox      storeInbox
-	storeBytes int
-	alarmAt    time.Duration
-	diskFull   error
-
-	wakeLog, wakeStore, storeMoved signal
-	// woken and tickDue say why the log's task was woken.
-	woken, tickDue     bool
-	journalBytes       int64
-	committed, flushed uint64
-
-	arrivals          arrivals
-	logTasks          []func()
-	lease, storeSince time.Duration
-	view              raftlog.Status
-	voters            int
-	ticked            bool
-	sending           map[uint64]*transfer
-
+	// term is the last of terms.
+	terms []*term
+	term  *term
+	// committed is the last entry that the log has handed on, and unappliedBytes what the store has still to apply.
+	committed      uint64
+	unappliedBytes int
+	// storeBehind is whether the store has been too far behind for more entries ever since status was published.
+	storeBehind bool
+	status      raftlog.Status
+	voters      int
+	// leaseEnd is an election timeout after the log last took its messages, in uptime. It is zero for an only voter.
+	leaseEnd time.Duration
 	// heardAt is when each peer's last message was taken, in ticks.
 	heardAt                map[uint64]int
 	ticks, votersChangedAt int
-
-	terminated, leaving, logStopping, storeStopping bool
-	loops                                           int
 }
 
-var (
-	errStopped = errors.New("the broker is stopping")
-	errCramped = errors.New("the broker's disk is full")
-)
-
-var cleanStops = feat("node: stopped in good order")
-
-func (p *process) uptime() time.Duration { return 1 + p.now - p.started - p.suspended }
-
-func (p *process) clock() time.Time {
-	return instant(sim.Epoch.Add(p.now+p.machine.clockError), p.uptime())
-}
-
-// must does not return if there is an error.
-func (p *process) must(err error) {
-	if err != nil {
-		p.machine.stopOn(err)
-	}
-}
-
-// dawdle marks a place where the engine's other goroutines can get in.
-func (p *process) dawdle() {
-	if p.oneIn(4) {
-		p.sleep(p.upTo(p.plan.dawdleTime))
-	}
-}
-
+// run does what package server does.
 func (p *process) run() {
+	n, err := node.Open(p.config())
+	if err == nil {
+		p.node, p.machine.ID = n, uint64(n.ClusterStatus().ID)
+		p.wait(&p.terminated, sched.Channels{n.Done()})
+		p.trace("%s: begins to stop", p.machine.Name)
+		p.stopping = true
+		err = n.Close()
+	}
+	p.machine.exit(err)
+}
+
+func (p *process) config() node.Config {
 	m := p.machine
-	p.openStore()
-	cfg := raftlog.Config{
-		FS: m.disk, Dir: journalDir, ID: m.ID, Name: m.Name, Applied: raftlog.Applied(p.store.Applied()), Logger: p.logger(m.Name),
-		SegmentBytes: p.plan.segmentBytes,
-	}
-	if p.plan.clustered {
-		cfg.Members, cfg.Join, cfg.Send = p.founders, !m.founder, p.network.send
-		cfg.ElectionTicks, cfg.RetainBytes, cfg.InflightBytes = p.plan.electionTicks, p.plan.retainBytes, p.plan.inflightBytes
-	}
-	log, err := raftlog.Open(cfg)
-	p.must(err)
-	if p.log = log; p.plan.clustered {
-		p.publish()
-	}
-	for _, loop := range []func(){p.runLog, p.runStore} {
-		p.loops++
-		p.spawn(&p.life, func() {
-			loop()
-			p.loops--
-		})
-	}
-	p.spawn(&p.life, p.runFlusher)
+	env := &node.Environment{Scheduler: p, Databases: databases{p}, StartPeers: p.startPeers, Tuning: p.plan.tuning, Observer: p}
 	// No two clocks run at quite the same rate.
-	p.every(tickPeriod*19/20+p.upTo(tickPeriod/10), func() {
-		p.tickDue = true
-		p.notify(&p.wakeLog)
-		p.watchLease()
-		p.watchDisk()
-		p.network.redial(p)
-	})
-}
-
-func (p *process) every(period time.Duration, f func()) {
-	var again func()
-	again = func() {
-		f()
-		p.after(period, &p.life, again)
+	env.Tuning.TickPeriod = tickPeriod*19/20 + p.upTo(tickPeriod/10)
+	cfg := node.Config{FS: m.disk, Dir: dataDir, Core: p.plan.core, Logger: p.logger(m.Name), Environment: env}
+	if p.plan.clustered {
+		list := peer.List(mapped(p.wanted(), (*machine).seat))
+		if !slices.Contains(list, m.seat()) {
+			list = append(list, m.seat())
+		}
+		cfg.Cluster = &node.ClusterConfig{Node: m.Name, List: list.Sorted(), ElectionTimeout: p.plan.electionTimeout()}
 	}
-	p.after(period, &p.life, again)
+	return cfg
 }
 
-func (p *process) openStore() {
-	var err error
-	p.store, err = store.Open(p.machine.db, p.plan.holdBytes)
-	p.must(err)
-	p.committed, p.flushed = p.store.Applied().Index, p.store.Applied().Index
-	p.replicas.checkStore(p)
-}
-
-func (p *process) watchDisk() {
-	cramped := p.now < p.machine.crampedUntil
-	if cramped == (p.diskFull != nil) {
-		return
-	}
-	if p.diskFull = nil; cramped {
-		p.diskFull = errCramped
-	}
-	if p.term != nil {
-		p.term.turn(p.reportDisk)
-	}
-}
-
-func (p *process) copyingPaused() bool { return p.diskFull != nil && p.plan.pausesCopying }
-
-func (p *process) reportDisk(c *broker.Core) {
-	c.SetDiskFull(p.diskFull)
-	c.PauseCopying(p.copyingPaused())
-}
-
+// serving returns the term whose broker takes calls, or nil.
 func (p *process) serving() *term {
-	if t := p.term; t != nil && t.core != nil && t.cause == nil {
+	if t := p.term; t != nil && t.core != nil && !t.over() {
 		return t
 	}
 	return nil
 }
 
-// close is what SIGTERM does.
-func (p *process) close() {
-	p.trace("%s: is asked to stop", p.machine.Name)
-	if t := p.serving(); t != nil && p.plan.clustered {
-		p.handOver(t)
+func (p *process) acceptsClients() bool {
+	if p.serving() == nil || p.stopping {
+		return false
 	}
-	p.leaving = true
-	p.network.hangUp(p.machine)
-	if t := p.term; t != nil {
-		p.settle(t)
-		t.cancel(errStopped)
-	}
-	p.logStopping = true
-	p.wake()
-	p.waitFor(func() bool { return p.loops == 1 })
-	p.storeStopping = true
-	p.notify(&p.wakeStore)
-	p.waitFor(func() bool { return p.loops == 0 })
-	p.applyEntries(p.inbox.entries)
-	p.writeOut()
-	p.must(p.store.Flush())
-	p.must(p.log.Release(p.store.Applied().Index))
-	p.must(p.log.Close())
-	p.count(cleanStops)
-	p.machine.halt(true)
+	ports, _ := p.node.Door()
+	return ports == node.DoorOpen
 }
 
-func (p *process) waitFor(done func() bool) {
-	for !done() {
-		p.sleep(5 * time.Millisecond)
-	}
+func (p *process) uptime() time.Duration { return 1 + p.now - p.started - p.suspended }
+
+func (p *process) Now() time.Time {
+	return instant(sim.Epoch.Add(p.now+p.machine.clockError), p.uptime())
 }
 
-const settleTimeout = 10 * time.Second
+func (p *process) Go(f func()) { p.spawn(&p.life, f) }
 
-func (p *process) settle(t *term) {
-	if !t.stopping && t.turn(func(c *broker.Core) {
-		t.stopping = true
-		c.Stop(errStopped)
-	}) {
-		p.poll(2*time.Millisecond, settleTimeout, func() bool { return t.cause != nil || t.core.Settled() })
+func (p *process) NewSignal() sched.Signal { return &nodeSignal{p: p} }
+
+func (p *process) Wait(on sched.Signal, channels sched.Channels) bool {
+	if on == nil {
+		return p.wait(nil, channels)
 	}
+	return p.wait(&on.(*nodeSignal).signal, channels)
+}
+
+// nodeSignal is a signal with a timer on a process's monotonic clock.
+type nodeSignal struct {
+	signal
+	p *process
+	// timers counts the calls of NotifyAfter. Only the latest timer fires.
+	timers int
+}
+
+func (s *nodeSignal) Notify() { s.p.notify(&s.signal) }
+
+func (s *nodeSignal) NotifyAfter(delay time.Duration) {
+	s.timers++
+	p, timer, due := s.p, s.timers, s.p.uptime()+delay
+	p.after(delay+p.upTo(wakeDelay), &p.life, func() {
+		switch {
+		case timer != s.timers:
+		case p.uptime() < due: // the clock stood still meanwhile
+			s.NotifyAfter(due - p.uptime())
+		default:
+			s.set = true
+			if t := s.waiter; t != nil {
+				t.stopWaiting()
+				t.resume()
+			}
+		}
+	})
 }

@@ -199,7 +199,7 @@ func (s *socket) refused(n *note, err error) {
 	case s.conn.Closed():
 	case broker.CodeOf(err) != broker.LimitReached:
 		w.must(err)
-	case err.Error() == errCramped.Error():
+	case strings.Contains(err.Error(), "disk"):
 		w.count(diskRefusals)
 	default:
 		w.count(quotaRefusals)

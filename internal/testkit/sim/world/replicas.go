@@ -10,7 +10,7 @@ import (
 )
 
 // replicas checks that the nodes agree. It keeps the first copy of each committed entry
-// that any node shows it, and applies that to a store that never crashes and holds nothing back.
+// that any node commits, and applies that copy to a store that never crashes and buffers nothing.
 type replicas struct {
 	w       *world
 	db      database
@@ -57,11 +57,12 @@ func (r *replicas) checkEntries(m *machine, entries []raftlog.Entry) {
 		}
 		next++
 	}
+	m.process.committed = next - 1
 	m.learn(next - 1)
 }
 
 func (r *replicas) add(e raftlog.Entry, checksum uint32) {
-	if err := apply(r.store, e); err != nil {
+	if err := r.store.Apply(store.Applied{Index: e.Index, Term: e.Term, Membership: e.Membership}, e.Data); err != nil {
 		r.w.violate(Stopped, "no store can take what was committed: %v", err)
 	}
 	r.history = append(r.history, committed{e.Term, checksum, r.db.live.digest})
@@ -69,14 +70,33 @@ func (r *replicas) add(e raftlog.Entry, checksum uint32) {
 		var membership struct{ Members []raftlog.Member }
 		r.w.must(json.Unmarshal(e.Membership, &membership))
 		r.w.trace("the members are %s", e.Membership)
+		r.countChange(membership.Members)
 		r.members, r.membersIndex = membership.Members, e.Index
 	}
 }
 
-// checkStore is for a store that holds nothing back.
-func (r *replicas) checkStore(p *process) {
-	if index := p.store.Applied().Index; p.machine.db.live.digest != r.history[index].storeDigest {
-		r.w.violate(Diverged, "the store of node %s is not what entries 1 to %d make it", p.machine.Name, index)
+var (
+	nodesAdded   = feat("cluster: node added")
+	nodesRemoved = feat("cluster: node removed")
+	promotions   = feat("cluster: learner promoted")
+)
+
+func (r *replicas) countChange(members []raftlog.Member) {
+	switch {
+	case r.members == nil:
+	case len(members) > len(r.members):
+		r.w.count(nodesAdded)
+	case len(members) < len(r.members):
+		r.w.count(nodesRemoved)
+	default:
+		r.w.count(promotions)
+	}
+}
+
+// checkStore follows each batch that a node writes to its database.
+func (r *replicas) checkStore(m *machine, v version) {
+	if v.digest != r.history[v.applied].storeDigest {
+		r.w.violate(Diverged, "the store of node %s is not what entries 1 to %d make it", m.Name, v.applied)
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"iter"
 	"math/rand/v2"
 	"time"
+
+	"github.com/keelmq/keelmq/internal/node/sched"
 )
 
 // scheduler is the world's time and its only source of chance. It runs one event at
@@ -14,14 +16,18 @@ type scheduler struct {
 	random  *rand.Rand
 	events  events
 	serial  uint64
+	tasks   []*task
 	running *task
+	// finished is set once the run is over, while the tasks are unwound.
+	finished bool
 }
 
-// life is what events and tasks belong to: a process, or the world itself.
+// life owns events and tasks. Each process has one, and so has the world itself.
 type life struct {
 	over        bool
 	frozenUntil time.Duration
-	tasks       []*task
+	// watchers is the tasks that may be waiting for a channel.
+	watchers []*task
 }
 
 type event struct {
@@ -62,25 +68,32 @@ func (s *scheduler) step() {
 		s.after(e.owner.frozenUntil-s.now+s.upTo(time.Millisecond), e.owner, e.run)
 	default:
 		e.run()
+		s.wakeWatchers(e.owner)
 	}
 }
 
 // task stands for a goroutine. It is a coroutine, so it can wait in the middle of
-// the product's code, as it does in a sync, and be ended there.
+// the product's code, as it does in a sync, and be killed there.
 type task struct {
 	owner        *life
 	yield        func(struct{}) bool
 	resume, stop func()
+
+	// While waiting is set, the task waits for signal or channels. watching is whether owner.watchers has the task.
+	waiting, watching bool
+	signal            *signal
+	channels          sched.Channels
 }
 
-// ended is the panic that unwinds a task whose owner has ended.
-type ended struct{}
+// unwind is the panic that ends the tasks once the run is over.
+type unwind struct{}
 
 func (s *scheduler) spawn(owner *life, f func()) {
+	s.checkRunning()
 	t := &task{owner: owner}
 	next, stop := iter.Pull(func(yield func(struct{}) bool) {
 		defer func() {
-			if r := recover(); r != nil && r != (ended{}) {
+			if r := recover(); r != nil && !s.finished {
 				panic(violationOf(r))
 			}
 		}()
@@ -92,32 +105,42 @@ func (s *scheduler) spawn(owner *life, f func()) {
 		next()
 		s.running = nil
 	}
-	owner.tasks = append(owner.tasks, t)
+	s.tasks = append(s.tasks, t)
 	s.after(0, owner, t.resume)
 }
 
-func (t *task) park() {
-	if !t.yield(struct{}{}) {
-		panic(ended{})
+func (s *scheduler) checkRunning() {
+	if s.finished {
+		panic(unwind{})
 	}
 }
 
-// end does not return to a task of that life.
+func (s *scheduler) park() {
+	s.checkRunning()
+	s.running.yield(struct{}{})
+	s.checkRunning()
+}
+
+// end stops a life, and does not return to a task of that life. Its tasks stay parked
+// until finish, because a process that is killed does not run its deferred calls.
 func (s *scheduler) end(l *life) {
-	l.over = true
-	for _, t := range l.tasks {
-		if t != s.running {
-			t.stop()
-		}
+	if l.over = true; s.running != nil && s.running.owner == l {
+		s.park()
 	}
-	if s.running != nil && s.running.owner == l {
-		panic(ended{})
+}
+
+// finish frees the tasks.
+func (s *scheduler) finish() {
+	s.finished = true
+	for _, t := range s.tasks {
+		t.stop()
 	}
 }
 
 func (s *scheduler) sleep(d time.Duration) {
+	s.checkRunning()
 	s.after(d, s.running.owner, s.running.resume)
-	s.running.park()
+	s.park()
 }
 
 // poll reports whether done came true within the limit.
@@ -130,26 +153,80 @@ func (s *scheduler) poll(period, limit time.Duration, done func() bool) bool {
 	return true
 }
 
-// signal wakes one task. Several calls before it looks count as one.
+// signal wakes one task. Several notifications before the task looks count as one.
 type signal struct {
 	set    bool
 	waiter *task
 }
 
+// wakeDelay is the longest that a task takes to run after it is woken.
+const wakeDelay = 50 * time.Microsecond
+
 func (s *scheduler) notify(sig *signal) {
-	sig.set = true
-	if t := sig.waiter; t != nil {
-		sig.waiter = nil
-		s.after(s.upTo(50*time.Microsecond), t.owner, t.resume)
+	if sig.set = true; sig.waiter != nil {
+		s.wake(sig.waiter)
 	}
 }
 
-func (s *scheduler) await(sig *signal) {
-	if !sig.set {
-		sig.waiter = s.running
-		s.running.park()
+func (s *scheduler) wake(t *task) {
+	t.stopWaiting()
+	s.after(s.upTo(wakeDelay), t.owner, t.resume)
+}
+
+func (t *task) stopWaiting() {
+	if t.waiting = false; t.signal != nil {
+		t.signal.waiter = nil
+	}
+}
+
+func (s *scheduler) await(sig *signal) { s.wait(sig, sched.Channels{}) }
+
+// wait is sched.Scheduler's Wait. If the signal is set and a channel is closed, chance decides, as in a select.
+func (s *scheduler) wait(sig *signal, channels sched.Channels) bool {
+	s.checkRunning()
+	if t := s.running; (sig == nil || !sig.set) && !anyClosed(&channels) {
+		if t.waiting, t.signal, t.channels = true, sig, channels; sig != nil {
+			sig.waiter = t
+		}
+		if !t.watching && channels != (sched.Channels{}) {
+			t.watching, t.owner.watchers = true, append(t.owner.watchers, t)
+		}
+		s.park()
+	}
+	if sig == nil || !sig.set || anyClosed(&channels) && s.oneIn(2) {
+		return false
 	}
 	sig.set = false
+	return true
+}
+
+// wakeWatchers follows each event. Nothing announces that a channel was closed, so the scheduler has to look.
+// It looks only in the life that has just run: code that closes a process's channels must run in that process.
+func (s *scheduler) wakeWatchers(l *life) {
+	kept := l.watchers[:0]
+	for _, t := range l.watchers {
+		if t.waiting && anyClosed(&t.channels) {
+			s.wake(t)
+		}
+		if t.watching = t.waiting; t.watching {
+			kept = append(kept, t)
+		}
+	}
+	l.watchers = kept
+}
+
+func anyClosed(channels *sched.Channels) bool {
+	for _, c := range channels {
+		if c == nil {
+			continue
+		}
+		select {
+		case <-c:
+			return true
+		default:
+		}
+	}
+	return false
 }
 
 func (s *scheduler) oneIn(n int) bool { return s.random.IntN(n) == 0 }

@@ -1,36 +1,41 @@
 package world
 
 import (
+	"context"
 	"errors"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
-	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/node/peer"
+	"github.com/keelmq/keelmq/internal/node/sched"
 )
 
-// term is one stretch of leadership, with its core.
+// term is what the simulation knows of one node.Term.
 type term struct {
 	p      *process
+	handle *node.Term
 	number uint64
-	core   *broker.Core
-	// cause is set once the term is over.
-	cause            error
-	stopping         bool
-	uncommittedBytes int
-	sockets          []*socket
-	holdings         holdings
+	// core is nil until the term serves.
+	core *broker.Core
+	// lapsed is set once the node's log has paused for longer than an election timeout.
+	lapsed bool
+	// fullest is the state of the fullest disk, as the broker was last told it.
+	fullest  peer.Disk
+	sockets  []*socket
+	holdings holdings
 
-	// wall is the clock of the turn under way, in Unix milliseconds.
+	// wall is the clock of the current locked call, in Unix milliseconds.
 	wall int64
-	// reads and requests are those that core has not had an answer to, and has not answered.
+	// reads counts the pages that the broker waits for, and requests the requests that it has not answered.
 	reads, requests int
-	// congested counts the sockets that core has been told are full.
+	// congested counts the sockets that the broker has been told are full.
 	congested  int
 	lastSendAt time.Duration
 	stall      stall
 }
 
-// stall is what core last said of a queue that makes no progress.
+// stall is what the broker last said of a queue that makes no progress.
 type stall struct {
 	queue    string
 	progress uint64
@@ -38,50 +43,22 @@ type stall struct {
 }
 
 var (
-	termsBegun      = feat("cluster: term begun")
-	formatsSwitched = feat("cluster: switch of the data format proposed")
-	staleTurns      = feat("cluster: a replaced leader took a turn")
+	leasesExpired = feat("cluster: lease expired")
+	storesStuck   = feat("cluster: term ended by a stuck store")
 )
 
-func (p *process) beginTerm(number uint64) {
-	p.replicas.checkLeader(p.machine, number)
-	p.term, p.inbox.load = &term{p: p, number: number}, true
-	p.notify(&p.wakeStore)
-}
+func (t *term) over() bool { return t.handle.Context().Err() != nil }
 
-func (p *process) startCore(t *term, state *record.State) {
-	cfg := p.plan.core
-	cfg.Logger = p.logger(p.machine.Name)
-	c := broker.New(cfg, t.number, state, p.clock())
-	if p.term != t {
-		return
-	}
-	p.trace("%s: serves term %d", p.machine.Name, t.number)
-	p.count(termsBegun)
-	t.core, p.latestTerm = c, max(p.latestTerm, t.number)
-	t.holdings = holdingsOf(state)
-	t.turn(p.reportDisk)
-	if p.now >= p.plan.upgradeAt && c.Format() < record.NewestFormat {
-		p.count(formatsSwitched)
-		t.turn(func(c *broker.Core) { c.SwitchFormat(func() {}) })
-	}
-}
-
-func (p *process) endTerm() {
-	p.term.cancel(errNotLeader)
-	p.term.core, p.term = nil, nil
-	p.inbox.scratch, p.inbox.reads, p.inbox.load = nil, nil, false
-}
-
-func (t *term) cancel(cause error) {
-	if t.cause != nil {
-		return
-	}
-	t.p.trace("%s: term %d ends: %v", t.p.machine.Name, t.number, cause)
-	if t.cause = cause; errors.Is(cause, errLeaseExpired) {
-		t.p.count(leasesExpired)
-	} else if errors.Is(cause, errStoreStuck) {
-		t.p.count(storesStuck)
+// watch drops the clients when the term ends, as the transport does.
+func (t *term) watch() {
+	p, ctx := t.p, t.handle.Context()
+	p.wait(nil, sched.Channels{ctx.Done()})
+	cause := context.Cause(ctx)
+	p.trace("%s: term %d ends: %v", p.machine.Name, t.number, cause)
+	if errors.Is(cause, node.ErrLeaseExpired) {
+		p.count(leasesExpired)
+	} else if errors.Is(cause, node.ErrStoreStuck) {
+		p.count(storesStuck)
 	}
 	t.dropClients(true)
 }
@@ -97,76 +74,30 @@ func (t *term) dropClients(tellThem bool) {
 	t.sockets = nil
 }
 
-func (t *term) mayPropose() bool {
-	return t.uncommittedBytes == 0 || t.uncommittedBytes >= t.p.plan.pipelineBytes
-}
+func (t *term) turn(f func(*broker.Core)) bool { return t.handle.Turn(f) }
 
-func (t *term) turn(f func(*broker.Core)) bool {
-	p, c := t.p, t.core
-	if c == nil || t.cause != nil {
-		return false
-	}
-	if p.leaseExpired() {
-		t.cancel(errLeaseExpired)
-		return false
-	}
-	if t.number < p.latestTerm {
-		p.count(staleTurns)
-	}
-	now := p.clock()
-	t.wall = now.UnixMilli()
-	p.ledger.readClock(t.wall)
-	c.Begin(now)
-	f(c)
-	c.End()
-	t.handOff(now)
-	t.checkTurn()
-	return true
-}
-
-func (t *term) handOff(now time.Time) {
-	p, c, in := t.p, t.core, &t.p.inbox
-	if c.HasRecords() && t.mayPropose() {
-		p.wake()
-	}
-	queued, asked := len(in.scratch), len(in.reads)
-	in.scratch, in.reads = c.TakeStoreWork(in.scratch, in.reads)
-	t.holdings.apply(in.scratch[queued:])
-	for _, op := range in.scratch[queued:] {
-		p.addToInbox(op.Size())
-	}
-	if t.reads += len(in.reads) - asked; len(in.reads) > 0 {
-		p.notify(&p.wakeStore)
-	}
-	if at := p.now + c.Deadline().Sub(now); p.alarmAt == 0 || at < p.alarmAt {
-		p.alarmAt = at
-		p.after(at-p.now, &p.life, func() {
-			if p.alarmAt == at {
-				p.ringAlarm()
-			}
-		})
+// awaitRoom holds back a connection that has sends to make, as the transport does. It fails only if the term ends.
+func (t *term) awaitRoom(requests int) {
+	if requests == 1 {
+		_ = t.handle.AwaitRoomForOne(context.Background())
+	} else {
+		_ = t.handle.AwaitRoom(context.Background())
 	}
 }
 
-func (p *process) ringAlarm() {
-	if p.alarmAt = 0; p.term != nil {
-		p.term.turn(func(*broker.Core) {})
-	}
-}
-
-// stallLimit lets core look at a stalled queue twice more.
+// stallLimit lets the broker look at a stalled queue twice more.
 const stallLimit = 2500 * time.Millisecond
 
-// checkTurn sees a hang as it begins: if core waits for neither the log, the store
-// nor room, then nothing will ever make it answer what it has not answered.
-func (t *term) checkTurn() {
+// checkCall sees a hang as it begins: if the broker waits for neither the log, the store
+// nor room, then nothing will ever make it answer the requests that are open.
+func (t *term) checkCall() {
 	p, c := t.p, t.core
 	totals, idle := c.Totals(), c.Settled() && t.reads == 0
 	if c.Settled() {
 		t.checkBalances()
 	}
 	switch {
-	case idle && totals.BlockedBytes == 0 && !p.copyingPaused() && t.requests > 0:
+	case idle && totals.BlockedBytes == 0 && t.fullest != peer.DiskCritical && t.requests > 0:
 		p.violate(Hung, "node %s has nothing left to do, and %d requests to answer", p.machine.Name, t.requests)
 	case totals.BlockedBytes > 0 && p.uptime()-t.lastSendAt > fullTimeout:
 		p.violate(Hung, "node %s keeps a send waiting for room for more than %s", p.machine.Name, fullTimeout)
@@ -176,12 +107,7 @@ func (t *term) checkTurn() {
 	queue, progress := c.Stall()
 	if queue == "" || !idle || queue != t.stall.queue || progress != t.stall.progress {
 		t.stall = stall{queue, progress, p.uptime()}
-	} else if p.uptime()-t.stall.since > stallLimit && p.alarmAt != 0 && p.life.frozenUntil+stallLimit < p.now {
+	} else if p.uptime()-t.stall.since > stallLimit && p.life.frozenUntil+stallLimit < p.now {
 		p.violate(Hung, "%s has a message to deliver and a consumer with credit, and does not move", queue)
 	}
-}
-
-// hasRoom is the engine's gate for a single send.
-func (t *term) hasRoom() bool {
-	return t.cause != nil || t.core.UncommittedBytes()+t.p.storeBytes <= t.p.plan.backlogBytes*3/2
 }

@@ -1,9 +1,10 @@
-// Package world is a deterministic simulation: the real core, log, journal and store
-// of one to five nodes, among clients, clocks, networks and disks that are all drawn
-// from one seed. It is for tests only; see docs/simulation.md.
+// Package world is a deterministic simulation. It runs one to five real nodes, each with its broker, log, journal
+// and store, among clients, clocks, networks and disks that are all drawn from one seed. It is for tests only;
+// see docs/simulation.md.
 package world
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"log/slog"
@@ -13,7 +14,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
-	"github.com/keelmq/keelmq/internal/storage/raftlog"
+	"github.com/keelmq/keelmq/internal/node/peer"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -27,13 +28,16 @@ type world struct {
 	ledger   *ledger
 	replicas *replicas
 	network  *network
+	// violation is the first. It is kept here too, because a node recovers from panics.
+	violation *Violation
 
-	founders []raftlog.Member
 	// machines includes those that have left.
-	machines           []*machine
-	lastID, latestTerm uint64
-	worstClockError    time.Duration
-	onConfirmation     func(*machine)
+	machines   []*machine
+	latestTerm uint64
+	// cluster is the id of the first cluster that a node has entered.
+	cluster         peer.ID
+	worstClockError time.Duration
+	onConfirmation  func(*machine)
 
 	clients []*client
 	topics  []string
@@ -55,7 +59,7 @@ const (
 
 // Options adjust a run.
 type Options struct {
-	// Trace, if set, is told all that happens. That does not change what happens.
+	// Trace, if set, gets a line for everything that happens. Tracing does not change the run.
 	Trace io.Writer
 	// Reckless adds damage that the product is known not to survive: to the only copy of a journal's last batch,
 	// in a power cut that also takes the high-water mark's last write.
@@ -63,8 +67,8 @@ type Options struct {
 }
 
 const (
-	// patience is how long a healed cluster has for each thing that is asked of it.
-	patience = 30 * time.Second
+	// demandTimeout is how long a healed cluster has for each thing that is asked of it.
+	demandTimeout = 30 * time.Second
 	// maxEvents is far more than any run takes, unless it spins without letting time pass.
 	maxEvents = 3_000_000
 )
@@ -79,20 +83,17 @@ func Run(seed uint64, options Options) (report Report, err error) {
 	}
 	defer func() {
 		if r := recover(); r != nil {
-			err = violationOf(r)
+			w.violation = cmp.Or(w.violation, violationOf(r))
+		}
+		if w.violation != nil {
+			err = w.violation
 			w.trace("%v", err)
 		}
-		report = Report{Tally: w.tally, Events: s.serial, Elapsed: s.now}
-		s.running = nil
-		for _, m := range w.machines {
-			if m.process != nil {
-				s.end(&m.process.life)
-			}
-		}
-		s.end(&w.life)
+		report, w.output = Report{Tally: slices.Clone(w.tally), Events: s.serial, Elapsed: s.now}, nil
+		s.finish()
 	}()
 	w.spawn(&w.life, w.play)
-	for w.phase != over {
+	for w.phase != over && w.violation == nil {
 		if s.step(); s.serial > maxEvents {
 			w.violate(Hung, "the run has not ended after %d events", maxEvents)
 		}
@@ -102,7 +103,7 @@ func Run(seed uint64, options Options) (report Report, err error) {
 
 func (w *world) play() {
 	w.populate()
-	w.wreak()
+	w.injectFaults()
 	w.heal()
 
 	w.phase = draining
@@ -141,7 +142,7 @@ func (w *world) populate() {
 		}
 	}
 	for i := range p.nodes {
-		w.founders = append(w.founders, w.addMachine(nodeName(i), true).Member)
+		w.addMachine(nodeName(i))
 	}
 	for range p.clients {
 		w.addClient()
@@ -168,7 +169,8 @@ func (w *world) count(f Feat) { w.tally[f]++ }
 
 // violate ends the run.
 func (w *world) violate(kind Kind, format string, args ...any) {
-	panic(&Violation{kind, fmt.Sprintf(format, args...)})
+	w.violation = cmp.Or(w.violation, &Violation{kind, fmt.Sprintf(format, args...)})
+	panic(w.violation)
 }
 
 func (w *world) must(err error) {

@@ -1,0 +1,212 @@
+package node
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/node/sched"
+	"github.com/keelmq/keelmq/internal/storage/raftlog"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// driver owns the broker's lock and all that the lock guards. It begins and ends terms,
+// and it passes work between the broker on one side and the log and the store on the other.
+type driver struct {
+	*runner
+	node  *Engine
+	alarm sched.Signal
+
+	// mu is the broker's lock. It guards the term's broker and the fields of this block.
+	mu sync.Mutex
+	// term is set while this node leads. Only the log's goroutine changes it, and so may read it without the lock.
+	term *Term
+	// termReady is closed, and replaced, when a term starts to serve.
+	termReady chan struct{}
+	// inbox is the work that the store has not taken yet. storeBytes is its size, plus that of the work in progress.
+	inbox      storeWork
+	storeBytes int
+	// alarmAt is when alarm is due, or zero.
+	alarmAt  time.Time
+	shortage shortage
+
+	// serving is term, once its broker has started.
+	serving atomic.Pointer[Term]
+	// progress rises while the broker works.
+	progress                     atomic.Uint64
+	bulkThrottle, singleThrottle throttle
+	inline                       inlineWrites
+}
+
+func newDriver(e *Engine) *driver {
+	return &driver{runner: e.runner, node: e, alarm: e.newSignal(), termReady: make(chan struct{})}
+}
+
+func (d *driver) currentTerm() *Term {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.term
+}
+
+// servingTerm returns the term that serves clients, or nil. It takes no lock.
+func (d *driver) servingTerm() *Term {
+	if t := d.serving.Load(); t != nil && t.ctx.Err() == nil {
+		return t
+	}
+	return nil
+}
+
+// beginTerm asks the store for the state that the term's broker starts from. The caller holds the lock.
+func (d *driver) beginTerm(number uint64) {
+	t := &Term{driver: d, number: number}
+	t.ctx, t.cancel = context.WithCancelCause(d.ctx)
+	if o := d.env.Observer; o != nil {
+		o.TermBegan(t, number)
+	}
+	d.term, d.inbox.load = t, true
+	d.node.store.wake.Notify()
+}
+
+// startBroker builds a term's broker and lets it serve, unless the term has ended meanwhile. It runs on the store's goroutine.
+func (d *driver) startBroker(t *Term, state *record.State) {
+	e := d.node
+	cfg := e.cfg.Core
+	cfg.BrokerID, cfg.Clustered, cfg.Logger = e.BrokerID(), e.Clustered(), d.logger
+	cfg.TurnProgress, cfg.ReadProgress = t.noteProgress, func() { e.store.noteProgress() }
+	c := broker.New(cfg, t.number, state, d.now())
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.term != t {
+		return
+	}
+	if o := d.env.Observer; o != nil {
+		o.BrokerStarted(t, c, state)
+	}
+	t.core = c
+	t.call(func(*broker.Core) {})
+	d.serving.Store(t)
+	if e.cluster != nil {
+		e.cluster.ports.update(func(f *portFacts) { f.served = t })
+	}
+	close(d.termReady)
+	d.termReady = make(chan struct{})
+}
+
+// endTerm discards the broker, if there is a term. The clients see that the term's context has ended. The caller holds the lock.
+func (d *driver) endTerm() {
+	if d.term == nil {
+		return
+	}
+	d.term.cancel(ErrNotLeader)
+	d.term.core = nil
+	d.term = nil
+	d.serving.Store(nil)
+	d.inbox.unlogged, d.inbox.reads, d.inbox.load = nil, nil, false
+	d.paths.dispatch.Leave()
+	d.updateThrottles()
+}
+
+// takeRecords returns what the log should propose now.
+func (d *driver) takeRecords(t *Term) []record.Record {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if t.core == nil || !t.mayPropose() || d.node.store.behindBy(leaderBacklogs*d.env.Tuning.BacklogBytes) {
+		return nil
+	}
+	records := t.core.TakeRecords(d.env.Tuning.SyncBytes)
+	if o := d.env.Observer; o != nil {
+		o.Proposing(t, records)
+	}
+	return records
+}
+
+// commit acts on what the log has reported. It queues the committed entries for the store before
+// it tells the broker, so that any page that the broker asks for afterwards reflects those entries.
+func (d *driver) commit(p raftlog.Progress) {
+	d.lockForCall()
+	defer d.unlockAfterCall()
+	e, t, own := d.node, d.term, 0
+	for _, entry := range p.Committed {
+		d.inbox.entries = append(d.inbox.entries, entry)
+		e.store.unappliedBytes.Add(int64(len(entry.Data)))
+		e.disk.journaled.Add(int64(len(entry.Data)) + sectorBytes)
+		d.addToInbox(len(entry.Data))
+		e.log.committed.Store(entry.Index)
+		if t != nil && entry.Term == t.number && len(entry.Data) > 0 {
+			own++
+			t.uncommittedBytes.Add(-int64(len(entry.Data)))
+		}
+	}
+	if own > 0 {
+		t.call(func(c *broker.Core) { c.Committed(own) })
+	} else if len(p.Committed) > 0 {
+		d.updateThrottles()
+	}
+	if t != nil && (!p.Leading || p.Term != t.number) {
+		d.endTerm()
+	}
+	if d.term == nil && p.Leading {
+		d.beginTerm(p.Term)
+	}
+}
+
+// addToInbox counts work that was added to the inbox. The caller holds the lock.
+func (d *driver) addToInbox(bytes int) {
+	d.inbox.bytes += bytes
+	d.storeBytes += bytes
+	if d.inbox.bytes >= d.env.Tuning.StoreWakeBytes {
+		d.node.store.wake.Notify()
+	}
+}
+
+func (d *driver) addStoreTask(task func()) {
+	d.mu.Lock()
+	d.inbox.tasks = append(d.inbox.tasks, task)
+	d.mu.Unlock()
+	d.node.store.wake.Notify()
+}
+
+// takeStoreWork empties the inbox. The next inbox reuses the memory of the work that is done.
+func (d *driver) takeStoreWork(done storeWork) storeWork {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	work := d.inbox
+	work.term = d.term
+	d.inbox = storeWork{entries: done.entries[:0], unlogged: done.unlogged[:0], reads: done.reads[:0]}
+	return work
+}
+
+// storeWorkDone releases the senders and the proposals that waited for the store.
+func (d *driver) storeWorkDone(bytes int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.storeBytes -= bytes
+	d.updateThrottles()
+	if t := d.term; t != nil && t.core != nil && t.core.HasRecords() {
+		d.node.log.wake.Notify()
+	}
+}
+
+func (d *driver) deliverPage(t *Term, page record.Page) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if o := d.env.Observer; o != nil {
+		o.PageRead(t)
+	}
+	t.call(func(c *broker.Core) { c.Page(page) })
+}
+
+// runAlarm calls the broker whenever one of its timers is due, which is at least once a second.
+func (d *driver) runAlarm() error {
+	for d.wait(d.alarm, d.Done()) {
+		d.mu.Lock()
+		d.alarmAt = time.Time{}
+		if t := d.term; t != nil {
+			t.call(t.watchQueues)
+		}
+		d.mu.Unlock()
+	}
+	return nil
+}

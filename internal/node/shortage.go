@@ -1,0 +1,102 @@
+package node
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/node/peer"
+)
+
+// shortage describes the fullest disk among the members. The zero value means that every disk has room.
+type shortage struct {
+	state peer.Disk
+	// node is empty on a lone broker.
+	node string
+	// reserveBytes is zero for another node.
+	reserveBytes int64
+}
+
+func (s shortage) err() error {
+	const remedy = "consume or purge messages, or free some space"
+	switch {
+	case s.state == peer.DiskOK:
+		return nil
+	case s.node == "":
+		return fmt.Errorf("the broker's disk is full (less than %s free): %s", humanize.IBytes(uint64(s.reserveBytes)), remedy)
+	case s.reserveBytes > 0:
+		return fmt.Errorf("the disk is full on node %q (less than %s free): %s", s.node, humanize.IBytes(uint64(s.reserveBytes)), remedy)
+	}
+	return fmt.Errorf("the disk is full on node %q: %s there, or stop that node to go on without it", s.node, remedy)
+}
+
+// updateShortage brings d.shortage up to date, and wakes whoever can make room. The caller holds the lock.
+func (d *driver) updateShortage(uncommittedBytes int) {
+	disk, cluster := d.node.disk, d.node.cluster
+	// An uncommitted record goes to the journal and then to the store.
+	disk.queued.Store(int64(2*uncommittedBytes + d.storeBytes))
+	var worst shortage
+	if state := disk.state(); state != peer.DiskOK {
+		worst = shortage{state: state, reserveBytes: disk.latest.Load().reserveBytes}
+		if cluster != nil {
+			worst.node = cluster.Node
+		}
+	}
+	if cluster != nil {
+		if other := cluster.disks.fullest.Load(); other != nil && other.state > worst.state {
+			worst = *other
+		}
+	}
+	if worst != d.shortage {
+		d.shortage = worst
+		disk.remeasure.Notify()
+	}
+	if disk.needsFlush() {
+		d.node.store.wakeFlusher.Notify()
+	}
+}
+
+// applyMeasurement calls the broker if the latest measurement may matter to it, and returns why sends wait.
+func (d *driver) applyMeasurement() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.updateThrottles()
+	if t := d.term; t != nil && t.core != nil && (t.shortage != d.shortage || t.core.Totals().BlockedBytes > 0) {
+		t.call(func(*broker.Core) {})
+	}
+	return d.shortage.err()
+}
+
+// diskLogDelay keeps a shortage from being logged if a flush or a compaction ends it at once.
+const diskLogDelay = time.Second
+
+// runDiskWatch measures the disk, tells the broker, and logs each lasting change.
+func (e *Engine) runDiskWatch() error {
+	var logged, last string
+	var since time.Time
+	return e.every(diskCheckPeriod, e.disk.remeasure, func() error {
+		m := e.disk.measure()
+		e.disk.latest.Store(m)
+		if e.cluster != nil {
+			e.cluster.disks.update()
+		}
+		current, reason := "", e.driver.applyMeasurement()
+		if reason != nil {
+			current = reason.Error()
+		}
+		if current != last {
+			last, since = current, e.now()
+		}
+		if current == logged || e.since(since) < diskLogDelay {
+			return nil
+		}
+		if logged = current; reason != nil {
+			e.logger.Warn("a disk is nearly full, so sends wait", "reason", reason, "free_here", humanize.IBytes(uint64(m.freeBytes)))
+		} else {
+			e.logger.Info("the disk has room again")
+		}
+		return nil
+	})
+}
