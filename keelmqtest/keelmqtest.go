@@ -15,8 +15,8 @@ import (
 	"github.com/keelmq/keelmq/server"
 )
 
-// A Broker runs in the test's process, on a loopback port and a temporary directory of its own. Its
-// methods report a failure through the test, so call them from the test's goroutine.
+// A Broker runs in the test's process, with its own loopback port and temporary directory. Its methods fail the test
+// if something goes wrong, so call them from the test's goroutine.
 type Broker struct {
 	t      testing.TB
 	config server.Config
@@ -73,7 +73,7 @@ func (b *Broker) Stop() {
 func (b *Broker) Restart() {
 	b.t.Helper()
 	b.Stop()
-	// While the port was free, the system may have lent it to an outgoing connection.
+	// While the port was free, the system may have given it to an outgoing connection.
 	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(20 * time.Millisecond) {
 		running, err := server.Start(context.Background(), b.config)
 		if err == nil {

@@ -1,5 +1,5 @@
-// Incidents replays five ways in which messaging takes applications down, and shows what the client does
-// in each. Every one is a file here, and runs on a broker of its own.
+// Incidents replays five ways in which messaging takes applications down, and shows what the client does in each.
+// Each incident has its own file, and runs on its own broker.
 package main
 
 import (

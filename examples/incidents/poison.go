@@ -10,8 +10,8 @@ import (
 	"github.com/keelmq/keelmq"
 )
 
-// The failing message that stalls the rest. A Java listener waits out each redelivery delay with
-// everything else behind it. Here the message waits aside, even with one worker.
+// The failing message that stalls the rest. A Java listener gets no other message while a failed one waits for its
+// redelivery. Here the other messages go ahead, even with one worker.
 func poison(ctx context.Context, b *broker) {
 	client := b.connect("")
 	for _, text := range []string{"bad order", "order 2", "order 3"} {

@@ -43,7 +43,7 @@ func tracing(tracer trace.Tracer, propagator propagation.TextMapPropagator) keel
 				}
 				sender := propagator.Extract(ctx, headers)
 				if links = append(links, trace.LinkFromContext(sender)); len(messages) == 1 {
-					ctx = sender // a batch has many senders, and only links to them
+					ctx = sender // only for one message: a batch has many senders, so its span only links to them
 				}
 			}
 			ctx, span := tracer.Start(ctx, "process "+messages[0].Destination.Name(), trace.WithSpanKind(trace.SpanKindConsumer),
@@ -63,7 +63,7 @@ func ender(span trace.Span) func(error) {
 	}
 }
 
-// exchange sends and receives one message, and returns the spans of that.
+// exchange sends and receives one message, and returns the spans that were recorded.
 func exchange(ctx context.Context, url string) ([]sdktrace.ReadOnlySpan, error) {
 	spans := tracetest.NewSpanRecorder() // in place of an exporter
 	tracer := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)).Tracer("orders")

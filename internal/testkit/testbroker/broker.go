@@ -19,8 +19,8 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
-// A Broker is a process that can be started, killed and frozen, always on the same port and data. Its
-// methods that change the process are for one goroutine.
+// A Broker is a process that can be started, killed and frozen, always with the same port and data. Call the methods
+// that change the process from one goroutine only.
 type Broker struct {
 	Name string // "keelmq" or "activemq"
 	Addr string // of the OpenWire listener
@@ -101,7 +101,7 @@ func (b *Broker) Start() error {
 	exited := make(chan struct{})
 	b.process, b.exited = cmd.Process, exited
 	go func() {
-		_ = cmd.Wait() // it is killed as a rule, and Start reports an early end
+		_ = cmd.Wait() // the process usually ends by being killed, and Start reports an early exit
 		close(exited)
 	}()
 
@@ -146,13 +146,13 @@ func (b *Broker) Kill() {
 	}
 }
 
-// Freeze stops the broker with SIGSTOP, and returns once all its threads stand still. The system goes on
-// accepting connections for it.
+// Freeze stops the broker with SIGSTOP, and returns once all its threads have stopped. The operating system still
+// accepts connections to its port.
 func (b *Broker) Freeze() error {
 	if err := b.process.Signal(syscall.SIGSTOP); err != nil {
 		return err
 	}
-	// The signal is only on its way. A parent hears of the stop when the last thread has taken it.
+	// The signal takes effect later. wait4 reports the stop once the last thread has stopped.
 	var status syscall.WaitStatus
 	if _, err := syscall.Wait4(b.process.Pid, &status, syscall.WUNTRACED, nil); err != nil {
 		return err

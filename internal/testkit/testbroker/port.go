@@ -19,8 +19,8 @@ func FreeAddr() string {
 	}
 }
 
-// ReserveAddr is FreeAddr for a node that keeps its port closed for long. A UDP socket
-// of the same number keeps other tests away until this one ends.
+// ReserveAddr is FreeAddr for a node that keeps its port closed for a long time. It holds a UDP socket with the same
+// port number until the test ends, which tells other tests not to use the port.
 func ReserveAddr(t testing.TB) string {
 	for port := 30_000; port < 32_768; port++ {
 		if claim, err := net.ListenPacket("udp", loopback(port)); err == nil {
@@ -36,8 +36,9 @@ func ReserveAddr(t testing.TB) string {
 
 func loopback(port int) string { return fmt.Sprint("127.0.0.1:", port) }
 
-// IsFree reports whether a port of loopback is free. It binds and does not listen: a process that another test starts
-// meanwhile holds a copy of the socket for a moment, and one that listened would then keep the port from the caller.
+// IsFree reports whether a loopback port is free. It binds a socket, but does not listen on it. If another test
+// starts a process meanwhile, that process briefly holds a copy of the socket, and a copy that was listening would
+// keep the caller from using the port.
 func IsFree(port int) bool {
 	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
 	if err != nil {

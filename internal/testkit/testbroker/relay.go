@@ -129,5 +129,6 @@ func (r *Relay) pass(to, from net.Conn, allowance *int64) {
 	}
 }
 
-// hangUp closes something whose unsent data is meant to be lost, or which is closed already.
+// hangUp closes without checking the error: either the unsent data is meant to be lost, or the connection is already
+// closed.
 func hangUp(c io.Closer) { _ = c.Close() }

@@ -23,7 +23,7 @@ type group struct {
 	Admin []string `yaml:"admin,flow,omitempty"`
 }
 
-// harmlessPlugins restrict nobody. Any other might.
+// harmlessPlugins are known not to restrict clients. Any other plugin might.
 var harmlessPlugins = []string{
 	"camelRoutesBrokerPlugin", "connectionDotFilePlugin", "destinationDotFilePlugin", "destinationPathSeparatorBrokerPlugin",
 	"destinationsPlugin", "discardingDLQBrokerPlugin", "forcePersistencyModeBrokerPlugin", "loggingBrokerPlugin",
@@ -31,10 +31,10 @@ var harmlessPlugins = []string{
 	"traceBrokerPathPlugin", "udpTraceBrokerPlugin",
 }
 
-// anyGroup is ActiveMQ's name for whoever is in some group.
+// anyGroup is ActiveMQ's name for any user who is in at least one group.
 const anyGroup = "*"
 
-// rights is each group by its name in ActiveMQ.
+// rights holds each group under its name in ActiveMQ.
 type rights map[string]*group
 
 func (r rights) of(name string) *group {
@@ -47,7 +47,7 @@ func (r rights) of(name string) *group {
 func (c *converter) convertAccess(broker *element) {
 	authentication := broker.find("simpleAuthenticationPlugin", "plugins")
 	authorization := broker.find("authorizationPlugin", "plugins")
-	broker.find("statisticsBrokerPlugin", "plugins") // always on here
+	broker.find("statisticsBrokerPlugin", "plugins") // KeelMQ always has statistics
 	refused := len(c.refusals)
 	for _, plugins := range broker.find("plugins") {
 		c.refuseUnknownPlugins(plugins)
@@ -94,7 +94,7 @@ func (c *converter) refuseUnknownPlugins(list *element) {
 	}
 }
 
-// refuseUnread refuses any part of a guard that was not understood.
+// refuseUnread refuses the file if any part of a security plugin was not understood.
 func (c *converter) refuseUnread(plugin *element) {
 	plugin.walk(func(e *element) bool {
 		if !e.used {
@@ -129,7 +129,7 @@ func (c *converter) convertRights(plugin *element) rights {
 		}
 		for _, wrapper := range m.find("defaultEntry") {
 			for _, e := range wrapper.find("authorizationEntry") {
-				e.raw("queue") // a default entry holds for everything, whatever it names
+				e.raw("queue") // a default entry applies to every destination, whichever one it names
 				e.raw("topic")
 				c.grant(r, e, everything)
 			}
@@ -167,11 +167,11 @@ func (c *converter) grant(r rights, e *element, destinations []record.Destinatio
 
 const (
 	maxGrants = 200_000
-	// maxUsers take about a minute to hash.
+	// Hashing the passwords of maxUsers users takes about a minute.
 	maxUsers = 1000
 )
 
-// convertUsers takes nil rights if ActiveMQ lets every user do everything.
+// convertUsers converts the users of a plugin. r is nil if ActiveMQ lets every user do everything.
 func (c *converter) convertUsers(plugin *element, r rights) {
 	entries := plugin.find("authenticationUser", "users")
 	if len(entries) > maxUsers {
@@ -197,7 +197,7 @@ func (c *converter) convertUsers(plugin *element, r rights) {
 	}
 }
 
-// convertAnonymous gives ActiveMQ's group for anonymous clients the name that KeelMQ fixes.
+// convertAnonymous renames ActiveMQ's group for anonymous clients, because KeelMQ has a fixed name for that group.
 func (c *converter) convertAnonymous(plugin *element, r rights) {
 	plugin.raw("anonymousUser")
 	name, _ := c.text(plugin, "anonymousGroup")
@@ -222,7 +222,7 @@ func (c *converter) convertUser(e *element, r rights, unrestricted bool) {
 	name, _ := c.text(e, "username")
 	password, _ := c.exact(e, "password")
 	list, _ := c.text(e, "groups")
-	// Of two with one name, the last counts.
+	// If two users have the same name, the last one counts.
 	c.out.Users = slices.DeleteFunc(c.out.Users, func(u user) bool { return u.Name == name })
 	switch {
 	case len(c.refusals) > refused:
@@ -247,7 +247,7 @@ func (c *converter) convertUser(e *element, r rights, unrestricted bool) {
 		groups = append(groups, anyGroup)
 	}
 	for _, name := range groups {
-		// A group without rights needs no mention.
+		// A group without rights is left out.
 		if g := r[name]; g != nil && !slices.Contains(u.Groups, g.Name) {
 			u.Groups = append(u.Groups, g.Name)
 		}

@@ -46,7 +46,7 @@ type connector struct {
 	frameBytes  config.Size
 }
 
-// strength orders the connectors that compete for one listener.
+// strength ranks the connectors of one protocol. The strongest becomes the listener.
 func (k *connector) strength() int {
 	switch {
 	case k.needsCertificate:
@@ -105,7 +105,7 @@ func (c *converter) convertConnectors(broker *element) {
 
 func (c *converter) parseConnector(e *element) *connector {
 	e.raw("name")
-	// The port of a protocol that is left out need not be known.
+	// If the protocol is left out, its port does not matter.
 	text, _ := e.raw("uri")
 	if scheme, _, _ := strings.Cut(text, ":"); !strings.Contains(scheme, "{") && c.skipsScheme(e, scheme) {
 		return nil
@@ -149,7 +149,7 @@ func (c *converter) skipsScheme(e *element, scheme string) bool {
 
 func (k *connector) setOption(name, value string) (known bool, err error) {
 	switch {
-	// However it is spelled, someone wanted it.
+	// Accept any spelling, since the author clearly wanted client certificates.
 	case k.secure && strings.HasSuffix(strings.ToLower(name), "needclientauth"):
 		var need config.Bool
 		err = need.UnmarshalText([]byte(value))
@@ -208,7 +208,7 @@ func (c *converter) convertTLS(connectors []*connector) {
 	}
 }
 
-// absolute keeps a path right wherever the converted file is saved.
+// absolute makes a path absolute, so that it stays right wherever the converted file is saved.
 func absolute(name string) string {
 	if full, err := filepath.Abs(name); err == nil && name != "" {
 		return full
@@ -219,7 +219,8 @@ func absolute(name string) string {
 // The bounds of max-frame-size.
 const leastFrame, mostFrame config.Size = 64 << 10, 2047 << 20
 
-// convertConnectorLimits makes limits for the whole broker that refuse nothing that a connector took.
+// convertConnectorLimits turns the connectors' limits into limits for the whole broker, which allow all that any
+// connector allowed.
 func (c *converter) convertConnectorLimits(connectors []*connector) {
 	standard := config.Default().MaxFrameSize
 	var frame config.Size

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// element is an XML element without its namespace. Reading a part marks it as
-// used, so that whatever is left can be listed, known to us or not.
+// element is an XML element without its namespace. Reading a part marks it as used. So the parts that were left out
+// can be listed, even those that this package does not know.
 type element struct {
 	name       string
 	line       int
@@ -36,7 +36,7 @@ func parseXML(data []byte) (*element, error) {
 	d := xml.NewDecoder(transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop)))
 	d.CharsetReader = func(label string, in io.Reader) (io.Reader, error) {
 		if strings.HasPrefix(strings.ToLower(label), "utf-16") {
-			return in, nil // its byte order mark has had it decoded
+			return in, nil // the input has already been decoded, according to its byte order mark
 		}
 		encoding, err := htmlindex.Get(label)
 		if err != nil {
@@ -83,7 +83,7 @@ func newElement(start xml.StartElement, line int) (*element, error) {
 			e.attributes = append(e.attributes, attribute{name: a.Name.Local, value: a.Value})
 		}
 	}
-	// Spring's <property name="x"> says what <x> does.
+	// In Spring, <property name="x"> means the same as <x>.
 	if e.name == "property" {
 		if name, ok := e.raw("name"); ok {
 			value, _ := e.raw("value")
@@ -110,8 +110,8 @@ func (e *element) raw(name string) (string, bool) {
 	return "", false
 }
 
-// find returns the children of one name, looking through any of the wrappers,
-// which Spring lets a file nest or leave out.
+// find returns the children that have a name. It also looks inside the given wrapper elements, which Spring lets a
+// file nest or leave out.
 func (e *element) find(name string, wrappers ...string) []*element {
 	return e.findAny([]string{name}, wrappers...)
 }
@@ -132,7 +132,7 @@ func (e *element) findAny(names []string, wrappers ...string) (found []*element)
 	return found
 }
 
-// walk visits e and, wherever visit returns true, what is inside.
+// walk calls visit with e and, if visit returns true, walks the children of e.
 func (e *element) walk(visit func(*element) bool) {
 	if visit(e) {
 		for _, child := range e.children {
@@ -141,7 +141,7 @@ func (e *element) walk(visit func(*element) bool) {
 	}
 }
 
-// dismiss marks e and all in it as dealt with.
+// dismiss marks e and everything inside it as used.
 func (e *element) dismiss() {
 	e.walk(func(e *element) bool {
 		e.used = true

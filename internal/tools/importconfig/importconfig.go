@@ -1,7 +1,7 @@
 // Package importconfig turns ActiveMQ Classic's activemq.xml into KeelMQ's configuration.
 //
-// What has no counterpart is listed. What guards the broker is carried over or
-// else the file is refused, and so is anything unknown that might be a guard.
+// A setting that KeelMQ lacks is left out and listed. A security setting is never left out: either it is carried over
+// or the file is refused. So is any unknown setting that might restrict clients.
 package importconfig
 
 import (
@@ -22,9 +22,9 @@ import (
 	"github.com/keelmq/keelmq/internal/config"
 )
 
-// Options supply what the XML leaves to ActiveMQ's surroundings.
+// Options supply the values that ActiveMQ gets from outside the XML.
 type Options struct {
-	// Values stand for ${name} and #{name}, ahead of properties files and the environment.
+	// Values fill in ${name} and #{name}. They take precedence over properties files and the environment.
 	Values map[string]string
 	// LookupEnv may be nil.
 	LookupEnv func(string) (string, bool)
@@ -90,7 +90,7 @@ func readFile(name string) ([]byte, error) {
 	return data, err
 }
 
-// Convert reads an activemq.xml. What it returns has passed the broker's own checks of a configuration.
+// Convert reads an activemq.xml. The result has passed the same checks that the broker makes of its configuration.
 func Convert(file string, options Options) (*Result, error) {
 	data, err := readFile(file)
 	if err != nil {
@@ -135,7 +135,7 @@ func (c *converter) findBroker(document *element) (*element, error) {
 }
 
 func newRemark(e *element, format string, args ...any) remark {
-	// A note becomes a comment, which text from the file must not be able to end.
+	// A note becomes a YAML comment, so text from the XML must not be able to end the line.
 	return remark{e.line, strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
 			return ' '
@@ -218,7 +218,7 @@ func (c *converter) exact(e *element, name string) (string, bool) {
 	return value, err == nil
 }
 
-// text is exact without the space around the value.
+// text is like exact, but trims the space around the value.
 func (c *converter) text(e *element, name string) (string, bool) {
 	value, ok := c.exact(e, name)
 	return strings.TrimSpace(value), ok
@@ -248,7 +248,8 @@ func (c *converter) number(e *element, name string, fallback int64) int64 {
 
 var guardName = regexp.MustCompile(`(?i)authenticat|authoriz|allowlist|denylist|^plugins$`)
 
-// refuseUnknownGuards catches what may restrict clients, wherever it stands and has not been read.
+// refuseUnknownGuards refuses any unused element or attribute that might restrict clients, wherever it is in the
+// file.
 func (c *converter) refuseUnknownGuards(broker *element) {
 	broker.walk(func(e *element) bool {
 		if !e.used && guardName.MatchString(e.name) {

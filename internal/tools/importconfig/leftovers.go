@@ -10,7 +10,7 @@ const (
 	slowReaders = "a slow subscriber loses its oldest messages past max-pending-bytes (256 MiB), not past a count"
 )
 
-// reasons says why an element or an attribute is left out, where more can be said than that it is.
+// reasons explains why certain elements and attributes are left out. Others are listed without a reason.
 var reasons = map[string]string{
 	"producerFlowControl":         spills,
 	"memoryLimit":                 spills,
@@ -39,7 +39,7 @@ var reasons = map[string]string{
 
 func reasonFor(name string) string { return cmp.Or(reasons[name], "KeelMQ has nothing like it") }
 
-// listLeftovers notes all that nothing has read. It never shows a value, which may be a password.
+// listLeftovers adds a note for each part that was not used. It never shows a value, which might be a password.
 func (c *converter) listLeftovers(document *element) {
 	document.used = true
 	document.walk(func(e *element) bool {

@@ -2,7 +2,7 @@ package importconfig
 
 import "github.com/keelmq/keelmq/internal/config"
 
-// leastMemory is the least memoryUsage that will do for a whole broker.
+// leastMemory is the smallest memoryUsage that is enough for all of KeelMQ.
 const leastMemory = 512 << 20
 
 func (c *converter) convertLimits(broker *element) {

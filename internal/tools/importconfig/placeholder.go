@@ -13,12 +13,13 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 )
 
-// placeholders is what ${name} can stand for, besides the options.
+// placeholders holds the values for ${name} that do not come from Options.
 type placeholders struct {
-	// fromFiles is the properties files that the XML names, and unread one that could not be had.
+	// fromFiles holds the values from the properties files that the XML names. unread names a file that could not be
+	// read.
 	fromFiles map[string]string
 	unread    string
-	// workBytes counts all that has been expanded.
+	// workBytes counts the bytes that have been expanded so far.
 	workBytes int
 }
 
@@ -112,7 +113,7 @@ func (c *converter) loadPropertiesFile(e *element, location, encoding string) er
 	return err
 }
 
-// expand fills in ${name}, ${name:default} and #{expression}. e is where the text stands.
+// expand fills in ${name}, ${name:default} and #{expression}. e is the element that has the text.
 func (c *converter) expand(e *element, text string, depth int) (string, error) {
 	if c.values.workBytes += len(text) + 1; depth > maxPlaceholderDepth || c.values.workBytes > maxExpandedBytes {
 		return "", errors.New("its placeholders refer to each other without end")
@@ -132,7 +133,7 @@ func (c *converter) expand(e *element, text string, depth int) (string, error) {
 	}
 }
 
-// nextPlaceholder returns the bounds of the first one, with any inside it, or -1.
+// nextPlaceholder returns the bounds of the first placeholder, including any nested in it, or -1 if there is none.
 func nextPlaceholder(text string) (start, end int) {
 	open := 0
 	for i := 1; i < len(text); i++ {
@@ -172,7 +173,7 @@ func (c *converter) resolve(e *element, placeholder string, depth int) (string, 
 	}
 	switch unread := c.values.unread; {
 	case unread != "":
-		// Its default will not do, since the file may replace a weak password.
+		// Do not use the default. It may be a weak password that the unread file replaces.
 		return "", fmt.Errorf("${%.100s} has no value here, and %.200s cannot be read: give it with --set %[1]s=VALUE", name, unread)
 	case !hasFallback:
 		return "", fmt.Errorf("${%.100s} has no value here: give it with --set %[1]s=VALUE", name)
@@ -181,7 +182,8 @@ func (c *converter) resolve(e *element, placeholder string, depth int) (string, 
 	return c.expand(e, fallback, depth)
 }
 
-// fromSurroundings takes the file to be in ActiveMQ's conf directory.
+// fromSurroundings looks a name up in ActiveMQ's directories and the environment. It assumes that the XML is in
+// ActiveMQ's conf directory.
 func (c *converter) fromSurroundings(name string) (string, bool) {
 	switch name {
 	case "activemq.conf":

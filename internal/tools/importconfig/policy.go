@@ -54,7 +54,7 @@ type redelivery struct {
 	Multiplier float64 `yaml:"multiplier,omitempty"`
 }
 
-// ifTrue leaves a default out.
+// ifTrue returns nil for false, so that the default is not written.
 func ifTrue(b bool) *bool {
 	if !b {
 		return nil
@@ -116,10 +116,11 @@ type entry struct {
 	destination record.Destination
 }
 
-// maxEntries bounds work that compares every pair.
+// maxEntries is limited because the conversion compares every pair of entries.
 const maxEntries = 5000
 
-// entriesOf reads a map of policies. Its default entry is for the kinds that have no entry for ">".
+// entriesOf reads a map of policies. The map's default entry applies to queues, and to topics, unless they have an
+// entry for ">".
 func (c *converter) entriesOf(m *element, name, wrapper string) (entries []entry) {
 	for _, e := range m.find(name, wrapper) {
 		for _, d := range c.destinationsOf(e) {
@@ -158,7 +159,8 @@ func (c *converter) convertPolicies(root *element) {
 	for i, e := range entries {
 		own[i] = c.convertPolicy(e, purges)
 	}
-	// ActiveMQ applies one entry alone, and KeelMQ all that match. So each undoes the others.
+	// ActiveMQ applies only one entry to a destination, while KeelMQ combines all that match. So each entry must
+	// reset what the others set.
 	for i, e := range entries {
 		p, noted := own[i], false
 		for j, other := range entries {
@@ -193,7 +195,7 @@ func overlap(a, b string) bool {
 	}
 }
 
-// undo states the default for whatever other sets and p does not.
+// undo makes p state the default for each setting that other has and p lacks.
 func (p *policy) undo(other *policy) {
 	off := func(own **bool, others *bool) {
 		if *own == nil && others != nil {
@@ -262,7 +264,7 @@ func (c *converter) convertDeadLetter(e *element, of record.Destination) deadLet
 	if !of.IsQueue() {
 		kind, otherKind = otherKind, kind
 	}
-	e.raw(strings.ToLower(otherKind) + "Prefix") // these two do nothing in this entry
+	e.raw(strings.ToLower(otherKind) + "Prefix") // these two settings have no effect in this entry
 	e.raw("useQueueFor" + otherKind + "Messages")
 	prefix, given := c.text(e, strings.ToLower(kind)+"Prefix")
 	if d.Prefix = cmp.Or(prefix, "ActiveMQ.DLQ."+kind+"."); given && prefix == "" {

@@ -43,7 +43,7 @@ func (c *converter) convertVirtualTopic(e *element) {
 	prefix, _ := c.text(e, "prefix")
 	postfix, _ := c.text(e, "postfix")
 	prefix = cmp.Or(prefix, "Consumer.*.")
-	// Leaving it out would drop its consumers' messages without a word.
+	// Leaving this virtual topic out would silently drop its consumers' messages.
 	if postfix != "" || !strings.HasSuffix(prefix, ".") || !broker.IsPattern(prefix) || strings.Contains(prefix, ">") {
 		c.refuse(e, `KeelMQ needs a prefix with a * that ends in a dot, such as "Consumer.*.", and no postfix`)
 		return

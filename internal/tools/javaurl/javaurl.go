@@ -1,5 +1,5 @@
-// Package javaurl says what ActiveMQ's Java client makes of a broker URL: what it
-// refuses, and which of its waits have no end. It never connects.
+// Package javaurl explains how ActiveMQ's Java client reads a broker URL: what it refuses, and which of its waits
+// have no limit. The package never connects to a broker.
 package javaurl
 
 import (
@@ -12,14 +12,14 @@ import (
 	"github.com/keelmq/keelmq/internal/client/brokerurl"
 )
 
-// Report is the verdict on a URL. It holds no password.
+// Report describes a URL. It holds no password.
 type Report struct {
-	// Problems is what Java refuses or ignores. Waits is as it would be once they are mended.
+	// Problems lists what Java refuses or ignores. Waits describes the URL as it would be with those problems fixed.
 	Problems []string `json:"problems"`
 	Waits    []Wait   `json:"waits"`
-	// Add is the options that end every wait that can be ended, joined with "&". It may be empty.
+	// Add has the options, joined with "&", that put a limit on every wait that can have one. It may be empty.
 	Add string `json:"add"`
-	// Notes is what Add, or an option that the URL has, costs.
+	// Notes describe the drawbacks of the options in Add and in the URL.
 	Notes []string `json:"notes"`
 }
 
@@ -32,7 +32,7 @@ type Wait struct {
 	Bounded bool   `json:"bounded"`
 	// Limit says in words what ends the wait, or why nothing does.
 	Limit string `json:"limit"`
-	// Add is the option that would end it.
+	// Add is the option that would put a limit on the wait.
 	Add string `json:"add,omitempty"`
 }
 
@@ -85,7 +85,7 @@ func (r *reading) problem(format string, args ...any) {
 	}
 }
 
-// checkSpelling finds what the parser forgives and Java does not.
+// checkSpelling finds the slips that package brokerurl accepts and Java does not.
 func (r *reading) checkSpelling(raw, list string, named bool) {
 	if _, nms := brokerurl.CutPrefixFold(strings.TrimLeft(raw, " \t\r\n\ufeff\"'"), "activemq:"); nms {
 		r.problem(`The prefix "activemq:" is for .NET. Java refuses it.`)
@@ -136,7 +136,7 @@ func (r *reading) readOuter(query string, shared map[string]string) {
 		name, nested := strings.CutPrefix(o.Name, "nested.")
 		switch kind := kindOf(name); {
 		case kind == socketOption:
-			if slices.Contains(listedOptions, name) { // each address gets a copy, and no wait depends on the others
+			if slices.Contains(listedOptions, name) { // each address gets a copy; the unlisted options affect no wait
 				shared[name] = o.Escaped
 			}
 			if !nested {
@@ -193,7 +193,7 @@ func (r *reading) options(query string) (known []brokerurl.Option) {
 		name := spelling(typed)
 		switch {
 		case r.mayBeSecret(typed) && name != "":
-			// It is one of those that pass unchecked, and no wait depends on it.
+			// This is an option that is accepted unchecked, and it affects no wait.
 			continue
 		case r.mayBeSecret(typed):
 			r.problem(`Java refuses an option that is not shown here, since it may be part of the password: write "&" in one as %%26.`)

@@ -29,14 +29,15 @@ var (
 		wireFormat.tcpNoDelayEnabled wireFormat.sizePrefixDisabled wireFormat.maxInactivityDuration wireFormat.maxInactivityDurationInitalDelay
 		wireFormat.maxFrameSize wireFormat.maxFrameSizeEnabled wireFormat.includePlatformDetails wireFormat.host wireFormat.providerName
 		wireFormat.providerVersion wireFormat.platformDetails`)
-	// factoryOptions is only those that concern a wait. Each version of the client adds others, which pass unchecked.
+	// factoryOptions lists only the options that affect a wait. Each version of the client adds others, so those are
+	// accepted unchecked.
 	factoryOptions = strings.Fields(`jms.sendTimeout jms.closeTimeout jms.requestTimeout jms.connectResponseTimeout`)
 
 	listedOptions  = slices.Concat(failoverOptions, monitorOptions, socketOptions, factoryOptions)
 	numericOptions = append(strings.Fields(`timeout maxReconnectAttempts startupMaxReconnectAttempts connectionTimeout soWriteTimeout
 		wireFormat.maxInactivityDuration wireFormat.maxInactivityDurationInitalDelay`), factoryOptions...)
 
-	// mistakes is the usual wrong names, in lower case.
+	// mistakes maps the usual wrong names, in lower case, to the right ones.
 	mistakes = map[string]string{
 		"sendtimeout": "jms.sendTimeout", "closetimeout": "jms.closeTimeout", "backoffmultiplier": "reconnectDelayExponent",
 		"maxinactivityduration":                        "wireFormat.maxInactivityDuration",
@@ -56,9 +57,9 @@ func kindOf(name string) optionKind {
 	return socketOption
 }
 
-// listed returns the option of our lists that was meant, or "" if there is none.
+// listed returns the known option that the typed name was meant to be, or "" if there is none.
 func listed(typed string) string {
-	bare := strings.TrimPrefix(typed, "transport.") // as for .NET and for a broker's own connectors
+	bare := strings.TrimPrefix(typed, "transport.") // a prefix that is right for .NET and for a broker's own connectors
 	for _, known := range listedOptions {
 		if strings.EqualFold(known, bare) {
 			return known
@@ -67,7 +68,7 @@ func listed(typed string) string {
 	return mistakes[strings.ToLower(bare)]
 }
 
-// spelling is listed, and also takes the options that pass unchecked.
+// spelling is like listed, but also accepts the options that are not checked.
 func spelling(typed string) string {
 	if name := listed(typed); name != "" || !plainName.MatchString(typed) {
 		return name
@@ -78,7 +79,7 @@ func spelling(typed string) string {
 	return ""
 }
 
-// sameSetter reports whether Java finds the same method for both names. It puts the first letter in upper case itself.
+// sameSetter reports whether Java finds the same setter for both names. Java ignores the case of the first letter.
 func sameSetter(name, typed string) bool {
 	i := strings.LastIndexByte(name, '.') + 1
 	return name == typed || strings.EqualFold(name, typed) && name[:i] == typed[:i] && name[i+1:] == typed[i+1:]

@@ -16,7 +16,7 @@ func number(options map[string]string, name string, fallback int64) int64 {
 	return n
 }
 
-// slowest returns the longest that any address waits, where zero is for ever.
+// slowest returns the longest wait of any address. Zero means for ever.
 func (r *reading) slowest(name string, fallback int64) (longest int64) {
 	for _, options := range r.members {
 		n := number(options, name, fallback)
@@ -28,7 +28,7 @@ func (r *reading) slowest(name string, fallback int64) (longest int64) {
 	return longest
 }
 
-// onSockets returns an option as it is written to apply to every address.
+// onSockets returns the form of an option that applies to every address.
 func (r *reading) onSockets(option string) string {
 	if r.failover {
 		return "nested." + option
@@ -36,14 +36,14 @@ func (r *reading) onSockets(option string) string {
 	return option
 }
 
-// maxMilliseconds keeps three times itself within a time.Duration.
+// maxMilliseconds is small enough that three times as much fits in a time.Duration.
 const maxMilliseconds = 90 * 365 * 24 * 3600 * 1000
 
 func duration(milliseconds int64) time.Duration {
 	return time.Duration(min(milliseconds, maxMilliseconds)) * time.Millisecond
 }
 
-// wait adds one that limit ends or, if that is empty, that the option add would.
+// wait adds a wait to the report. limit says what ends it. If limit is empty, add is the option that would.
 func (r *reading) wait(name, what, limit, add string) {
 	w := Wait{Name: name, What: what, Bounded: limit != "", Limit: limit}
 	if !w.Bounded {

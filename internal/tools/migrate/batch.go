@@ -13,17 +13,17 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 )
 
-// A batch ends at either limit, or when the source pauses. What the source has
-// already sent by then goes into the next, so a window keeps to half of each.
+// A batch ends at either limit, or when the source pauses. The messages that the source has already sent by then go
+// into the next batch, so a consumer's window is at most half of each limit.
 const (
 	maxBatchMessages = 1000
 	maxBatchBytes    = 16 << 20
 )
 
-// activeMQWindow is the fixed window on ActiveMQ, where its own memory limit bounds
-// the bytes. ActiveMQ puts what a consumer returns behind what was returned before.
-// So order outlasts a kill only if the window has taken in all of the latter: a
-// stopped application's prefetch, or the window of an earlier run.
+// activeMQWindow is the fixed window on an ActiveMQ source, whose own memory limit bounds the bytes. It is large in
+// order to keep the queue's order. ActiveMQ puts the messages that a consumer returns behind those that were returned
+// earlier, such as a stopped application's prefetch or an earlier run's window. So if this run is killed, the order
+// survives only if its window had taken all of those.
 const activeMQWindow = 2000
 
 // batch is the messages that have been sent to the target and not yet committed.
@@ -34,14 +34,15 @@ type batch struct {
 	// moved counts the messages by relay, and byQueue by the queue that they were in.
 	moved   map[*relay]int64
 	byQueue map[string]int64
-	// failure is the first thing that the target refused. The batch must not commit without it.
+	// failure is the first request that the target refused. The batch must not commit if there is one.
 	failure error
-	// answered counts the target's answers to sends. crowded is set if they show that it lacked the memory for all at once.
-	answered int
-	crowded  bool
+	// answered counts the target's answers to sends. outOfRoom is set if the answers show that the target lacked the
+	// memory for the whole batch.
+	answered  int
+	outOfRoom bool
 }
 
-// note is told how the target took one request of the batch.
+// note records the target's answer to one request of the batch.
 func (b *batch) note(err error) error {
 	b.failure = cmp.Or(b.failure, err)
 	return nil
@@ -49,18 +50,19 @@ func (b *batch) note(err error) error {
 
 func (b *batch) full(messages, bytes int) bool { return len(b.acks) >= messages || b.bytes >= bytes }
 
-// errCrowded ends a session, so that the next can try smaller batches.
-var errCrowded = errors.New("the target has no room for a batch of this size")
+// errOutOfRoom ends a session, so that the next session can try smaller batches.
+var errOutOfRoom = errors.New("the target has no room for a batch of this size")
 
 // relay moves one queue.
 type relay struct {
 	queue    openwire.Destination
 	consumer openwire.ConsumerID
-	// producers are those at the target. The last one sends.
+	// producers are the relay's producers at the target. The last one sends the messages.
 	producers []openwire.ProducerID
-	// On KeelMQ, the window starts at one message and grows while messages prove small.
+	// On KeelMQ, the window starts at one message. It grows as far as the largest message so far allows.
 	window, largest int
-	// began is the source's time at the first delivery, and recent is whether the latest arrived there after it.
+	// began is the source's time at the first delivery. recent is set if the latest message reached the source after
+	// that.
 	began  int64
 	recent bool
 }
@@ -71,7 +73,7 @@ func (r *relay) addProducer(target *peer, to openwire.Destination) error {
 	return err
 }
 
-// queueError is a failure that leaves other queues free to move.
+// queueError is a failure of one queue. The other queues can still move.
 type queueError struct {
 	queue string
 	error
@@ -79,11 +81,11 @@ type queueError struct {
 
 func (e queueError) Unwrap() error { return e.error }
 
-func (r *relay) blame(err error) error {
+func (r *relay) queueFailure(err error) error {
 	if _, lost := errors.AsType[lostError](err); err == nil || lost {
 		return err
 	}
-	if _, blamed := errors.AsType[queueError](err); blamed {
+	if _, wrapped := errors.AsType[queueError](err); wrapped {
 		return err
 	}
 	return queueError{r.queue.Name, err}
@@ -106,13 +108,13 @@ func (s *session) forward(r *relay, d *openwire.MessageDispatch) error {
 	b, id := s.open, m.MessageID
 	kind := openwire.AckStandard
 	if s.source.keelMQ {
-		kind = openwire.AckIndividual // which opens the window before the commit
+		kind = openwire.AckIndividual // on KeelMQ, this kind opens the window before the commit
 	}
 	b.acks = append(b.acks, ackOf(d, kind))
 	b.bytes += m.WindowBytes()
 	queue := r.queue
 	if broker.IsPattern(queue.Name) {
-		queue = d.Destination // it may be another queue that matches
+		queue = d.Destination // the message may be from another queue that matches the pattern
 	}
 	earlier := int(b.moved[r])
 	b.moved[r]++
@@ -122,43 +124,44 @@ func (s *session) forward(r *relay, d *openwire.MessageDispatch) error {
 	}
 	r.largest, r.recent = max(r.largest, m.WindowBytes()), m.BrokerInTime > r.began
 
-	blame := func(err error) error {
+	queueFailure := func(err error) error {
 		if err == nil {
 			return nil
 		}
-		return r.blame(fmt.Errorf("message %s: %w", id, err))
+		return r.queueFailure(fmt.Errorf("message %s: %w", id, err))
 	}
-	// The flag is kept and the count is not: each killed run would raise it, and
-	// Java dead-letters a message unseen once the count is high.
+	// Keep the redelivered flag, but not the count. Each killed run would raise the count, and once it is high,
+	// Java's client dead-letters the message before the application sees it.
 	m.RedeliveryCounter, m.GroupFirstForConsumer = min(d.RedeliveryCounter, 1), false
 	m.Destination, m.ProducerID, m.TransactionID = queue, r.producers[len(r.producers)-1], b.xid()
 	m.OriginalTransactionID, m.MessageID.BrokerSequenceID, m.ReceivedByDFBridge = openwire.TransactionID{}, 0, false
 	if !s.target.keelMQ {
 		if err := s.adaptForActiveMQ(m); err != nil {
-			return blame(err)
+			return queueFailure(err)
 		}
 	}
 	place := len(b.acks)
-	return blame(s.target.request(m, func(reply openwire.Reply) error {
+	return queueFailure(s.target.request(m, func(reply openwire.Reply) error {
 		err := s.target.check(reply)
 		b.answered++
-		b.crowded = b.crowded || b.answered != place
+		b.outOfRoom = b.outOfRoom || b.answered != place
 		switch refused, ok := errors.AsType[refusal](err); {
 		case ok && strings.HasSuffix(refused.Message, "while waiting for space"):
-			// ActiveMQ fails a transaction's send that it had set aside, once there is room for it.
-			b.crowded, err = true, lostError{err}
+			// ActiveMQ sets a send aside when it has no room. If the send is in a transaction, ActiveMQ fails it once
+			// there is room, so try again.
+			b.outOfRoom, err = true, lostError{err}
 		case ok && refused.JavaxClass() == openwire.ClassResourceAllocation:
-			if b.crowded = true; s.target.keelMQ && b.failure == nil && s.narrow(r, earlier) {
-				return b.note(errCrowded)
+			if b.outOfRoom = true; s.target.keelMQ && b.failure == nil && s.lowerWindow(r, earlier) {
+				return b.note(errOutOfRoom)
 			}
 		}
-		return b.note(blame(err))
+		return b.note(queueFailure(err))
 	}))
 }
 
-// narrow lowers a queue's window after KeelMQ had room for only so many messages of a batch, and reports
-// whether that can help. The window is half of them, since the next batch starts before this one commits.
-func (s *session) narrow(r *relay, accepted int) bool {
+// lowerWindow lowers a queue's window after KeelMQ has accepted only some messages of a batch, and reports whether
+// that can help. The new window is half of those messages, because the next batch starts before this one commits.
+func (s *session) lowerWindow(r *relay, accepted int) bool {
 	q, window := s.state(r.queue.Name), max(accepted/2, 1)
 	if accepted == 0 || q.maxWindow != 0 && q.maxWindow <= window {
 		return false
@@ -177,13 +180,14 @@ func (s *session) adaptForActiveMQ(m *openwire.Message) error {
 		return err
 	}
 	has := func(name string) bool { return properties[name].Kind() != primitive.KindNull }
-	// A dead-letter queue holds an id once for each subscriber that failed, and
-	// ActiveMQ would silently drop all but the first. It compares the producer and
-	// the sequence number, while applications see the text.
+	// Give a dead letter a new internal id. A dead-letter queue holds the same id once for each subscriber that
+	// failed, and ActiveMQ would silently drop all but the first. ActiveMQ compares the producer and the sequence
+	// number, while applications see only the text, which stays the same.
 	if has("dlqDeliveryFailureCause") {
 		m.MessageID = openwire.MessageID{TextView: m.MessageID.String(), ProducerID: m.ProducerID, ProducerSequenceID: s.target.conn.NextID()}
 	}
-	// It schedules whatever has a timetable and no job id, and does so outside the transaction's guarantee.
+	// Add a job id to a message that has scheduling properties. Without one, ActiveMQ would schedule the message
+	// again, and outside the transaction.
 	if slices.ContainsFunc([]string{"AMQ_SCHEDULED_DELAY", "AMQ_SCHEDULED_PERIOD", "AMQ_SCHEDULED_CRON"}, has) && !has("scheduledJobId") {
 		m.Properties, err = primitive.With(m.Properties, primitive.Map{"scheduledJobId": primitive.String(m.MessageID.String())})
 	}
@@ -204,7 +208,7 @@ func (s *session) commit() error {
 			if err := s.checkRoom(b); err != nil {
 				return err
 			}
-			if err := target.settle(); err != nil || b.failure != nil {
+			if err := target.awaitAnswers(); err != nil || b.failure != nil {
 				return cmp.Or(err, b.failure)
 			}
 			return s.acknowledge(b)
@@ -251,25 +255,26 @@ func (s *session) commit() error {
 	return nil
 }
 
-// regrowth makes a limit that was lowered double in about 180 batches.
+// Each commit raises batchBytes by 1/regrowth, so a limit that was lowered doubles in about 180 batches.
 const regrowth = 256
 
-// checkRoom gives up a batch that does not fit in ActiveMQ's memory, where it stays until it
-// commits. ActiveMQ sets a send aside for lack of room, perhaps for ever, and lets later ones
-// overtake it. Its answer to a request that follows the sends shows whether it has.
+// checkRoom gives up a batch that does not fit in ActiveMQ's memory, where a batch stays until it commits. When
+// ActiveMQ lacks room, it sets a send aside, perhaps for ever, and lets later commands overtake it. So checkRoom
+// makes one more request after the sends. If its answer comes before theirs, a send was set aside.
 func (s *session) checkRoom(b *batch) error {
-	// Only KeelMQ's window can be made smaller, and no smaller than one message of each queue.
+	// A smaller batch is possible only if the source is KeelMQ, and the batch has more than one message of some
+	// queue.
 	if s.target.keelMQ || !s.source.keelMQ || len(b.acks) == len(b.moved) {
 		return nil
 	}
 	if _, err := s.target.call(s.target.transaction(openwire.TxEnd, b.branch)); err != nil {
 		return err
 	}
-	if !b.crowded && b.answered == len(b.acks) {
+	if !b.outOfRoom && b.answered == len(b.acks) {
 		return nil
 	}
 	s.batchBytes = min(s.batchBytes, b.bytes) / 4
-	return errCrowded
+	return errOutOfRoom
 }
 
 // acknowledge returns once the source has accepted every acknowledgement.

@@ -11,9 +11,8 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
-// mark recognises a broker from one run to the next. ActiveMQ has no lasting
-// identity, so it counts as the same if it has not restarted, or else if it has
-// the same name and was given by the same addresses.
+// A mark identifies a broker from one run to the next. ActiveMQ has no identity that survives a restart. So it counts
+// as the same broker if it has not restarted, or if it has the same name and the same addresses in the URL.
 type mark struct{ process, address string }
 
 const digestLength = 12
@@ -89,7 +88,7 @@ func (c *peer) prepare(b branch) (bool, error) {
 	return vote.Result == openwire.XAOK, nil
 }
 
-// conclude commits or rolls back a branch that may have been concluded before, also by an operator.
+// conclude commits or rolls back a branch. An earlier run or an operator may already have done so.
 func (c *peer) conclude(op openwire.TransactionOp, b branch) error {
 	agreed := openwire.XAHeuristicCommit
 	if op == openwire.TxRollback {
@@ -110,9 +109,9 @@ func hasXACode(err error, code int) bool {
 	return ok && strings.HasSuffix(r.Message, fmt.Sprintf("xaErrorCode:%d", code))
 }
 
-// overruled reports whether an operator has rolled back a branch that was prepared. KeelMQ goes on
-// listing such a branch, and says so when it is asked to prepare it again.
-func (c *peer) overruled(b branch) bool {
+// rolledBackByOperator reports whether an operator has rolled back a prepared branch. KeelMQ still lists such a
+// branch, and reveals the rollback when it is asked to prepare the branch again.
+func (c *peer) rolledBackByOperator(b branch) bool {
 	if !c.keelMQ {
 		return false
 	}
@@ -139,9 +138,9 @@ func (s *session) owns(id openwire.TransactionID, r role) (branch, bool) {
 	return b, ok && b.role == r && b.source.matches(s.source.mark()) && b.target.matches(s.target.mark())
 }
 
-// recover finishes the batch that an earlier run, or a lost connection, left in
-// doubt. Both sides are told even if only one lists the batch, because a broker
-// does not list a branch that it is still writing, or that is another user's.
+// recover finishes the batch that an earlier run, or a lost connection, left in doubt. It tells both brokers the
+// outcome even if only one lists the batch. A broker does not list a branch that it is still writing, or that belongs
+// to another user.
 func (s *session) recover() error {
 	undo := func(b branch) error {
 		s.Logger.Info("undoing an interrupted batch, whose messages are still at the source")
@@ -151,7 +150,7 @@ func (s *session) recover() error {
 		return s.target.conclude(openwire.TxRollback, b.as(giving))
 	}
 	err := s.eachInDoubt(s.source, taking, func(b branch) error {
-		if s.source.overruled(b) || s.target.overruled(b.as(giving)) {
+		if s.source.rolledBackByOperator(b) || s.target.rolledBackByOperator(b.as(giving)) {
 			return undo(b)
 		}
 		s.Logger.Info("completing an interrupted batch")

@@ -11,15 +11,15 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 )
 
-// leftover is a Leftover with what decides the outcome of the run.
+// leftover is a Leftover, with what is needed to decide the run's exit status.
 type leftover struct {
 	Leftover
-	// inChosenQueue is set if it has, or may have, messages of a queue that was to be moved.
+	// inChosenQueue is set if the leftover has, or may have, messages of a queue that was to be moved.
 	inChosenQueue bool
 }
 
-// misses reports whether the run should have moved messages that stay. A run for all queues stands for the
-// whole broker.
+// misses reports whether a leftover has messages that the run should have moved. A run for all queues is expected to
+// leave no message of any kind.
 func (m *migration) misses(l leftover) bool {
 	return l.Messages != 0 && (l.inChosenQueue || m.chooses(">"))
 }
@@ -67,8 +67,8 @@ func (s *session) subscriptions() (found []leftover, err error) {
 	if s.source.conn.Version < 12 {
 		return nil, refusal{s.source, &openwire.Throwable{Message: "that takes ActiveMQ 5.14 or later"}}
 	}
-	// Over OpenWire, ActiveMQ names its offline subscribers only to a network
-	// bridge. Saying that changes how a connection is treated, so it takes its own.
+	// Over OpenWire, ActiveMQ lists its offline subscribers only to a network bridge. ActiveMQ treats a connection
+	// differently once it claims to be a bridge, so use a separate connection.
 	c, err := dial(s.source.ctx, s.source.broker, s.Timeout)
 	if err != nil {
 		return nil, err
@@ -93,7 +93,7 @@ func (s *session) subscriptions() (found []leftover, err error) {
 	return found, nil
 }
 
-// retained lists the topics that keep their last message. ActiveMQ does not tell which those are.
+// retained lists the topics that keep their last message. ActiveMQ does not report those.
 func (s *session) retained() (found []leftover, err error) {
 	if !s.source.keelMQ {
 		return nil, nil
@@ -132,7 +132,8 @@ func (s *session) askScheduler(action, queue string, each func(*openwire.Message
 	return s.source.ask(topicNamed("ActiveMQ.Scheduler.Management"), request, each)
 }
 
-// schedules cannot be moved: a browse tells neither when a job is due nor its message's id.
+// schedules lists the scheduled messages. They cannot be moved, because a browse gives neither the time at which a
+// job is due nor its message's id.
 func (s *session) schedules() (found []leftover, err error) {
 	jobs := map[openwire.Destination]int64{}
 	err = s.askScheduler("BROWSE", "", func(m *openwire.Message) { jobs[m.OriginalDestination]++ })
@@ -147,8 +148,8 @@ func (s *session) schedules() (found []leftover, err error) {
 	return found, err
 }
 
-// releaseRedeliveries has KeelMQ put the messages that await redelivery back in the chosen queues, from
-// where they are moved. If it refuses, they are listed as left behind.
+// releaseRedeliveries asks KeelMQ to return the messages that await redelivery to the chosen queues, so that they
+// move with the rest. If KeelMQ refuses, they are listed as left behind.
 func (s *session) releaseRedeliveries() error {
 	if !s.source.keelMQ || s.DryRun {
 		return nil
@@ -191,7 +192,7 @@ func (s *session) redeliveries() (found []leftover, err error) {
 func (s *session) branches() (found []leftover, err error) {
 	ids, err := s.source.prepared()
 	for _, id := range ids {
-		// A broker does not tell which queues a branch has messages of.
+		// A broker does not report which queues a branch's messages belong to, so assume the chosen ones.
 		l := leftover{Leftover{Name: id.String(), Messages: unknown, Note: "let its transaction manager decide it, then migrate again"}, true}
 		if _, ours := s.owns(id, taking); ours {
 			l.Note = "an interrupted batch, which the next run completes"

@@ -1,5 +1,5 @@
-// Package migrate moves queued messages from one OpenWire broker to another, as
-// they are, so that killing it at any moment loses and doubles nothing.
+// Package migrate moves queued messages, unchanged, from one OpenWire broker to another. It can be killed at any
+// moment without losing or duplicating a message.
 //
 // Each batch is one XA transaction over both brokers, in five steps:
 //
@@ -9,13 +9,13 @@
 //  4. The target commits.
 //  5. The source commits.
 //
-// So there is no log of our own to keep. A later run commits the batch if the
-// source has it prepared, and rolls it back if only the target has. A client id
-// keeps two runs from working on one pair of brokers at once.
+// The brokers' prepared transactions record how far a batch got, so this package keeps no log. A later run commits
+// the batch if the source has prepared it, and rolls it back if only the target has. Each run logs in with a client
+// id made from the two brokers, so two runs cannot work in one direction at once.
 //
-// Duplicate detection would not do. ActiveMQ's remembers 2,048 ids of each of 64
-// producers, and only until it restarts, and both brokers' would drop a message
-// that is moved back to where it has been.
+// The brokers' duplicate detection cannot replace the transaction. ActiveMQ remembers only 2,048 ids for each of 64
+// producers, and forgets them when it restarts. Also, both brokers would drop a message that is moved back to a queue
+// where it has been before.
 package migrate
 
 import (
@@ -47,13 +47,13 @@ type Config struct {
 	// Timeout bounds each wait for a broker and, without Follow, the attempts to reach one.
 	Timeout time.Duration
 	Logger  *slog.Logger
-	// Progress is told how many messages are done, of a total that is -1 if the source does not tell. It may be nil.
+	// Progress, which may be nil, is told how many messages are done. total is -1 if the source does not report it.
 	Progress func(done, total int64)
 
-	// afterStep lets a test stop a batch where it likes.
+	// afterStep lets a test stop a batch after any of its five steps.
 	afterStep     func(s *session, b *batch, step int)
 	batchMessages int
-	// stuckAfter is how long a queue that is not empty may deliver nothing.
+	// stuckAfter is how long a queue that is not empty may deliver nothing before the run gives it up.
 	stuckAfter time.Duration
 }
 
@@ -90,24 +90,24 @@ const (
 type Leftover struct {
 	Kind Kind   `json:"kind"`
 	Name string `json:"name"`
-	// Messages is -1 if the source does not tell.
+	// Messages is -1 if the source does not report it.
 	Messages int64  `json:"messages"`
 	Note     string `json:"note"`
 }
 
-// migration is what outlives a connection.
+// migration is the state of a run that outlasts its connections.
 type migration struct {
 	Config
 	from, to *brokerurl.Config
-	// stop ends the work in order. Connections outlast it by stopGrace, to finish the batch.
+	// stop ends when the run should stop. Connections stay open for stopGrace after that, to finish the batch.
 	stop        context.Context
 	queues      map[string]*queueState
 	left        []leftover
 	done, total int64
-	// lastProgress is when the run last got anywhere.
+	// lastProgress is when the run last moved a batch or finished with a queue.
 	lastProgress time.Time
 	connected    bool
-	// batchBytes ends a batch. It falls when the target is short of memory.
+	// batchBytes is the size at which a batch ends. It is lowered when the target is short of memory.
 	batchBytes int
 }
 
@@ -124,7 +124,7 @@ const (
 	retryPause = 250 * time.Millisecond
 )
 
-// Run migrates. The report is good even with an error.
+// Run migrates. The report is valid even if there is an error.
 func Run(ctx context.Context, cfg Config) (Report, error) {
 	m := &migration{Config: cfg, stop: ctx, queues: map[string]*queueState{}, total: unknown, lastProgress: time.Now(), batchBytes: maxBatchBytes}
 	if err := m.configure(); err != nil {
@@ -133,7 +133,7 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 	connCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })()
-	err := m.persevere(connCtx)
+	err := m.runWithRetries(connCtx)
 
 	report := Report{Queues: []Queue{}, LeftBehind: []Leftover{}}
 	problems, missed := 0, false
@@ -191,9 +191,9 @@ func (m *migration) configure() (err error) {
 	return nil
 }
 
-// persevere starts a new session after a lost connection, and after a queue has
-// failed: hanging up is the one way to undo a batch that works in every state.
-func (m *migration) persevere(ctx context.Context) error {
+// runWithRetries starts a new session after a lost connection, and after a queue has failed. It reconnects in the
+// second case too, because hanging up is the only way to undo a batch that works in every state.
+func (m *migration) runWithRetries(ctx context.Context) error {
 	for reported := ""; ; {
 		err := m.runSession(ctx)
 		_, lost := errors.AsType[lostError](err)
@@ -201,7 +201,7 @@ func (m *migration) persevere(ctx context.Context) error {
 		switch {
 		case err == nil || m.stop.Err() != nil:
 			return err
-		case errors.Is(err, errCrowded):
+		case errors.Is(err, errOutOfRoom):
 			m.Logger.Debug("the target is short of room, so batches get smaller", "bytes", m.batchBytes)
 			continue
 		case ofQueue && !lost:

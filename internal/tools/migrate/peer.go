@@ -185,8 +185,8 @@ func (c *peer) call(command openwire.Command) (reply openwire.Reply, err error) 
 	return reply, c.check(reply)
 }
 
-// settle waits for the answer to every request.
-func (c *peer) settle() error { return c.await(func() bool { return len(c.pending) == 0 }) }
+// awaitAnswers waits for the answer to every request.
+func (c *peer) awaitAnswers() error { return c.await(func() bool { return len(c.pending) == 0 }) }
 
 // await handles what arrives until done reports true. It gives up on a broker that sends nothing for the timeout.
 func (c *peer) await(done func() bool) error {

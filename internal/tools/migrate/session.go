@@ -14,7 +14,7 @@ import (
 type session struct {
 	*migration
 	source, target *peer
-	// statistics is whether the source tells its queues' depths.
+	// statistics is set if the source reports its queues' depths.
 	statistics bool
 	open       *batch
 }
@@ -24,16 +24,16 @@ const (
 	batchLinger = 2 * time.Millisecond
 	// drainLinger is the pause after which the source is asked whether the queue is empty.
 	drainLinger = 50 * time.Millisecond
-	// maxBusyBatches is how many batches of messages sent during the move are taken before a queue is called busy.
+	// A queue counts as busy after maxBusyBatches batches of messages that were sent to it during the move.
 	maxBusyBatches = 50
-	// maxPasses is how often the queues are gone through before one that has filled again is called busy.
+	// A queue also counts as busy if it has filled again after maxPasses passes over all the queues.
 	maxPasses = 3
-	// With Follow, new queues are looked for, and failed ones tried again, at these intervals.
+	// With Follow, the run looks for new queues every listPeriod, and tries a failed queue again after retryPeriod.
 	listPeriod  = 2 * time.Second
 	retryPeriod = 30 * time.Second
 )
 
-// tagOf names a direction between two running brokers.
+// tagOf returns a name for the direction from one running broker to another.
 func tagOf(source, target *peer) string {
 	return digest(string(source.info.BrokerID), string(target.info.BrokerID))
 }
@@ -80,7 +80,8 @@ func (m *migration) runSession(ctx context.Context) (err error) {
 		if err := pass(); err != nil {
 			return err
 		}
-		// The queues are checked after this, so a message that falls due meanwhile is seen in one place or the other.
+		// List the leftovers before checking the queues. A scheduled message that falls due in between is then seen
+		// either as a leftover or in its queue.
 		if m.left, err = s.leftBehind(); err != nil || m.DryRun || m.stop.Err() != nil {
 			return err
 		}
@@ -105,7 +106,7 @@ func (s *session) checkQueues(last bool) (again bool, err error) {
 		}
 		if state.Left = q.Left; q.Left == unknown {
 			if state.Left, err = s.remaining(q.Name); err != nil {
-				return false, (&relay{queue: queueNamed(q.Name)}).blame(err)
+				return false, (&relay{queue: queueNamed(q.Name)}).queueFailure(err)
 			}
 		}
 		switch {
@@ -149,7 +150,7 @@ func (s *session) passOnce() error {
 			state.Left, err = s.source.browse(q.Name, math.MaxInt64, func() { s.advance(1) })
 		}
 		if isRefusal(err) {
-			return (&relay{queue: queueNamed(q.Name)}).blame(err)
+			return (&relay{queue: queueNamed(q.Name)}).queueFailure(err)
 		} else if err != nil {
 			return err
 		}
@@ -158,34 +159,36 @@ func (s *session) passOnce() error {
 	return nil
 }
 
-// openRelay creates the queue at the target even if it is empty, since a virtual topic feeds only queues that exist.
+// openRelay starts to move a queue. It creates the queue at the target even if it is empty, because a virtual topic
+// feeds only the queues that exist.
 func (s *session) openRelay(queue string) (r *relay, err error) {
 	r = &relay{queue: queueNamed(queue), window: 1}
 	if s.needsQueue(queue) {
 		err = r.addProducer(s.target, r.queue)
 	}
 	if err == nil && broker.IsPattern(queue) {
-		// This relay may send to other queues too, and ActiveMQ binds a producer that names a queue to that one.
+		// This relay may also send to other queues that match the pattern. ActiveMQ ties a producer to the queue that
+		// it names, so add a producer that names none.
 		err = r.addProducer(s.target, openwire.Destination{})
 	}
 	if err != nil {
-		return nil, r.blame(err)
+		return nil, r.queueFailure(err)
 	}
 	if err := s.checkLoop(queue); err != nil {
-		return nil, r.blame(err)
+		return nil, r.queueFailure(err)
 	}
 	info := &openwire.ConsumerInfo{Destination: r.queue, PrefetchSize: 1, DispatchAsync: true}
 	if !s.source.keelMQ {
-		// ActiveMQ remembers the ids that a queue has held, and would drop a message that
-		// is moved back later. It forgets those that a network bridge has taken.
+		// Subscribe as a network bridge does. ActiveMQ remembers the ids that a queue has held, and would drop a
+		// message that is later moved back. It forgets the ids of messages that a bridge has taken.
 		info.PrefetchSize, info.NetworkSubscription = int32(s.state(queue).within(activeMQWindow)), true
 	}
 	err = s.source.subscribe(info, func(d *openwire.MessageDispatch) error { return s.forward(r, d) })
 	r.consumer = info.ConsumerID
-	return r, r.blame(err)
+	return r, r.queueFailure(err)
 }
 
-// moveBatch waits for a delivery, takes what follows it without a pause, and commits.
+// moveBatch waits for a delivery, adds those that follow it without a pause, and commits them.
 func (s *session) moveBatch(patience time.Duration) (moved bool, err error) {
 	for deadline := time.Now().Add(patience); s.open == nil; {
 		if arrived, err := s.source.step(time.Until(deadline)); !arrived || err != nil {
@@ -283,7 +286,7 @@ func (s *session) follow() error {
 		}
 		moved, err := s.moveBatch(drainLinger)
 		if err == nil && !moved {
-			_, err = s.target.step(time.Millisecond) // takes its keep-alives, and notices its loss
+			_, err = s.target.step(time.Millisecond) // notices if the target has gone
 		}
 		if err != nil {
 			return err

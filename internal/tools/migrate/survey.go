@@ -14,7 +14,7 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 )
 
-// unknown stands for a figure that a broker does not tell.
+// unknown stands for a number that a broker does not report.
 const unknown = -1
 
 func queueNamed(name string) openwire.Destination {
@@ -31,9 +31,9 @@ func isRefusal(err error) bool {
 	return refused && !lost
 }
 
-// ask sends a request to one of a broker's services, and passes on each reply.
-// A service that is not there gives no sign of it, so the replies end with a
-// message of our own that follows the request.
+// ask sends a request to one of a broker's services, and calls each with every reply. A broker that lacks the service
+// sends nothing at all. So after the request, ask sends a message of its own to the reply queue, and stops when that
+// message arrives.
 func (c *peer) ask(service openwire.Destination, properties primitive.Map, each func(*openwire.Message)) (err error) {
 	replies := c.conn.NewTempQueue()
 	if _, err := c.call(&openwire.DestinationInfo{ConnectionID: c.conn.ID, Destination: replies}); err != nil {
@@ -90,7 +90,8 @@ func (c *peer) figures(service openwire.Destination) (all []primitive.Map, err e
 	return all, err
 }
 
-// advised passes on the state that a broker replays to a new subscriber of an advisory topic.
+// advised subscribes to an advisory topic, and calls each with the current state, which a broker replays to a new
+// subscriber.
 func (c *peer) advised(topic string, each func(openwire.Object)) error {
 	// Without DispatchAsync, ActiveMQ writes the replay ahead of its answer.
 	consumer := &openwire.ConsumerInfo{Destination: topicNamed("ActiveMQ.Advisory." + topic), PrefetchSize: math.MaxInt32 / 4}
@@ -107,8 +108,8 @@ func (c *peer) advised(topic string, each func(openwire.Object)) error {
 	return c.unsubscribe(consumer.ConsumerID)
 }
 
-// probeStatistics finds out whether the source tells its queues' depths. It asks
-// on a topic, where the request leaves nothing behind if nobody takes it.
+// probeStatistics finds out whether the source reports its queues' depths. It asks on a topic, so that the request is
+// not stored if the source has no statistics service.
 func (s *session) probeStatistics() error {
 	figures, err := s.source.figures(topicNamed("ActiveMQ.Statistics.Broker"))
 	if s.statistics = len(figures) > 0; isRefusal(err) {
@@ -117,7 +118,7 @@ func (s *session) probeStatistics() error {
 	return err
 }
 
-// listQueues returns the source's queues that match a pattern, with their depths if it tells them.
+// listQueues returns the source's queues that match a pattern, with their depths if the source reports them.
 func (s *session) listQueues(pattern string) (map[string]int64, error) {
 	depths := map[string]int64{}
 	if s.statistics {
@@ -176,13 +177,14 @@ func (s *session) chosenQueues() ([]Queue, error) {
 	for _, name := range slices.Sorted(maps.Keys(chosen)) {
 		queues = append(queues, Queue{Name: name, Left: chosen[name]})
 	}
-	// A queue whose name is a pattern goes last, so that its consumer finds the queues that match empty.
+	// A queue whose name is a pattern goes last. Its consumer also receives from the queues that match, and those are
+	// empty by then.
 	patterned := slices.DeleteFunc(slices.Clone(queues), func(q Queue) bool { return !broker.IsPattern(q.Name) })
 	return append(slices.DeleteFunc(queues, func(q Queue) bool { return broker.IsPattern(q.Name) }), patterned...), nil
 }
 
-// needsQueue reports whether the target needs a queue even if it is empty. ActiveMQ lists the pattern of
-// any wildcard consumer as a queue, but only that of a virtual topic's consumer collects messages.
+// needsQueue reports whether a queue must be created at the target even if it is empty. ActiveMQ lists the pattern of
+// every wildcard consumer as a queue, but only the pattern of a virtual topic's consumer collects messages.
 func (s *session) needsQueue(name string) bool {
 	return !broker.IsPattern(name) || s.source.keelMQ || strings.HasPrefix(name, "Consumer.")
 }
@@ -210,7 +212,7 @@ func (c *peer) browse(queue string, limit int64, counted func()) (n int64, err e
 	return n, c.unsubscribe(browser.ConsumerID)
 }
 
-// remaining returns how many messages a queue still holds: unknown stands for one or more.
+// remaining returns how many messages a queue still holds. unknown means at least one.
 func (s *session) remaining(queue string) (int64, error) {
 	if s.statistics {
 		depths, err := s.listQueues(queue)
@@ -222,8 +224,8 @@ func (s *session) remaining(queue string) (int64, error) {
 	return n * unknown, err
 }
 
-// checkLoop refuses a queue that another run is forwarding the other way. That run
-// shows on both brokers, so it is found even if one of them sends no advisories.
+// checkLoop refuses a queue that another run is forwarding the opposite way. It looks for that run's consumer and its
+// producer, so it finds the run even if one of the brokers sends no advisories.
 func (s *session) checkLoop(queue string) error {
 	reverse, loop := idPrefix+tagOf(s.target, s.source), false
 	look := func(o openwire.Object) {

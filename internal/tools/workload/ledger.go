@@ -10,7 +10,8 @@ import (
 	"sync/atomic"
 )
 
-// A body is a header, which holds the sender above the sequence number, and then noise that follows from the header.
+// A body starts with a header, which has the sender in its high bits and the sequence number in its low bits. The
+// rest is pseudo-random bytes that are derived from the header.
 const (
 	headerBytes  = 8
 	sequenceBits = 48
@@ -21,8 +22,8 @@ var (
 	errDamaged = errors.New("a message arrived with a body that was not sent")
 )
 
-// A ledger writes bodies and checks them off. It remembers only the gaps in what has arrived, and there are no more
-// of those than messages under way.
+// A ledger writes bodies, and checks each one that arrives. It remembers only the gaps in what has arrived, so its
+// memory is bounded by the number of messages under way.
 type ledger struct {
 	seed      uint64
 	bodyBytes int
@@ -66,7 +67,7 @@ func (l *ledger) intact(header uint64, rest []byte) bool {
 	return bytes.HasPrefix(binary.LittleEndian.AppendUint64(make([]byte, 0, 8), noise.Uint64()), rest)
 }
 
-// enter checks off a body that has arrived.
+// enter checks a body that has arrived, and records it.
 func (l *ledger) enter(body []byte) error {
 	if len(body) != l.bodyBytes {
 		return errDamaged

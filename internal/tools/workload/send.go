@@ -28,7 +28,7 @@ type flight struct {
 	confirmation Confirmation
 }
 
-// sendAhead waits for confirmations on a goroutine of its own, so that each is timed when it comes.
+// sendAhead waits for confirmations on a separate goroutine, so that each is timed when it arrives.
 func (r *run) sendAhead(id int, sender Sender) error {
 	free, flying := make(chan []byte, r.InFlight), make(chan flight, r.InFlight)
 	for range r.InFlight {
@@ -55,7 +55,7 @@ func (r *run) sendAhead(id int, sender Sender) error {
 		began := time.Now()
 		confirmation, err := sender.SendAsync(r.ctx, body)
 		if err != nil {
-			r.fail(err) // now, so that the waiter gives up
+			r.fail(err) // fail now, so that the goroutine that waits for confirmations gives up
 			return context.Cause(r.ctx)
 		}
 		flying <- flight{body, began, confirmation}
@@ -63,14 +63,14 @@ func (r *run) sendAhead(id int, sender Sender) error {
 	return nil
 }
 
-// begin waits until the consumers are near enough, and writes the sender's next body. It reports false if the
-// sender is to stop.
+// begin waits until the sender is not too far ahead of the consumers, and writes its next body. It reports false if
+// the sender must stop.
 func (r *run) begin(id int, body []byte) bool {
 	if r.stopping.Load() || r.ctx.Err() != nil {
 		return false
 	}
 	select {
-	case r.ahead <- struct{}{}: // the usual case, and much cheaper alone
+	case r.ahead <- struct{}{}: // the usual case, which is much cheaper than a select with several cases
 	default:
 		select {
 		case r.ahead <- struct{}{}:

@@ -38,8 +38,8 @@ type Config struct {
 	InFlight  int // unconfirmed messages for each sender
 	Consumers int
 	BodyBytes int
-	// Duration is measured after Warmup, which is repeated until the consumers keep pace.
-	// If Count is set, that many messages are measured instead of either.
+	// The measurement lasts for Duration. It follows Warmup, which is repeated until the consumers keep pace. If
+	// Count is set, that many messages are measured, and Duration and Warmup are ignored.
 	Warmup, Duration time.Duration
 	Count            int64
 	// Timeout is the longest wait for a connection, a confirmation or a delivery.
@@ -57,11 +57,11 @@ const (
 	maxInFlight      = 1_000_000
 	maxInFlightBytes = 1 << 30
 
-	// Senders get no further ahead of the consumers than this, beyond what is in flight. So the rate is end to
-	// end, and the broker is not filled.
+	// Senders may get this far ahead of the consumers, not counting the messages in flight. So the rate is measured
+	// from end to end, and the broker does not fill up.
 	maxAhead      = 5000
 	maxAheadBytes = 32 << 20
-	// A lead that grows by less than this share of the messages, as a divisor, counts as steady.
+	// The senders' lead counts as steady if it grows by less than 1/steadyShare of the messages received.
 	steadyShare = 50
 
 	pollPeriod = 100 * time.Millisecond
@@ -91,14 +91,14 @@ func (c Config) Validate() error {
 }
 
 type Result struct {
-	// Messages were received in the Seconds that were measured.
+	// Messages is how many were received during the measurement, which took Seconds.
 	Messages  int64   `json:"messages"`
 	Seconds   float64 `json:"seconds"`
 	PerSecond float64 `json:"messagesPerSecond"`
 	// The percentiles are of the time from a send to its confirmation.
 	P50Micros float64 `json:"sendP50Micros"`
 	P99Micros float64 `json:"sendP99Micros"`
-	// Checked counts all messages, with those before and after the measurement.
+	// Checked counts all messages, including those before and after the measurement.
 	Checked int64 `json:"checked"`
 	// Redelivered counts repeats that the broker flagged, as it may after a failover.
 	Redelivered int64 `json:"redelivered"`
@@ -146,14 +146,14 @@ type run struct {
 
 	ledger  *ledger
 	latency histogram
-	// ahead holds a token for each message that has been begun and not received.
+	// ahead holds a token for each message that has been started and not yet received.
 	ahead chan struct{}
 	// done is closed when the senders have finished and all has been received.
 	done chan struct{}
 
 	measuring, stopping              atomic.Bool
 	confirmed, received, redelivered atomic.Int64
-	// unfinished counts the senders at work and the messages that they have begun and nobody has received.
+	// unfinished is the number of senders still at work, plus the messages that were started and not yet received.
 	unfinished atomic.Int64
 }
 
@@ -195,8 +195,8 @@ func (r *run) drive(consuming context.Context, queue Queue) (Result, error) {
 	return result, nil
 }
 
-// warmUp goes on for as long as the senders gain on the consumers, which the bound on their lead ends.
-// Until then the broker does more than the rate of messages received would show.
+// warmUp lasts while the senders' lead over the consumers grows, which maxAhead bounds. While the lead grows, the
+// broker does more work than the rate of received messages shows, so a measurement would be too low.
 func (r *run) warmUp() error {
 	for greatest := int64(0); ; {
 		before := r.received.Load()
