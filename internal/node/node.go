@@ -272,6 +272,9 @@ func (e *Engine) stop() (err error) {
 	}
 	e.cancel(ErrStopped)
 	e.goroutines.wait()
+	// A backup runs on its caller's goroutine, and may still be taking its checkpoint.
+	e.store.users.lock()
+	defer e.store.users.unlock()
 	if e.Err() == nil {
 		err = e.flushLast()
 	}
