@@ -118,16 +118,16 @@ func (c *cluster) start() {
 		Self: self, List: c.List, Format: c.node.dir.Format(), Settings: c.Settings,
 		Credentials: c.Credentials, Logger: c.logger, Silence: max(minPeerSilence, 2*c.ElectionTimeout),
 		Guard: c.Guard, Wake: c.log.wake.Notify, Removed: func() { c.Fail(ErrRemoved) },
-		Snapshot: func(ctx context.Context, s *peer.Snapshot) (err error) {
-			err = ErrStopped // the answer after a panic
-			defer c.failOnPanic()
-			return c.snapshots.receive(ctx, s)
+		Snapshot: func(ctx context.Context, s *peer.Snapshot) error {
+			err := ErrStopped // the answer after a panic
+			c.Guard(func() { err = c.snapshots.receive(ctx, s) })
+			return err
 		},
-		Answer: func(ctx context.Context, r peer.Request) (_ peer.Status, err error) {
-			err = ErrStopped // the answer after a panic
-			defer c.failOnPanic()
+		Answer: func(ctx context.Context, r peer.Request) (peer.Status, error) {
 			c.wait(nil, c.peersStarted)
-			return c.answer(ctx, r)
+			status, err := peer.Status{}, ErrStopped // the answer after a panic
+			c.Guard(func() { status, err = c.answer(ctx, r) })
+			return status, err
 		},
 	})
 	close(c.peersStarted)

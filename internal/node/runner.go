@@ -91,9 +91,7 @@ func (r *runner) newSignal() sched.Signal { return r.env.Scheduler.NewSignal() }
 // wait blocks until the signal, which may be nil, is notified or a channel is closed. It reports whether it was the signal.
 func (r *runner) wait(signal sched.Signal, closed ...<-chan struct{}) bool {
 	var channels sched.Channels
-	for i, c := range closed {
-		channels[i] = c
-	}
+	copy(channels[:len(closed)], closed)
 	return r.env.Scheduler.Wait(signal, channels)
 }
 

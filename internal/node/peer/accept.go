@@ -24,7 +24,7 @@ func (t *Transport) accept() {
 			return
 		}
 		if err != nil {
-			t.complain("cannot accept a peer", t.listener.Addr().String(), err)
+			t.logOnce("cannot accept a peer", t.listener.Addr().String(), err)
 			time.Sleep(acceptRetryDelay)
 			continue
 		}
@@ -37,20 +37,20 @@ func (t *Transport) accept() {
 		}
 		t.spawn(func() {
 			defer c.close()
-			h, err := t.greet(c)
+			h, err := t.handshake(c)
 			<-handshakes
 			if err == nil {
 				err = t.serve(c, h)
 			}
 			if code := CodeOf(err); code == Mismatch || code == Garbled {
 				host, _, _ := net.SplitHostPort(raw.RemoteAddr().String())
-				t.complain("turned a peer away", host, err)
+				t.logOnce("turned a peer away", host, err)
 			}
 		})
 	}
 }
 
-func (t *Transport) greet(c *conn) (h hello, err error) {
+func (t *Transport) handshake(c *conn) (h hello, err error) {
 	defer time.AfterFunc(handshakeTimeout, c.hangUp).Stop()
 	if err := c.secure(t.cfg.Credentials, ""); err != nil {
 		return h, err
@@ -60,11 +60,11 @@ func (t *Transport) greet(c *conn) (h hello, err error) {
 
 func (t *Transport) serve(c *conn, h hello) error {
 	if err := t.admit(c, h); err != nil {
-		c.finish(verdictOf(err))
+		c.finish(outcomeOf(err))
 		return err
 	}
 	if h.Purpose == forMessages {
-		defer t.dismiss(c, h.From.ID)
+		defer t.forgetCaller(c, h.From.ID)
 		t.warnOfDifferingSettings(h)
 	}
 	if err := c.writeJSON(welcome{Reads: t.cfg.Self.Reads}); err != nil {
@@ -113,16 +113,16 @@ func (t *Transport) admit(c *conn, h hello) error {
 	if l := t.links[from.ID]; l != nil {
 		notify(l.alive)
 	}
-	t.relink()
+	t.updateLinks()
 	return nil
 }
 
-func (t *Transport) dismiss(c *conn, id ID) {
+func (t *Transport) forgetCaller(c *conn, id ID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if current := t.callers[id]; current != nil && current.conn == c {
 		delete(t.callers, id)
-		t.relink()
+		t.updateLinks()
 	}
 }
 

@@ -1,8 +1,8 @@
 // Package peer is the connections between the nodes of a cluster, and from the
 // command line to a node.
 //
-// Each side of a connection starts with a preface in the clear, so that a
-// mismatch can be named:
+// Each side of a connection starts with an unencrypted preface, so that the other
+// side can report a different version or kind of credentials:
 //
 //	offset  size
 //	     0     8  "KeelPeer"
@@ -17,9 +17,9 @@
 //	     8     n  payload
 //
 // The caller's first frame is a hello and the answer a welcome, both JSON. The
-// hello gives the connection one of three purposes: the log's messages, which
-// flow one way, so that two nodes have two such connections; one snapshot; or
-// one Request. Both sides send keep-alives and hang up on silence.
+// hello says what the connection carries: the log's messages, one snapshot, or
+// one Request. The log's messages flow one way, so each pair of nodes has two
+// connections for them. Both sides send keep-alives and hang up on silence.
 //
 // The hello and the welcome each say which data format the sender's release reads.
 // A node exchanges messages and snapshots only with nodes that read the format of

@@ -17,12 +17,12 @@ type Code string
 // The codes.
 const (
 	Refused   Code = "refused"    // asking again will not help
-	NotReady  Code = "not-ready"  // asking again may
+	NotReady  Code = "not-ready"  // asking again may help
 	NotLeader Code = "not-leader" // ask the leader
 	Mismatch  Code = "mismatch"   // the two sides are not set up for the same cluster
 	Removed   Code = "removed"    // the caller is no longer a member
 	Garbled   Code = "garbled"    // the stream cannot be trusted
-	Damaged   Code = "damaged"    // a snapshot arrived as it was sent, and is unsound
+	Damaged   Code = "damaged"    // a snapshot arrived as it was sent, and is damaged
 )
 
 // Errorf returns an *Error.
@@ -40,13 +40,13 @@ func CodeOf(err error) Code {
 	return ""
 }
 
-func verdictOf(err error) verdict {
+func outcomeOf(err error) outcome {
 	if err == nil {
-		return verdict{}
+		return outcome{}
 	}
 	code := CodeOf(err)
 	if code == "" {
 		code = Refused
 	}
-	return verdict{&Error{code, err.Error()}}
+	return outcome{&Error{code, err.Error()}}
 }

@@ -26,7 +26,7 @@ func (t *Transport) RequireFormat(format record.Format) {
 	t.format = format
 	for _, c := range t.callers {
 		if c.MustRead(format) != nil {
-			c.conn.hangUp() // it calls again, and is told why
+			c.conn.hangUp() // the caller dials again, and is then told why
 		}
 	}
 	for id, l := range t.links {
@@ -36,7 +36,7 @@ func (t *Transport) RequireFormat(format record.Format) {
 			delete(t.links, id)
 		}
 	}
-	t.relink()
+	t.updateLinks()
 }
 
 // dialMember is dial for the log's messages and snapshots.

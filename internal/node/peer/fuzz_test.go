@@ -78,7 +78,7 @@ func FuzzConnection(f *testing.F) {
 			c := newConn(t.Context(), socket)
 			defer c.close()
 			var err error
-			if h, err = node.greet(c); err == nil {
+			if h, err = node.handshake(c); err == nil {
 				err = node.serve(c, h)
 			}
 			if err != nil && CodeOf(err) == "" && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {

@@ -56,13 +56,13 @@ func TestFramesKeepTheirJSON(t *testing.T) {
 	node := Node{Cluster: 0xfedcba9876543210, ID: 0xa, Seat: a, HTTP: "http://one:3", Reads: 2}
 	const nodeFields = `"cluster":"fedcba9876543210","id":"000000000000000a","name":"a","address":"one:1","http":"http://one:3","reads":2`
 	const nobodyFields = `"cluster":"0000000000000000","id":"0000000000000000","name":"","address":""`
-	refusal := verdict{&Error{Code: NotLeader, Text: "why"}}
+	refusal := outcome{&Error{Code: NotLeader, Text: "why"}}
 
 	wantFullJSON(t, hello{Purpose: forMessages, From: node, To: 0xb, Settings: Settings{"users": "1f"}},
 		`{"purpose":"messages","from":{`+nodeFields+`},"to":"000000000000000b","settings":{"users":"1f"}}`)
 	wantJSON(t, hello{Purpose: forRequest}, `{"purpose":"request","from":{`+nobodyFields+`},"to":"0000000000000000"}`)
 	wantFullJSON(t, refusal, `{"error":{"code":"not-leader","text":"why"}}`)
-	wantJSON(t, verdict{}, `{}`)
+	wantJSON(t, outcome{}, `{}`)
 	wantJSON(t, welcome{Reads: 2}, `{"reads":2}`)
 	wantJSON(t, welcome{}, `{}`)
 

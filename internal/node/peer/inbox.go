@@ -55,7 +55,7 @@ func (in *inbox) add(ctx context.Context, m raftlog.Message, bytes int) error {
 	}
 }
 
-// unreachable wakes nobody: the next tick is soon enough.
+// unreachable does not wake the log, since its next tick is soon enough.
 func (in *inbox) unreachable(id ID) { in.note(&in.arrivals.Unreachable, id) }
 
 func (in *inbox) hungUp(id ID) {
@@ -71,7 +71,7 @@ func (in *inbox) note(ids *[]uint64, id ID) {
 	}
 }
 
-// Take replaces a, whose memory it uses again, with what has arrived since the last call.
+// Take fills a with what has arrived since the last call. It reuses the memory of a's old contents.
 func (t *Transport) Take(a *Arrivals) {
 	clear(a.Messages)
 	in := &t.inbox

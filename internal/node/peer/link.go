@@ -19,8 +19,8 @@ const (
 	writeBytes = 256 << 10
 )
 
-// link carries messages to one node. It stays connected even with nothing to
-// say, so that an election does not begin with a dial.
+// link carries messages to one node. It stays connected even while it has nothing to
+// send, so that an election does not have to wait for a new connection.
 type link struct {
 	transport *Transport
 	id        ID
@@ -63,13 +63,13 @@ func (l *link) enqueue(m raftlog.Message) bool {
 func (l *link) run(ctx context.Context) {
 	t, delay := l.transport, minRedialDelay
 	for attempt := 0; ; attempt++ {
-		name, addresses := t.whereIs(l.id)
+		name, addresses := t.addressesOf(l.id)
 		address := addresses[attempt%len(addresses)]
 		c, err := t.dialMember(ctx, name, address, hello{Purpose: forMessages, From: t.Self(), To: l.id, Settings: t.cfg.Settings})
 		if err == nil {
 			t.cfg.Logger.Info("connected to a peer", "peer", name, "address", address)
-			_ = l.setState(address, c.reads, nil) // the failure before is over
-			err = l.pump(c)
+			_ = l.setState(address, c.reads, nil) // the previous failure no longer matters
+			err = l.sendUntilFailure(c)
 			attempt, delay = attempt-1, minRedialDelay
 		}
 		if ctx.Err() != nil {
@@ -80,7 +80,7 @@ func (l *link) run(ctx context.Context) {
 		}
 		switch before := l.setState("", 0, err); {
 		case CodeOf(err) == Mismatch:
-			t.complain("cannot work with a peer", name, err)
+			t.logOnce("cannot work with a peer", name, err)
 		case before == nil:
 			t.cfg.Logger.Warn("no connection to a peer", "peer", name, "reason", err)
 		}
@@ -95,7 +95,7 @@ func (l *link) run(ctx context.Context) {
 	}
 }
 
-// setState returns the failure before this one.
+// setState records the outcome of a dial, drops the queue, and returns the previous failure.
 func (l *link) setState(address string, reads record.Format, failure error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -117,8 +117,8 @@ func (l *link) state() (address string, failure error) {
 	return l.address, l.failure
 }
 
-// pump writes until the connection fails, and closes it.
-func (l *link) pump(c *conn) error {
+// sendUntilFailure writes until the connection fails, and closes it.
+func (l *link) sendUntilFailure(c *conn) error {
 	c.silence = l.transport.cfg.Silence
 	heard := make(chan error, 1)
 	c.spawn(func() {

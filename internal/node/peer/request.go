@@ -13,7 +13,7 @@ type Request struct {
 	Op Op `json:"op"`
 	// Seat is the node concerned. Remove and Transfer need only its name.
 	Seat Seat `json:"seat"`
-	// Cluster, if set, keeps a node of any other from acting on it.
+	// Cluster, if set, makes a node of any other cluster refuse the request.
 	Cluster ID `json:"cluster,omitzero"`
 	// Disk is what ReportDisk reports.
 	Disk Disk `json:"disk,omitzero"`
@@ -24,7 +24,7 @@ type Op string
 
 // The operations.
 const (
-	// Describe is the only one that any node answers.
+	// Describe asks any node for its status. The operations below are for the leader.
 	Describe Op = "describe"
 	// Survey is Describe for the leader only, which knows every member's progress.
 	Survey Op = "survey"
@@ -32,21 +32,21 @@ const (
 	Add Op = "add"
 	// Replace is Add for a node that takes the name or address of a member which is out of touch.
 	Replace Op = "replace"
-	// Join is a new node's own plea, granted if it stands in for a member or is on the leader's list.
+	// Join is sent by a new node itself. The leader admits it if it replaces a member or is on the leader's --cluster list.
 	Join   Op = "join"
 	Remove Op = "remove"
-	// Transfer moves leadership to the named voter or, with no name, to the best placed.
+	// Transfer moves leadership to the named voter or, with no name, to the voter that is furthest ahead.
 	Transfer Op = "transfer"
 	// ReportDisk tells the leader how full the disk of the member in Seat is.
 	ReportDisk Op = "disk"
 )
 
 type reply struct {
-	verdict
+	outcome
 	Status Status `json:"status"`
 }
 
-// Ask puts a request to one node. The status is that node's, also if it refuses.
+// Ask puts a request to one node. It returns that node's status even if the node refuses.
 func Ask(ctx context.Context, credentials Credentials, address string, request Request) (Status, error) {
 	c, err := dial(ctx, credentials, address, hello{Purpose: forRequest})
 	if err != nil {
@@ -70,8 +70,8 @@ func (t *Transport) Ask(ctx context.Context, address string, request Request) (S
 
 const askRetryDelay = 100 * time.Millisecond
 
-// AskLeader finds the leader through any one node, and puts a request to it. It
-// waits through elections and refusals that may pass until ctx ends, and then
+// AskLeader finds the leader through any one node, and puts a request to it. It retries
+// during an election and after a temporary refusal. When ctx ends, it
 // returns the last refusal with the last status that it got.
 func AskLeader(ctx context.Context, credentials Credentials, address string, request Request) (Status, error) {
 	var last Status
@@ -82,7 +82,7 @@ func AskLeader(ctx context.Context, credentials Credentials, address string, req
 		if request.Cluster == 0 {
 			request.Cluster = status.Cluster
 		} else if status.Cluster != request.Cluster {
-			// What answers at a member's address may be a stranger by now, and is as good as down.
+			// A node of another cluster may have taken a member's address. Treat that member as down.
 			status, err = Status{}, errors.New("it is not a member")
 		}
 		code := CodeOf(err)
@@ -122,9 +122,9 @@ func (t *Transport) serveRequest(c *conn) {
 		return
 	}
 	if self := t.Self(); request.Cluster != 0 && request.Cluster != self.Cluster {
-		c.finish(reply{verdict: verdictOf(Errorf(Mismatch, "node %q is not in cluster %s", self.Name, request.Cluster))})
+		c.finish(reply{outcome: outcomeOf(Errorf(Mismatch, "node %q is not in cluster %s", self.Name, request.Cluster))})
 		return
 	}
 	status, err := t.cfg.Answer(c.ctx, request)
-	c.finish(reply{verdictOf(err), status})
+	c.finish(reply{outcomeOf(err), status})
 }

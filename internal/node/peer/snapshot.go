@@ -14,8 +14,8 @@ import (
 )
 
 // After the welcome, a snapshot is the request; then for each file a fileHeader
-// and its bytes in frames; then an empty fileHeader. The receiver answers with a
-// verdict once it has installed it.
+// and its bytes in frames; then an empty fileHeader. The receiver answers with an
+// outcome once it has installed the snapshot.
 type fileHeader struct {
 	Name  string `json:"name,omitempty"`
 	Bytes int64  `json:"bytes,omitempty"`
@@ -31,7 +31,7 @@ const (
 )
 
 // SendSnapshot sends a follower the files in dir, and waits until it has installed
-// them. It calls fill to put them there only once the follower has answered.
+// them. It calls fill, which puts the files there, only after the follower has accepted the connection.
 func (t *Transport) SendSnapshot(ctx context.Context, r raftlog.SnapshotRequest, fs vfs.FS, dir string, fill func() error) (bytes int64, err error) {
 	var address string
 	if l := t.link(ID(r.To)); l != nil {
@@ -40,7 +40,7 @@ func (t *Transport) SendSnapshot(ctx context.Context, r raftlog.SnapshotRequest,
 	if address == "" {
 		return 0, errors.New("there is no connection to it")
 	}
-	name, _ := t.whereIs(ID(r.To))
+	name, _ := t.addressesOf(ID(r.To))
 	c, err := t.dialMember(ctx, name, address, hello{Purpose: forSnapshot, From: t.Self(), To: ID(r.To)})
 	if err != nil {
 		return 0, err
@@ -50,7 +50,7 @@ func (t *Transport) SendSnapshot(ctx context.Context, r raftlog.SnapshotRequest,
 	answer := make(chan error, 1)
 	c.spawn(func() {
 		defer close(answer)
-		var v verdict
+		var v outcome
 		err := c.readJSON(&v)
 		c.hangUp()
 		answer <- errors.Join(err, v.err())
@@ -59,7 +59,7 @@ func (t *Transport) SendSnapshot(ctx context.Context, r raftlog.SnapshotRequest,
 		err = fill()
 	}
 	if err == nil {
-		err = t.mustReadOwnFormat(name, c) // the switch may have come between the welcome and the checkpoint
+		err = t.mustReadOwnFormat(name, c) // the data format may have been switched between the welcome and the checkpoint
 	}
 	if err == nil {
 		bytes, err = sendFiles(c, fs, dir)
@@ -142,7 +142,7 @@ func (t *Transport) serveSnapshot(c *conn, from ID) error {
 		return Errorf(Garbled, "node %s sent a snapshot as node %s", from, ID(s.Request.From))
 	}
 	err := t.cfg.Snapshot(c.ctx, s)
-	c.finish(verdictOf(err))
+	c.finish(outcomeOf(err))
 	return err
 }
 

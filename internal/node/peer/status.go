@@ -24,7 +24,7 @@ type Status struct {
 	Format record.Format `json:"format,omitempty"`
 	// List is the node's --cluster setting.
 	List List `json:"list,omitempty"`
-	// Problem says what the node waits for, or what an operator has to mend.
+	// Problem says what the node waits for, or what an operator has to fix.
 	Problem string `json:"problem,omitempty"`
 }
 

@@ -13,9 +13,9 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// Config is what a Transport is told.
+// Config is a Transport's settings.
 type Config struct {
-	// Self may have no Cluster yet.
+	// Self is this node. Its Cluster is zero if the node has not entered one yet.
 	Self        Node
 	List        List
 	Credentials Credentials
@@ -26,15 +26,15 @@ type Config struct {
 	// Silence is how long a connection for messages may go without a keep-alive.
 	Silence time.Duration
 
-	// Guard, if set, runs each of the transport's goroutines, and deals with its panic.
+	// Guard, if set, runs each of the transport's goroutines, and recovers from a panic in it.
 	Guard func(func())
-	// Wake says that Take has something. It must not block.
+	// Wake is called when Take has something to return. It must not block.
 	Wake func()
-	// Removed says that the cluster has removed this node. It must not block.
+	// Removed is called when a member says that the cluster has removed this node. It must not block.
 	Removed func()
-	// Answer handles a request, and returns the node's status in any case.
+	// Answer handles a request, and returns the node's status even with an error.
 	Answer func(context.Context, Request) (Status, error)
-	// Snapshot receives and installs one.
+	// Snapshot receives and installs a snapshot.
 	Snapshot func(context.Context, *Snapshot) error
 }
 
@@ -55,12 +55,12 @@ type Transport struct {
 	format  record.Format
 	members []raftlog.Member
 	removed []uint64
-	// callers is the nodes that send messages here. One that is not a member is
-	// answered too, since this node may be the one that is behind.
+	// callers is the nodes that send messages to this node. A caller that is not a known member
+	// is answered too, since this node may not have learned of the new member yet.
 	callers map[ID]*caller
 	links   map[ID]*link
-	// complaints is when each was last logged.
-	complaints map[string]time.Time
+	// loggedAt is when logOnce last logged each error.
+	loggedAt map[string]time.Time
 }
 
 type caller struct {
@@ -76,7 +76,7 @@ type Listener = net.Listener
 func Start(listener Listener, cfg Config) *Transport {
 	t := &Transport{
 		cfg: cfg, listener: listener, inbox: inbox{wake: cfg.Wake}, self: cfg.Self, format: cfg.Format,
-		callers: map[ID]*caller{}, links: map[ID]*link{}, complaints: map[string]time.Time{},
+		callers: map[ID]*caller{}, links: map[ID]*link{}, loggedAt: map[string]time.Time{},
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.spawn(t.accept)
@@ -115,21 +115,21 @@ func (t *Transport) Enter(cluster ID) {
 	t.self.Cluster, t.entered = cluster, true
 }
 
-// SetMembers says whom to stay connected to, and whom to turn away.
+// SetMembers names the nodes to stay connected to, and the removed nodes, whose connections are refused.
 func (t *Transport) SetMembers(members []raftlog.Member, removed []uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.members, t.removed = members, removed
 	for id, c := range t.callers {
 		if slices.Contains(removed, uint64(id)) {
-			c.conn.hangUp() // it calls again, and is told why
+			c.conn.hangUp() // the caller dials again, and is then told why
 		}
 	}
-	t.relink()
+	t.updateLinks()
 }
 
-// relink keeps one link for each other member and each caller. The caller holds the lock.
-func (t *Transport) relink() {
+// updateLinks keeps one link for each other member and each caller. The caller holds the lock.
+func (t *Transport) updateLinks() {
 	wanted := map[ID]bool{}
 	for _, m := range t.members {
 		wanted[ID(m.ID)] = ID(m.ID) != t.self.ID
@@ -153,9 +153,9 @@ func (t *Transport) relink() {
 	}
 }
 
-// whereIs returns at least one address to try. A node's own word is best. Failing
-// that, either the membership or the list may be the one that is out of date.
-func (t *Transport) whereIs(id ID) (name string, addresses []string) {
+// addressesOf returns at least one address to try. If the node is connected, that is the address that it announced.
+// Otherwise the membership and the --cluster list each give one, since either may be out of date.
+func (t *Transport) addressesOf(id ID) (name string, addresses []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if c := t.callers[id]; c != nil {
@@ -205,23 +205,23 @@ func (t *Transport) Mismatch(id ID) error {
 }
 
 const (
-	complaintPeriod = time.Minute
-	maxComplaints   = 64
+	repeatLogPeriod = time.Minute
+	maxLoggedErrors = 64
 )
 
-// complain logs an error that is likely to come again with every attempt.
-func (t *Transport) complain(message, peer string, err error) {
+// logOnce logs an error that is likely to come again with every attempt, at most once per repeatLogPeriod.
+func (t *Transport) logOnce(message, peer string, err error) {
 	key, now := fmt.Sprint(message, peer, err), time.Now()
 	t.mu.Lock()
-	for old, at := range t.complaints {
-		if now.Sub(at) > complaintPeriod {
-			delete(t.complaints, old)
+	for old, at := range t.loggedAt {
+		if now.Sub(at) > repeatLogPeriod {
+			delete(t.loggedAt, old)
 		}
 	}
-	_, repeated := t.complaints[key]
-	fresh := !repeated && len(t.complaints) < maxComplaints
+	_, repeated := t.loggedAt[key]
+	fresh := !repeated && len(t.loggedAt) < maxLoggedErrors
 	if fresh {
-		t.complaints[key] = now
+		t.loggedAt[key] = now
 	}
 	t.mu.Unlock()
 	if fresh {

@@ -24,7 +24,7 @@ func TestFieldsThatANewerNodeAddsAreIgnored(t *testing.T) {
 	c := newConn(t.Context(), must(net.Dial("tcp", start(t, 1, nil).Self().Address)))
 	defer c.close()
 	check(c.secure(Credentials{}, "node"))
-	var welcome verdict
+	var welcome outcome
 	var answer reply
 	check(c.writeJSON(map[string]string{"purpose": "request", "reads-format": "2"}))
 	check(c.readJSON(&welcome))

@@ -20,10 +20,10 @@ func (d *disk) flipBit() bool {
 	}
 	name := pick(d.w.scheduler, names...)
 	f := d.journal().names[name]
-	if f.vouched == 0 {
+	if f.lastBatchAt == 0 {
 		return false
 	}
-	f.flips = append(f.flips, d.flipIn(name, extent{0, f.vouched}))
+	f.flips = append(f.flips, d.flipIn(name, extent{0, f.lastBatchAt}))
 	return true
 }
 
@@ -31,7 +31,7 @@ func (d *disk) flipBit() bool {
 func (d *disk) flipLastBatch() bool {
 	names := d.segments()
 	name := names[len(names)-1]
-	at := d.journal().names[name].vouched
+	at := d.journal().names[name].lastBatchAt
 	if at > 0 {
 		d.journal().names[name].flips = append(d.journal().names[name].flips, d.flipIn(name, extent{at, at + 8*tearBytes}))
 	}
@@ -49,9 +49,9 @@ func (d *disk) cutNewestSegment() {
 		return
 	}
 	f := d.journal().names[name]
-	length := d.w.random.IntN(f.vouched + tearBytes)
+	length := d.w.random.IntN(f.lastBatchAt + tearBytes)
 	d.w.trace("%s: %s is cut to %d bytes", d.name, name, length)
-	f.cached, f.stored, f.vouched = f.cached[:length], f.stored[:length], 0
+	f.cached, f.stored, f.lastBatchAt = f.cached[:length], f.stored[:length], 0
 }
 
 // writeBackHighWater stores the journal's high-water mark, as the kernel does some time after

@@ -176,7 +176,7 @@ var compactions = feat("node: store compacted for lack of room")
 // Compact only takes time, since this database keeps no garbage.
 func (db *database) Compact(context.Context, store.Range) error {
 	db.user.count(compactions)
-	db.user.machine.disk.spin()
+	db.user.machine.disk.awaitSync()
 	db.checkOpen()
 	return nil
 }

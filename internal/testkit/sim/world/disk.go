@@ -33,7 +33,7 @@ type disk struct {
 	trap   func()
 }
 
-// rename also creates, without from, and removes, without to.
+// rename is a change to a directory. Without from it creates a file, and without to it removes one.
 type rename struct {
 	from, to string
 	file     *inode
@@ -47,9 +47,9 @@ type inode struct {
 
 	cached, stored []byte
 	dirty          []extent
-	// vouched is where the last synced batch starts. Damage before it can be told from a torn write.
-	vouched int
-	flips   []flip
+	// lastBatchAt is where the last synced batch starts. Damage before it can be told from a torn write.
+	lastBatchAt int
+	flips       []flip
 }
 
 type extent struct{ from, to int }
@@ -114,8 +114,8 @@ func (d *disk) beforeChange() {
 
 func (d *disk) full() bool { return d.w.now < d.fullUntil }
 
-// spin takes the time of one sync.
-func (d *disk) spin() {
+// awaitSync takes the time of one sync.
+func (d *disk) awaitSync() {
 	w := d.w
 	d.beforeChange()
 	switch {
@@ -132,7 +132,7 @@ func (d *disk) spin() {
 
 // sync takes the time of a sync, and says whether it fails.
 func (d *disk) sync() error {
-	if d.spin(); !d.failNextSync {
+	if d.awaitSync(); !d.failNextSync {
 		return nil
 	}
 	d.failNextSync = false

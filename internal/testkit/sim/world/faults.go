@@ -7,7 +7,7 @@ import (
 	"github.com/keelmq/keelmq/internal/node/peer"
 )
 
-// fault is one kind of trouble. inject reports whether it could be caused just now.
+// fault is one kind of fault. inject reports false if the fault is not possible just now.
 type fault struct {
 	feat   Feat
 	weight int
@@ -75,7 +75,7 @@ func (w *world) heal() {
 	clear(w.network.cutUntil)
 	for _, m := range w.machines {
 		m.disk.trapIn, m.disk.failNextSync, m.disk.fullUntil, m.disk.slowUntil, m.disk.nearlyFullUntil, m.db.damaged = 0, false, 0, 0, 0, ""
-		// What was scheduled by a clock that ran ahead must come due.
+		// Move every clock as far ahead as any has been, so that all scheduled messages come due.
 		m.clockError = w.worstClockError
 	}
 }
@@ -147,7 +147,7 @@ func (w *world) terminate(m *machine) bool {
 	return true
 }
 
-// freeze is SIGSTOP, or a suspended machine, whose monotonic clock stands still and so cannot end a lease.
+// freeze is SIGSTOP, or a suspended machine, on which the monotonic clock stands still and so the lease does not expire.
 func (w *world) freeze(m *machine) bool {
 	p := m.process
 	if p == nil || p.life.frozenUntil > w.now {

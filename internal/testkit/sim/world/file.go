@@ -182,7 +182,7 @@ func (f *file) SyncData() error {
 		return err
 	}
 	if f.wrote && len(f.dirty) > 0 {
-		f.vouched = f.dirty[0].from
+		f.lastBatchAt = f.dirty[0].from
 	}
 	d.w.trace("%s: synced %v", d.name, f.dirty)
 	f.storeAll()

@@ -11,8 +11,8 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// ledger judges what the brokers say by what the clients asked of them. It looks inside
-// no broker. An answer counts once it is given, whether or not the client hears it.
+// ledger checks the brokers' answers and deliveries against what the clients asked for. It never looks
+// inside a broker. An answer counts once it is given, whether or not the client hears it.
 //
 // A leader that has been replaced may go on delivering for a while, so what the brokers
 // do is ordered by term first, and only then by time.
@@ -24,14 +24,14 @@ type ledger struct {
 	// fronts is the latest message of each run to have been delivered for the first time.
 	fronts     map[run]*note
 	deliveries int
-	// wall is a leader's clock at the last turn, and latestWall the furthest that any has been, in Unix milliseconds.
+	// wall is a leader's clock at the last locked call, and latestWall the latest time that any leader has read, in Unix milliseconds.
 	wall, latestWall int64
 }
 
 // box is a queue or a durable subscription.
 type box struct {
 	name string
-	// topic and colour say what it collects, if anything.
+	// topic is the topic that the box subscribes to, if any, and colour its selector.
 	topic, colour string
 	// owner is set for a durable subscription.
 	owner *client
@@ -44,12 +44,13 @@ type note struct {
 	message *record.Message
 	colour  string
 	fate    *fate
-	// owed is the boxes that must get it, if it takes effect.
+	// owed is the boxes that must get the message if the send takes effect.
 	owed []*box
 	// stream is the producer or transaction within which it keeps its order, or empty.
 	stream string
 	serial int
-	// delay and repeats are its schedule. due is the earliest that this allows, and term the last in which it arrived.
+	// delay and repeats are its schedule. due is the earliest time at which it may be delivered.
+	// term is the last term in which a broker received it.
 	delay, due int64
 	repeats    int
 	term       uint64
@@ -64,7 +65,7 @@ func (n *note) String() string { return "m" + strconv.Itoa(n.serial) }
 // Answers and deliveries are evidence of that, and none may contradict another.
 type fate struct {
 	name fmt.Stringer
-	// asked is set once a request that may bring it about has reached a broker.
+	// asked is set once a request that may make it take effect has reached a broker.
 	asked, prepared bool
 	verdict         verdict
 	evidence        string
@@ -83,7 +84,7 @@ type parcel struct {
 	parcelKey
 	position record.Position
 	holder   *consumer
-	// firstHad is its earliest delivery that an application had.
+	// firstHad is the earliest delivery that reached an application.
 	firstHad, lastUnflagged, last stamp
 	claims                        []claim
 }
@@ -124,7 +125,7 @@ const (
 	passedOn
 )
 
-// run is messages that nothing may reorder.
+// run identifies a sequence of messages that must be delivered in order.
 type run struct {
 	box                   *box
 	term                  uint64
@@ -175,7 +176,8 @@ func (l *ledger) add(n *note) {
 	}
 }
 
-// readClock allows for a delay that starts later than its message arrives, as at a commit, by a clock that has gone back.
+// readClock notes a leader's clock. A delay may start after its message has arrived, as at a commit.
+// So if the clock has gone back, each scheduled message may be due earlier than was first computed.
 func (l *ledger) readClock(wall int64) {
 	if wall < l.wall {
 		for _, n := range l.notes {
@@ -210,7 +212,7 @@ func (l *ledger) cameBack(p *parcel, c claim) {
 	l.decide(c.fate, undone, Repeated, fmt.Sprintf("%s was delivered again in term %d", p, p.last.term))
 }
 
-// had notes that an application has had a delivery.
+// had notes that a delivery has reached an application.
 func (l *ledger) had(p *parcel, at stamp) {
 	if p.firstHad == (stamp{}) || at.before(p.firstHad) {
 		p.firstHad = at
@@ -224,7 +226,7 @@ func (l *ledger) checkFlag(p *parcel) {
 	}
 }
 
-// deliver judges a delivery. It returns no parcel for a plain subscriber.
+// deliver checks a delivery. It returns no parcel for a plain subscriber.
 func (l *ledger) deliver(t *term, c *consumer, d broker.Delivery) (*parcel, stamp) {
 	w, n := l.w, l.noteOf(d.Message)
 	l.deliveries++
@@ -376,7 +378,7 @@ func (l *ledger) anyDelivery(p *parcel, c *consumer, d broker.Delivery, at stamp
 	l.checkFlag(p)
 }
 
-// balance is for when every box has been drained, in the given term.
+// balance checks that no confirmed message is missing. Every box must have been drained, in the given term.
 func (l *ledger) balance(term uint64) {
 	// What is not persistent need last only as long as its term, and leaves no dead letter.
 	lasts := func(n *note, b *box) bool {

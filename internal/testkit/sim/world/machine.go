@@ -61,7 +61,7 @@ func (m *machine) start() {
 	m.w.spawn(&m.process.life, m.process.run)
 }
 
-// cutPower ends the process without a word to anyone. Like kill, it does not return to that process.
+// cutPower ends the process without closing its sockets. Like kill, it does not return to that process.
 func (m *machine) cutPower() {
 	m.w.trace("%s: loses power", m.Name)
 	m.disk.cutPower(m.disk.root)

@@ -15,7 +15,7 @@ type plan struct {
 	nodes     int
 	clustered bool
 	faults    []fault
-	// reckless lets damage strike a journal's last batch even if that is the only copy, and the power fails before it is vouched for.
+	// reckless lets damage strike a journal's last batch even if that is the only copy, and the power fails before the high-water mark is synced.
 	reckless bool
 	// earlyFaults lets the faults begin while the cluster is being founded.
 	earlyFaults bool

@@ -14,7 +14,7 @@ type Report struct {
 	Elapsed time.Duration // of simulated time
 }
 
-// Feat is something that a run may or may not get to do.
+// Feat is a fault or an outcome that the runs count, to show that the seeds reach it.
 type Feat int
 
 var featNames []string
@@ -54,7 +54,7 @@ const (
 	Stopped    Kind = "stopped"    // a node panics, stops or refuses for no good reason
 )
 
-// violationOf is for a recovered panic, while its stack is still there.
+// violationOf turns a recovered panic into a violation. Call it in the deferred function, while the stack is still there.
 func violationOf(recovered any) *Violation {
 	if v, ok := recovered.(*Violation); ok {
 		return v

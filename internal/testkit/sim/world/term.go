@@ -85,7 +85,7 @@ func (t *term) awaitRoom(requests int) {
 	}
 }
 
-// stallLimit lets the broker look at a stalled queue twice more.
+// stallLimit is long enough for the broker's maintenance to see a stalled queue twice more.
 const stallLimit = 2500 * time.Millisecond
 
 // checkCall sees a hang as it begins: if the broker waits for neither the log, the store

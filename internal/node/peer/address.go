@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 )
 
-// Seat is a node as an operator names it.
+// Seat is a node's name and peer address.
 type Seat struct {
 	Name    string `json:"name"`
 	Address string `json:"address"`
@@ -24,7 +24,7 @@ func (s Seat) String() string { return s.Name + "=" + s.Address }
 // MaxMembers is the most nodes that a cluster may have, learners included.
 const MaxMembers = 15
 
-// validName leaves the length to its caller: a counted repeat would take 2 MB to compile at every start.
+// validName does not check the length: a pattern with a counted repeat would take 2 MB to compile at every start.
 var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN._-]*$`)
 
 // ParseSeat reads NAME=HOST:PORT.
@@ -44,7 +44,7 @@ func ParseSeat(text string) (Seat, error) {
 func ParseAddress(text string) (string, error) {
 	host, port, err := net.SplitHostPort(strings.TrimSpace(text))
 	number, portErr := strconv.ParseUint(port, 10, 16)
-	if err != nil || portErr != nil || number == 0 || len(strings.ToLower(host)) > 253 || strings.ContainsFunc(host, foreignToHost) {
+	if err != nil || portErr != nil || number == 0 || len(strings.ToLower(host)) > 253 || strings.ContainsFunc(host, invalidInHost) {
 		return "", fmt.Errorf("%q is not a peer address: write HOST:PORT, such as 10.0.0.1:61700", text)
 	}
 	ip, err := netip.ParseAddr(host)
@@ -57,8 +57,8 @@ func ParseAddress(text string) (string, error) {
 	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
 }
 
-// foreignToHost is true for the separators of URLs and lists, for what cannot be seen, and for invalid UTF-8.
-func foreignToHost(r rune) bool {
+// invalidInHost is true for the separators of URLs and lists, for what cannot be seen, and for invalid UTF-8.
+func invalidInHost(r rune) bool {
 	return strings.ContainsRune("/@=, ", r) || !unicode.IsPrint(r) || r == utf8.RuneError
 }
 
@@ -67,7 +67,7 @@ type List []Seat
 
 var spacedEquals = regexp.MustCompile(`\s*=\s*`)
 
-// ParseList reads seats that are separated by commas or white space.
+// ParseList reads NAME=HOST:PORT entries that are separated by commas or white space.
 func ParseList(text string) (List, error) {
 	var list List
 	for field := range strings.FieldsFuncSeq(spacedEquals.ReplaceAllString(text, "="), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
@@ -91,7 +91,7 @@ func (l List) Sorted() List {
 	return l
 }
 
-// Find returns the seat with the given name.
+// Find returns the entry with the given name.
 func (l List) Find(name string) (Seat, bool) {
 	for _, seat := range l {
 		if seat.Name == name {
