@@ -267,11 +267,11 @@ func TestALongRecoveryDoesNotTripTheWatchdog(t *testing.T) {
 	must(t, err)
 	broker.Path = strace
 	broker.Args = append([]string{"strace", "-f", "--seccomp-bpf", "-o", os.DevNull,
-		"-e", "trace=pread64", "-e", "inject=pread64:delay_enter=15ms"}, broker.Args...)
+		"-e", "trace=pread64", "-e", "inject=pread64:delay_enter=20ms"}, broker.Args...)
 	start := time.Now()
 	client := broker.start().client()
 	took := time.Since(start)
-	// The journal is read twice, and only the second time, the replay, is watched.
+	// The journal is read twice, to check it and to replay it. Each segment takes longer than the watchdog's timeout.
 	if t.Logf("recovered in %v", took); took < 4*stallTimeout {
 		t.Errorf("the recovery took only %v, which proves nothing", took)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/keelmq/keelmq/internal/storage/store"
+	"github.com/keelmq/keelmq/watchdog"
 )
 
 // watchedFS is the node's file system. It tells the watchdog that a start or a flush makes progress,
@@ -42,7 +43,22 @@ func (fs watchedFS) Unwrap() vfs.FS { return fs.FS }
 
 func (fs watchedFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
 	fs.node.paths.start.Progress()
-	return fs.FS.Open(name, options...)
+	file, err := fs.FS.Open(name, options...)
+	if err != nil || !strings.HasSuffix(name, ".seg") {
+		return file, err
+	}
+	return segmentFile{file, fs.node.paths.start}, nil
+}
+
+// segmentFile counts each read as progress, because a start reads every segment of the journal in full.
+type segmentFile struct {
+	vfs.File
+	start *watchdog.Path
+}
+
+func (f segmentFile) ReadAt(p []byte, offset int64) (int, error) {
+	f.start.Progress()
+	return f.File.ReadAt(p, offset)
 }
 
 func (fs watchedFS) Stat(name string) (vfs.FileInfo, error) {
