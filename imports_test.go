@@ -99,18 +99,19 @@ var mayImport = map[string][]string{
 
 	"internal/tools/workload": {".", "internal/codec/openwire", "internal/client/brokerurl", "internal/client/conn", "internal/client/wait"},
 
-	"internal/testkit/wiretest": {"internal/client/conn", "internal/codec/openwire"},
-	"internal/testkit/sim":      {"internal/broker", "internal/storage/raftlog", "internal/storage/record", "internal/storage/store"},
+	"internal/testkit/wiretest":          {"internal/client/conn", "internal/codec/openwire"},
+	"internal/testkit/sim":               {"internal/broker", "internal/storage/raftlog", "internal/storage/record", "internal/storage/store"},
+	"internal/testkit/sim/world/simdisk": {"internal/node", "internal/storage/record", "internal/storage/store"},
 	"internal/testkit/sim/world": {
 		"internal/broker", "internal/storage/journal", "internal/codec/primitive", "internal/storage/raftlog", "internal/storage/record", "internal/model/selector",
-		"internal/node/...", "internal/testkit/sim", "internal/storage/store",
+		"internal/node/...", "internal/testkit/sim", "internal/testkit/sim/world/simdisk", "internal/storage/store",
 	},
 	"internal/testkit/testbroker": {".", "internal/codec/openwire", "internal/codec/primitive", "server"},
 }
 
 // deterministic packages get their time and their input from the caller, so that a simulation can drive them from
 // one seed.
-var deterministic = []string{"internal/node", "internal/broker", "internal/storage/journal", "internal/storage/raftlog", "internal/testkit/sim", "internal/testkit/sim/world", "internal/storage/store"}
+var deterministic = []string{"internal/node", "internal/broker", "internal/storage/journal", "internal/storage/raftlog", "internal/testkit/sim", "internal/testkit/sim/world", "internal/testkit/sim/world/simdisk", "internal/storage/store"}
 
 // clockFunctions are the functions of package time that read the clock or wait for it.
 var clockFunctions = []string{"After", "AfterFunc", "NewTicker", "NewTimer", "Now", "Since", "Sleep", "Tick", "Until"}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/testkit/sim"
+	"github.com/keelmq/keelmq/internal/testkit/sim/world/simdisk"
 )
 
 // demand waits until there is no objection. Its timeout starts again while messages are
@@ -38,7 +39,7 @@ func (w *world) undrained() string {
 	return ""
 }
 
-func (w *world) census(db *database) sim.Census {
+func (w *world) census(db *simdisk.Database) sim.Census {
 	census, err := sim.TakeCensus(db)
 	w.must(err)
 	return census
@@ -49,7 +50,7 @@ func (w *world) unsettled() string {
 		return fmt.Sprintf("it has no leader, or other members than are wanted: %+v", w.replicas.members)
 	}
 	for _, m := range w.wanted() {
-		if m.process == nil || m.process.node == nil || m.db.flushed.applied != w.replicas.last() {
+		if m.process == nil || m.process.node == nil || m.disk.DB.Flushed().Applied != w.replicas.last() {
 			return fmt.Sprintf("node %s has not flushed all %d entries", m.Name, w.replicas.last())
 		}
 	}
@@ -68,11 +69,11 @@ func (w *world) leftovers() string {
 	}
 	for _, m := range w.wanted() {
 		w.must(m.process.store.WriteOut())
-		if census := w.census(m.db); census != (sim.Census{}) {
+		if census := w.census(m.disk.DB); census != (sim.Census{}) {
 			return fmt.Sprintf("the store of node %s still holds %+v", m.Name, census)
 		}
-		if len(m.disk.journal().names) > 2 {
-			return fmt.Sprintf("the journal of node %s still has %d files, and needs only a segment and its high-water mark", m.Name, len(m.disk.journal().names))
+		if m.disk.JournalFiles() > 2 {
+			return fmt.Sprintf("the journal of node %s still has %d files, and needs only a segment and its high-water mark", m.Name, m.disk.JournalFiles())
 		}
 	}
 	return ""

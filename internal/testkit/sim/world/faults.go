@@ -24,13 +24,13 @@ var faults = []fault{
 	{feat("fault: process frozen"), 3, (*world).freeze},
 	{feat("fault: leader suspended and cut off"), 4, (*world).suspendLeader},
 	{feat("fault: clock set"), 3, (*world).setClock},
-	{feat("fault: sync fails"), 2, func(_ *world, m *machine) bool { m.disk.failNextSync = true; return true }},
-	{feat("fault: disk stalls"), 3, func(w *world, m *machine) bool { return w.begin(&m.disk.stalledUntil) }},
-	{feat("fault: disk slows"), 3, func(w *world, m *machine) bool { return w.begin(&m.disk.slowUntil) }},
+	{feat("fault: sync fails"), 2, func(_ *world, m *machine) bool { m.disk.FailNextSync = true; return true }},
+	{feat("fault: disk stalls"), 3, func(w *world, m *machine) bool { return w.begin(&m.disk.StalledUntil) }},
+	{feat("fault: disk slows"), 3, func(w *world, m *machine) bool { return w.begin(&m.disk.SlowUntil) }},
 	{feat("fault: store stalls"), 2, (*world).stallStore},
 	{feat("fault: broker busy"), 2, (*world).occupyBroker},
 	{feat("fault: disk nearly full"), 2, (*world).nearlyFillDisk},
-	{feat("fault: disk full"), 1, func(w *world, m *machine) bool { return w.begin(&m.disk.fullUntil) }},
+	{feat("fault: disk full"), 1, func(w *world, m *machine) bool { return w.begin(&m.disk.FullUntil) }},
 	{feat("fault: bit flipped in the journal"), 2, (*world).damageJournal},
 	{lastBatchDamaged, 2, (*world).damageLastBatch},
 	{feat("fault: bit flipped in the store"), 1, (*world).damageStore},
@@ -74,7 +74,8 @@ func (w *world) heal() {
 	w.onConfirmation, w.network.flakyUntil = nil, 0
 	clear(w.network.cutUntil)
 	for _, m := range w.machines {
-		m.disk.trapIn, m.disk.failNextSync, m.disk.fullUntil, m.disk.slowUntil, m.disk.nearlyFullUntil, m.db.damaged = 0, false, 0, 0, 0, ""
+		m.disk.TrapIn, m.disk.FailNextSync, m.disk.FullUntil, m.disk.SlowUntil, m.disk.NearlyFullUntil = 0, false, 0, 0, 0
+		m.disk.DB.Mend()
 		// Move every clock as far ahead as any has been, so that all scheduled messages come due.
 		m.clockError = w.worstClockError
 	}
@@ -100,9 +101,9 @@ func (w *world) cutPower(m *machine) bool {
 // crashAtAWrite may crash the node twice, the second time during the recovery from the first.
 func (w *world) crashAtAWrite(m *machine) bool {
 	again := w.oneIn(2)
-	m.disk.trapIn, m.disk.trap = 1+w.random.IntN(12), func() {
+	m.disk.TrapIn, m.disk.Trap = 1+w.random.IntN(12), func() {
 		if again {
-			again, m.disk.trapIn = false, 1+w.random.IntN(14)
+			again, m.disk.TrapIn = false, 1+w.random.IntN(14)
 		}
 		if w.oneIn(3) {
 			m.kill()
@@ -216,8 +217,8 @@ func (w *world) occupyBroker(m *machine) bool {
 
 // nearlyFillDisk leaves less than the reserve: either enough for the broker's own copying of messages, or not.
 func (w *world) nearlyFillDisk(m *machine) bool {
-	m.disk.leftBytes = w.plan.tuning.ReserveBytes * pick[int64](w.scheduler, 3, 15) / 16
-	return w.begin(&m.disk.nearlyFullUntil)
+	m.disk.LeftBytes = w.plan.tuning.ReserveBytes * pick[int64](w.scheduler, 3, 15) / 16
+	return w.begin(&m.disk.NearlyFullUntil)
 }
 
 func (w *world) setClock(m *machine) bool {
@@ -229,7 +230,7 @@ func (w *world) setClock(m *machine) bool {
 }
 
 func (w *world) damageJournal(m *machine) bool {
-	if m.refetching || !m.disk.flipBit() {
+	if m.refetching || !m.disk.FlipBit() {
 		return false
 	}
 	if w.oneIn(2) {
@@ -242,12 +243,12 @@ func (w *world) damageJournal(m *machine) bool {
 // of a cluster that can spare it must fetch the entries again, even if no other node has them yet.
 func (w *world) damageLastBatch(m *machine) bool {
 	p := m.process
-	if p == nil || p.node == nil || p.stopping || p.node.Err() != nil || m.disk.syncing > 0 || m.leaving || m.disk.damaged() {
+	if p == nil || p.node == nil || p.stopping || p.node.Err() != nil || m.disk.Syncing() || m.leaving || m.disk.JournalDamaged() {
 		return false
 	}
 	if w.plan.reckless {
 		// This is beyond the promises: the power fails before the high-water mark is on the disk.
-		if !m.disk.flipLastBatch() {
+		if !m.disk.FlipLastBatch() {
 			return false
 		}
 		m.cutPower()
@@ -257,11 +258,11 @@ func (w *world) damageLastBatch(m *machine) bool {
 	case w.plan.clustered && !w.canSpareOne():
 		return false
 	case w.plan.clustered && w.oneIn(2):
-		m.disk.cutNewestSegment()
-	case !m.disk.flipLastBatch():
+		m.disk.CutNewestSegment()
+	case !m.disk.FlipLastBatch():
 		return false
 	}
-	if m.refetching = w.plan.clustered; m.disk.writeBackHighWater() {
+	if m.refetching = w.plan.clustered; m.disk.WriteBackHighWater() {
 		m.kill()
 	} else {
 		m.cutPower()
@@ -270,10 +271,9 @@ func (w *world) damageLastBatch(m *machine) bool {
 }
 
 func (w *world) damageStore(m *machine) bool {
-	if len(m.db.flushed.pairs) == 0 || m.refetching {
+	if m.refetching || !m.disk.DamageStore() {
 		return false
 	}
-	m.db.damaged = pick(w.scheduler, m.db.flushed.pairs...).key
 	m.storeDamaged = true
 	return true
 }

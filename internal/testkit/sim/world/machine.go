@@ -2,6 +2,7 @@ package world
 
 import (
 	"errors"
+	"math/rand/v2"
 	"syscall"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/journal"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/store"
+	"github.com/keelmq/keelmq/internal/testkit/sim/world/simdisk"
 )
 
 // machine is one data directory, and a supervisor that keeps a process running on it.
@@ -17,8 +19,7 @@ type machine struct {
 	w *world
 	// ID is zero until the node has started once.
 	raftlog.Member
-	disk    *disk
-	db      *database
+	disk    *simdisk.Disk
 	process *process // nil while there is none
 
 	clockError, storeStalledUntil time.Duration
@@ -35,13 +36,20 @@ type machine struct {
 var (
 	journalDamageFound = feat("node: stopped on a damaged journal")
 	storeDamageFound   = feat("node: stopped on a damaged store")
-	batchesForgotten   = feat("node: unflushed store batches lost")
 	endedInStart       = feat("node: ended during its start")
 	cleanStops         = feat("node: stopped in good order")
 )
 
 func (w *world) addMachine(name string) {
-	m := &machine{w: w, Member: raftlog.Member{Name: name, Address: name + ":1"}, disk: newDisk(w, name), db: new(database)}
+	m := &machine{w: w, Member: raftlog.Member{Name: name, Address: name + ":1"}}
+	cfg := simdisk.Config{
+		Name: name, SyncTime: w.plan.syncTime, FreeBytes: 32 << 30, BatchesPerFlush: w.plan.batchesPerFlush,
+		Written: func(v simdisk.Version) { w.replicas.checkStore(m, v) },
+	}
+	if w.plan.tightDisks {
+		cfg.FreeBytes = w.plan.tuning.ReserveBytes * 5 / 2
+	}
+	m.disk = simdisk.New(diskHost{w}, cfg)
 	w.machines = append(w.machines, m)
 	w.after(0, &w.life, m.start)
 }
@@ -57,14 +65,14 @@ func (m *machine) start() {
 	}
 	m.w.trace("%s: starts", m.Name)
 	m.process = &process{world: m.w, machine: m, started: m.w.now, heardAt: map[uint64]int{}}
-	m.storeDamaged = m.db.damaged != ""
+	m.storeDamaged = m.disk.DB.Damaged()
 	m.w.spawn(&m.process.life, m.process.run)
 }
 
 // cutPower ends the process without closing its sockets. Like kill, it does not return to that process.
 func (m *machine) cutPower() {
 	m.w.trace("%s: loses power", m.Name)
-	m.disk.cutPower(m.disk.root)
+	m.disk.CutPower()
 	m.halt(false)
 }
 
@@ -81,10 +89,8 @@ func (m *machine) halt(closesSockets bool) {
 	if p.node == nil {
 		w.count(endedInStart)
 	}
-	if m.db.live.serial != m.db.flushed.serial {
-		w.count(batchesForgotten)
-	}
-	m.process, m.db.live, m.disk.syncing = nil, m.db.flushed, 0
+	m.process = nil
+	m.disk.EndProcess()
 	for _, t := range p.terms {
 		t.dropClients(closesSockets)
 	}
@@ -104,11 +110,11 @@ func (m *machine) exit(err error) {
 	switch {
 	case err == nil:
 		w.count(cleanStops)
-	case errors.Is(err, errDisk):
+	case errors.Is(err, simdisk.ErrInjected):
 	case errors.Is(err, syscall.ENOSPC) && m.process.node == nil:
 	case errors.Is(err, node.ErrRemoved) && m.leaving:
 		m.retired = true
-	case journalDamaged && m.disk.damaged():
+	case journalDamaged && m.disk.JournalDamaged():
 		w.count(journalDamageFound)
 		w.repair(m)
 	case errors.Is(err, store.ErrDamaged) && m.storeDamaged:
@@ -119,3 +125,14 @@ func (m *machine) exit(err error) {
 	}
 	m.halt(true)
 }
+
+// diskHost implements simdisk.Host.
+type diskHost struct{ w *world }
+
+var diskOutcomes = mapped(simdisk.Outcomes, feat)
+
+func (h diskHost) Elapsed() time.Duration           { return h.w.now }
+func (h diskHost) Sleep(d time.Duration)            { h.w.sleep(d) }
+func (h diskHost) Random() *rand.Rand               { return h.w.random }
+func (h diskHost) Trace(format string, args ...any) { h.w.trace(format, args...) }
+func (h diskHost) Count(o simdisk.Outcome)          { h.w.count(diskOutcomes[o]) }

@@ -148,7 +148,7 @@ func (p *process) StoreOpened(s *store.Store) {
 	}
 	p.store, p.committed = s, s.Applied().Index
 	p.machine.learn(p.committed)
-	p.replicas.checkStore(p.machine, p.machine.db.live)
+	p.replicas.checkStore(p.machine, p.machine.disk.DB.Live())
 }
 
 func (p *process) Applying(e raftlog.Entry) {

@@ -50,8 +50,8 @@ func (w *world) repair(m *machine) {
 		return
 	}
 	w.count(filesMended)
-	m.disk.mend()
-	m.db.damaged = ""
+	m.disk.MendJournal()
+	m.disk.DB.Mend()
 }
 
 // rebuild starts an empty directory in a node's place. The caller ends the old process.

@@ -13,6 +13,7 @@ import (
 	"github.com/keelmq/keelmq/internal/node/sched"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/testkit/sim/world/simdisk"
 )
 
 // peers implements node.Peers on the simulated network, in place of peer.Transport.
@@ -204,10 +205,10 @@ func (e *peers) SendSnapshot(ctx context.Context, r raftlog.SnapshotRequest, _ v
 	if err := fill(); err != nil {
 		return 0, err
 	}
-	files := &snapshotFiles{receiver: receiver.p, content: *p.machine.disk.lookup(dir).db}
+	files := &snapshotFiles{receiver: receiver.p, content: p.machine.disk.ReadCheckpoint(dir)}
 	files.connected = func() bool { return ctx.Err() == nil && e.connectedTo(r.To) == receiver }
 	err = receiver.call(ctx, func() error {
-		p.trace("%s: is offered a snapshot at entry %d", receiver.p.machine.Name, files.content.live.applied)
+		p.trace("%s: is offered a snapshot at entry %d", receiver.p.machine.Name, files.content.Live().Applied)
 		err := receiver.cfg.Snapshot(receiver.ctx, &peer.Snapshot{Request: r, Files: files})
 		receiver.p.MessageRefused(err)
 		return err
@@ -221,7 +222,7 @@ func (e *peers) SendSnapshot(ctx context.Context, r raftlog.SnapshotRequest, _ v
 // snapshotFiles implements peer.Files.
 type snapshotFiles struct {
 	receiver  *process
-	content   database
+	content   *simdisk.Database
 	connected func() bool
 	abandoned bool
 }
@@ -229,13 +230,9 @@ type snapshotFiles struct {
 func (f *snapshotFiles) Abandon() { f.abandoned = true }
 
 func (f *snapshotFiles) Save(_ vfs.FS, dir string) (int64, error) {
-	p, disk := f.receiver, f.receiver.machine.disk
-	switch p.sleep(p.upTo(pick(p.scheduler, 10*time.Millisecond, 500*time.Millisecond))); {
-	case f.abandoned || !f.connected():
+	p := f.receiver
+	if p.sleep(p.upTo(pick(p.scheduler, 10*time.Millisecond, 500*time.Millisecond))); f.abandoned || !f.connected() {
 		return 0, errNoConnection
-	case disk.full():
-		return 0, errDiskFull
 	}
-	disk.lookup(dir).db = &f.content
-	return 0, disk.sync()
+	return 0, p.machine.disk.SaveCheckpoint(dir, f.content)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/store"
 	"github.com/keelmq/keelmq/internal/testkit/sim"
+	"github.com/keelmq/keelmq/internal/testkit/sim/world/simdisk"
 )
 
 // process is one run of a node on a machine. It is that node's sched.Scheduler, and its node.Observer (see observer.go).
@@ -63,10 +64,10 @@ func (p *process) run() {
 
 func (p *process) config() node.Config {
 	m := p.machine
-	env := &node.Environment{Scheduler: p, Databases: databases{p}, StartPeers: p.startPeers, Tuning: p.plan.tuning, Observer: p}
+	env := &node.Environment{Scheduler: p, Databases: simdisk.Databases{Disk: m.disk}, StartPeers: p.startPeers, Tuning: p.plan.tuning, Observer: p}
 	// No two clocks run at quite the same rate.
 	env.Tuning.TickPeriod = tickPeriod*19/20 + p.upTo(tickPeriod/10)
-	cfg := node.Config{FS: m.disk, Dir: dataDir, Core: p.plan.core, Logger: p.logger(m.Name), Environment: env}
+	cfg := node.Config{FS: m.disk, Dir: simdisk.DataDir, Core: p.plan.core, Logger: p.logger(m.Name), Environment: env}
 	if p.plan.clustered {
 		list := peer.List(mapped(p.wanted(), (*machine).seat))
 		if !slices.Contains(list, m.seat()) {

@@ -7,13 +7,14 @@ import (
 
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/store"
+	"github.com/keelmq/keelmq/internal/testkit/sim/world/simdisk"
 )
 
 // replicas checks that the nodes agree. It keeps the first copy of each committed entry
 // that any node commits, and applies that copy to a store that never crashes and buffers nothing.
 type replicas struct {
 	w       *world
-	db      database
+	db      simdisk.Database
 	store   *store.Store
 	history []committed // by index
 	leaders map[uint64]*machine
@@ -65,7 +66,7 @@ func (r *replicas) add(e raftlog.Entry, checksum uint32) {
 	if err := r.store.Apply(store.Applied{Index: e.Index, Term: e.Term, Membership: e.Membership}, e.Data); err != nil {
 		r.w.violate(Stopped, "no store can take what was committed: %v", err)
 	}
-	r.history = append(r.history, committed{e.Term, checksum, r.db.live.digest})
+	r.history = append(r.history, committed{e.Term, checksum, r.db.Live().Digest})
 	if e.Membership != nil {
 		var membership struct{ Members []raftlog.Member }
 		r.w.must(json.Unmarshal(e.Membership, &membership))
@@ -94,9 +95,9 @@ func (r *replicas) countChange(members []raftlog.Member) {
 }
 
 // checkStore follows each batch that a node writes to its database.
-func (r *replicas) checkStore(m *machine, v version) {
-	if v.digest != r.history[v.applied].storeDigest {
-		r.w.violate(Diverged, "the store of node %s is not what entries 1 to %d make it", m.Name, v.applied)
+func (r *replicas) checkStore(m *machine, v simdisk.Version) {
+	if v.Digest != r.history[v.Applied].storeDigest {
+		r.w.violate(Diverged, "the store of node %s is not what entries 1 to %d make it", m.Name, v.Applied)
 	}
 }
 

@@ -1,4 +1,4 @@
-package world
+package simdisk
 
 import (
 	"cmp"
@@ -21,13 +21,13 @@ func (r rename) apply(names map[string]*inode) {
 }
 
 // change renames, creates or removes a name within one directory.
-func (d *disk) change(from, to string, f *inode) error {
+func (d *Disk) change(from, to string, f *inode) error {
 	dir := d.lookup(path.Dir(cmp.Or(from, to)))
 	if dir == nil || f == nil {
 		return &fs.PathError{Op: "change", Path: cmp.Or(from, to), Err: fs.ErrNotExist}
 	}
 	d.beforeChange()
-	d.w.trace("%s: file %q becomes %q", d.name, from, to)
+	d.host.Trace("%s: file %q becomes %q", d.cfg.Name, from, to)
 	_, fromName := path.Split(from)
 	_, toName := path.Split(to)
 	r := rename{fromName, toName, f}
@@ -36,23 +36,23 @@ func (d *disk) change(from, to string, f *inode) error {
 	return nil
 }
 
-func (d *disk) Rename(from, to string) error {
+func (d *Disk) Rename(from, to string) error {
 	if path.Ext(from) == ".spare" && path.Ext(to) == ".seg" && strings.TrimSuffix(from, ".spare") != strings.TrimSuffix(to, ".seg") {
-		d.w.count(filesReused)
+		d.host.Count(filesReused)
 	}
 	return d.change(from, to, d.lookup(from))
 }
 
-func (d *disk) Remove(name string) error {
+func (d *Disk) Remove(name string) error {
 	f := d.lookup(name)
 	if name == ballastPath && f != nil && d.full() {
-		d.w.count(ballastsUsed)
-		d.nearlyFullUntil, d.leftBytes, d.fullUntil = d.fullUntil, int64(len(f.cached)), 0
+		d.host.Count(ballastsUsed)
+		d.NearlyFullUntil, d.LeftBytes, d.FullUntil = d.FullUntil, int64(len(f.cached)), 0
 	}
 	return d.change(name, "", f)
 }
 
-func (d *disk) RemoveAll(name string) error {
+func (d *Disk) RemoveAll(name string) error {
 	if d.lookup(name) == nil {
 		return nil
 	}
@@ -60,14 +60,14 @@ func (d *disk) RemoveAll(name string) error {
 }
 
 // MkdirAll makes only the last element. The node never needs more.
-func (d *disk) MkdirAll(name string, _ fs.FileMode) error {
+func (d *Disk) MkdirAll(name string, _ fs.FileMode) error {
 	if d.lookup(name) != nil {
 		return nil
 	}
 	return d.change("", name, newDirectory())
 }
 
-func (d *disk) List(name string) ([]string, error) {
+func (d *Disk) List(name string) ([]string, error) {
 	dir := d.lookup(name)
 	if dir == nil {
 		return nil, fs.ErrNotExist
@@ -75,13 +75,13 @@ func (d *disk) List(name string) ([]string, error) {
 	return slices.Sorted(maps.Keys(dir.names)), nil
 }
 
-func (*disk) PathJoin(elements ...string) string      { return path.Join(elements...) }
-func (*disk) PathDir(name string) string              { return path.Dir(name) }
-func (*disk) Unwrap() vfs.FS                          { return nil }
-func (*disk) Lock(string) (io.Closer, error)          { return new(file), nil }
-func (d *disk) OpenDir(name string) (vfs.File, error) { return d.Open(name) }
+func (*Disk) PathJoin(elements ...string) string      { return path.Join(elements...) }
+func (*Disk) PathDir(name string) string              { return path.Dir(name) }
+func (*Disk) Unwrap() vfs.FS                          { return nil }
+func (*Disk) Lock(string) (io.Closer, error)          { return new(file), nil }
+func (d *Disk) OpenDir(name string) (vfs.File, error) { return d.Open(name) }
 
-func (d *disk) Open(name string, _ ...vfs.OpenOption) (vfs.File, error) {
+func (d *Disk) Open(name string, _ ...vfs.OpenOption) (vfs.File, error) {
 	f := d.lookup(name)
 	if f == nil {
 		return nil, fs.ErrNotExist
@@ -89,7 +89,7 @@ func (d *disk) Open(name string, _ ...vfs.OpenOption) (vfs.File, error) {
 	return &file{disk: d, inode: f}, nil
 }
 
-func (d *disk) Stat(name string) (vfs.FileInfo, error) {
+func (d *Disk) Stat(name string) (vfs.FileInfo, error) {
 	f, err := d.Open(name)
 	if err != nil {
 		return nil, err
@@ -97,14 +97,14 @@ func (d *disk) Stat(name string) (vfs.FileInfo, error) {
 	return f.Stat()
 }
 
-func (d *disk) Create(name string, _ vfs.DiskWriteCategory) (vfs.File, error) {
+func (d *Disk) Create(name string, _ vfs.DiskWriteCategory) (vfs.File, error) {
 	if err := d.change("", name, new(inode)); err != nil {
 		return nil, err
 	}
 	return d.Open(name)
 }
 
-func (d *disk) OpenReadWrite(name string, category vfs.DiskWriteCategory, _ ...vfs.OpenOption) (vfs.File, error) {
+func (d *Disk) OpenReadWrite(name string, category vfs.DiskWriteCategory, _ ...vfs.OpenOption) (vfs.File, error) {
 	if d.lookup(name) == nil {
 		return d.Create(name, category)
 	}
@@ -115,7 +115,7 @@ func (d *disk) OpenReadWrite(name string, category vfs.DiskWriteCategory, _ ...v
 type file struct {
 	vfs.File
 	*inode
-	disk  *disk
+	disk  *Disk
 	wrote bool
 	// offset is where Read goes on.
 	offset int
@@ -153,8 +153,8 @@ func (f *file) ReadAt(p []byte, offset int64) (int, error) {
 func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 	d, at := f.disk, int(offset)
 	if d.beforeChange(); d.full() && at+len(p) > len(f.cached) {
-		d.w.count(spaceRanOut)
-		p, err = p[:d.w.random.IntN(len(p))/tearBytes*tearBytes], errDiskFull
+		d.host.Count(spaceRanOut)
+		p, err = p[:d.intN(len(p))/tearBytes*tearBytes], errDiskFull
 	}
 	written := extent{at, at + len(p)}
 	f.unflip(written)
@@ -176,7 +176,7 @@ func (f *file) SyncData() error {
 		return err
 	}
 	if err != nil {
-		if d.storeSome(f.inode); d.w.oneIn(3) {
+		if d.storeSome(f.inode); d.oneIn(3) {
 			f.cached = append(f.cached[:0], f.stored...)
 		}
 		return err
@@ -184,7 +184,7 @@ func (f *file) SyncData() error {
 	if f.wrote && len(f.dirty) > 0 {
 		f.lastBatchAt = f.dirty[0].from
 	}
-	d.w.trace("%s: synced %v", d.name, f.dirty)
+	d.host.Trace("%s: synced %v", d.cfg.Name, f.dirty)
 	f.storeAll()
 	return nil
 }

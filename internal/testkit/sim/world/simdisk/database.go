@@ -1,4 +1,4 @@
-package world
+package simdisk
 
 import (
 	"bytes"
@@ -15,60 +15,87 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/store"
 )
 
-// database stands in for Pebble, which has goroutines of its own. It keeps the
+// Database stands in for Pebble, which has goroutines of its own. It keeps the
 // promise of store.KV and no more: the end of a process forgets what was not flushed.
-type database struct {
-	live, flushed version
+type Database struct {
+	live, flushed Version
 	// damaged is a key that fails its checksum, or empty.
 	damaged string
-	// user is the process that has the database open, or had it open last. It is nil for a checkpoint.
-	user   *process
+	// disk is set once a node has opened the database.
+	disk   *Disk
 	closed bool
 	// failed is told of a flush that fails.
 	failed func(error)
 }
 
-// databases implements node.Databases. A database hangs on the inode of its directory, and so moves with that directory.
-type databases struct{ p *process }
+// Databases implements node.Databases. A database hangs on the inode of its directory, and so moves with that directory.
+type Databases struct{ Disk *Disk }
 
-func (d databases) Open(cfg store.PebbleConfig) (node.Database, error) {
-	m := d.p.machine
-	dir := m.disk.lookup(cfg.Dir)
+func (d Databases) Open(cfg store.PebbleConfig) (node.Database, error) {
+	dir := d.Disk.lookup(cfg.Dir)
 	if dir.db == nil {
-		dir.db = new(database)
+		dir.db = new(Database)
 	}
 	db := dir.db
-	db.live, db.user, db.closed, db.failed = db.flushed, d.p, false, cfg.Failed
-	m.db = db
+	db.live, db.disk, db.closed, db.failed = db.flushed, d.Disk, false, cfg.Failed
+	d.Disk.DB = db
 	return db, nil
 }
 
-func (d databases) Inspect(_ context.Context, _ vfs.FS, dir string) (store.Applied, record.Format, error) {
-	checkpoint := *d.p.machine.disk.lookup(dir).db
+func (d Databases) Inspect(_ context.Context, _ vfs.FS, dir string) (store.Applied, record.Format, error) {
+	checkpoint := d.Disk.ReadCheckpoint(dir)
 	if _, found := search(checkpoint.live.pairs, checkpoint.damaged); found {
 		return store.Applied{}, 0, store.ErrDamaged
 	}
-	s, err := store.Open(&checkpoint, 0)
-	d.p.must(err)
-	format, err := store.FormatOf(&checkpoint)
+	s, err := store.Open(checkpoint, 0)
+	if err != nil {
+		return store.Applied{}, 0, err
+	}
+	format, err := store.FormatOf(checkpoint)
 	return s.Applied(), format, err
 }
 
-// checkOpen stands for Pebble's panic.
-func (db *database) checkOpen() {
+// ReadCheckpoint returns a copy of the checkpoint in dir.
+func (d *Disk) ReadCheckpoint(dir string) *Database { return new(*d.lookup(dir).db) }
+
+// SaveCheckpoint puts a checkpoint into dir, which exists, and syncs it.
+func (d *Disk) SaveCheckpoint(dir string, checkpoint *Database) error {
+	if d.full() {
+		return errDiskFull
+	}
+	d.lookup(dir).db = checkpoint
+	return d.sync()
+}
+
+// DamageStore makes one flushed key fail its checksum. It reports false if there is none.
+func (d *Disk) DamageStore() bool {
+	pairs := d.DB.flushed.pairs
+	if len(pairs) > 0 {
+		d.DB.damaged = pick(d, pairs...).key
+	}
+	return len(pairs) > 0
+}
+
+func (db *Database) Damaged() bool    { return db.damaged != "" }
+func (db *Database) Mend()            { db.damaged = "" }
+func (db *Database) Live() Version    { return db.live }
+func (db *Database) Flushed() Version { return db.flushed }
+
+// checkOpen panics as Pebble does.
+func (db *Database) checkOpen() {
 	if db.closed {
-		db.user.violate(Stopped, "node %s uses a database that it has closed", db.user.machine.Name)
+		panic("the database is closed")
 	}
 }
 
-// version never changes, so that a flush, an iterator and a snapshot need no copy.
-type version struct {
+// Version never changes, so that a flush, an iterator and a snapshot need no copy.
+type Version struct {
 	pairs  []*pair
 	serial int
-	// applied is the last entry of the log that the pairs reflect.
-	applied uint64
-	// digest is the same wherever the replicated state is.
-	digest uint64
+	// Applied is the last entry of the log that the pairs reflect.
+	Applied uint64
+	// Digest is the same wherever the replicated state is.
+	Digest uint64
 }
 
 type pair struct {
@@ -103,13 +130,13 @@ func search(pairs []*pair, key string) (int, bool) {
 	return slices.BinarySearchFunc(pairs, key, func(p *pair, key string) int { return strings.Compare(p.key, key) })
 }
 
-func (v version) between(low, high []byte) []*pair {
+func (v Version) between(low, high []byte) []*pair {
 	from, _ := search(v.pairs, string(low))
 	to, _ := search(v.pairs, string(high))
 	return v.pairs[from:max(from, to)]
 }
 
-func (db *database) get(v version, key []byte) ([]byte, error) {
+func (db *Database) get(v Version, key []byte) ([]byte, error) {
 	db.checkOpen()
 	i, found := search(v.pairs, string(key))
 	switch {
@@ -121,24 +148,24 @@ func (db *database) get(v version, key []byte) ([]byte, error) {
 	return bytes.Clone(v.pairs[i].value), nil
 }
 
-func (db *database) Get(key []byte) ([]byte, error)        { return db.get(db.live, key) }
-func (db *database) GetFlushed(key []byte) ([]byte, error) { return db.get(db.flushed, key) }
-func (db *database) NewBatch(int) store.Batch              { return &batch{db: db} }
-func (*database) DiskBytes() uint64                        { return 0 }
-func (*database) Ranges(int64) []store.Range               { return make([]store.Range, 1) }
-func (*database) Tidy()                                    {}
+func (db *Database) Get(key []byte) ([]byte, error)        { return db.get(db.live, key) }
+func (db *Database) GetFlushed(key []byte) ([]byte, error) { return db.get(db.flushed, key) }
+func (db *Database) NewBatch(int) store.Batch              { return &batch{db: db} }
+func (*Database) DiskBytes() uint64                        { return 0 }
+func (*Database) Ranges(int64) []store.Range               { return make([]store.Range, 1) }
+func (*Database) Tidy()                                    {}
 
-func (db *database) Close() error {
+func (db *Database) Close() error {
 	db.closed = true
 	return nil
 }
 
-func (db *database) Iterate(low, high []byte) (store.Iterator, error) {
+func (db *Database) Iterate(low, high []byte) (store.Iterator, error) {
 	db.checkOpen()
 	return &iterator{pairs: db.live.between(low, high), damaged: db.damaged}, nil
 }
 
-func (db *database) DeleteRange(low, high []byte) error {
+func (db *Database) DeleteRange(low, high []byte) error {
 	b := &batch{db: db}
 	for _, p := range db.live.between(low, high) {
 		b.writes = append(b.writes, &pair{key: p.key})
@@ -146,9 +173,9 @@ func (db *database) DeleteRange(low, high []byte) error {
 	return b.Commit()
 }
 
-func (db *database) Flush() error {
+func (db *Database) Flush() error {
 	db.checkOpen()
-	v, disk := db.live, db.user.machine.disk
+	v, disk := db.live, db.disk
 	err := disk.sync()
 	if db.checkOpen(); err == nil && disk.full() {
 		err = errDiskFull
@@ -161,28 +188,28 @@ func (db *database) Flush() error {
 	return err
 }
 
-func (db *database) Checkpoint(dir string) error {
+func (db *Database) Checkpoint(dir string) error {
 	if err := db.Flush(); err != nil {
 		return err
 	}
-	disk := db.user.machine.disk
+	disk := db.disk
 	err := disk.MkdirAll(dir, 0)
-	disk.lookup(dir).db = &database{live: db.flushed, flushed: db.flushed, damaged: db.damaged}
+	disk.lookup(dir).db = &Database{live: db.flushed, flushed: db.flushed, damaged: db.damaged}
 	return err
 }
 
-var compactions = feat("node: store compacted for lack of room")
+var compactions = outcome("node: store compacted for lack of room")
 
 // Compact only takes time, since this database keeps no garbage.
-func (db *database) Compact(context.Context, store.Range) error {
-	db.user.count(compactions)
-	db.user.machine.disk.awaitSync()
+func (db *Database) Compact(context.Context, store.Range) error {
+	db.disk.host.Count(compactions)
+	db.disk.awaitSync()
 	db.checkOpen()
 	return nil
 }
 
 type batch struct {
-	db     *database
+	db     *Database
 	writes []*pair
 }
 
@@ -207,20 +234,20 @@ func (b *batch) Commit() error {
 	for _, p := range b.writes {
 		from, found := search(v.pairs, p.key)
 		if found {
-			v.digest -= v.pairs[from].digest
+			v.Digest -= v.pairs[from].digest
 			v.pairs = slices.Delete(v.pairs, from, from+1)
 		}
 		if p.value != nil {
 			if p.key[0] == durableSpace && p.key[1] == metaTable {
-				v.applied, _ = binary.Uvarint(p.value)
+				v.Applied, _ = binary.Uvarint(p.value)
 			}
-			v.digest += p.digest
+			v.Digest += p.digest
 			v.pairs = slices.Insert(v.pairs, from, p)
 		}
 	}
-	if p := b.db.user; p != nil {
-		p.replicas.checkStore(p.machine, *v)
-		if p.oneIn(p.plan.batchesPerFlush) && !p.machine.disk.full() {
+	if d := b.db.disk; d != nil {
+		d.cfg.Written(*v)
+		if d.oneIn(d.cfg.BatchesPerFlush) && !d.full() {
 			b.db.flushed = *v
 		}
 	}
