@@ -18,21 +18,15 @@ func TestStatisticsNeedARightUnderAnyKindOfDestination(t *testing.T) {
 	}
 }
 
-func TestAnotherUsersSendsUnderAConnectionIDAreNotTakenForResends(t *testing.T) {
-	s, root, _, _ := secured(t)
-	// The same id and sequence number, from two users in turn.
+func TestALostConnectionsIDIsRefusedToAnotherUser(t *testing.T) {
+	s, _, _, _ := secured(t)
 	first := dial(t, s).as("shared", "ann", "secret")
-	must(t, first.send("shop.a", "ann's"))
 	first.socket.Close()
-	second, err := dial(t, s).logIn("shared", "root", "secret")
-	for i := 0; err != nil && i < 1000; i++ { // until the broker has seen the first one go
-		second, err = dial(t, s).logIn("shared", "root", "secret")
+	// The answer is the same before and after the broker has seen the socket close.
+	for range 20 {
+		_, err := dial(t, s).logIn("shared", "root", "secret")
+		wantDenied(t, "log in", err)
 	}
-	must(t, err)
-	must(t, second.send("vault", "confirmed"))
-	must(t, root.send("vault", "later"))
-	must(t, root.subscribe("vault", ""))
-	root.wantNext("confirmed")
 }
 
 func TestADurableSubscriptionToTemporaryAdvisoriesNeedsARight(t *testing.T) {
@@ -47,16 +41,11 @@ func TestAPrefixOfAConnectionIDDoesNotClaimItsTemporaryNames(t *testing.T) {
 	must(t, ann.manage(wire.DestinationAdd, "temp-queue://ID:host-1:1:1"))
 }
 
-func TestASubscriberToAPatternDoesNotFollowATemporaryTopicToItsNextOwner(t *testing.T) {
-	s, _, ann, _ := secured(t)
-	const replies = "temp-topic://shared:1"
+func TestATemporaryTopicsNameDoesNotPassToAnotherUser(t *testing.T) {
+	s, _, _, _ := secured(t)
 	first := dial(t, s).as("shared", "ann", "secret")
-	must(t, first.manage(wire.DestinationAdd, replies))
-	must(t, ann.subscribe(replies+",topic://shop.>", ""))
+	must(t, first.manage(wire.DestinationAdd, "temp-topic://shared:1"))
 	first.leave()
-	second := dial(t, s).as("shared", "root", "secret")
-	must(t, second.manage(wire.DestinationAdd, replies))
-	must(t, second.send(replies, "hidden"))
-	must(t, second.send("topic://shop.a", "shown"))
-	ann.wantNext("shown")
+	_, err := dial(t, s).logIn("shared", "root", "secret")
+	wantDenied(t, "log in", err)
 }

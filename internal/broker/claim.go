@@ -44,7 +44,7 @@ func (c *Core) claimRoom(tx *transaction, m *record.Message) {
 func (c *Core) releaseClaims(tx *transaction) {
 	for q, room := range tx.claims {
 		q.claimed = q.claimed.minus(room)
-		c.roomFreed = true
+		c.freeRoom()
 	}
 	tx.claims = nil
 }

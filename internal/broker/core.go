@@ -73,6 +73,8 @@ type Core struct {
 	polls       set[*Consumer]
 	blocked     set[*Producer]
 	roomFreed   bool
+	// retries counts the times that the blocked producers were tried again.
+	retries int
 
 	restoring    bool
 	diskFull     error

@@ -20,7 +20,9 @@ type pausedCopies struct {
 
 // SetDiskFull makes sends wait, and then fail with reason, until it is called with nil.
 func (c *Core) SetDiskFull(reason error) {
-	c.roomFreed = c.roomFreed || c.diskFull != nil && reason == nil
+	if c.diskFull != nil && reason == nil {
+		c.freeRoom()
+	}
 	c.diskFull = reason
 }
 
@@ -37,7 +39,8 @@ type diskRoom struct {
 func (c *Core) SetDiskRoom(bytes int64) {
 	r := &c.diskRoom
 	if r.known, r.bytes = true, bytes; r.wantedBytes > 0 && bytes >= r.wantedBytes {
-		r.wantedBytes, c.roomFreed = 0, true
+		r.wantedBytes = 0
+		c.freeRoom()
 	}
 }
 
@@ -114,7 +117,7 @@ func (c *Core) confirmOnceRouted(confirm func()) (routed func()) {
 	return func() {
 		if !patience.isSet() {
 			c.copies.lateCommits--
-			c.roomFreed = true
+			c.freeRoom()
 			return
 		}
 		c.timers.stop(patience)

@@ -104,7 +104,7 @@ func (c *Core) condemn(q *queue) {
 	for len(q.views) > 0 {
 		c.endJob(q.views[0])
 	}
-	c.roomFreed = c.blocked.len() > 0
+	c.freeRoom()
 	if q.unsettled > 0 {
 		c.removeParked(q, reason)
 	}

@@ -126,7 +126,7 @@ func (conn *Conn) lendRoom(s *step, d *delivery) {
 	if !s.rejects { // a dead letter stays on the disk
 		o.diskBytes += room.bytes
 	}
-	conn.core.roomFreed = true
+	conn.core.freeRoom()
 }
 
 // hasLentRoomFor reports whether the message would fit once the held acknowledgements had taken effect.

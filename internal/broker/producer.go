@@ -232,11 +232,13 @@ func (c *Core) retryBlocked() {
 	c.roomFreed = false
 	// Whoever is first takes the room, so they take turns at being first.
 	producers := c.blocked.snapshot()
-	c.served++
+	c.retries++
 	for i := range producers {
-		producers[(i+int(c.served%uint64(len(producers))))%len(producers)].retry()
+		producers[(i+c.retries)%len(producers)].retry()
 	}
 }
+
+func (c *Core) freeRoom() { c.roomFreed = c.roomFreed || c.blocked.len() > 0 }
 
 // retry lets through the sends that now have room, and fails those out of time.
 func (p *Producer) retry() {

@@ -223,8 +223,8 @@ func (c *Core) remove(d delivery, reason Reason) {
 	if q.depth == 0 && q.whenEmpty != nil {
 		c.wake(q)
 	}
-	if c.blocked.len() > 0 && q.hasQuota() {
-		c.roomFreed = true
+	if q.hasQuota() {
+		c.freeRoom()
 	}
 }
 

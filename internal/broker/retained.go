@@ -42,8 +42,8 @@ func (c *Core) retain(d *destination, m *record.Message, body *body) {
 		}
 		if r.scratch = true; !c.replays.warnedOfFormat {
 			c.replays.warnedOfFormat = true
-			c.cfg.Logger.Warn(`data format 1 has no room for a retained message, which lasts only until a restart or a failover: `+
-				`run "keelmq upgrade", so that the next ones are stored`, "topic", d.name.Name)
+			c.cfg.Logger.Warn("a retained message lasts only until a restart or a failover",
+				"topic", d.name.Name, "reason", c.needFormat2("storing a retained message that does not fit in memory"))
 		}
 	}
 	l := c.replays.lane

@@ -434,7 +434,9 @@ func (c *Core) rollBack(tx *transaction) {
 	c.totals.Unsettled -= len(tx.orphans)
 	c.giveBack(tx.orphans)
 	tx.letGo()
-	c.roomFreed = c.roomFreed || tx.blocked > 0
+	if tx.blocked > 0 {
+		c.freeRoom()
+	}
 	tx.proceed()
 }
 
