@@ -6,7 +6,7 @@ import (
 	"net"
 
 	"github.com/keelmq/keelmq/internal/auth"
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
@@ -41,7 +41,7 @@ func (s *Server) warnOfExposure() {
 }
 
 // rights returns nil if everyone may do everything.
-func (s *Server) rights() broker.Access {
+func (s *Server) rights() model.Access {
 	if s.accounts == nil {
 		return nil
 	}

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -109,7 +109,7 @@ func (p *rawClient) producer() wire.ProducerID {
 }
 
 func destination(text string) wire.Destination {
-	d := broker.ParseDestination(text, record.Queue)
+	d := model.ParseDestination(text, record.Queue)
 	return wire.Destination{Name: d.Name, Kind: map[record.DestinationKind]wire.DestinationKind{
 		record.Queue: wire.Queue, record.Topic: wire.Topic, record.TempQueue: wire.TempQueue, record.TempTopic: wire.TempTopic,
 	}[d.Kind]}

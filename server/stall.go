@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/watchdog"
 )
@@ -49,8 +50,8 @@ func (s *Server) advise(event string, stall watchdog.Stall) (published bool) {
 	ctx, cancel := context.WithTimeout(s.stopping, advisoryGrace)
 	defer cancel()
 	term, err := s.node.Lead(ctx)
-	return err == nil && term.Turn(func(c *broker.Core) {
-		c.Advise(stallSubject, primitive.Map{
+	return err == nil && term.Turn(func(c *broker.Broker) {
+		activemq.Advise(c, stallSubject, primitive.Map{
 			"event":       primitive.String(event),
 			"component":   primitive.String(stall.Component),
 			"path":        primitive.String(stall.PathName),

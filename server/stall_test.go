@@ -12,6 +12,8 @@ import (
 
 	"github.com/keelmq/keelmq"
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/watchdog"
 )
@@ -31,7 +33,7 @@ func jamBroker(t *testing.T, s *Server) (release func()) {
 	term, err := s.node.Lead(soon(t))
 	must(t, err)
 	released := make(chan struct{})
-	go term.Turn(func(*broker.Core) { <-released })
+	go term.Turn(func(*broker.Broker) { <-released })
 	return sync.OnceFunc(func() { close(released) })
 }
 
@@ -69,10 +71,10 @@ func TestAMessageThatWaitsBesideAConsumerWithCreditIsAStall(t *testing.T) {
 	must(t, dial(t, s).as("sender", "", "").send("orders", "waiting"))
 	term, err := s.node.Lead(soon(t))
 	must(t, err)
-	term.Turn(func(c *broker.Core) {
-		var conn *broker.Conn
-		if conn, err = c.Connect(broker.ConnInfo{ID: "reader", ClientID: "reader"}, roomySink{}); err == nil {
-			_, err = conn.Subscribe(broker.ConsumerSpec{Destination: record.Destination{Kind: record.Queue, Name: "orders"}, Prefetch: 1})
+	term.Turn(func(c *broker.Broker) {
+		var conn *session.Session
+		if conn, err = session.Open(c, model.ConnInfo{ID: "reader", ClientID: "reader"}, roomySink{}); err == nil {
+			_, err = conn.OpenReceiver(model.ConsumerSpec{Destination: record.Destination{Kind: record.Queue, Name: "orders"}, Prefetch: 1})
 		}
 		// The read of the message is lost, and everything else keeps turning.
 		c.End()
@@ -84,9 +86,9 @@ func TestAMessageThatWaitsBesideAConsumerWithCreditIsAStall(t *testing.T) {
 
 type roomySink struct{}
 
-func (roomySink) Deliver(broker.Delivery) bool { return true }
-func (roomySink) Resume()                      {}
-func (roomySink) Evict(error)                  {}
+func (roomySink) Deliver(model.Delivery) bool { return true }
+func (roomySink) Resume()                     {}
+func (roomySink) Evict(error)                 {}
 
 func advisories(t *testing.T, s *Server) (next func() map[string]string) {
 	p := dial(t, s).as("watcher", "", "")

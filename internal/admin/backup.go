@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/operator"
 )
 
 // backupStallTimeout is how long the client of a backup may read nothing. The whole has no limit.
@@ -16,7 +16,7 @@ func (s *Server) backupRoute() route {
 	var running sync.Mutex
 	return v1Route("POST /backup", "", func(w http.ResponseWriter, r *request) error {
 		r.changes = false
-		if err := do(r, (*broker.Operator).MayBackUp); err != nil {
+		if err := do(r, (*operator.Operator).MayBackUp); err != nil {
 			return err
 		}
 		if !running.TryLock() {

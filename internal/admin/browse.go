@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/operator"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -24,8 +26,8 @@ const (
 
 // pageRequest is the query of a request for messages.
 type pageRequest struct {
-	filter           broker.Filter
-	from             broker.Bookmark
+	filter           model.Filter
+	from             inspect.Bookmark
 	limit, bodyBytes int
 }
 
@@ -55,8 +57,8 @@ func (r *request) pageRequest() (p pageRequest, err error) {
 
 const cursorFormat = "%d-%d"
 
-func cursorOf(b broker.Bookmark) string {
-	if b == (broker.Bookmark{}) {
+func cursorOf(b inspect.Bookmark) string {
+	if b == (inspect.Bookmark{}) {
 		return ""
 	}
 	return fmt.Sprintf(cursorFormat, b.Major, b.Position)
@@ -72,7 +74,7 @@ func browse(r *request) (api.MessagePage, error) {
 	if err = cmp.Or(err, r.beginReading()); err != nil {
 		return api.MessagePage{}, err
 	}
-	page, err := ask(r, func(o *broker.Operator, done func(broker.MessagePage, error)) {
+	page, err := ask(r, func(o *operator.Operator, done func(inspect.MessagePage, error)) {
 		o.Browse(r.PathValue("name"), p.filter, p.from, p.limit, done)
 	})
 	result := api.MessagePage{Items: []api.Message{}, Next: cursorOf(page.Next)}
@@ -87,33 +89,35 @@ func listSchedules(r *request) (api.SchedulePage, error) {
 	if err = cmp.Or(err, r.beginReading()); err != nil {
 		return api.SchedulePage{}, err
 	}
-	page, err := ask(r, func(o *broker.Operator, done func(broker.MessagePage, error)) {
+	page, err := ask(r, func(o *operator.Operator, done func(inspect.MessagePage, error)) {
 		o.Schedule(p.filter, p.from, p.limit, done)
 	})
 	result := api.SchedulePage{Items: []api.Schedule{}, Next: cursorOf(page.Next)}
 	for _, m := range page.Messages {
 		result.Items = append(result.Items, api.Schedule{
-			ID: broker.ScheduleID(&m.Header), Due: timeOf(m.Due), Message: messageOf(m, p.bodyBytes, maxPreviewInflatedBytes),
+			ID: m.JobID, Due: timeOf(m.Due), Message: messageOf(m, p.bodyBytes, maxPreviewInflatedBytes),
 		})
 	}
 	return result, err
 }
 
-func findMessage(r *request) (broker.StoredMessage, error) {
+func findMessage(r *request) (inspect.StoredMessage, error) {
 	queue, position := r.PathValue("name"), r.PathValue("position")
 	filter, err := filterOf(api.Order{Positions: []string{position}})
 	if err = cmp.Or(err, r.beginReading()); err != nil {
-		return broker.StoredMessage{}, err
+		return inspect.StoredMessage{}, err
 	}
-	for from := (broker.Bookmark{}); ; {
-		page, err := ask(r, func(o *broker.Operator, done func(broker.MessagePage, error)) { o.Browse(queue, filter, from, 1, done) })
+	for from := (inspect.Bookmark{}); ; {
+		page, err := ask(r, func(o *operator.Operator, done func(inspect.MessagePage, error)) {
+			o.Browse(queue, filter, from, 1, done)
+		})
 		switch from = page.Next; {
 		case err != nil:
-			return broker.StoredMessage{}, err
+			return inspect.StoredMessage{}, err
 		case len(page.Messages) > 0:
 			return page.Messages[0], nil
-		case from == broker.Bookmark{}:
-			return broker.StoredMessage{}, refuse(http.StatusNotFound, "not_found", "%s has no message at position %s", r.destination(record.Queue), position)
+		case from == inspect.Bookmark{}:
+			return inspect.StoredMessage{}, refuse(http.StatusNotFound, "not_found", "%s has no message at position %s", r.destination(record.Queue), position)
 		}
 	}
 }
@@ -150,7 +154,7 @@ func getDeadLetters(r *request) (api.DeadLetters, error) {
 	if err := r.beginReading(); err != nil {
 		return api.DeadLetters{}, err
 	}
-	dead, err := ask(r, func(o *broker.Operator, done func(broker.DeadLetters, error)) {
+	dead, err := ask(r, func(o *operator.Operator, done func(inspect.DeadLetters, error)) {
 		o.DeadLetters(r.PathValue("name"), done)
 	})
 	result := api.DeadLetters{Groups: []api.DeadLetterGroup{}, Ungrouped: dead.Ungrouped, Complete: dead.Complete}

@@ -8,33 +8,37 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/bulk"
+	"github.com/keelmq/keelmq/internal/broker/operator"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-func onDestination(kind record.DestinationKind, change func(*broker.Operator, record.Destination, func(error))) func(*request, *broker.Operator, func(error)) {
-	return func(r *request, o *broker.Operator, done func(error)) { change(o, r.destination(kind), done) }
+func onDestination(kind record.DestinationKind, change func(*operator.Operator, record.Destination, func(error))) func(*request, *operator.Operator, func(error)) {
+	return func(r *request, o *operator.Operator, done func(error)) { change(o, r.destination(kind), done) }
 }
 
-func setPaused(paused bool) func(*request, *broker.Operator, func(error)) {
-	return func(r *request, o *broker.Operator, done func(error)) { o.SetPaused(r.PathValue("name"), paused, done) }
+func setPaused(paused bool) func(*request, *operator.Operator, func(error)) {
+	return func(r *request, o *operator.Operator, done func(error)) {
+		o.SetPaused(r.PathValue("name"), paused, done)
+	}
 }
 
-func unsubscribe(r *request, o *broker.Operator, done func(error)) {
+func unsubscribe(r *request, o *operator.Operator, done func(error)) {
 	o.Unsubscribe(r.PathValue("clientId"), r.PathValue("name"), done)
 }
 
-func disconnect(r *request, o *broker.Operator, done func(error)) {
+func disconnect(r *request, o *operator.Operator, done func(error)) {
 	o.Disconnect(r.PathValue("id"), done)
 }
 
-func unschedule(r *request, o *broker.Operator, done func(error)) {
+func unschedule(r *request, o *operator.Operator, done func(error)) {
 	o.Unschedule(r.PathValue("id"), done)
 }
 
-func decide(commit bool) func(*request, *broker.Operator, func(error)) {
-	return func(r *request, o *broker.Operator, done func(error)) {
+func decide(commit bool) func(*request, *operator.Operator, func(error)) {
+	return func(r *request, o *operator.Operator, done func(error)) {
 		xid, err := parseXID(r.PathValue("id"))
 		if err != nil {
 			done(err)
@@ -44,7 +48,7 @@ func decide(commit bool) func(*request, *broker.Operator, func(error)) {
 	}
 }
 
-func forgetBranch(r *request, o *broker.Operator, done func(error)) {
+func forgetBranch(r *request, o *operator.Operator, done func(error)) {
 	xid, err := parseXID(r.PathValue("id"))
 	if err != nil {
 		done(err)
@@ -59,7 +63,7 @@ const (
 	maxListed = 10_000
 )
 
-func v1Order(verb broker.Verb) route {
+func v1Order(verb bulk.Verb) route {
 	return v1Route("POST /queues/{name}/"+string(verb), "", func(w http.ResponseWriter, r *request) error {
 		body, err := decodeBody[api.Order](r, maxOrderBytes)
 		if err != nil {
@@ -69,7 +73,7 @@ func v1Order(verb broker.Verb) route {
 		if err != nil {
 			return err
 		}
-		status, err := ask(r, func(o *broker.Operator, done func(broker.OperationStatus, error)) { o.Start(order, done) })
+		status, err := ask(r, func(o *operator.Operator, done func(bulk.Status, error)) { o.Start(order, done) })
 		if err != nil {
 			return err
 		}
@@ -81,14 +85,14 @@ func v1Order(verb broker.Verb) route {
 	})
 }
 
-func orderOf(verb broker.Verb, queue string, body api.Order) (order broker.Order, err error) {
-	order = broker.Order{Verb: verb, Queue: queue}
+func orderOf(verb bulk.Verb, queue string, body api.Order) (order bulk.Order, err error) {
+	order = bulk.Order{Verb: verb, Queue: queue}
 	switch empty := reflect.ValueOf(body).IsZero(); {
-	case (verb == broker.Move) != (body.To != ""):
+	case (verb == bulk.Move) != (body.To != ""):
 		return order, invalid(`a move needs "to", and nothing else takes it`)
-	case verb == broker.Purge && !empty:
+	case verb == bulk.Purge && !empty:
 		return order, invalid("a purge takes every message: to pick some, use delete")
-	case verb == broker.Delete && empty:
+	case verb == bulk.Delete && empty:
 		return order, invalid("say which messages to delete, or use purge for all")
 	case body.Limit != nil && *body.Limit < 1:
 		return order, invalid("limit must be at least 1")
@@ -96,7 +100,7 @@ func orderOf(verb broker.Verb, queue string, body api.Order) (order broker.Order
 		order.Limit = *body.Limit
 	}
 	if body.To != "" {
-		order.To = broker.ParseDestination(body.To, record.Queue)
+		order.To = model.ParseDestination(body.To, record.Queue)
 	}
 	if strings.Contains(order.To.Name, "://") {
 		return order, invalid("%.100q is not a destination: a prefix must be queue:// or topic://", body.To)
@@ -106,7 +110,7 @@ func orderOf(verb broker.Verb, queue string, body api.Order) (order broker.Order
 }
 
 // filterOf refuses an empty condition, as an unset variable in a script gives, because it would pick every message.
-func filterOf(o api.Order) (f broker.Filter, err error) {
+func filterOf(o api.Order) (f model.Filter, err error) {
 	blank := func(s *string) bool { return s != nil && strings.TrimSpace(*s) == "" }
 	switch {
 	case blank(o.Selector), blank(o.Cause), blank(o.Origin), o.IDs != nil && len(o.IDs) == 0, o.Positions != nil && len(o.Positions) == 0:
@@ -123,7 +127,7 @@ func filterOf(o api.Order) (f broker.Filter, err error) {
 		f.Cause = *o.Cause
 	}
 	if o.Origin != nil {
-		f.Origin = broker.ParseDestination(*o.Origin, record.Queue)
+		f.Origin = model.ParseDestination(*o.Origin, record.Queue)
 	}
 	if o.IDs != nil {
 		f.IDs = map[string]bool{}
@@ -144,7 +148,7 @@ func filterOf(o api.Order) (f broker.Filter, err error) {
 	return f, nil
 }
 
-func operationOf(s broker.OperationStatus) api.Operation {
+func operationOf(s bulk.Status) api.Operation {
 	op := api.Operation{
 		ID: strconv.FormatUint(s.ID, 10), Kind: string(s.Verb), Queue: s.Queue, To: s.To.String(), User: s.User, Started: s.Started.UTC(),
 		Total: s.Total, Examined: s.Examined, Handled: s.Handled, Skipped: s.Skipped, SkipReason: s.SkipReason, Unsettled: s.Unsettled,
@@ -163,15 +167,15 @@ func operationOf(s broker.OperationStatus) api.Operation {
 }
 
 func listOperations(r *request) (api.List[api.Operation], error) {
-	all, err := ask(r, (*broker.Operator).Operations)
+	all, err := ask(r, (*operator.Operator).Operations)
 	if err != nil {
 		return api.List[api.Operation]{}, err
 	}
-	return listOf(r, all, func(a, b broker.OperationStatus) int { return cmp.Compare(a.ID, b.ID) }, operationOf)
+	return listOf(r, all, func(a, b bulk.Status) int { return cmp.Compare(a.ID, b.ID) }, operationOf)
 }
 
 func getOperation(r *request) (api.Operation, error) {
-	all, err := ask(r, (*broker.Operator).Operations)
+	all, err := ask(r, (*operator.Operator).Operations)
 	for _, s := range all {
 		if op := operationOf(s); op.ID == r.PathValue("id") {
 			return op, nil
@@ -185,7 +189,7 @@ func noSuchOperation(r *request) error {
 		"and leaves each message either handled or where it was", r.PathValue("id"))
 }
 
-func cancelOperation(r *request, o *broker.Operator, done func(error)) {
+func cancelOperation(r *request, o *operator.Operator, done func(error)) {
 	id, err := strconv.ParseUint(r.PathValue("id"), 10, 64)
 	if err != nil {
 		done(noSuchOperation(r))

@@ -5,24 +5,26 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/operator"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 func listDepartures(r *request) (api.List[api.Departure], error) {
-	all, err := ask(r, (*broker.Operator).Departures)
+	all, err := ask(r, (*operator.Operator).Departures)
 	if err != nil {
 		return api.List[api.Departure]{}, err
 	}
 	if name := r.URL.Query().Get("destination"); name != "" {
-		of := broker.ParseDestination(name, record.Queue)
-		all = slices.DeleteFunc(all, func(d broker.Departures) bool {
-			return d.Destination.Kind != of.Kind || !broker.Match(of.Name, d.Destination.Name)
+		of := model.ParseDestination(name, record.Queue)
+		all = slices.DeleteFunc(all, func(d departure.Account) bool {
+			return d.Destination.Kind != of.Kind || !model.Match(of.Name, d.Destination.Name)
 		})
 	}
 	var rows []api.Departure
 	for _, d := range all {
-		for _, reason := range broker.Reasons() {
+		for _, reason := range departure.Reasons() {
 			if count := d.Counts[reason]; count > 0 {
 				rows = append(rows, api.Departure{Destination: d.Destination.String(), Reason: reason.String(), Discarded: reason.Discards(), Count: count})
 			}

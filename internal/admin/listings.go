@@ -13,6 +13,10 @@ import (
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/admin/monitor"
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/operator"
+	"github.com/keelmq/keelmq/internal/broker/txn"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -38,7 +42,7 @@ func listOf[S, T any](r *request, items []S, compare func(a, b S) int, convert f
 func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
 
 func getBroker(r *request) (api.Broker, error) {
-	o, err := ask(r, (*broker.Operator).Overview)
+	o, err := ask(r, (*operator.Operator).Overview)
 	return api.Broker{
 		CountedSince: o.Since.UTC(), Enqueued: o.Enqueued, Dispatched: o.Dispatched, Dequeued: o.Dequeued, Expired: o.Expired,
 		DeadLettered: o.DeadLettered, Dropped: o.Dropped, Duplicates: o.Duplicates, Discarded: o.Departures.Discarded(),
@@ -50,7 +54,7 @@ func getBroker(r *request) (api.Broker, error) {
 	}, err
 }
 
-func figuresOf(s broker.DestinationStatus) api.Figures {
+func figuresOf(s inspect.DestinationStatus) api.Figures {
 	return api.Figures{
 		Depth: s.Depth, Bytes: s.Bytes, Unsettled: s.Unsettled, Consumers: s.Consumers, OldestAgeSeconds: seconds(monitor.OldestAge(s)),
 		Enqueued: s.Enqueued, Dispatched: s.Dispatched, Dequeued: s.Dequeued, Expired: s.Expired, Dropped: s.Dropped,
@@ -58,7 +62,7 @@ func figuresOf(s broker.DestinationStatus) api.Figures {
 	}
 }
 
-func destinationOf(s broker.DestinationStatus) api.Destination {
+func destinationOf(s inspect.DestinationStatus) api.Destination {
 	d := api.Destination{
 		Name: s.Name.Name, Kind: "topic", Temporary: s.Name.IsTemporary(), Paused: s.Paused, Producers: s.Producers, Figures: figuresOf(s),
 	}
@@ -74,21 +78,21 @@ func (r *request) destination(kind record.DestinationKind) record.Destination {
 
 func listDestinations(kind record.DestinationKind) func(*request) (api.List[api.Destination], error) {
 	return func(r *request) (api.List[api.Destination], error) {
-		all, err := ask(r, (*broker.Operator).Destinations)
+		all, err := ask(r, (*operator.Operator).Destinations)
 		if err != nil {
 			return api.List[api.Destination]{}, err
 		}
 		pattern := cmp.Or(r.URL.Query().Get("match"), ">")
-		all = slices.DeleteFunc(all, func(s broker.DestinationStatus) bool {
-			return s.Name.IsQueue() != (kind == record.Queue) || !broker.Match(pattern, s.Name.Name)
+		all = slices.DeleteFunc(all, func(s inspect.DestinationStatus) bool {
+			return s.Name.IsQueue() != (kind == record.Queue) || !model.Match(pattern, s.Name.Name)
 		})
-		return listOf(r, all, func(a, b broker.DestinationStatus) int { return cmp.Compare(a.Name.Name, b.Name.Name) }, destinationOf)
+		return listOf(r, all, func(a, b inspect.DestinationStatus) int { return cmp.Compare(a.Name.Name, b.Name.Name) }, destinationOf)
 	}
 }
 
 func getDestination(kind record.DestinationKind) func(*request) (api.Destination, error) {
 	return func(r *request) (api.Destination, error) {
-		s, err := ask(r, func(o *broker.Operator, done func(broker.DestinationStatus, error)) {
+		s, err := ask(r, func(o *operator.Operator, done func(inspect.DestinationStatus, error)) {
 			o.Destination(r.destination(kind), done)
 		})
 		return destinationOf(s), err
@@ -96,13 +100,13 @@ func getDestination(kind record.DestinationKind) func(*request) (api.Destination
 }
 
 func listSubscriptions(r *request) (api.List[api.Subscription], error) {
-	all, err := ask(r, (*broker.Operator).Subscriptions)
+	all, err := ask(r, (*operator.Operator).Subscriptions)
 	if err != nil {
 		return api.List[api.Subscription]{}, err
 	}
-	return listOf(r, all, func(a, b broker.SubscriptionStatus) int {
+	return listOf(r, all, func(a, b inspect.SubscriptionStatus) int {
 		return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.Subscription, b.Subscription))
-	}, func(s broker.SubscriptionStatus) api.Subscription {
+	}, func(s inspect.SubscriptionStatus) api.Subscription {
 		return api.Subscription{
 			ClientID: s.ClientID, Name: s.Subscription, Topic: s.Name.Name, Selector: s.Selector, NoLocal: s.NoLocal, User: s.User,
 			OfflineSeconds: seconds(s.Offline), Figures: figuresOf(s.DestinationStatus),
@@ -110,16 +114,16 @@ func listSubscriptions(r *request) (api.List[api.Subscription], error) {
 	})
 }
 
-func partyOf(info broker.ConnInfo) api.Party {
+func partyOf(info model.ConnInfo) api.Party {
 	return api.Party{ClientID: info.ClientID, User: info.User, Address: info.Address, Protocol: info.Protocol}
 }
 
 func listConnections(r *request) (api.List[api.Connection], error) {
-	all, err := ask(r, (*broker.Operator).Connections)
+	all, err := ask(r, (*operator.Operator).Connections)
 	if err != nil {
 		return api.List[api.Connection]{}, err
 	}
-	return listOf(r, all, func(a, b broker.ConnectionStatus) int { return cmp.Compare(a.ID, b.ID) }, func(s broker.ConnectionStatus) api.Connection {
+	return listOf(r, all, func(a, b inspect.ConnectionStatus) int { return cmp.Compare(a.ID, b.ID) }, func(s inspect.ConnectionStatus) api.Connection {
 		return api.Connection{
 			ID: s.ID, Party: partyOf(s.ConnInfo), AgeSeconds: seconds(s.Age),
 			Consumers: s.Consumers, Producers: s.Producers, Transactions: s.Transactions, BlockedBytes: s.BlockedBytes, Congested: s.Congested,
@@ -130,16 +134,16 @@ func listConnections(r *request) (api.List[api.Connection], error) {
 func listConsumers(r *request) (api.List[api.Consumer], error) {
 	var of record.Destination
 	if name := r.URL.Query().Get("destination"); name != "" {
-		of = broker.ParseDestination(name, record.Queue)
+		of = model.ParseDestination(name, record.Queue)
 	}
-	all, err := ask(r, func(o *broker.Operator, done func([]broker.ConsumerStatus, error)) { o.Consumers(of, done) })
+	all, err := ask(r, func(o *operator.Operator, done func([]inspect.ConsumerStatus, error)) { o.Consumers(of, done) })
 	if err != nil {
 		return api.List[api.Consumer]{}, err
 	}
-	return listOf(r, all, func(a, b broker.ConsumerStatus) int {
+	return listOf(r, all, func(a, b inspect.ConsumerStatus) int {
 		return cmp.Or(cmp.Compare(a.Destination.Name, b.Destination.Name), cmp.Compare(a.Handle.Connection, b.Handle.Connection),
 			cmp.Compare(a.Handle.Session, b.Handle.Session), cmp.Compare(a.Handle.Value, b.Handle.Value))
-	}, func(s broker.ConsumerStatus) api.Consumer {
+	}, func(s inspect.ConsumerStatus) api.Consumer {
 		c := api.Consumer{
 			ID: s.Handle.String(), ConnectionID: s.Conn.ID, Party: partyOf(s.Conn), Destination: s.Destination.String(),
 			Subscription: s.Subscription, Prefetch: s.Prefetch, Priority: s.Priority, Exclusive: s.Exclusive, Browser: s.Browser,
@@ -152,7 +156,7 @@ func listConsumers(r *request) (api.List[api.Consumer], error) {
 	})
 }
 
-func transactionOf(s broker.TransactionStatus) api.Transaction {
+func transactionOf(s txn.Status) api.Transaction {
 	t := api.Transaction{
 		ID: s.Connection + ":" + strconv.FormatInt(s.ID.Local, 10), XA: s.ID.XA, State: "open",
 		ConnectionID: s.Connection, User: s.User, AgeSeconds: seconds(s.Age), Sends: s.Sends, Acks: s.Acks,
@@ -188,7 +192,7 @@ func listTransactions(r *request) (api.List[api.Transaction], error) {
 	if !slices.Contains([]string{"", "open", "prepared", "committed", "rolled_back"}, state) {
 		return api.List[api.Transaction]{}, invalid("state must be open or prepared, or committed or rolled_back for what an operator has decided")
 	}
-	all, err := ask(r, (*broker.Operator).Transactions)
+	all, err := ask(r, (*operator.Operator).Transactions)
 	if err != nil {
 		return api.List[api.Transaction]{}, err
 	}
@@ -202,7 +206,9 @@ func listTransactions(r *request) (api.List[api.Transaction], error) {
 }
 
 func explain(r *request) (api.Explanation, error) {
-	e, err := ask(r, func(o *broker.Operator, done func(broker.Explanation, error)) { o.Explain(r.PathValue("name"), done) })
+	e, err := ask(r, func(o *operator.Operator, done func(inspect.Explanation, error)) {
+		o.Explain(r.PathValue("name"), done)
+	})
 	result := api.Explanation{Queue: destinationOf(e.Queue), State: e.State, Summary: e.Summary, Findings: []api.Finding{}}
 	for _, f := range e.Findings {
 		result.Findings = append(result.Findings, api.Finding{Code: f.Code, Text: f.Text, Advice: f.Advice, ConnectionID: f.Connection})

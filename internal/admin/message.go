@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -25,7 +25,7 @@ func timeOf(unixMilli int64) time.Time {
 	return time.UnixMilli(min(unixMilli, lastMillisecond)).UTC()
 }
 
-func messageOf(m broker.StoredMessage, maxBodyBytes, maxInflatedBytes int) api.Message {
+func messageOf(m inspect.StoredMessage, maxBodyBytes, maxInflatedBytes int) api.Message {
 	out := api.Message{
 		Position: strconv.FormatUint(uint64(m.Position), 10), ID: m.ID.String(),
 		Destination: m.Destination.String(), OriginalDestination: m.OriginalDestination.String(), ReplyTo: m.ReplyTo.String(),

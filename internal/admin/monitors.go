@@ -5,7 +5,10 @@ import (
 	"net/http"
 
 	"github.com/keelmq/keelmq/internal/admin/monitor"
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/operator"
+	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -62,7 +65,7 @@ func (m monitorSource) Node() monitor.Node {
 }
 
 // askWithin is ask with a context that may end before the request's.
-func askWithin[T any](ctx context.Context, r *request, f func(*broker.Operator, func(T, error))) (T, error) {
+func askWithin[T any](ctx context.Context, r *request, f func(*operator.Operator, func(T, error))) (T, error) {
 	within := *r
 	within.Request = r.WithContext(ctx)
 	value, err := ask(&within, f)
@@ -70,32 +73,32 @@ func askWithin[T any](ctx context.Context, r *request, f func(*broker.Operator, 
 	return value, err
 }
 
-func (m monitorSource) Overview(ctx context.Context) (broker.Overview, error) {
-	return askWithin(ctx, m.request, (*broker.Operator).Overview)
+func (m monitorSource) Overview(ctx context.Context) (inspect.Overview, error) {
+	return askWithin(ctx, m.request, (*operator.Operator).Overview)
 }
 
-func (m monitorSource) Destinations(ctx context.Context) ([]broker.DestinationStatus, error) {
-	return askWithin(ctx, m.request, (*broker.Operator).Destinations)
+func (m monitorSource) Destinations(ctx context.Context) ([]inspect.DestinationStatus, error) {
+	return askWithin(ctx, m.request, (*operator.Operator).Destinations)
 }
 
-func (m monitorSource) Destination(ctx context.Context, name record.Destination) (broker.DestinationStatus, error) {
-	return askWithin(ctx, m.request, func(o *broker.Operator, done func(broker.DestinationStatus, error)) { o.Destination(name, done) })
+func (m monitorSource) Destination(ctx context.Context, name record.Destination) (inspect.DestinationStatus, error) {
+	return askWithin(ctx, m.request, func(o *operator.Operator, done func(inspect.DestinationStatus, error)) { o.Destination(name, done) })
 }
 
-func (m monitorSource) Departures(ctx context.Context) ([]broker.Departures, error) {
-	return askWithin(ctx, m.request, (*broker.Operator).Departures)
+func (m monitorSource) Departures(ctx context.Context) ([]departure.Account, error) {
+	return askWithin(ctx, m.request, (*operator.Operator).Departures)
 }
 
-func (m monitorSource) Subscriptions(ctx context.Context) ([]broker.SubscriptionStatus, error) {
-	return askWithin(ctx, m.request, (*broker.Operator).Subscriptions)
+func (m monitorSource) Subscriptions(ctx context.Context) ([]inspect.SubscriptionStatus, error) {
+	return askWithin(ctx, m.request, (*operator.Operator).Subscriptions)
 }
 
-func (m monitorSource) Consumers(ctx context.Context) ([]broker.ConsumerStatus, error) {
-	return askWithin(ctx, m.request, func(o *broker.Operator, done func([]broker.ConsumerStatus, error)) {
+func (m monitorSource) Consumers(ctx context.Context) ([]inspect.ConsumerStatus, error) {
+	return askWithin(ctx, m.request, func(o *operator.Operator, done func([]inspect.ConsumerStatus, error)) {
 		o.Consumers(record.Destination{}, done)
 	})
 }
 
-func (m monitorSource) Transactions(ctx context.Context) ([]broker.TransactionStatus, error) {
-	return askWithin(ctx, m.request, (*broker.Operator).Transactions)
+func (m monitorSource) Transactions(ctx context.Context) ([]txn.Status, error) {
+	return askWithin(ctx, m.request, (*operator.Operator).Transactions)
 }

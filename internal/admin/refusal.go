@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // refusal is an error with its HTTP status.
@@ -40,19 +40,19 @@ func refusalOf(err error) *refusal {
 		return e
 	}
 	status, code := http.StatusConflict, "conflict"
-	switch broker.CodeOf(err) {
-	case broker.Denied:
+	switch model.CodeOf(err) {
+	case model.Denied:
 		status, code = http.StatusForbidden, "denied"
-	case broker.DestinationInvalid, broker.MessageInvalid:
+	case model.DestinationInvalid, model.MessageInvalid:
 		status, code = http.StatusBadRequest, "invalid"
-	case broker.DestinationGone:
+	case model.DestinationGone:
 		status, code = http.StatusNotFound, "not_found"
-	case broker.LimitReached:
+	case model.LimitReached:
 		status, code = http.StatusInsufficientStorage, "limit_reached"
-	case broker.NeedsUpgrade:
+	case model.NeedsUpgrade:
 		code = "needs_upgrade"
 	default:
-		if errors.Is(err, broker.ErrNotFound) {
+		if errors.Is(err, model.ErrNotFound) {
 			status, code = http.StatusNotFound, "not_found"
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/node"
 )
 
@@ -29,29 +30,29 @@ type request struct {
 const turnTimeout = 5 * time.Second
 
 // ask calls f in a turn, with the user's rights, and waits for it to call done. Most
-// methods of an Operator fit as they are: ask(r, (*broker.Operator).Destinations).
+// methods of an Operator fit as they are: ask(r, (*operator.Operator).Destinations).
 //
 // Only the leader has figures. Elsewhere the error points to it, with status 307, or
 // has status 503 if there is none. All of one request's calls go to the same term.
-func ask[T any](r *request, f func(o *broker.Operator, done func(T, error))) (T, error) {
-	return await(r, func(c *broker.Core, done func(T, error)) { f(c.Operator(r.lifetime, r.User), done) })
+func ask[T any](r *request, f func(o *operator.Operator, done func(T, error))) (T, error) {
+	return await(r, func(c *broker.Broker, done func(T, error)) { f(operator.New(r.lifetime, c, r.User), done) })
 }
 
 // do is ask for a change that has no result.
-func do(r *request, f func(o *broker.Operator, done func(error))) error {
-	_, err := ask(r, func(o *broker.Operator, done func(struct{}, error)) {
+func do(r *request, f func(o *operator.Operator, done func(error))) error {
+	_, err := ask(r, func(o *operator.Operator, done func(struct{}, error)) {
 		f(o, func(err error) { done(struct{}{}, err) })
 	})
 	return err
 }
 
-func await[T any](r *request, f func(*broker.Core, func(T, error))) (value T, err error) {
+func await[T any](r *request, f func(*broker.Broker, func(T, error))) (value T, err error) {
 	type result struct {
 		value T
 		err   error
 	}
 	answer := make(chan result, 1)
-	if err := r.turn(func(c *broker.Core) { f(c, func(v T, err error) { answer <- result{v, err} }) }); err != nil {
+	if err := r.turn(func(c *broker.Broker) { f(c, func(v T, err error) { answer <- result{v, err} }) }); err != nil {
 		return value, err
 	}
 	var cause error
@@ -74,7 +75,7 @@ var errTimeout = unavailable("the broker did not answer in time: see /healthz")
 // turn runs f with core to itself. f must not wait, and checks no rights unless it
 // goes through an Operator. After an error f may still be running, so it must not
 // write to anything that the caller then reads.
-func (r *request) turn(f func(*broker.Core)) error {
+func (r *request) turn(f func(*broker.Broker)) error {
 	s := r.server
 	if err := r.findTerm(); err != nil {
 		return err
@@ -83,7 +84,7 @@ func (r *request) turn(f func(*broker.Core)) error {
 	defer cancel()
 	term, ran := r.term, false
 	returned := s.aside(ctx, func() {
-		term.Turn(func(c *broker.Core) {
+		term.Turn(func(c *broker.Broker) {
 			if ran = ctx.Err() == nil; ran {
 				f(c)
 			}

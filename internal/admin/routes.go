@@ -13,7 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/bulk"
+	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -29,8 +30,8 @@ func (s *Server) apiRoutes() []route {
 
 		v1("GET /queues", "match "+list, listDestinations(record.Queue)),
 		v1("GET /queues/{name}", "", getDestination(record.Queue)),
-		v1Change("PUT /queues/{name}", onDestination(record.Queue, (*broker.Operator).Create)),
-		v1Change("DELETE /queues/{name}", onDestination(record.Queue, (*broker.Operator).Remove)),
+		v1Change("PUT /queues/{name}", onDestination(record.Queue, (*operator.Operator).Create)),
+		v1Change("DELETE /queues/{name}", onDestination(record.Queue, (*operator.Operator).Remove)),
 		v1Change("POST /queues/{name}/pause", setPaused(true)),
 		v1Change("POST /queues/{name}/resume", setPaused(false)),
 		v1("GET /queues/{name}/explanation", "", explain),
@@ -39,15 +40,15 @@ func (s *Server) apiRoutes() []route {
 		v1("POST /queues/{name}/messages", "", send(record.Queue)),
 		v1("GET /queues/{name}/messages/{position}", "", getMessage),
 		v1Route("GET /queues/{name}/messages/{position}/body", "", serveBody),
-		v1Order(broker.Purge), v1Order(broker.Delete), v1Order(broker.Move), v1Order(broker.Replay),
+		v1Order(bulk.Purge), v1Order(bulk.Delete), v1Order(bulk.Move), v1Order(bulk.Replay),
 		v1("GET /operations", list, listOperations),
 		v1("GET /operations/{id}", "", getOperation),
 		v1Change("POST /operations/{id}/cancel", cancelOperation),
 
 		v1("GET /topics", "match "+list, listDestinations(record.Topic)),
 		v1("GET /topics/{name}", "", getDestination(record.Topic)),
-		v1Change("PUT /topics/{name}", onDestination(record.Topic, (*broker.Operator).Create)),
-		v1Change("DELETE /topics/{name}", onDestination(record.Topic, (*broker.Operator).Remove)),
+		v1Change("PUT /topics/{name}", onDestination(record.Topic, (*operator.Operator).Create)),
+		v1Change("DELETE /topics/{name}", onDestination(record.Topic, (*operator.Operator).Remove)),
 		v1("POST /topics/{name}/messages", "", send(record.Topic)),
 		v1("GET /subscriptions", list, listSubscriptions),
 		v1Change("DELETE /subscriptions/{clientId}/{name}", unsubscribe),
@@ -106,9 +107,9 @@ func v1[T any](pattern, parameters string, handle func(*request) (T, error)) rou
 }
 
 // v1Change answers with no content. change runs in a turn.
-func v1Change(pattern string, change func(*request, *broker.Operator, func(error))) route {
+func v1Change(pattern string, change func(*request, *operator.Operator, func(error))) route {
 	return v1Route(pattern, "", func(w http.ResponseWriter, r *request) error {
-		if err := do(r, func(o *broker.Operator, done func(error)) { change(r, o, done) }); err != nil {
+		if err := do(r, func(o *operator.Operator, done func(error)) { change(r, o, done) }); err != nil {
 			return err
 		}
 		r.audit()

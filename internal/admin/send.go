@@ -14,8 +14,11 @@ import (
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -59,7 +62,7 @@ func newMessage(in api.NewMessage, to record.Destination) (*record.Message, erro
 		Timestamp: time.Now().UnixMilli(), Priority: 4, Persistent: in.Persistent == nil || *in.Persistent,
 	}}
 	if in.ReplyTo != "" {
-		m.ReplyTo = broker.ParseDestination(in.ReplyTo, record.Queue)
+		m.ReplyTo = model.ParseDestination(in.ReplyTo, record.Queue)
 	}
 	if p := in.Priority; p != nil && (*p < 0 || *p > 9) {
 		return nil, invalid("priority must be from 0 to 9")
@@ -128,9 +131,9 @@ func propertyOf(raw json.RawMessage) (primitive.Value, bool) {
 // sender is the sink of a connection that only sends.
 type sender struct{}
 
-func (sender) Deliver(broker.Delivery) bool { return true }
-func (sender) Resume()                      {}
-func (sender) Evict(error)                  {}
+func (sender) Deliver(model.Delivery) bool { return true }
+func (sender) Resume()                     {}
+func (sender) Evict(error)                 {}
 
 // produce sends as any client does, so that the same rights and limits hold.
 func (r *request) produce(m *record.Message) error {
@@ -141,30 +144,30 @@ func (r *request) produce(m *record.Message) error {
 		return unavailable("the message was not sent, since the broker's disk is behind: %v", err)
 	}
 	handle := m.ID.Producer
-	var conn *broker.Conn // the turn's
+	var conn *session.Session // the turn's
 	// The connection ends with the request, however that ends. A send that still waits for room fails then.
 	term := r.term
 	context.AfterFunc(r.Context(), func() {
-		term.Turn(func(*broker.Core) {
+		term.Turn(func(*broker.Broker) {
 			if conn != nil {
 				conn.Drop()
 			}
 		})
 	})
-	_, err := await(r, func(c *broker.Core, done func(struct{}, error)) {
+	_, err := await(r, func(c *broker.Broker, done func(struct{}, error)) {
 		var err error
-		var producer *broker.Producer
-		conn, err = c.Connect(broker.ConnInfo{ID: handle.Connection, ClientID: handle.Connection, User: r.User, Address: r.RemoteAddr, Protocol: "http"}, sender{})
+		var producer *session.Sender
+		conn, err = session.Open(c, model.ConnInfo{ID: handle.Connection, ClientID: handle.Connection, User: r.User, Address: r.RemoteAddr, Protocol: "http"}, sender{})
 		if err == nil {
 			// A handle that is not the message's spares the ledger a producer that never resends.
-			producer, err = conn.AddProducer(record.Handle{Connection: handle.Connection}, record.Destination{})
+			producer, err = conn.OpenSender(record.Handle{Connection: handle.Connection}, record.Destination{})
 		}
 		if err != nil {
 			done(struct{}{}, err)
 			return
 		}
-		m.Destination = c.Operator(r.Context(), r.User).Resolve(m.Destination)
-		producer.Send(m, nil, func(err error) { done(struct{}{}, err) })
+		m.Destination = operator.New(r.Context(), c, r.User).Resolve(m.Destination)
+		producer.Send(m, nil, session.Awaited, func(err error) { done(struct{}{}, err) })
 	})
 	return err
 }

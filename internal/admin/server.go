@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/keelmq/keelmq/internal/auth"
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/transport"
 	"github.com/keelmq/keelmq/watchdog"
@@ -144,7 +144,7 @@ func (s *Server) serve(route route, w http.ResponseWriter, r *http.Request) {
 		}
 		err = route.Handle(w, guarded)
 	}
-	if broker.CodeOf(err) == broker.Denied && guarded.User == auth.Anonymous {
+	if model.CodeOf(err) == model.Denied && guarded.User == auth.Anonymous {
 		// Only this status makes a browser ask for a password.
 		err = refuse(http.StatusUnauthorized, "unauthenticated", "%v", err)
 	}

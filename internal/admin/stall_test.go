@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/transport"
 	"github.com/keelmq/keelmq/watchdog"
@@ -22,7 +23,7 @@ func TestStuckCoreFailsTheChecksAndHangsNoRequest(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	e, err := node.Open(node.Config{Dir: t.TempDir(), MemoryBytes: memory, Core: broker.DefaultConfig(memory), Logger: logger, Watchdog: dog})
+	e, err := node.Open(node.Config{Dir: t.TempDir(), MemoryBytes: memory, Core: activemq.DefaultConfig(memory), Logger: logger, Watchdog: dog})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,7 +47,7 @@ func TestStuckCoreFailsTheChecksAndHangsNoRequest(t *testing.T) {
 	want(time.Minute, "GET", "/readyz", http.StatusOK, `"ok"`)
 
 	stuck, release := make(chan struct{}), make(chan struct{})
-	go term.Turn(func(*broker.Core) { close(stuck); <-release })
+	go term.Turn(func(*broker.Broker) { close(stuck); <-release })
 	<-stuck
 	dog.Start()
 	for poll := time.Tick(time.Millisecond); dog.Err() == nil; {

@@ -4,22 +4,23 @@ import (
 	"net/http"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // upgrade switches the broker to the newest data format, and answers once the switch is committed.
 func upgrade(w http.ResponseWriter, r *request) error {
 	r.changes = false
-	if err := do(r, (*broker.Operator).MayAdministerAll); err != nil {
+	if err := do(r, (*operator.Operator).MayAdministerAll); err != nil {
 		return err
 	}
-	overview, err := ask(r, (*broker.Operator).Overview)
+	overview, err := ask(r, (*operator.Operator).Overview)
 	if err != nil {
 		return err
 	}
 	r.changes = true
 	switchFormat := func() error {
-		_, err := await(r, func(c *broker.Core, done func(struct{}, error)) { c.SwitchFormat(func() { done(struct{}{}, nil) }) })
+		_, err := await(r, func(c *broker.Broker, done func(struct{}, error)) { c.SwitchFormat(func() { done(struct{}{}, nil) }) })
 		return err
 	}
 	if overview.Format == record.NewestFormat {

@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"sync/atomic"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -31,7 +31,7 @@ type Group struct {
 	Read, Write, Admin []record.Destination
 }
 
-// Accounts is a fixed set of users. It implements broker.Access, and any goroutine may use it.
+// Accounts is a fixed set of users. It implements model.Access, and any goroutine may use it.
 type Accounts struct {
 	byName, byCertificate map[string]*account
 	anonymous             bool
@@ -85,7 +85,7 @@ func New(users []User, groups []Group) *Accounts {
 
 // Allows reports whether one of the user's rights covers all that d's name matches.
 // It takes no lock and allocates nothing.
-func (a *Accounts) Allows(user string, action broker.Action, d record.Destination) bool {
+func (a *Accounts) Allows(user string, action model.Action, d record.Destination) bool {
 	acct := a.byName[user]
 	if acct == nil || d.IsTemporary() {
 		return false

@@ -3,16 +3,16 @@ package auth
 import (
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // rights is a group's patterns for each action.
-type rights [broker.Admin + 1]struct{ queues, topics patterns }
+type rights [model.Admin + 1]struct{ queues, topics patterns }
 
 func newRights(g Group) *rights {
 	r := new(rights)
-	for action, granted := range map[broker.Action][]record.Destination{broker.Read: g.Read, broker.Write: g.Write, broker.Admin: g.Admin} {
+	for action, granted := range map[model.Action][]record.Destination{model.Read: g.Read, model.Write: g.Write, model.Admin: g.Admin} {
 		for _, d := range granted {
 			r.of(action, d).add(d.Name)
 		}
@@ -20,7 +20,7 @@ func newRights(g Group) *rights {
 	return r
 }
 
-func (r *rights) of(action broker.Action, d record.Destination) *patterns {
+func (r *rights) of(action model.Action, d record.Destination) *patterns {
 	if d.IsQueue() {
 		return &r[action].queues
 	}
@@ -28,7 +28,7 @@ func (r *rights) of(action broker.Action, d record.Destination) *patterns {
 }
 
 // patterns is a tree with a level for each segment, so that a check costs no
-// more with ten thousand patterns than with one. It agrees with broker.Covers.
+// more with ten thousand patterns than with one. It agrees with model.Covers.
 type patterns struct {
 	words map[string]*patterns
 	star  *patterns

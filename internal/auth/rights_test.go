@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-func named(text string) record.Destination { return broker.ParseDestination(text, record.Queue) }
+func named(text string) record.Destination { return model.ParseDestination(text, record.Queue) }
 
 func TestRightsAreDeniedUnlessGranted(t *testing.T) {
 	a := New([]User{{Name: "ann", Groups: []string{"in", "out"}}, {Name: "bob"}}, []Group{
@@ -20,20 +20,20 @@ func TestRightsAreDeniedUnlessGranted(t *testing.T) {
 	})
 	for _, c := range []struct {
 		user   string
-		action broker.Action
+		action model.Action
 		name   string
 		want   bool
 	}{
-		{"ann", broker.Read, "a.b", true}, {"ann", broker.Read, "a.*", true}, {"ann", broker.Write, "topic://a.b.c", true}, {"ann", broker.Admin, "x", true},
-		{"ann", broker.Read, "a.>", false}, {"ann", broker.Read, "*.b", false}, {"ann", broker.Read, "topic://a.b", false}, {"ann", broker.Write, "a.b", false},
-		{"ann", broker.Read, "x", false}, {"ann", broker.Admin, "temp-queue://x", false}, {"bob", broker.Read, "a.b", false}, {"", broker.Read, "a.b", false},
+		{"ann", model.Read, "a.b", true}, {"ann", model.Read, "a.*", true}, {"ann", model.Write, "topic://a.b.c", true}, {"ann", model.Admin, "x", true},
+		{"ann", model.Read, "a.>", false}, {"ann", model.Read, "*.b", false}, {"ann", model.Read, "topic://a.b", false}, {"ann", model.Write, "a.b", false},
+		{"ann", model.Read, "x", false}, {"ann", model.Admin, "temp-queue://x", false}, {"bob", model.Read, "a.b", false}, {"", model.Read, "a.b", false},
 	} {
 		if got := a.Allows(c.user, c.action, named(c.name)); got != c.want {
 			t.Errorf("%q may %s %s: %v", c.user, c.action, c.name, got)
 		}
 	}
 	d := named("topic://a.b.c")
-	if n := testing.AllocsPerRun(10, func() { a.Allows("ann", broker.Write, d) }); n > 0 {
+	if n := testing.AllocsPerRun(10, func() { a.Allows("ann", model.Write, d) }); n > 0 {
 		t.Errorf("a check allocates %v times", n)
 	}
 }
@@ -55,7 +55,7 @@ func TestPatternsAgreeWithCore(t *testing.T) {
 		}
 		for range 20 {
 			asked := name()
-			if want := slices.ContainsFunc(granted, func(p string) bool { return broker.Covers(p, asked) }); tree.covers(asked) != want {
+			if want := slices.ContainsFunc(granted, func(p string) bool { return model.Covers(p, asked) }); tree.covers(asked) != want {
 				t.Fatalf("%q cover %q: want %v", granted, asked, want)
 			}
 		}
@@ -71,7 +71,7 @@ func BenchmarkAllows(b *testing.B) {
 			}
 			a, d := New([]User{{Name: "ann", Groups: []string{"g"}}}, []Group{g}), named("orders.0.eu")
 			for b.Loop() {
-				a.Allows("ann", broker.Write, d)
+				a.Allows("ann", model.Write, d)
 			}
 		})
 	}

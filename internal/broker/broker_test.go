@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -9,7 +10,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
+	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/sim"
@@ -23,7 +27,7 @@ type rig struct {
 }
 
 func newBroker(t testing.TB) *rig {
-	b := &rig{t: t, cfg: sim.Config{FS: vfs.NewMem(), Core: broker.DefaultConfig(512 << 20), HoldBytes: 1 << 20, Fatal: t.Fatal}}
+	b := &rig{t: t, cfg: sim.Config{FS: vfs.NewMem(), Core: activemq.DefaultConfig(512 << 20), HoldBytes: 1 << 20, Fatal: t.Fatal}}
 	b.cfg.Core.BrokerID = "ID:broker"
 	t.Cleanup(func() {
 		if b.Node != nil {
@@ -52,37 +56,80 @@ func (b *rig) start(downtime time.Duration) {
 }
 
 func (b *rig) totals() (t broker.Totals) {
-	b.Turn(func(c *broker.Core) { t = c.Totals() })
+	b.Turn(func(c *broker.Broker) { t = c.Totals() })
 	return t
 }
 
 // requireEmpty drops the clients, and demands that nothing of any message is left.
 func (b *rig) requireEmpty() {
 	b.t.Helper()
-	b.Turn(func(c *broker.Core) { c.Disconnect(nil) })
+	b.Turn(func(c *broker.Broker) { c.Disconnect(nil) })
 	b.Wait(20 * time.Millisecond)
 	if census := b.Census(); census != (sim.Census{}) {
 		b.t.Errorf("the store still holds %+v", census)
 	}
-	b.Turn(func(c *broker.Core) {
-		if residue := c.Residue(); len(residue) > 0 {
-			b.t.Errorf("core still holds %q", residue)
+	b.Turn(func(c *broker.Broker) {
+		if residue := residueOf(c); len(residue) > 0 {
+			b.t.Errorf("the broker still holds %q", residue)
 		}
 	})
 }
 
-// sink is a broker.Sink that needs only to know what to do with a delivery.
-type sink func(broker.Delivery) (room bool)
-
-func (s sink) Deliver(d broker.Delivery) bool { return s(d) }
-func (sink) Resume()                          {}
-func (sink) Evict(error)                      {}
-
-func refOf(d broker.Delivery) broker.MessageRef {
-	return broker.MessageRef{Position: d.Position, Sequence: d.Message.ID.Sequence}
+// residueOf lists what the broker still remembers about messages and clients. The list is
+// empty once every queue is drained and every connection closed.
+func residueOf(b *broker.Broker) (residue []string) {
+	note := func(what string, n int) {
+		if n != 0 {
+			residue = append(residue, fmt.Sprintf("%s: %d", what, n))
+		}
+	}
+	for _, q := range b.Queues.All() {
+		if b.Routes.Lookup(q.Name) == nil && b.Routes.SubscriptionOf(q) == nil && q.ID != record.ScheduleID && q.ID != record.RetainedID {
+			residue = append(residue, fmt.Sprintf("queue %d %s belongs to nothing", q.ID, q))
+		}
+		left := q.Residue()
+		if left.Maps = 0; left != (queue.Residue{}) {
+			residue = append(residue, fmt.Sprintf("queue %d %s: %+v", q.ID, q, left))
+		}
+		for _, l := range q.Levels() {
+			note("depth of a level", int(l.Depth()))
+		}
+		note("producers of "+q.String(), b.Routes.Producers(q.Name))
+	}
+	t := b.Totals()
+	note("consumers", t.Consumers)
+	note("producers", t.Producers)
+	note("transactions", t.Transactions)
+	note("unsettled", t.Unsettled)
+	note("cache bytes", t.CacheBytes)
+	note("transaction bytes", t.TransactionBytes)
+	note("blocked bytes", t.BlockedBytes)
+	note("parked bytes", b.Memory.ParkedRejections.Used())
+	note("uncommitted bytes", b.UncommittedBytes())
+	note("connections", len(b.Conns())+len(b.Transactions.Parties()))
+	note("senders that wait", b.Waiters.Len())
+	note("heuristic outcomes", len(b.Transactions.Decided()))
+	note("staged", len(b.Transactions.Staged()))
+	largeBytes, largeWaiting := b.Memory.Large.InUse()
+	note("large bytes", largeBytes)
+	note("readers waiting for a large message", largeWaiting)
+	note("failures", b.DeadLetters.Len())
+	note("schedules for temporary destinations", b.Scheduler.Temporaries())
+	return residue
 }
 
-func destination(name string) record.Destination { return broker.ParseDestination(name, record.Queue) }
+// sink is a session.Output that needs only to know what to do with a delivery.
+type sink func(model.Delivery) (room bool)
+
+func (s sink) Deliver(d model.Delivery) bool { return s(d) }
+func (sink) Resume()                         {}
+func (sink) Evict(error)                     {}
+
+func refOf(d model.Delivery) model.MessageRef {
+	return model.MessageRef{Position: d.Position, Sequence: d.Message.ID.Sequence}
+}
+
+func destination(name string) record.Destination { return model.ParseDestination(name, record.Queue) }
 
 func (b *rig) selector(text string) *selector.Selector {
 	s, err := selector.Parse(text)

@@ -10,8 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/sim"
 )
@@ -19,7 +21,7 @@ import (
 // request makes a client's request. The option by= names the client; the default is "app".
 func (s *script) request(c command) {
 	verb, args := c.words[0], c.words[1:]
-	conn := func() *broker.Conn { return s.client(c).conn }
+	conn := func() *session.Session { return s.client(c).conn }
 	answer := func(err error) {
 		if what := strings.Join(c.words, " "); !s.refused(what, err) {
 			s.hear("", what+": done")
@@ -33,7 +35,7 @@ func (s *script) request(c command) {
 			s.send(c, args[0], name)
 		}
 	case "producer":
-		_, err := conn().AddProducer(record.Handle{Connection: s.client(c).name, Value: 2}, destination(args[0]))
+		_, err := conn().OpenSender(record.Handle{Connection: s.client(c).name, Value: 2}, destination(args[0]))
 		s.refused(verb, err)
 	case "subscribe":
 		s.subscribe(c, args[0], args[1])
@@ -45,11 +47,11 @@ func (s *script) request(c command) {
 		s.consumer(args[0]).SetPrefetch(c.number("to", 0))
 	case "close":
 		consumer, refs := s.consumer(args[0]), s.consumer(cmp.Or(c.text("of"), args[0])).refs
-		consumer.Close(broker.Seen{All: c.text("seen") == "all", Last: refs[c.text("seen")].Position, Highest: c.is("highest")})
+		consumer.Close(model.Seen{All: c.text("seen") == "all", Last: refs[c.text("seen")].Position, Highest: c.is("highest")})
 	case "confirm":
 		conn().Confirm(func() { answer(nil) })
 	case "disconnect":
-		conn().Close(broker.Seen{}, func() { answer(nil) })
+		conn().Close(model.Seen{}, func() { answer(nil) })
 	case "drop":
 		conn().Drop()
 	case "stall":
@@ -70,13 +72,13 @@ func (s *script) request(c command) {
 	case "end":
 		conn().End(*txID(args[0]), func() { answer(nil) })
 	case "rosters":
-		s.hear("", fmt.Sprint("lost branches: ", s.core.LostBranches()))
+		s.hear("", fmt.Sprint("lost branches: ", s.core.Transactions.LostBranches()))
 	case "forget":
 		conn().Forget(*txID(args[0]), answer)
 	case "decide-commit", "decide-rollback":
-		s.core.Operator(s.t.Context(), "operator").Decide(txID(args[0]).XID, verb == "decide-commit", answer)
+		operator.New(s.t.Context(), s.core, "operator").Decide(txID(args[0]).XID, verb == "decide-commit", answer)
 	case "forget-as-operator":
-		s.core.Operator(s.t.Context(), "operator").Forget(txID(args[0]).XID, answer)
+		operator.New(s.t.Context(), s.core, "operator").Forget(txID(args[0]).XID, answer)
 	case "prepare":
 		conn().Prepare(*txID(args[0]), func(readOnly bool, err error) {
 			if readOnly {
@@ -95,33 +97,33 @@ func (s *script) request(c command) {
 	case "remove":
 		s.refused(verb, conn().RemoveDestination(destination(args[0])))
 	case "unsubscribe":
-		s.refused(verb, conn().Unsubscribe(c.text("client-id"), args[0]))
+		conn().Unsubscribe(c.text("client-id"), args[0], func(err error) { s.refused(verb, err) })
 	case "begin-stop":
 		s.core.Stop(errors.New("the broker is stopping"))
 	case "disk-full":
-		s.core.SetDiskFull(errors.New("the disk is full"))
+		s.core.Disk.SetFull(errors.New("the disk is full"))
 	case "pause-copying", "resume-copying":
 		s.core.PauseCopying(verb == "pause-copying")
 	case "upgrade":
 		s.core.SwitchFormat(func() {})
 	case "departures", "browse", "move", "replay", "purge", "schedule", "backup":
-		s.operate(c, s.core.Operator(s.t.Context(), cmp.Or(c.text("by"), "app")))
+		s.operate(c, operator.New(s.t.Context(), s.core, cmp.Or(c.text("by"), "app")))
 	case "disk-free":
-		s.core.SetDiskFull(nil)
+		s.core.Disk.SetFull(nil)
 	default:
 		s.t.Fatalf("%s: unknown command", c.line)
 	}
 }
 
 // txID reads a number as a local transaction, and anything else as an XA branch.
-func txID(name string) *broker.TxID {
+func txID(name string) *model.TxID {
 	if name == "" {
 		return nil
 	}
 	if n, err := strconv.ParseInt(name, 10, 64); err == nil {
-		return &broker.TxID{Local: n}
+		return &model.TxID{Local: n}
 	}
-	return &broker.TxID{XA: true, XID: record.XID{Global: name}}
+	return &model.TxID{XA: true, XID: record.XID{Global: name}}
 }
 
 func (s *script) client(c command) *client {
@@ -147,11 +149,11 @@ func (s *script) connect(c command, name string) {
 		s.clients[name] = &client{name: name, numbers: map[string]int64{}}
 	}
 	client := s.clients[name]
-	info := broker.ConnInfo{ID: name, ClientID: cmp.Or(c.text("as"), name), User: cmp.Or(c.text("user"), name), Address: "there"}
-	conn, err := s.core.Connect(info, scriptSink{s, client})
+	info := model.ConnInfo{ID: name, ClientID: cmp.Or(c.text("as"), name), User: cmp.Or(c.text("user"), name), Address: "there"}
+	conn, err := session.Open(s.core, info, scriptSink{s, client})
 	if !s.refused("connect", err) {
 		client.conn = conn
-		client.producer, err = conn.AddProducer(record.Handle{Connection: name, Value: 1}, record.Destination{})
+		client.producer, err = conn.OpenSender(record.Handle{Connection: name, Value: 1}, record.Destination{})
 		s.refused("producer", err)
 	}
 }
@@ -188,7 +190,7 @@ func (s *script) send(c command, to, name string) {
 	if garbage := c.text("raw-properties"); garbage != "" {
 		m.Properties = []byte(garbage)
 	}
-	client.producer.Send(m, txID(c.text("tx")), func(err error) {
+	client.producer.Send(m, txID(c.text("tx")), session.Awaited, func(err error) {
 		if !s.refused("send "+name, err) {
 			s.hear("sent ", name)
 		}
@@ -198,10 +200,10 @@ func (s *script) send(c command, to, name string) {
 // subscribe adds a consumer. The option show= lists what to print of each message.
 func (s *script) subscribe(c command, name, to string) {
 	client := s.client(c)
-	consumer := &consumer{name: name, shown: strings.FieldsFunc(c.text("show"), func(r rune) bool { return r == ',' }), refs: map[string]broker.MessageRef{}}
+	consumer := &consumer{name: name, shown: strings.FieldsFunc(c.text("show"), func(r rune) bool { return r == ',' }), refs: map[string]model.MessageRef{}}
 	s.consumers = append(s.consumers, consumer)
 	var err error
-	consumer.Consumer, err = client.conn.Subscribe(broker.ConsumerSpec{
+	consumer.Receiver, err = client.conn.OpenReceiver(model.ConsumerSpec{
 		Handle:      record.Handle{Connection: client.name, Value: int64(len(s.consumers) - 1)},
 		Destination: destination(to), Selector: s.selector(c.text("selector")), Subscription: c.text("durable"),
 		Prefetch: c.number("prefetch", 100), MaxPending: c.number("max-pending", 0), Priority: c.number("priority", 0),
@@ -223,7 +225,7 @@ var advisoryKinds = []string{
 	"consumer removed", "producer added", "producer removed", "subscription removed", "message",
 }
 
-func (s scriptSink) Deliver(d broker.Delivery) bool {
+func (s scriptSink) Deliver(d model.Delivery) bool {
 	consumer, m := s.consumers[d.Consumer.Value], d.Message
 	if m == nil {
 		s.hear(consumer.name+" <- ", "(end)")
@@ -256,7 +258,7 @@ func (s scriptSink) Deliver(d broker.Delivery) bool {
 	return !s.client.stalled
 }
 
-func (s *script) show(d broker.Delivery, field string) string {
+func (s *script) show(d model.Delivery, field string) string {
 	m := d.Message
 	switch field {
 	case "from":
@@ -293,11 +295,6 @@ func (s *script) show(d broker.Delivery, field string) string {
 	}
 }
 
-var ackKinds = map[string]broker.AckKind{
-	"ack": broker.AckConsumed, "ack-one": broker.AckIndividual, "delivered": broker.AckDelivered,
-	"redelivered": broker.AckRedelivered, "poison": broker.AckPoison, "expired": broker.AckExpired,
-}
-
 // ack takes "b", "a..b" or "..b", and for delivered acks a number. With of= the
 // ids are those that another consumer was given.
 func (s *script) ack(c command, consumer *consumer, messages string) {
@@ -310,8 +307,20 @@ func (s *script) ack(c command, consumer *consumer, messages string) {
 	if _, ok := refs[last]; !ok && err != nil {
 		s.t.Fatalf("%s: it was never delivered", c.line)
 	}
-	s.refused(c.words[0]+" "+messages, consumer.Ack(broker.Ack{
-		Kind: ackKinds[c.words[0]], First: refs[first], Last: refs[last], Count: c.number("count", count),
-		Tx: txID(c.text("tx")), Cause: c.text("cause"), Attempts: int32(c.number("attempts", 0)), Duplicate: c.is("duplicate"),
-	}))
+	run, tx := model.Range{First: refs[first], Last: refs[last], Count: c.number("count", count)}, txID(c.text("tx"))
+	switch c.words[0] {
+	case "ack":
+		err = consumer.AcceptRange(run, tx)
+	case "ack-one":
+		err = consumer.Accept(run.Last, tx)
+	case "delivered":
+		consumer.Grant(run.Count)
+	case "redelivered":
+		err = consumer.MarkSeen(run)
+	case "poison":
+		err = consumer.Reject(run, tx, model.Rejection{Cause: c.text("cause"), Attempts: int32(c.number("attempts", 0)), Duplicate: c.is("duplicate")})
+	case "expired":
+		err = consumer.Expire(run)
+	}
+	s.refused(c.words[0]+" "+messages, err)
 }

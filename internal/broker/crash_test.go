@@ -16,6 +16,8 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/sim"
 )
@@ -84,8 +86,8 @@ type crashTest struct {
 	facts  []fact
 	images []image
 
-	conn     *broker.Conn
-	producer *broker.Producer
+	conn     *session.Session
+	producer *session.Sender
 	sequence int64
 	sizes    map[int64]int
 	inboxes  []*inbox
@@ -94,13 +96,13 @@ type crashTest struct {
 }
 
 type inbox struct {
-	*broker.Consumer
-	held []broker.Delivery
+	*session.Receiver
+	held []model.Delivery
 }
 
 var (
 	origins     = []string{"work", "first", "second"}
-	crashClient = broker.ConnInfo{ID: "app", ClientID: "app"}
+	crashClient = model.ConnInfo{ID: "app", ClientID: "app"}
 )
 
 func (c *crashTest) note(kind factKind, parcels ...parcel) {
@@ -154,37 +156,37 @@ func (c *crashTest) run(t *testing.T, wrap func(vfs.FS) vfs.FS) error {
 	return nil
 }
 
-func subscribeTo(conn *broker.Conn, handle int, name string, prefetch int) (*broker.Consumer, error) {
-	spec := broker.ConsumerSpec{Handle: record.Handle{Connection: "app", Value: int64(handle)}, Destination: destination(name), Prefetch: prefetch}
+func subscribeTo(conn *session.Session, handle int, name string, prefetch int) (*session.Receiver, error) {
+	spec := model.ConsumerSpec{Handle: record.Handle{Connection: "app", Value: int64(handle)}, Destination: destination(name), Prefetch: prefetch}
 	if slices.Contains(origins[1:], name) {
 		spec.Destination, spec.Subscription = destination("topic://news"), name
 	}
-	return conn.Subscribe(spec)
+	return conn.OpenReceiver(spec)
 }
 
 func (c *crashTest) connect() {
 	c.inboxes = nil
-	c.Turn(func(b *broker.Core) {
+	c.Turn(func(b *broker.Broker) {
 		var err error
-		c.conn, err = b.Connect(crashClient, sink(func(d broker.Delivery) bool {
+		c.conn, err = session.Open(b, crashClient, sink(func(d model.Delivery) bool {
 			c.note(wasDelivered, parcelOf(d, origins[d.Consumer.Value]))
 			in := c.inboxes[d.Consumer.Value]
 			in.held = append(in.held, d)
 			return true
 		}))
 		c.must(err)
-		c.producer, err = c.conn.AddProducer(record.Handle{Connection: "app"}, record.Destination{})
+		c.producer, err = c.conn.OpenSender(record.Handle{Connection: "app"}, record.Destination{})
 		c.must(err)
 		for i, origin := range origins {
 			consumer, err := subscribeTo(c.conn, i, origin, 3)
 			c.must(err)
-			c.inboxes = append(c.inboxes, &inbox{Consumer: consumer})
+			c.inboxes = append(c.inboxes, &inbox{Receiver: consumer})
 		}
 	})
 }
 
 // A message's type is its parcel's sequence, and the correlation id of one that a transaction moved is its origin.
-func parcelOf(d broker.Delivery, from string) parcel {
+func parcelOf(d model.Delivery, from string) parcel {
 	sequence, _ := strconv.ParseInt(d.Message.Type, 10, 64)
 	subscription, _ := primitive.Lookup(d.Message.Properties, "dlqSubscription")
 	switch {
@@ -223,8 +225,8 @@ func (c *crashTest) work(round int, random *rand.Rand) {
 		case 3:
 			m.Persistent, m.Destination, parcels = false, destination("scratch"), nil
 		}
-		c.Turn(func(*broker.Core) {
-			c.producer.Send(m, nil, func(err error) { c.must(err); c.note(sendConfirmed, parcels...) })
+		c.Turn(func(*broker.Broker) {
+			c.producer.Send(m, nil, session.Awaited, func(err error) { c.must(err); c.note(sendConfirmed, parcels...) })
 		})
 		c.Stir(random, 20)
 	}
@@ -232,7 +234,7 @@ func (c *crashTest) work(round int, random *rand.Rand) {
 	for i, in := range c.inboxes {
 		held := in.held[:min(len(in.held), 2)]
 		in.held = in.held[len(held):]
-		c.Turn(func(*broker.Core) { c.settle(in, origins[i], held, (round+i)%4) })
+		c.Turn(func(*broker.Broker) { c.settle(in, origins[i], held, (round+i)%4) })
 		c.Stir(random, 20)
 	}
 	c.Wait(10 * time.Millisecond)
@@ -246,7 +248,7 @@ func (c *crashTest) work(round int, random *rand.Rand) {
 	}
 }
 
-func (c *crashTest) settle(in *inbox, origin string, held []broker.Delivery, how int) {
+func (c *crashTest) settle(in *inbox, origin string, held []model.Delivery, how int) {
 	if len(held) == 0 {
 		return
 	}
@@ -254,28 +256,26 @@ func (c *crashTest) settle(in *inbox, origin string, held []broker.Delivery, how
 	for _, d := range held {
 		parcels = append(parcels, parcelOf(d, origin))
 	}
-	ack := broker.Ack{Last: refOf(held[len(held)-1])}
+	run := model.Range{Last: refOf(held[len(held)-1])}
 	moved := func(err error) { c.must(err); c.note(moveConfirmed, parcels...) }
 	switch how {
 	case 0:
 		c.note(ackSent, parcels...)
-		c.must(in.Ack(ack))
+		c.must(in.AcceptRange(run, nil))
 		c.conn.Confirm(func() { c.note(ackConfirmed, parcels...) })
 	case 1:
-		ack.Kind = broker.AckPoison
-		c.must(in.Ack(ack))
+		c.must(in.Reject(run, nil, model.Rejection{}))
 		c.conn.Confirm(func() { moved(nil) })
 	default:
-		id := broker.TxID{Local: c.sequence}
+		id := model.TxID{Local: c.sequence}
 		if how == 3 {
-			id = broker.TxID{XA: true, XID: record.XID{Global: strconv.FormatInt(c.sequence, 10)}}
+			id = model.TxID{XA: true, XID: record.XID{Global: strconv.FormatInt(c.sequence, 10)}}
 		}
-		ack.Tx = &id
-		c.must(errors.Join(c.conn.Begin(id), in.Ack(ack)))
+		c.must(errors.Join(c.conn.Begin(id), in.AcceptRange(run, &id)))
 		for _, p := range parcels {
 			m := c.compose("moved", p.sequence)
 			m.CorrelationID = origin
-			c.producer.Send(m, &id, c.must)
+			c.producer.Send(m, &id, session.Awaited, c.must)
 		}
 		if id.XA {
 			c.conn.Prepare(id, func(_ bool, err error) { moved(err) })
@@ -324,12 +324,12 @@ func (c *crashTest) audit(cfg sim.Config, facts []fact, recovered func()) (err e
 	}
 	recovered()
 	type sighting struct {
-		broker.Delivery
+		model.Delivery
 		queue string
 	}
 	queues, found := slices.Concat(origins, []string{"moved", deadLetters}), map[parcel][]sighting{}
-	node.Turn(func(b *broker.Core) {
-		conn, err := b.Connect(crashClient, sink(func(d broker.Delivery) bool {
+	node.Turn(func(b *broker.Broker) {
+		conn, err := session.Open(b, crashClient, sink(func(d model.Delivery) bool {
 			p := parcelOf(d, queues[d.Consumer.Value])
 			found[p] = append(found[p], sighting{d, queues[d.Consumer.Value]})
 			return true
@@ -337,7 +337,7 @@ func (c *crashTest) audit(cfg sim.Config, facts []fact, recovered func()) (err e
 		c.must(err)
 		for _, xid := range conn.InDoubt() {
 			c.inDoubt++
-			conn.Commit(broker.TxID{XA: true, XID: xid}, true, c.must)
+			conn.Commit(model.TxID{XA: true, XID: xid}, true, c.must)
 		}
 		for i, name := range queues {
 			_, err := subscribeTo(conn, i, name, 1000)

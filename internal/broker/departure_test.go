@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -45,16 +47,16 @@ func TestCountsOfRemovedDestinationsDoNotPileUp(t *testing.T) {
 	for i := range topics {
 		name := fmt.Sprint("topic://gone.", i)
 		a.sendMany(1, name, nil, func(_ int, m *record.Message) { m.Persistent = false })
-		b.Turn(func(*broker.Core) { b.must(a.conn.RemoveDestination(destination(name))) })
+		b.Turn(func(*broker.Broker) { b.must(a.conn.RemoveDestination(destination(name))) })
 	}
-	var all []broker.Departures
-	b.Turn(func(c *broker.Core) {
-		c.Operator(t.Context(), "").Departures(func(list []broker.Departures, _ error) { all = list })
+	var all []departure.Account
+	b.Turn(func(c *broker.Broker) {
+		operator.New(t.Context(), c, "").Departures(func(list []departure.Account, _ error) { all = list })
 	})
 	b.Wait(time.Millisecond)
 	kept := false
 	for _, d := range all {
-		kept = kept || d.Destination.Name == "kept" && d.Counts[broker.ReasonNoSubscriber] == 1
+		kept = kept || d.Destination.Name == "kept" && d.Counts[departure.NoSubscriber] == 1
 	}
 	if !kept || len(all) > topics/4 {
 		t.Errorf("%d destinations have counts; the one that exists has its own: %v", len(all), kept)

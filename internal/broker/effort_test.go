@@ -6,14 +6,18 @@ import (
 	"testing"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/bulk"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 func TestCostlySelectorsReportProgressWhereTheyRun(t *testing.T) {
 	const terms = 20
 	b, turns, reads := newBroker(t), 0, 0
-	b.cfg.Core.TurnProgress, b.cfg.Core.ReadProgress = func() { turns++ }, func() { reads++ }
+	b.cfg.Core.LockedProgress, b.cfg.Core.ReadProgress = func() { turns++ }, func() { reads++ }
 	b.start(0)
 	a, costly := b.connect("app"), b.selector(strings.Repeat("a LIKE '%x_y%' OR ", terms)+"FALSE")
 	long := func(_ int, m *record.Message) {
@@ -27,19 +31,19 @@ func TestCostlySelectorsReportProgressWhereTheyRun(t *testing.T) {
 		turns, reads = 0, 0
 	}
 	subscribe := func(to string, browser bool) {
-		a.subscribe(broker.ConsumerSpec{Destination: destination(to), Selector: costly, Prefetch: 1, Browser: browser}, func(broker.Delivery) {})
+		a.subscribe(model.ConsumerSpec{Destination: destination(to), Selector: costly, Prefetch: 1, Browser: browser}, func(model.Delivery) {})
 	}
 	a.sendMany(1, "orders", nil, long)
 	want("no selector", 0, 0)
 	subscribe("orders", true)
 	want("a browser", 0, terms)
-	b.Turn(func(c *broker.Core) {
-		c.Operator(t.Context(), "").Browse("orders", broker.Filter{Selector: costly}, broker.Bookmark{}, 1, func(_ broker.MessagePage, err error) { b.must(err) })
+	b.Turn(func(c *broker.Broker) {
+		operator.New(t.Context(), c, "").Browse("orders", model.Filter{Selector: costly}, inspect.Bookmark{}, 1, func(_ inspect.MessagePage, err error) { b.must(err) })
 	})
 	want("an operator's search", 0, terms)
-	b.Turn(func(c *broker.Core) {
-		order := broker.Order{Verb: broker.Delete, Queue: "orders", Filter: broker.Filter{Selector: costly}}
-		c.Operator(t.Context(), "").Start(order, func(_ broker.OperationStatus, err error) { b.must(err) })
+	b.Turn(func(c *broker.Broker) {
+		order := bulk.Order{Verb: bulk.Delete, Queue: "orders", Filter: model.Filter{Selector: costly}}
+		operator.New(t.Context(), c, "").Start(order, func(_ bulk.Status, err error) { b.must(err) })
 	})
 	want("an operator's order", 0, terms)
 	subscribe("orders", false)

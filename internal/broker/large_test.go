@@ -7,6 +7,10 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/operator"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -20,25 +24,25 @@ func newLargeBroker(t *testing.T) *rig {
 
 func (b *rig) purgeAndRequireEmpty(queue string) {
 	b.t.Helper()
-	b.Turn(func(c *broker.Core) { c.Disconnect(nil) })
-	b.connect("cleaner").consumeAll(broker.ConsumerSpec{Destination: destination(queue)}, func(broker.Delivery) {})
+	b.Turn(func(c *broker.Broker) { c.Disconnect(nil) })
+	b.connect("cleaner").consumeAll(model.ConsumerSpec{Destination: destination(queue)}, func(model.Delivery) {})
 	b.requireEmpty()
 }
 
 func TestBrowsersTakeTurnsAtLargeMessages(t *testing.T) {
 	b, got := newLargeBroker(t), 0
-	var conns []*broker.Conn
-	b.Turn(func(c *broker.Core) {
+	var conns []*session.Session
+	b.Turn(func(c *broker.Broker) {
 		for i := range 7 {
 			id := fmt.Sprint("browser", i)
-			conn, err := c.Connect(broker.ConnInfo{ID: id, ClientID: id}, sink(func(d broker.Delivery) (room bool) {
+			conn, err := session.Open(c, model.ConnInfo{ID: id, ClientID: id}, sink(func(d model.Delivery) (room bool) {
 				if d.Message != nil {
 					got++
 				}
 				return false
 			}))
 			b.must(err)
-			_, err = conn.Subscribe(broker.ConsumerSpec{Handle: record.Handle{Connection: id}, Destination: destination("orders"), Prefetch: 10, Browser: true})
+			_, err = conn.OpenReceiver(model.ConsumerSpec{Handle: record.Handle{Connection: id}, Destination: destination("orders"), Prefetch: 10, Browser: true})
 			b.must(err)
 			conns = append(conns, conn)
 		}
@@ -50,7 +54,7 @@ func TestBrowsersTakeTurnsAtLargeMessages(t *testing.T) {
 		}
 	}
 	want(2, "at first")
-	b.Turn(func(*broker.Core) { conns[0].Drained() })
+	b.Turn(func(*broker.Broker) { conns[0].Drained() })
 	want(3, "once a socket has taken it")
 	b.Wait(11 * time.Second)
 	want(4, "once patience has run out")
@@ -60,11 +64,11 @@ func TestBrowsersTakeTurnsAtLargeMessages(t *testing.T) {
 func TestOperatorsTakeTurnsAtLargeMessages(t *testing.T) {
 	b, got := newLargeBroker(t), 0
 	var ends []context.CancelFunc
-	b.Turn(func(c *broker.Core) {
+	b.Turn(func(c *broker.Broker) {
 		for range 5 {
 			ctx, end := context.WithCancel(t.Context())
 			ends = append(ends, end)
-			c.Operator(ctx, "").Browse("orders", broker.Filter{}, broker.Bookmark{}, 10, func(page broker.MessagePage, err error) {
+			operator.New(ctx, c, "").Browse("orders", model.Filter{}, inspect.Bookmark{}, 10, func(page inspect.MessagePage, err error) {
 				b.must(err)
 				got += len(page.Messages)
 			})

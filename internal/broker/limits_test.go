@@ -7,6 +7,8 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -20,7 +22,7 @@ func TestPastTheLimitOfUnsettledMessagesEachConsumerIsHeldToAHundred(t *testing.
 	a.sendMany(500, "orders", nil, nil)
 	for _, want := range []int{150, 100} {
 		got := 0
-		a.subscribe(broker.ConsumerSpec{Destination: destination("orders"), Prefetch: 1000}, func(broker.Delivery) { got++ })
+		a.subscribe(model.ConsumerSpec{Destination: destination("orders"), Prefetch: 1000}, func(model.Delivery) { got++ })
 		if b.Settle(); got != want {
 			t.Errorf("a consumer holds %d messages, want %d", got, want)
 		}
@@ -31,7 +33,7 @@ func TestHeadersThatSubscribersCannotShareAreBounded(t *testing.T) {
 	b := newScaleBroker(t)
 	a := b.connect("app")
 	for range 100 {
-		a.subscribe(broker.ConsumerSpec{Destination: destination("topic://prices")}, func(broker.Delivery) {})
+		a.subscribe(model.ConsumerSpec{Destination: destination("topic://prices")}, func(model.Delivery) {})
 	}
 	for bytes, refused := range map[int]bool{600 << 10: false, 700 << 10: true} {
 		m := &record.Message{Header: record.Header{
@@ -39,7 +41,7 @@ func TestHeadersThatSubscribersCannotShareAreBounded(t *testing.T) {
 			Properties: b.properties(primitive.Map{"data": primitive.Bytes(content(0, bytes))}),
 		}}
 		var got error
-		b.Turn(func(*broker.Core) { a.producer.Send(m, nil, func(err error) { got = err }) })
+		b.Turn(func(*broker.Broker) { a.producer.Send(m, nil, session.Awaited, func(err error) { got = err }) })
 		if b.Settle(); (got != nil) != refused || refused && !strings.Contains(got.Error(), "for its 100 subscribers together") {
 			t.Errorf("properties of %d bytes give %v", bytes, got)
 		}
@@ -50,12 +52,12 @@ func TestIdleGroupsAreForgottenOnlyPastTheirLimit(t *testing.T) {
 	const limit = 16_384
 	b := newScaleBroker(t)
 	a := b.connect("app")
-	var last broker.Delivery
-	consumer := a.subscribe(broker.ConsumerSpec{Destination: destination("orders"), Prefetch: limit}, func(d broker.Delivery) { last = d })
+	var last model.Delivery
+	consumer := a.subscribe(model.ConsumerSpec{Destination: destination("orders"), Prefetch: limit}, func(d model.Delivery) { last = d })
 	sendGroups := func(first, n int) (lastWasNew bool) {
 		a.sendMany(n, "orders", nil, func(i int, m *record.Message) { m.GroupID = fmt.Sprint(first + i) })
 		b.Settle()
-		b.Turn(func(*broker.Core) { b.must(consumer.Ack(broker.Ack{Last: refOf(last)})) })
+		b.Turn(func(*broker.Broker) { b.must(consumer.AcceptRange(model.Range{Last: refOf(last)}, nil)) })
 		return last.FirstInGroup
 	}
 	if sendGroups(0, limit); sendGroups(0, 1) {
@@ -74,11 +76,11 @@ func TestDispatchLooksPastALimitedNumberOfMessagesOfBusyGroups(t *testing.T) {
 		b := newBroker(t)
 		b.start(0)
 		a, got := b.connect("app"), 0
-		spec := broker.ConsumerSpec{Destination: destination("orders"), Prefetch: 1}
-		a.subscribe(spec, func(broker.Delivery) {})
+		spec := model.ConsumerSpec{Destination: destination("orders"), Prefetch: 1}
+		a.subscribe(spec, func(model.Delivery) {})
 		a.sendMany(1+waiting, "orders", nil, func(_ int, m *record.Message) { m.GroupID = "busy" })
 		b.Settle()
-		a.subscribe(spec, func(broker.Delivery) { got++ })
+		a.subscribe(spec, func(model.Delivery) { got++ })
 		a.sendMany(1, "orders", nil, nil)
 		if b.Settle(); got != want {
 			t.Errorf("behind %d messages of a busy group, %d were dispatched, want %d", waiting, got, want)

@@ -5,13 +5,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/bulk"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/operator"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // operate runs a script's command for an operator. The option by= names the user.
-func (s *script) operate(c command, o *broker.Operator) {
+func (s *script) operate(c command, o *operator.Operator) {
 	verb, args := c.words[0], c.words[1:]
-	list := func(page broker.MessagePage, err error) {
+	list := func(page inspect.MessagePage, err error) {
 		var names []string
 		for _, m := range page.Messages {
 			names = append(names, m.CorrelationID)
@@ -29,26 +33,26 @@ func (s *script) operate(c command, o *broker.Operator) {
 	case "departures":
 		o.Departures(s.hearDepartures)
 	case "browse":
-		o.Browse(args[0], broker.Filter{}, broker.Bookmark{}, 100, list)
+		o.Browse(args[0], model.Filter{}, inspect.Bookmark{}, 100, list)
 	case "schedule":
-		o.Schedule(broker.Filter{}, broker.Bookmark{}, 100, list)
+		o.Schedule(model.Filter{}, inspect.Bookmark{}, 100, list)
 	case "backup":
 		o.MayBackUp(answer)
 	default:
-		order := broker.Order{Verb: broker.Verb(verb), Queue: args[0], Filter: broker.Filter{Selector: s.selector(c.text("selector"))}}
+		order := bulk.Order{Verb: bulk.Verb(verb), Queue: args[0], Filter: model.Filter{Selector: s.selector(c.text("selector"))}}
 		if len(args) > 1 {
 			order.To = destination(args[1])
 		}
-		o.Start(order, func(_ broker.OperationStatus, err error) { s.refused(verb, err) })
+		o.Start(order, func(_ bulk.Status, err error) { s.refused(verb, err) })
 	}
 }
 
-func (s *script) hearDepartures(all []broker.Departures, err error) {
+func (s *script) hearDepartures(all []departure.Account, err error) {
 	s.must(err)
 	var lines []string
 	for _, d := range all {
 		var counts []string
-		for _, reason := range broker.Reasons() {
+		for _, reason := range departure.Reasons() {
 			if n := d.Counts[reason]; n > 0 {
 				counts = append(counts, fmt.Sprint(n, " ", reason))
 			}

@@ -13,6 +13,8 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/sim"
 )
@@ -39,7 +41,7 @@ func TestRandomWorkloadsAgreeWithTheModel(t *testing.T) {
 // workload is clients that act at random, and tell the model what they did.
 type workload struct {
 	*rig
-	model
+	oracle
 	random *rand.Rand
 	// pace is the most steps that the engine takes between two actions.
 	pace    int
@@ -55,9 +57,9 @@ type workload struct {
 
 type modelClient struct {
 	name, id string
-	conn     *broker.Conn
+	conn     *session.Session
 	// Transactions have a producer of their own, since a rollback leaves gaps in its numbers.
-	producers [2]*broker.Producer
+	producers [2]*session.Sender
 	sequences [2]int64
 	tx        *modelTx
 	// unconfirmed is what a failover client would send again, and last what it may.
@@ -91,8 +93,8 @@ func newWorkload(t *testing.T, seed uint64) *workload {
 		{name: "q.a"}, {name: "q.b"}, {name: "q.priority", byPriority: true}, {name: "q.retry", retries: 1}, {name: deadLetters, retries: math.MaxInt},
 		{name: "Consumer.A.VirtualTopic.t", topic: "VirtualTopic.t"}, {name: "Consumer.B.VirtualTopic.t", topic: "VirtualTopic.t"},
 	}
-	w.cfg.Core.Policy = func(d record.Destination) broker.Policy {
-		p := broker.DefaultPolicy()
+	w.cfg.Core.Policy = func(d record.Destination) model.Policy {
+		p := model.DefaultPolicy()
 		p.PriorityOrder = d.Name == "q.priority"
 		if d.Name == "q.retry" {
 			p.Redelivery.Max = 1
@@ -108,7 +110,7 @@ func newWorkload(t *testing.T, seed uint64) *workload {
 		w.clients = append(w.clients, &modelClient{name: name, id: name})
 	}
 	w.start(0)
-	w.Turn(func(c *broker.Core) {
+	w.Turn(func(c *broker.Broker) {
 		w.connectAll(c)
 		for _, q := range w.queues {
 			w.must(w.clients[0].conn.AddDestination(destination(q.name)))
@@ -137,15 +139,15 @@ func (w *workload) chooseActions() {
 
 func (w *workload) act() { pick(w, w.actions...)() }
 
-func (w *workload) connectAll(c *broker.Core) {
+func (w *workload) connectAll(c *broker.Broker) {
 	for _, client := range w.clients {
 		w.connect(c, client)
 	}
 }
 
-func (w *workload) connect(c *broker.Core, client *modelClient) {
+func (w *workload) connect(c *broker.Broker, client *modelClient) {
 	var err error
-	client.conn, err = c.Connect(broker.ConnInfo{ID: client.id, ClientID: client.name}, sink(func(d broker.Delivery) bool {
+	client.conn, err = session.Open(c, model.ConnInfo{ID: client.id, ClientID: client.name}, sink(func(d model.Delivery) bool {
 		w.log("  %s <- %s at %d, count %d", d.Consumer, d.Message.CorrelationID, d.Position, d.Redeliveries)
 		i := slices.IndexFunc(w.consumers, func(c *modelConsumer) bool { return c.handle == d.Consumer })
 		if i < 0 {
@@ -156,13 +158,13 @@ func (w *workload) connect(c *broker.Core, client *modelClient) {
 	}))
 	w.must(err)
 	for i := range client.producers {
-		client.producers[i], err = client.conn.AddProducer(record.Handle{Connection: client.id, Value: int64(i)}, record.Destination{})
+		client.producers[i], err = client.conn.OpenSender(record.Handle{Connection: client.id, Value: int64(i)}, record.Destination{})
 		w.must(err)
 	}
 }
 
 func (w *workload) drained() {
-	w.Turn(func(*broker.Core) { pick(w, w.clients...).conn.Drained() })
+	w.Turn(func(*broker.Broker) { pick(w, w.clients...).conn.Drained() })
 }
 
 // rest lets the broker do all that it can without the clock.
@@ -170,7 +172,7 @@ func (w *workload) rest() {
 	for dispatched := ^uint64(0); dispatched != w.totals().Dispatched; w.Settle() {
 		dispatched = w.totals().Dispatched
 		for _, client := range w.clients {
-			w.Turn(func(*broker.Core) { client.conn.Drained() })
+			w.Turn(func(*broker.Broker) { client.conn.Drained() })
 		}
 	}
 	w.log("at rest")
@@ -232,17 +234,17 @@ func (w *workload) send() {
 	w.log("%s sends %s to %s: %s %s, %d bytes, priority %d, in transaction: %t", client.id, n.name(), to, n.colour, kind, len(m.Content), m.Priority, tx != nil)
 	if tx != nil {
 		n.stream, tx.sends = tx.id.String(), append(tx.sends, n)
-		w.Turn(func(*broker.Core) { client.producers[1].Send(new(*m), &tx.id, w.must) })
+		w.Turn(func(*broker.Broker) { client.producers[1].Send(new(*m), &tx.id, session.Awaited, w.must) })
 		return
 	}
 	if w.route(n); m.Persistent {
 		client.unconfirmed, client.last = append(client.unconfirmed, n), n
 	}
-	w.Turn(func(*broker.Core) { w.transmit(client, n) })
+	w.Turn(func(*broker.Broker) { w.transmit(client, n) })
 }
 
 func (w *workload) transmit(client *modelClient, n *note) {
-	client.producers[0].Send(new(*n.message), nil, func(err error) {
+	client.producers[0].Send(new(*n.message), nil, session.Awaited, func(err error) {
 		if w.must(err); n.confirmed == 0 {
 			n.confirmed = w.tick()
 		}
@@ -253,7 +255,7 @@ func (w *workload) transmit(client *modelClient, n *note) {
 func (w *workload) resend() {
 	if client := pick(w, w.clients...); client.last != nil {
 		w.log("%s resends %s", client.id, client.last.name())
-		w.Turn(func(*broker.Core) { w.transmit(client, client.last) })
+		w.Turn(func(*broker.Broker) { w.transmit(client, client.last) })
 	}
 }
 
@@ -266,7 +268,7 @@ func (w *workload) repeatKey() {
 	m := w.compose(client, 0, "q.a", primitive.Map{}).message
 	m.Destination, m.Properties = original.message.Destination, original.message.Properties
 	w.log("%s repeats the key of %s in %s", client.id, original.name(), m.CorrelationID)
-	w.Turn(func(*broker.Core) { client.producers[0].Send(m, nil, w.must) })
+	w.Turn(func(*broker.Broker) { client.producers[0].Send(m, nil, session.Awaited, w.must) })
 }
 
 func (w *workload) colourSelector(colour string) string {
@@ -276,7 +278,7 @@ func (w *workload) colourSelector(colour string) string {
 	return "colour = '" + colour + "'"
 }
 
-func (w *workload) addConsumer(client *modelClient, spec broker.ConsumerSpec, colour string, queues ...*modelQueue) {
+func (w *workload) addConsumer(client *modelClient, spec model.ConsumerSpec, colour string, queues ...*modelQueue) {
 	spec.Handle, spec.Selector = record.Handle{Connection: client.id, Value: w.next()}, w.selector(w.colourSelector(colour))
 	if spec.Prefetch == 0 {
 		spec.Prefetch = pick(w, 1, 2, 5, 100)
@@ -284,9 +286,9 @@ func (w *workload) addConsumer(client *modelClient, spec broker.ConsumerSpec, co
 	c := &modelConsumer{handle: spec.Handle, queues: queues, colour: colour, prefetch: spec.Prefetch}
 	w.log("%s subscribes to %s %s %s, prefetch %d", c, spec.Destination, spec.Subscription, colour, spec.Prefetch)
 	w.consumers = append(w.consumers, c)
-	w.Turn(func(*broker.Core) {
+	w.Turn(func(*broker.Broker) {
 		var err error
-		c.Consumer, err = client.conn.Subscribe(spec)
+		c.Receiver, err = client.conn.OpenReceiver(spec)
 		w.must(err)
 	})
 }
@@ -301,7 +303,7 @@ func (w *workload) subscribe() {
 			q = pick(w, w.queues...)
 		}
 	}
-	spec := broker.ConsumerSpec{Destination: destination(q.name), Priority: pick(w, 0, 0, 0, 1)}
+	spec := model.ConsumerSpec{Destination: destination(q.name), Priority: pick(w, 0, 0, 0, 1)}
 	switch {
 	case q.durable || q.plain:
 		w.resume(q, 0)
@@ -323,7 +325,7 @@ func (w *workload) resume(q *modelQueue, prefetch int) {
 		return
 	}
 	owner, name, _ := strings.Cut(q.name, ":")
-	spec := broker.ConsumerSpec{Destination: destination("topic://" + q.topic), Prefetch: prefetch}
+	spec := model.ConsumerSpec{Destination: destination("topic://" + q.topic), Prefetch: prefetch}
 	if q.durable {
 		spec.Subscription = name
 	}
@@ -355,8 +357,8 @@ func (w *workload) unsubscribe() {
 	}
 	owner, name, _ := strings.Cut(q.name, ":")
 	confirmed := false
-	w.Turn(func(*broker.Core) {
-		w.must(w.clients[0].conn.Unsubscribe(owner, name))
+	w.Turn(func(*broker.Broker) {
+		w.clients[0].conn.Unsubscribe(owner, name, w.must)
 		w.clients[0].conn.Confirm(func() { confirmed = true })
 	})
 	for !confirmed {
@@ -376,30 +378,31 @@ func (w *workload) acknowledge() {
 	c := pick(w, busy...)
 	held := c.outsideTransactions()
 	last := w.random.IntN(len(held))
-	kind, tx := pick(w, broker.AckConsumed, broker.AckConsumed, broker.AckIndividual, broker.AckPoison), w.clientOf(c).tx
-	if kind == broker.AckPoison || held[0].queue.plain || w.oneIn(4) {
+	kind, tx := pick(w, acceptRange, acceptRange, acceptOne, reject), w.clientOf(c).tx
+	if kind == reject || held[0].queue.plain || w.oneIn(4) {
 		tx = nil
 	}
-	if kind == broker.AckConsumed {
+	if kind == acceptRange {
 		w.settle(c, held[:last+1], kind, tx)
 	} else {
 		w.settle(c, held[last:last+1], kind, tx)
 	}
 }
 
-func (w *workload) settle(c *modelConsumer, entries []*entry, kind broker.AckKind, tx *modelTx) {
+func (w *workload) settle(c *modelConsumer, entries []*entry, kind ackKind, tx *modelTx) {
 	last := entries[len(entries)-1]
-	ack := broker.Ack{Kind: kind, First: entries[0].ref, Last: last.ref, Count: len(entries)}
+	run := model.Range{First: entries[0].ref, Last: last.ref, Count: len(entries)}
+	var id *model.TxID
 	w.log("%s acks %d up to %s, kind %d, in transaction: %t", c, len(entries), last.name, kind, tx != nil)
 	var confirm []*entry
 	for _, e := range entries {
 		e.handled, e.had = true, true
 		if tx != nil {
-			e.tx, tx.acks, ack.Tx = tx, append(tx.acks, e), &tx.id
+			e.tx, tx.acks, id = tx, append(tx.acks, e), &tx.id
 			continue
 		}
 		e.release()
-		if kind == broker.AckPoison && e.queue.retries > 0 {
+		if kind == reject && e.queue.retries > 0 {
 			// A kill may undo a poison ack, so only the first is sure to be followed by a retry.
 			e.poisons++
 			e.unordered, e.countUnknown, e.mayBeDead = true, true, e.poisons > e.queue.retries
@@ -407,12 +410,20 @@ func (w *workload) settle(c *modelConsumer, entries []*entry, kind broker.AckKin
 			e.persistent, e.mayBeGone = true, !e.message.Persistent
 			continue
 		}
-		e.leaving, e.poisoned = true, kind == broker.AckPoison && e.persistent
+		e.leaving, e.poisoned = true, kind == reject && e.persistent
 		e.mayBeDead, confirm = e.poisoned, append(confirm, e)
 	}
 	client := w.clientOf(c)
-	w.Turn(func(*broker.Core) {
-		if w.must(c.Ack(ack)); w.oneIn(2) {
+	w.Turn(func(*broker.Broker) {
+		switch kind {
+		case acceptRange:
+			w.must(c.AcceptRange(run, id))
+		case acceptOne:
+			w.must(c.Accept(run.Last, id))
+		case reject:
+			w.must(c.Reject(run, id, model.Rejection{}))
+		}
+		if w.oneIn(2) {
 			return
 		}
 		client.conn.Confirm(func() {
@@ -432,16 +443,16 @@ func (w *workload) closeConsumer() {
 		return
 	}
 	c := pick(w, w.consumers...)
-	seen, count := broker.Seen{All: true}, len(c.held)
+	seen, count := model.Seen{All: true}, len(c.held)
 	if held := c.outsideTransactions(); w.oneIn(3) {
-		seen, count = broker.Seen{}, 0
+		seen, count = model.Seen{}, 0
 	} else if len(held) > 0 && w.oneIn(2) {
 		e := pick(w, held...)
-		seen, count = broker.Seen{Last: e.ref.Position}, slices.Index(c.held, e)+1
+		seen, count = model.Seen{Last: e.ref.Position}, slices.Index(c.held, e)+1
 	}
 	w.log("%s closes, having seen %d", c, count)
 	w.close(c, count)
-	w.Turn(func(*broker.Core) { c.Close(seen) })
+	w.Turn(func(*broker.Broker) { c.Close(seen) })
 }
 
 func (w *workload) begin() {
@@ -449,17 +460,17 @@ func (w *workload) begin() {
 	if client.tx != nil {
 		return
 	}
-	tx := &modelTx{id: broker.TxID{Local: w.next()}}
+	tx := &modelTx{id: model.TxID{Local: w.next()}}
 	if w.oneIn(2) {
-		tx.id = broker.TxID{XA: true, XID: record.XID{Global: fmt.Sprint(tx.id.Local)}}
+		tx.id = model.TxID{XA: true, XID: record.XID{Global: fmt.Sprint(tx.id.Local)}}
 	}
 	client.tx = tx
 	w.log("%s begins %s", client.id, tx.id)
-	w.Turn(func(*broker.Core) {
+	w.Turn(func(*broker.Broker) {
 		w.must(client.conn.Begin(tx.id))
 		m := w.compose(client, 1, "markers", primitive.Map{}).message
 		tx.marker, m.Content = m.CorrelationID, nil
-		client.producers[1].Send(m, &tx.id, w.must)
+		client.producers[1].Send(m, &tx.id, session.Awaited, w.must)
 	})
 }
 
@@ -480,7 +491,7 @@ func (w *workload) finishOpen() {
 	}
 	w.log("%s prepares %s", client.id, tx.id)
 	tx.phase = preparing
-	w.Turn(func(*broker.Core) {
+	w.Turn(func(*broker.Broker) {
 		client.conn.Prepare(tx.id, func(_ bool, err error) {
 			w.must(err)
 			tx.phase, tx.wasPrepared = prepared, true
@@ -499,12 +510,12 @@ func (w *workload) decide(client *modelClient, tx *modelTx) {
 		w.log("%s rolls back %s", client.id, tx.id)
 		tx.phase = rollingBack
 		tx.rollBack()
-		w.Turn(func(*broker.Core) { client.conn.Rollback(tx.id, func(err error) { w.must(err); w.forget(tx) }) })
+		w.Turn(func(*broker.Broker) { client.conn.Rollback(tx.id, func(err error) { w.must(err); w.forget(tx) }) })
 		return
 	}
 	w.log("%s commits %s", client.id, tx.id)
 	w.commit(tx)
-	w.Turn(func(*broker.Core) {
+	w.Turn(func(*broker.Broker) {
 		client.conn.Commit(tx.id, tx.wasPrepared, func(err error) {
 			w.must(err)
 			w.committed(tx)
@@ -529,12 +540,12 @@ func (w *workload) reconnect() {
 			w.close(c, len(c.held))
 		}
 	}
-	w.Turn(func(c *broker.Core) {
+	w.Turn(func(c *broker.Broker) {
 		switch how {
 		case "drop":
 			client.conn.Drop()
 		case "close":
-			client.conn.Close(broker.Seen{All: true}, func() {})
+			client.conn.Close(model.Seen{All: true}, func() {})
 			client.id, client.last = fmt.Sprint(client.name, w.next()), nil
 		}
 		w.connect(c, client)
@@ -562,7 +573,7 @@ func (w *workload) restartBroker() {
 		w.start(0)
 	}
 	var inDoubt []record.XID
-	w.Turn(func(c *broker.Core) {
+	w.Turn(func(c *broker.Broker) {
 		w.connectAll(c)
 		inDoubt = w.clients[0].conn.InDoubt()
 		for _, client := range w.clients {
@@ -619,25 +630,25 @@ func (w *workload) resolve(inDoubt []record.XID, markers []string) {
 // takeMarkers lists the markers of the committed transactions, and may consume them.
 func (w *workload) takeMarkers(consume bool) (markers []string) {
 	w.Settle()
-	var conn *broker.Conn
-	var consumer *broker.Consumer
-	var last broker.MessageRef
-	w.Turn(func(c *broker.Core) {
+	var conn *session.Session
+	var consumer *session.Receiver
+	var last model.MessageRef
+	w.Turn(func(c *broker.Broker) {
 		var err error
-		conn, err = c.Connect(broker.ConnInfo{ID: "auditor", ClientID: "auditor"}, sink(func(d broker.Delivery) bool {
+		conn, err = session.Open(c, model.ConnInfo{ID: "auditor", ClientID: "auditor"}, sink(func(d model.Delivery) bool {
 			if d.Message != nil {
 				markers, last = append(markers, d.Message.CorrelationID), refOf(d)
 			}
 			return true
 		}))
 		w.must(err)
-		consumer, err = conn.Subscribe(broker.ConsumerSpec{Destination: destination("markers"), Prefetch: 1000, Browser: !consume})
+		consumer, err = conn.OpenReceiver(model.ConsumerSpec{Destination: destination("markers"), Prefetch: 1000, Browser: !consume})
 		w.must(err)
 	})
 	w.Settle()
-	w.Turn(func(*broker.Core) {
+	w.Turn(func(*broker.Broker) {
 		if len(markers) > 0 {
-			w.must(consumer.Ack(broker.Ack{Last: last}))
+			w.must(consumer.AcceptRange(model.Range{Last: last}, nil))
 		}
 		conn.Drop()
 	})
@@ -659,14 +670,14 @@ func (w *workload) drain() {
 		if q.durable {
 			w.resume(q, 1000)
 		} else if !q.plain {
-			w.addConsumer(w.clients[0], broker.ConsumerSpec{Destination: destination(q.name), Prefetch: 1000}, "", q)
+			w.addConsumer(w.clients[0], model.ConsumerSpec{Destination: destination(q.name), Prefetch: 1000}, "", q)
 		}
 	}
 	w.Wait(20 * time.Second) // a dead-letter queue waits longer after each rejection
 	w.rest()
 	for _, c := range w.consumers {
 		if len(c.held) > 0 {
-			w.settle(c, slices.Clone(c.held), broker.AckConsumed, nil)
+			w.settle(c, slices.Clone(c.held), acceptRange, nil)
 		}
 	}
 	w.takeMarkers(true)
@@ -680,3 +691,11 @@ func (w *workload) drain() {
 		w.fail("after a restart the store holds %+v", w.Census())
 	}
 }
+
+type ackKind uint8
+
+const (
+	acceptRange ackKind = iota
+	acceptOne
+	reject
+)

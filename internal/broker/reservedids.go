@@ -2,21 +2,28 @@ package broker
 
 import (
 	"container/list"
+	"maps"
+	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // reservedIDs keeps a connection's id for its user after the connection has ended. Temporary
 // destinations are named after the id, so whoever took the id could take the replies to them.
 type reservedIDs struct {
-	byID map[record.Digest]*reservedID
+	log   *commit.Log
+	clock *clock.Clock
+	byID  map[record.Digest]*reservedID
 	// ended lists each user's ids that no connection has, oldest first.
 	ended map[string]*list.List
 }
 
 type reservedID struct {
-	// ID is zero until the row is stored.
+	// The row's ID is zero until the row is stored.
 	record.ConnectionRow
 	// element is nil while a connection has the id.
 	element *list.Element
@@ -32,24 +39,13 @@ const (
 	reconnectTime  = time.Minute
 )
 
-func errForeignID(id string) error {
-	return Refuse(Denied, "connection id %s belongs to another user", id)
-}
-
-// claimID refuses an id that is reserved for another user.
-func (c *Core) claimID(info ConnInfo) (*reservedID, error) {
-	if c.cfg.Access == nil {
-		return nil, nil
+// find returns the reservation of a connection's id, or a new one for the connection's user.
+func (r *reservedIDs) find(info model.ConnInfo) *reservedID {
+	digest := model.DigestOf([]byte(info.ID))
+	if id := r.byID[digest]; id != nil {
+		return id
 	}
-	digest := digestOf([]byte(info.ID))
-	id := c.reserved.byID[digest]
-	if id == nil {
-		return &reservedID{ConnectionRow: record.ConnectionRow{Connection: digest, User: info.User}}, nil
-	}
-	if id.User != info.User {
-		return nil, errForeignID(info.ID)
-	}
-	return id, nil
+	return &reservedID{ConnectionRow: record.ConnectionRow{Connection: digest, User: info.User}}
 }
 
 // hold gives an id to a connection.
@@ -61,41 +57,49 @@ func (r *reservedIDs) hold(id *reservedID) {
 	r.byID[id.Connection] = id
 }
 
-// end keeps an id that no connection has.
-func (r *reservedIDs) end(id *reservedID) {
+// keep reserves an id that no connection has.
+func (r *reservedIDs) keep(id *reservedID) {
 	if r.ended[id.User] == nil {
 		r.ended[id.User] = list.New()
 	}
 	r.byID[id.Connection], id.element = id, r.ended[id.User].PushBack(id)
 }
 
-// storeID makes the reservation survive the term, if temporary destinations are named after the id.
-func (c *Core) storeID(id *reservedID) {
-	if id.hasTemporaries && id.ID == 0 && c.format >= record.Format2 {
-		id.ID = c.nextPosition()
-		c.saveRow(&id.ConnectionRow)
-	}
-}
-
-// releaseID keeps the id if its client may reconnect, or if replies may still be sent to it.
-func (conn *Conn) releaseID(lost bool) {
-	c, id := conn.core, conn.reservedID
-	r := &c.reserved
-	if id == nil {
-		return
-	}
+// release keeps the id if its client may reconnect, or if replies may still be sent to it.
+func (r *reservedIDs) release(id *reservedID, lost bool) {
 	if !lost && !id.hasTemporaries {
 		delete(r.byID, id.Connection)
 		return
 	}
-	r.end(id)
-	// Two at a time, so that the table shrinks again.
+	r.keep(id)
+	// Up to two ids go for each new one, so that the table shrinks again.
 	for range 2 {
-		if ended := r.ended[id.User]; len(r.byID) > maxReservedIDs && ended.Len() > minReservedIDs && c.uptime > reconnectTime {
+		if ended := r.ended[id.User]; len(r.byID) > maxReservedIDs && ended.Len() > minReservedIDs && r.clock.Uptime() > reconnectTime {
 			oldest := ended.Remove(ended.Front()).(*reservedID)
 			if delete(r.byID, oldest.Connection); oldest.ID != 0 {
-				c.propose(record.EraseRow(&oldest.ConnectionRow))
+				r.log.Erase(&oldest.ConnectionRow)
 			}
 		}
+	}
+}
+
+// save makes the reservation outlive the term, if temporary destinations are named after the id.
+func (r *reservedIDs) save(id *reservedID) {
+	if id.hasTemporaries && id.ID == 0 && r.log.Format() >= record.Format2 {
+		id.ID = r.log.NextPosition()
+		r.log.Save(&id.ConnectionRow)
+	}
+}
+
+func (r *reservedIDs) saveForFormat2() {
+	byDigest := func(a, b *reservedID) int { return slices.Compare(a.Connection[:], b.Connection[:]) }
+	for _, id := range slices.SortedFunc(maps.Values(r.byID), byDigest) {
+		r.save(id)
+	}
+}
+
+func (r *reservedIDs) recover(rows []record.ConnectionRow) {
+	for _, row := range rows {
+		r.keep(&reservedID{ConnectionRow: row, hasTemporaries: true})
 	}
 }

@@ -6,11 +6,13 @@ import (
 	"testing"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 )
 
 // work opens a connection that leaves a mark on a branch without storing a message.
-func (b *rig) work(c *broker.Core, connection, branch string) *broker.Conn {
-	conn, err := c.Connect(broker.ConnInfo{ID: connection, ClientID: connection}, sink(func(broker.Delivery) bool { return true }))
+func (b *rig) work(c *broker.Broker, connection, branch string) *session.Session {
+	conn, err := session.Open(c, model.ConnInfo{ID: connection, ClientID: connection}, sink(func(model.Delivery) bool { return true }))
 	b.must(err)
 	b.must(conn.Begin(*txID(branch)))
 	conn.Fail(*txID(branch), errors.New("a send was refused"))
@@ -21,7 +23,7 @@ func TestLostBranchesAreBoundedInMemoryAndInTheStore(t *testing.T) {
 	const bound = 16384
 	b := newBroker(t)
 	b.start(0)
-	b.Turn(func(c *broker.Core) {
+	b.Turn(func(c *broker.Broker) {
 		c.SwitchFormat(func() {})
 		for i := range bound + 100 {
 			b.work(c, "app", "x"+strconv.Itoa(i)).Drop()
@@ -29,8 +31,8 @@ func TestLostBranchesAreBoundedInMemoryAndInTheStore(t *testing.T) {
 	})
 	for range 2 {
 		b.Settle()
-		b.Turn(func(c *broker.Core) {
-			if got := c.LostBranches(); got != bound {
+		b.Turn(func(c *broker.Broker) {
+			if got := c.Transactions.LostBranches(); got != bound {
 				t.Errorf("%d branches are remembered, want %d", got, bound)
 			}
 		})

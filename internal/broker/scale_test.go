@@ -11,6 +11,8 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/sim"
 )
@@ -23,10 +25,10 @@ var transactionSize = flag.Int("transaction-size", 40_000, "how many messages th
 type app struct {
 	*rig
 	id       string
-	conn     *broker.Conn
-	producer *broker.Producer
+	conn     *session.Session
+	producer *session.Sender
 	sequence int64
-	receive  []func(broker.Delivery)
+	receive  []func(model.Delivery)
 }
 
 func newScaleBroker(t *testing.T) *rig {
@@ -41,14 +43,14 @@ const scaleCacheBytes = 4 << 20
 
 func (b *rig) connect(id string) *app {
 	a := &app{rig: b, id: id}
-	b.Turn(func(c *broker.Core) {
+	b.Turn(func(c *broker.Broker) {
 		var err error
-		a.conn, err = c.Connect(broker.ConnInfo{ID: id, ClientID: id}, sink(func(d broker.Delivery) bool {
+		a.conn, err = session.Open(c, model.ConnInfo{ID: id, ClientID: id}, sink(func(d model.Delivery) bool {
 			a.receive[d.Consumer.Value](d)
 			return true
 		}))
 		b.must(err)
-		a.producer, err = a.conn.AddProducer(record.Handle{Connection: id}, record.Destination{})
+		a.producer, err = a.conn.OpenSender(record.Handle{Connection: id}, record.Destination{})
 		b.must(err)
 	})
 	return a
@@ -56,9 +58,9 @@ func (b *rig) connect(id string) *app {
 
 // sendMany sends n messages, each of which edit may change. The engine gets a
 // round after every thousand, as it would by holding the sender back.
-func (a *app) sendMany(n int, to string, tx *broker.TxID, edit func(i int, m *record.Message)) {
+func (a *app) sendMany(n int, to string, tx *model.TxID, edit func(i int, m *record.Message)) {
 	for i := 0; i < n; a.Round() {
-		a.Turn(func(*broker.Core) {
+		a.Turn(func(*broker.Broker) {
 			for end := min(i+1000, n); i < end; i++ {
 				a.sequence++
 				m := &record.Message{Content: content(a.sequence, 100), Header: record.Header{
@@ -67,27 +69,27 @@ func (a *app) sendMany(n int, to string, tx *broker.TxID, edit func(i int, m *re
 				if edit != nil {
 					edit(i, m)
 				}
-				a.producer.Send(m, tx, a.must)
+				a.producer.Send(m, tx, session.Awaited, a.must)
 			}
 		})
 	}
 }
 
-func (a *app) subscribe(spec broker.ConsumerSpec, receive func(broker.Delivery)) (consumer *broker.Consumer) {
+func (a *app) subscribe(spec model.ConsumerSpec, receive func(model.Delivery)) (consumer *session.Receiver) {
 	spec.Handle, a.receive = record.Handle{Connection: a.id, Value: int64(len(a.receive))}, append(a.receive, receive)
-	a.Turn(func(*broker.Core) {
+	a.Turn(func(*broker.Broker) {
 		var err error
-		consumer, err = a.conn.Subscribe(spec)
+		consumer, err = a.conn.OpenReceiver(spec)
 		a.must(err)
 	})
 	return consumer
 }
 
 // consumeAll acknowledges all that a queue or subscription has, and returns how many that was.
-func (a *app) consumeAll(spec broker.ConsumerSpec, each func(broker.Delivery)) (n int) {
-	var last broker.MessageRef
+func (a *app) consumeAll(spec model.ConsumerSpec, each func(model.Delivery)) (n int) {
+	var last model.MessageRef
 	spec.Prefetch = 1000
-	consumer := a.subscribe(spec, func(d broker.Delivery) {
+	consumer := a.subscribe(spec, func(d model.Delivery) {
 		each(d)
 		n, last = n+1, refOf(d)
 	})
@@ -96,20 +98,20 @@ func (a *app) consumeAll(spec broker.ConsumerSpec, each func(broker.Delivery)) (
 			return n
 		}
 		acked = n
-		a.Turn(func(*broker.Core) { a.must(consumer.Ack(broker.Ack{Last: last})) })
+		a.Turn(func(*broker.Broker) { a.must(consumer.AcceptRange(model.Range{Last: last}, nil)) })
 	}
 }
 
 // bystander is a client that keeps sending to itself, and must be served as if it were alone.
 type bystander struct {
 	*app
-	consumer *broker.Consumer
-	got      *broker.Delivery
+	consumer *session.Receiver
+	got      *model.Delivery
 }
 
 func (b *rig) bystander(queue, selector string) *bystander {
 	by := &bystander{app: b.connect("bystander")}
-	by.consumer = by.subscribe(broker.ConsumerSpec{Destination: destination(queue), Selector: b.selector(selector), Prefetch: 10}, func(d broker.Delivery) { by.got = &d })
+	by.consumer = by.subscribe(model.ConsumerSpec{Destination: destination(queue), Selector: b.selector(selector), Prefetch: 10}, func(d model.Delivery) { by.got = &d })
 	b.Settle()
 	return by
 }
@@ -124,7 +126,7 @@ func (by *bystander) until(queue string, done func() bool) (rounds int) {
 		if by.sendMany(1, queue, nil, func(_ int, m *record.Message) { m.Type = "ping" }); by.got == nil {
 			by.t.Fatalf("in round %d the bystander's message was held up", rounds)
 		}
-		by.Turn(func(*broker.Core) { by.must(by.consumer.Ack(broker.Ack{Last: refOf(*by.got)})) })
+		by.Turn(func(*broker.Broker) { by.must(by.consumer.AcceptRange(model.Range{Last: refOf(*by.got)}, nil)) })
 	}
 	return rounds
 }
@@ -147,7 +149,7 @@ func TestSelectorFindsAMatchBehindADeepQueue(t *testing.T) {
 		}
 	})
 	before, found := b.Counts, false
-	a.subscribe(broker.ConsumerSpec{Destination: destination("deep"), Selector: b.selector("JMSType = 'wanted'"), Prefetch: 1}, func(d broker.Delivery) {
+	a.subscribe(model.ConsumerSpec{Destination: destination("deep"), Selector: b.selector("JMSType = 'wanted'"), Prefetch: 1}, func(d model.Delivery) {
 		found = d.Message.ID.Sequence == others+1
 	})
 	rounds := by.until("deep", func() bool { return found })
@@ -161,15 +163,15 @@ func TestSelectorFindsAMatchBehindADeepQueue(t *testing.T) {
 func TestLargeTransactionOfSendsIsBounded(t *testing.T) {
 	for _, end := range []string{"commit", "rollback", "crash during commit"} {
 		t.Run(end, func(t *testing.T) {
-			b, n, tx := newScaleBroker(t), *transactionSize, broker.TxID{Local: 1}
+			b, n, tx := newScaleBroker(t), *transactionSize, model.TxID{Local: 1}
 			by, a := b.bystander("side", ""), b.connect("app")
-			b.Turn(func(*broker.Core) { b.must(a.conn.Begin(tx)) })
+			b.Turn(func(*broker.Broker) { b.must(a.conn.Begin(tx)) })
 			a.sendMany(n, "out", &tx, nil)
 			if held := b.totals().TransactionBytes; held > 1<<20 {
 				t.Errorf("the open transaction holds %d bytes", held)
 			}
 			done, before := false, b.totals().Enqueued
-			b.Turn(func(*broker.Core) {
+			b.Turn(func(*broker.Broker) {
 				if end == "rollback" {
 					a.conn.Rollback(tx, b.must)
 				} else {
@@ -189,7 +191,7 @@ func TestLargeTransactionOfSendsIsBounded(t *testing.T) {
 				b.start(0)
 			}
 			next := int64(1)
-			got := b.connect("reader").consumeAll(broker.ConsumerSpec{Destination: destination("out")}, func(d broker.Delivery) {
+			got := b.connect("reader").consumeAll(model.ConsumerSpec{Destination: destination("out")}, func(d model.Delivery) {
 				if next++; d.Message.ID.Sequence != next-1 {
 					t.Fatalf("got message %d, want %d", d.Message.ID.Sequence, next-1)
 				}
@@ -198,7 +200,7 @@ func TestLargeTransactionOfSendsIsBounded(t *testing.T) {
 				t.Errorf("got %d messages, want %d", got, n)
 			}
 			if end == "crash during commit" {
-				b.connect("sweeper").consumeAll(broker.ConsumerSpec{Destination: destination("side")}, func(broker.Delivery) {})
+				b.connect("sweeper").consumeAll(model.ConsumerSpec{Destination: destination("side")}, func(model.Delivery) {})
 			}
 			b.requireBounded()
 			b.requireEmpty()
@@ -209,16 +211,16 @@ func TestLargeTransactionOfSendsIsBounded(t *testing.T) {
 func TestLargeTransactionOfAcksIsBounded(t *testing.T) {
 	for _, end := range []string{"commit", "prepare and roll back"} {
 		t.Run(end, func(t *testing.T) {
-			b, n, tx := newScaleBroker(t), *transactionSize, broker.TxID{XA: true, XID: record.XID{Global: "large"}}
+			b, n, tx := newScaleBroker(t), *transactionSize, model.TxID{XA: true, XID: record.XID{Global: "large"}}
 			by, a := b.bystander("side", ""), b.connect("app")
 			a.sendMany(n, "in", nil, nil)
-			var fresh []broker.MessageRef
-			consumer := a.subscribe(broker.ConsumerSpec{Destination: destination("in"), Prefetch: 1000}, func(d broker.Delivery) { fresh = append(fresh, refOf(d)) })
-			b.Turn(func(*broker.Core) { b.must(a.conn.Begin(tx)) })
+			var fresh []model.MessageRef
+			consumer := a.subscribe(model.ConsumerSpec{Destination: destination("in"), Prefetch: 1000}, func(d model.Delivery) { fresh = append(fresh, refOf(d)) })
+			b.Turn(func(*broker.Broker) { b.must(a.conn.Begin(tx)) })
 			for b.Settle(); len(fresh) > 0; b.Settle() {
-				b.Turn(func(*broker.Core) {
+				b.Turn(func(*broker.Broker) {
 					for _, ref := range fresh {
-						b.must(consumer.Ack(broker.Ack{Kind: broker.AckIndividual, Last: ref, Tx: &tx}))
+						b.must(consumer.Accept(ref, &tx))
 					}
 					fresh = nil
 				})
@@ -228,7 +230,7 @@ func TestLargeTransactionOfAcksIsBounded(t *testing.T) {
 			}
 			done, left := false, 0
 			finish := func(err error) { b.must(err); done = true }
-			b.Turn(func(*broker.Core) {
+			b.Turn(func(*broker.Broker) {
 				if end == "commit" {
 					a.conn.Commit(tx, false, finish)
 					return
@@ -236,10 +238,10 @@ func TestLargeTransactionOfAcksIsBounded(t *testing.T) {
 				left = n
 				a.conn.Prepare(tx, func(_ bool, err error) { b.must(err) })
 				a.conn.Rollback(tx, finish)
-				consumer.Close(broker.Seen{})
+				consumer.Close(model.Seen{})
 			})
 			by.until("side", func() bool { return done })
-			got := b.connect("reader").consumeAll(broker.ConsumerSpec{Destination: destination("in")}, func(d broker.Delivery) {
+			got := b.connect("reader").consumeAll(model.ConsumerSpec{Destination: destination("in")}, func(d model.Delivery) {
 				if d.Redeliveries != 1 {
 					t.Fatalf("a message came back with count %d", d.Redeliveries)
 				}
@@ -269,9 +271,9 @@ func TestManySchedulesAreNeitherEarlyNorLate(t *testing.T) {
 				t.Errorf("the start read %d schedules", b.Counts.EntriesRead)
 			}
 			var latest int64
-			var last broker.MessageRef
+			var last model.MessageRef
 			seen := map[int64]bool{}
-			consumer := b.connect("reader").subscribe(broker.ConsumerSpec{Destination: destination("jobs"), Prefetch: n}, func(d broker.Delivery) {
+			consumer := b.connect("reader").subscribe(model.ConsumerSpec{Destination: destination("jobs"), Prefetch: n}, func(d model.Delivery) {
 				late := b.Now().UnixMilli() - d.Message.Timestamp
 				if late < 0 || late > 1000 || seen[d.Message.ID.Sequence] {
 					t.Fatalf("message %d came %d ms after its time; it came before: %t", d.Message.ID.Sequence, late, seen[d.Message.ID.Sequence])
@@ -284,7 +286,7 @@ func TestManySchedulesAreNeitherEarlyNorLate(t *testing.T) {
 			if t.Logf("the latest was %d ms late", latest); len(seen) != n {
 				t.Fatalf("%d of %d came", len(seen), n)
 			}
-			b.Turn(func(*broker.Core) { b.must(consumer.Ack(broker.Ack{Last: last})) })
+			b.Turn(func(*broker.Broker) { b.must(consumer.AcceptRange(model.Range{Last: last}, nil)) })
 			b.requireBounded()
 			b.requireEmpty()
 		})
@@ -294,8 +296,8 @@ func TestManySchedulesAreNeitherEarlyNorLate(t *testing.T) {
 func TestBodyIsStoredOnceForManySubscriptions(t *testing.T) {
 	const subscriptions, messages, size = 200, 10, 100 << 10
 	b := newScaleBroker(t)
-	spec := func(i int) broker.ConsumerSpec {
-		return broker.ConsumerSpec{Destination: destination("topic://news"), Subscription: fmt.Sprint(i)}
+	spec := func(i int) model.ConsumerSpec {
+		return model.ConsumerSpec{Destination: destination("topic://news"), Subscription: fmt.Sprint(i)}
 	}
 	a := b.connect("app")
 	for i := range subscriptions {
@@ -313,7 +315,7 @@ func TestBodyIsStoredOnceForManySubscriptions(t *testing.T) {
 		if i == subscriptions-1 && b.Census() == (sim.Census{}) {
 			t.Fatal("the bodies went before their last subscriber came")
 		}
-		got := a.consumeAll(spec(i), func(d broker.Delivery) {
+		got := a.consumeAll(spec(i), func(d model.Delivery) {
 			if string(d.Message.Content) != string(content(d.Message.ID.Sequence-1, size)) {
 				t.Fatalf("subscription %d got other content", i)
 			}
@@ -332,12 +334,12 @@ func TestFanOutDoesNotMultiplyWhatATurnWrites(t *testing.T) {
 			b := newScaleBroker(t)
 			a := b.connect("app")
 			for i := range subscriptions {
-				a.subscribe(broker.ConsumerSpec{Destination: destination("topic://news"), Subscription: fmt.Sprint(i)}, nil)
+				a.subscribe(model.ConsumerSpec{Destination: destination("topic://news"), Subscription: fmt.Sprint(i)}, nil)
 			}
-			if tx := (broker.TxID{Local: 1}); how == "transaction" {
-				b.Turn(func(*broker.Core) { b.must(a.conn.Begin(tx)) })
+			if tx := (model.TxID{Local: 1}); how == "transaction" {
+				b.Turn(func(*broker.Broker) { b.must(a.conn.Begin(tx)) })
 				a.sendMany(messages, "topic://news", &tx, nil)
-				b.Turn(func(*broker.Core) { a.conn.Commit(tx, false, b.must) })
+				b.Turn(func(*broker.Broker) { a.conn.Commit(tx, false, b.must) })
 			} else {
 				a.sendMany(messages, "topic://news", nil, func(_ int, m *record.Message) {
 					m.Properties = b.properties(primitive.Map{"AMQ_SCHEDULED_DELAY": primitive.Int(100)})
@@ -358,14 +360,14 @@ func TestSendWhoseCopiesWouldNotFitARecordIsRefused(t *testing.T) {
 	a := b.connect("app")
 	m := &record.Message{Header: record.Header{
 		Destination: destination("0"), Persistent: true,
-		Properties: b.properties(primitive.Map{"large": primitive.Bytes(content(0, broker.MaxPropertiesBytes-100))}),
+		Properties: b.properties(primitive.Map{"large": primitive.Bytes(content(0, model.MaxPropertiesBytes-100))}),
 	}}
-	for i := 1; i < broker.MaxMembers; i++ {
+	for i := 1; i < model.MaxMembers; i++ {
 		m.Destination.Name += fmt.Sprint(",", i)
 	}
 	var refusal error
-	b.Turn(func(*broker.Core) { a.producer.Send(m, nil, func(err error) { refusal = err }) })
-	if b.Settle(); broker.CodeOf(refusal) != broker.MessageInvalid {
+	b.Turn(func(*broker.Broker) { a.producer.Send(m, nil, session.Awaited, func(err error) { refusal = err }) })
+	if b.Settle(); model.CodeOf(refusal) != model.MessageInvalid {
 		t.Errorf("got %v", refusal)
 	}
 	b.requireEmpty()
@@ -375,17 +377,17 @@ func TestSendWhoseCopiesWouldNotFitARecordIsRefused(t *testing.T) {
 func TestTransactionOfManyProducersFitsItsRecords(t *testing.T) {
 	const producers = 20_000
 	b := newScaleBroker(t)
-	a, tx := b.connect(strings.Repeat("x", 1000)), &broker.TxID{Local: 1}
-	b.Turn(func(*broker.Core) { b.must(a.conn.Begin(*tx)) })
+	a, tx := b.connect(strings.Repeat("x", 1000)), &model.TxID{Local: 1}
+	b.Turn(func(*broker.Broker) { b.must(a.conn.Begin(*tx)) })
 	a.sendMany(producers, "topic://nobody", tx, func(i int, m *record.Message) {
 		a.producer.Close()
 		m.ID.Producer.Value, m.Content = int64(i), nil
 		var err error
-		a.producer, err = a.conn.AddProducer(m.ID.Producer, record.Destination{})
+		a.producer, err = a.conn.OpenSender(m.ID.Producer, record.Destination{})
 		b.must(err)
 	})
 	committed := false
-	b.Turn(func(*broker.Core) { a.conn.Commit(*tx, false, func(err error) { committed = err == nil }) })
+	b.Turn(func(*broker.Broker) { a.conn.Commit(*tx, false, func(err error) { committed = err == nil }) })
 	if b.Settle(); !committed || b.Peak.RecordBytes > 2<<20 {
 		t.Errorf("committed: %v, and the peaks are %+v", committed, b.Peak)
 	}
@@ -396,8 +398,8 @@ func TestMessageGroupDoesNotKeepAClosedConnection(t *testing.T) {
 	b := newScaleBroker(t)
 	b.connect("sender").sendMany(1, "orders", nil, func(_ int, m *record.Message) { m.GroupID = "g" })
 	a := b.connect("receiver")
-	a.consumeAll(broker.ConsumerSpec{Destination: destination("orders")}, func(broker.Delivery) {})
-	b.Turn(func(*broker.Core) { a.conn.Drop() })
+	a.consumeAll(model.ConsumerSpec{Destination: destination("orders")}, func(model.Delivery) {})
+	b.Turn(func(*broker.Broker) { a.conn.Drop() })
 	b.Wait(time.Second)
 	conn := weak.Make(a.conn)
 	a.conn, a.producer = nil, nil
@@ -410,17 +412,19 @@ func TestQueueGivesBackTheMemoryOfReturnedMessages(t *testing.T) {
 	b := newScaleBroker(t)
 	a := b.connect("app")
 	a.sendMany(100, "orders", nil, nil)
-	spec := broker.ConsumerSpec{Destination: destination("orders"), Selector: b.selector("JMSPriority = 0"), Prefetch: 100}
-	first := a.subscribe(spec, func(broker.Delivery) {})
+	spec := model.ConsumerSpec{Destination: destination("orders"), Selector: b.selector("JMSPriority = 0"), Prefetch: 100}
+	first := a.subscribe(spec, func(model.Delivery) {})
 	b.Settle()
-	b.Turn(func(*broker.Core) { first.Close(broker.Seen{All: true}) })
-	if n := a.consumeAll(spec, func(broker.Delivery) {}); n != 100 {
+	b.Turn(func(*broker.Broker) { first.Close(model.Seen{All: true}) })
+	if n := a.consumeAll(spec, func(model.Delivery) {}); n != 100 {
 		t.Fatalf("got %d messages", n)
 	}
 	b.Wait(2 * time.Second)
-	b.Turn(func(c *broker.Core) {
-		if n := c.PositionMaps(); n > 0 {
-			t.Errorf("%d maps are kept", n)
+	b.Turn(func(c *broker.Broker) {
+		for _, q := range c.Queues.All() {
+			if n := q.Residue().Maps; n > 0 {
+				t.Errorf("%s keeps %d maps", q, n)
+			}
 		}
 	})
 }
@@ -432,17 +436,17 @@ func TestASearchKeepsItsProgressWhileConsumersComeAndGo(t *testing.T) {
 	a.sendMany(depth, "orders", nil, func(i int, m *record.Message) { m.Type = map[bool]string{true: "wanted"}[i == depth-1] })
 	b.Settle()
 	found := false
-	a.subscribe(broker.ConsumerSpec{Destination: destination("orders"), Selector: b.selector("JMSType = 'wanted'"), Prefetch: 1}, func(broker.Delivery) { found = true })
+	a.subscribe(model.ConsumerSpec{Destination: destination("orders"), Selector: b.selector("JMSType = 'wanted'"), Prefetch: 1}, func(model.Delivery) { found = true })
 	// Each visitor gives a message back while a page of the search is on its way.
 	for visits := 0; !found; visits++ {
 		if visits == 100 {
 			t.Fatal("the search does not get to the end of the queue")
 		}
 		got := false
-		visitor := a.subscribe(broker.ConsumerSpec{Destination: destination("orders"), Prefetch: 1}, func(broker.Delivery) { got = true })
+		visitor := a.subscribe(model.ConsumerSpec{Destination: destination("orders"), Prefetch: 1}, func(model.Delivery) { got = true })
 		for !got {
 			b.Round()
 		}
-		b.Turn(func(*broker.Core) { visitor.Close(broker.Seen{}) })
+		b.Turn(func(*broker.Broker) { visitor.Close(model.Seen{}) })
 	}
 }

@@ -14,6 +14,9 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/sim"
 )
@@ -75,7 +78,7 @@ func runCase(t *testing.T, body string) (rewritten string) {
 // script is the clients of one case.
 type script struct {
 	*rig
-	core      *broker.Core // during a turn
+	core      *broker.Broker // during a turn
 	clients   map[string]*client
 	consumers []*consumer
 	policies  []command
@@ -87,8 +90,8 @@ type script struct {
 // again under the same id after it has been lost.
 type client struct {
 	name     string
-	conn     *broker.Conn
-	producer *broker.Producer
+	conn     *session.Session
+	producer *session.Sender
 	sequence int64
 	numbers  map[string]int64
 	// stalled is a socket that takes no more.
@@ -96,10 +99,10 @@ type client struct {
 }
 
 type consumer struct {
-	*broker.Consumer
+	*session.Receiver
 	name  string
 	shown []string
-	refs  map[string]broker.MessageRef
+	refs  map[string]model.MessageRef
 }
 
 // command is a line of a script: words, then options such as key=value or key="two words".
@@ -168,7 +171,7 @@ func (s *script) run(line string) {
 		s.start(0)
 	}
 	if !s.drive(first) {
-		s.Turn(func(c *broker.Core) {
+		s.Turn(func(c *broker.Broker) {
 			s.core = c
 			for part := range strings.SplitSeq(line, " ; ") {
 				command := s.parse(part)
@@ -200,7 +203,7 @@ var positions = regexp.MustCompile(`position \d+`)
 // refused reports an error, if there is one.
 func (s *script) refused(what string, err error) bool {
 	if err != nil {
-		s.hear("", fmt.Sprintf("%s: [%s] %s", what, codes[broker.CodeOf(err)], positions.ReplaceAllString(err.Error(), "position N")))
+		s.hear("", fmt.Sprintf("%s: [%s] %s", what, codes[model.CodeOf(err)], positions.ReplaceAllString(activemq.JavaText(err), "position N")))
 	}
 	return err != nil
 }
@@ -209,7 +212,7 @@ func (s *script) refused(what string, err error) bool {
 func (s *script) configure(c command) bool {
 	switch limits := &s.cfg.Core.Limits; c.words[0] {
 	case "policy":
-		applyPolicy(s, c, new(broker.Policy))
+		applyPolicy(s, c, new(model.Policy))
 		s.policies = append([]command{c}, s.policies...)
 	case "limits":
 		for key, limit := range map[string]*int{
@@ -234,17 +237,17 @@ func (s *script) configure(c command) bool {
 // denials is user, action and pattern. Everything else is allowed.
 type denials [][]string
 
-func (d *denials) Allows(user string, action broker.Action, name record.Destination) bool {
+func (d *denials) Allows(user string, action model.Action, name record.Destination) bool {
 	return !slices.ContainsFunc(*d, func(rule []string) bool {
 		pattern := destination(rule[2])
-		return rule[0] == user && strings.HasPrefix(action.String(), rule[1]) && pattern.Kind == name.Kind && broker.Match(pattern.Name, name.Name)
+		return rule[0] == user && strings.HasPrefix(action.String(), rule[1]) && pattern.Kind == name.Kind && model.Match(pattern.Name, name.Name)
 	})
 }
 
-func (s *script) policyOf(d record.Destination) broker.Policy {
-	p := broker.DefaultPolicy()
+func (s *script) policyOf(d record.Destination) model.Policy {
+	p := model.DefaultPolicy()
 	for _, c := range s.policies {
-		if pattern := destination(c.words[1]); pattern.Kind == d.Kind && broker.Match(pattern.Name, d.Name) {
+		if pattern := destination(c.words[1]); pattern.Kind == d.Kind && model.Match(pattern.Name, d.Name) {
 			applyPolicy(s, c, &p)
 			break
 		}
@@ -252,7 +255,7 @@ func (s *script) policyOf(d record.Destination) broker.Policy {
 	return p
 }
 
-func applyPolicy(s *script, c command, p *broker.Policy) {
+func applyPolicy(s *script, c command, p *model.Policy) {
 	p.MaxBytes, p.MaxMessages = int64(c.number("max-bytes", 0)), int64(c.number("max-messages", 0))
 	p.FullTimeout = c.duration(c.text("full-timeout"), p.FullTimeout)
 	p.MaxPendingBytes = int64(c.number("max-pending-bytes", int(p.MaxPendingBytes)))
@@ -267,7 +270,7 @@ func applyPolicy(s *script, c command, p *broker.Policy) {
 	for _, o := range c.options {
 		if c.used["forward"] = true; o[0] == "forward" {
 			to, condition, _ := strings.Cut(o[1], " if ")
-			p.Forward = append(p.Forward, broker.Forward{To: destination(to), Selector: s.selector(condition)})
+			p.Forward = append(p.Forward, model.Forward{To: destination(to), Selector: s.selector(condition)})
 		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/auth"
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -96,7 +96,7 @@ func (g *Group) check() error {
 type Destination record.Destination
 
 func (d *Destination) UnmarshalText(text []byte) error {
-	parsed := broker.ParseDestination(string(text), record.Queue)
+	parsed := model.ParseDestination(string(text), record.Queue)
 	if parsed.IsTemporary() {
 		return errors.New("a temporary destination needs no right: anyone may send to it, and only its owner may read it")
 	}

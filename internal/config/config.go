@@ -16,6 +16,7 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 	"github.com/keelmq/keelmq/watchdog"
 )
 
@@ -115,7 +116,7 @@ func defaultMemory(container, machine func() (uint64, error)) Size {
 
 // Core returns the settings for package broker, except for Access.
 func (c *Config) Core() broker.Config {
-	cfg := broker.DefaultConfig(int64(c.Memory))
+	cfg := activemq.DefaultConfig(int64(c.Memory))
 	cfg.BrokerName, cfg.Location, cfg.Policy = string(c.Name), c.TimeZone.Location, policyFunc(c.Policies)
 	if c.VirtualTopics != nil {
 		cfg.VirtualTopics = nil

@@ -13,6 +13,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 )
 
 const someHash = "$2y$05$abcdefghijklmnopqrstuuabcdefghijklmnopqrstuvwxyz01234"
@@ -236,7 +237,7 @@ func TestEveryLimitOfCoreHasAKey(t *testing.T) {
 	if wantNoZeroField(t, reflect.ValueOf(want)); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if got, want := mustLoad(t, "memory: 1G").Core().Limits, broker.DefaultConfig(1<<30).Limits; got != want {
+	if got, want := mustLoad(t, "memory: 1G").Core().Limits, activemq.DefaultConfig(1<<30).Limits; got != want {
 		t.Errorf("the defaults are %+v, want %+v", got, want)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -20,7 +20,7 @@ func (p *Pattern) UnmarshalText(text []byte) error {
 		return err
 	}
 	name := string(checked)
-	if _, bare, ok := strings.Cut(name, "://"); ok && broker.ParseDestination(name, record.Queue).Name != name {
+	if _, bare, ok := strings.Cut(name, "://"); ok && model.ParseDestination(name, record.Queue).Name != name {
 		return fmt.Errorf("give the name alone, as in %s", quote(bare))
 	}
 	if strings.Contains(name, ",") {
@@ -70,7 +70,7 @@ func ranks(pattern string) (ranks []int) {
 	return append(ranks, 2)
 }
 
-// VirtualTopic is a broker.VirtualTopic.
+// VirtualTopic is a model.VirtualTopic.
 type VirtualTopic struct {
 	Topic       Pattern `key:"topic"`
 	QueuePrefix Pattern `key:"queue-prefix"`
@@ -80,13 +80,13 @@ func (v *VirtualTopic) check() error {
 	if v.Topic == "" {
 		return errors.New(`the entry needs a topic, such as topic: "VirtualTopic.>"`)
 	}
-	if prefix := v.forBroker().QueuePrefix; !broker.IsPattern(prefix) || strings.Contains(prefix, ">") {
+	if prefix := v.forBroker().QueuePrefix; !model.IsPattern(prefix) || strings.Contains(prefix, ">") {
 		return fmt.Errorf(`the queue-prefix %s needs a * for the consumer's name, and no >, as in "Consumer.*."`, quote(prefix))
 	}
 	return nil
 }
 
-func (v *VirtualTopic) forBroker() broker.VirtualTopic {
+func (v *VirtualTopic) forBroker() model.VirtualTopic {
 	prefix := strings.TrimSuffix(string(cmp.Or(v.QueuePrefix, "Consumer.*")), ".")
-	return broker.VirtualTopic{Topics: string(v.Topic), QueuePrefix: prefix + "."}
+	return model.VirtualTopic{Topics: string(v.Topic), QueuePrefix: prefix + "."}
 }

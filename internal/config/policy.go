@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// Policy changes the broker.Policy of the destinations that it matches. A nil field changes nothing.
+// Policy changes the model.Policy of the destinations that it matches. A nil field changes nothing.
 type Policy struct {
 	Queue Pattern `key:"queue"`
 	Topic Pattern `key:"topic"`
@@ -46,7 +46,7 @@ func (p *Policy) check() error {
 	return nil
 }
 
-// DeadLetter changes a broker.DeadLetterPolicy.
+// DeadLetter changes a model.DeadLetterPolicy.
 type DeadLetter struct {
 	Queue          Pattern `key:"queue"`
 	Prefix         Pattern `key:"prefix"`
@@ -63,13 +63,13 @@ func (d *DeadLetter) check() error {
 }
 
 func checkPlain(name string) error {
-	if broker.IsPattern(name) {
+	if model.IsPattern(name) {
 		return fmt.Errorf("messages cannot be sent to %s, which has a wildcard", quote(name))
 	}
 	return nil
 }
 
-// Redelivery changes a broker.RedeliveryPolicy.
+// Redelivery changes a model.RedeliveryPolicy.
 type Redelivery struct {
 	Max        *Attempts   `key:"max"`
 	Delay      *Duration   `key:"delay"`
@@ -103,7 +103,7 @@ func (m *Multiplier) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Forward is a broker.Forward.
+// Forward is a model.Forward.
 type Forward struct {
 	Queue    Pattern  `key:"queue"`
 	Topic    Pattern  `key:"topic"`
@@ -126,18 +126,18 @@ func (s *Selector) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-func policyFunc(policies []Policy) func(record.Destination) broker.Policy {
+func policyFunc(policies []Policy) func(record.Destination) model.Policy {
 	policies = slices.Clone(policies)
 	slices.SortStableFunc(policies, func(a, b Policy) int { return compareSpecificity(string(a.Queue+a.Topic), string(b.Queue+b.Topic)) })
-	return func(d record.Destination) broker.Policy {
+	return func(d record.Destination) model.Policy {
 		name := d.Name
 		if d.IsTemporary() {
 			name = ">" // its name is generated, so only the policy for ">" applies
 		}
-		merged := broker.DefaultPolicy()
+		merged := model.DefaultPolicy()
 		for i := range policies {
 			// A subscription's topic may have wildcards, and then a policy must hold for all that it matches.
-			if p := &policies[i]; (p.Queue != "") == d.IsQueue() && broker.Covers(string(p.Queue+p.Topic), name) {
+			if p := &policies[i]; (p.Queue != "") == d.IsQueue() && model.Covers(string(p.Queue+p.Topic), name) {
 				p.apply(&merged)
 			}
 		}
@@ -150,7 +150,7 @@ func policyFunc(policies []Policy) func(record.Destination) broker.Policy {
 	}
 }
 
-func (p *Policy) apply(to *broker.Policy) {
+func (p *Policy) apply(to *model.Policy) {
 	setInt(&to.MaxBytes, p.MaxBytes)
 	setInt(&to.MaxMessages, p.MaxMessages)
 	setInt(&to.FullTimeout, p.FullTimeout)
@@ -187,7 +187,7 @@ func (p *Policy) apply(to *broker.Policy) {
 	}
 	for _, f := range p.Forward {
 		target, _ := either(f.Queue, f.Topic) // checked when it was read
-		to.Forward = append(to.Forward, broker.Forward{To: target, Selector: f.Selector.parsed})
+		to.Forward = append(to.Forward, model.Forward{To: target, Selector: f.Selector.parsed})
 	}
 }
 

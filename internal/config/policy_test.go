@@ -7,12 +7,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-func policyOf(c *Config, name string) broker.Policy {
-	return c.Core().Policy(broker.ParseDestination(name, record.Queue))
+func policyOf(c *Config, name string) model.Policy {
+	return c.Core().Policy(model.ParseDestination(name, record.Queue))
 }
 
 func TestEveryFieldOfAPolicyHasAKey(t *testing.T) {
@@ -40,13 +40,13 @@ policies:
 	if len(got.Forward) != 2 || got.Forward[1].Selector.String() != "x = 1" {
 		t.Fatalf("forwards to %v", got.Forward)
 	}
-	want := broker.Policy{
+	want := model.Policy{
 		MaxBytes: 1, MaxMessages: 2, FullTimeout: 3 * time.Second, MaxPendingBytes: 4, MaxUnsettled: 5,
 		StrictPrefetch: true, PriorityOrder: true, RetainLast: true, AlwaysRetroactive: true,
 		RemoveIdleAfter: 6 * time.Second, RemoveAbandonedAfter: 7 * time.Second, KeepCopy: true,
-		DeadLetter: broker.DeadLetterPolicy{Queue: "Dead", Prefix: "DLQ.", Discard: true, DiscardExpired: true, NonPersistent: true},
-		Redelivery: broker.RedeliveryPolicy{Max: -1, Delay: 8 * time.Second, MaxDelay: 9 * time.Second, Multiplier: 1.5},
-		Forward: []broker.Forward{
+		DeadLetter: model.DeadLetterPolicy{Queue: "Dead", Prefix: "DLQ.", Discard: true, DiscardExpired: true, NonPersistent: true},
+		Redelivery: model.RedeliveryPolicy{Max: -1, Delay: 8 * time.Second, MaxDelay: 9 * time.Second, Multiplier: 1.5},
+		Forward: []model.Forward{
 			{To: record.Destination{Kind: record.Queue, Name: "b"}},
 			{To: record.Destination{Kind: record.Topic, Name: "c"}, Selector: got.Forward[1].Selector},
 		},
@@ -74,7 +74,7 @@ func TestTheMoreSpecificPatternWinsInAnyOrder(t *testing.T) {
 			// A subscription with wildcards gets what holds for all of its topics.
 			"topic://a.*": 4, "topic://a.>": 3, "topic://*.us": 1,
 		} {
-			if got := policyOf(c, name); got.MaxMessages != want || got.MaxBytes != 1024 || got.FullTimeout != broker.DefaultPolicy().FullTimeout {
+			if got := policyOf(c, name); got.MaxMessages != want || got.MaxBytes != 1024 || got.FullTimeout != model.DefaultPolicy().FullTimeout {
 				t.Errorf("%s has %+v, want %d messages and the other fields inherited", name, got, want)
 			}
 		}

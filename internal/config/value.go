@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/watchdog"
 )
 
@@ -70,8 +70,8 @@ func (b *Bool) UnmarshalText(text []byte) error {
 type Name string
 
 func (n *Name) UnmarshalText(text []byte) error {
-	if len(text) > broker.MaxNameBytes {
-		return fmt.Errorf("a name may have at most %d bytes", broker.MaxNameBytes)
+	if len(text) > model.MaxNameBytes {
+		return fmt.Errorf("a name may have at most %d bytes", model.MaxNameBytes)
 	}
 	if strings.ContainsAny(string(text), "\r\n\x00") {
 		return fmt.Errorf("%s must be on one line", quote(string(text)))

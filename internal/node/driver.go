@@ -74,7 +74,7 @@ func (d *driver) startBroker(t *Term, state *record.State) {
 	e := d.node
 	cfg := e.cfg.Core
 	cfg.BrokerID, cfg.Clustered, cfg.Logger = e.BrokerID(), e.Clustered(), d.logger
-	cfg.TurnProgress, cfg.ReadProgress = t.noteProgress, func() { e.store.noteProgress() }
+	cfg.LockedProgress, cfg.ReadProgress = t.noteProgress, func() { e.store.noteProgress() }
 	c := broker.New(cfg, t.number, state, d.now())
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -85,7 +85,7 @@ func (d *driver) startBroker(t *Term, state *record.State) {
 		o.BrokerStarted(t, c, state)
 	}
 	t.core = c
-	t.call(func(*broker.Core) {})
+	t.call(func(*broker.Broker) {})
 	d.serving.Store(t)
 	if e.cluster != nil {
 		e.cluster.ports.update(func(f *portFacts) { f.served = t })
@@ -140,7 +140,7 @@ func (d *driver) commit(p raftlog.Progress) {
 		}
 	}
 	if own > 0 {
-		t.call(func(c *broker.Core) { c.Committed(own) })
+		t.call(func(c *broker.Broker) { c.Committed(own) })
 	} else if len(p.Committed) > 0 {
 		d.updateThrottles()
 	}
@@ -195,7 +195,7 @@ func (d *driver) deliverPage(t *Term, page record.Page) {
 	if o := d.env.Observer; o != nil {
 		o.PageRead(t)
 	}
-	t.call(func(c *broker.Core) { c.Page(page) })
+	t.call(func(c *broker.Broker) { c.Page(page) })
 }
 
 // runAlarm calls the broker whenever one of its timers is due, which is at least once a second.

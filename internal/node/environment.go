@@ -147,7 +147,7 @@ type Observer interface {
 	PageRead(*Term)
 
 	TermBegan(t *Term, number uint64)
-	BrokerStarted(*Term, *broker.Core, *record.State)
+	BrokerStarted(*Term, *broker.Broker, *record.State)
 	// CallBegan and CallEnded surround each locked call. CallEnded gets the work that the call left for the store.
 	CallBegan(t *Term, now time.Time, fullest peer.Disk)
 	CallEnded(t *Term, unlogged []record.Op, reads int)

@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 	"github.com/keelmq/keelmq/internal/node/peer"
 	"github.com/keelmq/keelmq/internal/storage/datadir"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
@@ -58,7 +59,7 @@ func openOn(t *testing.T, fs vfs.FS, cluster *ClusterConfig) *Engine {
 	t.Helper()
 	const memoryBytes = 64 << 20
 	e, err := Open(Config{
-		FS: fs, Dir: "data", MemoryBytes: memoryBytes, Core: broker.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler), Cluster: cluster,
+		FS: fs, Dir: "data", MemoryBytes: memoryBytes, Core: activemq.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler), Cluster: cluster,
 	})
 	must(t, err)
 	t.Cleanup(func() { e.Close() })
@@ -117,7 +118,7 @@ func wantFormat(t *testing.T, want record.Format, nodes ...*Engine) {
 	var commit uint64
 	onLeader(t, nodes, func(term *Term) bool {
 		commit = term.driver.node.log.committed.Load()
-		return term.Turn(func(c *broker.Core) { written = c.Format() })
+		return term.Turn(func(c *broker.Broker) { written = c.Log.Format() })
 	})
 	if written != want {
 		t.Errorf("the leader writes format %d, want %d", written, want)

@@ -8,13 +8,13 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 func loneConfig(fs vfs.FS, dir string) Config {
 	const memoryBytes = 64 << 20
-	return Config{FS: fs, Dir: dir, MemoryBytes: memoryBytes, Core: broker.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler)}
+	return Config{FS: fs, Dir: dir, MemoryBytes: memoryBytes, Core: activemq.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler)}
 }
 
 func openLone(t *testing.T, fs vfs.FS) *Engine {

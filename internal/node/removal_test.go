@@ -13,7 +13,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 	"github.com/keelmq/keelmq/internal/node/peer"
 	"github.com/keelmq/keelmq/internal/storage/datadir"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
@@ -60,7 +60,7 @@ func newTestNode(t *testing.T, name string) *testNode {
 func (n *testNode) open(t *testing.T, list peer.List) *Engine {
 	const memoryBytes = 64 << 20
 	e, err := Open(Config{
-		Dir: n.dir, MemoryBytes: memoryBytes, Core: broker.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler),
+		Dir: n.dir, MemoryBytes: memoryBytes, Core: activemq.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler),
 		Cluster: &ClusterConfig{Node: n.Name, List: list, Listener: n.listener, ElectionTimeout: 250 * time.Millisecond},
 	})
 	must(t, err)

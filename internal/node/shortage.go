@@ -64,7 +64,7 @@ func (d *driver) applyMeasurement() error {
 	defer d.mu.Unlock()
 	d.updateThrottles()
 	if t := d.term; t != nil && t.core != nil && (t.shortage != d.shortage || t.core.Totals().BlockedBytes > 0) {
-		t.call(func(*broker.Core) {})
+		t.call(func(*broker.Broker) {})
 	}
 	return d.shortage.err()
 }

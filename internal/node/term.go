@@ -24,7 +24,7 @@ type Term struct {
 
 	// The broker's lock guards the rest.
 
-	core     *broker.Core
+	core     *broker.Broker
 	stopping bool
 	// shortage is what the broker was last told about the disks.
 	shortage shortage
@@ -66,14 +66,14 @@ func (t *Term) Context() context.Context { return t.ctx }
 
 // Turn makes a locked call: it runs f while no other goroutine uses the broker. f must not wait for anything.
 // Once the term is over or stopping, Turn returns false and does not run f.
-func (t *Term) Turn(f func(*broker.Core)) bool {
+func (t *Term) Turn(f func(*broker.Broker)) bool {
 	t.driver.lockForCall()
 	defer t.driver.unlockAfterCall()
 	return !t.stopping && t.call(f)
 }
 
 // call is Turn for a caller that holds the lock. It also works while the term is stopping.
-func (t *Term) call(f func(*broker.Core)) bool {
+func (t *Term) call(f func(*broker.Broker)) bool {
 	d, c := t.driver, t.core
 	if c == nil || t.ctx.Err() != nil {
 		return false
@@ -100,16 +100,16 @@ func (t *Term) call(f func(*broker.Core)) bool {
 }
 
 // reportDisk starts each locked call, so that the broker knows how much room the previous call has left.
-func (t *Term) reportDisk(c *broker.Core) {
+func (t *Term) reportDisk(c *broker.Broker) {
 	if s := t.driver.shortage; s != t.shortage {
 		t.shortage = s
-		c.SetDiskFull(s.err())
+		c.Disk.SetFull(s.err())
 		c.PauseCopying(s.state == peer.DiskCritical)
 	}
 	// A message is in the journal and in the store at once, so it takes twice its size.
 	disk := t.driver.node.disk
 	m := disk.latest.Load()
-	c.SetDiskRoom((disk.roomBytes(m) - m.reserveBytes/compactionShare) / 2)
+	c.Disk.SetFreeBytes((disk.roomBytes(m) - m.reserveBytes/compactionShare) / 2)
 }
 
 // handOff passes on what a locked call has produced: records for the log, work for the store, and the next timer.
@@ -149,7 +149,7 @@ func (t *Term) mayPropose() bool {
 // settle drops the clients, and waits until what they had acknowledged is committed.
 func (t *Term) settle() {
 	settled := make(chan struct{})
-	if t.ctx.Err() == nil && t.Turn(func(c *broker.Core) {
+	if t.ctx.Err() == nil && t.Turn(func(c *broker.Broker) {
 		t.stopping, t.settled = true, settled
 		c.Stop(ErrStopped)
 	}) {
@@ -158,13 +158,13 @@ func (t *Term) settle() {
 }
 
 // watchQueues tells the watchdog whether the same queue is still stalled.
-func (t *Term) watchQueues(c *broker.Core) {
+func (t *Term) watchQueues(c *broker.Broker) {
 	path := t.driver.paths.dispatch
-	queue, progress := c.Stall()
-	if queue == "" || progress != t.stallProgress {
+	queue, progress := c.Queues.Stalled()
+	if queue == nil || progress != t.stallProgress {
 		path.Leave()
 	}
-	if t.stallProgress = progress; queue != "" {
+	if t.stallProgress = progress; queue != nil {
 		path.Enter()
 	}
 }

@@ -27,7 +27,7 @@ func upgrade(t *testing.T, nodes ...*Engine) (err error) {
 		err = term.driver.node.Upgrade(t.Context(), func() error {
 			ctx, committed := context.WithCancel(term.ctx)
 			defer committed()
-			term.Turn(func(c *broker.Core) { c.SwitchFormat(committed) })
+			term.Turn(func(c *broker.Broker) { c.SwitchFormat(committed) })
 			<-ctx.Done()
 			return nil
 		})

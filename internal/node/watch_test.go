@@ -11,7 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 	"github.com/keelmq/keelmq/watchdog"
 )
 
@@ -39,7 +39,7 @@ func TestWatchdogNamesAStoreThatCannotFlush(t *testing.T) {
 		return nil
 	}))
 	// The first entries of the log are flushed once it has been quiet.
-	e, err := Open(Config{FS: fs, Dir: t.TempDir(), MemoryBytes: memoryBytes, Core: broker.DefaultConfig(memoryBytes), Logger: logger, Watchdog: w})
+	e, err := Open(Config{FS: fs, Dir: t.TempDir(), MemoryBytes: memoryBytes, Core: activemq.DefaultConfig(memoryBytes), Logger: logger, Watchdog: w})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -24,8 +24,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/keelmq/keelmq"
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/node/peer"
 	"github.com/keelmq/keelmq/internal/protocol/openwire"
@@ -54,7 +55,7 @@ type member struct {
 	watchdog *watchdog.Watchdog
 	// disk and policy, if set, are for the next start too.
 	disk   vfs.FS
-	policy func(record.Destination) broker.Policy
+	policy func(record.Destination) model.Policy
 }
 
 func (m *member) check(err error) {
@@ -109,7 +110,7 @@ func (m *member) start() {
 		}
 		return nil
 	}))
-	coreConfig := broker.DefaultConfig(memoryBytes)
+	coreConfig := activemq.DefaultConfig(memoryBytes)
 	if m.policy != nil {
 		coreConfig.Policy = m.policy
 	}

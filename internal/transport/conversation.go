@@ -11,6 +11,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/session"
 )
 
 // ErrGoodbye ends a connection in order, after what is queued for it is written.
@@ -54,8 +55,8 @@ const MaxBatch = 256
 
 // Requests gives a connection's requests to core, as many in one turn as arrived together.
 type Requests[R any] struct {
-	Term *node.Term
-	Conn *broker.Conn
+	Term    *node.Term
+	Session *session.Session
 	// Paused, if set, is asked inside a turn whether the front end holds back the next request.
 	Paused func() bool
 	// Resumed has a value when a pause may have ended.
@@ -98,8 +99,8 @@ func (r *Requests[R]) submit(ctx context.Context, batch []R) error {
 		return err
 	}
 	for len(batch) > 0 {
-		if !r.Term.Turn(func(*broker.Core) {
-			for ; len(batch) > 0 && !r.Conn.Paused() && (r.Paused == nil || !r.Paused()); batch = batch[1:] {
+		if !r.Term.Turn(func(*broker.Broker) {
+			for ; len(batch) > 0 && !r.Session.Paused() && (r.Paused == nil || !r.Paused()); batch = batch[1:] {
 				r.Handle(batch[0])
 			}
 		}) {
@@ -136,7 +137,7 @@ func (r *Requests[R]) awaitRoom(ctx context.Context, batch []R) error {
 func (s *Shared) LogEnd(protocol string, socket net.Conn, reason error) {
 	level := slog.LevelWarn
 	for _, ordinary := range []error{
-		ErrGoodbye, ErrSendRefused, io.EOF, syscall.ECONNRESET, syscall.EPIPE, node.ErrStopped, node.ErrNotLeader, broker.ErrTakenOver,
+		ErrGoodbye, session.ErrSendRefused, io.EOF, syscall.ECONNRESET, syscall.EPIPE, node.ErrStopped, node.ErrNotLeader, broker.ErrTakenOver,
 	} {
 		if errors.Is(reason, ordinary) || s.Engine.Err() != nil {
 			level = slog.LevelDebug

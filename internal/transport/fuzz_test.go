@@ -17,6 +17,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/codec/stomp"
@@ -127,7 +128,7 @@ type memoryBroker struct {
 func newMemoryBroker(t *testing.T) memoryBroker {
 	const memoryBytes = 16 << 20
 	logger := slog.New(slog.DiscardHandler)
-	cfg := broker.DefaultConfig(memoryBytes)
+	cfg := activemq.DefaultConfig(memoryBytes)
 	cfg.MaxFrameBytes = 256 << 10
 	e, err := node.Open(node.Config{FS: vfs.NewMem(), Dir: "data", MemoryBytes: memoryBytes, Core: cfg, Logger: logger})
 	if err != nil {
@@ -165,7 +166,7 @@ func (b memoryBroker) wantUnharmed() {
 		b.t.Fatal(err)
 	}
 	var left broker.Totals
-	if term.Turn(func(c *broker.Core) { left = c.Totals() }); left.Consumers != 0 || left.Producers != 0 || left.BlockedBytes != 0 {
+	if term.Turn(func(c *broker.Broker) { left = c.Totals() }); left.Consumers != 0 || left.Producers != 0 || left.BlockedBytes != 0 {
 		b.t.Fatalf("with every client gone, the broker has %+v", left)
 	}
 }

@@ -86,7 +86,7 @@ func TestStoresThatAreBehindDoNotUnseatTheLeader(t *testing.T) {
 // Costly selectors keep core busy like this.
 func TestBusyCoreDoesNotUnseatTheLeader(t *testing.T) {
 	startMembers(t, nil).keepsItsTerm(func(_ *wiretest.Peer, term *node.Term) {
-		term.Turn(func(*broker.Core) { time.Sleep(elections) })
+		term.Turn(func(*broker.Broker) { time.Sleep(elections) })
 	})
 }
 
@@ -95,7 +95,7 @@ func TestLeaderStuckInCoreLosesItsSeat(t *testing.T) {
 	leader.await("a call into core has outlasted its term", func() (called bool) {
 		leader.lead()
 		term, err := leader.engine.Lead(t.Context())
-		return err == nil && term.Turn(func(*broker.Core) { leader.leaderOf(leader.others()) })
+		return err == nil && term.Turn(func(*broker.Broker) { leader.leaderOf(leader.others()) })
 	})
 }
 

@@ -5,13 +5,13 @@ import (
 	"crypto/tls"
 	"net"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // LogIn returns the user that a socket's credentials stand for, or a refusal. It fills in the address and TLS.
 func (s *Shared) LogIn(ctx context.Context, socket net.Conn, login Login) (string, error) {
 	if s.Connections() > s.MaxConnections {
-		return "", broker.Refuse(broker.LimitReached,
+		return "", model.Refuse(model.LimitReached,
 			"the broker is at its limit of %d connections: close some or raise limits.connections", s.MaxConnections)
 	}
 	if s.Authenticate == nil {
@@ -26,9 +26,9 @@ func (s *Shared) LogIn(ctx context.Context, socket net.Conn, login Login) (strin
 	user, err := s.Authenticate(ctx, login)
 	if err != nil && ctx.Err() != nil {
 		// The login was never checked, and a client takes a denial as final.
-		return "", broker.Refuse(broker.LimitReached, "%v", err)
+		return "", model.Refuse(model.LimitReached, "%v", err)
 	} else if err != nil {
-		return "", broker.Refuse(broker.Denied, "%v", err)
+		return "", model.Refuse(model.Denied, "%v", err)
 	}
 	return user, nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/keelmq/keelmq/internal/admin"
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 	"github.com/keelmq/keelmq/internal/node"
 	openwirefront "github.com/keelmq/keelmq/internal/protocol/openwire"
 	stompfront "github.com/keelmq/keelmq/internal/protocol/stomp"
@@ -78,7 +78,7 @@ func TestPanicOfAConnectionStopsTheBrokerAndNotTheProgram(t *testing.T) {
 		t.Run(c.caller, func(t *testing.T) {
 			const memoryBytes = 16 << 20
 			logger := slog.New(slog.DiscardHandler)
-			e := must(node.Open(node.Config{FS: vfs.NewMem(), Dir: "data", MemoryBytes: memoryBytes, Core: broker.DefaultConfig(memoryBytes), Logger: logger}))
+			e := must(node.Open(node.Config{FS: vfs.NewMem(), Dir: "data", MemoryBytes: memoryBytes, Core: activemq.DefaultConfig(memoryBytes), Logger: logger}))
 			must(e.Lead(t.Context()))
 			socket := must(net.Listen("tcp", "127.0.0.1:0"))
 			listener := c.serve(&faulty{Listener: socket, caller: c.caller},

@@ -2,14 +2,13 @@ package transport
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -25,7 +24,7 @@ type refusalLog struct {
 
 type refusalKind struct {
 	to   string
-	code broker.Code
+	code model.Code
 }
 
 const (
@@ -49,26 +48,16 @@ func (l *refusalLog) admit(kind refusalKind, now time.Time) (omitted int, ok boo
 
 // LogRefusal logs a refused send whose client may never read the answer. The destination may be zero.
 func (s *Shared) LogRefusal(protocol string, socket net.Conn, to record.Destination, reason error) {
-	kind := refusalKind{fmt.Sprintf("%.200s", to), broker.CodeOf(reason)}
+	kind := refusalKind{fmt.Sprintf("%.200s", to), model.CodeOf(reason)}
 	if omitted, ok := s.refusals.admit(kind, time.Now()); ok {
 		s.Logger.Warn(protocol+" send refused", "peer", socket.RemoteAddr().String(), "destination", kind.to,
 			"reason", fmt.Sprintf("%.1000s", reason.Error()), "omitted", omitted)
 	}
 }
 
-// ErrSendRefused is why a connection is closed if its later requests may rely on a send that failed.
-var ErrSendRefused = errors.New("the connection was closed because an earlier send was refused")
-
-// IsLostReply reports whether a send failed only because its one temporary destination has gone.
-// The message would have ended with that destination anyway, so later requests may go on.
-// Otherwise the request that it answers would come back for ever.
-func IsLostReply(to record.Destination, reason error) bool {
-	return broker.CodeOf(reason) == broker.DestinationGone && !strings.Contains(to.Name, ",")
-}
-
 // CloseSoon ends a connection for ErrSendRefused, once its client has had a moment to read why.
 func CloseSoon(cancel context.CancelCauseFunc) {
-	time.AfterFunc(GoodbyeTimeout, func() { cancel(ErrSendRefused) })
+	time.AfterFunc(GoodbyeTimeout, func() { cancel(session.ErrSendRefused) })
 }
 
 // CloseWrite tells the peer that nothing follows, and reports whether the socket can do that.

@@ -196,7 +196,7 @@ func TestFaultsLoseNothing(t *testing.T) {
 // The broker is built with a flaw: it confirms a send as soon as it has read it.
 func TestCheckerCatchesAnEarlyConfirmation(t *testing.T) {
 	t.Parallel()
-	const before = "func (p *Producer) accept(s send) {\n"
+	const before = "func (p *Producer) Accept(plan *route.Plan, tx *txn.Tx, done func(error)) {\n"
 	original, err := filepath.Abs("../../internal/broker/producer.go")
 	must(t, err)
 	source, err := os.ReadFile(original)
@@ -206,7 +206,7 @@ func TestCheckerCatchesAnEarlyConfirmation(t *testing.T) {
 	}
 	dir := t.TempDir()
 	flawed, overlay, program := filepath.Join(dir, "producer.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "keelmq")
-	must(t, os.WriteFile(flawed, []byte(strings.Replace(string(source), before, before+"s.done(nil)\ns.done = func(error) {}\n", 1)), 0o600))
+	must(t, os.WriteFile(flawed, []byte(strings.Replace(string(source), before, before+"done(nil)\ndone = func(error) {}\n", 1)), 0o600))
 	replacement, err := json.Marshal(map[string]map[string]string{"Replace": {original: flawed}})
 	must(t, err)
 	must(t, os.WriteFile(overlay, replacement, 0o600))

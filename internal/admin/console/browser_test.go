@@ -21,7 +21,7 @@ import (
 
 	"github.com/keelmq/keelmq"
 	"github.com/keelmq/keelmq/internal/admin"
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/transport"
 	"github.com/keelmq/keelmq/server"
@@ -354,7 +354,7 @@ func stallIsShown(t *testing.T, chromium context.Context) {
 	must(t, err)
 	dog.Start()
 	defer dog.Stop()
-	e, err := node.Open(node.Config{Dir: t.TempDir(), MemoryBytes: 64 << 20, Core: broker.DefaultConfig(64 << 20), Logger: quiet})
+	e, err := node.Open(node.Config{Dir: t.TempDir(), MemoryBytes: 64 << 20, Core: activemq.DefaultConfig(64 << 20), Logger: quiet})
 	must(t, err)
 	defer e.Close()
 	site := httptest.NewServer(admin.New(admin.Config{Shared: &transport.Shared{Engine: e, Logger: quiet, MemoryBytes: 64 << 20}, Watchdog: dog}))

@@ -9,7 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -28,8 +29,8 @@ type registry struct {
 	source       Source
 	node         Node
 	broker       objectName
-	overview     func() (broker.Overview, error)
-	destinations func() ([]broker.DestinationStatus, error)
+	overview     func() (inspect.Overview, error)
+	destinations func() ([]inspect.DestinationStatus, error)
 }
 
 func newRegistry(ctx context.Context, source Source) *registry {
@@ -37,8 +38,8 @@ func newRegistry(ctx context.Context, source Source) *registry {
 	return &registry{
 		ctx: ctx, source: source, node: node,
 		broker:       objectName{domain: "org.apache.activemq", keys: []nameKey{{"type", "Broker"}, {"brokerName", encodePart(node.Name)}}},
-		overview:     sync.OnceValues(func() (broker.Overview, error) { return source.Overview(ctx) }),
-		destinations: sync.OnceValues(func() ([]broker.DestinationStatus, error) { return sortedDestinations(ctx, source) }),
+		overview:     sync.OnceValues(func() (inspect.Overview, error) { return source.Overview(ctx) }),
+		destinations: sync.OnceValues(func() ([]inspect.DestinationStatus, error) { return sortedDestinations(ctx, source) }),
 	}
 }
 
@@ -65,7 +66,7 @@ func (r *registry) find(pattern objectName) ([]bean, error) {
 }
 
 // candidates avoids listing every destination for a name that spells out one, as an autoscaler's does.
-func (r *registry) candidates(pattern objectName) ([]broker.DestinationStatus, error) {
+func (r *registry) candidates(pattern objectName) ([]inspect.DestinationStatus, error) {
 	name, named := pattern.get("destinationName")
 	if !named && !pattern.open || !glob(pattern.domain, r.broker.domain) {
 		return nil, nil
@@ -78,9 +79,9 @@ func (r *registry) candidates(pattern objectName) ([]broker.DestinationStatus, e
 		d, err := r.source.Destination(r.ctx, record.Destination{Kind: kind, Name: name})
 		switch {
 		case err == nil:
-			return []broker.DestinationStatus{d}, nil
+			return []inspect.DestinationStatus{d}, nil
 		case strings.ContainsAny(name, "_&"): // perhaps the encoding of another name
-		case errors.Is(err, broker.ErrNotFound):
+		case errors.Is(err, model.ErrNotFound):
 			return nil, nil
 		default:
 			return nil, err
@@ -97,7 +98,7 @@ func percent(part, whole int64) int64 {
 	return int64(100 * float64(part) / float64(whole))
 }
 
-func destinationAttributes(d *broker.DestinationStatus) attributes {
+func destinationAttributes(d *inspect.DestinationStatus) attributes {
 	a := attributes{
 		"Name":             d.Name.Name,
 		"QueueSize":        d.Depth,

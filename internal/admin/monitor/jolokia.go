@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // JolokiaPath is where ActiveMQ serves Jolokia.
@@ -100,7 +100,7 @@ func failure(request *jolokiaRequest, err error) jolokiaResponse {
 	var unavailable error
 	switch {
 	case ok:
-	case broker.CodeOf(err) == broker.Denied:
+	case model.CodeOf(err) == model.Denied:
 		e = &exception{http.StatusForbidden, "java.lang.SecurityException", err.Error()}
 	default:
 		e, unavailable = &exception{http.StatusServiceUnavailable, "java.lang.IllegalStateException", err.Error()}, err

@@ -15,6 +15,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -141,7 +143,7 @@ func (s *scrape) addLeader(ctx context.Context, source Source) error {
 	return nil
 }
 
-func (s *scrape) addOverview(o broker.Overview) {
+func (s *scrape) addOverview(o inspect.Overview) {
 	s.counter("enqueued_total", "Messages put in a queue or published to a topic.", o.Enqueued)
 	s.counter("dispatched_total", "Deliveries to consumers, repeats included.", o.Dispatched)
 	s.counter("dequeued_total", "Messages that have left a queue or a durable subscription.", o.Dequeued)
@@ -171,7 +173,7 @@ func (s *scrape) addOverview(o broker.Overview) {
 	}
 }
 
-func (s *scrape) addTransactions(transactions []broker.TransactionStatus) {
+func (s *scrape) addTransactions(transactions []txn.Status) {
 	var prepared, heuristic int
 	var oldest time.Duration
 	for _, tx := range transactions {
@@ -186,8 +188,8 @@ func (s *scrape) addTransactions(transactions []broker.TransactionStatus) {
 	s.gauge("oldest_transaction_age_seconds", "Age of the oldest open or prepared transaction.", oldest.Seconds())
 }
 
-func (s *scrape) addDestinations(destinations []broker.DestinationStatus) {
-	var queues, topics []broker.DestinationStatus
+func (s *scrape) addDestinations(destinations []inspect.DestinationStatus) {
+	var queues, topics []inspect.DestinationStatus
 	for _, d := range destinations {
 		// The names of temporary destinations never come again, and those of advisory topics hold them.
 		if d.Name.Kind == record.Queue {
@@ -196,7 +198,7 @@ func (s *scrape) addDestinations(destinations []broker.DestinationStatus) {
 			topics = append(topics, d)
 		}
 	}
-	itself := func(d broker.DestinationStatus) broker.DestinationStatus { return d }
+	itself := func(d inspect.DestinationStatus) inspect.DestinationStatus { return d }
 	for _, q := range deepest(s, "queue", queues, itself) {
 		name := label{"queue", q.Name.Name}
 		s.addBacklog("queue", q, name)
@@ -211,8 +213,8 @@ func (s *scrape) addDestinations(destinations []broker.DestinationStatus) {
 	}
 }
 
-func (s *scrape) addSubscriptions(subscriptions []broker.SubscriptionStatus) {
-	status := func(sub broker.SubscriptionStatus) broker.DestinationStatus { return sub.DestinationStatus }
+func (s *scrape) addSubscriptions(subscriptions []inspect.SubscriptionStatus) {
+	status := func(sub inspect.SubscriptionStatus) inspect.DestinationStatus { return sub.DestinationStatus }
 	for _, sub := range deepest(s, "subscription", subscriptions, status) {
 		labels := []label{{"topic", sub.Name.Name}, {"client_id", sub.ClientID}, {"subscription", sub.Subscription}}
 		s.addBacklog("subscription", sub.DestinationStatus, labels...)
@@ -221,7 +223,7 @@ func (s *scrape) addSubscriptions(subscriptions []broker.SubscriptionStatus) {
 }
 
 // deepest returns the items that get series of their own, and counts the rest together.
-func deepest[T any](s *scrape, kind string, items []T, status func(T) broker.DestinationStatus) []T {
+func deepest[T any](s *scrape, kind string, items []T, status func(T) inspect.DestinationStatus) []T {
 	slices.SortStableFunc(items, func(x, y T) int {
 		a, b := status(x), status(y)
 		return cmp.Or(cmp.Compare(b.Depth, a.Depth), cmp.Compare(b.Enqueued, a.Enqueued), cmp.Compare(a.Name.Name, b.Name.Name))
@@ -236,7 +238,7 @@ func deepest[T any](s *scrape, kind string, items []T, status func(T) broker.Des
 	return items[:kept]
 }
 
-func (s *scrape) addBacklog(kind string, d broker.DestinationStatus, labels ...label) {
+func (s *scrape) addBacklog(kind string, d inspect.DestinationStatus, labels ...label) {
 	s.gauge(kind+"_messages", "Messages held for the "+kind+".", float64(d.Depth), labels...)
 	s.gauge(kind+"_bytes", "Size of the messages held for the "+kind+".", float64(d.Bytes), labels...)
 	s.gauge(kind+"_unsettled_messages", "Messages dispatched and not yet acknowledged.", float64(d.Unsettled), labels...)
@@ -244,7 +246,7 @@ func (s *scrape) addBacklog(kind string, d broker.DestinationStatus, labels ...l
 	s.gauge(kind+"_consumers", "Consumers of the "+kind+".", float64(d.Consumers), labels...)
 }
 
-func (s *scrape) addFlow(kind string, d broker.DestinationStatus, labels ...label) {
+func (s *scrape) addFlow(kind string, d inspect.DestinationStatus, labels ...label) {
 	s.counter(kind+"_enqueued_total", "Messages put in the "+kind+".", d.Enqueued, labels...)
 	s.counter(kind+"_dequeued_total", "Messages that have left the "+kind+".", d.Dequeued, labels...)
 	s.counter(kind+"_expired_total", "Messages that expired in the "+kind+".", d.Expired, labels...)
@@ -253,7 +255,7 @@ func (s *scrape) addFlow(kind string, d broker.DestinationStatus, labels ...labe
 	}
 }
 
-func quotaUsed(d *broker.DestinationStatus) (ratio float64) {
+func quotaUsed(d *inspect.DestinationStatus) (ratio float64) {
 	if d.MaxBytes > 0 {
 		ratio = float64(d.Bytes) / float64(d.MaxBytes)
 	}

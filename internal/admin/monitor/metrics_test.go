@@ -16,7 +16,9 @@ import (
 
 	"github.com/keelmq/keelmq"
 	"github.com/keelmq/keelmq/internal/admin/monitor"
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/testpromise"
 )
@@ -121,25 +123,25 @@ type scripted struct {
 	monitor.Source
 	node         monitor.Node
 	stuck        bool
-	destinations []broker.DestinationStatus
+	destinations []inspect.DestinationStatus
 }
 
 func (s scripted) Node() monitor.Node { return s.node }
 
-func (s scripted) Overview(ctx context.Context) (broker.Overview, error) {
+func (s scripted) Overview(ctx context.Context) (inspect.Overview, error) {
 	if s.stuck {
 		<-ctx.Done()
 	}
-	return broker.Overview{}, ctx.Err()
+	return inspect.Overview{}, ctx.Err()
 }
 
-func (s scripted) Destinations(context.Context) ([]broker.DestinationStatus, error) {
+func (s scripted) Destinations(context.Context) ([]inspect.DestinationStatus, error) {
 	return s.destinations, nil
 }
-func (scripted) Departures(context.Context) ([]broker.Departures, error) { return nil, nil }
+func (scripted) Departures(context.Context) ([]departure.Account, error) { return nil, nil }
 
-func (scripted) Subscriptions(context.Context) ([]broker.SubscriptionStatus, error) { return nil, nil }
-func (scripted) Transactions(context.Context) ([]broker.TransactionStatus, error)   { return nil, nil }
+func (scripted) Subscriptions(context.Context) ([]inspect.SubscriptionStatus, error) { return nil, nil }
+func (scripted) Transactions(context.Context) ([]txn.Status, error)                  { return nil, nil }
 
 func scrape(source monitor.Source) string {
 	w := httptest.NewRecorder()
@@ -150,7 +152,7 @@ func scrape(source monitor.Source) string {
 func TestOnlyTheDeepestDestinationsGetSeries(t *testing.T) {
 	source := scripted{node: monitor.Node{Leader: true}}
 	add := func(kind record.DestinationKind, name string, depth int) {
-		source.destinations = append(source.destinations, broker.DestinationStatus{Name: record.Destination{Kind: kind, Name: name}, Depth: int64(depth)})
+		source.destinations = append(source.destinations, inspect.DestinationStatus{Name: record.Destination{Kind: kind, Name: name}, Depth: int64(depth)})
 	}
 	for i := range 2000 {
 		add(record.Queue, fmt.Sprint("q", i), i)

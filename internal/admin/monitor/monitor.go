@@ -9,7 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -17,13 +19,13 @@ import (
 type Source interface {
 	// Node must answer even while the broker is stuck.
 	Node() Node
-	Overview(context.Context) (broker.Overview, error)
-	Destinations(context.Context) ([]broker.DestinationStatus, error)
-	Destination(context.Context, record.Destination) (broker.DestinationStatus, error)
-	Subscriptions(context.Context) ([]broker.SubscriptionStatus, error)
-	Departures(context.Context) ([]broker.Departures, error)
-	Consumers(context.Context) ([]broker.ConsumerStatus, error)
-	Transactions(context.Context) ([]broker.TransactionStatus, error)
+	Overview(context.Context) (inspect.Overview, error)
+	Destinations(context.Context) ([]inspect.DestinationStatus, error)
+	Destination(context.Context, record.Destination) (inspect.DestinationStatus, error)
+	Subscriptions(context.Context) ([]inspect.SubscriptionStatus, error)
+	Departures(context.Context) ([]departure.Account, error)
+	Consumers(context.Context) ([]inspect.ConsumerStatus, error)
+	Transactions(context.Context) ([]txn.Status, error)
 }
 
 // Node is what a process knows of itself, whether it leads or not.
@@ -63,14 +65,14 @@ type Member struct {
 	LagBytes *int64
 }
 
-func sortedDestinations(ctx context.Context, source Source) ([]broker.DestinationStatus, error) {
+func sortedDestinations(ctx context.Context, source Source) ([]inspect.DestinationStatus, error) {
 	all, err := source.Destinations(ctx)
-	slices.SortFunc(all, func(a, b broker.DestinationStatus) int { return cmp.Compare(a.Name.Name, b.Name.Name) })
+	slices.SortFunc(all, func(a, b inspect.DestinationStatus) int { return cmp.Compare(a.Name.Name, b.Name.Name) })
 	return all, err
 }
 
 // OldestAge is how long a destination's oldest message has waited, or zero.
-func OldestAge(d broker.DestinationStatus) time.Duration {
+func OldestAge(d inspect.DestinationStatus) time.Duration {
 	if d.OldestArrival == 0 {
 		return 0
 	}

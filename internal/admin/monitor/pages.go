@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -103,7 +103,7 @@ func SubscribersPage(ctx context.Context, w http.ResponseWriter, source Source) 
 	return nil
 }
 
-func subscriberOf(s broker.SubscriptionStatus, connection string) subscriberItem {
+func subscriberOf(s inspect.SubscriptionStatus, connection string) subscriberItem {
 	active := "no"
 	if s.Consumers > 0 {
 		active = "yes"

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/protocol/openwire"
@@ -49,7 +50,7 @@ func start(t *testing.T, options ...option) *rig {
 
 func (b *rig) start(options ...option) {
 	logger := slog.New(slog.DiscardHandler)
-	cfg := node.Config{Dir: b.dir, MemoryBytes: memoryBytes, Core: broker.DefaultConfig(memoryBytes), Logger: logger}
+	cfg := node.Config{Dir: b.dir, MemoryBytes: memoryBytes, Core: activemq.DefaultConfig(memoryBytes), Logger: logger}
 	b.shared = &transport.Shared{Logger: logger, MaxConnections: 100, MaxFrameBytes: 8 << 20, MemoryBytes: memoryBytes}
 	for _, o := range options {
 		o(&cfg, b.shared)
@@ -142,6 +143,6 @@ func eventually(t *testing.T, what string, holds func() bool) {
 }
 
 func (b *rig) totals() (totals broker.Totals) {
-	must(b.shared.Engine.Lead(b.t.Context())).Turn(func(c *broker.Core) { totals = c.Totals() })
+	must(b.shared.Engine.Lead(b.t.Context())).Turn(func(c *broker.Broker) { totals = c.Totals() })
 	return totals
 }

@@ -18,7 +18,9 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
@@ -45,11 +47,9 @@ type connection struct {
 
 	// The turn guards these.
 	id       wire.ConnectionID
-	conn     *broker.Conn
-	sessions map[int64]*session
+	session  *session.Session
+	sessions map[int64]*jmsSession
 	replays  replays
-	// ended is set when ending is closed.
-	ended bool
 }
 
 // Handle is a transport.Handler.
@@ -85,8 +85,8 @@ func (c *connection) read() error {
 		err = c.readRequests()
 	}
 	c.frameHandled()
-	if c.conn != nil {
-		c.term.Turn(func(*broker.Core) { c.conn.Drop() })
+	if c.session != nil {
+		c.term.Turn(func(*broker.Broker) { c.session.Drop() })
 	}
 	if errors.Is(err, wire.ErrMalformed) || isFrameTooLarge(err) {
 		c.answer(&wire.ConnectionError{Exception: &wire.Throwable{Class: wire.ClassIO, Message: err.Error()}})
@@ -203,13 +203,13 @@ func (c *connection) connect(info *wire.ConnectionInfo) error {
 	if err != nil {
 		return err
 	}
-	if !c.term.Turn(func(b *broker.Core) {
-		c.conn, err = b.Connect(broker.ConnInfo{
+	if !c.term.Turn(func(b *broker.Broker) {
+		c.session, err = session.Open(b, model.ConnInfo{
 			ID: string(info.ConnectionID), ClientID: info.ClientID, User: user,
 			Address: "tcp://" + c.socket.RemoteAddr().String(), Protocol: "openwire",
 		}, c)
 		if err == nil {
-			c.id, c.sessions = info.ConnectionID, map[int64]*session{implicitSession: {}}
+			c.id, c.sessions = info.ConnectionID, map[int64]*jmsSession{implicitSession: {}}
 			if info.FailoverReconnect {
 				c.replays = replays{under: true, open: map[wire.TransactionID]*replay{}}
 			}
@@ -236,8 +236,8 @@ func (c *connection) frameHandled() {
 	}
 }
 
-// Deliver implements broker.Sink.
-func (c *connection) Deliver(d broker.Delivery) bool {
+// Deliver implements session.Output.
+func (c *connection) Deliver(d model.Delivery) bool {
 	bytes := 100
 	if d.Message != nil {
 		bytes = d.Message.Bytes()
@@ -245,7 +245,7 @@ func (c *connection) Deliver(d broker.Delivery) bool {
 	return c.outbox.Deliver(outgoing{delivery: d}, bytes)
 }
 
-// Resume implements broker.Sink.
+// Resume implements session.Output.
 func (c *connection) Resume() {
 	select {
 	case c.resumed <- struct{}{}:
@@ -253,8 +253,15 @@ func (c *connection) Resume() {
 	}
 }
 
-// Evict implements broker.Sink.
-func (c *connection) Evict(reason error) { c.cancel(reason) }
+// Evict implements session.Output.
+func (c *connection) Evict(reason error) {
+	if errors.Is(reason, session.ErrSendRefused) {
+		close(c.ending)
+		transport.CloseSoon(c.cancel)
+		return
+	}
+	c.cancel(reason)
+}
 
 func (c *connection) logEnd(err error) {
 	if errors.Is(err, wire.ErrNotOpenWire) {

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 	"github.com/keelmq/keelmq/internal/transport"
@@ -203,11 +203,11 @@ func TestEachLimitRefusesByName(t *testing.T) {
 	expectRefusal(t, begin(2), wire.ClassResourceAllocation, "limits.transactions")
 	expectRefusal(t, p.Call(producer.Message(wiretest.Queue("other"), nil)), wire.ClassResourceAllocation, "limits.destinations")
 
-	long := wiretest.Queue(strings.Repeat("n", broker.MaxNameBytes+1))
+	long := wiretest.Queue(strings.Repeat("n", model.MaxNameBytes+1))
 	expectRefusal(t, p.Call(producer.Message(long, nil)), wire.ClassInvalidDestination, "the limit is 1024")
 	for text, spoil := range map[string]func(*wire.Message){
-		"a header":       func(m *wire.Message) { m.CorrelationID = strings.Repeat("c", broker.MaxHeaderBytes+1) },
-		"properties":     func(m *wire.Message) { m.Properties = make([]byte, broker.MaxPropertiesBytes+1) },
+		"a header":       func(m *wire.Message) { m.CorrelationID = strings.Repeat("c", model.MaxHeaderBytes+1) },
+		"properties":     func(m *wire.Message) { m.Properties = make([]byte, model.MaxPropertiesBytes+1) },
 		"cannot be read": func(m *wire.Message) { m.Properties = []byte{0, 0, 0, 9} },
 		"max-frame-size": func(m *wire.Message) { m.Content = make([]byte, 8<<20-1000) },
 	} {

@@ -12,6 +12,9 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/operator"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -60,8 +63,8 @@ func (b *rig) depth(queue string) (depth int) {
 	b.t.Helper()
 	answered, e := make(chan struct{}), b.shared.Engine
 	if term, err := e.Lead(b.t.Context()); err == nil {
-		term.Turn(func(c *broker.Core) {
-			c.Operator(b.t.Context(), "").Destination(record.Destination{Kind: record.Queue, Name: queue}, func(s broker.DestinationStatus, _ error) {
+		term.Turn(func(c *broker.Broker) {
+			operator.New(b.t.Context(), c, "").Destination(record.Destination{Kind: record.Queue, Name: queue}, func(s inspect.DestinationStatus, _ error) {
 				depth = int(s.Depth)
 				close(answered)
 			})
@@ -194,7 +197,7 @@ func TestStartWithNoFreeByteAndNoBallastSaysSoAndCanBeRepeated(t *testing.T) {
 	b, disk, ballast := stoppedWithBacklog(t)
 	check(disk.Remove(ballast))
 	disk.Leave(0)
-	_, err := node.Open(node.Config{FS: disk, Dir: b.dir, MemoryBytes: memoryBytes, Core: broker.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler)})
+	_, err := node.Open(node.Config{FS: disk, Dir: b.dir, MemoryBytes: memoryBytes, Core: activemq.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler)})
 	if !errors.Is(err, syscall.ENOSPC) || !strings.Contains(err.Error(), "free some space") {
 		t.Fatalf("the start failed with %v", err)
 	}

@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // exception is a refusal that only OpenWire has.
@@ -20,44 +21,44 @@ func illegalState(format string, args ...any) error {
 
 func nameOf(cmd wire.Command) string { return strings.TrimPrefix(fmt.Sprintf("%T", cmd), "*openwire.") }
 
-var classes = map[broker.Code]string{
-	broker.Denied:             wire.ClassSecurity,
-	broker.ClientIDInvalid:    wire.ClassInvalidClientID,
-	broker.DestinationInvalid: wire.ClassInvalidDestination,
-	broker.DestinationGone:    wire.ClassDestinationDoesNotExist,
-	broker.MessageInvalid:     wire.ClassMessageFormat,
-	broker.LimitReached:       wire.ClassResourceAllocation,
-	broker.TransactionState:   wire.ClassJMSIllegalState,
-	broker.RolledBack:         wire.ClassTransactionRolledBack,
+var classes = map[model.Code]string{
+	model.Denied:             wire.ClassSecurity,
+	model.ClientIDInvalid:    wire.ClassInvalidClientID,
+	model.DestinationInvalid: wire.ClassInvalidDestination,
+	model.DestinationGone:    wire.ClassDestinationDoesNotExist,
+	model.MessageInvalid:     wire.ClassMessageFormat,
+	model.LimitReached:       wire.ClassResourceAllocation,
+	model.TransactionState:   wire.ClassJMSIllegalState,
+	model.RolledBack:         wire.ClassTransactionRolledBack,
 }
 
 func (c *connection) throwable(err error) *wire.Throwable {
 	class := wire.ClassJMSException
 	if e, ok := errors.AsType[*exception](err); ok {
 		class = e.class
-	} else if known, ok := classes[broker.CodeOf(err)]; ok {
+	} else if known, ok := classes[model.CodeOf(err)]; ok {
 		class = known
 	}
 	if name, ok := strings.CutPrefix(class, "javax."); ok && c.jakarta {
 		class = "jakarta." + name
 	}
-	return &wire.Throwable{Class: class, Message: err.Error()}
+	return &wire.Throwable{Class: class, Message: activemq.JavaText(err)}
 }
 
 func xaError(err error) *wire.Throwable {
 	code := int32(wire.XAErrResource)
-	switch broker.CodeOf(err) {
-	case broker.TransactionUnknown:
+	switch model.CodeOf(err) {
+	case model.TransactionUnknown:
 		code = wire.XAErrUnknownID
-	case broker.TransactionState:
+	case model.TransactionState:
 		code = wire.XAErrProtocol
-	case broker.RolledBack:
+	case model.RolledBack:
 		code = wire.XARolledBack
-	case broker.HeuristicCommit:
+	case model.HeuristicCommit:
 		code = wire.XAHeuristicCommit
-	case broker.HeuristicRollback:
+	case model.HeuristicRollback:
 		code = wire.XAHeuristicRollback
 	default:
 	}
-	return wire.XAError(code, err.Error())
+	return wire.XAError(code, activemq.JavaText(err))
 }

@@ -1,8 +1,8 @@
 package openwire
 
 import (
-	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // replays guards against half of a transaction. After a failover Java replays a
@@ -30,7 +30,7 @@ type replay struct {
 // maxReplays bounds the work for each command. It is far more than one connection has open.
 const maxReplays = 256
 
-var errAcknowledgementsLost = broker.Refuse(broker.Refused, "a failover may have lost its acknowledgements")
+var errAcknowledgementsLost = model.Refuse(model.Refused, "a failover may have lost its acknowledgements")
 
 // watchReplays sees each command of a connection before it is handled.
 func (c *connection) watchReplays(command wire.Command) {
@@ -70,7 +70,7 @@ func (c *connection) watchTransaction(cmd *wire.TransactionInfo) {
 	}
 	ends := cmd.Operation == wire.TxEnd || cmd.Operation == wire.TxCommitOnePhase
 	if tx := r.open[id]; tx != nil && ends && tx.consumes && tx.since < cmd.CommandID-tx.last-1 {
-		c.conn.Fail(*txIDOf(id), errAcknowledgementsLost)
+		c.session.Fail(*txIDOf(id), errAcknowledgementsLost)
 	}
 	delete(r.open, id)
 	r.under = r.under && cmd.Operation != wire.TxCommitOnePhase

@@ -3,9 +3,9 @@ package openwire
 import (
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -54,7 +54,7 @@ func envelope(m *wire.Message) *record.Message {
 		Persistent:          m.Persistent,
 		Compressed:          m.Compressed,
 	}}
-	if m.TransactionID.FormatID == broker.MigrationFormat && m.RedeliveryCounter > 0 {
+	if m.TransactionID.FormatID == model.MigrationFormat && m.RedeliveryCounter > 0 {
 		out.Redeliveries = 1
 	}
 	if m.BodyType == wire.BodyBlob {
@@ -96,7 +96,7 @@ func fillMessage(out *wire.Message, h *record.Header, content []byte) {
 	}
 }
 
-func fillDispatch(out *wire.MessageDispatch, message *wire.Message, d *broker.Delivery, now int64) {
+func fillDispatch(out *wire.MessageDispatch, message *wire.Message, d *model.Delivery, now int64) {
 	*out = wire.MessageDispatch{ConsumerID: consumerID(d.Consumer)}
 	if d.Message == nil {
 		return
@@ -108,7 +108,7 @@ func fillDispatch(out *wire.MessageDispatch, message *wire.Message, d *broker.De
 	if d.PerhapsUnseen {
 		// Java dead-letters a message whose count is over its limit without showing it, unless it has this property.
 		// The message's own properties were validated on arrival.
-		message.Properties, _ = primitive.With(message.Properties, primitive.Map{broker.RedeliveryDelayProperty: primitive.Long(0)})
+		message.Properties, _ = primitive.With(message.Properties, primitive.Map{model.RedeliveryDelayProperty: primitive.Long(0)})
 	}
 	message.MessageID.BrokerSequenceID = int64(d.Position)
 	message.RedeliveryCounter, message.GroupFirstForConsumer, message.BrokerOutTime = d.Redeliveries, d.FirstInGroup, now
@@ -131,7 +131,7 @@ func advisoryPayload(a *record.Advisory) wire.Object {
 			ConsumerID: consumerID(a.Subject), Destination: destination, ClientID: a.ClientID,
 			SubscriptionName: a.Subscription, PrefetchSize: a.Prefetch, Browser: a.Browser,
 		}
-		if len(a.Selector) <= broker.MaxHeaderBytes {
+		if len(a.Selector) <= model.MaxHeaderBytes {
 			info.Selector = a.Selector
 		}
 		return info

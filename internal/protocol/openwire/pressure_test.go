@@ -10,8 +10,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/testbroker"
@@ -52,8 +52,8 @@ func TestConsumerThatStopsReadingHoldsUpNobody(t *testing.T) {
 
 func quota(messages int64, wait time.Duration) option {
 	return func(cfg *node.Config, _ *transport.Shared) {
-		cfg.Core.Policy = func(d record.Destination) broker.Policy {
-			p := broker.DefaultPolicy()
+		cfg.Core.Policy = func(d record.Destination) model.Policy {
+			p := model.DefaultPolicy()
 			if p.FullTimeout = wait; d.Name == orders.Name {
 				p.MaxMessages = messages
 			}

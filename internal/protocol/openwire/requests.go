@@ -1,8 +1,8 @@
 package openwire
 
 import (
-	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/transport"
@@ -18,7 +18,7 @@ type request struct {
 
 func (c *connection) readRequests() error {
 	return transport.Requests[request]{
-		Term: c.term, Conn: c.conn, Resumed: c.resumed, Read: c.readBatch, Handle: c.handle,
+		Term: c.term, Session: c.session, Resumed: c.resumed, Read: c.readBatch, Handle: c.handle,
 		IsSend: func(r *request) bool { return r.message != nil },
 		Handled: func() error {
 			c.frameHandled()
@@ -57,14 +57,14 @@ func (c *connection) readBatch(batch []request) ([]request, error) {
 	return batch, c.reader.Streamed(len(batch))
 }
 
-var errNetworkOfBrokers = broker.Refuse(broker.Refused, "KeelMQ does not take part in networks of brokers")
+var errNetworkOfBrokers = model.Refuse(model.Refused, "KeelMQ does not take part in networks of brokers")
 
 // handle runs inside a turn.
 func (c *connection) handle(r request) {
-	if _, isSend := r.command.(*wire.Message); c.ended && !isSend {
+	if _, isSend := r.command.(*wire.Message); c.session.Aborted() && !isSend {
 		return
 	}
-	if c.conn.Closed() {
+	if c.session.Closed() {
 		if cmd, isSend := r.command.(*wire.Message); isSend && !cmd.ResponseRequired {
 			c.shared.LogRefusal("OpenWire", c.socket, destinationOf(cmd.Destination), illegalState("connection %s is closed", c.id))
 		}
@@ -85,7 +85,7 @@ func (c *connection) handle(r request) {
 	case *wire.MessagePull:
 		c.pull(cmd)
 	case *wire.TransactionInfo:
-		c.transactInOrder(cmd)
+		c.transact(cmd)
 	case *wire.SessionInfo:
 		c.finish(cmd, c.addSession(cmd.SessionID))
 	case *wire.ProducerInfo:
@@ -101,12 +101,12 @@ func (c *connection) handle(r request) {
 		c.remove(cmd)
 	case *wire.DestinationInfo:
 		if cmd.Operation == wire.DestinationAdd {
-			c.confirm(cmd, c.conn.AddDestination(destinationOf(cmd.Destination)))
+			c.confirm(cmd, c.session.AddDestination(destinationOf(cmd.Destination)))
 		} else {
-			c.confirm(cmd, c.conn.RemoveDestination(destinationOf(cmd.Destination)))
+			c.confirm(cmd, c.session.RemoveDestination(destinationOf(cmd.Destination)))
 		}
 	case *wire.RemoveSubscriptionInfo:
-		c.confirm(cmd, c.conn.Unsubscribe(cmd.ClientID, cmd.SubscriptionName))
+		c.session.Unsubscribe(cmd.ClientID, cmd.SubscriptionName, func(err error) { c.confirm(cmd, err) })
 	case *wire.ConnectionInfo:
 		c.finish(cmd, c.checkOwn(cmd.ConnectionID))
 	case *wire.ConnectionControl, *wire.FlushCommand, *wire.NullFrame, wire.Reply:
@@ -114,19 +114,7 @@ func (c *connection) handle(r request) {
 	case *wire.BrokerInfo:
 		c.finish(cmd, errNetworkOfBrokers)
 	default:
-		c.finish(cmd, broker.Refuse(broker.Refused, "KeelMQ does not accept %s from a client", nameOf(cmd)))
-	}
-}
-
-// transactInOrder keeps a transaction from consuming messages ahead of an asynchronous send.
-func (c *connection) transactInOrder(cmd *wire.TransactionInfo) {
-	switch id := txIDOf(cmd.TransactionID); {
-	case id != nil && cmd.Operation == wire.TxCommitOnePhase:
-		c.conn.CommitInOrder(*id, func() { c.transact(cmd) })
-	case cmd.Operation == wire.TxPrepare:
-		c.conn.InOrder(func() { c.transact(cmd) })
-	default:
-		c.transact(cmd)
+		c.finish(cmd, model.Refuse(model.Refused, "KeelMQ does not accept %s from a client", nameOf(cmd)))
 	}
 }
 
@@ -158,14 +146,14 @@ func (c *connection) throw(head wire.Header, exception *wire.Throwable) {
 // confirmAcks is confirm for a command whose answer also speaks for the acknowledgements before it.
 func (c *connection) confirmAcks(cmd wire.Command) {
 	if head := *cmd.Head(); head.ResponseRequired {
-		c.conn.ConfirmAcks(func() { c.answer(&wire.Response{CorrelationID: head.CommandID}) })
+		c.session.ConfirmAcks(func() { c.answer(&wire.Response{CorrelationID: head.CommandID}) })
 	}
 }
 
 // confirm is finish, once the connection's changes so far are committed.
 func (c *connection) confirm(cmd wire.Command, err error) {
 	if head := *cmd.Head(); err == nil && head.ResponseRequired {
-		c.conn.Confirm(func() { c.answer(&wire.Response{CorrelationID: head.CommandID}) })
+		c.session.Confirm(func() { c.answer(&wire.Response{CorrelationID: head.CommandID}) })
 	} else {
 		c.finish(cmd, err)
 	}

@@ -3,19 +3,20 @@ package openwire
 import (
 	"cmp"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// session exists only to own producers and consumers: core has no use for one.
-type session struct {
+// jmsSession exists only to own producers and consumers: core has no use for one.
+type jmsSession struct {
 	producers map[int64]*producer
-	consumers map[int64]*broker.Consumer
+	consumers map[int64]*session.Receiver
 }
 
 type producer struct {
-	*broker.Producer
+	*session.Sender
 	id       wire.ProducerID
 	windowed bool
 }
@@ -33,7 +34,7 @@ func (c *connection) checkOwn(id wire.ConnectionID) error {
 	return nil
 }
 
-func (c *connection) session(id wire.SessionID) (*session, error) {
+func (c *connection) findSession(id wire.SessionID) (*jmsSession, error) {
 	if s := c.sessions[id.Value]; s != nil && id.ConnectionID == c.id {
 		return s, nil
 	}
@@ -45,9 +46,9 @@ func (c *connection) addSession(id wire.SessionID) error {
 		return err
 	}
 	if len(c.sessions) > maxSessions {
-		return broker.Refuse(broker.LimitReached, "a connection may have %d sessions: close some", maxSessions)
+		return model.Refuse(model.LimitReached, "a connection may have %d sessions: close some", maxSessions)
 	}
-	c.sessions[id.Value] = &session{}
+	c.sessions[id.Value] = &jmsSession{}
 	return nil
 }
 
@@ -58,7 +59,7 @@ func (c *connection) producer(id wire.ProducerID) *producer {
 	return nil
 }
 
-func (c *connection) consumer(id wire.ConsumerID) *broker.Consumer {
+func (c *connection) consumer(id wire.ConsumerID) *session.Receiver {
 	if s := c.sessions[id.SessionID]; s != nil && id.ConnectionID == c.id {
 		return s.consumers[id.Value]
 	}
@@ -67,31 +68,31 @@ func (c *connection) consumer(id wire.ConsumerID) *broker.Consumer {
 
 func (c *connection) addProducer(info *wire.ProducerInfo) error {
 	id := info.ProducerID
-	s, err := c.session(id.Session())
+	s, err := c.findSession(id.Session())
 	if err != nil || s.producers[id.Value] != nil {
 		return err
 	}
-	p, err := c.conn.AddProducer(producerHandle(id), destinationOf(info.Destination))
+	p, err := c.session.OpenSender(producerHandle(id), destinationOf(info.Destination))
 	if err != nil {
 		return err
 	}
 	if s.producers == nil {
 		s.producers = map[int64]*producer{}
 	}
-	s.producers[id.Value] = &producer{Producer: p, id: id, windowed: info.WindowSize > 0}
+	s.producers[id.Value] = &producer{Sender: p, id: id, windowed: info.WindowSize > 0}
 	return nil
 }
 
 func (c *connection) addConsumer(info *wire.ConsumerInfo, r request) error {
 	id := info.ConsumerID
-	s, err := c.session(id.Session())
+	s, err := c.findSession(id.Session())
 	if err = cmp.Or(err, r.err); err != nil || s.consumers[id.Value] != nil {
 		return err
 	}
 	if info.NetworkSubscription {
 		return errNetworkOfBrokers
 	}
-	consumer, err := c.conn.Subscribe(broker.ConsumerSpec{
+	consumer, err := c.session.OpenReceiver(model.ConsumerSpec{
 		Handle:       record.Handle{Connection: string(c.id), Session: id.SessionID, Value: id.Value},
 		Destination:  destinationOf(info.Destination),
 		Selector:     r.selector,
@@ -108,18 +109,18 @@ func (c *connection) addConsumer(info *wire.ConsumerInfo, r request) error {
 		return err
 	}
 	if s.consumers == nil {
-		s.consumers = map[int64]*broker.Consumer{}
+		s.consumers = map[int64]*session.Receiver{}
 	}
 	s.consumers[id.Value] = consumer
 	return nil
 }
 
-func (c *connection) seen(cmd *wire.RemoveInfo, highest bool) broker.Seen {
+func (c *connection) seen(cmd *wire.RemoveInfo, highest bool) model.Seen {
 	// Before version 5 a client cannot say what its application has seen.
 	if last := cmd.LastDeliveredSequenceID; last != wire.LastDeliveredUnknown && c.version >= 5 {
-		return broker.Seen{Last: record.Position(max(last, 0)), Highest: highest}
+		return model.Seen{Last: record.Position(max(last, 0)), Highest: highest}
 	}
-	return broker.Seen{All: true}
+	return model.Seen{All: true}
 }
 
 func (c *connection) remove(cmd *wire.RemoveInfo) {
@@ -127,11 +128,11 @@ func (c *connection) remove(cmd *wire.RemoveInfo) {
 	case wire.ConnectionID:
 		if id == c.id {
 			c.sessions = nil
-			c.conn.Close(c.seen(cmd, true), func() { c.finish(cmd, nil) })
+			c.session.Close(c.seen(cmd, true), func() { c.finish(cmd, nil) })
 			return
 		}
 	case wire.SessionID:
-		if s, err := c.session(id); err == nil {
+		if s, err := c.findSession(id); err == nil {
 			delete(c.sessions, id.Value)
 			for _, consumer := range s.consumers {
 				consumer.Close(c.seen(cmd, true))

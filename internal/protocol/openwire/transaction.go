@@ -1,19 +1,19 @@
 package openwire
 
 import (
-	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-func txIDOf(id wire.TransactionID) *broker.TxID {
+func txIDOf(id wire.TransactionID) *model.TxID {
 	switch {
 	case id.IsZero():
 		return nil
 	case id.XA:
-		return &broker.TxID{XA: true, XID: record.XID{Format: id.FormatID, Global: id.GlobalTransactionID, Branch: id.BranchQualifier}}
+		return &model.TxID{XA: true, XID: record.XID{Format: id.FormatID, Global: id.GlobalTransactionID, Branch: id.BranchQualifier}}
 	}
-	return &broker.TxID{Local: id.Value}
+	return &model.TxID{Local: id.Value}
 }
 
 func (c *connection) transact(cmd *wire.TransactionInfo) {
@@ -23,7 +23,7 @@ func (c *connection) transact(cmd *wire.TransactionInfo) {
 	}
 	id := txIDOf(cmd.TransactionID)
 	if id == nil {
-		c.finish(cmd, broker.Refuse(broker.TransactionUnknown, "the request names no transaction"))
+		c.finish(cmd, model.Refuse(model.TransactionUnknown, "the request names no transaction"))
 		return
 	}
 	done := func(err error) {
@@ -35,11 +35,11 @@ func (c *connection) transact(cmd *wire.TransactionInfo) {
 	}
 	switch cmd.Operation {
 	case wire.TxBegin:
-		done(c.conn.Begin(*id))
+		done(c.session.Begin(*id))
 	case wire.TxEnd:
-		c.conn.End(*id, func() { done(nil) })
+		c.session.End(*id, func() { done(nil) })
 	case wire.TxPrepare:
-		c.conn.Prepare(*id, func(readOnly bool, err error) {
+		c.session.Prepare(*id, func(readOnly bool, err error) {
 			switch {
 			case err != nil:
 				done(err)
@@ -50,13 +50,13 @@ func (c *connection) transact(cmd *wire.TransactionInfo) {
 			}
 		})
 	case wire.TxCommitOnePhase, wire.TxCommitTwoPhase:
-		c.conn.Commit(*id, cmd.Operation == wire.TxCommitTwoPhase, done)
+		c.session.Commit(*id, cmd.Operation == wire.TxCommitTwoPhase, done)
 	case wire.TxRollback:
-		c.conn.Rollback(*id, done)
+		c.session.Rollback(*id, done)
 	case wire.TxForget:
-		c.conn.Forget(*id, done)
+		c.session.Forget(*id, done)
 	default:
-		done(broker.Refuse(broker.TransactionState, "unknown transaction operation %d", cmd.Operation))
+		done(model.Refuse(model.TransactionState, "unknown transaction operation %d", cmd.Operation))
 	}
 }
 
@@ -66,7 +66,7 @@ const maxRecovered = 1<<15 - 1
 
 func (c *connection) recoverBranches(cmd *wire.TransactionInfo) {
 	branches := []wire.Object{}
-	inDoubt := c.conn.InDoubt()
+	inDoubt := c.session.InDoubt()
 	for _, id := range inDoubt[:min(len(inDoubt), maxRecovered)] {
 		branches = append(branches, wire.TransactionID{XA: true, FormatID: id.Format, GlobalTransactionID: id.Global, BranchQualifier: id.Branch})
 	}

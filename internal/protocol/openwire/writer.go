@@ -9,13 +9,15 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
 // outgoing is a command, or else a delivery that the writer turns into one.
 type outgoing struct {
 	command  wire.Command
-	delivery broker.Delivery
+	delivery model.Delivery
 }
 
 // writeBufferBytes is how much is gathered for one write. Larger content is written from where it is.
@@ -87,7 +89,7 @@ func (w *writer) run(goodbye <-chan struct{}) error {
 			if w.flush() == nil {
 				transport.CloseWrite(w.socket)
 			}
-			return transport.ErrSendRefused
+			return session.ErrSendRefused
 		case <-goodbye:
 			return w.flush()
 		}
@@ -105,7 +107,7 @@ func (w *writer) endPeriod() (wrote bool) {
 func (w *writer) flush() error {
 	drained, err := w.writeAll()
 	if drained {
-		w.term.Turn(func(*broker.Core) { w.conn.Drained() })
+		w.term.Turn(func(*broker.Broker) { w.session.Drained() })
 	}
 	return err
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // unacked is a delivery that the client has yet to acknowledge.
@@ -16,23 +16,19 @@ type unacked struct {
 	subscription *subscription
 	// key is what an ACK names it by: the ack header in 1.2, and the message id before.
 	key     string
-	ref     broker.MessageRef
+	ref     model.MessageRef
 	serial  int64
 	element *list.Element
 }
 
-func refOf(d *broker.Delivery) broker.MessageRef {
-	return broker.MessageRef{Position: d.Position, Sequence: d.Message.ID.Sequence}
-}
-
-// Deliver implements broker.Sink.
-func (c *connection) Deliver(d broker.Delivery) bool {
+// Deliver implements session.Output.
+func (c *connection) Deliver(d model.Delivery) bool {
 	item, bytes := outgoing{subscription: c.subscriptions[d.Consumer.Value], delivery: d}, 100
 	if d.Message != nil {
 		bytes = d.Message.Bytes()
 	}
 	if s := item.subscription; d.Message != nil && s.mode != ackAuto {
-		u := &unacked{subscription: s, ref: refOf(&d), serial: c.nextSerial()}
+		u := &unacked{subscription: s, ref: d.Ref(), serial: c.nextSerial()}
 		if c.version == wire.V12 {
 			u.key = strconv.FormatInt(u.serial, 10)
 			item.ackID = u.key
@@ -79,7 +75,7 @@ var errAckAfterLostSend = errors.New("a SEND in an open transaction was refused:
 func (c *connection) acknowledge(f *wire.Frame, asked receipt) {
 	tx, err := c.transactionOf(f)
 	if tx == nil && c.lostSends > 0 {
-		c.afterEarlierSends(func() { c.end(asked, errAckAfterLostSend) })
+		c.session.PauseForSends(func() { c.end(asked, errAckAfterLostSend) })
 		return
 	}
 	var last *unacked
@@ -124,7 +120,7 @@ func (c *connection) consume(last *unacked, tx *transaction) error {
 		if s.mode == ackClient {
 			u = s.unacked.Front().Value.(*unacked)
 		}
-		if err := s.consumer.Ack(broker.Ack{Kind: broker.AckIndividual, Last: u.ref, Tx: tx.coreID()}); err != nil {
+		if err := s.consumer.Accept(u.ref, tx.idOrNil()); err != nil {
 			return err
 		}
 		if c.forget(u); tx != nil {
@@ -143,9 +139,7 @@ func (c *connection) reject(u *unacked, tx *transaction) error {
 	case u.subscription.browser:
 		return errors.New("a browser cannot NACK a message")
 	}
-	err := u.subscription.consumer.Ack(broker.Ack{
-		Kind: broker.AckPoison, First: u.ref, Last: u.ref, Tx: tx.coreID(), Cause: "a STOMP consumer sent NACK",
-	})
+	err := u.subscription.consumer.Reject(model.Range{First: u.ref, Last: u.ref}, tx.idOrNil(), model.Rejection{Cause: "a STOMP consumer sent NACK"})
 	if err == nil {
 		c.forget(u)
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
 	"github.com/keelmq/keelmq/internal/transport"
 )
@@ -92,7 +92,7 @@ func (c *connection) finish(r receipt, err error) {
 // confirm is finish, once the connection's changes so far have taken effect and are committed.
 func (c *connection) confirm(r receipt, err error) {
 	if err == nil && r.asked {
-		c.conn.ConfirmAcks(func() { c.finish(r, nil) })
+		c.session.ConfirmAcks(func() { c.finish(r, nil) })
 	} else {
 		c.finish(r, err)
 	}
@@ -101,10 +101,7 @@ func (c *connection) confirm(r receipt, err error) {
 func (c *connection) answer(f *wire.Frame) { c.outbox.Answer(outgoing{frame: f}) }
 
 func errorFrame(err error, r receipt) *wire.Frame {
-	text := fmt.Sprintf("%.1000s", strings.ReplaceAll(err.Error(), "\x00", ""))
-	if broker.CodeOf(err) == broker.DestinationGone {
-		text = "the temporary destination no longer exists: " + text
-	}
+	text := fmt.Sprintf("%.1000s", strings.ReplaceAll(activemq.Text(err), "\x00", ""))
 	f := &wire.Frame{Command: "ERROR", Body: []byte(wellFormed(text) + "\n")}
 	f.Add("message", text)
 	f.Add("content-type", "text/plain")

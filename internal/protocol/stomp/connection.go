@@ -15,7 +15,9 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/transport"
 )
@@ -53,8 +55,8 @@ type connection struct {
 	unsubscribing *unsubscribing
 
 	// The turn guards these.
-	conn          *broker.Conn
-	producer      *broker.Producer
+	session       *session.Session
+	producer      *session.Sender
 	subscriptions map[int64]*subscription
 	byID          map[string][]*subscription
 	// unacked has the deliveries that an ACK may name by each key, oldest first.
@@ -66,10 +68,6 @@ type connection struct {
 	// allAnswered, if set, is closed when there are none.
 	answers     []answer
 	allAnswered chan struct{}
-	// heldFrames counts the frames, other than ACK and NACK, that are held behind a SEND.
-	// paused is set if one of them holds back all later frames.
-	heldFrames int
-	paused     bool
 	// lostSends counts the open transactions in which a SEND was refused.
 	lostSends int
 	// lastFrame, if set, is the frame whose failure has ended the connection.
@@ -181,10 +179,10 @@ func (c *connection) frameHandled() {
 // leave closes core's end of the connection. However the socket ended, the sends
 // that came whole are seen through: many clients send and hang up at once.
 func (c *connection) leave(reason error) {
-	defer c.term.Turn(func(*broker.Core) { c.conn.Drop() })
+	defer c.term.Turn(func(*broker.Broker) { c.session.Drop() })
 	var subscriptions []*subscription
-	c.term.Turn(func(*broker.Core) {
-		if c.conn.Closed() {
+	c.term.Turn(func(*broker.Broker) {
+		if c.session.Closed() {
 			return
 		}
 		for _, s := range c.subscriptions {
@@ -198,7 +196,7 @@ func (c *connection) leave(reason error) {
 	}
 	written := c.awaitWrites(subscriptions, patience) == nil
 	closed := make(chan struct{})
-	if !c.term.Turn(func(*broker.Core) { c.close(subscriptions, written, closed) }) {
+	if !c.term.Turn(func(*broker.Broker) { c.close(subscriptions, written, closed) }) {
 		return
 	}
 	// A send that waits for room ends with its destination's timeout.
@@ -210,11 +208,11 @@ func (c *connection) leave(reason error) {
 
 // close runs inside a turn. It closes done once every frame has been answered.
 func (c *connection) close(subscriptions []*subscription, written bool, done chan struct{}) {
-	if c.conn.Closed() && len(c.answers) == 0 {
+	if c.session.Closed() && len(c.answers) == 0 {
 		close(done)
 		return
 	}
-	if c.allAnswered = done; c.conn.Closed() {
+	if c.allAnswered = done; c.session.Closed() {
 		return
 	}
 	// The messages return at once, so that other consumers can make room for a SEND that waits.
@@ -225,16 +223,16 @@ func (c *connection) close(subscriptions []*subscription, written bool, done cha
 		c.farewell.frame = c.framesRead.Add(1)
 	}
 	c.answerFor(c.farewell)
-	closeInCore := func() { c.conn.Close(broker.Seen{All: true}, func() { c.finish(c.farewell, nil) }) }
-	if c.heldFrames > 0 {
+	closeInCore := func() { c.session.Close(model.Seen{All: true}, func() { c.finish(c.farewell, nil) }) }
+	if c.session.HoldsRequests() {
 		// Closing would roll back a transaction whose COMMIT is held.
-		c.conn.InOrder(closeInCore)
+		c.session.InOrder(closeInCore)
 	} else {
 		closeInCore()
 	}
 }
 
-// Resume implements broker.Sink.
+// Resume implements session.Output.
 func (c *connection) Resume() {
 	select {
 	case c.resumed <- struct{}{}:
@@ -242,5 +240,5 @@ func (c *connection) Resume() {
 	}
 }
 
-// Evict implements broker.Sink.
+// Evict implements session.Output.
 func (c *connection) Evict(reason error) { c.cancel(reason) }

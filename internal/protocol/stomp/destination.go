@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -63,7 +63,7 @@ func (c *connection) parseMember(text string) (d record.Destination, prefixed bo
 			return record.Destination{Kind: kind, Name: c.id + ":" + url.QueryEscape(alias)}, true
 		}
 	}
-	return broker.ParseDestination(text, record.Queue), false
+	return model.ParseDestination(text, record.Queue), false
 }
 
 func (c *connection) formatDestination(d record.Destination) string {
@@ -72,7 +72,7 @@ func (c *connection) formatDestination(d record.Destination) string {
 	}
 	var members []string
 	for part := range strings.SplitSeq(d.Name, ",") {
-		members = append(members, c.formatMember(broker.ParseDestination(part, d.Kind)))
+		members = append(members, c.formatMember(model.ParseDestination(part, d.Kind)))
 	}
 	return strings.Join(members, ",")
 }
@@ -100,9 +100,9 @@ func (c *connection) addTemporaries(destinations ...record.Destination) error {
 			continue
 		}
 		for part := range strings.SplitSeq(d.Name, ",") {
-			member := broker.ParseDestination(part, d.Kind)
+			member := model.ParseDestination(part, d.Kind)
 			if _, own := c.aliasOf(member); own {
-				if err := c.conn.AddDestination(member); err != nil {
+				if err := c.session.AddDestination(member); err != nil {
 					return err
 				}
 			}

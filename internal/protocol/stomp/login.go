@@ -12,7 +12,9 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/transport"
 )
@@ -45,11 +47,11 @@ func (c *connection) logIn(f *wire.Frame) error {
 		return err
 	}
 	c.id = "ID:stomp-" + rand.Text()
-	info := broker.ConnInfo{
+	info := model.ConnInfo{
 		ID: c.id, ClientID: cmp.Or(f.Get("client-id"), c.id), User: user,
 		Address: c.carrier.scheme() + "://" + c.socket.RemoteAddr().String(), Protocol: "stomp",
 	}
-	if !c.term.Turn(func(broker *broker.Core) { err = c.connect(broker, info) }) {
+	if !c.term.Turn(func(b *broker.Broker) { err = c.connect(b, info) }) {
 		return node.ErrStopped
 	}
 	if err != nil {
@@ -81,20 +83,20 @@ func (c *connection) authenticate(f *wire.Frame) (user string, err error) {
 	user, err = c.shared.LogIn(c.ctx, c.socket, transport.Login{
 		User: f.Get("login"), Password: f.Get("passcode"), LiteralUser: written.Get("login"), LiteralPassword: written.Get("passcode"),
 	})
-	if broker.CodeOf(err) == broker.Denied && f.Get("login") != "" {
-		err = broker.Refuse(broker.Denied, "the user name in login, or its password in passcode, is wrong")
+	if model.CodeOf(err) == model.Denied && f.Get("login") != "" {
+		err = model.Refuse(model.Denied, "the user name in login, or its password in passcode, is wrong")
 	}
 	return user, err
 }
 
-func (c *connection) connect(broker *broker.Core, info broker.ConnInfo) (err error) {
-	if c.conn, err = broker.Connect(info, c); err != nil {
+func (c *connection) connect(b *broker.Broker, info model.ConnInfo) (err error) {
+	if c.session, err = session.Open(b, info, c); err != nil {
 		return err
 	}
 	// STOMP never resends. Under a handle that no message id has, the producer
 	// takes no room among those whose numbers core remembers.
-	if c.producer, err = c.conn.AddProducer(c.handleOf(0), record.Destination{}); err != nil {
-		c.conn.Drop()
+	if c.producer, err = c.session.OpenSender(c.handleOf(0), record.Destination{}); err != nil {
+		c.session.Drop()
 		return err
 	}
 	c.subscriptions, c.byID = map[int64]*subscription{}, map[string][]*subscription{}

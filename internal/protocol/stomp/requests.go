@@ -3,8 +3,9 @@ package stomp
 import (
 	"fmt"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/transport"
 )
@@ -16,15 +17,15 @@ type request struct {
 	// destination is that of a SEND, even if it has no message.
 	destination record.Destination
 	message     *record.Message
-	spec        *broker.ConsumerSpec
+	spec        *model.ConsumerSpec
 	err         error
 }
 
 func (c *connection) readRequests() error {
 	return transport.Requests[request]{
-		Term: c.term, Conn: c.conn, Resumed: c.resumed, Read: c.readBatch, Handle: c.handle,
+		Term: c.term, Session: c.session, Resumed: c.resumed, Read: c.readBatch, Handle: c.handle,
 		IsSend: func(r *request) bool { return r.message != nil },
-		Paused: func() bool { return c.paused || len(c.answers) >= maxAnswers },
+		Paused: func() bool { return len(c.answers) >= maxAnswers },
 		Handled: func() error {
 			c.frameHandled()
 			if err := c.finishUnsubscribing(); err != nil {
@@ -77,9 +78,9 @@ func (c *connection) readBatch(batch []request) ([]request, error) {
 // handle runs inside a turn.
 func (c *connection) handle(r request) {
 	f := r.frame
-	if c.conn.Closed() {
+	if c.session.Closed() {
 		if f.Command == "SEND" && c.lastFrame > 0 {
-			c.shared.LogRefusal("STOMP", c.socket, r.destination, transport.ErrSendRefused)
+			c.shared.LogRefusal("STOMP", c.socket, r.destination, session.ErrSendRefused)
 		}
 		return
 	}
@@ -108,8 +109,8 @@ func nameIn(f *wire.Frame, header string) (string, error) {
 	switch {
 	case !ok:
 		return "", fmt.Errorf("%s has no %s header", f.Command, header)
-	case len(name) > broker.MaxNameBytes:
-		return "", fmt.Errorf("the %s header is %d bytes long, and the limit is %d", header, len(name), broker.MaxNameBytes)
+	case len(name) > model.MaxNameBytes:
+		return "", fmt.Errorf("the %s header is %d bytes long, and the limit is %d", header, len(name), model.MaxNameBytes)
 	}
 	return name, nil
 }

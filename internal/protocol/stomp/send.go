@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
-	"github.com/keelmq/keelmq/internal/transport"
 )
 
 func (c *connection) send(r request) {
@@ -19,58 +19,33 @@ func (c *connection) send(r request) {
 			return
 		}
 		c.shared.LogRefusal("STOMP", c.socket, to, err)
-		if waited || transport.IsLostReply(to, err) {
+		if waited || session.IsLostReply(to, err) {
 			c.sendFailed(asked, to, tx, err)
 		} else {
-			c.afterEarlierSends(func() { c.sendFailed(asked, to, tx, err) })
+			c.session.PauseForSends(func() { c.sendFailed(asked, to, tx, err) })
 		}
 	}
 	if err = errors.Join(err, r.err); err == nil {
 		err = c.addTemporaries(r.message.Destination, r.message.ReplyTo)
 	}
 	if err != nil {
-		done(err)
+		c.session.RefuseSend(to, tx.idOrNil(), session.Pipelined, err, done)
 		return
 	}
-	c.producer.SendInOrder(r.message, tx.coreID(), done)
+	c.producer.Send(r.message, tx.idOrNil(), session.Pipelined, done)
 	waited = true
 }
 
-// afterEarlierSends calls f once no earlier SEND waits for room. No later frame is handled until then.
-func (c *connection) afterEarlierSends(f func()) {
-	c.paused = true
-	c.inOrder(nil, func() {
-		c.paused = false
-		f()
-		c.Resume()
-	})
-}
-
-// inOrder calls f once no earlier SEND waits for room, unless one fails. If f commits a transaction, that is tx.
-func (c *connection) inOrder(tx *transaction, f func()) {
-	c.heldFrames++
-	run := func() {
-		c.heldFrames--
-		f()
-	}
-	if tx != nil {
-		c.conn.CommitInOrder(tx.id, run)
-	} else {
-		c.conn.InOrder(run)
-	}
-}
-
 func (c *connection) sendFailed(r receipt, to record.Destination, tx *transaction, err error) {
-	c.spoil(tx, err)
 	switch {
-	case tx != nil && !c.conn.HoldsAcks():
+	case tx != nil && !c.session.HoldsAcks():
 		// The COMMIT will fail in its turn.
 		if !tx.lostSend && !tx.ended {
 			tx.lostSend = true
 			c.lostSends++
 		}
 		c.finish(r, err)
-	case tx == nil && transport.IsLostReply(to, err):
+	case tx == nil && session.IsLostReply(to, err):
 		c.finish(r, err)
 	default:
 		c.notSent(r, err)
@@ -94,12 +69,12 @@ func (c *connection) end(r receipt, err error) {
 	if c.lastFrame > 0 && c.lastFrame < r.frame {
 		return
 	}
-	c.lastFrame, c.paused, c.heldFrames = r.frame, false, 0
+	c.lastFrame = r.frame
 	c.answers = slices.DeleteFunc(c.answers, func(a answer) bool { return a.frame > r.frame })
 	for _, s := range c.subscriptions {
 		s.stopped.Store(true)
 	}
-	c.conn.Drop()
+	c.session.Drop()
 	c.finish(r, err)
 	c.Resume()
 }

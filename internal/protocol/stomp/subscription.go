@@ -14,8 +14,10 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/transport"
 )
@@ -46,7 +48,7 @@ type subscription struct {
 	stopped atomic.Bool
 
 	// The turn guards these. consumer is nil once the subscription is closed.
-	consumer *broker.Consumer
+	consumer *session.Receiver
 	unacked  list.List
 }
 
@@ -60,8 +62,8 @@ const (
 
 const subscriptionName = "activemq.subscriptionName"
 
-func (c *connection) consumerSpec(f *wire.Frame) (*broker.ConsumerSpec, error) {
-	spec := &broker.ConsumerSpec{
+func (c *connection) consumerSpec(f *wire.Frame) (*model.ConsumerSpec, error) {
+	spec := &model.ConsumerSpec{
 		Subscription: f.Get(subscriptionName), Browser: isTrue(f.Get("browser")), Exclusive: isTrue(f.Get("activemq.exclusive")),
 		NoLocal: isTrue(f.Get("activemq.noLocal")), Retroactive: isTrue(f.Get("activemq.retroactive")),
 	}
@@ -98,7 +100,7 @@ func (c *connection) consumerSpec(f *wire.Frame) (*broker.ConsumerSpec, error) {
 	return spec, n.err
 }
 
-func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *broker.ConsumerSpec) {
+func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *model.ConsumerSpec) {
 	prefetch := spec.Prefetch
 	s := &subscription{
 		serial: c.nextSerial(), destination: spec.Destination, mode: ackModes[strings.TrimSpace(f.Get("ack"))],
@@ -112,7 +114,7 @@ func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *broker.Consum
 	c.subscriptions[s.serial] = s
 	err := c.addTemporaries(spec.Destination)
 	if err == nil {
-		s.consumer, err = c.conn.Subscribe(*spec)
+		s.consumer, err = c.session.OpenReceiver(*spec)
 	}
 	if err != nil {
 		delete(c.subscriptions, s.serial)
@@ -121,7 +123,7 @@ func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *broker.Consum
 	}
 	c.byID[s.id] = append(c.byID[s.id], s)
 	start := func() {
-		if !s.stopped.Load() && !c.conn.Closed() {
+		if !s.stopped.Load() && !c.session.Closed() {
 			s.consumer.SetPrefetch(prefetch)
 		}
 	}
@@ -130,13 +132,13 @@ func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *broker.Consum
 		return
 	}
 	s.consumer.SetPrefetch(0)
-	if c.conn.Waiting() {
+	if c.session.Waiting() {
 		// The receipt waits for a SEND, and this subscription may be what makes room for that SEND.
-		c.conn.Confirm(start)
+		c.session.Confirm(start)
 	} else {
 		c.answerFor(asked).then = start
 	}
-	c.conn.Confirm(func() { c.finish(asked, nil) })
+	c.session.Confirm(func() { c.finish(asked, nil) })
 }
 
 // stop ends dispatch, ahead of closeSubscription.
@@ -153,7 +155,7 @@ type unsubscribing struct {
 
 func (c *connection) unsubscribe(f *wire.Frame, asked receipt) {
 	if name, ok := f.Lookup(subscriptionName); ok {
-		c.afterEarlierSends(func() { c.confirm(asked, c.conn.Unsubscribe("", name)) })
+		c.session.Unsubscribe("", name, func(err error) { c.confirm(asked, err) })
 		return
 	}
 	subscriptions, err := c.subscriptionsNamedBy(f)
@@ -197,8 +199,8 @@ func (c *connection) finishUnsubscribing() error {
 	if err := c.awaitWrites(u.subscriptions, writeWait); err != nil {
 		return err
 	}
-	if !c.term.Turn(func(*broker.Core) {
-		if !c.conn.Closed() {
+	if !c.term.Turn(func(*broker.Broker) {
+		if !c.session.Closed() {
 			for _, s := range u.subscriptions {
 				c.closeSubscription(s, true)
 			}
@@ -238,7 +240,7 @@ var errWriterGone = errors.New("the socket can no longer be written to")
 // closeSubscription returns the unacknowledged messages. If the writer has caught
 // up, those of an auto subscription were never sent, and are not flagged as repeats.
 func (c *connection) closeSubscription(s *subscription, written bool) {
-	s.consumer.Close(broker.Seen{All: s.mode != ackAuto || !written})
+	s.consumer.Close(model.Seen{All: s.mode != ackAuto || !written})
 	s.consumer = nil
 	for s.unacked.Len() > 0 {
 		c.forget(s.unacked.Front().Value.(*unacked))

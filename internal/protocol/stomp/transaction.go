@@ -4,19 +4,19 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 type transaction struct {
-	id broker.TxID
+	id model.TxID
 	// acked is the deliveries that become unacknowledged again unless it commits.
 	acked []*unacked
 	// lostSend is set if a SEND was refused before ended was, by COMMIT or ABORT.
 	lostSend, ended bool
 }
 
-func (tx *transaction) coreID() *broker.TxID {
+func (tx *transaction) idOrNil() *model.TxID {
 	if tx == nil {
 		return nil
 	}
@@ -40,7 +40,7 @@ func (c *connection) transactionOf(f *wire.Frame) (*transaction, error) {
 // client that asks for a receipt may send COMMIT before it reads the answer.
 func (c *connection) spoil(tx *transaction, err error) {
 	if tx != nil && err != nil {
-		c.conn.Fail(tx.id, err)
+		c.session.Fail(tx.id, err)
 	}
 }
 
@@ -78,9 +78,9 @@ func (c *connection) transact(f *wire.Frame, asked receipt) {
 		}
 	}
 	if commit {
-		c.inOrder(tx, func() { c.conn.Commit(tx.id, false, done) })
+		c.session.Commit(tx.id, false, done)
 	} else {
-		c.conn.Rollback(tx.id, done)
+		c.session.Rollback(tx.id, done)
 	}
 }
 
@@ -88,8 +88,8 @@ func (c *connection) begin(name string) error {
 	if c.transactions[name] != nil {
 		return fmt.Errorf("transaction %.100q has been started already", name)
 	}
-	tx := &transaction{id: broker.TxID{Local: c.nextSerial()}}
-	err := c.conn.Begin(tx.id)
+	tx := &transaction{id: model.TxID{Local: c.nextSerial()}}
+	err := c.session.Begin(tx.id)
 	if err == nil {
 		c.transactions[name] = tx
 	}

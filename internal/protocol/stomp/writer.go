@@ -7,6 +7,8 @@ import (
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
@@ -17,7 +19,7 @@ type outgoing struct {
 	last bool
 
 	subscription *subscription
-	delivery     broker.Delivery
+	delivery     model.Delivery
 	ackID        string
 	written      bool
 
@@ -54,13 +56,13 @@ func (w *writer) run(goodbye <-chan struct{}) (err error) {
 			}
 			w.wrote = false
 		case <-goodbye:
-			if err = w.flush(); err == nil || errors.Is(err, transport.ErrSendRefused) {
+			if err = w.flush(); err == nil || errors.Is(err, session.ErrSendRefused) {
 				w.carrier.hangUp()
 			}
 			return err
 		}
 	}
-	if errors.Is(err, transport.ErrSendRefused) {
+	if errors.Is(err, session.ErrSendRefused) {
 		w.carrier.closeWrite()
 	}
 	return err
@@ -85,10 +87,10 @@ func (w *writer) flush() error {
 		return err
 	}
 	if last {
-		return transport.ErrSendRefused
+		return session.ErrSendRefused
 	}
 	if drained := w.outbox.Written(); drained || acks {
-		w.term.Turn(func(*broker.Core) { w.settle(items, drained) })
+		w.term.Turn(func(*broker.Broker) { w.settle(items, drained) })
 	}
 	for i := range items {
 		if items[i].reached != nil {
@@ -111,18 +113,18 @@ func (o *outgoing) awaitsAutoAck() bool {
 
 // settle runs inside a turn.
 func (w *writer) settle(items []outgoing, drained bool) {
-	if w.conn.Closed() {
+	if w.session.Closed() {
 		return
 	}
 	for i := range items {
 		if item := &items[i]; item.awaitsAutoAck() && item.subscription.consumer != nil {
-			if err := item.subscription.consumer.Ack(broker.Ack{Kind: broker.AckIndividual, Last: refOf(&item.delivery)}); err != nil {
+			if err := item.subscription.consumer.Accept(item.delivery.Ref(), nil); err != nil {
 				w.cancel(err)
 			}
 		}
 	}
 	if drained {
-		w.conn.Drained()
+		w.session.Drained()
 	}
 }
 

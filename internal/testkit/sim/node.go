@@ -47,7 +47,7 @@ type Node struct {
 	Counts Counts
 
 	cfg    Config
-	core   *broker.Core
+	core   *broker.Broker
 	term   uint64
 	log    *raftlog.Log
 	kv     *store.Pebble
@@ -78,7 +78,7 @@ func Open(cfg Config) (*Node, error) {
 		return nil, errors.Join(err, n.Close())
 	}
 	n.core = broker.New(cfg.Core, n.term, state, cfg.Now)
-	n.Turn(func(*broker.Core) {})
+	n.Turn(func(*broker.Broker) {})
 	return n, nil
 }
 
@@ -139,7 +139,7 @@ func (n *Node) must(err error) {
 func (n *Node) Now() time.Time { return n.cfg.Now }
 
 // Turn runs f with core, between Begin and End.
-func (n *Node) Turn(f func(*broker.Core)) {
+func (n *Node) Turn(f func(*broker.Broker)) {
 	n.core.Begin(n.cfg.Now)
 	f(n.core)
 	n.core.End()
@@ -150,7 +150,7 @@ func (n *Node) Turn(f func(*broker.Core)) {
 // Jump moves the clock and gives core one turn, with no step in between.
 func (n *Node) Jump(d time.Duration) {
 	n.cfg.Now = n.cfg.Now.Add(d)
-	n.Turn(func(*broker.Core) {})
+	n.Turn(func(*broker.Broker) {})
 }
 
 // Wait moves the clock from one of core's deadlines to the next, settling at each.
@@ -171,7 +171,7 @@ func (n *Node) Flush() {
 
 // Stop ends the term in good order, and closes the files.
 func (n *Node) Stop() {
-	n.Turn(func(c *broker.Core) { c.Stop(errors.New("the broker is stopping")) })
+	n.Turn(func(c *broker.Broker) { c.Stop(errors.New("the broker is stopping")) })
 	clear(n.Held)
 	for end := n.cfg.Now.Add(time.Second); !n.core.Settled(); {
 		if n.cfg.Now.After(end) {

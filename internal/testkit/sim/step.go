@@ -70,7 +70,7 @@ func (n *Node) Step(s Step) bool {
 		n.sync()
 	case s == Commit && n.heard < n.synced:
 		n.heard++
-		n.Turn(func(c *broker.Core) { c.Committed(1) })
+		n.Turn(func(c *broker.Broker) { c.Committed(1) })
 	case s == Apply && len(n.entries) > 0:
 		n.applyNext()
 	case s == HandOff:
@@ -81,7 +81,7 @@ func (n *Node) Step(s Step) bool {
 		n.read(pop(&n.reads))
 	case s == Page && len(n.pages) > 0:
 		page := pop(&n.pages)
-		n.Turn(func(c *broker.Core) { c.Page(page) })
+		n.Turn(func(c *broker.Broker) { c.Page(page) })
 	default:
 		return false
 	}

@@ -20,8 +20,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/keelmq/keelmq/internal/auth"
-	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/config"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -81,23 +81,23 @@ func expectNotes(t *testing.T, notes string, wanted ...string) {
 	}
 }
 
-func destination(text string) record.Destination { return broker.ParseDestination(text, record.Queue) }
+func destination(text string) record.Destination { return model.ParseDestination(text, record.Queue) }
 
 func TestEachDestinationGetsOnlyTheEntryThatActiveMQChose(t *testing.T) {
 	cfg, _ := load(t, fixture, Options{})
-	retries := broker.RedeliveryPolicy{Max: 4, Delay: 500 * time.Millisecond, MaxDelay: time.Minute, Multiplier: 2}
-	for name, change := range map[string]func(*broker.Policy){
-		"other": func(p *broker.Policy) {
+	retries := model.RedeliveryPolicy{Max: 4, Delay: 500 * time.Millisecond, MaxDelay: time.Minute, Multiplier: 2}
+	for name, change := range map[string]func(*model.Policy){
+		"other": func(p *model.Policy) {
 			p.PriorityOrder, p.RemoveIdleAfter, p.DeadLetter.Prefix, p.DeadLetter.DiscardExpired = true, time.Minute, "DLQ.", true
 		},
-		"orders.eu":     func(p *broker.Policy) { p.StrictPrefetch, p.Redelivery = true, retries },
-		"audit.old":     func(p *broker.Policy) { p.DeadLetter.Queue, p.DeadLetter.NonPersistent = "audit.failed", true },
-		"topic://other": func(p *broker.Policy) { p.RemoveAbandonedAfter = 24 * time.Hour },
-		"topic://prices.eu": func(p *broker.Policy) {
+		"orders.eu":     func(p *model.Policy) { p.StrictPrefetch, p.Redelivery = true, retries },
+		"audit.old":     func(p *model.Policy) { p.DeadLetter.Queue, p.DeadLetter.NonPersistent = "audit.failed", true },
+		"topic://other": func(p *model.Policy) { p.RemoveAbandonedAfter = 24 * time.Hour },
+		"topic://prices.eu": func(p *model.Policy) {
 			p.RemoveAbandonedAfter, p.RetainLast, p.AlwaysRetroactive, p.DeadLetter.Discard = 24*time.Hour, true, true, true
 		},
 	} {
-		want := broker.DefaultPolicy()
+		want := model.DefaultPolicy()
 		want.FullTimeout = 3 * time.Second
 		change(&want)
 		if got := cfg.Core().Policy(destination(name)); !reflect.DeepEqual(got, want) {
@@ -108,7 +108,7 @@ func TestEachDestinationGetsOnlyTheEntryThatActiveMQChose(t *testing.T) {
 	if !in.KeepCopy || len(in.Forward) != 2 || in.Forward[0].To != destination("topic://orders.seen") || in.Forward[1].Selector.String() != "amount > 100" {
 		t.Errorf("orders.in has %+v", in)
 	}
-	if got, want := cfg.Core().VirtualTopics, []broker.VirtualTopic{{Topics: "events.>", QueuePrefix: "Team.*."}}; !slices.Equal(got, want) {
+	if got, want := cfg.Core().VirtualTopics, []model.VirtualTopic{{Topics: "events.>", QueuePrefix: "Team.*."}}; !slices.Equal(got, want) {
 		t.Errorf("the virtual topics are %v", got)
 	}
 }
@@ -134,7 +134,7 @@ func TestOverlapAgreesWithMatching(t *testing.T) {
 	}
 	for _, a := range patterns {
 		for _, b := range patterns {
-			if want := slices.ContainsFunc(names, func(n string) bool { return broker.Match(a, n) && broker.Match(b, n) }); overlap(a, b) != want {
+			if want := slices.ContainsFunc(names, func(n string) bool { return model.Match(a, n) && model.Match(b, n) }); overlap(a, b) != want {
 				t.Errorf("overlap(%q, %q) is not %v", a, b, want)
 			}
 		}
@@ -150,20 +150,20 @@ func TestUsersKeepTheirPasswordsAndGainNoRights(t *testing.T) {
 	}
 	for _, c := range []struct {
 		user   string
-		action broker.Action
+		action model.Action
 		name   string
 		want   bool
 	}{
-		{"shop", broker.Write, "orders.eu", true},
-		{"shop", broker.Read, "orders.eu", false},
-		{"shop", broker.Write, "topic://orders.eu", false},
-		{"shop", broker.Read, "topic://ActiveMQ.Advisory.Queue", true},
-		{"anonymous", broker.Read, "topic://ActiveMQ.Advisory.Queue", true},
-		{"anonymous", broker.Read, "topic://prices.eu", true},
-		{"anonymous", broker.Write, "orders.eu", false},
+		{"shop", model.Write, "orders.eu", true},
+		{"shop", model.Read, "orders.eu", false},
+		{"shop", model.Write, "topic://orders.eu", false},
+		{"shop", model.Read, "topic://ActiveMQ.Advisory.Queue", true},
+		{"anonymous", model.Read, "topic://ActiveMQ.Advisory.Queue", true},
+		{"anonymous", model.Read, "topic://prices.eu", true},
+		{"anonymous", model.Write, "orders.eu", false},
 		// The group that ActiveMQ calls anonymous is not the one of its anonymous clients.
-		{"shop", broker.Write, "tips", true},
-		{"anonymous", broker.Write, "tips", false},
+		{"shop", model.Write, "tips", true},
+		{"anonymous", model.Write, "tips", false},
 	} {
 		if accounts.Allows(c.user, c.action, destination(c.name)) != c.want {
 			t.Errorf("whether %s may %s %s is not %v", c.user, c.action, c.name, c.want)
@@ -179,7 +179,7 @@ func plugins(text string) string { return brokerXML("<plugins>" + text + "</plug
 
 func TestUsersWithoutAuthorizationMayDoEverythingAndStrangersNothing(t *testing.T) {
 	cfg, _ := load(t, write(t, brokerXML(`<property name="plugins"><list>`+users("p")+`</list></property>`+connectors("tcp://0.0.0.0:1"))), Options{})
-	if accounts := cfg.Accounts(); bool(cfg.Anonymous) || !accounts.Allows("u", broker.Admin, destination("topic://>")) {
+	if accounts := cfg.Accounts(); bool(cfg.Anonymous) || !accounts.Allows("u", model.Admin, destination("topic://>")) {
 		t.Errorf("got %+v", cfg)
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/config"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -98,7 +98,7 @@ func (c *converter) destinationsOf(e *element) []record.Destination {
 
 func (c *converter) members(e *element, kind record.DestinationKind, list string) (members []record.Destination) {
 	for _, name := range splitList(list) {
-		d := broker.ParseDestination(name, kind)
+		d := model.ParseDestination(name, kind)
 		if err := new(config.Pattern).UnmarshalText([]byte(d.Name)); err != nil {
 			c.note(e, "a destination is left out: %v", err)
 		} else if d.IsTemporary() || d.Name == "" {
@@ -165,11 +165,11 @@ func (c *converter) convertPolicies(root *element) {
 		p, noted := own[i], false
 		for j, other := range entries {
 			a, b := e.destination, other.destination
-			if i == j || a.Kind != b.Kind || !overlap(a.Name, b.Name) || broker.Covers(a.Name, b.Name) && (a != b || i < j) {
+			if i == j || a.Kind != b.Kind || !overlap(a.Name, b.Name) || model.Covers(a.Name, b.Name) && (a != b || i < j) {
 				continue
 			}
 			p.undo(&own[j])
-			if j < i && !noted && (a == b || !broker.Covers(b.Name, a.Name)) {
+			if j < i && !noted && (a == b || !model.Covers(b.Name, a.Name)) {
 				noted = true
 				c.note(e.element, "some names match both this entry and the one on line %d, and KeelMQ may not choose between them as ActiveMQ did", other.line)
 			}
@@ -211,7 +211,7 @@ func (p *policy) undo(other *policy) {
 	off(&dead.DiscardExpired, others.DiscardExpired)
 	off(&dead.NonPersistent, others.NonPersistent)
 	if dead.Queue == "" && dead.Prefix == "" && (others.Queue != "" || others.Prefix != "") {
-		dead.Queue = broker.DefaultPolicy().DeadLetter.Queue
+		dead.Queue = model.DefaultPolicy().DeadLetter.Queue
 	}
 	if other.RemoveIdleAfter != "" {
 		p.RemoveIdleAfter = cmp.Or(p.RemoveIdleAfter, millis(0))
@@ -253,7 +253,7 @@ func (c *converter) convertDeadLetter(e *element, of record.Destination) deadLet
 		for _, queue := range e.find("queue", "deadLetterQueue") {
 			name, _ = c.text(queue, "physicalName")
 		}
-		if to := broker.ParseDestination(name, record.Queue); to.Kind == record.Queue && !strings.HasPrefix(name, "#") {
+		if to := model.ParseDestination(name, record.Queue); to.Kind == record.Queue && !strings.HasPrefix(name, "#") {
 			d.Queue = to.Name
 		} else {
 			c.note(e, "deadLetterQueue is left out: it must be the name of a queue")

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -44,7 +44,7 @@ func (c *converter) convertVirtualTopic(e *element) {
 	postfix, _ := c.text(e, "postfix")
 	prefix = cmp.Or(prefix, "Consumer.*.")
 	// Leaving this virtual topic out would silently drop its consumers' messages.
-	if postfix != "" || !strings.HasSuffix(prefix, ".") || !broker.IsPattern(prefix) || strings.Contains(prefix, ">") {
+	if postfix != "" || !strings.HasSuffix(prefix, ".") || !model.IsPattern(prefix) || strings.Contains(prefix, ">") {
 		c.refuse(e, `KeelMQ needs a prefix with a * that ends in a dot, such as "Consumer.*.", and no postfix`)
 		return
 	}
@@ -93,7 +93,7 @@ func (c *converter) convertForward(e *element) (forwards []forward) {
 		c.refuse(e, "selector: %v", err)
 	}
 	for _, d := range destinations {
-		if broker.IsPattern(d.Name) {
+		if model.IsPattern(d.Name) {
 			c.refuse(e, "messages cannot be forwarded to %.100q, which has a wildcard", d.Name)
 		}
 		forwards = append(forwards, forward{targetOf(d), filter})

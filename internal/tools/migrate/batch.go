@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // A batch ends at either limit, or when the source pauses. The messages that the source has already sent by then go
@@ -113,7 +113,7 @@ func (s *session) forward(r *relay, d *openwire.MessageDispatch) error {
 	b.acks = append(b.acks, ackOf(d, kind))
 	b.bytes += m.WindowBytes()
 	queue := r.queue
-	if broker.IsPattern(queue.Name) {
+	if model.IsPattern(queue.Name) {
 		queue = d.Destination // the message may be from another queue that matches the pattern
 	}
 	earlier := int(b.moved[r])

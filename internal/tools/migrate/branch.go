@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // A mark identifies a broker from one run to the next. ActiveMQ has no identity that survives a restart. So it counts
@@ -58,14 +58,14 @@ func (b branch) as(r role) branch {
 
 func (b branch) xid() openwire.TransactionID {
 	return openwire.TransactionID{
-		XA: true, FormatID: broker.MigrationFormat, GlobalTransactionID: b.batch,
+		XA: true, FormatID: model.MigrationFormat, GlobalTransactionID: b.batch,
 		BranchQualifier: strings.Join([]string{string(b.role), b.source.process, b.source.address, b.target.process, b.target.address}, "."),
 	}
 }
 
 func parseBranch(id openwire.TransactionID) (branch, bool) {
 	f := strings.Split(id.BranchQualifier, ".")
-	if id.FormatID != broker.MigrationFormat || len(f) != 5 {
+	if id.FormatID != model.MigrationFormat || len(f) != 5 {
 		return branch{}, false
 	}
 	return branch{id.GlobalTransactionID, role(f[0]), mark{f[1], f[2]}, mark{f[3], f[4]}}, true

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // leftover is a Leftover, with what is needed to decide the run's exit status.
@@ -58,7 +58,7 @@ func (s *session) subscriptions() (found []leftover, err error) {
 		found = append(found, leftover{Leftover: Leftover{Name: clientID + ":" + name, Messages: messages, Note: note}})
 	}
 	if s.source.keelMQ {
-		all, err := s.source.figures(topicNamed(broker.DurableStatistics))
+		all, err := s.source.figures(topicNamed(model.DurableStatistics))
 		for _, f := range all {
 			add(f["clientId"].Text(), f["subscriptionName"].Text(), f["topic"].Text(), f["size"].Int64())
 		}
@@ -122,7 +122,7 @@ func (s *session) unlistedQueues() (found []leftover, err error) {
 		return nil, err
 	}
 	const note = "ActiveMQ may not list the queue of a virtual topic's wildcard consumer: add its statisticsBrokerPlugin, and migrate again"
-	chosen := slices.ContainsFunc(s.Queues, func(name string) bool { return broker.IsPattern(name) && strings.HasPrefix(name, "Consumer.") })
+	chosen := slices.ContainsFunc(s.Queues, func(name string) bool { return model.IsPattern(name) && strings.HasPrefix(name, "Consumer.") })
 	return []leftover{{Leftover{Name: "?", Messages: unknown, Note: note}, chosen}}, err
 }
 
@@ -155,7 +155,7 @@ func (s *session) releaseRedeliveries() error {
 		return nil
 	}
 	for _, pattern := range s.Queues {
-		if err := s.askScheduler(broker.ReleaseRedeliveries, pattern, func(*openwire.Message) {}); err != nil && !isRefusal(err) {
+		if err := s.askScheduler(model.ReleaseRedeliveries, pattern, func(*openwire.Message) {}); err != nil && !isRefusal(err) {
 			return err
 		}
 	}
@@ -169,8 +169,8 @@ func (s *session) redeliveries() (found []leftover, err error) {
 		return nil, nil
 	}
 	waiting := map[string]int64{}
-	err = s.askScheduler(broker.ListRedeliveries, "", func(m *openwire.Message) { waiting[figuresOf(m)["destinationName"].Text()]++ })
-	if refused, ok := errors.AsType[refusal](err); ok && strings.Contains(refused.Message, broker.ListRedeliveries) {
+	err = s.askScheduler(model.ListRedeliveries, "", func(m *openwire.Message) { waiting[figuresOf(m)["destinationName"].Text()]++ })
+	if refused, ok := errors.AsType[refusal](err); ok && strings.Contains(refused.Message, model.ListRedeliveries) {
 		err = refusal{s.source, &openwire.Throwable{Message: "that takes a later release of KeelMQ, so upgrade the source"}}
 	}
 	if err != nil {

@@ -30,8 +30,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/client/brokerurl"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // Config describes a migration.
@@ -226,7 +226,7 @@ func (m *migration) runWithRetries(ctx context.Context) error {
 // chooses reports whether a queue is to be moved. A consumer of a queue whose name is a pattern also
 // receives from every queue that matches, so such a queue is chosen only together with all of those.
 func (m *migration) chooses(queue string) bool {
-	return slices.ContainsFunc(m.Queues, func(pattern string) bool { return broker.Covers(pattern, queue) })
+	return slices.ContainsFunc(m.Queues, func(pattern string) bool { return model.Covers(pattern, queue) })
 }
 
 func (m *migration) state(queue string) *queueState {

@@ -6,8 +6,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // session is a migration over one pair of connections.
@@ -166,7 +166,7 @@ func (s *session) openRelay(queue string) (r *relay, err error) {
 	if s.needsQueue(queue) {
 		err = r.addProducer(s.target, r.queue)
 	}
-	if err == nil && broker.IsPattern(queue) {
+	if err == nil && model.IsPattern(queue) {
 		// This relay may also send to other queues that match the pattern. ActiveMQ ties a producer to the queue that
 		// it names, so add a producer that names none.
 		err = r.addProducer(s.target, openwire.Destination{})

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // unknown stands for a number that a broker does not report.
@@ -131,7 +131,7 @@ func (s *session) listQueues(pattern string) (map[string]int64, error) {
 		}
 	}
 	err := s.source.advised("Queue", func(o openwire.Object) {
-		if info, ok := o.(*openwire.DestinationInfo); ok && info.Destination.Kind == openwire.Queue && broker.Match(pattern, info.Destination.Name) {
+		if info, ok := o.(*openwire.DestinationInfo); ok && info.Destination.Kind == openwire.Queue && model.Match(pattern, info.Destination.Name) {
 			if depths[info.Destination.Name] = unknown; info.Operation == openwire.DestinationRemove {
 				delete(depths, info.Destination.Name)
 			}
@@ -146,7 +146,7 @@ func (s *session) chosenQueues() ([]Queue, error) {
 	if err != nil && !isRefusal(err) {
 		return nil, err
 	}
-	patterns := slices.ContainsFunc(s.Queues, broker.IsPattern)
+	patterns := slices.ContainsFunc(s.Queues, model.IsPattern)
 	switch {
 	case err != nil && patterns:
 		return nil, fmt.Errorf("cannot list the queues (%w): name each one, or let the user read ActiveMQ.Advisory.Queue", err)
@@ -161,7 +161,7 @@ func (s *session) chosenQueues() ([]Queue, error) {
 	for _, pattern := range s.Queues {
 		found := false
 		for name, depth := range depths {
-			if broker.Covers(pattern, name) {
+			if model.Covers(pattern, name) {
 				chosen[name], found = depth, true
 			}
 		}
@@ -169,7 +169,7 @@ func (s *session) chosenQueues() ([]Queue, error) {
 		case found || pattern == ">":
 		case listed && !s.Follow:
 			return nil, fmt.Errorf("%s has no queue that matches %q: a dry run without names lists them", s.source.name, pattern)
-		case !broker.IsPattern(pattern):
+		case !model.IsPattern(pattern):
 			chosen[pattern] = unknown
 		}
 	}
@@ -179,14 +179,14 @@ func (s *session) chosenQueues() ([]Queue, error) {
 	}
 	// A queue whose name is a pattern goes last. Its consumer also receives from the queues that match, and those are
 	// empty by then.
-	patterned := slices.DeleteFunc(slices.Clone(queues), func(q Queue) bool { return !broker.IsPattern(q.Name) })
-	return append(slices.DeleteFunc(queues, func(q Queue) bool { return broker.IsPattern(q.Name) }), patterned...), nil
+	patterned := slices.DeleteFunc(slices.Clone(queues), func(q Queue) bool { return !model.IsPattern(q.Name) })
+	return append(slices.DeleteFunc(queues, func(q Queue) bool { return model.IsPattern(q.Name) }), patterned...), nil
 }
 
 // needsQueue reports whether a queue must be created at the target even if it is empty. ActiveMQ lists the pattern of
 // every wildcard consumer as a queue, but only the pattern of a virtual topic's consumer collects messages.
 func (s *session) needsQueue(name string) bool {
-	return !broker.IsPattern(name) || s.source.keelMQ || strings.HasPrefix(name, "Consumer.")
+	return !model.IsPattern(name) || s.source.keelMQ || strings.HasPrefix(name, "Consumer.")
 }
 
 // browse counts a queue's messages, and stops at limit.
@@ -197,7 +197,7 @@ func (c *peer) browse(queue string, limit int64, counted func()) (n int64, err e
 		if ended = ended || d.Message == nil || n == limit; ended {
 			return nil
 		}
-		if !broker.IsPattern(queue) || d.Destination.Name == queue {
+		if !model.IsPattern(queue) || d.Destination.Name == queue {
 			n++
 			counted()
 		}

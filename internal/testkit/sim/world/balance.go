@@ -31,7 +31,7 @@ var balancesChecked = feat("queue: balance checked after a departure")
 
 // checkBalances is for a broker that has handed over all its operations.
 func (t *term) checkBalances() {
-	for _, b := range t.core.Balances() {
+	for _, b := range t.core.Queues.Balances() {
 		if held := t.holdings[b.Queue]; int64(b.Entered) != held+int64(b.Left) {
 			t.p.violate(Uncounted, "%d messages entered queue %d, which holds %d and has counted %d departures", b.Entered, b.Queue, held, b.Left)
 		}

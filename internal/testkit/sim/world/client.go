@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // client is an application on a failover connection, which acts at random.
@@ -110,7 +110,7 @@ func (c *client) connectTo(p *process) {
 	s, id := p.term.accept(c), c.id
 	c.socket, c.frozenSince = s, c.w.now
 	s.ask(func() {
-		if err := s.connect(id); broker.CodeOf(err) == broker.ClientIDInvalid {
+		if err := s.connect(id); model.CodeOf(err) == model.ClientIDInvalid {
 			s.closeAtBroker() // the broker has not yet noticed that its former connection is gone
 			return
 		} else if err != nil {
@@ -162,7 +162,7 @@ func (c *client) reopen() {
 	c.ready, c.closing = false, true
 	s.ask(func() {
 		s.release()
-		s.conn.Close(broker.Seen{All: true}, s.covering(func() {
+		s.conn.Close(model.Seen{All: true}, s.covering(func() {
 			c.w.count(cleanCloses)
 			s.closeAtBroker()
 		}))
@@ -193,7 +193,7 @@ func (c *client) drain() {
 	}
 	for _, consumer := range c.consumers {
 		for run := consumer.firstRun(); len(run) > 0; run = consumer.firstRun() {
-			c.settle(consumer, run, broker.AckConsumed, nil)
+			c.settle(consumer, run, acceptRange, nil)
 			c.awaitConfirmation(func() {})
 		}
 	}

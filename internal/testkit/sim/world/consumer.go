@@ -5,8 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -19,7 +20,7 @@ type consumer struct {
 	held []*held
 
 	// The rest is the broker's.
-	core       *broker.Consumer
+	core       *session.Receiver
 	gone       bool
 	broadcasts map[parcelKey]bool
 }
@@ -28,7 +29,7 @@ func (c *consumer) String() string { return "consumer " + c.handle.String() }
 
 type held struct {
 	parcel *parcel // nil for a plain subscriber
-	ref    broker.MessageRef
+	ref    model.MessageRef
 	stamp  stamp
 	// had is set once the application has had it, and tx while a transaction has acknowledged it.
 	had bool
@@ -50,7 +51,7 @@ var (
 	subscriptionsDeleted = feat("consumer: durable subscription deleted")
 )
 
-func (c *client) open(b *box, colour string, spec broker.ConsumerSpec) {
+func (c *client) open(b *box, colour string, spec model.ConsumerSpec) {
 	w, s := c.w, c.socket
 	consumer := &consumer{handle: record.Handle{Connection: c.id, Value: w.next()}, box: b, colour: colour, broadcasts: map[parcelKey]bool{}}
 	switch {
@@ -71,7 +72,7 @@ func (c *client) open(b *box, colour string, spec broker.ConsumerSpec) {
 	s.ask(func() {
 		var err error
 		s.consumers = append(s.consumers, consumer)
-		consumer.core, err = s.conn.Subscribe(spec)
+		consumer.core, err = s.conn.OpenReceiver(spec)
 		w.must(err)
 	})
 	if b != nil && !b.confirmed {
@@ -82,8 +83,8 @@ func (c *client) open(b *box, colour string, spec broker.ConsumerSpec) {
 	}
 }
 
-func (c *client) anySpec() broker.ConsumerSpec {
-	return broker.ConsumerSpec{Prefetch: pick(c.w.scheduler, 1, 3, 10, 100)}
+func (c *client) anySpec() model.ConsumerSpec {
+	return model.ConsumerSpec{Prefetch: pick(c.w.scheduler, 1, 3, 10, 100)}
 }
 
 func (c *client) anyColour() string { return pick(c.w.scheduler, "", "", "", "red", "blue") }
@@ -143,11 +144,13 @@ func (c *client) delete(b *box) {
 	w.trace("%s: deletes %s", c.name, b.name)
 	b.retired = true
 	s.ask(func() {
-		if err := s.conn.Unsubscribe("", strings.TrimPrefix(b.name, c.name+":")); err == nil {
-			w.count(subscriptionsDeleted)
-		} else if broker.CodeOf(err) != broker.DestinationInvalid {
-			w.must(err)
-		}
+		s.conn.Unsubscribe("", strings.TrimPrefix(b.name, c.name+":"), func(err error) {
+			if err == nil {
+				w.count(subscriptionsDeleted)
+			} else if model.CodeOf(err) != model.DestinationInvalid {
+				w.must(err)
+			}
+		})
 	})
 	c.awaitConfirmation(func() {})
 }
@@ -159,7 +162,7 @@ func (c *client) sweep() {
 		case b.owner == c && b.retired:
 			c.delete(b)
 		case b.owner == c && !c.consumes(b), b.owner == nil && c == c.w.clients[0]:
-			c.open(b, b.colour, broker.ConsumerSpec{Prefetch: 100})
+			c.open(b, b.colour, model.ConsumerSpec{Prefetch: 100})
 		}
 	}
 }
@@ -171,7 +174,7 @@ func (c *client) closeConsumer() {
 	i := c.w.random.IntN(len(c.consumers))
 	consumer := c.consumers[i]
 	c.consumers = slices.Delete(c.consumers, i, i+1)
-	var seen broker.Seen
+	var seen model.Seen
 	for _, h := range consumer.held {
 		if h.had && h.tx == nil {
 			seen.Last = h.ref.Position
@@ -218,9 +221,9 @@ func (c *client) acknowledge() {
 		tx = nil
 	}
 	if w.oneIn(3) {
-		c.settle(consumer, run[len(run)-1:], broker.AckIndividual, tx)
+		c.settle(consumer, run[len(run)-1:], acceptOne, tx)
 	} else {
-		c.settle(consumer, run, broker.AckConsumed, tx)
+		c.settle(consumer, run, acceptRange, tx)
 	}
 	if tx == nil && w.oneIn(2) {
 		c.awaitConfirmation(func() {})
@@ -229,23 +232,32 @@ func (c *client) acknowledge() {
 
 func (c *client) poison() {
 	if consumer, run := c.anyRun(); consumer != nil && consumer.box != nil && consumer.box.name != deadLetters {
-		c.settle(consumer, run[len(run)-1:], broker.AckPoison, nil)
+		c.settle(consumer, run[len(run)-1:], reject, nil)
 	}
 }
 
+type ackKind uint8
+
+const (
+	acceptRange ackKind = iota
+	acceptOne
+	reject
+)
+
 // settle acknowledges a run. The application has had that, and all that was delivered before it.
-func (c *client) settle(consumer *consumer, run []*held, kind broker.AckKind, tx *transaction) {
+func (c *client) settle(consumer *consumer, run []*held, kind ackKind, tx *transaction) {
 	w, s, last := c.w, c.socket, run[len(run)-1]
 	for _, h := range consumer.held[:slices.Index(consumer.held, last)+1] {
 		if h.had = true; h.parcel != nil {
 			w.ledger.had(h.parcel, h.stamp)
 		}
 	}
-	ack := broker.Ack{Kind: kind, First: run[0].ref, Last: last.ref, Count: len(run)}
+	messages := model.Range{First: run[0].ref, Last: last.ref, Count: len(run)}
+	var id *model.TxID
 	if tx == nil {
 		consumer.held = slices.DeleteFunc(consumer.held, func(h *held) bool { return slices.Contains(run, h) })
 	} else {
-		ack.Tx = &tx.id
+		id = &tx.id
 		for _, h := range run {
 			h.tx = tx
 		}
@@ -256,13 +268,20 @@ func (c *client) settle(consumer *consumer, run []*held, kind broker.AckKind, tx
 				s.claim(h.parcel, kind, tx)
 			}
 		}
-		w.must(consumer.core.Ack(ack))
+		switch kind {
+		case acceptRange:
+			w.must(consumer.core.AcceptRange(messages, id))
+		case acceptOne:
+			w.must(consumer.core.Accept(messages.Last, id))
+		case reject:
+			w.must(consumer.core.Reject(messages, id, model.Rejection{}))
+		}
 	})
 }
 
-func (s *socket) claim(p *parcel, kind broker.AckKind, tx *transaction) {
+func (s *socket) claim(p *parcel, kind ackKind, tx *transaction) {
 	c := claim{kind: consumed, term: s.term.number}
-	if kind == broker.AckPoison {
+	if kind == reject {
 		c.kind = poisoned
 	}
 	if tx != nil {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -227,7 +227,7 @@ func (l *ledger) checkFlag(p *parcel) {
 }
 
 // deliver checks a delivery. It returns no parcel for a plain subscriber.
-func (l *ledger) deliver(t *term, c *consumer, d broker.Delivery) (*parcel, stamp) {
+func (l *ledger) deliver(t *term, c *consumer, d model.Delivery) (*parcel, stamp) {
 	w, n := l.w, l.noteOf(d.Message)
 	l.deliveries++
 	at := stamp{t.number, l.deliveries}
@@ -350,7 +350,7 @@ func (p *parcel) claimed(kind claimKind) bool {
 	return slices.ContainsFunc(p.claims, func(c claim) bool { return c.kind == kind && c.fate.verdict != undone })
 }
 
-func (l *ledger) anyDelivery(p *parcel, c *consumer, d broker.Delivery, at stamp) {
+func (l *ledger) anyDelivery(p *parcel, c *consumer, d model.Delivery, at stamp) {
 	w := l.w
 	if p.position != d.Position {
 		w.violate(Duplicated, "%s is stored twice, at positions %x and %x", p, p.position, d.Position)

@@ -175,7 +175,7 @@ func (p *process) TermBegan(handle *node.Term, number uint64) {
 	p.spawn(&p.life, p.term.watch)
 }
 
-func (p *process) BrokerStarted(handle *node.Term, c *broker.Core, state *record.State) {
+func (p *process) BrokerStarted(handle *node.Term, c *broker.Broker, state *record.State) {
 	t := p.termOf(handle)
 	p.trace("%s: serves term %d", p.machine.Name, t.number)
 	p.count(termsBegun)

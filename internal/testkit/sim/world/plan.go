@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -77,7 +79,7 @@ func newPlan(s *scheduler) plan {
 	p.clustered = p.nodes > 1 || s.oneIn(3)
 	p.earlyFaults, p.upgradeAt = s.oneIn(3), pick(s, 0, 2*time.Second)
 	p.tuning.StoreWakeBytes, p.tightDisks = p.tuning.BacklogBytes/4, p.tuning.ReserveBytes == 8<<20 && s.oneIn(2)
-	p.core = broker.DefaultConfig(512 << 20)
+	p.core = activemq.DefaultConfig(512 << 20)
 	p.core.Policy = policyOf
 	p.core.Limits.CacheBytes = pick(s, 1, 4*kib, 32*kib, 64<<20)
 
@@ -110,8 +112,8 @@ func newPlan(s *scheduler) plan {
 
 func (p *plan) electionTimeout() time.Duration { return time.Duration(p.electionTicks) * tickPeriod }
 
-func policyOf(d record.Destination) broker.Policy {
-	p := broker.DefaultPolicy()
+func policyOf(d record.Destination) model.Policy {
+	p := model.DefaultPolicy()
 	p.FullTimeout = fullTimeout
 	switch d.Name {
 	case priorityQueue:

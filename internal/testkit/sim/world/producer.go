@@ -7,8 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/sim"
 )
@@ -57,7 +58,7 @@ var randomBytes = sync.OnceValue(func() []byte {
 func noise(offset, size int) []byte { return randomBytes()[offset:][:size:size] }
 
 func members(d record.Destination) []record.Destination {
-	return mapped(strings.Split(d.Name, ","), func(name string) record.Destination { return broker.ParseDestination(name, d.Kind) })
+	return mapped(strings.Split(d.Name, ","), func(name string) record.Destination { return model.ParseDestination(name, d.Kind) })
 }
 
 func (c *client) nextID(producer int) record.MessageID {
@@ -68,7 +69,7 @@ func (c *client) nextID(producer int) record.MessageID {
 func (c *client) compose(to string, k kind, tx *transaction) *sending {
 	w := c.w
 	to = strings.Replace(to, newsTopic, w.edition, 1)
-	m := &record.Message{Header: record.Header{Destination: broker.ParseDestination(to, record.Queue), Persistent: true, Priority: pick[uint8](w.scheduler, 4, 4, 9)}}
+	m := &record.Message{Header: record.Header{Destination: model.ParseDestination(to, record.Queue), Persistent: true, Priority: pick[uint8](w.scheduler, 4, 4, 9)}}
 	n := &note{message: m, colour: pick(w.scheduler, "red", "blue"), stream: c.id}
 	if tx == nil {
 		m.ID, n.fate = c.nextID(0), &fate{name: n}
@@ -174,14 +175,14 @@ func (s *socket) send(what *sending, tx *transaction, then func(error)) {
 			w.count(resendsDropped)
 		}
 		n.term, n.due, t.lastSendAt = t.number, record.Earlier(n.due, t.wall+n.delay), t.p.uptime()
-		var id *broker.TxID
+		var id *model.TxID
 		if tx != nil {
 			id = &tx.id
 		} else {
 			n.fate.asked = true
 		}
 		answered := s.expect()
-		s.producers[what.message.ID.Producer.Value].Send(new(*what.message), id, func(err error) {
+		s.producers[what.message.ID.Producer.Value].Send(new(*what.message), id, session.Awaited, func(err error) {
 			if answered(); err != nil {
 				s.refused(n, err)
 			}
@@ -197,7 +198,7 @@ func (s *socket) refused(n *note, err error) {
 	n.stream = ""
 	switch {
 	case s.conn.Closed():
-	case broker.CodeOf(err) != broker.LimitReached:
+	case model.CodeOf(err) != model.LimitReached:
 		w.must(err)
 	case strings.Contains(err.Error(), "disk"):
 		w.count(diskRefusals)

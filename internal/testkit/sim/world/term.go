@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/node/peer"
 	"github.com/keelmq/keelmq/internal/node/sched"
@@ -17,7 +18,7 @@ type term struct {
 	handle *node.Term
 	number uint64
 	// core is nil until the term serves.
-	core *broker.Core
+	core *broker.Broker
 	// lapsed is set once the node's log has paused for longer than an election timeout.
 	lapsed bool
 	// fullest is the state of the fullest disk, as the broker was last told it.
@@ -37,7 +38,7 @@ type term struct {
 
 // stall is what the broker last said of a queue that makes no progress.
 type stall struct {
-	queue    string
+	queue    *queue.Queue
 	progress uint64
 	since    time.Duration
 }
@@ -74,7 +75,7 @@ func (t *term) dropClients(tellThem bool) {
 	t.sockets = nil
 }
 
-func (t *term) turn(f func(*broker.Core)) bool { return t.handle.Turn(f) }
+func (t *term) turn(f func(*broker.Broker)) bool { return t.handle.Turn(f) }
 
 // awaitRoom holds back a connection that has sends to make, as the transport does. It fails only if the term ends.
 func (t *term) awaitRoom(requests int) {
@@ -104,8 +105,8 @@ func (t *term) checkCall() {
 	case totals.TransactionBytes > p.plan.core.Limits.CacheBytes/2:
 		p.violate(Bloated, "node %s has %d bytes of transactions in memory", p.machine.Name, totals.TransactionBytes)
 	}
-	queue, progress := c.Stall()
-	if queue == "" || !idle || queue != t.stall.queue || progress != t.stall.progress {
+	queue, progress := c.Queues.Stalled()
+	if queue == nil || !idle || queue != t.stall.queue || progress != t.stall.progress {
 		t.stall = stall{queue, progress, p.uptime()}
 	} else if p.uptime()-t.stall.since > stallLimit && p.life.frozenUntil+stallLimit < p.now {
 		p.violate(Hung, "%s has a message to deliver and a consumer with credit, and does not move", queue)

@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // transaction is a local transaction or an XA branch, with its client as the transaction manager.
 type transaction struct {
-	id    broker.TxID
+	id    model.TxID
 	fate  fate
 	phase txPhase
 	sends []*sending
@@ -52,12 +52,12 @@ var (
 )
 
 func (c *client) beginLocal() {
-	c.begin(&transaction{id: broker.TxID{Local: c.w.next()}, replays: c.w.oneIn(3)})
+	c.begin(&transaction{id: model.TxID{Local: c.w.next()}, replays: c.w.oneIn(3)})
 }
 
 func (c *client) beginBranch() {
 	if len(c.branches) < 3 {
-		c.begin(&transaction{id: broker.TxID{XA: true, XID: record.XID{Global: fmt.Sprint(c.w.next())}}})
+		c.begin(&transaction{id: model.TxID{XA: true, XID: record.XID{Global: fmt.Sprint(c.w.next())}}})
 	}
 }
 
@@ -161,7 +161,7 @@ func (c *client) prepare(tx *transaction) {
 		tx.offeredIn = s.term.number
 		s.conn.Prepare(tx.id, func(readOnly bool, err error) {
 			if answered(err); err != nil || readOnly {
-				w.mustBe(broker.RolledBack, err)
+				w.mustBe(model.RolledBack, err)
 				w.ledger.cancel(&tx.fate, "it was not prepared")
 				s.answer(func() { c.forget(tx, false) })
 				return
@@ -181,7 +181,7 @@ func (c *client) commit(tx *transaction) {
 		tx.fate.asked = true
 		s.conn.Commit(tx.id, twoPhases, func(err error) {
 			switch answered(err); {
-			case twoPhases && (err == nil || again && broker.CodeOf(err) == broker.TransactionUnknown):
+			case twoPhases && (err == nil || again && model.CodeOf(err) == model.TransactionUnknown):
 				// A manager takes a branch that is no longer known for one that its last request committed.
 				s.confirm(&tx.fate, branchCommits)
 				tx.endedIn, err = s.term.number, nil
@@ -190,7 +190,7 @@ func (c *client) commit(tx *transaction) {
 			case err == nil:
 				s.confirm(&tx.fate, localCommits)
 			default:
-				w.mustBe(broker.RolledBack, err)
+				w.mustBe(model.RolledBack, err)
 				if w.count(commitsRefused); !tx.replays {
 					w.ledger.cancel(&tx.fate, "its commit was refused")
 				}
@@ -210,7 +210,7 @@ func (c *client) rollBack(tx *transaction) {
 		w.ledger.cancel(&tx.fate, "it was rolled back")
 		s.conn.Rollback(tx.id, func(err error) {
 			answered(err)
-			if w.mustBe(broker.TransactionUnknown, err); tx.fate.prepared {
+			if w.mustBe(model.TransactionUnknown, err); tx.fate.prepared {
 				w.count(branchRollbacks)
 			} else {
 				w.count(localRollbacks)

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node/peer"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -128,7 +128,7 @@ func (w *world) populate() {
 	w.network = &network{w: w, cutUntil: map[link]time.Duration{}, busyUntil: map[link]time.Duration{}}
 	w.ledger = &ledger{w: w, boxes: []*box{{name: deadLetters, confirmed: true}}, parcels: map[parcelKey]*parcel{}, fronts: map[run]*note{}}
 	for _, to := range p.destinations {
-		for _, d := range members(broker.ParseDestination(to, record.Queue)) {
+		for _, d := range members(model.ParseDestination(to, record.Queue)) {
 			b := &box{name: d.Name, confirmed: true}
 			if !d.IsQueue() {
 				if w.topics = append(w.topics, d.Name); d.Name != virtualTopic {
@@ -180,8 +180,8 @@ func (w *world) must(err error) {
 }
 
 // mustBe allows one kind of refusal.
-func (w *world) mustBe(code broker.Code, err error) {
-	if broker.CodeOf(err) != code {
+func (w *world) mustBe(code model.Code, err error) {
+	if model.CodeOf(err) != code {
 		w.must(err)
 	}
 }

@@ -1,0 +1,77 @@
+// Package activemq makes the broker look like ActiveMQ where applications can tell: it publishes
+// the advisories, answers the statistics and scheduler services, and words refusals as Java expects.
+package activemq
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// DefaultConfig behaves as a stock ActiveMQ does, within memoryBytes.
+func DefaultConfig(memoryBytes int64) broker.Config {
+	return broker.Config{
+		BrokerName:    "localhost",
+		Policy:        func(record.Destination) model.Policy { return model.DefaultPolicy() },
+		VirtualTopics: []model.VirtualTopic{{Topics: "VirtualTopic.>", QueuePrefix: "Consumer.*."}},
+		Location:      time.UTC,
+		Logger:        slog.New(slog.DiscardHandler),
+		MaxFrameBytes: 100 << 20,
+		Extension: func(b *broker.Broker) broker.Extension {
+			return &extension{broker: b, consumers: map[record.Destination]int{}}
+		},
+		Limits: broker.Limits{
+			CacheBytes:   int(memoryBytes / 8),
+			Unsettled:    int(memoryBytes / 400),
+			Destinations: 100_000,
+			Consumers:    100_000,
+			Producers:    200_000,
+			Transactions: 100_000,
+			DedupKeys:    250_000,
+		},
+	}
+}
+
+// extension implements broker.Extension.
+type extension struct {
+	broker *broker.Broker
+	// consumers counts the consumers that name each destination.
+	consumers map[record.Destination]int
+}
+
+// Text words a refusal as ActiveMQ does, for the refusals whose text applications and libraries look at.
+func Text(err error) string {
+	switch e := err.(type) { //nolint:errorlint // a wrapped refusal is part of another text
+	case model.ClientIDInUseError:
+		return fmt.Sprintf("Broker: %s - Client: %s already connected from %s", e.Broker, e.ClientID, e.Address)
+	case model.SubscriptionInUseError:
+		return fmt.Sprintf("Durable consumer is in use for client: %s and subscriptionName: %s", e.ClientID, e.Name)
+	case model.NoSubscriptionError:
+		return fmt.Sprintf("No durable subscription exists for clientID: %s and subscriptionName: %s", e.ClientID, e.Name)
+	case model.NoTransactionError:
+		return fmt.Sprintf("Transaction '%s' has not been started.", e.ID)
+	}
+	if code := model.CodeOf(err); code == model.AckStale || code == model.AckUnmatched {
+		return "Unmatched acknowledge: " + err.Error()
+	}
+	return err.Error()
+}
+
+// JavaText is Text for an exception. Java's DestinationDoesNotExistException reads the destination from its text.
+func JavaText(err error) string {
+	if gone, ok := errors.AsType[model.DestinationGoneError](err); ok {
+		return gone.Destination.String()
+	}
+	return Text(err)
+}
+
+func encodeMap(m primitive.Map) []byte {
+	encoded, _ := primitive.AppendMap(nil, m) // short keys and flat values always encode
+	return encoded
+}

@@ -1,0 +1,108 @@
+package activemq
+
+import (
+	"cmp"
+
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/schedule"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// A request to the topic model.SchedulerManagement browses or removes scheduled messages. It has these properties.
+const (
+	actionProperty = "AMQ_SCHEDULER_ACTION"
+	startProperty  = "ACTION_START_TIME"
+	endProperty    = "ACTION_END_TIME"
+)
+
+func (x *extension) CheckRequest(request *record.Message) error {
+	if request.Destination != model.SchedulerManagement {
+		return nil
+	}
+	if err := x.broker.Scheduler.CheckRoomForScan(); err != nil {
+		return err
+	}
+	switch action := model.TextProperty(&request.Header, actionProperty); action {
+	case "BROWSE", "REMOVE", "REMOVEALL", model.ListRedeliveries:
+	case model.ReleaseRedeliveries:
+		if x.broker.Disk.CopyingPaused() {
+			return model.Refuse(model.LimitReached, "the broker's disk has no room to put these messages back in their queues: consume or purge messages, or free some space")
+		}
+	default:
+		return model.Refuse(model.MessageInvalid, "%s is %.100q: expected BROWSE, REMOVE or REMOVEALL", actionProperty, action)
+	}
+	// A range that cannot be read must not turn into all of time.
+	_, _, err := rangeOf(&request.Header)
+	return err
+}
+
+// rangeOf leaves an end of the range open if the request does not give it.
+func rangeOf(h *record.Header) (from, to record.Place, err error) {
+	last := schedule.EndOfTime.Due
+	start, startErr := model.NumberProperty(h, startProperty, 0, last)
+	end, endErr := model.NumberProperty(h, endProperty, 0, last)
+	if model.TextProperty(h, endProperty) == "" {
+		end = last
+	}
+	return record.Place{Due: start}, record.Place{Due: min(end, last-1) + 1}, cmp.Or(startErr, endErr)
+}
+
+func isJob(h *record.Header, _ record.Position) bool        { return h.Target == 0 }
+func isRedelivery(h *record.Header, _ record.Position) bool { return h.Target != 0 }
+
+// scanFor returns the scan that carries out a checked request, or nil if there is nothing to do.
+func (x *extension) scanFor(request *record.Message) *schedule.Scan {
+	b, h := x.broker, &request.Header
+	from, to, _ := rangeOf(h)
+	remove := func(ch *commit.Change, e record.Entry) {
+		b.Scheduler.Remove(ch, e, e.Message.Destination, departure.Deleted)
+	}
+	switch action := model.TextProperty(h, actionProperty); {
+	case action == "REMOVEALL":
+		return &schedule.Scan{From: from, To: to, Filter: isJob, Each: remove}
+	case action == "REMOVE":
+		id := model.TextProperty(h, schedule.JobProperty)
+		return &schedule.Scan{From: from, To: to, Each: remove, Filter: func(h *record.Header, p record.Position) bool {
+			return isJob(h, p) && schedule.JobID(h) == id
+		}}
+	case action == model.ReleaseRedeliveries:
+		return x.releaseRedeliveries(model.TextProperty(h, "queue"))
+	case request.ReplyTo.IsZero():
+		return nil
+	case action == model.ListRedeliveries:
+		return &schedule.Scan{To: schedule.EndOfTime, Filter: isRedelivery, Each: func(ch *commit.Change, e record.Entry) {
+			if q := b.Queues.ByID(e.Message.Target); q != nil && !q.Deleted() {
+				x.reply(ch, request, primitive.Map{"destinationName": primitive.String(q.String())})
+			}
+		}}
+	}
+	return &schedule.Scan{From: from, To: to, Filter: isJob, Each: func(ch *commit.Change, e record.Entry) { x.sendCopy(ch, request, e.Message) }}
+}
+
+// sendCopy answers BROWSE with one scheduled message, if the request's sender may see it.
+func (x *extension) sendCopy(ch *commit.Change, request, m *record.Message) {
+	switch b := x.broker; {
+	case b.Rights.User(request.UserID).MaySee(m.Destination) != nil:
+	case b.Disk.Full() != nil:
+		b.Departures.Depart(request.ReplyTo, nil, departure.DiskFull)
+	default:
+		m.ID, m.OriginalDestination, m.Destination, m.Persistent = b.Log.NextMessageID(), m.Destination, request.ReplyTo, false
+		b.Routes.Deposit(ch, m, &commit.Body{})
+	}
+}
+
+func (x *extension) releaseRedeliveries(pattern string) *schedule.Scan {
+	// The filter runs without the lock, so it gets a set of its own.
+	chosen := map[record.QueueID]bool{}
+	for _, d := range x.broker.Routes.All() {
+		if d.Name.Kind == record.Queue && model.Covers(pattern, d.Name.Name) {
+			chosen[d.Queue.ID] = true
+		}
+	}
+	return &schedule.Scan{To: schedule.EndOfTime, Each: x.broker.Scheduler.Fire, Filter: func(h *record.Header, _ record.Position) bool {
+		return chosen[h.Target]
+	}}
+}

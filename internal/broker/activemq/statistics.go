@@ -1,0 +1,153 @@
+package activemq
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/consumer"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+const (
+	destinationStatistics  = model.StatisticsPrefix + "Destination"
+	brokerStatistics       = model.StatisticsPrefix + "Broker"
+	subscriptionStatistics = model.StatisticsPrefix + "Subscription"
+	// endWithNull, as a suffix or a property, asks for an empty reply after the last.
+	endWithNull = destinationStatistics + ".List.End.With.Null"
+)
+
+func (x *extension) Serve(ch *commit.Change, request *record.Message, done func(error)) {
+	if request.Destination != model.SchedulerManagement {
+		x.sendStatistics(ch, request)
+	} else if scan := x.scanFor(request); scan != nil {
+		// The request is confirmed once the scan has ended.
+		if done != nil {
+			scan.Done = func() { done(nil) }
+		}
+		x.broker.Scheduler.Scan(scan)
+		return
+	}
+	ch.AfterCommit(done)
+}
+
+func (x *extension) sendStatistics(ch *commit.Change, request *record.Message) {
+	b, name := x.broker, request.Destination.Name
+	switch {
+	case request.ReplyTo.IsZero():
+	case strings.HasPrefix(name, destinationStatistics):
+		pattern := strings.TrimPrefix(strings.TrimPrefix(name, destinationStatistics), ".")
+		pattern, terminated := strings.CutSuffix(pattern, "."+endWithNull)
+		for _, d := range b.Routes.Matching(record.Destination{Kind: request.Destination.Kind, Name: pattern}) {
+			x.reply(ch, request, x.destinationFigures(d))
+		}
+		if terminated || model.Property(&request.Header, endWithNull).Kind() != primitive.KindNull {
+			x.reply(ch, request, nil)
+		}
+	case name == model.DurableStatistics:
+		subscriptions := b.Routes.Subscriptions()
+		slices.SortFunc(subscriptions, func(a, b *route.Subscription) int { return cmp.Compare(a.Queue.ID, b.Queue.ID) })
+		for _, s := range subscriptions {
+			x.reply(ch, request, subscriptionFigures(s))
+		}
+		x.reply(ch, request, nil)
+	case strings.HasPrefix(name, brokerStatistics):
+		x.reply(ch, request, x.brokerFigures())
+	case strings.HasPrefix(name, subscriptionStatistics):
+		for _, conn := range b.Conns() {
+			for _, c := range conn.Consumers() {
+				x.reply(ch, request, consumerFigures(c))
+			}
+		}
+	}
+}
+
+// reply sends a map message, or an empty one if figures is nil.
+func (x *extension) reply(ch *commit.Change, request *record.Message, figures primitive.Map) {
+	b := x.broker
+	m := &record.Message{Header: record.Header{
+		ID: b.Log.NextMessageID(), Destination: request.ReplyTo, CorrelationID: request.CorrelationID,
+		Type: advisoryType, Timestamp: b.Clock.Now(), Arrival: b.Clock.Now(), Priority: model.DefaultPriority, Body: record.MapBody,
+	}}
+	if figures != nil {
+		figures["brokerName"], figures["brokerId"] = primitive.String(b.Config.BrokerName), primitive.String(b.Config.BrokerID)
+		m.Content = encodeMap(figures)
+	}
+	b.Routes.Deposit(ch, m, &commit.Body{})
+}
+
+func long[T int | int64 | uint64](n T) primitive.Value { return primitive.Long(int64(n)) }
+
+func (x *extension) destinationFigures(d *route.Destination) primitive.Map {
+	s := inspect.StatusOf(x.broker, d)
+	figures := primitive.Map{
+		"destinationName": primitive.String(d.Name.String()),
+		"size":            long(s.Depth),
+		"enqueueCount":    long(s.Enqueued),
+		"dequeueCount":    long(s.Dequeued),
+		"dispatchCount":   long(s.Dispatched),
+		"expiredCount":    long(s.Expired),
+		"inflightCount":   long(s.Unsettled),
+		"consumerCount":   long(s.Consumers),
+		"producerCount":   long(s.Producers),
+	}
+	if d.HasRetained() {
+		figures["retainedCount"] = long(1)
+	}
+	return figures
+}
+
+func (x *extension) brokerFigures() primitive.Map {
+	var depth int64
+	for _, d := range x.broker.Routes.All() {
+		if d.Queue != nil {
+			depth += d.Queue.Depth()
+		}
+	}
+	t, limit := x.broker.Totals(), x.broker.Memory.Cache.Limit
+	return primitive.Map{
+		"size":               long(depth),
+		"enqueueCount":       long(t.Enqueued),
+		"dequeueCount":       long(t.Dequeued),
+		"dispatchCount":      long(t.Dispatched),
+		"expiredCount":       long(t.Expired),
+		"inflightCount":      long(t.Unsettled),
+		"consumerCount":      long(t.Consumers),
+		"producerCount":      long(t.Producers),
+		"memoryUsage":        long(t.CacheBytes),
+		"memoryLimit":        long(limit),
+		"memoryPercentUsage": primitive.Int(int32(100 * t.CacheBytes / limit)),
+	}
+}
+
+func subscriptionFigures(s *route.Subscription) primitive.Map {
+	row := s.Row()
+	return primitive.Map{
+		"clientId":         primitive.String(row.ClientID),
+		"subscriptionName": primitive.String(row.Name),
+		"topic":            primitive.String(row.Topic.Name),
+		"size":             long(s.Queue.Depth()),
+	}
+}
+
+func consumerFigures(c *consumer.Consumer) primitive.Map {
+	spec := &c.Spec
+	return primitive.Map{
+		"clientId":            primitive.String(c.Client.Info.ClientID),
+		"connectionId":        primitive.String(spec.Handle.Connection),
+		"sessionId":           long(spec.Handle.Session),
+		"subscriptionId":      long(spec.Handle.Value),
+		"destinationName":     primitive.String(spec.Destination.String()),
+		"selector":            model.TextOrNull(model.SelectorText(spec.Selector)),
+		"dispatchedCounter":   long(c.Delivered()),
+		"dispatchedQueueSize": primitive.Int(int32(c.Window().Unsettled)),
+		"prefetchSize":        primitive.Int(int32(c.Prefetch())),
+		"exclusive":           primitive.Bool(spec.Exclusive),
+		"retroactive":         primitive.Bool(spec.Retroactive),
+	}
+}

@@ -1,0 +1,169 @@
+package bulk
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/rights"
+	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/broker/schedule"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+type operation struct {
+	*Operations
+	Status
+	user  rights.User
+	order Order
+	queue *queue.Queue
+	job   queue.Job
+	// examined is counted on the store's goroutine.
+	examined atomic.Int64
+	proposed int64
+	// For the message that was last admitted, moveTo is the plan of a move, and replayTo the queue of a replay.
+	moveTo   route.Plan
+	replayTo *queue.Queue
+}
+
+func (op *operation) start() {
+	end, filter := op.log.LastPosition()+1, op.order.Filter
+	op.job = queue.Job{
+		Filter: func(m *model.Meter, h *record.Header, p record.Position) bool {
+			op.examined.Add(1)
+			// The job is also offered later messages, if a consumer gives them back.
+			return p < end && filter.Picks(m, h, p)
+		},
+		HeadersOnly: op.Verb == Purge || op.Verb == Delete,
+		Admit:       op.admit,
+		Each: func(ch *commit.Change, e queue.Entry, m *record.Message) {
+			e.Remove(ch, op.copy(ch, m, e.Body()))
+			op.countHandled(1)
+		},
+		End: end, Done: op.scanRedeliveries,
+	}
+	if op.Verb == Purge {
+		op.countHandled(op.deadLetters.RemoveParked(op.queue, departure.Deleted))
+	}
+	op.queue.Start(&op.job)
+}
+
+// admit stops the operation if the message's target is full, and skips a message that cannot be replayed.
+func (op *operation) admit(m *record.Message) bool {
+	switch op.Verb {
+	case Move:
+		moved := new(*m)
+		moved.Destination, moved.Arrival = op.To, op.clock.Now()
+		op.moveTo = op.routes.Plan(moved)
+		_, op.Err = op.moveTo.LackOfRoom()
+	case Replay:
+		var err error
+		if op.replayTo, err = op.origin(m); err != nil {
+			if op.Skipped++; op.Skipped == 1 {
+				op.SkipReason = fmt.Sprintf("message %s: %v", m.ID, err)
+			}
+			return false
+		}
+		op.Err = op.replayTo.Full()
+	}
+	op.job.Stopped = op.Err != nil
+	return op.Err == nil
+}
+
+// origin returns the one queue that a dead letter failed in. Sending a subscription's dead letter
+// to its topic would repeat it for every subscriber that had handled it.
+func (op *operation) origin(m *record.Message) (*queue.Queue, error) {
+	dead, ok := model.DeadLetterOf(&m.Header)
+	if !ok {
+		return nil, model.Refuse(model.Refused, "it is not a dead letter")
+	}
+	if err := model.CheckSingle(dead.Origin); err != nil {
+		return nil, err
+	}
+	if err := op.user.MayOperate(model.Write, dead.Origin); err != nil {
+		return nil, err
+	}
+	if dead.Origin.IsQueue() {
+		d, err := op.routes.Find(dead.Origin)
+		if err != nil {
+			return nil, err
+		}
+		return d.Queue, nil
+	}
+	// Both a client id and a name may have colons, so each colon is tried as the separator.
+	for i, r := range dead.Subscription[:min(len(dead.Subscription), model.MaxNameBytes+1)] {
+		if r != ':' {
+			continue
+		}
+		if s := op.routes.Subscription(dead.Subscription[:i], dead.Subscription[i+1:]); s != nil && s.Wants(dead.Origin) {
+			return s.Queue, nil
+		}
+	}
+	return nil, model.Refuse(model.Refused, "the subscription to %s that it failed in does not exist", dead.Origin)
+}
+
+// copy puts an admitted message where the order wants it, and returns the reason for its removal. The caller
+// removes the message in the same change, so a crash finds the message in exactly one place.
+func (op *operation) copy(ch *commit.Change, m *record.Message, body *commit.Body) departure.Reason {
+	reason := departure.Moved
+	switch op.Verb {
+	case Purge, Delete:
+		reason = departure.Deleted
+	case Move:
+		op.moveTo.Deposit(ch, body)
+	case Replay:
+		again := model.WithProperties(m, nil,
+			model.CauseProperty, model.AttemptsProperty, model.SubscriptionProperty, model.OriginalExpirationProperty, model.RedeliveryDelayProperty)
+		again.Destination, again.OriginalDestination, again.Arrival, again.Redeliveries = m.OriginalDestination, record.Destination{}, op.clock.Now(), 0
+		op.routes.Enqueue(ch, op.replayTo, again, body)
+	}
+	op.proposed++
+	op.job.Stopped = op.proposed == op.order.Limit
+	return reason
+}
+
+// scanRedeliveries goes on to the queue's messages that wait in the schedule, which would otherwise come back after the operation.
+func (op *operation) scanRedeliveries() {
+	q, filter := op.queue, op.job.Filter
+	if op.job.Stopped || q.Deleted() || !q.AwaitsRedelivery() {
+		op.finish()
+		return
+	}
+	op.scheduler.Scan(&schedule.Scan{
+		To: schedule.EndOfTime, Done: op.finish,
+		Filter: func(h *record.Header, p record.Position) bool {
+			return h.Target == q.ID && filter(&op.meters.Read, h, p)
+		},
+		Each: func(ch *commit.Change, e record.Entry) {
+			if e.Message.Target = 0; !op.job.Stopped && op.admit(e.Message) {
+				op.scheduler.Remove(ch, e, q.Name, op.copy(ch, e.Message, commit.BodyIn(e.Blob, e.Scratch)))
+				op.countHandled(1)
+			}
+		},
+	})
+}
+
+func (op *operation) countHandled(n int64) { op.log.AfterNextCommit(func() { op.Handled += n }) }
+
+func (op *operation) finish() {
+	if op.queue.Deleted() && op.Err == nil {
+		op.Err = model.Refuse(model.Refused, "%s was removed", op.queue)
+	}
+	op.Finished, op.Unsettled = true, op.queue.Unsettled()
+	// The operation stays in the list, and must not keep the filter's long lists or a message.
+	op.order, op.job.Filter, op.moveTo = Order{}, nil, route.Plan{}
+	if !op.job.Stopped && op.Err == nil {
+		op.examined.Store(op.Total)
+	}
+	op.logger.Info("an operator's order has ended", "order", string(op.Verb), "queue", op.Queue,
+		"user", op.User, "messages", op.Handled, "skipped", op.Skipped, "cancelled", op.Cancelled, "error", op.Err)
+}
+
+func (op *operation) status() Status {
+	s := op.Status
+	s.Examined = min(op.examined.Load(), s.Total)
+	return s
+}

@@ -1,0 +1,165 @@
+// Package bulk carries out an operator's orders on many messages of a queue: purge, delete, move and replay.
+package bulk
+
+import (
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/rights"
+	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/broker/schedule"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Verb is what an operation does with each message.
+type Verb string
+
+// The verbs. Purge is Delete without a filter.
+const (
+	Purge  Verb = "purge"
+	Delete Verb = "delete"
+	Move   Verb = "move"
+	Replay Verb = "replay"
+)
+
+// Order asks for an operation on the messages that a queue holds now, or that await a redelivery to it.
+// Messages that a consumer or a transaction has are left alone.
+type Order struct {
+	Verb   Verb
+	Queue  string
+	Filter model.Filter
+	// Limit, if set, is the most messages to handle.
+	Limit int64
+	// To is where Move puts the messages.
+	To record.Destination
+}
+
+// Status is how far an operation has come. An operation ends with the term,
+// and leaves each message either handled or where it was.
+type Status struct {
+	ID      uint64
+	Verb    Verb
+	Queue   string
+	To      record.Destination
+	User    string
+	Started time.Time
+	// Total is the queue's depth at the start, and Examined how much of that has been looked at.
+	Total, Examined int64
+	// Handled counts the messages whose deletion or move is committed.
+	Handled int64
+	// Skipped counts the messages that Replay had nowhere to put, and SkipReason is about the first.
+	Skipped    int64
+	SkipReason string
+	// Unsettled is the messages that consumers and transactions had at the end.
+	Unsettled           int
+	Finished, Cancelled bool
+	// Err is why the operation stopped early.
+	Err error
+}
+
+// Operations is the operations that are running, and the latest that have ended.
+type Operations struct {
+	log         *commit.Log
+	clock       *clock.Clock
+	routes      *route.Table
+	scheduler   *schedule.Scheduler
+	deadLetters queue.Handler
+	meters      *model.Meters
+	logger      *slog.Logger
+	// list is oldest first.
+	list []*operation
+}
+
+const (
+	maxRunningOperations = 16
+	maxKeptOperations    = 128
+)
+
+func NewOperations(log *commit.Log, c *clock.Clock, routes *route.Table, scheduler *schedule.Scheduler, deadLetters queue.Handler,
+	meters *model.Meters, logger *slog.Logger) *Operations {
+	return &Operations{log: log, clock: c, routes: routes, scheduler: scheduler, deadLetters: deadLetters, meters: meters, logger: logger}
+}
+
+// Start begins an operation on a queue that the user administers. The operation goes on whether or not anyone follows it.
+func (all *Operations) Start(user rights.User, q *queue.Queue, order Order) (Status, error) {
+	if err := check(user, q, order); err != nil {
+		return Status{}, err
+	}
+	if err := all.makeRoom(); err != nil {
+		return Status{}, err
+	}
+	op := &operation{Operations: all, user: user, order: order, queue: q, Status: Status{
+		ID: uint64(all.log.NextPosition()), Verb: order.Verb, Queue: order.Queue, To: order.To,
+		User: user.Name, Started: time.UnixMilli(all.clock.Now()), Total: q.Depth(),
+	}}
+	all.list = append(all.list, op)
+	op.start()
+	return op.status(), nil
+}
+
+func check(user rights.User, q *queue.Queue, order Order) error {
+	// A move shows the messages to whoever reads the target. The count of those that a selector picks tells what they contain.
+	if order.Verb == Move || order.Filter.Selector != nil {
+		if err := user.MaySee(q.Name); err != nil {
+			return err
+		}
+	}
+	if order.Verb != Move {
+		return nil
+	}
+	if err := model.CheckSingle(order.To); err != nil {
+		return err
+	}
+	if order.To == q.Name {
+		return model.Refuse(model.DestinationInvalid, "the messages are in %s already", order.To)
+	}
+	return user.PrepareToSend(order.To)
+}
+
+// makeRoom forgets the oldest finished operation if there are many.
+func (all *Operations) makeRoom() error {
+	running := 0
+	for _, op := range all.list {
+		if !op.Finished {
+			running++
+		}
+	}
+	if running >= maxRunningOperations {
+		return model.Refuse(model.LimitReached, "%d operations are running: wait for one, or cancel it", running)
+	}
+	if len(all.list) >= maxKeptOperations {
+		i := slices.IndexFunc(all.list, func(op *operation) bool { return op.Finished })
+		all.list = slices.Delete(all.list, i, i+1)
+	}
+	return nil
+}
+
+// List returns the user's own operations and those on queues that the user may read, oldest first.
+func (all *Operations) List(user rights.User) (list []Status) {
+	for _, op := range all.list {
+		if op.User == user.Name || user.MayOperate(model.Read, op.queue.Name) == nil {
+			list = append(list, op.status())
+		}
+	}
+	return list
+}
+
+// Cancel stops an operation. The messages that it has handled stay so.
+func (all *Operations) Cancel(user rights.User, id uint64) error {
+	i := slices.IndexFunc(all.list, func(op *operation) bool { return op.ID == id })
+	if i < 0 {
+		return model.NotFound("operation %d", id)
+	}
+	op := all.list[i]
+	err := user.MayOperate(model.Admin, op.queue.Name)
+	if err == nil && !op.Finished {
+		op.Cancelled = true
+		op.job.Cancel()
+	}
+	return err
+}

@@ -1,0 +1,82 @@
+package commit
+
+import (
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Item is a message and where it is stored.
+type Item struct {
+	Position record.Position
+	Blob     record.BlobID
+	Message  *record.Message
+	Bytes    uint32
+	// Unlogged is set if the message skips the log, and so ends with the term.
+	Unlogged bool
+}
+
+// ItemOf returns the item of an entry that was read from the store.
+func ItemOf(e record.Entry) Item {
+	return Item{Position: e.Position, Blob: e.Blob, Message: e.Message, Bytes: e.Bytes, Unlogged: e.Scratch}
+}
+
+// Body remembers where a message's content has been written, so that copies of the message can refer to it.
+// The zero value is for content that has not been written yet.
+type Body struct {
+	logged, unlogged record.BlobID
+	// Shared is set if more copies are expected.
+	Shared bool
+}
+
+// BodyIn returns the body of an existing entry, which must not be removed before its copies are written.
+func BodyIn(blob record.BlobID, unlogged bool) *Body {
+	if unlogged {
+		return &Body{unlogged: blob}
+	}
+	return &Body{logged: blob}
+}
+
+// minSharedBytes is the least content for which a reference is cheaper than a copy.
+const minSharedBytes = 128
+
+// WriteMessage writes the item's message to each slot, and fills in the item's blob and size.
+// Content that is large or shared is written once, as a blob.
+func (ch *Change) WriteMessage(slots []record.Slot, it *Item, body *Body) {
+	m := it.Message
+	blob := &body.logged
+	if it.Unlogged {
+		blob = &body.unlogged
+	}
+	shared := (body.Shared || len(slots) > 1) && len(m.Content) >= minSharedBytes
+	if *blob == 0 && (shared || len(m.Content) > record.PartBytes) {
+		*blob = ch.writeBlob(m.Content, it.Unlogged)
+	}
+	op := &record.Put{Slots: slots, Header: m.Encode(), Blob: *blob, Expiration: m.Expiration}
+	if op.Blob == 0 {
+		op.Content = m.Content
+	}
+	op.Bytes = uint32(len(op.Header) + len(m.Content))
+	it.Blob, it.Bytes = op.Blob, op.Bytes
+	ch.WriteTo(it.Unlogged, op)
+}
+
+func (ch *Change) writeBlob(content []byte, unlogged bool) record.BlobID {
+	l := ch.log
+	id := record.BlobID(l.NextPosition())
+	var number uint64
+	for part := range slices.Chunk(content, record.PartBytes) {
+		op := &record.Part{Blob: id, Number: number, Content: part}
+		if unlogged || len(content) <= record.PartBytes {
+			ch.WriteTo(unlogged, op)
+		} else {
+			// Each part gets a record of its own, ahead of the open one. Records stay small, and the change
+			// stays atomic, since a blob that no message refers to is deleted at the next start.
+			r := &Record{log: l}
+			r.Add(op)
+			l.sealed = append(l.sealed, r)
+		}
+		number++
+	}
+	return id
+}

@@ -1,0 +1,105 @@
+package consumer
+
+import (
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/broker/rights"
+	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
+)
+
+// Peer is the far end of a connection. It is called under the broker's lock, and must not wait.
+type Peer interface {
+	// Deliver queues a delivery and reports whether there is room for more.
+	// After false, Client.Drained must be called once there is.
+	Deliver(model.Delivery) (room bool)
+	// Evict ends the connection, and must drop it before it returns.
+	Evict(reason error)
+	// Resume says that something which held the connection's requests back has ended.
+	Resume()
+}
+
+// Client is what the consumers of one connection share.
+type Client struct {
+	set  *Set
+	Peer Peer
+	Info model.ConnInfo
+	User rights.User
+	// Tracker covers the connection's acknowledgements, and its changes to destinations and subscriptions.
+	Tracker commit.Tracker
+
+	consumers container.Set[*Consumer]
+	// largeBytes is the large messages that the peer may still hold.
+	largeBytes        int
+	drains            int
+	congested, closed bool
+}
+
+func (s *Set) NewClient(info model.ConnInfo, user rights.User, peer Peer) *Client {
+	return &Client{set: s, Peer: peer, Info: info, User: user, Tracker: s.log.NewTracker()}
+}
+
+// Consumers returns the client's own list, which is valid until a consumer comes or goes.
+func (cl *Client) Consumers() []*Consumer { return cl.consumers.Items() }
+
+// Congested reports whether the peer has no room for deliveries.
+func (cl *Client) Congested() bool { return cl.congested }
+
+// Closed reports whether the connection has ended.
+func (cl *Client) Closed() bool { return cl.closed }
+
+func (cl *Client) send(d model.Delivery) {
+	if cl.Peer.Deliver(d) {
+		return
+	}
+	cl.congested = true
+	if d.Message != nil && memory.IsLarge(d.Message.Bytes()) {
+		cl.largeBytes += d.Message.Bytes()
+		cl.set.memory.Large.Charge(d.Message.Bytes())
+	}
+}
+
+func (cl *Client) releaseLarge() {
+	cl.set.memory.Large.Charge(-cl.largeBytes)
+	cl.largeBytes = 0
+}
+
+// Drained says that the peer has room again.
+func (cl *Client) Drained() {
+	if cl.closed {
+		return
+	}
+	cl.congested = false
+	cl.releaseLarge()
+	// The first consumer to resume fills the peer again, so a different consumer goes first each time.
+	consumers := cl.consumers.Items()
+	cl.drains++
+	for i := range consumers {
+		consumers[(i+cl.drains)%len(consumers)].ResumeIfReady()
+	}
+}
+
+// StopDeliveries is for a connection that is about to end.
+func (cl *Client) StopDeliveries() { cl.congested = true }
+
+// MarkClosed says that the connection has ended. The caller goes on to close its consumers.
+func (cl *Client) MarkClosed() {
+	cl.closed, cl.congested = true, true
+	cl.releaseLarge()
+}
+
+// CloseConsumers closes every consumer of the connection.
+func (cl *Client) CloseConsumers(seen model.Seen) {
+	for _, c := range cl.consumers.Snapshot() {
+		c.Close(seen)
+	}
+}
+
+// HoldsMessages reports whether any unsettled message would return to a queue if the connection ended now.
+func (cl *Client) HoldsMessages() bool {
+	return slices.ContainsFunc(cl.consumers.Items(), func(c *Consumer) bool {
+		return slices.ContainsFunc(c.unsettled.list, func(d Delivery) bool { return !d.settled && d.OutlivesConnection() })
+	})
+}

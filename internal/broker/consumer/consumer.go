@@ -1,0 +1,266 @@
+package consumer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Consumer receives from one or more queues, within one window. It implements queue.Receiver and route.Subscriber.
+type Consumer struct {
+	Client *Client
+	Spec   model.ConsumerSpec
+
+	members     []record.Destination
+	hasPattern  bool
+	attachments container.Set[*queue.Attachment]
+	// awaitingCredit is the attachments that were passed over for lack of credit.
+	awaitingCredit []*queue.Attachment
+	// binding is set for a subscriber that is not durable, subscription for a durable one, and browser for a browser.
+	binding      *route.Binding
+	subscription *route.Subscription
+	browser      *queue.Browser
+
+	unsettled unsettled
+	prefetch  int
+	// extension is how many unsettled messages the client says it has handed to
+	// the application. Those messages do not count against the window.
+	extension int
+	// failing is how many settled messages are on their way to being dead letters. Those still count.
+	failing        int
+	maxUnsettled   int
+	strictPrefetch bool
+	// acceptedSerial is the latest delivery that the client is known to have handled.
+	acceptedSerial uint64
+
+	pulling, polling bool
+	pullTimer        clock.Timer
+	// lastSettled is when the consumer last settled a message, or had none to settle.
+	lastSettled time.Duration
+	closed      bool
+}
+
+// ScarceUnsettled is what a consumer may hold while the broker is at its limit of unsettled messages.
+const ScarceUnsettled = 100
+
+// advisoryBurst is how far advisories may run ahead of a full socket. Java refuses to reply to a temporary
+// destination before it has heard of it. So the advisory must not wait in a backlog while requests pass it.
+const advisoryBurst = 1000
+
+// Of returns the consumer of an attachment, or nil if the attachment has ended.
+func Of(a *queue.Attachment) *Consumer {
+	c, _ := a.Receiver().(*Consumer)
+	return c
+}
+
+func (c *Consumer) Info() *model.ConnInfo             { return &c.Client.Info }
+func (c *Consumer) Closed() bool                      { return c.closed }
+func (c *Consumer) HasPattern() bool                  { return c.hasPattern }
+func (c *Consumer) Prefetch() int                     { return c.prefetch }
+func (c *Consumer) Delivered() uint64                 { return c.unsettled.nextSerial }
+func (c *Consumer) SettledThrough(serial uint64) bool { return c.unsettled.settledThrough(serial) }
+func (c *Consumer) MayRead(d record.Destination) bool { return c.Client.User.Allowed(model.Read, d) }
+func (c *Consumer) MaySee(d record.Destination) bool  { return c.Client.User.MaySee(d) == nil }
+func (c *Consumer) Evict(reason error)                { c.Client.Peer.Evict(reason) }
+func (c *Consumer) AwaitCredit(a *queue.Attachment)   { c.awaitingCredit = append(c.awaitingCredit, a) }
+func (c *Consumer) Detached(a *queue.Attachment)      { c.attachments.Remove(a) }
+func (c *Consumer) Ready() bool                       { return !c.Client.congested && c.hasWindow() }
+func (c *Consumer) ReadyForAdvisory() bool            { return c.hasWindow() && c.unsettled.live < advisoryBurst }
+
+func (c *Consumer) hasWindow() bool {
+	held := c.unsettled.live + c.failing
+	switch {
+	case held >= c.maxUnsettled, held >= ScarceUnsettled && c.Client.set.memory.Unsettled.Full():
+		return false
+	case c.prefetch == 0:
+		return c.pulling
+	case c.strictPrefetch:
+		return held < c.prefetch
+	}
+	return held-c.extension < c.prefetch
+}
+
+// Window is the state of a consumer's credit, for an operator.
+type Window struct {
+	Unsettled, Failing, MaxUnsettled int
+	Open, Pulling                    bool
+	// SinceSettled is how long ago the consumer last settled a message, or had none to settle.
+	SinceSettled time.Duration
+}
+
+func (c *Consumer) Window() Window {
+	return Window{c.unsettled.live, c.failing, c.maxUnsettled, c.hasWindow(), c.pulling, c.Client.set.clock.Since(c.lastSettled)}
+}
+
+// UnsettledIn counts the consumer's unsettled messages of a queue that it is attached to, and also returns how many it looked at.
+func (c *Consumer) UnsettledIn(q *queue.Queue) (n, work int) {
+	if c.attachments.Len() == 1 {
+		return c.unsettled.live, 0
+	}
+	for _, d := range c.unsettled.list {
+		if !d.settled && d.Queue() == q {
+			n++
+		}
+	}
+	return n, len(c.unsettled.list)
+}
+
+// ResumeIfReady brings the consumer back into dispatch if it can take more.
+func (c *Consumer) ResumeIfReady() {
+	if !c.Ready() {
+		return
+	}
+	if c.browser != nil {
+		c.browser.Resume()
+	}
+	// The first in the list is the queue that took the last of the credit. It goes last now, so that the queues take turns.
+	for i := range c.awaitingCredit {
+		c.awaitingCredit[(i+1)%len(c.awaitingCredit)].Resume()
+	}
+	clear(c.awaitingCredit)
+	c.awaitingCredit = c.awaitingCredit[:0]
+}
+
+func (c *Consumer) Deliver(e queue.Entry, m *record.Message, from record.Destination, firstInGroup bool) {
+	s := c.Client.set
+	if c.unsettled.live == 0 {
+		c.lastSettled = s.clock.Uptime()
+	}
+	c.unsettled.add(Delivery{Entry: e, sequence: uint32(m.ID.Sequence)})
+	s.memory.Unsettled.Add(1)
+	s.dispatched++
+	c.stopPulling()
+	c.Client.send(model.Delivery{
+		Consumer: c.Spec.Handle, Message: model.WithKeyDelivered(m), Destination: from,
+		Position: e.Position, Redeliveries: e.Redeliveries, PerhapsUnseen: e.PerhapsUnseen, FirstInGroup: firstInGroup,
+	})
+}
+
+// SetPrefetch resizes the window. Shrinking it recalls no message.
+func (c *Consumer) SetPrefetch(prefetch int) {
+	c.prefetch = max(prefetch, 0)
+	c.ResumeIfReady()
+}
+
+// maxPollWait bounds how long a poll waits for the store, as when its selector has a deep queue to search.
+const maxPollWait = 5 * time.Second
+
+// Pull asks for one message, for a consumer whose prefetch is zero. If none comes within the timeout, the consumer gets
+// a delivery without a message. A timeout of zero never ends. A negative one is a poll, which takes only what is already queued.
+func (c *Consumer) Pull(timeout time.Duration) {
+	s := c.Client.set
+	if c.prefetch > 0 {
+		return
+	}
+	c.stopPulling()
+	c.pulling = true
+	if timeout < 0 {
+		timeout, c.polling = maxPollWait, true
+		s.polls.Add(c)
+	}
+	if timeout > 0 && c.browser == nil {
+		s.clock.Set(&c.pullTimer, timeout)
+	}
+	c.ResumeIfReady()
+}
+
+func (c *Consumer) stopPulling() {
+	if !c.pulling {
+		return
+	}
+	s := c.Client.set
+	s.clock.Stop(&c.pullTimer)
+	if c.polling {
+		s.polls.Remove(c)
+	}
+	c.pulling, c.polling = false, false
+}
+
+func (c *Consumer) endPull() {
+	c.stopPulling()
+	c.Client.send(model.Delivery{Consumer: c.Spec.Handle})
+}
+
+// Close removes the consumer and returns its unsettled messages to their queues.
+// Messages whose acknowledgement is held, as by a transaction, stay with the holder.
+func (c *Consumer) Close(seen model.Seen) {
+	if c.closed {
+		return
+	}
+	s := c.Client.set
+	c.closed = true
+	c.stopPulling()
+	c.Client.consumers.Remove(c)
+	s.patterns.Remove(c)
+	s.count--
+	if c.binding != nil {
+		c.binding.Remove()
+	}
+	for _, a := range c.attachments.Snapshot() {
+		a.Detach()
+	}
+	if c.subscription != nil {
+		c.subscription.Leave()
+	}
+	if c.browser != nil {
+		c.browser.Stop()
+	}
+	c.markSeen(seen)
+	c.returnUnsettled(seen.All)
+	s.observer.ConsumerRemoved(c)
+}
+
+// markSeen works out which unsettled messages the application has had, from the last one that the client names.
+func (c *Consumer) markSeen(seen model.Seen) {
+	list := c.unsettled.list
+	last := slices.IndexFunc(list, func(d Delivery) bool { return !d.settled && d.Position == seen.Last })
+	// This consumer's own last message is no higher than the highest. Dispatch may have been out of order, so take the latest such delivery.
+	for i := len(list) - 1; seen.Highest && i > last; i-- {
+		if !list[i].settled && list[i].Position <= seen.Last {
+			last = i
+		}
+	}
+	for i := range list {
+		d := &list[i]
+		switch {
+		case i <= last:
+			d.seen = true
+		case seen.Last == 0:
+		case last < 0 || seen.Highest:
+			// The named message is settled or another consumer's, so only the order can tell.
+			d.seen = d.seen || d.Position <= seen.Last || d.serial < c.acceptedSerial
+		}
+	}
+}
+
+func (c *Consumer) returnUnsettled(allSeen bool) {
+	s := c.Client.set
+	// The application of a lost consumer has surely had the messages that it reported, and has likely had the next.
+	surelySeen := c.extension + 1
+	returned := make([]queue.Entry, 0, c.unsettled.live)
+	for _, d := range c.unsettled.list {
+		switch {
+		case d.settled:
+			continue
+		case d.holder != nil:
+			d.MarkSeen()
+			d.PerhapsUnseen = false
+			d.holder.detached = append(d.holder.detached, d.Entry)
+			continue
+		case d.Queue() != nil:
+			if d.seen || allSeen {
+				d.Redeliveries, d.PerhapsUnseen = d.Redeliveries+1, !d.seen && len(returned) >= surelySeen
+			}
+			returned = append(returned, d.Entry)
+		}
+		s.memory.Unsettled.Add(-1)
+	}
+	c.unsettled, c.awaitingCredit = unsettled{}, nil
+	s.queues.GiveBack(returned)
+}

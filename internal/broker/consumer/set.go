@@ -1,0 +1,72 @@
+// Package consumer is the receiving side of a connection. A Consumer attaches to queues and topics,
+// takes messages within its window, and remembers them until they are settled.
+package consumer
+
+import (
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/container"
+)
+
+// Set is all of a broker's consumers.
+type Set struct {
+	log        *commit.Log
+	clock      *clock.Clock
+	memory     *memory.Budget
+	queues     *queue.Set
+	routes     *route.Table
+	departures *departure.Counter
+	observer   Observer
+	limit      int
+
+	count int
+	// patterns is the consumers with wildcards, which are attached to queues as those appear.
+	patterns container.Set[*Consumer]
+	// polls is the consumers whose pull ends as soon as it is clear that no message is queued.
+	polls      container.Set[*Consumer]
+	dispatched uint64
+}
+
+// Observer hears of consumers.
+type Observer interface {
+	ConsumerAdded(*Consumer)
+	ConsumerRemoved(*Consumer)
+	// Subscribed is called when a subscriber that is not durable has been bound to its topics, before it gets any message.
+	Subscribed(*route.Binding)
+}
+
+// NewSet returns an empty set that takes up to limit consumers.
+func NewSet(limit int, log *commit.Log, c *clock.Clock, budget *memory.Budget, queues *queue.Set, routes *route.Table,
+	departures *departure.Counter, observer Observer) *Set {
+	return &Set{limit: limit, log: log, clock: c, memory: budget, queues: queues, routes: routes, departures: departures, observer: observer}
+}
+
+func (s *Set) Len() int { return s.count }
+
+// Dispatched counts the deliveries of this term.
+func (s *Set) Dispatched() uint64 { return s.dispatched }
+
+// QueueAdded attaches the consumers whose patterns match a new queue.
+func (s *Set) QueueAdded(d *route.Destination) {
+	for _, c := range s.patterns.Items() {
+		if c.Wants(d) {
+			c.attach(d.Queue, c.Spec.Selector)
+		}
+	}
+}
+
+// AnswerPolls ends the pulls that were only waiting to learn that there is no message. It is called after dispatch.
+func (s *Set) AnswerPolls() {
+	for i := s.polls.Len() - 1; i >= 0; i-- {
+		c := s.polls.Items()[i]
+		if c.browser == nil && !slices.ContainsFunc(c.attachments.Items(), (*queue.Attachment).ExpectsMore) {
+			c.endPull()
+		}
+	}
+}

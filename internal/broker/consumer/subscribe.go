@@ -1,0 +1,217 @@
+package consumer
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/model/selector"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Subscribe adds a consumer. Its first messages are delivered at the end of the locked call,
+// except that advisories and retained messages for a new subscriber come at once.
+func (cl *Client) Subscribe(spec model.ConsumerSpec) (*Consumer, error) {
+	s := cl.set
+	c := &Consumer{Client: cl, Spec: spec, prefetch: max(spec.Prefetch, 0), maxUnsettled: math.MaxInt}
+	c.pullTimer.Fire = c.endPull
+	if s.count >= s.limit {
+		return nil, model.OverLimit("consumers", s.limit, "consumers")
+	}
+	if err := c.checkMembers(); err != nil {
+		return nil, err
+	}
+	if err := c.createMembers(); err != nil {
+		return nil, err
+	}
+	switch {
+	case spec.Subscription != "":
+		if err := c.openSubscription(); err != nil {
+			return nil, err
+		}
+	case spec.Browser:
+		c.browser = s.queues.NewBrowser(c.queues(), spec.Selector, c, c.endPull)
+		c.browser.Start()
+	default:
+		c.attachAll()
+	}
+	cl.consumers.Add(c)
+	s.count++
+	s.observer.ConsumerAdded(c)
+	return c, nil
+}
+
+func (c *Consumer) checkMembers() (err error) {
+	user, durable := c.Client.User, c.Spec.Subscription != ""
+	if c.members, err = model.AppendMembers(nil, c.Spec.Destination); err != nil {
+		return err
+	}
+	for _, member := range c.members {
+		switch {
+		case !user.Allowed(model.Read, member):
+			return user.Denial(model.Read, member)
+		case durable && member.Kind != record.Topic:
+			return model.Refuse(model.DestinationInvalid, "a durable subscription needs a topic, and %s is not one", member)
+		case durable && !user.Granted(model.Read, member):
+			// The advisories that need no right are only for a subscriber that ends with its connection.
+			return user.Denial(model.Read, member)
+		case c.Spec.Browser && !member.IsQueue():
+			return model.Refuse(model.DestinationInvalid, "only a queue can be browsed, and %s is not one", member)
+		}
+	}
+	return nil
+}
+
+// createMembers creates the destinations that the consumer names.
+func (c *Consumer) createMembers() error {
+	routes := c.Client.set.routes
+	for _, member := range c.members {
+		if model.HasWildcard(member) {
+			c.hasPattern = true
+			// A pattern is created as a queue only for a virtual topic's consumer, which needs a queue to collect in if none matches yet.
+			if _, virtual := routes.VirtualTopicOf(member); !virtual || len(routes.Matching(member)) > 0 {
+				continue
+			}
+		}
+		if _, err := routes.Find(member); err != nil {
+			return err
+		}
+		if _, virtual := routes.VirtualTopicOf(member); virtual {
+			// Without its row, a virtual topic's queue would collect nothing after a crash.
+			c.Client.Tracker.Cover()
+		}
+	}
+	return nil
+}
+
+// Wants reports whether the consumer names or matches a destination, and may read it.
+func (c *Consumer) Wants(d *route.Destination) bool {
+	named := slices.ContainsFunc(c.members, func(m record.Destination) bool {
+		return m == d.Name || model.HasWildcard(m) && model.Matches(m, d.Name)
+	})
+	return named && c.MayRead(d.Name)
+}
+
+// queues returns the existing queues that the consumer wants.
+func (c *Consumer) queues() []*queue.Queue {
+	var queues container.Set[*queue.Queue]
+	for _, member := range c.members {
+		if !member.IsQueue() {
+			continue
+		}
+		for _, d := range c.Client.set.routes.Matching(member) {
+			if c.Wants(d) {
+				queues.Add(d.Queue)
+			}
+		}
+	}
+	return queues.Items()
+}
+
+func (c *Consumer) attachAll() {
+	s := c.Client.set
+	for _, q := range c.queues() {
+		c.attach(q, c.Spec.Selector)
+	}
+	if c.hasPattern {
+		s.patterns.Add(c)
+	}
+	topics := slices.DeleteFunc(slices.Clone(c.members), record.Destination.IsQueue)
+	if len(topics) == 0 {
+		return
+	}
+	c.binding = s.routes.Subscribe(c, &c.Spec, topics, func(backlog *queue.Queue) { c.attach(backlog, nil) })
+	s.observer.Subscribed(c.binding)
+	c.binding.ReplayRetained(c.Spec.Retroactive, &c.Client.Tracker, func() {})
+}
+
+// attach also applies the queue's policy. Among several queues, the strictest policy counts.
+func (c *Consumer) attach(q *queue.Queue, sel *selector.Selector) {
+	if limit := q.Policy.MaxUnsettled; limit > 0 {
+		c.maxUnsettled = min(c.maxUnsettled, limit)
+	}
+	c.strictPrefetch = c.strictPrefetch || q.Policy.StrictPrefetch
+	c.attachments.Add(q.Attach(c, sel, c.Spec.Priority, c.Spec.Exclusive))
+}
+
+// openSubscription resumes a durable subscription. If there is none, or it was made with
+// another topic or selector, openSubscription starts a new one.
+func (c *Consumer) openSubscription() error {
+	cl, routes, spec := c.Client, c.Client.set.routes, &c.Spec
+	if err := model.CheckName(model.Refused, "the subscription's name", spec.Subscription); err != nil {
+		return err
+	}
+	row := record.SubscriptionRow{
+		ClientID: cl.Info.ClientID, Name: spec.Subscription,
+		Topic: spec.Destination, Selector: model.SelectorText(spec.Selector), NoLocal: spec.NoLocal,
+	}
+	if row.NoLocal {
+		row.Connection = cl.Info.ID
+	}
+	if cl.User.Checked() {
+		row.User = cl.User.Name
+	}
+	old, err := routes.Subscription(row.ClientID, row.Name), routes.CheckLimit()
+	if old != nil {
+		err = cl.User.MayChange(old)
+	}
+	switch {
+	case err != nil:
+	case old != nil && old.Row().Topic == row.Topic && old.Row().Selector == row.Selector && old.Row().NoLocal == row.NoLocal:
+		c.subscription = old
+		old.Resume(c, row)
+		c.attach(old.Queue, nil)
+	default:
+		err = c.startSubscription(old, row)
+	}
+	if err == nil {
+		// Even if nothing was written now, an earlier connection may have made the subscription a moment ago.
+		cl.Tracker.Cover()
+	}
+	return err
+}
+
+// startSubscription replaces old, which may be nil. The consumer gets nothing until the subscription has its retained messages and is saved.
+func (c *Consumer) startSubscription(old *route.Subscription, row record.SubscriptionRow) error {
+	s := c.Client.set
+	if err := s.routes.CheckRoomForRetained(c.members, c.Spec.Retroactive); err != nil {
+		return err
+	}
+	s.log.Atomic(func(*commit.Change) {
+		if old != nil {
+			old.Remove()
+		}
+		c.subscription = s.routes.AddSubscription(row, c.members, c.Spec.Selector, c)
+		c.subscription.ReplayRetained(c.Spec.Retroactive, &c.Client.Tracker, func() {
+			if c.subscription.Save(); !c.closed {
+				c.attach(c.subscription.Queue, nil)
+			}
+		})
+	})
+	return nil
+}
+
+// Unsubscribe deletes a durable subscription with its messages. An empty clientID is the connection's own.
+func (cl *Client) Unsubscribe(clientID, name string) error {
+	clientID = cmp.Or(clientID, cl.Info.ClientID)
+	s := cl.set.routes.Subscription(clientID, name)
+	if s == nil {
+		return model.NoSubscriptionError{ClientID: clientID, Name: name}
+	}
+	if err := cl.User.MayChange(s); err != nil {
+		return err
+	}
+	if clientID != cl.Info.ClientID {
+		if err := cl.User.May(model.Admin, s.Topics()[0]); err != nil {
+			return err
+		}
+	}
+	s.Remove()
+	cl.Tracker.Cover()
+	return nil
+}

@@ -1,0 +1,192 @@
+package deadletter
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/consumer"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/room"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// failures is the messages that clients have rejected or found expired. Dispatch
+// let go of their bodies, so they are read back, a page for each commit.
+type failures struct {
+	list    []failure
+	reading bool
+	// parked wait until the broker may copy again. A failure is parked only once
+	// maxPausedCopyBytes have been copied during the pause, which copiedBytes counts.
+	parked      []failure
+	copiedBytes int
+}
+
+type failure struct {
+	queue.Entry
+	model.Rejection
+	expired bool
+	client  *consumer.Client
+	// window is the consumer whose window the failure counts against, or nil once it no longer does.
+	window *consumer.Consumer
+}
+
+const (
+	// failureBytes is about the size of a failure without its cause.
+	failureBytes = 128
+	// maxPausedCopyBytes is how much may be rejected while copying is paused, so that a few bad messages stop nobody from draining the disk.
+	maxPausedCopyBytes = 4 << 20
+)
+
+// Add takes over an entry that a consumer has settled as rejected, or as expired.
+// The connection's confirmations wait until the entry has been disposed of.
+func (h *Handler) Add(c *consumer.Consumer, e queue.Entry, why model.Rejection, expired bool) {
+	why.Attempts = max(why.Attempts, e.Redeliveries+1)
+	why.Cause = strings.Clone(strings.ToValidUTF8(why.Cause[:min(len(why.Cause), model.MaxCauseBytes)], ""))
+	e.MarkSeen()
+	c.CountFailing(1)
+	c.Client.Tracker.Expect()
+	h.failures.list = append(h.failures.list, failure{e, why, expired, c.Client, c})
+	if !h.failures.reading {
+		h.readFailures()
+	}
+}
+
+// Busy reports whether a failure is being read back.
+func (h *Handler) Busy() bool { return h.failures.reading }
+
+// Len counts the failures that have not been disposed of.
+func (h *Handler) Len() int { return len(h.failures.list) + len(h.failures.parked) }
+
+// readFailures reads the oldest failure, and with it others of the same priority level.
+func (h *Handler) readFailures() {
+	fs := &h.failures
+	if fs.reading = len(fs.list) > 0; !fs.reading {
+		return
+	}
+	r, window := record.Read{Lane: fs.list[0].Ref().Lane, MaxBytes: memory.PageBytes}, min(len(fs.list), queue.MaxPagePositions)
+	for _, f := range fs.list[:window] {
+		if f.Ref().Lane == r.Lane {
+			r.Only = append(r.Only, f.Position)
+		}
+	}
+	slices.Sort(r.Only)
+	h.log.Read(r, func(page record.Page) {
+		var handled, rest []failure
+		for _, f := range fs.list[:window] {
+			if f.Ref().Lane == r.Lane && f.Position < page.Next.Position {
+				handled = append(handled, f)
+			} else {
+				rest = append(rest, f)
+			}
+		}
+		fs.list = fs.list[window-len(rest):]
+		copy(fs.list, rest)
+		for _, f := range handled {
+			i, ok := slices.BinarySearchFunc(page.Entries, f.Position, func(e record.Entry, p record.Position) int {
+				return cmp.Compare(e.Position, p)
+			})
+			if !ok {
+				panic("deadletter: an unsettled message is not in the store")
+			}
+			h.dispose(&f, page.Entries[i].Message)
+		}
+		h.log.WhenCommitted(h.readFailures)
+	})
+}
+
+func (h *Handler) dispose(f *failure, m *record.Message) {
+	if fs := &h.failures; h.disk.CopyingPaused() {
+		bytes := h.bytesToCopy(f, m)
+		if fs.copiedBytes+bytes > maxPausedCopyBytes {
+			h.park(f)
+			return
+		}
+		fs.copiedBytes += bytes
+	}
+	h.log.Atomic(func(ch *commit.Change) {
+		if f.expired {
+			h.Expire(ch, f.Entry, m)
+		} else {
+			f.Remove(ch, h.reject(ch, f, m))
+		}
+	})
+	f.finish()
+}
+
+func (f *failure) freeWindow() {
+	if c := f.window; c != nil {
+		f.window = nil
+		c.CountFailing(-1)
+	}
+}
+
+func (f *failure) finish() {
+	f.freeWindow()
+	f.client.Tracker.Finish()
+}
+
+// bytesToCopy is about how much disk the dead letter or the redelivery of a failure takes.
+func (h *Handler) bytesToCopy(f *failure, m *record.Message) int {
+	q := f.Queue()
+	switch {
+	case f.expired && !h.CopiesExpired(q, m), q.Deleted(), !q.Policy.DeadLetter.Keeps(m) && q.Policy.Redelivery.Max == 0:
+		return 0
+	case f.Ref().Blob != 0 && !f.Unlogged(): // the copy refers to the same content
+		return m.Bytes() - len(m.Content)
+	}
+	return m.Bytes()
+}
+
+// park sets a failure aside. Its consumer goes on, and so can drain the disk, until the parked failures fill their share of memory.
+func (h *Handler) park(f *failure) {
+	share := &h.memory.ParkedRejections
+	if share.Add(failureBytes + len(f.Cause)); !share.Exceeded() {
+		f.freeWindow()
+	}
+	h.failures.parked = append(h.failures.parked, *f)
+}
+
+// RemoveParked deletes a queue's parked failures, which may be what fills the disk.
+func (h *Handler) RemoveParked(q *queue.Queue, reason departure.Reason) (removed int64) {
+	fs, parked := &h.failures, h.failures.parked
+	fs.parked = nil
+	for _, f := range parked {
+		if f.Queue() != q {
+			fs.parked = append(fs.parked, f)
+			continue
+		}
+		removed++
+		h.memory.ParkedRejections.Add(-failureBytes - len(f.Cause))
+		f.RemoveAlone(reason)
+		f.finish()
+	}
+	return removed
+}
+
+// Resume is called when the broker may copy again.
+func (h *Handler) Resume() {
+	fs, share := &h.failures, &h.memory.ParkedRejections
+	fs.list, fs.parked, fs.copiedBytes = append(fs.list, fs.parked...), nil, 0
+	share.Add(-share.Used())
+	if !fs.reading {
+		h.readFailures()
+	}
+}
+
+var errRejectionsWait = errors.New("the broker's disk has no room for the dead letters of this connection, so its acknowledgements cannot be confirmed: " +
+	"consume or purge messages, or free some space")
+
+// Maintain is called once a second. It drops the connections that have long waited for a confirmation that parked failures hold up.
+func (h *Handler) Maintain() {
+	for _, f := range h.failures.parked {
+		if f.client.Tracker.GiveUp(room.Patience) {
+			f.client.Peer.Evict(errRejectionsWait)
+		}
+	}
+}

@@ -1,0 +1,177 @@
+// Package deadletter disposes of the messages that have expired or that a consumer has
+// rejected. By its queue's policy, each is redelivered later, dead-lettered or discarded.
+package deadletter
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/rights"
+	"github.com/keelmq/keelmq/internal/broker/room"
+	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/broker/schedule"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Handler implements queue.Handler.
+type Handler struct {
+	log       *commit.Log
+	clock     *clock.Clock
+	memory    *memory.Budget
+	disk      *room.Disk
+	routes    *route.Table
+	scheduler *schedule.Scheduler
+	rights    *rights.Checker
+	observer  Observer
+
+	failures              failures
+	expired, deadLettered uint64
+}
+
+// Observer hears what becomes of messages. origin is the destination that the message was in.
+type Observer interface {
+	MessageExpired(origin record.Destination, m *record.Message)
+	MessageDeadLettered(origin record.Destination, m *record.Message)
+}
+
+func NewHandler(log *commit.Log, c *clock.Clock, budget *memory.Budget, disk *room.Disk, routes *route.Table,
+	scheduler *schedule.Scheduler, checker *rights.Checker, observer Observer) *Handler {
+	return &Handler{log: log, clock: c, memory: budget, disk: disk, routes: routes, scheduler: scheduler, rights: checker, observer: observer}
+}
+
+// Counts returns how many messages have expired in a queue in this term, and how many dead letters were written.
+func (h *Handler) Counts() (expired, deadLettered uint64) { return h.expired, h.deadLettered }
+
+// retriesInDeadLetterQueue is how a dead-letter queue offers a message again that a consumer has rejected there.
+var retriesInDeadLetterQueue = model.RedeliveryPolicy{Max: -1, Delay: time.Second, MaxDelay: 5 * time.Minute, Multiplier: 2}
+
+// reject copies a rejected message to where it goes next, and returns the reason for which the caller removes it.
+func (h *Handler) reject(ch *commit.Change, f *failure, m *record.Message) departure.Reason {
+	q := f.Queue()
+	switch {
+	case q.Deleted():
+		return departure.DestinationRemoved
+	case f.Duplicate && h.renumber(ch, &f.Entry, m), h.redeliverLater(ch, &f.Entry, m, q.Policy.Redelivery):
+		return departure.Redelivery
+	}
+	if to, ok := h.queueFor(q, m); ok {
+		h.deadLetter(ch, &f.Entry, m, to, f.Cause, f.Attempts)
+		return departure.DeadLettered
+	}
+	if p := &q.Policy.DeadLetter; p.IsDeadLetterQueue(q.Name) && p.Keeps(m) && h.redeliverLater(ch, &f.Entry, m, retriesInDeadLetterQueue) {
+		return departure.Redelivery
+	}
+	return departure.Rejected
+}
+
+// Expire removes a message whose time to live is over.
+func (h *Handler) Expire(ch *commit.Change, e queue.Entry, m *record.Message) {
+	e.CountExpired()
+	h.expired++
+	h.observer.MessageExpired(origin(e.Queue(), m), m)
+	reason := departure.Expired
+	if to, ok := h.queueForExpired(e.Queue(), m); ok {
+		h.deadLetter(ch, &e, m, to, model.ExpiredCause, e.Redeliveries)
+		reason = departure.DeadLettered
+	}
+	e.Remove(ch, reason)
+}
+
+func (h *Handler) CopiesExpired(q *queue.Queue, m *record.Message) bool {
+	_, copied := h.queueForExpired(q, m)
+	return copied
+}
+
+// origin is the destination that a queue's message counts as being in.
+func origin(q *queue.Queue, m *record.Message) record.Destination {
+	if q.Kind == queue.Named {
+		return q.Name
+	}
+	return m.Destination
+}
+
+// queueForExpired is queueFor for a message that has expired.
+func (h *Handler) queueForExpired(q *queue.Queue, m *record.Message) (record.Destination, bool) {
+	if q.Kind == queue.Backlog || q.Policy.DeadLetter.DiscardExpired {
+		return record.Destination{}, false
+	}
+	return h.queueFor(q, m)
+}
+
+// queueFor returns the dead-letter queue for a message that has failed in q, if there is one.
+func (h *Handler) queueFor(q *queue.Queue, m *record.Message) (to record.Destination, ok bool) {
+	policy, from := &q.Policy.DeadLetter, origin(q, m)
+	if !policy.Keeps(m) || policy.IsDeadLetterQueue(q.Name) || q.Deleted() {
+		return to, false
+	}
+	to = record.Destination{Kind: record.Queue, Name: policy.Queue}
+	if !from.IsTemporary() {
+		if policy.Prefix != "" {
+			to.Name = policy.Prefix + from.Name
+		}
+		return to, true
+	}
+	// Anyone may create a temporary queue and send to one. So both its owner and the sender need the right to the dead-letter queue.
+	return to, h.rights.User(h.routes.Lookup(from).Owner.User).Allowed(model.Write, to) && h.rights.User(m.UserID).Granted(model.Write, to)
+}
+
+// deadLetter copies a message to a dead-letter queue.
+func (h *Handler) deadLetter(ch *commit.Change, e *queue.Entry, m *record.Message, to record.Destination, cause string, attempts int32) {
+	q := e.Queue()
+	from := origin(q, m)
+	stamps := primitive.Map{
+		model.CauseProperty:              primitive.String(cause),
+		model.AttemptsProperty:           primitive.Int(attempts),
+		model.OriginalExpirationProperty: primitive.Long(m.Expiration),
+	}
+	if s := &q.Source.Subscriber; q.Kind == queue.Durable {
+		stamps[model.SubscriptionProperty] = primitive.String(s.ClientID + ":" + s.Subscription)
+	}
+	dead := model.WithProperties(m, stamps, model.RedeliveryDelayProperty)
+	dead.Destination, dead.OriginalDestination = to, from
+	dead.Expiration, dead.Redeliveries, dead.Persistent, dead.Arrival = 0, 0, true, h.clock.Now()
+	h.deadLettered++
+	h.routes.Enqueue(ch, h.routes.Ensure(to).Queue, dead, e.Body())
+	h.observer.MessageDeadLettered(from, m)
+}
+
+// renumber queues a dead letter again with the same JMSMessageID, under a sequence number that no client has seen.
+//
+// A message that failed in two queues makes two dead letters with one id. Java's failover client takes the
+// second for a duplicate and rejects it unseen. Without a new number, it would do so at every delivery.
+func (h *Handler) renumber(ch *commit.Change, e *queue.Entry, m *record.Message) bool {
+	if _, dead := model.DeadLetterOf(&m.Header); !dead {
+		return false
+	}
+	again := new(*m)
+	again.ID = h.log.NextMessageID()
+	again.ID.Text, again.Redeliveries = m.ID.String(), e.Redeliveries
+	e.Queue().Put(ch, again, e.Body())
+	return true
+}
+
+// redeliverLater schedules a rejected message again, if the policy allows one more try.
+func (h *Handler) redeliverLater(ch *commit.Change, e *queue.Entry, m *record.Message, p model.RedeliveryPolicy) bool {
+	q := e.Queue()
+	if q.Unlogged() || p.Max >= 0 && int(m.Redeliveries) >= p.Max {
+		return false
+	}
+	q.ExpectRedelivery()
+	var delay time.Duration
+	if p.Delay != 0 {
+		growth := math.Pow(max(p.Multiplier, 1), float64(min(m.Redeliveries, 1000)))
+		delay = time.Duration(min(float64(p.Delay)*growth, float64(cmp.Or(max(p.MaxDelay, 0), schedule.MaxDelay))))
+	}
+	again := model.WithProperties(m, primitive.Map{model.RedeliveryDelayProperty: primitive.Long(delay.Milliseconds())})
+	again.Redeliveries, again.Target = m.Redeliveries+1, q.ID
+	h.scheduler.At(ch, h.clock.Now()+delay.Milliseconds()+1, again, e.Body())
+	return true
+}

@@ -1,0 +1,94 @@
+package inspect
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// DeadLetterGroup is the dead letters of a queue that have one origin and one kind of cause.
+type DeadLetterGroup struct {
+	Origin record.Destination
+	// Cause is a summary, and Example the cause of the first message in full.
+	Cause, Example string
+	Count          int64
+	// First and Last are the earliest and the latest arrival, in Unix milliseconds.
+	First, Last int64
+}
+
+// DeadLetters is the groups of a queue, largest first.
+type DeadLetters struct {
+	Groups []DeadLetterGroup
+	// Ungrouped counts the messages that are not dead letters, or came after the last group that fits.
+	Ungrouped int64
+	// Complete is false if the queue was too deep to read in the time allowed.
+	Complete bool
+}
+
+const (
+	maxDeadLetterGroups = 1000
+	groupingTime        = 10 * time.Second
+)
+
+// grouping belongs to the store's goroutine while a read is under way. Otherwise the broker's lock guards it.
+type grouping struct {
+	DeadLetters
+	index map[groupingKey]int
+}
+
+type groupingKey struct {
+	origin record.Destination
+	cause  string
+}
+
+// count is the filter of a read. It counts each message, and returns none.
+func (g *grouping) count(h *record.Header, _ record.Position) bool {
+	dead, ok := model.DeadLetterOf(h)
+	key := groupingKey{dead.Origin, model.SummariseCause(dead.Cause)}
+	i, known := g.index[key]
+	if !ok || !known && len(g.Groups) == maxDeadLetterGroups {
+		g.Ungrouped++
+		return false
+	}
+	if !known {
+		key.origin.Name = strings.Clone(key.origin.Name)
+		i, g.index[key] = len(g.Groups), len(g.Groups)
+		example := strings.Clone(dead.Cause[:min(len(dead.Cause), model.MaxCauseBytes)])
+		g.Groups = append(g.Groups, DeadLetterGroup{Origin: key.origin, Cause: key.cause, Example: example})
+	}
+	group := &g.Groups[i]
+	group.Count++
+	group.First, group.Last = record.Earlier(group.First, h.Arrival), max(group.Last, h.Arrival)
+	return false
+}
+
+// DeadLetters groups the dead letters in a queue.
+func (in *Inspector) DeadLetters(name string, done func(DeadLetters, error)) {
+	q, err := in.findMessages(name)
+	if err != nil {
+		done(DeadLetters{}, err)
+		return
+	}
+	b, levels := in.broker, slices.Clone(q.Levels())
+	g, began := &grouping{index: map[groupingKey]int{}}, b.Clock.Uptime()
+	var read func(from record.Place)
+	read = func(from record.Place) {
+		if g.Complete = len(levels) == 0; g.Complete || b.Clock.Since(began) >= groupingTime || in.ctx.Err() != nil {
+			slices.SortStableFunc(g.Groups, func(a, b DeadLetterGroup) int { return cmp.Compare(b.Count, a.Count) })
+			done(g.DeadLetters, nil)
+			return
+		}
+		r := record.Read{Lane: levels[0].ID(), From: from, To: record.Place{Position: levels[0].End()}, MaxBytes: 1, Filter: g.count}
+		b.Log.Read(r, func(page record.Page) {
+			if page.Done {
+				levels, page.Next = levels[1:], record.Place{}
+			}
+			read(page.Next)
+		})
+	}
+	b.Log.WhenCommitted(func() { read(record.Place{}) })
+}

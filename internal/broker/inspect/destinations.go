@@ -1,0 +1,178 @@
+package inspect
+
+import (
+	"slices"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/consumer"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Overview is the figures of the whole broker. They name nothing, so any user may see them.
+type Overview struct {
+	broker.Totals
+	Limits broker.Limits
+	Format record.Format
+	// Since is when the term began, and with it the running counts.
+	Since                                    time.Time
+	Connections, Destinations, Subscriptions int
+	Scheduled                                int64
+	BlockedProducers                         int
+	DiskFull                                 bool
+}
+
+func (in *Inspector) Overview(done func(Overview, error)) {
+	b := in.broker
+	done(Overview{
+		Totals: b.Totals(), Limits: b.Config.Limits, Format: b.Log.Format(), Since: b.Clock.Started(),
+		Connections: len(b.Conns()), Destinations: len(b.Routes.All()), Subscriptions: b.Routes.SubscriptionCount(),
+		Scheduled: b.Scheduler.Queue().Depth(), BlockedProducers: b.Waiters.Len(), DiskFull: b.Disk.Full() != nil,
+	}, nil)
+}
+
+// DestinationStatus is a destination's figures. Apart from Enqueued, a topic's are
+// those of its present subscribers together, so they fall when a subscriber leaves.
+type DestinationStatus struct {
+	Name record.Destination
+	queue.Counts
+	// Depth includes Unsettled.
+	Depth, Bytes                    int64
+	Unsettled, Consumers, Producers int
+	Paused                          bool
+	// MaxMessages and MaxBytes are the quota, or zero.
+	MaxMessages, MaxBytes int64
+	// OldestArrival is when the oldest message came, in Unix milliseconds, or zero if there is none.
+	OldestArrival int64
+}
+
+// StatusOf reads nothing from the store, so OldestArrival may be out of date.
+func StatusOf(b *broker.Broker, d *route.Destination) DestinationStatus {
+	s := DestinationStatus{
+		Name: d.Name, Producers: b.Routes.Producers(d.Name), Counts: queue.Counts{Enqueued: d.Enqueued()},
+		Paused: d.Queue != nil && d.Queue.Paused(), MaxMessages: d.Policy.MaxMessages, MaxBytes: d.Policy.MaxBytes,
+	}
+	for _, q := range d.Queues() {
+		s.add(q)
+	}
+	return s
+}
+
+func (s *DestinationStatus) add(q *queue.Queue) {
+	counts := q.Counts()
+	s.Dequeued += counts.Dequeued
+	s.Dispatched += counts.Dispatched
+	s.Expired += counts.Expired
+	s.Dropped += counts.Dropped
+	s.Depth += q.Depth()
+	s.Bytes += q.Bytes()
+	s.Consumers += len(q.Attachments())
+	s.Unsettled += q.Unsettled()
+	s.OldestArrival = record.Earlier(s.OldestArrival, q.OldestArrival())
+	if q.Kind == queue.Backlog {
+		// A message leaves a backlog when it is dispatched, so only the subscriber knows what is unsettled.
+		s.Unsettled += consumer.Of(q.Attachments()[0]).Window().Unsettled
+	}
+}
+
+// Destinations lists, in no order, the queues and topics that the user may read.
+func (in *Inspector) Destinations(done func([]DestinationStatus, error)) {
+	in.statusesOf(slices.Clone(in.broker.Routes.All()), done)
+}
+
+// Destination returns the figures of one queue or topic.
+func (in *Inspector) Destination(name record.Destination, done func(DestinationStatus, error)) {
+	d, err := in.Find(model.Read, name)
+	if err != nil {
+		done(DestinationStatus{}, err)
+		return
+	}
+	in.statusesOf([]*route.Destination{d}, func(list []DestinationStatus, _ error) {
+		if len(list) == 0 {
+			done(DestinationStatus{}, model.NotFound("%s", name))
+			return
+		}
+		done(list[0], nil)
+	})
+}
+
+func (in *Inspector) statusesOf(destinations []*route.Destination, done func([]DestinationStatus, error)) {
+	var readable []*route.Destination
+	var queues []*queue.Queue
+	var list []DestinationStatus
+	gather := func(d *route.Destination) int {
+		before := len(queues)
+		if in.mayRead(d.Name) {
+			readable, queues = append(readable, d), append(queues, d.Queues()...)
+		}
+		return len(queues) - before
+	}
+	describe := func(d *route.Destination) int {
+		if d.Exists() {
+			list = append(list, StatusOf(in.broker, d))
+		}
+		return len(d.Queues())
+	}
+	inSlices(in, destinations, gather, func() {
+		in.findOldest(queues, func() {
+			inSlices(in, readable, describe, func() { done(list, nil) })
+		})
+	})
+}
+
+// SubscriptionStatus is a durable subscription's figures. Name is its topic.
+type SubscriptionStatus struct {
+	DestinationStatus
+	ClientID, Subscription, Selector string
+	// User is the owner, if there is one.
+	User    string
+	NoLocal bool
+	// Offline is how long the subscription has had no consumer, in this term.
+	Offline time.Duration
+}
+
+// Subscriptions lists the durable subscriptions to topics that the user may read.
+func (in *Inspector) Subscriptions(done func([]SubscriptionStatus, error)) {
+	var queues []*queue.Queue
+	var list []SubscriptionStatus
+	gather := func(q *queue.Queue) int {
+		if q.Kind == queue.Durable && in.mayRead(q.Source.Destination) {
+			queues = append(queues, q)
+		}
+		return 0
+	}
+	describe := func(q *queue.Queue) int {
+		subscription := in.broker.Routes.SubscriptionOf(q)
+		if subscription == nil {
+			return 0
+		}
+		row := subscription.Row()
+		s := SubscriptionStatus{
+			ClientID: row.ClientID, Subscription: row.Name, Selector: row.Selector, User: row.User, NoLocal: row.NoLocal, Offline: subscription.OfflineFor(),
+		}
+		s.Name, s.Enqueued, s.MaxMessages, s.MaxBytes = row.Topic, q.Counts().Enqueued, q.Policy.MaxMessages, q.Policy.MaxBytes
+		s.add(q)
+		list = append(list, s)
+		return len(q.Levels())
+	}
+	inSlices(in, in.broker.Queues.All(), gather, func() {
+		in.findOldest(queues, func() {
+			inSlices(in, queues, describe, func() { done(list, nil) })
+		})
+	})
+}
+
+// Departures lists, in no order, the departures of the destinations that the user may read.
+func (in *Inspector) Departures(done func([]departure.Account, error)) {
+	var list []departure.Account
+	inSlices(in, in.broker.Departures.Accounts(), func(a *departure.Account) int {
+		if in.mayRead(a.Destination) {
+			list = append(list, *a)
+		}
+		return 0
+	}, func() { done(list, nil) })
+}

@@ -1,0 +1,296 @@
+package inspect
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/consumer"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/txn"
+	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
+)
+
+// Explanation says why a queue is not draining. Its text quotes names that clients chose.
+type Explanation struct {
+	Queue DestinationStatus
+	// State is "empty", "draining" or "stuck".
+	State, Summary string
+	Findings       []Finding
+}
+
+// Finding is one thing that holds a queue up.
+type Finding struct {
+	Code, Text, Advice string
+	// Connection is the id of the client concerned, if there is one.
+	Connection string
+}
+
+const (
+	// atWork is how lately a consumer must have settled a message to count as working.
+	atWork = 5 * time.Second
+	// storePatience is how long the store may take before that is a finding.
+	storePatience = 5 * time.Second
+	// maxAlike is how many findings of one kind are given in full.
+	maxAlike = 5
+)
+
+// inquiry looks into one queue, over several locked calls if the queue has many consumers.
+type inquiry struct {
+	*Inspector
+	queue    *queue.Queue
+	findings []Finding
+	alike    map[string]int
+	// transacted is how many of each consumer's messages a transaction has acknowledged.
+	transacted map[*consumer.Consumer]int
+	working    int
+	// readers has each reader that may serve a consumer, and consumerOf one such consumer for each.
+	readers    []*queue.Reader
+	consumerOf map[*queue.Reader]*consumer.Consumer
+}
+
+// Explain says why a queue is not draining.
+func (in *Inspector) Explain(name string, done func(Explanation, error)) {
+	d, err := in.FindQueue(model.Read, name)
+	if err != nil {
+		done(Explanation{}, err)
+		return
+	}
+	b, q := in.broker, d.Queue
+	i := &inquiry{Inspector: in, queue: q, alike: map[string]int{}, transacted: map[*consumer.Consumer]int{}, consumerOf: map[*queue.Reader]*consumer.Consumer{}}
+	inquire := func(storeAnswers bool) {
+		status := StatusOf(b, d)
+		if !storeAnswers {
+			status.OldestArrival = 0
+		}
+		i.checkQueue(storeAnswers)
+		in.eachTransaction(i.checkTransaction, func() {
+			inSlices(in, slices.Clone(q.Attachments()), i.checkConsumer, func() {
+				inSlices(in, i.readers, i.checkReader, func() { done(i.conclude(status), nil) })
+			})
+		})
+	}
+	// Only the age of the oldest message needs the store. The inquiry goes on without it, since a stuck store may be the answer.
+	patience := &clock.Timer{Fire: func() { inquire(false) }}
+	b.Clock.Set(patience, storePatience)
+	in.findOldest([]*queue.Queue{q}, func() {
+		if patience.IsSet() {
+			b.Clock.Stop(patience)
+			inquire(true)
+		}
+	})
+}
+
+// found takes the connection that is concerned, or nil.
+func (i *inquiry) found(code string, conn *model.ConnInfo, text, advice string) {
+	if i.alike[code]++; i.alike[code] > maxAlike {
+		return
+	}
+	f := Finding{Code: code, Text: text, Advice: advice}
+	if conn != nil {
+		f.Connection = conn.ID
+	}
+	i.findings = append(i.findings, f)
+}
+
+func (i *inquiry) checkQueue(storeAnswers bool) {
+	q := i.queue
+	if q.Paused() {
+		i.found("paused", nil, "The queue is paused, so nothing is dispatched.", `Resume it with "keelmq resume".`)
+	}
+	if len(q.Attachments()) == 0 && q.Waiting() > 0 {
+		i.found("no_consumer", nil, "It has no consumer.",
+			"Start one. If one is running, check its broker URL, its rights and how it spells the queue's name: letter case counts.")
+	}
+	const stallAdvice = "Look at the broker's disk, its log and its cluster. The watchdog acts if this lasts."
+	if stalled, _ := i.broker.Queues.Stalled(); !storeAnswers {
+		i.found("broker_stalled", nil, "The broker has not been able to write or read its messages for "+spell(storePatience)+".", stallAdvice)
+	} else if stalled == q && !q.Paused() {
+		i.found("broker_stalled", nil, "A consumer has room for a waiting message, but the broker has not handed it over for a second or more.", stallAdvice)
+	}
+}
+
+func (i *inquiry) checkTransaction(tx *txn.Tx) (work int) {
+	held := 0
+	tx.Acks().Each(func(c *consumer.Consumer, e *queue.Entry) {
+		if e.Queue() == i.queue {
+			held++
+			i.transacted[c]++
+		}
+	})
+	switch age, xid := spell(tx.Status().Age), tx.ID.XID; {
+	case held == 0:
+	case tx.State() == txn.Prepared:
+		i.found("prepared_transaction", nil,
+			fmt.Sprintf("XA transaction %d:%x:%x holds %s. It is prepared, and at least %s old.", xid.Format, xid.Global, xid.Branch, counted(held, "message"), age),
+			`Let its transaction manager recover it. If that is gone for good, decide it with "keelmq transactions commit" or "rollback".`)
+	case !slices.ContainsFunc(tx.Acks().Consumers(), isWorking):
+		conn := &tx.Party().Client.Info
+		i.found("open_transaction", conn,
+			fmt.Sprintf("A transaction of %s has been open for %s and holds %s.", describe(conn), age, counted(held, "message")), transactionAdvice)
+	}
+	return tx.Acks().Len()
+}
+
+const (
+	disconnectAdvice  = `"keelmq disconnect" drops its connection, which hands the messages to other consumers.`
+	transactionAdvice = "The application has to commit or roll back. " + disconnectAdvice
+	hangAdvice        = "Take a thread dump of the application: its handler is stuck or slow, or its connection was never started. " + disconnectAdvice
+)
+
+func isWorking(c *consumer.Consumer) bool {
+	w := c.Window()
+	return c.Delivered() > uint64(w.Unsettled) && w.SinceSettled < atWork
+}
+
+func (i *inquiry) checkConsumer(a *queue.Attachment) (work int) {
+	q, c, reader := i.queue, consumer.Of(a), a.Reader()
+	if c == nil {
+		return 0
+	}
+	if a.Eligible() && i.consumerOf[reader] == nil {
+		i.readers, i.consumerOf[reader] = append(i.readers, reader), c
+	}
+	held, work := c.UnsettledIn(q)
+	open := i.broker.Conn(c.Info().ID).Transactions.Open()
+	wanted := a.Eligible() && q.Waiting() > 0 && !reader.Finished() && !q.Paused()
+	switch {
+	case held == 0 && !wanted:
+	case isWorking(c):
+		i.working++
+	default:
+		i.checkIdleConsumer(c, open, held-i.transacted[c], wanted)
+	}
+	return work + len(open)
+}
+
+// checkIdleConsumer is for a consumer that settles nothing, although it holds messages or messages wait for it.
+// open is the transactions of its connection.
+func (i *inquiry) checkIdleConsumer(c *consumer.Consumer, open []*txn.Tx, held int, wanted bool) {
+	conn, w, unsettled := c.Info(), c.Window(), &i.broker.Memory.Unsettled
+	who, since := "The consumer "+describe(conn), spell(w.SinceSettled)
+	holds := fmt.Sprintf("%s has held %s for %s", who, counted(w.Unsettled, "message"), since)
+	// Java begins a transaction with its first message, and acknowledges only when it commits.
+	unacknowledged := slices.IndexFunc(open, func(tx *txn.Tx) bool { return tx.Acks().Len() == 0 })
+	if held > 0 && unacknowledged >= 0 {
+		i.found("open_transaction", conn, fmt.Sprintf("%s, and its connection has had a transaction open for %s.",
+			holds, spell(open[unacknowledged].Status().Age)), transactionAdvice)
+	}
+	switch {
+	case c.Client.Congested():
+		i.found("not_reading", conn, holds+", and its client is not reading from the network.",
+			"The process is frozen or out of memory, or its network is slow or cut. "+disconnectAdvice)
+	case wanted && w.Unsettled+w.Failing >= w.MaxUnsettled:
+		i.found("consumer_unsettled_limit", conn, fmt.Sprintf("%s, and the policy max-unsettled allows it %d.", holds, w.MaxUnsettled),
+			"Have it acknowledge or commit before it reaches that number, or raise max-unsettled.")
+	case wanted && w.Unsettled >= consumer.ScarceUnsettled && unsettled.Full():
+		i.found("broker_unsettled_limit", conn, fmt.Sprintf("%s, and gets no more while the broker is at its limit of %d unsettled messages.", holds, unsettled.Limit),
+			`See who holds them with "keelmq consumers". Lower their prefetch, or raise limits.unsettled.`)
+	case c.Prefetch() > 0 && w.Unsettled > 0 && !w.Open && (held > 0 || wanted):
+		i.found("prefetch_full", conn, fmt.Sprintf("%s has held its full prefetch of %s for %s.", who, counted(c.Prefetch(), "message"), since), hangAdvice)
+	case held > 0 && unacknowledged < 0:
+		i.found("not_acknowledging", conn, holds+" without acknowledging any.", "Check that it acknowledges what it receives. "+hangAdvice)
+	case held == 0 && wanted && c.Prefetch() == 0 && !w.Pulling:
+		i.found("not_pulling", conn, who+" has a prefetch of 0 and is not asking for a message.",
+			"Such a consumer gets a message only while it calls receive. Check that the application still does.")
+	}
+}
+
+func (i *inquiry) checkReader(r *queue.Reader) (work int) {
+	conn, waiting := i.consumerOf[r].Info(), i.queue.Waiting()
+	if waiting <= 0 || i.queue.Paused() {
+		return 0
+	}
+	if r.Selector() != nil && r.Finished() {
+		i.found("no_selector_match", conn,
+			fmt.Sprintf("The selector of the consumer %s matches none of the %s: %.500s", describe(conn), counted(waiting, "waiting message"), r.Selector()),
+			`Compare it with the properties that "keelmq browse" shows. A number sent as a string does not equal a number.`)
+	}
+	var owners container.Set[*queue.Attachment]
+	for group, a := range r.BlockedGroups {
+		if work++; owners.Has(a) {
+			continue
+		}
+		owners.Add(a)
+		owner, why := consumer.Of(a), "which has no room for more"
+		if owner.Ready() {
+			why = "whose selector does not match its next message"
+		}
+		i.found("group_pinned", owner.Info(),
+			fmt.Sprintf("Message group %.100q is pinned to the consumer %s, %s, while another consumer is idle.", group, describe(owner.Info()), why),
+			"A group stays with one consumer to keep its order. Mend that consumer, or spread the messages over more groups. "+disconnectAdvice)
+	}
+	return work
+}
+
+func (i *inquiry) conclude(status DestinationStatus) Explanation {
+	q, b, consumers := i.queue, i.broker, len(i.queue.Attachments())
+	if x := q.Exclusive(); x != nil && consumers > 1 && q.Waiting() > 0 && !q.Paused() && (!x.Receiver().Ready() || x.Reader().Finished()) {
+		conn := consumer.Of(x).Info()
+		i.found("exclusive_consumer", conn,
+			fmt.Sprintf("The consumer %s is exclusive, which keeps %s from receiving.", describe(conn), counted(consumers-1, "other consumer")),
+			"Another takes over only when that one closes. "+disconnectAdvice)
+	}
+	e := Explanation{Queue: status, State: "draining"}
+	figures := fmt.Sprintf("it holds %s (%d unsettled) and has %s.", counted(q.Depth(), "message"), q.Unsettled(), counted(consumers, "consumer"))
+	switch {
+	case q.Depth() == 0:
+		e.State, e.Summary = "empty", fmt.Sprintf("%s is empty, and has %s.", q, counted(consumers, "consumer"))
+	case q.Paused() || i.working == 0 && len(i.findings) > 0:
+		e.State, e.Summary = "stuck", fmt.Sprintf("%s is not draining: %s", q, figures)
+	default:
+		e.Summary = fmt.Sprintf("%s is draining: %s", q, figures)
+		if i.working > 0 && q.Waiting() > 0 && len(i.findings) == 0 {
+			i.found("consumers_busy", nil, "Its consumers are acknowledging messages, and more are waiting for them.",
+				"If the queue keeps growing, add consumers or make them faster.")
+		}
+	}
+	if status.OldestArrival != 0 && q.Depth() > 0 {
+		e.Summary += " The oldest has waited " + spell(time.Duration(b.Clock.Now()-status.OldestArrival)*time.Millisecond) + "."
+	}
+	if b.Disk.Full() != nil {
+		i.found("disk_full", nil, "The broker's disk is nearly full, so sends wait and then fail. That stalls a consumer that also sends.",
+			"Consume or purge messages, or free some space.")
+	} else if err := q.Full(); err != nil {
+		what, advice, _ := strings.Cut(strings.TrimPrefix(err.Error(), q.String()), ": ")
+		i.found("queue_full", nil, fmt.Sprintf("The queue%s, so sends to it wait and fail after %s.", what, q.Policy.FullTimeout), "To make room, "+advice+".")
+	}
+	for _, f := range slices.Clone(i.findings) {
+		if more := i.alike[f.Code] - maxAlike; more > 0 {
+			i.alike[f.Code] = 0
+			i.findings = append(i.findings, Finding{Code: f.Code, Text: fmt.Sprintf("There are %d more findings of the kind %s.", more, f.Code), Advice: `See "keelmq consumers".`})
+		}
+	}
+	e.Findings = i.findings
+	return e
+}
+
+func describe(conn *model.ConnInfo) string {
+	return fmt.Sprintf("%.100q at %s", conn.ClientID, conn.Address)
+}
+
+func counted[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return strconv.FormatInt(int64(n), 10) + " " + noun + "s"
+}
+
+// spell gives a duration as a person would say it.
+func spell(d time.Duration) string {
+	switch {
+	case d < time.Second:
+		return "less than a second"
+	case d < 2*time.Minute:
+		return counted(int64(d/time.Second), "second")
+	case d < 2*time.Hour:
+		return counted(int64(d/time.Minute), "minute")
+	case d < 48*time.Hour:
+		return counted(int64(d/time.Hour), "hour")
+	}
+	return counted(int64(d/(24*time.Hour)), "day")
+}

@@ -1,0 +1,119 @@
+// Package inspect answers an operator's questions: listings, pages of messages, and why a queue is not draining. It changes nothing.
+package inspect
+
+import (
+	"context"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/rights"
+	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Inspector looks at the broker for one request, with one user's rights.
+//
+// A method that takes a function calls it once, in the same locked call or a later one,
+// unless the request is abandoned first. Long work is spread over many locked calls.
+type Inspector struct {
+	broker *broker.Broker
+	ctx    context.Context
+	user   rights.User
+}
+
+// New returns an inspector that stops reading when ctx ends.
+func New(ctx context.Context, b *broker.Broker, user string) *Inspector {
+	return &Inspector{broker: b, ctx: ctx, user: b.Rights.User(user)}
+}
+
+var temporaryKinds = map[record.DestinationKind]record.DestinationKind{record.Queue: record.TempQueue, record.Topic: record.TempTopic}
+
+// Resolve returns the temporary destination of the same name, if that exists and the queue or topic does not.
+func (in *Inspector) Resolve(name record.Destination) record.Destination {
+	temporary := record.Destination{Kind: temporaryKinds[name.Kind], Name: name.Name}
+	if routes := in.broker.Routes; routes.Lookup(name) == nil && routes.Lookup(temporary) != nil {
+		return temporary
+	}
+	return name
+}
+
+// Find returns an existing destination to which the user has a right.
+func (in *Inspector) Find(action model.Action, name record.Destination) (*route.Destination, error) {
+	name = in.Resolve(name)
+	if err := in.user.MayOperate(action, name); err != nil {
+		return nil, err
+	}
+	if d := in.broker.Routes.Lookup(name); d != nil {
+		return d, nil
+	}
+	return nil, model.NotFound("%s", name)
+}
+
+// FindQueue is Find for a queue's name.
+func (in *Inspector) FindQueue(action model.Action, name string) (*route.Destination, error) {
+	return in.Find(action, record.Destination{Kind: record.Queue, Name: name})
+}
+
+// findMessages is FindQueue for a request that shows what the messages contain.
+func (in *Inspector) findMessages(name string) (*queue.Queue, error) {
+	d, err := in.FindQueue(model.Read, name)
+	if err != nil {
+		return nil, err
+	}
+	return d.Queue, in.user.MaySee(d.Name)
+}
+
+func (in *Inspector) mayRead(d record.Destination) bool {
+	return in.user.MayOperate(model.Read, d) == nil
+}
+
+// seesAll reports whether the user may see other users' connections and transactions.
+func (in *Inspector) seesAll() bool { return in.user.Allowed(model.Read, model.EveryQueue) }
+
+// sliceWork is about how many things an inspector looks at in one locked call.
+const sliceWork = 2048
+
+// inSlices visits items over as many locked calls as it takes, so an item may have ceased to exist when it is visited.
+// visit returns how many further things it looked at.
+func inSlices[T any](in *Inspector, items []T, visit func(T) int, done func()) {
+	for work := 0; len(items) > 0 && work < sliceWork; items = items[1:] {
+		work += 1 + visit(items[0])
+	}
+	switch {
+	case len(items) == 0:
+		done()
+	case in.ctx.Err() == nil:
+		in.broker.Clock.Set(&clock.Timer{Fire: func() { inSlices(in, items, visit, done) }}, time.Nanosecond)
+	}
+}
+
+// oldestReads is how many lookups may be ahead of the store's other work.
+const oldestReads = 128
+
+// findOldest brings each queue's OldestArrival up to date.
+func (in *Inspector) findOldest(queues []*queue.Queue, done func()) {
+	var stale []*queue.Level
+	inSlices(in, queues, func(q *queue.Queue) int {
+		stale = q.AppendStaleLevels(stale)
+		return 0
+	}, func() { in.readOldest(stale, done) })
+}
+
+func (in *Inspector) readOldest(levels []*queue.Level, done func()) {
+	if len(levels) == 0 {
+		done()
+		return
+	}
+	left := min(len(levels), oldestReads)
+	now, rest := levels[:left], levels[left:]
+	for _, l := range now {
+		l.ReadOldest(func() {
+			if left--; left == 0 && in.ctx.Err() == nil {
+				in.readOldest(rest, done)
+			}
+		})
+	}
+}

@@ -1,0 +1,184 @@
+// Package operator carries out the requests of the HTTP API that change the broker.
+package operator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/bulk"
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/rights"
+	"github.com/keelmq/keelmq/internal/broker/schedule"
+	"github.com/keelmq/keelmq/internal/broker/txn"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Operator looks at the broker and changes it, for one request and with one user's rights.
+// It is no client: it shows in no listing and no advisory. Each method calls done once its change has committed.
+type Operator struct {
+	*inspect.Inspector
+	broker *broker.Broker
+	user   rights.User
+}
+
+// New returns an operator that stops reading when ctx ends.
+func New(ctx context.Context, b *broker.Broker, user string) *Operator {
+	return &Operator{Inspector: inspect.New(ctx, b, user), broker: b, user: b.Rights.User(user)}
+}
+
+// confirm calls done with err at once, or with nil once all writes so far have committed.
+func (o *Operator) confirm(err error, done func(error)) {
+	if err != nil {
+		done(err)
+		return
+	}
+	o.broker.Log.WhenCommitted(func() { done(nil) })
+}
+
+func (o *Operator) mayAll(action model.Action) error {
+	return cmp.Or(o.user.MayOperate(action, model.EveryQueue), o.user.MayOperate(action, model.EveryTopic))
+}
+
+// MayAdministerAll succeeds for a user who administers everything. It answers once all
+// that has been accepted so far is committed.
+func (o *Operator) MayAdministerAll(done func(error)) { o.confirm(o.mayAll(model.Admin), done) }
+
+// MayBackUp is MayAdministerAll for a user who may also read everything.
+func (o *Operator) MayBackUp(done func(error)) {
+	o.confirm(cmp.Or(o.mayAll(model.Read), o.mayAll(model.Admin)), done)
+}
+
+// Create adds a queue or a topic, unless it exists.
+func (o *Operator) Create(name record.Destination, done func(error)) {
+	err := cmp.Or(model.CheckSingle(name), o.user.May(model.Admin, name))
+	if err == nil {
+		_, err = o.broker.Routes.Find(name)
+	}
+	o.confirm(err, done)
+}
+
+// Remove deletes a destination that has no consumer, with its messages.
+func (o *Operator) Remove(name record.Destination, done func(error)) {
+	d, err := o.Find(model.Admin, name)
+	switch {
+	case err != nil:
+	case d.Owner != nil:
+		err = model.Refuse(model.Refused, "%s ends with its connection: close that instead", d.Name)
+	default:
+		if err = d.CheckRemovable(); err == nil {
+			d.Remove()
+		}
+	}
+	o.confirm(err, done)
+}
+
+// SetPaused stops or resumes a queue's dispatch. A paused queue still takes messages.
+func (o *Operator) SetPaused(queue string, paused bool, done func(error)) {
+	d, err := o.FindQueue(model.Admin, queue)
+	if err == nil {
+		d.SetPaused(paused)
+	}
+	o.confirm(err, done)
+}
+
+// Unsubscribe deletes a durable subscription that has no consumer, with its messages.
+func (o *Operator) Unsubscribe(clientID, name string, done func(error)) {
+	s := o.broker.Routes.Subscription(clientID, name)
+	if s == nil {
+		done(model.NotFound("durable subscription %s:%s", clientID, name))
+		return
+	}
+	err := o.user.MayOperate(model.Admin, s.Row().Topic)
+	if err == nil && s.Holder() != nil {
+		err = model.Refuse(model.Refused, "%s has a consumer at %s: close it first", s.Queue, s.Holder().Info().Address)
+	}
+	if err == nil {
+		s.Remove()
+	}
+	o.confirm(err, done)
+}
+
+var errClosedByOperator = errors.New("an operator closed the connection")
+
+// Disconnect drops a client's connection, which returns its messages and rolls back its open transactions.
+func (o *Operator) Disconnect(id string, done func(error)) {
+	err := o.user.MayOperate(model.Admin, model.EveryQueue)
+	if conn := o.broker.Conn(id); err == nil && conn == nil {
+		err = model.NotFound("connection %s", id)
+	} else if err == nil {
+		conn.Peer.Evict(errClosedByOperator)
+	}
+	done(err)
+}
+
+// Unschedule deletes the scheduled message that has a job id, with its repeats.
+func (o *Operator) Unschedule(id string, done func(error)) {
+	scheduler := o.broker.Scheduler
+	if err := scheduler.CheckRoomForScan(); err != nil {
+		done(err)
+		return
+	}
+	err := model.NotFound("schedule %s", id)
+	scheduler.Scan(&schedule.Scan{
+		To:     schedule.EndOfTime,
+		Filter: func(h *record.Header, _ record.Position) bool { return id != "" && schedule.JobID(h) == id },
+		Each: func(ch *commit.Change, e record.Entry) {
+			if err = o.user.MayOperate(model.Admin, e.Message.Destination); err == nil {
+				scheduler.Remove(ch, e, e.Message.Destination, departure.Deleted)
+			}
+		},
+		Done: func() { done(err) },
+	})
+}
+
+// Start begins a purge, a deletion, a move or a replay, and calls done at once.
+func (o *Operator) Start(order bulk.Order, done func(bulk.Status, error)) {
+	if d, err := o.FindQueue(model.Admin, order.Queue); err != nil {
+		done(bulk.Status{}, err)
+	} else {
+		done(o.broker.Operations.Start(o.user, d.Queue, order))
+	}
+}
+
+// Operations lists the running and the latest operations, oldest first.
+func (o *Operator) Operations(done func([]bulk.Status, error)) {
+	done(o.broker.Operations.List(o.user), nil)
+}
+
+// Cancel stops an operation.
+func (o *Operator) Cancel(id uint64, done func(error)) {
+	o.confirm(o.broker.Operations.Cancel(o.user, id), done)
+}
+
+// Decide commits or rolls back a prepared XA branch in place of its transaction manager.
+func (o *Operator) Decide(xid record.XID, commit bool, done func(error)) {
+	if tx, err := o.findBranch(xid); err != nil {
+		done(err)
+	} else {
+		tx.Decide(commit, done)
+	}
+}
+
+// Forget drops the outcome of a branch that an operator decided, in place of its transaction manager.
+func (o *Operator) Forget(xid record.XID, done func(error)) {
+	if tx, err := o.findBranch(xid); err != nil {
+		done(err)
+	} else {
+		tx.Forget(done)
+	}
+}
+
+func (o *Operator) findBranch(xid record.XID) (*txn.Tx, error) {
+	if err := o.user.MayOperate(model.Admin, model.EveryQueue); err != nil {
+		return nil, err
+	}
+	if tx := o.broker.Transactions.Branch(xid); tx != nil {
+		return tx, nil
+	}
+	return nil, model.NotFound("transaction %s", model.TxID{XID: xid, XA: true})
+}

@@ -1,0 +1,83 @@
+package queue
+
+import (
+	"hash/fnv"
+	"maps"
+
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// groups pins each message group of a queue to a consumer. Groups are known by
+// a hash, and two groups whose hashes collide merely share a consumer.
+type groups struct {
+	owners map[uint64]groupOwner
+	// pruneAt is the size at which groups with nothing in flight are forgotten.
+	pruneAt int
+}
+
+type groupOwner struct {
+	attachment *Attachment
+	// serial is that of the group's last delivery to the receiver.
+	serial uint64
+}
+
+// minRememberedGroups is how many groups of a queue keep their consumer even while idle.
+const minRememberedGroups = 16384
+
+func groupKey(m *record.Message) uint64 {
+	h := fnv.New64a()
+	_, _ = h.Write([]byte(m.GroupID)) // a hash never fails
+	return h.Sum64()
+}
+
+// owner returns nil if the message may go to any consumer. Sequence 1 starts a group afresh.
+func (g *groups) owner(m *record.Message) *Attachment {
+	if m.GroupID == "" || m.GroupSequence == 1 {
+		return nil
+	}
+	if a := g.owners[groupKey(m)].attachment; a != nil && a.receiver != nil && a.Eligible() {
+		return a
+	}
+	return nil
+}
+
+// assign notes that m is about to be delivered through a, and reports whether m is the
+// first of its group to go there. A negative sequence ends the group.
+func (g *groups) assign(m *record.Message, a *Attachment) (first bool) {
+	if m.GroupID == "" {
+		return false
+	}
+	key := groupKey(m)
+	first = g.owners[key].attachment != a || m.GroupSequence == 1
+	if m.GroupSequence < 0 {
+		delete(g.owners, key)
+		return first
+	}
+	if g.owners == nil {
+		g.owners = map[uint64]groupOwner{}
+	}
+	if _, known := g.owners[key]; !known && len(g.owners) >= max(g.pruneAt, minRememberedGroups) {
+		maps.DeleteFunc(g.owners, func(_ uint64, o groupOwner) bool {
+			return o.attachment.receiver == nil || o.attachment.receiver.SettledThrough(o.serial)
+		})
+		g.pruneAt = 2 * len(g.owners)
+	}
+	g.owners[key] = groupOwner{a, a.receiver.Delivered()}
+	return first
+}
+
+// BlockedGroups yields the group and its owner for each cached message that an idle
+// consumer of this reader could take, if the message were not pinned to another consumer.
+func (r *Reader) BlockedGroups(yield func(group string, owner *Attachment) bool) {
+	if r.nextReady() == nil {
+		return
+	}
+	for _, cur := range r.cursors {
+		for _, it := range cur.cache[:min(len(cur.cache), lookahead)] {
+			owner := r.queue.groups.owner(it.Message)
+			if owner != nil && (owner.reader != r || !owner.receiver.Ready()) && !yield(it.Message.GroupID, owner) {
+				return
+			}
+		}
+	}
+}

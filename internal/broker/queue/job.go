@@ -1,0 +1,104 @@
+package queue
+
+import (
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Job works through a queue's available messages in the background. It handles a page for
+// each commit, so neither a locked call nor the log ever holds more than a page of its work.
+type Job struct {
+	// Filter, if set, picks the messages. It mostly runs on the store's goroutine, without the lock.
+	Filter      func(*model.Meter, *record.Header, record.Position) bool
+	HeadersOnly bool
+	// Admit, if set, has the last word on a message, under the lock.
+	Admit func(*record.Message) bool
+	// Copies, if set, reports whether Each would write a copy of a message. The job then waits while copying is paused.
+	Copies func(*record.Message) bool
+	// Each must remove the entry.
+	Each func(*commit.Change, Entry, *record.Message)
+	// End, if set, is the first position to leave alone. Without an end, the job lasts as long as its queue.
+	End record.Position
+	// Done, if set, is called once the job has ended and its writes have committed.
+	Done func()
+	// Stopped may be set by Admit or Each, to end the job early.
+	Stopped bool
+
+	reader *Reader
+}
+
+// jobSlice is the most entries that a job handles between two commits.
+const jobSlice = 2048
+
+// Start begins a job.
+func (q *Queue) Start(j *Job) { j.reader = q.addReader(nil, j) }
+
+// Cancel ends a job now, unless it has ended already.
+func (j *Job) Cancel() {
+	if j.Stopped = true; !j.reader.removed {
+		j.reader.endJob()
+	}
+}
+
+func (q *Queue) runJobs() {
+	for i := 0; i < len(q.readers); i++ {
+		r := q.readers[i]
+		if r.job == nil {
+			continue
+		}
+		r.advanceJob()
+		if r.job.Stopped || r.job.End != 0 && r.Finished() {
+			r.endJob()
+			i--
+		}
+	}
+}
+
+func (r *Reader) advanceJob() {
+	if r.awaitsCommit || r.jobIsPaused() {
+		return
+	}
+	j, s := r.job, r.queue.set
+	// Messages that fan out fill a slice of the log sooner than jobSlice.
+	handled, logLimit := 0, s.log.UncommittedBytes()+commit.SliceBytes
+	for _, cur := range r.cursors {
+		for ; len(cur.cache) > 0 && handled < jobSlice && s.log.UncommittedBytes() < logLimit && !j.Stopped; handled++ {
+			m := cur.cache[0].Message
+			if s.disk.CopyingPaused() && j.Copies != nil && j.Copies(m) {
+				// Consumers need the job's memory to drain the disk.
+				s.pausedJobs.Add(r)
+				r.evictAll()
+				break
+			}
+			if j.Admit != nil && !j.Admit(m) {
+				cur.uncache(0)
+				continue
+			}
+			s.log.Atomic(func(ch *commit.Change) { j.Each(ch, r.take(cur, 0), m) })
+		}
+	}
+	if handled > 0 {
+		// The next page is read while this page's writes are synced.
+		r.refill()
+		r.pauseUntilCommit()
+	}
+}
+
+func (r *Reader) jobIsPaused() bool { return r.job != nil && r.queue.set.pausedJobs.Has(r) }
+
+// ResumeJobs is called when the broker may copy again.
+func (s *Set) ResumeJobs() {
+	for _, r := range s.pausedJobs.Items() {
+		r.queue.wake()
+	}
+	s.pausedJobs = container.Set[*Reader]{}
+}
+
+func (r *Reader) endJob() {
+	r.remove()
+	if r.job.Done != nil {
+		r.queue.set.log.WhenCommitted(r.job.Done)
+	}
+}

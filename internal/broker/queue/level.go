@@ -1,0 +1,147 @@
+package queue
+
+import (
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Level is the part of a queue that holds one priority. A queue that ignores priorities has one level.
+//
+// An entry is available to consumers if it is in returned, or if it is at or past firstUnread and not in taken.
+type Level struct {
+	id          record.Lane
+	queue       *Queue
+	firstUnread record.Position
+	// tail is the last position that consumers may see.
+	tail  record.Position
+	order commit.Order
+	depth int64
+	taken map[record.Position]struct{}
+	// returned has the redelivery count of each entry that came back.
+	returned map[record.Position]redeliveries
+
+	// mark is the committed dispatch mark. No logged entry past the mark is dispatched, so the next leader
+	// knows which entries to flag as redelivered. proposedMark is the mark once the log has caught up.
+	mark, proposedMark record.Position
+	markMoved          bool
+	// inheritedMark is the previous leader's mark.
+	inheritedMark record.Position
+	// lastSeen is the last position that a consumer may have seen and not consumed.
+	lastSeen record.Position
+
+	oldest oldestEntry
+}
+
+// redeliveries is how often an entry has been dispatched before.
+type redeliveries struct {
+	count int32
+	// perhapsUnseen is set if the last of those deliveries may never have reached an application.
+	perhapsUnseen bool
+}
+
+func (l *Level) ID() record.Lane { return l.id }
+func (l *Level) Depth() int64    { return l.depth }
+
+// End is the first position after those that consumers may see.
+func (l *Level) End() record.Position { return l.tail + 1 }
+
+func (l *Level) slot(p record.Position) record.Slot {
+	return record.Slot{Lane: l.id, Place: record.Place{Position: p}}
+}
+
+func (l *Level) count(change int64, bytes uint32) {
+	l.depth += change
+	l.queue.depth += change
+	l.queue.bytes += change * int64(bytes)
+}
+
+// Available reports whether an entry that exists is waiting, and not with a consumer or a transaction.
+func (l *Level) Available(p record.Position) bool {
+	if _, ok := l.returned[p]; ok {
+		return true
+	}
+	_, taken := l.taken[p]
+	return p >= l.firstUnread && !taken
+}
+
+func (l *Level) withhold(p record.Position) {
+	if l.taken == nil {
+		l.taken = map[record.Position]struct{}{}
+	}
+	l.taken[p] = struct{}{}
+}
+
+// Redeliveries is the count that an available entry would be dispatched with.
+func (l *Level) Redeliveries(h *record.Header, p record.Position) int32 {
+	return l.redeliveries(h, p).count
+}
+
+func (l *Level) redeliveries(h *record.Header, p record.Position) redeliveries {
+	if r, ok := l.returned[p]; ok {
+		return r
+	}
+	count := initialRedeliveries(h, p, l.inheritedMark)
+	return redeliveries{count, count > h.Redeliveries}
+}
+
+// initialRedeliveries gives a count of at least one to an entry that an earlier leader may have dispatched.
+// It does not add one, because Java would then dead-letter innocent messages after a few crashes.
+func initialRedeliveries(h *record.Header, p, inheritedMark record.Position) int32 {
+	if p <= inheritedMark {
+		return max(h.Redeliveries, 1)
+	}
+	return h.Redeliveries
+}
+
+// Order implements commit.Audience.
+func (l *Level) Order() *commit.Order { return &l.order }
+
+// Publish implements commit.Audience.
+func (l *Level) Publish(p *commit.Publication, _ *commit.Body) { l.makeVisible(p.Item) }
+
+func (l *Level) makeVisible(it commit.Item) {
+	q := l.queue
+	for _, r := range q.readers {
+		r.offer(r.cursor(l), it)
+	}
+	l.tail = it.Position
+	q.expiry.note(it.Message.Expiration)
+	q.wake()
+}
+
+// moveMark proposes a new dispatch mark.
+func (l *Level) moveMark(p record.Position) {
+	s := l.queue.set
+	if l.proposedMark = p; !l.markMoved {
+		l.markMoved = true
+		s.movedMarks = append(s.movedMarks, l)
+	}
+	s.log.ForceCommit()
+}
+
+// writeMarks adds the latest value of each moved mark to a record that is being sealed.
+func (s *Set) writeMarks(r *commit.Record) {
+	for _, l := range s.movedMarks {
+		position := l.proposedMark
+		l.markMoved = false
+		r.Add(&record.Mark{Lane: l.id, Position: position})
+		r.AfterCommit(func() {
+			l.mark = position
+			l.queue.wake()
+		})
+	}
+	clear(s.movedMarks)
+	s.movedMarks = s.movedMarks[:0]
+}
+
+// LowerMarks is for a clean stop. It moves each dispatch mark back to what consumers
+// may have seen, so that the next leader flags no other message as redelivered.
+func (s *Set) LowerMarks() {
+	for _, q := range s.all.Items() {
+		for _, l := range q.levels {
+			if l.proposedMark > l.lastSeen {
+				l.moveMark(l.lastSeen)
+			}
+		}
+	}
+}

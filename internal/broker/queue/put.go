@@ -1,0 +1,87 @@
+package queue
+
+import (
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Put adds a message to the queue.
+func (q *Queue) Put(ch *commit.Change, m *record.Message, body *commit.Body) {
+	Put(ch, []*Queue{q}, m, body)
+}
+
+// Put adds a message to one or more queues, with a single operation. The queues must all be unlogged, or all logged.
+func Put(ch *commit.Change, queues []*Queue, m *record.Message, body *commit.Body) {
+	it := commit.Item{Message: m, Unlogged: !m.Persistent || queues[0].Unlogged()}
+	slots := write(ch, queues, &it, body)
+	for i, q := range queues {
+		l := q.levelFor(m)
+		it.Position = slots[i].Position
+		q.idleSince = q.set.clock.Uptime()
+		ch.Publish(commit.Publication{To: l, Item: it})
+		// If a consumer is waiting, the mark moves in this record, and dispatch needs no sync of its own.
+		if !it.Unlogged && !q.paused && slices.ContainsFunc(q.readers, (*Reader).isWaiting) {
+			l.moveMark(it.Position)
+		}
+	}
+}
+
+// PutInBacklogs is Put for a message that its topic has published already. The subscribers see it at once.
+func (s *Set) PutInBacklogs(backlogs []*Queue, m *record.Message, body *commit.Body) {
+	if len(backlogs) == 0 {
+		return
+	}
+	it := commit.Item{Message: m, Unlogged: true}
+	s.log.Atomic(func(ch *commit.Change) {
+		for i, slot := range write(ch, backlogs, &it, body) {
+			it.Position = slot.Position
+			backlogs[i].levelFor(m).makeVisible(it)
+		}
+	})
+}
+
+func write(ch *commit.Change, queues []*Queue, it *commit.Item, body *commit.Body) []record.Slot {
+	slots := make([]record.Slot, len(queues))
+	for i, q := range queues {
+		slots[i] = q.levelFor(it.Message).slot(q.set.log.NextPosition())
+	}
+	ch.WriteMessage(slots, it, body)
+	for _, q := range queues {
+		q.levelFor(it.Message).count(1, it.Bytes)
+		q.enqueued++
+	}
+	return slots
+}
+
+// Bypass counts a message that enters a Backlog and leaves it at once, without being stored.
+func (q *Queue) Bypass(reason departure.Reason) {
+	if q.enqueued++; reason == departure.Delivered {
+		q.dispatched++
+	}
+	q.set.departures.Depart(q.Source.Destination, &q.Source, reason)
+}
+
+// Insert and Erase are for the internal queues that no consumer or job reads, and whose owners find the entries themselves.
+
+// Lane is where Insert puts the queue's entries.
+func (q *Queue) Lane() record.Lane { return record.Lane{Queue: q.ID, Priority: model.DefaultPriority} }
+
+// Insert stores a message. The store orders the entries by due, and then by position.
+func (q *Queue) Insert(ch *commit.Change, due int64, it commit.Item, body *commit.Body) record.Ref {
+	slot := record.Slot{Lane: q.Lane(), Place: record.Place{Due: due, Position: q.set.log.NextPosition()}}
+	ch.WriteMessage([]record.Slot{slot}, &it, body)
+	q.level(slot.Priority).count(1, it.Bytes)
+	q.enqueued++
+	return record.Ref{Slot: slot, Blob: it.Blob, Bytes: it.Bytes}
+}
+
+// Erase deletes an entry from the store, and counts its departure from a destination.
+func (q *Queue) Erase(ch *commit.Change, ref record.Ref, unlogged bool, from record.Destination, reason departure.Reason) {
+	ch.WriteTo(unlogged, &record.Remove{Ref: ref})
+	q.level(ref.Priority).count(-1, ref.Bytes)
+	q.set.departures.Depart(from, &q.Source, reason)
+}

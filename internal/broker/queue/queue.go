@@ -1,0 +1,199 @@
+package queue
+
+import (
+	"slices"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Kind says whose messages a queue holds.
+type Kind uint8
+
+// The kinds of queue.
+const (
+	// Internal is the schedule, the retained messages or a staged transaction.
+	Internal Kind = iota
+	// Named is a queue that clients send to by name.
+	Named
+	// Durable belongs to a durable subscription.
+	Durable
+	// Backlog belongs to a topic's subscriber that is not durable. A message leaves
+	// the backlog when it is dispatched, since no other consumer could be given it.
+	Backlog
+)
+
+// Spec describes a queue. It does not change.
+type Spec struct {
+	ID     record.QueueID
+	Kind   Kind
+	Policy *model.Policy
+	// Name is zero unless the kind is Named.
+	Name   record.Destination
+	Source departure.Source
+	// MaxPending, if set, bounds a Backlog in messages.
+	MaxPending int
+}
+
+// Queue holds messages for consumers or for a background job.
+type Queue struct {
+	Spec
+	set *Set
+	// levels is ordered by priority, highest first.
+	levels      []*Level
+	readers     []*Reader
+	attachments container.Set[*Attachment]
+	// exclusive, if set, is the only attachment that is served.
+	exclusive *Attachment
+	groups    groups
+
+	// depth and bytes count a message from the proposal of its send to the proposal of its removal.
+	depth, bytes int64
+	claimed      Amount
+	// unsettled counts the entries that are taken, and neither removed nor given back.
+	unsettled int
+	// recovered is the depth when the term began.
+	recovered, enqueued, dispatched, expired uint64
+
+	expiry expirySweep
+	// whenEmpty is called once, when the depth is zero.
+	whenEmpty              func()
+	paused, deleted, awake bool
+	// hadRedelivery is set once the schedule may hold a message of the queue.
+	hadRedelivery bool
+	// idleSince is when a consumer last left, or a message last came or went.
+	idleSince time.Duration
+}
+
+// Counts is what has happened to a queue's messages in this term.
+type Counts struct{ Enqueued, Dequeued, Dispatched, Expired, Dropped uint64 }
+
+func (q *Queue) Counts() Counts {
+	left := q.Source.Left()
+	return Counts{q.enqueued, left.Dequeued(), q.dispatched, q.expired, left.Dropped()}
+}
+
+// Depth includes the unsettled messages.
+func (q *Queue) Depth() int64     { return q.depth }
+func (q *Queue) Bytes() int64     { return q.bytes }
+func (q *Queue) Unsettled() int   { return q.unsettled }
+func (q *Queue) Paused() bool     { return q.paused }
+func (q *Queue) Deleted() bool    { return q.deleted }
+func (q *Queue) Levels() []*Level { return q.levels }
+
+// Waiting counts the messages that are ready for a consumer.
+func (q *Queue) Waiting() int64 {
+	n := q.depth - int64(q.unsettled)
+	for _, l := range q.levels {
+		n -= int64(l.order.Waiting())
+	}
+	return n
+}
+
+// Unlogged reports whether even persistent messages skip the log, because the queue ends with its connection.
+func (q *Queue) Unlogged() bool { return q.Kind == Backlog || q.Name.IsTemporary() }
+
+func (q *Queue) String() string {
+	if s := &q.Source.Subscriber; q.Kind == Durable {
+		return "durable subscription " + s.ClientID + ":" + s.Subscription
+	}
+	return q.Name.String()
+}
+
+// SetPaused stops or resumes dispatch. A paused queue still takes messages.
+func (q *Queue) SetPaused(paused bool) {
+	if q.paused != paused {
+		q.paused = paused
+		q.wake()
+	}
+}
+
+// ExpectRedelivery notes that the schedule may hold a message that will come back to the queue.
+func (q *Queue) ExpectRedelivery() { q.hadRedelivery = true }
+
+// AwaitsRedelivery reports whether the schedule may hold such a message now.
+func (q *Queue) AwaitsRedelivery() bool {
+	return q.hadRedelivery && q.set.byID[record.ScheduleID].depth > 0
+}
+
+// IdleFor reports whether the queue is empty, and has seen no message and lost no consumer for so long.
+func (q *Queue) IdleFor(d time.Duration) bool {
+	return q.depth == 0 && q.set.clock.Since(q.idleSince) >= d && !q.AwaitsRedelivery()
+}
+
+// wake has Dispatch look at the queue.
+func (q *Queue) wake() {
+	if !q.awake {
+		q.awake = true
+		q.set.awake = append(q.set.awake, q)
+	}
+}
+
+func (q *Queue) levelFor(m *record.Message) *Level {
+	if q.Policy.PriorityOrder {
+		return q.level(min(m.Priority, 9))
+	}
+	return q.level(model.DefaultPriority)
+}
+
+// level returns the level of a priority, and adds it if there is none.
+func (q *Queue) level(priority uint8) *Level {
+	i := 0
+	for ; i < len(q.levels) && q.levels[i].id.Priority >= priority; i++ {
+		if q.levels[i].id.Priority == priority {
+			return q.levels[i]
+		}
+	}
+	l := &Level{id: record.Lane{Queue: q.ID, Priority: priority}, queue: q, firstUnread: 1}
+	q.levels = slices.Insert(q.levels, i, l)
+	for _, r := range q.readers {
+		r.cursors = slices.Insert(r.cursors, i, newCursor(l))
+	}
+	return l
+}
+
+// Delete removes a queue whose row, if it had one, is already erased. The entries are removed
+// in the background. If the term ends first, the next leader finds them without a row and finishes.
+func (q *Queue) Delete() {
+	reason := departure.DestinationRemoved
+	if q.Kind == Backlog {
+		reason = departure.SubscriberClosed
+	}
+	q.deleted, q.paused = true, false
+	for _, a := range q.attachments.Snapshot() {
+		a.Detach()
+	}
+	for len(q.readers) > 0 {
+		q.readers[0].endJob()
+	}
+	q.set.waiters.RoomFreed()
+	if q.unsettled > 0 {
+		q.set.handler.RemoveParked(q, reason)
+	}
+	if q.depth == 0 {
+		q.forget()
+		return
+	}
+	q.Drain(&Job{HeadersOnly: true, Each: func(ch *commit.Change, e Entry, _ *record.Message) { e.Remove(ch, reason) }}, func() {})
+}
+
+// Drain runs a job until the queue is empty. Then it takes the queue out of the set, and calls done.
+func (q *Queue) Drain(j *Job, done func()) {
+	q.Start(j)
+	q.whenEmpty = func() {
+		q.forget()
+		done()
+	}
+}
+
+func (q *Queue) forget() {
+	for len(q.readers) > 0 {
+		q.readers[0].remove()
+	}
+	q.set.all.Remove(q)
+	delete(q.set.byID, q.ID)
+}

@@ -1,0 +1,134 @@
+// Package queue holds messages and hands them to consumers, in order.
+//
+// A queue's messages are in the store. In memory the queue has only a bounded cache, and the
+// positions that are exceptions to "everything from here on is waiting". The package knows no
+// destination, connection or protocol: it sees a consumer as a Receiver.
+package queue
+
+import (
+	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/broker/room"
+	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Set is all of a broker's queues, including its internal ones.
+type Set struct {
+	log        *commit.Log
+	clock      *clock.Clock
+	memory     *memory.Budget
+	disk       *room.Disk
+	waiters    *room.Waiters
+	departures *departure.Counter
+	meters     *model.Meters
+	handler    Handler
+
+	all  container.Set[*Queue]
+	byID map[record.QueueID]*Queue
+	// awake is the queues that Dispatch has to look at.
+	awake []*Queue
+	// movedMarks is the levels whose dispatch mark the open record will carry.
+	movedMarks []*Level
+	// pausedJobs is the readers of the jobs that wait until the broker may copy again.
+	pausedJobs container.Set[*Reader]
+	// served rises with each delivery, and orders the receivers that take turns.
+	served  uint64
+	stalled *Reader
+}
+
+// Handler deals with the messages that a queue cannot deliver.
+type Handler interface {
+	// Expire must remove the entry.
+	Expire(*commit.Change, Entry, *record.Message)
+	// CopiesExpired reports whether Expire would write a copy of the message.
+	CopiesExpired(*Queue, *record.Message) bool
+	// RemoveParked removes the queue's taken entries that wait for room on the disk, and returns how many there were.
+	RemoveParked(*Queue, departure.Reason) int64
+}
+
+// NewSet returns a set without queues. The caller must then call SetHandler.
+func NewSet(log *commit.Log, c *clock.Clock, budget *memory.Budget, disk *room.Disk, waiters *room.Waiters,
+	departures *departure.Counter, meters *model.Meters) *Set {
+	s := &Set{
+		log: log, clock: c, memory: budget, disk: disk, waiters: waiters, departures: departures, meters: meters,
+		byID: map[record.QueueID]*Queue{},
+	}
+	log.BeforeSeal(s.writeMarks)
+	return s
+}
+
+func (s *Set) SetHandler(h Handler) { s.handler = h }
+
+// Add makes an empty queue.
+func (s *Set) Add(spec Spec) *Queue {
+	q := &Queue{Spec: spec, set: s, idleSince: s.clock.Uptime()}
+	s.all.Add(q)
+	s.byID[q.ID] = q
+	return q
+}
+
+var internalPolicy model.Policy
+
+// AddInternal makes a queue of the broker's own.
+func (s *Set) AddInternal(id record.QueueID) *Queue {
+	return s.Add(Spec{ID: id, Kind: Internal, Policy: &internalPolicy})
+}
+
+// ByID returns nil if there is no such queue.
+func (s *Set) ByID(id record.QueueID) *Queue { return s.byID[id] }
+
+// All returns a copy of the list of queues.
+func (s *Set) All() []*Queue { return s.all.Snapshot() }
+
+// Dispatch serves the queues in which something has changed, and reports whether there were any.
+func (s *Set) Dispatch() bool {
+	for i := 0; i < len(s.awake); i++ {
+		q := s.awake[i]
+		s.awake[i], q.awake = nil, false
+		q.dispatch()
+	}
+	dispatched := len(s.awake) > 0
+	s.awake = s.awake[:0]
+	return dispatched
+}
+
+// Recover gives the queues what the store says they hold. It returns the queues that have entries and
+// had not been added, because their row is gone. The caller deletes those.
+func (s *Set) Recover(states []record.LaneState) (garbage []*Queue) {
+	for _, state := range states {
+		q := s.byID[state.Lane.Queue]
+		if q == nil {
+			q = s.AddInternal(state.Lane.Queue)
+			garbage = append(garbage, q)
+		}
+		l := q.level(state.Lane.Priority)
+		l.firstUnread, l.tail, l.depth = state.Head.Position, state.Tail, int64(state.Depth)
+		l.inheritedMark = min(state.Mark, state.Tail)
+		l.mark, l.proposedMark, l.lastSeen = l.inheritedMark, l.inheritedMark, l.inheritedMark
+		q.depth += l.depth
+		q.recovered += state.Depth
+		q.bytes += int64(state.Bytes)
+		q.expiry.note(state.Expiration)
+	}
+	return garbage
+}
+
+// Balance is what a queue has counted in this term. Entered is always Left plus what the queue holds.
+type Balance struct {
+	Queue record.QueueID
+	// Entered includes the messages that the queue held when the term began.
+	Entered, Left uint64
+}
+
+// Balances returns the balance of every queue.
+func (s *Set) Balances() []Balance {
+	balances := make([]Balance, s.all.Len())
+	for i, q := range s.all.Items() {
+		balances[i] = Balance{q.ID, q.recovered + q.enqueued, q.Source.Left().Total()}
+	}
+	return balances
+}

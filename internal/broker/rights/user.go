@@ -1,0 +1,142 @@
+// Package rights applies a broker's access rules to the destinations that exist: it adds
+// the rules for temporary destinations, virtual topics and durable subscriptions.
+package rights
+
+import (
+	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Checker makes Users. Its Access is nil if everyone may do everything.
+type Checker struct {
+	Access model.Access
+	Routes *route.Table
+}
+
+// User is a name with its rights.
+type User struct {
+	checker *Checker
+	Name    string
+}
+
+func (c *Checker) User(name string) User { return User{c, name} }
+
+// Checked reports whether the broker has access rules.
+func (u User) Checked() bool { return u.checker.Access != nil }
+
+// Granted reports whether the rules themselves grant a right, without the exceptions that Allowed makes.
+func (u User) Granted(action model.Action, d record.Destination) bool {
+	return !u.Checked() || u.checker.Access.Allows(u.Name, action, d)
+}
+
+// Allowed reports whether the user has a right to a destination, which must not be composite.
+func (u User) Allowed(action model.Action, d record.Destination) bool {
+	switch {
+	case !u.Checked():
+		return true
+	case d.IsTemporary():
+		// Anyone may reply to a temporary destination. Everything else is for its owner.
+		existing := u.checker.Routes.Lookup(d)
+		return action == model.Write || existing == nil || existing.Owner.User == u.Name
+	case action == model.Read && model.IsAboutTemporaries(d):
+		return true
+	case !u.Granted(action, d):
+		return false
+	case action != model.Read:
+		return true
+	}
+	// Reading the queue of a virtual topic is a way to read the topic.
+	topic, virtual := u.checker.Routes.VirtualTopicOf(d)
+	return !virtual || u.Granted(model.Read, topic)
+}
+
+// May is Allowed with a refusal.
+func (u User) May(action model.Action, d record.Destination) error {
+	if u.Allowed(action, d) {
+		return nil
+	}
+	return u.Denial(action, d)
+}
+
+func (u User) Denial(action model.Action, d record.Destination) error {
+	return model.Refuse(model.Denied, "user %q may not %s %s", u.Name, action, d)
+}
+
+// MaySee returns a refusal unless the user may see the messages of a destination, which may be composite.
+// Those of a temporary destination are for its owner alone, and for nobody once the destination has gone.
+func (u User) MaySee(d record.Destination) error {
+	if !u.Checked() {
+		return nil
+	}
+	members, err := model.AppendMembers(nil, d)
+	for _, member := range members {
+		if !u.Allowed(model.Read, member) || member.IsTemporary() && u.checker.Routes.Lookup(member) == nil {
+			return u.Denial(model.Read, member)
+		}
+	}
+	return err
+}
+
+// MayOperate is May for an operator's request, and for every member of a composite. A user who has a right
+// to all queues also has it to other users' temporary destinations. Seeing their messages takes MaySee.
+func (u User) MayOperate(action model.Action, d record.Destination) error {
+	if !u.Checked() {
+		return nil
+	}
+	members, err := model.AppendMembers(nil, d)
+	for _, member := range members {
+		if err == nil && (!member.IsTemporary() || !u.Allowed(action, model.EveryQueue)) {
+			err = u.May(action, member)
+		}
+	}
+	return err
+}
+
+// MayActFor reports whether the user may see or decide an XA branch that owner began.
+func (u User) MayActFor(owner string) bool {
+	return owner == u.Name || u.Allowed(model.Admin, model.EveryQueue)
+}
+
+// MayChange refuses to resume, replace or remove a durable subscription that is another user's, or in use.
+func (u User) MayChange(s *route.Subscription) error {
+	row := s.Row()
+	for _, topic := range s.Topics() {
+		if err := u.May(model.Read, topic); err != nil {
+			return err
+		}
+		if row.User != "" && row.User != u.Name && !u.Allowed(model.Admin, topic) {
+			return model.Refuse(model.Denied, "%s belongs to another user, and user %q may not administer %s", s.Queue, u.Name, topic)
+		}
+	}
+	if s.Holder() != nil {
+		return model.SubscriptionInUseError{ClientID: row.ClientID, Name: row.Name}
+	}
+	return nil
+}
+
+// PrepareToSend checks the right to send to every member of a destination, and then creates those that are missing.
+func (u User) PrepareToSend(to record.Destination) error {
+	var space [1]record.Destination
+	members, err := model.AppendMembers(space[:0], to)
+	if err != nil {
+		return err
+	}
+	for _, member := range members {
+		action := model.Write
+		if member == model.SchedulerManagement {
+			action = model.Admin
+		}
+		if err := u.May(action, member); err != nil {
+			return err
+		}
+	}
+	for _, member := range members {
+		if !model.IsService(member) {
+			if _, err := u.checker.Routes.Find(member); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

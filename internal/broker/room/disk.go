@@ -1,0 +1,93 @@
+// Package room tracks how much disk is left, and the senders that wait for room on the disk or in a queue.
+package room
+
+import (
+	"time"
+
+	"github.com/keelmq/keelmq/internal/model"
+)
+
+// Disk is what the node has told the broker about its disks.
+//
+// A disk runs short in two stages. First clients' sends wait. If the disk goes on filling, the
+// broker also pauses its own copying. Consuming, purging and deleting go on in both stages.
+type Disk struct {
+	waiters       *Waiters
+	full          error
+	copyingPaused bool
+	// freeBytes is how much may be accepted before the node looks at the disk again, if measured is set.
+	measured  bool
+	freeBytes int64
+	// wantedBytes is the size of the smallest send that waits for more than freeBytes, or zero.
+	wantedBytes int64
+	// lateCommits counts the transactions that were confirmed before all their messages were in their queues.
+	lateCommits int
+}
+
+// Patience is how long a confirmation waits for the disk to have room.
+const Patience = 30 * time.Second
+
+func NewDisk(waiters *Waiters) *Disk { return &Disk{waiters: waiters} }
+
+// SetFull makes sends wait, and then fail with reason, until it is called with nil.
+func (d *Disk) SetFull(reason error) {
+	if d.full != nil && reason == nil {
+		d.waiters.RoomFreed()
+	}
+	if d.full = nil; reason != nil {
+		d.full = model.Refuse(model.LimitReached, "%v", reason)
+	}
+}
+
+// Full returns the refusal for a send while the disk is full, and otherwise nil.
+func (d *Disk) Full() error { return d.full }
+
+// SetFreeBytes makes sends wait once they add up to more than bytes, until the next call. Otherwise one
+// large message, or many that have waited, could fill the disk before the node calls SetFull.
+func (d *Disk) SetFreeBytes(bytes int64) {
+	if d.measured, d.freeBytes = true, bytes; d.wantedBytes > 0 && bytes >= d.wantedBytes {
+		d.wantedBytes = 0
+		d.waiters.RoomFreed()
+	}
+}
+
+// CheckFits refuses a message that is too large for a disk that is not yet full.
+func (d *Disk) CheckFits(bytes int64) error {
+	if !d.measured || d.full != nil || bytes <= d.freeBytes {
+		return nil
+	}
+	if d.wantedBytes == 0 || bytes < d.wantedBytes {
+		d.wantedBytes = bytes
+	}
+	return model.Refuse(model.LimitReached, "the broker's disk is full for a message that takes %d bytes: consume or purge messages, or free some space", bytes)
+}
+
+// Use counts a message that has been accepted.
+func (d *Disk) Use(bytes int64) { d.freeBytes -= bytes }
+
+// SetCopyingPaused reports whether copying has just resumed.
+func (d *Disk) SetCopyingPaused(paused bool) (resumed bool) {
+	resumed, d.copyingPaused = d.copyingPaused && !paused, paused
+	return resumed
+}
+
+// CopyingPaused reports whether dead letters, messages that fall due and large commits must wait.
+func (d *Disk) CopyingPaused() bool { return d.copyingPaused }
+
+// AddLateCommit makes all sends wait until finish is called, so that none overtakes a transaction
+// that is confirmed and whose messages have yet to reach their queues.
+func (d *Disk) AddLateCommit() (finish func()) {
+	d.lateCommits++
+	return func() {
+		d.lateCommits--
+		d.waiters.RoomFreed()
+	}
+}
+
+// CheckLateCommits refuses a send that would overtake such a transaction.
+func (d *Disk) CheckLateCommits() error {
+	if d.lateCommits > 0 {
+		return model.Refuse(model.LimitReached, "a large commit has waited for room on the disk, and must reach its queues first: try again later")
+	}
+	return nil
+}

@@ -1,0 +1,44 @@
+package route
+
+import (
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Announce publishes a message of the broker's own on an advisory topic. It calls build only if a binding
+// wants the topic. It does not create the topic, which exists only while a subscriber names it.
+func (t *Table) Announce(topic record.Destination, build func() *record.Message) {
+	d := t.byName[topic]
+	if d == nil {
+		d = &Destination{table: t, Name: topic, order: commit.Order{PerSender: true}}
+		for _, b := range t.patterns.Items() {
+			if b.Wants(topic) {
+				b.setIn(d).Add(b)
+			}
+		}
+	}
+	if d.stored.Len()+d.live.Len() == 0 {
+		return
+	}
+	m := build()
+	t.log.Atomic(func(ch *commit.Change) { d.putInTopic(ch, m, d.storedQueuesFor(m), &commit.Body{}) })
+}
+
+// Announce is Table.Announce for one live binding alone.
+func (b *Binding) Announce(topic record.Destination, build func() *record.Message) {
+	if !b.Wants(topic) {
+		return
+	}
+	if m := build(); b.accepts(m) {
+		b.deliverToSubscriber(m, &commit.Body{})
+	}
+}
+
+// acceptsAdvisory guards an advisory that contains another message's header. A subscriber needs the right to see that
+// message. A stored binding gets no such advisory, because nobody checks the rights of whoever reads its queue later.
+func (b *Binding) acceptsAdvisory(a *record.Advisory) bool {
+	if a.Message == nil || !b.table.cfg.HasUsers {
+		return true
+	}
+	return b.subscriber != nil && b.subscriber.MaySee(a.Destination)
+}

@@ -1,0 +1,152 @@
+package route
+
+import (
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/model/selector"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Binding copies the messages of some topics into a queue. A stored binding feeds a durable subscription or
+// a virtual topic's queue, and outlives its consumers. A live binding feeds the backlog of one Subscriber.
+type Binding struct {
+	table    *Table
+	Queue    *queue.Queue
+	topics   []record.Destination
+	selector *selector.Selector
+	// notFrom is the connection whose own messages a noLocal subscriber skips.
+	notFrom string
+	// subscriber is nil for a stored binding.
+	subscriber Subscriber
+	attached   container.Set[*Destination]
+}
+
+// Subscriber is a topic's consumer as the table sees it.
+type Subscriber interface {
+	queue.Receiver
+	Info() *model.ConnInfo
+	Closed() bool
+	// ReadyForAdvisory is Ready for an advisory, which may pass a full socket.
+	ReadyForAdvisory() bool
+	MayRead(record.Destination) bool
+	// MaySee reports whether the user may see the messages of a destination, which may be composite.
+	MaySee(record.Destination) bool
+	// Evict ends the consumer's connection.
+	Evict(reason error)
+}
+
+// Subscribe binds topics to a new backlog, for a subscriber that is not durable.
+// attach is called with the backlog before any message can reach it.
+func (t *Table) Subscribe(s Subscriber, spec *model.ConsumerSpec, topics []record.Destination, attach func(*queue.Queue)) *Binding {
+	info := s.Info()
+	source := departure.Source{Destination: spec.Destination, Subscriber: departure.Subscriber{ClientID: info.ClientID, Address: info.Address}}
+	if len(topics) == 1 {
+		source.Destination = topics[0]
+	}
+	b := &Binding{topics: topics, selector: spec.Selector, subscriber: s, Queue: t.queues.Add(queue.Spec{
+		ID: record.QueueID(t.log.NextPosition()), Kind: queue.Backlog, Policy: t.PolicyOf(topics[0]), Source: source, MaxPending: spec.MaxPending,
+	})}
+	if spec.NoLocal {
+		b.notFrom = info.ID
+	}
+	attach(b.Queue)
+	return t.bind(b)
+}
+
+// bind attaches a binding to its topics, and creates those that it names without a wildcard.
+func (t *Table) bind(b *Binding) *Binding {
+	b.table = t
+	for _, topic := range b.topics {
+		if !model.HasWildcard(topic) {
+			b.attach(t.Ensure(topic))
+		}
+	}
+	if slices.ContainsFunc(b.topics, model.HasWildcard) {
+		t.patterns.Add(b)
+		for _, d := range t.all.Items() {
+			if b.Wants(d.Name) {
+				b.attach(d)
+			}
+		}
+	}
+	return b
+}
+
+// Remove ends the binding and deletes its queue.
+func (b *Binding) Remove() {
+	b.table.patterns.Remove(b)
+	for _, d := range b.attached.Items() {
+		b.setIn(d).Remove(b)
+		d.lastUsed = b.table.clock.Uptime()
+		if slices.Contains(b.topics, d.Name) {
+			d.namedBindings--
+		}
+	}
+	b.attached = container.Set[*Destination]{}
+	b.Queue.Delete()
+}
+
+// Topics is the names and patterns that the binding was made with.
+func (b *Binding) Topics() []record.Destination { return b.topics }
+
+// Wants reports whether the binding names or matches a topic.
+func (b *Binding) Wants(topic record.Destination) bool {
+	return slices.ContainsFunc(b.topics, func(t record.Destination) bool {
+		return t == topic || !t.IsTemporary() && model.Matches(t, topic)
+	})
+}
+
+func (b *Binding) accepts(m *record.Message) bool {
+	if b.notFrom != "" && b.notFrom == m.ID.Producer.Connection {
+		return false
+	}
+	return b.table.meters.Locked.Selects(b.selector, &m.Header, 0) && (m.Advisory == nil || b.acceptsAdvisory(m.Advisory))
+}
+
+// setIn returns the topic's set of bindings of this kind.
+func (b *Binding) setIn(topic *Destination) *container.Set[*Binding] {
+	if b.subscriber == nil {
+		return &topic.stored
+	}
+	return &topic.live
+}
+
+func (b *Binding) attach(topic *Destination) {
+	if b.attached.Has(topic) {
+		return
+	}
+	b.attached.Add(topic)
+	b.setIn(topic).Add(b)
+	if slices.Contains(b.topics, topic.Name) {
+		topic.namedBindings++
+	}
+}
+
+// deliverToSubscriber gives a live binding's subscriber a message, or adds the message to its backlog.
+func (b *Binding) deliverToSubscriber(m *record.Message, body *commit.Body) {
+	if b.offer(m) {
+		b.table.queues.PutInBacklogs([]*queue.Queue{b.Queue}, m, body)
+	}
+}
+
+// offer delivers a message straight to the subscriber, or drops it. If it does neither, it reports that the message belongs in the backlog.
+func (b *Binding) offer(m *record.Message) (backlog bool) {
+	switch q, s := b.Queue, b.subscriber; {
+	case q.Depth() == 0 && (s.Ready() || m.Advisory != nil && s.ReadyForAdvisory()):
+		q.Bypass(departure.Delivered)
+		s.Deliver(queue.Entry{Position: b.table.log.NextPosition()}, m, m.Destination, false)
+	case b.table.disk.Full() != nil:
+		q.Bypass(departure.DiskFull)
+	case q.Overflow() > 2:
+		// The queue has to read its oldest messages to drop them, and has not kept up. So the newest goes.
+		q.Bypass(departure.SlowSubscriber)
+	default:
+		return true
+	}
+	return false
+}

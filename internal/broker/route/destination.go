@@ -1,0 +1,239 @@
+package route
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Destination is a queue or a topic that exists.
+type Destination struct {
+	table  *Table
+	Name   record.Destination
+	Policy model.Policy
+	// Queue is nil for a topic.
+	Queue *queue.Queue
+	// Owner is set for a temporary destination.
+	Owner    *Owner
+	lastUsed time.Duration
+
+	// virtualTopic is the topic, or pattern of topics, that feeds a queue through binding.
+	virtualTopic string
+	binding      *Binding
+
+	// A topic's stored bindings get their copy in the send's record. Its live ones get theirs when the message is published.
+	stored, live container.Set[*Binding]
+	// namedBindings counts the bindings that name the topic without a wildcard.
+	namedBindings int
+	retained      *retained
+	published     uint64
+	order         commit.Order
+}
+
+// Owner is the connection that some temporary destinations end with.
+type Owner struct {
+	User        string
+	temporaries container.Set[*Destination]
+}
+
+// RemoveTemporaries is called when the connection ends.
+func (o *Owner) RemoveTemporaries() {
+	for _, d := range o.temporaries.Snapshot() {
+		d.Remove()
+	}
+}
+
+// Find returns a destination, and creates it unless it is temporary.
+func (t *Table) Find(name record.Destination) (*Destination, error) {
+	if d := t.byName[name]; d != nil {
+		return d, nil
+	}
+	if name.IsTemporary() {
+		return nil, model.DestinationGoneError{Destination: name}
+	}
+	return t.Create(name, nil)
+}
+
+// Create makes a destination that does not exist. Only a temporary one has an owner.
+func (t *Table) Create(name record.Destination, owner *Owner) (*Destination, error) {
+	if err := cmp.Or(model.CheckReadable(model.DestinationInvalid, name), t.CheckLimit()); err != nil {
+		return nil, err
+	}
+	return t.create(name, owner), nil
+}
+
+// Ensure is Find for a message that the broker has already accepted. It ignores the limit, which must not lose such a message.
+func (t *Table) Ensure(name record.Destination) *Destination {
+	if d := t.byName[name]; d != nil {
+		return d
+	}
+	return t.create(name, nil)
+}
+
+func (t *Table) create(name record.Destination, owner *Owner) *Destination {
+	var id record.QueueID
+	if name.IsQueue() {
+		id = record.QueueID(t.log.NextPosition())
+	}
+	d := t.add(name, record.QueueRow{ID: id}, owner)
+	if name.Kind == record.Queue {
+		t.log.Save(d.row())
+	}
+	t.observer.DestinationAdded(d)
+	return d
+}
+
+func (d *Destination) row() *record.QueueRow {
+	return &record.QueueRow{ID: d.Queue.ID, Name: d.Name.Name, Paused: d.Queue.Paused(), VirtualTopic: d.virtualTopic}
+}
+
+// add takes what is stored about a queue from row.
+func (t *Table) add(name record.Destination, row record.QueueRow, owner *Owner) *Destination {
+	name.Name = strings.Clone(name.Name)
+	d := &Destination{table: t, Name: name, Policy: t.cfg.Policy(name), Owner: owner, lastUsed: t.clock.Uptime(), order: commit.Order{PerSender: true}}
+	t.byName[name] = d
+	t.all.Add(d)
+	if owner != nil {
+		owner.temporaries.Add(d)
+		t.temporaries.Add(d)
+	}
+	if !name.IsQueue() {
+		for _, b := range t.patterns.Items() {
+			// A temporary topic's name may have passed to another user since the binding named it.
+			if b.Wants(name) && (owner == nil || b.subscriber.MayRead(name)) {
+				b.attach(d)
+			}
+		}
+		return d
+	}
+	d.Queue = t.queues.Add(queue.Spec{ID: row.ID, Kind: queue.Named, Policy: &d.Policy, Name: name, Source: departure.Source{Destination: name}})
+	d.Queue.SetPaused(row.Paused)
+	d.virtualTopic = row.VirtualTopic
+	if topic, ok := t.VirtualTopicOf(name); ok {
+		d.virtualTopic = topic.Name
+		d.binding = t.bind(&Binding{topics: []record.Destination{topic}, Queue: d.Queue})
+	}
+	return d
+}
+
+// Remove deletes the destination and, in the background, its messages.
+func (d *Destination) Remove() {
+	t := d.table
+	delete(t.byName, d.Name)
+	t.all.Remove(d)
+	if d.Owner != nil {
+		d.Owner.temporaries.Remove(d)
+		t.temporaries.Remove(d)
+	}
+	if d.Name.Kind == record.Queue {
+		t.log.Erase(d.row())
+	}
+	if d.binding != nil {
+		d.binding.Remove()
+	} else if d.Queue != nil {
+		d.Queue.Delete()
+	}
+	for _, b := range append(d.stored.Snapshot(), d.live.Items()...) {
+		b.attached.Remove(d)
+	}
+	t.log.Atomic(func(ch *commit.Change) { d.dropRetained(ch, departure.DestinationRemoved) })
+	t.observer.DestinationRemoved(d)
+}
+
+// Exists is false once the destination has been removed, even if another has taken its name.
+func (d *Destination) Exists() bool { return d.table.byName[d.Name] == d }
+
+// SetPaused stops or resumes a queue's dispatch, and stores that.
+func (d *Destination) SetPaused(paused bool) {
+	if d.Queue.Paused() == paused {
+		return
+	}
+	if d.Queue.SetPaused(paused); !d.Name.IsTemporary() {
+		d.table.log.Save(d.row())
+	}
+}
+
+// CheckRemovable refuses a client's or an operator's wish to remove a destination that is in use. A temporary one may always go.
+func (d *Destination) CheckRemovable() error {
+	if d.Owner == nil && d.inUse() {
+		return model.Refuse(model.Refused, "%s still has an active subscription: close its consumers first", d.Name)
+	}
+	return nil
+}
+
+// inUse reports whether a consumer or a subscription names the destination without a wildcard.
+func (d *Destination) inUse() bool {
+	if d.Queue == nil {
+		return d.namedBindings > 0
+	}
+	return slices.ContainsFunc(d.Queue.Attachments(), func(a *queue.Attachment) bool { return !a.Receiver().HasPattern() })
+}
+
+func (d *Destination) idleFor(limit time.Duration) bool {
+	t := d.table
+	if d.Owner != nil || d.inUse() || t.producers[d.Name] > 0 {
+		d.lastUsed = t.clock.Uptime()
+		return false
+	}
+	return (d.Queue == nil || d.Queue.IdleFor(limit)) && t.clock.Since(d.lastUsed) >= limit
+}
+
+// Enqueued counts the messages sent to the destination in this term.
+func (d *Destination) Enqueued() uint64 {
+	if d.Queue != nil {
+		return d.Queue.Counts().Enqueued
+	}
+	return d.published
+}
+
+// Queues returns the queues whose messages count as the destination's: its own, or those of a topic's subscribers.
+func (d *Destination) Queues() []*queue.Queue {
+	if d.Queue != nil {
+		return []*queue.Queue{d.Queue}
+	}
+	var queues []*queue.Queue
+	for _, b := range slices.Concat(d.stored.Items(), d.live.Items()) {
+		if b.Queue.Kind != queue.Named {
+			queues = append(queues, b.Queue)
+		}
+	}
+	return queues
+}
+
+// VirtualTopicOf returns the topic, or pattern of topics, that feeds a queue. A queue that has been fed once
+// stays fed. Otherwise a leader that lacks the setting would confirm messages that no queue gets.
+func (t *Table) VirtualTopicOf(queue record.Destination) (record.Destination, bool) {
+	if topic, ok := t.configuredTopicOf(queue); ok {
+		return topic, true
+	}
+	if d := t.byName[queue]; d != nil && d.virtualTopic != "" {
+		return record.Destination{Kind: record.Topic, Name: d.virtualTopic}, true
+	}
+	return record.Destination{}, false
+}
+
+func (t *Table) configuredTopicOf(queue record.Destination) (record.Destination, bool) {
+	if queue.Kind != record.Queue {
+		return record.Destination{}, false
+	}
+	for _, v := range t.cfg.VirtualTopics {
+		segments := strings.Count(v.QueuePrefix, ".")
+		parts := strings.SplitN(queue.Name, ".", segments+1)
+		if len(parts) <= segments {
+			continue
+		}
+		prefix, topic := strings.Join(parts[:segments], "."), parts[segments]
+		if !model.IsPattern(prefix) && model.Match(strings.TrimSuffix(v.QueuePrefix, "."), prefix) && model.Covers(v.Topics, topic) {
+			return record.Destination{Kind: record.Topic, Name: topic}, true
+		}
+	}
+	return record.Destination{}, false
+}

@@ -1,0 +1,235 @@
+package route
+
+import (
+	"slices"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Plan is where one message would go. The checks of size, quota and disk, and then the write, all use the same plan.
+// A plan holds only within the locked call that made it.
+type Plan struct {
+	Message *record.Message
+	table   *Table
+	// only is the target of a message that is neither composite nor forwarded, and spares that case an allocation.
+	only     [1]target
+	several  []target
+	deadEnds []deadEnd
+}
+
+type target struct {
+	*Destination
+	// queues is the queues of a topic's stored bindings that accept the message. It is filled
+	// in when first needed, since selectors are costly and a send may never be written.
+	queues   []*queue.Queue
+	selected bool
+}
+
+// deadEnd is a route that leads to no destination.
+type deadEnd struct {
+	at     record.Destination
+	reason departure.Reason
+}
+
+// Plan follows composites and forwarding for a valid message. It reaches each destination once, so forwarding in a circle ends.
+// Like any first use, it creates the destinations that it reaches. It changes nothing else.
+func (t *Table) Plan(m *record.Message) Plan {
+	p := Plan{Message: m, table: t}
+	if d := t.byName[m.Destination]; d != nil && d.Policy.Forward == nil {
+		p.only[0].Destination = d
+		return p
+	}
+	names, _ := model.AppendMembers(nil, m.Destination)
+	for i := 0; i < len(names); i++ {
+		if model.IsService(names[i]) {
+			continue
+		}
+		if names[i].IsTemporary() && t.byName[names[i]] == nil {
+			p.deadEnds = append(p.deadEnds, deadEnd{names[i], departure.DestinationRemoved})
+			continue
+		}
+		d, forwarded := t.Ensure(names[i]), false
+		for _, f := range d.Policy.Forward {
+			if t.meters.Locked.Selects(f.Selector, &m.Header, 0) {
+				if forwarded = true; !slices.Contains(names, f.To) {
+					names = append(names, f.To)
+				}
+			}
+		}
+		if d.Policy.Forward == nil || d.Policy.KeepCopy {
+			p.several = append(p.several, target{Destination: d})
+		} else if !forwarded {
+			p.deadEnds = append(p.deadEnds, deadEnd{d.Name, departure.Unrouted})
+		}
+	}
+	if p.several == nil && p.deadEnds == nil {
+		p.deadEnds = []deadEnd{{m.Destination, departure.Unrouted}}
+	}
+	return p
+}
+
+func (p *Plan) targets() []target {
+	if p.only[0].Destination != nil {
+		return p.only[:]
+	}
+	return p.several
+}
+
+// copyFor returns the message as a target stores it.
+func (p *Plan) copyFor(t *target) *record.Message {
+	if t.Name == p.Message.Destination {
+		return p.Message
+	}
+	clone := new(*p.Message)
+	clone.Destination, clone.OriginalDestination = t.Name, p.Message.Destination
+	return clone
+}
+
+// storedQueues returns the queues that a topic would store the message in.
+func (p *Plan) storedQueues(t *target) []*queue.Queue {
+	if !t.selected {
+		t.queues, t.selected = t.storedQueuesFor(p.copyFor(t)), true
+	}
+	return t.queues
+}
+
+// Deposit puts the message in each of its destinations. It cannot fail.
+func (p *Plan) Deposit(ch *commit.Change, body *commit.Body) {
+	t, targets := p.table, p.targets()
+	for _, end := range p.deadEnds {
+		t.departures.Depart(end.at, nil, end.reason)
+	}
+	body.Shared = body.Shared || len(targets) > 1
+	for i := range targets {
+		d := &targets[i]
+		d.lastUsed = t.clock.Uptime()
+		if d.Queue != nil {
+			t.Enqueue(ch, d.Queue, p.copyFor(d), body)
+		} else {
+			d.putInTopic(ch, p.copyFor(d), p.storedQueues(d), body)
+		}
+	}
+}
+
+// Deposit plans and deposits a message that needs no checks.
+func (t *Table) Deposit(ch *commit.Change, m *record.Message, body *commit.Body) {
+	p := t.Plan(m)
+	p.Deposit(ch, body)
+}
+
+// Enqueue puts a message in one queue, without forwarding it.
+func (t *Table) Enqueue(ch *commit.Change, q *queue.Queue, m *record.Message, body *commit.Body) {
+	t.enqueued++
+	q.Put(ch, m, body)
+}
+
+// CopyBytes estimates what Deposit would write besides the content, which the copies share.
+func (p *Plan) CopyBytes() (bytes int) {
+	m := p.Message
+	for _, d := range p.targets() {
+		bytes += m.Bytes() - len(m.Content) + d.stored.Len()*record.SlotBytes
+		if d.retains() {
+			bytes += min(m.Bytes(), maxCachedRetainedBytes)
+		}
+	}
+	return bytes
+}
+
+func (p *Plan) subscribers() (n int) {
+	for _, d := range p.targets() {
+		n += d.stored.Len() + d.live.Len()
+	}
+	return n
+}
+
+const (
+	// maxCopyBytes keeps the record of one send well within what the log takes.
+	maxCopyBytes = 8 << 20
+	// Each subscriber's entry has its own copy of the header. The next two bound the disk that an unusually large header can take.
+	usualHeaderBytes   = 2 << 10
+	maxHeaderCopyBytes = 64 << 20
+)
+
+// CheckSize refuses a message whose copies are too large together.
+func (p *Plan) CheckSize() error {
+	if bytes := p.CopyBytes(); bytes > maxCopyBytes {
+		return model.Refuse(model.MessageInvalid, "the headers of the message's copies take %d bytes together, and the limit is %d: "+
+			"send it to fewer destinations at once, or move properties to the body", bytes, maxCopyBytes)
+	}
+	if excess := p.Message.Bytes() - len(p.Message.Content) - usualHeaderBytes; excess > 0 && excess*p.subscribers() > maxHeaderCopyBytes {
+		return model.Refuse(model.MessageInvalid, "the message's headers and properties would take %d bytes for its %d subscribers together, and the limit is %d: "+
+			"move properties to the body, which subscribers share", excess*p.subscribers(), p.subscribers(), maxHeaderCopyBytes)
+	}
+	return nil
+}
+
+// manyPropertiesBytes is the size from which the copies of a message's properties are worth counting.
+const manyPropertiesBytes = 4 << 10
+
+// DiskBytes estimates the message's size on disk. Its copies share the content, but each has the properties.
+func (p *Plan) DiskBytes() int64 {
+	bytes, properties := int64(p.Message.Bytes()), int64(len(p.Message.Properties))
+	if properties >= manyPropertiesBytes {
+		bytes += properties * int64(len(p.targets())+p.subscribers())
+	}
+	return bytes
+}
+
+// QuotaQueues returns the queues with a quota that the message would go to.
+func (p *Plan) QuotaQueues() (queues []*queue.Queue) {
+	targets := p.targets()
+	for i := range targets {
+		d := &targets[i]
+		if d.Queue != nil && d.Queue.HasQuota() {
+			queues = append(queues, d.Queue)
+		}
+		if d.hasStoredQuota() {
+			queues = append(queues, p.storedQueues(d)...)
+		}
+	}
+	return slices.DeleteFunc(queues, func(q *queue.Queue) bool { return !q.HasQuota() })
+}
+
+func (d *Destination) hasStoredQuota() bool {
+	return slices.ContainsFunc(d.stored.Items(), func(b *Binding) bool { return b.Queue.HasQuota() })
+}
+
+// maxUnreadReplies is how many replies to service requests may wait in a queue while the disk is full.
+const maxUnreadReplies = 1024
+
+// LackOfRoom returns why the message cannot be taken now, and how long its sender may wait for room.
+func (p *Plan) LackOfRoom() (time.Duration, error) {
+	m, disk, targets := p.Message, p.table.disk, p.targets()
+	if disk.Full() != nil && model.IsService(m.Destination) {
+		if d := p.table.byName[m.ReplyTo]; d != nil && d.Queue != nil && d.Queue.Depth() >= maxUnreadReplies {
+			return d.Policy.FullTimeout, disk.Full()
+		}
+	}
+	for i := range targets {
+		d := &targets[i]
+		if d.Queue != nil {
+			if err := d.Queue.Full(); err != nil {
+				return d.Policy.FullTimeout, err
+			}
+		} else if disk.Full() != nil || d.hasStoredQuota() {
+			for _, q := range p.storedQueues(d) {
+				if err := q.Full(); err != nil {
+					return q.Policy.FullTimeout, err
+				}
+			}
+		}
+		// A deduplication key, a schedule and a retained message take disk even if no queue does.
+		if disk.Full() != nil && (model.HasBrokerProperties(m) || d.retains()) {
+			return d.Policy.FullTimeout, disk.Full()
+		}
+		if err := disk.CheckLateCommits(); err != nil {
+			return d.Policy.FullTimeout, err
+		}
+	}
+	return 0, nil
+}

@@ -1,0 +1,102 @@
+package route
+
+import (
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// retained is a topic's last message. It is an entry of the queue record.RetainedID, and if the entry
+// is logged, a row names it. Format 1 has no such queue, and stores the whole message in a row.
+type retained struct {
+	// message is nil if only the store has it.
+	message *record.Message
+	// row is set if the message is stored as in format 1, and entry otherwise.
+	row      *record.RetainedRow
+	entry    record.Ref
+	unlogged bool
+}
+
+// maxCachedRetainedBytes is the largest retained message that stays in memory, or that format 1 stores.
+const maxCachedRetainedBytes = record.PartBytes
+
+// HasRetained reports whether the topic has a last message.
+func (d *Destination) HasRetained() bool { return d.retained != nil }
+
+// retains reports whether the topic keeps each message as its last. A topic that has a retained message keeps
+// updating it even if retain-last is off, so that a later leader with the setting hands out nothing stale.
+func (d *Destination) retains() bool { return d.Policy.RetainLast || d.retained != nil }
+
+func (d *Destination) entryRow(r *retained) *record.RetainedEntryRow {
+	return &record.RetainedEntryRow{Topic: d.Name.Name, Entry: r.entry}
+}
+
+// retain makes m the topic's last message.
+func (d *Destination) retain(ch *commit.Change, m *record.Message, body *commit.Body) {
+	t := d.table
+	d.dropRetained(ch, departure.Internal)
+	r := &retained{unlogged: !m.Persistent || d.Name.IsTemporary()}
+	d.retained = r
+	if m.Bytes() <= maxCachedRetainedBytes && !t.memory.Retained.Full() {
+		r.message = m
+		t.memory.Retained.Add(m.Bytes())
+	}
+	if !r.unlogged && t.log.Format() == record.Format1 {
+		if r.message != nil {
+			r.row = &record.RetainedRow{ID: t.log.NextPosition(), Message: *m}
+			r.message = &r.row.Message
+			ch.Save(r.row)
+			return
+		}
+		if r.unlogged = true; !t.retained.warnedOfFormat {
+			t.retained.warnedOfFormat = true
+			t.cfg.Logger.Warn("a retained message lasts only until a restart or a failover",
+				"topic", d.Name.Name, "reason", t.log.Require(record.Format2, "storing a retained message that does not fit in memory"))
+		}
+	}
+	if r.entry = t.retained.queue.Insert(ch, 0, commit.Item{Message: m, Unlogged: r.unlogged}, body); !r.unlogged {
+		ch.Save(d.entryRow(r))
+	}
+}
+
+// dropRetained leaves the topic without a last message.
+func (d *Destination) dropRetained(ch *commit.Change, reason departure.Reason) {
+	t, r := d.table, d.retained
+	if d.retained = nil; r == nil {
+		return
+	}
+	if r.message != nil {
+		t.memory.Retained.Add(-r.message.Bytes())
+	}
+	if r.row != nil {
+		ch.Erase(r.row)
+		t.departures.Depart(d.Name, nil, reason)
+		return
+	}
+	if t.retained.queue.Erase(ch, r.entry, r.unlogged, d.Name, reason); !r.unlogged {
+		ch.Erase(d.entryRow(r))
+	}
+}
+
+func (t *Table) recoverRetained(state *record.State) {
+	t.retained.queue = t.queues.AddInternal(record.RetainedID)
+	t.retained.large.Resume = t.readRetained
+	unwanted := 0
+	restore := func(topic record.Destination, r *retained) {
+		d := t.Ensure(topic)
+		if d.retained = r; !d.Policy.RetainLast {
+			unwanted++
+		}
+	}
+	for _, row := range state.Retained {
+		restore(row.Message.Destination, &retained{message: &row.Message, row: &row})
+		t.memory.Retained.Add(row.Message.Bytes())
+	}
+	for _, row := range state.RetainedEntries {
+		restore(record.Destination{Kind: record.Topic, Name: row.Topic}, &retained{entry: row.Entry})
+	}
+	if unwanted > 0 {
+		t.cfg.Logger.Warn("some topics have a retained message and no retain-last policy, so subscribers do not get the message: "+
+			"restore the policy, or remove the topics", "topics", unwanted)
+	}
+}

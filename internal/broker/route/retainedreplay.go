@@ -1,0 +1,157 @@
+package route
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// retainedStore holds the retained messages, and gives new subscribers those that are not in memory.
+// It reads one page for each commit, and the subscribers take turns.
+type retainedStore struct {
+	queue          *queue.Queue
+	replays        []*replay
+	reading        bool
+	large          memory.Ticket
+	warnedOfFormat bool
+}
+
+type replay struct {
+	to *Binding
+	// topics is in the order of their entries.
+	topics []retainingTopic
+	done   func()
+}
+
+// retainingTopic is a topic, and its last message when the subscriber came.
+type retainingTopic struct {
+	topic *Destination
+	last  *retained
+}
+
+// replaysTo reports whether the topic has a last message for a new subscriber.
+func (d *Destination) replaysTo(retroactive bool) bool {
+	return d.retained != nil && d.Policy.RetainLast && (retroactive || d.Policy.AlwaysRetroactive)
+}
+
+var errNoRoomForRetained = model.Refuse(model.LimitReached, "the broker's disk has no room for the retained messages of a new durable subscription: subscribe again once it has")
+
+// CheckRoomForRetained refuses a new durable subscription that would get copies of retained messages on a full disk.
+func (t *Table) CheckRoomForRetained(topics []record.Destination, retroactive bool) error {
+	if t.disk.Full() == nil && !t.disk.CopyingPaused() {
+		return nil
+	}
+	for _, topic := range topics {
+		if slices.ContainsFunc(t.Matching(topic), func(d *Destination) bool { return d.replaysTo(retroactive) }) {
+			return errNoRoomForRetained
+		}
+	}
+	return nil
+}
+
+// ReplayRetained gives a new binding the last message of each of its topics, and then calls done.
+// The tracker's confirmations wait for that.
+func (b *Binding) ReplayRetained(retroactive bool, tracker *commit.Tracker, done func()) {
+	t := b.table
+	var stored []retainingTopic
+	for _, d := range b.attached.Items() {
+		switch {
+		case !d.replaysTo(retroactive):
+		case b.subscriber != nil && d.order.Waiting() > 0: // the subscriber gets the message when it is published
+		case d.retained.message != nil:
+			b.giveRetained(d.retained.message, &commit.Body{})
+		default:
+			stored = append(stored, retainingTopic{d, d.retained})
+		}
+	}
+	if stored == nil {
+		done()
+		return
+	}
+	slices.SortFunc(stored, func(a, b retainingTopic) int { return cmp.Compare(a.last.entry.Position, b.last.entry.Position) })
+	tracker.Expect()
+	r := &replay{b, stored, func() {
+		done()
+		tracker.Finish()
+	}}
+	// A message that was retained a moment ago is in the store only after its commit.
+	t.log.WhenCommitted(func() {
+		if t.retained.replays = append(t.retained.replays, r); !t.retained.reading {
+			t.readRetained()
+		}
+	})
+}
+
+func (b *Binding) giveRetained(m *record.Message, body *commit.Body) {
+	switch {
+	case m.Expired(b.table.clock.Now()) || !b.accepts(m):
+	case b.subscriber == nil:
+		b.table.log.Atomic(func(ch *commit.Change) { b.Queue.Put(ch, m, body) })
+	default:
+		b.deliverToSubscriber(m, body)
+	}
+}
+
+// readRetained reads the next page of the first replay in line.
+func (t *Table) readRetained() {
+	s, large := &t.retained, &t.memory.Large
+	if t.disk.CopyingPaused() {
+		t.abandonUnsavedSubscriptions()
+	}
+	for len(s.replays) > 0 && (len(s.replays[0].topics) == 0 || s.replays[0].to.Queue.Deleted()) {
+		container.PopFront(&s.replays).done()
+	}
+	if s.reading = len(s.replays) > 0; !s.reading {
+		large.Leave(&s.large)
+		return
+	}
+	r := s.replays[0]
+	firstBytes := int(r.topics[0].last.entry.Bytes)
+	if !memory.IsLarge(firstBytes) {
+		large.Leave(&s.large)
+	} else if !large.Admit(&s.large, firstBytes) {
+		return
+	}
+	read := record.Read{Lane: s.queue.Lane(), MaxBytes: memory.PageBytes, MaxEntryBytes: max(memory.PageBytes, firstBytes)}
+	for _, topic := range r.topics[:min(len(r.topics), queue.MaxPagePositions)] {
+		read.Only = append(read.Only, topic.last.entry.Position)
+	}
+	large.Charge(firstBytes)
+	t.log.Read(read, func(page record.Page) {
+		large.Charge(-firstBytes)
+		r.takePage(page)
+		s.replays = append(s.replays, container.PopFront(&s.replays))
+		t.log.WhenCommitted(t.readRetained)
+	})
+}
+
+// abandonUnsavedSubscriptions ends the replays that would fill the last of the disk. No client has been told that these subscriptions exist.
+func (t *Table) abandonUnsavedSubscriptions() {
+	for _, r := range t.retained.replays {
+		if s := t.SubscriptionOf(r.to.Queue); s != nil && !s.saved && len(r.topics) > 0 {
+			if s.holder != nil {
+				s.holder.Evict(errNoRoomForRetained)
+			}
+			s.Remove()
+		}
+	}
+}
+
+func (r *replay) takePage(page record.Page) {
+	for len(r.topics) > 0 && r.topics[0].last.entry.Position < page.Next.Position {
+		t := container.PopFront(&r.topics)
+		if len(page.Entries) == 0 || page.Entries[0].Position != t.last.entry.Position {
+			continue
+		}
+		// If the topic has had a newer message since, the subscriber gets that one in the usual way.
+		if e := container.PopFront(&page.Entries); t.topic.retained == t.last && !r.to.Queue.Deleted() {
+			r.to.giveRetained(e.Message, commit.BodyIn(e.Blob, e.Scratch))
+		}
+	}
+}

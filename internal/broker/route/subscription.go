@@ -1,0 +1,119 @@
+package route
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/model/selector"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Subscription is a durable subscription: a queue that topics feed, with at most one consumer.
+type Subscription struct {
+	*Binding
+	row    record.SubscriptionRow
+	holder Subscriber
+	// offlineSince starts again with each term, so the broker's downtime does not count.
+	offlineSince time.Duration
+	// saved is false while a new subscription waits for its retained messages. A crash
+	// then leaves no subscription, and the client's next try gets all those messages.
+	saved bool
+}
+
+type subscriptionKey struct{ clientID, name string }
+
+// Subscription returns nil if there is no such durable subscription.
+func (t *Table) Subscription(clientID, name string) *Subscription {
+	return t.subscriptions[subscriptionKey{clientID, name}]
+}
+
+// SubscriptionOf returns nil unless the queue belongs to a durable subscription that exists.
+func (t *Table) SubscriptionOf(q *queue.Queue) *Subscription {
+	if q.Kind != queue.Durable || q.Deleted() {
+		return nil
+	}
+	return t.Subscription(q.Source.Subscriber.ClientID, q.Source.Subscriber.Subscription)
+}
+
+// Subscriptions returns the durable subscriptions, in no order.
+func (t *Table) Subscriptions() []*Subscription { return slices.Collect(maps.Values(t.subscriptions)) }
+
+func (t *Table) SubscriptionCount() int { return len(t.subscriptions) }
+
+// AddSubscription makes a subscription for a consumer. The subscription is not stored until Save.
+func (t *Table) AddSubscription(row record.SubscriptionRow, topics []record.Destination, sel *selector.Selector, holder Subscriber) *Subscription {
+	row.ID = record.QueueID(t.log.NextPosition())
+	s := t.addSubscription(row, topics, sel)
+	s.holder = holder
+	return s
+}
+
+func (t *Table) addSubscription(row record.SubscriptionRow, topics []record.Destination, sel *selector.Selector) *Subscription {
+	q := t.queues.Add(queue.Spec{
+		ID: row.ID, Kind: queue.Durable, Policy: t.PolicyOf(topics[0]),
+		Source: departure.Source{Destination: row.Topic, Subscriber: departure.Subscriber{ClientID: row.ClientID, Subscription: row.Name}},
+	})
+	s := &Subscription{row: row, Binding: t.bind(&Binding{topics: topics, Queue: q, selector: sel, notFrom: row.Connection})}
+	t.subscriptions[subscriptionKey{row.ClientID, row.Name}] = s
+	return s
+}
+
+func (t *Table) recoverSubscription(row record.SubscriptionRow) {
+	topics, _ := model.AppendMembers(nil, row.Topic) // validated before it was stored
+	sel, err := selector.Parse(row.Selector)
+	if err != nil {
+		// Without its selector the subscription collects too much, which loses nothing.
+		t.cfg.Logger.Error("a durable subscription's selector no longer parses, and is ignored",
+			"client", row.ClientID, "name", row.Name, "error", err)
+	}
+	t.addSubscription(row, topics, sel).saved = true
+}
+
+// Row is what is stored about the subscription. The caller must not change it.
+func (s *Subscription) Row() *record.SubscriptionRow { return &s.row }
+
+// Holder returns the subscription's consumer, or nil.
+func (s *Subscription) Holder() Subscriber { return s.holder }
+
+// Save stores the subscription, unless it has been removed.
+func (s *Subscription) Save() {
+	if s.saved = true; !s.Queue.Deleted() {
+		s.table.log.Save(&s.row)
+	}
+}
+
+// Resume gives the subscription to a consumer, who would have made it with row. A noLocal
+// subscription follows the consumer's connection, and one without an owner gets the consumer's user.
+func (s *Subscription) Resume(holder Subscriber, row record.SubscriptionRow) {
+	if !s.saved || s.row.Connection != row.Connection || s.row.User == "" && row.User != "" {
+		s.row.Connection, s.notFrom = row.Connection, row.Connection
+		s.row.User = cmp.Or(s.row.User, row.User)
+		s.Save()
+	}
+	s.holder = holder
+}
+
+// Leave says that the subscription's consumer has closed.
+func (s *Subscription) Leave() { s.holder, s.offlineSince = nil, s.table.clock.Uptime() }
+
+// OfflineFor is how long the subscription has had no consumer, in this term.
+func (s *Subscription) OfflineFor() time.Duration {
+	if s.holder != nil {
+		return 0
+	}
+	return s.table.clock.Since(s.offlineSince)
+}
+
+// Remove deletes the subscription and, in the background, its messages.
+func (s *Subscription) Remove() {
+	t := s.table
+	delete(t.subscriptions, subscriptionKey{s.row.ClientID, s.row.Name})
+	t.log.Erase(&s.row)
+	s.Binding.Remove()
+	t.observer.SubscriptionRemoved(s)
+}

@@ -1,0 +1,189 @@
+// Package route knows which destinations exist, and which queues a message to one of them goes to.
+//
+// A queue destination has a queue. A topic has bindings instead, each of which copies the
+// topic's messages into a subscriber's queue.
+package route
+
+import (
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/room"
+	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Config is the settings that routing depends on.
+type Config struct {
+	// Policy is asked once for each destination, when the destination appears.
+	Policy        func(record.Destination) model.Policy
+	VirtualTopics []model.VirtualTopic
+	// MaxDestinations bounds queues, topics and durable subscriptions together.
+	MaxDestinations int
+	// Clustered says that another node may have come to lead without this node's knowledge.
+	Clustered bool
+	HasUsers  bool
+	Logger    *slog.Logger
+}
+
+// Observer hears of changes to the table.
+type Observer interface {
+	DestinationAdded(*Destination)
+	DestinationRemoved(*Destination)
+	SubscriptionRemoved(*Subscription)
+}
+
+// Table is a broker's destinations, bindings, durable subscriptions and retained messages.
+type Table struct {
+	cfg        Config
+	log        *commit.Log
+	clock      *clock.Clock
+	memory     *memory.Budget
+	disk       *room.Disk
+	queues     *queue.Set
+	departures *departure.Counter
+	meters     *model.Meters
+	observer   Observer
+
+	all, temporaries container.Set[*Destination]
+	byName           map[record.Destination]*Destination
+	// patterns is the bindings with wildcards, which are attached to topics as those appear.
+	patterns      container.Set[*Binding]
+	subscriptions map[subscriptionKey]*Subscription
+	// producers counts the producers that name each destination.
+	producers map[record.Destination]int
+	retained  retainedStore
+	// enqueued counts the messages put in a queue or a topic, and expired those that had expired when their topic published them.
+	enqueued, expired uint64
+}
+
+// NewTable returns an empty table. The caller then calls Recover.
+func NewTable(cfg Config, log *commit.Log, c *clock.Clock, budget *memory.Budget, disk *room.Disk, queues *queue.Set,
+	departures *departure.Counter, meters *model.Meters, observer Observer) *Table {
+	return &Table{
+		cfg: cfg, log: log, clock: c, memory: budget, disk: disk, queues: queues, departures: departures, meters: meters, observer: observer,
+		byName: map[record.Destination]*Destination{}, subscriptions: map[subscriptionKey]*Subscription{}, producers: map[record.Destination]int{},
+	}
+}
+
+// Lookup returns nil if the destination does not exist.
+func (t *Table) Lookup(name record.Destination) *Destination { return t.byName[name] }
+
+// All returns the table's own list of destinations, which is valid until one is added or removed. So does Temporaries.
+func (t *Table) All() []*Destination         { return t.all.Items() }
+func (t *Table) Temporaries() []*Destination { return t.temporaries.Items() }
+
+// Matching returns the existing destinations that a name or a pattern stands for.
+func (t *Table) Matching(pattern record.Destination) []*Destination {
+	if !model.HasWildcard(pattern) {
+		if d := t.byName[pattern]; d != nil {
+			return []*Destination{d}
+		}
+		return nil
+	}
+	return slices.DeleteFunc(t.all.Snapshot(), func(d *Destination) bool { return !model.Matches(pattern, d.Name) })
+}
+
+// PolicyOf returns the policy of a destination, whether or not the destination exists.
+func (t *Table) PolicyOf(name record.Destination) *model.Policy {
+	if d := t.byName[name]; d != nil {
+		return &d.Policy
+	}
+	return new(t.cfg.Policy(name))
+}
+
+// IsGone reports whether a valid destination is temporary and no longer exists. For a composite, that must hold for every member.
+func (t *Table) IsGone(d record.Destination) bool {
+	members, _ := model.AppendMembers(nil, d)
+	return !slices.ContainsFunc(members, func(member record.Destination) bool { return !member.IsTemporary() || t.byName[member] != nil })
+}
+
+// CheckLimit refuses one more destination or durable subscription if the broker has its fill.
+func (t *Table) CheckLimit() error {
+	if limit := t.cfg.MaxDestinations; t.all.Len()+len(t.subscriptions) >= limit {
+		return model.OverLimit("destinations", limit, "destinations")
+	}
+	return nil
+}
+
+// CountProducer notes that a producer of a destination has come (1) or gone (-1).
+func (t *Table) CountProducer(of record.Destination, change int) {
+	if t.producers[of] += change; t.producers[of] == 0 {
+		delete(t.producers, of)
+	}
+}
+
+// Producers counts the producers that name a destination.
+func (t *Table) Producers(of record.Destination) int { return t.producers[of] }
+
+// Counts returns how many messages were put in a queue or a topic, and how many had expired when their topic published them.
+func (t *Table) Counts() (enqueued, expired uint64) { return t.enqueued, t.expired }
+
+// Recover rebuilds the queues, durable subscriptions and retained messages from their rows.
+func (t *Table) Recover(state *record.State) {
+	var unconfigured []string
+	for _, row := range state.Queues {
+		d := t.add(record.Destination{Kind: record.Queue, Name: row.Name}, row, nil)
+		// The schedule has not been read, so only the policy can tell whether it may hold a redelivery.
+		if d.Policy.Redelivery.Max != 0 || d.Policy.DeadLetter.IsDeadLetterQueue(d.Name) {
+			d.Queue.ExpectRedelivery()
+		}
+		if _, configured := t.configuredTopicOf(d.Name); !configured && d.virtualTopic != "" {
+			unconfigured = append(unconfigured, row.Name)
+		}
+		if d.virtualTopic != row.VirtualTopic && t.log.Format() >= record.Format2 {
+			t.log.Save(d.row())
+		}
+	}
+	if unconfigured != nil {
+		t.cfg.Logger.Warn("some queues are fed by a virtual topic that this node's settings lack, and go on being fed: "+
+			"restore the setting, or remove the queues", "queues", len(unconfigured), "first", unconfigured[0])
+	}
+	for _, row := range state.Subscriptions {
+		t.recoverSubscription(row)
+	}
+	t.recoverRetained(state)
+}
+
+// SaveForFormat2 writes what format 1 kept only in memory: the owners of subscriptions, and the virtual topics of queues.
+func (t *Table) SaveForFormat2() {
+	for _, q := range t.queues.All() {
+		if s := t.SubscriptionOf(q); s != nil && s.saved && s.row.User != "" {
+			s.Save()
+		} else if d := t.byName[q.Name]; d != nil && d.virtualTopic != "" {
+			t.log.Save(d.row())
+		}
+	}
+}
+
+// unusedTopicAge is how long an unused topic is kept once the broker has half of the destinations that it may have.
+const unusedTopicAge = time.Minute
+
+// Maintain is called once a second. It removes the subscriptions and destinations that have long been unused, if their policy says so.
+func (t *Table) Maintain() {
+	for _, q := range t.queues.All() {
+		if limit := q.Policy.RemoveAbandonedAfter; limit > 0 {
+			if s := t.SubscriptionOf(q); s != nil && s.holder == nil && s.OfflineFor() >= limit {
+				t.cfg.Logger.Info("removing an abandoned durable subscription", "client", s.row.ClientID, "name", s.row.Name, "messages", q.Depth())
+				s.Remove()
+			}
+		}
+	}
+	crowded := t.all.Len() > t.cfg.MaxDestinations/2
+	for _, d := range t.all.Snapshot() {
+		limit := d.Policy.RemoveIdleAfter
+		if crowded && d.Queue == nil && d.retained == nil && (limit == 0 || limit > unusedTopicAge) {
+			limit = unusedTopicAge
+		}
+		if limit > 0 && d.idleFor(limit) {
+			d.Remove()
+		}
+	}
+}

@@ -1,0 +1,64 @@
+package route
+
+import (
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// storedQueuesFor returns the queues of the topic's stored bindings that accept a message.
+func (d *Destination) storedQueuesFor(m *record.Message) (queues []*queue.Queue) {
+	for _, b := range d.stored.Items() {
+		if b.accepts(m) {
+			queues = append(queues, b.Queue)
+		}
+	}
+	return queues
+}
+
+// putInTopic stores a copy of the message in each of queues. The live bindings get the message when the change takes effect.
+func (d *Destination) putInTopic(ch *commit.Change, m *record.Message, queues []*queue.Queue, body *commit.Body) {
+	d.published++
+	d.table.enqueued++
+	if len(queues) > 0 {
+		queue.Put(ch, queues, m, body)
+	} else if d.table.cfg.Clustered && m.Persistent && !d.Name.IsTemporary() {
+		// If another node has come to lead, it may know of a durable subscription that wants the message.
+		ch.WaitForQuorum()
+	}
+	if d.retains() {
+		d.retain(ch, m, body)
+	}
+	ch.Publish(commit.Publication{To: (*subscribers)(d), Item: commit.Item{Message: m}, Stored: len(queues) > 0 || d.Policy.RetainLast})
+}
+
+// subscribers is a topic as a commit.Audience. It gives messages to the topic's live bindings.
+type subscribers Destination
+
+func (s *subscribers) Order() *commit.Order { return &s.order }
+
+func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
+	t, m, wanted := s.table, p.Item.Message, p.Stored
+	if m.Expired(t.clock.Now()) {
+		if t.expired++; !wanted {
+			t.departures.Depart(s.Name, nil, departure.Expired)
+		}
+		return
+	}
+	var backlogs []*queue.Queue
+	m = model.WithKeyDelivered(m) // once, and not for each subscriber
+	for _, b := range s.live.Items() {
+		// If the topic was removed while the message waited for its commit, it still lists subscribers that have closed since.
+		if !b.subscriber.Closed() && b.accepts(m) {
+			if wanted = true; b.offer(m) {
+				backlogs = append(backlogs, b.Queue)
+			}
+		}
+	}
+	t.queues.PutInBacklogs(backlogs, m, body)
+	if !wanted && m.Advisory == nil {
+		t.departures.Depart(s.Name, nil, departure.NoSubscriber)
+	}
+}

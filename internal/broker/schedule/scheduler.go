@@ -1,0 +1,170 @@
+// Package schedule holds the messages that are not yet due: those that a sender has delayed
+// or set to repeat, and those that wait for a redelivery.
+package schedule
+
+import (
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/room"
+	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Scheduler keeps its messages in the store, in the order of their times. In memory it knows only the earliest time.
+//
+// It handles one page at a time, and reads the next only after that page's
+// writes have committed. So no entry is ever handled twice.
+type Scheduler struct {
+	log        *commit.Log
+	clock      *clock.Clock
+	disk       *room.Disk
+	queues     *queue.Set
+	routes     *route.Table
+	departures *departure.Counter
+	// location is the time zone of cron schedules.
+	location *time.Location
+
+	queue *queue.Queue
+	order commit.Order
+	// nextDue is at or before the earliest entry's time, or zero.
+	nextDue int64
+	reading bool
+	scans   []*Scan
+	// scanNext gives every other page to a scan while deliveries are behind.
+	scanNext bool
+	timer    clock.Timer
+	// temporary counts the entries for temporary destinations, which are unlogged.
+	// temporaryRemoved is set if some of those entries may have lost their destination.
+	temporary                  int
+	temporaryRemoved, sweeping bool
+}
+
+// NewScheduler takes up the schedule that the store holds. The caller calls Run once the queues are recovered.
+func NewScheduler(log *commit.Log, c *clock.Clock, disk *room.Disk, queues *queue.Set, routes *route.Table,
+	departures *departure.Counter, location *time.Location, state *record.State) *Scheduler {
+	s := &Scheduler{
+		log: log, clock: c, disk: disk, queues: queues, routes: routes, departures: departures, location: location,
+		queue: queues.AddInternal(record.ScheduleID),
+	}
+	s.timer.Fire = s.Run
+	for _, l := range state.Lanes {
+		if l.Lane == s.queue.Lane() {
+			s.nextDue = l.Head.Due
+		}
+	}
+	return s
+}
+
+// Queue holds the scheduled messages.
+func (s *Scheduler) Queue() *queue.Queue { return s.queue }
+
+// At schedules a message. If the message has a Target, it goes back to that queue when it is due.
+// Even a non-persistent message goes through the log, unless it is for a temporary destination.
+func (s *Scheduler) At(ch *commit.Change, due int64, m *record.Message, body *commit.Body) {
+	if m.Target == 0 && model.OnlyTemporary(m.Destination) {
+		// An unlogged entry can be read at once, so it is written only when the change takes effect.
+		ch.Publish(commit.Publication{To: (*temporaries)(s), Item: commit.Item{Message: m}, Due: due})
+		return
+	}
+	s.insert(ch, due, commit.Item{Message: m}, body)
+}
+
+// temporaries is the scheduler as the commit.Audience of messages for temporary destinations.
+type temporaries Scheduler
+
+func (t *temporaries) Order() *commit.Order { return &t.order }
+
+func (t *temporaries) Publish(p *commit.Publication, _ *commit.Body) {
+	s, m := (*Scheduler)(t), p.Item.Message
+	if s.routes.IsGone(m.Destination) {
+		s.departures.Depart(m.Destination, nil, departure.DestinationRemoved)
+		return
+	}
+	s.temporary++
+	s.log.Atomic(func(ch *commit.Change) { s.insert(ch, p.Due, commit.Item{Message: m, Unlogged: true}, &commit.Body{}) })
+}
+
+func (s *Scheduler) insert(ch *commit.Change, due int64, it commit.Item, body *commit.Body) {
+	s.queue.Insert(ch, due, it, body)
+	s.log.WhenCommitted(func() {
+		s.nextDue = record.Earlier(s.nextDue, due)
+		s.Run()
+	})
+}
+
+// Remove deletes an entry, in the change that has made any copies of it. Its departure counts under from.
+func (s *Scheduler) Remove(ch *commit.Change, e record.Entry, from record.Destination, reason departure.Reason) {
+	if s.queue.Erase(ch, e.Ref, e.Scratch, from, reason); e.Scratch {
+		s.temporary--
+	}
+}
+
+// Run starts the next read, or sets the timer for the next entry.
+func (s *Scheduler) Run() {
+	now, waiting := s.clock.Now(), s.nextDue != 0 && !s.disk.CopyingPaused()
+	due := waiting && s.nextDue <= now
+	switch {
+	case s.reading:
+	case len(s.scans) > 0 && (!due || s.scanNext):
+		s.scanNext = false
+		s.scanPage(s.scans[0])
+	case due:
+		s.scanNext, s.nextDue = true, 0
+		s.read(record.Read{To: record.Place{Due: now + 1}}, s.Fire, func(page record.Page) {
+			if page.Done {
+				s.nextDue = record.Earlier(s.nextDue, page.NextDue)
+			} else {
+				s.nextDue = record.Earlier(s.nextDue, page.Next.Due)
+			}
+		})
+	case waiting:
+		// The timer is at most a second away, in case the wall clock is set forward.
+		s.clock.Set(&s.timer, time.Duration(min(s.nextDue-now, 1000))*time.Millisecond)
+	}
+}
+
+func (s *Scheduler) read(r record.Read, each func(*commit.Change, record.Entry), then func(record.Page)) {
+	s.reading, r.Lane, r.MaxBytes = true, s.queue.Lane(), memory.PageBytes
+	s.log.Read(r, func(page record.Page) {
+		logLimit := s.log.UncommittedBytes() + commit.SliceBytes
+		for _, e := range page.Entries {
+			if s.log.UncommittedBytes() >= logLimit {
+				page.Next, page.Done = e.Place, false
+				break
+			}
+			s.log.Atomic(func(ch *commit.Change) { each(ch, e) })
+		}
+		s.log.WhenCommitted(func() {
+			s.reading = false
+			then(page)
+			s.Run()
+		})
+	})
+}
+
+// Fire delivers an entry and removes it.
+func (s *Scheduler) Fire(ch *commit.Change, e record.Entry) {
+	if s.disk.CopyingPaused() { // since the page was asked for
+		s.nextDue = record.Earlier(s.nextDue, e.Due)
+		return
+	}
+	m, body, reason := e.Message, commit.BodyIn(e.Blob, e.Scratch), departure.Internal
+	switch q := s.queues.ByID(m.Target); {
+	case m.Target == 0 && s.routes.IsGone(m.Destination):
+		reason = departure.DestinationRemoved
+	case m.Target == 0:
+		s.followTimetable(ch, e, body)
+	case q == nil || q.Deleted():
+		reason = departure.DestinationRemoved
+	default:
+		m.Target = 0
+		q.Put(ch, m, body)
+	}
+	s.Remove(ch, e, m.Destination, reason)
+}

@@ -1,0 +1,180 @@
+package schedule
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// The properties that schedule a message, as in ActiveMQ.
+const (
+	delayProperty  = "AMQ_SCHEDULED_DELAY"
+	periodProperty = "AMQ_SCHEDULED_PERIOD"
+	repeatProperty = "AMQ_SCHEDULED_REPEAT"
+	cronProperty   = "AMQ_SCHEDULED_CRON"
+	// JobProperty is the id by which a scheduled message is cancelled.
+	JobProperty = "scheduledJobId"
+)
+
+// MaxDelay is the longest that a message can be put off.
+const MaxDelay = 100 * 365 * 24 * time.Hour
+
+// JobID returns the id by which a scheduled message is cancelled. A redelivery has none, since cancelling it would lose a queued message.
+func JobID(h *record.Header) string {
+	if h.Target != 0 {
+		return ""
+	}
+	return model.TextProperty(h, JobProperty)
+}
+
+// timetable is when a message is to be delivered. Times are in milliseconds.
+// If cron is set, the delay and the repeats start again at each of its times.
+type timetable struct {
+	delay, period int64
+	// repeat is the number of deliveries after the first, or -1 for no end.
+	repeat int64
+	cron   cron.Schedule
+}
+
+func (s *Scheduler) timetableOf(m *record.Message) (t timetable, err error) {
+	if !model.HasBrokerProperties(m) {
+		return t, nil
+	}
+	h, longest := &m.Header, MaxDelay.Milliseconds()
+	if t.delay, err = model.NumberProperty(h, delayProperty, -longest, longest); err != nil {
+		return t, err
+	}
+	t.delay = max(t.delay, 0)
+	if t.period, err = model.NumberProperty(h, periodProperty, 0, longest); err != nil {
+		return t, err
+	}
+	if t.repeat, err = model.NumberProperty(h, repeatProperty, -1, 1<<31-1); err != nil {
+		return t, err
+	}
+	text := strings.TrimSpace(model.TextProperty(h, cronProperty))
+	if text == "" {
+		return t, nil
+	}
+	if t.cron, err = parseCron(text); err != nil {
+		return t, model.Refuse(model.MessageInvalid, "%s %.100q: %v", cronProperty, text, err)
+	}
+	if s.nextCron(t.cron) == 0 {
+		return t, model.Refuse(model.MessageInvalid, "%s %q names no time in the next five years", cronProperty, text)
+	}
+	return t, nil
+}
+
+// ActiveMQ allows at most maxQuickRepeats repeats. Here a message may have more, if its period is at least minPeriod.
+const (
+	maxQuickRepeats = 1000
+	minPeriod       = 100 * time.Millisecond
+)
+
+// Check refuses a message whose timetable is not valid, or could flood its destination.
+func (s *Scheduler) Check(m *record.Message) error {
+	t, err := s.timetableOf(m)
+	switch many := t.repeat < 0 || t.repeat > maxQuickRepeats; {
+	case err != nil || !many:
+		return err
+	case t.period < minPeriod.Milliseconds():
+		return model.Refuse(model.MessageInvalid, "%s is %d, which could flood the destination: set %s to at least %d, or repeat at most %d times",
+			repeatProperty, t.repeat, periodProperty, minPeriod.Milliseconds(), maxQuickRepeats)
+	case t.cron != nil:
+		return model.Refuse(model.MessageInvalid, "%s is %d, and each time of %s would start so long a run: repeat at most %d times, or leave the cron out",
+			repeatProperty, t.repeat, cronProperty, maxQuickRepeats)
+	}
+	return nil
+}
+
+// Postpone schedules a checked message if its timetable asks for that, and reports whether it did.
+func (s *Scheduler) Postpone(ch *commit.Change, m *record.Message, body *commit.Body) bool {
+	t, _ := s.timetableOf(m)
+	if t.delay == 0 && t.repeat == 0 && t.cron == nil {
+		return false
+	}
+	// ActiveMQ delivers a message that has a repeat alone once.
+	if !slices.ContainsFunc([]string{delayProperty, periodProperty, cronProperty}, func(name string) bool {
+		return model.Property(&m.Header, name).Kind() != primitive.KindNull
+	}) {
+		return false
+	}
+	// The clock is rounded down to a millisecond, so one more keeps the message from being early.
+	due := s.clock.Now() + t.delay + 1
+	if t.cron != nil {
+		due = s.nextCron(t.cron)
+	}
+	s.At(ch, due, model.WithProperties(m, primitive.Map{JobProperty: primitive.String(m.ID.String())}), body)
+	return true
+}
+
+// followTimetable delivers a scheduled message that is due, and schedules its repeats.
+func (s *Scheduler) followTimetable(ch *commit.Change, e record.Entry, body *commit.Body) {
+	m, now := e.Message, s.clock.Now()
+	t, _ := s.timetableOf(m) // checked on arrival
+	repeats := t.cron != nil || t.repeat != 0
+	// A single message is delivered even to a full queue, since its sender was told that it is stored. One that repeats waits for room.
+	if repeats {
+		plan := s.routes.Plan(m)
+		if _, full := plan.LackOfRoom(); full != nil {
+			s.At(ch, now+1000, m, body)
+			return
+		}
+	}
+	switch {
+	case t.cron != nil:
+		if next := s.nextCron(t.cron); next != 0 {
+			s.At(ch, next, m, body)
+		}
+		if t.delay > 0 || t.repeat != 0 {
+			run := model.WithProperties(m, nil, cronProperty)
+			run.ID = s.log.NextMessageID()
+			s.At(ch, e.Due+t.delay, run, body)
+			return
+		}
+	case t.repeat != 0:
+		next := e.Due + t.period
+		if next < now {
+			// The repeats that were missed during downtime are not made up in a burst.
+			next = now + t.period
+		}
+		s.At(ch, next, model.WithProperties(m, primitive.Map{repeatProperty: primitive.Int(int32(max(t.repeat-1, -1)))}), body)
+	}
+	out := model.WithProperties(m, nil, delayProperty, periodProperty, repeatProperty, cronProperty)
+	if repeats {
+		out.ID = s.log.NextMessageID()
+	}
+	if out.Expiration > 0 {
+		// As in ActiveMQ, the time to live starts when the message is due.
+		out.Timestamp, out.Expiration = now, now+out.Expiration-cmp.Or(max(m.Timestamp, 0), m.Arrival)
+	}
+	out.Arrival = now
+	s.routes.Deposit(ch, out, body)
+}
+
+var cronParser = cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow)
+
+func parseCron(text string) (cron.Schedule, error) {
+	// Given "TZ=", the parser would read a time zone's file.
+	if len(text) > model.MaxNameBytes || strings.Contains(text, "=") {
+		return nil, errors.New("expected minute, hour, day of month, month and day of week")
+	}
+	return cronParser.Parse(text)
+}
+
+// nextCron returns zero if there is no next time.
+func (s *Scheduler) nextCron(c cron.Schedule) int64 {
+	next := c.Next(time.UnixMilli(s.clock.Now()).In(s.location))
+	if next.IsZero() {
+		return 0
+	}
+	return next.UnixMilli()
+}

@@ -1,0 +1,149 @@
+package txn
+
+import (
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/consumer"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/room"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// A staged transaction keeps its sends in a queue of its own, and its acknowledgements in hold rows.
+// Both are written a slice at a time. One small row then prepares or commits the transaction. Without
+// that row, the next leader deletes all that was staged.
+//
+// After the commit, a job routes the sends from that queue, again a slice at a time. If the term
+// ends first, the next leader goes on where this one stopped.
+//
+// Routing after the commit costs a second write of each small message. In return the transaction
+// reserves no position in any queue, so no queue ever waits for a transaction.
+
+func (tx *Tx) stageSends() {
+	m := tx.manager
+	if tx.staging == nil {
+		tx.row.ID = record.QueueID(m.log.NextPosition())
+		tx.staging = m.queues.AddInternal(tx.row.ID)
+	}
+	m.log.Atomic(func(ch *commit.Change) {
+		for _, message := range tx.takeSends() {
+			tx.staging.Put(ch, message, &commit.Body{})
+		}
+	})
+}
+
+func (tx *Tx) holdRow(e *queue.Entry) *record.HoldRow {
+	return &record.HoldRow{Transaction: tx.row.ID, Entry: e.Ref()}
+}
+
+// loggedAcks lists the acknowledged entries that a crash would bring back.
+func (tx *Tx) loggedAcks() []queue.Entry {
+	entries := make([]queue.Entry, 0, tx.acks.Len())
+	tx.acks.Each(func(_ *consumer.Consumer, e *queue.Entry) {
+		if !e.Unlogged() {
+			entries = append(entries, *e)
+		}
+	})
+	return entries
+}
+
+// stage writes out all that the transaction holds, and then its row. It calls then without waiting for the row's commit.
+func (tx *Tx) stage(state State, then func()) {
+	m := tx.manager
+	var acks []queue.Entry
+	if tx.state == Open {
+		tx.stageSends()
+		acks = tx.loggedAcks()
+	}
+	tx.state, tx.busy = state, true
+	tx.leaveParties()
+	m.staged.Add(tx)
+	commit.InSlices(m.log, acks, func(ch *commit.Change, e queue.Entry) { ch.Save(tx.holdRow(&e)) }, func() {
+		tx.row.Committed = state == Committed
+		m.log.Atomic(func(ch *commit.Change) {
+			ch.Save(&tx.row)
+			tx.dropRoster()
+			tx.saveOutcome(ch)
+			tx.acceptSequences(ch, commit.MaxLateRows)
+		})
+		// Write the remaining sequence numbers after the transaction's row. If they came first
+		// and the broker crashed, it would drop the client's resends as duplicates.
+		for len(tx.producers) > 0 {
+			m.log.Atomic(func(ch *commit.Change) {
+				ch.WaitForLog()
+				tx.acceptSequences(ch, commit.MaxLateRows)
+			})
+		}
+		then()
+	})
+}
+
+func (tx *Tx) unprepare() {
+	log := tx.manager.log
+	log.Atomic(func(ch *commit.Change) {
+		ch.Erase(&tx.row)
+		tx.saveOutcome(ch)
+	})
+	commit.InSlices(log, tx.loggedAcks(), func(ch *commit.Change, e queue.Entry) { ch.Erase(tx.holdRow(&e)) }, func() {})
+}
+
+func (tx *Tx) commitStaged(done func()) {
+	tx.stage(Committed, func() {
+		// Routing waits for the row's commit, since a non-persistent message would be visible at once.
+		tx.manager.log.WhenCommitted(func() { tx.applyCommitted(done) })
+	})
+}
+
+// applyCommitted removes the acknowledged messages, and then routes the staged ones.
+func (tx *Tx) applyCommitted(done func()) {
+	m := tx.manager
+	remove := func(ch *commit.Change, e queue.Entry) {
+		if e.Remove(ch, departure.Acknowledged); !e.Unlogged() {
+			ch.Erase(tx.holdRow(&e))
+		}
+	}
+	routing := &queue.Job{Copies: func(*record.Message) bool { return true }, Each: func(ch *commit.Change, e queue.Entry, message *record.Message) {
+		plan := m.routes.Plan(message)
+		m.router.Route(ch, &plan, e.Body(), nil)
+		e.Remove(ch, departure.Internal)
+		// A non-persistent message must not overtake the transaction's earlier persistent ones.
+		ch.WaitForLog()
+	}}
+	routed := m.confirmOnceRouted(func() { tx.finishRequest(done) })
+	commit.InSlices(m.log, tx.acks.Take(), remove, func() {
+		tx.staging.Drain(routing, func() {
+			m.log.Erase(&tx.row)
+			m.log.WhenCommitted(func() {
+				tx.forget()
+				routed()
+			})
+		})
+	})
+}
+
+// confirmOnceRouted returns the function to call when a committed transaction's messages are in their queues, and that calls confirm.
+// If a full disk holds the messages up for too long, confirm is called sooner, since the commit is durable already.
+func (m *Manager) confirmOnceRouted(confirm func()) (routed func()) {
+	var finishLate func()
+	patience := new(clock.Timer)
+	patience.Fire = func() {
+		if !m.disk.CopyingPaused() {
+			m.clock.Set(patience, time.Second)
+			return
+		}
+		finishLate = m.disk.AddLateCommit()
+		confirm()
+	}
+	m.clock.Set(patience, room.Patience)
+	return func() {
+		if finishLate != nil {
+			finishLate()
+			return
+		}
+		m.clock.Stop(patience)
+		confirm()
+	}
+}

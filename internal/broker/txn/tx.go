@@ -1,0 +1,309 @@
+package txn
+
+import (
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/consumer"
+	"github.com/keelmq/keelmq/internal/broker/dedup"
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// State is how far a transaction has come.
+type State uint8
+
+// The states.
+const (
+	Open State = iota
+	Prepared
+	Committed
+	RolledBack
+	// Decided is what remains of a branch that an operator has decided; see heuristic.go.
+	Decided
+)
+
+// Tx is a local transaction or an XA branch.
+type Tx struct {
+	manager *Manager
+	ID      model.TxID
+	// party is nil once the transaction no longer ends with its connection.
+	party *Party
+	// joined is the other connections that have begun the same branch. If party closes, one of them takes over.
+	joined container.Set[*Party]
+	// roster is set while an XA branch is open, and outcome once an operator has decided it.
+	roster  *roster
+	outcome *record.HeuristicRow
+	row     record.TransactionRow
+	state   State
+	// failure, if set, is why the transaction can only roll back.
+	failure error
+	// touched is set once the transaction has done any work.
+	touched bool
+	// resent is set if a send was dropped as a duplicate. The original may not have committed yet.
+	resent bool
+	// since is when the transaction began, or zero if that was in an earlier term.
+	since time.Duration
+
+	sends   []*record.Message
+	bytes   int
+	staging *queue.Queue
+	claims  map[*queue.Queue]queue.Amount
+	// sequences is the numbers of its sends, for each of producers. They count as accepted once it is prepared or committed.
+	sequences map[record.Handle]dedup.Sequences
+	producers []record.Handle
+	acks      consumer.HeldAcks
+
+	// A request waits while an earlier one is under way, or while one of the transaction's sends waits for room.
+	busy         bool
+	waitingSends int
+	requests     []func()
+}
+
+// A transaction is staged once it has more than this.
+const (
+	maxInlineSendBytes = commit.RecordBytes
+	maxInlineAcks      = 8192
+)
+
+func (tx *Tx) State() State { return tx.state }
+
+// Acks is what the transaction has acknowledged.
+func (tx *Tx) Acks() *consumer.HeldAcks { return &tx.acks }
+
+// Party returns the connection of an open transaction.
+func (tx *Tx) Party() *Party { return tx.party }
+
+// Status is a transaction as an operator sees it.
+type Status struct {
+	ID               model.TxID
+	Connection, User string
+	Prepared         bool
+	// Heuristic is set if an operator has decided the transaction, and Committed then says how.
+	Heuristic, Committed bool
+	// Age counts from the start of the term for a transaction that is older.
+	Age         time.Duration
+	Sends, Acks int64
+}
+
+func (tx *Tx) Status() Status {
+	s := Status{
+		ID: tx.ID, Connection: tx.row.Connection, User: tx.row.User, Prepared: tx.state == Prepared,
+		Heuristic: tx.state == Decided, Committed: tx.state == Decided && tx.outcome.Committed,
+		Age: tx.manager.clock.Since(tx.since), Sends: int64(len(tx.sends)), Acks: int64(tx.acks.Len()),
+	}
+	if tx.staging != nil {
+		s.Sends += tx.staging.Depth()
+	}
+	return s
+}
+
+// Fail leaves an open transaction only rollback. It is for a request that failed while its client was not waiting to hear.
+func (tx *Tx) Fail(cause error) {
+	if tx.failure == nil && tx.state == Open {
+		tx.failure = cause
+	}
+}
+
+func (tx *Tx) Failed() bool { return tx.failure != nil }
+
+// Acknowledge holds a delivery's acknowledgement until the transaction ends.
+func (tx *Tx) Acknowledge(c *consumer.Consumer, d *consumer.Delivery) {
+	tx.touched = true
+	tx.acks.Add(c, d)
+}
+
+// HasSequence reports whether the transaction has a send with this id.
+func (tx *Tx) HasSequence(id record.MessageID) bool {
+	return tx.sequences[id.Producer].Has(id.Sequence)
+}
+
+// NoteResend says that one of the transaction's sends was dropped as a duplicate.
+func (tx *Tx) NoteResend() { tx.touched, tx.resent = true, true }
+
+// Add takes a send into an open transaction, and claims room for it. If numbered is set, the message's sequence number identifies a resend.
+func (tx *Tx) Add(plan *route.Plan, numbered bool) {
+	m, share := plan.Message, &tx.manager.memory.Transactions
+	tx.touched = true
+	if numbered {
+		tx.addSequence(m.ID)
+	}
+	if queues := plan.QuotaQueues(); len(queues) > 0 {
+		tx.claim(queues, queue.Amount{Messages: 1, Bytes: int64(len(m.Encode()) + len(m.Content))})
+	}
+	tx.sends = append(tx.sends, m)
+	tx.bytes += m.Bytes()
+	if share.Add(m.Bytes()); tx.staging != nil || tx.bytes > maxInlineSendBytes || share.Exceeded() {
+		tx.stageSends()
+	}
+}
+
+func (tx *Tx) addSequence(id record.MessageID) {
+	if tx.sequences == nil {
+		tx.sequences = map[record.Handle]dedup.Sequences{}
+	}
+	if tx.sequences[id.Producer] == nil {
+		if len(tx.producers) == dedup.MaxProducers { // the index would forget the oldest anyway
+			delete(tx.sequences, container.PopFront(&tx.producers))
+		}
+		tx.producers = append(tx.producers, id.Producer)
+	}
+	tx.sequences[id.Producer] = tx.sequences[id.Producer].With(record.Span{First: id.Sequence, Last: id.Sequence})
+}
+
+// acceptSequences counts the numbers of the transaction's next n producers as accepted.
+func (tx *Tx) acceptSequences(ch *commit.Change, n int) {
+	for range min(n, len(tx.producers)) {
+		producer := container.PopFront(&tx.producers)
+		tx.manager.dedup.AddSequences(ch, tx.row.User, producer, tx.sequences[producer]...)
+	}
+	if len(tx.producers) == 0 {
+		tx.sequences, tx.producers = nil, nil
+	}
+}
+
+func (tx *Tx) claim(queues []*queue.Queue, amount queue.Amount) {
+	if tx.claims == nil {
+		tx.claims = map[*queue.Queue]queue.Amount{}
+	}
+	for _, q := range queues {
+		tx.claims[q] = tx.claims[q].Plus(amount)
+		q.Claim(amount)
+	}
+}
+
+// CheckOutgrown refuses a send if the transaction alone fills one of the message's queues, which no wait would cure.
+func (tx *Tx) CheckOutgrown(plan *route.Plan) error {
+	for _, q := range plan.QuotaQueues() {
+		if quota, unit := q.QuotaReached(tx.claims[q]); quota > 0 {
+			return model.Refuse(model.LimitReached, "the transaction alone fills %s (%d %s): commit sooner or raise its max-%[3]s", q, quota, unit)
+		}
+	}
+	return nil
+}
+
+func (tx *Tx) takeSends() []*record.Message {
+	sends := tx.sends
+	tx.manager.memory.Transactions.Add(-tx.bytes)
+	tx.sends, tx.bytes = nil, 0
+	return sends
+}
+
+// CountWaitingSend says that one of the transaction's sends has begun (1) or ceased (-1) to wait for room. A commit waits for such sends.
+func (tx *Tx) CountWaitingSend(change int) {
+	if tx.waitingSends += change; change < 0 {
+		tx.runRequests()
+	}
+}
+
+// request runs f once the transaction is free for it.
+func (tx *Tx) request(f func()) {
+	tx.requests = append(tx.requests, f)
+	tx.runRequests()
+}
+
+func (tx *Tx) runRequests() {
+	for len(tx.requests) > 0 && !tx.busy && (tx.waitingSends == 0 || tx.state != Open) {
+		container.PopFront(&tx.requests)()
+	}
+}
+
+func (tx *Tx) finishRequest(done func()) {
+	tx.busy = false
+	done()
+	tx.runRequests()
+}
+
+// commit uses one record if the transaction fits in one, and otherwise stages it.
+func (tx *Tx) commit(tracker *commit.Tracker, done func()) {
+	m := tx.manager
+	if tx.staging != nil || tx.acks.Len() > maxInlineAcks {
+		tx.commitStaged(done)
+		return
+	}
+	plans, copyBytes := make([]route.Plan, len(tx.sends)), 0
+	for i, message := range tx.sends {
+		plans[i] = m.routes.Plan(message)
+		copyBytes += plans[i].CopyBytes()
+	}
+	if copyBytes > maxInlineSendBytes {
+		tx.commitStaged(done)
+		return
+	}
+	tx.state = Committed
+	tx.forget()
+	tx.takeSends()
+	acks, body := tx.acks.Take(), new(commit.Body)
+	m.log.Atomic(func(ch *commit.Change) {
+		tx.dropRoster()
+		for i := range plans {
+			*body = commit.Body{}
+			m.router.Route(ch, &plans[i], body, nil)
+		}
+		for i := range acks {
+			acks[i].Remove(ch, departure.Acknowledged)
+		}
+		tx.acceptSequences(ch, len(tx.producers))
+		if tx.resent {
+			ch.WaitForLog()
+		}
+		ch.Follow(tracker)
+		ch.AfterCommit(func(error) { done() })
+	})
+}
+
+func (tx *Tx) rollBack() {
+	m := tx.manager
+	if tx.state == RolledBack {
+		return
+	}
+	if tx.state == Prepared {
+		tx.unprepare()
+	}
+	tx.state = RolledBack
+	m.rosters.keep(tx.roster)
+	tx.roster = nil
+	tx.forget()
+	tx.takeSends()
+	if tx.staging != nil {
+		tx.staging.Delete()
+	}
+	tx.acks.Undo()
+	if tx.waitingSends > 0 {
+		m.waiters.RoomFreed() // so that those sends learn of the rollback
+	}
+	tx.runRequests()
+}
+
+// leaveParties lets the transaction outlive its connections.
+func (tx *Tx) leaveParties() {
+	if tx.party == nil {
+		return
+	}
+	tx.party.transactions.Remove(tx)
+	if !tx.ID.XA {
+		delete(tx.party.local, tx.ID.Local)
+	}
+	for _, p := range tx.joined.Items() {
+		p.transactions.Remove(tx)
+	}
+	tx.party, tx.joined = nil, container.Set[*Party]{}
+}
+
+func (tx *Tx) forget() {
+	m := tx.manager
+	tx.leaveParties()
+	if tx.ID.XA {
+		delete(m.branches, tx.ID.XID)
+	}
+	for q, amount := range tx.claims {
+		q.Release(amount)
+	}
+	tx.claims = nil
+	m.staged.Remove(tx)
+	m.count--
+}

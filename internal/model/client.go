@@ -1,0 +1,112 @@
+// Package model is the vocabulary that the broker, its protocols and its tools share: names,
+// policies, rights, refusals and the properties that the broker reads. It holds no state.
+package model
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/keelmq/keelmq/internal/model/selector"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// ConnInfo identifies a connection.
+type ConnInfo struct {
+	// ID stays the same when a client reconnects.
+	ID       string
+	ClientID string
+	// User is the authenticated user, or empty if the broker has no users.
+	User     string
+	Address  string
+	Protocol string
+}
+
+// ConsumerSpec is what a client asks for when it subscribes.
+type ConsumerSpec struct {
+	Handle record.Handle
+	// Destination may have wildcards and be composite.
+	Destination record.Destination
+	Selector    *selector.Selector
+	// Subscription, if set, names a durable subscription.
+	Subscription string
+	// Prefetch is how many unsettled messages the consumer may hold. With zero, each message has to be pulled.
+	Prefetch int
+	// MaxPending, if set, bounds the backlog of a subscriber that is not durable, in messages.
+	MaxPending int
+	Priority   int
+
+	Browser, Exclusive, NoLocal, Retroactive bool
+}
+
+// Delivery is a message for a consumer.
+type Delivery struct {
+	Consumer record.Handle
+	// Message is nil at the end of a pull or a browse.
+	Message *record.Message
+	// Destination differs from the message's own if the message was copied from a virtual topic.
+	Destination  record.Destination
+	Position     record.Position
+	Redeliveries int32
+	// PerhapsUnseen is set if Redeliveries counts a delivery that may never have reached an application.
+	PerhapsUnseen bool
+	FirstInGroup  bool
+}
+
+// Ref returns the name by which the delivery is acknowledged.
+func (d *Delivery) Ref() MessageRef {
+	return MessageRef{Position: d.Position, Sequence: d.Message.ID.Sequence}
+}
+
+// MessageRef is how an acknowledgement names a message. The zero value names none.
+type MessageRef struct {
+	Position record.Position
+	Sequence int64
+}
+
+// Range is a run of a consumer's unsettled messages, in the order of their dispatch.
+type Range struct {
+	// A zero First stands for the oldest unsettled message.
+	First, Last MessageRef
+	// Count is how many messages the client believes that the range has, or zero if it does not say.
+	Count int
+}
+
+// Seen says which of a closing consumer's unsettled messages its application
+// may have had. Those messages come back with a higher redelivery count.
+type Seen struct {
+	All bool
+	// Last is the last message that the application had, or zero.
+	Last record.Position
+	// Highest is set if several consumers close at once, and Last is the highest of their last messages.
+	Highest bool
+}
+
+// Rejection is what a client says about a message that it could not handle.
+type Rejection struct {
+	Cause    string
+	Attempts int32
+	// Duplicate is set if the client rejects the message without showing it to the application, because it has seen the id before.
+	Duplicate bool
+}
+
+// TxID names a local transaction of a connection, or an XA branch.
+type TxID struct {
+	Local int64
+	XID   record.XID
+	XA    bool
+}
+
+func (id TxID) String() string {
+	if id.XA {
+		return fmt.Sprintf("XID:[%d,globalId=%x,branchId=%x]", id.XID.Format, id.XID.Global, id.XID.Branch)
+	}
+	return "TX:" + strconv.FormatInt(id.Local, 10)
+}
+
+// MigrationFormat is the XID format of the branches of "keelmq migrate". Their messages were
+// queued on another broker, which has already forwarded, scheduled and deduplicated them and
+// stamped them with their user. So they are stored as they are.
+const MigrationFormat int32 = 0x4b4d5131 // "KMQ1"
+
+// Migrates reports whether the transaction belongs to "keelmq migrate". The id may be nil.
+func (id *TxID) Migrates() bool { return id != nil && id.XA && id.XID.Format == MigrationFormat }

@@ -1,0 +1,74 @@
+package model
+
+import (
+	"cmp"
+	"strings"
+	"unicode"
+
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// The properties of a dead letter. The first two are ActiveMQ's.
+const (
+	CauseProperty              = "dlqDeliveryFailureCause"
+	OriginalExpirationProperty = "originalExpiration"
+	AttemptsProperty           = "dlqDeliveryAttempts"
+	SubscriptionProperty       = "dlqSubscription"
+	// RedeliveryDelayProperty marks a message that the broker redelivers. Java shows
+	// such a message to the application however high its redelivery count is.
+	RedeliveryDelayProperty = "redeliveryDelay"
+)
+
+// ExpiredCause is the cause of a dead letter that has expired, in ActiveMQ's words.
+const ExpiredCause = "java.lang.Throwable: Message Expired"
+
+// MaxCauseBytes is how much of a cause is kept.
+const MaxCauseBytes = 4096
+
+// DeadLetter is where a message failed, and why.
+type DeadLetter struct {
+	Origin record.Destination
+	// Subscription is "client id:name" if the message was a durable subscription's.
+	Subscription string
+	Cause        string
+}
+
+// DeadLetterOf reports whether a message is a dead letter.
+func DeadLetterOf(h *record.Header) (DeadLetter, bool) {
+	cause := Property(h, CauseProperty)
+	if cause.Kind() != primitive.KindString || h.OriginalDestination.IsZero() {
+		return DeadLetter{}, false
+	}
+	return DeadLetter{h.OriginalDestination, TextProperty(h, SubscriptionProperty), cause.Text()}, true
+}
+
+const maxSummaryRunes = 200
+
+// SummariseCause returns what failures of one kind have in common. It takes the cause's first line,
+// removes the redelivery policy that Java prints there, and puts "#" for each word that has a digit.
+func SummariseCause(cause string) string {
+	cause, _, _ = strings.Cut(strings.TrimSpace(cause[:min(len(cause), MaxCauseBytes)]), "\n")
+	cause = strings.TrimPrefix(cause, "java.lang.Throwable: ")
+	if before, policy, ok := strings.Cut(cause, ":RedeliveryPolicy {"); ok {
+		if _, cause, ok = strings.Cut(policy, "}, cause:"); !ok || cause == "null" {
+			cause = before
+		}
+	}
+	var summary []rune
+	word, numbered := 0, false
+	for _, r := range cause + " " {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' {
+			summary, numbered = append(summary, r), numbered || unicode.IsDigit(r)
+			continue
+		}
+		if numbered {
+			summary = append(summary[:word], '#')
+		}
+		summary = append(summary, r)
+		if word, numbered = len(summary), false; word >= maxSummaryRunes {
+			break
+		}
+	}
+	return cmp.Or(strings.TrimSpace(string(summary[:min(len(summary), maxSummaryRunes)])), "(no cause given)")
+}

@@ -1,0 +1,17 @@
+package model
+
+import "testing"
+
+func TestCausesOfOneKindHaveOneSummary(t *testing.T) {
+	const policy = "java.lang.Throwable: Delivery[7] exceeds redelivery policy limit:RedeliveryPolicy {destination = null, maximumRedeliveries = 6}, cause:"
+	for cause, want := range map[string]string{
+		policy + "null": "Delivery[#] exceeds redelivery policy limit",
+		policy + "java.sql.SQLException: no row 9f8e-77 in orders\n\tat Shop.java:12": "java.sql.SQLException: no row # in orders",
+		ExpiredCause: "Message Expired",
+		"":           "(no cause given)",
+	} {
+		if got := SummariseCause(cause); got != want {
+			t.Errorf("%q gives %q, want %q", cause, got, want)
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package model
+
+import (
+	"strings"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/model/selector"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Policy is how one destination behaves. A topic's policy also governs its subscriptions.
+// For the limits and the durations of removal, zero means none.
+type Policy struct {
+	// MaxBytes and MaxMessages are the quota of a queue or durable subscription.
+	MaxBytes, MaxMessages int64
+	// FullTimeout is how long a send waits for room.
+	FullTimeout time.Duration
+	// MaxPendingBytes bounds the backlog of a subscriber that is not durable.
+	// Past the bound, the oldest messages are dropped.
+	MaxPendingBytes int64
+	// MaxUnsettled caps a consumer's unsettled messages, whatever the consumer asks for.
+	MaxUnsettled int
+	// StrictPrefetch keeps a client from extending its window without settling messages.
+	StrictPrefetch bool
+	PriorityOrder  bool
+	// RetainLast keeps a topic's last message for subscribers that ask for it,
+	// and AlwaysRetroactive gives it to those that do not.
+	RetainLast, AlwaysRetroactive bool
+	RemoveIdleAfter               time.Duration
+	RemoveAbandonedAfter          time.Duration
+	DeadLetter                    DeadLetterPolicy
+	Redelivery                    RedeliveryPolicy
+	// Forward sends each message on, and KeepCopy delivers it here as well.
+	Forward  []Forward
+	KeepCopy bool
+}
+
+// DefaultPolicy is the policy of a destination that has no other.
+func DefaultPolicy() Policy {
+	return Policy{
+		FullTimeout:     30 * time.Second,
+		MaxPendingBytes: 256 << 20,
+		DeadLetter:      DeadLetterPolicy{Queue: "ActiveMQ.DLQ"},
+		Redelivery:      RedeliveryPolicy{Delay: time.Second, Multiplier: 1},
+	}
+}
+
+// DeadLetterPolicy says where failed and expired messages go.
+type DeadLetterPolicy struct {
+	// Queue is shared by all destinations. If Prefix is set, each destination has a queue
+	// of its own instead, named by putting Prefix before the destination's name.
+	Queue, Prefix string
+	// Discard drops every failed message, and DiscardExpired those that expired.
+	Discard, DiscardExpired bool
+	// NonPersistent dead-letters messages that would otherwise be dropped.
+	NonPersistent bool
+}
+
+// Keeps reports whether the policy wants a failed message kept.
+func (p *DeadLetterPolicy) Keeps(m *record.Message) bool {
+	return !p.Discard && (m.Persistent || p.NonPersistent) && m.Advisory == nil
+}
+
+// IsDeadLetterQueue reports whether d is a queue that the policy sends dead letters to.
+func (p *DeadLetterPolicy) IsDeadLetterQueue(d record.Destination) bool {
+	if p.Prefix != "" {
+		return d.Kind == record.Queue && strings.HasPrefix(d.Name, p.Prefix)
+	}
+	return d == record.Destination{Kind: record.Queue, Name: p.Queue}
+}
+
+// RedeliveryPolicy has the broker schedule a rejected message again before the message
+// becomes a dead letter.
+type RedeliveryPolicy struct {
+	// Max is the number of redeliveries: zero for none, and -1 for no end.
+	Max             int
+	Delay, MaxDelay time.Duration
+	Multiplier      float64
+}
+
+// Forward is a destination that messages are sent on to, if they match Selector.
+type Forward struct {
+	To       record.Destination
+	Selector *selector.Selector
+}
+
+// VirtualTopic copies what is sent to a topic matching Topics into every queue
+// whose name is QueuePrefix followed by the topic's name.
+type VirtualTopic struct {
+	Topics string
+	// QueuePrefix ends with a dot, and has "*" for the consumer's name.
+	QueuePrefix string
+}

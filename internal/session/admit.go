@@ -1,0 +1,130 @@
+package session
+
+import (
+	"cmp"
+
+	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// admit stamps a message, checks it and the sender's rights, and plans its route.
+func (s *Session) admit(m *record.Message, migrated bool) (plan route.Plan, err error) {
+	b, user := s.broker, s.conn.User
+	m.Arrival = b.Clock.Now()
+	if user.Checked() && !migrated {
+		m.UserID = user.Name
+	}
+	if err := s.validate(m); err != nil {
+		return plan, err
+	}
+	// A replay sends a dead letter to its origin, so a client may name only an origin that it may write to.
+	forged := false
+	if user.Checked() && !m.OriginalDestination.IsZero() {
+		dead, ok := model.DeadLetterOf(&m.Header)
+		if forged = ok && !user.Allowed(model.Write, dead.Origin); forged && !migrated {
+			m.OriginalDestination = record.Destination{}
+		}
+	}
+	if err := user.PrepareToSend(m.Destination); err != nil {
+		return plan, err
+	}
+	if migrated {
+		if err := s.admitMigrated(m, forged); err != nil {
+			return plan, err
+		}
+	}
+	plan = b.Routes.Plan(m)
+	if err = plan.CheckSize(); err == nil && model.IsService(m.Destination) && !m.ReplyTo.IsZero() {
+		err = user.PrepareToSend(m.ReplyTo)
+	}
+	return plan, err
+}
+
+// admitMigrated binds a message to its queue. That takes the right to administer
+// the queue, since the message may name any user as its sender.
+func (s *Session) admitMigrated(m *record.Message, forgedOrigin bool) error {
+	user, d := s.conn.User, s.broker.Routes.Lookup(m.Destination)
+	if d == nil || d.Name.Kind != record.Queue {
+		return model.Refuse(model.DestinationInvalid, "a migrated message must go to one queue, and %.200s is not one", m.Destination)
+	}
+	if forgedOrigin {
+		return model.Refuse(model.Denied, "user %q may not write to %.200s, where a replay would put this dead letter", user.Name, m.OriginalDestination)
+	}
+	m.Target = d.Queue.ID
+	return user.May(model.Admin, d.Name)
+}
+
+// dispatchSlack is what a message must leave free in an OpenWire frame. Its dispatch
+// is larger than its send, and larger again as a dead letter.
+const dispatchSlack = 16 << 10
+
+// validate refuses a message that some consumer could not be sent or could not read. Such a
+// consumer would lose its connection at every try, and never get past the message.
+func (s *Session) validate(m *record.Message) error {
+	b := s.broker
+	if m.ID.Producer == (record.Handle{}) {
+		return model.Refuse(model.MessageInvalid, "the message has no id")
+	}
+	wireBytes, err := checkHeaders(m)
+	if err != nil {
+		return err
+	}
+	if limit := b.Config.MaxFrameBytes - dispatchSlack; wireBytes > limit {
+		return model.Refuse(model.MessageInvalid, "the message is too large: it takes %d bytes, and the limit is %d; raise max-frame-size", wireBytes, limit)
+	}
+	if err := checkProperties(m.Properties); err != nil {
+		return err
+	}
+	if model.IsService(m.Destination) {
+		return b.Extension.CheckRequest(m)
+	}
+	return cmp.Or(b.Scheduler.Check(m), model.CheckDedupKey(m))
+}
+
+// checkHeaders also returns the size of the message in OpenWire, where some characters take more bytes.
+func checkHeaders(m *record.Message) (wireBytes int64, err error) {
+	var external record.External
+	if m.External != nil {
+		external = *m.External
+	}
+	// The producer's id is written twice.
+	size := m.Bytes() + len(m.ID.Producer.Connection)
+	for _, text := range [...]string{
+		m.CorrelationID, m.Type, m.GroupID, m.UserID, m.ID.Text, m.ID.Producer.Connection,
+		m.ReplyTo.Name, m.OriginalDestination.Name, external.URL, external.MIMEType,
+	} {
+		if len(text) > model.MaxHeaderBytes {
+			return 0, model.Refuse(model.MessageInvalid, "a header of the message is %d bytes long, and the limit is %d", len(text), model.MaxHeaderBytes)
+		}
+		encodedBytes, err := model.JavaTextBytes(text)
+		if err != nil {
+			return 0, model.Refuse(model.MessageInvalid, "a header of the message cannot be sent: %v", err)
+		}
+		size += encodedBytes - len(text)
+	}
+	for _, d := range [...]record.Destination{m.ReplyTo, m.OriginalDestination} {
+		if d.IsZero() {
+			continue
+		}
+		if err := model.CheckReadable(model.MessageInvalid, d); err != nil {
+			return 0, err
+		}
+	}
+	return int64(size), model.CheckReadable(model.DestinationInvalid, m.Destination)
+}
+
+func checkProperties(encoded []byte) error {
+	if len(encoded) > model.MaxPropertiesBytes {
+		return model.Refuse(model.MessageInvalid, "the message's properties take %d bytes, and the limit is %d: move the data to the body", len(encoded), model.MaxPropertiesBytes)
+	}
+	if err := primitive.Check(encoded); err != nil {
+		return model.Refuse(model.MessageInvalid, "the message's properties cannot be read: %v", err)
+	}
+	// Neither Java nor Go could send such a message on.
+	if unnamed, _ := primitive.Lookup(encoded, ""); unnamed.Kind() != primitive.KindNull { // Check found no error
+		return model.Refuse(model.MessageInvalid, "a property has no name: give it one, or leave it out")
+	}
+	return nil
+}

@@ -1,0 +1,214 @@
+package session
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/broker/txn"
+	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Sender sends messages, which keep their order.
+type Sender struct {
+	session  *Session
+	producer *broker.Producer
+	// waiting is the sends that wait for room, oldest first.
+	waiting []send
+	timer   clock.Timer
+}
+
+// Mode says how much a client relies on a send before it knows the outcome.
+type Mode uint8
+
+// The modes.
+const (
+	// Awaited is a send whose outcome the client waits for.
+	Awaited Mode = iota
+	// Unawaited is a send whose outcome the client does not wait for. If it is refused, its transaction can only roll back.
+	Unawaited
+	// Pipelined is Unawaited for a send that the client's later requests may rely on, such as the acknowledgement of the work
+	// that the message came from. Those requests are held while the send waits for room, and never take effect if it is refused.
+	Pipelined
+)
+
+type send struct {
+	message *record.Message
+	tx      *txn.Tx
+	mode    Mode
+	done    func(error)
+	since   time.Duration
+	// step is the place of a Pipelined send in the session's order, while the send waits.
+	step *step
+}
+
+// OpenSender adds a sender. If to is zero, each message names its own destination.
+//
+// The broker recognises a resend by the sequence number of a message whose id has this handle. A protocol
+// that never resends gives its messages ids with another handle, so that the broker remembers nothing.
+func (s *Session) OpenSender(handle record.Handle, to record.Destination) (*Sender, error) {
+	producer, err := s.conn.AddProducer(handle, to)
+	if err != nil {
+		return nil, err
+	}
+	sender := &Sender{session: s, producer: producer}
+	sender.timer.Fire = sender.Retry
+	return sender, nil
+}
+
+// Close removes the sender. Its sends that wait for room go on waiting.
+func (p *Sender) Close() { p.producer.Close() }
+
+// Send takes over the message. It calls done with nil when the message is stored or has joined
+// the transaction, and otherwise with the refusal. txID is nil outside a transaction.
+func (p *Sender) Send(m *record.Message, txID *model.TxID, mode Mode, done func(error)) {
+	s := p.session
+	pending := send{message: m, mode: mode, done: done, since: s.broker.Clock.Uptime()}
+	plan, err := s.admit(m, txID.Migrates())
+	if err == nil && txID != nil {
+		pending.tx, err = s.conn.Transactions.WorkIn(*txID, false)
+	}
+	if err != nil {
+		s.RefuseSend(m.Destination, txID, mode, err, done)
+		return
+	}
+	if wait, full := p.obstacle(&pending, &plan); full != nil || len(p.waiting) > 0 {
+		p.beginWait(pending, wait)
+	} else {
+		p.accept(&pending, &plan)
+	}
+}
+
+// obstacle returns why a send has to wait, and for how long it may.
+func (p *Sender) obstacle(pending *send, plan *route.Plan) (time.Duration, error) {
+	b, m, tx := p.session.broker, pending.message, pending.tx
+	if tx != nil && tx.State() != txn.Open {
+		return 0, nil
+	}
+	wait, err := plan.LackOfRoom()
+	if err == nil {
+		// A transaction may be staged, which takes disk even for a message that no queue will keep.
+		if err = b.Disk.CheckFits(plan.DiskBytes()); tx != nil && err == nil {
+			err = b.Disk.Full()
+		}
+		if err == nil {
+			return 0, nil
+		}
+		wait = b.Routes.PolicyOf(m.Destination).FullTimeout
+	}
+	switch {
+	case p.producer.IsResend(m, tx), tx == nil && b.Dedup.HasKey(m): // a duplicate takes no room
+		return 0, nil
+	case pending.mode == Pipelined && p.session.hasLentRoomFor(plan):
+		return 0, nil
+	case tx != nil:
+		if err := tx.CheckOutgrown(plan); err != nil {
+			return 0, err
+		}
+	}
+	return wait, err
+}
+
+func (p *Sender) accept(pending *send, plan *route.Plan) {
+	p.session.borrowDisk(pending.message)
+	p.producer.Accept(plan, pending.tx, pending.done)
+}
+
+func (p *Sender) beginWait(pending send, wait time.Duration) {
+	s := p.session
+	if pending.mode == Pipelined {
+		pending.step = s.order.add(&step{waiting: true})
+	}
+	p.waiting = append(p.waiting, pending)
+	p.countWaiting(&pending, 1)
+	if len(p.waiting) == 1 {
+		s.waiting.Add(p)
+		s.broker.Waiters.Add(p)
+		s.broker.Clock.Set(&p.timer, wait)
+	}
+}
+
+func (p *Sender) countWaiting(pending *send, change int) {
+	s := p.session
+	s.conn.WaitingBytes += change * pending.message.Bytes()
+	s.broker.Memory.WaitingSends.Add(change * pending.message.Bytes())
+	if pending.tx != nil {
+		pending.tx.CountWaitingSend(change)
+	}
+}
+
+// Retry implements room.Waiter. It accepts the sends that now have room, and refuses those that are out of time.
+func (p *Sender) Retry() {
+	b := p.session.broker
+	for len(p.waiting) > 0 {
+		// The destinations may have changed during the wait.
+		first := &p.waiting[0]
+		plan := b.Routes.Plan(first.message)
+		wait, full := p.obstacle(first, &plan)
+		if left := wait - b.Clock.Since(first.since); full != nil && left > 0 {
+			b.Clock.Set(&p.timer, left)
+			return
+		}
+		p.endWait(&plan, full)
+	}
+}
+
+// endWait accepts the oldest waiting send, or refuses it with err.
+func (p *Sender) endWait(plan *route.Plan, err error) {
+	s := p.session
+	pending := container.PopFront(&p.waiting)
+	if len(p.waiting) == 0 {
+		s.waiting.Remove(p)
+		s.broker.Waiters.Remove(p)
+		s.broker.Clock.Stop(&p.timer)
+	}
+	switch {
+	case err == nil:
+		p.accept(&pending, plan)
+	case pending.tx != nil:
+		s.RefuseSend(pending.message.Destination, &pending.tx.ID, pending.mode, err, pending.done)
+	default:
+		s.RefuseSend(pending.message.Destination, nil, pending.mode, err, pending.done)
+	}
+	p.countWaiting(&pending, -1)
+	if pending.step != nil {
+		pending.step.waiting = false
+		s.order.run()
+	}
+	s.waitingChanged()
+}
+
+// ErrSendRefused is why a session ends if its later requests may rely on a send that failed.
+var ErrSendRefused = errors.New("the connection was closed because an earlier send was refused")
+
+// IsLostReply reports whether a send failed only because its one temporary destination has gone. The message would have
+// ended with that destination anyway, so later requests may go on. Otherwise the request that it answers would come back for ever.
+func IsLostReply(to record.Destination, reason error) bool {
+	return model.CodeOf(reason) == model.DestinationGone && !strings.Contains(to.Name, ",")
+}
+
+// RefuseSend fails a send, and sees to it that no later request takes effect as though the send had succeeded.
+// A protocol calls it for a send that it could not turn into a message.
+func (s *Session) RefuseSend(to record.Destination, txID *model.TxID, mode Mode, err error, done func(error)) {
+	if txID != nil && mode != Awaited {
+		s.Fail(*txID, err)
+	}
+	done(err)
+	switch {
+	case mode != Pipelined, s.aborted, txID == nil && IsLostReply(to, err):
+	case s.order.paused: // done has called PauseForSends, and deals with the refusal after the earlier sends
+	case s.HoldsAcks(), txID == nil && s.conn.HoldsMessages():
+		// Acknowledgements are held or may be on their way. Ending the connection is the only way to take the messages back.
+		s.aborted = true
+		s.dropHeld()
+		s.out.Evict(ErrSendRefused)
+	}
+}
+
+// Aborted reports whether a refused send has ended the session. Its receivers are closed, and the protocol must ignore all requests but sends.
+func (s *Session) Aborted() bool { return s.aborted }

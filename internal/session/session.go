@@ -1,0 +1,135 @@
+// Package session is the one way into the broker, for every protocol and for the HTTP API. A Session validates
+// messages, applies the user's rights, and makes a connection's commands take effect in order.
+//
+// The package has no socket, clock or goroutine. Everything in it is called under the broker's lock, and
+// never waits. A method that takes a function calls it once, in the same locked call or a later one.
+package session
+
+import (
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Output is the protocol's end of a session. It is called under the broker's lock, so it must neither wait nor call the session.
+type Output interface {
+	// Deliver queues a delivery and reports whether there is room for more.
+	// After false, the protocol calls Session.Drained once there is.
+	Deliver(model.Delivery) (room bool)
+	// Resume says that Session.Paused may have become false.
+	Resume()
+	// Evict says that the broker has ended the session. If the reason is ErrSendRefused, the protocol first writes what is queued.
+	Evict(reason error)
+}
+
+// Session is a client's connection to the broker. Once it is closed, neither it nor its senders and receivers may be used.
+type Session struct {
+	broker *broker.Broker
+	conn   *broker.Conn
+	out    Output
+	order  order
+	// waiting is the senders that have sends waiting for room.
+	waiting container.Set[*Sender]
+	// closing is what a clean close has left to do once no send waits.
+	closing func()
+	// aborted is set once a refused send has ended the session's receiving.
+	aborted bool
+}
+
+// Open starts a session. It ends one that has the same id, since that one's client has reconnected.
+func Open(b *broker.Broker, info model.ConnInfo, out Output) (*Session, error) {
+	s := &Session{broker: b, out: out}
+	conn, err := b.Connect(info, peer{out, s})
+	if err != nil {
+		return nil, err
+	}
+	s.conn = conn
+	return s, nil
+}
+
+// peer is a session as the broker sees it.
+type peer struct {
+	Output
+	session *Session
+}
+
+func (p peer) Evict(reason error) {
+	p.Output.Evict(reason)
+	p.session.Drop()
+}
+
+// Closed reports whether the session has ended.
+func (s *Session) Closed() bool { return s.conn.Closed() }
+
+// maxWaitingBytes is how much of a session's sends may wait for room before the session is paused.
+const maxWaitingBytes = 1 << 20
+
+// Paused reports whether the protocol must hold back the next request until Output.Resume.
+// A pause always ends, at the latest when the sends that caused it time out.
+func (s *Session) Paused() bool {
+	waiting := s.conn.WaitingBytes
+	return !s.Closed() && (s.conn.Transactions.Paused() || s.order.pauses() ||
+		waiting > maxWaitingBytes || waiting > 0 && s.broker.Memory.WaitingSends.Exceeded())
+}
+
+// Drained says that the output has room again.
+func (s *Session) Drained() { s.conn.Drained() }
+
+// Confirm calls done once the session's changes to destinations and subscriptions, and the acknowledgements that have taken effect, have committed.
+func (s *Session) Confirm(done func()) { s.conn.Tracker.Confirm(done) }
+
+// ConfirmAcks is Confirm, and also waits for the acknowledgements that are held behind a send.
+func (s *Session) ConfirmAcks(done func()) {
+	if s.HoldsAcks() {
+		s.InOrder(func() { s.Confirm(done) })
+	} else {
+		s.Confirm(done)
+	}
+}
+
+// Close ends the session at its client's wish. It calls done once all that the client sent has committed or failed.
+func (s *Session) Close(seen model.Seen, done func()) {
+	s.conn.Close(seen, false)
+	s.closing = func() {
+		s.conn.ForgetSequences()
+		s.conn.Tracker.CoverSends()
+		s.Confirm(done)
+	}
+	s.waitingChanged()
+}
+
+func (s *Session) waitingChanged() {
+	if finish := s.closing; finish != nil && s.conn.WaitingBytes == 0 {
+		s.closing = nil
+		finish()
+	}
+	s.out.Resume()
+}
+
+var errLostWhileWaiting = model.Refuse(model.Refused, "the connection was lost while the send waited for room")
+
+// Drop ends a session whose socket is gone. The sends that wait for room fail. Drop may follow Close.
+func (s *Session) Drop() {
+	s.conn.Close(model.Seen{All: true}, true)
+	s.dropHeld()
+	for _, sender := range s.waiting.Snapshot() {
+		for len(sender.waiting) > 0 {
+			sender.endWait(nil, errLostWhileWaiting)
+		}
+	}
+}
+
+// AddDestination creates a destination. A temporary one ends with the session.
+func (s *Session) AddDestination(name record.Destination) error { return s.conn.AddDestination(name) }
+
+// RemoveDestination deletes a destination with its messages. One that does not exist is no error.
+func (s *Session) RemoveDestination(name record.Destination) error {
+	return s.conn.RemoveDestination(name)
+}
+
+// Unsubscribe deletes a durable subscription with its messages. An empty clientID is the session's own.
+// Like an acknowledgement, the deletion waits behind a send that waits for room.
+func (s *Session) Unsubscribe(clientID, name string, done func(error)) {
+	s.PauseForSends(func() { done(s.conn.Unsubscribe(clientID, name)) })
+}

@@ -1,0 +1,46 @@
+package session
+
+import (
+	"github.com/keelmq/keelmq/internal/broker/consumer"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Begin starts a transaction, or joins an XA branch. Beginning a local transaction again does nothing.
+func (s *Session) Begin(id model.TxID) error { return s.conn.Transactions.Begin(id) }
+
+// Fail leaves a transaction only rollback. It is for a request that the protocol has refused while its client was not waiting to hear.
+func (s *Session) Fail(id model.TxID, cause error) { s.conn.Transactions.Fail(id, cause) }
+
+// End says that the session has stopped working in an XA branch.
+func (s *Session) End(id model.TxID, done func()) { s.conn.Transactions.End(id, done) }
+
+// Prepare calls done once the branch would survive a crash. A branch that did nothing is read-only, and ends here.
+// The prepare waits behind a send that waits for room.
+func (s *Session) Prepare(id model.TxID, done func(readOnly bool, err error)) {
+	s.InOrder(func() { s.conn.Transactions.Prepare(id, done) })
+}
+
+// Commit calls done once the transaction is committed and its messages are in their queues. With prepared set, it is the
+// second phase of an XA commit. Otherwise the commit waits behind a send that waits for room.
+func (s *Session) Commit(id model.TxID, prepared bool, done func(error)) {
+	party := s.conn.Transactions
+	if prepared || !s.Waiting() {
+		party.Commit(id, prepared, done)
+		return
+	}
+	held := s.order.add(&step{request: func() { party.Commit(id, false, done) }})
+	if tx, err := party.Find(id); err == nil && !tx.Failed() {
+		tx.Acks().Each(func(_ *consumer.Consumer, e *queue.Entry) { s.lendRoom(held, e) })
+	}
+}
+
+// Rollback calls done once the transaction is undone. The messages that it acknowledged stay with their receivers.
+func (s *Session) Rollback(id model.TxID, done func(error)) { s.conn.Transactions.Rollback(id, done) }
+
+// Forget drops the outcome of an XA branch that an operator has decided.
+func (s *Session) Forget(id model.TxID, done func(error)) { s.conn.Transactions.Forget(id, done) }
+
+// InDoubt lists the XA branches that the session may finish.
+func (s *Session) InDoubt() []record.XID { return s.conn.Transactions.InDoubt() }
