@@ -19,99 +19,102 @@ import (
 
 const modulePath = "github.com/keelmq/keelmq"
 
-// mayImport says which of our packages each one may import outside its tests. "." is the client, and "dir/..."
-// stands for dir and everything under it. No part of the product may import internal/testkit/sim or
-// internal/testkit/testbroker, so only tests can use them.
-var mayImport = map[string][]string{
-	".":            {"internal/client/...", "internal/codec/openwire", "internal/codec/primitive"},
-	"watchdog":     {},
-	"keelmqtest":   {".", "server"},
-	"examples/...": {".", "keelmqtest", "server", "watchdog"},
-	"bench/...":    {".", "bench/...", "internal/tools/workload"},
-	"test/...":     {".", "keelmqtest", "server", "test/..."},
-	"cmd/keelmq":   {".", "internal/storage/backup", "internal/tools/migrate", "internal/node", "internal/node/peer", "internal/admin", "internal/admin/api", "internal/tools/javaurl", "internal/auth", "internal/config", "internal/tools/importconfig", "internal/version", "internal/tools/workload", "server", "watchdog"},
-	"server": {
-		"internal/auth", "internal/config", "internal/codec/primitive", "internal/version",
-		"internal/admin", "internal/broker", "internal/storage/datadir", "internal/node", "internal/transport", "internal/protocol/...",
-		"internal/storage/journal", "internal/node/peer", "internal/storage/raftlog", "internal/storage/record", "internal/storage/store", "watchdog",
-	},
+// mayImport says which of our packages each one may import outside its tests. Names are relative to internal/,
+// unless they start with "./". "dir/..." stands for dir and everything under it.
+//
+// Any package may also import those in vocabulary, apart from the client, which shares only the codec with the broker.
+// No part of the product may import testkit.
+var mayImport = map[string]string{
+	// The public packages and the programs.
+	"./":             "client/... codec/openwire codec/primitive",
+	"./watchdog":     "",
+	"./keelmqtest":   "./ ./server",
+	"./examples/...": "./ ./keelmqtest ./server ./watchdog",
+	"./test/...":     "./ ./keelmqtest ./server ./test/...",
+	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth config node node/peer storage/backup tools/... version",
+	"./server":       "./watchdog admin auth broker broker/activemq config node node/peer protocol/... transport version",
 
-	"internal/codec/primitive": {},
+	"client/wait":      "",
+	"client/values":    "codec/openwire codec/primitive",
+	"client/brokerurl": "client/wait",
+	"client/conn":      "client/brokerurl client/wait codec/openwire",
+	"client/failover":  "client/brokerurl client/conn client/wait codec/openwire",
+	"client/send":      "client/brokerurl client/conn client/failover client/wait codec/openwire",
+	"client/consume":   "client/brokerurl client/conn client/failover client/wait codec/openwire ./watchdog",
 
-	"internal/client/wait":      {},
-	"internal/client/values":    {"internal/codec/openwire", "internal/codec/primitive"},
-	"internal/client/brokerurl": {"internal/client/wait"},
-	"internal/client/conn":      {"internal/client/brokerurl", "internal/client/wait", "internal/codec/openwire"},
-	"internal/client/failover":  {"internal/client/brokerurl", "internal/client/conn", "internal/client/wait", "internal/codec/openwire"},
-	"internal/client/send":      {"internal/client/brokerurl", "internal/client/conn", "internal/client/failover", "internal/client/wait", "internal/codec/openwire"},
-	"internal/client/consume":   {"internal/client/brokerurl", "internal/client/conn", "internal/client/failover", "internal/client/wait", "internal/codec/openwire", "watchdog"},
+	"codec/...": "codec/primitive",
+	"container": "",
+	"model/...": "",
+	"version":   "",
 
-	"internal/tools/javaurl":  {"internal/client/brokerurl"},
-	"internal/codec/openwire": {"internal/codec/primitive"},
-	"internal/codec/stomp":    {"internal/codec/primitive"},
-	"internal/model/selector": {"internal/codec/primitive"},
+	// The broker's parts, from the bottom up. A part calls one above it only through an interface that it declares itself.
+	"broker/clock":      "",
+	"broker/room":       "",
+	"broker/departure":  "",
+	"broker/memory":     "broker/clock",
+	"broker/commit":     "broker/clock",
+	"broker/dedup":      "broker/commit",
+	"broker/queue":      foundation,
+	"broker/route":      foundation + "broker/queue",
+	"broker/rights":     "broker/route",
+	"broker/schedule":   foundation + "broker/queue broker/route",
+	"broker/consumer":   foundation + "broker/queue broker/route broker/rights",
+	"broker/bulk":       foundation + "broker/queue broker/route broker/rights broker/schedule",
+	"broker/deadletter": foundation + "broker/queue broker/route broker/rights broker/schedule broker/consumer",
+	"broker/txn":        foundation + "broker/queue broker/route broker/rights broker/dedup broker/consumer",
+	"broker":            parts,
+	"broker/inspect":    parts + "broker",
+	"broker/operator":   parts + "broker broker/inspect",
+	"broker/activemq":   parts + "broker broker/inspect",
 
-	"internal/storage/record":  {},
-	"internal/storage/datadir": {"internal/storage/journal", "internal/storage/record"},
-	"internal/storage/journal": {},
-	"internal/storage/raftlog": {"internal/storage/journal", "internal/storage/record"},
-	"internal/storage/store":   {"internal/storage/record"},
-	"internal/broker":          {"internal/codec/primitive", "internal/storage/record", "internal/model/selector"},
-	"internal/node/peer":       {"internal/storage/raftlog", "internal/storage/record", "watchdog"},
-	"internal/node": {
-		"internal/storage/backup",
-		"internal/broker", "internal/storage/datadir", "internal/storage/journal", "internal/node/peer", "internal/storage/raftlog",
-		"internal/node/sched", "internal/storage/record", "internal/storage/store", "watchdog",
-	},
-	"internal/node/sched": {},
+	// A protocol sees the broker only through a session.
+	"session":           parts + "broker",
+	"transport":         "broker node session",
+	"protocol/openwire": "broker broker/activemq codec/openwire node session transport",
+	"protocol/stomp":    "broker broker/activemq codec/openwire codec/stomp node session transport",
 
-	"internal/testkit/testcert":    {},
-	"internal/testkit/testdisk":    {},
-	"internal/testkit/testheap":    {},
-	"internal/testkit/testpromise": {},
-	"internal/version":             {},
-	"internal/auth":                {"internal/broker", "internal/storage/record"},
-	"internal/config":              {"internal/node/peer", "internal/auth", "internal/broker", "internal/storage/record", "internal/model/selector", "watchdog"},
+	"admin":         "./watchdog admin/... auth broker broker/bulk broker/departure broker/inspect broker/operator broker/txn codec/openwire node session transport",
+	"admin/api":     "",
+	"admin/console": "",
+	"admin/monitor": "broker broker/departure broker/inspect broker/txn",
+	"auth":          "",
+	"config":        "./watchdog auth broker broker/activemq node/peer",
 
-	"internal/admin/console": {},
-	"internal/admin/monitor": {"internal/broker", "internal/storage/record"},
-	"internal/admin": {
-		"internal/auth", "internal/admin/console", "internal/admin/monitor",
-		"internal/admin/api", "internal/broker", "internal/node", "internal/transport", "internal/codec/openwire", "internal/codec/primitive",
-		"internal/storage/record", "internal/model/selector", "watchdog",
-	},
-	"internal/admin/api": {},
+	"node":       "./watchdog broker node/peer node/sched storage/...",
+	"node/peer":  "storage/raftlog",
+	"node/sched": "",
 
-	"internal/transport": {"internal/broker", "internal/node", "internal/storage/record"},
-	"internal/protocol/openwire": {
-		"internal/broker", "internal/node", "internal/transport", "internal/codec/openwire", "internal/codec/primitive", "internal/storage/record",
-		"internal/model/selector", "watchdog",
-	},
-	"internal/protocol/stomp": {
-		"internal/broker", "internal/node", "internal/transport", "internal/codec/openwire", "internal/codec/primitive", "internal/storage/record",
-		"internal/model/selector", "internal/codec/stomp", "watchdog",
-	},
+	"storage/record":  "",
+	"storage/journal": "",
+	"storage/store":   "",
+	"storage/raftlog": "storage/journal",
+	"storage/datadir": "storage/journal",
+	"storage/backup":  "storage/datadir storage/journal storage/raftlog storage/store",
 
-	"internal/tools/importconfig": {"internal/auth", "internal/config", "internal/broker", "internal/storage/record", "internal/model/selector"},
+	"tools/importconfig": "auth config",
+	"tools/javaurl":      "client/brokerurl",
+	"tools/migrate":      "client/brokerurl client/conn codec/openwire",
+	"tools/workload":     "./ client/brokerurl client/conn client/wait codec/openwire",
 
-	"internal/storage/backup": {"internal/storage/datadir", "internal/storage/journal", "internal/storage/raftlog", "internal/storage/record", "internal/storage/store"},
-	"internal/tools/migrate":  {"internal/broker", "internal/codec/openwire", "internal/codec/primitive", "internal/client/brokerurl", "internal/client/conn"},
-
-	"internal/tools/workload": {".", "internal/codec/openwire", "internal/client/brokerurl", "internal/client/conn", "internal/client/wait"},
-
-	"internal/testkit/wiretest":          {"internal/client/conn", "internal/codec/openwire"},
-	"internal/testkit/sim":               {"internal/broker", "internal/storage/raftlog", "internal/storage/record", "internal/storage/store"},
-	"internal/testkit/sim/world/simdisk": {"internal/node", "internal/storage/record", "internal/storage/store"},
-	"internal/testkit/sim/world": {
-		"internal/broker", "internal/storage/journal", "internal/codec/primitive", "internal/storage/raftlog", "internal/storage/record", "internal/model/selector",
-		"internal/node/...", "internal/testkit/sim", "internal/testkit/sim/world/simdisk", "internal/storage/store",
-	},
-	"internal/testkit/testbroker": {".", "internal/codec/openwire", "internal/codec/primitive", "server"},
+	"testkit/sim":         "broker storage/raftlog storage/store",
+	"testkit/sim/world":   "broker/... node/... session storage/... testkit/sim",
+	"testkit/testbroker":  "codec/openwire",
+	"testkit/wiretest":    "client/conn codec/openwire",
+	"testkit/testcert":    "",
+	"testkit/testdisk":    "",
+	"testkit/testheap":    "",
+	"testkit/testpromise": "",
 }
+
+const (
+	vocabulary = "codec/primitive container model/... storage/record "
+	foundation = "broker/clock broker/commit broker/departure broker/memory broker/room "
+	parts      = foundation + "broker/queue broker/route broker/rights broker/dedup broker/schedule broker/consumer broker/deadletter broker/txn broker/bulk "
+)
 
 // deterministic packages get their time and their input from the caller, so that a simulation can drive them from
 // one seed.
-var deterministic = []string{"internal/node", "internal/broker", "internal/storage/journal", "internal/storage/raftlog", "internal/testkit/sim", "internal/testkit/sim/world", "internal/testkit/sim/world/simdisk", "internal/storage/store"}
+const deterministic = "broker/... container model session node storage/journal storage/raftlog storage/store testkit/sim/..."
 
 // clockFunctions are the functions of package time that read the clock or wait for it.
 var clockFunctions = []string{"After", "AfterFunc", "NewTicker", "NewTimer", "Now", "Since", "Sleep", "Tick", "Until"}
@@ -131,7 +134,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		}
 		for _, imported := range pkg.Imports {
 			name, ours := localName(imported)
-			if ours && !slices.ContainsFunc(allowed, func(pattern string) bool { return covers(pattern, name) }) {
+			if ours && !listedIn(allowed, name) {
 				t.Errorf("%s imports %s, but may import only %q", pkg.name(), name, allowed)
 			}
 		}
@@ -149,7 +152,7 @@ func TestClientNeedsOnlyTheStandardLibrary(t *testing.T) {
 
 func TestDeterministicPackagesUseNoNetworkGoroutineOrClock(t *testing.T) {
 	for _, pkg := range ourPackages(t) {
-		if !slices.Contains(deterministic, pkg.name()) {
+		if !listedIn(deterministic, pkg.name()) {
 			continue
 		}
 		for _, imported := range pkg.Imports {
@@ -209,13 +212,26 @@ func checkDeterministic(t *testing.T, filename string) {
 	}
 }
 
-func allowedImports(name string) (allowed []string, listed bool) {
+func allowedImports(name string) (allowed string, listed bool) {
 	for pattern, allowed := range mayImport {
-		if covers(pattern, name) {
+		if listedIn(pattern, name) {
+			if !listedIn("./ ./watchdog client/... codec/...", name) {
+				allowed += " " + vocabulary
+			}
 			return allowed, true
 		}
 	}
-	return nil, false
+	return "", false
+}
+
+// listedIn reports whether a package, named relative to the module, is in a list such as mayImport has.
+func listedIn(list, name string) bool {
+	return slices.ContainsFunc(strings.Fields(list), func(pattern string) bool {
+		if !strings.HasPrefix(pattern, "./") {
+			pattern = "internal/" + pattern
+		}
+		return covers(path.Clean(pattern), name)
+	})
 }
 
 func covers(pattern, name string) bool {
