@@ -85,19 +85,20 @@ func settle(r *session.Receiver, cmd *wire.MessageAck, tx *model.TxID) error {
 		return r.MarkSeen(messages)
 	case wire.AckPoison:
 		return r.Reject(messages, tx, rejectionOf(cmd.PoisonCause))
-	case wire.AckExpired:
+	default: // wire.AckExpired
 		return r.Expire(messages)
-	default:
-		return model.Refuse(model.Refused, "KeelMQ does not accept acknowledgements of type %d", cmd.AckType)
 	}
 }
 
 func (c *connection) acknowledge(cmd *wire.MessageAck) {
 	tx := txIDOf(cmd.TransactionID)
 	var err error
-	if r := c.consumer(cmd.ConsumerID); r != nil {
+	switch r := c.consumer(cmd.ConsumerID); {
+	case cmd.AckType == wire.AckUnmatched || cmd.AckType > wire.AckExpired:
+		err = model.Refuse(model.Refused, "KeelMQ does not accept acknowledgements of type %d", cmd.AckType)
+	case r != nil:
 		err = settle(r, cmd, tx)
-	} else if tx != nil && (cmd.AckType == wire.AckStandard || cmd.AckType == wire.AckIndividual) {
+	case tx != nil && (cmd.AckType == wire.AckStandard || cmd.AckType == wire.AckIndividual):
 		c.session.Fail(*tx, illegalState("consumer %.200s was closed before its acknowledgement", cmd.ConsumerID))
 	}
 	switch {
