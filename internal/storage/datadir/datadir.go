@@ -172,6 +172,9 @@ func (d *Dir) prepare() error {
 }
 
 func (d *Dir) create() error {
+	if err := syncParents(d.fs, d.path); err != nil {
+		return err
+	}
 	if err := d.stage(formatName, fmt.Appendf(nil, formatLine, d.Format())); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -69,4 +70,17 @@ func syncDir(fs vfs.FS, path string) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// syncParents makes the path to a directory durable. Whoever made that path may not have synced it.
+// It skips a parent that this user cannot read, or whose file system cannot sync.
+func syncParents(fs vfs.FS, path string) error {
+	for parent := fs.PathDir(path); parent != path; path, parent = parent, fs.PathDir(parent) {
+		err := syncDir(fs, parent)
+		if err != nil && !errors.Is(err, os.ErrPermission) && !errors.Is(err, errors.ErrUnsupported) &&
+			!errors.Is(err, syscall.EINVAL) && !errors.Is(err, syscall.EROFS) {
+			return err
+		}
+	}
+	return nil
 }
