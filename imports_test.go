@@ -31,8 +31,8 @@ var mayImport = map[string]string{
 	"./keelmqtest":   "./ ./server",
 	"./examples/...": "./ ./keelmqtest ./server ./watchdog",
 	"./test/...":     "./ ./keelmqtest ./server ./test/...",
-	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth config node node/peer storage/backup tools/... version",
-	"./server":       "./watchdog admin auth broker broker/activemq config node node/peer protocol/... transport version",
+	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth config node node/peer storage/backup tools/... version storage/record",
+	"./server":       "./watchdog admin auth broker broker/activemq config node node/peer protocol/... transport version storage/record",
 
 	"client/wait":      "",
 	"client/values":    "codec/openwire codec/primitive",
@@ -52,8 +52,8 @@ var mayImport = map[string]string{
 	"broker/room":       "",
 	"broker/departure":  "",
 	"broker/memory":     "broker/clock",
-	"broker/commit":     "broker/clock",
-	"broker/dedup":      "broker/commit",
+	"broker/commit":     "broker/clock storage/record",
+	"broker/dedup":      "broker/commit storage/record",
 	"broker/queue":      foundation,
 	"broker/route":      foundation + "broker/queue",
 	"broker/rights":     "broker/route",
@@ -73,42 +73,42 @@ var mayImport = map[string]string{
 	"protocol/openwire": "broker broker/activemq codec/openwire node session transport",
 	"protocol/stomp":    "broker broker/activemq codec/openwire codec/stomp node session transport",
 
-	"admin":         "./watchdog admin/... auth broker broker/bulk broker/departure broker/inspect broker/operator broker/txn codec/openwire node session transport",
+	"admin":         "./watchdog admin/... auth broker broker/bulk broker/departure broker/inspect broker/operator broker/txn codec/openwire node session transport storage/record",
 	"admin/api":     "",
 	"admin/console": "",
-	"admin/monitor": "broker broker/departure broker/inspect broker/txn",
+	"admin/monitor": "broker broker/departure broker/inspect broker/txn storage/record",
 	"auth":          "",
 	"config":        "./watchdog auth broker broker/activemq node/peer",
 
 	"node":       "./watchdog broker node/peer node/sched storage/...",
-	"node/peer":  "storage/raftlog",
+	"node/peer":  "storage/raftlog storage/record",
 	"node/sched": "",
 
 	"storage/record":  "",
 	"storage/journal": "",
-	"storage/store":   "",
-	"storage/raftlog": "storage/journal",
-	"storage/datadir": "storage/journal",
-	"storage/backup":  "storage/datadir storage/journal storage/raftlog storage/store",
+	"storage/store":   "storage/record",
+	"storage/raftlog": "storage/journal storage/record",
+	"storage/datadir": "storage/journal storage/record",
+	"storage/backup":  "storage/datadir storage/journal storage/raftlog storage/store storage/record",
 
 	"tools/importconfig": "auth config",
 	"tools/javaurl":      "client/brokerurl",
 	"tools/migrate":      "client/brokerurl client/conn codec/openwire",
 	"tools/workload":     "./ client/brokerurl client/conn client/wait codec/openwire",
 
-	"testkit/sim":         "broker storage/raftlog storage/store",
-	"testkit/sim/world":   "broker/... node/... session storage/... testkit/sim",
-	"testkit/testbroker":  "codec/openwire",
-	"testkit/wiretest":    "client/conn codec/openwire",
-	"testkit/testcert":    "",
-	"testkit/testdisk":    "",
-	"testkit/testheap":    "",
-	"testkit/testpromise": "",
+	"testkit/sim":           "broker storage/raftlog storage/store storage/record",
+	"testkit/sim/world/...": "broker/... node/... session storage/... testkit/sim/...",
+	"testkit/testbroker":    "codec/openwire",
+	"testkit/wiretest":      "client/conn codec/openwire",
+	"testkit/testcert":      "",
+	"testkit/testdisk":      "",
+	"testkit/testheap":      "",
+	"testkit/testpromise":   "",
 }
 
 const (
-	vocabulary = "codec/primitive container model/... storage/record "
-	foundation = "broker/clock broker/commit broker/departure broker/memory broker/room "
+	vocabulary = "codec/primitive container model/... "
+	foundation = "storage/record broker/clock broker/commit broker/departure broker/memory broker/room "
 	parts      = foundation + "broker/queue broker/route broker/rights broker/dedup broker/schedule broker/consumer broker/deadletter broker/txn broker/bulk "
 )
 

@@ -11,7 +11,6 @@ import (
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // A rawClient speaks raw OpenWire, and so can choose its ids and say what a client library would not.
@@ -109,9 +108,9 @@ func (p *rawClient) producer() wire.ProducerID {
 }
 
 func destination(text string) wire.Destination {
-	d := model.ParseDestination(text, record.Queue)
-	return wire.Destination{Name: d.Name, Kind: map[record.DestinationKind]wire.DestinationKind{
-		record.Queue: wire.Queue, record.Topic: wire.Topic, record.TempQueue: wire.TempQueue, record.TempTopic: wire.TempTopic,
+	d := model.ParseDestination(text, model.Queue)
+	return wire.Destination{Name: d.Name, Kind: map[model.DestinationKind]wire.DestinationKind{
+		model.Queue: wire.Queue, model.Topic: wire.Topic, model.TempQueue: wire.TempQueue, model.TempTopic: wire.TempTopic,
 	}[d.Kind]}
 }
 

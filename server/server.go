@@ -168,7 +168,7 @@ func (s *Server) open() (err error) {
 		return err
 	}
 	s.releaseReservedPorts()
-	brokerConfig := settings.Core()
+	brokerConfig := settings.Broker()
 	brokerConfig.Access = s.rights()
 	s.watchdog.Start()
 	s.node, err = node.Open(node.Config{

@@ -14,7 +14,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/watchdog"
 )
 
@@ -74,7 +73,7 @@ func TestAMessageThatWaitsBesideAConsumerWithCreditIsAStall(t *testing.T) {
 	term.Turn(func(c *broker.Broker) {
 		var conn *session.Session
 		if conn, err = session.Open(c, model.ConnInfo{ID: "reader", ClientID: "reader"}, roomySink{}); err == nil {
-			_, err = conn.OpenReceiver(model.ConsumerSpec{Destination: record.Destination{Kind: record.Queue, Name: "orders"}, Prefetch: 1})
+			_, err = conn.OpenReceiver(model.ConsumerSpec{Destination: model.Destination{Kind: model.Queue, Name: "orders"}, Prefetch: 1})
 		}
 		// The read of the message is lost, and everything else keeps turning.
 		c.End()

@@ -11,7 +11,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 const (
@@ -117,7 +116,7 @@ func findMessage(r *request) (inspect.StoredMessage, error) {
 		case len(page.Messages) > 0:
 			return page.Messages[0], nil
 		case from == inspect.Bookmark{}:
-			return inspect.StoredMessage{}, refuse(http.StatusNotFound, "not_found", "%s has no message at position %s", r.destination(record.Queue), position)
+			return inspect.StoredMessage{}, refuse(http.StatusNotFound, "not_found", "%s has no message at position %s", r.destination(model.Queue), position)
 		}
 	}
 }

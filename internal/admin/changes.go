@@ -12,10 +12,9 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-func onDestination(kind record.DestinationKind, change func(*operator.Operator, record.Destination, func(error))) func(*request, *operator.Operator, func(error)) {
+func onDestination(kind model.DestinationKind, change func(*operator.Operator, model.Destination, func(error))) func(*request, *operator.Operator, func(error)) {
 	return func(r *request, o *operator.Operator, done func(error)) { change(o, r.destination(kind), done) }
 }
 
@@ -100,7 +99,7 @@ func orderOf(verb bulk.Verb, queue string, body api.Order) (order bulk.Order, er
 		order.Limit = *body.Limit
 	}
 	if body.To != "" {
-		order.To = model.ParseDestination(body.To, record.Queue)
+		order.To = model.ParseDestination(body.To, model.Queue)
 	}
 	if strings.Contains(order.To.Name, "://") {
 		return order, invalid("%.100q is not a destination: a prefix must be queue:// or topic://", body.To)
@@ -127,7 +126,7 @@ func filterOf(o api.Order) (f model.Filter, err error) {
 		f.Cause = *o.Cause
 	}
 	if o.Origin != nil {
-		f.Origin = model.ParseDestination(*o.Origin, record.Queue)
+		f.Origin = model.ParseDestination(*o.Origin, model.Queue)
 	}
 	if o.IDs != nil {
 		f.IDs = map[string]bool{}
@@ -136,14 +135,14 @@ func filterOf(o api.Order) (f model.Filter, err error) {
 		f.IDs[id] = true
 	}
 	if o.Positions != nil {
-		f.Positions = map[record.Position]bool{}
+		f.Positions = map[model.Position]bool{}
 	}
 	for _, text := range o.Positions {
 		p, err := strconv.ParseUint(text, 10, 63)
 		if err != nil {
 			return f, invalid("%.100q is not the position of a message", text)
 		}
-		f.Positions[record.Position(p)] = true
+		f.Positions[model.Position(p)] = true
 	}
 	return f, nil
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 func listDepartures(r *request) (api.List[api.Departure], error) {
@@ -17,7 +16,7 @@ func listDepartures(r *request) (api.List[api.Departure], error) {
 		return api.List[api.Departure]{}, err
 	}
 	if name := r.URL.Query().Get("destination"); name != "" {
-		of := model.ParseDestination(name, record.Queue)
+		of := model.ParseDestination(name, model.Queue)
 		all = slices.DeleteFunc(all, func(d departure.Account) bool {
 			return d.Destination.Kind != of.Kind || !model.Match(of.Name, d.Destination.Name)
 		})

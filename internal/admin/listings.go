@@ -72,11 +72,11 @@ func destinationOf(s inspect.DestinationStatus) api.Destination {
 	return d
 }
 
-func (r *request) destination(kind record.DestinationKind) record.Destination {
-	return record.Destination{Kind: kind, Name: r.PathValue("name")}
+func (r *request) destination(kind model.DestinationKind) model.Destination {
+	return model.Destination{Kind: kind, Name: r.PathValue("name")}
 }
 
-func listDestinations(kind record.DestinationKind) func(*request) (api.List[api.Destination], error) {
+func listDestinations(kind model.DestinationKind) func(*request) (api.List[api.Destination], error) {
 	return func(r *request) (api.List[api.Destination], error) {
 		all, err := ask(r, (*operator.Operator).Destinations)
 		if err != nil {
@@ -84,13 +84,13 @@ func listDestinations(kind record.DestinationKind) func(*request) (api.List[api.
 		}
 		pattern := cmp.Or(r.URL.Query().Get("match"), ">")
 		all = slices.DeleteFunc(all, func(s inspect.DestinationStatus) bool {
-			return s.Name.IsQueue() != (kind == record.Queue) || !model.Match(pattern, s.Name.Name)
+			return s.Name.IsQueue() != (kind == model.Queue) || !model.Match(pattern, s.Name.Name)
 		})
 		return listOf(r, all, func(a, b inspect.DestinationStatus) int { return cmp.Compare(a.Name.Name, b.Name.Name) }, destinationOf)
 	}
 }
 
-func getDestination(kind record.DestinationKind) func(*request) (api.Destination, error) {
+func getDestination(kind model.DestinationKind) func(*request) (api.Destination, error) {
 	return func(r *request) (api.Destination, error) {
 		s, err := ask(r, func(o *operator.Operator, done func(inspect.DestinationStatus, error)) {
 			o.Destination(r.destination(kind), done)
@@ -132,9 +132,9 @@ func listConnections(r *request) (api.List[api.Connection], error) {
 }
 
 func listConsumers(r *request) (api.List[api.Consumer], error) {
-	var of record.Destination
+	var of model.Destination
 	if name := r.URL.Query().Get("destination"); name != "" {
-		of = model.ParseDestination(name, record.Queue)
+		of = model.ParseDestination(name, model.Queue)
 	}
 	all, err := ask(r, func(o *operator.Operator, done func([]inspect.ConsumerStatus, error)) { o.Consumers(of, done) })
 	if err != nil {
@@ -175,16 +175,16 @@ func transactionOf(s txn.Status) api.Transaction {
 	return t
 }
 
-func parseXID(text string) (record.XID, error) {
+func parseXID(text string) (model.XID, error) {
 	formatText, rest, _ := strings.Cut(text, ":")
 	globalText, branchText, ok := strings.Cut(rest, ":")
 	format, formatErr := strconv.ParseInt(formatText, 10, 32)
 	global, globalErr := hex.DecodeString(globalText)
 	branch, branchErr := hex.DecodeString(branchText)
 	if !ok || cmp.Or(formatErr, globalErr, branchErr) != nil {
-		return record.XID{}, invalid("%.200q is not the id of an XA branch: expected FORMAT:GLOBAL:BRANCH, as the listing gives it", text)
+		return model.XID{}, invalid("%.200q is not the id of an XA branch: expected FORMAT:GLOBAL:BRANCH, as the listing gives it", text)
 	}
-	return record.XID{Format: int32(format), Global: string(global), Branch: string(branch)}, nil
+	return model.XID{Format: int32(format), Global: string(global), Branch: string(branch)}, nil
 }
 
 func listTransactions(r *request) (api.List[api.Transaction], error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
-	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // lastMillisecond is the end of the year 9999, past which JSON has no times.
@@ -57,8 +57,8 @@ func messageOf(m inspect.StoredMessage, maxBodyBytes, maxInflatedBytes int) api.
 }
 
 // bodyTypeOf uses the words of the Go client's Kind.
-func bodyTypeOf(kind record.BodyKind) string {
-	if kind == record.NoBody {
+func bodyTypeOf(kind model.BodyKind) string {
+	if kind == model.NoBody {
 		return "empty"
 	}
 	return openwire.BodyType(kind).String()
@@ -71,7 +71,7 @@ const (
 )
 
 // bodyOf returns what a body holds, and the encoding that JSON can carry it in.
-func bodyOf(m *record.Message, maxInflatedBytes int) (data []byte, encoding string, err error) {
+func bodyOf(m *model.Message, maxInflatedBytes int) (data []byte, encoding string, err error) {
 	if m.External != nil {
 		return []byte(m.External.URL), textEncoding, nil
 	}
@@ -81,7 +81,7 @@ func bodyOf(m *record.Message, maxInflatedBytes int) (data []byte, encoding stri
 	case primitive.KindMap, primitive.KindList:
 		return jsonOf(value), jsonEncoding, err
 	case primitive.KindBytes:
-		if m.Body == record.BytesBody && utf8.Valid(value.Bytes()) {
+		if m.Body == model.BytesBody && utf8.Valid(value.Bytes()) {
 			return value.Bytes(), textEncoding, err
 		}
 		return value.Bytes(), base64Encoding, err

@@ -9,8 +9,8 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/broker/txn"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 func monitorRoutes() []route {
@@ -81,7 +81,7 @@ func (m monitorSource) Destinations(ctx context.Context) ([]inspect.DestinationS
 	return askWithin(ctx, m.request, (*operator.Operator).Destinations)
 }
 
-func (m monitorSource) Destination(ctx context.Context, name record.Destination) (inspect.DestinationStatus, error) {
+func (m monitorSource) Destination(ctx context.Context, name model.Destination) (inspect.DestinationStatus, error) {
 	return askWithin(ctx, m.request, func(o *operator.Operator, done func(inspect.DestinationStatus, error)) { o.Destination(name, done) })
 }
 
@@ -95,7 +95,7 @@ func (m monitorSource) Subscriptions(ctx context.Context) ([]inspect.Subscriptio
 
 func (m monitorSource) Consumers(ctx context.Context) ([]inspect.ConsumerStatus, error) {
 	return askWithin(ctx, m.request, func(o *operator.Operator, done func([]inspect.ConsumerStatus, error)) {
-		o.Consumers(record.Destination{}, done)
+		o.Consumers(model.Destination{}, done)
 	})
 }
 

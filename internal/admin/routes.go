@@ -15,7 +15,7 @@ import (
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/broker/bulk"
 	"github.com/keelmq/keelmq/internal/broker/operator"
-	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 func (s *Server) apiRoutes() []route {
@@ -28,16 +28,16 @@ func (s *Server) apiRoutes() []route {
 		v1("GET /cluster", "", getCluster),
 		v1("GET /broker", "", getBroker),
 
-		v1("GET /queues", "match "+list, listDestinations(record.Queue)),
-		v1("GET /queues/{name}", "", getDestination(record.Queue)),
-		v1Change("PUT /queues/{name}", onDestination(record.Queue, (*operator.Operator).Create)),
-		v1Change("DELETE /queues/{name}", onDestination(record.Queue, (*operator.Operator).Remove)),
+		v1("GET /queues", "match "+list, listDestinations(model.Queue)),
+		v1("GET /queues/{name}", "", getDestination(model.Queue)),
+		v1Change("PUT /queues/{name}", onDestination(model.Queue, (*operator.Operator).Create)),
+		v1Change("DELETE /queues/{name}", onDestination(model.Queue, (*operator.Operator).Remove)),
 		v1Change("POST /queues/{name}/pause", setPaused(true)),
 		v1Change("POST /queues/{name}/resume", setPaused(false)),
 		v1("GET /queues/{name}/explanation", "", explain),
 		v1("GET /queues/{name}/dead-letters", "", getDeadLetters),
 		v1("GET /queues/{name}/messages", "selector id cause origin cursor limit maxBodyBytes", browse),
-		v1("POST /queues/{name}/messages", "", send(record.Queue)),
+		v1("POST /queues/{name}/messages", "", send(model.Queue)),
 		v1("GET /queues/{name}/messages/{position}", "", getMessage),
 		v1Route("GET /queues/{name}/messages/{position}/body", "", serveBody),
 		v1Order(bulk.Purge), v1Order(bulk.Delete), v1Order(bulk.Move), v1Order(bulk.Replay),
@@ -45,11 +45,11 @@ func (s *Server) apiRoutes() []route {
 		v1("GET /operations/{id}", "", getOperation),
 		v1Change("POST /operations/{id}/cancel", cancelOperation),
 
-		v1("GET /topics", "match "+list, listDestinations(record.Topic)),
-		v1("GET /topics/{name}", "", getDestination(record.Topic)),
-		v1Change("PUT /topics/{name}", onDestination(record.Topic, (*operator.Operator).Create)),
-		v1Change("DELETE /topics/{name}", onDestination(record.Topic, (*operator.Operator).Remove)),
-		v1("POST /topics/{name}/messages", "", send(record.Topic)),
+		v1("GET /topics", "match "+list, listDestinations(model.Topic)),
+		v1("GET /topics/{name}", "", getDestination(model.Topic)),
+		v1Change("PUT /topics/{name}", onDestination(model.Topic, (*operator.Operator).Create)),
+		v1Change("DELETE /topics/{name}", onDestination(model.Topic, (*operator.Operator).Remove)),
+		v1("POST /topics/{name}/messages", "", send(model.Topic)),
 		v1("GET /subscriptions", list, listSubscriptions),
 		v1Change("DELETE /subscriptions/{clientId}/{name}", unsubscribe),
 

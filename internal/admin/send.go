@@ -19,7 +19,6 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 const (
@@ -30,7 +29,7 @@ const (
 	maxTTLSeconds = 100 * 365 * 24 * 3600
 )
 
-func send(kind record.DestinationKind) func(*request) (api.Sent, error) {
+func send(kind model.DestinationKind) func(*request) (api.Sent, error) {
 	return func(r *request) (api.Sent, error) {
 		limit := min(maxSendBytes, r.server.Shared.MaxFrameBytes)
 		size := limit
@@ -55,14 +54,14 @@ func send(kind record.DestinationKind) func(*request) (api.Sent, error) {
 	}
 }
 
-func newMessage(in api.NewMessage, to record.Destination) (*record.Message, error) {
-	m := &record.Message{Header: record.Header{
-		ID:          record.MessageID{Producer: record.Handle{Connection: "ID:http-" + rand.Text(), Session: 1, Value: 1}, Sequence: 1},
+func newMessage(in api.NewMessage, to model.Destination) (*model.Message, error) {
+	m := &model.Message{Header: model.Header{
+		ID:          model.MessageID{Producer: model.Handle{Connection: "ID:http-" + rand.Text(), Session: 1, Value: 1}, Sequence: 1},
 		Destination: to, CorrelationID: in.CorrelationID, Type: in.Type, GroupID: in.Group,
 		Timestamp: time.Now().UnixMilli(), Priority: 4, Persistent: in.Persistent == nil || *in.Persistent,
 	}}
 	if in.ReplyTo != "" {
-		m.ReplyTo = model.ParseDestination(in.ReplyTo, record.Queue)
+		m.ReplyTo = model.ParseDestination(in.ReplyTo, model.Queue)
 	}
 	if p := in.Priority; p != nil && (*p < 0 || *p > 9) {
 		return nil, invalid("priority must be from 0 to 9")
@@ -79,9 +78,9 @@ func newMessage(in api.NewMessage, to record.Destination) (*record.Message, erro
 	case "", textEncoding:
 		var body openwire.Body
 		body, err = openwire.TextBody(in.Body)
-		m.Body, m.Content = record.TextBody, body.Content
+		m.Body, m.Content = model.TextBody, body.Content
 	case base64Encoding:
-		m.Body = record.BytesBody
+		m.Body = model.BytesBody
 		m.Content, err = base64.StdEncoding.DecodeString(in.Body)
 	default:
 		err = errors.New("bodyEncoding must be text or base64")
@@ -136,7 +135,7 @@ func (sender) Resume()                     {}
 func (sender) Evict(error)                 {}
 
 // produce sends as any client does, so that the same rights and limits hold.
-func (r *request) produce(m *record.Message) error {
+func (r *request) produce(m *model.Message) error {
 	if err := r.findTerm(); err != nil {
 		return err
 	}
@@ -160,7 +159,7 @@ func (r *request) produce(m *record.Message) error {
 		conn, err = session.Open(c, model.ConnInfo{ID: handle.Connection, ClientID: handle.Connection, User: r.User, Address: r.RemoteAddr, Protocol: "http"}, sender{})
 		if err == nil {
 			// A handle that is not the message's spares the ledger a producer that never resends.
-			producer, err = conn.OpenSender(record.Handle{Connection: handle.Connection}, record.Destination{})
+			producer, err = conn.OpenSender(model.Handle{Connection: handle.Connection}, model.Destination{})
 		}
 		if err != nil {
 			done(struct{}{}, err)

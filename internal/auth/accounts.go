@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Anonymous is the user that a client without credentials becomes, where that is allowed.
@@ -28,7 +27,7 @@ type User struct {
 // Group gives its users rights over the queues and topics that match its patterns.
 type Group struct {
 	Name               string
-	Read, Write, Admin []record.Destination
+	Read, Write, Admin []model.Destination
 }
 
 // Accounts is a fixed set of users. It implements model.Access, and any goroutine may use it.
@@ -85,7 +84,7 @@ func New(users []User, groups []Group) *Accounts {
 
 // Allows reports whether one of the user's rights covers all that d's name matches.
 // It takes no lock and allocates nothing.
-func (a *Accounts) Allows(user string, action model.Action, d record.Destination) bool {
+func (a *Accounts) Allows(user string, action model.Action, d model.Destination) bool {
 	acct := a.byName[user]
 	if acct == nil || d.IsTemporary() {
 		return false

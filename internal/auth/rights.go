@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // rights is a group's patterns for each action.
@@ -12,7 +11,7 @@ type rights [model.Admin + 1]struct{ queues, topics patterns }
 
 func newRights(g Group) *rights {
 	r := new(rights)
-	for action, granted := range map[model.Action][]record.Destination{model.Read: g.Read, model.Write: g.Write, model.Admin: g.Admin} {
+	for action, granted := range map[model.Action][]model.Destination{model.Read: g.Read, model.Write: g.Write, model.Admin: g.Admin} {
 		for _, d := range granted {
 			r.of(action, d).add(d.Name)
 		}
@@ -20,7 +19,7 @@ func newRights(g Group) *rights {
 	return r
 }
 
-func (r *rights) of(action model.Action, d record.Destination) *patterns {
+func (r *rights) of(action model.Action, d model.Destination) *patterns {
 	if d.IsQueue() {
 		return &r[action].queues
 	}

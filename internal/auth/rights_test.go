@@ -8,15 +8,14 @@ import (
 	"testing"
 
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-func named(text string) record.Destination { return model.ParseDestination(text, record.Queue) }
+func named(text string) model.Destination { return model.ParseDestination(text, model.Queue) }
 
 func TestRightsAreDeniedUnlessGranted(t *testing.T) {
 	a := New([]User{{Name: "ann", Groups: []string{"in", "out"}}, {Name: "bob"}}, []Group{
-		{Name: "in", Read: []record.Destination{named("a.*")}},
-		{Name: "out", Write: []record.Destination{named("topic://a.>")}, Admin: []record.Destination{named(">")}},
+		{Name: "in", Read: []model.Destination{named("a.*")}},
+		{Name: "out", Write: []model.Destination{named("topic://a.>")}, Admin: []model.Destination{named(">")}},
 	})
 	for _, c := range []struct {
 		user   string

@@ -67,7 +67,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	b.Log = commit.NewLog(b.Clock, cfg.BrokerID, term, state)
 	b.Memory = memory.NewBudget(limits.CacheBytes, limits.Unsettled, b.Clock)
 	b.Disk = room.NewDisk(b.Waiters)
-	b.Departures = departure.NewCounter(cfg.Logger, func(d record.Destination) bool { return b.Routes.Lookup(d) != nil })
+	b.Departures = departure.NewCounter(cfg.Logger, func(d model.Destination) bool { return b.Routes.Lookup(d) != nil })
 	b.Dedup = dedup.NewIndex(b.Log, limits.DedupKeys)
 	b.Queues = queue.NewSet(b.Log, b.Clock, b.Memory, b.Disk, b.Waiters, b.Departures, b.Meters)
 	b.Routes = route.NewTable(route.Config{
@@ -94,7 +94,7 @@ func (b *Broker) recover(state *record.State) {
 	b.recovering = true
 	b.Routes.Recover(state)
 	b.Transactions.Recover(state)
-	garbage := b.Queues.Recover(state.Lanes)
+	garbage := b.Queues.Recover(state.Levels)
 	b.recovering = false
 	b.Transactions.RecoverAcks(state.Holds)
 	for _, q := range garbage {

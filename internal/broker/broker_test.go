@@ -27,8 +27,8 @@ type rig struct {
 }
 
 func newBroker(t testing.TB) *rig {
-	b := &rig{t: t, cfg: sim.Config{FS: vfs.NewMem(), Core: activemq.DefaultConfig(512 << 20), HoldBytes: 1 << 20, Fatal: t.Fatal}}
-	b.cfg.Core.BrokerID = "ID:broker"
+	b := &rig{t: t, cfg: sim.Config{FS: vfs.NewMem(), Broker: activemq.DefaultConfig(512 << 20), HoldBytes: 1 << 20, Fatal: t.Fatal}}
+	b.cfg.Broker.BrokerID = "ID:broker"
 	t.Cleanup(func() {
 		if b.Node != nil {
 			b.must(b.Close())
@@ -56,19 +56,19 @@ func (b *rig) start(downtime time.Duration) {
 }
 
 func (b *rig) totals() (t broker.Totals) {
-	b.Turn(func(c *broker.Broker) { t = c.Totals() })
+	b.Call(func(c *broker.Broker) { t = c.Totals() })
 	return t
 }
 
 // requireEmpty drops the clients, and demands that nothing of any message is left.
 func (b *rig) requireEmpty() {
 	b.t.Helper()
-	b.Turn(func(c *broker.Broker) { c.Disconnect(nil) })
+	b.Call(func(c *broker.Broker) { c.Disconnect(nil) })
 	b.Wait(20 * time.Millisecond)
 	if census := b.Census(); census != (sim.Census{}) {
 		b.t.Errorf("the store still holds %+v", census)
 	}
-	b.Turn(func(c *broker.Broker) {
+	b.Call(func(c *broker.Broker) {
 		if residue := residueOf(c); len(residue) > 0 {
 			b.t.Errorf("the broker still holds %q", residue)
 		}
@@ -129,7 +129,7 @@ func refOf(d model.Delivery) model.MessageRef {
 	return model.MessageRef{Position: d.Position, Sequence: d.Message.ID.Sequence}
 }
 
-func destination(name string) record.Destination { return model.ParseDestination(name, record.Queue) }
+func destination(name string) model.Destination { return model.ParseDestination(name, model.Queue) }
 
 func (b *rig) selector(text string) *selector.Selector {
 	s, err := selector.Parse(text)

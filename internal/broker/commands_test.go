@@ -14,7 +14,6 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/sim"
 )
 
@@ -35,7 +34,7 @@ func (s *script) request(c command) {
 			s.send(c, args[0], name)
 		}
 	case "producer":
-		_, err := conn().OpenSender(record.Handle{Connection: s.client(c).name, Value: 2}, destination(args[0]))
+		_, err := conn().OpenSender(model.Handle{Connection: s.client(c).name, Value: 2}, destination(args[0]))
 		s.refused(verb, err)
 	case "subscribe":
 		s.subscribe(c, args[0], args[1])
@@ -123,7 +122,7 @@ func txID(name string) *model.TxID {
 	if n, err := strconv.ParseInt(name, 10, 64); err == nil {
 		return &model.TxID{Local: n}
 	}
-	return &model.TxID{XA: true, XID: record.XID{Global: name}}
+	return &model.TxID{XA: true, XID: model.XID{Global: name}}
 }
 
 func (s *script) client(c command) *client {
@@ -153,7 +152,7 @@ func (s *script) connect(c command, name string) {
 	conn, err := session.Open(s.core, info, scriptSink{s, client})
 	if !s.refused("connect", err) {
 		client.conn = conn
-		client.producer, err = conn.OpenSender(record.Handle{Connection: name, Value: 1}, record.Destination{})
+		client.producer, err = conn.OpenSender(model.Handle{Connection: name, Value: 1}, model.Destination{})
 		s.refused("producer", err)
 	}
 }
@@ -172,8 +171,8 @@ func (s *script) send(c command, to, name string) {
 			c.used[o[0]], properties[key] = true, primitive.String(o[1])
 		}
 	}
-	m := &record.Message{Content: content(0, c.number("size", 1)), Header: record.Header{
-		ID:          record.MessageID{Producer: record.Handle{Connection: client.name, Value: 1}, Sequence: client.numbers[name]},
+	m := &model.Message{Content: content(0, c.number("size", 1)), Header: model.Header{
+		ID:          model.MessageID{Producer: model.Handle{Connection: client.name, Value: 1}, Sequence: client.numbers[name]},
 		Destination: destination(to), CorrelationID: name, Persistent: !c.is("transient"), Priority: uint8(c.number("priority", 4)),
 		GroupID: c.text("group"), GroupSequence: int32(c.number("group-seq", 0)), Type: strings.Repeat("t", c.number("type-bytes", 0)),
 		Timestamp: s.Now().UnixMilli(), Properties: s.properties(properties),
@@ -204,7 +203,7 @@ func (s *script) subscribe(c command, name, to string) {
 	s.consumers = append(s.consumers, consumer)
 	var err error
 	consumer.Receiver, err = client.conn.OpenReceiver(model.ConsumerSpec{
-		Handle:      record.Handle{Connection: client.name, Value: int64(len(s.consumers) - 1)},
+		Handle:      model.Handle{Connection: client.name, Value: int64(len(s.consumers) - 1)},
 		Destination: destination(to), Selector: s.selector(c.text("selector")), Subscription: c.text("durable"),
 		Prefetch: c.number("prefetch", 100), MaxPending: c.number("max-pending", 0), Priority: c.number("priority", 0),
 		Browser: c.is("browser"), Exclusive: c.is("exclusive"), NoLocal: c.is("no-local"), Retroactive: c.is("retroactive"),
@@ -231,7 +230,7 @@ func (s scriptSink) Deliver(d model.Delivery) bool {
 		s.hear(consumer.name+" <- ", "(end)")
 		return !s.client.stalled
 	}
-	if m.Body != record.MapBody && !bytes.Equal(m.Content, content(0, len(m.Content))) {
+	if m.Body != model.MapBody && !bytes.Equal(m.Content, content(0, len(m.Content))) {
 		s.t.Errorf("the content of %s has changed", m.CorrelationID)
 	}
 	name := m.CorrelationID
@@ -282,7 +281,7 @@ func (s *script) show(d model.Delivery, field string) string {
 		return time.UnixMilli(m.Expiration).Sub(sim.Epoch).String()
 	}
 	v, err := primitive.Lookup(m.Properties, field)
-	if m.Body == record.MapBody {
+	if m.Body == model.MapBody {
 		v, err = primitive.Lookup(m.Content, field)
 	}
 	switch s.must(err); v.Kind() {

@@ -9,7 +9,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/deadletter"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Config is a broker's settings. Every field is required but Access, Clustered and the two for progress.
@@ -20,7 +19,7 @@ type Config struct {
 	// Clustered says that another node may have come to lead without this node's knowledge.
 	Clustered bool
 	// Policy is asked once for each destination, when the destination appears.
-	Policy        func(record.Destination) model.Policy
+	Policy        func(model.Destination) model.Policy
 	VirtualTopics []model.VirtualTopic
 	// Access is nil if everyone may do everything.
 	Access model.Access
@@ -64,7 +63,7 @@ type Extension interface {
 	ProducerRemoved(*Producer)
 
 	// CheckRequest refuses a message to a service destination that Serve could not carry out.
-	CheckRequest(*record.Message) error
+	CheckRequest(*model.Message) error
 	// Serve carries out a checked request. If done is not nil, Serve has it called when the request has taken effect.
-	Serve(ch *commit.Change, request *record.Message, done func(error))
+	Serve(ch *commit.Change, request *model.Message, done func(error))
 }

@@ -134,7 +134,7 @@ func (c *crashTest) run(t *testing.T, wrap func(vfs.FS) vfs.FS) error {
 	c.rig, c.random, c.sizes = newBroker(t), rand.New(rand.NewPCG(1, 1)), map[int64]int{}
 	disk := vfs.NewCrashableMem()
 	c.cfg.HoldBytes, c.cfg.SegmentBytes = 8<<10, 32<<10
-	c.cfg.Core.Limits.CacheBytes = 8 << 10
+	c.cfg.Broker.Limits.CacheBytes = 8 << 10
 	c.cfg.FS = c.beforeEachWrite(wrap(disk), func(op errorfs.Op) {
 		c.images = append(c.images, image{fs: c.cutPower(disk), where: fmt.Sprint("operation ", op.Kind, " on ", op.Path), facts: c.facts})
 	})
@@ -157,7 +157,7 @@ func (c *crashTest) run(t *testing.T, wrap func(vfs.FS) vfs.FS) error {
 }
 
 func subscribeTo(conn *session.Session, handle int, name string, prefetch int) (*session.Receiver, error) {
-	spec := model.ConsumerSpec{Handle: record.Handle{Connection: "app", Value: int64(handle)}, Destination: destination(name), Prefetch: prefetch}
+	spec := model.ConsumerSpec{Handle: model.Handle{Connection: "app", Value: int64(handle)}, Destination: destination(name), Prefetch: prefetch}
 	if slices.Contains(origins[1:], name) {
 		spec.Destination, spec.Subscription = destination("topic://news"), name
 	}
@@ -166,7 +166,7 @@ func subscribeTo(conn *session.Session, handle int, name string, prefetch int) (
 
 func (c *crashTest) connect() {
 	c.inboxes = nil
-	c.Turn(func(b *broker.Broker) {
+	c.Call(func(b *broker.Broker) {
 		var err error
 		c.conn, err = session.Open(b, crashClient, sink(func(d model.Delivery) bool {
 			c.note(wasDelivered, parcelOf(d, origins[d.Consumer.Value]))
@@ -175,7 +175,7 @@ func (c *crashTest) connect() {
 			return true
 		}))
 		c.must(err)
-		c.producer, err = c.conn.OpenSender(record.Handle{Connection: "app"}, record.Destination{})
+		c.producer, err = c.conn.OpenSender(model.Handle{Connection: "app"}, model.Destination{})
 		c.must(err)
 		for i, origin := range origins {
 			consumer, err := subscribeTo(c.conn, i, origin, 3)
@@ -200,10 +200,10 @@ func parcelOf(d model.Delivery, from string) parcel {
 	return parcel{sequence, from}
 }
 
-func (c *crashTest) compose(to string, parcel int64) *record.Message {
+func (c *crashTest) compose(to string, parcel int64) *model.Message {
 	c.sequence++
-	return &record.Message{Content: content(parcel, c.sizes[parcel]), Header: record.Header{
-		ID:          record.MessageID{Producer: record.Handle{Connection: "app"}, Sequence: c.sequence},
+	return &model.Message{Content: content(parcel, c.sizes[parcel]), Header: model.Header{
+		ID:          model.MessageID{Producer: model.Handle{Connection: "app"}, Sequence: c.sequence},
 		Destination: destination(to), Type: strconv.FormatInt(parcel, 10), Persistent: true,
 	}}
 }
@@ -225,7 +225,7 @@ func (c *crashTest) work(round int, random *rand.Rand) {
 		case 3:
 			m.Persistent, m.Destination, parcels = false, destination("scratch"), nil
 		}
-		c.Turn(func(*broker.Broker) {
+		c.Call(func(*broker.Broker) {
 			c.producer.Send(m, nil, session.Awaited, func(err error) { c.must(err); c.note(sendConfirmed, parcels...) })
 		})
 		c.Stir(random, 20)
@@ -234,7 +234,7 @@ func (c *crashTest) work(round int, random *rand.Rand) {
 	for i, in := range c.inboxes {
 		held := in.held[:min(len(in.held), 2)]
 		in.held = in.held[len(held):]
-		c.Turn(func(*broker.Broker) { c.settle(in, origins[i], held, (round+i)%4) })
+		c.Call(func(*broker.Broker) { c.settle(in, origins[i], held, (round+i)%4) })
 		c.Stir(random, 20)
 	}
 	c.Wait(10 * time.Millisecond)
@@ -269,7 +269,7 @@ func (c *crashTest) settle(in *inbox, origin string, held []model.Delivery, how 
 	default:
 		id := model.TxID{Local: c.sequence}
 		if how == 3 {
-			id = model.TxID{XA: true, XID: record.XID{Global: strconv.FormatInt(c.sequence, 10)}}
+			id = model.TxID{XA: true, XID: model.XID{Global: strconv.FormatInt(c.sequence, 10)}}
 		}
 		c.must(errors.Join(c.conn.Begin(id), in.AcceptRange(run, &id)))
 		for _, p := range parcels {
@@ -328,7 +328,7 @@ func (c *crashTest) audit(cfg sim.Config, facts []fact, recovered func()) (err e
 		queue string
 	}
 	queues, found := slices.Concat(origins, []string{"moved", deadLetters}), map[parcel][]sighting{}
-	node.Turn(func(b *broker.Broker) {
+	node.Call(func(b *broker.Broker) {
 		conn, err := session.Open(b, crashClient, sink(func(d model.Delivery) bool {
 			p := parcelOf(d, queues[d.Consumer.Value])
 			found[p] = append(found[p], sighting{d, queues[d.Consumer.Value]})

@@ -11,16 +11,15 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 func TestCostlySelectorsReportProgressWhereTheyRun(t *testing.T) {
 	const terms = 20
 	b, turns, reads := newBroker(t), 0, 0
-	b.cfg.Core.LockedProgress, b.cfg.Core.ReadProgress = func() { turns++ }, func() { reads++ }
+	b.cfg.Broker.LockedProgress, b.cfg.Broker.ReadProgress = func() { turns++ }, func() { reads++ }
 	b.start(0)
 	a, costly := b.connect("app"), b.selector(strings.Repeat("a LIKE '%x_y%' OR ", terms)+"FALSE")
-	long := func(_ int, m *record.Message) {
+	long := func(_ int, m *model.Message) {
 		m.Properties = b.properties(primitive.Map{"a": primitive.String(strings.Repeat("x", 32<<10))})
 	}
 	want := func(what string, wantTurns, wantReads int) {
@@ -37,11 +36,11 @@ func TestCostlySelectorsReportProgressWhereTheyRun(t *testing.T) {
 	want("no selector", 0, 0)
 	subscribe("orders", true)
 	want("a browser", 0, terms)
-	b.Turn(func(c *broker.Broker) {
+	b.Call(func(c *broker.Broker) {
 		operator.New(t.Context(), c, "").Browse("orders", model.Filter{Selector: costly}, inspect.Bookmark{}, 1, func(_ inspect.MessagePage, err error) { b.must(err) })
 	})
 	want("an operator's search", 0, terms)
-	b.Turn(func(c *broker.Broker) {
+	b.Call(func(c *broker.Broker) {
 		order := bulk.Order{Verb: bulk.Delete, Queue: "orders", Filter: model.Filter{Selector: costly}}
 		operator.New(t.Context(), c, "").Start(order, func(_ bulk.Status, err error) { b.must(err) })
 	})

@@ -11,20 +11,19 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // newLargeBroker has a large message in "orders", and room for two such in memory.
 func newLargeBroker(t *testing.T) *rig {
 	b := newScaleBroker(t)
-	b.connect("app").sendMany(1, "orders", nil, func(_ int, m *record.Message) { m.Content = content(0, 3<<20) })
+	b.connect("app").sendMany(1, "orders", nil, func(_ int, m *model.Message) { m.Content = content(0, 3<<20) })
 	b.Settle()
 	return b
 }
 
 func (b *rig) purgeAndRequireEmpty(queue string) {
 	b.t.Helper()
-	b.Turn(func(c *broker.Broker) { c.Disconnect(nil) })
+	b.Call(func(c *broker.Broker) { c.Disconnect(nil) })
 	b.connect("cleaner").consumeAll(model.ConsumerSpec{Destination: destination(queue)}, func(model.Delivery) {})
 	b.requireEmpty()
 }
@@ -32,7 +31,7 @@ func (b *rig) purgeAndRequireEmpty(queue string) {
 func TestBrowsersTakeTurnsAtLargeMessages(t *testing.T) {
 	b, got := newLargeBroker(t), 0
 	var conns []*session.Session
-	b.Turn(func(c *broker.Broker) {
+	b.Call(func(c *broker.Broker) {
 		for i := range 7 {
 			id := fmt.Sprint("browser", i)
 			conn, err := session.Open(c, model.ConnInfo{ID: id, ClientID: id}, sink(func(d model.Delivery) (room bool) {
@@ -42,7 +41,7 @@ func TestBrowsersTakeTurnsAtLargeMessages(t *testing.T) {
 				return false
 			}))
 			b.must(err)
-			_, err = conn.OpenReceiver(model.ConsumerSpec{Handle: record.Handle{Connection: id}, Destination: destination("orders"), Prefetch: 10, Browser: true})
+			_, err = conn.OpenReceiver(model.ConsumerSpec{Handle: model.Handle{Connection: id}, Destination: destination("orders"), Prefetch: 10, Browser: true})
 			b.must(err)
 			conns = append(conns, conn)
 		}
@@ -54,7 +53,7 @@ func TestBrowsersTakeTurnsAtLargeMessages(t *testing.T) {
 		}
 	}
 	want(2, "at first")
-	b.Turn(func(*broker.Broker) { conns[0].Drained() })
+	b.Call(func(*broker.Broker) { conns[0].Drained() })
 	want(3, "once a socket has taken it")
 	b.Wait(11 * time.Second)
 	want(4, "once patience has run out")
@@ -64,7 +63,7 @@ func TestBrowsersTakeTurnsAtLargeMessages(t *testing.T) {
 func TestOperatorsTakeTurnsAtLargeMessages(t *testing.T) {
 	b, got := newLargeBroker(t), 0
 	var ends []context.CancelFunc
-	b.Turn(func(c *broker.Broker) {
+	b.Call(func(c *broker.Broker) {
 		for range 5 {
 			ctx, end := context.WithCancel(t.Context())
 			ends = append(ends, end)

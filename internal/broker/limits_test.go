@@ -9,14 +9,13 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // These are the manual's limits that refuse nothing, and change what the broker does instead.
 
 func TestPastTheLimitOfUnsettledMessagesEachConsumerIsHeldToAHundred(t *testing.T) {
 	b := newBroker(t)
-	b.cfg.Core.Limits.Unsettled = 150
+	b.cfg.Broker.Limits.Unsettled = 150
 	b.start(0)
 	a := b.connect("app")
 	a.sendMany(500, "orders", nil, nil)
@@ -36,12 +35,12 @@ func TestHeadersThatSubscribersCannotShareAreBounded(t *testing.T) {
 		a.subscribe(model.ConsumerSpec{Destination: destination("topic://prices")}, func(model.Delivery) {})
 	}
 	for bytes, refused := range map[int]bool{600 << 10: false, 700 << 10: true} {
-		m := &record.Message{Header: record.Header{
-			ID: record.MessageID{Producer: record.Handle{Connection: "relay"}}, Destination: destination("topic://prices"),
+		m := &model.Message{Header: model.Header{
+			ID: model.MessageID{Producer: model.Handle{Connection: "relay"}}, Destination: destination("topic://prices"),
 			Properties: b.properties(primitive.Map{"data": primitive.Bytes(content(0, bytes))}),
 		}}
 		var got error
-		b.Turn(func(*broker.Broker) { a.producer.Send(m, nil, session.Awaited, func(err error) { got = err }) })
+		b.Call(func(*broker.Broker) { a.producer.Send(m, nil, session.Awaited, func(err error) { got = err }) })
 		if b.Settle(); (got != nil) != refused || refused && !strings.Contains(got.Error(), "for its 100 subscribers together") {
 			t.Errorf("properties of %d bytes give %v", bytes, got)
 		}
@@ -55,9 +54,9 @@ func TestIdleGroupsAreForgottenOnlyPastTheirLimit(t *testing.T) {
 	var last model.Delivery
 	consumer := a.subscribe(model.ConsumerSpec{Destination: destination("orders"), Prefetch: limit}, func(d model.Delivery) { last = d })
 	sendGroups := func(first, n int) (lastWasNew bool) {
-		a.sendMany(n, "orders", nil, func(i int, m *record.Message) { m.GroupID = fmt.Sprint(first + i) })
+		a.sendMany(n, "orders", nil, func(i int, m *model.Message) { m.GroupID = fmt.Sprint(first + i) })
 		b.Settle()
-		b.Turn(func(*broker.Broker) { b.must(consumer.AcceptRange(model.Range{Last: refOf(last)}, nil)) })
+		b.Call(func(*broker.Broker) { b.must(consumer.AcceptRange(model.Range{Last: refOf(last)}, nil)) })
 		return last.FirstInGroup
 	}
 	if sendGroups(0, limit); sendGroups(0, 1) {
@@ -78,7 +77,7 @@ func TestDispatchLooksPastALimitedNumberOfMessagesOfBusyGroups(t *testing.T) {
 		a, got := b.connect("app"), 0
 		spec := model.ConsumerSpec{Destination: destination("orders"), Prefetch: 1}
 		a.subscribe(spec, func(model.Delivery) {})
-		a.sendMany(1+waiting, "orders", nil, func(_ int, m *record.Message) { m.GroupID = "busy" })
+		a.sendMany(1+waiting, "orders", nil, func(_ int, m *model.Message) { m.GroupID = "busy" })
 		b.Settle()
 		a.subscribe(spec, func(model.Delivery) { got++ })
 		a.sendMany(1, "orders", nil, nil)

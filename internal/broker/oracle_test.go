@@ -9,7 +9,6 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // The reference model is lists of entries. It does not predict which consumer
@@ -33,7 +32,7 @@ type modelQueue struct {
 
 // note is a message as its sender knows it.
 type note struct {
-	message *record.Message
+	message *model.Message
 	colour  string
 	// notBefore is set if it is scheduled.
 	notBefore int64
@@ -142,7 +141,7 @@ func (m *oracle) bury(e *entry) *entry {
 }
 
 // deadLetter finds the entry of a dead letter, which may have only now turned out to be one.
-func (m *oracle) deadLetter(message *record.Message) *entry {
+func (m *oracle) deadLetter(message *model.Message) *entry {
 	origin := message.OriginalDestination.Name
 	if v, _ := primitive.Lookup(message.Properties, "dlqSubscription"); v.Kind() == primitive.KindString {
 		origin = v.Text()
@@ -271,7 +270,7 @@ func (m *oracle) restart() {
 
 type modelConsumer struct {
 	*session.Receiver
-	handle   record.Handle
+	handle   model.Handle
 	queues   []*modelQueue
 	colour   string
 	prefetch int

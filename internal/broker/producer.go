@@ -12,13 +12,13 @@ import (
 // Producer is a sender as the broker knows it.
 type Producer struct {
 	conn   *Conn
-	Handle record.Handle
+	Handle model.Handle
 	// Destination is zero if each message names its own.
-	Destination record.Destination
+	Destination model.Destination
 }
 
 // AddProducer checks the right to the destination, unless that is zero.
-func (conn *Conn) AddProducer(handle record.Handle, destination record.Destination) (*Producer, error) {
+func (conn *Conn) AddProducer(handle model.Handle, destination model.Destination) (*Producer, error) {
 	b := conn.broker
 	if limit := b.Config.Limits.Producers; b.producers >= limit {
 		return nil, model.OverLimit("producers", limit, "producers")
@@ -54,10 +54,10 @@ func (p *Producer) Close() {
 
 // numbered is false for a message whose id is not of this producer, such as one that is relayed.
 // The sequence number of such a message says nothing about resends.
-func (p *Producer) numbered(m *record.Message) bool { return m.ID.Producer == p.Handle }
+func (p *Producer) numbered(m *model.Message) bool { return m.ID.Producer == p.Handle }
 
 // IsResend reports whether the message has been accepted before, outside any transaction or in tx, which may be nil.
-func (p *Producer) IsResend(m *record.Message, tx *txn.Tx) bool {
+func (p *Producer) IsResend(m *model.Message, tx *txn.Tx) bool {
 	return p.numbered(m) && (p.conn.broker.Dedup.HasSequence(p.conn.Info.User, m.ID) || tx != nil && tx.HasSequence(m.ID))
 }
 

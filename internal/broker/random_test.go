@@ -88,12 +88,12 @@ func newWorkload(t *testing.T, seed uint64) *workload {
 	}
 	w.pace = pick(w, 2, 8, 30, 100)
 	w.cfg.HoldBytes = pick(w, 0, 4<<10, 4<<20)
-	w.cfg.Core.Limits.CacheBytes = pick(w, 1, 2<<10, 16<<10, 64<<20)
+	w.cfg.Broker.Limits.CacheBytes = pick(w, 1, 2<<10, 16<<10, 64<<20)
 	w.queues = []*modelQueue{
 		{name: "q.a"}, {name: "q.b"}, {name: "q.priority", byPriority: true}, {name: "q.retry", retries: 1}, {name: deadLetters, retries: math.MaxInt},
 		{name: "Consumer.A.VirtualTopic.t", topic: "VirtualTopic.t"}, {name: "Consumer.B.VirtualTopic.t", topic: "VirtualTopic.t"},
 	}
-	w.cfg.Core.Policy = func(d record.Destination) model.Policy {
+	w.cfg.Broker.Policy = func(d model.Destination) model.Policy {
 		p := model.DefaultPolicy()
 		p.PriorityOrder = d.Name == "q.priority"
 		if d.Name == "q.retry" {
@@ -110,7 +110,7 @@ func newWorkload(t *testing.T, seed uint64) *workload {
 		w.clients = append(w.clients, &modelClient{name: name, id: name})
 	}
 	w.start(0)
-	w.Turn(func(c *broker.Broker) {
+	w.Call(func(c *broker.Broker) {
 		w.connectAll(c)
 		for _, q := range w.queues {
 			w.must(w.clients[0].conn.AddDestination(destination(q.name)))
@@ -158,13 +158,13 @@ func (w *workload) connect(c *broker.Broker, client *modelClient) {
 	}))
 	w.must(err)
 	for i := range client.producers {
-		client.producers[i], err = client.conn.OpenSender(record.Handle{Connection: client.id, Value: int64(i)}, record.Destination{})
+		client.producers[i], err = client.conn.OpenSender(model.Handle{Connection: client.id, Value: int64(i)}, model.Destination{})
 		w.must(err)
 	}
 }
 
 func (w *workload) drained() {
-	w.Turn(func(*broker.Broker) { pick(w, w.clients...).conn.Drained() })
+	w.Call(func(*broker.Broker) { pick(w, w.clients...).conn.Drained() })
 }
 
 // rest lets the broker do all that it can without the clock.
@@ -172,7 +172,7 @@ func (w *workload) rest() {
 	for dispatched := ^uint64(0); dispatched != w.totals().Dispatched; w.Settle() {
 		dispatched = w.totals().Dispatched
 		for _, client := range w.clients {
-			w.Turn(func(*broker.Broker) { client.conn.Drained() })
+			w.Call(func(*broker.Broker) { client.conn.Drained() })
 		}
 	}
 	w.log("at rest")
@@ -188,8 +188,8 @@ func (w *workload) passTime() {
 func (w *workload) compose(client *modelClient, producer int, to string, properties primitive.Map) *note {
 	client.sequences[producer]++
 	serial := w.next()
-	n := &note{colour: pick(w, "red", "blue"), stream: client.id, message: &record.Message{Header: record.Header{
-		ID:          record.MessageID{Producer: record.Handle{Connection: client.id, Value: int64(producer)}, Sequence: client.sequences[producer]},
+	n := &note{colour: pick(w, "red", "blue"), stream: client.id, message: &model.Message{Header: model.Header{
+		ID:          model.MessageID{Producer: model.Handle{Connection: client.id, Value: int64(producer)}, Sequence: client.sequences[producer]},
 		Destination: destination(to), CorrelationID: "m" + strconv.FormatInt(serial, 10), Persistent: true, Priority: pick[uint8](w, 1, 4, 9),
 	}}}
 	size := pick(w, 0, 10, 200, 700)
@@ -234,13 +234,13 @@ func (w *workload) send() {
 	w.log("%s sends %s to %s: %s %s, %d bytes, priority %d, in transaction: %t", client.id, n.name(), to, n.colour, kind, len(m.Content), m.Priority, tx != nil)
 	if tx != nil {
 		n.stream, tx.sends = tx.id.String(), append(tx.sends, n)
-		w.Turn(func(*broker.Broker) { client.producers[1].Send(new(*m), &tx.id, session.Awaited, w.must) })
+		w.Call(func(*broker.Broker) { client.producers[1].Send(new(*m), &tx.id, session.Awaited, w.must) })
 		return
 	}
 	if w.route(n); m.Persistent {
 		client.unconfirmed, client.last = append(client.unconfirmed, n), n
 	}
-	w.Turn(func(*broker.Broker) { w.transmit(client, n) })
+	w.Call(func(*broker.Broker) { w.transmit(client, n) })
 }
 
 func (w *workload) transmit(client *modelClient, n *note) {
@@ -255,7 +255,7 @@ func (w *workload) transmit(client *modelClient, n *note) {
 func (w *workload) resend() {
 	if client := pick(w, w.clients...); client.last != nil {
 		w.log("%s resends %s", client.id, client.last.name())
-		w.Turn(func(*broker.Broker) { w.transmit(client, client.last) })
+		w.Call(func(*broker.Broker) { w.transmit(client, client.last) })
 	}
 }
 
@@ -268,7 +268,7 @@ func (w *workload) repeatKey() {
 	m := w.compose(client, 0, "q.a", primitive.Map{}).message
 	m.Destination, m.Properties = original.message.Destination, original.message.Properties
 	w.log("%s repeats the key of %s in %s", client.id, original.name(), m.CorrelationID)
-	w.Turn(func(*broker.Broker) { client.producers[0].Send(m, nil, session.Awaited, w.must) })
+	w.Call(func(*broker.Broker) { client.producers[0].Send(m, nil, session.Awaited, w.must) })
 }
 
 func (w *workload) colourSelector(colour string) string {
@@ -279,14 +279,14 @@ func (w *workload) colourSelector(colour string) string {
 }
 
 func (w *workload) addConsumer(client *modelClient, spec model.ConsumerSpec, colour string, queues ...*modelQueue) {
-	spec.Handle, spec.Selector = record.Handle{Connection: client.id, Value: w.next()}, w.selector(w.colourSelector(colour))
+	spec.Handle, spec.Selector = model.Handle{Connection: client.id, Value: w.next()}, w.selector(w.colourSelector(colour))
 	if spec.Prefetch == 0 {
 		spec.Prefetch = pick(w, 1, 2, 5, 100)
 	}
 	c := &modelConsumer{handle: spec.Handle, queues: queues, colour: colour, prefetch: spec.Prefetch}
 	w.log("%s subscribes to %s %s %s, prefetch %d", c, spec.Destination, spec.Subscription, colour, spec.Prefetch)
 	w.consumers = append(w.consumers, c)
-	w.Turn(func(*broker.Broker) {
+	w.Call(func(*broker.Broker) {
 		var err error
 		c.Receiver, err = client.conn.OpenReceiver(spec)
 		w.must(err)
@@ -357,7 +357,7 @@ func (w *workload) unsubscribe() {
 	}
 	owner, name, _ := strings.Cut(q.name, ":")
 	confirmed := false
-	w.Turn(func(*broker.Broker) {
+	w.Call(func(*broker.Broker) {
 		w.clients[0].conn.Unsubscribe(owner, name, w.must)
 		w.clients[0].conn.Confirm(func() { confirmed = true })
 	})
@@ -414,7 +414,7 @@ func (w *workload) settle(c *modelConsumer, entries []*entry, kind ackKind, tx *
 		e.mayBeDead, confirm = e.poisoned, append(confirm, e)
 	}
 	client := w.clientOf(c)
-	w.Turn(func(*broker.Broker) {
+	w.Call(func(*broker.Broker) {
 		switch kind {
 		case acceptRange:
 			w.must(c.AcceptRange(run, id))
@@ -452,7 +452,7 @@ func (w *workload) closeConsumer() {
 	}
 	w.log("%s closes, having seen %d", c, count)
 	w.close(c, count)
-	w.Turn(func(*broker.Broker) { c.Close(seen) })
+	w.Call(func(*broker.Broker) { c.Close(seen) })
 }
 
 func (w *workload) begin() {
@@ -462,11 +462,11 @@ func (w *workload) begin() {
 	}
 	tx := &modelTx{id: model.TxID{Local: w.next()}}
 	if w.oneIn(2) {
-		tx.id = model.TxID{XA: true, XID: record.XID{Global: fmt.Sprint(tx.id.Local)}}
+		tx.id = model.TxID{XA: true, XID: model.XID{Global: fmt.Sprint(tx.id.Local)}}
 	}
 	client.tx = tx
 	w.log("%s begins %s", client.id, tx.id)
-	w.Turn(func(*broker.Broker) {
+	w.Call(func(*broker.Broker) {
 		w.must(client.conn.Begin(tx.id))
 		m := w.compose(client, 1, "markers", primitive.Map{}).message
 		tx.marker, m.Content = m.CorrelationID, nil
@@ -491,7 +491,7 @@ func (w *workload) finishOpen() {
 	}
 	w.log("%s prepares %s", client.id, tx.id)
 	tx.phase = preparing
-	w.Turn(func(*broker.Broker) {
+	w.Call(func(*broker.Broker) {
 		client.conn.Prepare(tx.id, func(_ bool, err error) {
 			w.must(err)
 			tx.phase, tx.wasPrepared = prepared, true
@@ -510,12 +510,12 @@ func (w *workload) decide(client *modelClient, tx *modelTx) {
 		w.log("%s rolls back %s", client.id, tx.id)
 		tx.phase = rollingBack
 		tx.rollBack()
-		w.Turn(func(*broker.Broker) { client.conn.Rollback(tx.id, func(err error) { w.must(err); w.forget(tx) }) })
+		w.Call(func(*broker.Broker) { client.conn.Rollback(tx.id, func(err error) { w.must(err); w.forget(tx) }) })
 		return
 	}
 	w.log("%s commits %s", client.id, tx.id)
 	w.commit(tx)
-	w.Turn(func(*broker.Broker) {
+	w.Call(func(*broker.Broker) {
 		client.conn.Commit(tx.id, tx.wasPrepared, func(err error) {
 			w.must(err)
 			w.committed(tx)
@@ -540,7 +540,7 @@ func (w *workload) reconnect() {
 			w.close(c, len(c.held))
 		}
 	}
-	w.Turn(func(c *broker.Broker) {
+	w.Call(func(c *broker.Broker) {
 		switch how {
 		case "drop":
 			client.conn.Drop()
@@ -572,8 +572,8 @@ func (w *workload) restartBroker() {
 		w.Stir(w.random, 30)
 		w.start(0)
 	}
-	var inDoubt []record.XID
-	w.Turn(func(c *broker.Broker) {
+	var inDoubt []model.XID
+	w.Call(func(c *broker.Broker) {
 		w.connectAll(c)
 		inDoubt = w.clients[0].conn.InDoubt()
 		for _, client := range w.clients {
@@ -593,7 +593,7 @@ func (w *workload) restartBroker() {
 }
 
 // resolve learns what became of the transactions that a restart interrupted.
-func (w *workload) resolve(inDoubt []record.XID, markers []string) {
+func (w *workload) resolve(inDoubt []model.XID, markers []string) {
 	pending := w.pending
 	w.pending = nil
 	for _, tx := range pending {
@@ -633,7 +633,7 @@ func (w *workload) takeMarkers(consume bool) (markers []string) {
 	var conn *session.Session
 	var consumer *session.Receiver
 	var last model.MessageRef
-	w.Turn(func(c *broker.Broker) {
+	w.Call(func(c *broker.Broker) {
 		var err error
 		conn, err = session.Open(c, model.ConnInfo{ID: "auditor", ClientID: "auditor"}, sink(func(d model.Delivery) bool {
 			if d.Message != nil {
@@ -646,7 +646,7 @@ func (w *workload) takeMarkers(consume bool) (markers []string) {
 		w.must(err)
 	})
 	w.Settle()
-	w.Turn(func(*broker.Broker) {
+	w.Call(func(*broker.Broker) {
 		if len(markers) > 0 {
 			w.must(consumer.AcceptRange(model.Range{Last: last}, nil))
 		}

@@ -41,7 +41,7 @@ const (
 
 // find returns the reservation of a connection's id, or a new one for the connection's user.
 func (r *reservedIDs) find(info model.ConnInfo) *reservedID {
-	digest := model.DigestOf([]byte(info.ID))
+	digest := record.DigestOf([]byte(info.ID))
 	if id := r.byID[digest]; id != nil {
 		return id
 	}

@@ -23,7 +23,7 @@ func TestLostBranchesAreBoundedInMemoryAndInTheStore(t *testing.T) {
 	const bound = 16384
 	b := newBroker(t)
 	b.start(0)
-	b.Turn(func(c *broker.Broker) {
+	b.Call(func(c *broker.Broker) {
 		c.SwitchFormat(func() {})
 		for i := range bound + 100 {
 			b.work(c, "app", "x"+strconv.Itoa(i)).Drop()
@@ -31,7 +31,7 @@ func TestLostBranchesAreBoundedInMemoryAndInTheStore(t *testing.T) {
 	})
 	for range 2 {
 		b.Settle()
-		b.Turn(func(c *broker.Broker) {
+		b.Call(func(c *broker.Broker) {
 			if got := c.Transactions.LostBranches(); got != bound {
 				t.Errorf("%d branches are remembered, want %d", got, bound)
 			}

@@ -13,7 +13,6 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/sim"
 )
 
@@ -34,7 +33,7 @@ type app struct {
 func newScaleBroker(t *testing.T) *rig {
 	t.Parallel()
 	b := newBroker(t)
-	b.cfg.SegmentBytes, b.cfg.Core.Limits.CacheBytes = 1<<20, scaleCacheBytes
+	b.cfg.SegmentBytes, b.cfg.Broker.Limits.CacheBytes = 1<<20, scaleCacheBytes
 	b.start(0)
 	return b
 }
@@ -43,14 +42,14 @@ const scaleCacheBytes = 4 << 20
 
 func (b *rig) connect(id string) *app {
 	a := &app{rig: b, id: id}
-	b.Turn(func(c *broker.Broker) {
+	b.Call(func(c *broker.Broker) {
 		var err error
 		a.conn, err = session.Open(c, model.ConnInfo{ID: id, ClientID: id}, sink(func(d model.Delivery) bool {
 			a.receive[d.Consumer.Value](d)
 			return true
 		}))
 		b.must(err)
-		a.producer, err = a.conn.OpenSender(record.Handle{Connection: id}, record.Destination{})
+		a.producer, err = a.conn.OpenSender(model.Handle{Connection: id}, model.Destination{})
 		b.must(err)
 	})
 	return a
@@ -58,13 +57,13 @@ func (b *rig) connect(id string) *app {
 
 // sendMany sends n messages, each of which edit may change. The engine gets a
 // round after every thousand, as it would by holding the sender back.
-func (a *app) sendMany(n int, to string, tx *model.TxID, edit func(i int, m *record.Message)) {
+func (a *app) sendMany(n int, to string, tx *model.TxID, edit func(i int, m *model.Message)) {
 	for i := 0; i < n; a.Round() {
-		a.Turn(func(*broker.Broker) {
+		a.Call(func(*broker.Broker) {
 			for end := min(i+1000, n); i < end; i++ {
 				a.sequence++
-				m := &record.Message{Content: content(a.sequence, 100), Header: record.Header{
-					ID: record.MessageID{Producer: record.Handle{Connection: a.id}, Sequence: a.sequence}, Destination: destination(to), Persistent: true,
+				m := &model.Message{Content: content(a.sequence, 100), Header: model.Header{
+					ID: model.MessageID{Producer: model.Handle{Connection: a.id}, Sequence: a.sequence}, Destination: destination(to), Persistent: true,
 				}}
 				if edit != nil {
 					edit(i, m)
@@ -76,8 +75,8 @@ func (a *app) sendMany(n int, to string, tx *model.TxID, edit func(i int, m *rec
 }
 
 func (a *app) subscribe(spec model.ConsumerSpec, receive func(model.Delivery)) (consumer *session.Receiver) {
-	spec.Handle, a.receive = record.Handle{Connection: a.id, Value: int64(len(a.receive))}, append(a.receive, receive)
-	a.Turn(func(*broker.Broker) {
+	spec.Handle, a.receive = model.Handle{Connection: a.id, Value: int64(len(a.receive))}, append(a.receive, receive)
+	a.Call(func(*broker.Broker) {
 		var err error
 		consumer, err = a.conn.OpenReceiver(spec)
 		a.must(err)
@@ -98,7 +97,7 @@ func (a *app) consumeAll(spec model.ConsumerSpec, each func(model.Delivery)) (n 
 			return n
 		}
 		acked = n
-		a.Turn(func(*broker.Broker) { a.must(consumer.AcceptRange(model.Range{Last: last}, nil)) })
+		a.Call(func(*broker.Broker) { a.must(consumer.AcceptRange(model.Range{Last: last}, nil)) })
 	}
 }
 
@@ -123,10 +122,10 @@ func (by *bystander) until(queue string, done func() bool) (rounds int) {
 			by.t.Fatal("the work never ends")
 		}
 		by.got = nil
-		if by.sendMany(1, queue, nil, func(_ int, m *record.Message) { m.Type = "ping" }); by.got == nil {
+		if by.sendMany(1, queue, nil, func(_ int, m *model.Message) { m.Type = "ping" }); by.got == nil {
 			by.t.Fatalf("in round %d the bystander's message was held up", rounds)
 		}
-		by.Turn(func(*broker.Broker) { by.must(by.consumer.AcceptRange(model.Range{Last: refOf(*by.got)}, nil)) })
+		by.Call(func(*broker.Broker) { by.must(by.consumer.AcceptRange(model.Range{Last: refOf(*by.got)}, nil)) })
 	}
 	return rounds
 }
@@ -143,7 +142,7 @@ func TestSelectorFindsAMatchBehindADeepQueue(t *testing.T) {
 	const others = 50_000
 	b := newScaleBroker(t)
 	by, a := b.bystander("deep", "JMSType = 'ping'"), b.connect("app")
-	a.sendMany(others+1, "deep", nil, func(i int, m *record.Message) {
+	a.sendMany(others+1, "deep", nil, func(i int, m *model.Message) {
 		if i == others {
 			m.Type = "wanted"
 		}
@@ -165,13 +164,13 @@ func TestLargeTransactionOfSendsIsBounded(t *testing.T) {
 		t.Run(end, func(t *testing.T) {
 			b, n, tx := newScaleBroker(t), *transactionSize, model.TxID{Local: 1}
 			by, a := b.bystander("side", ""), b.connect("app")
-			b.Turn(func(*broker.Broker) { b.must(a.conn.Begin(tx)) })
+			b.Call(func(*broker.Broker) { b.must(a.conn.Begin(tx)) })
 			a.sendMany(n, "out", &tx, nil)
 			if held := b.totals().TransactionBytes; held > 1<<20 {
 				t.Errorf("the open transaction holds %d bytes", held)
 			}
 			done, before := false, b.totals().Enqueued
-			b.Turn(func(*broker.Broker) {
+			b.Call(func(*broker.Broker) {
 				if end == "rollback" {
 					a.conn.Rollback(tx, b.must)
 				} else {
@@ -211,14 +210,14 @@ func TestLargeTransactionOfSendsIsBounded(t *testing.T) {
 func TestLargeTransactionOfAcksIsBounded(t *testing.T) {
 	for _, end := range []string{"commit", "prepare and roll back"} {
 		t.Run(end, func(t *testing.T) {
-			b, n, tx := newScaleBroker(t), *transactionSize, model.TxID{XA: true, XID: record.XID{Global: "large"}}
+			b, n, tx := newScaleBroker(t), *transactionSize, model.TxID{XA: true, XID: model.XID{Global: "large"}}
 			by, a := b.bystander("side", ""), b.connect("app")
 			a.sendMany(n, "in", nil, nil)
 			var fresh []model.MessageRef
 			consumer := a.subscribe(model.ConsumerSpec{Destination: destination("in"), Prefetch: 1000}, func(d model.Delivery) { fresh = append(fresh, refOf(d)) })
-			b.Turn(func(*broker.Broker) { b.must(a.conn.Begin(tx)) })
+			b.Call(func(*broker.Broker) { b.must(a.conn.Begin(tx)) })
 			for b.Settle(); len(fresh) > 0; b.Settle() {
-				b.Turn(func(*broker.Broker) {
+				b.Call(func(*broker.Broker) {
 					for _, ref := range fresh {
 						b.must(consumer.Accept(ref, &tx))
 					}
@@ -230,7 +229,7 @@ func TestLargeTransactionOfAcksIsBounded(t *testing.T) {
 			}
 			done, left := false, 0
 			finish := func(err error) { b.must(err); done = true }
-			b.Turn(func(*broker.Broker) {
+			b.Call(func(*broker.Broker) {
 				if end == "commit" {
 					a.conn.Commit(tx, false, finish)
 					return
@@ -262,7 +261,7 @@ func TestManySchedulesAreNeitherEarlyNorLate(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := newScaleBroker(t)
 			a := b.connect("app")
-			a.sendMany(n, "jobs", nil, func(i int, m *record.Message) {
+			a.sendMany(n, "jobs", nil, func(i int, m *model.Message) {
 				delay := 1000 + spacing*int64(i*7919%n)
 				m.Timestamp, m.Properties = b.Now().UnixMilli()+delay, b.properties(primitive.Map{"AMQ_SCHEDULED_DELAY": primitive.Long(delay)})
 			})
@@ -286,7 +285,7 @@ func TestManySchedulesAreNeitherEarlyNorLate(t *testing.T) {
 			if t.Logf("the latest was %d ms late", latest); len(seen) != n {
 				t.Fatalf("%d of %d came", len(seen), n)
 			}
-			b.Turn(func(*broker.Broker) { b.must(consumer.AcceptRange(model.Range{Last: last}, nil)) })
+			b.Call(func(*broker.Broker) { b.must(consumer.AcceptRange(model.Range{Last: last}, nil)) })
 			b.requireBounded()
 			b.requireEmpty()
 		})
@@ -303,7 +302,7 @@ func TestBodyIsStoredOnceForManySubscriptions(t *testing.T) {
 	for i := range subscriptions {
 		a.subscribe(spec(i), nil)
 	}
-	a.sendMany(messages, "topic://news", nil, func(i int, m *record.Message) { m.Content = content(int64(i), size) })
+	a.sendMany(messages, "topic://news", nil, func(i int, m *model.Message) { m.Content = content(int64(i), size) })
 	b.Settle()
 	c := b.Census()
 	if limit := messages * size * 5 / 4; c.Entries != subscriptions*messages || c.ValueBytes > limit || b.Counts.LogBytes > limit {
@@ -337,11 +336,11 @@ func TestFanOutDoesNotMultiplyWhatATurnWrites(t *testing.T) {
 				a.subscribe(model.ConsumerSpec{Destination: destination("topic://news"), Subscription: fmt.Sprint(i)}, nil)
 			}
 			if tx := (model.TxID{Local: 1}); how == "transaction" {
-				b.Turn(func(*broker.Broker) { b.must(a.conn.Begin(tx)) })
+				b.Call(func(*broker.Broker) { b.must(a.conn.Begin(tx)) })
 				a.sendMany(messages, "topic://news", &tx, nil)
-				b.Turn(func(*broker.Broker) { a.conn.Commit(tx, false, b.must) })
+				b.Call(func(*broker.Broker) { a.conn.Commit(tx, false, b.must) })
 			} else {
-				a.sendMany(messages, "topic://news", nil, func(_ int, m *record.Message) {
+				a.sendMany(messages, "topic://news", nil, func(_ int, m *model.Message) {
 					m.Properties = b.properties(primitive.Map{"AMQ_SCHEDULED_DELAY": primitive.Int(100)})
 				})
 			}
@@ -358,7 +357,7 @@ func TestFanOutDoesNotMultiplyWhatATurnWrites(t *testing.T) {
 func TestSendWhoseCopiesWouldNotFitARecordIsRefused(t *testing.T) {
 	b := newScaleBroker(t)
 	a := b.connect("app")
-	m := &record.Message{Header: record.Header{
+	m := &model.Message{Header: model.Header{
 		Destination: destination("0"), Persistent: true,
 		Properties: b.properties(primitive.Map{"large": primitive.Bytes(content(0, model.MaxPropertiesBytes-100))}),
 	}}
@@ -366,7 +365,7 @@ func TestSendWhoseCopiesWouldNotFitARecordIsRefused(t *testing.T) {
 		m.Destination.Name += fmt.Sprint(",", i)
 	}
 	var refusal error
-	b.Turn(func(*broker.Broker) { a.producer.Send(m, nil, session.Awaited, func(err error) { refusal = err }) })
+	b.Call(func(*broker.Broker) { a.producer.Send(m, nil, session.Awaited, func(err error) { refusal = err }) })
 	if b.Settle(); model.CodeOf(refusal) != model.MessageInvalid {
 		t.Errorf("got %v", refusal)
 	}
@@ -378,16 +377,16 @@ func TestTransactionOfManyProducersFitsItsRecords(t *testing.T) {
 	const producers = 20_000
 	b := newScaleBroker(t)
 	a, tx := b.connect(strings.Repeat("x", 1000)), &model.TxID{Local: 1}
-	b.Turn(func(*broker.Broker) { b.must(a.conn.Begin(*tx)) })
-	a.sendMany(producers, "topic://nobody", tx, func(i int, m *record.Message) {
+	b.Call(func(*broker.Broker) { b.must(a.conn.Begin(*tx)) })
+	a.sendMany(producers, "topic://nobody", tx, func(i int, m *model.Message) {
 		a.producer.Close()
 		m.ID.Producer.Value, m.Content = int64(i), nil
 		var err error
-		a.producer, err = a.conn.OpenSender(m.ID.Producer, record.Destination{})
+		a.producer, err = a.conn.OpenSender(m.ID.Producer, model.Destination{})
 		b.must(err)
 	})
 	committed := false
-	b.Turn(func(*broker.Broker) { a.conn.Commit(*tx, false, func(err error) { committed = err == nil }) })
+	b.Call(func(*broker.Broker) { a.conn.Commit(*tx, false, func(err error) { committed = err == nil }) })
 	if b.Settle(); !committed || b.Peak.RecordBytes > 2<<20 {
 		t.Errorf("committed: %v, and the peaks are %+v", committed, b.Peak)
 	}
@@ -396,10 +395,10 @@ func TestTransactionOfManyProducersFitsItsRecords(t *testing.T) {
 // A connection has buffers, and a queue remembers thousands of groups.
 func TestMessageGroupDoesNotKeepAClosedConnection(t *testing.T) {
 	b := newScaleBroker(t)
-	b.connect("sender").sendMany(1, "orders", nil, func(_ int, m *record.Message) { m.GroupID = "g" })
+	b.connect("sender").sendMany(1, "orders", nil, func(_ int, m *model.Message) { m.GroupID = "g" })
 	a := b.connect("receiver")
 	a.consumeAll(model.ConsumerSpec{Destination: destination("orders")}, func(model.Delivery) {})
-	b.Turn(func(*broker.Broker) { a.conn.Drop() })
+	b.Call(func(*broker.Broker) { a.conn.Drop() })
 	b.Wait(time.Second)
 	conn := weak.Make(a.conn)
 	a.conn, a.producer = nil, nil
@@ -415,12 +414,12 @@ func TestQueueGivesBackTheMemoryOfReturnedMessages(t *testing.T) {
 	spec := model.ConsumerSpec{Destination: destination("orders"), Selector: b.selector("JMSPriority = 0"), Prefetch: 100}
 	first := a.subscribe(spec, func(model.Delivery) {})
 	b.Settle()
-	b.Turn(func(*broker.Broker) { first.Close(model.Seen{All: true}) })
+	b.Call(func(*broker.Broker) { first.Close(model.Seen{All: true}) })
 	if n := a.consumeAll(spec, func(model.Delivery) {}); n != 100 {
 		t.Fatalf("got %d messages", n)
 	}
 	b.Wait(2 * time.Second)
-	b.Turn(func(c *broker.Broker) {
+	b.Call(func(c *broker.Broker) {
 		for _, q := range c.Queues.All() {
 			if n := q.Residue().Maps; n > 0 {
 				t.Errorf("%s keeps %d maps", q, n)
@@ -433,7 +432,7 @@ func TestASearchKeepsItsProgressWhileConsumersComeAndGo(t *testing.T) {
 	const depth = 20_000
 	b := newScaleBroker(t)
 	a := b.connect("app")
-	a.sendMany(depth, "orders", nil, func(i int, m *record.Message) { m.Type = map[bool]string{true: "wanted"}[i == depth-1] })
+	a.sendMany(depth, "orders", nil, func(i int, m *model.Message) { m.Type = map[bool]string{true: "wanted"}[i == depth-1] })
 	b.Settle()
 	found := false
 	a.subscribe(model.ConsumerSpec{Destination: destination("orders"), Selector: b.selector("JMSType = 'wanted'"), Prefetch: 1}, func(model.Delivery) { found = true })
@@ -447,6 +446,6 @@ func TestASearchKeepsItsProgressWhileConsumersComeAndGo(t *testing.T) {
 		for !got {
 			b.Round()
 		}
-		b.Turn(func(*broker.Broker) { visitor.Close(model.Seen{}) })
+		b.Call(func(*broker.Broker) { visitor.Close(model.Seen{}) })
 	}
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/activemq"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/sim"
 )
 
@@ -56,7 +55,7 @@ func TestScripts(t *testing.T) {
 
 func runCase(t *testing.T, body string) (rewritten string) {
 	s := &script{rig: newBroker(t), clients: map[string]*client{}}
-	s.cfg.Core.Policy = s.policyOf
+	s.cfg.Broker.Policy = s.policyOf
 	var paragraphs []string
 	for paragraph := range strings.SplitSeq(strings.TrimSpace(body), "\n\n") {
 		commands, want, _ := strings.Cut(paragraph, "\n----")
@@ -171,7 +170,7 @@ func (s *script) run(line string) {
 		s.start(0)
 	}
 	if !s.drive(first) {
-		s.Turn(func(c *broker.Broker) {
+		s.Call(func(c *broker.Broker) {
 			s.core = c
 			for part := range strings.SplitSeq(line, " ; ") {
 				command := s.parse(part)
@@ -210,7 +209,7 @@ func (s *script) refused(what string, err error) bool {
 
 // configure handles the commands that apply from the next start.
 func (s *script) configure(c command) bool {
-	switch limits := &s.cfg.Core.Limits; c.words[0] {
+	switch limits := &s.cfg.Broker.Limits; c.words[0] {
 	case "policy":
 		applyPolicy(s, c, new(model.Policy))
 		s.policies = append([]command{c}, s.policies...)
@@ -222,11 +221,11 @@ func (s *script) configure(c command) bool {
 			*limit = c.number(key, *limit)
 		}
 	case "no-virtual-topics":
-		s.cfg.Core.VirtualTopics = nil
+		s.cfg.Broker.VirtualTopics = nil
 	case "clustered":
-		s.cfg.Core.Clustered = true
+		s.cfg.Broker.Clustered = true
 	case "deny":
-		s.denied, s.cfg.Core.Access = append(s.denied, c.words[1:]), &s.denied
+		s.denied, s.cfg.Broker.Access = append(s.denied, c.words[1:]), &s.denied
 	default:
 		return false
 	}
@@ -237,14 +236,14 @@ func (s *script) configure(c command) bool {
 // denials is user, action and pattern. Everything else is allowed.
 type denials [][]string
 
-func (d *denials) Allows(user string, action model.Action, name record.Destination) bool {
+func (d *denials) Allows(user string, action model.Action, name model.Destination) bool {
 	return !slices.ContainsFunc(*d, func(rule []string) bool {
 		pattern := destination(rule[2])
 		return rule[0] == user && strings.HasPrefix(action.String(), rule[1]) && pattern.Kind == name.Kind && model.Match(pattern.Name, name.Name)
 	})
 }
 
-func (s *script) policyOf(d record.Destination) model.Policy {
+func (s *script) policyOf(d model.Destination) model.Policy {
 	p := model.DefaultPolicy()
 	for _, c := range s.policies {
 		if pattern := destination(c.words[1]); pattern.Kind == d.Kind && model.Match(pattern.Name, d.Name) {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // TLS is off unless Cert is set.
@@ -93,10 +92,10 @@ func (g *Group) check() error {
 }
 
 // Destination is a Pattern after "queue://" or "topic://". With neither it is for queues.
-type Destination record.Destination
+type Destination model.Destination
 
 func (d *Destination) UnmarshalText(text []byte) error {
-	parsed := model.ParseDestination(string(text), record.Queue)
+	parsed := model.ParseDestination(string(text), model.Queue)
 	if parsed.IsTemporary() {
 		return errors.New("a temporary destination needs no right: anyone may send to it, and only its owner may read it")
 	}
@@ -189,9 +188,9 @@ func (c *Config) Accounts() *auth.Accounts {
 	return auth.New(users, groups)
 }
 
-func destinations(list []Destination) (converted []record.Destination) {
+func destinations(list []Destination) (converted []model.Destination) {
 	for _, d := range list {
-		converted = append(converted, record.Destination(d))
+		converted = append(converted, model.Destination(d))
 	}
 	return converted
 }

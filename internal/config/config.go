@@ -114,8 +114,8 @@ func defaultMemory(container, machine func() (uint64, error)) Size {
 	return Size(max(bytes>>20, 32) << 20)
 }
 
-// Core returns the settings for package broker, except for Access.
-func (c *Config) Core() broker.Config {
+// Broker returns the settings for package broker, except for Access.
+func (c *Config) Broker() broker.Config {
 	cfg := activemq.DefaultConfig(int64(c.Memory))
 	cfg.BrokerName, cfg.Location, cfg.Policy = string(c.Name), c.TimeZone.Location, policyFunc(c.Policies)
 	if c.VirtualTopics != nil {

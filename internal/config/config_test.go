@@ -232,12 +232,12 @@ func TestDefaultMemoryFitsTheContainerAndTheMachine(t *testing.T) {
 }
 
 func TestEveryLimitOfCoreHasAKey(t *testing.T) {
-	got := mustLoad(t, "limits: {cache: 1M, unsettled: 2, destinations: 3, consumers: 4, producers: 5, transactions: 6, dedup-keys: 7}").Core().Limits
+	got := mustLoad(t, "limits: {cache: 1M, unsettled: 2, destinations: 3, consumers: 4, producers: 5, transactions: 6, dedup-keys: 7}").Broker().Limits
 	want := broker.Limits{CacheBytes: 1 << 20, Unsettled: 2, Destinations: 3, Consumers: 4, Producers: 5, Transactions: 6, DedupKeys: 7}
 	if wantNoZeroField(t, reflect.ValueOf(want)); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if got, want := mustLoad(t, "memory: 1G").Core().Limits, activemq.DefaultConfig(1<<30).Limits; got != want {
+	if got, want := mustLoad(t, "memory: 1G").Broker().Limits, activemq.DefaultConfig(1<<30).Limits; got != want {
 		t.Errorf("the defaults are %+v, want %+v", got, want)
 	}
 }
@@ -259,7 +259,7 @@ func TestVirtualTopicsReplaceTheDefault(t *testing.T) {
 		"virtual-topics: []": "[]",
 		"virtual-topics: [{topic: a.>}, {topic: b, queue-prefix: To.*}]": "[{a.> Consumer.*.} {b To.*.}]",
 	} {
-		if got := fmt.Sprint(mustLoad(t, text).Core().VirtualTopics); got != want {
+		if got := fmt.Sprint(mustLoad(t, text).Broker().VirtualTopics); got != want {
 			t.Errorf("%q gave %s, want %s", text, got, want)
 		}
 	}
@@ -301,7 +301,7 @@ func FuzzAnyFileIsReadOrRefusedInOneLine(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		c, err := load(text)
 		if err == nil {
-			c.Core()
+			c.Broker()
 			c.Accounts()
 		} else if strings.Contains(err.Error(), "\n") {
 			t.Errorf("%q", err)

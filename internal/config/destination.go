@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Pattern is the name of a destination, perhaps with wildcards.
@@ -20,7 +19,7 @@ func (p *Pattern) UnmarshalText(text []byte) error {
 		return err
 	}
 	name := string(checked)
-	if _, bare, ok := strings.Cut(name, "://"); ok && model.ParseDestination(name, record.Queue).Name != name {
+	if _, bare, ok := strings.Cut(name, "://"); ok && model.ParseDestination(name, model.Queue).Name != name {
 		return fmt.Errorf("give the name alone, as in %s", quote(bare))
 	}
 	if strings.Contains(name, ",") {
@@ -40,16 +39,16 @@ func (p *Pattern) UnmarshalText(text []byte) error {
 }
 
 // either returns the destination of an entry that must have exactly one of the keys queue and topic.
-func either(queue, topic Pattern) (record.Destination, error) {
+func either(queue, topic Pattern) (model.Destination, error) {
 	switch {
 	case queue != "" && topic != "":
-		return record.Destination{}, errors.New("an entry has a queue or a topic, not both: start the next entry with a dash")
+		return model.Destination{}, errors.New("an entry has a queue or a topic, not both: start the next entry with a dash")
 	case queue != "":
-		return record.Destination{Kind: record.Queue, Name: string(queue)}, nil
+		return model.Destination{Kind: model.Queue, Name: string(queue)}, nil
 	case topic != "":
-		return record.Destination{Kind: record.Topic, Name: string(topic)}, nil
+		return model.Destination{Kind: model.Topic, Name: string(topic)}, nil
 	}
-	return record.Destination{}, errors.New(`the entry needs a queue or a topic, such as queue: "orders.>"`)
+	return model.Destination{}, errors.New(`the entry needs a queue or a topic, such as queue: "orders.>"`)
 }
 
 // compareSpecificity orders two patterns that match the same name. At the first segment where they differ, a word

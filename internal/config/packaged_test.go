@@ -39,7 +39,7 @@ func TestPackagedFileIsTrueToTheDefaults(t *testing.T) {
 	}
 	got := onLargeMachine(t, defaults)
 	// Package broker has the defaults of these, for which a Config holds zero.
-	if got, want := got.Core(), want.Core(); got.Limits != want.Limits || !reflect.DeepEqual(got.VirtualTopics, want.VirtualTopics) {
+	if got, want := got.Broker(), want.Broker(); got.Limits != want.Limits || !reflect.DeepEqual(got.VirtualTopics, want.VirtualTopics) {
 		t.Errorf("it gives %+v and %+v, want %+v and %+v", got.Limits, got.VirtualTopics, want.Limits, want.VirtualTopics)
 	}
 	got.Limits, got.VirtualTopics = Limits{Connections: got.Limits.Connections}, nil

@@ -11,7 +11,6 @@ import (
 
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Policy changes the model.Policy of the destinations that it matches. A nil field changes nothing.
@@ -126,10 +125,10 @@ func (s *Selector) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-func policyFunc(policies []Policy) func(record.Destination) model.Policy {
+func policyFunc(policies []Policy) func(model.Destination) model.Policy {
 	policies = slices.Clone(policies)
 	slices.SortStableFunc(policies, func(a, b Policy) int { return compareSpecificity(string(a.Queue+a.Topic), string(b.Queue+b.Topic)) })
-	return func(d record.Destination) model.Policy {
+	return func(d model.Destination) model.Policy {
 		name := d.Name
 		if d.IsTemporary() {
 			name = ">" // its name is generated, so only the policy for ">" applies

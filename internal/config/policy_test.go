@@ -8,11 +8,10 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 func policyOf(c *Config, name string) model.Policy {
-	return c.Core().Policy(model.ParseDestination(name, record.Queue))
+	return c.Broker().Policy(model.ParseDestination(name, model.Queue))
 }
 
 func TestEveryFieldOfAPolicyHasAKey(t *testing.T) {
@@ -47,8 +46,8 @@ policies:
 		DeadLetter: model.DeadLetterPolicy{Queue: "Dead", Prefix: "DLQ.", Discard: true, DiscardExpired: true, NonPersistent: true},
 		Redelivery: model.RedeliveryPolicy{Max: -1, Delay: 8 * time.Second, MaxDelay: 9 * time.Second, Multiplier: 1.5},
 		Forward: []model.Forward{
-			{To: record.Destination{Kind: record.Queue, Name: "b"}},
-			{To: record.Destination{Kind: record.Topic, Name: "c"}, Selector: got.Forward[1].Selector},
+			{To: model.Destination{Kind: model.Queue, Name: "b"}},
+			{To: model.Destination{Kind: model.Topic, Name: "c"}, Selector: got.Forward[1].Selector},
 		},
 	}
 	if wantNoZeroField(t, reflect.ValueOf(want)); !reflect.DeepEqual(got, want) {

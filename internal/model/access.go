@@ -1,7 +1,5 @@
 package model
 
-import "github.com/keelmq/keelmq/internal/storage/record"
-
 // Action is what a user can be allowed to do with a destination.
 type Action uint8
 
@@ -18,5 +16,5 @@ func (a Action) String() string { return [...]string{"read", "write to", "admini
 type Access interface {
 	// Allows is given a queue or a topic, never a composite. If the name has
 	// wildcards, the answer must hold for every name that it matches.
-	Allows(user string, action Action, d record.Destination) bool
+	Allows(user string, action Action, d Destination) bool
 }

@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/keelmq/keelmq/internal/model/selector"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // ConnInfo identifies a connection.
@@ -23,9 +22,9 @@ type ConnInfo struct {
 
 // ConsumerSpec is what a client asks for when it subscribes.
 type ConsumerSpec struct {
-	Handle record.Handle
+	Handle Handle
 	// Destination may have wildcards and be composite.
-	Destination record.Destination
+	Destination Destination
 	Selector    *selector.Selector
 	// Subscription, if set, names a durable subscription.
 	Subscription string
@@ -40,12 +39,12 @@ type ConsumerSpec struct {
 
 // Delivery is a message for a consumer.
 type Delivery struct {
-	Consumer record.Handle
+	Consumer Handle
 	// Message is nil at the end of a pull or a browse.
-	Message *record.Message
+	Message *Message
 	// Destination differs from the message's own if the message was copied from a virtual topic.
-	Destination  record.Destination
-	Position     record.Position
+	Destination  Destination
+	Position     Position
 	Redeliveries int32
 	// PerhapsUnseen is set if Redeliveries counts a delivery that may never have reached an application.
 	PerhapsUnseen bool
@@ -59,7 +58,7 @@ func (d *Delivery) Ref() MessageRef {
 
 // MessageRef is how an acknowledgement names a message. The zero value names none.
 type MessageRef struct {
-	Position record.Position
+	Position Position
 	Sequence int64
 }
 
@@ -76,7 +75,7 @@ type Range struct {
 type Seen struct {
 	All bool
 	// Last is the last message that the application had, or zero.
-	Last record.Position
+	Last Position
 	// Highest is set if several consumers close at once, and Last is the highest of their last messages.
 	Highest bool
 }
@@ -92,7 +91,7 @@ type Rejection struct {
 // TxID names a local transaction of a connection, or an XA branch.
 type TxID struct {
 	Local int64
-	XID   record.XID
+	XID   XID
 	XA    bool
 }
 

@@ -6,7 +6,6 @@ import (
 	"unicode"
 
 	"github.com/keelmq/keelmq/internal/codec/primitive"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // The properties of a dead letter. The first two are ActiveMQ's.
@@ -28,14 +27,14 @@ const MaxCauseBytes = 4096
 
 // DeadLetter is where a message failed, and why.
 type DeadLetter struct {
-	Origin record.Destination
+	Origin Destination
 	// Subscription is "client id:name" if the message was a durable subscription's.
 	Subscription string
 	Cause        string
 }
 
 // DeadLetterOf reports whether a message is a dead letter.
-func DeadLetterOf(h *record.Header) (DeadLetter, bool) {
+func DeadLetterOf(h *Header) (DeadLetter, bool) {
 	cause := Property(h, CauseProperty)
 	if cause.Kind() != primitive.KindString || h.OriginalDestination.IsZero() {
 		return DeadLetter{}, false

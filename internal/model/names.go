@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/codec/primitive"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Limits on the parts of a message or a request, set above real use.
@@ -31,18 +30,18 @@ func CheckName(code Code, what, name string) error {
 
 // ParseDestination reads a name with an optional prefix such as "topic://".
 // A name without a prefix is of the given kind.
-func ParseDestination(text string, kind record.DestinationKind) record.Destination {
+func ParseDestination(text string, kind DestinationKind) Destination {
 	text = strings.TrimSpace(text)
-	for k := record.Queue; k <= record.TempTopic; k++ {
+	for k := Queue; k <= TempTopic; k++ {
 		if name, ok := strings.CutPrefix(text, k.Prefix()); ok {
-			return record.Destination{Kind: k, Name: name}
+			return Destination{Kind: k, Name: name}
 		}
 	}
-	return record.Destination{Kind: kind, Name: text}
+	return Destination{Kind: kind, Name: text}
 }
 
 // AppendMembers appends the distinct members of a composite destination, or else d itself.
-func AppendMembers(members []record.Destination, d record.Destination) ([]record.Destination, error) {
+func AppendMembers(members []Destination, d Destination) ([]Destination, error) {
 	if strings.IndexByte(d.Name, ',') < 0 {
 		if d.IsZero() || d.Name == "" {
 			return nil, Refuse(DestinationInvalid, "the destination has no name")
@@ -68,14 +67,14 @@ func AppendMembers(members []record.Destination, d record.Destination) ([]record
 }
 
 // OnlyTemporary reports whether a valid destination is temporary, or a composite of temporary ones.
-func OnlyTemporary(d record.Destination) bool {
-	var space [1]record.Destination
+func OnlyTemporary(d Destination) bool {
+	var space [1]Destination
 	members, _ := AppendMembers(space[:0], d)
-	return !slices.ContainsFunc(members, func(member record.Destination) bool { return !member.IsTemporary() })
+	return !slices.ContainsFunc(members, func(member Destination) bool { return !member.IsTemporary() })
 }
 
 // CheckSingle refuses a name that stands for several destinations, for a temporary one, or for the broker.
-func CheckSingle(name record.Destination) error {
+func CheckSingle(name Destination) error {
 	if strings.Contains(name.Name, ",") || HasWildcard(name) || name.IsTemporary() || IsService(name) || IsAdvisory(name) {
 		return Refuse(DestinationInvalid, "%s is not one ordinary queue or topic", name)
 	}
@@ -87,7 +86,7 @@ func CheckSingle(name record.Destination) error {
 var badOptions = regexp.MustCompile(`(?s)\?.*%[[:xdigit:]]?([^[:xdigit:]]|$)`)
 
 // CheckReadable refuses a destination at which Java's client throws while it decodes a frame.
-func CheckReadable(code Code, d record.Destination) error {
+func CheckReadable(code Code, d Destination) error {
 	if _, err := JavaTextBytes(d.Name); err != nil {
 		return Refuse(code, "the name of the destination %.200q cannot be sent: %v", d.Name, err)
 	}

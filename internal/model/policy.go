@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/model/selector"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Policy is how one destination behaves. A topic's policy also governs its subscriptions.
@@ -57,16 +56,16 @@ type DeadLetterPolicy struct {
 }
 
 // Keeps reports whether the policy wants a failed message kept.
-func (p *DeadLetterPolicy) Keeps(m *record.Message) bool {
+func (p *DeadLetterPolicy) Keeps(m *Message) bool {
 	return !p.Discard && (m.Persistent || p.NonPersistent) && m.Advisory == nil
 }
 
 // IsDeadLetterQueue reports whether d is a queue that the policy sends dead letters to.
-func (p *DeadLetterPolicy) IsDeadLetterQueue(d record.Destination) bool {
+func (p *DeadLetterPolicy) IsDeadLetterQueue(d Destination) bool {
 	if p.Prefix != "" {
-		return d.Kind == record.Queue && strings.HasPrefix(d.Name, p.Prefix)
+		return d.Kind == Queue && strings.HasPrefix(d.Name, p.Prefix)
 	}
-	return d == record.Destination{Kind: record.Queue, Name: p.Queue}
+	return d == Destination{Kind: Queue, Name: p.Queue}
 }
 
 // RedeliveryPolicy has the broker schedule a rejected message again before the message
@@ -80,7 +79,7 @@ type RedeliveryPolicy struct {
 
 // Forward is a destination that messages are sent on to, if they match Selector.
 type Forward struct {
-	To       record.Destination
+	To       Destination
 	Selector *selector.Selector
 }
 

@@ -2,13 +2,10 @@ package model
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/binary"
 	"strconv"
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/codec/primitive"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // DefaultPriority is the priority that JMS gives a message unless the sender chooses another.
@@ -17,13 +14,13 @@ const DefaultPriority = 4
 // The functions here take messages that the broker has accepted, whose properties are known to decode.
 
 // Property returns null if the message has no such property.
-func Property(h *record.Header, name string) primitive.Value {
+func Property(h *Header, name string) primitive.Value {
 	v, _ := primitive.Lookup(h.Properties, name)
 	return v
 }
 
 // TextProperty returns a string or a whole number as text, and any other value as "".
-func TextProperty(h *record.Header, name string) string { return textOf(Property(h, name)) }
+func TextProperty(h *Header, name string) string { return textOf(Property(h, name)) }
 
 func textOf(v primitive.Value) string {
 	switch v.Kind() {
@@ -37,7 +34,7 @@ func textOf(v primitive.Value) string {
 }
 
 // NumberProperty reads a whole number, which STOMP sends as text. A missing property counts as zero.
-func NumberProperty(h *record.Header, name string, least, most int64) (int64, error) {
+func NumberProperty(h *Header, name string, least, most int64) (int64, error) {
 	value := Property(h, name)
 	if value.Kind() == primitive.KindNull {
 		return 0, nil
@@ -51,10 +48,10 @@ func NumberProperty(h *record.Header, name string, least, most int64) (int64, er
 
 // HasBrokerProperties is a quick test that is true for every message with a
 // deduplication key or a timetable.
-func HasBrokerProperties(m *record.Message) bool { return bytes.Contains(m.Properties, []byte("AMQ_")) }
+func HasBrokerProperties(m *Message) bool { return bytes.Contains(m.Properties, []byte("AMQ_")) }
 
 // WithProperties returns a copy of m with some properties set and others removed.
-func WithProperties(m *record.Message, set primitive.Map, remove ...string) *record.Message {
+func WithProperties(m *Message, set primitive.Map, remove ...string) *Message {
 	clone := new(*m)
 	clone.Properties, _ = primitive.With(m.Properties, set, remove...) // the broker's own values always encode
 	return clone
@@ -86,7 +83,7 @@ func keyText(v primitive.Value) string {
 }
 
 // DedupKey returns the deduplication key that the message's sender chose, or "".
-func DedupKey(m *record.Message) string {
+func DedupKey(m *Message) string {
 	if !HasBrokerProperties(m) {
 		return ""
 	}
@@ -98,7 +95,7 @@ func DedupKey(m *record.Message) string {
 }
 
 // CheckDedupKey refuses a key that is too long.
-func CheckDedupKey(m *record.Message) error {
+func CheckDedupKey(m *Message) error {
 	if n := len(DedupKey(m)); n > maxKeyBytes {
 		return Refuse(MessageInvalid, "%s is %d bytes long, and the limit is %d: use a hash of it", dedupProperty, n, maxKeyBytes)
 	}
@@ -106,15 +103,9 @@ func CheckDedupKey(m *record.Message) error {
 }
 
 // WithKeyDelivered returns the message as a client is to see it.
-func WithKeyDelivered(m *record.Message) *record.Message {
+func WithKeyDelivered(m *Message) *Message {
 	if key := DedupKey(m); key == "" || len(key) > maxKeyBytes {
 		return m
 	}
 	return WithProperties(m, primitive.Map{deliveredKeyProperty: Property(&m.Header, dedupProperty)})
-}
-
-// DigestOf returns a hash that is long enough to stand for a text in a stored row.
-func DigestOf(text []byte) record.Digest {
-	sum := sha256.Sum256(text)
-	return record.Digest{binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:])}
 }

@@ -3,8 +3,6 @@ package model
 import (
 	"errors"
 	"fmt"
-
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Code is the kind of a refusal, which each protocol puts in its own terms.
@@ -112,7 +110,7 @@ func (e NoTransactionError) Error() string {
 }
 
 // DestinationGoneError refuses the use of a temporary destination that has ended.
-type DestinationGoneError struct{ Destination record.Destination }
+type DestinationGoneError struct{ Destination Destination }
 
 func (DestinationGoneError) Code() Code { return DestinationGone }
 func (e DestinationGoneError) Error() string {

@@ -1,10 +1,6 @@
 package model
 
-import (
-	"strings"
-
-	"github.com/keelmq/keelmq/internal/storage/record"
-)
+import "strings"
 
 // ActiveMQ reserves some names for the broker itself. The broker publishes on advisory topics,
 // and takes a message to a service destination as a request.
@@ -17,7 +13,7 @@ const (
 )
 
 // SchedulerManagement is the service topic that browses and removes scheduled messages.
-var SchedulerManagement = record.Destination{Kind: record.Topic, Name: "ActiveMQ.Scheduler.Management"}
+var SchedulerManagement = Destination{Kind: Topic, Name: "ActiveMQ.Scheduler.Management"}
 
 // These values of AMQ_SCHEDULER_ACTION are about the messages that wait in the schedule for a
 // redelivery. ActiveMQ has no such actions.
@@ -30,22 +26,22 @@ const (
 )
 
 // IsService reports whether a message to d is a request to the broker.
-func IsService(d record.Destination) bool {
+func IsService(d Destination) bool {
 	return d == SchedulerManagement || !d.IsTemporary() && strings.HasPrefix(d.Name, StatisticsPrefix) && !strings.Contains(d.Name, ",")
 }
 
 // AdvisoryTopic returns the advisory topic about a subject, such as "Connection".
-func AdvisoryTopic(subject string) record.Destination {
-	return record.Destination{Kind: record.Topic, Name: AdvisoryPrefix + subject}
+func AdvisoryTopic(subject string) Destination {
+	return Destination{Kind: Topic, Name: AdvisoryPrefix + subject}
 }
 
 // IsAdvisory reports whether d is an advisory topic.
-func IsAdvisory(d record.Destination) bool {
-	return d.Kind == record.Topic && strings.HasPrefix(d.Name, AdvisoryPrefix)
+func IsAdvisory(d Destination) bool {
+	return d.Kind == Topic && strings.HasPrefix(d.Name, AdvisoryPrefix)
 }
 
 // IsAboutTemporaries reports whether d is one of the two advisory topics that announce
 // temporary destinations. Every Java connection subscribes to both.
-func IsAboutTemporaries(d record.Destination) bool {
-	return d.Kind == record.Topic && (d.Name == AdvisoryPrefix+"TempQueue" || d.Name == AdvisoryPrefix+"TempTopic")
+func IsAboutTemporaries(d Destination) bool {
+	return d.Kind == Topic && (d.Name == AdvisoryPrefix+"TempQueue" || d.Name == AdvisoryPrefix+"TempTopic")
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model/selector"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Meter evaluates selectors, and reports progress as it does. One locked call or one read of the
@@ -42,7 +41,7 @@ func (m *Meter) spend(bytes int) {
 func (m *Meter) Reports() uint64 { return m.reports.Load() }
 
 // Selects reports whether a selector matches a message. A nil selector matches all.
-func (m *Meter) Selects(s *selector.Selector, h *record.Header, redeliveries int32) bool {
+func (m *Meter) Selects(s *selector.Selector, h *Header, redeliveries int32) bool {
 	if s == nil {
 		return true
 	}
@@ -69,14 +68,14 @@ func MayReadRedeliveries(s *selector.Selector) bool {
 type Filter struct {
 	Selector  *selector.Selector
 	IDs       map[string]bool
-	Positions map[record.Position]bool
+	Positions map[Position]bool
 	// Cause, as SummariseCause gives it, and Origin pick dead letters.
 	Cause  string
-	Origin record.Destination
+	Origin Destination
 }
 
 // Picks reports whether the message at position p meets the conditions.
-func (f *Filter) Picks(m *Meter, h *record.Header, p record.Position) bool {
+func (f *Filter) Picks(m *Meter, h *Header, p Position) bool {
 	if f.Positions != nil && !f.Positions[p] || f.IDs != nil && !f.IDs[h.ID.String()] {
 		return false
 	}
@@ -91,7 +90,7 @@ func (f *Filter) Picks(m *Meter, h *record.Header, p record.Position) bool {
 
 // fields is a message as a selector sees it.
 type fields struct {
-	header       *record.Header
+	header       *Header
 	redeliveries int32
 	meter        *Meter
 	// decoded keeps a long selector from scanning long properties again and again.

@@ -1,15 +1,11 @@
 package model
 
-import (
-	"strings"
-
-	"github.com/keelmq/keelmq/internal/storage/record"
-)
+import "strings"
 
 // EveryQueue and EveryTopic are the patterns that match all names of their kind.
 var (
-	EveryQueue = record.Destination{Kind: record.Queue, Name: ">"}
-	EveryTopic = record.Destination{Kind: record.Topic, Name: ">"}
+	EveryQueue = Destination{Kind: Queue, Name: ">"}
+	EveryTopic = Destination{Kind: Topic, Name: ">"}
 )
 
 // IsPattern reports whether a name has a wildcard segment.
@@ -26,14 +22,14 @@ func IsPattern(name string) bool {
 }
 
 // HasWildcard is IsPattern for a destination. A temporary destination's name is never a pattern.
-func HasWildcard(d record.Destination) bool { return !d.IsTemporary() && IsPattern(d.Name) }
+func HasWildcard(d Destination) bool { return !d.IsTemporary() && IsPattern(d.Name) }
 
 // Match reports whether a name matches a pattern. In the pattern, "*" stands for one
 // segment, and ">" for any number of segments at the end, even none.
 func Match(pattern, name string) bool { return match(pattern, name, false) }
 
 // Matches is Match for destinations, which must also be of the same kind.
-func Matches(pattern, d record.Destination) bool {
+func Matches(pattern, d Destination) bool {
 	return pattern.Kind == d.Kind && Match(pattern.Name, d.Name)
 }
 

@@ -156,7 +156,7 @@ func (c *cluster) takeArrivals() {
 		c.log.raft.ReportUnreachable(id)
 	}
 	for _, id := range c.arrivals.HungUp {
-		c.log.raft.ReportHungUp(id)
+		c.log.raft.ReportDisconnected(id)
 	}
 }
 

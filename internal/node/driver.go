@@ -84,7 +84,7 @@ func (d *driver) startBroker(t *Term, state *record.State) {
 	if o := d.env.Observer; o != nil {
 		o.BrokerStarted(t, c, state)
 	}
-	t.core = c
+	t.broker = c
 	t.call(func(*broker.Broker) {})
 	d.serving.Store(t)
 	if e.cluster != nil {
@@ -100,7 +100,7 @@ func (d *driver) endTerm() {
 		return
 	}
 	d.term.cancel(ErrNotLeader)
-	d.term.core = nil
+	d.term.broker = nil
 	d.term = nil
 	d.serving.Store(nil)
 	d.inbox.unlogged, d.inbox.reads, d.inbox.load = nil, nil, false
@@ -112,10 +112,10 @@ func (d *driver) endTerm() {
 func (d *driver) takeRecords(t *Term) []record.Record {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if t.core == nil || !t.mayPropose() || d.node.store.behindBy(leaderBacklogs*d.env.Tuning.BacklogBytes) {
+	if t.broker == nil || !t.mayPropose() || d.node.store.behindBy(leaderBacklogs*d.env.Tuning.BacklogBytes) {
 		return nil
 	}
-	records := t.core.TakeRecords(d.env.Tuning.SyncBytes)
+	records := t.broker.TakeRecords(d.env.Tuning.SyncBytes)
 	if o := d.env.Observer; o != nil {
 		o.Proposing(t, records)
 	}
@@ -184,7 +184,7 @@ func (d *driver) storeWorkDone(bytes int) {
 	defer d.mu.Unlock()
 	d.storeBytes -= bytes
 	d.updateThrottles()
-	if t := d.term; t != nil && t.core != nil && t.core.HasRecords() {
+	if t := d.term; t != nil && t.broker != nil && t.broker.HasRecords() {
 		d.node.log.wake.Notify()
 	}
 }

@@ -63,7 +63,7 @@ type Database interface {
 	Checkpoint(dir string) error
 	Ranges(maxBytes int64) []store.Range
 	Compact(context.Context, store.Range) error
-	Tidy()
+	CompactIfDue()
 }
 
 type pebbleDatabases struct{}

@@ -120,7 +120,7 @@ func (c *cluster) standIn() (err error) {
 	c.takeArrivals()
 	c.log.tick()
 	leading := false
-	if c.paths.sync.Do(func() { leading, err = c.log.raft.Sustain(t.number) }); !leading && err == nil {
+	if c.paths.sync.Do(func() { leading, err = c.log.raft.KeepAlive(t.number) }); !leading && err == nil {
 		t.cancel(ErrNotLeader)
 	}
 	c.log.wake.Notify()

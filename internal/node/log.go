@@ -136,7 +136,7 @@ func (l *logLoop) advance(ticked bool) (progress raftlog.Progress, err error) {
 			l.released, err = flushed, l.raft.Release(flushed)
 		}
 		if err == nil && (cut || ticked) && disk.short() {
-			err = l.raft.Economize(disk.latest.Load().reserveBytes / retainedShare)
+			err = l.raft.FreeDisk(disk.latest.Load().reserveBytes / retainedShare)
 		}
 		if err == nil {
 			progress, err = l.raft.Advance()

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/keelmq/keelmq/internal/broker/activemq"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -36,13 +37,13 @@ func wantInternalError(t *testing.T, e *Engine) {
 
 func TestPanicInASelectorStopsOnlyTheBroker(t *testing.T) {
 	e := openLone(t, vfs.Default)
-	lane := record.Lane{Queue: 1000}
+	level := record.Level{Queue: 1000}
 	e.driver.mu.Lock()
 	e.driver.inbox.unlogged = append(e.driver.inbox.unlogged, &record.Put{
-		Slots: []record.Slot{{Lane: lane, Place: record.Place{Position: 1}}}, Header: new(record.Header).Encode(),
+		Slots: []record.Slot{{Level: level, Place: record.Place{Position: 1}}}, Header: record.EncodeHeader(new(model.Header)),
 	})
 	e.driver.inbox.reads = append(e.driver.inbox.reads, record.Read{
-		Lane: lane, To: record.Place{Position: 2}, Filter: func(*record.Header, record.Position) bool { panic("on purpose") },
+		Level: level, To: record.Place{Position: 2}, Filter: func(*model.Header, model.Position) bool { panic("on purpose") },
 	})
 	e.driver.mu.Unlock()
 	e.store.wake.Notify()

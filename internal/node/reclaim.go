@@ -81,7 +81,7 @@ func (s *storeLoop) runReclaimer() error {
 		deleted, quiet := usage.DeletedBytes-reclaimed, usage.DeletedBytes == last
 		if regular {
 			looked, last = s.now(), usage.DeletedBytes
-			s.db.Tidy()
+			s.db.CompactIfDue()
 		}
 		reserve := uint64(s.node.disk.latest.Load().reserveBytes)
 		if deleted == 0 || !regular && deleted < reserve/stepShare {

@@ -63,7 +63,7 @@ func (d *driver) applyMeasurement() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.updateThrottles()
-	if t := d.term; t != nil && t.core != nil && (t.shortage != d.shortage || t.core.Totals().BlockedBytes > 0) {
+	if t := d.term; t != nil && t.broker != nil && (t.shortage != d.shortage || t.broker.Totals().BlockedBytes > 0) {
 		t.call(func(*broker.Broker) {})
 	}
 	return d.shortage.err()

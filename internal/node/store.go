@@ -58,7 +58,7 @@ func (s *storeLoop) open() (err error) {
 	e := s.node
 	s.db, err = s.env.Databases.Open(store.PebbleConfig{
 		FS: e.cfg.FS, Dir: e.dir.Store(), MemoryBytes: e.cfg.MemoryBytes / databaseShare, Logger: s.logger, Failed: s.Fail,
-		StepBytes: e.disk.stepBytes(), Sparing: e.disk.compactSparingly, CompactionBegan: e.disk.compactionBegan,
+		StepBytes: e.disk.stepBytes(), DiskShort: e.disk.compactSparingly, CompactionBegan: e.disk.compactionBegan,
 	})
 	if err != nil {
 		return err
@@ -150,7 +150,7 @@ func (s *storeLoop) applyEntries(entries []raftlog.Entry) error {
 func (s *storeLoop) applyUnlogged(ops []record.Op) error {
 	for i := range ops {
 		before := s.state.WrittenBytes()
-		if err := s.state.ApplyScratch(ops[i : i+1]); err != nil {
+		if err := s.state.ApplyUnlogged(ops[i : i+1]); err != nil {
 			return err
 		}
 		s.wrote(s.state.WrittenBytes() - before)

@@ -24,7 +24,7 @@ type Term struct {
 
 	// The broker's lock guards the rest.
 
-	core     *broker.Broker
+	broker   *broker.Broker
 	stopping bool
 	// shortage is what the broker was last told about the disks.
 	shortage shortage
@@ -74,7 +74,7 @@ func (t *Term) Turn(f func(*broker.Broker)) bool {
 
 // call is Turn for a caller that holds the lock. It also works while the term is stopping.
 func (t *Term) call(f func(*broker.Broker)) bool {
-	d, c := t.driver, t.core
+	d, c := t.driver, t.broker
 	if c == nil || t.ctx.Err() != nil {
 		return false
 	}
@@ -114,7 +114,7 @@ func (t *Term) reportDisk(c *broker.Broker) {
 
 // handOff passes on what a locked call has produced: records for the log, work for the store, and the next timer.
 func (t *Term) handOff() {
-	d, c, in := t.driver, t.core, &t.driver.inbox
+	d, c, in := t.driver, t.broker, &t.driver.inbox
 	if c.HasRecords() && t.mayPropose() {
 		d.node.log.wake.Notify()
 	}

@@ -24,8 +24,8 @@ func (t *throttle) set(hold bool) {
 // updateThrottles follows each change of the backlog. The caller holds the lock.
 func (d *driver) updateThrottles() {
 	uncommitted := 0
-	if d.term != nil && d.term.core != nil {
-		uncommitted = d.term.core.UncommittedBytes()
+	if d.term != nil && d.term.broker != nil {
+		uncommitted = d.term.broker.UncommittedBytes()
 	}
 	d.updateShortage(uncommitted)
 	backlog, limit := uncommitted+d.storeBytes, d.env.Tuning.BacklogBytes

@@ -6,11 +6,10 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // admit stamps a message, checks it and the sender's rights, and plans its route.
-func (s *Session) admit(m *record.Message, migrated bool) (plan route.Plan, err error) {
+func (s *Session) admit(m *model.Message, migrated bool) (plan route.Plan, err error) {
 	b, user := s.broker, s.conn.User
 	m.Arrival = b.Clock.Now()
 	if user.Checked() && !migrated {
@@ -24,7 +23,7 @@ func (s *Session) admit(m *record.Message, migrated bool) (plan route.Plan, err 
 	if user.Checked() && !m.OriginalDestination.IsZero() {
 		dead, ok := model.DeadLetterOf(&m.Header)
 		if forged = ok && !user.Allowed(model.Write, dead.Origin); forged && !migrated {
-			m.OriginalDestination = record.Destination{}
+			m.OriginalDestination = model.Destination{}
 		}
 	}
 	if err := user.PrepareToSend(m.Destination); err != nil {
@@ -44,9 +43,9 @@ func (s *Session) admit(m *record.Message, migrated bool) (plan route.Plan, err 
 
 // admitMigrated binds a message to its queue. That takes the right to administer
 // the queue, since the message may name any user as its sender.
-func (s *Session) admitMigrated(m *record.Message, forgedOrigin bool) error {
+func (s *Session) admitMigrated(m *model.Message, forgedOrigin bool) error {
 	user, d := s.conn.User, s.broker.Routes.Lookup(m.Destination)
-	if d == nil || d.Name.Kind != record.Queue {
+	if d == nil || d.Name.Kind != model.Queue {
 		return model.Refuse(model.DestinationInvalid, "a migrated message must go to one queue, and %.200s is not one", m.Destination)
 	}
 	if forgedOrigin {
@@ -62,9 +61,9 @@ const dispatchSlack = 16 << 10
 
 // validate refuses a message that some consumer could not be sent or could not read. Such a
 // consumer would lose its connection at every try, and never get past the message.
-func (s *Session) validate(m *record.Message) error {
+func (s *Session) validate(m *model.Message) error {
 	b := s.broker
-	if m.ID.Producer == (record.Handle{}) {
+	if m.ID.Producer == (model.Handle{}) {
 		return model.Refuse(model.MessageInvalid, "the message has no id")
 	}
 	wireBytes, err := checkHeaders(m)
@@ -84,8 +83,8 @@ func (s *Session) validate(m *record.Message) error {
 }
 
 // checkHeaders also returns the size of the message in OpenWire, where some characters take more bytes.
-func checkHeaders(m *record.Message) (wireBytes int64, err error) {
-	var external record.External
+func checkHeaders(m *model.Message) (wireBytes int64, err error) {
+	var external model.External
 	if m.External != nil {
 		external = *m.External
 	}
@@ -104,7 +103,7 @@ func checkHeaders(m *record.Message) (wireBytes int64, err error) {
 		}
 		size += encodedBytes - len(text)
 	}
-	for _, d := range [...]record.Destination{m.ReplyTo, m.OriginalDestination} {
+	for _, d := range [...]model.Destination{m.ReplyTo, m.OriginalDestination} {
 		if d.IsZero() {
 			continue
 		}

@@ -9,7 +9,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // order holds back a session's requests behind a Pipelined send that waits for room. A client
@@ -159,7 +158,7 @@ func (s *Session) hasLentRoomFor(plan *route.Plan) bool {
 }
 
 // borrowDisk counts a message that is accepted while the disk is full.
-func (s *Session) borrowDisk(m *record.Message) {
+func (s *Session) borrowDisk(m *model.Message) {
 	if s.broker.Disk.Full() != nil {
 		s.order.diskBytes = max(s.order.diskBytes-int64(m.Bytes()), 0)
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Sender sends messages, which keep their order.
@@ -38,7 +37,7 @@ const (
 )
 
 type send struct {
-	message *record.Message
+	message *model.Message
 	tx      *txn.Tx
 	mode    Mode
 	done    func(error)
@@ -51,7 +50,7 @@ type send struct {
 //
 // The broker recognises a resend by the sequence number of a message whose id has this handle. A protocol
 // that never resends gives its messages ids with another handle, so that the broker remembers nothing.
-func (s *Session) OpenSender(handle record.Handle, to record.Destination) (*Sender, error) {
+func (s *Session) OpenSender(handle model.Handle, to model.Destination) (*Sender, error) {
 	producer, err := s.conn.AddProducer(handle, to)
 	if err != nil {
 		return nil, err
@@ -66,7 +65,7 @@ func (p *Sender) Close() { p.producer.Close() }
 
 // Send takes over the message. It calls done with nil when the message is stored or has joined
 // the transaction, and otherwise with the refusal. txID is nil outside a transaction.
-func (p *Sender) Send(m *record.Message, txID *model.TxID, mode Mode, done func(error)) {
+func (p *Sender) Send(m *model.Message, txID *model.TxID, mode Mode, done func(error)) {
 	s := p.session
 	pending := send{message: m, mode: mode, done: done, since: s.broker.Clock.Uptime()}
 	plan, err := s.admit(m, txID.Migrates())
@@ -188,13 +187,13 @@ var ErrSendRefused = errors.New("the connection was closed because an earlier se
 
 // IsLostReply reports whether a send failed only because its one temporary destination has gone. The message would have
 // ended with that destination anyway, so later requests may go on. Otherwise the request that it answers would come back for ever.
-func IsLostReply(to record.Destination, reason error) bool {
+func IsLostReply(to model.Destination, reason error) bool {
 	return model.CodeOf(reason) == model.DestinationGone && !strings.Contains(to.Name, ",")
 }
 
 // RefuseSend fails a send, and sees to it that no later request takes effect as though the send had succeeded.
 // A protocol calls it for a send that it could not turn into a message.
-func (s *Session) RefuseSend(to record.Destination, txID *model.TxID, mode Mode, err error, done func(error)) {
+func (s *Session) RefuseSend(to model.Destination, txID *model.TxID, mode Mode, err error, done func(error)) {
 	if txID != nil && mode != Awaited {
 		s.Fail(*txID, err)
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Output is the protocol's end of a session. It is called under the broker's lock, so it must neither wait nor call the session.
@@ -121,10 +120,10 @@ func (s *Session) Drop() {
 }
 
 // AddDestination creates a destination. A temporary one ends with the session.
-func (s *Session) AddDestination(name record.Destination) error { return s.conn.AddDestination(name) }
+func (s *Session) AddDestination(name model.Destination) error { return s.conn.AddDestination(name) }
 
 // RemoveDestination deletes a destination with its messages. One that does not exist is no error.
-func (s *Session) RemoveDestination(name record.Destination) error {
+func (s *Session) RemoveDestination(name model.Destination) error {
 	return s.conn.RemoveDestination(name)
 }
 

@@ -4,7 +4,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Begin starts a transaction, or joins an XA branch. Beginning a local transaction again does nothing.
@@ -43,4 +42,4 @@ func (s *Session) Rollback(id model.TxID, done func(error)) { s.conn.Transaction
 func (s *Session) Forget(id model.TxID, done func(error)) { s.conn.Transactions.Forget(id, done) }
 
 // InDoubt lists the XA branches that the session may finish.
-func (s *Session) InDoubt() []record.XID { return s.conn.Transactions.InDoubt() }
+func (s *Session) InDoubt() []model.XID { return s.conn.Transactions.InDoubt() }

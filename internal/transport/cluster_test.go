@@ -31,7 +31,6 @@ import (
 	"github.com/keelmq/keelmq/internal/node/peer"
 	"github.com/keelmq/keelmq/internal/protocol/openwire"
 	"github.com/keelmq/keelmq/internal/storage/datadir"
-	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/storage/store"
 	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
@@ -55,7 +54,7 @@ type member struct {
 	watchdog *watchdog.Watchdog
 	// disk and policy, if set, are for the next start too.
 	disk   vfs.FS
-	policy func(record.Destination) model.Policy
+	policy func(model.Destination) model.Policy
 }
 
 func (m *member) check(err error) {

@@ -9,7 +9,6 @@ import (
 
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/testdisk"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
@@ -22,7 +21,7 @@ func withSmallFollower(t *testing.T) (leader, follower *member, disk *testdisk.D
 	follower = leader.others()[0]
 	leader.check(errors.Join(follower.stop(), leader.stop()))
 	follower.disk = disk
-	leader.policy = func(record.Destination) model.Policy {
+	leader.policy = func(model.Destination) model.Policy {
 		p := model.DefaultPolicy()
 		p.FullTimeout = 0
 		return p

@@ -9,7 +9,6 @@ import (
 
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // refusalLog limits the lines about refused sends. In each period it allows one for each
@@ -47,7 +46,7 @@ func (l *refusalLog) admit(kind refusalKind, now time.Time) (omitted int, ok boo
 }
 
 // LogRefusal logs a refused send whose client may never read the answer. The destination may be zero.
-func (s *Shared) LogRefusal(protocol string, socket net.Conn, to record.Destination, reason error) {
+func (s *Shared) LogRefusal(protocol string, socket net.Conn, to model.Destination, reason error) {
 	kind := refusalKind{fmt.Sprintf("%.200s", to), model.CodeOf(reason)}
 	if omitted, ok := s.refusals.admit(kind, time.Now()); ok {
 		s.Logger.Warn(protocol+" send refused", "peer", socket.RemoteAddr().String(), "destination", kind.to,

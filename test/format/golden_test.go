@@ -11,9 +11,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/backup"
 	"github.com/keelmq/keelmq/internal/storage/datadir"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // These are stored, and a lone broker's fixture does not show them.
@@ -50,9 +50,9 @@ func TestIdentityOfAClustersNodeKeepsItsBytes(t *testing.T) {
 }
 
 func TestAdvisoryKindsKeepTheirNumbers(t *testing.T) {
-	for i, kind := range []record.AdvisoryKind{
-		record.DestinationAdded, record.DestinationRemoved, record.ConnectionAdded, record.ConnectionRemoved, record.ConsumerAdded,
-		record.ConsumerRemoved, record.ProducerAdded, record.ProducerRemoved, record.SubscriptionRemoved, record.MessageAdvised,
+	for i, kind := range []model.AdvisoryKind{
+		model.DestinationAdded, model.DestinationRemoved, model.ConnectionAdded, model.ConnectionRemoved, model.ConsumerAdded,
+		model.ConsumerRemoved, model.ProducerAdded, model.ProducerRemoved, model.SubscriptionRemoved, model.MessageAdvised,
 	} {
 		if int(kind) != i+1 {
 			t.Errorf("kind %d has become %d", i+1, kind)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/journal"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/storage/store"
@@ -31,12 +32,12 @@ func wantEveryKind(t *testing.T, dir string) {
 		applied := inStore.readStore(t, filepath.Join(dir, "store"))
 		inJournal.readJournal(t, filepath.Join(dir, "journal"), applied)
 	}
-	inStore.wantConstants(t, "store", "table")
-	inJournal.wantConstants(t, "record", "opKind")
+	inStore.wantConstants(t, "storage/store", "table")
+	inJournal.wantConstants(t, "storage/record", "opKind")
 	for _, c := range []*census{inStore, inJournal} {
-		for _, typeName := range []string{"Table", "BodyKind", "DestinationKind"} {
-			c.wantConstants(t, "record", typeName)
-		}
+		c.wantConstants(t, "storage/record", "Table")
+		c.wantConstants(t, "model", "BodyKind")
+		c.wantConstants(t, "model", "DestinationKind")
 		for field, set := range c.fields {
 			// The two tests below stand in for these.
 			if !set && field != "Header.Advisory" && field != "Header.Skipped" {
@@ -48,14 +49,14 @@ func wantEveryKind(t *testing.T, dir string) {
 
 // An advisory is stored only while a redelivery policy holds it back for a durable subscriber.
 func TestAdvisoryKeepsItsEncoding(t *testing.T) {
-	want := record.Header{Advisory: &record.Advisory{
-		Kind: record.MessageAdvised, Subject: record.Handle{Connection: "c", Session: 1, Value: 2},
-		Destination: record.Destination{Kind: record.Topic, Name: "t"}, ClientID: "i", User: "u", Address: "a", Selector: "s",
-		Subscription: "n", Prefetch: 3, Browser: true, Message: &record.Header{Priority: 4},
+	want := model.Header{Advisory: &model.Advisory{
+		Kind: model.MessageAdvised, Subject: model.Handle{Connection: "c", Session: 1, Value: 2},
+		Destination: model.Destination{Kind: model.Topic, Name: "t"}, ClientID: "i", User: "u", Address: "a", Selector: "s",
+		Subscription: "n", Prefetch: 3, Browser: true, Message: &model.Header{Priority: 4},
 	}}
 	stored := "\x01\x08" + strings.Repeat("\x00", 22) + "\x03\x0a\x01c\x02\x04\x02\x01t\x01i\x01u\x01a\x01s\x01n\x06" + "\x00\x00\x04" + strings.Repeat("\x00", 20)
-	var got record.Header
-	if err := got.Decode([]byte(stored)); err != nil || !reflect.DeepEqual(got, want) {
+	var got model.Header
+	if err := record.DecodeHeader(&got, []byte(stored)); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got.Advisory, err)
 	}
 }
@@ -63,9 +64,9 @@ func TestAdvisoryKeepsItsEncoding(t *testing.T) {
 // No field of the envelope is tagged yet, so only a later release writes this.
 func TestEnvelopeWithATaggedFieldKeepsItsEncoding(t *testing.T) {
 	const field = "\x0e\x04new"
-	stored := "\x02" + string(new(record.Header).Encode()[1:]) + field
-	var got record.Header
-	if err := got.Decode([]byte(stored)); err != nil || string(got.Skipped) != field || string(got.Encode()) != stored {
+	stored := "\x02" + string(record.EncodeHeader(new(model.Header))[1:]) + field
+	var got model.Header
+	if err := record.DecodeHeader(&got, []byte(stored)); err != nil || string(got.Skipped) != field || string(got.Encode()) != stored {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
@@ -118,8 +119,8 @@ func (c *census) readStore(t *testing.T, dir string) (applied uint64) {
 	state, err := s.Load()
 	must(t, err)
 	c.walk(reflect.ValueOf(state))
-	for _, lane := range state.Lanes {
-		page, err := s.Read(record.Read{Lane: lane.Lane, To: record.Place{Due: 1 << 62}, MaxBytes: 1 << 30})
+	for _, level := range state.Levels {
+		page, err := s.Read(record.Read{Level: level.Level, To: record.Place{Due: 1 << 62}, MaxBytes: 1 << 30})
 		must(t, err)
 		for _, e := range page.Entries {
 			c.walk(reflect.ValueOf(e.Ref))
@@ -147,8 +148,8 @@ func (c *census) readJournal(t *testing.T, dir string, applied uint64) {
 			c.add("opKind", uint64(record.Record{op}.Encode()[1]))
 			switch op := op.(type) {
 			case *record.Put:
-				var h record.Header
-				err = errors.Join(err, h.Decode(op.Header))
+				var h model.Header
+				err = errors.Join(err, record.DecodeHeader(&h, op.Header))
 				c.walk(reflect.ValueOf(h))
 			case *record.Save:
 				err = errors.Join(err, rows.AddRow(op.Key.Table, op.Value))
@@ -189,7 +190,7 @@ func (c *census) wantConstants(t *testing.T, pkg, typeName string) {
 }
 
 func declarationsOf(t *testing.T, pkg string) *types.Scope {
-	paths, err := filepath.Glob(fmt.Sprintf("../../internal/storage/%s/*.go", pkg))
+	paths, err := filepath.Glob(fmt.Sprintf("../../internal/%s/*.go", pkg))
 	must(t, err)
 	fset := token.NewFileSet()
 	var files []*ast.File

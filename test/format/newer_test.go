@@ -15,6 +15,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/backup"
 	"github.com/keelmq/keelmq/internal/storage/datadir"
 	"github.com/keelmq/keelmq/internal/storage/journal"
@@ -125,8 +126,8 @@ func TestNewerBackupIsRefused(t *testing.T) {
 }
 
 func TestNewerEnvelopeIsRefused(t *testing.T) {
-	version, flag := new(record.Header).Encode(), new(record.Header).Encode()
+	version, flag := record.EncodeHeader(new(model.Header)), record.EncodeHeader(new(model.Header))
 	version[0], flag[1] = 200, 0x40
-	wantError(t, new(record.Header).Decode(version), "envelope version 200", "newer KeelMQ")
-	wantError(t, new(record.Header).Decode(flag), "flag", "newer KeelMQ")
+	wantError(t, record.DecodeHeader(new(model.Header), version), "envelope version 200", "newer KeelMQ")
+	wantError(t, record.DecodeHeader(new(model.Header), flag), "flag", "newer KeelMQ")
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/datadir"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -137,7 +138,7 @@ func interrupt(t *testing.T, path string) {
 	for _, row := range state.Transactions {
 		if row.Committed = row.XID.Branch == decided || row.XID.Branch == local; row.Committed {
 			if row.XID.Branch == local {
-				row.XID = record.XID{}
+				row.XID = model.XID{}
 			}
 			ops = append(ops, record.SaveRow(&row))
 		}

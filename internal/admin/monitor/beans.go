@@ -11,7 +11,6 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // attributes holds numbers, strings, booleans, and further maps and lists of them, as JSON does.
@@ -43,8 +42,8 @@ func newRegistry(ctx context.Context, source Source) *registry {
 	}
 }
 
-var destinationTypes = map[record.DestinationKind]string{
-	record.Queue: "Queue", record.Topic: "Topic", record.TempQueue: "TempQueue", record.TempTopic: "TempTopic",
+var destinationTypes = map[model.DestinationKind]string{
+	model.Queue: "Queue", model.Topic: "Topic", model.TempQueue: "TempQueue", model.TempTopic: "TempTopic",
 }
 
 func (r *registry) find(pattern objectName) ([]bean, error) {
@@ -76,7 +75,7 @@ func (r *registry) candidates(pattern objectName) ([]inspect.DestinationStatus, 
 		if candidate != typeName || pattern.isPattern() {
 			continue
 		}
-		d, err := r.source.Destination(r.ctx, record.Destination{Kind: kind, Name: name})
+		d, err := r.source.Destination(r.ctx, model.Destination{Kind: kind, Name: name})
 		switch {
 		case err == nil:
 			return []inspect.DestinationStatus{d}, nil
@@ -90,7 +89,7 @@ func (r *registry) candidates(pattern objectName) ([]inspect.DestinationStatus, 
 	return r.destinations()
 }
 
-func (r *registry) nameOf(d record.Destination) objectName {
+func (r *registry) nameOf(d model.Destination) objectName {
 	return r.broker.with(nameKey{"destinationType", destinationTypes[d.Kind]}, nameKey{"destinationName", encodePart(d.Name)})
 }
 
@@ -149,7 +148,7 @@ func (r *registry) brokerAttributes() (attributes, error) {
 		return nil, err
 	}
 	var depth int64
-	names := map[record.DestinationKind][]any{record.Queue: {}, record.Topic: {}, record.TempQueue: {}, record.TempTopic: {}}
+	names := map[model.DestinationKind][]any{model.Queue: {}, model.Topic: {}, model.TempQueue: {}, model.TempTopic: {}}
 	for _, d := range destinations {
 		names[d.Name.Kind] = append(names[d.Name.Kind], attributes{"objectName": r.nameOf(d.Name).format(true)})
 		if d.Name.IsQueue() {
@@ -165,10 +164,10 @@ func (r *registry) brokerAttributes() (attributes, error) {
 		"TotalMessageCount":       depth,
 		"MemoryLimit":             o.Limits.CacheBytes,
 		"MemoryPercentUsage":      percent(int64(o.CacheBytes), int64(o.Limits.CacheBytes)),
-		"Queues":                  names[record.Queue],
-		"Topics":                  names[record.Topic],
-		"TemporaryQueues":         names[record.TempQueue],
-		"TemporaryTopics":         names[record.TempTopic],
+		"Queues":                  names[model.Queue],
+		"Topics":                  names[model.Topic],
+		"TemporaryQueues":         names[model.TempQueue],
+		"TemporaryTopics":         names[model.TempTopic],
 	})
 	return a, nil
 }

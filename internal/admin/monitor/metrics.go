@@ -17,7 +17,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/broker/txn"
-	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // maxLabelled is how many queues, how many topics and how many subscriptions get series of their own.
@@ -192,9 +192,9 @@ func (s *scrape) addDestinations(destinations []inspect.DestinationStatus) {
 	var queues, topics []inspect.DestinationStatus
 	for _, d := range destinations {
 		// The names of temporary destinations never come again, and those of advisory topics hold them.
-		if d.Name.Kind == record.Queue {
+		if d.Name.Kind == model.Queue {
 			queues = append(queues, d)
-		} else if d.Name.Kind == record.Topic && !strings.HasPrefix(d.Name.Name, "ActiveMQ.Advisory.") {
+		} else if d.Name.Kind == model.Topic && !strings.HasPrefix(d.Name.Name, "ActiveMQ.Advisory.") {
 			topics = append(topics, d)
 		}
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/broker/txn"
-	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/testkit/testpromise"
 )
 
@@ -151,15 +151,15 @@ func scrape(source monitor.Source) string {
 
 func TestOnlyTheDeepestDestinationsGetSeries(t *testing.T) {
 	source := scripted{node: monitor.Node{Leader: true}}
-	add := func(kind record.DestinationKind, name string, depth int) {
-		source.destinations = append(source.destinations, inspect.DestinationStatus{Name: record.Destination{Kind: kind, Name: name}, Depth: int64(depth)})
+	add := func(kind model.DestinationKind, name string, depth int) {
+		source.destinations = append(source.destinations, inspect.DestinationStatus{Name: model.Destination{Kind: kind, Name: name}, Depth: int64(depth)})
 	}
 	for i := range 2000 {
-		add(record.Queue, fmt.Sprint("q", i), i)
+		add(model.Queue, fmt.Sprint("q", i), i)
 	}
-	add(record.Queue, "half \xed\xa0\xbd", 5000)
-	add(record.TempQueue, "ID:temporary", 9000)
-	add(record.Topic, "ActiveMQ.Advisory.Consumer.Queue.ID:temporary", 9000)
+	add(model.Queue, "half \xed\xa0\xbd", 5000)
+	add(model.TempQueue, "ID:temporary", 9000)
+	add(model.Topic, "ActiveMQ.Advisory.Consumer.Queue.ID:temporary", 9000)
 	page := scrape(source)
 	if n := strings.Count(page, "keelmq_queue_messages{"); n != 500 || strings.Contains(page, "ID:temporary") {
 		t.Errorf("%d queues have series, want 500 and nothing temporary", n)

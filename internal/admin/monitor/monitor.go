@@ -12,6 +12,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/broker/txn"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -21,7 +22,7 @@ type Source interface {
 	Node() Node
 	Overview(context.Context) (inspect.Overview, error)
 	Destinations(context.Context) ([]inspect.DestinationStatus, error)
-	Destination(context.Context, record.Destination) (inspect.DestinationStatus, error)
+	Destination(context.Context, model.Destination) (inspect.DestinationStatus, error)
 	Subscriptions(context.Context) ([]inspect.SubscriptionStatus, error)
 	Departures(context.Context) ([]departure.Account, error)
 	Consumers(context.Context) ([]inspect.ConsumerStatus, error)

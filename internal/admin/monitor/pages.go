@@ -8,7 +8,7 @@ import (
 	"net/http"
 
 	"github.com/keelmq/keelmq/internal/broker/inspect"
-	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // The XML pages of ActiveMQ's console, as Telegraf's activemq input reads them.
@@ -56,15 +56,15 @@ type subscriberStats struct {
 
 // QueuesPage writes /admin/xml/queues.jsp. If it returns an error, it has written nothing.
 func QueuesPage(ctx context.Context, w http.ResponseWriter, source Source) error {
-	return writeDestinations(ctx, w, source, record.Queue, "queue")
+	return writeDestinations(ctx, w, source, model.Queue, "queue")
 }
 
 // TopicsPage is QueuesPage for /admin/xml/topics.jsp.
 func TopicsPage(ctx context.Context, w http.ResponseWriter, source Source) error {
-	return writeDestinations(ctx, w, source, record.Topic, "topic")
+	return writeDestinations(ctx, w, source, model.Topic, "topic")
 }
 
-func writeDestinations(ctx context.Context, w http.ResponseWriter, source Source, kind record.DestinationKind, element string) error {
+func writeDestinations(ctx context.Context, w http.ResponseWriter, source Source, kind model.DestinationKind, element string) error {
 	destinations, err := sortedDestinations(ctx, source)
 	if err != nil {
 		return err

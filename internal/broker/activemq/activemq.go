@@ -11,20 +11,19 @@ import (
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // DefaultConfig behaves as a stock ActiveMQ does, within memoryBytes.
 func DefaultConfig(memoryBytes int64) broker.Config {
 	return broker.Config{
 		BrokerName:    "localhost",
-		Policy:        func(record.Destination) model.Policy { return model.DefaultPolicy() },
+		Policy:        func(model.Destination) model.Policy { return model.DefaultPolicy() },
 		VirtualTopics: []model.VirtualTopic{{Topics: "VirtualTopic.>", QueuePrefix: "Consumer.*."}},
 		Location:      time.UTC,
 		Logger:        slog.New(slog.DiscardHandler),
 		MaxFrameBytes: 100 << 20,
 		Extension: func(b *broker.Broker) broker.Extension {
-			return &extension{broker: b, consumers: map[record.Destination]int{}}
+			return &extension{broker: b, consumers: map[model.Destination]int{}}
 		},
 		Limits: broker.Limits{
 			CacheBytes:   int(memoryBytes / 8),
@@ -42,7 +41,7 @@ func DefaultConfig(memoryBytes int64) broker.Config {
 type extension struct {
 	broker *broker.Broker
 	// consumers counts the consumers that name each destination.
-	consumers map[record.Destination]int
+	consumers map[model.Destination]int
 }
 
 // Text words a refusal as ActiveMQ does, for the refusals whose text applications and libraries look at.

@@ -9,23 +9,22 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 const advisoryType = "Advisory"
 
 var (
 	connectionAdvisories  = model.AdvisoryTopic("Connection")
-	destinationAdvisories = map[record.DestinationKind]record.Destination{
-		record.Queue:     model.AdvisoryTopic("Queue"),
-		record.Topic:     model.AdvisoryTopic("Topic"),
-		record.TempQueue: model.AdvisoryTopic("TempQueue"),
-		record.TempTopic: model.AdvisoryTopic("TempTopic"),
+	destinationAdvisories = map[model.DestinationKind]model.Destination{
+		model.Queue:     model.AdvisoryTopic("Queue"),
+		model.Topic:     model.AdvisoryTopic("Topic"),
+		model.TempQueue: model.AdvisoryTopic("TempQueue"),
+		model.TempTopic: model.AdvisoryTopic("TempTopic"),
 	}
 )
 
 // topicAbout spells commas as ActiveMQ does, so that the name is not a composite.
-func topicAbout(subject string, d record.Destination) record.Destination {
+func topicAbout(subject string, d model.Destination) model.Destination {
 	kind := ".Topic."
 	if d.IsQueue() {
 		kind = ".Queue."
@@ -35,18 +34,18 @@ func topicAbout(subject string, d record.Destination) record.Destination {
 
 // audience is all subscribers of a topic (a route.Table), or one new subscriber (a route.Binding).
 type audience interface {
-	Announce(topic record.Destination, build func() *record.Message)
+	Announce(topic model.Destination, build func() *model.Message)
 }
 
 // advise calls build only if someone in the audience wants the topic.
-func advise(b *broker.Broker, to audience, topic record.Destination, build func() (*record.Advisory, primitive.Map)) {
-	to.Announce(topic, func() *record.Message {
+func advise(b *broker.Broker, to audience, topic model.Destination, build func() (*model.Advisory, primitive.Map)) {
+	to.Announce(topic, func() *model.Message {
 		advisory, properties := build()
 		if properties == nil {
 			properties = primitive.Map{}
 		}
 		properties["originBrokerId"], properties["originBrokerName"] = primitive.String(b.Config.BrokerID), primitive.String(b.Config.BrokerName)
-		return &record.Message{Header: record.Header{
+		return &model.Message{Header: model.Header{
 			ID: b.Log.NextMessageID(), Destination: topic, Type: advisoryType, Timestamp: b.Clock.Now(), Arrival: b.Clock.Now(),
 			Advisory: advisory, Properties: encodeMap(properties),
 		}}
@@ -55,88 +54,88 @@ func advise(b *broker.Broker, to audience, topic record.Destination, build func(
 
 // Advise publishes properties on the topic "ActiveMQ.Advisory." + subject.
 func Advise(b *broker.Broker, subject string, properties primitive.Map) {
-	advise(b, b.Routes, model.AdvisoryTopic(subject), func() (*record.Advisory, primitive.Map) { return nil, properties })
+	advise(b, b.Routes, model.AdvisoryTopic(subject), func() (*model.Advisory, primitive.Map) { return nil, properties })
 }
 
 // Subscribed tells a new subscriber of what exists already.
 func (x *extension) Subscribed(to *route.Binding) {
 	b := x.broker
 	for _, d := range b.Routes.Temporaries() {
-		x.adviseDestination(to, record.DestinationAdded, d)
+		x.adviseDestination(to, model.DestinationAdded, d)
 	}
 	// Every Java connection subscribes for the temporary destinations alone, so the rest must cost it nothing.
-	if !slices.ContainsFunc(to.Topics(), func(t record.Destination) bool { return model.IsAdvisory(t) && !model.IsAboutTemporaries(t) }) {
+	if !slices.ContainsFunc(to.Topics(), func(t model.Destination) bool { return model.IsAdvisory(t) && !model.IsAboutTemporaries(t) }) {
 		return
 	}
 	for _, d := range b.Routes.All() {
 		if d.Owner == nil {
-			x.adviseDestination(to, record.DestinationAdded, d)
+			x.adviseDestination(to, model.DestinationAdded, d)
 		}
 	}
 	for _, conn := range b.Conns() {
-		x.adviseConnection(to, record.ConnectionAdded, conn)
+		x.adviseConnection(to, model.ConnectionAdded, conn)
 		for _, c := range conn.Consumers() {
-			x.adviseConsumer(to, record.ConsumerAdded, c)
+			x.adviseConsumer(to, model.ConsumerAdded, c)
 		}
 		for _, p := range conn.Producers() {
-			x.adviseProducer(to, record.ProducerAdded, p)
+			x.adviseProducer(to, model.ProducerAdded, p)
 		}
 	}
 }
 
 func (x *extension) DestinationAdded(d *route.Destination) {
-	x.adviseDestination(x.broker.Routes, record.DestinationAdded, d)
+	x.adviseDestination(x.broker.Routes, model.DestinationAdded, d)
 }
 
 func (x *extension) DestinationRemoved(d *route.Destination) {
-	x.adviseDestination(x.broker.Routes, record.DestinationRemoved, d)
+	x.adviseDestination(x.broker.Routes, model.DestinationRemoved, d)
 }
 
-func (x *extension) adviseDestination(to audience, kind record.AdvisoryKind, d *route.Destination) {
+func (x *extension) adviseDestination(to audience, kind model.AdvisoryKind, d *route.Destination) {
 	if model.IsAdvisory(d.Name) {
 		return
 	}
-	advise(x.broker, to, destinationAdvisories[d.Name.Kind], func() (*record.Advisory, primitive.Map) {
-		return &record.Advisory{Kind: kind, Destination: d.Name}, nil
+	advise(x.broker, to, destinationAdvisories[d.Name.Kind], func() (*model.Advisory, primitive.Map) {
+		return &model.Advisory{Kind: kind, Destination: d.Name}, nil
 	})
 }
 
 func (x *extension) ConnectionAdded(conn *broker.Conn) {
-	x.adviseConnection(x.broker.Routes, record.ConnectionAdded, conn)
+	x.adviseConnection(x.broker.Routes, model.ConnectionAdded, conn)
 }
 
 func (x *extension) ConnectionRemoved(conn *broker.Conn) {
-	x.adviseConnection(x.broker.Routes, record.ConnectionRemoved, conn)
+	x.adviseConnection(x.broker.Routes, model.ConnectionRemoved, conn)
 }
 
-func (x *extension) adviseConnection(to audience, kind record.AdvisoryKind, conn *broker.Conn) {
-	advise(x.broker, to, connectionAdvisories, func() (*record.Advisory, primitive.Map) {
+func (x *extension) adviseConnection(to audience, kind model.AdvisoryKind, conn *broker.Conn) {
+	advise(x.broker, to, connectionAdvisories, func() (*model.Advisory, primitive.Map) {
 		info := &conn.Info
-		return &record.Advisory{
-			Kind: kind, Subject: record.Handle{Connection: info.ID}, ClientID: info.ClientID, User: info.User, Address: info.Address,
+		return &model.Advisory{
+			Kind: kind, Subject: model.Handle{Connection: info.ID}, ClientID: info.ClientID, User: info.User, Address: info.Address,
 		}, nil
 	})
 }
 
 func (x *extension) ConsumerAdded(c *consumer.Consumer) {
 	x.consumers[c.Spec.Destination]++
-	x.adviseConsumer(x.broker.Routes, record.ConsumerAdded, c)
+	x.adviseConsumer(x.broker.Routes, model.ConsumerAdded, c)
 }
 
 func (x *extension) ConsumerRemoved(c *consumer.Consumer) {
 	if x.consumers[c.Spec.Destination]--; x.consumers[c.Spec.Destination] == 0 {
 		delete(x.consumers, c.Spec.Destination)
 	}
-	x.adviseConsumer(x.broker.Routes, record.ConsumerRemoved, c)
+	x.adviseConsumer(x.broker.Routes, model.ConsumerRemoved, c)
 }
 
-func (x *extension) adviseConsumer(to audience, kind record.AdvisoryKind, c *consumer.Consumer) {
+func (x *extension) adviseConsumer(to audience, kind model.AdvisoryKind, c *consumer.Consumer) {
 	spec := &c.Spec
 	if model.IsAdvisory(spec.Destination) {
 		return
 	}
-	advise(x.broker, to, topicAbout("Consumer", spec.Destination), func() (*record.Advisory, primitive.Map) {
-		return &record.Advisory{
+	advise(x.broker, to, topicAbout("Consumer", spec.Destination), func() (*model.Advisory, primitive.Map) {
+		return &model.Advisory{
 			Kind: kind, Subject: spec.Handle, Destination: spec.Destination, ClientID: c.Client.Info.ClientID,
 			Selector: model.SelectorText(spec.Selector), Subscription: spec.Subscription, Prefetch: int32(spec.Prefetch), Browser: spec.Browser,
 		}, primitive.Map{"consumerCount": primitive.Int(int32(x.consumers[spec.Destination]))}
@@ -144,49 +143,49 @@ func (x *extension) adviseConsumer(to audience, kind record.AdvisoryKind, c *con
 }
 
 func (x *extension) ProducerAdded(p *broker.Producer) {
-	x.adviseProducer(x.broker.Routes, record.ProducerAdded, p)
+	x.adviseProducer(x.broker.Routes, model.ProducerAdded, p)
 }
 
 func (x *extension) ProducerRemoved(p *broker.Producer) {
-	x.adviseProducer(x.broker.Routes, record.ProducerRemoved, p)
+	x.adviseProducer(x.broker.Routes, model.ProducerRemoved, p)
 }
 
-func (x *extension) adviseProducer(to audience, kind record.AdvisoryKind, p *broker.Producer) {
+func (x *extension) adviseProducer(to audience, kind model.AdvisoryKind, p *broker.Producer) {
 	if p.Destination.IsZero() || model.IsAdvisory(p.Destination) {
 		return
 	}
-	advise(x.broker, to, topicAbout("Producer", p.Destination), func() (*record.Advisory, primitive.Map) {
+	advise(x.broker, to, topicAbout("Producer", p.Destination), func() (*model.Advisory, primitive.Map) {
 		count := primitive.Int(int32(x.broker.Routes.Producers(p.Destination)))
-		return &record.Advisory{Kind: kind, Subject: p.Handle, Destination: p.Destination}, primitive.Map{"producerCount": count}
+		return &model.Advisory{Kind: kind, Subject: p.Handle, Destination: p.Destination}, primitive.Map{"producerCount": count}
 	})
 }
 
 func (x *extension) SubscriptionRemoved(s *route.Subscription) {
 	row := s.Row()
-	advise(x.broker, x.broker.Routes, topicAbout("Consumer", row.Topic), func() (*record.Advisory, primitive.Map) {
-		return &record.Advisory{Kind: record.SubscriptionRemoved, ClientID: row.ClientID, Subscription: row.Name}, nil
+	advise(x.broker, x.broker.Routes, topicAbout("Consumer", row.Topic), func() (*model.Advisory, primitive.Map) {
+		return &model.Advisory{Kind: model.SubscriptionRemoved, ClientID: row.ClientID, Subscription: row.Name}, nil
 	})
 }
 
-func (x *extension) MessageExpired(origin record.Destination, m *record.Message) {
+func (x *extension) MessageExpired(origin model.Destination, m *model.Message) {
 	x.adviseMessage("Expired", origin, m)
 }
 
-func (x *extension) MessageDeadLettered(origin record.Destination, m *record.Message) {
+func (x *extension) MessageDeadLettered(origin model.Destination, m *model.Message) {
 	x.adviseMessage("MessageDLQd", origin, m)
 }
 
 // adviseMessage announces what became of a message, with its header but not its content.
-func (x *extension) adviseMessage(subject string, origin record.Destination, m *record.Message) {
+func (x *extension) adviseMessage(subject string, origin model.Destination, m *model.Message) {
 	if m.Advisory != nil {
 		return
 	}
-	advise(x.broker, x.broker.Routes, topicAbout(subject, origin), func() (*record.Advisory, primitive.Map) {
+	advise(x.broker, x.broker.Routes, topicAbout(subject, origin), func() (*model.Advisory, primitive.Map) {
 		header := m.Header
 		// The properties share a buffer with the content, which the advisory must not keep in memory.
 		header.Properties = slices.Clone(header.Properties)
 		// Both names are spelt as ActiveMQ spells them.
 		properties := primitive.Map{"orignalMessageId": primitive.String(m.ID.String()), "orignalDestination": primitive.String(origin.String())}
-		return &record.Advisory{Kind: record.MessageAdvised, Destination: origin, Message: &header}, properties
+		return &model.Advisory{Kind: model.MessageAdvised, Destination: origin, Message: &header}, properties
 	})
 }

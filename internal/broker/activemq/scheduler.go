@@ -18,7 +18,7 @@ const (
 	endProperty    = "ACTION_END_TIME"
 )
 
-func (x *extension) CheckRequest(request *record.Message) error {
+func (x *extension) CheckRequest(request *model.Message) error {
 	if request.Destination != model.SchedulerManagement {
 		return nil
 	}
@@ -40,7 +40,7 @@ func (x *extension) CheckRequest(request *record.Message) error {
 }
 
 // rangeOf leaves an end of the range open if the request does not give it.
-func rangeOf(h *record.Header) (from, to record.Place, err error) {
+func rangeOf(h *model.Header) (from, to record.Place, err error) {
 	last := schedule.EndOfTime.Due
 	start, startErr := model.NumberProperty(h, startProperty, 0, last)
 	end, endErr := model.NumberProperty(h, endProperty, 0, last)
@@ -50,11 +50,11 @@ func rangeOf(h *record.Header) (from, to record.Place, err error) {
 	return record.Place{Due: start}, record.Place{Due: min(end, last-1) + 1}, cmp.Or(startErr, endErr)
 }
 
-func isJob(h *record.Header, _ record.Position) bool        { return h.Target == 0 }
-func isRedelivery(h *record.Header, _ record.Position) bool { return h.Target != 0 }
+func isJob(h *model.Header, _ model.Position) bool        { return h.Target == 0 }
+func isRedelivery(h *model.Header, _ model.Position) bool { return h.Target != 0 }
 
 // scanFor returns the scan that carries out a checked request, or nil if there is nothing to do.
-func (x *extension) scanFor(request *record.Message) *schedule.Scan {
+func (x *extension) scanFor(request *model.Message) *schedule.Scan {
 	b, h := x.broker, &request.Header
 	from, to, _ := rangeOf(h)
 	remove := func(ch *commit.Change, e record.Entry) {
@@ -65,7 +65,7 @@ func (x *extension) scanFor(request *record.Message) *schedule.Scan {
 		return &schedule.Scan{From: from, To: to, Filter: isJob, Each: remove}
 	case action == "REMOVE":
 		id := model.TextProperty(h, schedule.JobProperty)
-		return &schedule.Scan{From: from, To: to, Each: remove, Filter: func(h *record.Header, p record.Position) bool {
+		return &schedule.Scan{From: from, To: to, Each: remove, Filter: func(h *model.Header, p model.Position) bool {
 			return isJob(h, p) && schedule.JobID(h) == id
 		}}
 	case action == model.ReleaseRedeliveries:
@@ -83,7 +83,7 @@ func (x *extension) scanFor(request *record.Message) *schedule.Scan {
 }
 
 // sendCopy answers BROWSE with one scheduled message, if the request's sender may see it.
-func (x *extension) sendCopy(ch *commit.Change, request, m *record.Message) {
+func (x *extension) sendCopy(ch *commit.Change, request, m *model.Message) {
 	switch b := x.broker; {
 	case b.Rights.User(request.UserID).MaySee(m.Destination) != nil:
 	case b.Disk.Full() != nil:
@@ -96,13 +96,13 @@ func (x *extension) sendCopy(ch *commit.Change, request, m *record.Message) {
 
 func (x *extension) releaseRedeliveries(pattern string) *schedule.Scan {
 	// The filter runs without the lock, so it gets a set of its own.
-	chosen := map[record.QueueID]bool{}
+	chosen := map[model.QueueID]bool{}
 	for _, d := range x.broker.Routes.All() {
-		if d.Name.Kind == record.Queue && model.Covers(pattern, d.Name.Name) {
+		if d.Name.Kind == model.Queue && model.Covers(pattern, d.Name.Name) {
 			chosen[d.Queue.ID] = true
 		}
 	}
-	return &schedule.Scan{To: schedule.EndOfTime, Each: x.broker.Scheduler.Fire, Filter: func(h *record.Header, _ record.Position) bool {
+	return &schedule.Scan{To: schedule.EndOfTime, Each: x.broker.Scheduler.Fire, Filter: func(h *model.Header, _ model.Position) bool {
 		return chosen[h.Target]
 	}}
 }

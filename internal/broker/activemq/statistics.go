@@ -11,7 +11,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 const (
@@ -22,7 +21,7 @@ const (
 	endWithNull = destinationStatistics + ".List.End.With.Null"
 )
 
-func (x *extension) Serve(ch *commit.Change, request *record.Message, done func(error)) {
+func (x *extension) Serve(ch *commit.Change, request *model.Message, done func(error)) {
 	if request.Destination != model.SchedulerManagement {
 		x.sendStatistics(ch, request)
 	} else if scan := x.scanFor(request); scan != nil {
@@ -36,14 +35,14 @@ func (x *extension) Serve(ch *commit.Change, request *record.Message, done func(
 	ch.AfterCommit(done)
 }
 
-func (x *extension) sendStatistics(ch *commit.Change, request *record.Message) {
+func (x *extension) sendStatistics(ch *commit.Change, request *model.Message) {
 	b, name := x.broker, request.Destination.Name
 	switch {
 	case request.ReplyTo.IsZero():
 	case strings.HasPrefix(name, destinationStatistics):
 		pattern := strings.TrimPrefix(strings.TrimPrefix(name, destinationStatistics), ".")
 		pattern, terminated := strings.CutSuffix(pattern, "."+endWithNull)
-		for _, d := range b.Routes.Matching(record.Destination{Kind: request.Destination.Kind, Name: pattern}) {
+		for _, d := range b.Routes.Matching(model.Destination{Kind: request.Destination.Kind, Name: pattern}) {
 			x.reply(ch, request, x.destinationFigures(d))
 		}
 		if terminated || model.Property(&request.Header, endWithNull).Kind() != primitive.KindNull {
@@ -68,11 +67,11 @@ func (x *extension) sendStatistics(ch *commit.Change, request *record.Message) {
 }
 
 // reply sends a map message, or an empty one if figures is nil.
-func (x *extension) reply(ch *commit.Change, request *record.Message, figures primitive.Map) {
+func (x *extension) reply(ch *commit.Change, request *model.Message, figures primitive.Map) {
 	b := x.broker
-	m := &record.Message{Header: record.Header{
+	m := &model.Message{Header: model.Header{
 		ID: b.Log.NextMessageID(), Destination: request.ReplyTo, CorrelationID: request.CorrelationID,
-		Type: advisoryType, Timestamp: b.Clock.Now(), Arrival: b.Clock.Now(), Priority: model.DefaultPriority, Body: record.MapBody,
+		Type: advisoryType, Timestamp: b.Clock.Now(), Arrival: b.Clock.Now(), Priority: model.DefaultPriority, Body: model.MapBody,
 	}}
 	if figures != nil {
 		figures["brokerName"], figures["brokerId"] = primitive.String(b.Config.BrokerName), primitive.String(b.Config.BrokerID)

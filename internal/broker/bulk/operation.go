@@ -32,14 +32,14 @@ type operation struct {
 func (op *operation) start() {
 	end, filter := op.log.LastPosition()+1, op.order.Filter
 	op.job = queue.Job{
-		Filter: func(m *model.Meter, h *record.Header, p record.Position) bool {
+		Filter: func(m *model.Meter, h *model.Header, p model.Position) bool {
 			op.examined.Add(1)
 			// The job is also offered later messages, if a consumer gives them back.
 			return p < end && filter.Picks(m, h, p)
 		},
 		HeadersOnly: op.Verb == Purge || op.Verb == Delete,
 		Admit:       op.admit,
-		Each: func(ch *commit.Change, e queue.Entry, m *record.Message) {
+		Each: func(ch *commit.Change, e queue.Entry, m *model.Message) {
 			e.Remove(ch, op.copy(ch, m, e.Body()))
 			op.countHandled(1)
 		},
@@ -52,7 +52,7 @@ func (op *operation) start() {
 }
 
 // admit stops the operation if the message's target is full, and skips a message that cannot be replayed.
-func (op *operation) admit(m *record.Message) bool {
+func (op *operation) admit(m *model.Message) bool {
 	switch op.Verb {
 	case Move:
 		moved := new(*m)
@@ -75,7 +75,7 @@ func (op *operation) admit(m *record.Message) bool {
 
 // origin returns the one queue that a dead letter failed in. Sending a subscription's dead letter
 // to its topic would repeat it for every subscriber that had handled it.
-func (op *operation) origin(m *record.Message) (*queue.Queue, error) {
+func (op *operation) origin(m *model.Message) (*queue.Queue, error) {
 	dead, ok := model.DeadLetterOf(&m.Header)
 	if !ok {
 		return nil, model.Refuse(model.Refused, "it is not a dead letter")
@@ -107,7 +107,7 @@ func (op *operation) origin(m *record.Message) (*queue.Queue, error) {
 
 // copy puts an admitted message where the order wants it, and returns the reason for its removal. The caller
 // removes the message in the same change, so a crash finds the message in exactly one place.
-func (op *operation) copy(ch *commit.Change, m *record.Message, body *commit.Body) departure.Reason {
+func (op *operation) copy(ch *commit.Change, m *model.Message, body *commit.Body) departure.Reason {
 	reason := departure.Moved
 	switch op.Verb {
 	case Purge, Delete:
@@ -117,7 +117,7 @@ func (op *operation) copy(ch *commit.Change, m *record.Message, body *commit.Bod
 	case Replay:
 		again := model.WithProperties(m, nil,
 			model.CauseProperty, model.AttemptsProperty, model.SubscriptionProperty, model.OriginalExpirationProperty, model.RedeliveryDelayProperty)
-		again.Destination, again.OriginalDestination, again.Arrival, again.Redeliveries = m.OriginalDestination, record.Destination{}, op.clock.Now(), 0
+		again.Destination, again.OriginalDestination, again.Arrival, again.Redeliveries = m.OriginalDestination, model.Destination{}, op.clock.Now(), 0
 		op.routes.Enqueue(ch, op.replayTo, again, body)
 	}
 	op.proposed++
@@ -134,12 +134,12 @@ func (op *operation) scanRedeliveries() {
 	}
 	op.scheduler.Scan(&schedule.Scan{
 		To: schedule.EndOfTime, Done: op.finish,
-		Filter: func(h *record.Header, p record.Position) bool {
+		Filter: func(h *model.Header, p model.Position) bool {
 			return h.Target == q.ID && filter(&op.meters.Read, h, p)
 		},
 		Each: func(ch *commit.Change, e record.Entry) {
 			if e.Message.Target = 0; !op.job.Stopped && op.admit(e.Message) {
-				op.scheduler.Remove(ch, e, q.Name, op.copy(ch, e.Message, commit.BodyIn(e.Blob, e.Scratch)))
+				op.scheduler.Remove(ch, e, q.Name, op.copy(ch, e.Message, commit.BodyIn(e.Blob, e.Unlogged)))
 				op.countHandled(1)
 			}
 		},

@@ -13,7 +13,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/broker/schedule"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Verb is what an operation does with each message.
@@ -36,7 +35,7 @@ type Order struct {
 	// Limit, if set, is the most messages to handle.
 	Limit int64
 	// To is where Move puts the messages.
-	To record.Destination
+	To model.Destination
 }
 
 // Status is how far an operation has come. An operation ends with the term,
@@ -45,7 +44,7 @@ type Status struct {
 	ID      uint64
 	Verb    Verb
 	Queue   string
-	To      record.Destination
+	To      model.Destination
 	User    string
 	Started time.Time
 	// Total is the queue's depth at the start, and Examined how much of that has been looked at.

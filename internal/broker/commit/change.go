@@ -3,6 +3,7 @@ package commit
 import (
 	"slices"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -169,6 +170,6 @@ func (ch *Change) publish(publications []Publication, done func(error)) {
 }
 
 // sameContent reports whether two messages are copies that share their content in memory.
-func sameContent(a, b *record.Message) bool {
+func sameContent(a, b *model.Message) bool {
 	return len(a.Content) > 0 && len(a.Content) == len(b.Content) && &a.Content[0] == &b.Content[0]
 }

@@ -18,9 +18,9 @@ import (
 type Log struct {
 	clock        *clock.Clock
 	format       record.Format
-	lastPosition record.Position
+	lastPosition model.Position
 	// self is the producer of the messages that the broker writes.
-	self         record.Handle
+	self         model.Handle
 	selfSequence int64
 
 	// A record is open while it takes more operations, then sealed, and then taken by the node until it commits.
@@ -63,25 +63,25 @@ const termBits = 40
 // NewLog starts a term where the store's state ends.
 func NewLog(c *clock.Clock, brokerID string, term uint64, state *record.State) *Log {
 	l := &Log{
-		clock: c, format: state.Format(), lastPosition: max(state.LastPosition, record.Position(term<<termBits)),
-		self: record.Handle{Connection: brokerID, Session: int64(term)},
+		clock: c, format: state.Format(), lastPosition: max(state.LastPosition, model.Position(term<<termBits)),
+		self: model.Handle{Connection: brokerID, Session: int64(term)},
 	}
 	l.change.log, l.lazyTimer.Fire = l, l.FlushSoon
 	return l
 }
 
 // NextPosition returns a number higher than any before, for an entry, a queue, a blob or a row.
-func (l *Log) NextPosition() record.Position {
+func (l *Log) NextPosition() model.Position {
 	l.lastPosition++
 	return l.lastPosition
 }
 
-func (l *Log) LastPosition() record.Position { return l.lastPosition }
+func (l *Log) LastPosition() model.Position { return l.lastPosition }
 
 // NextMessageID returns an id for a message that the broker writes.
-func (l *Log) NextMessageID() record.MessageID {
+func (l *Log) NextMessageID() model.MessageID {
 	l.selfSequence++
-	return record.MessageID{Producer: l.self, Sequence: l.selfSequence}
+	return model.MessageID{Producer: l.self, Sequence: l.selfSequence}
 }
 
 // Format returns the data format that the broker writes.

@@ -3,14 +3,15 @@ package commit
 import (
 	"slices"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Item is a message and where it is stored.
 type Item struct {
-	Position record.Position
+	Position model.Position
 	Blob     record.BlobID
-	Message  *record.Message
+	Message  *model.Message
 	Bytes    uint32
 	// Unlogged is set if the message skips the log, and so ends with the term.
 	Unlogged bool
@@ -18,7 +19,7 @@ type Item struct {
 
 // ItemOf returns the item of an entry that was read from the store.
 func ItemOf(e record.Entry) Item {
-	return Item{Position: e.Position, Blob: e.Blob, Message: e.Message, Bytes: e.Bytes, Unlogged: e.Scratch}
+	return Item{Position: e.Position, Blob: e.Blob, Message: e.Message, Bytes: e.Bytes, Unlogged: e.Unlogged}
 }
 
 // Body remembers where a message's content has been written, so that copies of the message can refer to it.
@@ -52,7 +53,7 @@ func (ch *Change) WriteMessage(slots []record.Slot, it *Item, body *Body) {
 	if *blob == 0 && (shared || len(m.Content) > record.PartBytes) {
 		*blob = ch.writeBlob(m.Content, it.Unlogged)
 	}
-	op := &record.Put{Slots: slots, Header: m.Encode(), Blob: *blob, Expiration: m.Expiration}
+	op := &record.Put{Slots: slots, Header: record.EncodeHeader(&m.Header), Blob: *blob, Expiration: m.Expiration}
 	if op.Blob == 0 {
 		op.Content = m.Content
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Consumer receives from one or more queues, within one window. It implements queue.Receiver and route.Subscriber.
@@ -17,7 +16,7 @@ type Consumer struct {
 	Client *Client
 	Spec   model.ConsumerSpec
 
-	members     []record.Destination
+	members     []model.Destination
 	hasPattern  bool
 	attachments container.Set[*queue.Attachment]
 	// awaitingCredit is the attachments that were passed over for lack of credit.
@@ -65,8 +64,8 @@ func (c *Consumer) HasPattern() bool                  { return c.hasPattern }
 func (c *Consumer) Prefetch() int                     { return c.prefetch }
 func (c *Consumer) Delivered() uint64                 { return c.unsettled.nextSerial }
 func (c *Consumer) SettledThrough(serial uint64) bool { return c.unsettled.settledThrough(serial) }
-func (c *Consumer) MayRead(d record.Destination) bool { return c.Client.User.Allowed(model.Read, d) }
-func (c *Consumer) MaySee(d record.Destination) bool  { return c.Client.User.MaySee(d) == nil }
+func (c *Consumer) MayRead(d model.Destination) bool  { return c.Client.User.Allowed(model.Read, d) }
+func (c *Consumer) MaySee(d model.Destination) bool   { return c.Client.User.MaySee(d) == nil }
 func (c *Consumer) Evict(reason error)                { c.Client.Peer.Evict(reason) }
 func (c *Consumer) AwaitCredit(a *queue.Attachment)   { c.awaitingCredit = append(c.awaitingCredit, a) }
 func (c *Consumer) Detached(a *queue.Attachment)      { c.attachments.Remove(a) }
@@ -127,7 +126,7 @@ func (c *Consumer) ResumeIfReady() {
 	c.awaitingCredit = c.awaitingCredit[:0]
 }
 
-func (c *Consumer) Deliver(e queue.Entry, m *record.Message, from record.Destination, firstInGroup bool) {
+func (c *Consumer) Deliver(e queue.Entry, m *model.Message, from model.Destination, firstInGroup bool) {
 	s := c.Client.set
 	if c.unsettled.live == 0 {
 		c.lastSettled = s.clock.Uptime()

@@ -55,7 +55,7 @@ func (c *Consumer) checkMembers() (err error) {
 		switch {
 		case !user.Allowed(model.Read, member):
 			return user.Denial(model.Read, member)
-		case durable && member.Kind != record.Topic:
+		case durable && member.Kind != model.Topic:
 			return model.Refuse(model.DestinationInvalid, "a durable subscription needs a topic, and %s is not one", member)
 		case durable && !user.Granted(model.Read, member):
 			// The advisories that need no right are only for a subscriber that ends with its connection.
@@ -91,7 +91,7 @@ func (c *Consumer) createMembers() error {
 
 // Wants reports whether the consumer names or matches a destination, and may read it.
 func (c *Consumer) Wants(d *route.Destination) bool {
-	named := slices.ContainsFunc(c.members, func(m record.Destination) bool {
+	named := slices.ContainsFunc(c.members, func(m model.Destination) bool {
 		return m == d.Name || model.HasWildcard(m) && model.Matches(m, d.Name)
 	})
 	return named && c.MayRead(d.Name)
@@ -121,7 +121,7 @@ func (c *Consumer) attachAll() {
 	if c.hasPattern {
 		s.patterns.Add(c)
 	}
-	topics := slices.DeleteFunc(slices.Clone(c.members), record.Destination.IsQueue)
+	topics := slices.DeleteFunc(slices.Clone(c.members), model.Destination.IsQueue)
 	if len(topics) == 0 {
 		return
 	}

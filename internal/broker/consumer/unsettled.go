@@ -6,7 +6,6 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Delivery is a message that has been given to a consumer. It holds no body.
@@ -40,7 +39,7 @@ type unsettled struct {
 	nextSerial uint64
 	// index has the serial of each position. It is built only for a consumer
 	// that acknowledges single messages far from the front.
-	index map[record.Position]uint64
+	index map[model.Position]uint64
 }
 
 func (u *unsettled) add(d Delivery) {
@@ -76,7 +75,7 @@ func (u *unsettled) find(ref model.MessageRef) int {
 		return -1
 	}
 	if u.index == nil {
-		u.index = make(map[record.Position]uint64, u.live)
+		u.index = make(map[model.Position]uint64, u.live)
 		for _, d := range u.list {
 			if !d.settled {
 				u.index[d.Position] = d.serial

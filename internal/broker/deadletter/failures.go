@@ -69,9 +69,9 @@ func (h *Handler) readFailures() {
 	if fs.reading = len(fs.list) > 0; !fs.reading {
 		return
 	}
-	r, window := record.Read{Lane: fs.list[0].Ref().Lane, MaxBytes: memory.PageBytes}, min(len(fs.list), queue.MaxPagePositions)
+	r, window := record.Read{Level: fs.list[0].Ref().Level, MaxBytes: memory.PageBytes}, min(len(fs.list), queue.MaxPagePositions)
 	for _, f := range fs.list[:window] {
-		if f.Ref().Lane == r.Lane {
+		if f.Ref().Level == r.Level {
 			r.Only = append(r.Only, f.Position)
 		}
 	}
@@ -79,7 +79,7 @@ func (h *Handler) readFailures() {
 	h.log.Read(r, func(page record.Page) {
 		var handled, rest []failure
 		for _, f := range fs.list[:window] {
-			if f.Ref().Lane == r.Lane && f.Position < page.Next.Position {
+			if f.Ref().Level == r.Level && f.Position < page.Next.Position {
 				handled = append(handled, f)
 			} else {
 				rest = append(rest, f)
@@ -88,7 +88,7 @@ func (h *Handler) readFailures() {
 		fs.list = fs.list[window-len(rest):]
 		copy(fs.list, rest)
 		for _, f := range handled {
-			i, ok := slices.BinarySearchFunc(page.Entries, f.Position, func(e record.Entry, p record.Position) int {
+			i, ok := slices.BinarySearchFunc(page.Entries, f.Position, func(e record.Entry, p model.Position) int {
 				return cmp.Compare(e.Position, p)
 			})
 			if !ok {
@@ -100,7 +100,7 @@ func (h *Handler) readFailures() {
 	})
 }
 
-func (h *Handler) dispose(f *failure, m *record.Message) {
+func (h *Handler) dispose(f *failure, m *model.Message) {
 	if fs := &h.failures; h.disk.CopyingPaused() {
 		bytes := h.bytesToCopy(f, m)
 		if fs.copiedBytes+bytes > maxPausedCopyBytes {
@@ -132,7 +132,7 @@ func (f *failure) finish() {
 }
 
 // bytesToCopy is about how much disk the dead letter or the redelivery of a failure takes.
-func (h *Handler) bytesToCopy(f *failure, m *record.Message) int {
+func (h *Handler) bytesToCopy(f *failure, m *model.Message) int {
 	q := f.Queue()
 	switch {
 	case f.expired && !h.CopiesExpired(q, m), q.Deleted(), !q.Policy.DeadLetter.Keeps(m) && q.Policy.Redelivery.Max == 0:

@@ -18,7 +18,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/schedule"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Handler implements queue.Handler.
@@ -38,8 +37,8 @@ type Handler struct {
 
 // Observer hears what becomes of messages. origin is the destination that the message was in.
 type Observer interface {
-	MessageExpired(origin record.Destination, m *record.Message)
-	MessageDeadLettered(origin record.Destination, m *record.Message)
+	MessageExpired(origin model.Destination, m *model.Message)
+	MessageDeadLettered(origin model.Destination, m *model.Message)
 }
 
 func NewHandler(log *commit.Log, c *clock.Clock, budget *memory.Budget, disk *room.Disk, routes *route.Table,
@@ -54,7 +53,7 @@ func (h *Handler) Counts() (expired, deadLettered uint64) { return h.expired, h.
 var retriesInDeadLetterQueue = model.RedeliveryPolicy{Max: -1, Delay: time.Second, MaxDelay: 5 * time.Minute, Multiplier: 2}
 
 // reject copies a rejected message to where it goes next, and returns the reason for which the caller removes it.
-func (h *Handler) reject(ch *commit.Change, f *failure, m *record.Message) departure.Reason {
+func (h *Handler) reject(ch *commit.Change, f *failure, m *model.Message) departure.Reason {
 	q := f.Queue()
 	switch {
 	case q.Deleted():
@@ -73,7 +72,7 @@ func (h *Handler) reject(ch *commit.Change, f *failure, m *record.Message) depar
 }
 
 // Expire removes a message whose time to live is over.
-func (h *Handler) Expire(ch *commit.Change, e queue.Entry, m *record.Message) {
+func (h *Handler) Expire(ch *commit.Change, e queue.Entry, m *model.Message) {
 	e.CountExpired()
 	h.expired++
 	h.observer.MessageExpired(origin(e.Queue(), m), m)
@@ -85,13 +84,13 @@ func (h *Handler) Expire(ch *commit.Change, e queue.Entry, m *record.Message) {
 	e.Remove(ch, reason)
 }
 
-func (h *Handler) CopiesExpired(q *queue.Queue, m *record.Message) bool {
+func (h *Handler) CopiesExpired(q *queue.Queue, m *model.Message) bool {
 	_, copied := h.queueForExpired(q, m)
 	return copied
 }
 
 // origin is the destination that a queue's message counts as being in.
-func origin(q *queue.Queue, m *record.Message) record.Destination {
+func origin(q *queue.Queue, m *model.Message) model.Destination {
 	if q.Kind == queue.Named {
 		return q.Name
 	}
@@ -99,20 +98,20 @@ func origin(q *queue.Queue, m *record.Message) record.Destination {
 }
 
 // queueForExpired is queueFor for a message that has expired.
-func (h *Handler) queueForExpired(q *queue.Queue, m *record.Message) (record.Destination, bool) {
+func (h *Handler) queueForExpired(q *queue.Queue, m *model.Message) (model.Destination, bool) {
 	if q.Kind == queue.Backlog || q.Policy.DeadLetter.DiscardExpired {
-		return record.Destination{}, false
+		return model.Destination{}, false
 	}
 	return h.queueFor(q, m)
 }
 
 // queueFor returns the dead-letter queue for a message that has failed in q, if there is one.
-func (h *Handler) queueFor(q *queue.Queue, m *record.Message) (to record.Destination, ok bool) {
+func (h *Handler) queueFor(q *queue.Queue, m *model.Message) (to model.Destination, ok bool) {
 	policy, from := &q.Policy.DeadLetter, origin(q, m)
 	if !policy.Keeps(m) || policy.IsDeadLetterQueue(q.Name) || q.Deleted() {
 		return to, false
 	}
-	to = record.Destination{Kind: record.Queue, Name: policy.Queue}
+	to = model.Destination{Kind: model.Queue, Name: policy.Queue}
 	if !from.IsTemporary() {
 		if policy.Prefix != "" {
 			to.Name = policy.Prefix + from.Name
@@ -124,7 +123,7 @@ func (h *Handler) queueFor(q *queue.Queue, m *record.Message) (to record.Destina
 }
 
 // deadLetter copies a message to a dead-letter queue.
-func (h *Handler) deadLetter(ch *commit.Change, e *queue.Entry, m *record.Message, to record.Destination, cause string, attempts int32) {
+func (h *Handler) deadLetter(ch *commit.Change, e *queue.Entry, m *model.Message, to model.Destination, cause string, attempts int32) {
 	q := e.Queue()
 	from := origin(q, m)
 	stamps := primitive.Map{
@@ -147,7 +146,7 @@ func (h *Handler) deadLetter(ch *commit.Change, e *queue.Entry, m *record.Messag
 //
 // A message that failed in two queues makes two dead letters with one id. Java's failover client takes the
 // second for a duplicate and rejects it unseen. Without a new number, it would do so at every delivery.
-func (h *Handler) renumber(ch *commit.Change, e *queue.Entry, m *record.Message) bool {
+func (h *Handler) renumber(ch *commit.Change, e *queue.Entry, m *model.Message) bool {
 	if _, dead := model.DeadLetterOf(&m.Header); !dead {
 		return false
 	}
@@ -159,7 +158,7 @@ func (h *Handler) renumber(ch *commit.Change, e *queue.Entry, m *record.Message)
 }
 
 // redeliverLater schedules a rejected message again, if the policy allows one more try.
-func (h *Handler) redeliverLater(ch *commit.Change, e *queue.Entry, m *record.Message, p model.RedeliveryPolicy) bool {
+func (h *Handler) redeliverLater(ch *commit.Change, e *queue.Entry, m *model.Message, p model.RedeliveryPolicy) bool {
 	q := e.Queue()
 	if q.Unlogged() || p.Max >= 0 && int(m.Redeliveries) >= p.Max {
 		return false

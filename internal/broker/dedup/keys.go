@@ -12,17 +12,17 @@ import (
 )
 
 // digestOf returns the digest of the message's destination and key, if the message has a key.
-func digestOf(m *record.Message) (record.Digest, bool) {
+func digestOf(m *model.Message) (record.Digest, bool) {
 	key := model.DedupKey(m)
 	if key == "" {
 		return record.Digest{}, false
 	}
 	name := m.Destination.String()
-	return model.DigestOf(append(binary.AppendUvarint(nil, uint64(len(name))), name+key...)), true
+	return record.DigestOf(append(binary.AppendUvarint(nil, uint64(len(name))), name+key...)), true
 }
 
 // HasKey reports whether the message's key has been sent to the same destination before.
-func (x *Index) HasKey(m *record.Message) bool {
+func (x *Index) HasKey(m *model.Message) bool {
 	digest, keyed := digestOf(m)
 	return keyed && x.keys.has(digest)
 }
@@ -31,7 +31,7 @@ func (x *Index) HasKey(m *record.Message) bool {
 const temporaryShare = 1
 
 // AddKey remembers the message's key, if it has one. It reports false if the key is a repeat.
-func (x *Index) AddKey(ch *commit.Change, m *record.Message) bool {
+func (x *Index) AddKey(ch *commit.Change, m *model.Message) bool {
 	digest, keyed := digestOf(m)
 	if !keyed || x.keys.has(digest) {
 		return !keyed

@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -24,7 +25,7 @@ type producers struct {
 
 type producerKey struct {
 	user     string
-	producer record.Handle
+	producer model.Handle
 }
 
 type connectionKey struct{ user, id string }
@@ -71,7 +72,7 @@ func (s Sequences) With(span record.Span) Sequences {
 }
 
 // HasSequence reports whether a user's message with this id has been accepted.
-func (x *Index) HasSequence(user string, id record.MessageID) bool {
+func (x *Index) HasSequence(user string, id model.MessageID) bool {
 	p := x.producers.byID[producerKey{user, id.Producer}]
 	return p != nil && Sequences(p.Spans).Has(id.Sequence)
 }
@@ -93,7 +94,7 @@ func (all *producers) add(row record.ProducerRow) *producer {
 
 // AddSequences counts numbers as accepted. Call it last in the change that accepts their messages,
 // since the numbers are stored only if that change waits for the log anyway.
-func (x *Index) AddSequences(ch *commit.Change, user string, handle record.Handle, numbers ...record.Span) {
+func (x *Index) AddSequences(ch *commit.Change, user string, handle model.Handle, numbers ...record.Span) {
 	all := &x.producers
 	p := all.byID[producerKey{user, handle}]
 	if p == nil {

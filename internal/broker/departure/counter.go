@@ -10,15 +10,14 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Counter counts the messages that have left each destination in this term.
 // A destination's counts outlive it, so that an operator can see what its removal discarded.
 type Counter struct {
 	logger *slog.Logger
-	exists func(record.Destination) bool
-	byName map[record.Destination]*Account
+	exists func(model.Destination) bool
+	byName map[model.Destination]*Account
 	total  ByReason
 	// dequeued counts what has left queues and durable subscriptions, as ActiveMQ counts it.
 	dequeued uint64
@@ -31,7 +30,7 @@ type Counter struct {
 // Account is the departures of one destination. A subscription's departures are counted under
 // the destination that the subscriber named, which may have wildcards.
 type Account struct {
-	Destination record.Destination
+	Destination model.Destination
 	Counts      ByReason
 	// logged is set for each reason whose first discard is in the log.
 	logged    [reasonCount]bool
@@ -42,7 +41,7 @@ type Account struct {
 type Source struct {
 	// Destination is what the queue's departures count under: its name, or the topics that feed it.
 	// The broker's own queues have none.
-	Destination record.Destination
+	Destination model.Destination
 	// Subscriber is set for the queue of a topic's subscriber.
 	Subscriber Subscriber
 	left       ByReason
@@ -62,13 +61,13 @@ const (
 )
 
 // NewCounter takes a function that reports whether a destination still exists.
-func NewCounter(logger *slog.Logger, exists func(record.Destination) bool) *Counter {
-	return &Counter{logger: logger, exists: exists, byName: map[record.Destination]*Account{}}
+func NewCounter(logger *slog.Logger, exists func(model.Destination) bool) *Counter {
+	return &Counter{logger: logger, exists: exists, byName: map[model.Destination]*Account{}}
 }
 
 // Depart counts a message that leaves a destination. from is zero if the message has no destination,
 // and queue is nil if the message never entered a queue.
-func (c *Counter) Depart(from record.Destination, queue *Source, reason Reason) {
+func (c *Counter) Depart(from model.Destination, queue *Source, reason Reason) {
 	if queue != nil {
 		queue.left[reason]++
 	}
@@ -86,7 +85,7 @@ func (c *Counter) Depart(from record.Destination, queue *Source, reason Reason) 
 	}
 }
 
-func (c *Counter) logDiscard(from record.Destination, queue *Source, reason Reason) {
+func (c *Counter) logDiscard(from model.Destination, queue *Source, reason Reason) {
 	c.logged++
 	attrs := []slog.Attr{slog.String("destination", from.String()), slog.String("reason", reason.String()), slog.String("because", reasons[reason].discard)}
 	if queue != nil && queue.Subscriber != (Subscriber{}) {
@@ -101,7 +100,7 @@ func (c *Counter) logDiscard(from record.Destination, queue *Source, reason Reas
 }
 
 // accountOf returns the account of a destination. A queue of that destination remembers the account, which saves a lookup.
-func (c *Counter) accountOf(name record.Destination, queue *Source) *Account {
+func (c *Counter) accountOf(name model.Destination, queue *Source) *Account {
 	own := queue != nil && queue.Destination == name
 	if own && queue.account != nil && !queue.account.forgotten {
 		return queue.account
@@ -131,7 +130,7 @@ func (c *Counter) prune() {
 	if len(c.byName) < max(c.pruneAt, minAccounts) {
 		return
 	}
-	maps.DeleteFunc(c.byName, func(name record.Destination, a *Account) bool {
+	maps.DeleteFunc(c.byName, func(name model.Destination, a *Account) bool {
 		a.forgotten = !c.exists(name)
 		return a.forgotten
 	})

@@ -10,7 +10,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // ConnectionStatus is a client's connection.
@@ -51,7 +50,7 @@ type ConsumerStatus struct {
 }
 
 // Consumers lists the consumers of a destination. If that is zero, it lists those of all destinations that the user may read.
-func (in *Inspector) Consumers(of record.Destination, done func([]ConsumerStatus, error)) {
+func (in *Inspector) Consumers(of model.Destination, done func([]ConsumerStatus, error)) {
 	wanted := func(c *consumer.Consumer) bool { return in.mayRead(c.Spec.Destination) }
 	if !of.IsZero() {
 		d, err := in.Find(model.Read, of)

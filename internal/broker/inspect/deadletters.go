@@ -12,7 +12,7 @@ import (
 
 // DeadLetterGroup is the dead letters of a queue that have one origin and one kind of cause.
 type DeadLetterGroup struct {
-	Origin record.Destination
+	Origin model.Destination
 	// Cause is a summary, and Example the cause of the first message in full.
 	Cause, Example string
 	Count          int64
@@ -41,12 +41,12 @@ type grouping struct {
 }
 
 type groupingKey struct {
-	origin record.Destination
+	origin model.Destination
 	cause  string
 }
 
 // count is the filter of a read. It counts each message, and returns none.
-func (g *grouping) count(h *record.Header, _ record.Position) bool {
+func (g *grouping) count(h *model.Header, _ model.Position) bool {
 	dead, ok := model.DeadLetterOf(h)
 	key := groupingKey{dead.Origin, model.SummariseCause(dead.Cause)}
 	i, known := g.index[key]
@@ -62,7 +62,7 @@ func (g *grouping) count(h *record.Header, _ record.Position) bool {
 	}
 	group := &g.Groups[i]
 	group.Count++
-	group.First, group.Last = record.Earlier(group.First, h.Arrival), max(group.Last, h.Arrival)
+	group.First, group.Last = model.Earlier(group.First, h.Arrival), max(group.Last, h.Arrival)
 	return false
 }
 
@@ -82,7 +82,7 @@ func (in *Inspector) DeadLetters(name string, done func(DeadLetters, error)) {
 			done(g.DeadLetters, nil)
 			return
 		}
-		r := record.Read{Lane: levels[0].ID(), From: from, To: record.Place{Position: levels[0].End()}, MaxBytes: 1, Filter: g.count}
+		r := record.Read{Level: levels[0].ID(), From: from, To: record.Place{Position: levels[0].End()}, MaxBytes: 1, Filter: g.count}
 		b.Log.Read(r, func(page record.Page) {
 			if page.Done {
 				levels, page.Next = levels[1:], record.Place{}

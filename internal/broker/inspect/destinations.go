@@ -38,7 +38,7 @@ func (in *Inspector) Overview(done func(Overview, error)) {
 // DestinationStatus is a destination's figures. Apart from Enqueued, a topic's are
 // those of its present subscribers together, so they fall when a subscriber leaves.
 type DestinationStatus struct {
-	Name record.Destination
+	Name model.Destination
 	queue.Counts
 	// Depth includes Unsettled.
 	Depth, Bytes                    int64
@@ -72,7 +72,7 @@ func (s *DestinationStatus) add(q *queue.Queue) {
 	s.Bytes += q.Bytes()
 	s.Consumers += len(q.Attachments())
 	s.Unsettled += q.Unsettled()
-	s.OldestArrival = record.Earlier(s.OldestArrival, q.OldestArrival())
+	s.OldestArrival = model.Earlier(s.OldestArrival, q.OldestArrival())
 	if q.Kind == queue.Backlog {
 		// A message leaves a backlog when it is dispatched, so only the subscriber knows what is unsettled.
 		s.Unsettled += consumer.Of(q.Attachments()[0]).Window().Unsettled
@@ -85,7 +85,7 @@ func (in *Inspector) Destinations(done func([]DestinationStatus, error)) {
 }
 
 // Destination returns the figures of one queue or topic.
-func (in *Inspector) Destination(name record.Destination, done func(DestinationStatus, error)) {
+func (in *Inspector) Destination(name model.Destination, done func(DestinationStatus, error)) {
 	d, err := in.Find(model.Read, name)
 	if err != nil {
 		done(DestinationStatus{}, err)

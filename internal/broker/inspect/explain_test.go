@@ -17,7 +17,7 @@ func TestExplainNamesAFullDiskAndAStoreThatDoesNotAnswer(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	c := broker.New(activemq.DefaultConfig(64<<20), 2, &record.State{
 		LastPosition: 10, Queues: []record.QueueRow{{ID: 5, Name: "q"}},
-		Lanes: []record.LaneState{{Lane: record.Lane{Queue: 5, Priority: model.DefaultPriority}, Head: record.Place{Position: 10}, Tail: 10, Depth: 1}},
+		Levels: []record.LevelState{{Level: record.Level{Queue: 5, Priority: model.DefaultPriority}, Head: record.Place{Position: 10}, Tail: 10, Depth: 1}},
 	}, now)
 	c.Disk.SetFull(errors.New("full"))
 	var got []inspect.Explanation

@@ -11,7 +11,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/rights"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Inspector looks at the broker for one request, with one user's rights.
@@ -29,11 +28,11 @@ func New(ctx context.Context, b *broker.Broker, user string) *Inspector {
 	return &Inspector{broker: b, ctx: ctx, user: b.Rights.User(user)}
 }
 
-var temporaryKinds = map[record.DestinationKind]record.DestinationKind{record.Queue: record.TempQueue, record.Topic: record.TempTopic}
+var temporaryKinds = map[model.DestinationKind]model.DestinationKind{model.Queue: model.TempQueue, model.Topic: model.TempTopic}
 
 // Resolve returns the temporary destination of the same name, if that exists and the queue or topic does not.
-func (in *Inspector) Resolve(name record.Destination) record.Destination {
-	temporary := record.Destination{Kind: temporaryKinds[name.Kind], Name: name.Name}
+func (in *Inspector) Resolve(name model.Destination) model.Destination {
+	temporary := model.Destination{Kind: temporaryKinds[name.Kind], Name: name.Name}
 	if routes := in.broker.Routes; routes.Lookup(name) == nil && routes.Lookup(temporary) != nil {
 		return temporary
 	}
@@ -41,7 +40,7 @@ func (in *Inspector) Resolve(name record.Destination) record.Destination {
 }
 
 // Find returns an existing destination to which the user has a right.
-func (in *Inspector) Find(action model.Action, name record.Destination) (*route.Destination, error) {
+func (in *Inspector) Find(action model.Action, name model.Destination) (*route.Destination, error) {
 	name = in.Resolve(name)
 	if err := in.user.MayOperate(action, name); err != nil {
 		return nil, err
@@ -54,7 +53,7 @@ func (in *Inspector) Find(action model.Action, name record.Destination) (*route.
 
 // FindQueue is Find for a queue's name.
 func (in *Inspector) FindQueue(action model.Action, name string) (*route.Destination, error) {
-	return in.Find(action, record.Destination{Kind: record.Queue, Name: name})
+	return in.Find(action, model.Destination{Kind: model.Queue, Name: name})
 }
 
 // findMessages is FindQueue for a request that shows what the messages contain.
@@ -66,7 +65,7 @@ func (in *Inspector) findMessages(name string) (*queue.Queue, error) {
 	return d.Queue, in.user.MaySee(d.Name)
 }
 
-func (in *Inspector) mayRead(d record.Destination) bool {
+func (in *Inspector) mayRead(d model.Destination) bool {
 	return in.user.MayOperate(model.Read, d) == nil
 }
 

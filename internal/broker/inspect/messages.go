@@ -16,7 +16,7 @@ import (
 type Bookmark struct {
 	// Major is a queue's priority level, counted down from 10, or a time in the schedule.
 	Major    int64
-	Position record.Position
+	Position model.Position
 }
 
 // MessagePage is some of the messages of a queue or of the schedule. It may be
@@ -29,8 +29,8 @@ type MessagePage struct {
 
 // StoredMessage is a message where it waits.
 type StoredMessage struct {
-	*record.Message
-	Position record.Position
+	*model.Message
+	Position model.Position
 	// Due is when a scheduled message is next delivered, in Unix milliseconds.
 	Due int64
 	// JobID cancels a scheduled message. A redelivery has none.
@@ -68,7 +68,7 @@ func (in *Inspector) startPage(f model.Filter, limit int, done func(MessagePage,
 	})
 }
 
-func (p *pager) picks(h *record.Header, at record.Position) bool {
+func (p *pager) picks(h *model.Header, at model.Position) bool {
 	return p.filter.Picks(&p.broker.Meters.Read, h, at)
 }
 
@@ -140,7 +140,7 @@ func (p *pager) readQueue(q *queue.Queue, at Bookmark) {
 	if p.endsAt(at) {
 		return
 	}
-	r := record.Read{Lane: l.ID(), MaxBytes: min(memory.PageBytes, p.limit<<12), Filter: p.picks}
+	r := record.Read{Level: l.ID(), MaxBytes: min(memory.PageBytes, p.limit<<12), Filter: p.picks}
 	r.From.Position, r.To.Position = at.Position, l.End()
 	if positions := slices.Collect(maps.Keys(p.filter.Positions)); len(positions) > 0 {
 		r.From.Position, r.To.Position = max(slices.Min(positions), at.Position), min(slices.Max(positions), l.End()-1)+1
@@ -170,7 +170,7 @@ func (in *Inspector) Schedule(f model.Filter, from Bookmark, limit int, done fun
 }
 
 func (p *pager) readSchedule(at record.Place) {
-	r := record.Read{Lane: p.broker.Scheduler.Queue().Lane(), From: at, To: schedule.EndOfTime, MaxBytes: memory.PageBytes, Filter: p.picks}
+	r := record.Read{Level: p.broker.Scheduler.Queue().InsertLevel(), From: at, To: schedule.EndOfTime, MaxBytes: memory.PageBytes, Filter: p.picks}
 	p.read(r, Bookmark{at.Due, at.Position}, func(page record.Page) {
 		for i, e := range page.Entries {
 			if i > 0 && p.endsAt(Bookmark{e.Due, e.Position}) {

@@ -54,7 +54,7 @@ func (o *Operator) MayBackUp(done func(error)) {
 }
 
 // Create adds a queue or a topic, unless it exists.
-func (o *Operator) Create(name record.Destination, done func(error)) {
+func (o *Operator) Create(name model.Destination, done func(error)) {
 	err := cmp.Or(model.CheckSingle(name), o.user.May(model.Admin, name))
 	if err == nil {
 		_, err = o.broker.Routes.Find(name)
@@ -63,7 +63,7 @@ func (o *Operator) Create(name record.Destination, done func(error)) {
 }
 
 // Remove deletes a destination that has no consumer, with its messages.
-func (o *Operator) Remove(name record.Destination, done func(error)) {
+func (o *Operator) Remove(name model.Destination, done func(error)) {
 	d, err := o.Find(model.Admin, name)
 	switch {
 	case err != nil:
@@ -126,7 +126,7 @@ func (o *Operator) Unschedule(id string, done func(error)) {
 	err := model.NotFound("schedule %s", id)
 	scheduler.Scan(&schedule.Scan{
 		To:     schedule.EndOfTime,
-		Filter: func(h *record.Header, _ record.Position) bool { return id != "" && schedule.JobID(h) == id },
+		Filter: func(h *model.Header, _ model.Position) bool { return id != "" && schedule.JobID(h) == id },
 		Each: func(ch *commit.Change, e record.Entry) {
 			if err = o.user.MayOperate(model.Admin, e.Message.Destination); err == nil {
 				scheduler.Remove(ch, e, e.Message.Destination, departure.Deleted)
@@ -156,7 +156,7 @@ func (o *Operator) Cancel(id uint64, done func(error)) {
 }
 
 // Decide commits or rolls back a prepared XA branch in place of its transaction manager.
-func (o *Operator) Decide(xid record.XID, commit bool, done func(error)) {
+func (o *Operator) Decide(xid model.XID, commit bool, done func(error)) {
 	if tx, err := o.findBranch(xid); err != nil {
 		done(err)
 	} else {
@@ -165,7 +165,7 @@ func (o *Operator) Decide(xid record.XID, commit bool, done func(error)) {
 }
 
 // Forget drops the outcome of a branch that an operator decided, in place of its transaction manager.
-func (o *Operator) Forget(xid record.XID, done func(error)) {
+func (o *Operator) Forget(xid model.XID, done func(error)) {
 	if tx, err := o.findBranch(xid); err != nil {
 		done(err)
 	} else {
@@ -173,7 +173,7 @@ func (o *Operator) Forget(xid record.XID, done func(error)) {
 	}
 }
 
-func (o *Operator) findBranch(xid record.XID) (*txn.Tx, error) {
+func (o *Operator) findBranch(xid model.XID) (*txn.Tx, error) {
 	if err := o.user.MayOperate(model.Admin, model.EveryQueue); err != nil {
 		return nil, err
 	}

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Receiver is a consumer as its queues see it.
@@ -13,7 +13,7 @@ type Receiver interface {
 	// Ready reports whether the receiver has credit for a message.
 	Ready() bool
 	// Deliver hands over an entry. from is the destination that the receiver is to see.
-	Deliver(e Entry, m *record.Message, from record.Destination, firstInGroup bool)
+	Deliver(e Entry, m *model.Message, from model.Destination, firstInGroup bool)
 	// AwaitCredit asks the receiver to call the attachment's Resume once it is ready again.
 	AwaitCredit(*Attachment)
 	// ResumeIfReady has a ready receiver do that now.

@@ -3,6 +3,7 @@ package queue
 import (
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -25,7 +26,7 @@ type Browser struct {
 
 type browsedLevel struct {
 	*Level
-	next, end record.Position
+	next, end model.Position
 }
 
 // NewBrowser returns a browser that calls done after its last message. The caller then calls Start.
@@ -77,9 +78,9 @@ func (b *Browser) read() {
 	s, at := b.set, &b.levels[0]
 	now, inheritedMark, large := s.clock.Now(), at.inheritedMark, b.largeBytes
 	r := record.Read{
-		Lane: at.id, From: record.Place{Position: at.next}, To: record.Place{Position: at.end},
+		Level: at.id, From: record.Place{Position: at.next}, To: record.Place{Position: at.end},
 		MaxBytes: memory.PageBytes, MaxEntryBytes: max(memory.PageBytes, large),
-		Filter: func(h *record.Header, p record.Position) bool {
+		Filter: func(h *model.Header, p model.Position) bool {
 			return !h.Expired(now) && s.meters.Read.Selects(b.selector, h, initialRedeliveries(h, p, inheritedMark))
 		},
 	}

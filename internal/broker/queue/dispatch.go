@@ -3,7 +3,7 @@ package queue
 import (
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
-	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // pairing is a cached entry and the attachment that it would go to.
@@ -86,7 +86,7 @@ func (r *Reader) nextPairing() pairing {
 }
 
 // expire disposes of the next cached entry, whose time to live is over.
-func (r *Reader) expire(cur *cursor, m *record.Message) {
+func (r *Reader) expire(cur *cursor, m *model.Message) {
 	q, s := r.queue, r.queue.set
 	if s.disk.CopyingPaused() && s.handler.CopiesExpired(q, m) {
 		// The dead letter must wait, but consumers must get past the entry to drain the disk. The sweep finds it again.

@@ -6,6 +6,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -13,7 +14,7 @@ import (
 type Entry struct {
 	// level is nil if there is nothing to remove, as for a browser or a subscriber that is not durable.
 	level    *Level
-	Position record.Position
+	Position model.Position
 	blob     record.BlobID
 	bytes    uint32
 	// Redeliveries counts the earlier deliveries. PerhapsUnseen is set if the last of them may never have reached an application.
@@ -81,20 +82,20 @@ func (e *Entry) RemoveAlone(reason departure.Reason) {
 }
 
 // forgetAfterReads keeps a removed entry among the taken ones while a page that was asked for earlier may still contain it.
-func (l *Level) forgetAfterReads(p record.Position) {
+func (l *Level) forgetAfterReads(p model.Position) {
 	l.queue.set.log.AfterReads(func() { delete(l.taken, p) })
 }
 
 // GiveBack makes entries available again, each in its old place.
 func (s *Set) GiveBack(entries []Entry) {
 	var levels container.Set[*Level]
-	positions := map[*Level][]record.Position{}
+	positions := map[*Level][]model.Position{}
 	for _, e := range entries {
 		l := e.level
 		l.queue.unsettled--
 		delete(l.taken, e.Position)
 		if l.returned == nil {
-			l.returned = map[record.Position]redeliveries{}
+			l.returned = map[model.Position]redeliveries{}
 		}
 		l.returned[e.Position] = redeliveries{e.Redeliveries, e.PerhapsUnseen}
 		if e.Redeliveries > 0 {

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // expirySweep finds the expired messages of a queue that no consumer reaches.
@@ -20,7 +19,7 @@ type expirySweep struct {
 
 func (s *expirySweep) note(expiration int64) {
 	if expiration != 0 {
-		s.due, s.expires = record.Earlier(s.due, expiration), true
+		s.due, s.expires = model.Earlier(s.due, expiration), true
 	}
 }
 
@@ -42,8 +41,8 @@ func (q *Queue) sweepExpired() {
 	}
 	sweep.running = true
 	q.Start(&Job{
-		Filter: func(_ *model.Meter, h *record.Header, _ record.Position) bool { return h.Expired(now) },
-		Copies: func(m *record.Message) bool { return s.handler.CopiesExpired(q, m) },
+		Filter: func(_ *model.Meter, h *model.Header, _ model.Position) bool { return h.Expired(now) },
+		Copies: func(m *model.Message) bool { return s.handler.CopiesExpired(q, m) },
 		Each:   s.handler.Expire,
 		End:    s.log.LastPosition() + 1,
 		Done: func() {

@@ -4,7 +4,7 @@ import (
 	"hash/fnv"
 	"maps"
 
-	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // groups pins each message group of a queue to a consumer. Groups are known by
@@ -24,14 +24,14 @@ type groupOwner struct {
 // minRememberedGroups is how many groups of a queue keep their consumer even while idle.
 const minRememberedGroups = 16384
 
-func groupKey(m *record.Message) uint64 {
+func groupKey(m *model.Message) uint64 {
 	h := fnv.New64a()
 	_, _ = h.Write([]byte(m.GroupID)) // a hash never fails
 	return h.Sum64()
 }
 
 // owner returns nil if the message may go to any consumer. Sequence 1 starts a group afresh.
-func (g *groups) owner(m *record.Message) *Attachment {
+func (g *groups) owner(m *model.Message) *Attachment {
 	if m.GroupID == "" || m.GroupSequence == 1 {
 		return nil
 	}
@@ -43,7 +43,7 @@ func (g *groups) owner(m *record.Message) *Attachment {
 
 // assign notes that m is about to be delivered through a, and reports whether m is the
 // first of its group to go there. A negative sequence ends the group.
-func (g *groups) assign(m *record.Message, a *Attachment) (first bool) {
+func (g *groups) assign(m *model.Message, a *Attachment) (first bool) {
 	if m.GroupID == "" {
 		return false
 	}

@@ -4,23 +4,22 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Job works through a queue's available messages in the background. It handles a page for
 // each commit, so neither a locked call nor the log ever holds more than a page of its work.
 type Job struct {
 	// Filter, if set, picks the messages. It mostly runs on the store's goroutine, without the lock.
-	Filter      func(*model.Meter, *record.Header, record.Position) bool
+	Filter      func(*model.Meter, *model.Header, model.Position) bool
 	HeadersOnly bool
 	// Admit, if set, has the last word on a message, under the lock.
-	Admit func(*record.Message) bool
+	Admit func(*model.Message) bool
 	// Copies, if set, reports whether Each would write a copy of a message. The job then waits while copying is paused.
-	Copies func(*record.Message) bool
+	Copies func(*model.Message) bool
 	// Each must remove the entry.
-	Each func(*commit.Change, Entry, *record.Message)
+	Each func(*commit.Change, Entry, *model.Message)
 	// End, if set, is the first position to leave alone. Without an end, the job lasts as long as its queue.
-	End record.Position
+	End model.Position
 	// Done, if set, is called once the job has ended and its writes have committed.
 	Done func()
 	// Stopped may be set by Admit or Each, to end the job early.

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -9,25 +10,25 @@ import (
 //
 // An entry is available to consumers if it is in returned, or if it is at or past firstUnread and not in taken.
 type Level struct {
-	id          record.Lane
+	id          record.Level
 	queue       *Queue
-	firstUnread record.Position
+	firstUnread model.Position
 	// tail is the last position that consumers may see.
-	tail  record.Position
+	tail  model.Position
 	order commit.Order
 	depth int64
-	taken map[record.Position]struct{}
+	taken map[model.Position]struct{}
 	// returned has the redelivery count of each entry that came back.
-	returned map[record.Position]redeliveries
+	returned map[model.Position]redeliveries
 
 	// mark is the committed dispatch mark. No logged entry past the mark is dispatched, so the next leader
 	// knows which entries to flag as redelivered. proposedMark is the mark once the log has caught up.
-	mark, proposedMark record.Position
+	mark, proposedMark model.Position
 	markMoved          bool
 	// inheritedMark is the previous leader's mark.
-	inheritedMark record.Position
+	inheritedMark model.Position
 	// lastSeen is the last position that a consumer may have seen and not consumed.
-	lastSeen record.Position
+	lastSeen model.Position
 
 	oldest oldestEntry
 }
@@ -39,14 +40,14 @@ type redeliveries struct {
 	perhapsUnseen bool
 }
 
-func (l *Level) ID() record.Lane { return l.id }
-func (l *Level) Depth() int64    { return l.depth }
+func (l *Level) ID() record.Level { return l.id }
+func (l *Level) Depth() int64     { return l.depth }
 
 // End is the first position after those that consumers may see.
-func (l *Level) End() record.Position { return l.tail + 1 }
+func (l *Level) End() model.Position { return l.tail + 1 }
 
-func (l *Level) slot(p record.Position) record.Slot {
-	return record.Slot{Lane: l.id, Place: record.Place{Position: p}}
+func (l *Level) slot(p model.Position) record.Slot {
+	return record.Slot{Level: l.id, Place: record.Place{Position: p}}
 }
 
 func (l *Level) count(change int64, bytes uint32) {
@@ -56,7 +57,7 @@ func (l *Level) count(change int64, bytes uint32) {
 }
 
 // Available reports whether an entry that exists is waiting, and not with a consumer or a transaction.
-func (l *Level) Available(p record.Position) bool {
+func (l *Level) Available(p model.Position) bool {
 	if _, ok := l.returned[p]; ok {
 		return true
 	}
@@ -64,19 +65,19 @@ func (l *Level) Available(p record.Position) bool {
 	return p >= l.firstUnread && !taken
 }
 
-func (l *Level) withhold(p record.Position) {
+func (l *Level) withhold(p model.Position) {
 	if l.taken == nil {
-		l.taken = map[record.Position]struct{}{}
+		l.taken = map[model.Position]struct{}{}
 	}
 	l.taken[p] = struct{}{}
 }
 
 // Redeliveries is the count that an available entry would be dispatched with.
-func (l *Level) Redeliveries(h *record.Header, p record.Position) int32 {
+func (l *Level) Redeliveries(h *model.Header, p model.Position) int32 {
 	return l.redeliveries(h, p).count
 }
 
-func (l *Level) redeliveries(h *record.Header, p record.Position) redeliveries {
+func (l *Level) redeliveries(h *model.Header, p model.Position) redeliveries {
 	if r, ok := l.returned[p]; ok {
 		return r
 	}
@@ -86,7 +87,7 @@ func (l *Level) redeliveries(h *record.Header, p record.Position) redeliveries {
 
 // initialRedeliveries gives a count of at least one to an entry that an earlier leader may have dispatched.
 // It does not add one, because Java would then dead-letter innocent messages after a few crashes.
-func initialRedeliveries(h *record.Header, p, inheritedMark record.Position) int32 {
+func initialRedeliveries(h *model.Header, p, inheritedMark model.Position) int32 {
 	if p <= inheritedMark {
 		return max(h.Redeliveries, 1)
 	}
@@ -110,7 +111,7 @@ func (l *Level) makeVisible(it commit.Item) {
 }
 
 // moveMark proposes a new dispatch mark.
-func (l *Level) moveMark(p record.Position) {
+func (l *Level) moveMark(p model.Position) {
 	s := l.queue.set
 	if l.proposedMark = p; !l.markMoved {
 		l.markMoved = true
@@ -124,7 +125,7 @@ func (s *Set) writeMarks(r *commit.Record) {
 	for _, l := range s.movedMarks {
 		position := l.proposedMark
 		l.markMoved = false
-		r.Add(&record.Mark{Lane: l.id, Position: position})
+		r.Add(&record.Mark{Level: l.id, Position: position})
 		r.AfterCommit(func() {
 			l.mark = position
 			l.queue.wake()

@@ -1,11 +1,14 @@
 package queue
 
-import "github.com/keelmq/keelmq/internal/storage/record"
+import (
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
 
 // oldestEntry is the first entry of a level when it was last looked up. It stays the first until the queue loses
 // a message. So reporting the age of an empty or a stuck queue needs no read, and dispatch does no work for it.
 type oldestEntry struct {
-	position record.Position
+	position model.Position
 	// arrival is zero if no entry was found.
 	arrival int64
 	// removals is the queue's count at the time of the lookup.
@@ -19,7 +22,7 @@ func (q *Queue) removals() int64 { return int64(q.enqueued) - q.depth }
 func (q *Queue) OldestArrival() (arrival int64) {
 	for _, l := range q.levels {
 		if l.depth > 0 {
-			arrival = record.Earlier(arrival, l.oldest.arrival)
+			arrival = model.Earlier(arrival, l.oldest.arrival)
 		}
 	}
 	return arrival
@@ -43,7 +46,7 @@ func (l *Level) ReadOldest(done func()) {
 	// The read may also reflect later removals. That only causes one more lookup next time.
 	log, removals := l.queue.set.log, l.queue.removals()
 	log.WhenCommitted(func() {
-		r := record.Read{Lane: l.id, MaxBytes: 1, HeadersOnly: true}
+		r := record.Read{Level: l.id, MaxBytes: 1, HeadersOnly: true}
 		r.From.Position, r.To.Position = l.oldest.position, l.End()
 		log.Read(r, func(page record.Page) {
 			l.oldest = oldestEntry{position: page.Next.Position, removals: removals}

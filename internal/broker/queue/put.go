@@ -10,12 +10,12 @@ import (
 )
 
 // Put adds a message to the queue.
-func (q *Queue) Put(ch *commit.Change, m *record.Message, body *commit.Body) {
+func (q *Queue) Put(ch *commit.Change, m *model.Message, body *commit.Body) {
 	Put(ch, []*Queue{q}, m, body)
 }
 
 // Put adds a message to one or more queues, with a single operation. The queues must all be unlogged, or all logged.
-func Put(ch *commit.Change, queues []*Queue, m *record.Message, body *commit.Body) {
+func Put(ch *commit.Change, queues []*Queue, m *model.Message, body *commit.Body) {
 	it := commit.Item{Message: m, Unlogged: !m.Persistent || queues[0].Unlogged()}
 	slots := write(ch, queues, &it, body)
 	for i, q := range queues {
@@ -31,7 +31,7 @@ func Put(ch *commit.Change, queues []*Queue, m *record.Message, body *commit.Bod
 }
 
 // PutInBacklogs is Put for a message that its topic has published already. The subscribers see it at once.
-func (s *Set) PutInBacklogs(backlogs []*Queue, m *record.Message, body *commit.Body) {
+func (s *Set) PutInBacklogs(backlogs []*Queue, m *model.Message, body *commit.Body) {
 	if len(backlogs) == 0 {
 		return
 	}
@@ -67,12 +67,14 @@ func (q *Queue) Bypass(reason departure.Reason) {
 
 // Insert and Erase are for the internal queues that no consumer or job reads, and whose owners find the entries themselves.
 
-// Lane is where Insert puts the queue's entries.
-func (q *Queue) Lane() record.Lane { return record.Lane{Queue: q.ID, Priority: model.DefaultPriority} }
+// InsertLevel is where Insert puts the queue's entries.
+func (q *Queue) InsertLevel() record.Level {
+	return record.Level{Queue: q.ID, Priority: model.DefaultPriority}
+}
 
 // Insert stores a message. The store orders the entries by due, and then by position.
 func (q *Queue) Insert(ch *commit.Change, due int64, it commit.Item, body *commit.Body) record.Ref {
-	slot := record.Slot{Lane: q.Lane(), Place: record.Place{Due: due, Position: q.set.log.NextPosition()}}
+	slot := record.Slot{Level: q.InsertLevel(), Place: record.Place{Due: due, Position: q.set.log.NextPosition()}}
 	ch.WriteMessage([]record.Slot{slot}, &it, body)
 	q.level(slot.Priority).count(1, it.Bytes)
 	q.enqueued++
@@ -80,7 +82,7 @@ func (q *Queue) Insert(ch *commit.Change, due int64, it commit.Item, body *commi
 }
 
 // Erase deletes an entry from the store, and counts its departure from a destination.
-func (q *Queue) Erase(ch *commit.Change, ref record.Ref, unlogged bool, from record.Destination, reason departure.Reason) {
+func (q *Queue) Erase(ch *commit.Change, ref record.Ref, unlogged bool, from model.Destination, reason departure.Reason) {
 	ch.WriteTo(unlogged, &record.Remove{Ref: ref})
 	q.level(ref.Priority).count(-1, ref.Bytes)
 	q.set.departures.Depart(from, &q.Source, reason)

@@ -29,11 +29,11 @@ const (
 
 // Spec describes a queue. It does not change.
 type Spec struct {
-	ID     record.QueueID
+	ID     model.QueueID
 	Kind   Kind
 	Policy *model.Policy
 	// Name is zero unless the kind is Named.
-	Name   record.Destination
+	Name   model.Destination
 	Source departure.Source
 	// MaxPending, if set, bounds a Backlog in messages.
 	MaxPending int
@@ -133,7 +133,7 @@ func (q *Queue) wake() {
 	}
 }
 
-func (q *Queue) levelFor(m *record.Message) *Level {
+func (q *Queue) levelFor(m *model.Message) *Level {
 	if q.Policy.PriorityOrder {
 		return q.level(min(m.Priority, 9))
 	}
@@ -148,7 +148,7 @@ func (q *Queue) level(priority uint8) *Level {
 			return q.levels[i]
 		}
 	}
-	l := &Level{id: record.Lane{Queue: q.ID, Priority: priority}, queue: q, firstUnread: 1}
+	l := &Level{id: record.Level{Queue: q.ID, Priority: priority}, queue: q, firstUnread: 1}
 	q.levels = slices.Insert(q.levels, i, l)
 	for _, r := range q.readers {
 		r.cursors = slices.Insert(r.cursors, i, newCursor(l))
@@ -178,7 +178,7 @@ func (q *Queue) Delete() {
 		q.forget()
 		return
 	}
-	q.Drain(&Job{HeadersOnly: true, Each: func(ch *commit.Change, e Entry, _ *record.Message) { e.Remove(ch, reason) }}, func() {})
+	q.Drain(&Job{HeadersOnly: true, Each: func(ch *commit.Change, e Entry, _ *model.Message) { e.Remove(ch, reason) }}, func() {})
 }
 
 // Drain runs a job until the queue is empty. Then it takes the queue out of the set, and calls done.

@@ -8,8 +8,8 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Reader reads a queue for the consumers that share one selector, or for a background job.
@@ -41,8 +41,8 @@ type cursor struct {
 	// cache holds only available entries that the reader selects. They can be evicted at any time.
 	cache      []commit.Item
 	cacheBytes int
-	pending    []record.Position
-	next       record.Position
+	pending    []model.Position
+	next       model.Position
 	// skipped is how many cached entries this pass found to belong to groups whose consumers are busy.
 	skipped int
 	reading bool
@@ -100,7 +100,7 @@ func (r *Reader) selects(l *Level, it commit.Item) bool {
 }
 
 // end is the first position that the reader is not to read.
-func (r *Reader) end(l *Level) record.Position {
+func (r *Reader) end(l *Level) model.Position {
 	if r.job != nil && r.job.End != 0 {
 		return min(r.job.End, l.End())
 	}
@@ -161,8 +161,8 @@ func (cur *cursor) uncache(i int) {
 	}
 }
 
-func (cur *cursor) search(p record.Position) (int, bool) {
-	return slices.BinarySearchFunc(cur.cache, p, func(it commit.Item, p record.Position) int { return cmp.Compare(it.Position, p) })
+func (cur *cursor) search(p model.Position) (int, bool) {
+	return slices.BinarySearchFunc(cur.cache, p, func(it commit.Item, p model.Position) int { return cmp.Compare(it.Position, p) })
 }
 
 // evict lets go of the cached messages from index i on, and keeps their positions.
@@ -170,7 +170,7 @@ func (cur *cursor) evict(i int) {
 	if i == len(cur.cache) {
 		return
 	}
-	positions := make([]record.Position, 0, len(cur.cache)-i)
+	positions := make([]model.Position, 0, len(cur.cache)-i)
 	for _, it := range cur.cache[i:] {
 		positions = append(positions, it.Position)
 		cur.charge(-it.Message.Bytes())
@@ -187,7 +187,7 @@ func (r *Reader) evictAll() {
 }
 
 // addPending takes sorted positions. It ignores those from next on, which the cursor will read anyway.
-func (cur *cursor) addPending(positions []record.Position) {
+func (cur *cursor) addPending(positions []model.Position) {
 	cur.next = max(cur.next, cur.level.firstUnread)
 	behind, _ := slices.BinarySearch(positions, cur.next)
 	cur.pending = slices.Concat(positions[:behind], cur.pending)
@@ -196,7 +196,7 @@ func (cur *cursor) addPending(positions []record.Position) {
 }
 
 // revisit has the cursor hand out returned entries before any later one.
-func (r *Reader) revisit(cur *cursor, positions []record.Position) {
+func (r *Reader) revisit(cur *cursor, positions []model.Position) {
 	i, _ := cur.search(positions[0])
 	cur.evict(i)
 	cur.addPending(positions)

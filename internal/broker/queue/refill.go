@@ -59,7 +59,7 @@ func (r *Reader) loadNext() (awaitsLarge bool) {
 // load reads the cursor's next page.
 func (r *Reader) load(cur *cursor, maxBytes int) {
 	l, s := cur.level, r.queue.set
-	read := record.Read{Lane: l.id, MaxBytes: maxBytes, HeadersOnly: r.job != nil && r.job.HeadersOnly}
+	read := record.Read{Level: l.id, MaxBytes: maxBytes, HeadersOnly: r.job != nil && r.job.HeadersOnly}
 	if len(cur.pending) > 0 {
 		read.Only = slices.Clone(cur.pending[:min(len(cur.pending), MaxPagePositions)])
 	} else {
@@ -69,9 +69,9 @@ func (r *Reader) load(cur *cursor, maxBytes int) {
 	filtered := !model.MayReadRedeliveries(r.selector)
 	if j, sel := r.job, r.selector; j != nil && j.Filter != nil {
 		filter := j.Filter // the job's owner may clear the field when the job ends
-		read.Filter = func(h *record.Header, p record.Position) bool { return filter(&s.meters.Read, h, p) }
+		read.Filter = func(h *model.Header, p model.Position) bool { return filter(&s.meters.Read, h, p) }
 	} else if sel != nil && filtered {
-		read.Filter = func(h *record.Header, _ record.Position) bool { return s.meters.Read.Selects(sel, h, 0) }
+		read.Filter = func(h *model.Header, _ model.Position) bool { return s.meters.Read.Selects(sel, h, 0) }
 	}
 	large := cur.largeBytes
 	if !read.HeadersOnly {
@@ -96,13 +96,13 @@ func (r *Reader) load(cur *cursor, maxBytes int) {
 //
 // Entries may have been given back meanwhile, and those go first. The page's later entries then
 // become pending, so that a search keeps its progress however often consumers come and go.
-func (r *Reader) takePage(cur *cursor, only []record.Position, page record.Page, filtered bool) {
+func (r *Reader) takePage(cur *cursor, only []model.Position, page record.Page, filtered bool) {
 	if only == nil {
 		cur.next = max(cur.next, page.Next.Position)
 	} else {
 		cur.dropPending(only, page.Next.Position)
 	}
-	var later []record.Position
+	var later []model.Position
 	for _, e := range page.Entries {
 		switch it := commit.ItemOf(e); {
 		case !cur.level.Available(it.Position) || !filtered && !r.selects(cur.level, it):
@@ -120,9 +120,9 @@ func (r *Reader) takePage(cur *cursor, only []record.Position, page record.Page,
 }
 
 // dropPending removes the positions that were asked for, up to but excluding end.
-func (cur *cursor) dropPending(asked []record.Position, end record.Position) {
+func (cur *cursor) dropPending(asked []model.Position, end model.Position) {
 	covered, _ := slices.BinarySearch(cur.pending, end)
-	kept := slices.DeleteFunc(cur.pending[:covered], func(p record.Position) bool {
+	kept := slices.DeleteFunc(cur.pending[:covered], func(p model.Position) bool {
 		_, wasAsked := slices.BinarySearch(asked, p)
 		return wasAsked
 	})

@@ -28,7 +28,7 @@ type Set struct {
 	handler    Handler
 
 	all  container.Set[*Queue]
-	byID map[record.QueueID]*Queue
+	byID map[model.QueueID]*Queue
 	// awake is the queues that Dispatch has to look at.
 	awake []*Queue
 	// movedMarks is the levels whose dispatch mark the open record will carry.
@@ -43,9 +43,9 @@ type Set struct {
 // Handler deals with the messages that a queue cannot deliver.
 type Handler interface {
 	// Expire must remove the entry.
-	Expire(*commit.Change, Entry, *record.Message)
+	Expire(*commit.Change, Entry, *model.Message)
 	// CopiesExpired reports whether Expire would write a copy of the message.
-	CopiesExpired(*Queue, *record.Message) bool
+	CopiesExpired(*Queue, *model.Message) bool
 	// RemoveParked removes the queue's taken entries that wait for room on the disk, and returns how many there were.
 	RemoveParked(*Queue, departure.Reason) int64
 }
@@ -55,7 +55,7 @@ func NewSet(log *commit.Log, c *clock.Clock, budget *memory.Budget, disk *room.D
 	departures *departure.Counter, meters *model.Meters) *Set {
 	s := &Set{
 		log: log, clock: c, memory: budget, disk: disk, waiters: waiters, departures: departures, meters: meters,
-		byID: map[record.QueueID]*Queue{},
+		byID: map[model.QueueID]*Queue{},
 	}
 	log.BeforeSeal(s.writeMarks)
 	return s
@@ -74,12 +74,12 @@ func (s *Set) Add(spec Spec) *Queue {
 var internalPolicy model.Policy
 
 // AddInternal makes a queue of the broker's own.
-func (s *Set) AddInternal(id record.QueueID) *Queue {
+func (s *Set) AddInternal(id model.QueueID) *Queue {
 	return s.Add(Spec{ID: id, Kind: Internal, Policy: &internalPolicy})
 }
 
 // ByID returns nil if there is no such queue.
-func (s *Set) ByID(id record.QueueID) *Queue { return s.byID[id] }
+func (s *Set) ByID(id model.QueueID) *Queue { return s.byID[id] }
 
 // All returns a copy of the list of queues.
 func (s *Set) All() []*Queue { return s.all.Snapshot() }
@@ -98,14 +98,14 @@ func (s *Set) Dispatch() bool {
 
 // Recover gives the queues what the store says they hold. It returns the queues that have entries and
 // had not been added, because their row is gone. The caller deletes those.
-func (s *Set) Recover(states []record.LaneState) (garbage []*Queue) {
+func (s *Set) Recover(states []record.LevelState) (garbage []*Queue) {
 	for _, state := range states {
-		q := s.byID[state.Lane.Queue]
+		q := s.byID[state.Level.Queue]
 		if q == nil {
-			q = s.AddInternal(state.Lane.Queue)
+			q = s.AddInternal(state.Level.Queue)
 			garbage = append(garbage, q)
 		}
-		l := q.level(state.Lane.Priority)
+		l := q.level(state.Level.Priority)
 		l.firstUnread, l.tail, l.depth = state.Head.Position, state.Tail, int64(state.Depth)
 		l.inheritedMark = min(state.Mark, state.Tail)
 		l.mark, l.proposedMark, l.lastSeen = l.inheritedMark, l.inheritedMark, l.inheritedMark
@@ -119,7 +119,7 @@ func (s *Set) Recover(states []record.LaneState) (garbage []*Queue) {
 
 // Balance is what a queue has counted in this term. Entered is always Left plus what the queue holds.
 type Balance struct {
-	Queue record.QueueID
+	Queue model.QueueID
 	// Entered includes the messages that the queue held when the term began.
 	Entered, Left uint64
 }

@@ -5,7 +5,6 @@ package rights
 import (
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Checker makes Users. Its Access is nil if everyone may do everything.
@@ -26,12 +25,12 @@ func (c *Checker) User(name string) User { return User{c, name} }
 func (u User) Checked() bool { return u.checker.Access != nil }
 
 // Granted reports whether the rules themselves grant a right, without the exceptions that Allowed makes.
-func (u User) Granted(action model.Action, d record.Destination) bool {
+func (u User) Granted(action model.Action, d model.Destination) bool {
 	return !u.Checked() || u.checker.Access.Allows(u.Name, action, d)
 }
 
 // Allowed reports whether the user has a right to a destination, which must not be composite.
-func (u User) Allowed(action model.Action, d record.Destination) bool {
+func (u User) Allowed(action model.Action, d model.Destination) bool {
 	switch {
 	case !u.Checked():
 		return true
@@ -52,20 +51,20 @@ func (u User) Allowed(action model.Action, d record.Destination) bool {
 }
 
 // May is Allowed with a refusal.
-func (u User) May(action model.Action, d record.Destination) error {
+func (u User) May(action model.Action, d model.Destination) error {
 	if u.Allowed(action, d) {
 		return nil
 	}
 	return u.Denial(action, d)
 }
 
-func (u User) Denial(action model.Action, d record.Destination) error {
+func (u User) Denial(action model.Action, d model.Destination) error {
 	return model.Refuse(model.Denied, "user %q may not %s %s", u.Name, action, d)
 }
 
 // MaySee returns a refusal unless the user may see the messages of a destination, which may be composite.
 // Those of a temporary destination are for its owner alone, and for nobody once the destination has gone.
-func (u User) MaySee(d record.Destination) error {
+func (u User) MaySee(d model.Destination) error {
 	if !u.Checked() {
 		return nil
 	}
@@ -80,7 +79,7 @@ func (u User) MaySee(d record.Destination) error {
 
 // MayOperate is May for an operator's request, and for every member of a composite. A user who has a right
 // to all queues also has it to other users' temporary destinations. Seeing their messages takes MaySee.
-func (u User) MayOperate(action model.Action, d record.Destination) error {
+func (u User) MayOperate(action model.Action, d model.Destination) error {
 	if !u.Checked() {
 		return nil
 	}
@@ -116,8 +115,8 @@ func (u User) MayChange(s *route.Subscription) error {
 }
 
 // PrepareToSend checks the right to send to every member of a destination, and then creates those that are missing.
-func (u User) PrepareToSend(to record.Destination) error {
-	var space [1]record.Destination
+func (u User) PrepareToSend(to model.Destination) error {
+	var space [1]model.Destination
 	members, err := model.AppendMembers(space[:0], to)
 	if err != nil {
 		return err

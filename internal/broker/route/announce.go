@@ -2,12 +2,12 @@ package route
 
 import (
 	"github.com/keelmq/keelmq/internal/broker/commit"
-	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // Announce publishes a message of the broker's own on an advisory topic. It calls build only if a binding
 // wants the topic. It does not create the topic, which exists only while a subscriber names it.
-func (t *Table) Announce(topic record.Destination, build func() *record.Message) {
+func (t *Table) Announce(topic model.Destination, build func() *model.Message) {
 	d := t.byName[topic]
 	if d == nil {
 		d = &Destination{table: t, Name: topic, order: commit.Order{PerSender: true}}
@@ -25,7 +25,7 @@ func (t *Table) Announce(topic record.Destination, build func() *record.Message)
 }
 
 // Announce is Table.Announce for one live binding alone.
-func (b *Binding) Announce(topic record.Destination, build func() *record.Message) {
+func (b *Binding) Announce(topic model.Destination, build func() *model.Message) {
 	if !b.Wants(topic) {
 		return
 	}
@@ -36,7 +36,7 @@ func (b *Binding) Announce(topic record.Destination, build func() *record.Messag
 
 // acceptsAdvisory guards an advisory that contains another message's header. A subscriber needs the right to see that
 // message. A stored binding gets no such advisory, because nobody checks the rights of whoever reads its queue later.
-func (b *Binding) acceptsAdvisory(a *record.Advisory) bool {
+func (b *Binding) acceptsAdvisory(a *model.Advisory) bool {
 	if a.Message == nil || !b.table.cfg.HasUsers {
 		return true
 	}

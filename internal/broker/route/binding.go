@@ -9,7 +9,6 @@ import (
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Binding copies the messages of some topics into a queue. A stored binding feeds a durable subscription or
@@ -17,7 +16,7 @@ import (
 type Binding struct {
 	table    *Table
 	Queue    *queue.Queue
-	topics   []record.Destination
+	topics   []model.Destination
 	selector *selector.Selector
 	// notFrom is the connection whose own messages a noLocal subscriber skips.
 	notFrom string
@@ -33,23 +32,23 @@ type Subscriber interface {
 	Closed() bool
 	// ReadyForAdvisory is Ready for an advisory, which may pass a full socket.
 	ReadyForAdvisory() bool
-	MayRead(record.Destination) bool
+	MayRead(model.Destination) bool
 	// MaySee reports whether the user may see the messages of a destination, which may be composite.
-	MaySee(record.Destination) bool
+	MaySee(model.Destination) bool
 	// Evict ends the consumer's connection.
 	Evict(reason error)
 }
 
 // Subscribe binds topics to a new backlog, for a subscriber that is not durable.
 // attach is called with the backlog before any message can reach it.
-func (t *Table) Subscribe(s Subscriber, spec *model.ConsumerSpec, topics []record.Destination, attach func(*queue.Queue)) *Binding {
+func (t *Table) Subscribe(s Subscriber, spec *model.ConsumerSpec, topics []model.Destination, attach func(*queue.Queue)) *Binding {
 	info := s.Info()
 	source := departure.Source{Destination: spec.Destination, Subscriber: departure.Subscriber{ClientID: info.ClientID, Address: info.Address}}
 	if len(topics) == 1 {
 		source.Destination = topics[0]
 	}
 	b := &Binding{topics: topics, selector: spec.Selector, subscriber: s, Queue: t.queues.Add(queue.Spec{
-		ID: record.QueueID(t.log.NextPosition()), Kind: queue.Backlog, Policy: t.PolicyOf(topics[0]), Source: source, MaxPending: spec.MaxPending,
+		ID: model.QueueID(t.log.NextPosition()), Kind: queue.Backlog, Policy: t.PolicyOf(topics[0]), Source: source, MaxPending: spec.MaxPending,
 	})}
 	if spec.NoLocal {
 		b.notFrom = info.ID
@@ -92,16 +91,16 @@ func (b *Binding) Remove() {
 }
 
 // Topics is the names and patterns that the binding was made with.
-func (b *Binding) Topics() []record.Destination { return b.topics }
+func (b *Binding) Topics() []model.Destination { return b.topics }
 
 // Wants reports whether the binding names or matches a topic.
-func (b *Binding) Wants(topic record.Destination) bool {
-	return slices.ContainsFunc(b.topics, func(t record.Destination) bool {
+func (b *Binding) Wants(topic model.Destination) bool {
+	return slices.ContainsFunc(b.topics, func(t model.Destination) bool {
 		return t == topic || !t.IsTemporary() && model.Matches(t, topic)
 	})
 }
 
-func (b *Binding) accepts(m *record.Message) bool {
+func (b *Binding) accepts(m *model.Message) bool {
 	if b.notFrom != "" && b.notFrom == m.ID.Producer.Connection {
 		return false
 	}
@@ -128,14 +127,14 @@ func (b *Binding) attach(topic *Destination) {
 }
 
 // deliverToSubscriber gives a live binding's subscriber a message, or adds the message to its backlog.
-func (b *Binding) deliverToSubscriber(m *record.Message, body *commit.Body) {
+func (b *Binding) deliverToSubscriber(m *model.Message, body *commit.Body) {
 	if b.offer(m) {
 		b.table.queues.PutInBacklogs([]*queue.Queue{b.Queue}, m, body)
 	}
 }
 
 // offer delivers a message straight to the subscriber, or drops it. If it does neither, it reports that the message belongs in the backlog.
-func (b *Binding) offer(m *record.Message) (backlog bool) {
+func (b *Binding) offer(m *model.Message) (backlog bool) {
 	switch q, s := b.Queue, b.subscriber; {
 	case q.Depth() == 0 && (s.Ready() || m.Advisory != nil && s.ReadyForAdvisory()):
 		q.Bypass(departure.Delivered)

@@ -17,7 +17,7 @@ import (
 // Destination is a queue or a topic that exists.
 type Destination struct {
 	table  *Table
-	Name   record.Destination
+	Name   model.Destination
 	Policy model.Policy
 	// Queue is nil for a topic.
 	Queue *queue.Queue
@@ -52,7 +52,7 @@ func (o *Owner) RemoveTemporaries() {
 }
 
 // Find returns a destination, and creates it unless it is temporary.
-func (t *Table) Find(name record.Destination) (*Destination, error) {
+func (t *Table) Find(name model.Destination) (*Destination, error) {
 	if d := t.byName[name]; d != nil {
 		return d, nil
 	}
@@ -63,7 +63,7 @@ func (t *Table) Find(name record.Destination) (*Destination, error) {
 }
 
 // Create makes a destination that does not exist. Only a temporary one has an owner.
-func (t *Table) Create(name record.Destination, owner *Owner) (*Destination, error) {
+func (t *Table) Create(name model.Destination, owner *Owner) (*Destination, error) {
 	if err := cmp.Or(model.CheckReadable(model.DestinationInvalid, name), t.CheckLimit()); err != nil {
 		return nil, err
 	}
@@ -71,20 +71,20 @@ func (t *Table) Create(name record.Destination, owner *Owner) (*Destination, err
 }
 
 // Ensure is Find for a message that the broker has already accepted. It ignores the limit, which must not lose such a message.
-func (t *Table) Ensure(name record.Destination) *Destination {
+func (t *Table) Ensure(name model.Destination) *Destination {
 	if d := t.byName[name]; d != nil {
 		return d
 	}
 	return t.create(name, nil)
 }
 
-func (t *Table) create(name record.Destination, owner *Owner) *Destination {
-	var id record.QueueID
+func (t *Table) create(name model.Destination, owner *Owner) *Destination {
+	var id model.QueueID
 	if name.IsQueue() {
-		id = record.QueueID(t.log.NextPosition())
+		id = model.QueueID(t.log.NextPosition())
 	}
 	d := t.add(name, record.QueueRow{ID: id}, owner)
-	if name.Kind == record.Queue {
+	if name.Kind == model.Queue {
 		t.log.Save(d.row())
 	}
 	t.observer.DestinationAdded(d)
@@ -96,7 +96,7 @@ func (d *Destination) row() *record.QueueRow {
 }
 
 // add takes what is stored about a queue from row.
-func (t *Table) add(name record.Destination, row record.QueueRow, owner *Owner) *Destination {
+func (t *Table) add(name model.Destination, row record.QueueRow, owner *Owner) *Destination {
 	name.Name = strings.Clone(name.Name)
 	d := &Destination{table: t, Name: name, Policy: t.cfg.Policy(name), Owner: owner, lastUsed: t.clock.Uptime(), order: commit.Order{PerSender: true}}
 	t.byName[name] = d
@@ -119,7 +119,7 @@ func (t *Table) add(name record.Destination, row record.QueueRow, owner *Owner) 
 	d.virtualTopic = row.VirtualTopic
 	if topic, ok := t.VirtualTopicOf(name); ok {
 		d.virtualTopic = topic.Name
-		d.binding = t.bind(&Binding{topics: []record.Destination{topic}, Queue: d.Queue})
+		d.binding = t.bind(&Binding{topics: []model.Destination{topic}, Queue: d.Queue})
 	}
 	return d
 }
@@ -133,7 +133,7 @@ func (d *Destination) Remove() {
 		d.Owner.temporaries.Remove(d)
 		t.temporaries.Remove(d)
 	}
-	if d.Name.Kind == record.Queue {
+	if d.Name.Kind == model.Queue {
 		t.log.Erase(d.row())
 	}
 	if d.binding != nil {
@@ -210,19 +210,19 @@ func (d *Destination) Queues() []*queue.Queue {
 
 // VirtualTopicOf returns the topic, or pattern of topics, that feeds a queue. A queue that has been fed once
 // stays fed. Otherwise a leader that lacks the setting would confirm messages that no queue gets.
-func (t *Table) VirtualTopicOf(queue record.Destination) (record.Destination, bool) {
+func (t *Table) VirtualTopicOf(queue model.Destination) (model.Destination, bool) {
 	if topic, ok := t.configuredTopicOf(queue); ok {
 		return topic, true
 	}
 	if d := t.byName[queue]; d != nil && d.virtualTopic != "" {
-		return record.Destination{Kind: record.Topic, Name: d.virtualTopic}, true
+		return model.Destination{Kind: model.Topic, Name: d.virtualTopic}, true
 	}
-	return record.Destination{}, false
+	return model.Destination{}, false
 }
 
-func (t *Table) configuredTopicOf(queue record.Destination) (record.Destination, bool) {
-	if queue.Kind != record.Queue {
-		return record.Destination{}, false
+func (t *Table) configuredTopicOf(queue model.Destination) (model.Destination, bool) {
+	if queue.Kind != model.Queue {
+		return model.Destination{}, false
 	}
 	for _, v := range t.cfg.VirtualTopics {
 		segments := strings.Count(v.QueuePrefix, ".")
@@ -232,8 +232,8 @@ func (t *Table) configuredTopicOf(queue record.Destination) (record.Destination,
 		}
 		prefix, topic := strings.Join(parts[:segments], "."), parts[segments]
 		if !model.IsPattern(prefix) && model.Match(strings.TrimSuffix(v.QueuePrefix, "."), prefix) && model.Covers(v.Topics, topic) {
-			return record.Destination{Kind: record.Topic, Name: topic}, true
+			return model.Destination{Kind: model.Topic, Name: topic}, true
 		}
 	}
-	return record.Destination{}, false
+	return model.Destination{}, false
 }

@@ -14,7 +14,7 @@ import (
 // Plan is where one message would go. The checks of size, quota and disk, and then the write, all use the same plan.
 // A plan holds only within the locked call that made it.
 type Plan struct {
-	Message *record.Message
+	Message *model.Message
 	table   *Table
 	// only is the target of a message that is neither composite nor forwarded, and spares that case an allocation.
 	only     [1]target
@@ -32,13 +32,13 @@ type target struct {
 
 // deadEnd is a route that leads to no destination.
 type deadEnd struct {
-	at     record.Destination
+	at     model.Destination
 	reason departure.Reason
 }
 
 // Plan follows composites and forwarding for a valid message. It reaches each destination once, so forwarding in a circle ends.
 // Like any first use, it creates the destinations that it reaches. It changes nothing else.
-func (t *Table) Plan(m *record.Message) Plan {
+func (t *Table) Plan(m *model.Message) Plan {
 	p := Plan{Message: m, table: t}
 	if d := t.byName[m.Destination]; d != nil && d.Policy.Forward == nil {
 		p.only[0].Destination = d
@@ -81,7 +81,7 @@ func (p *Plan) targets() []target {
 }
 
 // copyFor returns the message as a target stores it.
-func (p *Plan) copyFor(t *target) *record.Message {
+func (p *Plan) copyFor(t *target) *model.Message {
 	if t.Name == p.Message.Destination {
 		return p.Message
 	}
@@ -117,13 +117,13 @@ func (p *Plan) Deposit(ch *commit.Change, body *commit.Body) {
 }
 
 // Deposit plans and deposits a message that needs no checks.
-func (t *Table) Deposit(ch *commit.Change, m *record.Message, body *commit.Body) {
+func (t *Table) Deposit(ch *commit.Change, m *model.Message, body *commit.Body) {
 	p := t.Plan(m)
 	p.Deposit(ch, body)
 }
 
 // Enqueue puts a message in one queue, without forwarding it.
-func (t *Table) Enqueue(ch *commit.Change, q *queue.Queue, m *record.Message, body *commit.Body) {
+func (t *Table) Enqueue(ch *commit.Change, q *queue.Queue, m *model.Message, body *commit.Body) {
 	t.enqueued++
 	q.Put(ch, m, body)
 }

@@ -3,6 +3,7 @@ package route
 import (
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -10,7 +11,7 @@ import (
 // is logged, a row names it. Format 1 has no such queue, and stores the whole message in a row.
 type retained struct {
 	// message is nil if only the store has it.
-	message *record.Message
+	message *model.Message
 	// row is set if the message is stored as in format 1, and entry otherwise.
 	row      *record.RetainedRow
 	entry    record.Ref
@@ -32,7 +33,7 @@ func (d *Destination) entryRow(r *retained) *record.RetainedEntryRow {
 }
 
 // retain makes m the topic's last message.
-func (d *Destination) retain(ch *commit.Change, m *record.Message, body *commit.Body) {
+func (d *Destination) retain(ch *commit.Change, m *model.Message, body *commit.Body) {
 	t := d.table
 	d.dropRetained(ch, departure.Internal)
 	r := &retained{unlogged: !m.Persistent || d.Name.IsTemporary()}
@@ -82,7 +83,7 @@ func (t *Table) recoverRetained(state *record.State) {
 	t.retained.queue = t.queues.AddInternal(record.RetainedID)
 	t.retained.large.Resume = t.readRetained
 	unwanted := 0
-	restore := func(topic record.Destination, r *retained) {
+	restore := func(topic model.Destination, r *retained) {
 		d := t.Ensure(topic)
 		if d.retained = r; !d.Policy.RetainLast {
 			unwanted++
@@ -93,7 +94,7 @@ func (t *Table) recoverRetained(state *record.State) {
 		t.memory.Retained.Add(row.Message.Bytes())
 	}
 	for _, row := range state.RetainedEntries {
-		restore(record.Destination{Kind: record.Topic, Name: row.Topic}, &retained{entry: row.Entry})
+		restore(model.Destination{Kind: model.Topic, Name: row.Topic}, &retained{entry: row.Entry})
 	}
 	if unwanted > 0 {
 		t.cfg.Logger.Warn("some topics have a retained message and no retain-last policy, so subscribers do not get the message: "+

@@ -43,7 +43,7 @@ func (d *Destination) replaysTo(retroactive bool) bool {
 var errNoRoomForRetained = model.Refuse(model.LimitReached, "the broker's disk has no room for the retained messages of a new durable subscription: subscribe again once it has")
 
 // CheckRoomForRetained refuses a new durable subscription that would get copies of retained messages on a full disk.
-func (t *Table) CheckRoomForRetained(topics []record.Destination, retroactive bool) error {
+func (t *Table) CheckRoomForRetained(topics []model.Destination, retroactive bool) error {
 	if t.disk.Full() == nil && !t.disk.CopyingPaused() {
 		return nil
 	}
@@ -88,7 +88,7 @@ func (b *Binding) ReplayRetained(retroactive bool, tracker *commit.Tracker, done
 	})
 }
 
-func (b *Binding) giveRetained(m *record.Message, body *commit.Body) {
+func (b *Binding) giveRetained(m *model.Message, body *commit.Body) {
 	switch {
 	case m.Expired(b.table.clock.Now()) || !b.accepts(m):
 	case b.subscriber == nil:
@@ -118,7 +118,7 @@ func (t *Table) readRetained() {
 	} else if !large.Admit(&s.large, firstBytes) {
 		return
 	}
-	read := record.Read{Lane: s.queue.Lane(), MaxBytes: memory.PageBytes, MaxEntryBytes: max(memory.PageBytes, firstBytes)}
+	read := record.Read{Level: s.queue.InsertLevel(), MaxBytes: memory.PageBytes, MaxEntryBytes: max(memory.PageBytes, firstBytes)}
 	for _, topic := range r.topics[:min(len(r.topics), queue.MaxPagePositions)] {
 		read.Only = append(read.Only, topic.last.entry.Position)
 	}
@@ -151,7 +151,7 @@ func (r *replay) takePage(page record.Page) {
 		}
 		// If the topic has had a newer message since, the subscriber gets that one in the usual way.
 		if e := container.PopFront(&page.Entries); t.topic.retained == t.last && !r.to.Queue.Deleted() {
-			r.to.giveRetained(e.Message, commit.BodyIn(e.Blob, e.Scratch))
+			r.to.giveRetained(e.Message, commit.BodyIn(e.Blob, e.Unlogged))
 		}
 	}
 }

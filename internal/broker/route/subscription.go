@@ -46,14 +46,14 @@ func (t *Table) Subscriptions() []*Subscription { return slices.Collect(maps.Val
 func (t *Table) SubscriptionCount() int { return len(t.subscriptions) }
 
 // AddSubscription makes a subscription for a consumer. The subscription is not stored until Save.
-func (t *Table) AddSubscription(row record.SubscriptionRow, topics []record.Destination, sel *selector.Selector, holder Subscriber) *Subscription {
-	row.ID = record.QueueID(t.log.NextPosition())
+func (t *Table) AddSubscription(row record.SubscriptionRow, topics []model.Destination, sel *selector.Selector, holder Subscriber) *Subscription {
+	row.ID = model.QueueID(t.log.NextPosition())
 	s := t.addSubscription(row, topics, sel)
 	s.holder = holder
 	return s
 }
 
-func (t *Table) addSubscription(row record.SubscriptionRow, topics []record.Destination, sel *selector.Selector) *Subscription {
+func (t *Table) addSubscription(row record.SubscriptionRow, topics []model.Destination, sel *selector.Selector) *Subscription {
 	q := t.queues.Add(queue.Spec{
 		ID: row.ID, Kind: queue.Durable, Policy: t.PolicyOf(topics[0]),
 		Source: departure.Source{Destination: row.Topic, Subscriber: departure.Subscriber{ClientID: row.ClientID, Subscription: row.Name}},

@@ -23,7 +23,7 @@ import (
 // Config is the settings that routing depends on.
 type Config struct {
 	// Policy is asked once for each destination, when the destination appears.
-	Policy        func(record.Destination) model.Policy
+	Policy        func(model.Destination) model.Policy
 	VirtualTopics []model.VirtualTopic
 	// MaxDestinations bounds queues, topics and durable subscriptions together.
 	MaxDestinations int
@@ -53,12 +53,12 @@ type Table struct {
 	observer   Observer
 
 	all, temporaries container.Set[*Destination]
-	byName           map[record.Destination]*Destination
+	byName           map[model.Destination]*Destination
 	// patterns is the bindings with wildcards, which are attached to topics as those appear.
 	patterns      container.Set[*Binding]
 	subscriptions map[subscriptionKey]*Subscription
 	// producers counts the producers that name each destination.
-	producers map[record.Destination]int
+	producers map[model.Destination]int
 	retained  retainedStore
 	// enqueued counts the messages put in a queue or a topic, and expired those that had expired when their topic published them.
 	enqueued, expired uint64
@@ -69,19 +69,19 @@ func NewTable(cfg Config, log *commit.Log, c *clock.Clock, budget *memory.Budget
 	departures *departure.Counter, meters *model.Meters, observer Observer) *Table {
 	return &Table{
 		cfg: cfg, log: log, clock: c, memory: budget, disk: disk, queues: queues, departures: departures, meters: meters, observer: observer,
-		byName: map[record.Destination]*Destination{}, subscriptions: map[subscriptionKey]*Subscription{}, producers: map[record.Destination]int{},
+		byName: map[model.Destination]*Destination{}, subscriptions: map[subscriptionKey]*Subscription{}, producers: map[model.Destination]int{},
 	}
 }
 
 // Lookup returns nil if the destination does not exist.
-func (t *Table) Lookup(name record.Destination) *Destination { return t.byName[name] }
+func (t *Table) Lookup(name model.Destination) *Destination { return t.byName[name] }
 
 // All returns the table's own list of destinations, which is valid until one is added or removed. So does Temporaries.
 func (t *Table) All() []*Destination         { return t.all.Items() }
 func (t *Table) Temporaries() []*Destination { return t.temporaries.Items() }
 
 // Matching returns the existing destinations that a name or a pattern stands for.
-func (t *Table) Matching(pattern record.Destination) []*Destination {
+func (t *Table) Matching(pattern model.Destination) []*Destination {
 	if !model.HasWildcard(pattern) {
 		if d := t.byName[pattern]; d != nil {
 			return []*Destination{d}
@@ -92,7 +92,7 @@ func (t *Table) Matching(pattern record.Destination) []*Destination {
 }
 
 // PolicyOf returns the policy of a destination, whether or not the destination exists.
-func (t *Table) PolicyOf(name record.Destination) *model.Policy {
+func (t *Table) PolicyOf(name model.Destination) *model.Policy {
 	if d := t.byName[name]; d != nil {
 		return &d.Policy
 	}
@@ -100,9 +100,9 @@ func (t *Table) PolicyOf(name record.Destination) *model.Policy {
 }
 
 // IsGone reports whether a valid destination is temporary and no longer exists. For a composite, that must hold for every member.
-func (t *Table) IsGone(d record.Destination) bool {
+func (t *Table) IsGone(d model.Destination) bool {
 	members, _ := model.AppendMembers(nil, d)
-	return !slices.ContainsFunc(members, func(member record.Destination) bool { return !member.IsTemporary() || t.byName[member] != nil })
+	return !slices.ContainsFunc(members, func(member model.Destination) bool { return !member.IsTemporary() || t.byName[member] != nil })
 }
 
 // CheckLimit refuses one more destination or durable subscription if the broker has its fill.
@@ -114,14 +114,14 @@ func (t *Table) CheckLimit() error {
 }
 
 // CountProducer notes that a producer of a destination has come (1) or gone (-1).
-func (t *Table) CountProducer(of record.Destination, change int) {
+func (t *Table) CountProducer(of model.Destination, change int) {
 	if t.producers[of] += change; t.producers[of] == 0 {
 		delete(t.producers, of)
 	}
 }
 
 // Producers counts the producers that name a destination.
-func (t *Table) Producers(of record.Destination) int { return t.producers[of] }
+func (t *Table) Producers(of model.Destination) int { return t.producers[of] }
 
 // Counts returns how many messages were put in a queue or a topic, and how many had expired when their topic published them.
 func (t *Table) Counts() (enqueued, expired uint64) { return t.enqueued, t.expired }
@@ -130,7 +130,7 @@ func (t *Table) Counts() (enqueued, expired uint64) { return t.enqueued, t.expir
 func (t *Table) Recover(state *record.State) {
 	var unconfigured []string
 	for _, row := range state.Queues {
-		d := t.add(record.Destination{Kind: record.Queue, Name: row.Name}, row, nil)
+		d := t.add(model.Destination{Kind: model.Queue, Name: row.Name}, row, nil)
 		// The schedule has not been read, so only the policy can tell whether it may hold a redelivery.
 		if d.Policy.Redelivery.Max != 0 || d.Policy.DeadLetter.IsDeadLetterQueue(d.Name) {
 			d.Queue.ExpectRedelivery()

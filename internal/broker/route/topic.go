@@ -5,11 +5,10 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // storedQueuesFor returns the queues of the topic's stored bindings that accept a message.
-func (d *Destination) storedQueuesFor(m *record.Message) (queues []*queue.Queue) {
+func (d *Destination) storedQueuesFor(m *model.Message) (queues []*queue.Queue) {
 	for _, b := range d.stored.Items() {
 		if b.accepts(m) {
 			queues = append(queues, b.Queue)
@@ -19,7 +18,7 @@ func (d *Destination) storedQueuesFor(m *record.Message) (queues []*queue.Queue)
 }
 
 // putInTopic stores a copy of the message in each of queues. The live bindings get the message when the change takes effect.
-func (d *Destination) putInTopic(ch *commit.Change, m *record.Message, queues []*queue.Queue, body *commit.Body) {
+func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*queue.Queue, body *commit.Body) {
 	d.published++
 	d.table.enqueued++
 	if len(queues) > 0 {

@@ -14,7 +14,7 @@ import (
 type Scan struct {
 	From, To record.Place
 	// Filter may be nil. It runs on the store's goroutine, without the lock.
-	Filter func(*record.Header, record.Position) bool
+	Filter func(*model.Header, model.Position) bool
 	// Each may call Scheduler.Remove or Scheduler.Fire.
 	Each func(*commit.Change, record.Entry)
 	// Done may be nil.
@@ -43,7 +43,7 @@ func (s *Scheduler) Scan(scan *Scan) {
 }
 
 func (s *Scheduler) scanPage(scan *Scan) {
-	r := record.Read{From: scan.From, To: scan.To, Filter: scan.Filter, ScratchOnly: scan.unloggedOnly}
+	r := record.Read{From: scan.From, To: scan.To, Filter: scan.Filter, UnloggedOnly: scan.unloggedOnly}
 	s.read(r, scan.Each, func(page record.Page) {
 		if scan.From = page.Next; page.Done {
 			container.PopFront(&s.scans)

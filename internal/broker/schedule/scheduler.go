@@ -53,8 +53,8 @@ func NewScheduler(log *commit.Log, c *clock.Clock, disk *room.Disk, queues *queu
 		queue: queues.AddInternal(record.ScheduleID),
 	}
 	s.timer.Fire = s.Run
-	for _, l := range state.Lanes {
-		if l.Lane == s.queue.Lane() {
+	for _, l := range state.Levels {
+		if l.Level == s.queue.InsertLevel() {
 			s.nextDue = l.Head.Due
 		}
 	}
@@ -66,7 +66,7 @@ func (s *Scheduler) Queue() *queue.Queue { return s.queue }
 
 // At schedules a message. If the message has a Target, it goes back to that queue when it is due.
 // Even a non-persistent message goes through the log, unless it is for a temporary destination.
-func (s *Scheduler) At(ch *commit.Change, due int64, m *record.Message, body *commit.Body) {
+func (s *Scheduler) At(ch *commit.Change, due int64, m *model.Message, body *commit.Body) {
 	if m.Target == 0 && model.OnlyTemporary(m.Destination) {
 		// An unlogged entry can be read at once, so it is written only when the change takes effect.
 		ch.Publish(commit.Publication{To: (*temporaries)(s), Item: commit.Item{Message: m}, Due: due})
@@ -93,14 +93,14 @@ func (t *temporaries) Publish(p *commit.Publication, _ *commit.Body) {
 func (s *Scheduler) insert(ch *commit.Change, due int64, it commit.Item, body *commit.Body) {
 	s.queue.Insert(ch, due, it, body)
 	s.log.WhenCommitted(func() {
-		s.nextDue = record.Earlier(s.nextDue, due)
+		s.nextDue = model.Earlier(s.nextDue, due)
 		s.Run()
 	})
 }
 
 // Remove deletes an entry, in the change that has made any copies of it. Its departure counts under from.
-func (s *Scheduler) Remove(ch *commit.Change, e record.Entry, from record.Destination, reason departure.Reason) {
-	if s.queue.Erase(ch, e.Ref, e.Scratch, from, reason); e.Scratch {
+func (s *Scheduler) Remove(ch *commit.Change, e record.Entry, from model.Destination, reason departure.Reason) {
+	if s.queue.Erase(ch, e.Ref, e.Unlogged, from, reason); e.Unlogged {
 		s.temporary--
 	}
 }
@@ -118,9 +118,9 @@ func (s *Scheduler) Run() {
 		s.scanNext, s.nextDue = true, 0
 		s.read(record.Read{To: record.Place{Due: now + 1}}, s.Fire, func(page record.Page) {
 			if page.Done {
-				s.nextDue = record.Earlier(s.nextDue, page.NextDue)
+				s.nextDue = model.Earlier(s.nextDue, page.NextDue)
 			} else {
-				s.nextDue = record.Earlier(s.nextDue, page.Next.Due)
+				s.nextDue = model.Earlier(s.nextDue, page.Next.Due)
 			}
 		})
 	case waiting:
@@ -130,7 +130,7 @@ func (s *Scheduler) Run() {
 }
 
 func (s *Scheduler) read(r record.Read, each func(*commit.Change, record.Entry), then func(record.Page)) {
-	s.reading, r.Lane, r.MaxBytes = true, s.queue.Lane(), memory.PageBytes
+	s.reading, r.Level, r.MaxBytes = true, s.queue.InsertLevel(), memory.PageBytes
 	s.log.Read(r, func(page record.Page) {
 		logLimit := s.log.UncommittedBytes() + commit.SliceBytes
 		for _, e := range page.Entries {
@@ -151,10 +151,10 @@ func (s *Scheduler) read(r record.Read, each func(*commit.Change, record.Entry),
 // Fire delivers an entry and removes it.
 func (s *Scheduler) Fire(ch *commit.Change, e record.Entry) {
 	if s.disk.CopyingPaused() { // since the page was asked for
-		s.nextDue = record.Earlier(s.nextDue, e.Due)
+		s.nextDue = model.Earlier(s.nextDue, e.Due)
 		return
 	}
-	m, body, reason := e.Message, commit.BodyIn(e.Blob, e.Scratch), departure.Internal
+	m, body, reason := e.Message, commit.BodyIn(e.Blob, e.Unlogged), departure.Internal
 	switch q := s.queues.ByID(m.Target); {
 	case m.Target == 0 && s.routes.IsGone(m.Destination):
 		reason = departure.DestinationRemoved

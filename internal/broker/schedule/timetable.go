@@ -29,7 +29,7 @@ const (
 const MaxDelay = 100 * 365 * 24 * time.Hour
 
 // JobID returns the id by which a scheduled message is cancelled. A redelivery has none, since cancelling it would lose a queued message.
-func JobID(h *record.Header) string {
+func JobID(h *model.Header) string {
 	if h.Target != 0 {
 		return ""
 	}
@@ -45,7 +45,7 @@ type timetable struct {
 	cron   cron.Schedule
 }
 
-func (s *Scheduler) timetableOf(m *record.Message) (t timetable, err error) {
+func (s *Scheduler) timetableOf(m *model.Message) (t timetable, err error) {
 	if !model.HasBrokerProperties(m) {
 		return t, nil
 	}
@@ -80,7 +80,7 @@ const (
 )
 
 // Check refuses a message whose timetable is not valid, or could flood its destination.
-func (s *Scheduler) Check(m *record.Message) error {
+func (s *Scheduler) Check(m *model.Message) error {
 	t, err := s.timetableOf(m)
 	switch many := t.repeat < 0 || t.repeat > maxQuickRepeats; {
 	case err != nil || !many:
@@ -96,7 +96,7 @@ func (s *Scheduler) Check(m *record.Message) error {
 }
 
 // Postpone schedules a checked message if its timetable asks for that, and reports whether it did.
-func (s *Scheduler) Postpone(ch *commit.Change, m *record.Message, body *commit.Body) bool {
+func (s *Scheduler) Postpone(ch *commit.Change, m *model.Message, body *commit.Body) bool {
 	t, _ := s.timetableOf(m)
 	if t.delay == 0 && t.repeat == 0 && t.cron == nil {
 		return false

@@ -51,12 +51,12 @@ type Manager struct {
 
 	count    int
 	parties  container.Set[*Party]
-	branches map[record.XID]*Tx
+	branches map[model.XID]*Tx
 	// staged is the transactions that have a row in the store.
 	staged container.Set[*Tx]
 	// decided and outcomes are the branches that an operator has decided.
 	decided  container.Set[*Tx]
-	outcomes map[record.XID]*Tx
+	outcomes map[model.XID]*Tx
 	rosters  rosters
 }
 
@@ -64,7 +64,7 @@ func NewManager(cfg Config, log *commit.Log, c *clock.Clock, budget *memory.Budg
 	queues *queue.Set, routes *route.Table, index *dedup.Index, consumers *consumer.Set, router Router) *Manager {
 	m := &Manager{
 		cfg: cfg, log: log, clock: c, memory: budget, disk: disk, waiters: waiters, queues: queues, routes: routes, dedup: index,
-		consumers: consumers, router: router, branches: map[record.XID]*Tx{}, outcomes: map[record.XID]*Tx{},
+		consumers: consumers, router: router, branches: map[model.XID]*Tx{}, outcomes: map[model.XID]*Tx{},
 		rosters: rosters{byBranch: map[record.Digest]*roster{}, log: log, clock: c, logger: cfg.Logger},
 	}
 	m.rosters.timer.Fire = m.rosters.trim
@@ -84,7 +84,7 @@ func (m *Manager) Decided() []*Tx    { return m.decided.Snapshot() }
 func (m *Manager) LostBranches() int { return m.rosters.lost.Len() }
 
 // Branch returns nil if there is no such XA branch.
-func (m *Manager) Branch(xid record.XID) *Tx { return cmp.Or(m.outcomes[xid], m.branches[xid]) }
+func (m *Manager) Branch(xid model.XID) *Tx { return cmp.Or(m.outcomes[xid], m.branches[xid]) }
 
 func (m *Manager) newTx(id model.TxID, state State, row record.TransactionRow) *Tx {
 	m.count++
@@ -103,7 +103,7 @@ func (m *Manager) Recover(state *record.State) {
 		if row.Committed {
 			tx.state, tx.busy = Committed, true
 		}
-		if !row.Committed || row.XID != (record.XID{}) {
+		if !row.Committed || row.XID != (model.XID{}) {
 			tx.ID = model.TxID{XID: row.XID, XA: true}
 			m.branches[row.XID] = tx
 		}
@@ -113,7 +113,7 @@ func (m *Manager) Recover(state *record.State) {
 
 // RecoverAcks withholds the messages that the stored transactions have acknowledged, and erases the rows of transactions that were never completed.
 func (m *Manager) RecoverAcks(rows []record.HoldRow) {
-	byID := map[record.QueueID]*Tx{}
+	byID := map[model.QueueID]*Tx{}
 	for _, tx := range m.staged.Items() {
 		byID[tx.row.ID] = tx
 	}

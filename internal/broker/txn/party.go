@@ -251,8 +251,8 @@ func (p *Party) Forget(id model.TxID, done func(error)) {
 }
 
 // InDoubt lists the branches that the connection may finish: those that are prepared, and those that an operator has decided.
-func (p *Party) InDoubt() []record.XID {
-	var ids []record.XID
+func (p *Party) InDoubt() []model.XID {
+	var ids []model.XID
 	for _, tx := range slices.Concat(p.manager.staged.Items(), p.manager.decided.Items()) {
 		if (tx.state == Prepared || tx.state == Decided) && !tx.busy && p.Client.User.MayActFor(tx.row.User) {
 			ids = append(ids, tx.ID.XID)

@@ -20,7 +20,7 @@ import (
 // The roster is in the log before a connection's End is answered. Writing it only when a second
 // connection joins would be too late: the broker may restart between the End and the join.
 type roster struct {
-	id     record.Position
+	id     model.Position
 	branch record.Digest
 	user   string
 	shares []share
@@ -53,7 +53,7 @@ func (p *Party) shareOf(tx *Tx) *share {
 	if i := slices.IndexFunc(r.shares, func(s share) bool { return s.party == p }); i >= 0 {
 		return &r.shares[i]
 	}
-	connection := model.DigestOf([]byte(p.Client.Info.ID))
+	connection := record.DigestOf([]byte(p.Client.Info.ID))
 	i := slices.IndexFunc(r.shares, func(s share) bool { return s.Connection == connection })
 	switch {
 	case i >= 0:

@@ -36,8 +36,8 @@ const (
 	maxLostAge    = 24 * time.Hour
 )
 
-func branchDigest(xid record.XID) record.Digest {
-	return model.DigestOf(fmt.Appendf(nil, "%d:%x:%x", xid.Format, xid.Global, xid.Branch))
+func branchDigest(xid model.XID) record.Digest {
+	return record.DigestOf(fmt.Appendf(nil, "%d:%x:%x", xid.Format, xid.Global, xid.Branch))
 }
 
 func (all *rosters) save(r *roster) {
@@ -66,7 +66,7 @@ func (all *rosters) erase(r *roster) {
 
 // open returns the roster for a branch that has no transaction: the one that was kept, or a new one.
 // It returns nil if the kept one is another user's.
-func (all *rosters) open(xid record.XID, user rights.User) *roster {
+func (all *rosters) open(xid model.XID, user rights.User) *roster {
 	branch := branchDigest(xid)
 	r := all.byBranch[branch]
 	switch {
@@ -98,7 +98,7 @@ func (all *rosters) keep(r *roster) {
 }
 
 // dropLost ends the roster of a branch that has no transaction, when its manager rolls it back.
-func (all *rosters) dropLost(xid record.XID, user rights.User) {
+func (all *rosters) dropLost(xid model.XID, user rights.User) {
 	if r := all.byBranch[branchDigest(xid)]; r != nil && user.MayActFor(r.user) {
 		all.remove(r)
 		all.erase(r)

@@ -9,6 +9,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/room"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -25,7 +26,7 @@ import (
 func (tx *Tx) stageSends() {
 	m := tx.manager
 	if tx.staging == nil {
-		tx.row.ID = record.QueueID(m.log.NextPosition())
+		tx.row.ID = model.QueueID(m.log.NextPosition())
 		tx.staging = m.queues.AddInternal(tx.row.ID)
 	}
 	m.log.Atomic(func(ch *commit.Change) {
@@ -105,7 +106,7 @@ func (tx *Tx) applyCommitted(done func()) {
 			ch.Erase(tx.holdRow(&e))
 		}
 	}
-	routing := &queue.Job{Copies: func(*record.Message) bool { return true }, Each: func(ch *commit.Change, e queue.Entry, message *record.Message) {
+	routing := &queue.Job{Copies: func(*model.Message) bool { return true }, Each: func(ch *commit.Change, e queue.Entry, message *model.Message) {
 		plan := m.routes.Plan(message)
 		m.router.Route(ch, &plan, e.Body(), nil)
 		e.Remove(ch, departure.Internal)

@@ -49,13 +49,13 @@ type Tx struct {
 	// since is when the transaction began, or zero if that was in an earlier term.
 	since time.Duration
 
-	sends   []*record.Message
+	sends   []*model.Message
 	bytes   int
 	staging *queue.Queue
 	claims  map[*queue.Queue]queue.Amount
 	// sequences is the numbers of its sends, for each of producers. They count as accepted once it is prepared or committed.
-	sequences map[record.Handle]dedup.Sequences
-	producers []record.Handle
+	sequences map[model.Handle]dedup.Sequences
+	producers []model.Handle
 	acks      consumer.HeldAcks
 
 	// A request waits while an earlier one is under way, or while one of the transaction's sends waits for room.
@@ -118,7 +118,7 @@ func (tx *Tx) Acknowledge(c *consumer.Consumer, d *consumer.Delivery) {
 }
 
 // HasSequence reports whether the transaction has a send with this id.
-func (tx *Tx) HasSequence(id record.MessageID) bool {
+func (tx *Tx) HasSequence(id model.MessageID) bool {
 	return tx.sequences[id.Producer].Has(id.Sequence)
 }
 
@@ -133,7 +133,7 @@ func (tx *Tx) Add(plan *route.Plan, numbered bool) {
 		tx.addSequence(m.ID)
 	}
 	if queues := plan.QuotaQueues(); len(queues) > 0 {
-		tx.claim(queues, queue.Amount{Messages: 1, Bytes: int64(len(m.Encode()) + len(m.Content))})
+		tx.claim(queues, queue.Amount{Messages: 1, Bytes: int64(len(record.EncodeHeader(&m.Header)) + len(m.Content))})
 	}
 	tx.sends = append(tx.sends, m)
 	tx.bytes += m.Bytes()
@@ -142,9 +142,9 @@ func (tx *Tx) Add(plan *route.Plan, numbered bool) {
 	}
 }
 
-func (tx *Tx) addSequence(id record.MessageID) {
+func (tx *Tx) addSequence(id model.MessageID) {
 	if tx.sequences == nil {
-		tx.sequences = map[record.Handle]dedup.Sequences{}
+		tx.sequences = map[model.Handle]dedup.Sequences{}
 	}
 	if tx.sequences[id.Producer] == nil {
 		if len(tx.producers) == dedup.MaxProducers { // the index would forget the oldest anyway
@@ -186,7 +186,7 @@ func (tx *Tx) CheckOutgrown(plan *route.Plan) error {
 	return nil
 }
 
-func (tx *Tx) takeSends() []*record.Message {
+func (tx *Tx) takeSends() []*model.Message {
 	sends := tx.sends
 	tx.manager.memory.Transactions.Add(-tx.bytes)
 	tx.sends, tx.bytes = nil, 0

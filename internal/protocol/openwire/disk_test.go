@@ -16,8 +16,8 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/broker/operator"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
-	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/testdisk"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 	"github.com/keelmq/keelmq/internal/transport"
@@ -64,7 +64,7 @@ func (b *rig) depth(queue string) (depth int) {
 	answered, e := make(chan struct{}), b.shared.Engine
 	if term, err := e.Lead(b.t.Context()); err == nil {
 		term.Turn(func(c *broker.Broker) {
-			operator.New(b.t.Context(), c, "").Destination(record.Destination{Kind: record.Queue, Name: queue}, func(s inspect.DestinationStatus, _ error) {
+			operator.New(b.t.Context(), c, "").Destination(model.Destination{Kind: model.Queue, Name: queue}, func(s inspect.DestinationStatus, _ error) {
 				depth = int(s.Depth)
 				close(answered)
 			})

@@ -6,37 +6,36 @@ import (
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // The kinds of destination and of body have the same numbers on both sides.
 
-func destinationOf(d wire.Destination) record.Destination {
-	return record.Destination{Kind: record.DestinationKind(d.Kind), Name: strings.TrimSpace(d.Name)}
+func destinationOf(d wire.Destination) model.Destination {
+	return model.Destination{Kind: model.DestinationKind(d.Kind), Name: strings.TrimSpace(d.Name)}
 }
 
-func wireDestination(d record.Destination) wire.Destination {
+func wireDestination(d model.Destination) wire.Destination {
 	return wire.Destination{Kind: wire.DestinationKind(d.Kind), Name: d.Name}
 }
 
-func producerHandle(id wire.ProducerID) record.Handle {
-	return record.Handle{Connection: string(id.ConnectionID), Session: id.SessionID, Value: id.Value}
+func producerHandle(id wire.ProducerID) model.Handle {
+	return model.Handle{Connection: string(id.ConnectionID), Session: id.SessionID, Value: id.Value}
 }
 
-func producerID(h record.Handle) wire.ProducerID {
+func producerID(h model.Handle) wire.ProducerID {
 	return wire.ProducerID{ConnectionID: wire.ConnectionID(h.Connection), SessionID: h.Session, Value: h.Value}
 }
 
-func consumerID(h record.Handle) wire.ConsumerID {
+func consumerID(h model.Handle) wire.ConsumerID {
 	return wire.ConsumerID{ConnectionID: wire.ConnectionID(h.Connection), SessionID: h.Session, Value: h.Value}
 }
 
 // envelope keeps what an application can see of a message. It drops what only a
 // broker may set, such as an advisory's payload.
-func envelope(m *wire.Message) *record.Message {
+func envelope(m *wire.Message) *model.Message {
 	id := m.MessageID
-	out := &record.Message{Content: m.Content, Header: record.Header{
-		ID:                  record.MessageID{Producer: producerHandle(id.ProducerID), Sequence: id.ProducerSequenceID, Text: id.TextView},
+	out := &model.Message{Content: m.Content, Header: model.Header{
+		ID:                  model.MessageID{Producer: producerHandle(id.ProducerID), Sequence: id.ProducerSequenceID, Text: id.TextView},
 		Destination:         destinationOf(m.Destination),
 		OriginalDestination: destinationOf(m.OriginalDestination),
 		ReplyTo:             destinationOf(m.ReplyTo),
@@ -50,7 +49,7 @@ func envelope(m *wire.Message) *record.Message {
 		Properties:          m.Properties,
 		Priority:            uint8(min(max(m.Priority, 0), 9)),
 		Blank:               uint8(m.Empty),
-		Body:                record.BodyKind(m.BodyType),
+		Body:                model.BodyKind(m.BodyType),
 		Persistent:          m.Persistent,
 		Compressed:          m.Compressed,
 	}}
@@ -58,13 +57,13 @@ func envelope(m *wire.Message) *record.Message {
 		out.Redeliveries = 1
 	}
 	if m.BodyType == wire.BodyBlob {
-		out.External = &record.External{URL: m.RemoteBlobURL, MIMEType: m.MimeType, DeletedByBroker: m.DeletedByBroker}
+		out.External = &model.External{URL: m.RemoteBlobURL, MIMEType: m.MimeType, DeletedByBroker: m.DeletedByBroker}
 	}
 	return out
 }
 
 // fillMessage sets every field of out.
-func fillMessage(out *wire.Message, h *record.Header, content []byte) {
+func fillMessage(out *wire.Message, h *model.Header, content []byte) {
 	producer := producerID(h.ID.Producer)
 	*out = wire.Message{
 		BodyType:            wire.BodyType(h.Body),
@@ -115,18 +114,18 @@ func fillDispatch(out *wire.MessageDispatch, message *wire.Message, d *model.Del
 	out.Destination, out.Message, out.RedeliveryCounter = message.Destination, message, d.Redeliveries
 }
 
-func advisoryPayload(a *record.Advisory) wire.Object {
+func advisoryPayload(a *model.Advisory) wire.Object {
 	connection, destination := wire.ConnectionID(a.Subject.Connection), wireDestination(a.Destination)
 	switch a.Kind {
-	case record.DestinationAdded:
+	case model.DestinationAdded:
 		return &wire.DestinationInfo{Destination: destination, Operation: wire.DestinationAdd}
-	case record.DestinationRemoved:
+	case model.DestinationRemoved:
 		return &wire.DestinationInfo{Destination: destination, Operation: wire.DestinationRemove}
-	case record.ConnectionAdded:
+	case model.ConnectionAdded:
 		return &wire.ConnectionInfo{ConnectionID: connection, ClientID: a.ClientID, UserName: a.User, ClientIP: a.Address}
-	case record.ConnectionRemoved:
+	case model.ConnectionRemoved:
 		return &wire.RemoveInfo{ObjectID: connection}
-	case record.ConsumerAdded:
+	case model.ConsumerAdded:
 		info := &wire.ConsumerInfo{
 			ConsumerID: consumerID(a.Subject), Destination: destination, ClientID: a.ClientID,
 			SubscriptionName: a.Subscription, PrefetchSize: a.Prefetch, Browser: a.Browser,
@@ -135,15 +134,15 @@ func advisoryPayload(a *record.Advisory) wire.Object {
 			info.Selector = a.Selector
 		}
 		return info
-	case record.ConsumerRemoved:
+	case model.ConsumerRemoved:
 		return &wire.RemoveInfo{ObjectID: consumerID(a.Subject)}
-	case record.ProducerAdded:
+	case model.ProducerAdded:
 		return &wire.ProducerInfo{ProducerID: producerID(a.Subject), Destination: destination}
-	case record.ProducerRemoved:
+	case model.ProducerRemoved:
 		return &wire.RemoveInfo{ObjectID: producerID(a.Subject)}
-	case record.SubscriptionRemoved:
+	case model.SubscriptionRemoved:
 		return &wire.RemoveSubscriptionInfo{ClientID: a.ClientID, SubscriptionName: a.Subscription}
-	case record.MessageAdvised:
+	case model.MessageAdvised:
 		m := new(wire.Message)
 		fillMessage(m, a.Message, nil)
 		return m

@@ -13,7 +13,6 @@ import (
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
-	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 	"github.com/keelmq/keelmq/internal/transport"
@@ -52,7 +51,7 @@ func TestConsumerThatStopsReadingHoldsUpNobody(t *testing.T) {
 
 func quota(messages int64, wait time.Duration) option {
 	return func(cfg *node.Config, _ *transport.Shared) {
-		cfg.Core.Policy = func(d record.Destination) model.Policy {
+		cfg.Core.Policy = func(d model.Destination) model.Policy {
 			p := model.DefaultPolicy()
 			if p.FullTimeout = wait; d.Name == orders.Name {
 				p.MaxMessages = messages

@@ -4,14 +4,13 @@ import (
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
-	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
 // request is a command, with whatever work on it could be done outside the turn.
 type request struct {
 	command  wire.Command
-	message  *record.Message
+	message  *model.Message
 	selector *selector.Selector
 	err      error
 }

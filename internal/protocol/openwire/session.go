@@ -6,7 +6,6 @@ import (
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // jmsSession exists only to own producers and consumers: core has no use for one.
@@ -93,7 +92,7 @@ func (c *connection) addConsumer(info *wire.ConsumerInfo, r request) error {
 		return errNetworkOfBrokers
 	}
 	consumer, err := c.session.OpenReceiver(model.ConsumerSpec{
-		Handle:       record.Handle{Connection: string(c.id), Session: id.SessionID, Value: id.Value},
+		Handle:       model.Handle{Connection: string(c.id), Session: id.SessionID, Value: id.Value},
 		Destination:  destinationOf(info.Destination),
 		Selector:     r.selector,
 		Subscription: info.SubscriptionName,
@@ -118,7 +117,7 @@ func (c *connection) addConsumer(info *wire.ConsumerInfo, r request) error {
 func (c *connection) seen(cmd *wire.RemoveInfo, highest bool) model.Seen {
 	// Before version 5 a client cannot say what its application has seen.
 	if last := cmd.LastDeliveredSequenceID; last != wire.LastDeliveredUnknown && c.version >= 5 {
-		return model.Seen{Last: record.Position(max(last, 0)), Highest: highest}
+		return model.Seen{Last: model.Position(max(last, 0)), Highest: highest}
 	}
 	return model.Seen{All: true}
 }

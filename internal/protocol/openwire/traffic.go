@@ -9,7 +9,6 @@ import (
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 func (c *connection) send(cmd *wire.Message, r request) {
@@ -52,7 +51,7 @@ var deliveryCount = regexp.MustCompile(`^Delivery\[(\d{1,9})\]`)
 var duplicateCause = regexp.MustCompile(`^(Suppressing duplicate delivery|Duplicate delivery to )`)
 
 func refOf(id wire.MessageID) model.MessageRef {
-	return model.MessageRef{Position: record.Position(id.BrokerSequenceID), Sequence: id.ProducerSequenceID}
+	return model.MessageRef{Position: model.Position(id.BrokerSequenceID), Sequence: id.ProducerSequenceID}
 }
 
 func rejectionOf(cause *wire.Throwable) (why model.Rejection) {

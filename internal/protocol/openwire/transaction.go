@@ -3,7 +3,6 @@ package openwire
 import (
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 func txIDOf(id wire.TransactionID) *model.TxID {
@@ -11,7 +10,7 @@ func txIDOf(id wire.TransactionID) *model.TxID {
 	case id.IsZero():
 		return nil
 	case id.XA:
-		return &model.TxID{XA: true, XID: record.XID{Format: id.FormatID, Global: id.GlobalTransactionID, Branch: id.BranchQualifier}}
+		return &model.TxID{XA: true, XID: model.XID{Format: id.FormatID, Global: id.GlobalTransactionID, Branch: id.BranchQualifier}}
 	}
 	return &model.TxID{Local: id.Value}
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
@@ -146,8 +145,8 @@ func (c *connection) refuse(f *wire.Frame) {
 }
 
 // handleOf puts everything in session -1, as ActiveMQ does.
-func (c *connection) handleOf(value int64) record.Handle {
-	return record.Handle{Connection: c.id, Session: -1, Value: value}
+func (c *connection) handleOf(value int64) model.Handle {
+	return model.Handle{Connection: c.id, Session: -1, Value: value}
 }
 
 func (c *connection) nextSerial() int64 {

@@ -8,30 +8,29 @@ import (
 
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // prefixes is how each kind of destination is written.
 var prefixes = [...]string{
-	record.Queue: "/queue/", record.Topic: "/topic/",
-	record.TempQueue: "/remote-temp-queue/", record.TempTopic: "/remote-temp-topic/",
+	model.Queue: "/queue/", model.Topic: "/topic/",
+	model.TempQueue: "/remote-temp-queue/", model.TempTopic: "/remote-temp-topic/",
 }
 
 // aliasPrefixes is how a connection writes its own temporary destinations. The
 // real name is the connection's id, a colon and the escaped alias.
-var aliasPrefixes = [...]string{record.TempQueue: "/temp-queue/", record.TempTopic: "/temp-topic/"}
+var aliasPrefixes = [...]string{model.TempQueue: "/temp-queue/", model.TempTopic: "/temp-topic/"}
 
-func (c *connection) destinationIn(f *wire.Frame) (record.Destination, error) {
+func (c *connection) destinationIn(f *wire.Frame) (model.Destination, error) {
 	text := f.Get("destination")
 	if strings.TrimSpace(text) == "" {
-		return record.Destination{}, fmt.Errorf("%s has no destination header", f.Command)
+		return model.Destination{}, fmt.Errorf("%s has no destination header", f.Command)
 	}
 	d, _ := c.parseDestination(text)
 	return d, nil
 }
 
 // parseDestination also reports whether each member has a known prefix and a name.
-func (c *connection) parseDestination(text string) (d record.Destination, prefixed bool) {
+func (c *connection) parseDestination(text string) (d model.Destination, prefixed bool) {
 	if !strings.Contains(text, ",") {
 		return c.parseMember(text)
 	}
@@ -51,22 +50,22 @@ func (c *connection) parseDestination(text string) (d record.Destination, prefix
 	return d, prefixed
 }
 
-func (c *connection) parseMember(text string) (d record.Destination, prefixed bool) {
+func (c *connection) parseMember(text string) (d model.Destination, prefixed bool) {
 	// Options after a name are for Java's client, and ActiveMQ drops them.
 	text, _, _ = strings.Cut(text, "?")
 	text = strings.TrimSpace(text)
-	for kind := record.Queue; kind <= record.TempTopic; kind++ {
+	for kind := model.Queue; kind <= model.TempTopic; kind++ {
 		if name, ok := strings.CutPrefix(text, prefixes[kind]); ok {
-			return record.Destination{Kind: kind, Name: strings.TrimSpace(name)}, name != ""
+			return model.Destination{Kind: kind, Name: strings.TrimSpace(name)}, name != ""
 		}
-		if alias, ok := strings.CutPrefix(text, aliasPrefixes[kind]); ok && kind >= record.TempQueue {
-			return record.Destination{Kind: kind, Name: c.id + ":" + url.QueryEscape(alias)}, true
+		if alias, ok := strings.CutPrefix(text, aliasPrefixes[kind]); ok && kind >= model.TempQueue {
+			return model.Destination{Kind: kind, Name: c.id + ":" + url.QueryEscape(alias)}, true
 		}
 	}
-	return model.ParseDestination(text, record.Queue), false
+	return model.ParseDestination(text, model.Queue), false
 }
 
-func (c *connection) formatDestination(d record.Destination) string {
+func (c *connection) formatDestination(d model.Destination) string {
 	if !strings.Contains(d.Name, ",") {
 		return c.formatMember(d)
 	}
@@ -77,7 +76,7 @@ func (c *connection) formatDestination(d record.Destination) string {
 	return strings.Join(members, ",")
 }
 
-func (c *connection) formatMember(d record.Destination) string {
+func (c *connection) formatMember(d model.Destination) string {
 	if escaped, own := c.aliasOf(d); own {
 		if alias, err := url.QueryUnescape(escaped); err == nil {
 			return aliasPrefixes[d.Kind] + alias
@@ -86,7 +85,7 @@ func (c *connection) formatMember(d record.Destination) string {
 	return prefixes[d.Kind] + d.Name
 }
 
-func (c *connection) aliasOf(d record.Destination) (escaped string, own bool) {
+func (c *connection) aliasOf(d model.Destination) (escaped string, own bool) {
 	if !d.IsTemporary() {
 		return "", false
 	}
@@ -94,7 +93,7 @@ func (c *connection) aliasOf(d record.Destination) (escaped string, own bool) {
 }
 
 // addTemporaries creates the connection's own temporary destinations when they are first mentioned.
-func (c *connection) addTemporaries(destinations ...record.Destination) error {
+func (c *connection) addTemporaries(destinations ...model.Destination) error {
 	for _, d := range destinations {
 		if !strings.Contains(d.Name, c.id) {
 			continue

@@ -15,7 +15,6 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
@@ -95,7 +94,7 @@ func (c *connection) connect(b *broker.Broker, info model.ConnInfo) (err error) 
 	}
 	// STOMP never resends. Under a handle that no message id has, the producer
 	// takes no room among those whose numbers core remembers.
-	if c.producer, err = c.session.OpenSender(c.handleOf(0), record.Destination{}); err != nil {
+	if c.producer, err = c.session.OpenSender(c.handleOf(0), model.Destination{}); err != nil {
 		c.session.Drop()
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
-	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // reserved is the headers that are not properties, in either direction. So
@@ -51,11 +51,11 @@ func (n *numbers) within(header string, fallback, least, most int64) int64 {
 }
 
 // envelope turns a SEND into a message.
-func (c *connection) envelope(f *wire.Frame, destination record.Destination) (*record.Message, error) {
+func (c *connection) envelope(f *wire.Frame, destination model.Destination) (*model.Message, error) {
 	c.sent++
 	n := numbers{frame: f}
-	m := &record.Message{Header: record.Header{
-		ID:            record.MessageID{Producer: c.handleOf(1), Sequence: c.sent},
+	m := &model.Message{Header: model.Header{
+		ID:            model.MessageID{Producer: c.handleOf(1), Sequence: c.sent},
 		Destination:   destination,
 		CorrelationID: f.Get("correlation-id"),
 		Type:          f.Get("type"),
@@ -83,7 +83,7 @@ func (c *connection) envelope(f *wire.Frame, destination record.Destination) (*r
 	if err != nil {
 		return nil, err
 	}
-	m.Body, m.Content, f.Body = record.BodyKind(body.Type), body.Content, nil
+	m.Body, m.Content, f.Body = model.BodyKind(body.Type), body.Content, nil
 	if len(properties) > 0 {
 		if m.Properties, err = primitive.AppendMapForJava(nil, properties); err != nil {
 			return nil, err

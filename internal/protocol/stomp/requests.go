@@ -6,7 +6,6 @@ import (
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
@@ -15,8 +14,8 @@ type request struct {
 	frame   *wire.Frame
 	receipt receipt
 	// destination is that of a SEND, even if it has no message.
-	destination record.Destination
-	message     *record.Message
+	destination model.Destination
+	message     *model.Message
 	spec        *model.ConsumerSpec
 	err         error
 }

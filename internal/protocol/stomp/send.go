@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 func (c *connection) send(r request) {
@@ -36,7 +36,7 @@ func (c *connection) send(r request) {
 	waited = true
 }
 
-func (c *connection) sendFailed(r receipt, to record.Destination, tx *transaction, err error) {
+func (c *connection) sendFailed(r receipt, to model.Destination, tx *transaction, err error) {
 	switch {
 	case tx != nil && !c.session.HoldsAcks():
 		// The COMMIT will fail in its turn.

@@ -18,7 +18,6 @@ import (
 	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
@@ -38,7 +37,7 @@ type subscription struct {
 	// id is optional in STOMP 1.0.
 	id             string
 	hasID          bool
-	destination    record.Destination
+	destination    model.Destination
 	mode           ackMode
 	browser        bool
 	transformation string
@@ -106,7 +105,7 @@ func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *model.Consume
 		serial: c.nextSerial(), destination: spec.Destination, mode: ackModes[strings.TrimSpace(f.Get("ack"))],
 		browser: spec.Browser, transformation: transformations[strings.ToLower(f.Get("transformation"))],
 	}
-	s.keepsMessages = !spec.Browser && (spec.Subscription != "" || s.destination.Kind == record.Queue || strings.Contains(s.destination.Name, record.Queue.Prefix()))
+	s.keepsMessages = !spec.Browser && (spec.Subscription != "" || s.destination.Kind == model.Queue || strings.Contains(s.destination.Name, model.Queue.Prefix()))
 	s.id, s.hasID = f.Lookup("id")
 	if spec.Handle = c.handleOf(s.serial); spec.Browser {
 		spec.Prefetch = 0 // an empty queue's browse would end before the receipt

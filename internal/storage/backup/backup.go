@@ -13,6 +13,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/datadir"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -122,7 +123,7 @@ func decodeFully(data []byte) (record.Record, error) {
 	for _, op := range ops {
 		switch op := op.(type) {
 		case *record.Put:
-			err = cmp.Or(err, new(record.Header).Decode(op.Header))
+			err = cmp.Or(err, record.DecodeHeader(new(model.Header), op.Header))
 		case *record.Save:
 			err = cmp.Or(err, new(record.State).AddRow(op.Key.Table, op.Value))
 		}

@@ -13,9 +13,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/backup"
 	"github.com/keelmq/keelmq/internal/storage/journal"
-	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/storage/store"
 )
 
@@ -221,7 +221,7 @@ func TestCheck(t *testing.T) {
 		if i < 0 {
 			t.Fatalf("the findings are %+v", f)
 		}
-		if got := b.takeAll(strings.TrimPrefix(f.Holdings[i].Name, record.Queue.Prefix())); len(got) < 5 || !slices.Equal(got, fresh[6-len(got):]) {
+		if got := b.takeAll(strings.TrimPrefix(f.Holdings[i].Name, model.Queue.Prefix())); len(got) < 5 || !slices.Equal(got, fresh[6-len(got):]) {
 			t.Errorf("%s has %q", f.Holdings[i].Name, got)
 		}
 	})

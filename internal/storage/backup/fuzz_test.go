@@ -5,13 +5,14 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/testkit/testheap"
 )
 
 // FuzzStream reads a stream whose checksums are right, and then the same with a patch over it.
 func FuzzStream(f *testing.F) {
-	put := record.Record{&record.Put{Slots: make([]record.Slot, 2), Header: new(record.Header).Encode(), Content: []byte("body")}}
+	put := record.Record{&record.Put{Slots: make([]record.Slot, 2), Header: record.EncodeHeader(new(model.Header)), Content: []byte("body")}}
 	for at, patch := range map[uint16]string{0: "\x1f\x8b", 14: "2", 16: "e", 17: "\x3f\xff", 500: "more"} {
 		for _, kind := range []frameKind{recordFrame, failureFrame} {
 			f.Add([]byte(`{"broker":"b","taken":"2026-01-02T03:04:05Z","messages":2}`), byte(kind), put.Encode(), at, []byte(patch))

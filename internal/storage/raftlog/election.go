@@ -20,10 +20,10 @@ const ticksPerSlot = 2
 // Leader returns the leader's id as of the last Advance, or 0 if none is known.
 func (l *Log) Leader() uint64 { return l.role.Lead }
 
-// ReportHungUp says that a member has closed its connection. If that member is the leader, this node campaigns
+// ReportDisconnected says that a member has closed its connection. If that member is the leader, this node campaigns
 // without waiting for the election timeout. A false alarm does no harm, because voters that still hear the leader
 // refuse their vote. Follow it with Advance.
-func (l *Log) ReportHungUp(id uint64) {
+func (l *Log) ReportDisconnected(id uint64) {
 	_ = l.guard(func() error {
 		status := l.node.BasicStatus()
 		if status.RaftState != raft.StateFollower || status.Lead != id {

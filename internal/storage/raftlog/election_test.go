@@ -17,7 +17,7 @@ func TestLeaderThatHangsUpIsReplacedBeforeAnElectionTimeout(t *testing.T) {
 		w.crash(old)
 		w.inFlight = nil
 		for _, n := range survivors {
-			n.ReportHungUp(old.id)
+			n.ReportDisconnected(old.id)
 		}
 		if w.ticks(7); w.newestLeader() == nil {
 			t.Errorf("with survivor %d behind, there is no leader after half an election timeout", behind)
@@ -32,7 +32,7 @@ func TestFalseAlarmUnseatsNobody(t *testing.T) {
 	leader, follower := w.leader(), w.follower(1)
 	term := leader.progress.Term
 	w.cut[[2]int{int(leader.id), int(follower.id)}] = true
-	follower.ReportHungUp(leader.id)
+	follower.ReportDisconnected(leader.id)
 	if w.ticks(50); follower.Leader() != 0 || !leader.progress.Leading || leader.progress.Term != term {
 		t.Errorf("the follower follows %d, and the leader has %+v after term %d", follower.Leader(), leader.progress, term)
 	}

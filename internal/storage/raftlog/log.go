@@ -125,9 +125,9 @@ func (l *Log) Advance() (Progress, error) {
 	return p, nil
 }
 
-// Sustain does the work of Advance for a leader whose caller is too busy to handle a Progress. The next Advance
-// returns the entries that committed meanwhile. Sustain reports whether this node still leads in the given term.
-func (l *Log) Sustain(term uint64) (leading bool, err error) {
+// KeepAlive does the work of Advance for a leader whose caller is too busy to handle a Progress. The next Advance
+// returns the entries that committed meanwhile. KeepAlive reports whether this node still leads in the given term.
+func (l *Log) KeepAlive(term uint64) (leading bool, err error) {
 	err = l.guard(func() error { return l.fail(l.advance()) })
 	l.heartbeatAnswered = l.heartbeatAnswered[:0]
 	return err == nil && l.leading() && l.state.Term == term, err
@@ -319,9 +319,9 @@ func (l *Log) trimTo(retainBytes int64) error {
 	return l.journal.Release(min(l.released, max(l.minMatch, l.journal.IndexWithin(retainBytes))))
 }
 
-// Economize cuts the journal when the disk is short of space. It keeps only retainBytes for members that lag, and
+// FreeDisk cuts the journal when the disk is short of space. It keeps only retainBytes for members that lag, and
 // no spare file.
-func (l *Log) Economize(retainBytes int64) error {
+func (l *Log) FreeDisk(retainBytes int64) error {
 	return l.guard(func() error {
 		if err := l.trimTo(min(retainBytes, l.config.RetainBytes)); err != nil {
 			return l.fail(err)

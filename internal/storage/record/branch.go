@@ -1,9 +1,11 @@
 package record
 
+import "github.com/keelmq/keelmq/internal/model"
+
 // RosterRow lists the connections that have worked in an XA branch that is not yet prepared.
 // The work itself is not stored. The row lets a later leader tell whether all of it has been replayed.
 type RosterRow struct {
-	ID Position
+	ID model.Position
 	// Branch is the digest of the XID.
 	Branch  Digest
 	User    string
@@ -41,8 +43,8 @@ func (r *RosterRow) code(c *coder) {
 
 // HeuristicRow is an XA branch that an operator has decided, and that its transaction manager has not yet forgotten.
 type HeuristicRow struct {
-	ID         Position
-	XID        XID
+	ID         model.Position
+	XID        model.XID
 	Connection string
 	User       string
 	Committed  bool

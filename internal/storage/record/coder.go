@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // ErrMalformed means that bytes which passed their checksum do not decode.
@@ -133,7 +135,7 @@ func length[T any](c *coder, v *[]T) {
 	}
 }
 
-func (c *coder) level(l *Lane) {
+func (c *coder) level(l *Level) {
 	unsigned(c, &l.Queue)
 	unsigned(c, &l.Priority)
 }
@@ -144,7 +146,7 @@ func (c *coder) place(p *Place) {
 }
 
 func (c *coder) slot(s *Slot) {
-	c.level(&s.Lane)
+	c.level(&s.Level)
 	c.place(&s.Place)
 }
 
@@ -154,14 +156,14 @@ func (c *coder) ref(r *Ref) {
 	unsigned(c, &r.Bytes)
 }
 
-func (c *coder) destination(d *Destination) {
+func (c *coder) destination(d *model.Destination) {
 	unsigned(c, &d.Kind)
 	if d.Kind != 0 {
 		c.text(&d.Name)
 	}
 }
 
-func (c *coder) handle(h *Handle) {
+func (c *coder) handle(h *model.Handle) {
 	c.text(&h.Connection)
 	signed(c, &h.Session)
 	signed(c, &h.Value)

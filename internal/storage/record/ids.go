@@ -1,4 +1,4 @@
-// Package record defines what the broker and the store share: ids, the message envelope, the operations in the
+// Package record defines what the broker and the store share: ids, the encoding of messages, the operations in the
 // log, and the pages that are read back.
 //
 // Everything here that has an encoding is part of the data format. Integers are
@@ -7,42 +7,37 @@ package record
 
 import (
 	"cmp"
-	"strconv"
+	"crypto/sha256"
+	"encoding/binary"
+
+	"github.com/keelmq/keelmq/internal/model"
 )
 
-// Position orders messages. The leader draws positions from one rising counter,
-// so no two entries share one, even in different queues.
-type Position uint64
-
-// QueueID names anything that holds messages: a queue, a subscription, the
-// staged part of a transaction or the schedule. Ids are never reused.
-type QueueID uint64
-
 // ScheduleID is the queue of messages that are not yet due.
-const ScheduleID QueueID = 1
+const ScheduleID model.QueueID = 1
 
 // RetainedID is the queue of the topics' last messages. It needs format 2.
-const RetainedID QueueID = 2
+const RetainedID model.QueueID = 2
 
 // BlobID names content that is stored apart from its entries, because it is
 // shared or large. Zero means that the content is inline.
 type BlobID uint64
 
-// Lane is a priority level: the part of a queue that holds the messages of one priority, in position order.
-type Lane struct {
-	Queue    QueueID
+// Level is a priority level: the part of a queue that holds the messages of one priority, in position order.
+type Level struct {
+	Queue    model.QueueID
 	Priority uint8
 }
 
 // Compare orders priority levels as the store does.
-func (l Lane) Compare(o Lane) int {
+func (l Level) Compare(o Level) int {
 	return cmp.Or(cmp.Compare(l.Queue, o.Queue), cmp.Compare(l.Priority, o.Priority))
 }
 
 // Place is where an entry stands in its priority level. Due is zero except in the schedule.
 type Place struct {
 	Due      int64 // Unix milliseconds
-	Position Position
+	Position model.Position
 }
 
 // Compare orders places as the store does.
@@ -55,7 +50,7 @@ func (p Place) Next() Place { return Place{p.Due, p.Position + 1} }
 
 // Slot is the address of an entry.
 type Slot struct {
-	Lane
+	Level
 	Place
 }
 
@@ -66,79 +61,8 @@ type Ref struct {
 	Bytes uint32
 }
 
-// DestinationKind tells queues from topics. Zero means no destination.
-type DestinationKind uint8
-
-// The kinds of destination.
-const (
-	Queue DestinationKind = iota + 1
-	Topic
-	TempQueue
-	TempTopic
-)
-
-// Destination is a name that clients send to or consume from.
-type Destination struct {
-	Kind DestinationKind
-	Name string
-}
-
-// IsZero reports whether there is no destination.
-func (d Destination) IsZero() bool { return d.Kind == 0 }
-
-// IsQueue reports whether each message goes to a single consumer.
-func (d Destination) IsQueue() bool { return d.Kind == Queue || d.Kind == TempQueue }
-
-// IsTemporary reports whether the destination ends with its connection.
-func (d Destination) IsTemporary() bool { return d.Kind == TempQueue || d.Kind == TempTopic }
-
-// Prefix is what precedes a name of this kind in text, such as "queue://".
-func (k DestinationKind) Prefix() string {
-	switch k {
-	case Queue:
-		return "queue://"
-	case Topic:
-		return "topic://"
-	case TempQueue:
-		return "temp-queue://"
-	case TempTopic:
-		return "temp-topic://"
-	}
-	return ""
-}
-
-func (d Destination) String() string { return d.Kind.Prefix() + d.Name }
-
-// Handle is a client's name for one of its producers or consumers.
-type Handle struct {
-	Connection     string
-	Session, Value int64
-}
-
-func (h Handle) String() string {
-	return h.Connection + ":" + strconv.FormatInt(h.Session, 10) + ":" + strconv.FormatInt(h.Value, 10)
-}
-
-// MessageID is the id that a producer gave a message.
-type MessageID struct {
-	Producer Handle
-	Sequence int64
-	// Text, if set, is shown in place of the other two fields.
-	Text string
-}
-
-func (id MessageID) String() string {
-	switch {
-	case id.Text == "":
-		return id.Producer.String() + ":" + strconv.FormatInt(id.Sequence, 10)
-	case len(id.Text) >= 3 && id.Text[:3] == "ID:":
-		return id.Text
-	}
-	return "ID:" + id.Text
-}
-
-// XID names an XA branch.
-type XID struct {
-	Format         int32
-	Global, Branch string
+// DigestOf returns a hash that is long enough to stand for a text in a stored row.
+func DigestOf(text []byte) Digest {
+	sum := sha256.Sum256(text)
+	return Digest{binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:])}
 }

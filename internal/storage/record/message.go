@@ -1,112 +1,6 @@
 package record
 
-// BodyKind says how a message's content is to be read.
-type BodyKind uint8
-
-// The kinds of body. Content is laid out as in OpenWire, and the broker never reads it.
-const (
-	NoBody BodyKind = iota
-	BytesBody
-	MapBody
-	ObjectBody
-	StreamBody
-	TextBody
-	ExternalBody // an ActiveMQ BlobMessage: the data is at Header.External.URL
-)
-
-// Message is the envelope. Once it is given to the broker, it is shared and never modified.
-type Message struct {
-	Header
-	Content []byte
-}
-
-// Header is all of a message but its content. Times are Unix milliseconds.
-type Header struct {
-	ID                  MessageID
-	Destination         Destination
-	OriginalDestination Destination
-	ReplyTo             Destination
-	CorrelationID       string
-	Type                string
-	UserID              string
-	GroupID             string
-	Timestamp           int64
-	Expiration          int64 // zero for never
-	Arrival             int64
-	// Target, if set, is the only queue that the message goes to. It is set for a redelivery in the schedule, and
-	// for a migrated message in a transaction.
-	Target QueueID
-	// Properties is an encoded primitive map.
-	Properties []byte
-	// Skipped holds the tagged fields that only a later release knows. They are stored again as they were read.
-	Skipped       []byte
-	External      *External
-	Advisory      *Advisory
-	GroupSequence int32
-	// Redeliveries is the part of the redelivery count that survives a restart.
-	Redeliveries int32
-	Priority     uint8
-	// Blank has a bit for each text header, as OpenWire numbers them. The bit is set if the header is the empty
-	// string and not null.
-	Blank      uint8
-	Body       BodyKind
-	Persistent bool
-	Compressed bool
-}
-
-// External locates the data of an ExternalBody.
-type External struct {
-	URL, MIMEType   string
-	DeletedByBroker bool
-}
-
-// AdvisoryKind says what an advisory announces.
-type AdvisoryKind uint8
-
-// The kinds of advisory.
-const (
-	DestinationAdded AdvisoryKind = iota + 1
-	DestinationRemoved
-	ConnectionAdded
-	ConnectionRemoved
-	ConsumerAdded
-	ConsumerRemoved
-	ProducerAdded
-	ProducerRemoved
-	SubscriptionRemoved
-	MessageAdvised
-)
-
-// Advisory is the payload of a message that the broker wrote about itself.
-// Each kind uses the fields that apply to it.
-type Advisory struct {
-	Kind         AdvisoryKind
-	Subject      Handle
-	Destination  Destination
-	ClientID     string
-	User         string
-	Address      string
-	Selector     string
-	Subscription string
-	Prefetch     int32
-	Browser      bool
-	Message      *Header
-}
-
-// Expired reports whether the message's time to live is over at now.
-func (h *Header) Expired(now int64) bool { return h.Expiration > 0 && now > h.Expiration }
-
-// Bytes estimates the memory that the message takes.
-func (m *Message) Bytes() int { return 400 + m.variableBytes() + len(m.Content) }
-
-func (h *Header) variableBytes() int {
-	n := len(h.ID.Producer.Connection) + len(h.ID.Text) + len(h.Destination.Name) + len(h.OriginalDestination.Name) +
-		len(h.ReplyTo.Name) + len(h.CorrelationID) + len(h.Type) + len(h.UserID) + len(h.GroupID) + len(h.Properties) + len(h.Skipped)
-	if h.External != nil {
-		n += len(h.External.URL) + len(h.External.MIMEType)
-	}
-	return n
-}
+import "github.com/keelmq/keelmq/internal/model"
 
 // The versions of the envelope. Only the second has tagged fields, and it is written only when there are some.
 const (
@@ -114,17 +8,17 @@ const (
 	taggedEnvelope
 )
 
-// Encode returns the header as it is stored.
-func (h *Header) Encode() []byte {
-	c := coder{buf: append(make([]byte, 0, 56+h.variableBytes()), plainEnvelope)}
+// EncodeHeader returns a message's header as it is stored.
+func EncodeHeader(h *model.Header) []byte {
+	c := coder{buf: append(make([]byte, 0, 56+h.VariableBytes()), plainEnvelope)}
 	if c.header(h, true); len(h.Skipped) > 0 {
 		c.buf[0] = taggedEnvelope
 	}
 	return append(c.buf, h.Skipped...)
 }
 
-// Decode reverses Encode. Properties aliases b.
-func (h *Header) Decode(b []byte) error {
+// DecodeHeader reverses EncodeHeader. Properties aliases b.
+func DecodeHeader(h *model.Header, b []byte) error {
 	if len(b) == 0 {
 		return ErrMalformed
 	} else if b[0] != plainEnvelope && b[0] != taggedEnvelope {
@@ -138,7 +32,7 @@ func (h *Header) Decode(b []byte) error {
 }
 
 // envelope codes a header within a row, where it has no tagged fields.
-func (c *coder) envelope(h *Header) {
+func (c *coder) envelope(h *model.Header) {
 	version := plainEnvelope
 	if unsigned(c, &version); version != plainEnvelope {
 		c.newer = unknown("envelope version", uint64(version))
@@ -147,7 +41,7 @@ func (c *coder) envelope(h *Header) {
 	c.header(h, true)
 }
 
-func (c *coder) header(h *Header, outermost bool) {
+func (c *coder) header(h *model.Header, outermost bool) {
 	external, advisory := h.External != nil, h.Advisory != nil && outermost
 	c.flags(&h.Persistent, &h.Compressed, &external, &advisory)
 	unsigned(c, &h.Body)
@@ -172,7 +66,7 @@ func (c *coder) header(h *Header, outermost bool) {
 	c.bytes(&h.Properties)
 	if external {
 		if c.reading {
-			h.External = new(External)
+			h.External = new(model.External)
 		}
 		c.text(&h.External.URL)
 		c.text(&h.External.MIMEType)
@@ -180,13 +74,13 @@ func (c *coder) header(h *Header, outermost bool) {
 	}
 	if advisory && outermost {
 		if c.reading {
-			h.Advisory = new(Advisory)
+			h.Advisory = new(model.Advisory)
 		}
 		c.advisory(h.Advisory)
 	}
 }
 
-func (c *coder) advisory(a *Advisory) {
+func (c *coder) advisory(a *model.Advisory) {
 	message := a.Message != nil
 	c.flags(&a.Browser, &message)
 	unsigned(c, &a.Kind)
@@ -200,7 +94,7 @@ func (c *coder) advisory(a *Advisory) {
 	signed(c, &a.Prefetch)
 	if message {
 		if c.reading {
-			a.Message = new(Header)
+			a.Message = new(model.Header)
 		}
 		c.header(a.Message, false)
 	}

@@ -1,5 +1,7 @@
 package record
 
+import "github.com/keelmq/keelmq/internal/model"
+
 // PartBytes is the most content that one operation carries. Larger content is
 // staged as a blob, a part at a time.
 const PartBytes = 512 << 10
@@ -56,8 +58,8 @@ type DropBlob struct{ Blob BlobID }
 
 // Mark says that no entry of the priority level beyond Position has been dispatched.
 type Mark struct {
-	Lane     Lane
-	Position Position
+	Level    Level
+	Position model.Position
 }
 
 // Save writes a row.
@@ -131,7 +133,7 @@ func (o *Part) code(c *coder) {
 func (o *DropBlob) code(c *coder) { unsigned(c, &o.Blob) }
 
 func (o *Mark) code(c *coder) {
-	c.level(&o.Lane)
+	c.level(&o.Level)
 	unsigned(c, &o.Position)
 }
 

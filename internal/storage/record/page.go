@@ -1,15 +1,17 @@
 package record
 
+import "github.com/keelmq/keelmq/internal/model"
+
 // Read asks for a page of one priority level. The page merges the logged and the unlogged entries in order.
 type Read struct {
-	Lane Lane
+	Level Level
 	// From is the first place to look at. The read stops before To.
 	From, To Place
 	// Only, if set, lists the positions to look at, in rising order, in place of From and To.
-	Only []Position
+	Only []model.Position
 	// Filter, if set, says which entries to return. It runs outside the broker's lock, so it must not read
 	// anything that changes.
-	Filter func(*Header, Position) bool
+	Filter func(*model.Header, model.Position) bool
 	// MaxBytes ends the page once its messages take that much memory. A page
 	// may always hold one message.
 	MaxBytes int
@@ -17,8 +19,8 @@ type Read struct {
 	MaxEntryBytes int
 	// HeadersOnly leaves out content that is stored as a blob.
 	HeadersOnly bool
-	// ScratchOnly leaves out the entries that are in the log.
-	ScratchOnly bool
+	// UnloggedOnly leaves out the entries that are in the log.
+	UnloggedOnly bool
 }
 
 // Page answers a Read. The store looks at a limited number of entries for each page, so a page can be empty
@@ -40,15 +42,7 @@ type Page struct {
 // Entry is a message in a priority level.
 type Entry struct {
 	Ref
-	// Scratch is set for an unlogged entry, which is lost when the leader's term ends.
-	Scratch bool
-	Message *Message
-}
-
-// Earlier returns the earlier of two times, where zero means never.
-func Earlier(a, b int64) int64 {
-	if a == 0 || b != 0 && b < a {
-		return b
-	}
-	return a
+	// Unlogged is set for an unlogged entry, which is lost when the leader's term ends.
+	Unlogged bool
+	Message  *model.Message
 }

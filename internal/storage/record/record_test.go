@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/testkit/testheap"
 )
 
@@ -32,7 +33,7 @@ func fill(random *rand.Rand, v reflect.Value, inAdvisory bool) {
 			fill(random, v.Index(i), inAdvisory)
 		}
 	case reflect.Pointer:
-		isAdvisory := v.Type() == reflect.TypeFor[*Advisory]()
+		isAdvisory := v.Type() == reflect.TypeFor[*model.Advisory]()
 		if bits%2 == 0 && (!isAdvisory || !inAdvisory) {
 			v.Set(reflect.New(v.Type().Elem()))
 			fill(random, v.Elem(), inAdvisory || isAdvisory)
@@ -41,10 +42,10 @@ func fill(random *rand.Rand, v reflect.Value, inAdvisory bool) {
 		for i := range v.NumField() {
 			fill(random, v.Field(i), inAdvisory)
 		}
-		if d, ok := reflect.TypeAssert[*Destination](v.Addr()); ok && d.IsZero() {
+		if d, ok := reflect.TypeAssert[*model.Destination](v.Addr()); ok && d.IsZero() {
 			d.Name = ""
 		}
-		if h, ok := reflect.TypeAssert[*Header](v.Addr()); ok {
+		if h, ok := reflect.TypeAssert[*model.Header](v.Addr()); ok {
 			h.Skipped = nil // only a later release writes any
 		}
 	default:
@@ -105,10 +106,10 @@ func TestEveryFieldSurvivesTheRoundTrip(t *testing.T) {
 		decoded, err := Decode(r.Encode())
 		requireSame(t, decoded, r, err)
 
-		h, gotHeader := filled[Header](random), new(Header)
-		requireSame(t, gotHeader, h, gotHeader.Decode(h.Encode()))
+		h, gotHeader := filled[model.Header](random), new(model.Header)
+		requireSame(t, gotHeader, h, DecodeHeader(gotHeader, EncodeHeader(h)))
 
-		l, gotLane := filled[LaneState](random), new(LaneState)
+		l, gotLane := filled[LevelState](random), new(LevelState)
 		requireSame(t, gotLane, l, gotLane.Decode(l.Encode()))
 
 		for _, row := range anyRows(random) {
@@ -128,14 +129,14 @@ func TestEmptyContentStaysApartFromNone(t *testing.T) {
 
 // These bytes are on users' disks.
 func TestFormatDoesNotChange(t *testing.T) {
-	h := Header{
-		ID: MessageID{Producer: Handle{"c", 1, 2}, Sequence: 3}, Destination: Destination{Queue, "q"},
-		Timestamp: 1000, Priority: 4, Body: TextBody, Persistent: true,
+	h := model.Header{
+		ID: model.MessageID{Producer: model.Handle{"c", 1, 2}, Sequence: 3}, Destination: model.Destination{model.Queue, "q"},
+		Timestamp: 1000, Priority: 4, Body: model.TextBody, Persistent: true,
 	}
-	slot := Slot{Lane{7, 4}, Place{0, 300}}
+	slot := Slot{Level{7, 4}, Place{0, 300}}
 	r := Record{
-		&Put{Slots: []Slot{slot}, Header: h.Encode(), Content: []byte("hi"), Bytes: 9}, &Remove{Ref{slot, 5, 9}}, &Part{5, 1, []byte("x")},
-		&DropBlob{5}, &Mark{slot.Lane, 300}, SaveRow(&QueueRow{ID: 7, Name: "q"}), EraseRow(&QueueRow{ID: 7}),
+		&Put{Slots: []Slot{slot}, Header: EncodeHeader(&h), Content: []byte("hi"), Bytes: 9}, &Remove{Ref{slot, 5, 9}}, &Part{5, 1, []byte("x")},
+		&DropBlob{5}, &Mark{slot.Level, 300}, SaveRow(&QueueRow{ID: 7, Name: "q"}), EraseRow(&QueueRow{ID: 7}),
 	}
 	const want = "010101070400ac020009001d010105040001630204060001017100000000000000d00f000000000003686902070400ac02050903050102780405050704ac0206010700050701710007010700"
 	if got := hex.EncodeToString(r.Encode()); got != want {
@@ -145,13 +146,13 @@ func TestFormatDoesNotChange(t *testing.T) {
 
 func TestTruncatedOrExtendedBytesAreRefused(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
-	header := filled[Header](random).Encode()
+	header := EncodeHeader(filled[model.Header](random))
 	for n := range len(header) {
-		if err := new(Header).Decode(header[:n]); !errors.Is(err, ErrMalformed) {
+		if err := DecodeHeader(new(model.Header), header[:n]); !errors.Is(err, ErrMalformed) {
 			t.Errorf("a header cut to %d of %d bytes gives %v", n, len(header), err)
 		}
 	}
-	if err := new(Header).Decode(append(header, 0)); !errors.Is(err, ErrMalformed) {
+	if err := DecodeHeader(new(model.Header), append(header, 0)); !errors.Is(err, ErrMalformed) {
 		t.Errorf("a header with a byte too many gives %v", err)
 	}
 	for _, op := range anyRecord(random) {
@@ -182,8 +183,8 @@ func FuzzDecode(f *testing.F) {
 	random := rand.New(rand.NewPCG(3, 3))
 	for range 4 {
 		f.Add(anyRecord(random).Encode())
-		f.Add(filled[Header](random).Encode())
-		f.Add(filled[LaneState](random).Encode())
+		f.Add(EncodeHeader(filled[model.Header](random)))
+		f.Add(filled[LevelState](random).Encode())
 		for _, row := range anyRows(random) {
 			f.Add(append([]byte{byte(row.Key().Table)}, SaveRow(row).Value...))
 		}
@@ -198,10 +199,10 @@ func FuzzDecode(f *testing.F) {
 			again, err := Decode(r.Encode())
 			requireSame(t, again, r, err)
 		}
-		if h, again := new(Header), new(Header); h.Decode(b) == nil {
-			requireSame(t, again, h, again.Decode(h.Encode()))
+		if h, again := new(model.Header), new(model.Header); DecodeHeader(h, b) == nil {
+			requireSame(t, again, h, DecodeHeader(again, EncodeHeader(h)))
 		}
-		if l, again := new(LaneState), new(LaneState); l.Decode(b) == nil {
+		if l, again := new(LevelState), new(LevelState); l.Decode(b) == nil {
 			requireSame(t, again, l, again.Decode(l.Encode()))
 		}
 		if s, again := new(State), new(State); len(b) > 0 && s.AddRow(Table(b[0]), b[1:]) == nil {

@@ -1,6 +1,10 @@
 package record
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/keelmq/keelmq/internal/model"
+)
 
 // Table groups the rows of one type.
 type Table uint8
@@ -55,7 +59,7 @@ func EraseRow(r Row) *Erase { return &Erase{Key: r.Key()} }
 
 // QueueRow is a named queue.
 type QueueRow struct {
-	ID     QueueID
+	ID     model.QueueID
 	Name   string
 	Paused bool
 	// VirtualTopic is the topic, or pattern of topics, that feeds the queue. It needs format 2.
@@ -74,10 +78,10 @@ func (r *QueueRow) code(c *coder) {
 
 // SubscriptionRow is a durable subscription.
 type SubscriptionRow struct {
-	ID       QueueID
+	ID       model.QueueID
 	ClientID string
 	Name     string
-	Topic    Destination
+	Topic    model.Destination
 	Selector string
 	NoLocal  bool
 	// Connection is the last connection that had the subscription open. NoLocal filters out its messages.
@@ -103,8 +107,8 @@ func (r *SubscriptionRow) code(c *coder) {
 // TransactionRow is a staged transaction that is prepared, or that is committed and whose messages have not all
 // reached their queues. Its sends are the entries of queue ID, and its acknowledgements are HoldRows.
 type TransactionRow struct {
-	ID         QueueID
-	XID        XID
+	ID         model.QueueID
+	XID        model.XID
 	Connection string
 	User       string
 	Committed  bool
@@ -126,7 +130,7 @@ func (r *TransactionRow) code(c *coder) {
 
 // HoldRow is an entry that a staged transaction has acknowledged.
 type HoldRow struct {
-	Transaction QueueID
+	Transaction model.QueueID
 	Entry       Ref
 }
 
@@ -146,11 +150,11 @@ type Span struct{ First, Last int64 }
 
 // ProducerRow is the sequence numbers that have been accepted from a producer.
 type ProducerRow struct {
-	ID       Position
-	Producer Handle
+	ID       model.Position
+	Producer model.Handle
 	// User owns the producer. Another user who claims the producer's id cannot use up its sequence numbers.
 	User     string
-	LastUsed Position
+	LastUsed model.Position
 	Spans    []Span
 }
 
@@ -175,7 +179,7 @@ type Digest [2]uint64
 
 // DedupRow is a deduplication key within the window. Its digest covers the destination and the key.
 type DedupRow struct {
-	ID     Position
+	ID     model.Position
 	Digest Digest
 	// Destination is a hash of the key's destination, or zero. It needs format 2.
 	Destination uint64
@@ -194,8 +198,8 @@ func (r *DedupRow) code(c *coder) {
 // RetainedRow is the last message of a topic, kept for retroactive subscribers.
 // Format 2 reads it, and writes a RetainedEntryRow in its place.
 type RetainedRow struct {
-	ID      Position
-	Message Message
+	ID      model.Position
+	Message model.Message
 }
 
 // Key implements Row.
@@ -226,7 +230,7 @@ func (r *RetainedEntryRow) code(c *coder) {
 
 // ConnectionRow reserves a connection id for the user who created temporary destinations under it.
 type ConnectionRow struct {
-	ID Position
+	ID model.Position
 	// Connection is the digest of the connection id.
 	Connection Digest
 	User       string
@@ -243,20 +247,20 @@ func (r *ConnectionRow) code(c *coder) {
 	c.tagged()
 }
 
-// LaneState is what the store knows of a priority level that is not empty.
-type LaneState struct {
-	Lane Lane
+// LevelState is what the store knows of a priority level that is not empty.
+type LevelState struct {
+	Level Level
 	// Head is at or before the first entry, and Tail at or after the last.
 	Head         Place
-	Tail         Position
-	Mark         Position
+	Tail         model.Position
+	Mark         model.Position
 	Depth, Bytes uint64
 	// Expiration is at or before that of every entry, or zero if none expires.
 	Expiration int64
 }
 
-func (s *LaneState) code(c *coder) {
-	c.level(&s.Lane)
+func (s *LevelState) code(c *coder) {
+	c.level(&s.Level)
 	c.place(&s.Head)
 	unsigned(c, &s.Tail)
 	unsigned(c, &s.Mark)
@@ -266,14 +270,14 @@ func (s *LaneState) code(c *coder) {
 }
 
 // Encode returns the state as it is stored.
-func (s *LaneState) Encode() []byte {
+func (s *LevelState) Encode() []byte {
 	c := coder{buf: make([]byte, 0, 64)}
 	s.code(&c)
 	return c.buf
 }
 
 // Decode reverses Encode.
-func (s *LaneState) Decode(b []byte) error {
+func (s *LevelState) Decode(b []byte) error {
 	c := reader(b)
 	s.code(&c)
 	return c.finish()
@@ -282,8 +286,8 @@ func (s *LaneState) Decode(b []byte) error {
 // State is what a new broker starts from. It holds no message. Each list is in key order.
 type State struct {
 	// LastPosition is the highest position or id that the store has seen.
-	LastPosition    Position
-	Lanes           []LaneState
+	LastPosition    model.Position
+	Levels          []LevelState
 	LooseBlobs      []BlobID
 	Queues          []QueueRow
 	Subscriptions   []SubscriptionRow

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 func withField(b []byte, t tag) []byte {
@@ -27,16 +29,16 @@ func TestARowSkipsAnOptionalFieldAndRefusesARequiredOne(t *testing.T) {
 }
 
 func TestAnEnvelopeKeepsTheFieldsThatItSkips(t *testing.T) {
-	plain := (&Header{Type: "order"}).Encode()
+	plain := EncodeHeader(&model.Header{Type: "order"})
 	later := withField(plain, optional(99))
 	later[0] = taggedEnvelope
-	var h Header
-	err := h.Decode(later)
+	var h model.Header
+	err := DecodeHeader(h, later)
 	requireSame(t, h.Type, "order", err)
-	requireSame(t, h.Encode(), later, nil)
+	requireSame(t, EncodeHeader(h), later, nil)
 	requireSame(t, Record{&Put{Header: later}}.Format(), Format2, nil)
 
-	if err := h.Decode(withField(later, required(99))); !errors.Is(err, ErrMalformed) {
+	if err := DecodeHeader(h, withField(later, required(99))); !errors.Is(err, ErrMalformed) {
 		t.Errorf("a required field that is unknown gives %v", err)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -35,8 +36,8 @@ func (s *Store) Apply(entry Applied, data []byte) error {
 	return s.writeOutIfFull()
 }
 
-// ApplyScratch applies unlogged operations, which are not replicated and are lost when the term ends.
-func (s *Store) ApplyScratch(ops []record.Op) error {
+// ApplyUnlogged applies unlogged operations, which are not replicated and are lost when the term ends.
+func (s *Store) ApplyUnlogged(ops []record.Op) error {
 	for i := range ops {
 		if err := s.applyAll(unlogged, ops[i:i+1]); err != nil {
 			return fmt.Errorf("write unlogged messages: %w", err)
@@ -68,12 +69,12 @@ func (s *Store) applyAll(sp space, ops []record.Op) error {
 		case *record.DropBlob:
 			err = s.reference(sp, op.Blob, 0, 0)
 		case *record.Mark:
-			if l := s.levels[levelID{sp, op.Lane}]; l != nil {
+			if l := s.levels[levelID{sp, op.Level}]; l != nil {
 				s.markDirty(l)
 				l.Mark = op.Position
 			}
 		case *record.Save:
-			s.notePosition(sp, record.Position(op.Key.ID))
+			s.notePosition(sp, model.Position(op.Key.ID))
 			s.buffer.set(rowKey(op.Key), op.Value)
 		case *record.Erase:
 			s.buffer.delete(rowKey(op.Key))
@@ -85,7 +86,7 @@ func (s *Store) applyAll(sp space, ops []record.Op) error {
 	return nil
 }
 
-func (s *Store) notePosition(sp space, p record.Position) {
+func (s *Store) notePosition(sp space, p model.Position) {
 	if sp == logged {
 		s.meta.lastPosition = max(s.meta.lastPosition, p)
 	}
@@ -113,13 +114,13 @@ func entryPrefix(op *record.Put) []byte {
 func (s *Store) put(sp space, op *record.Put) error {
 	pieces := [3][]byte{entryPrefix(op), op.Header, op.Content}
 	for _, slot := range op.Slots {
-		l := s.levels[levelID{sp, slot.Lane}]
+		l := s.levels[levelID{sp, slot.Level}]
 		if l == nil {
 			l = &level{space: sp}
-			s.levels[levelID{sp, slot.Lane}] = l
+			s.levels[levelID{sp, slot.Level}] = l
 		}
 		if l.Depth == 0 {
-			l.LaneState = record.LaneState{Lane: slot.Lane, Head: slot.Place}
+			l.LevelState = record.LevelState{Level: slot.Level, Head: slot.Place}
 		} else if slot.Place.Compare(l.Head) < 0 {
 			l.Head = slot.Place
 		}
@@ -127,10 +128,10 @@ func (s *Store) put(sp space, op *record.Put) error {
 		l.Tail = max(l.Tail, slot.Position)
 		l.Depth++
 		l.Bytes += uint64(op.Bytes)
-		l.Expiration = record.Earlier(l.Expiration, op.Expiration)
+		l.Expiration = model.Earlier(l.Expiration, op.Expiration)
 		s.liveBytes += uint64(op.Bytes)
 		s.notePosition(sp, slot.Position)
-		s.buffer.create(entryKey(sp, slot.Lane, slot.Place), pieces)
+		s.buffer.create(entryKey(sp, slot.Level, slot.Place), pieces)
 	}
 	if op.Blob == 0 {
 		s.distinctBytes[sp] += int64(op.Bytes) * int64(len(op.Slots))
@@ -140,7 +141,7 @@ func (s *Store) put(sp space, op *record.Put) error {
 }
 
 func (s *Store) remove(sp space, ref record.Ref) error {
-	l := s.levels[levelID{sp, ref.Lane}]
+	l := s.levels[levelID{sp, ref.Level}]
 	if l == nil || l.Depth == 0 {
 		return fmt.Errorf("position %d is removed from queue %d, which is empty", ref.Position, ref.Queue)
 	}
@@ -148,7 +149,7 @@ func (s *Store) remove(sp space, ref record.Ref) error {
 	l.Depth--
 	l.Bytes -= uint64(ref.Bytes)
 	s.liveBytes -= uint64(ref.Bytes)
-	if !s.buffer.delete(entryKey(sp, ref.Lane, ref.Place)) {
+	if !s.buffer.delete(entryKey(sp, ref.Level, ref.Place)) {
 		l.hasTombstones = true
 		s.deletedBytes += uint64(ref.Bytes)
 	}
@@ -189,7 +190,7 @@ func (s *Store) addPart(sp space, op *record.Part) {
 		s.buffer.set(refsKey(sp, op.Blob), state)
 		return
 	}
-	s.notePosition(sp, record.Position(op.Blob))
+	s.notePosition(sp, model.Position(op.Blob))
 	s.buffer.create(refsKey(sp, op.Blob), [3][]byte{state})
 	s.buffer.create(looseKey(sp, op.Blob), [3][]byte{})
 }

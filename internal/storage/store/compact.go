@@ -31,11 +31,11 @@ func (p *Pebble) Ranges(maxBytes int64) (ranges []Range) {
 		bytes uint64
 	}
 	var tables []table
-	sparing := p.sparing()
+	diskShort := p.diskShort()
 	for _, level := range p.db.DebugCurrentVersion().Levels {
 		for t := range level.All() {
 			size := t.Size
-			if !sparing {
+			if !diskShort {
 				size += t.EstimatedReferenceSize() // the compaction may copy the values too
 			}
 			tables = append(tables, table{t.Largest().UserKey, size})
@@ -57,8 +57,8 @@ func (p *Pebble) Compact(ctx context.Context, r Range) error {
 	return damageIn(p.dir, p.db.Compact(ctx, r.low, r.high, false))
 }
 
-// Tidy makes Pebble look for a compaction that is due. By itself Pebble looks only after a flush or a compaction.
+// CompactIfDue makes Pebble look for a compaction that is due. By itself Pebble looks only after a flush or a compaction.
 // An idle store would then keep the value files that were too new to rewrite at that time.
-func (p *Pebble) Tidy() {
+func (p *Pebble) CompactIfDue() {
 	_ = p.db.NewSnapshot().Close() // Pebble looks when its oldest snapshot closes, which cannot fail
 }

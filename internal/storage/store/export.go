@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -33,23 +34,23 @@ type export struct {
 	// rowsIncomplete is set if some rows may have been lost.
 	rowsIncomplete bool
 	rows           record.State
-	holdings       map[record.QueueID]*Holding
+	holdings       map[model.QueueID]*Holding
 	// referenced has the entries that a row names, and whether each was found.
 	referenced map[record.Slot]bool
 	last       record.Slot
 }
 
 // Depths returns how many entries each queue should have, and whether all the counts could be read.
-func (r *Reader) Depths() (depths map[record.QueueID]int64, whole bool, err error) {
-	depths = map[record.QueueID]int64{}
+func (r *Reader) Depths() (depths map[model.QueueID]int64, whole bool, err error) {
+	depths = map[model.QueueID]int64{}
 	maps.Copy(depths, r.change)
 	readable := true
 	whole, err = r.walkTable(levelTable, func(_, value []byte) error {
-		var l record.LaneState
+		var l record.LevelState
 		if value == nil || l.Decode(value) != nil {
 			readable = false
 		} else {
-			depths[l.Lane.Queue] += int64(l.Depth)
+			depths[l.Level.Queue] += int64(l.Depth)
 		}
 		return nil
 	})
@@ -60,7 +61,7 @@ func (r *Reader) Depths() (depths map[record.QueueID]int64, whole bool, err erro
 // every message as perhaps delivered, since the original broker may go on delivering after the copy is made. gaps
 // says that some records of the log are missing.
 func (r *Reader) Export(gaps bool, emit func(record.Op) error) (Contents, error) {
-	x := &export{Reader: r, emit: emit, rowsIncomplete: gaps, referenced: map[record.Slot]bool{}, holdings: map[record.QueueID]*Holding{}}
+	x := &export{Reader: r, emit: emit, rowsIncomplete: gaps, referenced: map[record.Slot]bool{}, holdings: map[model.QueueID]*Holding{}}
 	depths, counted, err := r.Depths()
 	for _, step := range []func() error{x.readRows, x.nameQueues, x.parts, x.entries, x.otherRows} {
 		if err == nil {
@@ -114,7 +115,7 @@ func (x *export) readRows() error {
 // name, and the later row is kept.
 func (x *export) nameQueues() (err error) {
 	taken := map[string]bool{}
-	own := func(id record.QueueID, name string, row record.Row) {
+	own := func(id model.QueueID, name string, row record.Row) {
 		if err == nil && !taken[name] {
 			taken[name], x.holdings[id] = true, &Holding{Name: name}
 			err = x.emit(record.SaveRow(row))
@@ -126,7 +127,7 @@ func (x *export) nameQueues() (err error) {
 		err = x.emit(record.SaveRow(&x.rows.Switch))
 	}
 	for _, row := range slices.Backward(x.rows.Queues) {
-		own(row.ID, record.Queue.Prefix()+row.Name, &row)
+		own(row.ID, model.Queue.Prefix()+row.Name, &row)
 	}
 	for _, row := range slices.Backward(x.rows.Subscriptions) {
 		own(row.ID, fmt.Sprintf("subscription %q of %q", row.Name, row.ClientID), &row)
@@ -164,7 +165,7 @@ func (x *export) blobIsWhole(id record.BlobID, wantBytes int) (bool, error) {
 
 func (x *export) entries() error {
 	_, err := x.walkTable(entryTable, func(k, value []byte) error {
-		slot := record.Slot{Lane: record.Lane{Queue: record.QueueID(firstID(k)), Priority: k[10]}, Place: placeOf(k)}
+		slot := record.Slot{Level: record.Level{Queue: model.QueueID(firstID(k)), Priority: k[10]}, Place: placeOf(k)}
 		h := x.holdings[slot.Queue]
 		if h == nil && !x.rowsIncomplete {
 			return nil // what is left of a deleted queue, or of a transaction that never committed
@@ -182,13 +183,13 @@ func (x *export) entries() error {
 			// The queue's row is lost, so nothing says whether these messages are live. Put them in a new queue
 			// for an operator to look at.
 			row := &record.QueueRow{ID: slot.Queue, Name: fmt.Sprintf("salvaged.%d.%.900s", slot.Queue, to.Name)}
-			h = &Holding{Name: record.Queue.Prefix() + row.Name}
+			h = &Holding{Name: model.Queue.Prefix() + row.Name}
 			x.holdings[slot.Queue] = h
 			if err := x.emit(record.SaveRow(row)); err != nil {
 				return err
 			}
 		}
-		if slot.Lane != x.last.Lane {
+		if slot.Level != x.last.Level {
 			if err := x.markDispatched(); err != nil {
 				return err
 			}
@@ -207,13 +208,13 @@ func (x *export) entries() error {
 }
 
 // putOf returns nil if the entry or its content is damaged.
-func (x *export) putOf(slot record.Slot, value []byte) (*record.Put, record.Destination, error) {
+func (x *export) putOf(slot record.Slot, value []byte) (*record.Put, model.Destination, error) {
 	e, err := decodeEntry(value)
 	if err != nil {
-		return nil, record.Destination{}, nil //nolint:nilerr // the caller counts it as lost
+		return nil, model.Destination{}, nil //nolint:nilerr // the caller counts it as lost
 	}
 	m := e.Message
-	put := &record.Put{Slots: []record.Slot{slot}, Header: m.Encode(), Content: m.Content, Blob: e.Blob, Bytes: e.Bytes, Expiration: m.Expiration}
+	put := &record.Put{Slots: []record.Slot{slot}, Header: record.EncodeHeader(&m.Header), Content: m.Content, Blob: e.Blob, Bytes: e.Bytes, Expiration: m.Expiration}
 	if e.Blob != 0 {
 		if whole, err := x.blobIsWhole(e.Blob, int(e.Bytes)-len(put.Header)); !whole || err != nil {
 			return nil, m.Destination, err
@@ -226,7 +227,7 @@ func (x *export) markDispatched() error {
 	if x.last.Queue == 0 || x.last.Queue == record.ScheduleID || x.last.Queue == record.RetainedID {
 		return nil
 	}
-	return x.emit(&record.Mark{Lane: x.last.Lane, Position: x.last.Position})
+	return x.emit(&record.Mark{Level: x.last.Level, Position: x.last.Position})
 }
 
 func (x *export) otherRows() error {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -52,16 +53,16 @@ func makeKey(s space, t table, a uint64, b byte, c, d uint64) (k key) {
 
 var metaKey = makeKey(logged, metaTable, 0, 0, 0, 0)
 
-func entryKey(s space, l record.Lane, p record.Place) key {
+func entryKey(s space, l record.Level, p record.Place) key {
 	return makeKey(s, entryTable, uint64(l.Queue), l.Priority, uint64(p.Due), uint64(p.Position))
 }
 
 // levelEnd returns the first key after the entries of a priority level.
-func levelEnd(s space, l record.Lane) key {
+func levelEnd(s space, l record.Level) key {
 	return makeKey(s, entryTable, uint64(l.Queue), l.Priority+1, 0, 0)
 }
 
-func levelKey(l record.Lane) key {
+func levelKey(l record.Level) key {
 	return makeKey(logged, levelTable, uint64(l.Queue), l.Priority, 0, 0)
 }
 
@@ -79,7 +80,7 @@ func firstID(k []byte) uint64 { return binary.BigEndian.Uint64(k[2:]) }
 func placeOf(k []byte) record.Place {
 	return record.Place{
 		Due:      int64(binary.BigEndian.Uint64(k[11:])),
-		Position: record.Position(binary.BigEndian.Uint64(k[19:])),
+		Position: model.Position(binary.BigEndian.Uint64(k[19:])),
 	}
 }
 

@@ -30,9 +30,9 @@ type PebbleConfig struct {
 
 	// StepBytes, if it is less than defaultStepBytes, makes tables and compactions smaller in proportion.
 	StepBytes int64
-	// Sparing reports whether the disk is short of space. Compactions then copy a value only if that frees space,
+	// DiskShort reports whether the disk is short of space. Compactions then copy a value only if that frees space,
 	// and leave no garbage.
-	Sparing func() bool
+	DiskShort func() bool
 	// CompactionBegan is called before each compaction writes.
 	CompactionBegan func()
 }
@@ -45,7 +45,7 @@ const defaultStepBytes = 16 << 20
 type Pebble struct {
 	db      *pebble.DB
 	dir     string
-	sparing func() bool
+	diskShort func() bool
 	// failed is cancelled by an error in Pebble's background work.
 	failed context.Context
 }
@@ -68,8 +68,8 @@ func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
 		cfg.Failed(err)
 		fail(err)
 	}
-	if cfg.Sparing == nil {
-		cfg.Sparing = func() bool { return false }
+	if cfg.DiskShort == nil {
+		cfg.DiskShort = func() bool { return false }
 	}
 	if cfg.CompactionBegan == nil {
 		cfg.CompactionBegan = func() {}
@@ -117,7 +117,7 @@ func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
 		}
 		// While it opens, Pebble validates the policy and writes it to a file. So change the policy only
 		// afterwards.
-		if opened.Load() && cfg.Sparing() {
+		if opened.Load() && cfg.DiskShort() {
 			policy.MaxBlobReferenceDepth, policy.TargetGarbageRatio = math.MaxInt32, 0
 		}
 		return policy
@@ -127,7 +127,7 @@ func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", cfg.Dir, damageIn(cfg.Dir, err))
 	}
-	return &Pebble{db: db, dir: cfg.Dir, sparing: cfg.Sparing, failed: failed}, nil
+	return &Pebble{db: db, dir: cfg.Dir, diskShort: cfg.DiskShort, failed: failed}, nil
 }
 
 // Get implements KV.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -24,7 +25,7 @@ func (s *Store) Read(r record.Read) (page record.Page, err error) {
 	var merged merge
 	defer func() {
 		if err = errors.Join(err, merged.close()); err != nil {
-			err = fmt.Errorf("read queue %d: %w", r.Lane.Queue, err)
+			err = fmt.Errorf("read queue %d: %w", r.Level.Queue, err)
 		}
 	}()
 	for _, sp := range []space{logged, unlogged} {
@@ -48,7 +49,7 @@ func (s *Store) Read(r record.Read) (page record.Page, err error) {
 			only = only[1:]
 		}
 		if len(only) > 0 && only[0] > place.Position {
-			merged.seek(r.Lane, record.Place{Position: only[0]})
+			merged.seek(r.Level, record.Place{Position: only[0]})
 			continue
 		}
 		value, err := source.it.ValueAndErr()
@@ -65,14 +66,14 @@ func (s *Store) Read(r record.Read) (page record.Page, err error) {
 				page.Next, page.NextBytes = place, int(entry.Bytes)
 				return page, nil
 			}
-			entry.Slot, entry.Scratch = record.Slot{Lane: r.Lane, Place: place}, source.space == unlogged
+			entry.Slot, entry.Unlogged = record.Slot{Level: r.Level, Place: place}, source.space == unlogged
 			if err := s.copyOut(&entry, source.space, r.HeadersOnly); err != nil {
 				return page, err
 			}
 			page.Entries = append(page.Entries, entry)
 			pageBytes += entry.Message.Bytes()
 		} else {
-			page.Expiration = record.Earlier(page.Expiration, entry.Message.Expiration)
+			page.Expiration = model.Earlier(page.Expiration, entry.Message.Expiration)
 		}
 		source.it.Next()
 	}
@@ -81,8 +82,8 @@ func (s *Store) Read(r record.Read) (page record.Page, err error) {
 // addSource adds an iterator over one space's entries of the priority level. The iterator has both bounds set, so
 // that it does not step over tombstones outside the range.
 func (s *Store) addSource(m *merge, sp space, r record.Read) error {
-	l := s.levels[levelID{sp, r.Lane}]
-	if l == nil || l.Depth == 0 || r.ScratchOnly && sp != unlogged {
+	l := s.levels[levelID{sp, r.Level}]
+	if l == nil || l.Depth == 0 || r.UnloggedOnly && sp != unlogged {
 		return nil
 	}
 	if l.dirty {
@@ -94,9 +95,9 @@ func (s *Store) addSource(m *merge, sp space, r record.Read) error {
 	if from.Compare(l.Head) < 0 {
 		from = l.Head
 	}
-	low, high := entryKey(sp, r.Lane, from), entryKey(sp, r.Lane, r.To)
-	if r.Lane.Queue == record.ScheduleID {
-		high = levelEnd(sp, r.Lane)
+	low, high := entryKey(sp, r.Level, from), entryKey(sp, r.Level, r.To)
+	if r.Level.Queue == record.ScheduleID {
+		high = levelEnd(sp, r.Level)
 	}
 	if compareKeys(low, high) >= 0 {
 		return nil
@@ -117,12 +118,12 @@ func decodeEntry(value []byte) (record.Entry, error) {
 	if err != nil || headerLength > uint64(len(rest)) {
 		return record.Entry{}, record.ErrMalformed
 	}
-	m := new(record.Message)
+	m := new(model.Message)
 	if inline != 0 {
 		m.Content = rest[headerLength:]
 	}
 	ref := record.Ref{Blob: record.BlobID(blob), Bytes: uint32(size)}
-	return record.Entry{Ref: ref, Message: m}, m.Decode(rest[:headerLength])
+	return record.Entry{Ref: ref, Message: m}, record.DecodeHeader(&m.Header, rest[:headerLength])
 }
 
 // copyOut copies an entry's bytes out of the iterator's memory, and reads its blob's content.
@@ -176,7 +177,7 @@ func (m merge) first() (first *source, place record.Place) {
 	return first, place
 }
 
-func (m merge) seek(l record.Lane, p record.Place) {
+func (m merge) seek(l record.Level, p record.Place) {
 	for _, s := range m {
 		if s.it.Valid() && placeOf(s.it.Key()).Compare(p) < 0 {
 			k := entryKey(s.space, l, p)

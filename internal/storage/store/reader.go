@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -24,7 +25,7 @@ type Reader struct {
 	overlay map[key][]byte
 	sorted  []key
 	// change is the net change to each queue's depth from the records that the store has not applied.
-	change map[record.QueueID]int64
+	change map[model.QueueID]int64
 
 	mu      sync.Mutex // Pebble may report damage from any goroutine
 	damaged map[string]bool
@@ -117,9 +118,9 @@ func (r *Reader) Replay(data []byte, applied bool) error {
 		return err
 	}
 	if r.sorted = nil; r.overlay == nil {
-		r.overlay, r.change = map[key][]byte{}, map[record.QueueID]int64{}
+		r.overlay, r.change = map[key][]byte{}, map[model.QueueID]int64{}
 	}
-	count := func(queue record.QueueID, n int64) {
+	count := func(queue model.QueueID, n int64) {
 		if !applied {
 			r.change[queue] += n
 		}
@@ -129,11 +130,11 @@ func (r *Reader) Replay(data []byte, applied bool) error {
 		case *record.Put:
 			value := slices.Concat(entryPrefix(op), op.Header, op.Content)
 			for _, slot := range op.Slots {
-				r.overlay[entryKey(logged, slot.Lane, slot.Place)] = value
+				r.overlay[entryKey(logged, slot.Level, slot.Place)] = value
 				count(slot.Queue, 1)
 			}
 		case *record.Remove:
-			r.overlay[entryKey(logged, op.Lane, op.Place)] = nil
+			r.overlay[entryKey(logged, op.Level, op.Place)] = nil
 			count(op.Queue, -1)
 		case *record.Part:
 			r.overlay[partKey(logged, op.Blob, op.Number)] = op.Content

@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -44,12 +45,12 @@ type Store struct {
 
 type levelID struct {
 	space space
-	level record.Lane
+	level record.Level
 }
 
 // level is a priority level that has entries, or that had some at the last batch.
 type level struct {
-	record.LaneState
+	record.LevelState
 	space space
 	dirty bool
 	// hasTombstones is set when an entry that reached the database is removed. Head may then point at tombstones.
@@ -60,7 +61,7 @@ type level struct {
 // membership.
 type meta struct {
 	Applied
-	lastPosition record.Position
+	lastPosition model.Position
 }
 
 func (m *meta) encode() []byte {
@@ -109,7 +110,7 @@ func Open(kv KV, bufferBytes int) (*Store, error) {
 		if err := l.Decode(value); err != nil {
 			return err
 		}
-		s.levels[levelID{logged, l.Lane}] = l
+		s.levels[levelID{logged, l.Level}] = l
 		s.liveBytes += l.Bytes
 		return nil
 	})
@@ -149,9 +150,9 @@ func (s *Store) Load() (*record.State, error) {
 	}
 	state := &record.State{LastPosition: s.meta.lastPosition}
 	for _, l := range s.levels {
-		state.Lanes = append(state.Lanes, l.LaneState)
+		state.Levels = append(state.Levels, l.LevelState)
 	}
-	slices.SortFunc(state.Lanes, func(a, b record.LaneState) int { return a.Lane.Compare(b.Lane) })
+	slices.SortFunc(state.Levels, func(a, b record.LevelState) int { return a.Level.Compare(b.Level) })
 	err := errors.Join(
 		s.scan(rowTable, func(key, value []byte) error { return state.AddRow(record.Table(firstID(key)), value) }),
 		s.scan(looseTable, func(key, _ []byte) error {
@@ -195,9 +196,9 @@ func (s *Store) WriteOut() error {
 		switch {
 		case l.space != logged:
 		case l.Depth == 0:
-			s.buffer.delete(levelKey(l.Lane))
+			s.buffer.delete(levelKey(l.Level))
 		default:
-			s.buffer.set(levelKey(l.Lane), l.Encode())
+			s.buffer.set(levelKey(l.Level), l.Encode())
 		}
 	}
 	s.buffer.set(metaKey, s.meta.encode())
@@ -206,7 +207,7 @@ func (s *Store) WriteOut() error {
 	}
 	for _, l := range s.dirty {
 		if l.Depth == 0 {
-			delete(s.levels, levelID{l.space, l.Lane})
+			delete(s.levels, levelID{l.space, l.Level})
 		} else if err := s.advanceHead(l); err != nil {
 			return err
 		}
@@ -223,7 +224,7 @@ func (s *Store) advanceHead(l *level) error {
 	if !l.hasTombstones {
 		return nil
 	}
-	low, high := entryKey(l.space, l.Lane, l.Head), levelEnd(l.space, l.Lane)
+	low, high := entryKey(l.space, l.Level, l.Head), levelEnd(l.space, l.Level)
 	it, err := s.kv.Iterate(low[:], high[:])
 	if err != nil {
 		return err

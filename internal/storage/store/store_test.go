@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -25,7 +26,7 @@ type testStore struct {
 	index uint64
 }
 
-var testLane = record.Lane{Queue: 7, Priority: 4}
+var testLane = record.Level{Queue: 7, Priority: 4}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -52,8 +53,8 @@ func (s *testStore) commit(ops ...record.Op) {
 
 func (s *testStore) flush() { must(s.t, errors.Join(s.WriteOut(), s.Flush())) }
 
-func (s *testStore) positions(r record.Read) (positions []record.Position, page record.Page) {
-	r.Lane = testLane
+func (s *testStore) positions(r record.Read) (positions []model.Position, page record.Page) {
+	r.Level = testLane
 	page, err := s.Read(r)
 	must(s.t, err)
 	for _, e := range page.Entries {
@@ -62,15 +63,15 @@ func (s *testStore) positions(r record.Read) (positions []record.Position, page 
 	return positions, page
 }
 
-func slotAt(p record.Position) record.Slot {
-	return record.Slot{Lane: testLane, Place: record.Place{Position: p}}
+func slotAt(p model.Position) record.Slot {
+	return record.Slot{Level: testLane, Place: record.Place{Position: p}}
 }
 
-func putAt(p record.Position) *record.Put {
-	return &record.Put{Slots: []record.Slot{slotAt(p)}, Header: new(record.Header).Encode(), Content: []byte("body"), Bytes: 10}
+func putAt(p model.Position) *record.Put {
+	return &record.Put{Slots: []record.Slot{slotAt(p)}, Header: record.EncodeHeader(new(model.Header)), Content: []byte("body"), Bytes: 10}
 }
 
-func removeAt(p record.Position) *record.Remove {
+func removeAt(p model.Position) *record.Remove {
 	return &record.Remove{Ref: record.Ref{Slot: slotAt(p), Bytes: 10}}
 }
 
@@ -95,19 +96,19 @@ func TestPagesMergeScratchAndEndAtTheirBounds(t *testing.T) {
 	s := openTestStore(t, vfs.NewMem())
 	defer s.close()
 	const last = maxScanEntries + 10
-	for p := record.Position(1); p < last; p += 2 {
+	for p := model.Position(1); p < last; p += 2 {
 		s.commit(putAt(p))
-		must(t, s.ApplyScratch([]record.Op{putAt(p + 1)}))
+		must(t, s.ApplyUnlogged([]record.Op{putAt(p + 1)}))
 	}
 	for name, c := range map[string]struct {
 		read record.Read
-		want []record.Position
-		next record.Position
+		want []model.Position
+		next model.Position
 	}{
-		"a range":      {record.Read{From: record.Place{Position: 2}, To: record.Place{Position: 5}, MaxBytes: 1 << 20}, []record.Position{2, 3, 4}, 5},
-		"one at least": {record.Read{To: wholeLane.To}, []record.Position{1}, 2},
-		"a list":       {record.Read{Only: []record.Position{2, 7, last, last + 5}, MaxBytes: 1 << 20}, []record.Position{2, 7, last}, last + 6},
-		"a search":     {record.Read{To: wholeLane.To, MaxBytes: 1, Filter: func(*record.Header, record.Position) bool { return false }}, nil, maxScanEntries + 1},
+		"a range":      {record.Read{From: record.Place{Position: 2}, To: record.Place{Position: 5}, MaxBytes: 1 << 20}, []model.Position{2, 3, 4}, 5},
+		"one at least": {record.Read{To: wholeLane.To}, []model.Position{1}, 2},
+		"a list":       {record.Read{Only: []model.Position{2, 7, last, last + 5}, MaxBytes: 1 << 20}, []model.Position{2, 7, last}, last + 6},
+		"a search":     {record.Read{To: wholeLane.To, MaxBytes: 1, Filter: func(*model.Header, model.Position) bool { return false }}, nil, maxScanEntries + 1},
 	} {
 		if got, page := s.positions(c.read); !slices.Equal(got, c.want) || page.Next.Position != c.next {
 			t.Errorf("%s: got %v up to %d, want %v up to %d", name, got, page.Next.Position, c.want, c.next)
@@ -135,7 +136,7 @@ func TestScratchGoesEvenIfThisNodeNeverLeadsAgain(t *testing.T) {
 		fs := vfs.NewMem()
 		s := openTestStore(t, fs)
 		s.commit(putAt(1))
-		must(t, s.ApplyScratch([]record.Op{putAt(2)}))
+		must(t, s.ApplyUnlogged([]record.Op{putAt(2)}))
 		s = end(s, fs)
 		must(t, s.WriteOut())
 		k := entryKey(unlogged, testLane, slotAt(2).Place)
@@ -154,7 +155,7 @@ func TestBlobGoesWithItsLastReference(t *testing.T) {
 	if must(t, err); !slices.Equal(state.LooseBlobs, []record.BlobID{9}) {
 		t.Errorf("the loose blobs are %v", state.LooseBlobs)
 	}
-	s.commit(&record.Put{Slots: []record.Slot{slotAt(1), slotAt(2)}, Header: new(record.Header).Encode(), Blob: 9})
+	s.commit(&record.Put{Slots: []record.Slot{slotAt(1), slotAt(2)}, Header: record.EncodeHeader(new(model.Header)), Blob: 9})
 	s.commit(&record.Remove{Ref: record.Ref{Slot: slotAt(1), Blob: 9}})
 	if _, page := s.positions(wholeLane); len(page.Entries) != 1 || !bytes.Equal(page.Entries[0].Message.Content, []byte("one two")) {
 		t.Fatalf("got %+v", page.Entries)
@@ -180,7 +181,7 @@ func TestStoreReopensAtItsFlushedIndex(t *testing.T) {
 	s.close()
 	s = openTestStore(t, fs)
 	defer s.close()
-	if got, _ := s.positions(wholeLane); flushed != 1 || s.Applied().Index != 1 || !slices.Equal(got, []record.Position{1}) {
+	if got, _ := s.positions(wholeLane); flushed != 1 || s.Applied().Index != 1 || !slices.Equal(got, []model.Position{1}) {
 		t.Errorf("flushed to %d, and reopened at %d with %v", flushed, s.Applied().Index, got)
 	}
 }
@@ -217,8 +218,8 @@ func TestSharedContentCountsOnce(t *testing.T) {
 	const blob, bytes, copies = 1000, 100_000, 50
 	s := openTestStore(t, vfs.NewMem())
 	defer s.close()
-	put := &record.Put{Header: new(record.Header).Encode(), Blob: blob, Bytes: bytes}
-	for p := range record.Position(copies) {
+	put := &record.Put{Header: record.EncodeHeader(new(model.Header)), Blob: blob, Bytes: bytes}
+	for p := range model.Position(copies) {
 		put.Slots = append(put.Slots, slotAt(p+1))
 	}
 	s.commit(&record.Part{Blob: blob, Content: make([]byte, bytes)}, put)

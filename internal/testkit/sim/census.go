@@ -9,9 +9,9 @@ import (
 )
 
 // Census counts what the database holds on behalf of messages, logged or
-// scratch. It is zero once every message is gone.
+// unlogged. It is zero once every message is gone.
 type Census struct {
-	Entries, Lanes, Blobs, LooseBlobs, Parts int
+	Entries, Levels, Blobs, LooseBlobs, Parts int
 	Transactions, Holds                      int
 	// ValueBytes is the size of the entries and the parts.
 	ValueBytes int
@@ -38,7 +38,7 @@ func TakeCensus(kv store.KV) (c Census, err error) {
 			c.Parts++
 			c.ValueBytes += len(value)
 		case 'l':
-			c.Lanes++
+			c.Levels++
 		case 'n':
 			c.Blobs++
 		case 'u':

@@ -1,10 +1,8 @@
-// Package sim drives core, the log and the store as the engine does, but on the
-// caller's goroutine and a clock of its own, so that a test chooses what happens
-// next. It is for tests only.
+// Package sim drives a broker, its log and its store one step at a time, on the caller's goroutine and a clock of its own.
+// The broker's tests use it to choose exactly what happens next. Package world runs whole nodes instead.
 //
-// It keeps the engine's promises and no more: records commit in order, the store
-// is handed an entry before core hears of it, scratch operations precede the
-// reads taken with or after them, and reads are answered in order.
+// It keeps the promises that a node makes to its broker, and no more: records commit in order, the store gets an entry before
+// the broker hears of it, unlogged operations precede the reads that follow them, and reads are answered in order.
 package sim
 
 import (
@@ -27,9 +25,9 @@ var Epoch = time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // Config describes a lone broker.
 type Config struct {
-	FS   vfs.FS
-	Core broker.Config
-	Now  time.Time // default Epoch
+	FS     vfs.FS
+	Broker broker.Config
+	Now    time.Time // default Epoch
 	// HoldBytes is how much the store may hold back. With zero it holds nothing.
 	HoldBytes    int
 	SegmentBytes int64 // default 64 KiB
@@ -47,7 +45,7 @@ type Node struct {
 	Counts Counts
 
 	cfg    Config
-	core   *broker.Broker
+	broker *broker.Broker
 	term   uint64
 	log    *raftlog.Log
 	kv     *store.Pebble
@@ -77,8 +75,8 @@ func Open(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
-	n.core = broker.New(cfg.Core, n.term, state, cfg.Now)
-	n.Turn(func(*broker.Broker) {})
+	n.broker = broker.New(cfg.Broker, n.term, state, cfg.Now)
+	n.Call(func(*broker.Broker) {})
 	return n, nil
 }
 
@@ -138,26 +136,26 @@ func (n *Node) must(err error) {
 // Now is the node's clock.
 func (n *Node) Now() time.Time { return n.cfg.Now }
 
-// Turn runs f with core, between Begin and End.
-func (n *Node) Turn(f func(*broker.Broker)) {
-	n.core.Begin(n.cfg.Now)
-	f(n.core)
-	n.core.End()
-	n.Peak.UncommittedBytes = max(n.Peak.UncommittedBytes, n.core.UncommittedBytes())
-	n.Peak.CacheBytes = max(n.Peak.CacheBytes, n.core.Totals().CacheBytes)
+// Call runs f with the broker, between Begin and End.
+func (n *Node) Call(f func(*broker.Broker)) {
+	n.broker.Begin(n.cfg.Now)
+	f(n.broker)
+	n.broker.End()
+	n.Peak.UncommittedBytes = max(n.Peak.UncommittedBytes, n.broker.UncommittedBytes())
+	n.Peak.CacheBytes = max(n.Peak.CacheBytes, n.broker.Totals().CacheBytes)
 }
 
-// Jump moves the clock and gives core one turn, with no step in between.
+// Jump moves the clock and gives the broker one locked call, with no step in between.
 func (n *Node) Jump(d time.Duration) {
 	n.cfg.Now = n.cfg.Now.Add(d)
-	n.Turn(func(*broker.Broker) {})
+	n.Call(func(*broker.Broker) {})
 }
 
-// Wait moves the clock from one of core's deadlines to the next, settling at each.
+// Wait moves the clock from one of the broker's deadlines to the next, settling at each.
 func (n *Node) Wait(d time.Duration) {
 	n.Settle()
 	for end := n.cfg.Now.Add(d); n.cfg.Now.Before(end); n.Settle() {
-		n.Jump(max(min(end.Sub(n.cfg.Now), n.core.Deadline().Sub(n.cfg.Now)), 0))
+		n.Jump(max(min(end.Sub(n.cfg.Now), n.broker.Deadline().Sub(n.cfg.Now)), 0))
 	}
 }
 
@@ -171,14 +169,14 @@ func (n *Node) Flush() {
 
 // Stop ends the term in good order, and closes the files.
 func (n *Node) Stop() {
-	n.Turn(func(c *broker.Broker) { c.Stop(errors.New("the broker is stopping")) })
+	n.Call(func(c *broker.Broker) { c.Stop(errors.New("the broker is stopping")) })
 	clear(n.Held)
-	for end := n.cfg.Now.Add(time.Second); !n.core.Settled(); {
+	for end := n.cfg.Now.Add(time.Second); !n.broker.Settled(); {
 		if n.cfg.Now.After(end) {
-			n.must(errors.New("core does not settle after Stop"))
+			n.must(errors.New("the broker does not settle after Stop"))
 		}
 		if !n.stepAny() {
-			n.Jump(n.core.Deadline().Sub(n.cfg.Now))
+			n.Jump(n.broker.Deadline().Sub(n.cfg.Now))
 		}
 	}
 	for n.Step(Apply) {

@@ -9,26 +9,26 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// Step is one move of one of the engine's goroutines.
+// Step is one move of one of the node's goroutines.
 type Step uint8
 
 // The steps, in the order that a change passes through them.
 const (
-	// Propose takes records from core.
+	// Propose takes records from the broker.
 	Propose Step = iota
 	// Sync makes them durable and hands them to the store.
 	Sync
-	// Commit tells core of one.
+	// Commit tells the broker of one.
 	Commit
 	// Apply has the store apply one.
 	Apply
-	// HandOff takes scratch operations and reads from core.
+	// HandOff takes unlogged operations and reads from the broker.
 	HandOff
-	// Scratch has the store apply one scratch operation.
-	Scratch
+	// Unlogged has the store apply one unlogged operation.
+	Unlogged
 	// Read has the store read one page, after applying no more than it must.
 	Read
-	// Page gives core one page.
+	// Page gives the broker one page.
 	Page
 	steps
 )
@@ -37,21 +37,21 @@ const (
 type pipes struct {
 	proposed [][]byte
 	entries  []raftlog.Entry
-	scratch  []record.Op
+	unlogged []record.Op
 	reads    []pendingRead
 	pages    []record.Page
 	// These count records, apart from the last two.
-	synced, heard, applied       int
-	scratchTaken, scratchApplied int
+	synced, heard, applied         int
+	unloggedTaken, unloggedApplied int
 }
 
 // pendingRead is a read, and how much the store must have applied before it.
 type pendingRead struct {
 	record.Read
-	records, scratch int
+	records, unlogged int
 }
 
-// syncBytes is the most that one sync takes from core, as in the engine.
+// syncBytes is the most that one sync takes from the broker, as in the node.
 const syncBytes = 4 << 20
 
 // Step takes a step, and reports whether there was anything for it to do.
@@ -59,8 +59,8 @@ func (n *Node) Step(s Step) bool {
 	switch {
 	case n.Held[s]:
 		return false
-	case s == Propose && n.core.HasRecords():
-		for _, r := range n.core.TakeRecords(syncBytes) {
+	case s == Propose && n.broker.HasRecords():
+		for _, r := range n.broker.TakeRecords(syncBytes) {
 			data := r.Encode()
 			n.proposed = append(n.proposed, data)
 			n.Peak.RecordBytes = max(n.Peak.RecordBytes, len(data))
@@ -70,18 +70,18 @@ func (n *Node) Step(s Step) bool {
 		n.sync()
 	case s == Commit && n.heard < n.synced:
 		n.heard++
-		n.Turn(func(c *broker.Broker) { c.Committed(1) })
+		n.Call(func(c *broker.Broker) { c.Committed(1) })
 	case s == Apply && len(n.entries) > 0:
 		n.applyNext()
 	case s == HandOff:
 		return n.handOff()
-	case s == Scratch && len(n.scratch) > 0:
-		n.applyScratch(1)
+	case s == Unlogged && len(n.unlogged) > 0:
+		n.applyUnlogged(1)
 	case s == Read && len(n.reads) > 0:
 		n.read(pop(&n.reads))
 	case s == Page && len(n.pages) > 0:
 		page := pop(&n.pages)
-		n.Turn(func(c *broker.Broker) { c.Page(page) })
+		n.Call(func(c *broker.Broker) { c.Page(page) })
 	default:
 		return false
 	}
@@ -112,28 +112,28 @@ func (n *Node) applyNext() {
 	n.applied++
 }
 
-func (n *Node) applyScratch(count int) {
-	n.must(n.store.ApplyScratch(n.scratch[:count]))
-	clear(n.scratch[:count])
-	n.scratch = n.scratch[count:]
-	n.scratchApplied += count
+func (n *Node) applyUnlogged(count int) {
+	n.must(n.store.ApplyUnlogged(n.unlogged[:count]))
+	clear(n.unlogged[:count])
+	n.unlogged = n.unlogged[count:]
+	n.unloggedApplied += count
 }
 
 func (n *Node) handOff() bool {
-	scratch, reads := n.core.TakeStoreWork(nil, nil)
-	n.scratch = append(n.scratch, scratch...)
-	n.scratchTaken += len(scratch)
+	unlogged, reads := n.broker.TakeStoreWork(nil, nil)
+	n.unlogged = append(n.unlogged, unlogged...)
+	n.unloggedTaken += len(unlogged)
 	for _, r := range reads {
-		n.reads = append(n.reads, pendingRead{r, n.heard, n.scratchTaken})
+		n.reads = append(n.reads, pendingRead{r, n.heard, n.unloggedTaken})
 	}
-	return len(scratch)+len(reads) > 0
+	return len(unlogged)+len(reads) > 0
 }
 
 func (n *Node) read(r pendingRead) {
 	for n.applied < r.records {
 		n.applyNext()
 	}
-	n.applyScratch(max(r.scratch-n.scratchApplied, 0))
+	n.applyUnlogged(max(r.unlogged-n.unloggedApplied, 0))
 	page, err := n.store.Read(r.Read)
 	n.must(err)
 	n.pages = append(n.pages, page)

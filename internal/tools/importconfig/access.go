@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/auth"
-	"github.com/keelmq/keelmq/internal/storage/record"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 type user struct {
@@ -119,7 +119,7 @@ func splitList(text string) (items []string) {
 	return items
 }
 
-var everything = []record.Destination{{Kind: record.Queue, Name: ">"}, {Kind: record.Topic, Name: ">"}}
+var everything = []model.Destination{{Kind: model.Queue, Name: ">"}, {Kind: model.Topic, Name: ">"}}
 
 func (c *converter) convertRights(plugin *element) rights {
 	r := rights{}
@@ -145,7 +145,7 @@ func (c *converter) convertRights(plugin *element) rights {
 
 const temporaryRights = "every user may make a temporary destination and send to one, and only its owner may read it"
 
-func (c *converter) grant(r rights, e *element, destinations []record.Destination) {
+func (c *converter) grant(r rights, e *element, destinations []model.Destination) {
 	for action, list := range map[string]func(*group) *[]string{
 		"read":  func(g *group) *[]string { return &g.Read },
 		"write": func(g *group) *[]string { return &g.Write },

@@ -22,7 +22,6 @@ import (
 	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 const fixture = "testdata/activemq.xml"
@@ -81,7 +80,7 @@ func expectNotes(t *testing.T, notes string, wanted ...string) {
 	}
 }
 
-func destination(text string) record.Destination { return model.ParseDestination(text, record.Queue) }
+func destination(text string) model.Destination { return model.ParseDestination(text, model.Queue) }
 
 func TestEachDestinationGetsOnlyTheEntryThatActiveMQChose(t *testing.T) {
 	cfg, _ := load(t, fixture, Options{})
@@ -100,15 +99,15 @@ func TestEachDestinationGetsOnlyTheEntryThatActiveMQChose(t *testing.T) {
 		want := model.DefaultPolicy()
 		want.FullTimeout = 3 * time.Second
 		change(&want)
-		if got := cfg.Core().Policy(destination(name)); !reflect.DeepEqual(got, want) {
+		if got := cfg.Broker().Policy(destination(name)); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s:\n got %+v\nwant %+v", name, got, want)
 		}
 	}
-	in := cfg.Core().Policy(destination("orders.in"))
+	in := cfg.Broker().Policy(destination("orders.in"))
 	if !in.KeepCopy || len(in.Forward) != 2 || in.Forward[0].To != destination("topic://orders.seen") || in.Forward[1].Selector.String() != "amount > 100" {
 		t.Errorf("orders.in has %+v", in)
 	}
-	if got, want := cfg.Core().VirtualTopics, []model.VirtualTopic{{Topics: "events.>", QueuePrefix: "Team.*."}}; !slices.Equal(got, want) {
+	if got, want := cfg.Broker().VirtualTopics, []model.VirtualTopic{{Topics: "events.>", QueuePrefix: "Team.*."}}; !slices.Equal(got, want) {
 		t.Errorf("the virtual topics are %v", got)
 	}
 }
@@ -119,7 +118,7 @@ func TestDefaultEntryYieldsToEveryOther(t *testing.T) {
 		<policyEntry queue="orders.*"/>
 		<defaultEntry><policyEntry prioritizedMessages="true"/></defaultEntry></policyMap></destinationPolicy>`)), Options{})
 	for name, want := range map[string][2]bool{"x": {true, false}, "topic://x": {true, false}, "x.eu": {false, true}, "orders.eu": {false, false}} {
-		if p := cfg.Core().Policy(destination(name)); [2]bool{p.PriorityOrder, p.StrictPrefetch} != want {
+		if p := cfg.Broker().Policy(destination(name)); [2]bool{p.PriorityOrder, p.StrictPrefetch} != want {
 			t.Errorf("%s has %+v", name, p)
 		}
 	}

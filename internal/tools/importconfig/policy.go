@@ -8,7 +8,6 @@ import (
 
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // target is the keys that name a destination.
@@ -17,7 +16,7 @@ type target struct {
 	Topic string `yaml:"topic,omitempty"`
 }
 
-func targetOf(d record.Destination) target {
+func targetOf(d model.Destination) target {
 	if d.IsQueue() {
 		return target{Queue: d.Name}
 	}
@@ -76,7 +75,7 @@ func (c *converter) addPolicy(p policy) {
 }
 
 // destinationsOf reads an entry's queue or topic, which may be a list.
-func (c *converter) destinationsOf(e *element) []record.Destination {
+func (c *converter) destinationsOf(e *element) []model.Destination {
 	if c.flag(e, "tempQueue", false) || c.flag(e, "tempTopic", false) {
 		c.skip(e, `temporary destinations follow the policy for ">"; `+temporaryRights)
 		return nil
@@ -91,12 +90,12 @@ func (c *converter) destinationsOf(e *element) []record.Destination {
 		c.refuse(e, "it must have either a queue or a topic")
 		return nil
 	case queue != "":
-		return c.members(e, record.Queue, queue)
+		return c.members(e, model.Queue, queue)
 	}
-	return c.members(e, record.Topic, topic)
+	return c.members(e, model.Topic, topic)
 }
 
-func (c *converter) members(e *element, kind record.DestinationKind, list string) (members []record.Destination) {
+func (c *converter) members(e *element, kind model.DestinationKind, list string) (members []model.Destination) {
 	for _, name := range splitList(list) {
 		d := model.ParseDestination(name, kind)
 		if err := new(config.Pattern).UnmarshalText([]byte(d.Name)); err != nil {
@@ -113,7 +112,7 @@ func (c *converter) members(e *element, kind record.DestinationKind, list string
 // entry is an element of one of ActiveMQ's maps, for one of its destinations.
 type entry struct {
 	*element
-	destination record.Destination
+	destination model.Destination
 }
 
 // maxEntries is limited because the conversion compares every pair of entries.
@@ -241,7 +240,7 @@ func (c *converter) convertPolicy(e entry, purges bool) policy {
 	return p
 }
 
-func (c *converter) convertDeadLetter(e *element, of record.Destination) deadLetter {
+func (c *converter) convertDeadLetter(e *element, of model.Destination) deadLetter {
 	if strings.HasPrefix(e.name, "discarding") {
 		return deadLetter{Discard: new(true)}
 	}
@@ -253,7 +252,7 @@ func (c *converter) convertDeadLetter(e *element, of record.Destination) deadLet
 		for _, queue := range e.find("queue", "deadLetterQueue") {
 			name, _ = c.text(queue, "physicalName")
 		}
-		if to := model.ParseDestination(name, record.Queue); to.Kind == record.Queue && !strings.HasPrefix(name, "#") {
+		if to := model.ParseDestination(name, model.Queue); to.Kind == model.Queue && !strings.HasPrefix(name, "#") {
 			d.Queue = to.Name
 		} else {
 			c.note(e, "deadLetterQueue is left out: it must be the name of a queue")

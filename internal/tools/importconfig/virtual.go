@@ -6,7 +6,6 @@ import (
 
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 type virtualTopic struct {
@@ -51,13 +50,13 @@ func (c *converter) convertVirtualTopic(e *element) {
 	if c.flag(e, "selectorAware", false) {
 		c.note(e, "selectorAware is left out: a consumer's queue gets every message, and keeps those that no selector takes")
 	}
-	for _, topic := range c.members(e, record.Topic, cmp.Or(name, ">")) {
+	for _, topic := range c.members(e, model.Topic, cmp.Or(name, ">")) {
 		*c.out.VirtualTopics = append(*c.out.VirtualTopics, virtualTopic{topic.Name, prefix})
 	}
 }
 
-var kinds = map[string]record.DestinationKind{
-	"queue": record.Queue, "compositeQueue": record.Queue, "topic": record.Topic, "compositeTopic": record.Topic,
+var kinds = map[string]model.DestinationKind{
+	"queue": model.Queue, "compositeQueue": model.Queue, "topic": model.Topic, "compositeTopic": model.Topic,
 }
 
 func (c *converter) convertComposite(e *element) {
@@ -80,7 +79,7 @@ func (c *converter) convertComposite(e *element) {
 }
 
 func (c *converter) convertForward(e *element) (forwards []forward) {
-	var destinations []record.Destination
+	var destinations []model.Destination
 	var filter string
 	if e.name == "filteredDestination" {
 		destinations = c.destinationsOf(e)

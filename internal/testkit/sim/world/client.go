@@ -56,7 +56,7 @@ var actions = []struct {
 
 const maxClients = 6
 
-var cleanCloses = feat("client: closed in good order")
+var cleanCloses = counter("client: closed in good order")
 
 func (w *world) addClient() *client {
 	name := string(rune('u' + len(w.clients)))
@@ -162,7 +162,7 @@ func (c *client) reopen() {
 	c.ready, c.closing = false, true
 	s.ask(func() {
 		s.release()
-		s.conn.Close(model.Seen{All: true}, s.covering(func() {
+		s.session.Close(model.Seen{All: true}, s.covering(func() {
 			c.w.count(cleanCloses)
 			s.closeAtBroker()
 		}))
@@ -174,7 +174,7 @@ func (c *client) awaitConfirmation(confirmed func()) {
 	s := c.socket
 	c.awaited++
 	s.ask(func() {
-		s.conn.Confirm(s.covering(func() {
+		s.session.Confirm(s.covering(func() {
 			confirmed()
 			s.answer(func() { c.awaited-- })
 		}))

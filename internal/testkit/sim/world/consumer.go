@@ -8,19 +8,18 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // consumer belongs to one socket.
 type consumer struct {
-	handle record.Handle
-	box    *box // nil for a plain subscriber
+	handle model.Handle
+	box    *mailbox // nil for a plain subscriber
 	colour string
 	// held is what the client has received and not settled, in the order of delivery.
 	held []*held
 
 	// The rest is the broker's.
-	core       *session.Receiver
+	receiver   *session.Receiver
 	gone       bool
 	broadcasts map[parcelKey]bool
 }
@@ -28,7 +27,7 @@ type consumer struct {
 func (c *consumer) String() string { return "consumer " + c.handle.String() }
 
 type held struct {
-	parcel *parcel // nil for a plain subscriber
+	parcel *messageCopy // nil for a plain subscriber
 	ref    model.MessageRef
 	stamp  stamp
 	// had is set once the application has had it, and tx while a transaction has acknowledged it.
@@ -37,9 +36,9 @@ type held struct {
 }
 
 // acknowledgement names the fate of one outside a transaction.
-type acknowledgement struct{ *parcel }
+type acknowledgement struct{ *messageCopy }
 
-func (a acknowledgement) String() string { return "the acknowledgement of " + a.parcel.String() }
+func (a acknowledgement) String() string { return "the acknowledgement of " + a.messageCopy.String() }
 
 const (
 	maxConsumers     = 4
@@ -47,20 +46,20 @@ const (
 )
 
 var (
-	acksConfirmed        = feat("consumer: acknowledgement confirmed")
-	subscriptionsDeleted = feat("consumer: durable subscription deleted")
+	acksConfirmed        = counter("consumer: acknowledgement confirmed")
+	subscriptionsDeleted = counter("consumer: durable subscription deleted")
 )
 
-func (c *client) open(b *box, colour string, spec model.ConsumerSpec) {
+func (c *client) open(b *mailbox, colour string, spec model.ConsumerSpec) {
 	w, s := c.w, c.socket
-	consumer := &consumer{handle: record.Handle{Connection: c.id, Value: w.next()}, box: b, colour: colour, broadcasts: map[parcelKey]bool{}}
+	consumer := &consumer{handle: model.Handle{Connection: c.id, Value: w.next()}, box: b, colour: colour, broadcasts: map[parcelKey]bool{}}
 	switch {
 	case b == nil:
 	case b.owner != nil:
 		_, spec.Subscription, _ = strings.Cut(b.name, ":")
-		spec.Destination = record.Destination{Kind: record.Topic, Name: b.topic}
+		spec.Destination = model.Destination{Kind: model.Topic, Name: b.topic}
 	default:
-		spec.Destination = record.Destination{Kind: record.Queue, Name: b.name}
+		spec.Destination = model.Destination{Kind: model.Queue, Name: b.name}
 	}
 	if spec.Handle = consumer.handle; colour != "" {
 		var err error
@@ -72,7 +71,7 @@ func (c *client) open(b *box, colour string, spec model.ConsumerSpec) {
 	s.ask(func() {
 		var err error
 		s.consumers = append(s.consumers, consumer)
-		consumer.core, err = s.conn.OpenReceiver(spec)
+		consumer.receiver, err = s.session.OpenReceiver(spec)
 		w.must(err)
 	})
 	if b != nil && !b.confirmed {
@@ -89,30 +88,30 @@ func (c *client) anySpec() model.ConsumerSpec {
 
 func (c *client) anyColour() string { return pick(c.w.scheduler, "", "", "", "red", "blue") }
 
-func (c *client) boxes(keep func(*box) bool) []*box {
-	return slices.DeleteFunc(slices.Clone(c.w.ledger.boxes), func(b *box) bool { return !keep(b) })
+func (c *client) boxes(keep func(*mailbox) bool) []*mailbox {
+	return slices.DeleteFunc(slices.Clone(c.w.ledger.boxes), func(b *mailbox) bool { return !keep(b) })
 }
 
-func (c *client) consumes(b *box) bool {
+func (c *client) consumes(b *mailbox) bool {
 	return slices.ContainsFunc(c.consumers, func(consumer *consumer) bool { return consumer.box == b })
 }
 
 func (c *client) subscribe() {
 	if len(c.consumers) < maxConsumers {
-		c.open(pick(c.w.scheduler, c.boxes(func(b *box) bool { return b.owner == nil })...), c.anyColour(), c.anySpec())
+		c.open(pick(c.w.scheduler, c.boxes(func(b *mailbox) bool { return b.owner == nil })...), c.anyColour(), c.anySpec())
 	}
 }
 
 func (c *client) subscribePlainly() {
 	if len(c.consumers) < maxConsumers && len(c.w.topics) > 0 {
 		spec := c.anySpec()
-		spec.Destination = record.Destination{Kind: record.Topic, Name: strings.Replace(pick(c.w.scheduler, c.w.topics...), newsTopic, c.w.edition, 1)}
+		spec.Destination = model.Destination{Kind: model.Topic, Name: strings.Replace(pick(c.w.scheduler, c.w.topics...), newsTopic, c.w.edition, 1)}
 		c.open(nil, c.anyColour(), spec)
 	}
 }
 
 func (c *client) subscribeDurably() {
-	own := c.boxes(func(b *box) bool { return b.owner == c && !b.retired })
+	own := c.boxes(func(b *mailbox) bool { return b.owner == c && !b.retired })
 	if len(c.w.topics) > 0 && len(own) < maxSubscriptions && c.w.oneIn(2) {
 		c.subscribeAnew(pick(c.w.scheduler, c.w.topics...), c.anyColour())
 	} else if own = slices.DeleteFunc(own, c.consumes); len(own) > 0 {
@@ -123,7 +122,7 @@ func (c *client) subscribeDurably() {
 
 func (c *client) subscribeAnew(topic, colour string) {
 	w := c.w
-	b := &box{name: fmt.Sprint(c.name, ":s", w.next()), topic: topic, colour: colour, owner: c}
+	b := &mailbox{name: fmt.Sprint(c.name, ":s", w.next()), topic: topic, colour: colour, owner: c}
 	w.ledger.boxes = append(w.ledger.boxes, b)
 	// A topic's first subscription is the one that a replaced leader cannot allow for.
 	if b.topic == newsTopic {
@@ -134,17 +133,17 @@ func (c *client) subscribeAnew(topic, colour string) {
 }
 
 func (c *client) unsubscribe() {
-	if own := c.boxes(func(b *box) bool { return b.owner == c && !b.retired && !c.consumes(b) }); len(own) > 0 {
+	if own := c.boxes(func(b *mailbox) bool { return b.owner == c && !b.retired && !c.consumes(b) }); len(own) > 0 {
 		c.delete(pick(c.w.scheduler, own...))
 	}
 }
 
-func (c *client) delete(b *box) {
+func (c *client) delete(b *mailbox) {
 	w, s := c.w, c.socket
 	w.trace("%s: deletes %s", c.name, b.name)
 	b.retired = true
 	s.ask(func() {
-		s.conn.Unsubscribe("", strings.TrimPrefix(b.name, c.name+":"), func(err error) {
+		s.session.Unsubscribe("", strings.TrimPrefix(b.name, c.name+":"), func(err error) {
 			if err == nil {
 				w.count(subscriptionsDeleted)
 			} else if model.CodeOf(err) != model.DestinationInvalid {
@@ -183,7 +182,7 @@ func (c *client) closeConsumer() {
 	c.w.trace("%s: closes %s, having had position %x", c.name, consumer, seen.Last)
 	c.socket.ask(func() {
 		consumer.gone = true
-		consumer.core.Close(seen)
+		consumer.receiver.Close(seen)
 	})
 }
 
@@ -270,16 +269,16 @@ func (c *client) settle(consumer *consumer, run []*held, kind ackKind, tx *trans
 		}
 		switch kind {
 		case acceptRange:
-			w.must(consumer.core.AcceptRange(messages, id))
+			w.must(consumer.receiver.AcceptRange(messages, id))
 		case acceptOne:
-			w.must(consumer.core.Accept(messages.Last, id))
+			w.must(consumer.receiver.Accept(messages.Last, id))
 		case reject:
-			w.must(consumer.core.Reject(messages, id, model.Rejection{}))
+			w.must(consumer.receiver.Reject(messages, id, model.Rejection{}))
 		}
 	})
 }
 
-func (s *socket) claim(p *parcel, kind ackKind, tx *transaction) {
+func (s *socket) claim(p *messageCopy, kind ackKind, tx *transaction) {
 	c := claim{kind: consumed, term: s.term.number}
 	if kind == reject {
 		c.kind = poisoned
@@ -287,7 +286,7 @@ func (s *socket) claim(p *parcel, kind ackKind, tx *transaction) {
 	if tx != nil {
 		c.fate = &tx.fate
 	} else {
-		c.fate = &fate{name: acknowledgement{p}, asked: true}
+		c.fate = &outcome{name: acknowledgement{p}, asked: true}
 		s.unconfirmed = append(s.unconfirmed, c.fate)
 	}
 	s.w.trace("%s: takes %s, of kind %d, for %s", s.term.p.machine.Name, acknowledgement{p}, kind, c.fate.name)

@@ -30,7 +30,7 @@ func (w *world) undrained() string {
 			return "client " + c.name + " still waits"
 		}
 	}
-	if c := p.term.core; !c.Settled() || p.term.reads+p.term.congested > 0 || c.Totals().Unsettled > 0 {
+	if c := p.term.broker; !c.Settled() || p.term.reads+p.term.congested > 0 || c.Totals().Unsettled > 0 {
 		return fmt.Sprintf("the leader is busy, with %+v", c.Totals())
 	}
 	if census := w.census(&w.replicas.db); census.Entries+census.Transactions > 0 {
@@ -64,7 +64,7 @@ func (w *world) leftovers() string {
 	if objection := w.unsettled(); objection != "" {
 		return objection
 	}
-	if t := w.leader().term.core.Totals(); t.Consumers+t.Producers+t.Transactions+t.Unsettled+t.CacheBytes+t.TransactionBytes+t.BlockedBytes != 0 {
+	if t := w.leader().term.broker.Totals(); t.Consumers+t.Producers+t.Transactions+t.Unsettled+t.CacheBytes+t.TransactionBytes+t.BlockedBytes != 0 {
 		return fmt.Sprintf("the leader still holds %+v", t)
 	}
 	for _, m := range w.wanted() {

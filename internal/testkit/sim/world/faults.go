@@ -9,42 +9,42 @@ import (
 
 // fault is one kind of fault. inject reports false if the fault is not possible just now.
 type fault struct {
-	feat   Feat
+	feat   Counter
 	weight int
 	inject func(w *world, m *machine) bool
 }
 
 var faults = []fault{
-	{feat("fault: kill"), 3, (*world).kill},
-	{feat("fault: power cut"), 3, (*world).cutPower},
-	{feat("fault: crash at a write or sync"), 4, (*world).crashAtAWrite},
-	{feat("fault: power cut everywhere"), 2, (*world).cutAllPower},
-	{feat("fault: power cut after a confirmation"), 3, (*world).cutPowerAfterConfirmation},
-	{feat("fault: SIGTERM"), 2, (*world).terminate},
-	{feat("fault: process frozen"), 3, (*world).freeze},
-	{feat("fault: leader suspended and cut off"), 4, (*world).suspendLeader},
-	{feat("fault: clock set"), 3, (*world).setClock},
-	{feat("fault: sync fails"), 2, func(_ *world, m *machine) bool { m.disk.FailNextSync = true; return true }},
-	{feat("fault: disk stalls"), 3, func(w *world, m *machine) bool { return w.begin(&m.disk.StalledUntil) }},
-	{feat("fault: disk slows"), 3, func(w *world, m *machine) bool { return w.begin(&m.disk.SlowUntil) }},
-	{feat("fault: store stalls"), 2, (*world).stallStore},
-	{feat("fault: broker busy"), 2, (*world).occupyBroker},
-	{feat("fault: disk nearly full"), 2, (*world).nearlyFillDisk},
-	{feat("fault: disk full"), 1, func(w *world, m *machine) bool { return w.begin(&m.disk.FullUntil) }},
-	{feat("fault: bit flipped in the journal"), 2, (*world).damageJournal},
+	{counter("fault: kill"), 3, (*world).kill},
+	{counter("fault: power cut"), 3, (*world).cutPower},
+	{counter("fault: crash at a write or sync"), 4, (*world).crashAtAWrite},
+	{counter("fault: power cut everywhere"), 2, (*world).cutAllPower},
+	{counter("fault: power cut after a confirmation"), 3, (*world).cutPowerAfterConfirmation},
+	{counter("fault: SIGTERM"), 2, (*world).terminate},
+	{counter("fault: process frozen"), 3, (*world).freeze},
+	{counter("fault: leader suspended and cut off"), 4, (*world).suspendLeader},
+	{counter("fault: clock set"), 3, (*world).setClock},
+	{counter("fault: sync fails"), 2, func(_ *world, m *machine) bool { m.disk.FailNextSync = true; return true }},
+	{counter("fault: disk stalls"), 3, func(w *world, m *machine) bool { return w.begin(&m.disk.StalledUntil) }},
+	{counter("fault: disk slows"), 3, func(w *world, m *machine) bool { return w.begin(&m.disk.SlowUntil) }},
+	{counter("fault: store stalls"), 2, (*world).stallStore},
+	{counter("fault: broker busy"), 2, (*world).occupyBroker},
+	{counter("fault: disk nearly full"), 2, (*world).nearlyFillDisk},
+	{counter("fault: disk full"), 1, func(w *world, m *machine) bool { return w.begin(&m.disk.FullUntil) }},
+	{counter("fault: bit flipped in the journal"), 2, (*world).damageJournal},
 	{lastBatchDamaged, 2, (*world).damageLastBatch},
-	{feat("fault: bit flipped in the store"), 1, (*world).damageStore},
-	{feat("fault: node cut off"), 5, (*world).isolate},
-	{feat("fault: links cut"), 3, (*world).cutLinks},
-	{feat("fault: network flaky"), 3, func(w *world, _ *machine) bool { return w.plan.clustered && w.begin(&w.network.flakyUntil) }},
-	{feat("fault: client's socket broken"), 4, (*world).breakSocket},
-	{feat("fault: node added"), 2, (*world).grow},
-	{feat("fault: node removed"), 2, (*world).shrink},
-	{feat("fault: node wiped"), 1, (*world).wipe},
-	{feat("fault: leadership moved"), 2, (*world).moveLeadership},
+	{counter("fault: bit flipped in the store"), 1, (*world).damageStore},
+	{counter("fault: node cut off"), 5, (*world).isolate},
+	{counter("fault: links cut"), 3, (*world).cutLinks},
+	{counter("fault: network flaky"), 3, func(w *world, _ *machine) bool { return w.plan.clustered && w.begin(&w.network.flakyUntil) }},
+	{counter("fault: client's socket broken"), 4, (*world).breakSocket},
+	{counter("fault: node added"), 2, (*world).grow},
+	{counter("fault: node removed"), 2, (*world).shrink},
+	{counter("fault: node wiped"), 1, (*world).wipe},
+	{counter("fault: leadership moved"), 2, (*world).moveLeadership},
 }
 
-var lastBatchDamaged = feat("fault: end of the journal damaged")
+var lastBatchDamaged = counter("fault: end of the journal damaged")
 
 // injectFaults injects faults until the time is up. Half of them are aimed at a leader.
 func (w *world) injectFaults() {

@@ -19,8 +19,8 @@ import (
 type ledger struct {
 	w       *world
 	notes   []*note
-	boxes   []*box
-	parcels map[parcelKey]*parcel
+	boxes   []*mailbox
+	parcels map[parcelKey]*messageCopy
 	// fronts is the latest message of each run to have been delivered for the first time.
 	fronts     map[run]*note
 	deliveries int
@@ -28,8 +28,8 @@ type ledger struct {
 	wall, latestWall int64
 }
 
-// box is a queue or a durable subscription.
-type box struct {
+// mailbox is a queue or a durable subscription.
+type mailbox struct {
 	name string
 	// topic is the topic that the box subscribes to, if any, and colour its selector.
 	topic, colour string
@@ -41,11 +41,11 @@ type box struct {
 
 // note is a message as its sender knows it.
 type note struct {
-	message *record.Message
+	message *model.Message
 	colour  string
-	fate    *fate
+	fate    *outcome
 	// owed is the boxes that must get the message if the send takes effect.
-	owed []*box
+	owed []*mailbox
 	// stream is the producer or transaction within which it keeps its order, or empty.
 	stream string
 	serial int
@@ -56,14 +56,14 @@ type note struct {
 	term       uint64
 	// tries counts how often clients have sent it.
 	tries   int
-	parcels []*parcel
+	parcels []*messageCopy
 }
 
 func (n *note) String() string { return "m" + strconv.Itoa(n.serial) }
 
-// fate is whether a send, an acknowledgement or a whole transaction took effect.
+// outcome is whether a send, an acknowledgement or a whole transaction took effect.
 // Answers and deliveries are evidence of that, and none may contradict another.
-type fate struct {
+type outcome struct {
 	name fmt.Stringer
 	// asked is set once a request that may make it take effect has reached a broker.
 	asked, prepared bool
@@ -79,10 +79,10 @@ const (
 	undone
 )
 
-// parcel is one copy of a note. A dead letter, each redelivery by the broker and each repeat is another.
-type parcel struct {
+// messageCopy is one copy of a note. A dead letter, each redelivery by the broker and each repeat is another.
+type messageCopy struct {
 	parcelKey
-	position record.Position
+	position model.Position
 	holder   *consumer
 	// firstHad is the earliest delivery that reached an application.
 	firstHad, lastUnflagged, last stamp
@@ -92,12 +92,12 @@ type parcel struct {
 type parcelKey struct {
 	note *note
 	// origin is set for a dead letter.
-	box, origin *box
-	repeat      record.MessageID
+	box, origin *mailbox
+	repeat      model.MessageID
 	retry       int32
 }
 
-func (p *parcel) String() string { return p.note.String() + " in " + p.box.name }
+func (p *messageCopy) String() string { return p.note.String() + " in " + p.box.name }
 
 // stamp orders deliveries. The zero stamp is none.
 type stamp struct {
@@ -113,7 +113,7 @@ func (s stamp) before(o stamp) bool {
 type claim struct {
 	kind claimKind
 	term uint64
-	fate *fate
+	fate *outcome
 }
 
 type claimKind uint8
@@ -127,35 +127,35 @@ const (
 
 // run identifies a sequence of messages that must be delivered in order.
 type run struct {
-	box                   *box
+	box                   *mailbox
 	term                  uint64
 	stream, colour, group string
 	priority              uint8
 }
 
 var (
-	repeatsFlagged    = feat("delivery: repeated, with its flag")
-	expiriesSeen      = feat("delivery: dead letter of an expired message")
-	poisonsSeen       = feat("delivery: dead letter of a poisoned message")
-	retriesSeen       = feat("delivery: retried by the broker")
-	schedulesSeen     = feat("delivery: scheduled")
-	recurrencesSeen   = feat("delivery: scheduled to repeat")
-	durablesSeen      = feat("delivery: to a durable subscription, from an earlier term")
-	broadcastsSeen    = feat("delivery: to a plain subscriber")
-	largeSeen         = feat("delivery: of a message that took several records")
-	transientsSeen    = feat("delivery: not persistent")
-	doubtsTakenEffect = feat("delivery: of what was never confirmed")
+	repeatsFlagged    = counter("delivery: repeated, with its flag")
+	expiriesSeen      = counter("delivery: dead letter of an expired message")
+	poisonsSeen       = counter("delivery: dead letter of a poisoned message")
+	retriesSeen       = counter("delivery: retried by the broker")
+	schedulesSeen     = counter("delivery: scheduled")
+	recurrencesSeen   = counter("delivery: scheduled to repeat")
+	durablesSeen      = counter("delivery: to a durable subscription, from an earlier term")
+	broadcastsSeen    = counter("delivery: to a plain subscriber")
+	largeSeen         = counter("delivery: of a message that took several records")
+	transientsSeen    = counter("delivery: not persistent")
+	doubtsTakenEffect = counter("delivery: of what was never confirmed")
 )
 
-func (l *ledger) box(name string) *box {
-	i := slices.IndexFunc(l.boxes, func(b *box) bool { return b.name == name })
+func (l *ledger) box(name string) *mailbox {
+	i := slices.IndexFunc(l.boxes, func(b *mailbox) bool { return b.name == name })
 	if i < 0 {
 		l.w.violate(Invented, "there is no queue or subscription %q", name)
 	}
 	return l.boxes[i]
 }
 
-func (b *box) takes(n *note) bool {
+func (b *mailbox) takes(n *note) bool {
 	for _, d := range members(n.message.Destination) {
 		if d.IsQueue() && d.Name == b.name || !d.IsQueue() && d.Name == b.topic && likes(b.colour, n) {
 			return true
@@ -190,7 +190,7 @@ func (l *ledger) readClock(wall int64) {
 }
 
 // decide notes evidence. A contradiction is a violation of the given kind.
-func (l *ledger) decide(f *fate, v verdict, kind Kind, evidence string) {
+func (l *ledger) decide(f *outcome, v verdict, kind Kind, evidence string) {
 	if f.verdict == unknown {
 		f.verdict, f.evidence = v, evidence
 	} else if f.verdict != v {
@@ -198,36 +198,36 @@ func (l *ledger) decide(f *fate, v verdict, kind Kind, evidence string) {
 	}
 }
 
-func (l *ledger) confirm(f *fate) { l.decide(f, done, Repeated, "it was confirmed") }
+func (l *ledger) confirm(f *outcome) { l.decide(f, done, Repeated, "it was confirmed") }
 
-func (l *ledger) cancel(f *fate, why string) { l.decide(f, undone, Invented, why) }
+func (l *ledger) cancel(f *outcome, why string) { l.decide(f, undone, Invented, why) }
 
-func (l *ledger) claim(p *parcel, c claim) {
+func (l *ledger) claim(p *messageCopy, c claim) {
 	if p.claims = append(p.claims, c); p.last.term > c.term {
 		l.cameBack(p, c)
 	}
 }
 
-func (l *ledger) cameBack(p *parcel, c claim) {
+func (l *ledger) cameBack(p *messageCopy, c claim) {
 	l.decide(c.fate, undone, Repeated, fmt.Sprintf("%s was delivered again in term %d", p, p.last.term))
 }
 
 // had notes that a delivery has reached an application.
-func (l *ledger) had(p *parcel, at stamp) {
+func (l *ledger) had(p *messageCopy, at stamp) {
 	if p.firstHad == (stamp{}) || at.before(p.firstHad) {
 		p.firstHad = at
 	}
 	l.checkFlag(p)
 }
 
-func (l *ledger) checkFlag(p *parcel) {
+func (l *ledger) checkFlag(p *messageCopy) {
 	if p.firstHad != (stamp{}) && p.firstHad.before(p.lastUnflagged) {
 		l.w.violate(Unflagged, "an application had %s in term %d, and it is delivered again in term %d without the flag", p, p.firstHad.term, p.lastUnflagged.term)
 	}
 }
 
 // deliver checks a delivery. It returns no parcel for a plain subscriber.
-func (l *ledger) deliver(t *term, c *consumer, d model.Delivery) (*parcel, stamp) {
+func (l *ledger) deliver(t *term, c *consumer, d model.Delivery) (*messageCopy, stamp) {
 	w, n := l.w, l.noteOf(d.Message)
 	l.deliveries++
 	at := stamp{t.number, l.deliveries}
@@ -272,7 +272,7 @@ func (l *ledger) deliver(t *term, c *consumer, d model.Delivery) (*parcel, stamp
 	return p, at
 }
 
-func (l *ledger) noteOf(m *record.Message) *note {
+func (l *ledger) noteOf(m *model.Message) *note {
 	serial, err := strconv.Atoi(m.Type)
 	if err != nil || serial < 0 || serial >= len(l.notes) || !bytes.Equal(m.Content, l.notes[serial].message.Content) {
 		l.w.violate(Invented, "message %q is delivered with content that nobody sent", m.Type)
@@ -280,23 +280,23 @@ func (l *ledger) noteOf(m *record.Message) *note {
 	return l.notes[serial]
 }
 
-func (l *ledger) originOf(deadLetter *record.Message) *box {
+func (l *ledger) originOf(deadLetter *model.Message) *mailbox {
 	if v, _ := primitive.Lookup(deadLetter.Properties, "dlqSubscription"); v.Kind() == primitive.KindString {
 		return l.box(v.Text())
 	}
 	return l.box(deadLetter.OriginalDestination.Name)
 }
 
-func (l *ledger) parcel(key parcelKey) *parcel {
+func (l *ledger) parcel(key parcelKey) *messageCopy {
 	p := l.parcels[key]
 	if p == nil {
-		p = &parcel{parcelKey: key}
+		p = &messageCopy{parcelKey: key}
 		l.parcels[key], key.note.parcels = p, append(key.note.parcels, p)
 	}
 	return p
 }
 
-func (l *ledger) firstDelivery(p *parcel, at stamp) {
+func (l *ledger) firstDelivery(p *messageCopy, at stamp) {
 	w, n, m := l.w, p.note, p.note.message
 	switch {
 	case p.origin != nil:
@@ -336,21 +336,21 @@ func (l *ledger) firstDelivery(p *parcel, at stamp) {
 }
 
 // passOn notes that one parcel has become another, and reports whether poison rather than expiry did that.
-func (l *ledger) passOn(from, to *parcel, at stamp) (poison bool) {
+func (l *ledger) passOn(from, to *messageCopy, at stamp) (poison bool) {
 	poison = from.claimed(poisoned)
 	if !poison && !from.note.message.Expired(l.latestWall) || !from.box.takes(from.note) {
 		l.w.violate(Invented, "%s has become %s, and was neither poisoned nor expired", from, to)
 	}
-	l.claim(from, claim{passedOn, at.term, &fate{name: from, verdict: done, evidence: "it became " + to.String()}})
+	l.claim(from, claim{passedOn, at.term, &outcome{name: from, verdict: done, evidence: "it became " + to.String()}})
 	return poison
 }
 
 // claimed reports whether a claim of that kind may have taken effect.
-func (p *parcel) claimed(kind claimKind) bool {
+func (p *messageCopy) claimed(kind claimKind) bool {
 	return slices.ContainsFunc(p.claims, func(c claim) bool { return c.kind == kind && c.fate.verdict != undone })
 }
 
-func (l *ledger) anyDelivery(p *parcel, c *consumer, d model.Delivery, at stamp) {
+func (l *ledger) anyDelivery(p *messageCopy, c *consumer, d model.Delivery, at stamp) {
 	w := l.w
 	if p.position != d.Position {
 		w.violate(Duplicated, "%s is stored twice, at positions %x and %x", p, p.position, d.Position)
@@ -381,11 +381,11 @@ func (l *ledger) anyDelivery(p *parcel, c *consumer, d model.Delivery, at stamp)
 // balance checks that no confirmed message is missing. Every box must have been drained, in the given term.
 func (l *ledger) balance(term uint64) {
 	// What is not persistent need last only as long as its term, and leaves no dead letter.
-	lasts := func(n *note, b *box) bool {
+	lasts := func(n *note, b *mailbox) bool {
 		return !b.retired && (n.message.Persistent || n.term == term && n.message.Expiration == 0)
 	}
 	for _, n := range l.notes {
-		if n.fate.verdict == unknown && slices.ContainsFunc(n.owed, func(b *box) bool { return lasts(n, b) }) {
+		if n.fate.verdict == unknown && slices.ContainsFunc(n.owed, func(b *mailbox) bool { return lasts(n, b) }) {
 			l.cancel(n.fate, n.String()+" never arrived")
 		}
 	}
@@ -410,7 +410,7 @@ func (l *ledger) balance(term uint64) {
 	}
 }
 
-func (l *ledger) balanceParcel(p *parcel, lasts bool) {
+func (l *ledger) balanceParcel(p *messageCopy, lasts bool) {
 	moved := p.claimed(passedOn)
 	for _, c := range p.claims {
 		if moved && c.kind == consumed && c.fate.verdict == done {

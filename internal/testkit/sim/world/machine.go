@@ -34,10 +34,10 @@ type machine struct {
 }
 
 var (
-	journalDamageFound = feat("node: stopped on a damaged journal")
-	storeDamageFound   = feat("node: stopped on a damaged store")
-	endedInStart       = feat("node: ended during its start")
-	cleanStops         = feat("node: stopped in good order")
+	journalDamageFound = counter("node: stopped on a damaged journal")
+	storeDamageFound   = counter("node: stopped on a damaged store")
+	endedInStart       = counter("node: ended during its start")
+	cleanStops         = counter("node: stopped in good order")
 )
 
 func (w *world) addMachine(name string) {
@@ -129,7 +129,7 @@ func (m *machine) exit(err error) {
 // diskHost implements simdisk.Host.
 type diskHost struct{ w *world }
 
-var diskOutcomes = mapped(simdisk.Outcomes, feat)
+var diskOutcomes = mapped(simdisk.Outcomes, counter)
 
 func (h diskHost) Elapsed() time.Duration           { return h.w.now }
 func (h diskHost) Sleep(d time.Duration)            { h.w.sleep(d) }

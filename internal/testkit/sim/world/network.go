@@ -22,10 +22,10 @@ type network struct {
 type link struct{ from, to *machine }
 
 var (
-	messagesCut       = feat("network: message stopped by a partition")
-	messagesLost      = feat("network: message lost")
-	messagesRepeated  = feat("network: message repeated")
-	messagesReordered = feat("network: message overtaken")
+	messagesCut       = counter("network: message stopped by a partition")
+	messagesLost      = counter("network: message lost")
+	messagesRepeated  = counter("network: message repeated")
+	messagesReordered = counter("network: message overtaken")
 )
 
 // machine returns the machine with a Raft id, or nil.

@@ -16,15 +16,15 @@ import (
 // This file implements node.Observer. The checks keep their own counts, and do not trust the node's.
 
 var (
-	termsBegun         = feat("cluster: term begun")
-	staleCalls         = feat("cluster: a replaced leader called its broker")
-	endsMended         = feat("cluster: damaged end of a journal fetched again")
-	snapshotsToNew     = feat("cluster: snapshot installed by a new node")
-	snapshotsToLagging = feat("cluster: snapshot installed by a lagging node")
-	busyTicks          = feat("cluster: a leader ticked while its broker was busy")
-	logHeldBack        = feat("node: log waited for the store")
-	pagesRead          = feat("node: page read from the store")
-	storesStalled      = feat("node: store stalled")
+	termsBegun         = counter("cluster: term begun")
+	staleCalls         = counter("cluster: a replaced leader called its broker")
+	endsMended         = counter("cluster: damaged end of a journal fetched again")
+	snapshotsToNew     = counter("cluster: snapshot installed by a new node")
+	snapshotsToLagging = counter("cluster: snapshot installed by a lagging node")
+	busyTicks          = counter("cluster: a leader ticked while its broker was busy")
+	logHeldBack        = counter("node: log waited for the store")
+	pagesRead          = counter("node: page read from the store")
+	storesStalled      = counter("node: store stalled")
 )
 
 func (p *process) Pause(place node.Place) {
@@ -179,7 +179,7 @@ func (p *process) BrokerStarted(handle *node.Term, c *broker.Broker, state *reco
 	t := p.termOf(handle)
 	p.trace("%s: serves term %d", p.machine.Name, t.number)
 	p.count(termsBegun)
-	t.core, t.holdings, p.latestTerm = c, holdingsOf(state), max(p.latestTerm, t.number)
+	t.broker, t.holdings, p.latestTerm = c, holdingsOf(state), max(p.latestTerm, t.number)
 }
 
 func (p *process) CallBegan(handle *node.Term, now time.Time, fullest peer.Disk) {

@@ -17,10 +17,10 @@ import (
 const maxNodes = 5
 
 var (
-	handOvers       = feat("operator: leadership handed over")
-	formatsSwitched = feat("operator: data format switched")
-	nodesRebuilt    = feat("operator: damaged node rebuilt")
-	filesMended     = feat("operator: damaged files put back")
+	handOvers       = counter("operator: leadership handed over")
+	formatsSwitched = counter("operator: data format switched")
+	nodesRebuilt    = counter("operator: damaged node rebuilt")
+	filesMended     = counter("operator: damaged files put back")
 )
 
 // wanted is the machines that the operator wants in the cluster.
@@ -70,7 +70,7 @@ func (w *world) operate() {
 		if p == nil {
 			continue
 		}
-		if w.now >= w.plan.upgradeAt && p.term.core.Log.Format() < record.NewestFormat && !p.upgrading {
+		if w.now >= w.plan.upgradeAt && p.term.broker.Log.Format() < record.NewestFormat && !p.upgrading {
 			p.upgrading = true
 			w.spawn(&p.life, p.upgrade)
 		}
@@ -106,7 +106,7 @@ func (p *process) upgrade() {
 	t := p.term
 	err := p.node.Upgrade(context.Background(), func() error {
 		var committed signal
-		if t.turn(func(c *broker.Broker) { c.SwitchFormat(func() { p.notify(&committed) }) }) && p.wait(&committed, sched.Channels{t.handle.Context().Done()}) {
+		if t.call(func(c *broker.Broker) { c.SwitchFormat(func() { p.notify(&committed) }) }) && p.wait(&committed, sched.Channels{t.handle.Context().Done()}) {
 			p.count(formatsSwitched)
 		}
 		return nil

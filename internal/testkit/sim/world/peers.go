@@ -40,9 +40,9 @@ const (
 var errNoConnection = errors.New("there is no connection")
 
 var (
-	snapshotsFailed = feat("cluster: snapshot not delivered")
-	diskReports     = feat("cluster: full disk reported to the leader")
-	foundersCrashed = feat("cluster: node restarted before it had entered its cluster")
+	snapshotsFailed = counter("cluster: snapshot not delivered")
+	diskReports     = counter("cluster: full disk reported to the leader")
+	foundersCrashed = counter("cluster: node restarted before it had entered its cluster")
 )
 
 func (p *process) startPeers(cfg peer.Config) node.Peers {

@@ -34,7 +34,7 @@ type plan struct {
 	tuning node.Tuning
 	// batchesPerFlush is how rarely the database flushes by itself.
 	batchesPerFlush int
-	core            broker.Config
+	broker          broker.Config
 
 	clients      int
 	actions      []func(*client)
@@ -79,9 +79,9 @@ func newPlan(s *scheduler) plan {
 	p.clustered = p.nodes > 1 || s.oneIn(3)
 	p.earlyFaults, p.upgradeAt = s.oneIn(3), pick(s, 0, 2*time.Second)
 	p.tuning.StoreWakeBytes, p.tightDisks = p.tuning.BacklogBytes/4, p.tuning.ReserveBytes == 8<<20 && s.oneIn(2)
-	p.core = activemq.DefaultConfig(512 << 20)
-	p.core.Policy = policyOf
-	p.core.Limits.CacheBytes = pick(s, 1, 4*kib, 32*kib, 64<<20)
+	p.broker = activemq.DefaultConfig(512 << 20)
+	p.broker.Policy = policyOf
+	p.broker.Limits.CacheBytes = pick(s, 1, 4*kib, 32*kib, 64<<20)
 
 	share := pick(s, 2, 3, 6)
 	for len(p.faults) == 0 {
@@ -112,7 +112,7 @@ func newPlan(s *scheduler) plan {
 
 func (p *plan) electionTimeout() time.Duration { return time.Duration(p.electionTicks) * tickPeriod }
 
-func policyOf(d record.Destination) model.Policy {
+func policyOf(d model.Destination) model.Policy {
 	p := model.DefaultPolicy()
 	p.FullTimeout = fullTimeout
 	switch d.Name {

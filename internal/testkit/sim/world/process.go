@@ -67,7 +67,7 @@ func (p *process) config() node.Config {
 	env := &node.Environment{Scheduler: p, Databases: simdisk.Databases{Disk: m.disk}, StartPeers: p.startPeers, Tuning: p.plan.tuning, Observer: p}
 	// No two clocks run at quite the same rate.
 	env.Tuning.TickPeriod = tickPeriod*19/20 + p.upTo(tickPeriod/10)
-	cfg := node.Config{FS: m.disk, Dir: simdisk.DataDir, Core: p.plan.core, Logger: p.logger(m.Name), Environment: env}
+	cfg := node.Config{FS: m.disk, Dir: simdisk.DataDir, Core: p.plan.broker, Logger: p.logger(m.Name), Environment: env}
 	if p.plan.clustered {
 		list := peer.List(mapped(p.wanted(), (*machine).seat))
 		if !slices.Contains(list, m.seat()) {
@@ -80,7 +80,7 @@ func (p *process) config() node.Config {
 
 // serving returns the term whose broker takes calls, or nil.
 func (p *process) serving() *term {
-	if t := p.term; t != nil && t.core != nil && !t.over() {
+	if t := p.term; t != nil && t.broker != nil && !t.over() {
 		return t
 	}
 	return nil

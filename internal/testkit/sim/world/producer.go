@@ -17,7 +17,7 @@ import (
 // sending is a note under one message id. An application that repeats a key gives it another.
 type sending struct {
 	note    *note
-	message *record.Message
+	message *model.Message
 }
 
 // kind is what is special about a message.
@@ -42,11 +42,11 @@ func (k kind) String() string {
 const maxUnconfirmed = 32
 
 var (
-	sendsConfirmed = feat("send: confirmed")
-	resendsDropped = feat("send: repeated after it had taken effect")
-	keysRepeated   = feat("send: key repeated")
-	quotaRefusals  = feat("send: refused by a quota")
-	diskRefusals   = feat("send: refused for a full disk")
+	sendsConfirmed = counter("send: confirmed")
+	resendsDropped = counter("send: repeated after it had taken effect")
+	keysRepeated   = counter("send: key repeated")
+	quotaRefusals  = counter("send: refused by a quota")
+	diskRefusals   = counter("send: refused for a full disk")
 )
 
 var randomBytes = sync.OnceValue(func() []byte {
@@ -57,22 +57,22 @@ var randomBytes = sync.OnceValue(func() []byte {
 
 func noise(offset, size int) []byte { return randomBytes()[offset:][:size:size] }
 
-func members(d record.Destination) []record.Destination {
-	return mapped(strings.Split(d.Name, ","), func(name string) record.Destination { return model.ParseDestination(name, d.Kind) })
+func members(d model.Destination) []model.Destination {
+	return mapped(strings.Split(d.Name, ","), func(name string) model.Destination { return model.ParseDestination(name, d.Kind) })
 }
 
-func (c *client) nextID(producer int) record.MessageID {
+func (c *client) nextID(producer int) model.MessageID {
 	c.sequences[producer]++
-	return record.MessageID{Producer: record.Handle{Connection: c.id, Value: int64(producer)}, Sequence: c.sequences[producer]}
+	return model.MessageID{Producer: model.Handle{Connection: c.id, Value: int64(producer)}, Sequence: c.sequences[producer]}
 }
 
 func (c *client) compose(to string, k kind, tx *transaction) *sending {
 	w := c.w
 	to = strings.Replace(to, newsTopic, w.edition, 1)
-	m := &record.Message{Header: record.Header{Destination: model.ParseDestination(to, record.Queue), Persistent: true, Priority: pick[uint8](w.scheduler, 4, 4, 9)}}
+	m := &model.Message{Header: model.Header{Destination: model.ParseDestination(to, model.Queue), Persistent: true, Priority: pick[uint8](w.scheduler, 4, 4, 9)}}
 	n := &note{message: m, colour: pick(w.scheduler, "red", "blue"), stream: c.id}
 	if tx == nil {
-		m.ID, n.fate = c.nextID(0), &fate{name: n}
+		m.ID, n.fate = c.nextID(0), &outcome{name: n}
 	} else {
 		m.ID, n.fate, n.stream = c.nextID(1), &tx.fate, tx.String()
 	}
@@ -174,7 +174,7 @@ func (s *socket) send(what *sending, tx *transaction, then func(error)) {
 		if n.fate.verdict == done {
 			w.count(resendsDropped)
 		}
-		n.term, n.due, t.lastSendAt = t.number, record.Earlier(n.due, t.wall+n.delay), t.p.uptime()
+		n.term, n.due, t.lastSendAt = t.number, model.Earlier(n.due, t.wall+n.delay), t.p.uptime()
 		var id *model.TxID
 		if tx != nil {
 			id = &tx.id
@@ -197,7 +197,7 @@ func (s *socket) refused(n *note, err error) {
 	// If the client does not hear this, it sends the message again, behind later ones.
 	n.stream = ""
 	switch {
-	case s.conn.Closed():
+	case s.session.Closed():
 	case model.CodeOf(err) != model.LimitReached:
 		w.must(err)
 	case strings.Contains(err.Error(), "disk"):

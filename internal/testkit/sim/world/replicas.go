@@ -77,9 +77,9 @@ func (r *replicas) add(e raftlog.Entry, checksum uint32) {
 }
 
 var (
-	nodesAdded   = feat("cluster: node added")
-	nodesRemoved = feat("cluster: node removed")
-	promotions   = feat("cluster: learner promoted")
+	nodesAdded   = counter("cluster: node added")
+	nodesRemoved = counter("cluster: node removed")
+	promotions   = counter("cluster: learner promoted")
 )
 
 func (r *replicas) countChange(members []raftlog.Member) {

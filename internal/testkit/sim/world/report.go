@@ -14,17 +14,17 @@ type Report struct {
 	Elapsed time.Duration // of simulated time
 }
 
-// Feat is a fault or an outcome that the runs count, to show that the seeds reach it.
-type Feat int
+// Counter is a fault or an outcome that the runs count, to show that the seeds reach it.
+type Counter int
 
-var featNames []string
+var counterNames []string
 
-func feat(name string) Feat {
-	featNames = append(featNames, name)
-	return Feat(len(featNames) - 1)
+func counter(name string) Counter {
+	counterNames = append(counterNames, name)
+	return Counter(len(counterNames) - 1)
 }
 
-func (f Feat) String() string { return featNames[f] }
+func (f Counter) String() string { return counterNames[f] }
 
 // Violation is a broken promise.
 type Violation struct {

@@ -17,8 +17,8 @@ type term struct {
 	p      *process
 	handle *node.Term
 	number uint64
-	// core is nil until the term serves.
-	core *broker.Broker
+	// broker is nil until the term serves.
+	broker *broker.Broker
 	// lapsed is set once the node's log has paused for longer than an election timeout.
 	lapsed bool
 	// fullest is the state of the fullest disk, as the broker was last told it.
@@ -44,8 +44,8 @@ type stall struct {
 }
 
 var (
-	leasesExpired = feat("cluster: lease expired")
-	storesStuck   = feat("cluster: term ended by a stuck store")
+	leasesExpired = counter("cluster: lease expired")
+	storesStuck   = counter("cluster: term ended by a stuck store")
 )
 
 func (t *term) over() bool { return t.handle.Context().Err() != nil }
@@ -75,7 +75,7 @@ func (t *term) dropClients(tellThem bool) {
 	t.sockets = nil
 }
 
-func (t *term) turn(f func(*broker.Broker)) bool { return t.handle.Turn(f) }
+func (t *term) call(f func(*broker.Broker)) bool { return t.handle.Turn(f) }
 
 // awaitRoom holds back a connection that has sends to make, as the transport does. It fails only if the term ends.
 func (t *term) awaitRoom(requests int) {
@@ -92,7 +92,7 @@ const stallLimit = 2500 * time.Millisecond
 // checkCall sees a hang as it begins: if the broker waits for neither the log, the store
 // nor room, then nothing will ever make it answer the requests that are open.
 func (t *term) checkCall() {
-	p, c := t.p, t.core
+	p, c := t.p, t.broker
 	totals, idle := c.Totals(), c.Settled() && t.reads == 0
 	if c.Settled() {
 		t.checkBalances()
@@ -102,7 +102,7 @@ func (t *term) checkCall() {
 		p.violate(Hung, "node %s has nothing left to do, and %d requests to answer", p.machine.Name, t.requests)
 	case totals.BlockedBytes > 0 && p.uptime()-t.lastSendAt > fullTimeout:
 		p.violate(Hung, "node %s keeps a send waiting for room for more than %s", p.machine.Name, fullTimeout)
-	case totals.TransactionBytes > p.plan.core.Limits.CacheBytes/2:
+	case totals.TransactionBytes > p.plan.broker.Limits.CacheBytes/2:
 		p.violate(Bloated, "node %s has %d bytes of transactions in memory", p.machine.Name, totals.TransactionBytes)
 	}
 	queue, progress := c.Queues.Stalled()

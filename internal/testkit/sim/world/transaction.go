@@ -5,13 +5,12 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // transaction is a local transaction or an XA branch, with its client as the transaction manager.
 type transaction struct {
 	id    model.TxID
-	fate  fate
+	fate  outcome
 	phase txPhase
 	sends []*sending
 	// replays is set for one that only sends, and is begun anew after a failover, even if it was committing.
@@ -42,13 +41,13 @@ const (
 )
 
 var (
-	localCommits    = feat("transaction: committed in one phase")
-	localRollbacks  = feat("transaction: rolled back")
-	commitsReplayed = feat("transaction: replayed after its commit was sent")
-	commitsRefused  = feat("transaction: commit refused")
-	branchCommits   = feat("XA: prepared branch committed")
-	branchRollbacks = feat("XA: prepared branch rolled back")
-	branchesFound   = feat("XA: branch in doubt in a later term")
+	localCommits    = counter("transaction: committed in one phase")
+	localRollbacks  = counter("transaction: rolled back")
+	commitsReplayed = counter("transaction: replayed after its commit was sent")
+	commitsRefused  = counter("transaction: commit refused")
+	branchCommits   = counter("XA: prepared branch committed")
+	branchRollbacks = counter("XA: prepared branch rolled back")
+	branchesFound   = counter("XA: branch in doubt in a later term")
 )
 
 func (c *client) beginLocal() {
@@ -57,7 +56,7 @@ func (c *client) beginLocal() {
 
 func (c *client) beginBranch() {
 	if len(c.branches) < 3 {
-		c.begin(&transaction{id: model.TxID{XA: true, XID: record.XID{Global: fmt.Sprint(c.w.next())}}})
+		c.begin(&transaction{id: model.TxID{XA: true, XID: model.XID{Global: fmt.Sprint(c.w.next())}}})
 	}
 }
 
@@ -77,7 +76,7 @@ func (c *client) announce(tx *transaction) {
 	c.w.trace("%s: begins %s", c.name, tx)
 	s.ask(func() {
 		s.open = append(s.open, tx)
-		c.w.must(s.conn.Begin(tx.id))
+		c.w.must(s.session.Begin(tx.id))
 	})
 }
 
@@ -86,7 +85,7 @@ func (c *client) transmitIn(tx *transaction, what *sending) {
 	s := c.socket
 	s.send(what, tx, func(err error) {
 		if err != nil {
-			s.conn.Fail(tx.id, err)
+			s.session.Fail(tx.id, err)
 		}
 	})
 }
@@ -159,7 +158,7 @@ func (c *client) prepare(tx *transaction) {
 	w := c.w
 	c.conclude(tx, preparing, "prepare", func(s *socket, answered func(error)) {
 		tx.offeredIn = s.term.number
-		s.conn.Prepare(tx.id, func(readOnly bool, err error) {
+		s.session.Prepare(tx.id, func(readOnly bool, err error) {
 			if answered(err); err != nil || readOnly {
 				w.mustBe(model.RolledBack, err)
 				w.ledger.cancel(&tx.fate, "it was not prepared")
@@ -179,7 +178,7 @@ func (c *client) commit(tx *transaction) {
 	c.conclude(tx, committing, "commit", func(s *socket, answered func(error)) {
 		again := tx.fate.asked
 		tx.fate.asked = true
-		s.conn.Commit(tx.id, twoPhases, func(err error) {
+		s.session.Commit(tx.id, twoPhases, func(err error) {
 			switch answered(err); {
 			case twoPhases && (err == nil || again && model.CodeOf(err) == model.TransactionUnknown):
 				// A manager takes a branch that is no longer known for one that its last request committed.
@@ -208,7 +207,7 @@ func (c *client) rollBack(tx *transaction) {
 	w := c.w
 	c.conclude(tx, rollingBack, "roll back", func(s *socket, answered func(error)) {
 		w.ledger.cancel(&tx.fate, "it was rolled back")
-		s.conn.Rollback(tx.id, func(err error) {
+		s.session.Rollback(tx.id, func(err error) {
 			answered(err)
 			if w.mustBe(model.TransactionUnknown, err); tx.fate.prepared {
 				w.count(branchRollbacks)
@@ -256,7 +255,7 @@ func (c *client) restoreTransactions() {
 
 // checkInDoubt is the recovery scan of a transaction manager.
 func (s *socket) checkInDoubt() {
-	w, term, listed := s.w, s.term.number, s.conn.InDoubt()
+	w, term, listed := s.w, s.term.number, s.session.InDoubt()
 	by := func(when uint64) bool { return when != 0 && when <= term }
 	for _, tx := range w.branches {
 		switch inDoubt := slices.Contains(listed, tx.id.XID); {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node/peer"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 type world struct {
@@ -77,7 +76,7 @@ const (
 // crypto/rand, so a run replays only if the caller has seeded that too.
 func Run(seed uint64, options Options) (report Report, err error) {
 	s := &scheduler{random: rand.New(rand.NewPCG(seed, 0))}
-	w := &world{scheduler: s, plan: newPlan(s), edition: newsTopic, output: options.Trace, tally: make([]int, len(featNames))}
+	w := &world{scheduler: s, plan: newPlan(s), edition: newsTopic, output: options.Trace, tally: make([]int, len(counterNames))}
 	if w.plan.reckless = options.Reckless; options.Reckless {
 		w.plan.faults = []fault{{lastBatchDamaged, 1, (*world).damageLastBatch}}
 	}
@@ -116,7 +115,7 @@ func (w *world) play() {
 	w.phase = over
 }
 
-var clusterSizes = [maxNodes]Feat{feat("nodes: 1"), feat("nodes: 2"), feat("nodes: 3"), feat("nodes: 4"), feat("nodes: 5")}
+var clusterSizes = [maxNodes]Counter{counter("nodes: 1"), counter("nodes: 2"), counter("nodes: 3"), counter("nodes: 4"), counter("nodes: 5")}
 
 func nodeName(i int) string { return "n" + strconv.Itoa(i+1) }
 
@@ -126,17 +125,17 @@ func (w *world) populate() {
 	w.count(clusterSizes[p.nodes-1])
 	w.replicas = newReplicas(w)
 	w.network = &network{w: w, cutUntil: map[link]time.Duration{}, busyUntil: map[link]time.Duration{}}
-	w.ledger = &ledger{w: w, boxes: []*box{{name: deadLetters, confirmed: true}}, parcels: map[parcelKey]*parcel{}, fronts: map[run]*note{}}
+	w.ledger = &ledger{w: w, boxes: []*mailbox{{name: deadLetters, confirmed: true}}, parcels: map[parcelKey]*messageCopy{}, fronts: map[run]*note{}}
 	for _, to := range p.destinations {
-		for _, d := range members(model.ParseDestination(to, record.Queue)) {
-			b := &box{name: d.Name, confirmed: true}
+		for _, d := range members(model.ParseDestination(to, model.Queue)) {
+			b := &mailbox{name: d.Name, confirmed: true}
 			if !d.IsQueue() {
 				if w.topics = append(w.topics, d.Name); d.Name != virtualTopic {
 					continue
 				}
-				b = &box{name: virtualQueue, topic: virtualTopic}
+				b = &mailbox{name: virtualQueue, topic: virtualTopic}
 			}
-			if !slices.ContainsFunc(w.ledger.boxes, func(other *box) bool { return other.name == b.name }) {
+			if !slices.ContainsFunc(w.ledger.boxes, func(other *mailbox) bool { return other.name == b.name }) {
 				w.ledger.boxes = append(w.ledger.boxes, b)
 			}
 		}
@@ -165,7 +164,7 @@ func (w *world) next() int64 {
 	return w.lastName
 }
 
-func (w *world) count(f Feat) { w.tally[f]++ }
+func (w *world) count(f Counter) { w.tally[f]++ }
 
 // violate ends the run.
 func (w *world) violate(kind Kind, format string, args ...any) {

@@ -50,7 +50,7 @@ func TestSeeds(t *testing.T) {
 	if _, err := fmt.Sscanf(*seeds+"\n", "%d-%d\n", &first, &last); err != nil || first == 0 || first > last {
 		t.Fatalf("-seeds is %q: give a range that starts at 1 or later, such as %s", *seeds, fixedSeeds)
 	}
-	total, failed := Report{Tally: make([]int, len(featNames))}, 0
+	total, failed := Report{Tally: make([]int, len(counterNames))}, 0
 	for seed := first; seed <= last; seed++ {
 		report, err := play(t, seed, Options{})
 		if err != nil {
@@ -66,9 +66,9 @@ func TestSeeds(t *testing.T) {
 	}
 	var lines []string
 	for f, n := range total.Tally {
-		lines = append(lines, fmt.Sprintf("%-60s %9d", Feat(f), n))
+		lines = append(lines, fmt.Sprintf("%-60s %9d", Counter(f), n))
 		if n == 0 && *seeds == fixedSeeds {
-			t.Errorf("no seed got as far as %q", Feat(f))
+			t.Errorf("no seed got as far as %q", Counter(f))
 		}
 	}
 	slices.Sort(lines)

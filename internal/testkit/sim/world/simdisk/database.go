@@ -107,7 +107,7 @@ type pair struct {
 // The layout is drawn at store's key type.
 const (
 	durableSpace = 'd'
-	laneTable    = 'l'
+	levelTable    = 'l'
 	metaTable    = 'm'
 )
 
@@ -116,10 +116,10 @@ func newPair(key, value []byte) *pair {
 	if key[0] != durableSpace {
 		return p
 	}
-	if lane := new(record.LaneState); key[1] == laneTable && lane.Decode(value) == nil {
+	if level := new(record.LevelState); key[1] == levelTable && level.Decode(value) == nil {
 		// The head is a hint, which depends on when a store wrote its batches.
-		lane.Head = record.Place{}
-		value = lane.Encode()
+		level.Head = record.Place{}
+		value = level.Encode()
 	}
 	sum := crc32.ChecksumIEEE(key)
 	p.digest = uint64(sum)<<32 | uint64(crc32.Update(sum, crc32.IEEETable, value))
@@ -153,7 +153,7 @@ func (db *Database) GetFlushed(key []byte) ([]byte, error) { return db.get(db.fl
 func (db *Database) NewBatch(int) store.Batch              { return &batch{db: db} }
 func (*Database) DiskBytes() uint64                        { return 0 }
 func (*Database) Ranges(int64) []store.Range               { return make([]store.Range, 1) }
-func (*Database) Tidy()                                    {}
+func (*Database) CompactIfDue()                                    {}
 
 func (db *Database) Close() error {
 	db.closed = true

@@ -1,0 +1,120 @@
+package model
+
+// A message is stored by internal/storage/record, so a new field or number here changes the data format.
+
+// BodyKind says how a message's content is to be read.
+type BodyKind uint8
+
+// The kinds of body. Content is laid out as in OpenWire, and the broker never reads it.
+const (
+	NoBody BodyKind = iota
+	BytesBody
+	MapBody
+	ObjectBody
+	StreamBody
+	TextBody
+	ExternalBody // an ActiveMQ BlobMessage: the data is at Header.External.URL
+)
+
+// Message is the envelope. Once it is given to the broker, it is shared and never modified.
+type Message struct {
+	Header
+	Content []byte
+}
+
+// Header is all of a message but its content. Times are Unix milliseconds.
+type Header struct {
+	ID                  MessageID
+	Destination         Destination
+	OriginalDestination Destination
+	ReplyTo             Destination
+	CorrelationID       string
+	Type                string
+	UserID              string
+	GroupID             string
+	Timestamp           int64
+	Expiration          int64 // zero for never
+	Arrival             int64
+	// Target, if set, is the only queue that the message goes to. It is set for a redelivery in the schedule, and
+	// for a migrated message in a transaction.
+	Target QueueID
+	// Properties is an encoded primitive map.
+	Properties []byte
+	// Skipped holds the tagged fields that only a later release knows. They are stored again as they were read.
+	Skipped       []byte
+	External      *External
+	Advisory      *Advisory
+	GroupSequence int32
+	// Redeliveries is the part of the redelivery count that survives a restart.
+	Redeliveries int32
+	Priority     uint8
+	// Blank has a bit for each text header, as OpenWire numbers them. The bit is set if the header is the empty
+	// string and not null.
+	Blank      uint8
+	Body       BodyKind
+	Persistent bool
+	Compressed bool
+}
+
+// External locates the data of an ExternalBody.
+type External struct {
+	URL, MIMEType   string
+	DeletedByBroker bool
+}
+
+// AdvisoryKind says what an advisory announces.
+type AdvisoryKind uint8
+
+// The kinds of advisory.
+const (
+	DestinationAdded AdvisoryKind = iota + 1
+	DestinationRemoved
+	ConnectionAdded
+	ConnectionRemoved
+	ConsumerAdded
+	ConsumerRemoved
+	ProducerAdded
+	ProducerRemoved
+	SubscriptionRemoved
+	MessageAdvised
+)
+
+// Advisory is the payload of a message that the broker wrote about itself.
+// Each kind uses the fields that apply to it.
+type Advisory struct {
+	Kind         AdvisoryKind
+	Subject      Handle
+	Destination  Destination
+	ClientID     string
+	User         string
+	Address      string
+	Selector     string
+	Subscription string
+	Prefetch     int32
+	Browser      bool
+	Message      *Header
+}
+
+// Expired reports whether the message's time to live is over at now.
+func (h *Header) Expired(now int64) bool { return h.Expiration > 0 && now > h.Expiration }
+
+// Bytes estimates the memory that the message takes.
+func (m *Message) Bytes() int { return 400 + m.VariableBytes() + len(m.Content) }
+
+// VariableBytes is the size of the header's texts and properties.
+func (h *Header) VariableBytes() int {
+	n := len(h.ID.Producer.Connection) + len(h.ID.Text) + len(h.Destination.Name) + len(h.OriginalDestination.Name) +
+		len(h.ReplyTo.Name) + len(h.CorrelationID) + len(h.Type) + len(h.UserID) + len(h.GroupID) + len(h.Properties) + len(h.Skipped)
+	if h.External != nil {
+		n += len(h.External.URL) + len(h.External.MIMEType)
+	}
+	return n
+}
+
+// Earlier returns the earlier of two times, where zero means never.
+func Earlier(a, b int64) int64 {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}
