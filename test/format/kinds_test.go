@@ -66,7 +66,7 @@ func TestEnvelopeWithATaggedFieldKeepsItsEncoding(t *testing.T) {
 	const field = "\x0e\x04new"
 	stored := "\x02" + string(record.EncodeHeader(new(model.Header))[1:]) + field
 	var got model.Header
-	if err := record.DecodeHeader(&got, []byte(stored)); err != nil || string(got.Skipped) != field || string(got.Encode()) != stored {
+	if err := record.DecodeHeader(&got, []byte(stored)); err != nil || string(got.Skipped) != field || string(record.EncodeHeader(&got)) != stored {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

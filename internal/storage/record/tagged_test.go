@@ -33,12 +33,12 @@ func TestAnEnvelopeKeepsTheFieldsThatItSkips(t *testing.T) {
 	later := withField(plain, optional(99))
 	later[0] = taggedEnvelope
 	var h model.Header
-	err := DecodeHeader(h, later)
+	err := DecodeHeader(&h, later)
 	requireSame(t, h.Type, "order", err)
-	requireSame(t, EncodeHeader(h), later, nil)
+	requireSame(t, EncodeHeader(&h), later, nil)
 	requireSame(t, Record{&Put{Header: later}}.Format(), Format2, nil)
 
-	if err := DecodeHeader(h, withField(later, required(99))); !errors.Is(err, ErrMalformed) {
+	if err := DecodeHeader(&h, withField(later, required(99))); !errors.Is(err, ErrMalformed) {
 		t.Errorf("a required field that is unknown gives %v", err)
 	}
 }
