@@ -160,8 +160,13 @@ func (b routeObserver) DestinationAdded(d *route.Destination) {
 func (b routeObserver) DestinationRemoved(d *route.Destination) {
 	if d.Owner != nil {
 		b.Scheduler.TemporaryRemoved()
+	} else if d.Queue != nil {
+		b.Scheduler.QueueRemoved(d.Queue)
 	}
 	b.Extension.DestinationRemoved(d)
 }
 
-func (b routeObserver) SubscriptionRemoved(s *route.Subscription) { b.Extension.SubscriptionRemoved(s) }
+func (b routeObserver) SubscriptionRemoved(s *route.Subscription) {
+	b.Scheduler.QueueRemoved(s.Queue)
+	b.Extension.SubscriptionRemoved(s)
+}

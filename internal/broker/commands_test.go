@@ -105,7 +105,7 @@ func (s *script) request(c command) {
 		s.core.PauseCopying(verb == "pause-copying")
 	case "upgrade":
 		s.core.SwitchFormat(func() {})
-	case "departures", "browse", "move", "replay", "purge", "schedule", "backup":
+	case "departures", "dead-letters", "explain", "operations", "browse", "move", "replay", "purge", "schedule", "backup":
 		s.operate(c, operator.New(s.t.Context(), s.core, cmp.Or(c.text("by"), "app")))
 	case "disk-free":
 		s.core.Disk.SetFull(nil)

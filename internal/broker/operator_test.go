@@ -36,10 +36,31 @@ func (s *script) operate(c command, o *operator.Operator) {
 		o.Browse(args[0], model.Filter{}, inspect.Bookmark{}, 100, list)
 	case "schedule":
 		o.Schedule(model.Filter{}, inspect.Bookmark{}, 100, list)
+	case "dead-letters":
+		o.DeadLetters(args[0], func(all inspect.DeadLetters, err error) {
+			s.must(err)
+			for _, g := range all.Groups {
+				s.hear("", fmt.Sprintf("dead letters: %d from %s", g.Count, g.Origin))
+			}
+		})
+	case "explain":
+		o.Explain(args[0], func(e inspect.Explanation, err error) {
+			s.must(err)
+			s.hear("", e.State+": "+e.Summary)
+			for _, f := range e.Findings {
+				s.hear("", f.Code+": "+f.Text)
+			}
+		})
+	case "operations":
+		o.Operations(func(all []bulk.Status, _ error) {
+			for _, op := range all {
+				s.hear("", fmt.Sprintf("%s: %d handled, %d skipped: %s", op.Verb, op.Handled, op.Skipped, op.SkipReason))
+			}
+		})
 	case "backup":
 		o.MayBackUp(answer)
 	default:
-		order := bulk.Order{Verb: bulk.Verb(verb), Queue: args[0], Filter: model.Filter{Selector: s.selector(c.text("selector"))}}
+		order := bulk.Order{Verb: bulk.Verb(verb), Queue: args[0], Filter: model.Filter{Selector: s.selector(c.text("selector")), Cause: c.text("cause")}}
 		if len(args) > 1 {
 			order.To = destination(args[1])
 		}

@@ -64,6 +64,9 @@ func (op *operation) admit(m *model.Message) bool {
 		if op.replayTo, err = op.origin(m); err != nil {
 			if op.Skipped++; op.Skipped == 1 {
 				op.SkipReason = fmt.Sprintf("message %s: %v", m.ID, err)
+				if denial := op.user.MaySee(op.queue.Name); denial != nil {
+					op.SkipReason = fmt.Sprintf("%v, and so is not told which message or why", denial)
+				}
 			}
 			return false
 		}

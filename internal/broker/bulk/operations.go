@@ -102,8 +102,8 @@ func (all *Operations) Start(user rights.User, q *queue.Queue, order Order) (Sta
 }
 
 func check(user rights.User, q *queue.Queue, order Order) error {
-	// A move shows the messages to whoever reads the target. The count of those that a selector picks tells what they contain.
-	if order.Verb == Move || order.Filter.Selector != nil {
+	// A move shows the messages to whoever reads the target. The count of those that a condition picks tells what they contain.
+	if f := &order.Filter; order.Verb == Move || f.Selector != nil || f.Cause != "" || !f.Origin.IsZero() {
 		if err := user.MaySee(q.Name); err != nil {
 			return err
 		}

@@ -66,29 +66,21 @@ func (g *grouping) count(h *model.Header, _ model.Position) bool {
 	return false
 }
 
-// DeadLetters groups the dead letters in a queue.
+// DeadLetters groups the dead letters in a queue, with those that await a redelivery to it.
 func (in *Inspector) DeadLetters(name string, done func(DeadLetters, error)) {
 	q, err := in.findMessages(name)
 	if err != nil {
 		done(DeadLetters{}, err)
 		return
 	}
-	b, levels := in.broker, slices.Clone(q.Levels())
-	g, began := &grouping{index: map[groupingKey]int{}}, b.Clock.Uptime()
-	var read func(from record.Place)
-	read = func(from record.Place) {
-		if g.Complete = len(levels) == 0; g.Complete || b.Clock.Since(began) >= groupingTime || in.ctx.Err() != nil {
-			slices.SortStableFunc(g.Groups, func(a, b DeadLetterGroup) int { return cmp.Compare(b.Count, a.Count) })
-			done(g.DeadLetters, nil)
-			return
-		}
-		r := record.Read{Level: levels[0].ID(), From: from, To: record.Place{Position: levels[0].End()}, MaxBytes: 1, Filter: g.count}
-		b.Log.Read(r, func(page record.Page) {
-			if page.Done {
-				levels, page.Next = levels[1:], record.Place{}
-			}
-			read(page.Next)
-		})
+	g := &grouping{index: map[groupingKey]int{}}
+	var reads []record.Read
+	for _, l := range q.Levels() {
+		reads = append(reads, record.Read{Level: l.ID(), To: record.Place{Position: l.End()}, Filter: g.count})
 	}
-	b.Log.WhenCommitted(func() { read(record.Place{}) })
+	in.readThrough(append(reads, in.redeliveriesOf(q, g.count)...), groupingTime, func(complete bool) {
+		g.Complete = complete
+		slices.SortStableFunc(g.Groups, func(a, b DeadLetterGroup) int { return cmp.Compare(b.Count, a.Count) })
+		done(g.DeadLetters, nil)
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/clock"
@@ -48,6 +49,8 @@ type inquiry struct {
 	// transacted is how many of each consumer's messages a transaction has acknowledged.
 	transacted map[*consumer.Consumer]int
 	working    int
+	// delayed counts the messages that await a redelivery, on the store's goroutine.
+	delayed atomic.Int64
 	// readers has each reader that may serve a consumer, and consumerOf one such consumer for each.
 	readers    []*queue.Reader
 	consumerOf map[*queue.Reader]*consumer.Consumer
@@ -74,13 +77,24 @@ func (in *Inspector) Explain(name string, done func(Explanation, error)) {
 			})
 		})
 	}
-	// Only the age of the oldest message needs the store. The inquiry goes on without it, since a stuck store may be the answer.
+	// Only the oldest message's age and the count of redeliveries need the store. The inquiry goes on without them, since a stuck store may be the answer.
 	patience := &clock.Timer{Fire: func() { inquire(false) }}
 	b.Clock.Set(patience, storePatience)
+	count := func(*model.Header, model.Position) bool {
+		i.delayed.Add(1)
+		return false
+	}
 	in.findOldest([]*queue.Queue{q}, func() {
-		if patience.IsSet() {
-			b.Clock.Stop(patience)
-			inquire(true)
+		finish := func(bool) {
+			if patience.IsSet() {
+				b.Clock.Stop(patience)
+				inquire(true)
+			}
+		}
+		if reads := in.redeliveriesOf(q, count); reads != nil {
+			in.readThrough(reads, browseTime, finish)
+		} else {
+			finish(true)
 		}
 	})
 }
@@ -235,10 +249,11 @@ func (i *inquiry) conclude(status DestinationStatus) Explanation {
 			fmt.Sprintf("The consumer %s is exclusive, which keeps %s from receiving.", describe(conn), counted(consumers-1, "other consumer")),
 			"Another takes over only when that one closes. "+disconnectAdvice)
 	}
+	delayed := i.delayed.Load()
 	e := Explanation{Queue: status, State: "draining"}
 	figures := fmt.Sprintf("it holds %s (%d unsettled) and has %s.", counted(q.Depth(), "message"), q.Unsettled(), counted(consumers, "consumer"))
 	switch {
-	case q.Depth() == 0:
+	case q.Depth() == 0 && delayed == 0:
 		e.State, e.Summary = "empty", fmt.Sprintf("%s is empty, and has %s.", q, counted(consumers, "consumer"))
 	case q.Paused() || i.working == 0 && len(i.findings) > 0:
 		e.State, e.Summary = "stuck", fmt.Sprintf("%s is not draining: %s", q, figures)
@@ -248,6 +263,10 @@ func (i *inquiry) conclude(status DestinationStatus) Explanation {
 			i.found("consumers_busy", nil, "Its consumers are acknowledging messages, and more are waiting for them.",
 				"If the queue keeps growing, add consumers or make them faster.")
 		}
+	}
+	if delayed > 0 {
+		i.found("awaiting_redelivery", nil, counted(delayed, "message")+" that a consumer has rejected will come back after a delay.",
+			`The queue's depth leaves them out until then. "keelmq schedules" shows them.`)
 	}
 	if status.OldestArrival != 0 && q.Depth() > 0 {
 		e.Summary += " The oldest has waited " + spell(time.Duration(b.Clock.Now()-status.OldestArrival)*time.Millisecond) + "."

@@ -10,7 +10,9 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/rights"
 	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/broker/schedule"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Inspector looks at the broker for one request, with one user's rights.
@@ -115,4 +117,36 @@ func (in *Inspector) readOldest(levels []*queue.Level, done func()) {
 			}
 		})
 	}
+}
+
+// redeliveriesOf returns the read, if one is needed, that shows visit the messages that await a redelivery to a queue.
+func (in *Inspector) redeliveriesOf(q *queue.Queue, visit func(*model.Header, model.Position) bool) []record.Read {
+	if !q.AwaitsRedelivery() {
+		return nil
+	}
+	return []record.Read{{Level: in.broker.Scheduler.Queue().InsertLevel(), To: schedule.EndOfTime, Filter: func(h *model.Header, p model.Position) bool {
+		return h.Target == q.ID && visit(h, p)
+	}}}
+}
+
+// readThrough carries each read on to its end, for the sake of its filter, which must return no entry.
+// It stops early if that takes longer than limit.
+func (in *Inspector) readThrough(reads []record.Read, limit time.Duration, done func(complete bool)) {
+	b, began := in.broker, in.broker.Clock.Uptime()
+	var next func()
+	next = func() {
+		if len(reads) == 0 || b.Clock.Since(began) >= limit || in.ctx.Err() != nil {
+			done(len(reads) == 0)
+			return
+		}
+		reads[0].MaxBytes = 1
+		b.Log.Read(reads[0], func(page record.Page) {
+			if reads[0].From = page.Next; page.Done {
+				reads = reads[1:]
+			}
+			next()
+		})
+	}
+	// What was removed before must have left the store.
+	b.Log.WhenCommitted(next)
 }

@@ -16,6 +16,8 @@ type retained struct {
 	row      *record.RetainedRow
 	entry    record.Ref
 	unlogged bool
+	// awaitsFormat2 is set if the message is unlogged only because format 1 cannot store it.
+	awaitsFormat2 bool
 }
 
 // maxCachedRetainedBytes is the largest retained message that stays in memory, or that format 1 stores.
@@ -49,9 +51,9 @@ func (d *Destination) retain(ch *commit.Change, m *model.Message, body *commit.B
 			ch.Save(r.row)
 			return
 		}
-		if r.unlogged = true; !t.retained.warnedOfFormat {
+		if r.unlogged, r.awaitsFormat2 = true, true; !t.retained.warnedOfFormat {
 			t.retained.warnedOfFormat = true
-			t.cfg.Logger.Warn("a retained message lasts only until a restart or a failover",
+			t.cfg.Logger.Warn("a retained message would not survive a restart or a failover",
 				"topic", d.Name.Name, "reason", t.log.Require(record.Format2, "storing a retained message that does not fit in memory"))
 		}
 	}

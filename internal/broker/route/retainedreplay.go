@@ -20,9 +20,13 @@ type retainedStore struct {
 	reading        bool
 	large          memory.Ticket
 	warnedOfFormat bool
+	// awaitsRoom is set if the disk had no room to store the messages that format 1 could not.
+	awaitsRoom bool
 }
 
+// replay reads the retained messages of some topics.
 type replay struct {
+	// to is nil if the messages are read in order to store them in format 2.
 	to *Binding
 	// topics is in the order of their entries.
 	topics []retainingTopic
@@ -74,12 +78,31 @@ func (b *Binding) ReplayRetained(retroactive bool, tracker *commit.Tracker, done
 		done()
 		return
 	}
-	slices.SortFunc(stored, func(a, b retainingTopic) int { return cmp.Compare(a.last.entry.Position, b.last.entry.Position) })
 	tracker.Expect()
-	r := &replay{b, stored, func() {
+	t.startReplay(&replay{b, stored, func() {
 		done()
 		tracker.Finish()
-	}}
+	}})
+}
+
+// StoreRetained logs the persistent retained messages that format 1 could not store, and then calls done.
+// If the disk has no room for them, it calls done without waiting, and Maintain stores the rest later.
+func (t *Table) StoreRetained(done func()) {
+	r := &replay{done: done}
+	for _, d := range t.all.Items() {
+		if d.retained != nil && d.retained.awaitsFormat2 {
+			r.topics = append(r.topics, retainingTopic{d, d.retained})
+		}
+	}
+	if t.retained.awaitsRoom = false; r.topics == nil {
+		done()
+		return
+	}
+	t.startReplay(r)
+}
+
+func (t *Table) startReplay(r *replay) {
+	slices.SortFunc(r.topics, func(a, b retainingTopic) int { return cmp.Compare(a.last.entry.Position, b.last.entry.Position) })
 	// A message that was retained a moment ago is in the store only after its commit.
 	t.log.WhenCommitted(func() {
 		if t.retained.replays = append(t.retained.replays, r); !t.retained.reading {
@@ -102,9 +125,9 @@ func (b *Binding) giveRetained(m *model.Message, body *commit.Body) {
 func (t *Table) readRetained() {
 	s, large := &t.retained, &t.memory.Large
 	if t.disk.CopyingPaused() {
-		t.abandonUnsavedSubscriptions()
+		t.abandonCopyingReplays()
 	}
-	for len(s.replays) > 0 && (len(s.replays[0].topics) == 0 || s.replays[0].to.Queue.Deleted()) {
+	for len(s.replays) > 0 && s.replays[0].ended() {
 		container.PopFront(&s.replays).done()
 	}
 	if s.reading = len(s.replays) > 0; !s.reading {
@@ -131,10 +154,15 @@ func (t *Table) readRetained() {
 	})
 }
 
-// abandonUnsavedSubscriptions ends the replays that would fill the last of the disk. No client has been told that these subscriptions exist.
-func (t *Table) abandonUnsavedSubscriptions() {
+func (r *replay) ended() bool { return len(r.topics) == 0 || r.to != nil && r.to.Queue.Deleted() }
+
+// abandonCopyingReplays ends the replays that would fill the last of the disk. It removes the
+// durable subscriptions among them, which no client has been told exist.
+func (t *Table) abandonCopyingReplays() {
 	for _, r := range t.retained.replays {
-		if s := t.SubscriptionOf(r.to.Queue); s != nil && !s.saved && len(r.topics) > 0 {
+		if r.to == nil {
+			r.topics, t.retained.awaitsRoom = nil, true
+		} else if s := t.SubscriptionOf(r.to.Queue); s != nil && !s.saved && len(r.topics) > 0 {
 			if s.holder != nil {
 				s.holder.Evict(errNoRoomForRetained)
 			}
@@ -149,8 +177,11 @@ func (r *replay) takePage(page record.Page) {
 		if len(page.Entries) == 0 || page.Entries[0].Position != t.last.entry.Position {
 			continue
 		}
-		// If the topic has had a newer message since, the subscriber gets that one in the usual way.
-		if e := container.PopFront(&page.Entries); t.topic.retained == t.last && !r.to.Queue.Deleted() {
+		switch e := container.PopFront(&page.Entries); {
+		case t.topic.retained != t.last: // the topic has had a newer message since, which went the usual way
+		case r.to == nil:
+			t.topic.table.log.Atomic(func(ch *commit.Change) { t.topic.retain(ch, e.Message, &commit.Body{}) })
+		case !r.to.Queue.Deleted():
 			r.to.giveRetained(e.Message, commit.BodyIn(e.Blob, e.Unlogged))
 		}
 	}

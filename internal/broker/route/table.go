@@ -168,6 +168,9 @@ const unusedTopicAge = time.Minute
 
 // Maintain is called once a second. It removes the subscriptions and destinations that have long been unused, if their policy says so.
 func (t *Table) Maintain() {
+	if t.retained.awaitsRoom && t.disk.Full() == nil && !t.disk.CopyingPaused() {
+		t.StoreRetained(func() {})
+	}
 	for _, q := range t.queues.All() {
 		if limit := q.Policy.RemoveAbandonedAfter; limit > 0 {
 			if s := t.SubscriptionOf(q); s != nil && s.holder == nil && s.OfflineFor() >= limit {

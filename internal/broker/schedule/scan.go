@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -57,18 +58,37 @@ func (s *Scheduler) scanPage(scan *Scan) {
 // TemporaryRemoved says that a temporary destination has ended.
 func (s *Scheduler) TemporaryRemoved() { s.temporaryRemoved = s.temporary > 0 }
 
+// QueueRemoved says that a queue or a durable subscription has been removed.
+func (s *Scheduler) QueueRemoved(q *queue.Queue) {
+	s.queueRemoved = s.queueRemoved || q.AwaitsRedelivery()
+}
+
 // Temporaries counts the entries for temporary destinations.
 func (s *Scheduler) Temporaries() int { return s.temporary }
 
-// Maintain is called once a second. It removes the entries whose temporary destinations have ended.
+// Maintain is called once a second. It removes the entries that have nowhere left to go.
 func (s *Scheduler) Maintain() {
-	if !s.temporaryRemoved || s.sweeping {
+	if !s.temporaryRemoved && !s.queueRemoved || s.sweeping {
 		return
 	}
-	s.temporaryRemoved, s.sweeping = false, true
-	s.Scan(&Scan{To: EndOfTime, unloggedOnly: true, Done: func() { s.sweeping = false }, Each: func(ch *commit.Change, e record.Entry) {
-		if to := e.Message.Destination; s.routes.IsGone(to) {
-			s.Remove(ch, e, to, departure.DestinationRemoved)
+	sweep := &Scan{To: EndOfTime, unloggedOnly: !s.queueRemoved, Done: func() { s.sweeping = false }}
+	sweep.Filter = func(h *model.Header, _ model.Position) bool {
+		return h.Target != 0 || model.OnlyTemporary(h.Destination)
+	}
+	sweep.Each = func(ch *commit.Change, e record.Entry) {
+		if s.isOrphan(e.Message) {
+			s.Remove(ch, e, e.Message.Destination, departure.DestinationRemoved)
 		}
-	}})
+	}
+	s.temporaryRemoved, s.queueRemoved, s.sweeping = false, false, true
+	s.Scan(sweep)
+}
+
+// isOrphan reports whether a message is a redelivery whose queue has been removed, or is for temporary destinations that have ended.
+func (s *Scheduler) isOrphan(m *model.Message) bool {
+	if m.Target == 0 {
+		return s.routes.IsGone(m.Destination)
+	}
+	q := s.queues.ByID(m.Target)
+	return q == nil || q.Deleted()
 }

@@ -40,9 +40,9 @@ type Scheduler struct {
 	scanNext bool
 	timer    clock.Timer
 	// temporary counts the entries for temporary destinations, which are unlogged.
-	// temporaryRemoved is set if some of those entries may have lost their destination.
-	temporary                  int
-	temporaryRemoved, sweeping bool
+	temporary int
+	// temporaryRemoved and queueRemoved are set if some entries may have lost their destination.
+	temporaryRemoved, queueRemoved, sweeping bool
 }
 
 // NewScheduler takes up the schedule that the store holds. The caller calls Run once the queues are recovered.
@@ -155,16 +155,14 @@ func (s *Scheduler) Fire(ch *commit.Change, e record.Entry) {
 		return
 	}
 	m, body, reason := e.Message, commit.BodyIn(e.Blob, e.Unlogged), departure.Internal
-	switch q := s.queues.ByID(m.Target); {
-	case m.Target == 0 && s.routes.IsGone(m.Destination):
+	switch target := m.Target; {
+	case s.isOrphan(m):
 		reason = departure.DestinationRemoved
-	case m.Target == 0:
+	case target == 0:
 		s.followTimetable(ch, e, body)
-	case q == nil || q.Deleted():
-		reason = departure.DestinationRemoved
 	default:
 		m.Target = 0
-		q.Put(ch, m, body)
+		s.queues.ByID(target).Put(ch, m, body)
 	}
 	s.Remove(ch, e, m.Destination, reason)
 }
