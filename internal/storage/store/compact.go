@@ -10,7 +10,8 @@ import (
 )
 
 // ErrStopCompaction is the error with which a file system may refuse a compaction's write. Pebble then deletes
-// what that compaction has written and tries again later, without failing.
+// what that compaction has written and tries again later, without failing. If the refused write is short, the store
+// may repeat it at once, and the file system must then accept it.
 var ErrStopCompaction = pebble.ErrCancelledCompaction
 
 // IsFlush reports whether a file of this category is written by a flush.

@@ -78,7 +78,7 @@ func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
 	stepBytes := min(defaultStepBytes, max(cmp.Or(cfg.StepBytes, defaultStepBytes), 512<<10))
 	options := &pebble.Options{
 		LBaseMaxBytes:               4 * stepBytes,
-		FS:                          checkedValueFiles{orderedMarkers{cfg.FS}},
+		FS:                          checkedValueFiles{orderedMarkers{deferErrors(cfg.FS)}},
 		DisableWAL:                  true,
 		FormatMajorVersion:          pebbleFormat,
 		CacheSize:                   cfg.MemoryBytes,
