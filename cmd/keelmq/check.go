@@ -75,6 +75,9 @@ func printFindings(out io.Writer, f *backup.Findings, salvage string) error {
 	if f.Torn {
 		fmt.Fprintln(w, "The journal's last write is not whole, and is not known to have been synced, as after a power cut. A start leaves it out.")
 	}
+	if f.HighWaterDamaged {
+		fmt.Fprintln(w, "The journal's high-water mark is damaged, so the loss of the last write could go unnoticed. A start writes a new mark.")
+	}
 	switch intact, lost := f.Totals(); {
 	case len(f.Damage) == 0:
 		fmt.Fprintf(w, "No damage: %s intact.\n", messageCount(intact))

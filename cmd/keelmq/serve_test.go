@@ -115,6 +115,27 @@ func TestATornTailIsCutAtStart(t *testing.T) {
 	wantQueued(t, broker.client(), "the first", "the second", "the fourth")
 }
 
+func TestADamagedHighWaterMarkIsReportedAndWrittenAgain(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	data := filepath.Join(dir, "keelmq-data")
+	broker := serveIn(t, dir).start()
+	sendAll(t, broker.client(), "the first")
+	broker.kill()
+	must(t, os.WriteFile(filepath.Join(data, "journal", "0000000000000000.highwater"), []byte("junk"), 0o600))
+	out, err := runCommand(t.Context(), "check", data)
+	must(t, err)
+	wantText(t, out, "high-water mark is damaged", "1 message intact")
+
+	broker = serveIn(t, dir).start()
+	broker.await(`WARN.*high-water mark is damaged.*0\.highwater`)
+	wantQueued(t, broker.client(), "the first")
+	broker.kill()
+	if out, err = runCommand(t.Context(), "check", data); err != nil || strings.Contains(out, "high-water") {
+		t.Errorf("after a start, check gave %v and\n%s", err, out)
+	}
+}
+
 func TestDamageToSyncedDataStopsTheStart(t *testing.T) {
 	t.Parallel()
 	for _, victim := range []string{"the second", "the third"} {

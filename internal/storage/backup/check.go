@@ -26,6 +26,8 @@ type Findings struct {
 	Uncounted bool `json:"uncounted"`
 	// Torn is set if the journal's last write is not whole, and is not known to have been synced. After a power cut that is normal.
 	Torn bool `json:"torn"`
+	// HighWaterDamaged is set if the journal's high-water mark is damaged. A start writes a new one.
+	HighWaterDamaged bool `json:"highWaterDamaged"`
 }
 
 // Totals adds up the holdings.
@@ -171,7 +173,7 @@ func (c *checker) open(thorough bool) (err error) {
 	} else if err != nil {
 		return err
 	}
-	c.findings.Torn = log.Torn
+	c.findings.Torn, c.findings.HighWaterDamaged = log.Torn, log.HighWaterDamaged
 	if !known {
 		// The store's applied index is lost. The journal is cut only up to that index, so assume the entry before
 		// the journal's first.

@@ -22,6 +22,8 @@ type Report struct {
 	OpenEnded bool
 	// Torn is set if the last write is not whole, and the high-water mark does not say that it was synced.
 	Torn bool
+	// HighWaterDamaged is set if a slot of the high-water mark is damaged, which does not stop Open.
+	HighWaterDamaged bool
 	// Unfetched is the index that Journal.Lost would return.
 	Unfetched uint64
 }
@@ -34,7 +36,7 @@ func Examine(fs vfs.FS, dir string, from uint64) (*Report, error) {
 	if err == nil && len(j.segments) == 0 {
 		err = &DamageError{Path: dir, Found: "it has no files"}
 	}
-	r := &Report{First: math.MaxUint64, Torn: torn}
+	r := &Report{First: math.MaxUint64, Torn: torn, HighWaterDamaged: j.highWaterDamaged}
 	if err != nil {
 		damage, ok := errors.AsType[*DamageError](err)
 		if !ok {

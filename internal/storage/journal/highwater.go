@@ -50,26 +50,28 @@ func (h *highWater) decode(raw []byte) (valid bool) {
 }
 
 // readHighWater returns the mark in the intact slot that reaches further. If no slot is intact it returns the zero
-// mark, which any journal satisfies.
-func readHighWater(fs vfs.FS, dir string) (newest highWater, err error) {
+// mark, which any journal satisfies. It also reports whether any slot is damaged.
+func readHighWater(fs vfs.FS, dir string) (newest highWater, damaged bool, err error) {
 	file, err := fs.Open(fs.PathJoin(dir, highWaterName))
 	if errors.Is(err, os.ErrNotExist) {
-		return newest, nil
+		return newest, false, nil
 	} else if err != nil {
-		return newest, fmt.Errorf("read the journal's high-water mark: %w", err)
+		return newest, false, fmt.Errorf("read the journal's high-water mark: %w", err)
 	}
 	defer file.Close() //nolint:errcheck // it was only read
 	raw := make([]byte, highWaterSlots*sectorBytes)
 	if _, err := file.ReadAt(raw, 0); err != nil && !errors.Is(err, io.EOF) {
-		return newest, fmt.Errorf("read the journal's high-water mark: %w", err)
+		return newest, false, fmt.Errorf("read the journal's high-water mark: %w", err)
 	}
 	for slot := range highWaterSlots {
 		var h highWater
-		if h.decode(raw[slot*sectorBytes:]) && (h.segment > newest.segment || h.segment == newest.segment && h.end > newest.end) {
+		if !h.decode(raw[slot*sectorBytes:]) {
+			damaged = true
+		} else if h.segment > newest.segment || h.segment == newest.segment && h.end > newest.end {
 			newest = h
 		}
 	}
-	return newest, nil
+	return newest, damaged, nil
 }
 
 // highWaterFile writes the mark. It never writes to the slot that it synced last, so at least that slot survives a

@@ -30,6 +30,8 @@ type Journal struct {
 
 	highWater     highWater
 	highWaterFile highWaterFile
+	// highWaterDamaged is set if the mark was damaged when the journal was read.
+	highWaterDamaged bool
 }
 
 // Config says where a journal lives.

@@ -14,6 +14,10 @@ const maxCarryBytes = 256 << 10
 // start reads and checks the whole journal, then opens a new segment and sets the high-water mark to it.
 func (j *Journal) start(truncateEnd bool, logger *slog.Logger) error {
 	obsolete, torn, err := j.verify()
+	if j.highWaterDamaged {
+		logger.Warn("the journal's high-water mark is damaged, so this start may mistake damage to the last write for a torn write",
+			"file", j.fs.PathJoin(j.dir, highWaterName))
+	}
 	if damage, ok := errors.AsType[*DamageError](err); ok && truncateEnd {
 		err = j.truncateDamagedEnd(damage, logger)
 	} else if err == nil {
@@ -27,7 +31,7 @@ func (j *Journal) start(truncateEnd bool, logger *slog.Logger) error {
 
 // verify is the read-only part of start. It returns the files to remove, and whether the last write is torn.
 func (j *Journal) verify() (obsolete []string, torn bool, err error) {
-	if j.highWater, err = readHighWater(j.fs, j.dir); err != nil {
+	if j.highWater, j.highWaterDamaged, err = readHighWater(j.fs, j.dir); err != nil {
 		return nil, false, err
 	}
 	if obsolete, err = j.findSegments(0); err == nil && len(j.segments) > 0 {
