@@ -322,3 +322,28 @@ func TestAddressOfEveryInterfaceMeansThisMachine(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAdministratorWhoMayNotReadIsAskedWithoutFiguresAndShownNone(t *testing.T) {
+	t.Parallel()
+	hash, err := bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost)
+	must(t, err)
+	o := newOperator(t, fmt.Sprintf(`
+users: [{name: ann, password-hash: %q, groups: [admins]}]
+groups: [{name: admins, admin: ["queue://>", "topic://>"]}]
+`, hash))
+	o.http = "ann:secret@" + o.http
+	o.want("exists", "queues", "create", "q")
+	o.want("exists", "topics", "create", "t")
+	o.wantFailure("every message in queue://q, and there is no terminal", "purge", "q")
+	o.wantFailure("delete from queue://q the messages", "delete", "q", "--limit", "1")
+	o.wantFailure("remove queue://q with its messages", "queues", "remove", "q")
+	o.wantFailure("remove topic://t with its messages", "topics", "remove", "t")
+	o.want("^Purged 0 messages", "purge", "q", "--yes")
+
+	for _, listing := range []string{"departures", "consumers"} {
+		o.wantFailure("may not read queue://q", listing, "q")
+		o.wantFailure("may not read topic://absent", listing, "topic://absent")
+		o.want("^$", listing)
+	}
+	o.want("^$", "departures", ">")
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -111,13 +112,16 @@ func newDestinationsCommand(kind string) *cobra.Command {
 }
 
 // confirmOn asks for confirmation of an action on a destination. It replaces the %s in action with the
-// destination's name and depth.
+// destination's name, and its depth if the user may read that.
 func (a *adminCall) confirmOn(kind, name, action string) error {
 	if saidYes(a.cmd) {
 		return nil
 	}
 	d, err := get[api.Destination](a, nil, kind+"s", name)
-	if err != nil {
+	// For a request without a login, the broker reports a missing right as "unauthenticated".
+	if refusal, ok := errors.AsType[*api.Error](err); ok && (refusal.Code == "denied" || strings.Contains(refusal.Message, " may not read ")) {
+		return a.confirm(action, kind+"://"+name)
+	} else if err != nil {
 		return err
 	}
 	return a.confirm(action, fmt.Sprintf("%s://%s (now %s)", kind, name, messageCount(d.Depth)))

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -131,6 +132,12 @@ const firstPoll, slowestPoll = 2 * time.Millisecond, 200 * time.Millisecond
 
 // operate starts an operation and follows it to its end. An interrupt cancels it.
 func (a *adminCall) operate(kind, queue string, order api.Order) error {
+	// An order travels as JSON, which would replace such bytes and so name another destination or other messages.
+	for _, text := range []*string{&order.To, order.Origin, order.Cause, order.Selector} {
+		if text != nil && !utf8.ValidString(*text) {
+			return fmt.Errorf("%q is not UTF-8, so it cannot be a target or a condition", *text)
+		}
+	}
 	if err := a.connect(true); err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelmq/keelmq/internal/admin"
 	"github.com/keelmq/keelmq/internal/admin/api"
 )
 
@@ -34,13 +35,21 @@ switch, older releases refuse the data and its backups, so take a backup first.
 			return err
 		case b.DataFormat == 0:
 			return olderReleaseError(cluster)
-		case b.DataFormat == b.NewestDataFormat:
-			return a.change(fmt.Sprintf("The data already has format %d.", b.DataFormat), http.MethodPost, "upgrade")
 		}
-		if err := a.confirm("switch the data from format %d to format %d, which older releases cannot open", b.DataFormat, b.NewestDataFormat); err != nil {
+		done := fmt.Sprintf("The data already has format %d.", b.DataFormat)
+		if b.DataFormat != b.NewestDataFormat {
+			if err := a.confirm("switch the data from format %d to format %d, which older releases cannot open", b.DataFormat, b.NewestDataFormat); err != nil {
+				return err
+			}
+			done = fmt.Sprintf("Switched to data format %d.", b.NewestDataFormat)
+		}
+		if err := a.change(done, http.MethodPost, "upgrade"); err != nil || !a.json {
 			return err
 		}
-		return a.change(fmt.Sprintf("Switched to data format %d.", b.NewestDataFormat), http.MethodPost, "upgrade")
+		if b, err = get[api.Broker](a, nil, "broker"); err != nil {
+			return fmt.Errorf("the data has the newest format, but the broker's figures could not be read: %w", err)
+		}
+		return writeJSON(a.cmd.OutOrStdout(), b)
 	})
 }
 
@@ -61,8 +70,14 @@ func olderReleaseError(cluster api.Cluster) error {
 
 // formatRows returns the rows of "keelmq status" about the data format, and about members whose settings differ.
 func formatRows(b api.Broker, cluster api.Cluster) [][]string {
-	format := fmt.Sprintf("data format %d", max(b.DataFormat, 1))
-	if b.DataFormat < b.NewestDataFormat {
+	obstacles := switchObstacles(b, cluster)
+	b = admin.WithFormat(b)
+	format := fmt.Sprintf("data format %d", b.DataFormat)
+	switch {
+	case b.DataFormat >= b.NewestDataFormat:
+	case obstacles != nil:
+		format += fmt.Sprintf("; the switch to format %d must wait: %s", b.NewestDataFormat, strings.Join(obstacles, ", "))
+	default:
 		format += fmt.Sprintf(`; run "keelmq upgrade" to switch to format %d`, b.NewestDataFormat)
 	}
 	rows := [][]string{{"Format", format}}
@@ -75,6 +90,24 @@ func formatRows(b api.Broker, cluster api.Cluster) [][]string {
 		}
 	}
 	return rows
+}
+
+// switchObstacles names the members that keep the broker from switching its format. A leader that runs the first
+// release reports no format, and does not know which releases the other members run.
+func switchObstacles(b api.Broker, cluster api.Cluster) (obstacles []string) {
+	olderLeader := b.DataFormat == 0
+	if olderLeader && !cluster.Clustered {
+		return []string{"the broker runs an older release"}
+	}
+	for _, m := range cluster.Members {
+		switch {
+		case !m.Connected:
+			obstacles = append(obstacles, fmt.Sprintf("node %q is not connected", m.Name))
+		case olderLeader && m.Name == cluster.Leader, m.ReadsDataFormat < b.NewestDataFormat:
+			obstacles = append(obstacles, fmt.Sprintf("node %q runs an older release", m.Name))
+		}
+	}
+	return obstacles
 }
 
 func settingsDifference(member, self string, keys []string) string {

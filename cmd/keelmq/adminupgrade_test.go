@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -70,6 +71,7 @@ groups:
 	o.start()
 	o.http = "root:secret@" + o.http
 	o.want(`^The data already has format 2\.\n$`, "upgrade")
+	o.want(`"dataFormat":2`, "upgrade", "--yes", "--json")
 	if b := jsonFrom[brokerStatus](o, "status").Broker; b.DataFormat != 2 || b.WaitingProtections != nil {
 		t.Errorf("after the switch the status is %+v", b)
 	}
@@ -97,4 +99,41 @@ func TestNodesWithOtherSettingsSaySoUntilTheyAgree(t *testing.T) {
 		agrees := func(m api.Member) bool { return m.Connected && m.DifferingSettings == nil }
 		return err == nil && agrees(status.Members[0]) && agrees(status.Members[1])
 	})
+}
+
+// scriptedBroker answers the given routes, and refuses the others as the first release does.
+func scriptedBroker(t *testing.T, broker, cluster string) *operator {
+	answers := map[string]string{"/api/v1/node": `{"health": {"status": "ok"}}`, "/api/v1/broker": broker, "/api/v1/cluster": cluster}
+	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		answer, ok := answers[r.URL.Path]
+		if !ok {
+			w.WriteHeader(http.StatusNotFound)
+			answer = `{"code": "not_found", "message": "there is no such route: see /api/v1/openapi.yaml, and write a slash in a name as %2F"}`
+		}
+		fmt.Fprint(w, answer)
+	}))
+	t.Cleanup(s.Close)
+	return &operator{T: t, http: s.URL}
+}
+
+func TestACommandThatAnOlderBrokerLacksSaysSo(t *testing.T) {
+	o := scriptedBroker(t, `{}`, `{}`)
+	o.wantFailure("an older KeelMQ", "departures")
+	o.wantFailure("an older KeelMQ", "transactions", "forget", "1:aa:bb", "--yes")
+	o.wantFailure("an older KeelMQ", "upgrade", "--yes")
+}
+
+func TestStatusSuggestsTheSwitchOnlyWhenEveryMemberIsReady(t *testing.T) {
+	const format1 = `{"dataFormat": 1, "newestDataFormat": 2}`
+	cluster := func(others string) string {
+		return `{"clustered": true, "leader": "a", "members": [{"name": "a", "connected": true, "readsDataFormat": 2}, ` + others + `]}`
+	}
+	ready := cluster(`{"name": "b", "connected": true, "readsDataFormat": 2}`)
+	scriptedBroker(t, format1, ready).want(`format 1; run "keelmq upgrade"`, "status")
+	scriptedBroker(t, format1, cluster(`{"name": "b", "connected": true, "readsDataFormat": 1}, {"name": "c"}`)).
+		want(`format 1; the switch to format 2 must wait: node "b" runs an older release, node "c" is not connected\n`, "status")
+	const waiting = ` runs an older release\nWaiting +after the switch, a durable subscription`
+	scriptedBroker(t, `{}`, `{"clustered": true, "leader": "a", "members": [{"name": "a", "connected": true}, {"name": "b", "connected": true}]}`).
+		want(`format 1; .* must wait: node "a"`+waiting, "status")
+	scriptedBroker(t, `{}`, `{}`).want(`format 1; .* must wait: the broker`+waiting, "status")
 }

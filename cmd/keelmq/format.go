@@ -10,6 +10,8 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/keelmq/keelmq/internal/codec/primitive"
 )
 
 func writeJSON[T any](out io.Writer, v T) error {
@@ -18,11 +20,11 @@ func writeJSON[T any](out io.Writer, v T) error {
 	return encoder.Encode(v)
 }
 
-// printable escapes the characters that a terminal would interpret or that would break a table. Most of what the
-// commands show comes from clients.
+// printable escapes the characters that a terminal would interpret or that would break a table, and the bytes that
+// are not UTF-8. Most of what the commands show comes from clients.
 func printable(text string) string {
 	var out strings.Builder
-	for _, r := range text {
+	for _, r := range primitive.Escape(text) {
 		if unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
 			quoted := strconv.QuoteRuneToASCII(r)
 			out.WriteString(quoted[1 : len(quoted)-1])

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
 )
 
 type receiveCommand struct {
@@ -53,7 +54,7 @@ var (
 )
 
 func (r *receiveCommand) run(cmd *cobra.Command, args []string) error {
-	from, err := keelmq.ParseDestination(args[0])
+	from, err := keelmq.ParseDestination(primitive.KeepBytes(args[0]))
 	if err != nil {
 		return err
 	}
@@ -167,12 +168,12 @@ type receivedMessage struct {
 
 func newReceivedMessage(m *keelmq.Message) receivedMessage {
 	return receivedMessage{
-		ID: m.ID, Destination: m.Destination.String(), BodyType: m.Kind.String(), Body: receivedBody(m),
+		ID: m.ID, Destination: primitive.Escape(m.Destination.String()), BodyType: m.Kind.String(), Body: receivedBody(m),
 		Properties: jsonValue(m.Properties), Timestamp: jsonTime(m.Timestamp), Expires: jsonTime(m.Expires),
 		Persistent: !m.NonPersistent, Priority: m.Priority, Redelivered: m.Redelivered, Attempt: m.Attempt,
-		CorrelationID: m.CorrelationID, Type: m.Type, ReplyTo: m.ReplyTo.String(), Group: m.Group,
+		CorrelationID: m.CorrelationID, Type: m.Type, ReplyTo: primitive.Escape(m.ReplyTo.String()), Group: m.Group,
 		GroupSequence: m.GroupSequence, DedupKey: m.DedupKey, User: m.UserID,
-		OriginalDestination: m.OriginalDestination.String(),
+		OriginalDestination: primitive.Escape(m.OriginalDestination.String()),
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/broker/operator"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
@@ -31,9 +32,8 @@ type pageRequest struct {
 }
 
 func (r *request) pageRequest() (p pageRequest, err error) {
-	query := r.URL.Query()
 	optional := func(name string) *string {
-		if value := query.Get(name); strings.TrimSpace(value) != "" {
+		if value := r.parameter(name); strings.TrimSpace(value) != "" {
 			return &value
 		}
 		return nil
@@ -46,7 +46,7 @@ func (r *request) pageRequest() (p pageRequest, err error) {
 	p.filter, filterErr = filterOf(order)
 	p.limit, limitErr = r.number("limit", defaultPageSize, 1, maxPageSize)
 	p.bodyBytes, bytesErr = r.number("maxBodyBytes", defaultPreview, 0, maxPreview)
-	if cursor := query.Get("cursor"); cursor != "" {
+	if cursor := r.parameter("cursor"); cursor != "" {
 		if _, err := fmt.Sscanf(cursor, cursorFormat, &p.from.Major, &p.from.Position); err != nil || cursorOf(p.from) != cursor || p.from.Major < 0 {
 			return p, invalid(`the cursor is not one that a page gave as "next"`)
 		}
@@ -159,7 +159,7 @@ func getDeadLetters(r *request) (api.DeadLetters, error) {
 	result := api.DeadLetters{Groups: []api.DeadLetterGroup{}, Ungrouped: dead.Ungrouped, Complete: dead.Complete}
 	for _, g := range dead.Groups {
 		result.Groups = append(result.Groups, api.DeadLetterGroup{
-			Origin: g.Origin.String(), Cause: g.Cause, Example: g.Example, Count: g.Count, First: timeOf(g.First), Last: timeOf(g.Last),
+			Origin: primitive.Escape(g.Origin.String()), Cause: g.Cause, Example: g.Example, Count: g.Count, First: timeOf(g.First), Last: timeOf(g.Last),
 		})
 	}
 	return result, err

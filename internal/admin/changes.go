@@ -10,12 +10,17 @@ import (
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/broker/bulk"
 	"github.com/keelmq/keelmq/internal/broker/operator"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
 )
 
-func onDestination(kind model.DestinationKind, change func(*operator.Operator, model.Destination, func(error))) func(*request, *operator.Operator, func(error)) {
-	return func(r *request, o *operator.Operator, done func(error)) { change(o, r.destination(kind), done) }
+func create(kind model.DestinationKind) func(*request, *operator.Operator, func(error)) {
+	return func(r *request, o *operator.Operator, done func(error)) { o.Create(r.target(kind), done) }
+}
+
+func remove(kind model.DestinationKind) func(*request, *operator.Operator, func(error)) {
+	return func(r *request, o *operator.Operator, done func(error)) { o.Remove(r.destination(kind), done) }
 }
 
 func setPaused(paused bool) func(*request, *operator.Operator, func(error)) {
@@ -149,7 +154,8 @@ func filterOf(o api.Order) (f model.Filter, err error) {
 
 func operationOf(s bulk.Status) api.Operation {
 	op := api.Operation{
-		ID: strconv.FormatUint(s.ID, 10), Kind: string(s.Verb), Queue: s.Queue, To: s.To.String(), User: s.User, Started: s.Started.UTC(),
+		ID: strconv.FormatUint(s.ID, 10), Kind: string(s.Verb), Queue: primitive.Escape(s.Queue), To: primitive.Escape(s.To.String()),
+		User: s.User, Started: s.Started.UTC(),
 		Total: s.Total, Examined: s.Examined, Handled: s.Handled, Skipped: s.Skipped, SkipReason: s.SkipReason, Unsettled: s.Unsettled,
 	}
 	switch {

@@ -16,6 +16,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/broker/txn"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -64,7 +65,7 @@ func figuresOf(s inspect.DestinationStatus) api.Figures {
 
 func destinationOf(s inspect.DestinationStatus) api.Destination {
 	d := api.Destination{
-		Name: s.Name.Name, Kind: "topic", Temporary: s.Name.IsTemporary(), Paused: s.Paused, Producers: s.Producers, Figures: figuresOf(s),
+		Name: primitive.Escape(s.Name.Name), Kind: "topic", Temporary: s.Name.IsTemporary(), Paused: s.Paused, Producers: s.Producers, Figures: figuresOf(s),
 	}
 	if s.Name.IsQueue() {
 		d.Kind = "queue"
@@ -76,13 +77,19 @@ func (r *request) destination(kind model.DestinationKind) model.Destination {
 	return model.Destination{Kind: kind, Name: r.PathValue("name")}
 }
 
+// target is destination for a request that may create it. Bytes that are not UTF-8 stay as they are, so that the
+// name is refused: they are more likely a mistake in the caller's encoding than a wish for such a name.
+func (r *request) target(kind model.DestinationKind) model.Destination {
+	return model.Destination{Kind: kind, Name: r.Request.PathValue("name")}
+}
+
 func listDestinations(kind model.DestinationKind) func(*request) (api.List[api.Destination], error) {
 	return func(r *request) (api.List[api.Destination], error) {
 		all, err := ask(r, (*operator.Operator).Destinations)
 		if err != nil {
 			return api.List[api.Destination]{}, err
 		}
-		pattern := cmp.Or(r.URL.Query().Get("match"), ">")
+		pattern := cmp.Or(r.parameter("match"), ">")
 		all = slices.DeleteFunc(all, func(s inspect.DestinationStatus) bool {
 			return s.Name.IsQueue() != (kind == model.Queue) || !model.Match(pattern, s.Name.Name)
 		})
@@ -108,14 +115,15 @@ func listSubscriptions(r *request) (api.List[api.Subscription], error) {
 		return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.Subscription, b.Subscription))
 	}, func(s inspect.SubscriptionStatus) api.Subscription {
 		return api.Subscription{
-			ClientID: s.ClientID, Name: s.Subscription, Topic: s.Name.Name, Selector: s.Selector, NoLocal: s.NoLocal, User: s.User,
+			ClientID: primitive.Escape(s.ClientID), Name: primitive.Escape(s.Subscription),
+			Topic: primitive.Escape(s.Name.Name), Selector: s.Selector, NoLocal: s.NoLocal, User: s.User,
 			OfflineSeconds: seconds(s.Offline), Figures: figuresOf(s.DestinationStatus),
 		}
 	})
 }
 
 func partyOf(info model.ConnInfo) api.Party {
-	return api.Party{ClientID: info.ClientID, User: info.User, Address: info.Address, Protocol: info.Protocol}
+	return api.Party{ClientID: primitive.Escape(info.ClientID), User: info.User, Address: info.Address, Protocol: info.Protocol}
 }
 
 func listConnections(r *request) (api.List[api.Connection], error) {
@@ -133,7 +141,7 @@ func listConnections(r *request) (api.List[api.Connection], error) {
 
 func listConsumers(r *request) (api.List[api.Consumer], error) {
 	var of model.Destination
-	if name := r.URL.Query().Get("destination"); name != "" {
+	if name := r.parameter("destination"); name != "" {
 		of = model.ParseDestination(name, model.Queue)
 	}
 	all, err := ask(r, func(o *operator.Operator, done func([]inspect.ConsumerStatus, error)) { o.Consumers(of, done) })
@@ -145,7 +153,7 @@ func listConsumers(r *request) (api.List[api.Consumer], error) {
 			cmp.Compare(a.Handle.Session, b.Handle.Session), cmp.Compare(a.Handle.Value, b.Handle.Value))
 	}, func(s inspect.ConsumerStatus) api.Consumer {
 		c := api.Consumer{
-			ID: s.Handle.String(), ConnectionID: s.Conn.ID, Party: partyOf(s.Conn), Destination: s.Destination.String(),
+			ID: s.Handle.String(), ConnectionID: s.Conn.ID, Party: partyOf(s.Conn), Destination: primitive.Escape(s.Destination.String()),
 			Subscription: s.Subscription, Prefetch: s.Prefetch, Priority: s.Priority, Exclusive: s.Exclusive, Browser: s.Browser,
 			Dispatched: s.Dispatched, Unsettled: s.Unsettled, HoldingSeconds: seconds(s.Holding),
 		}

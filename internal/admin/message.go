@@ -28,7 +28,8 @@ func timeOf(unixMilli int64) time.Time {
 func messageOf(m inspect.StoredMessage, maxBodyBytes, maxInflatedBytes int) api.Message {
 	out := api.Message{
 		Position: strconv.FormatUint(uint64(m.Position), 10), ID: m.ID.String(),
-		Destination: m.Destination.String(), OriginalDestination: m.OriginalDestination.String(), ReplyTo: m.ReplyTo.String(),
+		Destination: primitive.Escape(m.Destination.String()), OriginalDestination: primitive.Escape(m.OriginalDestination.String()),
+		ReplyTo:       primitive.Escape(m.ReplyTo.String()),
 		CorrelationID: m.CorrelationID, Type: m.Type, User: m.UserID, Group: m.GroupID, GroupSequence: m.GroupSequence,
 		Priority: m.Priority, Persistent: m.Persistent, Redeliveries: m.Redelivered, Unsettled: m.Unsettled,
 		Timestamp: timeOf(m.Timestamp), Expires: timeOf(m.Expiration), Arrival: timeOf(m.Arrival),

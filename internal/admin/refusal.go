@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
@@ -56,7 +57,7 @@ func refusalOf(err error) *refusal {
 			status, code = http.StatusNotFound, "not_found"
 		}
 	}
-	return &refusal{status, api.Error{Code: code, Message: err.Error()}}
+	return &refusal{status, api.Error{Code: code, Message: primitive.Escape(err.Error())}}
 }
 
 func writeError(w http.ResponseWriter, r *http.Request, err error) {

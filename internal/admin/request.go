@@ -10,6 +10,7 @@ import (
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/operator"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/node"
 )
 
@@ -25,6 +26,15 @@ type request struct {
 	// lifetime outlasts the timeout, as a slow download does.
 	lifetime context.Context
 }
+
+// PathValue returns a segment of the path as the broker's text. A name that a STOMP client has sent in bytes that
+// are not UTF-8 is therefore reached by the same bytes.
+func (r *request) PathValue(name string) string {
+	return primitive.KeepBytes(r.Request.PathValue(name))
+}
+
+// parameter is PathValue for a parameter of the query.
+func (r *request) parameter(name string) string { return primitive.KeepBytes(r.URL.Query().Get(name)) }
 
 // turnTimeout is how long core may be busy before a request gives up on it.
 const turnTimeout = 5 * time.Second

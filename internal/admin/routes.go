@@ -30,8 +30,8 @@ func (s *Server) apiRoutes() []route {
 
 		v1("GET /queues", "match "+list, listDestinations(model.Queue)),
 		v1("GET /queues/{name}", "", getDestination(model.Queue)),
-		v1Change("PUT /queues/{name}", onDestination(model.Queue, (*operator.Operator).Create)),
-		v1Change("DELETE /queues/{name}", onDestination(model.Queue, (*operator.Operator).Remove)),
+		v1Change("PUT /queues/{name}", create(model.Queue)),
+		v1Change("DELETE /queues/{name}", remove(model.Queue)),
 		v1Change("POST /queues/{name}/pause", setPaused(true)),
 		v1Change("POST /queues/{name}/resume", setPaused(false)),
 		v1("GET /queues/{name}/explanation", "", explain),
@@ -47,8 +47,8 @@ func (s *Server) apiRoutes() []route {
 
 		v1("GET /topics", "match "+list, listDestinations(model.Topic)),
 		v1("GET /topics/{name}", "", getDestination(model.Topic)),
-		v1Change("PUT /topics/{name}", onDestination(model.Topic, (*operator.Operator).Create)),
-		v1Change("DELETE /topics/{name}", onDestination(model.Topic, (*operator.Operator).Remove)),
+		v1Change("PUT /topics/{name}", create(model.Topic)),
+		v1Change("DELETE /topics/{name}", remove(model.Topic)),
 		v1("POST /topics/{name}/messages", "", send(model.Topic)),
 		v1("GET /subscriptions", list, listSubscriptions),
 		v1Change("DELETE /subscriptions/{clientId}/{name}", unsubscribe),

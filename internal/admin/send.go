@@ -43,7 +43,7 @@ func send(kind model.DestinationKind) func(*request) (api.Sent, error) {
 		if err != nil {
 			return api.Sent{}, err
 		}
-		m, err := newMessage(body, r.destination(kind))
+		m, err := newMessage(body, r.target(kind))
 		if err == nil {
 			err = r.produce(m)
 		}

@@ -3,6 +3,7 @@ package admin
 import (
 	"net/http"
 
+	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -34,4 +35,13 @@ func upgrade(w http.ResponseWriter, r *request) error {
 	r.audit()
 	w.WriteHeader(http.StatusNoContent)
 	return nil
+}
+
+// WithFormat fills in the data format for a leader that runs the first release, which reports none.
+func WithFormat(b api.Broker) api.Broker {
+	if b.DataFormat == 0 {
+		b.DataFormat, b.NewestDataFormat = int(record.Format1), int(record.NewestFormat)
+		b.WaitingProtections = broker.WaitingProtections(record.Format1)
+	}
+	return b
 }

@@ -213,6 +213,10 @@ func (c *Client) exchange(ctx context.Context, method, path string, body []byte)
 	if json.Unmarshal(answer, refusal) != nil || refusal.Code == "" {
 		return nil, fmt.Errorf("%s answered %s, %.100q: check the address", c.base, response.Status, bytes.TrimSpace(answer))
 	}
+	// Path escapes every name, so the broker can lack the route only because of its release.
+	if refusal.Code == "not_found" && strings.HasPrefix(refusal.Message, "there is no such route") {
+		refusal.Message = fmt.Sprintf("the broker at %s runs an older KeelMQ, which lacks this command: restart it with this release first", c.base)
+	}
 	return nil, refusal
 }
 
