@@ -28,15 +28,32 @@ const recoverMemoryBytes = 64 << 20
 
 // Recover examines the directory of a node that is not running. With force it also
 // makes that node the only member of a new cluster, which has all that the node holds.
-func Recover(fs vfs.FS, dir string, force bool) (s Survivor, err error) {
+func Recover(fs vfs.FS, dir string, force bool) (Survivor, error) {
 	if !datadir.Exists(fs, dir) {
-		return s, fmt.Errorf("%q is not a KeelMQ data directory: name one with --data", dir)
+		return Survivor{}, fmt.Errorf("%q is not a KeelMQ data directory: name one with --data", dir)
 	}
 	e := newEngine(Config{FS: fs, Dir: dir, MemoryBytes: recoverMemoryBytes, Logger: slog.New(slog.DiscardHandler)})
-	defer func() {
+	defer e.cancel(ErrStopped)
+	// If Pebble cannot write its manifest, as on a full disk, it fails the node and blocks its caller for ever.
+	// So work on another goroutine.
+	var s Survivor
+	var err error
+	finished, closed := e.newSignal(), make(chan struct{})
+	e.goroutines.start(func() {
+		defer close(closed)
+		s, err = e.survive(dir, force)
 		err = errors.Join(err, e.Err(), e.closeFiles())
-		e.cancel(ErrStopped)
-	}()
+		finished.Notify()
+	})
+	if !e.wait(finished, e.Done()) {
+		e.sleep(failedCloseTimeout, closed)
+		return Survivor{}, e.Err()
+	}
+	return s, err
+}
+
+// survive does the work of Recover, and leaves the files open.
+func (e *Engine) survive(dir string, force bool) (s Survivor, err error) {
 	if err := e.openDir(); err != nil {
 		return s, err
 	}

@@ -188,7 +188,7 @@ func build(fs vfs.FS, dir, name string, fill func(apply func([]byte) error) erro
 // writeStore opens the store in dir, lets write change it, and makes the changes durable.
 func writeStore(fs vfs.FS, dir string, write func(*store.Store) error) error {
 	failed := make(chan error, 1)
-	kv, err := store.OpenPebble(store.PebbleConfig{
+	cfg := store.PebbleConfig{
 		FS: fs, Dir: dir, MemoryBytes: buildMemoryBytes, Logger: slog.New(slog.DiscardHandler),
 		Failed: func(err error) {
 			select {
@@ -196,19 +196,23 @@ func writeStore(fs vfs.FS, dir string, write func(*store.Store) error) error {
 			default:
 			}
 		},
-	})
-	if err != nil {
+	}
+	// On a full disk, opening, writing to and closing Pebble may each block for ever. So do all that on another
+	// goroutine, and abandon that goroutine if Pebble reports a failure.
+	done := make(chan error, 1)
+	go func() {
+		kv, err := store.OpenPebble(cfg)
+		if err == nil {
+			err = errors.Join(writeAndFlush(kv, write), kv.Close())
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return err
+	case err := <-failed:
 		return err
 	}
-	// On a full disk Pebble retries for ever, and its writers block. So write on another goroutine, and abandon
-	// that goroutine if Pebble reports a failure.
-	done := make(chan error, 1)
-	go func() { done <- errors.Join(writeAndFlush(kv, write), kv.Close()) }()
-	select {
-	case err = <-done:
-	case err = <-failed:
-	}
-	return err
 }
 
 func writeAndFlush(kv store.KV, write func(*store.Store) error) error {

@@ -7,44 +7,10 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 )
-
-func TestOpenAndCloseReturnWhenTheManifestCannotBeWritten(t *testing.T) {
-	for _, fullAtOpen := range []bool{true, false} {
-		var full atomic.Bool
-		full.Store(fullAtOpen)
-		fs := errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
-			if full.Load() && op.Kind == errorfs.OpFileWrite && strings.Contains(op.Path, "MANIFEST") {
-				return syscall.ENOSPC
-			}
-			return nil
-		}))
-		done := make(chan error, 1)
-		go func() {
-			kv, err := OpenPebble(PebbleConfig{
-				FS: fs, Dir: "store", MemoryBytes: 8 << 20, Logger: slog.New(slog.DiscardHandler), Failed: func(error) {},
-			})
-			if err == nil {
-				full.Store(true)
-				batch := kv.NewBatch(0)
-				err = errors.Join(batch.Set([]byte("k"), []byte("v")), batch.Commit(), kv.Flush(), kv.Close())
-			}
-			done <- err
-		}()
-		select {
-		case err := <-done:
-			if !errors.Is(err, syscall.ENOSPC) {
-				t.Errorf("full at open: %v: got %v", fullAtOpen, err)
-			}
-		case <-time.After(10 * time.Second):
-			t.Errorf("full at open: %v: the store hangs", fullAtOpen)
-		}
-	}
-}
 
 func TestAnErrorAtTheEndOfAValueFileFailsTheFlushAndLeavesTheStoreWhole(t *testing.T) {
 	for _, c := range []struct {
