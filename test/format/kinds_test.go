@@ -160,9 +160,6 @@ func (c *census) readJournal(t *testing.T, dir string, applied uint64) {
 	}
 	// An Erase names a table too, and does not show that its rows can be read.
 	c.values["Table"] = tables
-	if rows.Switch != (record.FormatRow{}) {
-		c.add("Table", uint64(rows.Switch.Key().Table))
-	}
 	for _, list := range reflect.ValueOf(rows).Fields() {
 		if list.Kind() == reflect.Slice && list.Len() > 0 {
 			c.add("Table", uint64(list.Index(0).Addr().Interface().(record.Row).Key().Table))

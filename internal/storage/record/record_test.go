@@ -78,10 +78,8 @@ func anyRows(random *rand.Rand) []Row {
 	}
 }
 
+// rowsOf finds the rows without the help of State.Rows.
 func rowsOf(s *State) (rows []Row) {
-	if s.Switch.Format != 0 {
-		rows = append(rows, &s.Switch)
-	}
 	for _, field := range reflect.ValueOf(s).Elem().Fields() {
 		for i := 0; field.Kind() == reflect.Slice && i < field.Len(); i++ {
 			if row, ok := reflect.TypeAssert[Row](field.Index(i).Addr()); ok {
@@ -116,6 +114,7 @@ func TestEveryFieldSurvivesTheRoundTrip(t *testing.T) {
 			var state State
 			save := SaveRow(row)
 			err := state.AddRow(save.Key.Table, save.Value)
+			requireSame(t, state.Rows(), rowsOf(&state), err)
 			requireSame(t, rowsOf(&state), []Row{row}, err)
 		}
 	}

@@ -1,10 +1,6 @@
 package record
 
-import (
-	"bytes"
-
-	"github.com/keelmq/keelmq/internal/model"
-)
+import "github.com/keelmq/keelmq/internal/model"
 
 // Table groups the rows of one type.
 type Table uint8
@@ -23,6 +19,8 @@ const (
 	connectionTable
 	rosterTable
 	heuristicTable
+
+	lastTable = heuristicTable
 )
 
 // RowKey names a row. ID is drawn from the position counter.
@@ -281,70 +279,4 @@ func (s *LevelState) Decode(b []byte) error {
 	c := reader(b)
 	s.code(&c)
 	return c.finish()
-}
-
-// State is what a new broker starts from. It holds no message. Each list is in key order.
-type State struct {
-	// LastPosition is the highest position or id that the store has seen.
-	LastPosition    model.Position
-	Levels          []LevelState
-	LooseBlobs      []BlobID
-	Queues          []QueueRow
-	Subscriptions   []SubscriptionRow
-	Transactions    []TransactionRow
-	Holds           []HoldRow
-	Producers       []ProducerRow
-	DedupKeys       []DedupRow
-	Retained        []RetainedRow
-	RetainedEntries []RetainedEntryRow
-	Connections     []ConnectionRow
-	Rosters         []RosterRow
-	Heuristics      []HeuristicRow
-	// Switch is zero until the store has been switched from format 1.
-	Switch FormatRow
-}
-
-// Format returns the format that the store is in.
-func (s *State) Format() Format { return max(s.Switch.Format, Format1) }
-
-// AddRow decodes a stored row into the list for its table.
-func (s *State) AddRow(table Table, value []byte) error {
-	var row Row
-	switch table {
-	case queueTable:
-		row = grow(&s.Queues)
-	case subscriptionTable:
-		row = grow(&s.Subscriptions)
-	case transactionTable:
-		row = grow(&s.Transactions)
-	case holdTable:
-		row = grow(&s.Holds)
-	case producerTable:
-		row = grow(&s.Producers)
-	case dedupTable:
-		row = grow(&s.DedupKeys)
-	case retainedTable:
-		row, value = grow(&s.Retained), bytes.Clone(value)
-	case formatTable:
-		row = &s.Switch
-	case retainedEntryTable:
-		row = grow(&s.RetainedEntries)
-	case connectionTable:
-		row = grow(&s.Connections)
-	case rosterTable:
-		row = grow(&s.Rosters)
-	case heuristicTable:
-		row = grow(&s.Heuristics)
-	default:
-		return unknown("table", uint64(table))
-	}
-	c := reader(value)
-	row.code(&c)
-	return c.finish()
-}
-
-func grow[T any](list *[]T) *T {
-	var zero T
-	*list = append(*list, zero)
-	return &(*list)[len(*list)-1]
 }

@@ -124,7 +124,7 @@ func (x *export) nameQueues() (err error) {
 	x.holdings[record.ScheduleID] = &Holding{Name: "schedule"}
 	x.holdings[record.RetainedID] = &Holding{Name: "retained messages"}
 	if x.rows.Format() > record.Format1 {
-		err = x.emit(record.SaveRow(&x.rows.Switch))
+		err = x.emit(record.SaveRow(&record.FormatRow{Format: x.rows.Format()}))
 	}
 	for _, row := range slices.Backward(x.rows.Queues) {
 		own(row.ID, model.Queue.Prefix()+row.Name, &row)
@@ -230,39 +230,29 @@ func (x *export) markDispatched() error {
 	return x.emit(&record.Mark{Level: x.last.Level, Position: x.last.Position})
 }
 
+// otherRows emits the rows of every table that nameQueues has not.
 func (x *export) otherRows() error {
-	var rows []record.Row
-	for _, row := range x.rows.Holds {
-		if x.referenced[row.Entry.Slot] {
-			rows = append(rows, &row)
+	var rows, duplicateChecks []record.Row
+	for _, row := range x.rows.Rows() {
+		keep := true
+		switch r := row.(type) {
+		case *record.FormatRow, *record.QueueRow, *record.SubscriptionRow, *record.TransactionRow:
+			keep = false
+		case *record.HoldRow:
+			keep = x.referenced[r.Entry.Slot]
+		case *record.RetainedEntryRow:
+			keep = x.referenced[r.Entry.Slot]
+		case *record.ProducerRow, *record.DedupRow:
+			keep, duplicateChecks = false, append(duplicateChecks, row)
 		}
-	}
-	for _, row := range x.rows.Retained {
-		rows = append(rows, &row)
-	}
-	for _, row := range x.rows.RetainedEntries {
-		if x.referenced[row.Entry.Slot] {
-			rows = append(rows, &row)
+		if keep {
+			rows = append(rows, row)
 		}
-	}
-	for _, row := range x.rows.Connections {
-		rows = append(rows, &row)
-	}
-	for _, row := range x.rows.Rosters {
-		rows = append(rows, &row)
-	}
-	for _, row := range x.rows.Heuristics {
-		rows = append(rows, &row)
 	}
 	// After damage, leave out the producer sequences and the deduplication keys. They would make the broker drop a
 	// lost message when its sender sends it again.
 	if !x.rowsIncomplete && len(x.Damage()) == 0 {
-		for _, row := range x.rows.Producers {
-			rows = append(rows, &row)
-		}
-		for _, row := range x.rows.DedupKeys {
-			rows = append(rows, &row)
-		}
+		rows = append(rows, duplicateChecks...)
 	}
 	for _, row := range rows {
 		if err := x.emit(record.SaveRow(row)); err != nil {

@@ -11,7 +11,7 @@ import (
 // FormatOf returns the data format of what has been written out to a database.
 func FormatOf(kv KV) (record.Format, error) {
 	var state record.State
-	row := state.Switch.Key()
+	row := new(record.FormatRow).Key()
 	k := rowKey(row)
 	value, err := kv.Get(k[:])
 	if err == nil && value != nil {
