@@ -43,8 +43,8 @@ const defaultStepBytes = 16 << 20
 // Pebble is the KV that the broker runs on. Pebble's own write-ahead log is off. The journal does that job, and
 // Pebble would mistake a flipped bit for the end of its log.
 type Pebble struct {
-	db      *pebble.DB
-	dir     string
+	db        *pebble.DB
+	dir       string
 	diskShort func() bool
 	// failed is cancelled by an error in Pebble's background work.
 	failed context.Context
