@@ -82,7 +82,8 @@ func (f *valueFile) SyncTo(length int64) (fullSync bool, err error) {
 	return fullSync, f.hold(err)
 }
 
-func (f *valueFile) hold(err error) error { //nolint:unparam // the nil is what Pebble is told
+// hold keeps err for the next write, and returns nil for Pebble.
+func (f *valueFile) hold(err error) error {
 	if err != nil {
 		f.held.CompareAndSwap(nil, &err)
 	}
