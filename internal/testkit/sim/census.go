@@ -12,7 +12,7 @@ import (
 // unlogged. It is zero once every message is gone.
 type Census struct {
 	Entries, Levels, Blobs, LooseBlobs, Parts int
-	Transactions, Holds                      int
+	Transactions, Holds                       int
 	// ValueBytes is the size of the entries and the parts.
 	ValueBytes int
 }
