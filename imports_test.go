@@ -70,8 +70,8 @@ var mayImport = map[string]string{
 	// A protocol sees the broker only through a session.
 	"session":           parts + "broker",
 	"transport":         "broker node session",
-	"protocol/openwire": "broker broker/activemq codec/openwire node session transport",
-	"protocol/stomp":    "broker broker/activemq codec/openwire codec/stomp node session transport",
+	"protocol/openwire": "broker/activemq codec/openwire session transport",
+	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp session transport",
 
 	"admin":         "./watchdog admin/... auth broker broker/bulk broker/departure broker/inspect broker/operator broker/txn codec/openwire node session transport storage/record",
 	"admin/api":     "",

@@ -158,8 +158,7 @@ func (r *request) produce(m *model.Message) error {
 		var producer *session.Sender
 		conn, err = session.Open(c, model.ConnInfo{ID: handle.Connection, ClientID: handle.Connection, User: r.User, Address: r.RemoteAddr, Protocol: "http"}, sender{})
 		if err == nil {
-			// A handle that is not the message's spares the ledger a producer that never resends.
-			producer, err = conn.OpenSender(model.Handle{Connection: handle.Connection}, model.Destination{})
+			producer, err = conn.OpenSenderWithoutResends()
 		}
 		if err != nil {
 			done(struct{}{}, err)

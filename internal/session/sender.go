@@ -48,8 +48,7 @@ type send struct {
 
 // OpenSender adds a sender. If to is zero, each message names its own destination.
 //
-// The broker recognises a resend by the sequence number of a message whose id has this handle. A protocol
-// that never resends gives its messages ids with another handle, so that the broker remembers nothing.
+// The broker recognises a resend by the sequence number of a message whose id has this handle.
 func (s *Session) OpenSender(handle model.Handle, to model.Destination) (*Sender, error) {
 	producer, err := s.conn.AddProducer(handle, to)
 	if err != nil {
@@ -58,6 +57,12 @@ func (s *Session) OpenSender(handle model.Handle, to model.Destination) (*Sender
 	sender := &Sender{session: s, producer: producer}
 	sender.timer.Fire = sender.Retry
 	return sender, nil
+}
+
+// OpenSenderWithoutResends adds the one sender of a protocol whose clients never send a message again under the same id. Each
+// message names its own destination. The broker remembers no sequence numbers, provided that no message id has a handle of value 0.
+func (s *Session) OpenSenderWithoutResends() (*Sender, error) {
+	return s.OpenSender(model.Handle{Connection: s.conn.Info.ID, Session: -1}, model.Destination{})
 }
 
 // Close removes the sender. Its sends that wait for room go on waiting.
@@ -209,5 +214,5 @@ func (s *Session) RefuseSend(to model.Destination, txID *model.TxID, mode Mode, 
 	}
 }
 
-// Aborted reports whether a refused send has ended the session. Its receivers are closed, and the protocol must ignore all requests but sends.
+// Aborted reports whether a refused send has ended the session. Its receivers are closed, and the transport ignores all requests but sends.
 func (s *Session) Aborted() bool { return s.aborted }

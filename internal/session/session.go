@@ -55,7 +55,7 @@ type peer struct {
 
 func (p peer) Evict(reason error) {
 	p.Output.Evict(reason)
-	p.session.Drop()
+	p.session.DropBecause(reason)
 }
 
 // Closed reports whether the session has ended.
@@ -108,13 +108,20 @@ func (s *Session) waitingChanged() {
 
 var errLostWhileWaiting = model.Refuse(model.Refused, "the connection was lost while the send waited for room")
 
-// Drop ends a session whose socket is gone. The sends that wait for room fail. Drop may follow Close.
-func (s *Session) Drop() {
+// Drop ends a session whose socket is gone. The sends that wait for room fail. Drop may follow Close, or another Drop.
+func (s *Session) Drop() { s.DropBecause(nil) }
+
+// DropBecause is Drop for a connection that the broker ends. The sends that wait are told the reason, if it is not nil.
+func (s *Session) DropBecause(reason error) {
+	refusal := errLostWhileWaiting
+	if reason != nil {
+		refusal = model.Refuse(model.Refused, "the send was still waiting for room when the connection was closed: %v", reason)
+	}
 	s.conn.Close(model.Seen{All: true}, true)
 	s.dropHeld()
 	for _, sender := range s.waiting.Snapshot() {
 		for len(sender.waiting) > 0 {
-			sender.endWait(nil, errLostWhileWaiting)
+			sender.endWait(nil, refusal)
 		}
 	}
 }

@@ -6,31 +6,31 @@ import (
 	"time"
 )
 
-// A client that streams commands and awaits no answer wakes the broker for each, and the
-// wake-ups cost both sides more than the work. So the reader of a very fast stream has the
-// kernel gather several commands for each wake-up, until the stream pauses or wants an answer.
+// A client that streams commands without waiting for answers wakes the broker for each command, and the
+// wake-ups cost both sides more than the work. So the reader of a very fast stream raises the socket's low-water mark.
+// The kernel then gathers several commands for each wake-up, until the stream pauses or asks for an answer.
 const (
-	// A stream is timed in laps, and is fast if one takes less than fastLap.
-	lapCommands = 256
-	fastLap     = 12 * time.Millisecond
-	// gatherWait is the longest that a command is kept waiting. A wake-up is asked for
-	// after what the stream brings in half of that, or gatherBytes.
+	// A stream is timed in samples of sampleCommands commands. It is fast if a sample takes less than fastSample.
+	sampleCommands = 256
+	fastSample     = 12 * time.Millisecond
+	// gatherWait is the longest that a command is kept waiting. The low-water mark is
+	// what the stream brings in half of that time, up to gatherBytes.
 	gatherWait  = time.Millisecond
 	gatherBytes = 32 << 10
-	// gatherRest follows gathering that did not last a lap. It bounds the cost to a stream that
-	// depends on the broker, such as the acknowledgements of a consumer with a small window.
+	// gatherRest is how long gathering stays off if it ended within one sample. Gathering slows down a stream that
+	// depends on the broker, such as the acknowledgements of a consumer with a small window, and this bounds that cost.
 	gatherRest = 50 * time.Millisecond
 )
 
-// lowWaterSocket is one that can be told how many bytes are worth a wake-up.
+// lowWaterSocket is a socket that can be told how many bytes must arrive before it wakes its reader.
 type lowWaterSocket interface{ setLowWater(bytes int) error }
 
 // stream is the current run of commands that want no answer.
 type stream struct {
 	commands, bytes int
-	lapStart        time.Time
+	sampleStart     time.Time
 	gathering       bool
-	// lasted is set once gathering has gone on for a lap.
+	// lasted is set once gathering has gone on for a whole sample.
 	lasted    bool
 	restUntil time.Time
 }
@@ -38,18 +38,18 @@ type stream struct {
 // Streamed says that the last reads brought n commands, none of which wants an answer.
 func (r *Reader) Streamed(n int) error {
 	s := &r.stream
-	if s.commands += n; s.commands < lapCommands {
+	if s.commands += n; s.commands < sampleCommands {
 		return nil
 	}
 	now := time.Now()
-	lap, bytes := now.Sub(s.lapStart), s.bytes
-	s.commands, s.bytes, s.lapStart, s.lasted = 0, 0, now, s.gathering
+	elapsed, bytes := now.Sub(s.sampleStart), s.bytes
+	s.commands, s.bytes, s.sampleStart, s.lasted = 0, 0, now, s.gathering
 	socket, ok := r.Socket.(lowWaterSocket)
-	if s.gathering || !ok || lap >= fastLap || now.Before(s.restUntil) {
+	if s.gathering || !ok || elapsed >= fastSample || now.Before(s.restUntil) {
 		return nil
 	}
 	s.gathering = true
-	return socket.setLowWater(min(int(int64(bytes)*int64(gatherWait/2)/int64(max(lap, gatherWait))), gatherBytes))
+	return socket.setLowWater(min(int(int64(bytes)*int64(gatherWait/2)/int64(max(elapsed, gatherWait))), gatherBytes))
 }
 
 // Awaited says that the last reads brought a command whose sender waits for the answer.
@@ -58,7 +58,7 @@ func (r *Reader) Awaited() error {
 	return r.stopGathering()
 }
 
-// gather reads from a stream that is being gathered. It returns nothing once that has stopped.
+// gather reads from a stream that is being gathered. If the stream has paused, it stops gathering and returns no bytes.
 func (r *Reader) gather(p []byte) (int, error) {
 	if r.Deadline.IsZero() {
 		if n, err := r.readUntil(p, time.Now().Add(gatherWait)); !errors.Is(err, os.ErrDeadlineExceeded) {

@@ -55,18 +55,18 @@ func TestOnlyAFastStreamIsGatheredAndNeverForLong(t *testing.T) {
 		}
 		const slow, fast, halfAWait = 100 * time.Microsecond, 10 * time.Microsecond, 5000
 
-		stream(4*lapCommands, slow)
+		stream(4*sampleCommands, slow)
 		want("a slow stream", 1)
-		stream(2*lapCommands, fast)
+		stream(2*sampleCommands, fast)
 		want("a fast stream", halfAWait)
 		check(r.Awaited())
 		want("a request", 1)
 
-		stream(lapCommands, fast)
+		stream(sampleCommands, fast)
 		want("the stream's return", halfAWait)
 		time.AfterFunc(gatherWait+time.Microsecond, func() { want("a pause", 1) })
 		stream(1, 2*gatherWait)
-		stream(4*lapCommands, fast)
+		stream(4*sampleCommands, fast)
 		want("gathering that did not last", 1)
 		stream(int(gatherRest/fast), fast)
 		want("a rest", halfAWait)

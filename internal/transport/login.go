@@ -4,12 +4,68 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"time"
 
+	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 )
 
-// LogIn returns the user that a socket's credentials stand for, or a refusal. It fills in the address and TLS.
-func (s *Shared) LogIn(ctx context.Context, socket net.Conn, login Login) (string, error) {
+// What a peer may cost before it has logged in.
+const (
+	LoginTimeout    = 10 * time.Second
+	LoginFrameBytes = 8 << 10
+	// LoginBytes bounds all of its frames together, since OpenWire's cache keeps parts of each.
+	LoginBytes = 2 * LoginFrameBytes
+)
+
+// Login is a client's credentials.
+type Login struct {
+	User, Password string
+	// LiteralUser and LiteralPassword, if set, are the same before STOMP's escapes were decoded. Either pair may be the right one.
+	LiteralUser, LiteralPassword string
+	Address                      net.Addr
+	// TLS is nil on a plain socket.
+	TLS *tls.ConnectionState
+}
+
+// AwaitLeader waits until this node serves clients, at most until the login's deadline. The connection then ends with the node's term.
+func (c *Conn[O]) AwaitLeader() (err error) {
+	ctx, cancel := context.WithDeadline(c.ctx, c.Reader.Deadline)
+	defer cancel()
+	if c.term, err = c.Shared.Engine.Lead(ctx); err == nil {
+		term := c.term.Context()
+		c.stopWatchingTerm = context.AfterFunc(term, func() { c.cancel(context.Cause(term)) })
+	}
+	return err
+}
+
+// OpenSession checks a login and opens the session. It fills in the user and the address of info. If it
+// succeeds, it calls opened in the same locked call and returns its error.
+func (c *Conn[O]) OpenSession(login Login, info model.ConnInfo, opened func() error) (err error) {
+	if info.User, err = c.Shared.logIn(c.ctx, c.Socket, login); err != nil {
+		return err
+	}
+	scheme := "tcp://"
+	if c.IsWebSocket() {
+		scheme = "ws://"
+	}
+	info.Address = scheme + c.Socket.RemoteAddr().String()
+	if !c.term.Turn(func(b *broker.Broker) {
+		if c.Session, err = session.Open(b, info, c); err == nil {
+			if err = opened(); err != nil {
+				c.Session.Drop()
+				c.Session = nil
+			}
+		}
+	}) {
+		return ErrStopped
+	}
+	return err
+}
+
+// logIn returns the user that the credentials stand for, or a refusal.
+func (s *Shared) logIn(ctx context.Context, socket net.Conn, login Login) (string, error) {
 	if s.Connections() > s.MaxConnections {
 		return "", model.Refuse(model.LimitReached,
 			"the broker is at its limit of %d connections: close some or raise limits.connections", s.MaxConnections)
@@ -25,7 +81,7 @@ func (s *Shared) LogIn(ctx context.Context, socket net.Conn, login Login) (strin
 	defer cancel()
 	user, err := s.Authenticate(ctx, login)
 	if err != nil && ctx.Err() != nil {
-		// The login was never checked, and a client takes a denial as final.
+		// The check timed out. Do not call that a denial, since a denied client does not try again.
 		return "", model.Refuse(model.LimitReached, "%v", err)
 	} else if err != nil {
 		return "", model.Refuse(model.Denied, "%v", err)

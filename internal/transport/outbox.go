@@ -10,43 +10,47 @@ import (
 )
 
 const (
-	// maxOutboxBytes is the deliveries that may wait for one socket.
+	// maxOutboxBytes bounds the deliveries that wait for one socket.
 	maxOutboxBytes = 512 << 10
-	// crampedOutboxBytes takes its place while all outboxes together are over their budget.
-	crampedOutboxBytes = 16 << 10
-	// maxAnswers is the answers that may wait before the connection's requests do.
+	// minOutboxBytes is the bound while all outboxes together are over their budget.
+	minOutboxBytes = 16 << 10
+	// maxAnswers is how many answers may wait before the connection stops reading requests.
 	maxAnswers = 16384
 	// answerTimeout is how long a peer may keep that many answers unread.
 	answerTimeout = 30 * time.Second
+	// An inline write is tried only if the outbox holds no more than these.
+	maxInlineBytes = 96 << 10
+	maxInlineItems = 256
 )
 
-// Outbox is what waits to be written to one socket. Core adds to it inside a
-// turn, and the connection's writer takes all of it at once.
+// outbox is what waits to be written to one socket. Locked calls add to it, and a write takes all of it at once.
 //
-// Deliveries are bounded by telling core to stop, and answers by not reading
-// requests. So a peer that stops reading costs a bounded amount, and nobody else.
-type Outbox[T any] struct {
+// Deliveries are bounded by telling the broker to stop, and answers by not reading requests.
+// So a peer that stops reading takes a bounded amount of memory, and delays no other client.
+type outbox[O any] struct {
 	shared *Shared
-	wake   chan struct{}
-	moved  chan struct{}
+	// wake has a value when the writer goroutine may have work.
+	wake chan struct{}
+	// answersWritten has a value when the number of unwritten answers has fallen.
+	answersWritten chan struct{}
 
 	mu sync.Mutex
-	// errand, if set, is tried in place of waking the writer.
-	errand node.Errand
-	items  []T
-	queued load
-	// writing is what has been taken and is not yet written.
-	writing load
-	// full is set from when core is told that there is no room until it is told otherwise.
+	// inlineWrite, if set, is tried before the writer goroutine is woken.
+	inlineWrite node.Errand
+	items       []O
+	// hasSlow is set if one of the items must not be written inline.
+	hasSlow bool
+	// queued measures items, and writing measures what has been taken and is not yet written.
+	queued, writing load
+	// full is set from when the broker is told that there is no room until it is told otherwise.
 	full   bool
 	closed bool
 }
 
 type load struct{ bytes, answers int }
 
-// NewOutbox returns an empty outbox. Its owner must call Close.
-func NewOutbox[T any](shared *Shared) *Outbox[T] {
-	return &Outbox[T]{shared: shared, wake: make(chan struct{}, 1), moved: make(chan struct{}, 1)}
+func newOutbox[O any](shared *Shared) *outbox[O] {
+	return &outbox[O]{shared: shared, wake: make(chan struct{}, 1), answersWritten: make(chan struct{}, 1)}
 }
 
 func notify(c chan struct{}) {
@@ -56,26 +60,25 @@ func notify(c chan struct{}) {
 	}
 }
 
-// Deliver adds a delivery, and reports whether there is room for another.
-func (o *Outbox[T]) Deliver(item T, bytes int) (room bool) {
+// deliver adds a delivery, and reports whether there is room for another.
+func (o *outbox[O]) deliver(item O, bytes int, slow bool) (room bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.closed {
 		return false
 	}
 	o.add(item)
-	o.queued.bytes += bytes
+	o.queued.bytes, o.hasSlow = o.queued.bytes+bytes, o.hasSlow || slow
 	total := o.shared.outboxBytes.Add(int64(bytes))
 	limit := maxOutboxBytes
 	if total > o.shared.MemoryBytes/outboxShare {
-		limit = crampedOutboxBytes
+		limit = minOutboxBytes
 	}
 	o.full = o.full || o.writing.bytes+o.queued.bytes >= limit
 	return !o.full
 }
 
-// Answer adds a small frame that must not be held back.
-func (o *Outbox[T]) Answer(item T) {
+func (o *outbox[O]) answer(item O) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !o.closed {
@@ -84,96 +87,80 @@ func (o *Outbox[T]) Answer(item T) {
 	}
 }
 
-func (o *Outbox[T]) add(item T) {
+func (o *outbox[O]) add(item O) {
 	if o.items = append(o.items, item); len(o.items) > 1 {
 		return
 	}
-	if o.errand == nil || !o.shared.Engine.AfterTurn(o.errand) {
-		o.WakeWriter()
+	if o.inlineWrite == nil || !o.shared.Engine.AfterTurn(o.inlineWrite) {
+		notify(o.wake)
 	}
 }
 
-// SetErrand has errand run after a turn that has queued something, where the engine
-// allows. It must write that, or call WakeWriter.
-func (o *Outbox[T]) SetErrand(errand node.Errand) {
+func (o *outbox[O]) setInlineWrite(write node.Errand) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.errand = errand
+	o.inlineWrite = write
 }
 
-// WakeWriter gives Wake a value.
-func (o *Outbox[T]) WakeWriter() { notify(o.wake) }
-
-// Wake has a value when Take may have something.
-func (o *Outbox[T]) Wake() <-chan struct{} { return o.wake }
-
-// Take returns all that is queued. It keeps spare, an empty slice, to fill next.
-func (o *Outbox[T]) Take(spare []T) []T {
+// take returns all that is queued. It keeps spare, an empty slice, to fill next.
+func (o *outbox[O]) take(spare []O) []O {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.take(spare)
+	return o.swap(spare)
 }
 
-func (o *Outbox[T]) take(spare []T) []T {
+// takeInline is take for an inline write. It reports false if the items are for the writer goroutine.
+func (o *outbox[O]) takeInline(spare []O) (items []O, ok bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.hasSlow || o.queued.bytes > maxInlineBytes || len(o.items) > maxInlineItems {
+		return nil, false
+	}
+	return o.swap(spare), true
+}
+
+func (o *outbox[O]) swap(spare []O) []O {
 	items := o.items
 	o.writing = load{o.writing.bytes + o.queued.bytes, o.writing.answers + o.queued.answers}
-	o.items, o.queued = spare, load{}
+	o.items, o.queued, o.hasSlow = spare, load{}, false
 	return items
 }
 
-// What an errand may write.
-const (
-	errandBytes = 96 << 10
-	errandItems = 256
-)
-
-// TakeFew is Take for an errand. It reports false if there is too much for one.
-func (o *Outbox[T]) TakeFew(spare []T) (items []T, ok bool) {
+// written records that all that was taken has been written. It reports whether the broker must be told that there is room again.
+func (o *outbox[O]) written() (drained bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.queued.bytes > errandBytes || len(o.items) > errandItems {
-		return nil, false
-	}
-	return o.take(spare), true
-}
-
-// WrittenFew is Written for an errand. If core may have to be told, it leaves that to the writer.
-func (o *Outbox[T]) WrittenFew() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.written(); o.full {
-		o.WakeWriter()
-	}
-}
-
-func (o *Outbox[T]) written() {
-	o.shared.outboxBytes.Add(-int64(o.writing.bytes))
-	if o.writing.answers > 0 {
-		notify(o.moved)
-	}
-	o.writing = load{}
-}
-
-// Written says that what was taken is written. It reports whether core has
-// to be told that there is room again.
-func (o *Outbox[T]) Written() (drained bool) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.written()
-	if drained = o.full && o.queued.bytes < crampedOutboxBytes; drained {
+	o.endWrite()
+	if drained = o.full && o.queued.bytes < minOutboxBytes; drained {
 		o.full = false
 	}
 	return drained
 }
 
+// writtenInline is written for an inline write, which cannot call the broker. If the outbox was full, the writer goroutine must do that.
+func (o *outbox[O]) writtenInline() (full bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.endWrite()
+	return o.full
+}
+
+func (o *outbox[O]) endWrite() {
+	o.shared.outboxBytes.Add(-int64(o.writing.bytes))
+	if o.writing.answers > 0 {
+		notify(o.answersWritten)
+	}
+	o.writing = load{}
+}
+
 // ErrNotReading means that a peer sends requests and does not read the answers.
 var ErrNotReading = errors.New("the peer does not read the answers to its requests")
 
-// AwaitAnswersRead holds the reader back while too many answers are unread.
-func (o *Outbox[T]) AwaitAnswersRead(ctx context.Context) error {
-	for o.UnreadAnswers() >= maxAnswers {
+// awaitAnswersRead waits while too many answers are unwritten.
+func (o *outbox[O]) awaitAnswersRead(ctx context.Context) error {
+	for o.unwrittenAnswers() >= maxAnswers {
 		select {
-		case <-o.moved:
+		case <-o.answersWritten:
 		case <-time.After(answerTimeout):
 			return ErrNotReading
 		case <-ctx.Done():
@@ -183,15 +170,14 @@ func (o *Outbox[T]) AwaitAnswersRead(ctx context.Context) error {
 	return nil
 }
 
-// UnreadAnswers is how many answers have not been written yet.
-func (o *Outbox[T]) UnreadAnswers() int {
+func (o *outbox[O]) unwrittenAnswers() int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.queued.answers + o.writing.answers
 }
 
-// Close drops what is left and gives back its share of the budget.
-func (o *Outbox[T]) Close() {
+// close discards the items, and gives back their share of the budget.
+func (o *outbox[O]) close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.shared.outboxBytes.Add(-int64(o.queued.bytes + o.writing.bytes))

@@ -65,13 +65,14 @@ func TestPanicOfAConnectionStopsTheBrokerAndNotTheProgram(t *testing.T) {
 		input string
 	}{
 		{"(*Listener).accept(", stomp, connect},
-		{"stomp.(*connection).serve(", stomp, connect},
-		{"stomp.(*connection).readBatch(", stomp, connect},
-		{"stomp.(*writer).run(", stomp, connect},
-		{"stomp.upgrade(", serve(stompfront.WebSocketHandler(nil)), "GET "},
-		{"openwire.(*connection).readBatch(", openWire, ""},
-		{"openwire.(*writer).run(", openWire, ""},
-		{"openwire.(*writer).Run(", openWire, ""},
+		{"stomp.(*connection).Open(", stomp, connect},
+		{"stomp.(*connection).Decode(", stomp, connect},
+		{"(*writer[...]).run(", stomp, connect},
+		{".AcceptWebSocket(", serve(stompfront.WebSocketHandler(nil)), "GET "},
+		{"openwire.(*connection).Decode(", openWire, ""},
+		{"(*writer[...]).run(", openWire, ""},
+		{"(*writer[...]).Run(", openWire, ""},
+		{"(*writer[...]).Run(", stomp, connect},
 		{"http.(*Server).Serve(", serveHTTP, "GET "},
 		{"admin.(*Server).ServeHTTP(", serveHTTP, "POST /api/v1/queues/q/messages HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n"},
 	} {
@@ -94,6 +95,12 @@ func TestPanicOfAConnectionStopsTheBrokerAndNotTheProgram(t *testing.T) {
 			} else if client, err := net.Dial("tcp", socket.Addr().String()); err == nil {
 				defer client.Close()
 				_, _ = io.WriteString(client, c.input)
+				// Only an answer that finds the writer idle is written inline.
+				for _ = client.SetDeadline(time.Now().Add(wiretest.Patience)); c.input == connect && err == nil; {
+					if _, err = client.Read(make([]byte, 1024)); err == nil {
+						_, err = io.WriteString(client, "ACK\n\n\x00")
+					}
+				}
 			}
 			select {
 			case <-e.Done():

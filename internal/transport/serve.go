@@ -1,10 +1,9 @@
-// Package transport is what the protocol adapters share: accepting sockets,
-// logging in, and the bounds on what a connection may read and queue.
+// Package transport runs clients' connections for every protocol. It accepts sockets, upgrades them to WebSocket, owns their
+// goroutines, makes the locked calls, and bounds what each may read and queue. A Protocol only translates.
 package transport
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -17,18 +16,7 @@ import (
 	"github.com/keelmq/keelmq/internal/node"
 )
 
-// Login is what a client says of itself.
-type Login struct {
-	User, Password string
-	// LiteralUser and LiteralPassword, if set, are the same before STOMP's escapes were decoded. Either reading may be right.
-	LiteralUser, LiteralPassword string
-	Address                      net.Addr
-	// TLS is nil on a plain socket.
-	TLS *tls.ConnectionState
-}
-
-// Shared is the settings and the budgets of all of a broker's listeners. Use one
-// for them all, and do not change it once it serves.
+// Shared is the settings and the memory budgets that all of a broker's listeners have in common. Do not change it once a listener uses it.
 type Shared struct {
 	Engine *node.Engine
 	Logger *slog.Logger
@@ -39,7 +27,7 @@ type Shared struct {
 	Authenticate   func(context.Context, Login) (user string, err error)
 	MaxConnections int
 	MaxFrameBytes  int64
-	// MemoryBytes is the broker's memory setting, of which the front ends take their shares.
+	// MemoryBytes is the broker's memory setting, of which the connections take their shares.
 	MemoryBytes int64
 
 	connections   atomic.Int64
@@ -50,30 +38,15 @@ type Shared struct {
 	unsizedFrames *semaphore.Weighted
 }
 
-// The front ends' shares of the memory setting, as divisors.
+// The connections' shares of the memory setting, as divisors.
 const (
 	outboxShare       = 16
 	frameShare        = 4
 	unsizedFrameShare = 32
 )
 
-// What a peer may cost before it has logged in.
-const (
-	LoginTimeout    = 10 * time.Second
-	LoginFrameBytes = 8 << 10
-	// LoginBytes bounds all of its frames together, since OpenWire's cache keeps parts of each.
-	LoginBytes = 2 * LoginFrameBytes
-)
-
 // Handler serves one socket until it is done or ctx ends. It need not close the socket.
 type Handler func(ctx context.Context, shared *Shared, socket net.Conn)
-
-// TryWriter is a socket that can be written to without waiting. One goroutine at a
-// time may call its TryWrite and Write.
-type TryWriter interface {
-	// TryWrite returns how much the socket took. An error shows in the next Write.
-	TryWrite(p []byte) int
-}
 
 // Listener accepts sockets for one protocol.
 type Listener struct {
@@ -92,7 +65,7 @@ func Serve(listener net.Listener, shared *Shared, handle Handler) *Listener {
 
 const acceptRetryDelay = 100 * time.Millisecond
 
-// refusalSlack is how many sockets past the limit are accepted to be told why they are refused.
+// refusalSlack is how many sockets over the limit are accepted, so that their clients can be told why they are refused.
 const refusalSlack = 100
 
 func (l *Listener) accept(ctx context.Context, shared *Shared, handle Handler) {
@@ -103,7 +76,7 @@ func (l *Listener) accept(ctx context.Context, shared *Shared, handle Handler) {
 			return
 		}
 		if err != nil {
-			// Most likely the process is out of descriptors, which passes.
+			// Most likely the process is out of file descriptors, and some will be freed.
 			if !failing {
 				shared.Logger.Error("cannot accept connections", "address", l.listener.Addr(), "error", err)
 			}
@@ -119,7 +92,7 @@ func (l *Listener) accept(ctx context.Context, shared *Shared, handle Handler) {
 		open := shared.connections.Add(1)
 		l.running.Go(func() {
 			if open <= int64(shared.MaxConnections+refusalSlack) {
-				shared.Engine.Guard(func() { handle(ctx, shared, quicken(socket)) })
+				shared.Engine.Guard(func() { handle(ctx, shared, withRawSyscalls(socket)) })
 			}
 			_ = socket.Close() // the handler has reported whatever went wrong
 			shared.connections.Add(-1)
@@ -127,7 +100,7 @@ func (l *Listener) accept(ctx context.Context, shared *Shared, handle Handler) {
 	}
 }
 
-// closeTimeout is reached only by handlers that wait for a core that is stuck.
+// closeTimeout is reached only by handlers that wait for a stuck broker.
 const closeTimeout = 3 * time.Second
 
 // Close stops accepting, ends the connections and waits for their handlers.
@@ -149,3 +122,12 @@ func (l *Listener) Close() error {
 
 // Connections is the number of open sockets.
 func (s *Shared) Connections() int { return int(s.connections.Load()) }
+
+// BrokerID is the id that clients are told.
+func (s *Shared) BrokerID() string { return s.Engine.BrokerID() }
+
+// BrokerName is the name that clients are told.
+func (s *Shared) BrokerName() string { return s.Engine.BrokerName() }
+
+// Clustered reports whether another node could take over from this one.
+func (s *Shared) Clustered() bool { return s.Engine.Clustered() }

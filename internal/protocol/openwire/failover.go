@@ -5,19 +5,17 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// replays guards against half of a transaction. After a failover Java replays a
-// transaction's sends, but not its acknowledgements. If the socket broke between
-// those and the commit, it commits as though nothing had happened: the sends would
-// take effect, and what it had received would come again.
+// replays keeps half of a transaction from committing. After a failover, Java replays a transaction's sends but not
+// its acknowledgements. If the socket broke between the acknowledgements and the commit, Java commits as though
+// nothing had happened. The sends would then take effect, and the messages that it had consumed would be delivered again.
 //
-// Java numbers a connection's commands, and a replay keeps the numbers. So a gap
-// just before the end of a transaction, where the acknowledgements belong, shows
-// that something was lost. If the transaction may have consumed and has
-// acknowledged nothing, it is rolled back, which a client must expect of any failover.
+// Java numbers a connection's commands, and a replayed command keeps its number. Acknowledgements come just before
+// the end of a transaction, so a gap in the numbers there shows that some may have been lost. If there is such a gap, and
+// the transaction may have consumed but has acknowledged nothing, it is rolled back. A client must expect that of any failover.
 type replays struct {
-	// under is set from a reconnection until a command that is never replayed.
-	under bool
-	open  map[wire.TransactionID]*replay
+	// active is set from a reconnection until the first command of a kind that Java never replays.
+	active bool
+	open   map[wire.TransactionID]*replay
 }
 
 type replay struct {
@@ -35,13 +33,13 @@ var errAcknowledgementsLost = model.Refuse(model.Refused, "a failover may have l
 // watchReplays sees each command of a connection before it is handled.
 func (c *connection) watchReplays(command wire.Command) {
 	r := &c.replays
-	if !r.under && len(r.open) == 0 {
+	if !r.active && len(r.open) == 0 {
 		return
 	}
 	number := command.Head().CommandID
 	switch cmd := command.(type) {
 	case *wire.MessageAck:
-		if r.under = false; cmd.AckType == wire.AckStandard || cmd.AckType == wire.AckIndividual {
+		if r.active = false; cmd.AckType == wire.AckStandard || cmd.AckType == wire.AckIndividual {
 			delete(r.open, cmd.TransactionID)
 		}
 	case *wire.Message:
@@ -51,7 +49,7 @@ func (c *connection) watchReplays(command wire.Command) {
 	case *wire.TransactionInfo:
 		c.watchTransaction(cmd)
 	}
-	// The removal of a closed producer is made anew for the replay, without its number.
+	// Java builds a new command to replay the removal of a closed producer, so that command has no number.
 	_, removal := command.(*wire.RemoveInfo)
 	for _, tx := range r.open {
 		if number-tx.last > 0 && number != 0 || number == 0 && removal {
@@ -63,15 +61,15 @@ func (c *connection) watchReplays(command wire.Command) {
 func (c *connection) watchTransaction(cmd *wire.TransactionInfo) {
 	r, id := &c.replays, cmd.TransactionID
 	if cmd.Operation == wire.TxBegin {
-		if r.under && !id.IsZero() && len(r.open) < maxReplays {
+		if r.active && !id.IsZero() && len(r.open) < maxReplays {
 			r.open[id] = &replay{last: cmd.CommandID, consumes: true}
 		}
 		return
 	}
 	ends := cmd.Operation == wire.TxEnd || cmd.Operation == wire.TxCommitOnePhase
 	if tx := r.open[id]; tx != nil && ends && tx.consumes && tx.since < cmd.CommandID-tx.last-1 {
-		c.session.Fail(*txIDOf(id), errAcknowledgementsLost)
+		c.Session.Fail(*txIDOf(id), errAcknowledgementsLost)
 	}
 	delete(r.open, id)
-	r.under = r.under && cmd.Operation != wire.TxCommitOnePhase
+	r.active = r.active && cmd.Operation != wire.TxCommitOnePhase
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// The kinds of destination and of body have the same numbers on both sides.
+// The kinds of destination and of body have the same numbers in OpenWire and in the broker.
 
 func destinationOf(d wire.Destination) model.Destination {
 	return model.Destination{Kind: model.DestinationKind(d.Kind), Name: strings.TrimSpace(d.Name)}
@@ -30,7 +30,7 @@ func consumerID(h model.Handle) wire.ConsumerID {
 	return wire.ConsumerID{ConnectionID: wire.ConnectionID(h.Connection), SessionID: h.Session, Value: h.Value}
 }
 
-// envelope keeps what an application can see of a message. It drops what only a
+// envelope converts a client's message, and keeps all that an application can see. It drops what only a
 // broker may set, such as an advisory's payload.
 func envelope(m *wire.Message) *model.Message {
 	id := m.MessageID

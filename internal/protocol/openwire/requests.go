@@ -7,7 +7,7 @@ import (
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
-// request is a command, with whatever work on it could be done outside the turn.
+// request is a command, with whatever work on it could be done outside the broker's lock.
 type request struct {
 	command  wire.Command
 	message  *model.Message
@@ -15,19 +15,14 @@ type request struct {
 	err      error
 }
 
-func (c *connection) readRequests() error {
-	return transport.Requests[request]{
-		Term: c.term, Session: c.session, Resumed: c.resumed, Read: c.readBatch, Handle: c.handle,
-		IsSend: func(r *request) bool { return r.message != nil },
-		Handled: func() error {
-			c.frameHandled()
-			return c.outbox.AwaitAnswersRead(c.ctx)
-		},
-	}.Run(c.ctx)
-}
+// IsSend implements transport.Protocol.
+func (*connection) IsSend(r *request) bool { return r.message != nil }
 
-// readBatch waits for one command, and takes those that arrived with it.
-func (c *connection) readBatch(batch []request) ([]request, error) {
+// Paused implements transport.Protocol.
+func (*connection) Paused() bool { return false }
+
+// Decode implements transport.Protocol.
+func (c *connection) Decode(batch []request) ([]request, error) {
 	awaited := false
 	for len(batch) == 0 || len(batch) < transport.MaxBatch && c.decoder.Ready() {
 		cmd, err := c.decoder.Decode()
@@ -51,24 +46,21 @@ func (c *connection) readBatch(batch []request) ([]request, error) {
 		batch, awaited = append(batch, r), awaited || cmd.Head().ResponseRequired || cmd.Type() == wire.TypeMessagePull
 	}
 	if awaited {
-		return batch, c.reader.Awaited()
+		return batch, c.Reader.Awaited()
 	}
-	return batch, c.reader.Streamed(len(batch))
+	return batch, c.Reader.Streamed(len(batch))
 }
 
 var errNetworkOfBrokers = model.Refuse(model.Refused, "KeelMQ does not take part in networks of brokers")
 
-// handle runs inside a turn.
-func (c *connection) handle(r request) {
-	if _, isSend := r.command.(*wire.Message); c.session.Aborted() && !isSend {
-		return
-	}
-	if c.session.Closed() {
+// Handle implements transport.Protocol.
+func (c *connection) Handle(r request) {
+	if c.Session.Closed() {
 		if cmd, isSend := r.command.(*wire.Message); isSend && !cmd.ResponseRequired {
-			c.shared.LogRefusal("OpenWire", c.socket, destinationOf(cmd.Destination), illegalState("connection %s is closed", c.id))
+			c.LogRefusal(destinationOf(cmd.Destination), illegalState("connection %s is closed", c.id))
 		}
-		// An evicted connection's socket is closing, and its client will ask again elsewhere.
-		if c.ctx.Err() == nil && r.command.Head().ResponseRequired {
+		// If the broker has ended the connection, do not answer. The client will reconnect and repeat the command.
+		if c.Context().Err() == nil && r.command.Head().ResponseRequired {
 			c.finish(r.command, illegalState("connection %s is closed", c.id))
 		}
 		return
@@ -100,12 +92,12 @@ func (c *connection) handle(r request) {
 		c.remove(cmd)
 	case *wire.DestinationInfo:
 		if cmd.Operation == wire.DestinationAdd {
-			c.confirm(cmd, c.session.AddDestination(destinationOf(cmd.Destination)))
+			c.confirm(cmd, c.Session.AddDestination(destinationOf(cmd.Destination)))
 		} else {
-			c.confirm(cmd, c.session.RemoveDestination(destinationOf(cmd.Destination)))
+			c.confirm(cmd, c.Session.RemoveDestination(destinationOf(cmd.Destination)))
 		}
 	case *wire.RemoveSubscriptionInfo:
-		c.session.Unsubscribe(cmd.ClientID, cmd.SubscriptionName, func(err error) { c.confirm(cmd, err) })
+		c.Session.Unsubscribe(cmd.ClientID, cmd.SubscriptionName, func(err error) { c.confirm(cmd, err) })
 	case *wire.ConnectionInfo:
 		c.finish(cmd, c.checkOwn(cmd.ConnectionID))
 	case *wire.ConnectionControl, *wire.FlushCommand, *wire.NullFrame, wire.Reply:
@@ -123,7 +115,7 @@ func (c *connection) keepAlive(cmd *wire.KeepAliveInfo) {
 	}
 }
 
-func (c *connection) answer(cmd wire.Command) { c.outbox.Answer(outgoing{command: cmd}) }
+func (c *connection) answer(cmd wire.Command) { c.Answer(outgoing{command: cmd}) }
 
 // finish tells the client how a command went, if it asked or if it failed.
 func (c *connection) finish(cmd wire.Command, err error) {
@@ -142,17 +134,17 @@ func (c *connection) throw(head wire.Header, exception *wire.Throwable) {
 	}
 }
 
-// confirmAcks is confirm for a command whose answer also speaks for the acknowledgements before it.
+// confirmAcks is confirm for a command whose answer also confirms the acknowledgements before it.
 func (c *connection) confirmAcks(cmd wire.Command) {
 	if head := *cmd.Head(); head.ResponseRequired {
-		c.session.ConfirmAcks(func() { c.answer(&wire.Response{CorrelationID: head.CommandID}) })
+		c.Session.ConfirmAcks(func() { c.answer(&wire.Response{CorrelationID: head.CommandID}) })
 	}
 }
 
 // confirm is finish, once the connection's changes so far are committed.
 func (c *connection) confirm(cmd wire.Command, err error) {
 	if head := *cmd.Head(); err == nil && head.ResponseRequired {
-		c.session.Confirm(func() { c.answer(&wire.Response{CorrelationID: head.CommandID}) })
+		c.Session.Confirm(func() { c.answer(&wire.Response{CorrelationID: head.CommandID}) })
 	} else {
 		c.finish(cmd, err)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/keelmq/keelmq/internal/session"
 )
 
-// jmsSession exists only to own producers and consumers: core has no use for one.
+// jmsSession groups producers and consumers, so that they can be closed together. The broker does not know about it.
 type jmsSession struct {
 	producers map[int64]*producer
 	consumers map[int64]*session.Receiver
@@ -71,7 +71,7 @@ func (c *connection) addProducer(info *wire.ProducerInfo) error {
 	if err != nil || s.producers[id.Value] != nil {
 		return err
 	}
-	p, err := c.session.OpenSender(producerHandle(id), destinationOf(info.Destination))
+	p, err := c.Session.OpenSender(producerHandle(id), destinationOf(info.Destination))
 	if err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func (c *connection) addConsumer(info *wire.ConsumerInfo, r request) error {
 	if info.NetworkSubscription {
 		return errNetworkOfBrokers
 	}
-	consumer, err := c.session.OpenReceiver(model.ConsumerSpec{
+	consumer, err := c.Session.OpenReceiver(model.ConsumerSpec{
 		Handle:       model.Handle{Connection: string(c.id), Session: id.SessionID, Value: id.Value},
 		Destination:  destinationOf(info.Destination),
 		Selector:     r.selector,
@@ -127,7 +127,7 @@ func (c *connection) remove(cmd *wire.RemoveInfo) {
 	case wire.ConnectionID:
 		if id == c.id {
 			c.sessions = nil
-			c.session.Close(c.seen(cmd, true), func() { c.finish(cmd, nil) })
+			c.Session.Close(c.seen(cmd, true), func() { c.finish(cmd, nil) })
 			return
 		}
 	case wire.SessionID:

@@ -19,9 +19,12 @@ func (c *connection) send(cmd *wire.Message, r request) {
 		switch {
 		case err != nil:
 			if !head.ResponseRequired {
-				c.shared.LogRefusal("OpenWire", c.socket, to, err)
+				c.LogRefusal(to, err)
 			}
-			c.throw(head, c.throwable(err))
+			// If the connection is ending, as when the broker stops, do not answer. The client will reconnect and send again.
+			if c.Context().Err() == nil {
+				c.throw(head, c.throwable(err))
+			}
 		case head.ResponseRequired:
 			c.answer(&wire.Response{CorrelationID: head.CommandID})
 		}
@@ -41,13 +44,13 @@ func (c *connection) send(cmd *wire.Message, r request) {
 		p.Send(r.message, tx, mode, done)
 		return
 	}
-	c.session.RefuseSend(to, tx, mode, illegalState("producer %.200s has not been registered", cmd.ProducerID), done)
+	c.Session.RefuseSend(to, tx, mode, illegalState("producer %.200s has not been registered", cmd.ProducerID), done)
 }
 
-// deliveryCount finds in a poison cause how often the client tried by itself, which it tells nowhere else.
+// deliveryCount finds how often the client delivered a message to its application. The client reports that only in the text of a poison cause.
 var deliveryCount = regexp.MustCompile(`^Delivery\[(\d{1,9})\]`)
 
-// duplicateCause is what Java says when its audit of message ids, not the application, poisons a message.
+// duplicateCause matches the cause that Java gives when it rejects a message as a duplicate, without showing it to the application.
 var duplicateCause = regexp.MustCompile(`^(Suppressing duplicate delivery|Duplicate delivery to )`)
 
 func refOf(id wire.MessageID) model.MessageRef {
@@ -62,7 +65,7 @@ func rejectionOf(cause *wire.Throwable) (why model.Rejection) {
 	if found := deliveryCount.FindStringSubmatch(cause.Message); found != nil {
 		attempts, _ := strconv.Atoi(found[1]) // at most nine digits
 		why.Attempts = int32(attempts)
-		// The Go client puts the count before its handler's error, which is the whole cause.
+		// The Go client puts the count before its handler's error. Keep only that error.
 		cause.Message = strings.TrimPrefix(cause.Message, found[0]+" failed: ")
 	}
 	why.Cause = cause.String()
@@ -98,7 +101,7 @@ func (c *connection) acknowledge(cmd *wire.MessageAck) {
 	case r != nil:
 		err = settle(r, cmd, tx)
 	case tx != nil && (cmd.AckType == wire.AckStandard || cmd.AckType == wire.AckIndividual):
-		c.session.Fail(*tx, illegalState("consumer %.200s was closed before its acknowledgement", cmd.ConsumerID))
+		c.Session.Fail(*tx, illegalState("consumer %.200s was closed before its acknowledgement", cmd.ConsumerID))
 	}
 	switch {
 	case err == nil:
@@ -108,7 +111,7 @@ func (c *connection) acknowledge(cmd *wire.MessageAck) {
 		// application's ExceptionListener, which may well rebuild the connection.
 	default:
 		if tx != nil && !cmd.ResponseRequired {
-			c.session.Fail(*tx, err)
+			c.Session.Fail(*tx, err)
 		}
 		c.finish(cmd, err)
 	}

@@ -34,11 +34,11 @@ func (c *connection) transact(cmd *wire.TransactionInfo) {
 	}
 	switch cmd.Operation {
 	case wire.TxBegin:
-		done(c.session.Begin(*id))
+		done(c.Session.Begin(*id))
 	case wire.TxEnd:
-		c.session.End(*id, func() { done(nil) })
+		c.Session.End(*id, func() { done(nil) })
 	case wire.TxPrepare:
-		c.session.Prepare(*id, func(readOnly bool, err error) {
+		c.Session.Prepare(*id, func(readOnly bool, err error) {
 			switch {
 			case err != nil:
 				done(err)
@@ -49,23 +49,23 @@ func (c *connection) transact(cmd *wire.TransactionInfo) {
 			}
 		})
 	case wire.TxCommitOnePhase, wire.TxCommitTwoPhase:
-		c.session.Commit(*id, cmd.Operation == wire.TxCommitTwoPhase, done)
+		c.Session.Commit(*id, cmd.Operation == wire.TxCommitTwoPhase, done)
 	case wire.TxRollback:
-		c.session.Rollback(*id, done)
+		c.Session.Rollback(*id, done)
 	case wire.TxForget:
-		c.session.Forget(*id, done)
+		c.Session.Forget(*id, done)
 	default:
 		done(model.Refuse(model.TransactionState, "unknown transaction operation %d", cmd.Operation))
 	}
 }
 
 // maxRecovered is the most that an OpenWire array holds. A transaction manager
-// sees the rest once it has decided these.
+// sees any further branches once it has finished the first ones.
 const maxRecovered = 1<<15 - 1
 
 func (c *connection) recoverBranches(cmd *wire.TransactionInfo) {
 	branches := []wire.Object{}
-	inDoubt := c.session.InDoubt()
+	inDoubt := c.Session.InDoubt()
 	for _, id := range inDoubt[:min(len(inDoubt), maxRecovered)] {
 		branches = append(branches, wire.TransactionID{XA: true, FormatID: id.Format, GlobalTransactionID: id.Global, BranchQualifier: id.Branch})
 	}

@@ -14,20 +14,20 @@ import (
 // unacked is a delivery that the client has yet to acknowledge.
 type unacked struct {
 	subscription *subscription
-	// key is what an ACK names it by: the ack header in 1.2, and the message id before.
+	// key is how an ACK names the delivery: by the ack header in STOMP 1.2, and by the message id in older versions.
 	key     string
 	ref     model.MessageRef
 	serial  int64
 	element *list.Element
 }
 
-// Deliver implements session.Output.
-func (c *connection) Deliver(d model.Delivery) bool {
-	item, bytes := outgoing{subscription: c.subscriptions[d.Consumer.Value], delivery: d}, 100
-	if d.Message != nil {
-		bytes = d.Message.Bytes()
+// Prepare implements transport.Protocol.
+func (c *connection) Prepare(d model.Delivery) (item outgoing, slow bool) {
+	item = outgoing{subscription: c.subscriptions[d.Consumer.Value], delivery: d}
+	if d.Message == nil {
+		return item, false
 	}
-	if s := item.subscription; d.Message != nil && s.mode != ackAuto {
+	if s := item.subscription; s.mode != ackAuto {
 		u := &unacked{subscription: s, ref: d.Ref(), serial: c.nextSerial()}
 		if c.version == wire.V12 {
 			u.key = strconv.FormatInt(u.serial, 10)
@@ -38,7 +38,8 @@ func (c *connection) Deliver(d model.Delivery) bool {
 		u.element = s.unacked.PushBack(u)
 		c.unacked[u.key] = append(c.unacked[u.key], u)
 	}
-	return c.outbox.Deliver(item, bytes)
+	// Inflating a body may wait for memory, and transforming a map takes long.
+	return item, d.Message.Compressed || d.Message.Body == model.MapBody
 }
 
 // expectAck undoes forget.
@@ -47,7 +48,7 @@ func (c *connection) expectAck(u *unacked) {
 	if s.stopped.Load() {
 		return
 	}
-	// Order matters only where an ACK covers what came before.
+	// Order matters only in client mode, where an ACK also covers the earlier messages.
 	next := s.unacked.Front()
 	for s.mode == ackClient && next != nil && next.Value.(*unacked).serial < u.serial {
 		next = next.Next()
@@ -75,7 +76,7 @@ var errAckAfterLostSend = errors.New("a SEND in an open transaction was refused:
 func (c *connection) acknowledge(f *wire.Frame, asked receipt) {
 	tx, err := c.transactionOf(f)
 	if tx == nil && c.lostSends > 0 {
-		c.session.PauseForSends(func() { c.end(asked, errAckAfterLostSend) })
+		c.Session.PauseForSends(func() { c.end(asked, errAckAfterLostSend) })
 		return
 	}
 	var last *unacked
@@ -84,7 +85,7 @@ func (c *connection) acknowledge(f *wire.Frame, asked receipt) {
 	}
 	switch {
 	case err != nil:
-		c.spoil(tx, err)
+		c.failTransaction(tx, err)
 	case f.Command == "NACK":
 		err = c.reject(last, tx)
 	default:
@@ -111,8 +112,8 @@ func (c *connection) namedBy(f *wire.Frame) (*unacked, error) {
 	return nil, fmt.Errorf("unexpected %s: no message with %s %.200q awaits one", f.Command, header, key)
 }
 
-// consume gives core each message by itself, so that in a transaction each makes
-// room for another, as in ActiveMQ.
+// consume accepts the messages one by one. In a transaction, each of them
+// then makes room for another delivery, as in ActiveMQ.
 func (c *connection) consume(last *unacked, tx *transaction) error {
 	s := last.subscription
 	for {

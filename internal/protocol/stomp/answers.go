@@ -8,7 +8,6 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker/activemq"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
-	"github.com/keelmq/keelmq/internal/transport"
 )
 
 // answer is a frame's place among the receipts and errors, which go out in the order of their frames.
@@ -22,13 +21,13 @@ type answer struct {
 }
 
 const (
-	// maxAnswers is how many answers may wait for an earlier one before the connection's frames do.
+	// maxAnswers is how many answers may wait for an earlier one before the connection stops handling frames.
 	maxAnswers = 16384
-	// maxReceiptBytes bounds the answers that wait for a peer, which are counted and not weighed.
+	// maxReceiptBytes bounds the memory of the answers that wait, since only their number is limited.
 	maxReceiptBytes = 1024
 )
 
-// receipt is a frame's number on its connection, and its wish to be answered.
+// receipt is a frame's number on its connection, and the receipt that the frame asked for, if any.
 type receipt struct {
 	frame int64
 	id    string
@@ -44,7 +43,7 @@ func (c *connection) findAnswer(r receipt) (index int, found bool) {
 	return slices.BinarySearchFunc(c.answers, r.frame, func(a answer, frame int64) int { return cmp.Compare(a.frame, frame) })
 }
 
-// answerFor returns the frame's place, which it makes if there is none. The place is valid until the answers change.
+// answerFor returns the frame's entry in c.answers, and adds one if there is none. The pointer is valid until c.answers changes.
 func (c *connection) answerFor(r receipt) *answer {
 	i, found := c.findAnswer(r)
 	if !found {
@@ -74,10 +73,10 @@ func (c *connection) finish(r receipt, err error) {
 		a := c.answers[0]
 		c.answers[0], c.answers = answer{}, c.answers[1:]
 		if a.reply != nil {
-			c.outbox.Answer(outgoing{frame: a.reply, last: a.frame == c.lastFrame})
+			c.answer(a.reply)
 		}
 		if a.frame == c.lastFrame {
-			transport.CloseSoon(c.cancel)
+			c.EndAfterRefusal()
 		}
 		if a.then != nil {
 			a.then()
@@ -92,13 +91,13 @@ func (c *connection) finish(r receipt, err error) {
 // confirm is finish, once the connection's changes so far have taken effect and are committed.
 func (c *connection) confirm(r receipt, err error) {
 	if err == nil && r.asked {
-		c.session.ConfirmAcks(func() { c.finish(r, nil) })
+		c.Session.ConfirmAcks(func() { c.finish(r, nil) })
 	} else {
 		c.finish(r, err)
 	}
 }
 
-func (c *connection) answer(f *wire.Frame) { c.outbox.Answer(outgoing{frame: f}) }
+func (c *connection) answer(f *wire.Frame) { c.Answer(outgoing{frame: f}) }
 
 func errorFrame(err error, r receipt) *wire.Frame {
 	text := fmt.Sprintf("%.1000s", strings.ReplaceAll(activemq.Text(err), "\x00", ""))

@@ -16,8 +16,8 @@ import (
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
 )
 
-// fillMessage makes f the MESSAGE for a delivery. body is the message's, inflated
-// unless that failed with bodyErr.
+// fillMessage makes f the MESSAGE for a delivery. body is the message's inflated
+// body, and bodyErr is the error from inflating it.
 func (c *connection) fillMessage(f *wire.Frame, item *outgoing, body openwire.Body, bodyErr error) {
 	d, s := &item.delivery, item.subscription
 	m := d.Message
@@ -62,7 +62,7 @@ func (c *connection) fillMessage(f *wire.Frame, item *outgoing, body openwire.Bo
 		f.Add(transformationError, untransformed[openwire.BodyBlob])
 		setCountedBody(f, []byte(m.External.URL))
 	} else if bodyErr != nil {
-		// Withholding it would block the queue, and dropping it would lose it.
+		// Send the body as it is stored. Holding the message back would block the queue, and dropping it would lose it.
 		f.Add(transformationError, bodyErr.Error())
 		setCountedBody(f, m.Content)
 	}
@@ -72,7 +72,7 @@ func (c *connection) fillMessage(f *wire.Frame, item *outgoing, body openwire.Bo
 	own := wire.Frame{Headers: f.Headers}
 	properties, _ := primitive.DecodeMap(m.Properties) // validated on arrival
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
-		// A client may trim names, and may let the last of two win.
+		// A client may trim header names, and may use the last of two headers with the same name.
 		header, trimmed := name, strings.TrimSpace(restoreBytes(name))
 		_, taken := own.Lookup(trimmed)
 		// Any sender may set the headers type and correlation-id, so a property can stand in for them.
@@ -98,21 +98,22 @@ var untransformed = map[openwire.BodyType]string{
 }
 
 func fillBody(f *wire.Frame, body openwire.Body, transformation string) (err error) {
-	switch {
-	case body.Type == openwire.BodyBytes:
+	switch body.Type {
+	case openwire.BodyBytes:
 		setCountedBody(f, body.Content)
 		return nil
-	case body.Type == openwire.BodyText:
+	case openwire.BodyText:
 		f.Body, err = textIn(body)
-	case body.Type == openwire.BodyStream, body.Type == openwire.BodyObject:
+	case openwire.BodyStream, openwire.BodyObject:
 		f.Add(transformationError, untransformed[body.Type])
 		setCountedBody(f, body.Content)
 		return nil
-	case body.Type == openwire.BodyMap:
+	case openwire.BodyMap:
 		transformation = cmp.Or(transformation, mapJSON)
 		if f.Body, err = renderMap(transformation, body); err == nil {
 			f.Add("transformation", transformation)
 		}
+	default:
 	}
 	if bytes.IndexByte(f.Body, 0) >= 0 {
 		setCountedBody(f, f.Body)

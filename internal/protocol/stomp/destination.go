@@ -101,7 +101,7 @@ func (c *connection) addTemporaries(destinations ...model.Destination) error {
 		for part := range strings.SplitSeq(d.Name, ",") {
 			member := model.ParseDestination(part, d.Kind)
 			if _, own := c.aliasOf(member); own {
-				if err := c.session.AddDestination(member); err != nil {
+				if err := c.Session.AddDestination(member); err != nil {
 					return err
 				}
 			}

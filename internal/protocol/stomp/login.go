@@ -2,7 +2,6 @@ package stomp
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -10,11 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/node"
-	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
@@ -33,38 +29,24 @@ func (c *connection) logIn(f *wire.Frame) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithDeadline(c.ctx, c.reader.Deadline)
-	defer cancel()
-	if c.term, err = c.shared.Engine.Lead(ctx); err != nil {
+	if err := c.AwaitLeader(); err != nil {
 		return fmt.Errorf("this node is not serving clients: %w", err)
 	}
-	user, err := c.authenticate(f)
-	if err == nil {
-		err = c.socket.SetWriteDeadline(time.Time{})
-	}
-	if err != nil {
-		return err
-	}
 	c.id = "ID:stomp-" + rand.Text()
-	info := model.ConnInfo{
-		ID: c.id, ClientID: cmp.Or(f.Get("client-id"), c.id), User: user,
-		Address: c.carrier.scheme() + "://" + c.socket.RemoteAddr().String(), Protocol: "stomp",
-	}
-	if !c.term.Turn(func(b *broker.Broker) { err = c.connect(b, info) }) {
-		return node.ErrStopped
-	}
-	if err != nil {
+	info := model.ConnInfo{ID: c.id, ClientID: cmp.Or(f.Get("client-id"), c.id), Protocol: "stomp"}
+	if err := c.openSession(f, info); err != nil {
 		return err
 	}
-
-	c.reader.Deadline, c.beatPeriod = time.Time{}, wants/2
 	if sends > 0 {
-		c.reader.Silence = 2*sends + beatGrace
+		c.Reader.Silence = 2*sends + beatGrace
 	}
-	c.decoder.Version, c.decoder.MaxFrameBytes, c.decoder.Budget = c.version, int(c.shared.MaxFrameBytes), c.budget()
+	c.decoder.Version, c.decoder.MaxFrameBytes = c.version, int(c.Shared.MaxFrameBytes)
+	c.decoder.Budget = &wire.Budget{
+		FreeBytes: transport.LargeFrameBytes, UnsizedBytes: transport.UnsizedFrameBytes, Unsized: c.AdmitUnsizedFrame, Sized: c.AdmitFrame,
+	}
 	connected := &wire.Frame{Command: "CONNECTED"}
 	connected.Add("version", c.version.String())
-	connected.Add("server", "KeelMQ/"+c.shared.Version)
+	connected.Add("server", "KeelMQ/"+c.Shared.Version)
 	connected.Add("heart-beat", fmt.Sprintf("%d,%d", wants.Milliseconds(), sends.Milliseconds()))
 	connected.Add("session", info.ClientID)
 	if id := cmp.Or(f.Get("request-id"), f.Get("receipt")); id != "" {
@@ -72,35 +54,26 @@ func (c *connection) logIn(f *wire.Frame) error {
 		connected.Add("receipt-id", id)
 	}
 	c.answer(connected)
-	return nil
+	return c.EndHandshake(wants/2, outgoing{heartBeat: true})
 }
 
-// authenticate accepts the credentials as they are written, as the specification says, and also
-// unescaped and trimmed, as ActiveMQ reads them.
-func (c *connection) authenticate(f *wire.Frame) (user string, err error) {
-	written := wire.Frame{Headers: f.Credentials}
-	user, err = c.shared.LogIn(c.ctx, c.socket, transport.Login{
-		User: f.Get("login"), Password: f.Get("passcode"), LiteralUser: written.Get("login"), LiteralPassword: written.Get("passcode"),
+// openSession accepts the credentials in two forms: exactly as they are written, which is what the
+// specification says, and unescaped and trimmed, which is how ActiveMQ reads them.
+func (c *connection) openSession(f *wire.Frame, info model.ConnInfo) error {
+	literal := wire.Frame{Headers: f.Credentials}
+	login := transport.Login{
+		User: f.Get("login"), Password: f.Get("passcode"), LiteralUser: literal.Get("login"), LiteralPassword: literal.Get("passcode"),
+	}
+	err := c.OpenSession(login, info, func() (err error) {
+		c.subscriptions, c.byID = map[int64]*subscription{}, map[string][]*subscription{}
+		c.unacked, c.transactions = map[string][]*unacked{}, map[string]*transaction{}
+		c.producer, err = c.Session.OpenSenderWithoutResends()
+		return err
 	})
-	if model.CodeOf(err) == model.Denied && f.Get("login") != "" {
-		err = model.Refuse(model.Denied, "the user name in login, or its password in passcode, is wrong")
+	if model.CodeOf(err) == model.Denied && login.User != "" {
+		return model.Refuse(model.Denied, "the user name in login, or its password in passcode, is wrong")
 	}
-	return user, err
-}
-
-func (c *connection) connect(b *broker.Broker, info model.ConnInfo) (err error) {
-	if c.session, err = session.Open(b, info, c); err != nil {
-		return err
-	}
-	// STOMP never resends. Under a handle that no message id has, the producer
-	// takes no room among those whose numbers core remembers.
-	if c.producer, err = c.session.OpenSender(c.handleOf(0), model.Destination{}); err != nil {
-		c.session.Drop()
-		return err
-	}
-	c.subscriptions, c.byID = map[int64]*subscription{}, map[string][]*subscription{}
-	c.unacked, c.transactions = map[string][]*unacked{}, map[string]*transaction{}
-	return nil
+	return err
 }
 
 const (
@@ -109,7 +82,7 @@ const (
 	beatGrace = time.Second
 )
 
-// parseHeartBeat returns how often the client will send, and how often it wants to hear.
+// parseHeartBeat returns how often the client will send a heart-beat, and how often it wants one.
 func parseHeartBeat(text string) (sends, wants time.Duration, err error) {
 	var periods [2]time.Duration
 	first, second, _ := strings.Cut(text, ",")

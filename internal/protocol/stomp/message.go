@@ -15,8 +15,8 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// reserved is the headers that are not properties, in either direction. So
-// nobody can pass a property off as the broker's word.
+// reserved is the headers that are not properties, in either direction.
+// So a sender cannot forge a header that the broker sets.
 var reserved = map[string]bool{
 	"destination": true, "persistent": true, "priority": true, "expires": true, "timestamp": true,
 	"correlation-id": true, "type": true, "message-id": true, "redelivered": true,

@@ -9,7 +9,7 @@ import (
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
-// request is a frame, with whatever work on it could be done outside the turn.
+// request is a frame, with whatever work on it could be done outside the broker's lock.
 type request struct {
 	frame   *wire.Frame
 	receipt receipt
@@ -20,26 +20,20 @@ type request struct {
 	err         error
 }
 
-func (c *connection) readRequests() error {
-	return transport.Requests[request]{
-		Term: c.term, Session: c.session, Resumed: c.resumed, Read: c.readBatch, Handle: c.handle,
-		IsSend: func(r *request) bool { return r.message != nil },
-		Paused: func() bool { return len(c.answers) >= maxAnswers },
-		Handled: func() error {
-			c.frameHandled()
-			if err := c.finishUnsubscribing(); err != nil {
-				return err
-			}
-			return c.outbox.AwaitAnswersRead(c.ctx)
-		},
-	}.Run(c.ctx)
-}
+// IsSend implements transport.Protocol.
+func (*connection) IsSend(r *request) bool { return r.message != nil }
+
+// Paused implements transport.Protocol.
+func (c *connection) Paused() bool { return len(c.answers) >= maxAnswers }
 
 // errUnknownCommand does not repeat the line, which may be part of a mistyped CONNECT.
 var errUnknownCommand = fmt.Errorf("%w: unknown command: a frame starts with SEND, SUBSCRIBE, UNSUBSCRIBE, ACK, NACK, BEGIN, COMMIT, ABORT or DISCONNECT", wire.ErrMalformed)
 
-// readBatch waits for one frame, and takes those that arrived with it.
-func (c *connection) readBatch(batch []request) ([]request, error) {
+// Decode implements transport.Protocol.
+func (c *connection) Decode(batch []request) ([]request, error) {
+	if err := c.finishUnsubscribing(); err != nil {
+		return batch, err
+	}
 	for len(batch) == 0 || len(batch) < transport.MaxBatch && c.decoder.Ready() {
 		f, err := c.decoder.Decode()
 		if err != nil {
@@ -59,10 +53,10 @@ func (c *connection) readBatch(batch []request) ([]request, error) {
 			r.spec, r.err = c.consumerSpec(f)
 		case "ACK", "NACK", "BEGIN", "COMMIT", "ABORT":
 		case "UNSUBSCRIBE":
-			// It has to wait for the writer, and what follows has to wait for it.
+			// End the batch here. An UNSUBSCRIBE waits for the writer, and the next frames must wait for the UNSUBSCRIBE.
 			return append(batch, r), nil
 		case "DISCONNECT":
-			c.farewell = r.receipt
+			c.disconnect = r.receipt
 			return batch, transport.ErrGoodbye
 		case "CONNECT", "STOMP":
 			return batch, fmt.Errorf("%w: the connection is open already", wire.ErrMalformed)
@@ -74,12 +68,12 @@ func (c *connection) readBatch(batch []request) ([]request, error) {
 	return batch, nil
 }
 
-// handle runs inside a turn.
-func (c *connection) handle(r request) {
+// Handle implements transport.Protocol.
+func (c *connection) Handle(r request) {
 	f := r.frame
-	if c.session.Closed() {
+	if c.Session.Closed() {
 		if f.Command == "SEND" && c.lastFrame > 0 {
-			c.shared.LogRefusal("STOMP", c.socket, r.destination, session.ErrSendRefused)
+			c.LogRefusal(r.destination, session.ErrSendRefused)
 		}
 		return
 	}

@@ -11,25 +11,25 @@ import (
 
 func (c *connection) send(r request) {
 	tx, err := c.transactionOf(r.frame)
-	// The closure outlives the turn, and must not keep the frame or the message.
+	// The closure outlives the locked call, and must not keep the frame or the message.
 	asked, to, waited := r.receipt, r.destination, false
 	done := func(err error) {
 		if err == nil {
 			c.finish(asked, nil)
 			return
 		}
-		c.shared.LogRefusal("STOMP", c.socket, to, err)
+		c.LogRefusal(to, err)
 		if waited || session.IsLostReply(to, err) {
 			c.sendFailed(asked, to, tx, err)
 		} else {
-			c.session.PauseForSends(func() { c.sendFailed(asked, to, tx, err) })
+			c.Session.PauseForSends(func() { c.sendFailed(asked, to, tx, err) })
 		}
 	}
 	if err = errors.Join(err, r.err); err == nil {
 		err = c.addTemporaries(r.message.Destination, r.message.ReplyTo)
 	}
 	if err != nil {
-		c.session.RefuseSend(to, tx.idOrNil(), session.Pipelined, err, done)
+		c.Session.RefuseSend(to, tx.idOrNil(), session.Pipelined, err, done)
 		return
 	}
 	c.producer.Send(r.message, tx.idOrNil(), session.Pipelined, done)
@@ -38,8 +38,8 @@ func (c *connection) send(r request) {
 
 func (c *connection) sendFailed(r receipt, to model.Destination, tx *transaction, err error) {
 	switch {
-	case tx != nil && !c.session.HoldsAcks():
-		// The COMMIT will fail in its turn.
+	case tx != nil && !c.Session.HoldsAcks():
+		// The connection can stay open, because the COMMIT will fail too.
 		if !tx.lostSend && !tx.ended {
 			tx.lostSend = true
 			c.lostSends++
@@ -52,9 +52,9 @@ func (c *connection) sendFailed(r receipt, to model.Destination, tx *transaction
 	}
 }
 
-// notSent answers a SEND or a COMMIT that failed. Frames that rely on it may be on their way, so
-// the connection ends, as the specification says. ActiveMQ keeps it open. So does KeelMQ for a
-// client that is waiting for the answer, and has nothing that a later frame could consume or commit.
+// notSent answers a SEND or a COMMIT that failed. Frames that rely on its success may be on their way, so
+// the connection ends, as the specification says. ActiveMQ keeps the connection open. KeelMQ does so only if the
+// client is waiting for the answer, and has nothing that a later frame could consume or commit.
 func (c *connection) notSent(r receipt, err error) {
 	consumes := len(c.transactions) > 0 || slices.ContainsFunc(slices.Collect(maps.Values(c.subscriptions)), func(s *subscription) bool { return s.keepsMessages })
 	if r.asked && c.framesRead.Load() == r.frame && !consumes {
@@ -74,7 +74,7 @@ func (c *connection) end(r receipt, err error) {
 	for _, s := range c.subscriptions {
 		s.stopped.Store(true)
 	}
-	c.session.Drop()
+	c.Session.Drop()
 	c.finish(r, err)
 	c.Resume()
 }

@@ -3,7 +3,6 @@ package stomp
 import (
 	"cmp"
 	"container/list"
-	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -12,13 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
-	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/session"
-	"github.com/keelmq/keelmq/internal/transport"
 )
 
 type ackMode uint8
@@ -43,10 +39,10 @@ type subscription struct {
 	transformation string
 	// keepsMessages is set if unacknowledged messages outlive the connection.
 	keepsMessages bool
-	// stopped tells the writer to leave out what it has not begun to write.
+	// stopped tells Encode to skip the deliveries that are still queued.
 	stopped atomic.Bool
 
-	// The turn guards these. consumer is nil once the subscription is closed.
+	// The broker's lock guards these. consumer is nil once the subscription is closed.
 	consumer *session.Receiver
 	unacked  list.List
 }
@@ -113,7 +109,7 @@ func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *model.Consume
 	c.subscriptions[s.serial] = s
 	err := c.addTemporaries(spec.Destination)
 	if err == nil {
-		s.consumer, err = c.session.OpenReceiver(*spec)
+		s.consumer, err = c.Session.OpenReceiver(*spec)
 	}
 	if err != nil {
 		delete(c.subscriptions, s.serial)
@@ -122,7 +118,7 @@ func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *model.Consume
 	}
 	c.byID[s.id] = append(c.byID[s.id], s)
 	start := func() {
-		if !s.stopped.Load() && !c.session.Closed() {
+		if !s.stopped.Load() && !c.Session.Closed() {
 			s.consumer.SetPrefetch(prefetch)
 		}
 	}
@@ -131,13 +127,13 @@ func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *model.Consume
 		return
 	}
 	s.consumer.SetPrefetch(0)
-	if c.session.Waiting() {
+	if c.Session.Waiting() {
 		// The receipt waits for a SEND, and this subscription may be what makes room for that SEND.
-		c.session.Confirm(start)
+		c.Session.Confirm(start)
 	} else {
 		c.answerFor(asked).then = start
 	}
-	c.session.Confirm(func() { c.finish(asked, nil) })
+	c.Session.Confirm(func() { c.finish(asked, nil) })
 }
 
 // stop ends dispatch, ahead of closeSubscription.
@@ -146,7 +142,7 @@ func (s *subscription) stop() {
 	s.consumer.SetPrefetch(0)
 }
 
-// unsubscribing is an UNSUBSCRIBE between its two turns.
+// unsubscribing is an UNSUBSCRIBE whose subscriptions are stopped and not yet closed.
 type unsubscribing struct {
 	subscriptions []*subscription
 	receipt       receipt
@@ -154,7 +150,7 @@ type unsubscribing struct {
 
 func (c *connection) unsubscribe(f *wire.Frame, asked receipt) {
 	if name, ok := f.Lookup(subscriptionName); ok {
-		c.session.Unsubscribe("", name, func(err error) { c.confirm(asked, err) })
+		c.Session.Unsubscribe("", name, func(err error) { c.confirm(asked, err) })
 		return
 	}
 	subscriptions, err := c.subscriptionsNamedBy(f)
@@ -198,46 +194,30 @@ func (c *connection) finishUnsubscribing() error {
 	if err := c.awaitWrites(u.subscriptions, writeWait); err != nil {
 		return err
 	}
-	if !c.term.Turn(func(*broker.Broker) {
-		if !c.session.Closed() {
+	return c.Locked(func() {
+		if !c.Session.Closed() {
 			for _, s := range u.subscriptions {
 				c.closeSubscription(s, true)
 			}
 			c.confirm(u.receipt, nil)
 		}
-	}) {
-		return node.ErrStopped
-	}
-	return nil
+	})
 }
 
 // writeWait is how long a client that ends a subscription has to read what is being written.
 const writeWait = 30 * time.Second
 
-// awaitWrites waits until the writer has acknowledged what it wrote for stopped
-// subscriptions. Closing one sooner would repeat messages that its client has had.
-func (c *connection) awaitWrites(subscriptions []*subscription, patience time.Duration) error {
+// awaitWrites waits until the messages written for stopped subscriptions in auto mode have been accepted.
+// If such a subscription closed sooner, messages that its client has received would be delivered again.
+func (c *connection) awaitWrites(subscriptions []*subscription, timeout time.Duration) error {
 	if !slices.ContainsFunc(subscriptions, func(s *subscription) bool { return s.mode == ackAuto }) {
 		return nil
 	}
-	reached := make(chan struct{})
-	c.outbox.Answer(outgoing{reached: reached})
-	select {
-	case <-reached:
-		return nil
-	case <-c.writerGone:
-		return errWriterGone
-	case <-time.After(patience):
-		return transport.ErrNotReading
-	case <-c.ctx.Done():
-		return context.Cause(c.ctx)
-	}
+	return c.AwaitWritten(timeout)
 }
 
-var errWriterGone = errors.New("the socket can no longer be written to")
-
-// closeSubscription returns the unacknowledged messages. If the writer has caught
-// up, those of an auto subscription were never sent, and are not flagged as repeats.
+// closeSubscription returns the unacknowledged messages to their queues. written says that awaitWrites has succeeded.
+// In auto mode the client has then seen none of those messages, so they are not flagged as redelivered.
 func (c *connection) closeSubscription(s *subscription, written bool) {
 	s.consumer.Close(model.Seen{All: s.mode != ackAuto || !written})
 	s.consumer = nil

@@ -10,9 +10,9 @@ import (
 
 type transaction struct {
 	id model.TxID
-	// acked is the deliveries that become unacknowledged again unless it commits.
+	// acked is the deliveries that become unacknowledged again unless the transaction commits.
 	acked []*unacked
-	// lostSend is set if a SEND was refused before ended was, by COMMIT or ABORT.
+	// ended is set by COMMIT or ABORT. lostSend is set if a SEND was refused before that.
 	lostSend, ended bool
 }
 
@@ -36,11 +36,11 @@ func (c *connection) transactionOf(f *wire.Frame) (*transaction, error) {
 	return tx, nil
 }
 
-// spoil keeps a transaction from committing without a frame that failed. Even a
+// failTransaction keeps a transaction from committing without a frame that failed. Even a
 // client that asks for a receipt may send COMMIT before it reads the answer.
-func (c *connection) spoil(tx *transaction, err error) {
+func (c *connection) failTransaction(tx *transaction, err error) {
 	if tx != nil && err != nil {
-		c.session.Fail(tx.id, err)
+		c.Session.Fail(tx.id, err)
 	}
 }
 
@@ -78,9 +78,9 @@ func (c *connection) transact(f *wire.Frame, asked receipt) {
 		}
 	}
 	if commit {
-		c.session.Commit(tx.id, false, done)
+		c.Session.Commit(tx.id, false, done)
 	} else {
-		c.session.Rollback(tx.id, done)
+		c.Session.Rollback(tx.id, done)
 	}
 }
 
@@ -89,7 +89,7 @@ func (c *connection) begin(name string) error {
 		return fmt.Errorf("transaction %.100q has been started already", name)
 	}
 	tx := &transaction{id: model.TxID{Local: c.nextSerial()}}
-	err := c.session.Begin(tx.id)
+	err := c.Session.Begin(tx.id)
 	if err == nil {
 		c.transactions[name] = tx
 	}

@@ -2,12 +2,17 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"net"
+	"io"
+	"log/slog"
 	"sync"
+	"syscall"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/session"
 )
 
@@ -46,21 +51,23 @@ func (l *refusalLog) admit(kind refusalKind, now time.Time) (omitted int, ok boo
 }
 
 // LogRefusal logs a refused send whose client may never read the answer. The destination may be zero.
-func (s *Shared) LogRefusal(protocol string, socket net.Conn, to model.Destination, reason error) {
+func (c *Conn[O]) LogRefusal(to model.Destination, reason error) {
 	kind := refusalKind{fmt.Sprintf("%.200s", to), model.CodeOf(reason)}
-	if omitted, ok := s.refusals.admit(kind, time.Now()); ok {
-		s.Logger.Warn(protocol+" send refused", "peer", socket.RemoteAddr().String(), "destination", kind.to,
+	if omitted, ok := c.Shared.refusals.admit(kind, time.Now()); ok {
+		c.Shared.Logger.Warn(c.name+" send refused", "peer", c.Socket.RemoteAddr().String(), "destination", kind.to,
 			"reason", fmt.Sprintf("%.1000s", reason.Error()), "omitted", omitted)
 	}
 }
 
-// CloseSoon ends a connection for ErrSendRefused, once its client has had a moment to read why.
-func CloseSoon(cancel context.CancelCauseFunc) {
-	time.AfterFunc(GoodbyeTimeout, func() { cancel(session.ErrSendRefused) })
-}
-
-// CloseWrite tells the peer that nothing follows, and reports whether the socket can do that.
-func CloseWrite(socket net.Conn) bool {
-	half, ok := socket.(interface{ CloseWrite() error })
-	return ok && half.CloseWrite() == nil
+// logEnd logs why the connection ended, as a warning unless the reason is ordinary.
+func (c *Conn[O]) logEnd(reason error) {
+	level := slog.LevelWarn
+	for _, ordinary := range []error{
+		ErrGoodbye, session.ErrSendRefused, io.EOF, syscall.ECONNRESET, syscall.EPIPE, node.ErrStopped, node.ErrNotLeader, broker.ErrTakenOver,
+	} {
+		if errors.Is(reason, ordinary) || c.Shared.Engine.Err() != nil {
+			level = slog.LevelDebug
+		}
+	}
+	c.Shared.Logger.Log(context.Background(), level, c.name+" connection closed", "peer", c.Socket.RemoteAddr().String(), "reason", reason)
 }

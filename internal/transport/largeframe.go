@@ -1,0 +1,85 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	// LargeFrameBytes is the size from which a frame needs a share of the memory budget.
+	LargeFrameBytes = 64 << 10
+	// UnsizedFrameBytes is how far AdmitUnsizedFrame lets a frame grow.
+	UnsizedFrameBytes = 1 << 20
+
+	// frameWait is how long a large frame waits for its share.
+	frameWait = 5 * time.Minute
+	// A frame that holds a share has frameGrace to be transferred, plus a second for each frameRateBytes.
+	frameGrace     = 30 * time.Second
+	frameRateBytes = 512 << 10
+)
+
+// AdmitFrame waits until there is memory to read a large frame. The memory is given back once the frame has been handled.
+func (c *Conn[O]) AdmitFrame(size int) error { return c.admit(size, true) }
+
+// AdmitUnsizedFrame is AdmitFrame for a large frame that does not state its size. If the frame outgrows UnsizedFrameBytes, call AdmitFrame too.
+// The two use separate budgets. With one, growing frames could hold all of it while each waited for more.
+func (c *Conn[O]) AdmitUnsizedFrame() error { return c.admit(UnsizedFrameBytes, false) }
+
+func (c *Conn[O]) admit(size int, sized bool) error {
+	deadline, release, err := c.reserve(size, sized)
+	if err == nil {
+		c.Reader.Deadline, c.frameShares = deadline, append(c.frameShares, release)
+	}
+	return err
+}
+
+func (c *Conn[O]) releaseFrame() {
+	for _, release := range c.frameShares {
+		release()
+		c.Reader.Deadline = time.Time{}
+	}
+	c.frameShares = nil
+}
+
+// WriteLarge calls write once there is memory for it to build a frame of the given size. It is for Encode, and only for slow items.
+func (c *Conn[O]) WriteLarge(size int, write func() error) error {
+	deadline, release, err := c.reserve(max(size, UnsizedFrameBytes), size > UnsizedFrameBytes)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := c.Socket.SetWriteDeadline(deadline); err != nil {
+		return err
+	}
+	return errors.Join(write(), c.Socket.SetWriteDeadline(time.Time{}))
+}
+
+// reserve takes a share of one of the two budgets. It returns the deadline for transferring the frame.
+func (c *Conn[O]) reserve(size int, sized bool) (deadline time.Time, release func(), err error) {
+	s := c.Shared
+	s.framesOnce.Do(func() {
+		s.frames = semaphore.NewWeighted(s.MemoryBytes / frameShare)
+		s.unsizedFrames = semaphore.NewWeighted(max(s.MemoryBytes/unsizedFrameShare, UnsizedFrameBytes))
+	})
+	budget, bytes := s.unsizedFrames, int64(size)
+	if sized {
+		// Even the largest frame leaves room for smaller ones.
+		budget, bytes = s.frames, min(bytes, s.MemoryBytes/frameShare*7/8)
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, frameWait)
+	defer cancel()
+	if err := budget.Acquire(ctx, bytes); err != nil {
+		return deadline, nil, fmt.Errorf("wait for %d bytes of memory for a frame: %w", bytes, err)
+	}
+	if sized {
+		if err := c.term.AwaitRoom(ctx); err != nil {
+			budget.Release(bytes)
+			return deadline, nil, err
+		}
+	}
+	return time.Now().Add(frameGrace + time.Duration(size/frameRateBytes)*time.Second), func() { budget.Release(bytes) }, nil
+}
