@@ -70,6 +70,7 @@ var mayImport = map[string]string{
 	// A protocol sees the broker only through a session.
 	"session":           parts + "broker",
 	"transport":         "broker node session",
+	"protocol":          "", // only the cases that run against every protocol
 	"protocol/openwire": "broker/activemq codec/openwire session transport",
 	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp session transport",
 

@@ -14,18 +14,12 @@ func TestSendIsRefusedIfSomeConsumerCouldNotReadIt(t *testing.T) {
 	r := start(t, "", params{"max-frame-size": "1MiB"})
 	const queue = "/queues/q/messages"
 	for _, send := range []struct{ path, body, want string }{
-		{queue, `{"body": "` + strings.Repeat("x", 1<<20-100) + `"}`, "max-frame-size"},
 		// In OpenWire a NUL takes two bytes.
 		{queue, `{"type": "` + strings.Repeat(`\u0000`, 16_000) + `", "body": "` + strings.Repeat("😀", 168_000) + `"}`, "max-frame-size"},
 		{queue, `{"replyTo": "queue://"}`, "has no name"},
 		{queue, `{"replyTo": ","}`, "has no name"},
 		{queue, `{"replyTo": "\u0001"}`, "has no name"},
-		{queue, `{"replyTo": "a,topic://"}`, "has no name"},
-		{queue, `{"replyTo": "a?share=100%"}`, "options"},
-		{queue, `{"properties": {"": 1}}`, "property has no name"},
-		{"/queues/q,topic:%2F%2F/messages", `{}`, "has no name"},
 		{"/queues/caf%E9/messages", `{}`, "UTF-8"},
-		{"/queues/q%3Fshare=100%25/messages", `{}`, "options"},
 	} {
 		if err := r.call(http.MethodPost, send.path, send.body); err == nil || !strings.Contains(err.Error(), send.want) {
 			t.Errorf("%s %.40s: got %v, want %q", send.path, send.body, err, send.want)

@@ -96,7 +96,7 @@ func TestPanicOfAConnectionStopsTheBrokerAndNotTheProgram(t *testing.T) {
 				defer client.Close()
 				_, _ = io.WriteString(client, c.input)
 				// Only an answer that finds the writer idle is written inline.
-				for _ = client.SetDeadline(time.Now().Add(wiretest.Patience)); c.input == connect && err == nil; {
+				for _ = client.SetDeadline(time.Now().Add(wiretest.Patience)); strings.HasSuffix(c.caller, ".Run(") && err == nil; {
 					if _, err = client.Read(make([]byte, 1024)); err == nil {
 						_, err = io.WriteString(client, "ACK\n\n\x00")
 					}

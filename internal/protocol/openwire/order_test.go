@@ -2,7 +2,6 @@ package openwire_test
 
 import (
 	"log/slog"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -71,18 +70,6 @@ func TestAckBehindAWaitingSendIsConfirmedOnceItHasTakenEffect(t *testing.T) {
 	if reply, ok := must(p.Next()).(*wire.Response); !ok || reply.CorrelationID != ack.CommandID || b.totals().Unsettled != 1 {
 		t.Fatalf("got %+v, with %+v", reply, b.totals())
 	}
-}
-
-func TestConnectionDrainsTheQueueThatItWaitsFor(t *testing.T) {
-	t.Parallel()
-	const count = 5
-	p := start(t, quota(1, time.Hour)).dial()
-	producer := must(p.NewProducer())
-	for i := range count {
-		check(p.Post(producer.Message(orders, []byte(strconv.Itoa(i)))))
-	}
-	must(p.Subscribe(orders, 1))
-	drain(p, count)
 }
 
 func TestConnectionDrainsTheDiskThatItWaitsFor(t *testing.T) {

@@ -192,17 +192,6 @@ func TestRefusalEndsAWebSocket(t *testing.T) {
 	c.expectLastError("no destination")
 }
 
-func TestReplyToARequesterThatHasGoneDoesNotBringTheRequestBack(t *testing.T) {
-	b := start(t)
-	c := b.connect()
-	c.send(inbox, "request")
-	id := c.subscribe(inbox, "ack", "client").gets("request").Get("ack")
-	c.postAll(frame("SEND", "reply", "destination", "/remote-temp-queue/gone"), frame("ACK", "", "id", id, "receipt", "ack"))
-	c.expectError("no longer exists")
-	c.expectReceipts("ack")
-	b.expectLog("temp-queue://gone")
-}
-
 func TestRefusedSendsAreLoggedWithoutFloodingTheLog(t *testing.T) {
 	b := start(t)
 	for range 20 {
