@@ -9,7 +9,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/operator"
 )
 
-// backupStallTimeout is how long the client of a backup may read nothing. The whole has no limit.
+// backupStallTimeout is how long the client of a backup may read nothing. The backup as a whole has no time limit.
 const backupStallTimeout = time.Minute
 
 func (s *Server) backupRoute() route {
@@ -24,14 +24,14 @@ func (s *Server) backupRoute() route {
 		}
 		defer running.Unlock()
 		r.audit()
-		// The checkpoint is whole even if the term ends, and a client that has gone fails the next write.
+		// The backup needs no cancellation. Its checkpoint stays valid if the term ends, and the next write fails if the client has gone.
 		out := &backupWriter{response: w}
-		err := s.engine.Backup(context.WithoutCancel(r.Context()), out)
+		err := s.node.Backup(context.WithoutCancel(r.Context()), out)
 		if err != nil && !out.began {
 			return unavailable("%v", err)
 		} else if err != nil {
 			s.logger.Warn("a backup was not completed", "user", r.User, "address", r.RemoteAddr, "error", err)
-			// The stream says why it failed. A client that does not read that, such as curl, notices only a broken response.
+			// The stream already contains the error. Break the response too, so that a client that does not parse the stream, such as curl, notices.
 			_ = http.NewResponseController(w).Flush() // the client may be what failed
 			panic(http.ErrAbortHandler)
 		}

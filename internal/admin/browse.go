@@ -63,7 +63,7 @@ func cursorOf(b inspect.Bookmark) string {
 	return fmt.Sprintf(cursorFormat, b.Major, b.Position)
 }
 
-// beginReading waits for one of the places of those who read messages. The place is free again when the request ends.
+// beginReading waits until fewer than maxBrowsers requests are reading messages. This request then counts as one until it ends.
 func (r *request) beginReading() error {
 	return r.reserve(r.server.reading, 1)
 }
@@ -132,7 +132,7 @@ func getMessage(r *request) (api.Message, error) {
 // maxInflatedBytes keeps the browsers together within a quarter of the broker's memory.
 func (s *Server) maxInflatedBytes() int { return int(s.Shared.MemoryBytes / 4 / maxBrowsers) }
 
-// serveBody answers with a download, which no browser takes for a page.
+// serveBody answers with a download, so that no browser shows the body as a page.
 func serveBody(w http.ResponseWriter, r *request) error {
 	m, err := findMessage(r)
 	if err != nil {

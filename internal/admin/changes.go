@@ -113,7 +113,7 @@ func orderOf(verb bulk.Verb, queue string, body api.Order) (order bulk.Order, er
 	return order, err
 }
 
-// filterOf refuses an empty condition, as an unset variable in a script gives, because it would pick every message.
+// filterOf refuses an empty condition, because it would pick every message. An unset variable in a script gives such a condition.
 func filterOf(o api.Order) (f model.Filter, err error) {
 	blank := func(s *string) bool { return s != nil && strings.TrimSpace(*s) == "" }
 	switch {

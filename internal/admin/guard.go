@@ -34,7 +34,7 @@ func hostName(hostPort string) string {
 }
 
 // knowsHost stops DNS rebinding, in which a foreign site points its own name at the
-// broker. That takes a name, so every IP address passes.
+// broker. The attack needs a host name, so every IP address is allowed.
 func (s *Server) knowsHost(host string) bool {
 	if _, err := netip.ParseAddr(host); err == nil || host == "localhost" || host == "" {
 		return true

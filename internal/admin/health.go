@@ -10,11 +10,11 @@ import (
 
 const healthy = "ok"
 
-// health says whether this node is alive. It takes no turn, so it answers when core is stuck.
+// health says whether this node is alive. It does not take the broker's lock, so it answers even when the broker is stuck.
 func (s *Server) health() api.Health {
 	select {
-	case <-s.engine.Done():
-		return api.Health{Status: "stopped", Reason: cmp.Or(s.engine.Err(), node.ErrStopped).Error()}
+	case <-s.node.Done():
+		return api.Health{Status: "stopped", Reason: cmp.Or(s.node.Err(), node.ErrStopped).Error()}
 	default:
 	}
 	if err := s.Watchdog.Err(); err != nil {
@@ -42,10 +42,10 @@ func (s *Server) readyz(w http.ResponseWriter, r *request) error {
 		return invalid("role must be leader, or left out")
 	}
 	health := s.health()
-	switch status := s.engine.ClusterStatus(); {
+	switch status := s.node.ClusterStatus(); {
 	case health.Status != healthy, status.Role == node.RoleLeader:
 	case !follows(status):
-		// The problem can name nodes, which is not for a caller that has not logged in.
+		// Leave out the status's own text. It can name nodes, and this caller has not logged in.
 		health = api.Health{Status: "no_leader", Reason: "this node is starting, or is not in touch with a leader: see /api/v1/cluster"}
 	case role == "leader":
 		health = api.Health{Status: "not_leader", Reason: "another node leads"}
@@ -73,20 +73,20 @@ func withoutLeader(status node.ClusterStatus) string {
 
 // node returns the state of this node. It works on a follower too.
 func (r *request) node() api.Node {
-	s, status := r.server, r.server.engine.ClusterStatus()
+	s, status := r.server, r.server.node.ClusterStatus()
 	certificates := s.certificates()
 	return api.Node{
-		BrokerName: s.engine.BrokerName(), BrokerID: s.engine.BrokerID(), Version: s.Shared.Version, Started: s.started.UTC(),
+		BrokerName: s.node.BrokerName(), BrokerID: s.node.BrokerID(), Version: s.Shared.Version, Started: s.started.UTC(),
 		Certificates: certificates, Health: healthWith(certificates, s.health()),
 		User: r.User, Watchdog: s.Watchdog != nil, Leading: status.Role == node.RoleLeader, LeaderURL: leaderURL(status),
 	}
 }
 
 func getCluster(r *request) (api.Cluster, error) {
-	return ClusterOf(r.server.engine.ClusterStatus()), nil
+	return ClusterOf(r.server.node.ClusterStatus()), nil
 }
 
-// ClusterOf copies the status field by field, so that what nodes tell each other can change while this stays.
+// ClusterOf copies the status field by field, so that the nodes' own status can change without changing the API.
 func ClusterOf(s node.ClusterStatus) api.Cluster {
 	cluster := api.Cluster{
 		ClusterID: s.Cluster.String(), ID: s.ID.String(), Name: s.Name, Clustered: s.Clustered, Role: string(s.Role), Leader: s.Leader,

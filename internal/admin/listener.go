@@ -14,13 +14,13 @@ import (
 const (
 	maxConnections = 1024
 	maxHeaderBytes = 64 << 10
-	// maxGuardedHeaderBytes applies if there are users, since the header that names one is read before it is known.
+	// maxGuardedHeaderBytes applies if the broker has users, since headers are read before the client has logged in.
 	// It leaves room for the cookies that a browser holds for other programs on the same host.
 	maxGuardedHeaderBytes = 16 << 10
-	// strangerLinger is how long the unread body of a request without a user may go on arriving.
-	strangerLinger = time.Second
-	headerTimeout  = 10 * time.Second
-	idleTimeout    = 2 * time.Minute
+	// anonymousLinger is how long the unread body of a request without a user may go on arriving.
+	anonymousLinger = time.Second
+	headerTimeout   = 10 * time.Second
+	idleTimeout     = 2 * time.Minute
 	// closeTimeout is how long Close lets answers finish.
 	closeTimeout = time.Second
 )
@@ -38,15 +38,15 @@ const noRequest = "it sent no valid HTTP request: OpenWire and STOMP have ports 
 // Serve answers requests until the result is closed.
 func (s *Server) Serve(socket net.Listener) *Listener {
 	var open atomic.Int64
-	// garbled has the connections whose last bytes made no request, about which net/http says nothing.
-	var garbled sync.Map
+	// unparsed has the connections whose last bytes were not a request. net/http closes those without logging anything.
+	var unparsed sync.Map
 	headerBytes := maxHeaderBytes
 	if s.Shared.Authenticate != nil {
 		headerBytes = maxGuardedHeaderBytes
 	}
 	l := &Listener{done: make(chan struct{}), server: &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			garbled.Delete(r.Context().Value(connKey{}))
+			unparsed.Delete(r.Context().Value(connKey{}))
 			s.ServeHTTP(w, r)
 		}),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
@@ -59,22 +59,22 @@ func (s *Server) Serve(socket net.Listener) *Listener {
 			switch {
 			case state == http.StateClosed:
 				open.Add(-1)
-				if _, ok := garbled.LoadAndDelete(conn); ok {
-					// net/http has stopped catching panics by now.
-					s.engine.Guard(func() {
+				if _, ok := unparsed.LoadAndDelete(conn); ok {
+					// net/http does not recover a panic in this hook.
+					s.node.Guard(func() {
 						s.logger.Warn("HTTP connection closed", "peer", conn.RemoteAddr().String(), "reason", noRequest)
 					})
 				}
 			case state == http.StateActive:
-				garbled.Store(conn, nil)
+				unparsed.Store(conn, nil)
 			case state == http.StateIdle:
-				garbled.Delete(conn)
+				unparsed.Delete(conn)
 			case state == http.StateNew && open.Add(1) > maxConnections:
 				_ = conn.Close() // nothing has been written
 			}
 		},
 	}}
-	go s.engine.Guard(func() {
+	go s.node.Guard(func() {
 		defer close(l.done)
 		if err := l.server.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
 			s.logger.Error("cannot serve HTTP", "address", socket.Addr(), "error", err)
@@ -83,20 +83,20 @@ func (s *Server) Serve(socket net.Listener) *Listener {
 	return l
 }
 
-// dismissStranger ends the connection with the answer, unless welcomeUser is called before
-// that is written. The result is to be called once the request is handled.
-func dismissStranger(w http.ResponseWriter) (finish func()) {
+// closeAfterAnswer closes the connection after the answer, unless keepConnection is called before
+// the answer is written. Call finish once the request has been handled.
+func closeAfterAnswer(w http.ResponseWriter) (finish func()) {
 	h := w.Header()
 	h.Set("Connection", "close")
 	return func() {
 		if h.Get("Connection") == "close" {
 			// net/http reads the rest of the body before it closes.
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(strangerLinger)) // it fails only if the client has gone
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(anonymousLinger)) // it fails only if the client has gone
 		}
 	}
 }
 
-func welcomeUser(w http.ResponseWriter) { w.Header().Del("Connection") }
+func keepConnection(w http.ResponseWriter) { w.Header().Del("Connection") }
 
 // Close stops accepting, and ends the connections.
 func (l *Listener) Close() error {

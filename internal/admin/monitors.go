@@ -41,13 +41,13 @@ type monitorSource struct{ request *request }
 
 func (m monitorSource) Node() monitor.Node {
 	s := m.request.server
-	cluster := s.engine.ClusterStatus()
+	cluster := s.node.ClusterStatus()
 	node := monitor.Node{
-		Name: s.engine.BrokerName(), ID: s.engine.BrokerID(), Version: s.Shared.Version, Started: s.started,
+		Name: s.node.BrokerName(), ID: s.node.BrokerID(), Version: s.Shared.Version, Started: s.started,
 		Leader: cluster.Role == node.RoleLeader, Problem: cluster.Problem, Stall: s.Watchdog.Err(), MemoryBytes: s.Shared.MemoryBytes,
 		DataFormat: cluster.Format,
 	}
-	node.DiskBytes, node.DiskFreeBytes = s.engine.DiskSpace()
+	node.DiskBytes, node.DiskFreeBytes = s.node.DiskSpace()
 	for _, c := range s.certificates() {
 		node.Certificates = append(node.Certificates, monitor.Certificate(c))
 	}

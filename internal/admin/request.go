@@ -14,7 +14,7 @@ import (
 	"github.com/keelmq/keelmq/internal/node"
 )
 
-// request is a request that has passed the guards. Its context has a deadline.
+// request is a request whose host, origin and user have been checked. Its context has a deadline.
 type request struct {
 	*http.Request
 	// User is empty if the broker has no users.
@@ -23,7 +23,7 @@ type request struct {
 	changes bool
 	term    *node.Term
 	release func()
-	// lifetime outlasts the timeout, as a slow download does.
+	// lifetime is the request's context without the deadline, for work such as a slow download.
 	lifetime context.Context
 }
 
@@ -36,14 +36,14 @@ func (r *request) PathValue(name string) string {
 // parameter is PathValue for a parameter of the query.
 func (r *request) parameter(name string) string { return primitive.KeepBytes(r.URL.Query().Get(name)) }
 
-// turnTimeout is how long core may be busy before a request gives up on it.
-const turnTimeout = 5 * time.Second
+// lockTimeout is how long a request waits for the broker's lock.
+const lockTimeout = 5 * time.Second
 
-// ask calls f in a turn, with the user's rights, and waits for it to call done. Most
+// ask calls f under the broker's lock, with the user's rights, and waits for it to call done. Most
 // methods of an Operator fit as they are: ask(r, (*operator.Operator).Destinations).
 //
-// Only the leader has figures. Elsewhere the error points to it, with status 307, or
-// has status 503 if there is none. All of one request's calls go to the same term.
+// Only the leader can answer. On another node, the error is a redirect to the leader (307), or
+// has status 503 if there is no leader. All of one request's calls go to the same term.
 func ask[T any](r *request, f func(o *operator.Operator, done func(T, error))) (T, error) {
 	return await(r, func(c *broker.Broker, done func(T, error)) { f(operator.New(r.lifetime, c, r.User), done) })
 }
@@ -62,7 +62,7 @@ func await[T any](r *request, f func(*broker.Broker, func(T, error))) (value T, 
 		err   error
 	}
 	answer := make(chan result, 1)
-	if err := r.turn(func(c *broker.Broker) { f(c, func(v T, err error) { answer <- result{v, err} }) }); err != nil {
+	if err := r.locked(func(c *broker.Broker) { f(c, func(v T, err error) { answer <- result{v, err} }) }); err != nil {
 		return value, err
 	}
 	var cause error
@@ -82,18 +82,18 @@ func await[T any](r *request, f func(*broker.Broker, func(T, error))) (value T, 
 
 var errTimeout = unavailable("the broker did not answer in time: see /healthz")
 
-// turn runs f with core to itself. f must not wait, and checks no rights unless it
+// locked runs f under the broker's lock. f must not wait. No rights are checked unless f
 // goes through an Operator. After an error f may still be running, so it must not
 // write to anything that the caller then reads.
-func (r *request) turn(f func(*broker.Broker)) error {
+func (r *request) locked(f func(*broker.Broker)) error {
 	s := r.server
 	if err := r.findTerm(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), turnTimeout)
+	ctx, cancel := context.WithTimeout(r.Context(), lockTimeout)
 	defer cancel()
 	term, ran := r.term, false
-	returned := s.aside(ctx, func() {
+	returned := s.runUntil(ctx, func() {
 		term.Turn(func(c *broker.Broker) {
 			if ran = ctx.Err() == nil; ran {
 				f(c)
@@ -118,18 +118,18 @@ func (r *request) findTerm() (err error) {
 	return err
 }
 
-// aside runs f, which waits for the engine's lock, so that a stuck core cannot hang
-// a request. It reports whether f returned before ctx ended.
-func (s *Server) aside(ctx context.Context, f func()) bool {
+// runUntil runs f on another goroutine, and reports whether f returned before ctx ended.
+// f waits for the broker's lock, and a stuck broker must not hang the request.
+func (s *Server) runUntil(ctx context.Context, f func()) bool {
 	select {
-	case s.waiting <- struct{}{}:
+	case s.lockWaiters <- struct{}{}:
 	case <-ctx.Done():
 		return false
 	}
 	returned := make(chan struct{})
 	go func() {
-		s.engine.Guard(f)
-		<-s.waiting
+		s.node.Guard(f)
+		<-s.lockWaiters
 		close(returned)
 	}()
 	select {
@@ -142,16 +142,16 @@ func (s *Server) aside(ctx context.Context, f func()) bool {
 
 // lead returns the term in which this node serves.
 func (s *Server) lead(ctx context.Context) (*node.Term, error) {
-	if s.engine.ClusterStatus().Role != node.RoleLeader {
+	if s.node.ClusterStatus().Role != node.RoleLeader {
 		return nil, s.notLeading()
 	}
-	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
+	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
-	// The term may have just ended, and the next is not waited for.
+	// The term may have just ended. Give Lead a cancelled context, so that it does not wait for the next term.
 	now, stop := context.WithCancel(ctx)
 	stop()
 	var term *node.Term
-	if !s.aside(ctx, func() { term, _ = s.engine.Lead(now) }) {
+	if !s.runUntil(ctx, func() { term, _ = s.node.Lead(now) }) {
 		return nil, errTimeout
 	}
 	if term == nil {
@@ -161,7 +161,7 @@ func (s *Server) lead(ctx context.Context) (*node.Term, error) {
 }
 
 func (s *Server) notLeading() error {
-	switch status, health := s.engine.ClusterStatus(), s.health(); {
+	switch status, health := s.node.ClusterStatus(), s.health(); {
 	case leaderURL(status) != "":
 		leader := leaderURL(status)
 		return &refusal{http.StatusTemporaryRedirect, api.Error{Code: "not_leader", Message: "this node does not lead: ask " + leader, LeaderURL: leader}}

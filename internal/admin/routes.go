@@ -106,7 +106,7 @@ func v1[T any](pattern, parameters string, handle func(*request) (T, error)) rou
 	})
 }
 
-// v1Change answers with no content. change runs in a turn.
+// v1Change answers with no content. change runs under the broker's lock.
 func v1Change(pattern string, change func(*request, *operator.Operator, func(error))) route {
 	return v1Route(pattern, "", func(w http.ResponseWriter, r *request) error {
 		if err := do(r, func(o *operator.Operator, done func(error)) { change(r, o, done) }); err != nil {

@@ -24,7 +24,7 @@ import (
 const (
 	// maxSendBytes bounds one request that sends, and all of them together.
 	maxSendBytes = 16 << 20
-	// minSendBytes is what the smallest one counts as.
+	// minSendBytes is the least that one request takes of that total.
 	minSendBytes  = 16 << 10
 	maxTTLSeconds = 100 * 365 * 24 * 3600
 )
@@ -127,12 +127,12 @@ func propertyOf(raw json.RawMessage) (primitive.Value, bool) {
 	}
 }
 
-// sender is the sink of a connection that only sends.
-type sender struct{}
+// noOutput is the session.Output of a session that only sends.
+type noOutput struct{}
 
-func (sender) Deliver(model.Delivery) bool { return true }
-func (sender) Resume()                     {}
-func (sender) Evict(error)                 {}
+func (noOutput) Deliver(model.Delivery) bool { return true }
+func (noOutput) Resume()                     {}
+func (noOutput) Evict(error)                 {}
 
 // produce sends as any client does, so that the same rights and limits hold.
 func (r *request) produce(m *model.Message) error {
@@ -143,8 +143,8 @@ func (r *request) produce(m *model.Message) error {
 		return unavailable("the message was not sent, since the broker's disk is behind: %v", err)
 	}
 	handle := m.ID.Producer
-	var conn *session.Session // the turn's
-	// The connection ends with the request, however that ends. A send that still waits for room fails then.
+	var conn *session.Session // guarded by the broker's lock
+	// Drop the session when the request ends, for whatever reason. If the send is still waiting for room, it then fails.
 	term := r.term
 	context.AfterFunc(r.Context(), func() {
 		term.Turn(func(*broker.Broker) {
@@ -156,7 +156,7 @@ func (r *request) produce(m *model.Message) error {
 	_, err := await(r, func(c *broker.Broker, done func(struct{}, error)) {
 		var err error
 		var producer *session.Sender
-		conn, err = session.Open(c, model.ConnInfo{ID: handle.Connection, ClientID: handle.Connection, User: r.User, Address: r.RemoteAddr, Protocol: "http"}, sender{})
+		conn, err = session.Open(c, model.ConnInfo{ID: handle.Connection, ClientID: handle.Connection, User: r.User, Address: r.RemoteAddr, Protocol: "http"}, noOutput{})
 		if err == nil {
 			producer, err = conn.OpenSenderWithoutResends()
 		}

@@ -1,5 +1,5 @@
 // Package admin is the broker's HTTP server: the API under /api/v1, the health
-// checks, the routes of the console and the monitors, and the guards in front of them all.
+// checks, the routes of the console and the monitors, and the checks of host, origin and user for them all.
 package admin
 
 import (
@@ -20,9 +20,9 @@ import (
 	"github.com/keelmq/keelmq/watchdog"
 )
 
-// Config is what a server is told.
+// Config is the settings of a Server.
 type Config struct {
-	// Shared gives the engine, the users and the limits that the other listeners have.
+	// Shared gives the node, the users and the limits that the other listeners have.
 	Shared *transport.Shared
 	// Watchdog is nil if it is turned off.
 	Watchdog *watchdog.Watchdog
@@ -35,27 +35,27 @@ type Config struct {
 // Server is an http.Handler.
 type Server struct {
 	Config
-	engine  *node.Engine
+	node    *node.Engine
 	logger  *slog.Logger
 	started time.Time
 	mux     *http.ServeMux
-	// waiting bounds the goroutines that a stuck core can pile up.
-	waiting chan struct{}
+	// lockWaiters bounds the goroutines that wait for the broker's lock, which would otherwise pile up while the broker is stuck.
+	lockWaiters chan struct{}
 	// reading and sending bound the messages that requests hold in memory.
 	reading, sending *semaphore.Weighted
 }
 
-// route is a handler behind the guards. By default it needs a user, and refuses
+// route is a handler, and the checks that a request must pass to reach it. By default it needs a user, and refuses
 // a foreign Host and any request that another site caused.
 type route struct {
 	// Pattern is an http.ServeMux pattern with a method.
 	Pattern string
 	// Handle returns an error only if it has written nothing. The client then gets an api.Error.
 	Handle func(http.ResponseWriter, *request) error
-	// Probe needs no user and takes any Host. It must reveal next to nothing.
+	// Probe marks a health check, which needs no user and takes any Host. It must reveal almost nothing.
 	Probe bool
-	// Monitor takes any Origin that does not come from a browser, as monitors send one to
-	// Jolokia. It must change nothing.
+	// Monitor accepts any Origin header unless a browser sent it, because monitoring tools
+	// send that header to Jolokia. Such a route must change nothing.
 	Monitor bool
 	// Page may be opened by a link on another site. It must change nothing.
 	Page bool
@@ -65,7 +65,7 @@ type route struct {
 var openAPI []byte
 
 const (
-	maxWaitingTurns = 64
+	maxLockWaiters = 64
 	// A request ends after these, whatever it waits for. A change may wait for room in a queue.
 	readTimeout   = 20 * time.Second
 	changeTimeout = 45 * time.Second
@@ -74,9 +74,9 @@ const (
 // New returns a server with every route.
 func New(cfg Config) *Server {
 	s := &Server{
-		Config: cfg, engine: cfg.Shared.Engine, logger: cfg.Shared.Logger, started: time.Now(), mux: http.NewServeMux(),
-		waiting: make(chan struct{}, maxWaitingTurns),
-		reading: semaphore.NewWeighted(maxBrowsers), sending: semaphore.NewWeighted(maxSendBytes),
+		Config: cfg, node: cfg.Shared.Engine, logger: cfg.Shared.Logger, started: time.Now(), mux: http.NewServeMux(),
+		lockWaiters: make(chan struct{}, maxLockWaiters),
+		reading:     semaphore.NewWeighted(maxBrowsers), sending: semaphore.NewWeighted(maxSendBytes),
 	}
 	for _, route := range slices.Concat(s.apiRoutes(), monitorRoutes(), consoleRoutes()) {
 		s.mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(route, w, r) })
@@ -86,7 +86,7 @@ func New(cfg Config) *Server {
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	answered := false
-	s.engine.Guard(func() {
+	s.node.Guard(func() {
 		s.dispatch(w, r)
 		answered = true
 	})
@@ -97,12 +97,12 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) dispatch(w http.ResponseWriter, r *http.Request) {
 	if s.Shared.Authenticate != nil {
-		defer dismissStranger(w)()
+		defer closeAfterAnswer(w)()
 	}
 	h := w.Header()
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Cache-Control", "no-store")
-	// A page sets a policy of its own.
+	// The console's pages replace this policy with their own.
 	h.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
 	if _, pattern := s.mux.Handler(r); strings.HasPrefix(r.URL.Path, "/api/v1/") && !strings.Contains(pattern, " /api/v1/") {
 		s.serve(route{Handle: s.noSuchRoute}, w, r)
@@ -140,7 +140,7 @@ func (s *Server) serve(route route, w http.ResponseWriter, r *http.Request) {
 	err := s.guard(route, guarded)
 	if err == nil {
 		if !route.Probe {
-			welcomeUser(w)
+			keepConnection(w)
 		}
 		err = route.Handle(w, guarded)
 	}

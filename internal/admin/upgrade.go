@@ -27,7 +27,7 @@ func upgrade(w http.ResponseWriter, r *request) error {
 	if overview.Format == record.NewestFormat {
 		err = switchFormat() // it only waits for the commit of an earlier request's switch
 	} else {
-		err = r.server.engine.Upgrade(r.Context(), switchFormat)
+		err = r.server.node.Upgrade(r.Context(), switchFormat)
 	}
 	if err != nil {
 		return err

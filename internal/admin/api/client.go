@@ -25,7 +25,7 @@ type Client struct {
 	http           *http.Client
 }
 
-// Options is how a client connects. A user and password in the address beat these.
+// Options is how a client connects. A user and password in the address take precedence over these.
 type Options struct {
 	User, Password string
 	// TLS, if set, also makes an address without a scheme mean https.
@@ -77,7 +77,7 @@ func NewClient(address string, o Options) (*Client, error) {
 	return c, nil
 }
 
-// Close lets go of the client's connections.
+// Close closes the client's connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // Path joins segments, which may hold any text, into a path under /api/v1.

@@ -1,5 +1,5 @@
 // Package api is the JSON of /api/v1, and a client for it. openapi.yaml describes the
-// same types, and a test holds the two together. A field, once published, is kept.
+// same types, and a test checks that the two agree. A field, once published, is kept.
 package api
 
 import (
@@ -393,7 +393,7 @@ type Operation struct {
 	Started time.Time `json:"started"`
 	// State is running, done, cancelled or failed.
 	State string `json:"state"`
-	// Error says why it failed. What it had handled stays so.
+	// Error says why it failed. The messages that it had already handled are not put back.
 	Error string `json:"error,omitempty"`
 	// Total is the queue's depth at the start.
 	Total int64 `json:"total"`

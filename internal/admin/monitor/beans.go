@@ -109,7 +109,7 @@ func destinationAttributes(d *inspect.DestinationStatus) attributes {
 		"InFlightCount":    d.Unsettled,
 		"ConsumerCount":    d.Consumers,
 		"ProducerCount":    d.Producers,
-		// Monitors watch this because senders block at 100. Here it is the quota that blocks them.
+		// Monitors watch this because ActiveMQ blocks senders at 100. In KeelMQ the quota blocks senders, so report the quota's use.
 		"MemoryPercentUsage": int64(100 * quotaUsed(d)),
 	}
 	if d.Name.IsQueue() {

@@ -203,7 +203,7 @@ func (r *registry) answer(request jolokiaRequest, query url.Values) jolokiaRespo
 	ignoreErrors := cmp.Or(string(request.Config.IgnoreErrors), query.Get("ignoreErrors")) == "true"
 	canonical := cmp.Or(string(request.Config.CanonicalNaming), query.Get("canonicalNaming")) != "false"
 	proxied := len(request.Target) > 0 && string(request.Target) != "null"
-	// The response repeats neither: a target may hold a password.
+	// Leave these two out of the response, since a target may hold a password.
 	request.Config, request.Target, request.Type = jolokiaConfig{}, nil, strings.ToLower(request.Type)
 	name, nameErr := parseName(request.MBean)
 	if nameErr == nil {

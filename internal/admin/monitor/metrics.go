@@ -26,7 +26,7 @@ const maxLabelled = 500
 // gatherTimeout is below Prometheus's default of 10 s, so that a stuck broker's scrape still says that it is stuck.
 const gatherTimeout = 5 * time.Second
 
-// Metrics answers a Prometheus scrape. What it cannot learn it leaves out, and never gives as zero.
+// Metrics answers a Prometheus scrape. A figure that is not available is left out, and never reported as zero.
 func Metrics(w http.ResponseWriter, r *http.Request, source Source) {
 	ctx, cancel := context.WithTimeout(r.Context(), gatherTimeout)
 	defer cancel()
@@ -191,7 +191,7 @@ func (s *scrape) addTransactions(transactions []txn.Status) {
 func (s *scrape) addDestinations(destinations []inspect.DestinationStatus) {
 	var queues, topics []inspect.DestinationStatus
 	for _, d := range destinations {
-		// The names of temporary destinations never come again, and those of advisory topics hold them.
+		// A temporary destination's name is never reused, and advisory topics contain such names. Series for them would grow without end.
 		if d.Name.Kind == model.Queue {
 			queues = append(queues, d)
 		} else if d.Name.Kind == model.Topic && !strings.HasPrefix(d.Name.Name, "ActiveMQ.Advisory.") {
@@ -206,7 +206,7 @@ func (s *scrape) addDestinations(destinations []inspect.DestinationStatus) {
 		s.gauge("queue_paused", "1 while an operator has paused the queue.", truth(q.Paused), name)
 	}
 	for _, t := range deepest(s, "topic", topics, itself) {
-		// A topic's other counts fall when a subscriber leaves, so they are no counters.
+		// A topic's other counts fall when a subscriber leaves, so they cannot be Prometheus counters.
 		name := label{"topic", t.Name.Name}
 		s.addBacklog("topic", t, name)
 		s.counter("topic_enqueued_total", "Messages published to the topic.", t.Enqueued, name)

@@ -99,7 +99,7 @@ func glob(pattern, text string) bool {
 		return pattern == "*" || pattern == text
 	}
 	want, got := []rune(pattern), []rune(text)
-	// Only the latest star is ever given more to match, so the time is not exponential.
+	// Backtrack only to the latest star, so that the time is not exponential.
 	w, g, star, resume := 0, 0, -1, 0
 	for g < len(got) {
 		switch {
