@@ -49,6 +49,8 @@ func (s *script) request(c command) {
 		consumer.Close(model.Seen{All: c.text("seen") == "all", Last: refs[c.text("seen")].Position, Highest: c.is("highest")})
 	case "confirm":
 		conn().Confirm(func() { answer(nil) })
+	case "confirm-acks":
+		conn().ConfirmAcks(func() { answer(nil) })
 	case "disconnect":
 		conn().Close(model.Seen{}, func() { answer(nil) })
 	case "drop":
@@ -101,6 +103,8 @@ func (s *script) request(c command) {
 		s.core.Stop(errors.New("the broker is stopping"))
 	case "disk-full":
 		s.core.Disk.SetFull(errors.New("the disk is full"))
+	case "disk-room":
+		s.core.Disk.SetFreeBytes(int64(c.number("bytes", 0)))
 	case "pause-copying", "resume-copying":
 		s.core.PauseCopying(verb == "pause-copying")
 	case "upgrade":
@@ -157,6 +161,8 @@ func (s *script) connect(c command, name string) {
 	}
 }
 
+var modes = map[string]session.Mode{"": session.Awaited, "unawaited": session.Unawaited, "pipelined": session.Pipelined}
+
 // send sends a message whose correlation id is its name. Options that start with
 // a dot are its properties. A resend has the number that the name had before.
 func (s *script) send(c command, to, name string) {
@@ -189,7 +195,11 @@ func (s *script) send(c command, to, name string) {
 	if garbage := c.text("raw-properties"); garbage != "" {
 		m.Properties = []byte(garbage)
 	}
-	client.producer.Send(m, txID(c.text("tx")), session.Awaited, func(err error) {
+	mode, ok := modes[c.text("mode")]
+	if !ok {
+		s.t.Fatalf("%s: unknown mode", c.line)
+	}
+	client.producer.Send(m, txID(c.text("tx")), mode, func(err error) {
 		if !s.refused("send "+name, err) {
 			s.hear("sent ", name)
 		}

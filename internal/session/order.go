@@ -7,6 +7,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 )
@@ -25,8 +26,8 @@ type order struct {
 	freed map[*queue.Queue]queue.Amount
 	// diskBytes is what the steps would free on the disk, less what sends have borrowed.
 	diskBytes int64
-	// paused is set while a step of PauseForSends is held.
-	paused bool
+	// pausing counts the steps of PauseForSends.
+	pausing int
 }
 
 // step is a send that waits, a run of acknowledgements, or another request.
@@ -43,7 +44,7 @@ type step struct {
 // maxSteps is how many steps a session may have before it is paused.
 const maxSteps = 16384
 
-func (o *order) pauses() bool { return o.paused || len(o.steps) >= maxSteps }
+func (o *order) pauses() bool { return o.pausing > 0 || len(o.steps) >= maxSteps }
 
 func (o *order) add(s *step) *step {
 	o.steps = append(o.steps, s)
@@ -97,9 +98,9 @@ func (s *Session) PauseForSends(request func()) {
 		request()
 		return
 	}
-	s.order.paused = true
+	s.order.pausing++
 	s.InOrder(func() {
-		s.order.paused = false
+		s.order.pausing--
 		request()
 		s.out.Resume()
 	})
@@ -145,10 +146,15 @@ func (s *Session) lendRoom(held *step, e *queue.Entry) {
 }
 
 // hasLentRoomFor reports whether a message would fit once the held acknowledgements had taken effect.
-// On a full disk, they must free as much as the message takes.
+// If the disk has no room for the message, they must free as much as it takes.
 func (s *Session) hasLentRoomFor(plan *route.Plan) bool {
-	o, disk := &s.order, s.broker.Disk
-	if o.diskBytes == 0 && len(o.freed) == 0 || disk.Full() != nil && (disk.CopyingPaused() || o.diskBytes < int64(plan.Message.Bytes())) {
+	o, disk, bytes := &s.order, s.broker.Disk, plan.DiskBytes()
+	switch {
+	case o.diskBytes == 0 && len(o.freed) == 0:
+		return false
+	case disk.CheckLateCommits() != nil: // the send waits for its place in the queue, not for room
+		return false
+	case !disk.HasRoom(bytes) && (disk.CopyingPaused() || o.diskBytes < bytes):
 		return false
 	}
 	return !slices.ContainsFunc(plan.QuotaQueues(), func(q *queue.Queue) bool {
@@ -157,11 +163,18 @@ func (s *Session) hasLentRoomFor(plan *route.Plan) bool {
 	})
 }
 
-// borrowDisk counts a message that is accepted while the disk is full.
-func (s *Session) borrowDisk(m *model.Message) {
-	if s.broker.Disk.Full() != nil {
-		s.order.diskBytes = max(s.order.diskBytes-int64(m.Bytes()), 0)
+// borrowDisk counts a message that is accepted although the disk has no room for it.
+func (s *Session) borrowDisk(plan *route.Plan) {
+	if o := &s.order; o.diskBytes > 0 && !s.broker.Disk.HasRoom(plan.DiskBytes()) {
+		o.diskBytes = max(o.diskBytes-plan.DiskBytes(), 0)
 	}
+}
+
+// holdsMessages reports whether a request that is held, or is still on its way, could consume a message that outlives the session.
+func (s *Session) holdsMessages() bool {
+	// A request that pauses the session may be the removal of a durable subscription.
+	return s.order.pausing > 0 || s.conn.HoldsMessages() ||
+		slices.ContainsFunc(s.conn.Transactions.Open(), func(tx *txn.Tx) bool { return tx.Acks().HoldsDetached() })
 }
 
 // dropHeld closes the session's receivers and forgets the requests that are held behind its sends.

@@ -119,7 +119,7 @@ func (p *Sender) obstacle(pending *send, plan *route.Plan) (time.Duration, error
 }
 
 func (p *Sender) accept(pending *send, plan *route.Plan) {
-	p.session.borrowDisk(pending.message)
+	p.session.borrowDisk(plan)
 	p.producer.Accept(plan, pending.tx, pending.done)
 }
 
@@ -202,11 +202,12 @@ func (s *Session) RefuseSend(to model.Destination, txID *model.TxID, mode Mode, 
 	if txID != nil && mode != Awaited {
 		s.Fail(*txID, err)
 	}
+	pausing := s.order.pausing
 	done(err)
 	switch {
 	case mode != Pipelined, s.aborted, txID == nil && IsLostReply(to, err):
-	case s.order.paused: // done has called PauseForSends, and deals with the refusal after the earlier sends
-	case s.HoldsAcks(), txID == nil && s.conn.HoldsMessages():
+	case s.order.pausing > pausing: // done has called PauseForSends, and deals with the refusal after the earlier sends
+	case s.HoldsAcks(), txID == nil && s.holdsMessages():
 		// Acknowledgements are held or may be on their way. Ending the connection is the only way to take the messages back.
 		s.aborted = true
 		s.dropHeld()

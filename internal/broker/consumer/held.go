@@ -1,6 +1,8 @@
 package consumer
 
 import (
+	"slices"
+
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -25,6 +27,11 @@ func (h *HeldAcks) Len() int { return h.total }
 
 // Consumers returns the consumers that have acknowledged something, some of which may have closed.
 func (h *HeldAcks) Consumers() []*Consumer { return h.consumers }
+
+// HoldsDetached reports whether a message of a closed consumer is held, and would outlive the connection.
+func (h *HeldAcks) HoldsDetached() bool {
+	return slices.ContainsFunc(h.detached, func(e queue.Entry) bool { return e.OutlivesConnection() })
+}
 
 // Add holds the acknowledgement of an open delivery.
 func (h *HeldAcks) Add(c *Consumer, d *Delivery) {

@@ -51,9 +51,14 @@ func (d *Disk) SetFreeBytes(bytes int64) {
 	}
 }
 
+// HasRoom reports whether the disk is not full, and has room for so many bytes.
+func (d *Disk) HasRoom(bytes int64) bool {
+	return d.full == nil && (!d.measured || bytes <= d.freeBytes)
+}
+
 // CheckFits refuses a message that is too large for a disk that is not yet full.
 func (d *Disk) CheckFits(bytes int64) error {
-	if !d.measured || d.full != nil || bytes <= d.freeBytes {
+	if d.full != nil || d.HasRoom(bytes) {
 		return nil
 	}
 	if d.wantedBytes == 0 || bytes < d.wantedBytes {
