@@ -195,7 +195,7 @@ func dialSTOMP(s *server.Server, l login) (sender, error) {
 }
 
 func dialWebSocket(s *server.Server, l login) (sender, error) {
-	ws, _, err := websocket.Dial(context.Background(), "ws://"+s.WebSocketAddr(), nil) //nolint:bodyclose // Dial closes it
+	ws, _, err := websocket.Dial(context.Background(), "ws://"+s.WebSocketAddr(), nil)
 	check(err)
 	return logInToSTOMP(websocket.NetConn(context.Background(), ws, websocket.MessageText), ws.CloseNow, l)
 }
