@@ -53,6 +53,7 @@ var mayImport = map[string]string{
 	"broker/departure":  "",
 	"broker/memory":     "broker/clock",
 	"broker/commit":     "broker/clock storage/record",
+	"broker/base":       "broker/clock broker/commit broker/departure broker/memory broker/room",
 	"broker/dedup":      "broker/commit storage/record",
 	"broker/queue":      foundation,
 	"broker/route":      foundation + "broker/queue",
@@ -109,7 +110,7 @@ var mayImport = map[string]string{
 
 const (
 	vocabulary = "codec/primitive container model/... "
-	foundation = "storage/record broker/clock broker/commit broker/departure broker/memory broker/room "
+	foundation = "storage/record broker/base broker/clock broker/commit broker/departure broker/memory broker/room "
 	parts      = foundation + "broker/queue broker/route broker/rights broker/dedup broker/schedule broker/consumer broker/deadletter broker/txn broker/bulk "
 )
 

@@ -3,7 +3,7 @@
 //
 // The broker has no goroutine, clock or I/O. The node calls it under one lock: first Begin, then any
 // methods of the broker and its parts, and then End. That is a locked call, and it never waits.
-// What the call produces has gone to a connection's peer, or waits in TakeRecords and TakeStoreWork.
+// Deliveries go straight to the connections. The node collects writes and reads with TakeRecords and TakeStoreWork.
 //
 // Clients do not call the broker themselves. They go through package session.
 package broker
@@ -11,6 +11,7 @@ package broker
 import (
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/base"
 	"github.com/keelmq/keelmq/internal/broker/bulk"
 	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
@@ -31,15 +32,9 @@ import (
 
 // Broker is the state of a leader for one term.
 type Broker struct {
+	base.Parts
 	Config Config
 
-	Clock        *clock.Clock
-	Log          *commit.Log
-	Memory       *memory.Budget
-	Disk         *room.Disk
-	Waiters      *room.Waiters
-	Meters       *model.Meters
-	Departures   *departure.Counter
 	Queues       *queue.Set
 	Routes       *route.Table
 	Rights       *rights.Checker
@@ -53,35 +48,34 @@ type Broker struct {
 
 	connections connections
 	producers   int
-	// recovering is set while destinations are added whose queues do not yet know what they hold.
-	recovering  bool
 	maintenance clock.Timer
 }
 
 // New builds the broker of a term from the store's state. The caller then calls End.
 func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	limits := &cfg.Limits
-	b := &Broker{Config: cfg, Clock: clock.New(now), Waiters: new(room.Waiters), Meters: new(model.Meters)}
-	b.Meters.Locked.Progress, b.Meters.Read.Progress = cfg.LockedProgress, cfg.ReadProgress
-	b.Extension = cfg.Extension(b)
+	b := &Broker{Config: cfg}
+	b.Clock, b.Logger, b.Clustered = clock.New(now), cfg.Logger, cfg.Clustered
 	b.Log = commit.NewLog(b.Clock, cfg.BrokerID, term, state)
 	b.Memory = memory.NewBudget(limits.CacheBytes, limits.Unsettled, b.Clock)
+	b.Waiters = new(room.Waiters)
 	b.Disk = room.NewDisk(b.Waiters)
+	b.Meters = &model.Meters{Locked: model.Meter{Progress: cfg.LockedProgress}, Read: model.Meter{Progress: cfg.ReadProgress}}
 	b.Departures = departure.NewCounter(cfg.Logger, func(d model.Destination) bool { return b.Routes.Lookup(d) != nil })
+
+	b.Extension = cfg.Extension(b)
 	b.Dedup = dedup.NewIndex(b.Log, limits.DedupKeys)
-	b.Queues = queue.NewSet(b.Log, b.Clock, b.Memory, b.Disk, b.Waiters, b.Departures, b.Meters)
-	b.Routes = route.NewTable(route.Config{
-		Policy: cfg.Policy, VirtualTopics: cfg.VirtualTopics, MaxDestinations: limits.Destinations,
-		Clustered: cfg.Clustered, HasUsers: cfg.Access != nil, Logger: cfg.Logger,
-	}, b.Log, b.Clock, b.Memory, b.Disk, b.Queues, b.Departures, b.Meters, routeObserver{b})
+	b.Queues = queue.NewSet(b.Parts)
+	b.Routes = route.NewTable(b.Parts, b.Queues, route.Config{
+		Policy: cfg.Policy, VirtualTopics: cfg.VirtualTopics, MaxDestinations: limits.Destinations, HasUsers: cfg.Access != nil,
+	})
 	b.Rights = &rights.Checker{Access: cfg.Access, Routes: b.Routes}
-	b.Scheduler = schedule.NewScheduler(b.Log, b.Clock, b.Disk, b.Queues, b.Routes, b.Departures, cfg.Location, state)
-	b.Consumers = consumer.NewSet(limits.Consumers, b.Log, b.Clock, b.Memory, b.Queues, b.Routes, b.Departures, b.Extension)
-	b.DeadLetters = deadletter.NewHandler(b.Log, b.Clock, b.Memory, b.Disk, b.Routes, b.Scheduler, b.Rights, b.Extension)
+	b.Scheduler = schedule.NewScheduler(b.Parts, b.Queues, b.Routes, cfg.Location, state)
+	b.Consumers = consumer.NewSet(b.Parts, b.Queues, b.Routes, b.Extension, limits.Consumers)
+	b.DeadLetters = deadletter.NewHandler(b.Parts, b.Routes, b.Scheduler, b.Rights, b.Extension)
 	b.Queues.SetHandler(b.DeadLetters)
-	b.Transactions = txn.NewManager(txn.Config{MaxTransactions: limits.Transactions, Clustered: cfg.Clustered, Logger: cfg.Logger},
-		b.Log, b.Clock, b.Memory, b.Disk, b.Waiters, b.Queues, b.Routes, b.Dedup, b.Consumers, b)
-	b.Operations = bulk.NewOperations(b.Log, b.Clock, b.Routes, b.Scheduler, b.DeadLetters, b.Meters, cfg.Logger)
+	b.Transactions = txn.NewManager(b.Parts, b.Queues, b.Routes, b.Dedup, b.Consumers, b, limits.Transactions)
+	b.Operations = bulk.NewOperations(b.Parts, b.Routes, b.Scheduler, b.DeadLetters)
 	b.connections = newConnections(b.Log, b.Clock)
 	b.recover(state)
 	b.maintenance.Fire = b.maintain
@@ -91,11 +85,10 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 
 // recover gives each part its rows, and takes up the work that the last leader left. It reads no message.
 func (b *Broker) recover(state *record.State) {
-	b.recovering = true
 	b.Routes.Recover(state)
 	b.Transactions.Recover(state)
 	garbage := b.Queues.Recover(state.Levels)
-	b.recovering = false
+	b.Routes.SetObserver(routeObserver{b})
 	b.Transactions.RecoverAcks(state.Holds)
 	for _, q := range garbage {
 		q.Delete()
@@ -148,9 +141,6 @@ func (b *Broker) Route(ch *commit.Change, plan *route.Plan, body *commit.Body, d
 type routeObserver struct{ *Broker }
 
 func (b routeObserver) DestinationAdded(d *route.Destination) {
-	if b.recovering {
-		return
-	}
 	if d.Queue != nil {
 		b.Consumers.QueueAdded(d)
 	}

@@ -118,16 +118,12 @@ func residueOf(b *broker.Broker) (residue []string) {
 	return residue
 }
 
-// sink is a session.Output that needs only to know what to do with a delivery.
-type sink func(model.Delivery) (room bool)
+// output is a session.Output that needs only to know what to do with a delivery.
+type output func(model.Delivery) (room bool)
 
-func (s sink) Deliver(d model.Delivery) bool { return s(d) }
-func (sink) Resume()                         {}
-func (sink) Evict(error)                     {}
-
-func refOf(d model.Delivery) model.MessageRef {
-	return model.MessageRef{Position: d.Position, Sequence: d.Message.ID.Sequence}
-}
+func (s output) Deliver(d model.Delivery) bool { return s(d) }
+func (output) Resume()                         {}
+func (output) Evict(error)                     {}
 
 func destination(name string) model.Destination { return model.ParseDestination(name, model.Queue) }
 

@@ -73,13 +73,13 @@ func (s *script) request(c command) {
 	case "end":
 		conn().End(*txID(args[0]), func() { answer(nil) })
 	case "rosters":
-		s.hear("", fmt.Sprint("lost branches: ", s.core.Transactions.LostBranches()))
+		s.hear("", fmt.Sprint("lost branches: ", s.broker.Transactions.LostBranches()))
 	case "forget":
 		conn().Forget(*txID(args[0]), answer)
 	case "decide-commit", "decide-rollback":
-		operator.New(s.t.Context(), s.core, "operator").Decide(txID(args[0]).XID, verb == "decide-commit", answer)
+		operator.New(s.t.Context(), s.broker, "operator").Decide(txID(args[0]).XID, verb == "decide-commit", answer)
 	case "forget-as-operator":
-		operator.New(s.t.Context(), s.core, "operator").Forget(txID(args[0]).XID, answer)
+		operator.New(s.t.Context(), s.broker, "operator").Forget(txID(args[0]).XID, answer)
 	case "prepare":
 		conn().Prepare(*txID(args[0]), func(readOnly bool, err error) {
 			if readOnly {
@@ -100,19 +100,19 @@ func (s *script) request(c command) {
 	case "unsubscribe":
 		conn().Unsubscribe(c.text("client-id"), args[0], func(err error) { s.refused(verb, err) })
 	case "begin-stop":
-		s.core.Stop(errors.New("the broker is stopping"))
+		s.broker.Stop(errors.New("the broker is stopping"))
 	case "disk-full":
-		s.core.Disk.SetFull(errors.New("the disk is full"))
+		s.broker.Disk.SetFull(errors.New("the disk is full"))
 	case "disk-room":
-		s.core.Disk.SetFreeBytes(int64(c.number("bytes", 0)))
+		s.broker.Disk.SetFreeBytes(int64(c.number("bytes", 0)))
 	case "pause-copying", "resume-copying":
-		s.core.PauseCopying(verb == "pause-copying")
+		s.broker.PauseCopying(verb == "pause-copying")
 	case "upgrade":
-		s.core.SwitchFormat(func() {})
+		s.broker.SwitchFormat(func() {})
 	case "departures", "dead-letters", "explain", "operations", "browse", "move", "replay", "purge", "schedule", "backup":
-		s.operate(c, operator.New(s.t.Context(), s.core, cmp.Or(c.text("by"), "app")))
+		s.operate(c, operator.New(s.t.Context(), s.broker, cmp.Or(c.text("by"), "app")))
 	case "disk-free":
-		s.core.Disk.SetFull(nil)
+		s.broker.Disk.SetFull(nil)
 	default:
 		s.t.Fatalf("%s: unknown command", c.line)
 	}
@@ -137,13 +137,13 @@ func (s *script) client(c command) *client {
 	return s.clients[name]
 }
 
-type scriptSink struct {
+type scriptOutput struct {
 	*script
 	client *client
 }
 
-func (s scriptSink) Resume() {}
-func (s scriptSink) Evict(reason error) {
+func (s scriptOutput) Resume() {}
+func (s scriptOutput) Evict(reason error) {
 	s.hear("", fmt.Sprintf("%s evicted: %v", s.client.name, reason))
 }
 
@@ -153,7 +153,7 @@ func (s *script) connect(c command, name string) {
 	}
 	client := s.clients[name]
 	info := model.ConnInfo{ID: name, ClientID: cmp.Or(c.text("as"), name), User: cmp.Or(c.text("user"), name), Address: "there"}
-	conn, err := session.Open(s.core, info, scriptSink{s, client})
+	conn, err := session.Open(s.broker, info, scriptOutput{s, client})
 	if !s.refused("connect", err) {
 		client.conn = conn
 		client.producer, err = conn.OpenSender(model.Handle{Connection: name, Value: 1}, model.Destination{})
@@ -234,7 +234,7 @@ var advisoryKinds = []string{
 	"consumer removed", "producer added", "producer removed", "subscription removed", "message",
 }
 
-func (s scriptSink) Deliver(d model.Delivery) bool {
+func (s scriptOutput) Deliver(d model.Delivery) bool {
 	consumer, m := s.consumers[d.Consumer.Value], d.Message
 	if m == nil {
 		s.hear(consumer.name+" <- ", "(end)")
@@ -247,7 +247,7 @@ func (s scriptSink) Deliver(d model.Delivery) bool {
 	if a := m.Advisory; a != nil {
 		name = advisoryKinds[a.Kind] + " " + cmp.Or(a.Destination.String(), a.ClientID)
 	}
-	consumer.refs[name] = refOf(d)
+	consumer.refs[name] = d.Ref()
 	var notes []string
 	if d.Redeliveries > 0 {
 		notes = append(notes, fmt.Sprint("redelivered ", d.Redeliveries))

@@ -11,7 +11,7 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// Config is a broker's settings. Every field is required but Access, Clustered and the two for progress.
+// Config is a broker's settings. Access, Clustered, LockedProgress and ReadProgress are optional.
 type Config struct {
 	BrokerName string
 	// BrokerID is the same on every node and after every restart.
@@ -29,7 +29,7 @@ type Config struct {
 	// Location is the time zone of cron schedules.
 	Location *time.Location
 	Logger   *slog.Logger
-	// Extension is called once for each term, before the broker's parts exist.
+	// Extension is called once for each term, before most of the broker's parts exist.
 	Extension func(*Broker) Extension
 	// LockedProgress is called now and then while selectors are evaluated under the lock,
 	// and ReadProgress while they are evaluated for a read, on the goroutine of that read.
@@ -40,7 +40,7 @@ type Config struct {
 type Limits struct {
 	// CacheBytes bounds the messages kept ready for consumers. The other shares of memory.Budget follow from it.
 	CacheBytes int
-	// Unsettled bounds the messages dispatched and not acknowledged. Past it, each consumer is held to a hundred.
+	// Unsettled bounds the messages dispatched and not acknowledged. At the limit, a consumer may hold only consumer.ScarceUnsettled.
 	Unsettled int
 	// Destinations counts queues, topics and durable subscriptions.
 	Destinations int

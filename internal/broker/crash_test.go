@@ -45,7 +45,7 @@ func TestCrashTestFailsWithoutSyncs(t *testing.T) {
 var errLost = errors.New("a confirmed message is lost")
 
 // A parcel is one copy of a message. A transaction or a poison ack moves it to
-// another queue, and a plain ack consumes it.
+// another queue, and an ordinary ack consumes it.
 type parcel struct {
 	sequence int64
 	// origin is the queue or subscription that it was first put in.
@@ -168,7 +168,7 @@ func (c *crashTest) connect() {
 	c.inboxes = nil
 	c.Call(func(b *broker.Broker) {
 		var err error
-		c.conn, err = session.Open(b, crashClient, sink(func(d model.Delivery) bool {
+		c.conn, err = session.Open(b, crashClient, output(func(d model.Delivery) bool {
 			c.note(wasDelivered, parcelOf(d, origins[d.Consumer.Value]))
 			in := c.inboxes[d.Consumer.Value]
 			in.held = append(in.held, d)
@@ -223,7 +223,7 @@ func (c *crashTest) work(round int, random *rand.Rand) {
 		case 2:
 			m.Properties = c.properties(primitive.Map{"AMQ_SCHEDULED_DELAY": primitive.Int(15)})
 		case 3:
-			m.Persistent, m.Destination, parcels = false, destination("scratch"), nil
+			m.Persistent, m.Destination, parcels = false, destination("transient"), nil
 		}
 		c.Call(func(*broker.Broker) {
 			c.producer.Send(m, nil, session.Awaited, func(err error) { c.must(err); c.note(sendConfirmed, parcels...) })
@@ -256,7 +256,7 @@ func (c *crashTest) settle(in *inbox, origin string, held []model.Delivery, how 
 	for _, d := range held {
 		parcels = append(parcels, parcelOf(d, origin))
 	}
-	run := model.Range{Last: refOf(held[len(held)-1])}
+	run := model.Range{Last: held[len(held)-1].Ref()}
 	moved := func(err error) { c.must(err); c.note(moveConfirmed, parcels...) }
 	switch how {
 	case 0:
@@ -329,7 +329,7 @@ func (c *crashTest) audit(cfg sim.Config, facts []fact, recovered func()) (err e
 	}
 	queues, found := slices.Concat(origins, []string{"moved", deadLetters}), map[parcel][]sighting{}
 	node.Call(func(b *broker.Broker) {
-		conn, err := session.Open(b, crashClient, sink(func(d model.Delivery) bool {
+		conn, err := session.Open(b, crashClient, output(func(d model.Delivery) bool {
 			p := parcelOf(d, queues[d.Consumer.Value])
 			found[p] = append(found[p], sighting{d, queues[d.Consumer.Value]})
 			return true

@@ -34,7 +34,7 @@ func TestBrowsersTakeTurnsAtLargeMessages(t *testing.T) {
 	b.Call(func(c *broker.Broker) {
 		for i := range 7 {
 			id := fmt.Sprint("browser", i)
-			conn, err := session.Open(c, model.ConnInfo{ID: id, ClientID: id}, sink(func(d model.Delivery) (room bool) {
+			conn, err := session.Open(c, model.ConnInfo{ID: id, ClientID: id}, output(func(d model.Delivery) (room bool) {
 				if d.Message != nil {
 					got++
 				}

@@ -56,7 +56,7 @@ func TestIdleGroupsAreForgottenOnlyPastTheirLimit(t *testing.T) {
 	sendGroups := func(first, n int) (lastWasNew bool) {
 		a.sendMany(n, "orders", nil, func(i int, m *model.Message) { m.GroupID = fmt.Sprint(first + i) })
 		b.Settle()
-		b.Call(func(*broker.Broker) { b.must(consumer.AcceptRange(model.Range{Last: refOf(last)}, nil)) })
+		b.Call(func(*broker.Broker) { b.must(consumer.AcceptRange(model.Range{Last: last.Ref()}, nil)) })
 		return last.FirstInGroup
 	}
 	if sendGroups(0, limit); sendGroups(0, 1) {

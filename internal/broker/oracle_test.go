@@ -24,10 +24,10 @@ type modelQueue struct {
 	topic, colour string
 	byPriority    bool
 	// retries is how often the broker itself redelivers a poisoned message.
-	retries        int
-	durable, plain bool
-	retired        bool
-	entries        []*entry
+	retries             int
+	durable, nonDurable bool
+	retired             bool
+	entries             []*entry
 }
 
 // note is a message as its sender knows it.
@@ -38,7 +38,7 @@ type note struct {
 	notBefore int64
 	// stream is the producer or transaction within which order is kept.
 	stream string
-	// sent and confirmed are read from a counter of events. Zero is not yet.
+	// sent and confirmed are read from a counter of events. Zero means that the event has not happened.
 	sent, confirmed int
 }
 
@@ -64,7 +64,7 @@ type entry struct {
 	unordered bool
 
 	delivered bool
-	// handled is set while its holder's application is known to have it, and had ever after.
+	// handled is set while the holder's application is known to have the entry. had is set from then on.
 	handled, had bool
 	// count is the next redelivery count, unless a restart has made that unknown.
 	count        int32
@@ -111,7 +111,7 @@ func (m *oracle) route(n *note) (entries []*entry) {
 			if d.IsQueue() && q.name == d.Name || !d.IsQueue() && q.topic == d.Name && !q.retired && likes(q.colour, n) {
 				e := &entry{
 					note: n, name: n.name(), queue: q, unordered: n.notBefore != 0,
-					persistent: n.message.Persistent && !q.plain, expiration: n.message.Expiration,
+					persistent: n.message.Persistent && !q.nonDurable, expiration: n.message.Expiration,
 				}
 				q.entries, entries = append(q.entries, e), append(entries, e)
 			}
@@ -131,8 +131,8 @@ func (m *oracle) waiting(e *entry) bool {
 	return e.free() && !e.mayBeGone && !e.mayBeDead && !e.unordered && !m.expired(e)
 }
 
-// bury moves an entry to the dead letters.
-func (m *oracle) bury(e *entry) *entry {
+// moveToDeadLetters moves an entry to the dead letters.
+func (m *oracle) moveToDeadLetters(e *entry) *entry {
 	e.remove()
 	q := m.queue(deadLetters)
 	dead := &entry{note: e.note, name: e.name + " from " + e.queue.name, queue: q, persistent: true, unordered: true, countUnknown: true}
@@ -153,7 +153,7 @@ func (m *oracle) deadLetter(message *model.Message) *entry {
 	if e == nil || !e.persistent || !e.mayBeDead && (!e.free() || !m.expired(e)) {
 		m.fail("%s from %s is a dead letter for no reason, or twice: %+v", message.CorrelationID, origin, e)
 	}
-	return m.bury(e)
+	return m.moveToDeadLetters(e)
 }
 
 func (m *oracle) deliver(c *modelConsumer, d model.Delivery) {
@@ -171,7 +171,7 @@ func (m *oracle) deliver(c *modelConsumer, d model.Delivery) {
 	if why := m.objection(c, e, d); why != "" {
 		m.fail("%s got %s from %s, %s: %+v", c, e.name, q.name, why, *e)
 	}
-	e.holder, e.ref, e.delivered, e.handled = c, refOf(d), true, false
+	e.holder, e.ref, e.delivered, e.handled = c, d.Ref(), true, false
 	e.mayBeGone, e.mayBeDead, e.persistent = false, false, e.persistent && e.message.Persistent
 	e.count, e.countUnknown = d.Redeliveries, false
 	c.held = append(c.held, e)
@@ -263,7 +263,7 @@ func (m *oracle) restart() {
 			e.mayBeGone = e.mayBeGone || e.leaving && !e.poisoned
 			e.holder, e.leaving, e.poisoned, e.countUnknown = nil, false, false, true
 		}
-		q.retired = q.retired || q.plain
+		q.retired = q.retired || q.nonDurable
 	}
 	m.consumers = nil
 }
@@ -301,7 +301,7 @@ func (m *oracle) close(c *modelConsumer, seen int) {
 			e.had = true
 		}
 	}
-	if q := c.queues[0]; q.plain {
+	if q := c.queues[0]; q.nonDurable {
 		q.retired, q.entries = true, nil
 	}
 	c.held, c.closed = nil, true

@@ -52,8 +52,8 @@ func (p *Producer) Close() {
 	p.conn.broker.Extension.ProducerRemoved(p)
 }
 
-// numbered is false for a message whose id is not of this producer, such as one that is relayed.
-// The sequence number of such a message says nothing about resends.
+// numbered reports whether this producer gave the message its sequence number. A relayed message
+// has another producer's id, so its sequence number cannot show whether it is a resend.
 func (p *Producer) numbered(m *model.Message) bool { return m.ID.Producer == p.Handle }
 
 // IsResend reports whether the message has been accepted before, outside any transaction or in tx, which may be nil.

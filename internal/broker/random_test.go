@@ -43,7 +43,7 @@ type workload struct {
 	*rig
 	oracle
 	random *rand.Rand
-	// pace is the most steps that the engine takes between two actions.
+	// pace is the most steps that the node takes between two actions.
 	pace    int
 	actions []func()
 	targets []string
@@ -62,7 +62,7 @@ type modelClient struct {
 	producers [2]*session.Sender
 	sequences [2]int64
 	tx        *modelTx
-	// unconfirmed is what a failover client would send again, and last what it may.
+	// unconfirmed is the sends that a failover client would repeat, and last is a confirmed one that it might repeat too.
 	unconfirmed []*note
 	last        *note
 }
@@ -101,7 +101,7 @@ func newWorkload(t *testing.T, seed uint64) *workload {
 		}
 		return p
 	}
-	// Each seed dwells on a few destinations and leaves out some actions, so that rare meetings become common.
+	// Each seed dwells on a few destinations and leaves out some actions, so that rare combinations become common.
 	for range 1 + w.random.IntN(4) {
 		w.targets = append(w.targets, pick(w, "q.a", "q.a,q.b", "q.priority", "q.retry", "topic://VirtualTopic.t", "q.b,topic://VirtualTopic.t"))
 	}
@@ -147,7 +147,7 @@ func (w *workload) connectAll(c *broker.Broker) {
 
 func (w *workload) connect(c *broker.Broker, client *modelClient) {
 	var err error
-	client.conn, err = session.Open(c, model.ConnInfo{ID: client.id, ClientID: client.name}, sink(func(d model.Delivery) bool {
+	client.conn, err = session.Open(c, model.ConnInfo{ID: client.id, ClientID: client.name}, output(func(d model.Delivery) bool {
 		w.log("  %s <- %s at %d, count %d", d.Consumer, d.Message.CorrelationID, d.Position, d.Redeliveries)
 		i := slices.IndexFunc(w.consumers, func(c *modelConsumer) bool { return c.handle == d.Consumer })
 		if i < 0 {
@@ -305,7 +305,7 @@ func (w *workload) subscribe() {
 	}
 	spec := model.ConsumerSpec{Destination: destination(q.name), Priority: pick(w, 0, 0, 0, 1)}
 	switch {
-	case q.durable || q.plain:
+	case q.durable || q.nonDurable:
 		w.resume(q, 0)
 	case w.oneIn(8):
 		spec.Destination.Name = "q.*"
@@ -338,8 +338,8 @@ func (w *workload) subscribeToTopic() {
 		return
 	}
 	w.Settle()
-	q := &modelQueue{name: fmt.Sprint(pick(w, w.clients...).name, ":s", w.next()), topic: "VirtualTopic.t", colour: pick(w, "", "red"), plain: w.oneIn(3)}
-	q.durable, w.queues = !q.plain, append(w.queues, q)
+	q := &modelQueue{name: fmt.Sprint(pick(w, w.clients...).name, ":s", w.next()), topic: "VirtualTopic.t", colour: pick(w, "", "red"), nonDurable: w.oneIn(3)}
+	q.durable, w.queues = !q.nonDurable, append(w.queues, q)
 	w.resume(q, 0)
 	w.Wait(10 * time.Millisecond)
 }
@@ -379,7 +379,7 @@ func (w *workload) acknowledge() {
 	held := c.outsideTransactions()
 	last := w.random.IntN(len(held))
 	kind, tx := pick(w, acceptRange, acceptRange, acceptOne, reject), w.clientOf(c).tx
-	if kind == reject || held[0].queue.plain || w.oneIn(4) {
+	if kind == reject || held[0].queue.nonDurable || w.oneIn(4) {
 		tx = nil
 	}
 	if kind == acceptRange {
@@ -429,7 +429,7 @@ func (w *workload) settle(c *modelConsumer, entries []*entry, kind ackKind, tx *
 		client.conn.Confirm(func() {
 			for _, e := range confirm {
 				if e.poisoned && e.queue.find(e.name) != nil && !e.queue.retired {
-					w.bury(e)
+					w.moveToDeadLetters(e)
 				} else if !e.poisoned {
 					e.remove()
 				}
@@ -635,9 +635,9 @@ func (w *workload) takeMarkers(consume bool) (markers []string) {
 	var last model.MessageRef
 	w.Call(func(c *broker.Broker) {
 		var err error
-		conn, err = session.Open(c, model.ConnInfo{ID: "auditor", ClientID: "auditor"}, sink(func(d model.Delivery) bool {
+		conn, err = session.Open(c, model.ConnInfo{ID: "auditor", ClientID: "auditor"}, output(func(d model.Delivery) bool {
 			if d.Message != nil {
-				markers, last = append(markers, d.Message.CorrelationID), refOf(d)
+				markers, last = append(markers, d.Message.CorrelationID), d.Ref()
 			}
 			return true
 		}))
@@ -669,7 +669,7 @@ func (w *workload) drain() {
 	for _, q := range w.queues {
 		if q.durable {
 			w.resume(q, 1000)
-		} else if !q.plain {
+		} else if !q.nonDurable {
 			w.addConsumer(w.clients[0], model.ConsumerSpec{Destination: destination(q.name), Prefetch: 1000}, "", q)
 		}
 	}

@@ -25,7 +25,7 @@ type reservedIDs struct {
 type reservedID struct {
 	// The row's ID is zero until the row is stored.
 	record.ConnectionRow
-	// element is nil while a connection has the id.
+	// element is the id's place in ended. It is nil while a connection has the id.
 	element *list.Element
 	// hasTemporaries is set once a temporary destination has been named after the id.
 	hasTemporaries bool

@@ -12,7 +12,7 @@ import (
 
 // work opens a connection that leaves a mark on a branch without storing a message.
 func (b *rig) work(c *broker.Broker, connection, branch string) *session.Session {
-	conn, err := session.Open(c, model.ConnInfo{ID: connection, ClientID: connection}, sink(func(model.Delivery) bool { return true }))
+	conn, err := session.Open(c, model.ConnInfo{ID: connection, ClientID: connection}, output(func(model.Delivery) bool { return true }))
 	b.must(err)
 	b.must(conn.Begin(*txID(branch)))
 	conn.Fail(*txID(branch), errors.New("a send was refused"))

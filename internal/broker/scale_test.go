@@ -44,7 +44,7 @@ func (b *rig) connect(id string) *app {
 	a := &app{rig: b, id: id}
 	b.Call(func(c *broker.Broker) {
 		var err error
-		a.conn, err = session.Open(c, model.ConnInfo{ID: id, ClientID: id}, sink(func(d model.Delivery) bool {
+		a.conn, err = session.Open(c, model.ConnInfo{ID: id, ClientID: id}, output(func(d model.Delivery) bool {
 			a.receive[d.Consumer.Value](d)
 			return true
 		}))
@@ -55,8 +55,8 @@ func (b *rig) connect(id string) *app {
 	return a
 }
 
-// sendMany sends n messages, each of which edit may change. The engine gets a
-// round after every thousand, as it would by holding the sender back.
+// sendMany sends n messages, each of which edit may change. The node gets a round
+// of steps after every thousand, since a real node would hold the sender back.
 func (a *app) sendMany(n int, to string, tx *model.TxID, edit func(i int, m *model.Message)) {
 	for i := 0; i < n; a.Round() {
 		a.Call(func(*broker.Broker) {
@@ -90,7 +90,7 @@ func (a *app) consumeAll(spec model.ConsumerSpec, each func(model.Delivery)) (n 
 	spec.Prefetch = 1000
 	consumer := a.subscribe(spec, func(d model.Delivery) {
 		each(d)
-		n, last = n+1, refOf(d)
+		n, last = n+1, d.Ref()
 	})
 	for acked := 0; ; {
 		if a.Settle(); acked == n {
@@ -115,7 +115,7 @@ func (b *rig) bystander(queue, selector string) *bystander {
 	return by
 }
 
-// until has the bystander send a message in each of the engine's rounds, and get it back in that round.
+// until has the bystander send a message in each of the node's rounds, and get it back in that round.
 func (by *bystander) until(queue string, done func() bool) (rounds int) {
 	for ; !done(); rounds++ {
 		if rounds == 100_000 {
@@ -125,7 +125,7 @@ func (by *bystander) until(queue string, done func() bool) (rounds int) {
 		if by.sendMany(1, queue, nil, func(_ int, m *model.Message) { m.Type = "ping" }); by.got == nil {
 			by.t.Fatalf("in round %d the bystander's message was held up", rounds)
 		}
-		by.Call(func(*broker.Broker) { by.must(by.consumer.AcceptRange(model.Range{Last: refOf(*by.got)}, nil)) })
+		by.Call(func(*broker.Broker) { by.must(by.consumer.AcceptRange(model.Range{Last: by.got.Ref()}, nil)) })
 	}
 	return rounds
 }
@@ -154,7 +154,7 @@ func TestSelectorFindsAMatchBehindADeepQueue(t *testing.T) {
 	rounds := by.until("deep", func() bool { return found })
 	reads, entries := b.Counts.Reads-before.Reads, b.Counts.EntriesRead-before.EntriesRead
 	if rounds < 10 || rounds > others/1000 || reads > others/1000 || entries != 1 {
-		t.Errorf("the search took %d rounds and %d reads, and brought %d entries into core", rounds, reads, entries)
+		t.Errorf("the search took %d rounds and %d reads, and brought %d entries into the broker", rounds, reads, entries)
 	}
 	b.requireBounded()
 }
@@ -214,7 +214,7 @@ func TestLargeTransactionOfAcksIsBounded(t *testing.T) {
 			by, a := b.bystander("side", ""), b.connect("app")
 			a.sendMany(n, "in", nil, nil)
 			var fresh []model.MessageRef
-			consumer := a.subscribe(model.ConsumerSpec{Destination: destination("in"), Prefetch: 1000}, func(d model.Delivery) { fresh = append(fresh, refOf(d)) })
+			consumer := a.subscribe(model.ConsumerSpec{Destination: destination("in"), Prefetch: 1000}, func(d model.Delivery) { fresh = append(fresh, d.Ref()) })
 			b.Call(func(*broker.Broker) { b.must(a.conn.Begin(tx)) })
 			for b.Settle(); len(fresh) > 0; b.Settle() {
 				b.Call(func(*broker.Broker) {
@@ -254,7 +254,7 @@ func TestLargeTransactionOfAcksIsBounded(t *testing.T) {
 	}
 }
 
-// Each of the engine's rounds, and so each sync, takes 20 ms here.
+// Each of the node's rounds, and so each sync, takes 20 ms here.
 func TestManySchedulesAreNeitherEarlyNorLate(t *testing.T) {
 	const n, roundTime = 20_000, 20 * time.Millisecond
 	for name, spacing := range map[string]int64{"spread over a minute": 3, "all at once": 0} {
@@ -277,7 +277,7 @@ func TestManySchedulesAreNeitherEarlyNorLate(t *testing.T) {
 				if late < 0 || late > 1000 || seen[d.Message.ID.Sequence] {
 					t.Fatalf("message %d came %d ms after its time; it came before: %t", d.Message.ID.Sequence, late, seen[d.Message.ID.Sequence])
 				}
-				latest, last, seen[d.Message.ID.Sequence] = max(latest, late), refOf(d), true
+				latest, last, seen[d.Message.ID.Sequence] = max(latest, late), d.Ref(), true
 			})
 			for end := b.Now().Add(63 * time.Second); b.Now().Before(end); b.Round() {
 				b.Jump(roundTime)

@@ -25,7 +25,7 @@ var rewrite = flag.Bool("rewrite", false, "write the scripts' output into testda
 // TestScripts runs testdata/*.txt. A line "== name" starts a case on a new
 // broker. Each paragraph of a case is commands, a line of four dashes, and what
 // the clients then heard. After each command the broker does all that it can
-// without the clock; commands joined by " ; " share one turn. The commands are
+// without the clock; commands joined by " ; " share one locked call. The commands are
 // in commands_test.go.
 func TestScripts(t *testing.T) {
 	files, err := filepath.Glob("testdata/*.txt")
@@ -77,7 +77,7 @@ func runCase(t *testing.T, body string) (rewritten string) {
 // script is the clients of one case.
 type script struct {
 	*rig
-	core      *broker.Broker // during a turn
+	broker    *broker.Broker // set during a locked call
 	clients   map[string]*client
 	consumers []*consumer
 	policies  []command
@@ -171,7 +171,7 @@ func (s *script) run(line string) {
 	}
 	if !s.drive(first) {
 		s.Call(func(c *broker.Broker) {
-			s.core = c
+			s.broker = c
 			for part := range strings.SplitSeq(line, " ; ") {
 				command := s.parse(part)
 				s.request(command)

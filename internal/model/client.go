@@ -1,5 +1,5 @@
 // Package model is the vocabulary that the broker, its protocols and its tools share: names,
-// policies, rights, refusals and the properties that the broker reads. It holds no state.
+// policies, rights, refusals and the properties that the broker reads. It holds none of the broker's state.
 package model
 
 import (

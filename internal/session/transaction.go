@@ -9,7 +9,7 @@ import (
 // Begin starts a transaction, or joins an XA branch. Beginning a local transaction again does nothing.
 func (s *Session) Begin(id model.TxID) error { return s.conn.Transactions.Begin(id) }
 
-// Fail leaves a transaction only rollback. It is for a request that the protocol has refused while its client was not waiting to hear.
+// Fail marks a transaction so that it can only roll back. Fail is for a request that the protocol has refused while its client was not waiting to hear.
 func (s *Session) Fail(id model.TxID, cause error) { s.conn.Transactions.Fail(id, cause) }
 
 // End says that the session has stopped working in an XA branch.

@@ -30,7 +30,7 @@ type operation struct {
 }
 
 func (op *operation) start() {
-	end, filter := op.log.LastPosition()+1, op.order.Filter
+	end, filter := op.Log.LastPosition()+1, op.order.Filter
 	op.job = queue.Job{
 		Filter: func(m *model.Meter, h *model.Header, p model.Position) bool {
 			op.examined.Add(1)
@@ -56,7 +56,7 @@ func (op *operation) admit(m *model.Message) bool {
 	switch op.Verb {
 	case Move:
 		moved := new(*m)
-		moved.Destination, moved.Arrival = op.To, op.clock.Now()
+		moved.Destination, moved.Arrival = op.To, op.Clock.Now()
 		op.moveTo = op.routes.Plan(moved)
 		_, op.Err = op.moveTo.LackOfRoom()
 	case Replay:
@@ -120,7 +120,7 @@ func (op *operation) copy(ch *commit.Change, m *model.Message, body *commit.Body
 	case Replay:
 		again := model.WithProperties(m, nil,
 			model.CauseProperty, model.AttemptsProperty, model.SubscriptionProperty, model.OriginalExpirationProperty, model.RedeliveryDelayProperty)
-		again.Destination, again.OriginalDestination, again.Arrival, again.Redeliveries = m.OriginalDestination, model.Destination{}, op.clock.Now(), 0
+		again.Destination, again.OriginalDestination, again.Arrival, again.Redeliveries = m.OriginalDestination, model.Destination{}, op.Clock.Now(), 0
 		op.routes.Enqueue(ch, op.replayTo, again, body)
 	}
 	op.proposed++
@@ -138,7 +138,7 @@ func (op *operation) scanRedeliveries() {
 	op.scheduler.Scan(&schedule.Scan{
 		To: schedule.EndOfTime, Done: op.finish,
 		Filter: func(h *model.Header, p model.Position) bool {
-			return h.Target == q.ID && filter(&op.meters.Read, h, p)
+			return h.Target == q.ID && filter(&op.Meters.Read, h, p)
 		},
 		Each: func(ch *commit.Change, e record.Entry) {
 			if e.Message.Target = 0; !op.job.Stopped && op.admit(e.Message) {
@@ -149,7 +149,7 @@ func (op *operation) scanRedeliveries() {
 	})
 }
 
-func (op *operation) countHandled(n int64) { op.log.AfterNextCommit(func() { op.Handled += n }) }
+func (op *operation) countHandled(n int64) { op.Log.AfterNextCommit(func() { op.Handled += n }) }
 
 func (op *operation) finish() {
 	if op.queue.Deleted() && op.Err == nil {
@@ -161,7 +161,7 @@ func (op *operation) finish() {
 	if !op.job.Stopped && op.Err == nil {
 		op.examined.Store(op.Total)
 	}
-	op.logger.Info("an operator's order has ended", "order", string(op.Verb), "queue", op.Queue,
+	op.Logger.Info("an operator's order has ended", "order", string(op.Verb), "queue", op.Queue,
 		"user", op.User, "messages", op.Handled, "skipped", op.Skipped, "cancelled", op.Cancelled, "error", op.Err)
 }
 

@@ -2,12 +2,10 @@
 package bulk
 
 import (
-	"log/slog"
 	"slices"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker/clock"
-	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/base"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/rights"
 	"github.com/keelmq/keelmq/internal/broker/route"
@@ -63,13 +61,10 @@ type Status struct {
 
 // Operations is the operations that are running, and the latest that have ended.
 type Operations struct {
-	log         *commit.Log
-	clock       *clock.Clock
+	base.Parts
 	routes      *route.Table
 	scheduler   *schedule.Scheduler
 	deadLetters queue.Handler
-	meters      *model.Meters
-	logger      *slog.Logger
 	// list is oldest first.
 	list []*operation
 }
@@ -79,9 +74,8 @@ const (
 	maxKeptOperations    = 128
 )
 
-func NewOperations(log *commit.Log, c *clock.Clock, routes *route.Table, scheduler *schedule.Scheduler, deadLetters queue.Handler,
-	meters *model.Meters, logger *slog.Logger) *Operations {
-	return &Operations{log: log, clock: c, routes: routes, scheduler: scheduler, deadLetters: deadLetters, meters: meters, logger: logger}
+func NewOperations(parts base.Parts, routes *route.Table, scheduler *schedule.Scheduler, deadLetters queue.Handler) *Operations {
+	return &Operations{Parts: parts, routes: routes, scheduler: scheduler, deadLetters: deadLetters}
 }
 
 // Start begins an operation on a queue that the user administers. The operation goes on whether or not anyone follows it.
@@ -93,8 +87,8 @@ func (all *Operations) Start(user rights.User, q *queue.Queue, order Order) (Sta
 		return Status{}, err
 	}
 	op := &operation{Operations: all, user: user, order: order, queue: q, Status: Status{
-		ID: uint64(all.log.NextPosition()), Verb: order.Verb, Queue: order.Queue, To: order.To,
-		User: user.Name, Started: time.UnixMilli(all.clock.Now()), Total: q.Depth(),
+		ID: uint64(all.Log.NextPosition()), Verb: order.Verb, Queue: order.Queue, To: order.To,
+		User: user.Name, Started: time.UnixMilli(all.Clock.Now()), Total: q.Depth(),
 	}}
 	all.list = append(all.list, op)
 	op.start()

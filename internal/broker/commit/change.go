@@ -12,12 +12,12 @@ import (
 type Change struct {
 	log   *Log
 	depth int
-	// logged is set if the change must wait for the log, and needsQuorum if it also needs a record of its own.
+	// logged is set if the change must wait for all earlier writes, and needsQuorum if it must wait for a new commit.
 	logged, needsQuorum bool
 	publications        []Publication
 	tracker             *Tracker
 	done                func(error)
-	// shared is the content of the message that is being published.
+	// shared is where the content of the message that is being published has been written.
 	shared Body
 }
 

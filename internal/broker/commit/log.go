@@ -49,7 +49,7 @@ type Record struct {
 const (
 	// RecordBytes is the size from which a record is sealed, as soon as no change is under way.
 	RecordBytes = 1 << 20
-	// MaxLateRows is the number of rows promised by PromiseRow that seals a record too.
+	// MaxLateRows is how many calls of PromiseRow also make a record full.
 	MaxLateRows = 1024
 	// lazyDelay is how long a write that nobody waits for may wait to share a sync.
 	lazyDelay = 5 * time.Millisecond
@@ -165,7 +165,7 @@ func (l *Log) seal() {
 func (l *Log) FlushSoon() { l.urgent = l.open != nil }
 
 // WhenCommitted calls f once all that is written so far has committed, which may be at once.
-// Callbacks run in the order of the calls. Within a change, later writes are not covered.
+// Callbacks run in the order of the calls. Inside a change, it does not wait for what the change writes afterwards.
 func (l *Log) WhenCommitted(f func()) {
 	l.FlushSoon()
 	l.AfterNextCommit(f)
@@ -203,8 +203,8 @@ func (l *Log) TakeRecords(maxBytes int) []record.Record {
 // read from now on will reflect them.
 func (l *Log) Committed(n int) {
 	for range n {
-		// The record stays pending while its callbacks run. A callback that they
-		// register in turn is then queued behind the remaining ones, and keeps its order.
+		// The record stays pending while its callbacks run. If one of them registers
+		// another callback, that one then runs after the remaining ones and not at once.
 		r := l.taken[0]
 		for i := 0; i < len(r.callbacks); i++ {
 			r.callbacks[i]()
@@ -224,13 +224,13 @@ func (l *Log) AllCommitted() bool { return l.last() == nil }
 // SliceBytes is how much long work, such as a purge, may write between two commits.
 const SliceBytes = 3 << 19
 
-// SliceRows is how many small rows long work may write between two commits.
-const SliceRows = 8192
+// sliceRows is how many small rows long work may write between two commits.
+const sliceRows = 8192
 
-// InSlices makes one change for each item, and waits for a commit after every SliceRows of them.
+// InSlices makes one change for each item, and waits for a commit after every sliceRows of them.
 // It calls then right after the last change.
 func InSlices[T any](l *Log, items []T, each func(*Change, T), then func()) {
-	n := min(len(items), SliceRows)
+	n := min(len(items), sliceRows)
 	for _, item := range items[:n] {
 		l.Atomic(func(ch *Change) { each(ch, item) })
 	}

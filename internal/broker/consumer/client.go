@@ -38,10 +38,10 @@ type Client struct {
 }
 
 func (s *Set) NewClient(info model.ConnInfo, user rights.User, peer Peer) *Client {
-	return &Client{set: s, Peer: peer, Info: info, User: user, Tracker: s.log.NewTracker()}
+	return &Client{set: s, Peer: peer, Info: info, User: user, Tracker: s.Log.NewTracker()}
 }
 
-// Consumers returns the client's own list, which is valid until a consumer comes or goes.
+// Consumers returns the client's consumers. The slice is not a copy, and is valid until a consumer is added or closed.
 func (cl *Client) Consumers() []*Consumer { return cl.consumers.Items() }
 
 // Congested reports whether the peer has no room for deliveries.
@@ -57,12 +57,12 @@ func (cl *Client) send(d model.Delivery) {
 	cl.congested = true
 	if d.Message != nil && memory.IsLarge(d.Message.Bytes()) {
 		cl.largeBytes += d.Message.Bytes()
-		cl.set.memory.Large.Charge(d.Message.Bytes())
+		cl.set.Memory.Large.Charge(d.Message.Bytes())
 	}
 }
 
 func (cl *Client) releaseLarge() {
-	cl.set.memory.Large.Charge(-cl.largeBytes)
+	cl.set.Memory.Large.Charge(-cl.largeBytes)
 	cl.largeBytes = 0
 }
 

@@ -31,7 +31,7 @@ type Consumer struct {
 	// extension is how many unsettled messages the client says it has handed to
 	// the application. Those messages do not count against the window.
 	extension int
-	// failing is how many settled messages are on their way to being dead letters. Those still count.
+	// failing is how many settled messages are on their way to being dead letters. Those count against the window.
 	failing        int
 	maxUnsettled   int
 	strictPrefetch bool
@@ -75,7 +75,7 @@ func (c *Consumer) ReadyForAdvisory() bool            { return c.hasWindow() && 
 func (c *Consumer) hasWindow() bool {
 	held := c.unsettled.live + c.failing
 	switch {
-	case held >= c.maxUnsettled, held >= ScarceUnsettled && c.Client.set.memory.Unsettled.Full():
+	case held >= c.maxUnsettled, held >= ScarceUnsettled && c.Client.set.Memory.Unsettled.Full():
 		return false
 	case c.prefetch == 0:
 		return c.pulling
@@ -94,7 +94,7 @@ type Window struct {
 }
 
 func (c *Consumer) Window() Window {
-	return Window{c.unsettled.live, c.failing, c.maxUnsettled, c.hasWindow(), c.pulling, c.Client.set.clock.Since(c.lastSettled)}
+	return Window{c.unsettled.live, c.failing, c.maxUnsettled, c.hasWindow(), c.pulling, c.Client.set.Clock.Since(c.lastSettled)}
 }
 
 // UnsettledIn counts the consumer's unsettled messages of a queue that it is attached to, and also returns how many it looked at.
@@ -129,10 +129,10 @@ func (c *Consumer) ResumeIfReady() {
 func (c *Consumer) Deliver(e queue.Entry, m *model.Message, from model.Destination, firstInGroup bool) {
 	s := c.Client.set
 	if c.unsettled.live == 0 {
-		c.lastSettled = s.clock.Uptime()
+		c.lastSettled = s.Clock.Uptime()
 	}
 	c.unsettled.add(Delivery{Entry: e, sequence: uint32(m.ID.Sequence)})
-	s.memory.Unsettled.Add(1)
+	s.Memory.Unsettled.Add(1)
 	s.dispatched++
 	c.stopPulling()
 	c.Client.send(model.Delivery{
@@ -164,7 +164,7 @@ func (c *Consumer) Pull(timeout time.Duration) {
 		s.polls.Add(c)
 	}
 	if timeout > 0 && c.browser == nil {
-		s.clock.Set(&c.pullTimer, timeout)
+		s.Clock.Set(&c.pullTimer, timeout)
 	}
 	c.ResumeIfReady()
 }
@@ -174,7 +174,7 @@ func (c *Consumer) stopPulling() {
 		return
 	}
 	s := c.Client.set
-	s.clock.Stop(&c.pullTimer)
+	s.Clock.Stop(&c.pullTimer)
 	if c.polling {
 		s.polls.Remove(c)
 	}
@@ -240,7 +240,8 @@ func (c *Consumer) markSeen(seen model.Seen) {
 
 func (c *Consumer) returnUnsettled(allSeen bool) {
 	s := c.Client.set
-	// The application of a lost consumer has surely had the messages that it reported, and has likely had the next.
+	// If the consumer was lost, its application has had the messages that it reported, and probably the next one.
+	// The others also count as redelivered, but are marked PerhapsUnseen.
 	surelySeen := c.extension + 1
 	returned := make([]queue.Entry, 0, c.unsettled.live)
 	for _, d := range c.unsettled.list {
@@ -258,7 +259,7 @@ func (c *Consumer) returnUnsettled(allSeen bool) {
 			}
 			returned = append(returned, d.Entry)
 		}
-		s.memory.Unsettled.Add(-1)
+		s.Memory.Unsettled.Add(-1)
 	}
 	c.unsettled, c.awaitingCredit = unsettled{}, nil
 	s.queues.GiveBack(returned)

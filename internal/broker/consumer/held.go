@@ -49,7 +49,7 @@ func (h *HeldAcks) Add(c *Consumer, d *Delivery) {
 func (h *HeldAcks) Recover(ref record.Ref) {
 	h.detached = append(h.detached, h.set.queues.Withhold(ref))
 	h.total++
-	h.set.memory.Unsettled.Add(1)
+	h.set.Memory.Unsettled.Add(1)
 }
 
 // eachAttached visits the held deliveries of the consumers that are still open.
@@ -75,7 +75,7 @@ func (h *HeldAcks) Each(visit func(*Consumer, *queue.Entry)) {
 
 // Take settles the deliveries for good. The caller must dispose of the entries.
 func (h *HeldAcks) Take() []queue.Entry {
-	h.set.memory.Unsettled.Add(-len(h.detached))
+	h.set.Memory.Unsettled.Add(-len(h.detached))
 	entries := append(make([]queue.Entry, 0, h.total), h.detached...)
 	h.eachAttached(func(c *Consumer, d *Delivery) {
 		entries = append(entries, d.Entry)
@@ -94,7 +94,7 @@ func (h *HeldAcks) Undo() {
 	for i := range h.detached {
 		h.detached[i].Redeliveries++
 	}
-	h.set.memory.Unsettled.Add(-len(h.detached))
+	h.set.Memory.Unsettled.Add(-len(h.detached))
 	h.set.queues.GiveBack(h.detached)
 	h.reset()
 }

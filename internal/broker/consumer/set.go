@@ -5,10 +5,7 @@ package consumer
 import (
 	"slices"
 
-	"github.com/keelmq/keelmq/internal/broker/clock"
-	"github.com/keelmq/keelmq/internal/broker/commit"
-	"github.com/keelmq/keelmq/internal/broker/departure"
-	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/broker/base"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/container"
@@ -16,14 +13,11 @@ import (
 
 // Set is all of a broker's consumers.
 type Set struct {
-	log        *commit.Log
-	clock      *clock.Clock
-	memory     *memory.Budget
-	queues     *queue.Set
-	routes     *route.Table
-	departures *departure.Counter
-	observer   Observer
-	limit      int
+	base.Parts
+	queues   *queue.Set
+	routes   *route.Table
+	observer Observer
+	limit    int
 
 	count int
 	// patterns is the consumers with wildcards, which are attached to queues as those appear.
@@ -42,9 +36,8 @@ type Observer interface {
 }
 
 // NewSet returns an empty set that takes up to limit consumers.
-func NewSet(limit int, log *commit.Log, c *clock.Clock, budget *memory.Budget, queues *queue.Set, routes *route.Table,
-	departures *departure.Counter, observer Observer) *Set {
-	return &Set{limit: limit, log: log, clock: c, memory: budget, queues: queues, routes: routes, departures: departures, observer: observer}
+func NewSet(parts base.Parts, queues *queue.Set, routes *route.Table, observer Observer, limit int) *Set {
+	return &Set{Parts: parts, queues: queues, routes: routes, observer: observer, limit: limit}
 }
 
 func (s *Set) Len() int { return s.count }

@@ -59,8 +59,8 @@ func (c *Consumer) settle(d *Delivery) {
 	s := c.Client.set
 	c.unsettled.settle(d)
 	c.extension--
-	c.lastSettled = s.clock.Uptime()
-	s.memory.Unsettled.Add(-1)
+	c.lastSettled = s.Clock.Uptime()
+	s.Memory.Unsettled.Add(-1)
 }
 
 // Accept settles a delivery and removes its message.
@@ -75,7 +75,7 @@ func (c *Consumer) Accept(d *Delivery) {
 // dispose of the entry. A subscriber's message has left its backlog already, so it is only counted.
 func (c *Consumer) Fail(d *Delivery, reason departure.Reason) (hasEntry bool) {
 	if c.settle(d); d.Queue() == nil && c.binding != nil {
-		c.Client.set.departures.Depart(c.binding.Queue.Source.Destination, nil, reason)
+		c.Client.set.Departures.Depart(c.binding.Queue.Source.Destination, nil, reason)
 	}
 	return d.Queue() != nil
 }
@@ -87,7 +87,7 @@ func (c *Consumer) CountFailing(change int) {
 	}
 }
 
-// Tidy follows a round of settling. It frees the settled deliveries, and asks for more messages.
+// Tidy is called after some deliveries have been settled. It frees the settled deliveries, and asks for more messages.
 func (c *Consumer) Tidy() {
 	c.unsettled.tidy()
 	c.extension = min(max(c.extension, 0), c.unsettled.live)

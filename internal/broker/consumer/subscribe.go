@@ -182,7 +182,7 @@ func (c *Consumer) startSubscription(old *route.Subscription, row record.Subscri
 	if err := s.routes.CheckRoomForRetained(c.members, c.Spec.Retroactive); err != nil {
 		return err
 	}
-	s.log.Atomic(func(*commit.Change) {
+	s.Log.Atomic(func(*commit.Change) {
 		if old != nil {
 			old.Remove()
 		}

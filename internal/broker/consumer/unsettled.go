@@ -91,7 +91,7 @@ func (u *unsettled) find(ref model.MessageRef) int {
 	return i
 }
 
-// settle moves nothing in the list.
+// settle only marks the delivery, so pointers into the list stay valid until tidy.
 func (u *unsettled) settle(d *Delivery) {
 	d.settled = true
 	u.live--

@@ -17,7 +17,7 @@ import (
 )
 
 // failures is the messages that clients have rejected or found expired. Dispatch
-// let go of their bodies, so they are read back, a page for each commit.
+// let go of their bodies, so they are read back from the store, one page for each commit.
 type failures struct {
 	list    []failure
 	reading bool
@@ -76,7 +76,7 @@ func (h *Handler) readFailures() {
 		}
 	}
 	slices.Sort(r.Only)
-	h.log.Read(r, func(page record.Page) {
+	h.Log.Read(r, func(page record.Page) {
 		var handled, rest []failure
 		for _, f := range fs.list[:window] {
 			if f.Ref().Level == r.Level && f.Position < page.Next.Position {
@@ -96,12 +96,12 @@ func (h *Handler) readFailures() {
 			}
 			h.dispose(&f, page.Entries[i].Message)
 		}
-		h.log.WhenCommitted(h.readFailures)
+		h.Log.WhenCommitted(h.readFailures)
 	})
 }
 
 func (h *Handler) dispose(f *failure, m *model.Message) {
-	if fs := &h.failures; h.disk.CopyingPaused() {
+	if fs := &h.failures; h.Disk.CopyingPaused() {
 		bytes := h.bytesToCopy(f, m)
 		if fs.copiedBytes+bytes > maxPausedCopyBytes {
 			h.park(f)
@@ -109,7 +109,7 @@ func (h *Handler) dispose(f *failure, m *model.Message) {
 		}
 		fs.copiedBytes += bytes
 	}
-	h.log.Atomic(func(ch *commit.Change) {
+	h.Log.Atomic(func(ch *commit.Change) {
 		if f.expired {
 			h.Expire(ch, f.Entry, m)
 		} else {
@@ -145,7 +145,7 @@ func (h *Handler) bytesToCopy(f *failure, m *model.Message) int {
 
 // park sets a failure aside. Its consumer goes on, and so can drain the disk, until the parked failures fill their share of memory.
 func (h *Handler) park(f *failure) {
-	share := &h.memory.ParkedRejections
+	share := &h.Memory.ParkedRejections
 	if share.Add(failureBytes + len(f.Cause)); !share.Exceeded() {
 		f.freeWindow()
 	}
@@ -162,7 +162,7 @@ func (h *Handler) RemoveParked(q *queue.Queue, reason departure.Reason) (removed
 			continue
 		}
 		removed++
-		h.memory.ParkedRejections.Add(-failureBytes - len(f.Cause))
+		h.Memory.ParkedRejections.Add(-failureBytes - len(f.Cause))
 		f.RemoveAlone(reason)
 		f.finish()
 	}
@@ -171,7 +171,7 @@ func (h *Handler) RemoveParked(q *queue.Queue, reason departure.Reason) (removed
 
 // Resume is called when the broker may copy again.
 func (h *Handler) Resume() {
-	fs, share := &h.failures, &h.memory.ParkedRejections
+	fs, share := &h.failures, &h.Memory.ParkedRejections
 	fs.list, fs.parked, fs.copiedBytes = append(fs.list, fs.parked...), nil, 0
 	share.Add(-share.Used())
 	if !fs.reading {

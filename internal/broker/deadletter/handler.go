@@ -7,13 +7,11 @@ import (
 	"math"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/base"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
-	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/rights"
-	"github.com/keelmq/keelmq/internal/broker/room"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/broker/schedule"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
@@ -22,10 +20,7 @@ import (
 
 // Handler implements queue.Handler.
 type Handler struct {
-	log       *commit.Log
-	clock     *clock.Clock
-	memory    *memory.Budget
-	disk      *room.Disk
+	base.Parts
 	routes    *route.Table
 	scheduler *schedule.Scheduler
 	rights    *rights.Checker
@@ -41,9 +36,8 @@ type Observer interface {
 	MessageDeadLettered(origin model.Destination, m *model.Message)
 }
 
-func NewHandler(log *commit.Log, c *clock.Clock, budget *memory.Budget, disk *room.Disk, routes *route.Table,
-	scheduler *schedule.Scheduler, checker *rights.Checker, observer Observer) *Handler {
-	return &Handler{log: log, clock: c, memory: budget, disk: disk, routes: routes, scheduler: scheduler, rights: checker, observer: observer}
+func NewHandler(parts base.Parts, routes *route.Table, scheduler *schedule.Scheduler, checker *rights.Checker, observer Observer) *Handler {
+	return &Handler{Parts: parts, routes: routes, scheduler: scheduler, rights: checker, observer: observer}
 }
 
 // Counts returns how many messages have expired in a queue in this term, and how many dead letters were written.
@@ -136,7 +130,7 @@ func (h *Handler) deadLetter(ch *commit.Change, e *queue.Entry, m *model.Message
 	}
 	dead := model.WithProperties(m, stamps, model.RedeliveryDelayProperty)
 	dead.Destination, dead.OriginalDestination = to, from
-	dead.Expiration, dead.Redeliveries, dead.Persistent, dead.Arrival = 0, 0, true, h.clock.Now()
+	dead.Expiration, dead.Redeliveries, dead.Persistent, dead.Arrival = 0, 0, true, h.Clock.Now()
 	h.deadLettered++
 	h.routes.Enqueue(ch, h.routes.Ensure(to).Queue, dead, e.Body())
 	h.observer.MessageDeadLettered(from, m)
@@ -151,7 +145,7 @@ func (h *Handler) renumber(ch *commit.Change, e *queue.Entry, m *model.Message) 
 		return false
 	}
 	again := new(*m)
-	again.ID = h.log.NextMessageID()
+	again.ID = h.Log.NextMessageID()
 	again.ID.Text, again.Redeliveries = m.ID.String(), e.Redeliveries
 	e.Queue().Put(ch, again, e.Body())
 	return true
@@ -171,6 +165,6 @@ func (h *Handler) redeliverLater(ch *commit.Change, e *queue.Entry, m *model.Mes
 	}
 	again := model.WithProperties(m, primitive.Map{model.RedeliveryDelayProperty: primitive.Long(delay.Milliseconds())})
 	again.Redeliveries, again.Target = m.Redeliveries+1, q.ID
-	h.scheduler.At(ch, h.clock.Now()+delay.Milliseconds()+1, again, e.Body())
+	h.scheduler.At(ch, h.Clock.Now()+delay.Milliseconds()+1, again, e.Body())
 	return true
 }

@@ -74,7 +74,7 @@ type keyWindow struct {
 	known  map[record.Digest]struct{}
 	latest []record.DedupRow
 	shares map[uint64]*keyShare
-	// largest has the shares with older keys, and older counts those keys.
+	// largest has the shares that have older keys, the one with the most keys first. older counts those keys.
 	largest container.Heap[*keyShare]
 	older   int
 }
@@ -82,7 +82,7 @@ type keyWindow struct {
 // keyShare is one destination's part of the window.
 type keyShare struct {
 	container.Slot
-	// keys also counts the destination's keys among the latest.
+	// keys counts the destination's keys in both latest and older.
 	keys  int
 	older []record.DedupRow
 }

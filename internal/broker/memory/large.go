@@ -23,7 +23,7 @@ type Large struct {
 	// moved is set when the first in the line should ask again.
 	moved bool
 	timer clock.Timer
-	// overdraft lets one message through although there is no room.
+	// overdraft lets the first in the line read its message although there is no room.
 	overdraft bool
 	loans     []loan
 }

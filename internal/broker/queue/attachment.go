@@ -16,7 +16,7 @@ type Receiver interface {
 	Deliver(e Entry, m *model.Message, from model.Destination, firstInGroup bool)
 	// AwaitCredit asks the receiver to call the attachment's Resume once it is ready again.
 	AwaitCredit(*Attachment)
-	// ResumeIfReady has a ready receiver do that now.
+	// ResumeIfReady has the receiver call Resume now, if it is ready.
 	ResumeIfReady()
 	// Detached says that the attachment has ended.
 	Detached(*Attachment)
@@ -42,7 +42,7 @@ type Attachment struct {
 	awaitsCredit bool
 }
 
-// Attach starts dispatch to a receiver. Of several ready receivers, that with the highest priority is served.
+// Attach starts dispatch to a receiver. If several receivers are ready, the one with the highest priority is served.
 // An exclusive receiver keeps all others out.
 func (q *Queue) Attach(to Receiver, s *selector.Selector, priority int, exclusive bool) *Attachment {
 	i := slices.IndexFunc(q.readers, func(r *Reader) bool {
@@ -71,7 +71,7 @@ func (a *Attachment) Detach() {
 	r.ready.Remove(a)
 	a.receiver.Detached(a)
 	q.attachments.Remove(a)
-	q.idleSince = q.set.clock.Uptime()
+	q.idleSince = q.set.Clock.Uptime()
 	if r.attachments--; r.attachments == 0 {
 		r.remove()
 	}
@@ -89,13 +89,13 @@ func (a *Attachment) Detach() {
 	q.wake()
 }
 
-// Attachments returns the queue's own list, which is valid until a receiver comes or goes.
+// Attachments returns the queue's attachments. The slice is not a copy, and is valid until the next Attach or Detach.
 func (q *Queue) Attachments() []*Attachment { return q.attachments.Items() }
 
 // Exclusive returns the attachment that keeps the others out, or nil.
 func (q *Queue) Exclusive() *Attachment { return q.exclusive }
 
-// Receiver returns nil once the attachment has ended, and so does Reader.
+// Receiver and Reader return nil once the attachment has ended.
 func (a *Attachment) Receiver() Receiver { return a.receiver }
 func (a *Attachment) Reader() *Reader    { return a.reader }
 

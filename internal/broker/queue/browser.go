@@ -45,7 +45,7 @@ func (s *Set) NewBrowser(queues []*Queue, sel *selector.Selector, to Receiver, d
 
 // Start waits until the messages that were acknowledged before have left the store, and then begins.
 func (b *Browser) Start() {
-	b.set.log.WhenCommitted(func() {
+	b.set.Log.WhenCommitted(func() {
 		b.waiting = false
 		b.Resume()
 	})
@@ -53,7 +53,7 @@ func (b *Browser) Start() {
 
 // Resume shows messages for as long as the receiver is ready.
 func (b *Browser) Resume() {
-	large := &b.set.memory.Large
+	large := &b.set.Memory.Large
 	for !b.ended && !b.waiting && b.to.Ready() {
 		switch {
 		case len(b.page) > 0:
@@ -76,26 +76,26 @@ func (b *Browser) Resume() {
 
 func (b *Browser) read() {
 	s, at := b.set, &b.levels[0]
-	now, inheritedMark, large := s.clock.Now(), at.inheritedMark, b.largeBytes
+	now, inheritedMark, large := s.Clock.Now(), at.inheritedMark, b.largeBytes
 	r := record.Read{
 		Level: at.id, From: record.Place{Position: at.next}, To: record.Place{Position: at.end},
 		MaxBytes: memory.PageBytes, MaxEntryBytes: max(memory.PageBytes, large),
 		Filter: func(h *model.Header, p model.Position) bool {
-			return !h.Expired(now) && s.meters.Read.Selects(b.selector, h, initialRedeliveries(h, p, inheritedMark))
+			return !h.Expired(now) && s.Meters.Read.Selects(b.selector, h, initialRedeliveries(h, p, inheritedMark))
 		},
 	}
-	if large > 0 || s.memory.Cache.Full() {
+	if large > 0 || s.Memory.Cache.Full() {
 		r.MaxBytes = 1
 	}
 	b.charge(r.MaxBytes)
-	s.memory.Large.Charge(large)
+	s.Memory.Large.Charge(large)
 	b.waiting = true
-	s.log.Read(r, func(page record.Page) {
-		s.memory.Large.Charge(-large)
+	s.Log.Read(r, func(page record.Page) {
+		s.Memory.Large.Charge(-large)
 		if b.waiting = false; !b.ended {
 			b.page, at.next, b.largeBytes = page.Entries, page.Next.Position, page.NextBytes
 			for _, e := range b.page {
-				s.memory.Large.Charge(e.Message.Bytes())
+				s.Memory.Large.Charge(e.Message.Bytes())
 			}
 			b.Resume()
 		}
@@ -103,16 +103,16 @@ func (b *Browser) read() {
 }
 
 func (b *Browser) charge(bytes int) {
-	b.set.memory.Cache.Add(bytes - b.pageBytes)
+	b.set.Memory.Cache.Add(bytes - b.pageBytes)
 	b.pageBytes = bytes
 }
 
 // Stop ends the browse without calling done, and gives back its memory.
 func (b *Browser) Stop() {
 	b.charge(0)
-	b.set.memory.Large.Leave(&b.large)
+	b.set.Memory.Large.Leave(&b.large)
 	for _, e := range b.page {
-		b.set.memory.Large.Charge(-e.Message.Bytes())
+		b.set.Memory.Large.Charge(-e.Message.Bytes())
 	}
 	b.ended, b.page = true, nil
 }

@@ -56,7 +56,7 @@ func (r *Reader) nextPairing() pairing {
 	for _, cur := range r.cursors {
 		for cur.skipped < min(len(cur.cache), lookahead) {
 			it := cur.cache[cur.skipped]
-			if it.Message.Expired(r.queue.set.clock.Now()) {
+			if it.Message.Expired(r.queue.set.Clock.Now()) {
 				r.expire(cur, it.Message)
 				continue
 			}
@@ -88,14 +88,14 @@ func (r *Reader) nextPairing() pairing {
 // expire disposes of the next cached entry, whose time to live is over.
 func (r *Reader) expire(cur *cursor, m *model.Message) {
 	q, s := r.queue, r.queue.set
-	if s.disk.CopyingPaused() && s.handler.CopiesExpired(q, m) {
+	if s.Disk.CopyingPaused() && s.handler.CopiesExpired(q, m) {
 		// The dead letter must wait, but consumers must get past the entry to drain the disk. The sweep finds it again.
 		cur.uncache(cur.skipped)
 		q.expiry.note(m.Expiration)
 		r.passedOver = true
 		return
 	}
-	s.log.Atomic(func(ch *commit.Change) { s.handler.Expire(ch, r.take(cur, cur.skipped), m) })
+	s.Log.Atomic(func(ch *commit.Change) { s.handler.Expire(ch, r.take(cur, cur.skipped), m) })
 	r.pauseUntilCommit()
 }
 

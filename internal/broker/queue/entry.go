@@ -56,12 +56,12 @@ func (e *Entry) Remove(ch *commit.Change, reason departure.Reason) {
 	l, q, s := e.level, e.level.queue, e.level.queue.set
 	q.Erase(ch, e.Ref(), e.unlogged, q.Source.Destination, reason)
 	q.unsettled--
-	q.idleSince = s.clock.Uptime()
+	q.idleSince = s.Clock.Uptime()
 	if _, taken := l.taken[e.Position]; taken {
 		if p := e.Position; e.unlogged {
 			l.forgetAfterReads(p)
 		} else {
-			s.log.AfterNextCommit(func() { l.forgetAfterReads(p) })
+			s.Log.AfterNextCommit(func() { l.forgetAfterReads(p) })
 		}
 	}
 	if l.depth == 0 {
@@ -72,18 +72,18 @@ func (e *Entry) Remove(ch *commit.Change, reason departure.Reason) {
 		q.wake()
 	}
 	if q.HasQuota() {
-		s.waiters.RoomFreed()
+		s.Waiters.RoomFreed()
 	}
 }
 
 // RemoveAlone is Remove in a change of its own.
 func (e *Entry) RemoveAlone(reason departure.Reason) {
-	e.level.queue.set.log.Atomic(func(ch *commit.Change) { e.Remove(ch, reason) })
+	e.level.queue.set.Log.Atomic(func(ch *commit.Change) { e.Remove(ch, reason) })
 }
 
 // forgetAfterReads keeps a removed entry among the taken ones while a page that was asked for earlier may still contain it.
 func (l *Level) forgetAfterReads(p model.Position) {
-	l.queue.set.log.AfterReads(func() { delete(l.taken, p) })
+	l.queue.set.Log.AfterReads(func() { delete(l.taken, p) })
 }
 
 // GiveBack makes entries available again, each in its old place.
@@ -109,7 +109,7 @@ func (s *Set) GiveBack(entries []Entry) {
 		for _, r := range l.queue.readers {
 			r.revisit(r.cursor(l), positions[l])
 		}
-		l.queue.expiry.recheck(s.clock.Now())
+		l.queue.expiry.recheck(s.Clock.Now())
 		l.queue.wake()
 	}
 }

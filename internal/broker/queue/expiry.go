@@ -32,7 +32,7 @@ func (s *expirySweep) recheck(now int64) {
 
 func (q *Queue) sweepExpired() {
 	sweep, s := &q.expiry, q.set
-	now, began := s.clock.Now(), s.clock.Uptime()
+	now, began := s.Clock.Now(), s.Clock.Uptime()
 	if sweep.due == 0 || sweep.due >= now || sweep.running || began < sweep.notBefore || q.Kind == Internal || q.deleted {
 		return
 	}
@@ -44,9 +44,9 @@ func (q *Queue) sweepExpired() {
 		Filter: func(_ *model.Meter, h *model.Header, _ model.Position) bool { return h.Expired(now) },
 		Copies: func(m *model.Message) bool { return s.handler.CopiesExpired(q, m) },
 		Each:   s.handler.Expire,
-		End:    s.log.LastPosition() + 1,
+		End:    s.Log.LastPosition() + 1,
 		Done: func() {
-			sweep.running, sweep.notBefore = false, s.clock.Uptime()+min(10*s.clock.Since(began), 5*time.Minute)
+			sweep.running, sweep.notBefore = false, s.Clock.Uptime()+min(10*s.Clock.Since(began), 5*time.Minute)
 		},
 	})
 }

@@ -12,7 +12,7 @@ type Job struct {
 	// Filter, if set, picks the messages. It mostly runs on the store's goroutine, without the lock.
 	Filter      func(*model.Meter, *model.Header, model.Position) bool
 	HeadersOnly bool
-	// Admit, if set, has the last word on a message, under the lock.
+	// Admit, if set, may still skip a message that Filter has picked. It runs under the lock.
 	Admit func(*model.Message) bool
 	// Copies, if set, reports whether Each would write a copy of a message. The job then waits while copying is paused.
 	Copies func(*model.Message) bool
@@ -61,11 +61,11 @@ func (r *Reader) advanceJob() {
 	}
 	j, s := r.job, r.queue.set
 	// Messages that fan out fill a slice of the log sooner than jobSlice.
-	handled, logLimit := 0, s.log.UncommittedBytes()+commit.SliceBytes
+	handled, logLimit := 0, s.Log.UncommittedBytes()+commit.SliceBytes
 	for _, cur := range r.cursors {
-		for ; len(cur.cache) > 0 && handled < jobSlice && s.log.UncommittedBytes() < logLimit && !j.Stopped; handled++ {
+		for ; len(cur.cache) > 0 && handled < jobSlice && s.Log.UncommittedBytes() < logLimit && !j.Stopped; handled++ {
 			m := cur.cache[0].Message
-			if s.disk.CopyingPaused() && j.Copies != nil && j.Copies(m) {
+			if s.Disk.CopyingPaused() && j.Copies != nil && j.Copies(m) {
 				// Consumers need the job's memory to drain the disk.
 				s.pausedJobs.Add(r)
 				r.evictAll()
@@ -75,7 +75,7 @@ func (r *Reader) advanceJob() {
 				cur.uncache(0)
 				continue
 			}
-			s.log.Atomic(func(ch *commit.Change) { j.Each(ch, r.take(cur, 0), m) })
+			s.Log.Atomic(func(ch *commit.Change) { j.Each(ch, r.take(cur, 0), m) })
 		}
 	}
 	if handled > 0 {
@@ -98,6 +98,6 @@ func (s *Set) ResumeJobs() {
 func (r *Reader) endJob() {
 	r.remove()
 	if r.job.Done != nil {
-		r.queue.set.log.WhenCommitted(r.job.Done)
+		r.queue.set.Log.WhenCommitted(r.job.Done)
 	}
 }

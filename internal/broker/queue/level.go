@@ -117,7 +117,7 @@ func (l *Level) moveMark(p model.Position) {
 		l.markMoved = true
 		s.movedMarks = append(s.movedMarks, l)
 	}
-	s.log.ForceCommit()
+	s.Log.ForceCommit()
 }
 
 // writeMarks adds the latest value of each moved mark to a record that is being sealed.

@@ -8,7 +8,7 @@ import (
 // Maintain is called once a second. It starts expiry sweeps, frees memory and looks for stalls.
 func (s *Set) Maintain() {
 	s.stalled = nil
-	tight := s.memory.Cache.Used() > s.memory.Cache.Limit*3/4
+	tight := s.Memory.Cache.Used() > s.Memory.Cache.Limit*3/4
 	for _, q := range s.all.Items() {
 		q.sweepExpired()
 		q.dropEmptyMaps()
@@ -71,7 +71,7 @@ func (s *Set) Stalled() (q *Queue, progress uint64) {
 	progress = r.progress + uint64(r.queue.ID)
 	// The store answers reads in order, so any finished read is progress for a queue whose read is still waiting.
 	if slices.ContainsFunc(r.cursors, func(cur *cursor) bool { return cur.reading }) {
-		progress += s.log.ReadsAnswered() + s.meters.Read.Reports()
+		progress += s.Log.ReadsAnswered() + s.Meters.Read.Reports()
 	}
 	return r.queue, progress
 }

@@ -44,7 +44,7 @@ func (q *Queue) AppendStaleLevels(stale []*Level) []*Level {
 // ReadOldest looks up the level's first entry, and then calls done.
 func (l *Level) ReadOldest(done func()) {
 	// The read may also reflect later removals. That only causes one more lookup next time.
-	log, removals := l.queue.set.log, l.queue.removals()
+	log, removals := l.queue.set.Log, l.queue.removals()
 	log.WhenCommitted(func() {
 		r := record.Read{Level: l.id, MaxBytes: 1, HeadersOnly: true}
 		r.From.Position, r.To.Position = l.oldest.position, l.End()

@@ -21,7 +21,7 @@ func Put(ch *commit.Change, queues []*Queue, m *model.Message, body *commit.Body
 	for i, q := range queues {
 		l := q.levelFor(m)
 		it.Position = slots[i].Position
-		q.idleSince = q.set.clock.Uptime()
+		q.idleSince = q.set.Clock.Uptime()
 		ch.Publish(commit.Publication{To: l, Item: it})
 		// If a consumer is waiting, the mark moves in this record, and dispatch needs no sync of its own.
 		if !it.Unlogged && !q.paused && slices.ContainsFunc(q.readers, (*Reader).isWaiting) {
@@ -36,7 +36,7 @@ func (s *Set) PutInBacklogs(backlogs []*Queue, m *model.Message, body *commit.Bo
 		return
 	}
 	it := commit.Item{Message: m, Unlogged: true}
-	s.log.Atomic(func(ch *commit.Change) {
+	s.Log.Atomic(func(ch *commit.Change) {
 		for i, slot := range write(ch, backlogs, &it, body) {
 			it.Position = slot.Position
 			backlogs[i].levelFor(m).makeVisible(it)
@@ -47,7 +47,7 @@ func (s *Set) PutInBacklogs(backlogs []*Queue, m *model.Message, body *commit.Bo
 func write(ch *commit.Change, queues []*Queue, it *commit.Item, body *commit.Body) []record.Slot {
 	slots := make([]record.Slot, len(queues))
 	for i, q := range queues {
-		slots[i] = q.levelFor(it.Message).slot(q.set.log.NextPosition())
+		slots[i] = q.levelFor(it.Message).slot(q.set.Log.NextPosition())
 	}
 	ch.WriteMessage(slots, it, body)
 	for _, q := range queues {
@@ -62,7 +62,7 @@ func (q *Queue) Bypass(reason departure.Reason) {
 	if q.enqueued++; reason == departure.Delivered {
 		q.dispatched++
 	}
-	q.set.departures.Depart(q.Source.Destination, &q.Source, reason)
+	q.set.Departures.Depart(q.Source.Destination, &q.Source, reason)
 }
 
 // Insert and Erase are for the internal queues that no consumer or job reads, and whose owners find the entries themselves.
@@ -74,7 +74,7 @@ func (q *Queue) InsertLevel() record.Level {
 
 // Insert stores a message. The store orders the entries by due, and then by position.
 func (q *Queue) Insert(ch *commit.Change, due int64, it commit.Item, body *commit.Body) record.Ref {
-	slot := record.Slot{Level: q.InsertLevel(), Place: record.Place{Due: due, Position: q.set.log.NextPosition()}}
+	slot := record.Slot{Level: q.InsertLevel(), Place: record.Place{Due: due, Position: q.set.Log.NextPosition()}}
 	ch.WriteMessage([]record.Slot{slot}, &it, body)
 	q.level(slot.Priority).count(1, it.Bytes)
 	q.enqueued++
@@ -85,5 +85,5 @@ func (q *Queue) Insert(ch *commit.Change, due int64, it commit.Item, body *commi
 func (q *Queue) Erase(ch *commit.Change, ref record.Ref, unlogged bool, from model.Destination, reason departure.Reason) {
 	ch.WriteTo(unlogged, &record.Remove{Ref: ref})
 	q.level(ref.Priority).count(-1, ref.Bytes)
-	q.set.departures.Depart(from, &q.Source, reason)
+	q.set.Departures.Depart(from, &q.Source, reason)
 }

@@ -53,7 +53,8 @@ type Queue struct {
 
 	// depth and bytes count a message from the proposal of its send to the proposal of its removal.
 	depth, bytes int64
-	claimed      Amount
+	// claimed is the room that open transactions have taken for their sends.
+	claimed Amount
 	// unsettled counts the entries that are taken, and neither removed nor given back.
 	unsettled int
 	// recovered is the depth when the term began.
@@ -122,7 +123,7 @@ func (q *Queue) AwaitsRedelivery() bool {
 
 // IdleFor reports whether the queue is empty, and has seen no message and lost no consumer for so long.
 func (q *Queue) IdleFor(d time.Duration) bool {
-	return q.depth == 0 && q.set.clock.Since(q.idleSince) >= d && !q.AwaitsRedelivery()
+	return q.depth == 0 && q.set.Clock.Since(q.idleSince) >= d && !q.AwaitsRedelivery()
 }
 
 // wake has Dispatch look at the queue.
@@ -170,7 +171,7 @@ func (q *Queue) Delete() {
 	for len(q.readers) > 0 {
 		q.readers[0].endJob()
 	}
-	q.set.waiters.RoomFreed()
+	q.set.Waiters.RoomFreed()
 	if q.unsettled > 0 {
 		q.set.handler.RemoveParked(q, reason)
 	}

@@ -18,13 +18,13 @@ func (e *Entry) Amount() Amount { return Amount{1, int64(e.bytes)} }
 
 func (q *Queue) HasQuota() bool { return q.Policy.MaxBytes > 0 || q.Policy.MaxMessages > 0 }
 
-// Claim takes room for a transaction's send. A commit can neither wait for room nor be refused it, so the send does both.
+// Claim takes room for a transaction's send. A commit must not wait or fail for lack of room, so the quota applies to the send.
 func (q *Queue) Claim(a Amount) { q.claimed = q.claimed.Plus(a) }
 
 // Release gives back what Claim took.
 func (q *Queue) Release(a Amount) {
 	q.claimed = q.claimed.Minus(a)
-	q.set.waiters.RoomFreed()
+	q.set.Waiters.RoomFreed()
 }
 
 // Used is what the queue holds and what transactions have claimed.
@@ -44,8 +44,8 @@ func (q *Queue) QuotaReached(used Amount) (quota int64, unit string) {
 // Full returns why the queue can take no message now, or nil.
 func (q *Queue) Full() error {
 	switch quota, unit := q.QuotaReached(q.Used()); {
-	case q.set.disk.Full() != nil:
-		return q.set.disk.Full()
+	case q.set.Disk.Full() != nil:
+		return q.set.Disk.Full()
 	case quota == 0:
 		return nil
 	case q.claimed.Messages > 0:

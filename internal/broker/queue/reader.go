@@ -18,7 +18,7 @@ type Reader struct {
 	queue    *Queue
 	selector *selector.Selector
 	job      *Job
-	// cursors has one for each of the queue's levels, in the same order.
+	// cursors has a cursor for each of the queue's levels, in the same order.
 	cursors     []*cursor
 	attachments int
 	// ready is the attachments whose receivers had credit when last asked.
@@ -28,7 +28,8 @@ type Reader struct {
 	large        memory.Ticket
 	// progress counts the entries taken and the pages read.
 	progress, progressChecked uint64
-	tookThisPass              bool
+	// tookThisPass is set if the reader has taken an entry during the queue's present dispatch.
+	tookThisPass bool
 	// passedOver is set once the reader has left an expired entry for the expiry sweep.
 	passedOver bool
 	removed    bool
@@ -72,7 +73,7 @@ func newCursor(l *Level) *cursor {
 
 func (r *Reader) remove() {
 	q := r.queue
-	q.set.memory.Large.Leave(&r.large)
+	q.set.Memory.Large.Leave(&r.large)
 	r.evictAll()
 	r.removed = true
 	q.set.pausedJobs.Remove(r)
@@ -92,7 +93,7 @@ func (r *Reader) cursor(l *Level) *cursor { return r.cursors[slices.Index(r.queu
 func (r *Reader) selectsAll() bool { return r.selector == nil && (r.job == nil || r.job.Filter == nil) }
 
 func (r *Reader) selects(l *Level, it commit.Item) bool {
-	h, meter := &it.Message.Header, &r.queue.set.meters.Locked
+	h, meter := &it.Message.Header, &r.queue.set.Meters.Locked
 	if r.job != nil {
 		return r.job.Filter == nil || r.job.Filter(meter, h, it.Position)
 	}
@@ -122,7 +123,7 @@ func (r *Reader) offer(cur *cursor, it commit.Item) {
 		return
 	}
 	if r.selects(cur.level, it) {
-		budget, bytes := r.queue.set.memory, it.Message.Bytes()
+		budget, bytes := r.queue.set.Memory, it.Message.Bytes()
 		full, large := cur.cacheBytes >= budget.Cache.Limit/4 || budget.Cache.Full(), memory.IsLarge(bytes)
 		// A message that a consumer can take at once passes through a full cache.
 		if (full || large) && (len(cur.cache) > 0 || r.nextReady() == nil) || large && !budget.Large.HasRoom(bytes) {
@@ -140,7 +141,7 @@ func (cur *cursor) add(it commit.Item) {
 }
 
 func (cur *cursor) charge(bytes int) {
-	budget := cur.level.queue.set.memory
+	budget := cur.level.queue.set.Memory
 	cur.cacheBytes += bytes
 	budget.Cache.Add(bytes)
 	budget.Large.Charge(bytes)
@@ -220,7 +221,7 @@ func (r *Reader) take(cur *cursor, i int) Entry {
 	switch {
 	case it.Position < l.firstUnread:
 	case i == 0 && r.selectsAll() && !r.passedOver:
-		// No available entry lies before this one, so no exception needs to be remembered.
+		// No available entry lies before this one, so firstUnread can move past it, and taken need not list it.
 		l.firstUnread = it.Position + 1
 	default:
 		l.withhold(it.Position)
@@ -239,7 +240,7 @@ func (r *Reader) pauseUntilCommit() {
 		return
 	}
 	r.awaitsCommit = true
-	r.queue.set.log.WhenCommitted(func() {
+	r.queue.set.Log.WhenCommitted(func() {
 		r.awaitsCommit = false
 		r.queue.wake()
 	})

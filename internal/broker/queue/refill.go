@@ -17,20 +17,20 @@ func (r *Reader) refill() {
 	if !r.awaitsCommit && !r.jobIsPaused() && r.loadNext() {
 		return
 	}
-	r.queue.set.memory.Large.Leave(&r.large)
+	r.queue.set.Memory.Large.Leave(&r.large)
 }
 
 // loadNext reports whether the reader is in the line for a large message.
 func (r *Reader) loadNext() (awaitsLarge bool) {
-	q, budget := r.queue, r.queue.set.memory
-	hungry := r.job != nil || !q.paused && r.nextReady() != nil || q.Overflow() > 1
+	q, budget := r.queue, r.queue.set.Memory
+	wantsMore := r.job != nil || !q.paused && r.nextReady() != nil || q.Overflow() > 1
 	for _, cur := range r.cursors {
 		if r.exhausted(cur) {
 			continue
 		}
-		empty := hungry && len(cur.cache) == 0
+		empty := wantsMore && len(cur.cache) == 0
 		// The cursor is stuck if all that it has cached belongs to groups whose consumers are busy.
-		stuck := hungry && cur.skipped == len(cur.cache) && cur.skipped < lookahead && cur.cacheBytes < budget.Cache.Limit/4
+		stuck := wantsMore && cur.skipped == len(cur.cache) && cur.skipped < lookahead && cur.cacheBytes < budget.Cache.Limit/4
 		low := r.tookThisPass && cur.cacheBytes < memory.PageBytes
 		switch {
 		case cur.reading:
@@ -69,21 +69,21 @@ func (r *Reader) load(cur *cursor, maxBytes int) {
 	filtered := !model.MayReadRedeliveries(r.selector)
 	if j, sel := r.job, r.selector; j != nil && j.Filter != nil {
 		filter := j.Filter // the job's owner may clear the field when the job ends
-		read.Filter = func(h *model.Header, p model.Position) bool { return filter(&s.meters.Read, h, p) }
+		read.Filter = func(h *model.Header, p model.Position) bool { return filter(&s.Meters.Read, h, p) }
 	} else if sel != nil && filtered {
-		read.Filter = func(h *model.Header, _ model.Position) bool { return s.meters.Read.Selects(sel, h, 0) }
+		read.Filter = func(h *model.Header, _ model.Position) bool { return s.Meters.Read.Selects(sel, h, 0) }
 	}
 	large := cur.largeBytes
 	if !read.HeadersOnly {
 		read.MaxEntryBytes = max(memory.PageBytes, large)
 	}
 	cur.reading, cur.largeBytes = true, 0
-	s.memory.Large.Charge(large)
-	s.memory.Cache.Add(maxBytes)
-	s.log.Read(read, func(page record.Page) {
+	s.Memory.Large.Charge(large)
+	s.Memory.Cache.Add(maxBytes)
+	s.Log.Read(read, func(page record.Page) {
 		cur.reading = false
-		s.memory.Cache.Add(-maxBytes)
-		s.memory.Large.Charge(-large)
+		s.Memory.Cache.Add(-maxBytes)
+		s.Memory.Large.Charge(-large)
 		r.progress++
 		r.queue.wake()
 		if !r.removed && !r.jobIsPaused() {

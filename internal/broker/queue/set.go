@@ -1,16 +1,14 @@
 // Package queue holds messages and hands them to consumers, in order.
 //
-// A queue's messages are in the store. In memory the queue has only a bounded cache, and the
-// positions that are exceptions to "everything from here on is waiting". The package knows no
-// destination, connection or protocol: it sees a consumer as a Receiver.
+// A queue's messages are in the store. In memory the queue has only a bounded cache, the
+// position of its first unread entry, and the few entries that were taken or returned out of order.
+// The package knows no connection or protocol: it sees a consumer as a Receiver.
 package queue
 
 import (
-	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/base"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
-	"github.com/keelmq/keelmq/internal/broker/memory"
-	"github.com/keelmq/keelmq/internal/broker/room"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -18,14 +16,8 @@ import (
 
 // Set is all of a broker's queues, including its internal ones.
 type Set struct {
-	log        *commit.Log
-	clock      *clock.Clock
-	memory     *memory.Budget
-	disk       *room.Disk
-	waiters    *room.Waiters
-	departures *departure.Counter
-	meters     *model.Meters
-	handler    Handler
+	base.Parts
+	handler Handler
 
 	all  container.Set[*Queue]
 	byID map[model.QueueID]*Queue
@@ -36,7 +28,8 @@ type Set struct {
 	// pausedJobs is the readers of the jobs that wait until the broker may copy again.
 	pausedJobs container.Set[*Reader]
 	// served rises with each delivery, and orders the receivers that take turns.
-	served  uint64
+	served uint64
+	// stalled is a reader that the last Maintain found to be making no progress, or nil.
 	stalled *Reader
 }
 
@@ -51,13 +44,9 @@ type Handler interface {
 }
 
 // NewSet returns a set without queues. The caller must then call SetHandler.
-func NewSet(log *commit.Log, c *clock.Clock, budget *memory.Budget, disk *room.Disk, waiters *room.Waiters,
-	departures *departure.Counter, meters *model.Meters) *Set {
-	s := &Set{
-		log: log, clock: c, memory: budget, disk: disk, waiters: waiters, departures: departures, meters: meters,
-		byID: map[model.QueueID]*Queue{},
-	}
-	log.BeforeSeal(s.writeMarks)
+func NewSet(parts base.Parts) *Set {
+	s := &Set{Parts: parts, byID: map[model.QueueID]*Queue{}}
+	s.Log.BeforeSeal(s.writeMarks)
 	return s
 }
 
@@ -65,7 +54,7 @@ func (s *Set) SetHandler(h Handler) { s.handler = h }
 
 // Add makes an empty queue.
 func (s *Set) Add(spec Spec) *Queue {
-	q := &Queue{Spec: spec, set: s, idleSince: s.clock.Uptime()}
+	q := &Queue{Spec: spec, set: s, idleSince: s.Clock.Uptime()}
 	s.all.Add(q)
 	s.byID[q.ID] = q
 	return q

@@ -21,10 +21,10 @@ func (t *Table) Announce(topic model.Destination, build func() *model.Message) {
 		return
 	}
 	m := build()
-	t.log.Atomic(func(ch *commit.Change) { d.putInTopic(ch, m, d.storedQueuesFor(m), &commit.Body{}) })
+	t.Log.Atomic(func(ch *commit.Change) { d.putInTopic(ch, m, d.storedQueuesFor(m), &commit.Body{}) })
 }
 
-// Announce is Table.Announce for one live binding alone.
+// Announce is like Table.Announce, but gives the message only to this binding, which must be live.
 func (b *Binding) Announce(topic model.Destination, build func() *model.Message) {
 	if !b.Wants(topic) {
 		return

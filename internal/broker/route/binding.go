@@ -48,7 +48,7 @@ func (t *Table) Subscribe(s Subscriber, spec *model.ConsumerSpec, topics []model
 		source.Destination = topics[0]
 	}
 	b := &Binding{topics: topics, selector: spec.Selector, subscriber: s, Queue: t.queues.Add(queue.Spec{
-		ID: model.QueueID(t.log.NextPosition()), Kind: queue.Backlog, Policy: t.PolicyOf(topics[0]), Source: source, MaxPending: spec.MaxPending,
+		ID: model.QueueID(t.Log.NextPosition()), Kind: queue.Backlog, Policy: t.PolicyOf(topics[0]), Source: source, MaxPending: spec.MaxPending,
 	})}
 	if spec.NoLocal {
 		b.notFrom = info.ID
@@ -81,7 +81,7 @@ func (b *Binding) Remove() {
 	b.table.patterns.Remove(b)
 	for _, d := range b.attached.Items() {
 		b.setIn(d).Remove(b)
-		d.lastUsed = b.table.clock.Uptime()
+		d.lastUsed = b.table.Clock.Uptime()
 		if slices.Contains(b.topics, d.Name) {
 			d.namedBindings--
 		}
@@ -104,7 +104,7 @@ func (b *Binding) accepts(m *model.Message) bool {
 	if b.notFrom != "" && b.notFrom == m.ID.Producer.Connection {
 		return false
 	}
-	return b.table.meters.Locked.Selects(b.selector, &m.Header, 0) && (m.Advisory == nil || b.acceptsAdvisory(m.Advisory))
+	return b.table.Meters.Locked.Selects(b.selector, &m.Header, 0) && (m.Advisory == nil || b.acceptsAdvisory(m.Advisory))
 }
 
 // setIn returns the topic's set of bindings of this kind.
@@ -138,8 +138,8 @@ func (b *Binding) offer(m *model.Message) (backlog bool) {
 	switch q, s := b.Queue, b.subscriber; {
 	case q.Depth() == 0 && (s.Ready() || m.Advisory != nil && s.ReadyForAdvisory()):
 		q.Bypass(departure.Delivered)
-		s.Deliver(queue.Entry{Position: b.table.log.NextPosition()}, m, m.Destination, false)
-	case b.table.disk.Full() != nil:
+		s.Deliver(queue.Entry{Position: b.table.Log.NextPosition()}, m, m.Destination, false)
+	case b.table.Disk.Full() != nil:
 		q.Bypass(departure.DiskFull)
 	case q.Overflow() > 2:
 		// The queue has to read its oldest messages to drop them, and has not kept up. So the newest goes.

@@ -81,13 +81,15 @@ func (t *Table) Ensure(name model.Destination) *Destination {
 func (t *Table) create(name model.Destination, owner *Owner) *Destination {
 	var id model.QueueID
 	if name.IsQueue() {
-		id = model.QueueID(t.log.NextPosition())
+		id = model.QueueID(t.Log.NextPosition())
 	}
 	d := t.add(name, record.QueueRow{ID: id}, owner)
 	if name.Kind == model.Queue {
-		t.log.Save(d.row())
+		t.Log.Save(d.row())
 	}
-	t.observer.DestinationAdded(d)
+	if t.observer != nil {
+		t.observer.DestinationAdded(d)
+	}
 	return d
 }
 
@@ -98,7 +100,7 @@ func (d *Destination) row() *record.QueueRow {
 // add takes what is stored about a queue from row.
 func (t *Table) add(name model.Destination, row record.QueueRow, owner *Owner) *Destination {
 	name.Name = strings.Clone(name.Name)
-	d := &Destination{table: t, Name: name, Policy: t.cfg.Policy(name), Owner: owner, lastUsed: t.clock.Uptime(), order: commit.Order{PerSender: true}}
+	d := &Destination{table: t, Name: name, Policy: t.cfg.Policy(name), Owner: owner, lastUsed: t.Clock.Uptime(), order: commit.Order{PerSender: true}}
 	t.byName[name] = d
 	t.all.Add(d)
 	if owner != nil {
@@ -134,7 +136,7 @@ func (d *Destination) Remove() {
 		t.temporaries.Remove(d)
 	}
 	if d.Name.Kind == model.Queue {
-		t.log.Erase(d.row())
+		t.Log.Erase(d.row())
 	}
 	if d.binding != nil {
 		d.binding.Remove()
@@ -144,7 +146,7 @@ func (d *Destination) Remove() {
 	for _, b := range append(d.stored.Snapshot(), d.live.Items()...) {
 		b.attached.Remove(d)
 	}
-	t.log.Atomic(func(ch *commit.Change) { d.dropRetained(ch, departure.DestinationRemoved) })
+	t.Log.Atomic(func(ch *commit.Change) { d.dropRetained(ch, departure.DestinationRemoved) })
 	t.observer.DestinationRemoved(d)
 }
 
@@ -157,11 +159,11 @@ func (d *Destination) SetPaused(paused bool) {
 		return
 	}
 	if d.Queue.SetPaused(paused); !d.Name.IsTemporary() {
-		d.table.log.Save(d.row())
+		d.table.Log.Save(d.row())
 	}
 }
 
-// CheckRemovable refuses a client's or an operator's wish to remove a destination that is in use. A temporary one may always go.
+// CheckRemovable refuses the removal of a destination that is in use, unless it is temporary.
 func (d *Destination) CheckRemovable() error {
 	if d.Owner == nil && d.inUse() {
 		return model.Refuse(model.Refused, "%s still has an active subscription: close its consumers first", d.Name)
@@ -180,10 +182,10 @@ func (d *Destination) inUse() bool {
 func (d *Destination) idleFor(limit time.Duration) bool {
 	t := d.table
 	if d.Owner != nil || d.inUse() || t.producers[d.Name] > 0 {
-		d.lastUsed = t.clock.Uptime()
+		d.lastUsed = t.Clock.Uptime()
 		return false
 	}
-	return (d.Queue == nil || d.Queue.IdleFor(limit)) && t.clock.Since(d.lastUsed) >= limit
+	return (d.Queue == nil || d.Queue.IdleFor(limit)) && t.Clock.Since(d.lastUsed) >= limit
 }
 
 // Enqueued counts the messages sent to the destination in this term.

@@ -12,11 +12,12 @@ import (
 )
 
 // Plan is where one message would go. The checks of size, quota and disk, and then the write, all use the same plan.
-// A plan holds only within the locked call that made it.
+// A plan is valid only within the locked call that made it.
 type Plan struct {
 	Message *model.Message
 	table   *Table
-	// only is the target of a message that is neither composite nor forwarded, and spares that case an allocation.
+	// only is the target of a message that is neither composite nor forwarded, which then needs no allocation.
+	// Any other message has its targets in several.
 	only     [1]target
 	several  []target
 	deadEnds []deadEnd
@@ -24,6 +25,8 @@ type Plan struct {
 
 type target struct {
 	*Destination
+	// copy is set once copyFor has had to change the message for this target.
+	copy *model.Message
 	// queues is the queues of a topic's stored bindings that accept the message. It is filled
 	// in when first needed, since selectors are costly and a send may never be written.
 	queues   []*queue.Queue
@@ -55,7 +58,7 @@ func (t *Table) Plan(m *model.Message) Plan {
 		}
 		d, forwarded := t.Ensure(names[i]), false
 		for _, f := range d.Policy.Forward {
-			if t.meters.Locked.Selects(f.Selector, &m.Header, 0) {
+			if t.Meters.Locked.Selects(f.Selector, &m.Header, 0) {
 				if forwarded = true; !slices.Contains(names, f.To) {
 					names = append(names, f.To)
 				}
@@ -85,9 +88,11 @@ func (p *Plan) copyFor(t *target) *model.Message {
 	if t.Name == p.Message.Destination {
 		return p.Message
 	}
-	clone := new(*p.Message)
-	clone.Destination, clone.OriginalDestination = t.Name, p.Message.Destination
-	return clone
+	if t.copy == nil {
+		t.copy = new(*p.Message)
+		t.copy.Destination, t.copy.OriginalDestination = t.Name, p.Message.Destination
+	}
+	return t.copy
 }
 
 // storedQueues returns the queues that a topic would store the message in.
@@ -102,12 +107,12 @@ func (p *Plan) storedQueues(t *target) []*queue.Queue {
 func (p *Plan) Deposit(ch *commit.Change, body *commit.Body) {
 	t, targets := p.table, p.targets()
 	for _, end := range p.deadEnds {
-		t.departures.Depart(end.at, nil, end.reason)
+		t.Departures.Depart(end.at, nil, end.reason)
 	}
 	body.Shared = body.Shared || len(targets) > 1
 	for i := range targets {
 		d := &targets[i]
-		d.lastUsed = t.clock.Uptime()
+		d.lastUsed = t.Clock.Uptime()
 		if d.Queue != nil {
 			t.Enqueue(ch, d.Queue, p.copyFor(d), body)
 		} else {
@@ -204,7 +209,7 @@ const maxUnreadReplies = 1024
 
 // LackOfRoom returns why the message cannot be taken now, and how long its sender may wait for room.
 func (p *Plan) LackOfRoom() (time.Duration, error) {
-	m, disk, targets := p.Message, p.table.disk, p.targets()
+	m, disk, targets := p.Message, p.table.Disk, p.targets()
 	if disk.Full() != nil && model.IsService(m.Destination) {
 		if d := p.table.byName[m.ReplyTo]; d != nil && d.Queue != nil && d.Queue.Depth() >= maxUnreadReplies {
 			return d.Policy.FullTimeout, disk.Full()

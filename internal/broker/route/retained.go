@@ -40,21 +40,21 @@ func (d *Destination) retain(ch *commit.Change, m *model.Message, body *commit.B
 	d.dropRetained(ch, departure.Internal)
 	r := &retained{unlogged: !m.Persistent || d.Name.IsTemporary()}
 	d.retained = r
-	if m.Bytes() <= maxCachedRetainedBytes && !t.memory.Retained.Full() {
+	if m.Bytes() <= maxCachedRetainedBytes && !t.Memory.Retained.Full() {
 		r.message = m
-		t.memory.Retained.Add(m.Bytes())
+		t.Memory.Retained.Add(m.Bytes())
 	}
-	if !r.unlogged && t.log.Format() == record.Format1 {
+	if !r.unlogged && t.Log.Format() == record.Format1 {
 		if r.message != nil {
-			r.row = &record.RetainedRow{ID: t.log.NextPosition(), Message: *m}
+			r.row = &record.RetainedRow{ID: t.Log.NextPosition(), Message: *m}
 			r.message = &r.row.Message
 			ch.Save(r.row)
 			return
 		}
 		if r.unlogged, r.awaitsFormat2 = true, true; !t.retained.warnedOfFormat {
 			t.retained.warnedOfFormat = true
-			t.cfg.Logger.Warn("a retained message would not survive a restart or a failover",
-				"topic", d.Name.Name, "reason", t.log.Require(record.Format2, "storing a retained message that does not fit in memory"))
+			t.Logger.Warn("a retained message would not survive a restart or a failover",
+				"topic", d.Name.Name, "reason", t.Log.Require(record.Format2, "storing a retained message that does not fit in memory"))
 		}
 	}
 	if r.entry = t.retained.queue.Insert(ch, 0, commit.Item{Message: m, Unlogged: r.unlogged}, body); !r.unlogged {
@@ -69,11 +69,11 @@ func (d *Destination) dropRetained(ch *commit.Change, reason departure.Reason) {
 		return
 	}
 	if r.message != nil {
-		t.memory.Retained.Add(-r.message.Bytes())
+		t.Memory.Retained.Add(-r.message.Bytes())
 	}
 	if r.row != nil {
 		ch.Erase(r.row)
-		t.departures.Depart(d.Name, nil, reason)
+		t.Departures.Depart(d.Name, nil, reason)
 		return
 	}
 	if t.retained.queue.Erase(ch, r.entry, r.unlogged, d.Name, reason); !r.unlogged {
@@ -93,13 +93,13 @@ func (t *Table) recoverRetained(state *record.State) {
 	}
 	for _, row := range state.Retained {
 		restore(row.Message.Destination, &retained{message: &row.Message, row: &row})
-		t.memory.Retained.Add(row.Message.Bytes())
+		t.Memory.Retained.Add(row.Message.Bytes())
 	}
 	for _, row := range state.RetainedEntries {
 		restore(model.Destination{Kind: model.Topic, Name: row.Topic}, &retained{entry: row.Entry})
 	}
 	if unwanted > 0 {
-		t.cfg.Logger.Warn("some topics have a retained message and no retain-last policy, so subscribers do not get the message: "+
+		t.Logger.Warn("some topics have a retained message and no retain-last policy, so subscribers do not get the message: "+
 			"restore the policy, or remove the topics", "topics", unwanted)
 	}
 }

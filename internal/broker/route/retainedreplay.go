@@ -48,7 +48,7 @@ var errNoRoomForRetained = model.Refuse(model.LimitReached, "the broker's disk h
 
 // CheckRoomForRetained refuses a new durable subscription that would get copies of retained messages on a full disk.
 func (t *Table) CheckRoomForRetained(topics []model.Destination, retroactive bool) error {
-	if t.disk.Full() == nil && !t.disk.CopyingPaused() {
+	if t.Disk.Full() == nil && !t.Disk.CopyingPaused() {
 		return nil
 	}
 	for _, topic := range topics {
@@ -104,7 +104,7 @@ func (t *Table) StoreRetained(done func()) {
 func (t *Table) startReplay(r *replay) {
 	slices.SortFunc(r.topics, func(a, b retainingTopic) int { return cmp.Compare(a.last.entry.Position, b.last.entry.Position) })
 	// A message that was retained a moment ago is in the store only after its commit.
-	t.log.WhenCommitted(func() {
+	t.Log.WhenCommitted(func() {
 		if t.retained.replays = append(t.retained.replays, r); !t.retained.reading {
 			t.readRetained()
 		}
@@ -113,9 +113,9 @@ func (t *Table) startReplay(r *replay) {
 
 func (b *Binding) giveRetained(m *model.Message, body *commit.Body) {
 	switch {
-	case m.Expired(b.table.clock.Now()) || !b.accepts(m):
+	case m.Expired(b.table.Clock.Now()) || !b.accepts(m):
 	case b.subscriber == nil:
-		b.table.log.Atomic(func(ch *commit.Change) { b.Queue.Put(ch, m, body) })
+		b.table.Log.Atomic(func(ch *commit.Change) { b.Queue.Put(ch, m, body) })
 	default:
 		b.deliverToSubscriber(m, body)
 	}
@@ -123,8 +123,8 @@ func (b *Binding) giveRetained(m *model.Message, body *commit.Body) {
 
 // readRetained reads the next page of the first replay in line.
 func (t *Table) readRetained() {
-	s, large := &t.retained, &t.memory.Large
-	if t.disk.CopyingPaused() {
+	s, large := &t.retained, &t.Memory.Large
+	if t.Disk.CopyingPaused() {
 		t.abandonCopyingReplays()
 	}
 	for len(s.replays) > 0 && s.replays[0].ended() {
@@ -146,11 +146,11 @@ func (t *Table) readRetained() {
 		read.Only = append(read.Only, topic.last.entry.Position)
 	}
 	large.Charge(firstBytes)
-	t.log.Read(read, func(page record.Page) {
+	t.Log.Read(read, func(page record.Page) {
 		large.Charge(-firstBytes)
 		r.takePage(page)
 		s.replays = append(s.replays, container.PopFront(&s.replays))
-		t.log.WhenCommitted(t.readRetained)
+		t.Log.WhenCommitted(t.readRetained)
 	})
 }
 
@@ -180,7 +180,7 @@ func (r *replay) takePage(page record.Page) {
 		switch e := container.PopFront(&page.Entries); {
 		case t.topic.retained != t.last: // the topic has had a newer message since, which went the usual way
 		case r.to == nil:
-			t.topic.table.log.Atomic(func(ch *commit.Change) { t.topic.retain(ch, e.Message, &commit.Body{}) })
+			t.topic.table.Log.Atomic(func(ch *commit.Change) { t.topic.retain(ch, e.Message, &commit.Body{}) })
 		case !r.to.Queue.Deleted():
 			r.to.giveRetained(e.Message, commit.BodyIn(e.Blob, e.Unlogged))
 		}

@@ -47,7 +47,7 @@ func (t *Table) SubscriptionCount() int { return len(t.subscriptions) }
 
 // AddSubscription makes a subscription for a consumer. The subscription is not stored until Save.
 func (t *Table) AddSubscription(row record.SubscriptionRow, topics []model.Destination, sel *selector.Selector, holder Subscriber) *Subscription {
-	row.ID = model.QueueID(t.log.NextPosition())
+	row.ID = model.QueueID(t.Log.NextPosition())
 	s := t.addSubscription(row, topics, sel)
 	s.holder = holder
 	return s
@@ -68,7 +68,7 @@ func (t *Table) recoverSubscription(row record.SubscriptionRow) {
 	sel, err := selector.Parse(row.Selector)
 	if err != nil {
 		// Without its selector the subscription collects too much, which loses nothing.
-		t.cfg.Logger.Error("a durable subscription's selector no longer parses, and is ignored",
+		t.Logger.Error("a durable subscription's selector no longer parses, and is ignored",
 			"client", row.ClientID, "name", row.Name, "error", err)
 	}
 	t.addSubscription(row, topics, sel).saved = true
@@ -83,7 +83,7 @@ func (s *Subscription) Holder() Subscriber { return s.holder }
 // Save stores the subscription, unless it has been removed.
 func (s *Subscription) Save() {
 	if s.saved = true; !s.Queue.Deleted() {
-		s.table.log.Save(&s.row)
+		s.table.Log.Save(&s.row)
 	}
 }
 
@@ -99,21 +99,21 @@ func (s *Subscription) Resume(holder Subscriber, row record.SubscriptionRow) {
 }
 
 // Leave says that the subscription's consumer has closed.
-func (s *Subscription) Leave() { s.holder, s.offlineSince = nil, s.table.clock.Uptime() }
+func (s *Subscription) Leave() { s.holder, s.offlineSince = nil, s.table.Clock.Uptime() }
 
 // OfflineFor is how long the subscription has had no consumer, in this term.
 func (s *Subscription) OfflineFor() time.Duration {
 	if s.holder != nil {
 		return 0
 	}
-	return s.table.clock.Since(s.offlineSince)
+	return s.table.Clock.Since(s.offlineSince)
 }
 
 // Remove deletes the subscription and, in the background, its messages.
 func (s *Subscription) Remove() {
 	t := s.table
 	delete(t.subscriptions, subscriptionKey{s.row.ClientID, s.row.Name})
-	t.log.Erase(&s.row)
+	t.Log.Erase(&s.row)
 	s.Binding.Remove()
 	t.observer.SubscriptionRemoved(s)
 }

@@ -5,16 +5,11 @@
 package route
 
 import (
-	"log/slog"
 	"slices"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker/clock"
-	"github.com/keelmq/keelmq/internal/broker/commit"
-	"github.com/keelmq/keelmq/internal/broker/departure"
-	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/broker/base"
 	"github.com/keelmq/keelmq/internal/broker/queue"
-	"github.com/keelmq/keelmq/internal/broker/room"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -27,10 +22,7 @@ type Config struct {
 	VirtualTopics []model.VirtualTopic
 	// MaxDestinations bounds queues, topics and durable subscriptions together.
 	MaxDestinations int
-	// Clustered says that another node may have come to lead without this node's knowledge.
-	Clustered bool
-	HasUsers  bool
-	Logger    *slog.Logger
+	HasUsers        bool
 }
 
 // Observer hears of changes to the table.
@@ -42,15 +34,10 @@ type Observer interface {
 
 // Table is a broker's destinations, bindings, durable subscriptions and retained messages.
 type Table struct {
-	cfg        Config
-	log        *commit.Log
-	clock      *clock.Clock
-	memory     *memory.Budget
-	disk       *room.Disk
-	queues     *queue.Set
-	departures *departure.Counter
-	meters     *model.Meters
-	observer   Observer
+	base.Parts
+	cfg      Config
+	queues   *queue.Set
+	observer Observer
 
 	all, temporaries container.Set[*Destination]
 	byName           map[model.Destination]*Destination
@@ -64,19 +51,21 @@ type Table struct {
 	enqueued, expired uint64
 }
 
-// NewTable returns an empty table. The caller then calls Recover.
-func NewTable(cfg Config, log *commit.Log, c *clock.Clock, budget *memory.Budget, disk *room.Disk, queues *queue.Set,
-	departures *departure.Counter, meters *model.Meters, observer Observer) *Table {
+// NewTable returns an empty table. The caller then calls Recover and SetObserver.
+func NewTable(parts base.Parts, queues *queue.Set, cfg Config) *Table {
 	return &Table{
-		cfg: cfg, log: log, clock: c, memory: budget, disk: disk, queues: queues, departures: departures, meters: meters, observer: observer,
+		Parts: parts, queues: queues, cfg: cfg,
 		byName: map[model.Destination]*Destination{}, subscriptions: map[subscriptionKey]*Subscription{}, producers: map[model.Destination]int{},
 	}
 }
 
+// SetObserver is called after recovery, so that the destinations that were recovered are not taken for new ones.
+func (t *Table) SetObserver(o Observer) { t.observer = o }
+
 // Lookup returns nil if the destination does not exist.
 func (t *Table) Lookup(name model.Destination) *Destination { return t.byName[name] }
 
-// All returns the table's own list of destinations, which is valid until one is added or removed. So does Temporaries.
+// All and Temporaries return slices that are not copies, and are valid until a destination is added or removed.
 func (t *Table) All() []*Destination         { return t.all.Items() }
 func (t *Table) Temporaries() []*Destination { return t.temporaries.Items() }
 
@@ -105,7 +94,7 @@ func (t *Table) IsGone(d model.Destination) bool {
 	return !slices.ContainsFunc(members, func(member model.Destination) bool { return !member.IsTemporary() || t.byName[member] != nil })
 }
 
-// CheckLimit refuses one more destination or durable subscription if the broker has its fill.
+// CheckLimit refuses one more destination or durable subscription if the broker is at its limit.
 func (t *Table) CheckLimit() error {
 	if limit := t.cfg.MaxDestinations; t.all.Len()+len(t.subscriptions) >= limit {
 		return model.OverLimit("destinations", limit, "destinations")
@@ -138,12 +127,12 @@ func (t *Table) Recover(state *record.State) {
 		if _, configured := t.configuredTopicOf(d.Name); !configured && d.virtualTopic != "" {
 			unconfigured = append(unconfigured, row.Name)
 		}
-		if d.virtualTopic != row.VirtualTopic && t.log.Format() >= record.Format2 {
-			t.log.Save(d.row())
+		if d.virtualTopic != row.VirtualTopic && t.Log.Format() >= record.Format2 {
+			t.Log.Save(d.row())
 		}
 	}
 	if unconfigured != nil {
-		t.cfg.Logger.Warn("some queues are fed by a virtual topic that this node's settings lack, and go on being fed: "+
+		t.Logger.Warn("some queues are fed by a virtual topic that this node's settings lack, and go on being fed: "+
 			"restore the setting, or remove the queues", "queues", len(unconfigured), "first", unconfigured[0])
 	}
 	for _, row := range state.Subscriptions {
@@ -158,7 +147,7 @@ func (t *Table) SaveForFormat2() {
 		if s := t.SubscriptionOf(q); s != nil && s.saved && s.row.User != "" {
 			s.Save()
 		} else if d := t.byName[q.Name]; d != nil && d.virtualTopic != "" {
-			t.log.Save(d.row())
+			t.Log.Save(d.row())
 		}
 	}
 }
@@ -168,13 +157,13 @@ const unusedTopicAge = time.Minute
 
 // Maintain is called once a second. It removes the subscriptions and destinations that have long been unused, if their policy says so.
 func (t *Table) Maintain() {
-	if t.retained.awaitsRoom && t.disk.Full() == nil && !t.disk.CopyingPaused() {
+	if t.retained.awaitsRoom && t.Disk.Full() == nil && !t.Disk.CopyingPaused() {
 		t.StoreRetained(func() {})
 	}
 	for _, q := range t.queues.All() {
 		if limit := q.Policy.RemoveAbandonedAfter; limit > 0 {
 			if s := t.SubscriptionOf(q); s != nil && s.holder == nil && s.OfflineFor() >= limit {
-				t.cfg.Logger.Info("removing an abandoned durable subscription", "client", s.row.ClientID, "name", s.row.Name, "messages", q.Depth())
+				t.Logger.Info("removing an abandoned durable subscription", "client", s.row.ClientID, "name", s.row.Name, "messages", q.Depth())
 				s.Remove()
 			}
 		}

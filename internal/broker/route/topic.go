@@ -23,7 +23,7 @@ func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*
 	d.table.enqueued++
 	if len(queues) > 0 {
 		queue.Put(ch, queues, m, body)
-	} else if d.table.cfg.Clustered && m.Persistent && !d.Name.IsTemporary() {
+	} else if d.table.Clustered && m.Persistent && !d.Name.IsTemporary() {
 		// If another node has come to lead, it may know of a durable subscription that wants the message.
 		ch.WaitForQuorum()
 	}
@@ -40,9 +40,9 @@ func (s *subscribers) Order() *commit.Order { return &s.order }
 
 func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
 	t, m, wanted := s.table, p.Item.Message, p.Stored
-	if m.Expired(t.clock.Now()) {
+	if m.Expired(t.Clock.Now()) {
 		if t.expired++; !wanted {
-			t.departures.Depart(s.Name, nil, departure.Expired)
+			t.Departures.Depart(s.Name, nil, departure.Expired)
 		}
 		return
 	}
@@ -58,6 +58,6 @@ func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
 	}
 	t.queues.PutInBacklogs(backlogs, m, body)
 	if !wanted && m.Advisory == nil {
-		t.departures.Depart(s.Name, nil, departure.NoSubscriber)
+		t.Departures.Depart(s.Name, nil, departure.NoSubscriber)
 	}
 }

@@ -40,7 +40,7 @@ func (s *Scheduler) CheckRoomForScan() error {
 // Scan starts a scan, after those that are waiting.
 func (s *Scheduler) Scan(scan *Scan) {
 	s.scans = append(s.scans, scan)
-	s.log.WhenCommitted(s.Run)
+	s.Log.WhenCommitted(s.Run)
 }
 
 func (s *Scheduler) scanPage(scan *Scan) {

@@ -5,12 +5,12 @@ package schedule
 import (
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/base"
 	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
-	"github.com/keelmq/keelmq/internal/broker/room"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -21,12 +21,9 @@ import (
 // It handles one page at a time, and reads the next only after that page's
 // writes have committed. So no entry is ever handled twice.
 type Scheduler struct {
-	log        *commit.Log
-	clock      *clock.Clock
-	disk       *room.Disk
-	queues     *queue.Set
-	routes     *route.Table
-	departures *departure.Counter
+	base.Parts
+	queues *queue.Set
+	routes *route.Table
 	// location is the time zone of cron schedules.
 	location *time.Location
 
@@ -46,12 +43,8 @@ type Scheduler struct {
 }
 
 // NewScheduler takes up the schedule that the store holds. The caller calls Run once the queues are recovered.
-func NewScheduler(log *commit.Log, c *clock.Clock, disk *room.Disk, queues *queue.Set, routes *route.Table,
-	departures *departure.Counter, location *time.Location, state *record.State) *Scheduler {
-	s := &Scheduler{
-		log: log, clock: c, disk: disk, queues: queues, routes: routes, departures: departures, location: location,
-		queue: queues.AddInternal(record.ScheduleID),
-	}
+func NewScheduler(parts base.Parts, queues *queue.Set, routes *route.Table, location *time.Location, state *record.State) *Scheduler {
+	s := &Scheduler{Parts: parts, queues: queues, routes: routes, location: location, queue: queues.AddInternal(record.ScheduleID)}
 	s.timer.Fire = s.Run
 	for _, l := range state.Levels {
 		if l.Level == s.queue.InsertLevel() {
@@ -83,16 +76,16 @@ func (t *temporaries) Order() *commit.Order { return &t.order }
 func (t *temporaries) Publish(p *commit.Publication, _ *commit.Body) {
 	s, m := (*Scheduler)(t), p.Item.Message
 	if s.routes.IsGone(m.Destination) {
-		s.departures.Depart(m.Destination, nil, departure.DestinationRemoved)
+		s.Departures.Depart(m.Destination, nil, departure.DestinationRemoved)
 		return
 	}
 	s.temporary++
-	s.log.Atomic(func(ch *commit.Change) { s.insert(ch, p.Due, commit.Item{Message: m, Unlogged: true}, &commit.Body{}) })
+	s.Log.Atomic(func(ch *commit.Change) { s.insert(ch, p.Due, commit.Item{Message: m, Unlogged: true}, &commit.Body{}) })
 }
 
 func (s *Scheduler) insert(ch *commit.Change, due int64, it commit.Item, body *commit.Body) {
 	s.queue.Insert(ch, due, it, body)
-	s.log.WhenCommitted(func() {
+	s.Log.WhenCommitted(func() {
 		s.nextDue = model.Earlier(s.nextDue, due)
 		s.Run()
 	})
@@ -107,7 +100,7 @@ func (s *Scheduler) Remove(ch *commit.Change, e record.Entry, from model.Destina
 
 // Run starts the next read, or sets the timer for the next entry.
 func (s *Scheduler) Run() {
-	now, waiting := s.clock.Now(), s.nextDue != 0 && !s.disk.CopyingPaused()
+	now, waiting := s.Clock.Now(), s.nextDue != 0 && !s.Disk.CopyingPaused()
 	due := waiting && s.nextDue <= now
 	switch {
 	case s.reading:
@@ -125,22 +118,22 @@ func (s *Scheduler) Run() {
 		})
 	case waiting:
 		// The timer is at most a second away, in case the wall clock is set forward.
-		s.clock.Set(&s.timer, time.Duration(min(s.nextDue-now, 1000))*time.Millisecond)
+		s.Clock.Set(&s.timer, time.Duration(min(s.nextDue-now, 1000))*time.Millisecond)
 	}
 }
 
 func (s *Scheduler) read(r record.Read, each func(*commit.Change, record.Entry), then func(record.Page)) {
 	s.reading, r.Level, r.MaxBytes = true, s.queue.InsertLevel(), memory.PageBytes
-	s.log.Read(r, func(page record.Page) {
-		logLimit := s.log.UncommittedBytes() + commit.SliceBytes
+	s.Log.Read(r, func(page record.Page) {
+		logLimit := s.Log.UncommittedBytes() + commit.SliceBytes
 		for _, e := range page.Entries {
-			if s.log.UncommittedBytes() >= logLimit {
+			if s.Log.UncommittedBytes() >= logLimit {
 				page.Next, page.Done = e.Place, false
 				break
 			}
-			s.log.Atomic(func(ch *commit.Change) { each(ch, e) })
+			s.Log.Atomic(func(ch *commit.Change) { each(ch, e) })
 		}
-		s.log.WhenCommitted(func() {
+		s.Log.WhenCommitted(func() {
 			s.reading = false
 			then(page)
 			s.Run()
@@ -150,7 +143,7 @@ func (s *Scheduler) read(r record.Read, each func(*commit.Change, record.Entry),
 
 // Fire delivers an entry and removes it.
 func (s *Scheduler) Fire(ch *commit.Change, e record.Entry) {
-	if s.disk.CopyingPaused() { // since the page was asked for
+	if s.Disk.CopyingPaused() { // the pause began while the page was being read
 		s.nextDue = model.Earlier(s.nextDue, e.Due)
 		return
 	}

@@ -108,7 +108,7 @@ func (s *Scheduler) Postpone(ch *commit.Change, m *model.Message, body *commit.B
 		return false
 	}
 	// The clock is rounded down to a millisecond, so one more keeps the message from being early.
-	due := s.clock.Now() + t.delay + 1
+	due := s.Clock.Now() + t.delay + 1
 	if t.cron != nil {
 		due = s.nextCron(t.cron)
 	}
@@ -118,7 +118,7 @@ func (s *Scheduler) Postpone(ch *commit.Change, m *model.Message, body *commit.B
 
 // followTimetable delivers a scheduled message that is due, and schedules its repeats.
 func (s *Scheduler) followTimetable(ch *commit.Change, e record.Entry, body *commit.Body) {
-	m, now := e.Message, s.clock.Now()
+	m, now := e.Message, s.Clock.Now()
 	t, _ := s.timetableOf(m) // checked on arrival
 	repeats := t.cron != nil || t.repeat != 0
 	// A single message is delivered even to a full queue, since its sender was told that it is stored. One that repeats waits for room.
@@ -136,7 +136,7 @@ func (s *Scheduler) followTimetable(ch *commit.Change, e record.Entry, body *com
 		}
 		if t.delay > 0 || t.repeat != 0 {
 			run := model.WithProperties(m, nil, cronProperty)
-			run.ID = s.log.NextMessageID()
+			run.ID = s.Log.NextMessageID()
 			s.At(ch, e.Due+t.delay, run, body)
 			return
 		}
@@ -150,7 +150,7 @@ func (s *Scheduler) followTimetable(ch *commit.Change, e record.Entry, body *com
 	}
 	out := model.WithProperties(m, nil, delayProperty, periodProperty, repeatProperty, cronProperty)
 	if repeats {
-		out.ID = s.log.NextMessageID()
+		out.ID = s.Log.NextMessageID()
 	}
 	if out.Expiration > 0 {
 		// As in ActiveMQ, the time to live starts when the message is due.
@@ -172,7 +172,7 @@ func parseCron(text string) (cron.Schedule, error) {
 
 // nextCron returns zero if there is no next time.
 func (s *Scheduler) nextCron(c cron.Schedule) int64 {
-	next := c.Next(time.UnixMilli(s.clock.Now()).In(s.location))
+	next := c.Next(time.UnixMilli(s.Clock.Now()).In(s.location))
 	if next.IsZero() {
 		return 0
 	}

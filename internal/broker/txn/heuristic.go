@@ -37,14 +37,14 @@ func (tx *Tx) Decide(commits bool, done func(error)) {
 				c.Evict(errDecidedByOperator)
 			}
 		}
-		tx.outcome = &record.HeuristicRow{ID: m.log.NextPosition(), XID: tx.ID.XID, Connection: tx.row.Connection, User: tx.row.User, Committed: commits}
+		tx.outcome = &record.HeuristicRow{ID: m.Log.NextPosition(), XID: tx.ID.XID, Connection: tx.row.Connection, User: tx.row.User, Committed: commits}
 		m.addOutcome(*tx.outcome).since = tx.since
 		if commits {
 			tx.commitStaged(func() { done(nil) })
 			return
 		}
 		tx.rollBack()
-		m.log.WhenCommitted(func() { done(nil) })
+		m.Log.WhenCommitted(func() { done(nil) })
 	})
 }
 
@@ -58,10 +58,10 @@ func (tx *Tx) Forget(done func(error)) {
 	delete(m.outcomes, tx.ID.XID)
 	m.decided.Remove(tx)
 	m.count--
-	if m.log.Format() >= record.Format2 {
-		m.log.Erase(tx.outcome)
+	if m.Log.Format() >= record.Format2 {
+		m.Log.Erase(tx.outcome)
 	}
-	m.log.WhenCommitted(func() { done(nil) })
+	m.Log.WhenCommitted(func() { done(nil) })
 }
 
 func (m *Manager) addOutcome(row record.HeuristicRow) *Tx {
@@ -73,7 +73,7 @@ func (m *Manager) addOutcome(row record.HeuristicRow) *Tx {
 
 // saveOutcome belongs in the change that commits or rolls back the branch.
 func (tx *Tx) saveOutcome(ch *commit.Change) {
-	if tx.outcome != nil && tx.manager.log.Format() >= record.Format2 {
+	if tx.outcome != nil && tx.manager.Log.Format() >= record.Format2 {
 		ch.Save(tx.outcome)
 	}
 }
@@ -85,5 +85,5 @@ func (tx *Tx) reportOutcome(done func(error)) {
 		code, verb = model.HeuristicCommit, "committed"
 	}
 	err := model.Refuse(code, `an operator has %s transaction %s: the broker says so until its manager or "keelmq transactions forget" forgets it`, verb, tx.ID)
-	tx.manager.log.WhenCommitted(func() { done(err) })
+	tx.manager.Log.WhenCommitted(func() { done(err) })
 }

@@ -6,15 +6,12 @@ package txn
 
 import (
 	"cmp"
-	"log/slog"
 
-	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/base"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/dedup"
-	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
-	"github.com/keelmq/keelmq/internal/broker/room"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
@@ -27,27 +24,15 @@ type Router interface {
 	Route(ch *commit.Change, plan *route.Plan, body *commit.Body, done func(error))
 }
 
-// Config is the settings that transactions depend on.
-type Config struct {
-	MaxTransactions int
-	// Clustered says that another node may have come to lead without this node's knowledge.
-	Clustered bool
-	Logger    *slog.Logger
-}
-
 // Manager is all of a broker's transactions.
 type Manager struct {
-	cfg       Config
-	log       *commit.Log
-	clock     *clock.Clock
-	memory    *memory.Budget
-	disk      *room.Disk
-	waiters   *room.Waiters
+	base.Parts
 	queues    *queue.Set
 	routes    *route.Table
 	dedup     *dedup.Index
 	consumers *consumer.Set
 	router    Router
+	limit     int
 
 	count    int
 	parties  container.Set[*Party]
@@ -60,12 +45,11 @@ type Manager struct {
 	rosters  rosters
 }
 
-func NewManager(cfg Config, log *commit.Log, c *clock.Clock, budget *memory.Budget, disk *room.Disk, waiters *room.Waiters,
-	queues *queue.Set, routes *route.Table, index *dedup.Index, consumers *consumer.Set, router Router) *Manager {
+// NewManager returns a manager that takes up to limit transactions at a time.
+func NewManager(parts base.Parts, queues *queue.Set, routes *route.Table, index *dedup.Index, consumers *consumer.Set, router Router, limit int) *Manager {
 	m := &Manager{
-		cfg: cfg, log: log, clock: c, memory: budget, disk: disk, waiters: waiters, queues: queues, routes: routes, dedup: index,
-		consumers: consumers, router: router, branches: map[model.XID]*Tx{}, outcomes: map[model.XID]*Tx{},
-		rosters: rosters{byBranch: map[record.Digest]*roster{}, log: log, clock: c, logger: cfg.Logger},
+		Parts: parts, queues: queues, routes: routes, dedup: index, consumers: consumers, router: router, limit: limit,
+		branches: map[model.XID]*Tx{}, outcomes: map[model.XID]*Tx{}, rosters: rosters{Parts: parts, byBranch: map[record.Digest]*roster{}},
 	}
 	m.rosters.timer.Fire = m.rosters.trim
 	return m
@@ -80,7 +64,7 @@ func (m *Manager) Parties() []*Party { return m.parties.Snapshot() }
 func (m *Manager) Staged() []*Tx     { return m.staged.Snapshot() }
 func (m *Manager) Decided() []*Tx    { return m.decided.Snapshot() }
 
-// LostBranches counts the XA branches of which only the roster is left.
+// LostBranches counts the XA branches whose work is lost, and whose roster is still kept.
 func (m *Manager) LostBranches() int { return m.rosters.lost.Len() }
 
 // Branch returns nil if there is no such XA branch.
@@ -121,7 +105,7 @@ func (m *Manager) RecoverAcks(rows []record.HoldRow) {
 		if tx := byID[row.Transaction]; tx != nil {
 			tx.acks.Recover(row.Entry)
 		} else {
-			m.log.Erase(&row)
+			m.Log.Erase(&row)
 		}
 	}
 }
@@ -148,7 +132,7 @@ func (m *Manager) SaveForFormat2() {
 		}
 	}
 	for _, tx := range m.decided.Items() {
-		m.log.Atomic(tx.saveOutcome)
+		m.Log.Atomic(tx.saveOutcome)
 	}
 }
 
@@ -159,8 +143,8 @@ func (m *Manager) refuse(id model.TxID, err error, done func(error)) {
 		done(err)
 		return
 	}
-	if m.cfg.Clustered {
-		m.log.ForceCommit()
+	if m.Clustered {
+		m.Log.ForceCommit()
 	}
-	m.log.WhenCommitted(func() { done(err) })
+	m.Log.WhenCommitted(func() { done(err) })
 }

@@ -39,7 +39,7 @@ func (m *Manager) NewParty(client *consumer.Client) *Party {
 // Paused reports whether the connection's requests must wait, so that its sends do not overtake an earlier commit of its own.
 func (p *Party) Paused() bool { return p.earlierCommits > 0 }
 
-// Open returns the party's own list of its open transactions.
+// Open returns the party's open transactions. The slice is not a copy.
 func (p *Party) Open() []*Tx { return p.transactions.Items() }
 
 // Close rolls back the connection's open transactions, apart from branches that another connection has joined.
@@ -71,8 +71,8 @@ func (p *Party) Begin(id model.TxID) error {
 		}
 		return err
 	}
-	if m.count >= m.cfg.MaxTransactions {
-		return model.OverLimit("open transactions", m.cfg.MaxTransactions, "transactions")
+	if m.count >= m.limit {
+		return model.OverLimit("open transactions", m.limit, "transactions")
 	}
 	if len(id.XID.Global)+len(id.XID.Branch) > maxXIDBytes {
 		return model.Refuse(model.TransactionState, "the XID is longer than %d bytes", maxXIDBytes)
@@ -84,7 +84,7 @@ func (p *Party) Begin(id model.TxID) error {
 		}
 	}
 	tx := m.newTx(id, Open, record.TransactionRow{XID: id.XID, Connection: info.ID, User: info.User})
-	tx.party, tx.since = p, m.clock.Uptime()
+	tx.party, tx.since = p, m.Clock.Uptime()
 	p.transactions.Add(tx)
 	if id.XA {
 		m.branches[id.XID] = tx
@@ -172,7 +172,7 @@ func (p *Party) Commit(id model.TxID, prepared bool, done func(error)) {
 		case err != nil:
 			done(err)
 		case tx.state == Committed:
-			p.manager.log.WhenCommitted(succeed)
+			p.manager.Log.WhenCommitted(succeed)
 		case prepared && tx.state != Prepared:
 			done(model.Refuse(model.TransactionState, "transaction %s has not been prepared", id))
 		default:
@@ -183,7 +183,7 @@ func (p *Party) Commit(id model.TxID, prepared bool, done func(error)) {
 
 // Prepare calls done once the branch would survive a crash. A branch that did nothing is read-only, and ends here.
 func (p *Party) Prepare(id model.TxID, done func(readOnly bool, err error)) {
-	log := p.manager.log
+	log := p.manager.Log
 	tx, err := p.Find(id)
 	if err == nil && !id.XA {
 		err = model.Refuse(model.TransactionState, "a local transaction cannot be prepared")
@@ -236,7 +236,7 @@ func (p *Party) Rollback(id model.TxID, done func(error)) {
 			done(model.Refuse(model.TransactionState, "transaction %s is already committed", id))
 		default:
 			tx.rollBack()
-			m.log.WhenCommitted(func() { done(nil) })
+			m.Log.WhenCommitted(func() { done(nil) })
 		}
 	})
 }

@@ -109,7 +109,7 @@ var (
 	errAcksMissing  = errors.New("its acknowledgements were lost with a connection")
 )
 
-// checkWhole fails a branch that lacks some of its work, when the party asks to prepare or commit it.
+// checkWhole is called when the party asks to prepare or commit a branch. It fails the branch if some of the work is missing.
 func (p *Party) checkWhole(tx *Tx) {
 	if tx.roster == nil {
 		return

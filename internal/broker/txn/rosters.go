@@ -3,12 +3,11 @@ package txn
 import (
 	"container/list"
 	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/base"
 	"github.com/keelmq/keelmq/internal/broker/clock"
-	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/rights"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -16,9 +15,7 @@ import (
 
 // rosters stores rosters, and keeps those of the branches whose work is lost.
 type rosters struct {
-	log    *commit.Log
-	clock  *clock.Clock
-	logger *slog.Logger
+	base.Parts
 
 	byBranch map[record.Digest]*roster
 	// lost has the oldest roster at the front, and shares is the sum of their shares.
@@ -41,7 +38,7 @@ func branchDigest(xid model.XID) record.Digest {
 }
 
 func (all *rosters) save(r *roster) {
-	if all.log.Format() < record.Format2 {
+	if all.Log.Format() < record.Format2 {
 		return
 	}
 	row := &record.RosterRow{ID: r.id, Branch: r.branch, User: r.user}
@@ -52,7 +49,7 @@ func (all *rosters) save(r *roster) {
 	}
 	if len(row.Members) > 0 {
 		r.saved = true
-		all.log.Save(row)
+		all.Log.Save(row)
 	}
 }
 
@@ -60,7 +57,7 @@ func (all *rosters) save(r *roster) {
 func (all *rosters) erase(r *roster) {
 	if r != nil && r.saved {
 		r.saved = false
-		all.log.Erase(&record.RosterRow{ID: r.id})
+		all.Log.Erase(&record.RosterRow{ID: r.id})
 	}
 }
 
@@ -71,7 +68,7 @@ func (all *rosters) open(xid model.XID, user rights.User) *roster {
 	r := all.byBranch[branch]
 	switch {
 	case r == nil:
-		return &roster{id: all.log.NextPosition(), branch: branch, user: user.Name}
+		return &roster{id: all.Log.NextPosition(), branch: branch, user: user.Name}
 	case !user.MayActFor(r.user):
 		return nil
 	}
@@ -91,7 +88,7 @@ func (all *rosters) keep(r *roster) {
 	for i, s := range r.shares {
 		r.shares[i] = share{RosterMember: s.RosterMember, missing: true}
 	}
-	r.lost, r.lostSince = all.lost.PushBack(r), all.clock.Uptime()
+	r.lost, r.lostSince = all.lost.PushBack(r), all.Clock.Uptime()
 	all.byBranch[r.branch] = r
 	all.shares += len(r.shares)
 	all.trim()
@@ -115,13 +112,13 @@ func (all *rosters) remove(r *roster) {
 func (all *rosters) trim() {
 	for all.lost.Len() > 0 {
 		oldest := all.lost.Front().Value.(*roster)
-		if left := maxLostAge - all.clock.Since(oldest.lostSince); left > 0 {
+		if left := maxLostAge - all.Clock.Since(oldest.lostSince); left > 0 {
 			if all.shares <= maxLostShares {
-				all.clock.Set(&all.timer, left)
+				all.Clock.Set(&all.timer, left)
 				return
 			}
 			if all.overflowed++; all.overflowed%maxLostShares == 1 {
-				all.logger.Warn("clients keep leaving XA branches unfinished, so the oldest are forgotten: have their transaction manager roll them back",
+				all.Logger.Warn("clients keep leaving XA branches unfinished, so the oldest are forgotten: have their transaction manager roll them back",
 					"limit", maxLostShares, "forgotten", all.overflowed)
 			}
 		}

@@ -26,10 +26,10 @@ import (
 func (tx *Tx) stageSends() {
 	m := tx.manager
 	if tx.staging == nil {
-		tx.row.ID = model.QueueID(m.log.NextPosition())
+		tx.row.ID = model.QueueID(m.Log.NextPosition())
 		tx.staging = m.queues.AddInternal(tx.row.ID)
 	}
-	m.log.Atomic(func(ch *commit.Change) {
+	m.Log.Atomic(func(ch *commit.Change) {
 		for _, message := range tx.takeSends() {
 			tx.staging.Put(ch, message, &commit.Body{})
 		}
@@ -62,9 +62,9 @@ func (tx *Tx) stage(state State, then func()) {
 	tx.state, tx.busy = state, true
 	tx.leaveParties()
 	m.staged.Add(tx)
-	commit.InSlices(m.log, acks, func(ch *commit.Change, e queue.Entry) { ch.Save(tx.holdRow(&e)) }, func() {
+	commit.InSlices(m.Log, acks, func(ch *commit.Change, e queue.Entry) { ch.Save(tx.holdRow(&e)) }, func() {
 		tx.row.Committed = state == Committed
-		m.log.Atomic(func(ch *commit.Change) {
+		m.Log.Atomic(func(ch *commit.Change) {
 			ch.Save(&tx.row)
 			tx.dropRoster()
 			tx.saveOutcome(ch)
@@ -73,7 +73,7 @@ func (tx *Tx) stage(state State, then func()) {
 		// Write the remaining sequence numbers after the transaction's row. If they came first
 		// and the broker crashed, it would drop the client's resends as duplicates.
 		for len(tx.producers) > 0 {
-			m.log.Atomic(func(ch *commit.Change) {
+			m.Log.Atomic(func(ch *commit.Change) {
 				ch.WaitForLog()
 				tx.acceptSequences(ch, commit.MaxLateRows)
 			})
@@ -83,7 +83,7 @@ func (tx *Tx) stage(state State, then func()) {
 }
 
 func (tx *Tx) unprepare() {
-	log := tx.manager.log
+	log := tx.manager.Log
 	log.Atomic(func(ch *commit.Change) {
 		ch.Erase(&tx.row)
 		tx.saveOutcome(ch)
@@ -94,7 +94,7 @@ func (tx *Tx) unprepare() {
 func (tx *Tx) commitStaged(done func()) {
 	tx.stage(Committed, func() {
 		// Routing waits for the row's commit, since a non-persistent message would be visible at once.
-		tx.manager.log.WhenCommitted(func() { tx.applyCommitted(done) })
+		tx.manager.Log.WhenCommitted(func() { tx.applyCommitted(done) })
 	})
 }
 
@@ -114,10 +114,10 @@ func (tx *Tx) applyCommitted(done func()) {
 		ch.WaitForLog()
 	}}
 	routed := m.confirmOnceRouted(func() { tx.finishRequest(done) })
-	commit.InSlices(m.log, tx.acks.Take(), remove, func() {
+	commit.InSlices(m.Log, tx.acks.Take(), remove, func() {
 		tx.staging.Drain(routing, func() {
-			m.log.Erase(&tx.row)
-			m.log.WhenCommitted(func() {
+			m.Log.Erase(&tx.row)
+			m.Log.WhenCommitted(func() {
 				tx.forget()
 				routed()
 			})
@@ -131,20 +131,20 @@ func (m *Manager) confirmOnceRouted(confirm func()) (routed func()) {
 	var finishLate func()
 	patience := new(clock.Timer)
 	patience.Fire = func() {
-		if !m.disk.CopyingPaused() {
-			m.clock.Set(patience, time.Second)
+		if !m.Disk.CopyingPaused() {
+			m.Clock.Set(patience, time.Second)
 			return
 		}
-		finishLate = m.disk.AddLateCommit()
+		finishLate = m.Disk.AddLateCommit()
 		confirm()
 	}
-	m.clock.Set(patience, room.Patience)
+	m.Clock.Set(patience, room.Patience)
 	return func() {
 		if finishLate != nil {
 			finishLate()
 			return
 		}
-		m.clock.Stop(patience)
+		m.Clock.Stop(patience)
 		confirm()
 	}
 }

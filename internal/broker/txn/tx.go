@@ -53,7 +53,8 @@ type Tx struct {
 	bytes   int
 	staging *queue.Queue
 	claims  map[*queue.Queue]queue.Amount
-	// sequences is the numbers of its sends, for each of producers. They count as accepted once it is prepared or committed.
+	// sequences is the sequence numbers of the sends, and producers lists its keys in the order of their first send.
+	// The numbers count as accepted once the transaction is prepared or committed.
 	sequences map[model.Handle]dedup.Sequences
 	producers []model.Handle
 	acks      consumer.HeldAcks
@@ -94,7 +95,7 @@ func (tx *Tx) Status() Status {
 	s := Status{
 		ID: tx.ID, Connection: tx.row.Connection, User: tx.row.User, Prepared: tx.state == Prepared,
 		Heuristic: tx.state == Decided, Committed: tx.state == Decided && tx.outcome.Committed,
-		Age: tx.manager.clock.Since(tx.since), Sends: int64(len(tx.sends)), Acks: int64(tx.acks.Len()),
+		Age: tx.manager.Clock.Since(tx.since), Sends: int64(len(tx.sends)), Acks: int64(tx.acks.Len()),
 	}
 	if tx.staging != nil {
 		s.Sends += tx.staging.Depth()
@@ -102,7 +103,7 @@ func (tx *Tx) Status() Status {
 	return s
 }
 
-// Fail leaves an open transaction only rollback. It is for a request that failed while its client was not waiting to hear.
+// Fail marks an open transaction so that it can only roll back. Fail is for a request that failed while its client was not waiting to hear.
 func (tx *Tx) Fail(cause error) {
 	if tx.failure == nil && tx.state == Open {
 		tx.failure = cause
@@ -127,7 +128,7 @@ func (tx *Tx) NoteResend() { tx.touched, tx.resent = true, true }
 
 // Add takes a send into an open transaction, and claims room for it. If numbered is set, the message's sequence number identifies a resend.
 func (tx *Tx) Add(plan *route.Plan, numbered bool) {
-	m, share := plan.Message, &tx.manager.memory.Transactions
+	m, share := plan.Message, &tx.manager.Memory.Transactions
 	tx.touched = true
 	if numbered {
 		tx.addSequence(m.ID)
@@ -188,7 +189,7 @@ func (tx *Tx) CheckOutgrown(plan *route.Plan) error {
 
 func (tx *Tx) takeSends() []*model.Message {
 	sends := tx.sends
-	tx.manager.memory.Transactions.Add(-tx.bytes)
+	tx.manager.Memory.Transactions.Add(-tx.bytes)
 	tx.sends, tx.bytes = nil, 0
 	return sends
 }
@@ -238,7 +239,7 @@ func (tx *Tx) commit(tracker *commit.Tracker, done func()) {
 	tx.forget()
 	tx.takeSends()
 	acks, body := tx.acks.Take(), new(commit.Body)
-	m.log.Atomic(func(ch *commit.Change) {
+	m.Log.Atomic(func(ch *commit.Change) {
 		tx.dropRoster()
 		for i := range plans {
 			*body = commit.Body{}
@@ -274,7 +275,7 @@ func (tx *Tx) rollBack() {
 	}
 	tx.acks.Undo()
 	if tx.waitingSends > 0 {
-		m.waiters.RoomFreed() // so that those sends learn of the rollback
+		m.Waiters.RoomFreed() // so that those sends learn of the rollback
 	}
 	tx.runRequests()
 }

@@ -58,7 +58,7 @@ type Node struct {
 type Peak struct{ RecordBytes, UncommittedBytes, CacheBytes int }
 
 // Counts measures work without timing it.
-type Counts struct{ Syncs, LogBytes, Reads, EntriesRead int }
+type Counts struct{ LogBytes, Reads, EntriesRead int }
 
 const (
 	journalDir = "journal"
@@ -142,7 +142,7 @@ func (n *Node) Call(f func(*broker.Broker)) {
 	f(n.broker)
 	n.broker.End()
 	n.Peak.UncommittedBytes = max(n.Peak.UncommittedBytes, n.broker.UncommittedBytes())
-	n.Peak.CacheBytes = max(n.Peak.CacheBytes, n.broker.Totals().CacheBytes)
+	n.Peak.CacheBytes = max(n.Peak.CacheBytes, n.broker.Memory.Cache.Used())
 }
 
 // Jump moves the clock and gives the broker one locked call, with no step in between.

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -78,9 +79,9 @@ func (n *Node) Step(s Step) bool {
 	case s == Unlogged && len(n.unlogged) > 0:
 		n.applyUnlogged(1)
 	case s == Read && len(n.reads) > 0:
-		n.read(pop(&n.reads))
+		n.read(container.PopFront(&n.reads))
 	case s == Page && len(n.pages) > 0:
-		page := pop(&n.pages)
+		page := container.PopFront(&n.pages)
 		n.Call(func(c *broker.Broker) { c.Page(page) })
 	default:
 		return false
@@ -94,7 +95,6 @@ func (n *Node) sync() {
 	}
 	want := n.synced + len(n.proposed)
 	n.proposed = nil
-	n.Counts.Syncs++
 	for more := true; more; {
 		progress, err := n.log.Advance()
 		n.must(err)
@@ -108,7 +108,7 @@ func (n *Node) sync() {
 }
 
 func (n *Node) applyNext() {
-	n.must(n.apply(pop(&n.entries)))
+	n.must(n.apply(container.PopFront(&n.entries)))
 	n.applied++
 }
 
@@ -139,13 +139,6 @@ func (n *Node) read(r pendingRead) {
 	n.pages = append(n.pages, page)
 	n.Counts.Reads++
 	n.Counts.EntriesRead += len(page.Entries)
-}
-
-func pop[T any](list *[]T) T {
-	var zero T
-	first := (*list)[0]
-	(*list)[0], *list = zero, (*list)[1:]
-	return first
 }
 
 // Round passes all that is waiting through every step once. It costs at most

@@ -95,8 +95,8 @@ var bugs = []bug{
 	},
 	{
 		"an uncounted departure", "broker/queue/put.go",
-		"q.set.departures.Depart(from, &q.Source, reason)",
-		"if !PLANTED || reason != departure.DeadLettered { q.set.departures.Depart(from, &q.Source, reason) }",
+		"q.set.Departures.Depart(from, &q.Source, reason)",
+		"if !PLANTED || reason != departure.DeadLettered { q.set.Departures.Depart(from, &q.Source, reason) }",
 		Uncounted, "has counted",
 	},
 	{

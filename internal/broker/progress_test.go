@@ -15,19 +15,19 @@ import (
 
 func TestCostlySelectorsReportProgressWhereTheyRun(t *testing.T) {
 	const terms = 20
-	b, turns, reads := newBroker(t), 0, 0
-	b.cfg.Broker.LockedProgress, b.cfg.Broker.ReadProgress = func() { turns++ }, func() { reads++ }
+	b, locked, reads := newBroker(t), 0, 0
+	b.cfg.Broker.LockedProgress, b.cfg.Broker.ReadProgress = func() { locked++ }, func() { reads++ }
 	b.start(0)
 	a, costly := b.connect("app"), b.selector(strings.Repeat("a LIKE '%x_y%' OR ", terms)+"FALSE")
 	long := func(_ int, m *model.Message) {
 		m.Properties = b.properties(primitive.Map{"a": primitive.String(strings.Repeat("x", 32<<10))})
 	}
-	want := func(what string, wantTurns, wantReads int) {
+	want := func(what string, wantLocked, wantReads int) {
 		t.Helper()
-		if b.Settle(); turns < wantTurns || reads < wantReads || wantTurns == 0 && turns > 0 || wantReads == 0 && reads > 0 {
-			t.Errorf("%s: %d reports from turns and %d from reads, want %d and %d", what, turns, reads, wantTurns, wantReads)
+		if b.Settle(); locked < wantLocked || reads < wantReads || wantLocked == 0 && locked > 0 || wantReads == 0 && reads > 0 {
+			t.Errorf("%s: %d reports from locked calls and %d from reads, want %d and %d", what, locked, reads, wantLocked, wantReads)
 		}
-		turns, reads = 0, 0
+		locked, reads = 0, 0
 	}
 	subscribe := func(to string, browser bool) {
 		a.subscribe(model.ConsumerSpec{Destination: destination(to), Selector: costly, Prefetch: 1, Browser: browser}, func(model.Delivery) {})
