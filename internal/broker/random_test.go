@@ -62,7 +62,7 @@ type modelClient struct {
 	producers [2]*session.Sender
 	sequences [2]int64
 	tx        *modelTx
-	// unconfirmed is the sends that a failover client would repeat, and last is a confirmed one that it might repeat too.
+	// unconfirmed is the sends that a failover client would repeat, and last is the latest send, which it may repeat even if confirmed.
 	unconfirmed []*note
 	last        *note
 }

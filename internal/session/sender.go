@@ -108,7 +108,7 @@ func (p *Sender) obstacle(pending *send, plan *route.Plan) (time.Duration, error
 	switch {
 	case p.producer.IsResend(m, tx), tx == nil && b.Dedup.HasKey(m): // a duplicate takes no room
 		return 0, nil
-	case pending.mode == Pipelined && p.session.hasLentRoomFor(plan):
+	case p.session.hasLentRoomFor(plan):
 		return 0, nil
 	case tx != nil:
 		if err := tx.CheckOutgrown(plan); err != nil {
