@@ -8,7 +8,7 @@ import (
 // Slot is embedded in a Heap's item, and records where the item is.
 type Slot struct{ indexPlusOne int }
 
-func (s *Slot) slot() *Slot { return s }
+func (s *Slot) slot() *Slot { return s } //nolint:unused // Heap calls it through Ranked, which the linter does not follow
 
 // InHeap reports whether the item is in a heap.
 func (s *Slot) InHeap() bool { return s.indexPlusOne != 0 }

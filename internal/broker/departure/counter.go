@@ -106,11 +106,12 @@ func (c *Counter) accountOf(name model.Destination, queue *Source) *Account {
 		return queue.account
 	}
 	// Temporary and advisory names are unbounded in number, so each kind shares one account.
-	if name.IsTemporary() {
+	switch {
+	case name.IsTemporary():
 		name.Name = "*"
-	} else if model.IsAdvisory(name) {
+	case model.IsAdvisory(name):
 		name = model.AdvisoryTopic(">")
-	} else if len(name.Name) > model.MaxNameBytes { // a composite
+	case len(name.Name) > model.MaxNameBytes: // a composite
 		name.Name, _, _ = strings.Cut(name.Name, ",")
 	}
 	a := c.byName[name]
