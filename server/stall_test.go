@@ -60,7 +60,7 @@ func TestAnEmbeddedBrokerWithAStuckCoreStopsAndReturnsTheStall(t *testing.T) {
 			release := jamBroker(t, s)
 			defer s.node.Close()
 			defer release()
-			wantStall(t, s, "core")
+			wantStall(t, s, "broker")
 		})
 	}
 }
@@ -131,7 +131,7 @@ func (l onLog) Write(line []byte) (int, error) {
 func TestLogPolicyCarriesOnAndAnnouncesAStuckCoreOnceItMoves(t *testing.T) {
 	cfg := stallsAfter(t, "log")
 	stalled, report := context.WithCancel(soon(t))
-	cfg.Logger = slog.New(slog.NewTextHandler(onLog{"component=core", report}, nil))
+	cfg.Logger = slog.New(slog.NewTextHandler(onLog{"component=broker", report}, nil))
 	s := mustStart(t, cfg)
 	next := advisories(t, s)
 	release := jamBroker(t, s)
@@ -139,7 +139,7 @@ func TestLogPolicyCarriesOnAndAnnouncesAStuckCoreOnceItMoves(t *testing.T) {
 	release()
 	for _, event := range []string{"stalled", "recovered"} {
 		got := next()
-		for got["component"] != "core" { // whatever waits for the lock may be reported too
+		for got["component"] != "broker" { // whatever waits for the lock may be reported too
 			got = next()
 		}
 		if got["event"] != event {

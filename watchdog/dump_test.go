@@ -81,7 +81,7 @@ func TestDumpStartsWithTheHolderOfALock(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := newRig(t, nil)
-				p := r.Add("core").Path("turn")
+				p := r.Add("broker").Path("call")
 				lock := make(chan struct{}, 1)
 				for i := range 40 { // 20 come and go, one sticks, and the rest wait for the lock
 					go func() {
@@ -94,7 +94,7 @@ func TestDumpStartsWithTheHolderOfALock(t *testing.T) {
 					}()
 					synctest.Wait()
 				}
-				r.expect(t, 11*time.Second, "stall:core")
+				r.expect(t, 11*time.Second, "stall:broker")
 				wantStuckFirst(t, r.dump.take(), 1, 40)
 			})
 		})
@@ -117,8 +117,8 @@ func TestDumpIsWholeWhenStacksAreDeep(t *testing.T) {
 			started.Go(func() { go descend(200, waitsHere) })
 		}
 		started.Wait()
-		go r.Add("core").Path("turn").Do(func() { descend(200, stuckHere) })
-		r.expect(t, 12*time.Second, "stall:core")
+		go r.Add("broker").Path("call").Do(func() { descend(200, stuckHere) })
+		r.expect(t, 12*time.Second, "stall:broker")
 		wantStuckFirst(t, r.dump.take(), 1, 301)
 	})
 }

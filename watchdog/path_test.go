@@ -35,7 +35,7 @@ func BenchmarkMarking(b *testing.B) {
 			b.Fatal(err)
 		}
 		w.Start()
-		p := w.Add("core").Path("turn")
+		p := w.Add("broker").Path("call")
 		b.Run(string(policy)+"/EnterAndLeave", func(b *testing.B) {
 			for b.Loop() {
 				p.Enter()

@@ -54,11 +54,11 @@ func TestItHaltsOnceForTheComponentAddedFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, func(_ *rig, c *Config) { c.Policy, c.OnStall = Halt, nil })
 		r.Add("journal").Path("sync").Enter()
-		r.Add("core").Path("turn").Enter()
+		r.Add("broker").Path("call").Enter()
 		r.expect(t, 5*time.Second)
 		r.Add("store").Path("apply").Enter()
 		r.expect(t, time.Hour, "halt:journal")
-		wantContains(t, r.log.take(), "component=journal", "component=core")
+		wantContains(t, r.log.take(), "component=journal", "component=broker")
 	})
 }
 
@@ -168,11 +168,11 @@ func TestAShutdownThatDoesNotFinishHalts(t *testing.T) {
 					c.Policy, c.ShutdownTimeout, c.OnStall = Shutdown, time.Minute, nil
 					c.Shutdown = func(Stall) { r.Stop(); fault(t) }
 				})
-				r.Add("core").Path("turn").Enter()
+				r.Add("broker").Path("call").Enter()
 				if name == "blocks" {
 					r.expect(t, 70*time.Second)
 				}
-				r.expect(t, 11*time.Second, "halt:core")
+				r.expect(t, 11*time.Second, "halt:broker")
 				wantContains(t, r.log.take(), "shutdown did not finish")
 			})
 		})
@@ -186,8 +186,8 @@ func TestActionsAndShutdownMayStopTheWatchdog(t *testing.T) {
 			c.OnStall = []func(Stall){func(Stall) { r.Stop() }}
 			c.Shutdown = func(s Stall) { r.Stop(); r.record("shutdown")(s) }
 		})
-		r.Add("core").Path("turn").Enter()
-		r.expect(t, time.Hour, "shutdown:core")
+		r.Add("broker").Path("call").Enter()
+		r.expect(t, time.Hour, "shutdown:broker")
 	})
 }
 

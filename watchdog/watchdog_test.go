@@ -117,14 +117,14 @@ func TestOnlyLackOfProgressTrips(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := newRig(t, nil)
-				p := r.Add("core").Path("turn")
+				p := r.Add("broker").Path("call")
 				p.Enter()
 				for range 400 { // an hour, in steps just short of the timeout
 					step(p)
 					r.expect(t, 9900*time.Millisecond)
 				}
 				p.Enter()
-				r.expect(t, 12*time.Second, "stall:core")
+				r.expect(t, 12*time.Second, "stall:broker")
 			})
 		})
 	}
@@ -133,7 +133,7 @@ func TestOnlyLackOfProgressTrips(t *testing.T) {
 func TestAnIdlePathNeverTrips(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, nil)
-		c := r.Add("core")
+		c := r.Add("broker")
 		c.Path("unused")
 		c.Path("progressed").Progress()
 		c.Path("done").Do(func() {})
@@ -164,14 +164,14 @@ func TestAClockChangeNeitherTripsNorHidesAStall(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t, nil)
 			r.Stop()
-			r.Add("core").Path("turn").Enter()
+			r.Add("broker").Path("call").Enter()
 			manual := &run{}
 			for range 10 {
 				r.check(manual)
 				r.expect(t, jump)
 			}
 			r.check(manual)
-			r.expect(t, 0, "stall:core")
+			r.expect(t, 0, "stall:broker")
 		})
 	}
 }
@@ -179,9 +179,9 @@ func TestAClockChangeNeitherTripsNorHidesAStall(t *testing.T) {
 func TestCheckPeriodCanBeSet(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, func(_ *rig, c *Config) { c.CheckPeriod = 5 * time.Second })
-		r.Add("core").Path("turn").Enter()
+		r.Add("broker").Path("call").Enter()
 		r.expect(t, 14*time.Second)
-		r.expect(t, time.Second, "stall:core")
+		r.expect(t, time.Second, "stall:broker")
 	})
 }
 
@@ -207,7 +207,7 @@ func TestComponentsComeAndGoWhileItRuns(t *testing.T) {
 func TestStopsAndStartsAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, nil)
-		r.Add("core").Path("turn").Enter()
+		r.Add("broker").Path("call").Enter()
 		r.expect(t, 9*time.Second)
 		r.Stop()
 		r.Stop()
@@ -215,7 +215,7 @@ func TestStopsAndStartsAgain(t *testing.T) {
 		r.Start()
 		r.Start() // a second checker would halve the timeout
 		r.expect(t, 10*time.Second)
-		r.expect(t, time.Second, "stall:core")
+		r.expect(t, time.Second, "stall:broker")
 	})
 }
 
@@ -272,8 +272,8 @@ func TestTurnedOffItIsANoOp(t *testing.T) {
 		t.Fatalf("New = %v, %v; want nil, nil", w, err)
 	}
 	w.Start()
-	c := w.Add("core")
-	p := c.Path("turn")
+	c := w.Add("broker")
+	p := c.Path("call")
 	p.Enter()
 	p.Progress()
 	p.Leave()

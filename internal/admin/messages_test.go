@@ -169,7 +169,7 @@ func TestAgeFollowsTheOldestMessage(t *testing.T) {
 
 func TestListingOfManyQueuesIsWholeAndSorted(t *testing.T) {
 	r := start(t, "")
-	const queues = 2500 // more than one turn looks at
+	const queues = 2500 // more than one locked call looks at
 	p := r.peer()
 	producer, err := p.NewProducer()
 	r.must(err)

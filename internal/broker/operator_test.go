@@ -45,7 +45,9 @@ func (s *script) operate(c command, o *operator.Operator) {
 		})
 	case "explain":
 		o.Explain(args[0], func(e inspect.Explanation, err error) {
-			s.must(err)
+			if s.refused(verb, err) {
+				return
+			}
 			s.hear("", e.State+": "+e.Summary)
 			for _, f := range e.Findings {
 				s.hear("", f.Code+": "+f.Text)

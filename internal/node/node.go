@@ -80,12 +80,12 @@ type paths struct {
 }
 
 func newPaths(w *watchdog.Watchdog) paths {
-	journal, core, store, queues := w.Add("journal"), w.Add("core"), w.Add("store"), w.Add("queues")
+	journal, broker, store, queues := w.Add("journal"), w.Add("broker"), w.Add("store"), w.Add("queues")
 	return paths{
-		components: []*watchdog.Component{journal, core, store, queues},
+		components: []*watchdog.Component{journal, broker, store, queues},
 		start:      store.Path("open"),
 		sync:       journal.Path("sync"),
-		call:       core.Path("turn"),
+		call:       broker.Path("call"),
 		apply:      store.Path("apply"),
 		flush:      store.Path("flush"),
 		dispatch:   queues.Path("dispatch"),

@@ -38,7 +38,7 @@ import (
 	"github.com/keelmq/keelmq/watchdog"
 )
 
-// member is a node of a cluster in this process: the real engine and front end, on a disk that can stall.
+// member is a node of a cluster in this process: the real node and transport, on a disk that can stall.
 type member struct {
 	t            *testing.T
 	all          []*member

@@ -83,7 +83,7 @@ func TestStoresThatAreBehindDoNotUnseatTheLeader(t *testing.T) {
 	}
 }
 
-// Costly selectors keep core busy like this.
+// Costly selectors keep the broker busy like this.
 func TestBusyCoreDoesNotUnseatTheLeader(t *testing.T) {
 	startMembers(t, nil).keepsItsTerm(func(_ *wiretest.Peer, term *node.Term) {
 		term.Turn(func(*broker.Broker) { time.Sleep(elections) })
@@ -92,7 +92,7 @@ func TestBusyCoreDoesNotUnseatTheLeader(t *testing.T) {
 
 func TestLeaderStuckInCoreLosesItsSeat(t *testing.T) {
 	leader := startMembers(t, nil)
-	leader.await("a call into core has outlasted its term", func() (called bool) {
+	leader.await("a call into the broker has outlasted its term", func() (called bool) {
 		leader.lead()
 		term, err := leader.engine.Lead(t.Context())
 		return err == nil && term.Turn(func(*broker.Broker) { leader.leaderOf(leader.others()) })

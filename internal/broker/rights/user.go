@@ -77,15 +77,15 @@ func (u User) MaySee(d model.Destination) error {
 	return err
 }
 
-// MayOperate is May for an operator's request, and for every member of a composite. A user who has a right
-// to all queues also has it to other users' temporary destinations. Seeing their messages takes MaySee.
+// MayOperate is May for an operator's request, and for every member of a composite. A user who administers
+// all queues may also list and purge other users' temporary destinations. Seeing their messages takes MaySee.
 func (u User) MayOperate(action model.Action, d model.Destination) error {
 	if !u.Checked() {
 		return nil
 	}
 	members, err := model.AppendMembers(nil, d)
 	for _, member := range members {
-		if err == nil && (!member.IsTemporary() || !u.Allowed(action, model.EveryQueue)) {
+		if err == nil && (!member.IsTemporary() || !u.Allowed(model.Admin, model.EveryQueue)) {
 			err = u.May(action, member)
 		}
 	}

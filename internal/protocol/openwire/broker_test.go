@@ -27,7 +27,7 @@ var orders = wiretest.Queue("orders")
 
 const memoryBytes = 128 << 20
 
-// rig is the real engine and front end, on a real disk.
+// rig is the real node and transport, on a real disk.
 type rig struct {
 	t      *testing.T
 	dir    string
