@@ -61,7 +61,7 @@ func bindAddress(address string) string {
 }
 
 // advertisedHTTP returns the URL of this node's HTTP API, to which other nodes redirect requests.
-func (s *Server) advertisedHTTP(self peer.Seat) string {
+func (s *Server) advertisedHTTP(self peer.NodeAddress) string {
 	bound, err := netip.ParseAddrPort(s.addr("http"))
 	if err != nil {
 		return "" // it is off
@@ -93,7 +93,7 @@ func (s *Server) releaseReservedPorts() {
 func (s *Server) listenWhileLeading() {
 	for _, l := range s.listeners {
 		if l.leaderOnly {
-			l.socket = transport.Gate(l.bound, func() (net.Listener, error) { return s.listenForClients(l.key, l.bound) }, s.node)
+			l.socket = transport.ListenWhileLeading(l.bound, func() (net.Listener, error) { return s.listenForClients(l.key, l.bound) }, s.node)
 		}
 	}
 }

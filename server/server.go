@@ -32,7 +32,7 @@ type Server struct {
 	// clusterTLS is nil unless the nodes of a cluster authenticate one another with certificates.
 	clusterTLS *auth.TLS
 	watchdog   *watchdog.Watchdog
-	node       *node.Engine
+	node       *node.Node
 	shared     *transport.Shared
 
 	// opened is set once the fields above have been set. The watchdog starts earlier, so its callbacks must check
@@ -172,14 +172,14 @@ func (s *Server) open() (err error) {
 	brokerConfig.Access = s.rights()
 	s.watchdog.Start()
 	s.node, err = node.Open(node.Config{
-		Dir: string(settings.Data), MemoryBytes: int64(settings.Memory), Core: brokerConfig, Logger: s.logger, Watchdog: s.watchdog,
+		Dir: string(settings.Data), MemoryBytes: int64(settings.Memory), Broker: brokerConfig, Logger: s.logger, Watchdog: s.watchdog,
 		Cluster: cluster, Cancel: s.stopping.Done(),
 	})
 	if err != nil {
 		return err
 	}
 	s.shared = &transport.Shared{
-		Engine: s.node, Logger: s.logger, Version: version.String(), Authenticate: s.authenticator(),
+		Node: s.node, Logger: s.logger, Version: version.String(), Authenticate: s.authenticator(),
 		MaxConnections: int(settings.Limits.Connections), MaxFrameBytes: int64(settings.MaxFrameSize), MemoryBytes: int64(settings.Memory),
 	}
 	return nil

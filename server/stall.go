@@ -50,7 +50,7 @@ func (s *Server) advise(event string, stall watchdog.Stall) (published bool) {
 	ctx, cancel := context.WithTimeout(s.stopping, advisoryGrace)
 	defer cancel()
 	term, err := s.node.Lead(ctx)
-	return err == nil && term.Turn(func(c *broker.Broker) {
+	return err == nil && term.Call(func(c *broker.Broker) {
 		activemq.Advise(c, stallSubject, primitive.Map{
 			"event":       primitive.String(event),
 			"component":   primitive.String(stall.Component),

@@ -32,7 +32,7 @@ func jamBroker(t *testing.T, s *Server) (release func()) {
 	term, err := s.node.Lead(soon(t))
 	must(t, err)
 	released := make(chan struct{})
-	go term.Turn(func(*broker.Broker) { <-released })
+	go term.Call(func(*broker.Broker) { <-released })
 	return sync.OnceFunc(func() { close(released) })
 }
 
@@ -51,7 +51,7 @@ func wantStall(t *testing.T, s *Server, component string) {
 	must(t, socket.Close())
 }
 
-func TestAnEmbeddedBrokerWithAStuckCoreStopsAndReturnsTheStall(t *testing.T) {
+func TestAnEmbeddedBrokerWithAStuckLockStopsAndReturnsTheStall(t *testing.T) {
 	for _, policy := range []string{"Halt", "SHUTDOWN"} {
 		t.Run(policy, func(t *testing.T) {
 			cfg := stallsAfter(t, policy)
@@ -70,7 +70,7 @@ func TestAMessageThatWaitsBesideAConsumerWithCreditIsAStall(t *testing.T) {
 	must(t, dial(t, s).as("sender", "", "").send("orders", "waiting"))
 	term, err := s.node.Lead(soon(t))
 	must(t, err)
-	term.Turn(func(c *broker.Broker) {
+	term.Call(func(c *broker.Broker) {
 		var conn *session.Session
 		if conn, err = session.Open(c, model.ConnInfo{ID: "reader", ClientID: "reader"}, roomySink{}); err == nil {
 			_, err = conn.OpenReceiver(model.ConsumerSpec{Destination: model.Destination{Kind: model.Queue, Name: "orders"}, Prefetch: 1})
@@ -128,7 +128,7 @@ func (l onLog) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func TestLogPolicyCarriesOnAndAnnouncesAStuckCoreOnceItMoves(t *testing.T) {
+func TestLogPolicyCarriesOnAndAnnouncesAStuckBrokerOnceItMoves(t *testing.T) {
 	cfg := stallsAfter(t, "log")
 	stalled, report := context.WithCancel(soon(t))
 	cfg.Logger = slog.New(slog.NewTextHandler(onLog{"component=broker", report}, nil))

@@ -194,7 +194,7 @@ func stateOf(m peer.Member) string {
 }
 
 func (c *clusterClient) add(args []string) error {
-	member, err := peer.ParseSeat(args[0])
+	member, err := peer.ParseNodeAddress(args[0])
 	if err != nil {
 		return err
 	}
@@ -207,8 +207,8 @@ const (
 )
 
 // addVoter adds a learner, and waits until it is a voter. It gives up if the learner stops answering.
-func (c *clusterClient) addVoter(op peer.Op, member peer.Seat) error {
-	status, err := c.ask(peer.Request{Op: op, Seat: member})
+func (c *clusterClient) addVoter(op peer.Op, member peer.NodeAddress) error {
+	status, err := c.ask(peer.Request{Op: op, Node: member})
 	for heard, reported := time.Now(), time.Now(); err == nil; status, err = c.ask(peer.Request{Op: peer.Survey}) {
 		m, ok := status.Member(member.Name)
 		switch {
@@ -244,7 +244,7 @@ func (c *clusterClient) remove(args []string) error {
 }
 
 func (c *clusterClient) removeMember(name string) error {
-	status, err := c.ask(peer.Request{Op: peer.Remove, Seat: peer.Seat{Name: name}})
+	status, err := c.ask(peer.Request{Op: peer.Remove, Node: peer.NodeAddress{Name: name}})
 	if err != nil {
 		return err
 	}
@@ -254,7 +254,7 @@ func (c *clusterClient) removeMember(name string) error {
 
 // replace keeps the old member until the new one votes, unless the new one needs its name or address.
 func (c *clusterClient) replace(args []string) error {
-	member, err := peer.ParseSeat(args[1])
+	member, err := peer.ParseNodeAddress(args[1])
 	if err != nil {
 		return err
 	}
@@ -279,7 +279,7 @@ func (c *clusterClient) replace(args []string) error {
 }
 
 func (c *clusterClient) transfer(args []string) error {
-	status, err := c.ask(peer.Request{Op: peer.Transfer, Seat: peer.Seat{Name: strings.TrimSpace(strings.Join(args, ""))}})
+	status, err := c.ask(peer.Request{Op: peer.Transfer, Node: peer.NodeAddress{Name: strings.TrimSpace(strings.Join(args, ""))}})
 	if err != nil {
 		return err
 	}

@@ -71,7 +71,7 @@ func TestClusterNodeRefusesAtOnceAPortThatItCouldNotOpen(t *testing.T) {
 	defer taken.Close()
 	start := func(stomp string) (*server.Server, error) {
 		return server.Start(t.Context(), server.Config{DataDir: s.data('a'), OpenWire: s.clients['a'], Logger: slog.New(slog.DiscardHandler), Settings: map[string]string{
-			"node": "a", "cluster": s.seat('a') + "," + s.seat('b') + "," + s.seat('c'), "stomp": stomp,
+			"node": "a", "cluster": s.nodeAddress('a') + "," + s.nodeAddress('b') + "," + s.nodeAddress('c'), "stomp": stomp,
 		}})
 	}
 	_, err = start(taken.Addr().String())

@@ -63,19 +63,19 @@ func (s *site) wantError(err error, text string) {
 	}
 }
 
-func (s *site) seat(name rune) string { return string(name) + "=" + s.peers[name] }
-func (s *site) data(name rune) string { return filepath.Join(s.dir, string(name)) }
+func (s *site) nodeAddress(name rune) string { return string(name) + "=" + s.peers[name] }
+func (s *site) data(name rune) string        { return filepath.Join(s.dir, string(name)) }
 
 // try starts a node with a list of members, or with none a lone broker.
 func (s *site) try(name rune, list string) error {
 	settings := map[string]string{"memory": "64MiB"}
 	maps.Copy(settings, s.settings[name])
 	if list != "" {
-		var seats []string
+		var addresses []string
 		for _, member := range list {
-			seats = append(seats, s.seat(member))
+			addresses = append(addresses, s.nodeAddress(member))
 		}
-		settings["node"], settings["cluster"] = string(name), strings.Join(seats, ",")
+		settings["node"], settings["cluster"] = string(name), strings.Join(addresses, ",")
 		maps.Copy(settings, s.credentials)
 	}
 	broker, err := server.Start(s.Context(), server.Config{
@@ -165,7 +165,7 @@ func (s *site) awaitVoters(names string) api.Cluster {
 	s.Helper()
 	return s.awaitStatus(rune(names[0]), "the voters "+names, func(status api.Cluster, err error) bool {
 		return err == nil && slices.EqualFunc(status.Members, []rune(names), func(m api.Member, name rune) bool {
-			return m.Name+"="+m.Address == s.seat(name) && !m.Learner && m.Connected && m.Progress != nil && m.Progress.CaughtUp
+			return m.Name+"="+m.Address == s.nodeAddress(name) && !m.Learner && m.Connected && m.Progress != nil && m.Progress.CaughtUp
 		})
 	})
 }
@@ -230,11 +230,11 @@ func TestClusterMembersChangeWithoutLoss(t *testing.T) {
 		t.Errorf("the status is:\n%s", out)
 	}
 
-	_, err = s.ask('a', "add", s.seat('d'))
+	_, err = s.ask('a', "add", s.nodeAddress('d'))
 	s.wantError(err, "start that node first")
 	s.start("d", "abcd")
-	s.awaitProblem('d', "keelmq cluster add "+s.seat('d'))
-	s.order('a', "add", s.seat('d'))
+	s.awaitProblem('d', "keelmq cluster add "+s.nodeAddress('d'))
+	s.order('a', "add", s.nodeAddress('d'))
 	s.wantHeld('d', "one")
 
 	_, err = s.ask('d', "remove", "d")
@@ -245,9 +245,9 @@ func TestClusterMembersChangeWithoutLoss(t *testing.T) {
 	s.wantError(err, `no member is named "d"`)
 
 	s.start("e", "abe")
-	_, err = s.ask('c', "replace", "c", s.seat('e'))
+	_, err = s.ask('c', "replace", "c", s.nodeAddress('e'))
 	s.wantError(err, "add --yes")
-	s.order('c', "replace", "c", s.seat('e'), "--yes")
+	s.order('c', "replace", "c", s.nodeAddress('e'), "--yes")
 	s.wantError(s.failure('c'), "was removed")
 	s.awaitVoters("abe")
 	s.send("abe", "two")
@@ -272,8 +272,8 @@ func TestClusterNodeIsReplacedUnderItsOwnName(t *testing.T) {
 	s.must(os.RemoveAll(s.data('c')))
 	s.peers['c'] = testbroker.ReserveAddr(t)
 	s.start("c", "abc")
-	s.awaitProblem('c', "keelmq cluster replace c "+s.seat('c'))
-	s.order('a', "replace", "c", s.seat('c'), "--yes")
+	s.awaitProblem('c', "keelmq cluster replace c "+s.nodeAddress('c'))
+	s.order('a', "replace", "c", s.nodeAddress('c'), "--yes")
 	s.wantHeld('c', "one")
 }
 
@@ -285,7 +285,7 @@ func TestLoneBrokerGrowsIntoAClusterThatCanMove(t *testing.T) {
 	s.send("b", "one")
 	s.stop("b")
 	s.start("ab", "abc")
-	s.awaitProblem('b', "waiting for "+s.seat('c'))
+	s.awaitProblem('b', "waiting for "+s.nodeAddress('c'))
 	s.must(os.WriteFile(s.credentials["cluster-secret-file"], []byte("\ufeffa secret that is long enough\r\n"), 0o600))
 	s.start("c", "abc")
 	s.awaitVoters("abc")
@@ -345,7 +345,7 @@ func TestClusterIsRecoveredOnlyOnAnExplicitOrder(t *testing.T) {
 	s.stop("bca")
 
 	out, err := s.execute("recover", "--data", s.data('a'))
-	if s.wantError(err, "--accept-data-loss"); !strings.Contains(out, "confirmed may be lost") || !strings.Contains(out, s.seat('b')) {
+	if s.wantError(err, "--accept-data-loss"); !strings.Contains(out, "confirmed may be lost") || !strings.Contains(out, s.nodeAddress('b')) {
 		t.Errorf("it said:\n%s", out)
 	}
 	s.start("a", "abc")
@@ -370,7 +370,7 @@ func TestClusterSettingsThatCannotWorkAreRefused(t *testing.T) {
 	s := newSite(t)
 	short := filepath.Join(s.dir, "short")
 	s.must(os.WriteFile(short, []byte("short\n"), 0o600))
-	own := s.seat('a')
+	own := s.nodeAddress('a')
 	for _, c := range []struct{ settings, want string }{
 		{"node a", "--node needs --cluster"},
 		{"cluster " + own, "--cluster needs --node"},

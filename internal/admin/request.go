@@ -94,7 +94,7 @@ func (r *request) locked(f func(*broker.Broker)) error {
 	defer cancel()
 	term, ran := r.term, false
 	returned := s.runUntil(ctx, func() {
-		term.Turn(func(c *broker.Broker) {
+		term.Call(func(c *broker.Broker) {
 			if ran = ctx.Err() == nil; ran {
 				f(c)
 			}

@@ -147,7 +147,7 @@ func (r *request) produce(m *model.Message) error {
 	// Drop the session when the request ends, for whatever reason. If the send is still waiting for room, it then fails.
 	term := r.term
 	context.AfterFunc(r.Context(), func() {
-		term.Turn(func(*broker.Broker) {
+		term.Call(func(*broker.Broker) {
 			if conn != nil {
 				conn.Drop()
 			}

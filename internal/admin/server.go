@@ -35,7 +35,7 @@ type Config struct {
 // Server is an http.Handler.
 type Server struct {
 	Config
-	node    *node.Engine
+	node    *node.Node
 	logger  *slog.Logger
 	started time.Time
 	mux     *http.ServeMux
@@ -74,7 +74,7 @@ const (
 // New returns a server with every route.
 func New(cfg Config) *Server {
 	s := &Server{
-		Config: cfg, node: cfg.Shared.Engine, logger: cfg.Shared.Logger, started: time.Now(), mux: http.NewServeMux(),
+		Config: cfg, node: cfg.Shared.Node, logger: cfg.Shared.Logger, started: time.Now(), mux: http.NewServeMux(),
 		lockWaiters: make(chan struct{}, maxLockWaiters),
 		reading:     semaphore.NewWeighted(maxBrowsers), sending: semaphore.NewWeighted(maxSendBytes),
 	}

@@ -16,14 +16,14 @@ import (
 	"github.com/keelmq/keelmq/watchdog"
 )
 
-func TestStuckCoreFailsTheChecksAndHangsNoRequest(t *testing.T) {
+func TestStuckBrokerFailsTheChecksAndHangsNoRequest(t *testing.T) {
 	const memory = 64 << 20
 	logger := slog.New(slog.DiscardHandler)
 	dog, err := watchdog.New(watchdog.Config{Timeout: 20 * time.Millisecond, Logger: logger, NoDump: true})
 	if err != nil {
 		t.Fatal(err)
 	}
-	e, err := node.Open(node.Config{Dir: t.TempDir(), MemoryBytes: memory, Core: activemq.DefaultConfig(memory), Logger: logger, Watchdog: dog})
+	e, err := node.Open(node.Config{Dir: t.TempDir(), MemoryBytes: memory, Broker: activemq.DefaultConfig(memory), Logger: logger, Watchdog: dog})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -32,7 +32,7 @@ func TestStuckCoreFailsTheChecksAndHangsNoRequest(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := New(Config{Shared: &transport.Shared{Engine: e, Logger: logger}, Watchdog: dog})
+	s := New(Config{Shared: &transport.Shared{Node: e, Logger: logger}, Watchdog: dog})
 	want := func(timeout time.Duration, method, path string, status int, text string) {
 		t.Helper()
 		ctx, cancel := context.WithTimeout(t.Context(), timeout)
@@ -47,7 +47,7 @@ func TestStuckCoreFailsTheChecksAndHangsNoRequest(t *testing.T) {
 	want(time.Minute, "GET", "/readyz", http.StatusOK, `"ok"`)
 
 	stuck, release := make(chan struct{}), make(chan struct{})
-	go term.Turn(func(*broker.Broker) { close(stuck); <-release })
+	go term.Call(func(*broker.Broker) { close(stuck); <-release })
 	<-stuck
 	dog.Start()
 	for poll := time.Tick(time.Millisecond); dog.Err() == nil; {

@@ -37,7 +37,7 @@ func TestRightsAreDeniedUnlessGranted(t *testing.T) {
 	}
 }
 
-func TestPatternsAgreeWithCore(t *testing.T) {
+func TestPatternsAgreeWithTheBroker(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	name := func() string {
 		segments := make([]string, 1+random.IntN(4))

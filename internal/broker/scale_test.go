@@ -326,7 +326,7 @@ func TestBodyIsStoredOnceForManySubscriptions(t *testing.T) {
 	b.requireEmpty()
 }
 
-func TestFanOutDoesNotMultiplyWhatATurnWrites(t *testing.T) {
+func TestFanOutDoesNotMultiplyWhatALockedCallWrites(t *testing.T) {
 	const subscriptions, messages = 300, 200
 	for _, how := range []string{"transaction", "schedule"} {
 		t.Run(how, func(t *testing.T) {

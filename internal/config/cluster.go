@@ -25,7 +25,7 @@ func (m *Members) UnmarshalText(text []byte) error {
 func (m Members) String() string { return peer.List(m).String() }
 
 // Self returns this node's name and address from the cluster's list. The result is zero for a lone broker.
-func (c *Config) Self() (peer.Seat, error) {
+func (c *Config) Self() (peer.NodeAddress, error) {
 	self, listed := peer.List(c.Cluster).Find(string(c.Node))
 	switch {
 	case c.Node == "" && c.Cluster != nil:

@@ -13,13 +13,13 @@ import (
 // Backup streams all that had committed on this node when it was called. It works
 // from a checkpoint, so a slow reader costs the broker disk and nothing else. Only
 // one call may run at a time.
-func (e *Engine) Backup(ctx context.Context, w io.Writer) (err error) {
-	fs := e.cfg.FS
-	dir := fs.PathJoin(e.dir.Outgoing(), "backup")
+func (n *Node) Backup(ctx context.Context, w io.Writer) (err error) {
+	fs := n.cfg.FS
+	dir := fs.PathJoin(n.dir.Outgoing(), "backup")
 	defer func() { err = errors.Join(err, fs.RemoveAll(dir)) }()
-	manifest := backup.Manifest{Broker: e.BrokerName(), Taken: e.now().UTC().Truncate(time.Second)}
+	manifest := backup.Manifest{Broker: n.BrokerName(), Taken: n.now().UTC().Truncate(time.Second)}
 	if err = fs.RemoveAll(dir); err == nil {
-		err = e.store.checkpoint(dir)
+		err = n.store.checkpoint(dir)
 	}
 	if err != nil {
 		return fmt.Errorf("take a checkpoint: %w", err)

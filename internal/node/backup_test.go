@@ -36,12 +36,12 @@ func TestCloseWaitsForTheCheckpointOfABackup(t *testing.T) {
 	cfg, db := loneConfig(vfs.NewMem(), "data"), &slowCheckpoints{closed: make(chan struct{})}
 	cfg.Environment = productionEnvironment(cfg)
 	cfg.Environment.Databases = db
-	e, err := Open(cfg)
+	n, err := Open(cfg)
 	must(t, err)
 	stopped := make(chan error)
 	db.before = func() error {
-		go func() { stopped <- e.Close() }()
-		<-e.Done()
+		go func() { stopped <- n.Close() }()
+		<-n.Done()
 		select {
 		case <-db.closed:
 			t.Error("the database was closed during a checkpoint")
@@ -49,7 +49,7 @@ func TestCloseWaitsForTheCheckpointOfABackup(t *testing.T) {
 		}
 		return io.ErrClosedPipe
 	}
-	if err := e.Backup(t.Context(), io.Discard); err == nil {
+	if err := n.Backup(t.Context(), io.Discard); err == nil {
 		t.Error("the backup succeeded without its checkpoint")
 	}
 	must(t, <-stopped)

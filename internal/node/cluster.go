@@ -45,7 +45,7 @@ var ErrRemoved = errors.New("this node was removed from its cluster: retire it, 
 type cluster struct {
 	*runner
 	ClusterConfig
-	node *Engine
+	node *Node
 	log  *logLoop
 	// peersStarted is closed once peers is set. The first request may arrive before that.
 	peers        Peers
@@ -87,11 +87,11 @@ type publishedStatus struct {
 	stale chan struct{}
 }
 
-func newCluster(e *Engine) *cluster {
-	c := &cluster{runner: e.runner, ClusterConfig: *e.cfg.Cluster, node: e, log: e.log, peersStarted: make(chan struct{})}
-	c.ports.runner, c.ports.changed = e.runner, make(chan struct{})
-	c.disks = &diskReports{runner: e.runner, cluster: c, wake: e.newSignal(), byName: map[string]diskReport{}}
-	c.snapshots = &snapshots{runner: e.runner, cluster: c, sending: map[uint64]context.CancelFunc{}, receiving: waitLock{runner: e.runner}}
+func newCluster(n *Node) *cluster {
+	c := &cluster{runner: n.runner, ClusterConfig: *n.cfg.Cluster, node: n, log: n.log, peersStarted: make(chan struct{})}
+	c.ports.runner, c.ports.changed = n.runner, make(chan struct{})
+	c.disks = &diskReports{runner: n.runner, cluster: c, wake: n.newSignal(), byName: map[string]diskReport{}}
+	c.snapshots = &snapshots{runner: n.runner, cluster: c, sending: map[uint64]context.CancelFunc{}, receiving: waitLock{runner: n.runner}}
 	return c
 }
 
@@ -109,8 +109,8 @@ func (c *cluster) configure(cfg *raftlog.Config) {
 func (c *cluster) start() {
 	status, identity := c.log.raft.Status(), c.node.identity
 	c.published.Store(&publishedStatus{Status: status, stale: make(chan struct{})})
-	seat, _ := c.List.Find(c.Node)
-	self := peer.Node{ID: peer.ID(identity.RaftID), Seat: seat, HTTP: c.HTTP, Reads: record.NewestFormat}
+	listed, _ := c.List.Find(c.Node)
+	self := peer.Node{ID: peer.ID(identity.RaftID), NodeAddress: listed, HTTP: c.HTTP, Reads: record.NewestFormat}
 	if status.Term > 0 {
 		self.Cluster = peer.ID(identity.ClusterID)
 	}
@@ -210,7 +210,9 @@ func (c *cluster) adoptMembers(status raftlog.Status) {
 	c.logger.Info("the cluster's members", attrs...)
 }
 
-func addressOf(m raftlog.Member) peer.Seat { return peer.Seat{Name: m.Name, Address: m.Address} }
+func addressOf(m raftlog.Member) peer.NodeAddress {
+	return peer.NodeAddress{Name: m.Name, Address: m.Address}
+}
 
 // onLog runs f on the log's goroutine, unless ctx has ended already. Once f is queued, only the node's end ends the wait.
 func (c *cluster) onLog(ctx context.Context, f func(*raftlog.Log) error) error {

@@ -23,29 +23,29 @@ const (
 )
 
 // Clustered reports whether this node was started as one of a cluster.
-func (e *Engine) Clustered() bool { return e.cluster != nil }
+func (n *Node) Clustered() bool { return n.cluster != nil }
 
 // ClusterStatus never waits for the disk or for the broker. The role is RoleLeader exactly
 // while this node serves clients. A lone broker is the only member of its cluster.
-func (e *Engine) ClusterStatus() ClusterStatus {
+func (n *Node) ClusterStatus() ClusterStatus {
 	var s ClusterStatus
-	if e.cluster == nil {
-		s = e.loneStatus()
+	if n.cluster == nil {
+		s = n.loneStatus()
 	} else {
-		s = e.cluster.status()
+		s = n.cluster.status()
 	}
-	s.Format = e.dir.Format()
-	if t := e.driver.servingTerm(); t != nil {
+	s.Format = n.dir.Format()
+	if t := n.driver.servingTerm(); t != nil {
 		s.Role, s.Leader, s.Term, s.Problem = RoleLeader, s.Name, t.number, ""
 	}
 	return s
 }
 
-func (e *Engine) loneStatus() ClusterStatus {
-	self := peer.Node{Cluster: peer.ID(e.identity.ClusterID), ID: peer.ID(e.identity.RaftID), Seat: peer.Seat{Name: e.BrokerName()}}
-	commit := e.log.committed.Load()
+func (n *Node) loneStatus() ClusterStatus {
+	self := peer.Node{Cluster: peer.ID(n.identity.ClusterID), ID: peer.ID(n.identity.RaftID), NodeAddress: peer.NodeAddress{Name: n.BrokerName()}}
+	commit := n.log.committed.Load()
 	return ClusterStatus{Node: self, Role: RoleCandidate, Commit: commit, Members: []peer.Member{
-		{ID: self.ID, Seat: self.Seat, Connected: true, DiskFull: e.disk.state() != peer.DiskOK, Reads: record.NewestFormat, Progress: &peer.Progress{Match: commit, Active: true, CaughtUp: true}},
+		{ID: self.ID, NodeAddress: self.NodeAddress, Connected: true, DiskFull: n.disk.state() != peer.DiskOK, Reads: record.NewestFormat, Progress: &peer.Progress{Match: commit, Active: true, CaughtUp: true}},
 	}}
 }
 
@@ -55,7 +55,7 @@ func (c *cluster) status() ClusterStatus {
 	voters, inTouch := 0, 0
 	var mismatch error
 	for _, m := range v.Members {
-		member := peer.Member{ID: peer.ID(m.ID), Seat: addressOf(m.Member), Learner: m.Learner}
+		member := peer.Member{ID: peer.ID(m.ID), NodeAddress: addressOf(m.Member), Learner: m.Learner}
 		if node, ok := c.introduction(member.ID); ok {
 			member.Connected, member.HTTP, member.Reads = true, node.HTTP, node.NewestFormat()
 		}

@@ -67,7 +67,7 @@ func (d *disk) measure() *measurement {
 
 // DiskSpace returns the size of the data directory's file system and how much of it
 // is free, or zeros if it cannot tell.
-func (e *Engine) DiskSpace() (totalBytes, freeBytes int64) { return e.disk.usage() }
+func (n *Node) DiskSpace() (totalBytes, freeBytes int64) { return n.disk.usage() }
 
 func (d *disk) usage() (totalBytes, freeBytes int64) {
 	usage, err := d.fs.GetDiskUsage(d.dataDir)

@@ -49,7 +49,7 @@ func (r *diskReports) run() error {
 			told, toldLeader = diskReport{state, r.now()}, leaderID
 			self := c.peers.Self()
 			// The next report makes up for one that is lost. A leader of an earlier release refuses them all.
-			_, _ = c.ask(r.ctx, askTimeout, leader.Address, peer.Request{Op: peer.ReportDisk, Cluster: self.Cluster, Seat: self.Seat, Disk: state})
+			_, _ = c.ask(r.ctx, askTimeout, leader.Address, peer.Request{Op: peer.ReportDisk, Cluster: self.Cluster, Node: self.NodeAddress, Disk: state})
 		}
 	}
 	return nil

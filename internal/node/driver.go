@@ -16,7 +16,7 @@ import (
 // and it passes work between the broker on one side and the log and the store on the other.
 type driver struct {
 	*runner
-	node  *Engine
+	node  *Node
 	alarm sched.Signal
 
 	// mu is the broker's lock. It guards the term's broker and the fields of this block.
@@ -40,8 +40,8 @@ type driver struct {
 	inline                       inlineWrites
 }
 
-func newDriver(e *Engine) *driver {
-	return &driver{runner: e.runner, node: e, alarm: e.newSignal(), termReady: make(chan struct{})}
+func newDriver(n *Node) *driver {
+	return &driver{runner: n.runner, node: n, alarm: n.newSignal(), termReady: make(chan struct{})}
 }
 
 func (d *driver) currentTerm() *Term {
@@ -71,24 +71,24 @@ func (d *driver) beginTerm(number uint64) {
 
 // startBroker builds a term's broker and lets it serve, unless the term has ended meanwhile. It runs on the store's goroutine.
 func (d *driver) startBroker(t *Term, state *record.State) {
-	e := d.node
-	cfg := e.cfg.Core
-	cfg.BrokerID, cfg.Clustered, cfg.Logger = e.BrokerID(), e.Clustered(), d.logger
-	cfg.LockedProgress, cfg.ReadProgress = t.noteProgress, func() { e.store.noteProgress() }
-	c := broker.New(cfg, t.number, state, d.now())
+	n := d.node
+	cfg := n.cfg.Broker
+	cfg.BrokerID, cfg.Clustered, cfg.Logger = n.BrokerID(), n.Clustered(), d.logger
+	cfg.LockedProgress, cfg.ReadProgress = t.noteProgress, func() { n.store.noteProgress() }
+	b := broker.New(cfg, t.number, state, d.now())
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.term != t {
 		return
 	}
 	if o := d.env.Observer; o != nil {
-		o.BrokerStarted(t, c, state)
+		o.BrokerStarted(t, b, state)
 	}
-	t.broker = c
-	t.call(func(*broker.Broker) {})
+	t.broker = b
+	t.callLocked(func(*broker.Broker) {})
 	d.serving.Store(t)
-	if e.cluster != nil {
-		e.cluster.ports.update(func(f *portFacts) { f.served = t })
+	if n.cluster != nil {
+		n.cluster.ports.update(func(f *portFacts) { f.served = t })
 	}
 	close(d.termReady)
 	d.termReady = make(chan struct{})
@@ -127,20 +127,20 @@ func (d *driver) takeRecords(t *Term) []record.Record {
 func (d *driver) commit(p raftlog.Progress) {
 	d.lockForCall()
 	defer d.unlockAfterCall()
-	e, t, own := d.node, d.term, 0
+	n, t, own := d.node, d.term, 0
 	for _, entry := range p.Committed {
 		d.inbox.entries = append(d.inbox.entries, entry)
-		e.store.unappliedBytes.Add(int64(len(entry.Data)))
-		e.disk.journaled.Add(int64(len(entry.Data)) + sectorBytes)
+		n.store.unappliedBytes.Add(int64(len(entry.Data)))
+		n.disk.journaled.Add(int64(len(entry.Data)) + sectorBytes)
 		d.addToInbox(len(entry.Data))
-		e.log.committed.Store(entry.Index)
+		n.log.committed.Store(entry.Index)
 		if t != nil && entry.Term == t.number && len(entry.Data) > 0 {
 			own++
 			t.uncommittedBytes.Add(-int64(len(entry.Data)))
 		}
 	}
 	if own > 0 {
-		t.call(func(c *broker.Broker) { c.Committed(own) })
+		t.callLocked(func(b *broker.Broker) { b.Committed(own) })
 	} else if len(p.Committed) > 0 {
 		d.updateThrottles()
 	}
@@ -195,7 +195,7 @@ func (d *driver) deliverPage(t *Term, page record.Page) {
 	if o := d.env.Observer; o != nil {
 		o.PageRead(t)
 	}
-	t.call(func(c *broker.Broker) { c.Page(page) })
+	t.callLocked(func(b *broker.Broker) { b.Page(page) })
 }
 
 // runAlarm calls the broker whenever one of its timers is due, which is at least once a second.
@@ -204,7 +204,7 @@ func (d *driver) runAlarm() error {
 		d.mu.Lock()
 		d.alarmAt = time.Time{}
 		if t := d.term; t != nil {
-			t.call(t.watchQueues)
+			t.callLocked(t.watchQueues)
 		}
 		d.mu.Unlock()
 	}

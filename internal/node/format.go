@@ -8,23 +8,23 @@ import (
 
 // DataFormat returns the format of this node's data directory. It rises when the node stores the
 // entry of the switch, which is before that entry commits.
-func (e *Engine) DataFormat() record.Format { return e.dir.Format() }
+func (n *Node) DataFormat() record.Format { return n.dir.Format() }
 
 // beforeStoring is called by the log with each record, before the record is stored or sent.
-func (e *Engine) beforeStoring(data []byte) error { return e.raiseFormat(record.EncodedFormat(data)) }
+func (n *Node) beforeStoring(data []byte) error { return n.raiseFormat(record.EncodedFormat(data)) }
 
 // raiseFormat keeps older releases away from this node's directory and from its messages.
-func (e *Engine) raiseFormat(format record.Format) error {
-	if format <= e.dir.Format() {
+func (n *Node) raiseFormat(format record.Format) error {
+	if format <= n.dir.Format() {
 		return nil
 	}
-	if err := e.dir.RaiseFormat(format); err != nil {
+	if err := n.dir.RaiseFormat(format); err != nil {
 		return err
 	}
-	if e.log.committed.Load() > 0 { // a new log is not worth a line
-		e.logger.Info("the data directory has a new format, which older releases cannot open", "format", format)
+	if n.log.committed.Load() > 0 { // a new log is not worth a line
+		n.logger.Info("the data directory has a new format, which older releases cannot open", "format", format)
 	}
-	if c := e.cluster; c != nil && c.peers != nil {
+	if c := n.cluster; c != nil && c.peers != nil {
 		c.peers.RequireFormat(format)
 	}
 	return nil

@@ -23,9 +23,9 @@ func TestNewLoneBrokerServesInTheNewestFormat(t *testing.T) {
 	t.Parallel()
 	fs := vfs.NewMem()
 	for range 2 {
-		e := openOn(t, fs, nil)
-		wantFormat(t, record.NewestFormat, e)
-		must(t, e.Close())
+		n := openOn(t, fs, nil)
+		wantFormat(t, record.NewestFormat, n)
+		must(t, n.Close())
 	}
 }
 
@@ -55,32 +55,32 @@ func format1Data(t *testing.T, fs vfs.FS) vfs.FS {
 	return fs
 }
 
-func openOn(t *testing.T, fs vfs.FS, cluster *ClusterConfig) *Engine {
+func openOn(t *testing.T, fs vfs.FS, cluster *ClusterConfig) *Node {
 	t.Helper()
 	const memoryBytes = 64 << 20
-	e, err := Open(Config{
-		FS: fs, Dir: "data", MemoryBytes: memoryBytes, Core: activemq.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler), Cluster: cluster,
+	n, err := Open(Config{
+		FS: fs, Dir: "data", MemoryBytes: memoryBytes, Broker: activemq.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler), Cluster: cluster,
 	})
 	must(t, err)
-	t.Cleanup(func() { e.Close() })
-	return e
+	t.Cleanup(func() { n.Close() })
+	return n
 }
 
 // openCluster starts nodes a, b and so on, and waits until all are voters.
-func openCluster(t *testing.T, disks ...vfs.FS) (nodes []*Engine) {
+func openCluster(t *testing.T, disks ...vfs.FS) (nodes []*Node) {
 	var list peer.List
 	var listeners []net.Listener
 	for i := range disks {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		must(t, err)
-		listeners, list = append(listeners, listener), append(list, peer.Seat{Name: string(rune('a' + i)), Address: listener.Addr().String()})
+		listeners, list = append(listeners, listener), append(list, peer.NodeAddress{Name: string(rune('a' + i)), Address: listener.Addr().String()})
 	}
 	for i, fs := range disks {
 		nodes = append(nodes, openOn(t, fs, &ClusterConfig{Node: list[i].Name, List: list, Listener: listeners[i], ElectionTimeout: time.Second}))
 	}
-	for _, e := range nodes {
+	for _, n := range nodes {
 		eventually(t, "every node votes", func() bool {
-			s := e.ClusterStatus()
+			s := n.ClusterStatus()
 			return len(s.Members) == len(disks) && (s.Role == RoleLeader || s.Role == RoleFollower)
 		})
 	}
@@ -97,12 +97,12 @@ func eventually(t *testing.T, what string, done func() bool) {
 }
 
 // onLeader calls f in the term of whichever node leads, until f reports success.
-func onLeader(t *testing.T, nodes []*Engine, f func(*Term) bool) {
+func onLeader(t *testing.T, nodes []*Node, f func(*Term) bool) {
 	t.Helper()
 	eventually(t, "a leader has answered", func() bool {
-		for _, e := range nodes {
+		for _, n := range nodes {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-			term, err := e.Lead(ctx)
+			term, err := n.Lead(ctx)
 			if cancel(); err == nil && f(term) {
 				return true
 			}
@@ -112,20 +112,20 @@ func onLeader(t *testing.T, nodes []*Engine, f func(*Term) bool) {
 }
 
 // wantFormat checks what the leader writes, and each node's directory once it has all that the leader has committed.
-func wantFormat(t *testing.T, want record.Format, nodes ...*Engine) {
+func wantFormat(t *testing.T, want record.Format, nodes ...*Node) {
 	t.Helper()
 	var written record.Format
 	var commit uint64
 	onLeader(t, nodes, func(term *Term) bool {
 		commit = term.driver.node.log.committed.Load()
-		return term.Turn(func(c *broker.Broker) { written = c.Log.Format() })
+		return term.Call(func(b *broker.Broker) { written = b.Log.Format() })
 	})
 	if written != want {
 		t.Errorf("the leader writes format %d, want %d", written, want)
 	}
-	for i, e := range nodes {
-		eventually(t, "a node has caught up", func() bool { return e.log.committed.Load() >= commit })
-		if got := e.DataFormat(); got != want {
+	for i, n := range nodes {
+		eventually(t, "a node has caught up", func() bool { return n.log.committed.Load() >= commit })
+		if got := n.DataFormat(); got != want {
 			t.Errorf("the directory of node %d has format %d, want %d", i, got, want)
 		}
 	}

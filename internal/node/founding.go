@@ -22,14 +22,14 @@ const (
 )
 
 // checkIdentity keeps a directory from being run as something that it is not.
-func (e *Engine) checkIdentity() error {
-	id := e.identity
+func (n *Node) checkIdentity() error {
+	id := n.identity
 	switch {
 	case !id.Clustered:
-	case e.cluster == nil:
-		return fmt.Errorf("data directory %q belongs to node %q of a cluster: start it with --node and --cluster", e.cfg.Dir, id.Name)
-	case id.Name != e.cluster.Node:
-		return fmt.Errorf("data directory %q belongs to node %q, and --node is %q: correct one of them", e.cfg.Dir, id.Name, e.cluster.Node)
+	case n.cluster == nil:
+		return fmt.Errorf("data directory %q belongs to node %q of a cluster: start it with --node and --cluster", n.cfg.Dir, id.Name)
+	case id.Name != n.cluster.Node:
+		return fmt.Errorf("data directory %q belongs to node %q, and --node is %q: correct one of them", n.cfg.Dir, id.Name, n.cluster.Node)
 	}
 	return nil
 }
@@ -65,7 +65,7 @@ func (c *cluster) form() error {
 
 // answer is what another node on the list said of itself.
 type answer struct {
-	listed peer.Seat
+	listed peer.NodeAddress
 	peer.Status
 	err error
 }
@@ -88,7 +88,7 @@ func (c *cluster) survey() []answer {
 	return answers
 }
 
-func (c *cluster) describe(ctx context.Context, listed peer.Seat) (peer.Status, error) {
+func (c *cluster) describe(ctx context.Context, listed peer.NodeAddress) (peer.Status, error) {
 	return c.ask(ctx, askTimeout, listed.Address, peer.Request{Op: peer.Describe})
 }
 
@@ -107,7 +107,7 @@ func (c *cluster) allAgree(answers []answer) error {
 				c.Node, c.List, a.Name, a.List)
 		case a.NewestFormat() < c.node.dir.Format():
 			return a.MustRead(c.node.dir.Format())
-		case a.Seat != a.listed:
+		case a.NodeAddress != a.listed:
 			return peer.Errorf(peer.Mismatch, "the node at %s runs with --node %s, and the list names it %q", a.listed.Address, a.Name, a.listed.Name)
 		}
 	}
@@ -146,9 +146,9 @@ func (c *cluster) foundOrJoin(answers []answer) error {
 		return err
 	}
 	self := c.peers.Self()
-	founders := []peer.Member{{ID: self.ID, Seat: self.Seat}}
+	founders := []peer.Member{{ID: self.ID, NodeAddress: self.NodeAddress}}
 	for _, a := range answers {
-		founders = append(founders, peer.Member{ID: a.ID, Seat: a.Seat})
+		founders = append(founders, peer.Member{ID: a.ID, NodeAddress: a.NodeAddress})
 	}
 	return c.enterCluster(foundersID(founders), founders, c.foundingFormat(answers))
 }
@@ -157,7 +157,7 @@ func (c *cluster) foundOrJoin(answers []answer) error {
 func foundersID(founders []peer.Member) peer.ID {
 	var lines []string
 	for _, m := range founders {
-		lines = append(lines, fmt.Sprintln(m.ID, m.Seat, m.Learner))
+		lines = append(lines, fmt.Sprintln(m.ID, m.NodeAddress, m.Learner))
 	}
 	slices.Sort(lines)
 	sum := sha256.Sum256([]byte(strings.Join(lines, "")))
@@ -187,12 +187,12 @@ func (c *cluster) join(members []answer) error {
 	if leader.ID == 0 {
 		return peer.Errorf(peer.NotReady, "node %q has a cluster, but no leader that could admit this node", first.Name)
 	}
-	status, err := c.ask(c.ctx, changeTimeout, leader.Address, peer.Request{Op: peer.Join, Seat: self.Seat})
+	status, err := c.ask(c.ctx, changeTimeout, leader.Address, peer.Request{Op: peer.Join, Node: self.NodeAddress})
 	if err == nil {
 		return c.enterCluster(status.Cluster, nil, 0)
 	}
 	if peer.CodeOf(err) == "" {
-		return peer.Errorf(peer.NotReady, "the leader, %s, does not answer", leader.Seat)
+		return peer.Errorf(peer.NotReady, "the leader, %s, does not answer", leader.NodeAddress)
 	}
 	return err
 }

@@ -10,7 +10,7 @@ import (
 func TestFoundersKeepTheirClusterID(t *testing.T) {
 	const want peer.ID = 0x9e9b5e658dccee4b
 	if got := foundersID([]peer.Member{
-		{ID: 0xb, Seat: peer.Seat{Name: "a", Address: "one:1"}}, {ID: 0xa, Seat: peer.Seat{Name: "b", Address: "two:2"}},
+		{ID: 0xb, NodeAddress: peer.NodeAddress{Name: "a", Address: "one:1"}}, {ID: 0xa, NodeAddress: peer.NodeAddress{Name: "b", Address: "two:2"}},
 	}); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -2,9 +2,9 @@ package node
 
 import "sync"
 
-// An Errand is an inline write: a connection's pending output, written by the goroutine that made the
+// An InlineWrite is a connection's pending output, written by the goroutine that made the
 // locked call, after it has released the lock. Waking the connection's writer would cost more than the write.
-type Errand interface {
+type InlineWrite interface {
 	// Run must not wait, and must not make a locked call.
 	Run()
 }
@@ -16,13 +16,13 @@ const maxInlineWrites = 64
 type inlineWrites struct {
 	mu         sync.Mutex
 	collecting bool
-	list       []Errand
+	list       []InlineWrite
 }
 
-// AfterTurn has write run as soon as the current locked call ends. It reports false, and does
+// WriteInline has write run as soon as the current locked call ends. It reports false, and does
 // nothing, if no call is collecting inline writes or if that call has too many already.
-func (e *Engine) AfterTurn(write Errand) bool {
-	w := &e.driver.inline
+func (n *Node) WriteInline(write InlineWrite) bool {
+	w := &n.driver.inline
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.collecting || len(w.list) == maxInlineWrites {
@@ -44,7 +44,7 @@ func (d *driver) lockForCall() {
 func (d *driver) unlockAfterCall() {
 	w := &d.inline
 	w.mu.Lock()
-	due := append(make([]Errand, 0, maxInlineWrites), w.list...)
+	due := append(make([]InlineWrite, 0, maxInlineWrites), w.list...)
 	clear(w.list)
 	w.collecting, w.list = false, w.list[:0]
 	w.mu.Unlock()

@@ -23,7 +23,7 @@ const (
 // logLoop is the goroutine that drives the Raft log.
 type logLoop struct {
 	*runner
-	node *Engine
+	node *Node
 	wake sched.Signal
 
 	// owner guards raft. The log's goroutine holds it, except while that goroutine needs the broker's lock.
@@ -40,18 +40,18 @@ type logLoop struct {
 	brokerWaits atomic.Uint64
 }
 
-func newLogLoop(e *Engine) *logLoop {
-	return &logLoop{runner: e.runner, node: e, wake: e.newSignal(), owner: waitLock{runner: e.runner}}
+func newLogLoop(n *Node) *logLoop {
+	return &logLoop{runner: n.runner, node: n, wake: n.newSignal(), owner: waitLock{runner: n.runner}}
 }
 
 // open opens the log at the entry that the store has reached. cfg says how to found it, if it is new.
 func (l *logLoop) open(cfg raftlog.Config) (err error) {
-	e, tuning := l.node, &l.env.Tuning
-	cfg.FS, cfg.Dir, cfg.ID, cfg.Name = e.cfg.FS, e.dir.Journal(), e.identity.RaftID, e.identity.Name
-	cfg.Applied, cfg.Logger, cfg.BeforeStoring = raftlog.Applied(e.store.state.Applied()), l.logger, e.beforeStoring
-	cfg.SegmentBytes, cfg.InflightBytes = cmp.Or(tuning.SegmentBytes, e.disk.stepBytes()), tuning.InflightBytes
-	if e.cluster != nil {
-		e.cluster.configure(&cfg)
+	n, tuning := l.node, &l.env.Tuning
+	cfg.FS, cfg.Dir, cfg.ID, cfg.Name = n.cfg.FS, n.dir.Journal(), n.identity.RaftID, n.identity.Name
+	cfg.Applied, cfg.Logger, cfg.BeforeStoring = raftlog.Applied(n.store.state.Applied()), l.logger, n.beforeStoring
+	cfg.SegmentBytes, cfg.InflightBytes = cmp.Or(tuning.SegmentBytes, n.disk.stepBytes()), tuning.InflightBytes
+	if n.cluster != nil {
+		n.cluster.configure(&cfg)
 	}
 	l.raft, err = raftlog.Open(cfg)
 	return err

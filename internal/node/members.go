@@ -17,7 +17,7 @@ const changeTimeout = 10 * time.Second
 func (c *cluster) answer(ctx context.Context, request peer.Request) (peer.Status, error) {
 	var err error
 	if request.Op == peer.ReportDisk {
-		c.disks.receive(request.Seat.Name, request.Disk)
+		c.disks.receive(request.Node.Name, request.Disk)
 	} else if request.Op != peer.Describe {
 		err = c.answerAsLeader(ctx, request)
 	}
@@ -56,16 +56,16 @@ func (c *cluster) answerAsLeader(ctx context.Context, request peer.Request) erro
 	case peer.Add, peer.Replace, peer.Join:
 		return c.admit(ctx, request)
 	case peer.Remove:
-		return c.remove(ctx, t, request.Seat.Name)
+		return c.remove(ctx, t, request.Node.Name)
 	case peer.Transfer:
-		return c.transfer(t, request.Seat.Name)
+		return c.transfer(t, request.Node.Name)
 	}
 	return peer.Errorf(peer.Refused, "%q is not a request that this node knows", request.Op)
 }
 
 // admit makes a new node a learner, in place of any member whose name or address it takes.
 func (c *cluster) admit(ctx context.Context, request peer.Request) error {
-	newcomer, err := peer.ParseSeat(request.Seat.String())
+	newcomer, err := peer.ParseNodeAddress(request.Node.String())
 	if err != nil {
 		return err
 	}
@@ -76,8 +76,8 @@ func (c *cluster) admit(ctx context.Context, request peer.Request) error {
 		return err
 	case err != nil:
 		return peer.Errorf(peer.Refused, "the leader, %q, cannot reach %s (%v): start that node first, with an empty data directory", c.Node, newcomer, err)
-	case node.Seat != newcomer:
-		return peer.Errorf(peer.Mismatch, "the node at %s calls itself %s, not %s", newcomer.Address, node.Seat, newcomer)
+	case node.NodeAddress != newcomer:
+		return peer.Errorf(peer.Mismatch, "the node at %s calls itself %s, not %s", newcomer.Address, node.NodeAddress, newcomer)
 	case node.NewestFormat() < status.Format:
 		return node.MustRead(status.Format)
 	case slices.ContainsFunc(status.Members, func(m peer.Member) bool { return m.ID == node.ID }):
@@ -103,14 +103,14 @@ func (c *cluster) admit(ctx context.Context, request peer.Request) error {
 }
 
 // displacedBy returns the member that has to make way for a new node, if there is one.
-func (c *cluster) displacedBy(status peer.Status, op peer.Op, newcomer peer.Seat) (old peer.Member, err error) {
+func (c *cluster) displacedBy(status peer.Status, op peer.Op, newcomer peer.NodeAddress) (old peer.Member, err error) {
 	for _, m := range status.Members {
 		switch {
 		case m.Address == "":
 			return old, peer.Errorf(peer.NotReady, "the leader has not recorded its own address yet")
 		case m.Name != newcomer.Name && m.Address != newcomer.Address:
 		case old.ID != 0:
-			return old, peer.Errorf(peer.Refused, "%s clashes with both %s and %s: remove one of them first", newcomer, old.Seat, m.Seat)
+			return old, peer.Errorf(peer.Refused, "%s clashes with both %s and %s: remove one of them first", newcomer, old.NodeAddress, m.NodeAddress)
 		default:
 			old = m
 		}
@@ -121,10 +121,10 @@ func (c *cluster) displacedBy(status peer.Status, op peer.Op, newcomer peer.Seat
 	case old.ID == 0 && len(status.Members) >= peer.MaxMembers:
 		return old, peer.Errorf(peer.Refused, "a cluster has at most %d nodes: remove one first", peer.MaxMembers)
 	case old.ID == 0:
-	case op == peer.Add || op == peer.Join && old.Seat != newcomer:
-		return old, peer.Errorf(peer.Mismatch, "%s clashes with the member %s: correct it, or take its place with `keelmq cluster replace %s %s`", newcomer, old.Seat, old.Name, newcomer)
+	case op == peer.Add || op == peer.Join && old.NodeAddress != newcomer:
+		return old, peer.Errorf(peer.Mismatch, "%s clashes with the member %s: correct it, or take its place with `keelmq cluster replace %s %s`", newcomer, old.NodeAddress, old.Name, newcomer)
 	case old.Connected || old.Progress != nil && old.Progress.Active:
-		return old, peer.Errorf(peer.NotReady, "the member %s is still running: stop it before another node takes its name or address", old.Seat)
+		return old, peer.Errorf(peer.NotReady, "the member %s is still running: stop it before another node takes its name or address", old.NodeAddress)
 	}
 	return old, nil
 }
@@ -148,7 +148,7 @@ func (c *cluster) member(name string) (peer.Member, error) {
 	}
 	var members peer.List
 	for _, m := range status.Members {
-		members = append(members, m.Seat)
+		members = append(members, m.NodeAddress)
 	}
 	return m, peer.Errorf(peer.Refused, "no member is named %q: the members are %s", name, members)
 }
@@ -200,7 +200,7 @@ func (c *cluster) maintainMembers() {
 		node, known := c.introduction(peer.ID(m.ID))
 		var err error
 		switch {
-		case known && node.Seat != addressOf(m.Member):
+		case known && node.NodeAddress != addressOf(m.Member):
 			err = c.log.raft.UpdateMember(m.ID, node.Name, node.Address)
 		case m.Learner && m.CaughtUp:
 			err = c.log.raft.Promote(m.ID)

@@ -35,8 +35,8 @@ type Config struct {
 	Dir string
 	// MemoryBytes is the broker's memory setting, of which the node takes its shares.
 	MemoryBytes int64
-	// Core needs no BrokerID, Clustered or Logger: the node sets them.
-	Core   broker.Config
+	// Broker needs no BrokerID, Clustered or Logger: the node sets them.
+	Broker broker.Config
 	Logger *slog.Logger
 	// Watchdog may be nil.
 	Watchdog *watchdog.Watchdog
@@ -51,8 +51,8 @@ type Config struct {
 // ErrStopped is the cause of a term's end when the broker is closed.
 var ErrStopped = errors.New("the broker is stopping")
 
-// Engine is a running node. It owns the data directory, and starts and stops the parts that do the work.
-type Engine struct {
+// Node is a running node. It owns the data directory, and starts and stops the parts that do the work.
+type Node struct {
 	*runner
 	cfg Config
 	dir *datadir.Dir
@@ -98,132 +98,132 @@ func (p *paths) remove() {
 	}
 }
 
-// newEngine opens no file and starts no goroutine.
-func newEngine(cfg Config) *Engine {
+// newNode opens no file and starts no goroutine.
+func newNode(cfg Config) *Node {
 	if cfg.FS == nil {
 		cfg.FS = vfs.Default
 	}
 	if cfg.Environment == nil {
 		cfg.Environment = productionEnvironment(cfg)
 	}
-	e := &Engine{runner: newRunner(cfg), cfg: cfg, closed: make(chan struct{})}
-	e.cfg.FS = watchedFS{cfg.FS, e}
-	e.driver, e.log, e.store, e.disk = newDriver(e), newLogLoop(e), newStoreLoop(e), newDisk(e.runner, e.cfg.FS)
+	n := &Node{runner: newRunner(cfg), cfg: cfg, closed: make(chan struct{})}
+	n.cfg.FS = watchedFS{cfg.FS, n}
+	n.driver, n.log, n.store, n.disk = newDriver(n), newLogLoop(n), newStoreLoop(n), newDisk(n.runner, n.cfg.FS)
 	if cfg.Cluster != nil {
-		e.cluster = newCluster(e)
+		n.cluster = newCluster(n)
 	}
-	return e
+	return n
 }
 
 // Open locks the data directory and starts the node. Recovery goes on in the background, and Lead waits for it.
-func Open(cfg Config) (*Engine, error) {
-	e := newEngine(cfg)
-	if err := e.awaitFiles(); err != nil {
-		e.paths.remove()
+func Open(cfg Config) (*Node, error) {
+	n := newNode(cfg)
+	if err := n.awaitFiles(); err != nil {
+		n.paths.remove()
 		if cfg.Cluster != nil && cfg.Cluster.Listener != nil {
 			err = errors.Join(err, cfg.Cluster.Listener.Close())
 		}
 		return nil, err
 	}
-	if e.cluster != nil {
-		e.cluster.start()
+	if n.cluster != nil {
+		n.cluster.start()
 	}
-	e.spawn(e.log.run)
-	e.spawn(e.store.run)
-	e.spawn(e.store.runFlusher)
-	e.spawn(e.store.runReclaimer)
-	e.spawn(e.driver.runAlarm)
-	e.spawn(e.runDiskWatch)
-	e.spawn(e.disk.runBallast)
-	return e, nil
+	n.spawn(n.log.run)
+	n.spawn(n.store.run)
+	n.spawn(n.store.runFlusher)
+	n.spawn(n.store.runReclaimer)
+	n.spawn(n.driver.runAlarm)
+	n.spawn(n.runDiskWatch)
+	n.spawn(n.disk.runBallast)
+	return n, nil
 }
 
 // awaitFiles opens the files on another goroutine, so that a disk that hangs cannot hold the caller.
 // After an error the files are closed, or will be whenever the disk returns.
-func (e *Engine) awaitFiles() error {
-	opened, accepted, closed := e.newSignal(), e.newSignal(), make(chan struct{})
+func (n *Node) awaitFiles() error {
+	opened, accepted, closed := n.newSignal(), n.newSignal(), make(chan struct{})
 	var inUse atomic.Bool
-	e.goroutines.start(func() {
+	n.goroutines.start(func() {
 		defer close(closed)
-		e.paths.start.Do(func() {
-			defer e.failOnPanic()
-			if err := e.openFiles(); err != nil {
-				e.Fail(err)
+		n.paths.start.Do(func() {
+			defer n.failOnPanic()
+			if err := n.openFiles(); err != nil {
+				n.Fail(err)
 			}
 		})
 		opened.Notify()
-		if e.wait(accepted); !inUse.Load() {
-			_ = e.closeFiles() // the failure to open them says more
+		if n.wait(accepted); !inUse.Load() {
+			_ = n.closeFiles() // the failure to open them says more
 		}
 	})
-	if !e.wait(opened, e.cfg.Cancel, e.Done()) {
-		e.cancel(ErrStopped)
+	if !n.wait(opened, n.cfg.Cancel, n.Done()) {
+		n.cancel(ErrStopped)
 	}
-	err := context.Cause(e.ctx)
+	err := context.Cause(n.ctx)
 	inUse.Store(err == nil)
 	if accepted.Notify(); err != nil {
-		e.sleep(failedCloseTimeout, closed)
+		n.sleep(failedCloseTimeout, closed)
 	}
 	return err
 }
 
-func (e *Engine) openFiles() error {
-	e.disk.dropBallast(e.disk.measure())
+func (n *Node) openFiles() error {
+	n.disk.dropBallast(n.disk.measure())
 	// Refuse a full disk before Pebble meets it. Pebble cannot be closed after it has
 	// failed to write its manifest, so the program could not try again.
-	if m := e.disk.measure(); m.freeBytes < min(minStartBytes, m.reserveBytes/stepShare) {
+	if m := n.disk.measure(); m.freeBytes < min(minStartBytes, m.reserveBytes/stepShare) {
 		return syscall.ENOSPC
 	}
-	if err := e.openDir(); err != nil {
+	if err := n.openDir(); err != nil {
 		return err
 	}
-	if err := e.checkIdentity(); err != nil {
+	if err := n.checkIdentity(); err != nil {
 		return err
 	}
-	if err := e.store.open(); err != nil {
+	if err := n.store.open(); err != nil {
 		return err
 	}
 	// A restore writes FORMAT last. If a crash prevented that, this start has
 	// written a FORMAT file for format 1, while the store may have a newer format.
-	format, err := store.FormatOf(e.store.db)
+	format, err := store.FormatOf(n.store.db)
 	if err == nil {
-		err = e.raiseFormat(format)
+		err = n.raiseFormat(format)
 	}
 	if err != nil {
 		return err
 	}
 	// Only a new lone broker founds its log here. A log that exists keeps its format until Upgrade.
-	return e.log.open(raftlog.Config{FirstProposal: firstProposal(e.env.Tuning.FoundingFormat)})
+	return n.log.open(raftlog.Config{FirstProposal: firstProposal(n.env.Tuning.FoundingFormat)})
 }
 
-func (e *Engine) openDir() (err error) {
-	if e.dir, err = datadir.Open(e.cfg.FS, e.cfg.Dir); err != nil {
+func (n *Node) openDir() (err error) {
+	if n.dir, err = datadir.Open(n.cfg.FS, n.cfg.Dir); err != nil {
 		return err
 	}
-	e.disk.latest.Store(e.disk.measure())
-	e.identity, err = e.dir.Identity(e.cfg.Core.BrokerName, rand.Reader)
-	e.clusterID.Store(e.identity.ClusterID)
+	n.disk.latest.Store(n.disk.measure())
+	n.identity, err = n.dir.Identity(n.cfg.Broker.BrokerName, rand.Reader)
+	n.clusterID.Store(n.identity.ClusterID)
 	return err
 }
 
-func (e *Engine) closeFiles() (err error) {
-	if e.log.raft != nil {
-		err = e.log.raft.Close()
+func (n *Node) closeFiles() (err error) {
+	if n.log.raft != nil {
+		err = n.log.raft.Close()
 	}
-	if e.store.db != nil {
-		err = errors.Join(err, e.store.db.Close())
+	if n.store.db != nil {
+		err = errors.Join(err, n.store.db.Close())
 	}
-	if e.dir != nil {
-		err = errors.Join(err, e.dir.Close())
+	if n.dir != nil {
+		err = errors.Join(err, n.dir.Close())
 	}
 	return err
 }
 
 // BrokerID is the same on every node of a cluster, and after every restart.
-func (e *Engine) BrokerID() string { return fmt.Sprintf("ID:keelmq-%016x", e.clusterID.Load()) }
+func (n *Node) BrokerID() string { return fmt.Sprintf("ID:keelmq-%016x", n.clusterID.Load()) }
 
 // BrokerName is the name that clients are told.
-func (e *Engine) BrokerName() string { return e.cfg.Core.BrokerName }
+func (n *Node) BrokerName() string { return n.cfg.Broker.BrokerName }
 
 const (
 	// settleTimeout is how long a term that stops waits for the log to commit the last acknowledgements.
@@ -235,60 +235,60 @@ const (
 
 // Close drops the clients, commits what they had acknowledged and closes the files. It returns the node's
 // failure, if there was one. If the disk is stuck, Close gives up, and the files close whenever the disk returns.
-func (e *Engine) Close() error {
-	if e.closing.Swap(true) {
-		e.wait(nil, e.closed)
-		return e.closeErr
+func (n *Node) Close() error {
+	if n.closing.Swap(true) {
+		n.wait(nil, n.closed)
+		return n.closeErr
 	}
-	defer close(e.closed)
-	defer e.paths.remove()
+	defer close(n.closed)
+	defer n.paths.remove()
 	stopErr, stopped := errors.New("internal error while stopping: see the log"), make(chan struct{})
-	e.env.Scheduler.Go(func() {
-		e.Guard(func() { stopErr = e.stop() })
+	n.env.Scheduler.Go(func() {
+		n.Guard(func() { stopErr = n.stop() })
 		close(stopped)
 	})
-	if e.sleep(2*settleTimeout, e.Done()) {
-		e.Fail(errors.New("the broker did not stop in time"))
+	if n.sleep(2*settleTimeout, n.Done()) {
+		n.Fail(errors.New("the broker did not stop in time"))
 	}
 	timeout := closeTimeout
-	if e.Err() != nil {
+	if n.Err() != nil {
 		timeout = failedCloseTimeout
 	}
-	if e.sleep(timeout, stopped) {
-		e.closeErr = cmp.Or(e.Err(), fmt.Errorf("the files in %s did not close within %s", e.cfg.Dir, timeout))
+	if n.sleep(timeout, stopped) {
+		n.closeErr = cmp.Or(n.Err(), fmt.Errorf("the files in %s did not close within %s", n.cfg.Dir, timeout))
 	} else {
-		e.closeErr = cmp.Or(e.Err(), stopErr)
+		n.closeErr = cmp.Or(n.Err(), stopErr)
 	}
-	return e.closeErr
+	return n.closeErr
 }
 
 // stop is the work of Close, in order.
-func (e *Engine) stop() (err error) {
-	if e.cluster != nil {
-		e.cluster.leave()
+func (n *Node) stop() (err error) {
+	if n.cluster != nil {
+		n.cluster.leave()
 	}
-	if t := e.driver.currentTerm(); t != nil {
+	if t := n.driver.currentTerm(); t != nil {
 		t.settle()
 	}
-	e.cancel(ErrStopped)
-	e.goroutines.wait()
+	n.cancel(ErrStopped)
+	n.goroutines.wait()
 	// A backup runs on its caller's goroutine, and may still be taking its checkpoint.
-	e.store.users.lock()
-	defer e.store.users.unlock()
-	if e.Err() == nil {
-		err = e.flushLast()
+	n.store.users.lock()
+	defer n.store.users.unlock()
+	if n.Err() == nil {
+		err = n.flushLast()
 	}
-	return errors.Join(err, e.closeFiles())
+	return errors.Join(err, n.closeFiles())
 }
 
 // flushLast leaves the next start nothing to replay.
-func (e *Engine) flushLast() error {
-	s := e.store
-	if err := s.applyEntries(e.driver.takeStoreWork(storeWork{}).entries); err != nil {
+func (n *Node) flushLast() error {
+	s := n.store
+	if err := s.applyEntries(n.driver.takeStoreWork(storeWork{}).entries); err != nil {
 		return err
 	}
 	if err := errors.Join(s.state.WriteOut(), s.state.Flush()); err != nil {
 		return err
 	}
-	return e.log.raft.Release(s.state.Applied().Index)
+	return n.log.raft.Release(s.state.Applied().Index)
 }

@@ -15,39 +15,39 @@ import (
 
 func loneConfig(fs vfs.FS, dir string) Config {
 	const memoryBytes = 64 << 20
-	return Config{FS: fs, Dir: dir, MemoryBytes: memoryBytes, Core: activemq.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler)}
+	return Config{FS: fs, Dir: dir, MemoryBytes: memoryBytes, Broker: activemq.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler)}
 }
 
-func openLone(t *testing.T, fs vfs.FS) *Engine {
-	e, err := Open(loneConfig(fs, t.TempDir()))
+func openLone(t *testing.T, fs vfs.FS) *Node {
+	n, err := Open(loneConfig(fs, t.TempDir()))
 	must(t, err)
-	t.Cleanup(func() { e.Close() })
-	_, err = e.Lead(t.Context())
+	t.Cleanup(func() { n.Close() })
+	_, err = n.Lead(t.Context())
 	must(t, err)
-	return e
+	return n
 }
 
-func wantInternalError(t *testing.T, e *Engine) {
+func wantInternalError(t *testing.T, n *Node) {
 	t.Helper()
-	<-e.Done()
-	if err := e.Close(); err == nil || !strings.Contains(err.Error(), "internal error: on purpose") {
+	<-n.Done()
+	if err := n.Close(); err == nil || !strings.Contains(err.Error(), "internal error: on purpose") {
 		t.Errorf("the node stopped with %v", err)
 	}
 }
 
 func TestPanicInASelectorStopsOnlyTheBroker(t *testing.T) {
-	e := openLone(t, vfs.Default)
+	n := openLone(t, vfs.Default)
 	level := record.Level{Queue: 1000}
-	e.driver.mu.Lock()
-	e.driver.inbox.unlogged = append(e.driver.inbox.unlogged, &record.Put{
+	n.driver.mu.Lock()
+	n.driver.inbox.unlogged = append(n.driver.inbox.unlogged, &record.Put{
 		Slots: []record.Slot{{Level: level, Place: record.Place{Position: 1}}}, Header: record.EncodeHeader(new(model.Header)),
 	})
-	e.driver.inbox.reads = append(e.driver.inbox.reads, record.Read{
+	n.driver.inbox.reads = append(n.driver.inbox.reads, record.Read{
 		Level: level, To: record.Place{Position: 2}, Filter: func(*model.Header, model.Position) bool { panic("on purpose") },
 	})
-	e.driver.mu.Unlock()
-	e.store.wake.Notify()
-	wantInternalError(t, e)
+	n.driver.mu.Unlock()
+	n.store.wake.Notify()
+	wantInternalError(t, n)
 }
 
 // panickyDisk panics once when it is measured.
@@ -65,7 +65,7 @@ func (d *panickyDisk) GetDiskUsage(path string) (vfs.DiskUsage, error) {
 
 func TestPanicInTheBackgroundStopsOnlyTheBroker(t *testing.T) {
 	disk := &panickyDisk{FS: vfs.Default}
-	e := openLone(t, disk)
+	n := openLone(t, disk)
 	disk.armed.Store(true)
-	wantInternalError(t, e)
+	wantInternalError(t, n)
 }

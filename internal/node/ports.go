@@ -7,28 +7,28 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 )
 
-// Door is the state of a node's ports for clients.
-type Door int
+// PortState is the state of a node's ports for clients.
+type PortState int
 
 const (
-	// DoorShut means that the ports are closed, so that clients and load balancers try the next node at once.
-	DoorShut Door = iota
-	// DoorAjar means that the ports hold clients during an election: they connect, and get no answer yet. Java's
+	// PortsClosed means that the ports are closed, so that clients and load balancers try the next node at once.
+	PortsClosed PortState = iota
+	// PortsHolding means that the ports hold clients during an election: they connect, and get no answer yet. Java's
 	// client doubles its delay after each round of failed connections, and would otherwise find the new leader late.
-	DoorAjar
-	// DoorOpen means that the ports serve clients.
-	DoorOpen
+	PortsHolding
+	// PortsServing means that the ports serve clients.
+	PortsServing
 )
 
 // maxHold is how long the ports hold clients while there is no leader. A Java client that is held cannot time out.
 const maxHold = 2 * time.Second
 
-// Door returns the state of the ports, and a channel that is closed when it changes. A lone broker's ports always serve.
-func (e *Engine) Door() (Door, <-chan struct{}) {
-	if e.cluster == nil {
-		return DoorOpen, nil
+// Ports returns the state of the ports, and a channel that is closed when it changes. A lone broker's ports always serve.
+func (n *Node) Ports() (PortState, <-chan struct{}) {
+	if n.cluster == nil {
+		return PortsServing, nil
 	}
-	p := &e.cluster.ports
+	p := &n.cluster.ports
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.state, p.changed
@@ -40,7 +40,7 @@ type ports struct {
 
 	mu      sync.Mutex
 	facts   portFacts
-	state   Door
+	state   PortState
 	changed chan struct{}
 }
 
@@ -54,17 +54,17 @@ type portFacts struct {
 	leaving   bool
 }
 
-func (f *portFacts) state(now time.Time) Door {
+func (f *portFacts) state(now time.Time) PortState {
 	leads := f.term != nil && f.term.ctx.Err() == nil && f.term != f.handedOver
 	switch {
 	case f.leaving:
-		return DoorShut
+		return PortsClosed
 	case leads && f.term == f.served:
-		return DoorOpen
+		return PortsServing
 	case leads || now.Before(f.holdUntil):
-		return DoorAjar
+		return PortsHolding
 	}
-	return DoorShut
+	return PortsClosed
 }
 
 func (p *ports) update(change func(*portFacts)) {

@@ -32,45 +32,45 @@ func Recover(fs vfs.FS, dir string, force bool) (Survivor, error) {
 	if !datadir.Exists(fs, dir) {
 		return Survivor{}, fmt.Errorf("%q is not a KeelMQ data directory: name one with --data", dir)
 	}
-	e := newEngine(Config{FS: fs, Dir: dir, MemoryBytes: recoverMemoryBytes, Logger: slog.New(slog.DiscardHandler)})
-	defer e.cancel(ErrStopped)
+	n := newNode(Config{FS: fs, Dir: dir, MemoryBytes: recoverMemoryBytes, Logger: slog.New(slog.DiscardHandler)})
+	defer n.cancel(ErrStopped)
 	// If Pebble cannot write its manifest, as on a full disk, it fails the node and blocks its caller for ever.
 	// So work on another goroutine.
 	var s Survivor
 	var err error
-	finished, closed := e.newSignal(), make(chan struct{})
-	e.goroutines.start(func() {
+	finished, closed := n.newSignal(), make(chan struct{})
+	n.goroutines.start(func() {
 		defer close(closed)
-		s, err = e.survive(dir, force)
-		err = errors.Join(err, e.Err(), e.closeFiles())
+		s, err = n.survive(dir, force)
+		err = errors.Join(err, n.Err(), n.closeFiles())
 		finished.Notify()
 	})
-	if !e.wait(finished, e.Done()) {
-		e.sleep(failedCloseTimeout, closed)
-		return Survivor{}, e.Err()
+	if !n.wait(finished, n.Done()) {
+		n.sleep(failedCloseTimeout, closed)
+		return Survivor{}, n.Err()
 	}
 	return s, err
 }
 
 // survive does the work of Recover, and leaves the files open.
-func (e *Engine) survive(dir string, force bool) (s Survivor, err error) {
-	if err := e.openDir(); err != nil {
+func (n *Node) survive(dir string, force bool) (s Survivor, err error) {
+	if err := n.openDir(); err != nil {
 		return s, err
 	}
-	if !e.identity.Clustered {
+	if !n.identity.Clustered {
 		return s, fmt.Errorf("%q has never been part of a cluster, so there is nothing to recover from", dir)
 	}
-	if err := e.store.open(); err != nil {
+	if err := n.store.open(); err != nil {
 		return s, err
 	}
-	if err := e.log.open(raftlog.Config{Join: true}); err != nil {
+	if err := n.log.open(raftlog.Config{Join: true}); err != nil {
 		return s, err
 	}
-	status := e.log.raft.Status()
+	status := n.log.raft.Status()
 	if !isMember(status, peer.ID(status.ID)) {
-		return s, fmt.Errorf("node %q has no copy of its cluster's data: recover from another node", e.identity.Name)
+		return s, fmt.Errorf("node %q has no copy of its cluster's data: recover from another node", n.identity.Name)
 	}
-	s = Survivor{Node: e.identity.Name, LastTerm: status.LastTerm, LastIndex: status.LastIndex}
+	s = Survivor{Node: n.identity.Name, LastTerm: status.LastTerm, LastIndex: status.LastIndex}
 	for _, m := range status.Members {
 		if m.ID != status.ID {
 			s.Others = append(s.Others, addressOf(m.Member))
@@ -85,8 +85,8 @@ func (e *Engine) survive(dir string, force bool) (s Survivor, err error) {
 	if err := binary.Read(rand.Reader, binary.LittleEndian, &id); err != nil {
 		return s, err
 	}
-	if err := errors.Join(e.log.raft.Close(), e.dir.SetCluster(id|1, e.identity.Name)); err != nil {
+	if err := errors.Join(n.log.raft.Close(), n.dir.SetCluster(id|1, n.identity.Name)); err != nil {
 		return s, err
 	}
-	return s, e.log.open(raftlog.Config{ForceAlone: true})
+	return s, n.log.open(raftlog.Config{ForceAlone: true})
 }

@@ -57,15 +57,15 @@ func newTestNode(t *testing.T, name string) *testNode {
 	return &testNode{raftlog.Member{ID: identity.RaftID, Name: name, Address: listener.Addr().String()}, dir.Path(), dir.Journal(), listener}
 }
 
-func (n *testNode) open(t *testing.T, list peer.List) *Engine {
+func (n *testNode) open(t *testing.T, list peer.List) *Node {
 	const memoryBytes = 64 << 20
-	e, err := Open(Config{
-		Dir: n.dir, MemoryBytes: memoryBytes, Core: activemq.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler),
+	opened, err := Open(Config{
+		Dir: n.dir, MemoryBytes: memoryBytes, Broker: activemq.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler),
 		Cluster: &ClusterConfig{Node: n.Name, List: list, Listener: n.listener, ElectionTimeout: 250 * time.Millisecond},
 	})
 	must(t, err)
-	t.Cleanup(func() { e.Close() })
-	return e
+	t.Cleanup(func() { opened.Close() })
+	return opened
 }
 
 // removeUnbeknown leaves the directories of a cluster of two whose leader has announced

@@ -64,7 +64,7 @@ func (d *driver) applyMeasurement() error {
 	defer d.mu.Unlock()
 	d.updateThrottles()
 	if t := d.term; t != nil && t.broker != nil && (t.shortage != d.shortage || t.broker.Totals().BlockedBytes > 0) {
-		t.call(func(*broker.Broker) {})
+		t.callLocked(func(*broker.Broker) {})
 	}
 	return d.shortage.err()
 }
@@ -73,29 +73,29 @@ func (d *driver) applyMeasurement() error {
 const diskLogDelay = time.Second
 
 // runDiskWatch measures the disk, tells the broker, and logs each lasting change.
-func (e *Engine) runDiskWatch() error {
+func (n *Node) runDiskWatch() error {
 	var logged, last string
 	var since time.Time
-	return e.every(diskCheckPeriod, e.disk.remeasure, func() error {
-		m := e.disk.measure()
-		e.disk.latest.Store(m)
-		if e.cluster != nil {
-			e.cluster.disks.update()
+	return n.every(diskCheckPeriod, n.disk.remeasure, func() error {
+		m := n.disk.measure()
+		n.disk.latest.Store(m)
+		if n.cluster != nil {
+			n.cluster.disks.update()
 		}
-		current, reason := "", e.driver.applyMeasurement()
+		current, reason := "", n.driver.applyMeasurement()
 		if reason != nil {
 			current = reason.Error()
 		}
 		if current != last {
-			last, since = current, e.now()
+			last, since = current, n.now()
 		}
-		if current == logged || e.since(since) < diskLogDelay {
+		if current == logged || n.since(since) < diskLogDelay {
 			return nil
 		}
 		if logged = current; reason != nil {
-			e.logger.Warn("a disk is nearly full, so sends wait", "reason", reason, "free_here", humanize.IBytes(uint64(m.freeBytes)))
+			n.logger.Warn("a disk is nearly full, so sends wait", "reason", reason, "free_here", humanize.IBytes(uint64(m.freeBytes)))
 		} else {
-			e.logger.Info("the disk has room again")
+			n.logger.Info("the disk has room again")
 		}
 		return nil
 	})

@@ -62,16 +62,16 @@ func (s *snapshots) start(r raftlog.SnapshotRequest) {
 }
 
 func (s *snapshots) send(ctx context.Context, r raftlog.SnapshotRequest, dir string) error {
-	c, e := s.cluster, s.cluster.node
-	fs, began := e.cfg.FS, s.now()
+	c, n := s.cluster, s.cluster.node
+	fs, began := n.cfg.FS, s.now()
 	receiver, _ := c.introduction(peer.ID(r.To))
 	bytes, err := c.peers.SendSnapshot(ctx, r, fs, dir, func() error {
 		s.logger.Info("sending a snapshot", "peer", receiver.Name)
-		return e.store.checkpoint(dir)
+		return n.store.checkpoint(dir)
 	})
 	if peer.CodeOf(err) == peer.Damaged {
 		if _, _, err := s.env.Databases.Inspect(ctx, fs, dir); errors.Is(err, store.ErrDamaged) {
-			s.Fail(fmt.Errorf("in %s %w", e.dir.Store(), err))
+			s.Fail(fmt.Errorf("in %s %w", n.dir.Store(), err))
 		}
 	}
 	if err = errors.Join(err, fs.RemoveAll(dir)); err == nil {
@@ -84,7 +84,7 @@ func (s *snapshots) send(ctx context.Context, r raftlog.SnapshotRequest, dir str
 
 // receive saves a snapshot, checks it and offers it to the log.
 func (s *snapshots) receive(ctx context.Context, snapshot *peer.Snapshot) (err error) {
-	c, e := s.cluster, s.cluster.node
+	c, n := s.cluster, s.cluster.node
 	if term := c.published.Load().Term; snapshot.Request.Term < term {
 		return peer.Errorf(peer.Refused, "the snapshot is from term %d, and this is term %d", snapshot.Request.Term, term)
 	}
@@ -95,7 +95,7 @@ func (s *snapshots) receive(ctx context.Context, snapshot *peer.Snapshot) (err e
 	s.receiving.lock()
 	defer s.receiving.unlock()
 
-	fs, dir := e.cfg.FS, e.dir.Incoming()
+	fs, dir := n.cfg.FS, n.dir.Incoming()
 	defer func() {
 		// A node that has failed may still be moving the directory. Its next start tidies up.
 		if s.ctx.Err() == nil {
@@ -118,8 +118,8 @@ func (s *snapshots) receive(ctx context.Context, snapshot *peer.Snapshot) (err e
 	} else if err != nil {
 		return err
 	}
-	e.store.users.lock()
-	defer e.store.users.unlock()
+	n.store.users.lock()
+	defer n.store.users.unlock()
 	return c.onLog(ctx, func(log *raftlog.Log) (err error) {
 		s.paths.sync.Do(func() {
 			_, err = log.InstallSnapshot(snapshot.Request, raftlog.Applied(applied), func() error { return s.replaceStore(format) })
@@ -132,12 +132,12 @@ func (s *snapshots) receive(ctx context.Context, snapshot *peer.Snapshot) (err e
 // replaceStore runs on the log's goroutine. The swap itself goes through the store's inbox, so that
 // the entries that are still waiting there are applied to the old store and not to the new one.
 func (s *snapshots) replaceStore(format record.Format) error {
-	e := s.cluster.node
-	if err := e.raiseFormat(format); err != nil {
+	n := s.cluster.node
+	if err := n.raiseFormat(format); err != nil {
 		return err
 	}
-	e.driver.mu.Lock()
-	e.driver.endTerm()
-	e.driver.mu.Unlock()
-	return e.store.do(e.store.swap)
+	n.driver.mu.Lock()
+	n.driver.endTerm()
+	n.driver.mu.Unlock()
+	return n.store.do(n.store.swap)
 }

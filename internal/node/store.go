@@ -15,7 +15,7 @@ import (
 // Two more goroutines, in reclaim.go, flush and compact the store.
 type storeLoop struct {
 	*runner
-	node              *Engine
+	node              *Node
 	wake, wakeFlusher sched.Signal
 
 	// db and state belong to the store's goroutine. Other goroutines reach them through do or whileOpen.
@@ -50,15 +50,15 @@ type storeWork struct {
 	bytes int
 }
 
-func newStoreLoop(e *Engine) *storeLoop {
-	return &storeLoop{runner: e.runner, node: e, wake: e.newSignal(), wakeFlusher: e.newSignal(), users: waitLock{runner: e.runner}}
+func newStoreLoop(n *Node) *storeLoop {
+	return &storeLoop{runner: n.runner, node: n, wake: n.newSignal(), wakeFlusher: n.newSignal(), users: waitLock{runner: n.runner}}
 }
 
 func (s *storeLoop) open() (err error) {
-	e := s.node
+	n := s.node
 	s.db, err = s.env.Databases.Open(store.PebbleConfig{
-		FS: e.cfg.FS, Dir: e.dir.Store(), MemoryBytes: e.cfg.MemoryBytes / databaseShare, Logger: s.logger, Failed: s.Fail,
-		StepBytes: e.disk.stepBytes(), DiskShort: e.disk.compactSparingly, CompactionBegan: e.disk.compactionBegan,
+		FS: n.cfg.FS, Dir: n.dir.Store(), MemoryBytes: n.cfg.MemoryBytes / databaseShare, Logger: s.logger, Failed: s.Fail,
+		StepBytes: n.disk.stepBytes(), DiskShort: n.disk.compactSparingly, CompactionBegan: n.disk.compactionBegan,
 	})
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func (s *storeLoop) open() (err error) {
 	if s.state, err = store.Open(s.db, s.env.Tuning.WriteBufferBytes); err != nil {
 		return err
 	}
-	e.log.committed.Store(s.state.Applied().Index)
+	n.log.committed.Store(s.state.Applied().Index)
 	s.flushed.Store(s.state.Applied().Index)
 	if o := s.env.Observer; o != nil {
 		o.StoreOpened(s.state)

@@ -37,8 +37,8 @@ type Term struct {
 
 // Lead waits until this node serves clients. In a cluster it waits only through
 // an election that this node may win, and otherwise returns ErrNotLeader.
-func (e *Engine) Lead(ctx context.Context) (*Term, error) {
-	for d := e.driver; ; {
+func (n *Node) Lead(ctx context.Context) (*Term, error) {
+	for d := n.driver; ; {
 		if t := d.servingTerm(); t != nil {
 			return t, nil
 		}
@@ -48,34 +48,34 @@ func (e *Engine) Lead(ctx context.Context) (*Term, error) {
 		if t != nil {
 			return t, nil
 		}
-		ports, changed := e.Door()
+		ports, changed := n.Ports()
 		switch {
-		case ports == DoorShut:
+		case ports == PortsClosed:
 			return nil, ErrNotLeader
-		case e.ctx.Err() != nil:
-			return nil, context.Cause(e.ctx)
+		case n.ctx.Err() != nil:
+			return nil, context.Cause(n.ctx)
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
 		}
-		e.wait(nil, ready, changed, e.Done(), ctx.Done())
+		n.wait(nil, ready, changed, n.Done(), ctx.Done())
 	}
 }
 
 // Context ends with the term. Its cause says why.
 func (t *Term) Context() context.Context { return t.ctx }
 
-// Turn makes a locked call: it runs f while no other goroutine uses the broker. f must not wait for anything.
-// Once the term is over or stopping, Turn returns false and does not run f.
-func (t *Term) Turn(f func(*broker.Broker)) bool {
+// Call makes a locked call: it runs f while no other goroutine uses the broker. f must not wait for anything.
+// Once the term is over or stopping, Call returns false and does not run f.
+func (t *Term) Call(f func(*broker.Broker)) bool {
 	t.driver.lockForCall()
 	defer t.driver.unlockAfterCall()
-	return !t.stopping && t.call(f)
+	return !t.stopping && t.callLocked(f)
 }
 
-// call is Turn for a caller that holds the lock. It also works while the term is stopping.
-func (t *Term) call(f func(*broker.Broker)) bool {
-	d, c := t.driver, t.broker
-	if c == nil || t.ctx.Err() != nil {
+// callLocked is Call for a caller that holds the lock. It also works while the term is stopping.
+func (t *Term) callLocked(f func(*broker.Broker)) bool {
+	d, b := t.driver, t.broker
+	if b == nil || t.ctx.Err() != nil {
 		return false
 	}
 	now := d.now()
@@ -90,47 +90,47 @@ func (t *Term) call(f func(*broker.Broker)) bool {
 		o.CallBegan(t, now, d.shortage.state)
 	}
 	d.paths.call.Do(func() {
-		c.Begin(now)
-		t.reportDisk(c)
-		f(c)
-		c.End()
+		b.Begin(now)
+		t.reportDisk(b)
+		f(b)
+		b.End()
 	})
 	t.handOff()
 	return true
 }
 
 // reportDisk starts each locked call, so that the broker knows how much room the previous call has left.
-func (t *Term) reportDisk(c *broker.Broker) {
+func (t *Term) reportDisk(b *broker.Broker) {
 	if s := t.driver.shortage; s != t.shortage {
 		t.shortage = s
-		c.Disk.SetFull(s.err())
-		c.PauseCopying(s.state == peer.DiskCritical)
+		b.Disk.SetFull(s.err())
+		b.PauseCopying(s.state == peer.DiskCritical)
 	}
 	// A message is in the journal and in the store at once, so it takes twice its size.
 	disk := t.driver.node.disk
 	m := disk.latest.Load()
-	c.Disk.SetFreeBytes((disk.roomBytes(m) - m.reserveBytes/compactionShare) / 2)
+	b.Disk.SetFreeBytes((disk.roomBytes(m) - m.reserveBytes/compactionShare) / 2)
 }
 
 // handOff passes on what a locked call has produced: records for the log, work for the store, and the next timer.
 func (t *Term) handOff() {
-	d, c, in := t.driver, t.broker, &t.driver.inbox
-	if c.HasRecords() && t.mayPropose() {
+	d, b, in := t.driver, t.broker, &t.driver.inbox
+	if b.HasRecords() && t.mayPropose() {
 		d.node.log.wake.Notify()
 	}
 	queued, asked := len(in.unlogged), len(in.reads)
-	in.unlogged, in.reads = c.TakeStoreWork(in.unlogged, in.reads)
+	in.unlogged, in.reads = b.TakeStoreWork(in.unlogged, in.reads)
 	for _, op := range in.unlogged[queued:] {
 		d.addToInbox(op.Size())
 	}
 	if len(in.reads) > 0 {
 		d.node.store.wake.Notify()
 	}
-	if deadline := c.Deadline(); d.alarmAt.IsZero() || deadline.Before(d.alarmAt) {
+	if deadline := b.Deadline(); d.alarmAt.IsZero() || deadline.Before(d.alarmAt) {
 		d.alarmAt = deadline
 		d.alarm.NotifyAfter(deadline.Sub(d.now()))
 	}
-	if t.settled != nil && c.Settled() {
+	if t.settled != nil && b.Settled() {
 		close(t.settled)
 		t.settled = nil
 	}
@@ -149,18 +149,18 @@ func (t *Term) mayPropose() bool {
 // settle drops the clients, and waits until what they had acknowledged is committed.
 func (t *Term) settle() {
 	settled := make(chan struct{})
-	if t.ctx.Err() == nil && t.Turn(func(c *broker.Broker) {
+	if t.ctx.Err() == nil && t.Call(func(b *broker.Broker) {
 		t.stopping, t.settled = true, settled
-		c.Stop(ErrStopped)
+		b.Stop(ErrStopped)
 	}) {
 		t.driver.sleep(settleTimeout, settled, t.ctx.Done())
 	}
 }
 
 // watchQueues tells the watchdog whether the same queue is still stalled.
-func (t *Term) watchQueues(c *broker.Broker) {
+func (t *Term) watchQueues(b *broker.Broker) {
 	path := t.driver.paths.dispatch
-	queue, progress := c.Queues.Stalled()
+	queue, progress := b.Queues.Stalled()
 	if queue == nil || progress != t.stallProgress {
 		path.Leave()
 	}

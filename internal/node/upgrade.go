@@ -19,8 +19,8 @@ const upgradeWait = 3 * time.Second
 // Upgrade calls switchFormat if every member reads the newest data format, and otherwise names those that
 // may not. A member has to be connected, since one that is down may be on its way back to the older release.
 // No node is admitted until switchFormat returns.
-func (e *Engine) Upgrade(ctx context.Context, switchFormat func() error) error {
-	c := e.cluster
+func (n *Node) Upgrade(ctx context.Context, switchFormat func() error) error {
+	c := n.cluster
 	if c == nil {
 		return switchFormat()
 	}

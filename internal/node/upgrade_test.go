@@ -21,13 +21,13 @@ import (
 )
 
 // upgrade asks the leader for the switch, and asks again if leadership moves.
-func upgrade(t *testing.T, nodes ...*Engine) (err error) {
+func upgrade(t *testing.T, nodes ...*Node) (err error) {
 	t.Helper()
 	onLeader(t, nodes, func(term *Term) bool {
 		err = term.driver.node.Upgrade(t.Context(), func() error {
 			ctx, committed := context.WithCancel(term.ctx)
 			defer committed()
-			term.Turn(func(c *broker.Broker) { c.SwitchFormat(committed) })
+			term.Call(func(b *broker.Broker) { b.SwitchFormat(committed) })
 			<-ctx.Done()
 			return nil
 		})
@@ -57,18 +57,18 @@ func TestCrashAtAnyStepOfTheSwitchLeavesNothingNewUnderTheOldFormat(t *testing.T
 			survivors = append(survivors, disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: percent, RNG: random}))
 		}
 	}
-	e := openOn(t, errorfs.Wrap(format1Data(t, disk), errorfs.InjectorFunc(func(op errorfs.Op) error {
+	n := openOn(t, errorfs.Wrap(format1Data(t, disk), errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if switching.Load() && op.Kind.ReadOrWrite() == errorfs.OpIsWrite && !strings.Contains(op.Path, "store") {
 			crash()
 		}
 		return nil
 	})), nil)
-	wantFormat(t, record.Format1, e)
+	wantFormat(t, record.Format1, n)
 	switching.Store(true)
-	must(t, upgrade(t, e))
+	must(t, upgrade(t, n))
 	switching.Store(false)
 	crash()
-	must(t, e.Close())
+	must(t, n.Close())
 
 	var outcomes []record.Format
 	for _, fs := range survivors {
@@ -78,16 +78,16 @@ func TestCrashAtAnyStepOfTheSwitchLeavesNothingNewUnderTheOldFormat(t *testing.T
 		if stored && formatFile(t, fs) != "KeelMQ data format 2\n" {
 			t.Fatalf("the journal has the switch, and FORMAT says %q", formatFile(t, fs))
 		}
-		e := openOn(t, fs, nil)
+		n := openOn(t, fs, nil)
 		if _, err := fs.Stat("data/FORMAT.new"); !errors.Is(err, os.ErrNotExist) {
 			t.Errorf("a start left FORMAT.new, which keeps the older release out (%v)", err)
 		}
-		outcomes = append(outcomes, e.DataFormat())
+		outcomes = append(outcomes, n.DataFormat())
 		if !stored {
-			must(t, upgrade(t, e))
+			must(t, upgrade(t, n))
 		}
-		wantFormat(t, record.Format2, e)
-		must(t, e.Close())
+		wantFormat(t, record.Format2, n)
+		must(t, n.Close())
 	}
 	if outcomes[0] != record.Format1 || outcomes[len(outcomes)-1] != record.Format2 {
 		t.Errorf("the crashes do not span the switch: they left the formats %v", outcomes)
@@ -100,8 +100,8 @@ func TestSwitchReachesEveryDirectoryAndOutlastsARecovery(t *testing.T) {
 	nodes := openCluster(t, disks...)
 	must(t, upgrade(t, nodes...))
 	wantFormat(t, record.Format2, nodes...)
-	for _, e := range nodes {
-		must(t, e.Close())
+	for _, n := range nodes {
+		must(t, n.Close())
 	}
 	_, err := Recover(disks[0], "data", true)
 	must(t, err)
@@ -113,8 +113,8 @@ func TestMemberThatIsDownHoldsUpTheSwitch(t *testing.T) {
 	t.Parallel()
 	nodes := openCluster(t, format1Data(t, vfs.NewMem()), vfs.NewMem(), vfs.NewMem())
 	must(t, nodes[2].Close())
-	for _, e := range nodes[:2] {
-		eventually(t, "the others have noticed", func() bool { return !e.ClusterStatus().Members[2].Connected })
+	for _, n := range nodes[:2] {
+		eventually(t, "the others have noticed", func() bool { return !n.ClusterStatus().Members[2].Connected })
 	}
 	if err := upgrade(t, nodes[:2]...); err == nil || !strings.Contains(err.Error(), `node "c" is out of touch`) {
 		t.Errorf("the switch ended with %v", err)
@@ -126,8 +126,8 @@ func TestMemberThatIsDownHoldsUpTheSwitch(t *testing.T) {
 func TestStartRaisesAFormatFileThatIsBehindTheStore(t *testing.T) {
 	t.Parallel()
 	fs := vfs.NewMem()
-	e := openOn(t, fs, nil)
-	wantFormat(t, record.Format2, e)
-	must(t, errors.Join(e.Close(), fs.Rename("data/FORMAT", "data/FORMAT.new")))
+	n := openOn(t, fs, nil)
+	wantFormat(t, record.Format2, n)
+	must(t, errors.Join(n.Close(), fs.Rename("data/FORMAT", "data/FORMAT.new")))
 	wantFormat(t, record.Format2, openOn(t, fs, nil))
 }

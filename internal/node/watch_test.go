@@ -39,14 +39,14 @@ func TestWatchdogNamesAStoreThatCannotFlush(t *testing.T) {
 		return nil
 	}))
 	// The first entries of the log are flushed once it has been quiet.
-	e, err := Open(Config{FS: fs, Dir: t.TempDir(), MemoryBytes: memoryBytes, Core: activemq.DefaultConfig(memoryBytes), Logger: logger, Watchdog: w})
+	n, err := Open(Config{FS: fs, Dir: t.TempDir(), MemoryBytes: memoryBytes, Broker: activemq.DefaultConfig(memoryBytes), Logger: logger, Watchdog: w})
 	if err != nil {
 		t.Fatal(err)
 	}
 	w.Start()
 	<-stalled.Done()
 	w.Stop()
-	if err := e.Close(); err != nil || !named.Load() {
+	if err := n.Close(); err != nil || !named.Load() {
 		t.Errorf("the store was named: %t; the node closed with %v", named.Load(), err)
 	}
 }

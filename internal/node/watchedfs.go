@@ -17,7 +17,7 @@ import (
 // and it stops a compaction or a snapshot before that takes the last of the disk.
 type watchedFS struct {
 	vfs.FS
-	node *Engine
+	node *Node
 }
 
 // compactions is what watchedFS knows of the store's compactions, which run one at a time.
@@ -72,17 +72,17 @@ func (fs watchedFS) Remove(name string) error {
 }
 
 func (fs watchedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	e := fs.node
-	e.paths.start.Progress()
+	n := fs.node
+	n.paths.start.Progress()
 	var check func() error
 	switch {
 	case store.IsFlush(category):
-		check = e.store.noteFlushProgress
+		check = n.store.noteFlushProgress
 	case store.IsCompaction(category):
-		e.disk.pauseAfterStoppedCompaction()
-		check = e.disk.checkCompaction
-	case e.dir != nil && strings.HasPrefix(name, e.dir.Incoming()):
-		check = e.disk.checkSnapshot
+		n.disk.pauseAfterStoppedCompaction()
+		check = n.disk.checkCompaction
+	case n.dir != nil && strings.HasPrefix(name, n.dir.Incoming()):
+		check = n.disk.checkSnapshot
 	}
 	file, err := fs.FS.Create(name, category)
 	if err != nil || check == nil {

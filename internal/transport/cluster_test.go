@@ -42,9 +42,9 @@ import (
 type member struct {
 	t            *testing.T
 	all          []*member
-	seat         peer.Seat
+	self         peer.NodeAddress
 	dir, address string
-	engine       *node.Engine
+	node         *node.Node
 	stop         func() error
 	// stalled, while it is set, holds back writes to files whose path has it.
 	stalled atomic.Pointer[string]
@@ -78,7 +78,7 @@ func startMembers(t *testing.T, w *watchdog.Watchdog) *member {
 	t.Parallel()
 	all := make([]*member, 3)
 	for i := range all {
-		all[i] = &member{t: t, all: all, seat: peer.Seat{Name: fmt.Sprint("n", i), Address: testbroker.ReserveAddr(t)}, dir: t.TempDir(), address: testbroker.ReserveAddr(t), watchdog: w}
+		all[i] = &member{t: t, all: all, self: peer.NodeAddress{Name: fmt.Sprint("n", i), Address: testbroker.ReserveAddr(t)}, dir: t.TempDir(), address: testbroker.ReserveAddr(t), watchdog: w}
 	}
 	for _, m := range all {
 		m.start()
@@ -92,13 +92,13 @@ func startMembers(t *testing.T, w *watchdog.Watchdog) *member {
 
 func (m *member) start() {
 	const memoryBytes = 64 << 20
-	logger := slog.New(slog.NewTextHandler(m.t.Output(), nil)).With("on", m.seat.Name)
-	cluster := &node.ClusterConfig{Node: m.seat.Name, HTTP: "http://" + m.seat.Name, ElectionTimeout: 750 * time.Millisecond}
+	logger := slog.New(slog.NewTextHandler(m.t.Output(), nil)).With("on", m.self.Name)
+	cluster := &node.ClusterConfig{Node: m.self.Name, HTTP: "http://" + m.self.Name, ElectionTimeout: 750 * time.Millisecond}
 	for _, other := range m.all {
-		cluster.List = append(cluster.List, other.seat)
+		cluster.List = append(cluster.List, other.self)
 	}
 	var err error
-	cluster.Listener, err = net.Listen("tcp", m.seat.Address)
+	cluster.Listener, err = net.Listen("tcp", m.self.Address)
 	m.check(err)
 	fs := errorfs.Wrap(cmp.Or(m.disk, vfs.Default), errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if hinder := m.hinder.Load(); hinder != nil {
@@ -109,18 +109,18 @@ func (m *member) start() {
 		}
 		return nil
 	}))
-	coreConfig := activemq.DefaultConfig(memoryBytes)
+	brokerConfig := activemq.DefaultConfig(memoryBytes)
 	if m.policy != nil {
-		coreConfig.Policy = m.policy
+		brokerConfig.Policy = m.policy
 	}
-	e, err := node.Open(node.Config{
-		FS: fs, Dir: m.dir, MemoryBytes: memoryBytes, Core: coreConfig, Logger: logger, Watchdog: m.watchdog, Cluster: cluster,
+	n, err := node.Open(node.Config{
+		FS: fs, Dir: m.dir, MemoryBytes: memoryBytes, Broker: brokerConfig, Logger: logger, Watchdog: m.watchdog, Cluster: cluster,
 	})
 	m.check(err)
 	listen := func() (net.Listener, error) { return net.Listen("tcp", m.address) }
-	listener := transport.Serve(transport.Gate(net.TCPAddrFromAddrPort(netip.MustParseAddrPort(m.address)), listen, e),
-		&transport.Shared{Engine: e, Logger: logger, MaxConnections: 100, MaxFrameBytes: 8 << 20, MemoryBytes: memoryBytes}, openwire.Handle)
-	m.engine, m.stop = e, sync.OnceValue(func() error { return errors.Join(e.Close(), listener.Close()) })
+	listener := transport.Serve(transport.ListenWhileLeading(net.TCPAddrFromAddrPort(netip.MustParseAddrPort(m.address)), listen, n),
+		&transport.Shared{Node: n, Logger: logger, MaxConnections: 100, MaxFrameBytes: 8 << 20, MemoryBytes: memoryBytes}, openwire.Handle)
+	m.node, m.stop = n, sync.OnceValue(func() error { return errors.Join(n.Close(), listener.Close()) })
 }
 
 func (m *member) others() (others []*member) {
@@ -136,7 +136,7 @@ func (m *member) leaderOf(members []*member) (leader *member) {
 	m.t.Helper()
 	m.await("there is a leader", func() bool {
 		for _, leader = range members {
-			if leader.engine.ClusterStatus().Role == node.RoleLeader {
+			if leader.node.ClusterStatus().Role == node.RoleLeader {
 				return true
 			}
 		}
@@ -168,7 +168,7 @@ func (m *member) lead() {
 	m.t.Helper()
 	ctx, cancel := context.WithTimeout(m.t.Context(), time.Minute)
 	defer cancel()
-	_, err := peer.AskLeader(ctx, peer.Credentials{}, m.seat.Address, peer.Request{Op: peer.Transfer, Seat: m.seat})
+	_, err := peer.AskLeader(ctx, peer.Credentials{}, m.self.Address, peer.Request{Op: peer.Transfer, Node: m.self})
 	m.check(err)
 }
 
@@ -180,10 +180,10 @@ func TestFollowerKeepsItsPortClosedAndPointsToTheLeader(t *testing.T) {
 		leader := first.leaderOf(first.all)
 		for _, follower := range leader.others() {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-			_, err := follower.engine.Lead(ctx)
+			_, err := follower.node.Lead(ctx)
 			cancel()
-			if !errors.Is(err, node.ErrNotLeader) || !follower.portIsClosed() || follower.engine.BrokerID() != leader.engine.BrokerID() ||
-				follower.engine.ClusterStatus().LeaderHTTP() != "http://"+leader.seat.Name {
+			if !errors.Is(err, node.ErrNotLeader) || !follower.portIsClosed() || follower.node.BrokerID() != leader.node.BrokerID() ||
+				follower.node.ClusterStatus().LeaderHTTP() != "http://"+leader.self.Name {
 				return false
 			}
 		}
@@ -194,9 +194,9 @@ func TestFollowerKeepsItsPortClosedAndPointsToTheLeader(t *testing.T) {
 func TestNodeHoldsClientsInSilenceDuringAnElectionItCannotWin(t *testing.T) {
 	leader := startMembers(t, nil)
 	survivor := leader.others()[0]
-	survivor.await("it follows", func() bool { return survivor.engine.ClusterStatus().Role == node.RoleFollower })
+	survivor.await("it follows", func() bool { return survivor.node.ClusterStatus().Role == node.RoleFollower })
 	for _, m := range survivor.others() {
-		m.engine.Fail(errors.New("crashed"))
+		m.node.Fail(errors.New("crashed"))
 	}
 	var held net.Conn
 	survivor.await("its port opens", func() bool {
@@ -232,7 +232,7 @@ func TestLeaderStuckOnItsJournalDropsItsClients(t *testing.T) {
 	}
 }
 
-func TestLeaderStuckOnItsStoreLosesItsSeat(t *testing.T) {
+func TestLeaderStuckOnItsStoreStepsDown(t *testing.T) {
 	leader := startMembers(t, nil)
 	client := leader.client()
 	leader.stalled.Store(new(string(filepath.Separator) + "store"))
@@ -276,7 +276,7 @@ func TestLeaderWithoutAMajorityConfirmsNothingAndIsNotStuck(t *testing.T) {
 	}
 	waiting.Wait()
 	w.Stop()
-	leader.await("it says what is wrong", func() bool { return strings.Contains(leader.engine.ClusterStatus().Problem, "1 of 3 voters") })
+	leader.await("it says what is wrong", func() bool { return strings.Contains(leader.node.ClusterStatus().Problem, "1 of 3 voters") })
 	leader.others()[0].start()
 	leader.check(client.Send(t.Context(), clusterQueue, keelmq.Text("after")))
 }
@@ -313,9 +313,9 @@ func TestStoppingLeaderHasASuccessorBeforeItHangsUp(t *testing.T) {
 		first.lead()
 		first.check(first.stop())
 		// Its view ends with its connections, so this is what it knew before they closed.
-		successor := first.engine.ClusterStatus().Leader
+		successor := first.node.ClusterStatus().Leader
 		first.start()
-		return successor != "" && successor != first.seat.Name
+		return successor != "" && successor != first.self.Name
 	})
 }
 
@@ -345,7 +345,7 @@ func TestLongLineOfReadsNeitherTripsTheWatchdogNorUnseatsTheLeader(t *testing.T)
 		leader.check(leader.stop())
 		leader.start() // with nothing in its cache
 		p := leader.dial()
-		term, err := leader.engine.Lead(t.Context())
+		term, err := leader.node.Lead(t.Context())
 		if errors.Is(err, node.ErrNotLeader) {
 			return false
 		}
@@ -412,7 +412,7 @@ func TestSnapshotStartsAgainAfterEitherEndFailsHalfway(t *testing.T) {
 			if end == "sender" {
 				victim = receiver.leaderOf(receiver.others())
 			}
-			victim.engine.Fail(errors.New("crashed"))
+			victim.node.Fail(errors.New("crashed"))
 			_ = victim.stop() // it repeats that
 			cancel()
 			receiver.await("the directory is free", func() bool {
@@ -460,11 +460,11 @@ func TestDamageDoesNotSpreadThroughASnapshot(t *testing.T) {
 		wiped.check(errors.Join(wiped.stop(), os.RemoveAll(wiped.dir)))
 		wiped.start()
 		wiped.await("it is rebuilt, or the leader has stopped", func() bool {
-			return damaged.engine.Err() != nil || wiped.engine.ClusterStatus().Role == node.RoleFollower
+			return damaged.node.Err() != nil || wiped.node.ClusterStatus().Role == node.RoleFollower
 		})
-		return damaged.engine.Err() != nil
+		return damaged.node.Err() != nil
 	})
-	if role := damaged.others()[0].engine.ClusterStatus().Role; !errors.Is(damaged.engine.Err(), store.ErrDamaged) || role != node.RoleJoining {
-		t.Errorf("the leader stopped with %v, and the new node is a %s", damaged.engine.Err(), role)
+	if role := damaged.others()[0].node.ClusterStatus().Role; !errors.Is(damaged.node.Err(), store.ErrDamaged) || role != node.RoleJoining {
+		t.Errorf("the leader stopped with %v, and the new node is a %s", damaged.node.Err(), role)
 	}
 }

@@ -42,7 +42,7 @@ func (m *member) awaitSend(what string, bytes int, wanted func(error) bool) {
 }
 
 func (m *member) isNamedIn(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "disk is full on node "+strconv.Quote(m.seat.Name))
+	return err != nil && strings.Contains(err.Error(), "disk is full on node "+strconv.Quote(m.self.Name))
 }
 
 func succeeded(err error) bool { return err == nil }
@@ -50,11 +50,11 @@ func succeeded(err error) bool { return err == nil }
 func TestFollowersFullDiskHoldsSendsBackUntilItIsDrained(t *testing.T) {
 	leader, follower, _ := withSmallFollower(t)
 	leader.awaitSend("a send is refused", 256<<10, func(err error) bool {
-		leader.check(follower.engine.Err())
+		leader.check(follower.node.Err())
 		return follower.isNamedIn(err)
 	})
 	leader.awaitSend("the status names the node", 256<<10, func(error) bool {
-		m, _ := leader.engine.ClusterStatus().Member(follower.seat.Name)
+		m, _ := leader.node.ClusterStatus().Member(follower.self.Name)
 		return m.DiskFull
 	})
 	p := leader.dial()
@@ -67,7 +67,7 @@ func TestFollowersFullDiskHoldsSendsBackUntilItIsDrained(t *testing.T) {
 		}
 	}
 	leader.awaitSend("sends are taken again", 0, succeeded)
-	leader.check(follower.engine.Err())
+	leader.check(follower.node.Err())
 }
 
 func TestClusterGoesOnOnceItsFullFollowerIsStopped(t *testing.T) {
@@ -89,7 +89,7 @@ func TestNodeWithNoRoomForTheBacklogStaysUpAndCatchesUpLater(t *testing.T) {
 			disk.Leave(smallDiskBytes / 6)
 			follower.start()
 			follower.await("it has used what it may", func() bool {
-				leader.check(follower.engine.Err())
+				leader.check(follower.node.Err())
 				_, least := disk.Free()
 				return least < smallDiskBytes/8
 			})
@@ -99,7 +99,7 @@ func TestNodeWithNoRoomForTheBacklogStaysUpAndCatchesUpLater(t *testing.T) {
 			}
 			disk.Leave(smallDiskBytes)
 			follower.lead()
-			leader.check(follower.engine.Err())
+			leader.check(follower.node.Err())
 		})
 	}
 }

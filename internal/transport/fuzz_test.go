@@ -130,16 +130,16 @@ func newMemoryBroker(t *testing.T) memoryBroker {
 	logger := slog.New(slog.DiscardHandler)
 	cfg := activemq.DefaultConfig(memoryBytes)
 	cfg.MaxFrameBytes = 256 << 10
-	e, err := node.Open(node.Config{FS: vfs.NewMem(), Dir: "data", MemoryBytes: memoryBytes, Core: cfg, Logger: logger})
+	n, err := node.Open(node.Config{FS: vfs.NewMem(), Dir: "data", MemoryBytes: memoryBytes, Broker: cfg, Logger: logger})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if err := e.Close(); err != nil {
+		if err := n.Close(); err != nil {
 			t.Errorf("the broker failed: %v", err)
 		}
 	})
-	return memoryBroker{&transport.Shared{Engine: e, Logger: logger, MaxConnections: 1, MaxFrameBytes: cfg.MaxFrameBytes, MemoryBytes: memoryBytes}, t}
+	return memoryBroker{&transport.Shared{Node: n, Logger: logger, MaxConnections: 1, MaxFrameBytes: cfg.MaxFrameBytes, MemoryBytes: memoryBytes}, t}
 }
 
 // wantUnharmed has a client of each protocol read every queue and a message of its own. Then nothing of any client may be left.
@@ -161,12 +161,12 @@ func (b memoryBroker) wantUnharmed() {
 		"SUBSCRIBE\nid:1\ndestination:/queue/>\nack:client\nactivemq.prefetchSize:20\ntransformation:jms-map-json\n\n\x00"+
 		"SUBSCRIBE\nid:2\ndestination:/queue/"+own.Name+"\n\n\x00"), mark)
 
-	term, err := b.Engine.Lead(b.t.Context())
+	term, err := b.Node.Lead(b.t.Context())
 	if err != nil {
 		b.t.Fatal(err)
 	}
 	var left broker.Totals
-	if term.Turn(func(c *broker.Broker) { left = c.Totals() }); left.Consumers != 0 || left.Producers != 0 || left.BlockedBytes != 0 {
+	if term.Call(func(c *broker.Broker) { left = c.Totals() }); left.Consumers != 0 || left.Producers != 0 || left.BlockedBytes != 0 {
 		b.t.Fatalf("with every client gone, the broker has %+v", left)
 	}
 }

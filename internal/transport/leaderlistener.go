@@ -18,15 +18,15 @@ const (
 	ClusterFirstCheck = time.Second
 )
 
-// Gate returns a listener whose port is open only while this node leads, or may be about to.
+// ListenWhileLeading returns a listener whose port is open only while this node leads, or may be about to.
 // It calls reopen for a socket at address each time that the port has to open.
 //
 // During an election the port is open and nothing is accepted, so clients wait
 // in the kernel's queue. If another node wins, closing the port resets them.
-func Gate(address net.Addr, reopen func() (net.Listener, error), e *node.Engine) net.Listener {
+func ListenWhileLeading(address net.Addr, reopen func() (net.Listener, error), n *node.Node) net.Listener {
 	l := &leaderListener{address: address, reopen: reopen, changed: make(chan struct{})}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
-	l.running.Go(func() { e.Guard(func() { l.follow(e) }) })
+	l.running.Go(func() { n.Guard(func() { l.follow(n) }) })
 	return l
 }
 
@@ -51,17 +51,17 @@ const (
 	reopenAttempts = 40
 )
 
-func (l *leaderListener) follow(e *node.Engine) {
-	defer func() { _ = l.setPorts(node.DoorShut) }() // only opening can fail
+func (l *leaderListener) follow(n *node.Node) {
+	defer func() { _ = l.setPorts(node.PortsClosed) }() // only opening can fail
 	for failures := 0; ; {
-		ports, portsChanged := e.Door()
+		ports, portsChanged := n.Ports()
 		var retry <-chan time.Time
 		if err := l.setPorts(ports); err == nil {
 			failures = 0
 		} else if failures++; failures < reopenAttempts {
 			retry = time.After(reopenDelay)
 		} else {
-			e.Fail(err)
+			n.Fail(err)
 		}
 		select {
 		case <-portsChanged:
@@ -72,18 +72,18 @@ func (l *leaderListener) follow(e *node.Engine) {
 	}
 }
 
-func (l *leaderListener) setPorts(ports node.Door) (err error) {
+func (l *leaderListener) setPorts(ports node.PortState) (err error) {
 	// To go from serving to holding clients, close the socket and open another. Nothing else ends an Accept that is waiting.
-	if l.socket != nil && (ports == node.DoorShut || ports == node.DoorAjar && l.open != nil) {
+	if l.socket != nil && (ports == node.PortsClosed || ports == node.PortsHolding && l.open != nil) {
 		_ = l.socket.Close() // closing a listener loses no data
 		l.socket = nil
 	}
-	if l.socket == nil && ports != node.DoorShut {
+	if l.socket == nil && ports != node.PortsClosed {
 		l.socket, err = l.reopen()
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.open = nil; ports == node.DoorOpen {
+	if l.open = nil; ports == node.PortsServing {
 		l.open = l.socket
 	}
 	close(l.changed)

@@ -26,7 +26,7 @@ func (m *member) keepsItsTerm(ordeal func(*wiretest.Peer, *node.Term)) {
 	for range 4 {
 		p := m.dial()
 		var term *node.Term
-		if term, err = m.engine.Lead(m.t.Context()); err != nil {
+		if term, err = m.node.Lead(m.t.Context()); err != nil {
 			continue
 		}
 		ordeal(p, term)
@@ -84,18 +84,18 @@ func TestStoresThatAreBehindDoNotUnseatTheLeader(t *testing.T) {
 }
 
 // Costly selectors keep the broker busy like this.
-func TestBusyCoreDoesNotUnseatTheLeader(t *testing.T) {
+func TestBusyBrokerKeepsTheLeadership(t *testing.T) {
 	startMembers(t, nil).keepsItsTerm(func(_ *wiretest.Peer, term *node.Term) {
-		term.Turn(func(*broker.Broker) { time.Sleep(elections) })
+		term.Call(func(*broker.Broker) { time.Sleep(elections) })
 	})
 }
 
-func TestLeaderStuckInCoreLosesItsSeat(t *testing.T) {
+func TestLeaderStuckInTheBrokerStepsDown(t *testing.T) {
 	leader := startMembers(t, nil)
 	leader.await("a call into the broker has outlasted its term", func() (called bool) {
 		leader.lead()
-		term, err := leader.engine.Lead(t.Context())
-		return err == nil && term.Turn(func(*broker.Broker) { leader.leaderOf(leader.others()) })
+		term, err := leader.node.Lead(t.Context())
+		return err == nil && term.Call(func(*broker.Broker) { leader.leaderOf(leader.others()) })
 	})
 }
 

@@ -65,7 +65,7 @@ func (c *Conn[O]) logEnd(reason error) {
 	for _, ordinary := range []error{
 		ErrGoodbye, session.ErrSendRefused, io.EOF, syscall.ECONNRESET, syscall.EPIPE, node.ErrStopped, node.ErrNotLeader, broker.ErrTakenOver,
 	} {
-		if errors.Is(reason, ordinary) || c.Shared.Engine.Err() != nil {
+		if errors.Is(reason, ordinary) || c.Shared.Node.Err() != nil {
 			level = slog.LevelDebug
 		}
 	}

@@ -33,7 +33,7 @@ type Login struct {
 func (c *Conn[O]) AwaitLeader() (err error) {
 	ctx, cancel := context.WithDeadline(c.ctx, c.Reader.Deadline)
 	defer cancel()
-	if c.term, err = c.Shared.Engine.Lead(ctx); err == nil {
+	if c.term, err = c.Shared.Node.Lead(ctx); err == nil {
 		term := c.term.Context()
 		c.stopWatchingTerm = context.AfterFunc(term, func() { c.cancel(context.Cause(term)) })
 	}
@@ -51,7 +51,7 @@ func (c *Conn[O]) OpenSession(login Login, info model.ConnInfo, opened func() er
 		scheme = "ws://"
 	}
 	info.Address = scheme + c.Socket.RemoteAddr().String()
-	if !c.term.Turn(func(b *broker.Broker) {
+	if !c.term.Call(func(b *broker.Broker) {
 		if c.Session, err = session.Open(b, info, c); err == nil {
 			if err = opened(); err != nil {
 				c.Session.Drop()

@@ -36,7 +36,7 @@ type outbox[O any] struct {
 
 	mu sync.Mutex
 	// inlineWrite, if set, is tried before the writer goroutine is woken.
-	inlineWrite node.Errand
+	inlineWrite node.InlineWrite
 	items       []O
 	// hasSlow is set if one of the items must not be written inline.
 	hasSlow bool
@@ -91,12 +91,12 @@ func (o *outbox[O]) add(item O) {
 	if o.items = append(o.items, item); len(o.items) > 1 {
 		return
 	}
-	if o.inlineWrite == nil || !o.shared.Engine.AfterTurn(o.inlineWrite) {
+	if o.inlineWrite == nil || !o.shared.Node.WriteInline(o.inlineWrite) {
 		notify(o.wake)
 	}
 }
 
-func (o *outbox[O]) setInlineWrite(write node.Errand) {
+func (o *outbox[O]) setInlineWrite(write node.InlineWrite) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.inlineWrite = write

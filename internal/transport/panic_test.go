@@ -79,11 +79,11 @@ func TestPanicOfAConnectionStopsTheBrokerAndNotTheProgram(t *testing.T) {
 		t.Run(c.caller, func(t *testing.T) {
 			const memoryBytes = 16 << 20
 			logger := slog.New(slog.DiscardHandler)
-			e := must(node.Open(node.Config{FS: vfs.NewMem(), Dir: "data", MemoryBytes: memoryBytes, Core: activemq.DefaultConfig(memoryBytes), Logger: logger}))
-			must(e.Lead(t.Context()))
+			n := must(node.Open(node.Config{FS: vfs.NewMem(), Dir: "data", MemoryBytes: memoryBytes, Broker: activemq.DefaultConfig(memoryBytes), Logger: logger}))
+			must(n.Lead(t.Context()))
 			socket := must(net.Listen("tcp", "127.0.0.1:0"))
 			listener := c.serve(&faulty{Listener: socket, caller: c.caller},
-				&transport.Shared{Engine: e, Logger: logger, MaxConnections: 1, MaxFrameBytes: 1 << 20, MemoryBytes: memoryBytes})
+				&transport.Shared{Node: n, Logger: logger, MaxConnections: 1, MaxFrameBytes: 1 << 20, MemoryBytes: memoryBytes})
 			// The client may find the broker gone at any step.
 			if c.input == "" {
 				if p, err := wiretest.Dial(socket.Addr().String()); err == nil {
@@ -103,10 +103,10 @@ func TestPanicOfAConnectionStopsTheBrokerAndNotTheProgram(t *testing.T) {
 				}
 			}
 			select {
-			case <-e.Done():
+			case <-n.Done():
 			case <-time.After(wiretest.Patience):
 			}
-			if err := e.Close(); err == nil || !strings.Contains(err.Error(), "internal error: a planted bug") {
+			if err := n.Close(); err == nil || !strings.Contains(err.Error(), "internal error: a planted bug") {
 				t.Errorf("the broker stopped with %v", err)
 			}
 			if err := listener.Close(); err != nil {

@@ -54,7 +54,7 @@ func handleBatch[R, O any](c *Conn[O], p Protocol[R, O], batch []R) error {
 		return err
 	}
 	for len(batch) > 0 {
-		if !c.term.Turn(func(*broker.Broker) {
+		if !c.term.Call(func(*broker.Broker) {
 			for ; len(batch) > 0 && !c.Session.Paused() && !p.Paused(); batch = batch[1:] {
 				if !c.Session.Aborted() || p.IsSend(&batch[0]) {
 					p.Handle(batch[0])

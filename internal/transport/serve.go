@@ -18,7 +18,7 @@ import (
 
 // Shared is the settings and the memory budgets that all of a broker's listeners have in common. Do not change it once a listener uses it.
 type Shared struct {
-	Engine *node.Engine
+	Node   *node.Node
 	Logger *slog.Logger
 	// Version is what clients are told the broker's version is.
 	Version string
@@ -59,7 +59,7 @@ type Listener struct {
 func Serve(listener net.Listener, shared *Shared, handle Handler) *Listener {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	l := &Listener{listener: listener, cancel: cancel}
-	l.running.Go(func() { shared.Engine.Guard(func() { l.accept(ctx, shared, handle) }) })
+	l.running.Go(func() { shared.Node.Guard(func() { l.accept(ctx, shared, handle) }) })
 	return l
 }
 
@@ -92,7 +92,7 @@ func (l *Listener) accept(ctx context.Context, shared *Shared, handle Handler) {
 		open := shared.connections.Add(1)
 		l.running.Go(func() {
 			if open <= int64(shared.MaxConnections+refusalSlack) {
-				shared.Engine.Guard(func() { handle(ctx, shared, withRawSyscalls(socket)) })
+				shared.Node.Guard(func() { handle(ctx, shared, withRawSyscalls(socket)) })
 			}
 			_ = socket.Close() // the handler has reported whatever went wrong
 			shared.connections.Add(-1)
@@ -124,10 +124,10 @@ func (l *Listener) Close() error {
 func (s *Shared) Connections() int { return int(s.connections.Load()) }
 
 // BrokerID is the id that clients are told.
-func (s *Shared) BrokerID() string { return s.Engine.BrokerID() }
+func (s *Shared) BrokerID() string { return s.Node.BrokerID() }
 
 // BrokerName is the name that clients are told.
-func (s *Shared) BrokerName() string { return s.Engine.BrokerName() }
+func (s *Shared) BrokerName() string { return s.Node.BrokerName() }
 
 // Clustered reports whether another node could take over from this one.
-func (s *Shared) Clustered() bool { return s.Engine.Clustered() }
+func (s *Shared) Clustered() bool { return s.Node.Clustered() }

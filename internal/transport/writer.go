@@ -145,7 +145,7 @@ func (w *writer[O]) writeAll() (afterWrite []func(), drained bool, err error) {
 	return afterWrite, c.outbox.written(), nil
 }
 
-// Run implements node.Errand. It is the inline write. It leaves to the writer goroutine whatever it cannot do without waiting.
+// Run implements node.InlineWrite. It leaves to the writer goroutine whatever it cannot do without waiting.
 func (w *writer[O]) Run() {
 	if !w.writeInline() {
 		notify(w.conn.outbox.wake)

@@ -160,7 +160,7 @@ func (w *workload) loseMajority(leader *node) {
 			w.t.Errorf("without a majority, a send with a timeout of %s returned %v after %s", timeout, err, time.Since(began))
 		}
 	}
-	eventually(w.t, func() string { return unless(leader.status().Role == peer.Candidate, "the leader keeps its seat") })
+	eventually(w.t, func() string { return unless(leader.status().Role == peer.Candidate, "the node still leads") })
 	w.locked(func() {
 		for producer := range w.producing {
 			if _, ok := w.firstConfirmed(producer, cut); ok {
@@ -190,7 +190,7 @@ func (w *workload) flipBit(directory string, end func(*node)) {
 		})
 		for attempt := 0; !n.hasExited() && n.status().Role != peer.Leader; attempt++ {
 			ctx, cancel := context.WithTimeout(w.ctx, time.Second)
-			_, err := peer.AskLeader(ctx, n.credentials, n.ip+":"+peerPort, peer.Request{Op: peer.Transfer, Seat: peer.Seat{Name: n.name}})
+			_, err := peer.AskLeader(ctx, n.credentials, n.ip+":"+peerPort, peer.Request{Op: peer.Transfer, Node: peer.NodeAddress{Name: n.name}})
 			if cancel(); err == nil {
 				break
 			} else if attempt > 100 {

@@ -354,10 +354,10 @@ func stallIsShown(t *testing.T, chromium context.Context) {
 	must(t, err)
 	dog.Start()
 	defer dog.Stop()
-	e, err := node.Open(node.Config{Dir: t.TempDir(), MemoryBytes: 64 << 20, Core: activemq.DefaultConfig(64 << 20), Logger: quiet})
+	e, err := node.Open(node.Config{Dir: t.TempDir(), MemoryBytes: 64 << 20, Broker: activemq.DefaultConfig(64 << 20), Logger: quiet})
 	must(t, err)
 	defer e.Close()
-	site := httptest.NewServer(admin.New(admin.Config{Shared: &transport.Shared{Engine: e, Logger: quiet, MemoryBytes: 64 << 20}, Watchdog: dog}))
+	site := httptest.NewServer(admin.New(admin.Config{Shared: &transport.Shared{Node: e, Logger: quiet, MemoryBytes: 64 << 20}, Watchdog: dog}))
 	defer site.Close()
 
 	b := openTab(t, chromium, site.URL+"/#/cluster")

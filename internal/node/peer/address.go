@@ -13,13 +13,13 @@ import (
 	"unicode/utf8"
 )
 
-// Seat is a node's name and peer address.
-type Seat struct {
+// NodeAddress is a node's name and peer address.
+type NodeAddress struct {
 	Name    string `json:"name"`
 	Address string `json:"address"`
 }
 
-func (s Seat) String() string { return s.Name + "=" + s.Address }
+func (n NodeAddress) String() string { return n.Name + "=" + n.Address }
 
 // MaxMembers is the most nodes that a cluster may have, learners included.
 const MaxMembers = 15
@@ -27,17 +27,17 @@ const MaxMembers = 15
 // validName does not check the length: a pattern with a counted repeat would take 2 MB to compile at every start.
 var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN._-]*$`)
 
-// ParseSeat reads NAME=HOST:PORT.
-func ParseSeat(text string) (Seat, error) {
+// ParseNodeAddress reads NAME=HOST:PORT.
+func ParseNodeAddress(text string) (NodeAddress, error) {
 	name, address, ok := strings.Cut(text, "=")
 	if !ok {
-		return Seat{}, fmt.Errorf("%q is not NAME=HOST:PORT", text)
+		return NodeAddress{}, fmt.Errorf("%q is not NAME=HOST:PORT", text)
 	}
 	if name = strings.TrimSpace(name); !validName.MatchString(name) || utf8.RuneCountInString(name) > 63 {
-		return Seat{}, fmt.Errorf("%q cannot name a node: use up to 63 letters, digits, dots, hyphens and underscores", name)
+		return NodeAddress{}, fmt.Errorf("%q cannot name a node: use up to 63 letters, digits, dots, hyphens and underscores", name)
 	}
 	address, err := ParseAddress(address)
-	return Seat{name, address}, err
+	return NodeAddress{name, address}, err
 }
 
 // ParseAddress checks a HOST:PORT that can be dialled, and gives it one spelling.
@@ -63,7 +63,7 @@ func invalidInHost(r rune) bool {
 }
 
 // List is the nodes that a node was told of at its start, in order of name.
-type List []Seat
+type List []NodeAddress
 
 var spacedEquals = regexp.MustCompile(`\s*=\s*`)
 
@@ -71,14 +71,14 @@ var spacedEquals = regexp.MustCompile(`\s*=\s*`)
 func ParseList(text string) (List, error) {
 	var list List
 	for field := range strings.FieldsFuncSeq(spacedEquals.ReplaceAllString(text, "="), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
-		seat, err := ParseSeat(field)
+		node, err := ParseNodeAddress(field)
 		if err != nil {
 			return nil, err
 		}
-		if i := slices.IndexFunc(list, func(s Seat) bool { return s.Name == seat.Name || s.Address == seat.Address }); i >= 0 {
-			return nil, fmt.Errorf("%s and %s clash: each node needs a name and an address of its own", list[i], seat)
+		if i := slices.IndexFunc(list, func(other NodeAddress) bool { return other.Name == node.Name || other.Address == node.Address }); i >= 0 {
+			return nil, fmt.Errorf("%s and %s clash: each node needs a name and an address of its own", list[i], node)
 		}
-		if list = append(list, seat); len(list) > MaxMembers {
+		if list = append(list, node); len(list) > MaxMembers {
 			return nil, fmt.Errorf("a cluster has at most %d nodes: three or five is usual", MaxMembers)
 		}
 	}
@@ -87,24 +87,24 @@ func ParseList(text string) (List, error) {
 
 // Sorted puts the list in order, in place.
 func (l List) Sorted() List {
-	slices.SortFunc(l, func(a, b Seat) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(l, func(a, b NodeAddress) int { return cmp.Compare(a.Name, b.Name) })
 	return l
 }
 
 // Find returns the entry with the given name.
-func (l List) Find(name string) (Seat, bool) {
-	for _, seat := range l {
-		if seat.Name == name {
-			return seat, true
+func (l List) Find(name string) (NodeAddress, bool) {
+	for _, node := range l {
+		if node.Name == name {
+			return node, true
 		}
 	}
-	return Seat{}, false
+	return NodeAddress{}, false
 }
 
 func (l List) String() string {
 	texts := make([]string, len(l))
-	for i, seat := range l {
-		texts[i] = seat.String()
+	for i, node := range l {
+		texts[i] = node.String()
 	}
 	return strings.Join(texts, ",")
 }

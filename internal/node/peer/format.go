@@ -56,5 +56,5 @@ func (t *Transport) dialMember(ctx context.Context, name, address string, h hell
 func (t *Transport) mustReadOwnFormat(name string, c *conn) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return Node{Seat: Seat{Name: name}, Reads: c.reads}.MustRead(t.format)
+	return Node{NodeAddress: NodeAddress{Name: name}, Reads: c.reads}.MustRead(t.format)
 }

@@ -39,11 +39,11 @@ func FuzzConnection(f *testing.F) {
 	const separator = "|"
 	preface := append(binary.LittleEndian.AppendUint16([]byte(magic), Version), byte(noCredentials))
 	text := func(value any) []byte { return must(json.Marshal(value)) }
-	from := Node{Cluster: 1, ID: 2, Seat: Seat{"n2", "n2:1"}}
+	from := Node{Cluster: 1, ID: 2, NodeAddress: NodeAddress{"n2", "n2:1"}}
 	for _, payloads := range [][][]byte{
 		{text(hello{Purpose: forMessages, From: from, To: 1}), encode(2, 1, []byte("entry")), nil, encode(3, 1, nil)},
 		{text(hello{Purpose: forMessages, From: Node{Cluster: 1, ID: 9}, To: 1})},
-		{text(hello{Purpose: forRequest}), text(Request{Op: Add, Seat: from.Seat, Cluster: 1})},
+		{text(hello{Purpose: forRequest}), text(Request{Op: Add, Node: from.NodeAddress, Cluster: 1})},
 		{
 			text(hello{Purpose: forSnapshot, From: from, To: 1}), text(raftlog.SnapshotRequest{From: 2, To: 1, Term: 1, Index: 5}),
 			text(fileHeader{"000001.sst", 5}), []byte("abc"), []byte("de"), text(fileHeader{Name: "empty"}), text(fileHeader{}),
@@ -62,7 +62,7 @@ func FuzzConnection(f *testing.F) {
 		disk, saved := vfs.NewMem(), int64(-1)
 		check(disk.MkdirAll("node/snapshot", 0o700))
 		node := unlinked(Config{
-			Answer: func(_ context.Context, r Request) (Status, error) { return Status{Leader: r.Seat.Name}, nil },
+			Answer: func(_ context.Context, r Request) (Status, error) { return Status{Leader: r.Node.Name}, nil },
 			Snapshot: func(_ context.Context, s *Snapshot) error {
 				n, err := s.Save(disk, "node/snapshot")
 				if err == nil {

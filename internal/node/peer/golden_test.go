@@ -52,8 +52,8 @@ func wantFullJSON[T any](t *testing.T, value T, text string) {
 }
 
 func TestFramesKeepTheirJSON(t *testing.T) {
-	a, b := Seat{Name: "a", Address: "one:1"}, Seat{Name: "b", Address: "two:2"}
-	node := Node{Cluster: 0xfedcba9876543210, ID: 0xa, Seat: a, HTTP: "http://one:3", Reads: 2}
+	a, b := NodeAddress{Name: "a", Address: "one:1"}, NodeAddress{Name: "b", Address: "two:2"}
+	node := Node{Cluster: 0xfedcba9876543210, ID: 0xa, NodeAddress: a, HTTP: "http://one:3", Reads: 2}
 	const nodeFields = `"cluster":"fedcba9876543210","id":"000000000000000a","name":"a","address":"one:1","http":"http://one:3","reads":2`
 	const nobodyFields = `"cluster":"0000000000000000","id":"0000000000000000","name":"","address":""`
 	refusal := outcome{&Error{Code: NotLeader, Text: "why"}}
@@ -66,14 +66,14 @@ func TestFramesKeepTheirJSON(t *testing.T) {
 	wantJSON(t, welcome{Reads: 2}, `{"reads":2}`)
 	wantJSON(t, welcome{}, `{}`)
 
-	wantFullJSON(t, Request{Op: ReportDisk, Seat: b, Cluster: 0xc, Disk: DiskCritical},
+	wantFullJSON(t, Request{Op: ReportDisk, Node: b, Cluster: 0xc, Disk: DiskCritical},
 		`{"op":"disk","seat":{"name":"b","address":"two:2"},"cluster":"000000000000000c","disk":2}`)
-	wantJSON(t, Request{Op: Add, Seat: b, Cluster: 0xc}, `{"op":"add","seat":{"name":"b","address":"two:2"},"cluster":"000000000000000c"}`)
+	wantJSON(t, Request{Op: Add, Node: b, Cluster: 0xc}, `{"op":"add","seat":{"name":"b","address":"two:2"},"cluster":"000000000000000c"}`)
 	wantJSON(t, Request{Op: Describe}, `{"op":"describe","seat":{"name":"","address":""}}`)
 	wantFullJSON(t, reply{refusal, Status{
 		Node: node, Clustered: true, Role: Follower, Leader: "b", Term: 2, Commit: 3, Format: 1, List: List{a, b}, Problem: "what",
 		Members: []Member{{
-			ID: 0xb, Seat: b, HTTP: "http://two:4", Learner: true, Connected: true, Reads: 2, DifferingSettings: []string{"users"}, Problem: "how",
+			ID: 0xb, NodeAddress: b, HTTP: "http://two:4", Learner: true, Connected: true, Reads: 2, DifferingSettings: []string{"users"}, Problem: "how",
 			Progress: &Progress{Match: 4, LagBytes: 5, Active: true, CaughtUp: true, Snapshot: true}, DiskFull: true,
 		}},
 	}}, `{"error":{"code":"not-leader","text":"why"},"status":{`+nodeFields+`,"clustered":true,"role":"follower","leader":"b","term":2,"commit":3,`+

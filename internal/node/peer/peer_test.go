@@ -60,7 +60,7 @@ func wantError(t *testing.T, err error, code Code, text string) {
 func start(t *testing.T, id ID, change func(*Config)) *Transport {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	cfg := Config{
-		Self:   Node{ID: id, Seat: Seat{Name: "n" + id.String()[15:], Address: listener.Addr().String()}},
+		Self:   Node{ID: id, NodeAddress: NodeAddress{Name: "n" + id.String()[15:], Address: listener.Addr().String()}},
 		Logger: slog.New(slog.DiscardHandler), Silence: time.Minute, Wake: func() {}, Removed: func() {},
 		Answer: func(context.Context, Request) (Status, error) { return Status{Term: 7}, nil },
 	}

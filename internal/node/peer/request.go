@@ -11,8 +11,8 @@ import (
 // Request asks a node for its status or, if it leads, for a change.
 type Request struct {
 	Op Op `json:"op"`
-	// Seat is the node concerned. Remove and Transfer need only its name.
-	Seat Seat `json:"seat"`
+	// Node is the node concerned. Remove and Transfer need only its name.
+	Node NodeAddress `json:"seat"`
 	// Cluster, if set, makes a node of any other cluster refuse the request.
 	Cluster ID `json:"cluster,omitzero"`
 	// Disk is what ReportDisk reports.
@@ -37,7 +37,7 @@ const (
 	Remove Op = "remove"
 	// Transfer moves leadership to the named voter or, with no name, to the voter that is furthest ahead.
 	Transfer Op = "transfer"
-	// ReportDisk tells the leader how full the disk of the member in Seat is.
+	// ReportDisk tells the leader how full the disk of Request.Node is.
 	ReportDisk Op = "disk"
 )
 

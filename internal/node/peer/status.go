@@ -43,7 +43,7 @@ const (
 // Member is one node of a cluster.
 type Member struct {
 	ID ID `json:"id"`
-	Seat
+	NodeAddress
 	HTTP    string `json:"http,omitempty"`
 	Learner bool   `json:"learner"`
 	// Connected is whether the node that answers hears from it.

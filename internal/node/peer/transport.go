@@ -165,8 +165,8 @@ func (t *Transport) addressesOf(id ID) (name string, addresses []string) {
 	if i := slices.IndexFunc(t.members, func(m raftlog.Member) bool { return ID(m.ID) == id }); i >= 0 {
 		m = t.members[i]
 	}
-	if seat, ok := t.cfg.List.Find(m.Name); ok && seat.Address != m.Address {
-		return m.Name, []string{m.Address, seat.Address}
+	if listed, ok := t.cfg.List.Find(m.Name); ok && listed.Address != m.Address {
+		return m.Name, []string{m.Address, listed.Address}
 	}
 	return m.Name, []string{m.Address}
 }

@@ -50,20 +50,20 @@ func start(t *testing.T, options ...option) *rig {
 
 func (b *rig) start(options ...option) {
 	logger := slog.New(slog.DiscardHandler)
-	cfg := node.Config{Dir: b.dir, MemoryBytes: memoryBytes, Core: activemq.DefaultConfig(memoryBytes), Logger: logger}
+	cfg := node.Config{Dir: b.dir, MemoryBytes: memoryBytes, Broker: activemq.DefaultConfig(memoryBytes), Logger: logger}
 	b.shared = &transport.Shared{Logger: logger, MaxConnections: 100, MaxFrameBytes: 8 << 20, MemoryBytes: memoryBytes}
 	for _, o := range options {
 		o(&cfg, b.shared)
 	}
-	cfg.Core.MaxFrameBytes = b.shared.MaxFrameBytes
-	e := must(node.Open(cfg))
-	b.shared.Engine = e
+	cfg.Broker.MaxFrameBytes = b.shared.MaxFrameBytes
+	n := must(node.Open(cfg))
+	b.shared.Node = n
 	socket := must(net.Listen("tcp", "127.0.0.1:0"))
 	listener := transport.Serve(socket, b.shared, openwire.Handle)
 	b.addr = socket.Addr().String()
 	b.stop = func() {
 		b.stop = func() {}
-		if err := errors.Join(listener.Close(), e.Close()); !errors.Is(err, b.failure) {
+		if err := errors.Join(listener.Close(), n.Close()); !errors.Is(err, b.failure) {
 			b.t.Errorf("stopped with %v, want %v", err, b.failure)
 		}
 	}
@@ -143,6 +143,6 @@ func eventually(t *testing.T, what string, holds func() bool) {
 }
 
 func (b *rig) totals() (totals broker.Totals) {
-	must(b.shared.Engine.Lead(b.t.Context())).Turn(func(c *broker.Broker) { totals = c.Totals() })
+	must(b.shared.Node.Lead(b.t.Context())).Call(func(c *broker.Broker) { totals = c.Totals() })
 	return totals
 }

@@ -182,7 +182,7 @@ func TestEachLimitRefusesByName(t *testing.T) {
 	t.Parallel()
 	b := start(t, func(cfg *node.Config, shared *transport.Shared) {
 		shared.MaxConnections = 2
-		limits := &cfg.Core.Limits
+		limits := &cfg.Broker.Limits
 		limits.Destinations, limits.Consumers, limits.Producers, limits.Transactions = 1, 1, 1, 1
 	})
 	p := b.dial()

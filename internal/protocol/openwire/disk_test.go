@@ -61,9 +61,9 @@ func fillDisk(t *testing.T, p *wiretest.Peer, bytes int, prepare func(*wire.Mess
 
 func (b *rig) depth(queue string) (depth int) {
 	b.t.Helper()
-	answered, e := make(chan struct{}), b.shared.Engine
-	if term, err := e.Lead(b.t.Context()); err == nil {
-		term.Turn(func(c *broker.Broker) {
+	answered, n := make(chan struct{}), b.shared.Node
+	if term, err := n.Lead(b.t.Context()); err == nil {
+		term.Call(func(c *broker.Broker) {
 			operator.New(b.t.Context(), c, "").Destination(model.Destination{Kind: model.Queue, Name: queue}, func(s inspect.DestinationStatus, _ error) {
 				depth = int(s.Depth)
 				close(answered)
@@ -72,8 +72,8 @@ func (b *rig) depth(queue string) (depth int) {
 	}
 	select {
 	case <-answered:
-	case <-e.Done():
-		b.t.Fatal("the broker has stopped:", e.Err())
+	case <-n.Done():
+		b.t.Fatal("the broker has stopped:", n.Err())
 	}
 	return depth
 }
@@ -197,7 +197,7 @@ func TestStartWithNoFreeByteAndNoBallastSaysSoAndCanBeRepeated(t *testing.T) {
 	b, disk, ballast := stoppedWithBacklog(t)
 	check(disk.Remove(ballast))
 	disk.Leave(0)
-	_, err := node.Open(node.Config{FS: disk, Dir: b.dir, MemoryBytes: memoryBytes, Core: activemq.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler)})
+	_, err := node.Open(node.Config{FS: disk, Dir: b.dir, MemoryBytes: memoryBytes, Broker: activemq.DefaultConfig(memoryBytes), Logger: slog.New(slog.DiscardHandler)})
 	if !errors.Is(err, syscall.ENOSPC) || !strings.Contains(err.Error(), "free some space") {
 		t.Fatalf("the start failed with %v", err)
 	}

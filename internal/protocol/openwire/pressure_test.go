@@ -51,7 +51,7 @@ func TestConsumerThatStopsReadingHoldsUpNobody(t *testing.T) {
 
 func quota(messages int64, wait time.Duration) option {
 	return func(cfg *node.Config, _ *transport.Shared) {
-		cfg.Core.Policy = func(d model.Destination) model.Policy {
+		cfg.Broker.Policy = func(d model.Destination) model.Policy {
 			p := model.DefaultPolicy()
 			if p.FullTimeout = wait; d.Name == orders.Name {
 				p.MaxMessages = messages

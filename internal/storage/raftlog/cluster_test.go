@@ -17,7 +17,7 @@ func wantIs(t *testing.T, err, want error) {
 	}
 }
 
-func TestLeaderCutOffCommitsNothingAndLosesItsSeat(t *testing.T) {
+func TestLeaderCutOffCommitsNothingAndStepsDown(t *testing.T) {
 	w := newNetwork(t, 1, 3, Config{})
 	w.write(3, 100)
 	old := w.leader()

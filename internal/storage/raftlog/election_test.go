@@ -44,7 +44,7 @@ func TestResigningEndsTheTermAndSparesASuccessor(t *testing.T) {
 	first := w.leader()
 	term := first.progress.Term
 	if w.follower(1).Resign() || !first.Resign() {
-		t.Fatal("only the leader has a seat to resign")
+		t.Fatal("only the leader can resign")
 	}
 	if err := first.Propose(term, []byte("late")); err == nil {
 		t.Error("a proposal was accepted after the resignation")

@@ -129,7 +129,7 @@ func TestEmptyContentStaysApartFromNone(t *testing.T) {
 // These bytes are on users' disks.
 func TestFormatDoesNotChange(t *testing.T) {
 	h := model.Header{
-		ID: model.MessageID{Producer: model.Handle{"c", 1, 2}, Sequence: 3}, Destination: model.Destination{model.Queue, "q"},
+		ID: model.MessageID{Producer: model.Handle{Connection: "c", Session: 1, Value: 2}, Sequence: 3}, Destination: model.Destination{Kind: model.Queue, Name: "q"},
 		Timestamp: 1000, Priority: 4, Body: model.TextBody, Persistent: true,
 	}
 	slot := Slot{Level{7, 4}, Place{0, 300}}

@@ -92,7 +92,7 @@ func TestEntryRemovedWhileHeldNeverReachesTheDatabase(t *testing.T) {
 	}
 }
 
-func TestPagesMergeScratchAndEndAtTheirBounds(t *testing.T) {
+func TestPagesMergeUnloggedEntriesAndEndAtTheirBounds(t *testing.T) {
 	s := openTestStore(t, vfs.NewMem())
 	defer s.close()
 	const last = maxScanEntries + 10
@@ -121,7 +121,7 @@ func TestPagesMergeScratchAndEndAtTheirBounds(t *testing.T) {
 	}
 }
 
-func TestScratchGoesEvenIfThisNodeNeverLeadsAgain(t *testing.T) {
+func TestUnloggedEntriesGoEvenIfThisNodeNeverLeadsAgain(t *testing.T) {
 	for name, end := range map[string]func(*testStore, vfs.FS) *testStore{
 		"another node's term": func(s *testStore, _ vfs.FS) *testStore {
 			must(t, s.Apply(Applied{Index: 2, Term: 2}, nil))

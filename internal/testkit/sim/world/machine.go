@@ -57,7 +57,9 @@ func (w *world) addMachine(name string) {
 // learn notes that the node has all committed entries up to index.
 func (m *machine) learn(index uint64) { m.known = max(m.known, index) }
 
-func (m *machine) seat() peer.Seat { return peer.Seat{Name: m.Name, Address: m.Address} }
+func (m *machine) nodeAddress() peer.NodeAddress {
+	return peer.NodeAddress{Name: m.Name, Address: m.Address}
+}
 
 func (m *machine) start() {
 	if m.retired || m.process != nil {

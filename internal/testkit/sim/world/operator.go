@@ -85,10 +85,10 @@ func (w *world) nextChange() (request peer.Request, needed bool) {
 		switch member := w.isMember(m.ID); {
 		case !w.plan.clustered:
 		case m.leaving && !m.retired && member:
-			return peer.Request{Op: peer.Remove, Seat: m.seat()}, true
+			return peer.Request{Op: peer.Remove, Node: m.nodeAddress()}, true
 		case !m.leaving && !member:
 			// A rebuilt node also asks by itself to take the place of its predecessor.
-			return peer.Request{Op: pick(w.scheduler, peer.Add, peer.Replace), Seat: m.seat()}, true
+			return peer.Request{Op: pick(w.scheduler, peer.Add, peer.Replace), Node: m.nodeAddress()}, true
 		}
 	}
 	return request, false
@@ -97,7 +97,7 @@ func (w *world) nextChange() (request peer.Request, needed bool) {
 // request is the command line's request to a node's peer port.
 func (w *world) request(p *process, request peer.Request) error {
 	_, err := p.peers.serve(context.Background(), request)
-	w.trace("operator: asks %s to %s %s: %v", p.machine.Name, request.Op, request.Seat.Name, err)
+	w.trace("operator: asks %s to %s %s: %v", p.machine.Name, request.Op, request.Node.Name, err)
 	return err
 }
 

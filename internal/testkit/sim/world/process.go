@@ -22,7 +22,7 @@ type process struct {
 	started, suspended time.Duration
 
 	// node is nil until it has opened its files. peers is nil until then too, and on a lone broker.
-	node  *node.Engine
+	node  *node.Node
 	peers *peers
 	// terminated is SIGTERM.
 	terminated          signal
@@ -67,11 +67,11 @@ func (p *process) config() node.Config {
 	env := &node.Environment{Scheduler: p, Databases: simdisk.Databases{Disk: m.disk}, StartPeers: p.startPeers, Tuning: p.plan.tuning, Observer: p}
 	// No two clocks run at quite the same rate.
 	env.Tuning.TickPeriod = tickPeriod*19/20 + p.upTo(tickPeriod/10)
-	cfg := node.Config{FS: m.disk, Dir: simdisk.DataDir, Core: p.plan.broker, Logger: p.logger(m.Name), Environment: env}
+	cfg := node.Config{FS: m.disk, Dir: simdisk.DataDir, Broker: p.plan.broker, Logger: p.logger(m.Name), Environment: env}
 	if p.plan.clustered {
-		list := peer.List(mapped(p.wanted(), (*machine).seat))
-		if !slices.Contains(list, m.seat()) {
-			list = append(list, m.seat())
+		list := peer.List(mapped(p.wanted(), (*machine).nodeAddress))
+		if !slices.Contains(list, m.nodeAddress()) {
+			list = append(list, m.nodeAddress())
 		}
 		cfg.Cluster = &node.ClusterConfig{Node: m.Name, List: list.Sorted(), ElectionTimeout: p.plan.electionTimeout()}
 	}
@@ -90,8 +90,8 @@ func (p *process) acceptsClients() bool {
 	if p.serving() == nil || p.stopping {
 		return false
 	}
-	ports, _ := p.node.Door()
-	return ports == node.DoorOpen
+	ports, _ := p.node.Ports()
+	return ports == node.PortsServing
 }
 
 func (p *process) uptime() time.Duration { return 1 + p.now - p.started - p.suspended }

@@ -75,7 +75,7 @@ func (t *term) dropClients(tellThem bool) {
 	t.sockets = nil
 }
 
-func (t *term) call(f func(*broker.Broker)) bool { return t.handle.Turn(f) }
+func (t *term) call(f func(*broker.Broker)) bool { return t.handle.Call(f) }
 
 // awaitRoom holds back a connection that has sends to make, as the transport does. It fails only if the term ends.
 func (t *term) awaitRoom(requests int) {
