@@ -82,7 +82,8 @@ var mayImport = map[string]string{
 	"auth":          "",
 	"config":        "./watchdog auth broker broker/activemq node/peer",
 
-	"node":       "./watchdog broker node/peer node/sched storage/...",
+	"node":       "./watchdog broker node/... storage/...",
+	"node/lock":  "node/sched",
 	"node/peer":  "storage/raftlog storage/record",
 	"node/sched": "",
 
@@ -116,7 +117,7 @@ const (
 
 // deterministic packages get their time and their input from the caller, so that a simulation can drive them from
 // one seed.
-const deterministic = "broker/... container model session node storage/journal storage/raftlog storage/store testkit/sim/..."
+const deterministic = "broker/... container model session node node/lock storage/journal storage/raftlog storage/store testkit/sim/..."
 
 // clockFunctions are the functions of package time that read the clock or wait for it.
 var clockFunctions = []string{"After", "AfterFunc", "NewTicker", "NewTimer", "Now", "Since", "Sleep", "Tick", "Until"}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/node/lock"
 	"github.com/keelmq/keelmq/internal/node/peer"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -91,7 +92,7 @@ func newCluster(n *Node) *cluster {
 	c := &cluster{runner: n.runner, ClusterConfig: *n.cfg.Cluster, node: n, log: n.log, peersStarted: make(chan struct{})}
 	c.ports.runner, c.ports.changed = n.runner, make(chan struct{})
 	c.disks = &diskReports{runner: n.runner, cluster: c, wake: n.newSignal(), byName: map[string]diskReport{}}
-	c.snapshots = &snapshots{runner: n.runner, cluster: c, sending: map[uint64]context.CancelFunc{}, receiving: waitLock{runner: n.runner}}
+	c.snapshots = &snapshots{runner: n.runner, cluster: c, sending: map[uint64]context.CancelFunc{}, receiving: lock.Waiting{Scheduler: n.env.Scheduler}}
 	return c
 }
 

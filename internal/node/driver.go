@@ -2,11 +2,11 @@ package node
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/node/lock"
 	"github.com/keelmq/keelmq/internal/node/sched"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -20,7 +20,7 @@ type driver struct {
 	alarm sched.Signal
 
 	// mu is the broker's lock. It guards the term's broker and the fields of this block.
-	mu sync.Mutex
+	mu *lock.Timed
 	// term is set while this node leads. Only the log's goroutine changes it, and so may read it without the lock.
 	term *Term
 	// termReady is closed, and replaced, when a term starts to serve.
@@ -41,8 +41,12 @@ type driver struct {
 }
 
 func newDriver(n *Node) *driver {
-	return &driver{runner: n.runner, node: n, alarm: n.newSignal(), termReady: make(chan struct{})}
+	return &driver{runner: n.runner, node: n, mu: lock.NewTimed(n.env.Scheduler), alarm: n.newSignal(), termReady: make(chan struct{})}
 }
+
+// LongestLockHold returns the longest time for which the broker's lock was held within the last
+// lock.Window, the present hold included. It does not wait for the lock.
+func (n *Node) LongestLockHold() time.Duration { return n.driver.mu.Longest() }
 
 func (d *driver) currentTerm() *Term {
 	d.mu.Lock()

@@ -101,10 +101,10 @@ func (c *cluster) runStandIn() error {
 		if waits != waitsBefore || progress != progressBefore {
 			progressed = c.now()
 		}
-		if waits != waitsBefore || c.since(progressed) > stuckElections*c.ElectionTimeout || !c.log.owner.tryLock() {
+		if waits != waitsBefore || c.since(progressed) > stuckElections*c.ElectionTimeout || !c.log.owner.TryLock() {
 			return nil
 		}
-		defer c.log.owner.unlock()
+		defer c.log.owner.Unlock()
 		return c.standIn()
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/node/lock"
 	"github.com/keelmq/keelmq/internal/node/sched"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -27,7 +28,7 @@ type logLoop struct {
 	wake sched.Signal
 
 	// owner guards raft. The log's goroutine holds it, except while that goroutine needs the broker's lock.
-	owner waitLock
+	owner lock.Waiting
 	raft  *raftlog.Log
 	// released is the index up to which the journal has been allowed to drop entries.
 	released uint64
@@ -41,7 +42,7 @@ type logLoop struct {
 }
 
 func newLogLoop(n *Node) *logLoop {
-	return &logLoop{runner: n.runner, node: n, wake: n.newSignal(), owner: waitLock{runner: n.runner}}
+	return &logLoop{runner: n.runner, node: n, wake: n.newSignal(), owner: lock.Waiting{Scheduler: n.env.Scheduler}}
 }
 
 // open opens the log at the entry that the store has reached. cfg says how to found it, if it is new.
@@ -66,8 +67,8 @@ func (l *logLoop) run() error {
 			return err
 		}
 	}
-	l.owner.lock()
-	defer l.owner.unlock()
+	l.owner.Lock()
+	defer l.owner.Unlock()
 	ticks, replayEnd := l.newTicker(l.env.Tuning.TickPeriod, l.wake), l.raft.Status().LastIndex
 	for ticked := false; ; {
 		if cluster != nil {
@@ -159,8 +160,8 @@ func (l *logLoop) commit(progress raftlog.Progress) {
 // withBroker runs f, which takes the broker's lock and so may wait long. Meanwhile cluster.standIn may use the log.
 func (l *logLoop) withBroker(f func()) {
 	l.brokerWaits.Add(1)
-	l.owner.unlock()
-	defer l.owner.lock()
+	l.owner.Unlock()
+	defer l.owner.Lock()
 	l.pause(LogNeedsBroker)
 	f()
 }

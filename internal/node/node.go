@@ -273,8 +273,8 @@ func (n *Node) stop() (err error) {
 	n.cancel(ErrStopped)
 	n.goroutines.wait()
 	// A backup runs on its caller's goroutine, and may still be taking its checkpoint.
-	n.store.users.lock()
-	defer n.store.users.unlock()
+	n.store.users.Lock()
+	defer n.store.users.Unlock()
 	if n.Err() == nil {
 		err = n.flushLast()
 	}

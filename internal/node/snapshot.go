@@ -9,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/keelmq/keelmq/internal/node/lock"
 	"github.com/keelmq/keelmq/internal/node/peer"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -25,7 +26,7 @@ type snapshots struct {
 	started int
 
 	// receiving lets one snapshot in at a time. The newest cancels the one before, which may be from a leader that is gone.
-	receiving waitLock
+	receiving lock.Waiting
 	newest    atomic.Pointer[peer.Snapshot]
 }
 
@@ -92,8 +93,8 @@ func (s *snapshots) receive(ctx context.Context, snapshot *peer.Snapshot) (err e
 		before.Abandon()
 	}
 	defer s.newest.CompareAndSwap(snapshot, nil)
-	s.receiving.lock()
-	defer s.receiving.unlock()
+	s.receiving.Lock()
+	defer s.receiving.Unlock()
 
 	fs, dir := n.cfg.FS, n.dir.Incoming()
 	defer func() {
@@ -118,8 +119,8 @@ func (s *snapshots) receive(ctx context.Context, snapshot *peer.Snapshot) (err e
 	} else if err != nil {
 		return err
 	}
-	n.store.users.lock()
-	defer n.store.users.unlock()
+	n.store.users.Lock()
+	defer n.store.users.Unlock()
 	return c.onLog(ctx, func(log *raftlog.Log) (err error) {
 		s.paths.sync.Do(func() {
 			_, err = log.InstallSnapshot(snapshot.Request, raftlog.Applied(applied), func() error { return s.replaceStore(format) })

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/node/lock"
 	"github.com/keelmq/keelmq/internal/node/sched"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -22,7 +23,7 @@ type storeLoop struct {
 	db    Database
 	state *store.Store
 	// users is shared by the callers of whileOpen, and locked by whoever closes db.
-	users waitLock
+	users lock.Waiting
 	// workBegan is when the store's goroutine took its current work from the inbox.
 	workBegan time.Time
 
@@ -51,7 +52,7 @@ type storeWork struct {
 }
 
 func newStoreLoop(n *Node) *storeLoop {
-	return &storeLoop{runner: n.runner, node: n, wake: n.newSignal(), wakeFlusher: n.newSignal(), users: waitLock{runner: n.runner}}
+	return &storeLoop{runner: n.runner, node: n, wake: n.newSignal(), wakeFlusher: n.newSignal(), users: lock.Waiting{Scheduler: n.env.Scheduler}}
 }
 
 func (s *storeLoop) open() (err error) {
@@ -212,8 +213,8 @@ func (s *storeLoop) do(f func(*store.Store) error) error {
 // whileOpen runs f, and keeps a snapshot from replacing the store meanwhile.
 // f may call those methods of db and state that any goroutine may call.
 func (s *storeLoop) whileOpen(f func() error) error {
-	s.users.lockShared()
-	defer s.users.unlock()
+	s.users.LockShared()
+	defer s.users.Unlock()
 	if s.ctx.Err() != nil {
 		return context.Cause(s.ctx)
 	}

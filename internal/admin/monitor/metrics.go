@@ -92,6 +92,7 @@ func (s *scrape) addNode(n Node) {
 	s.gauge("build_info", "Always 1, with the version and the broker's name.", 1, label{"version", n.Version}, label{"broker", n.Name})
 	s.gauge("leader", "1 if this node serves clients.", truth(n.Leader))
 	s.gauge("watchdog_stalled", "1 while the watchdog finds part of this node stuck.", truth(n.Stall != nil))
+	s.gauge("lock_longest_hold_seconds", "The longest hold of the broker's lock in the last minute, the present one included.", n.LongestLockHold.Seconds())
 	s.gauge("memory_limit_bytes", "The memory setting.", float64(n.MemoryBytes))
 	s.gauge("data_format", "The format of this node's data directory.", float64(n.DataFormat))
 	if n.DiskBytes > 0 {

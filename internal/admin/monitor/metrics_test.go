@@ -76,6 +76,9 @@ func TestMetricsGiveTheBrokersFigures(t *testing.T) {
 
 		`keelmq_subscription_messages{client_id="audit",subscription="all",topic="prices"}`: 4,
 	})
+	if hold := got[`keelmq_lock_longest_hold_seconds`]; hold <= 0 || hold > time.Since(began).Seconds() {
+		t.Errorf("the lock was held for %v s, within %v", hold, time.Since(began))
+	}
 	// Arrival is rounded down to a millisecond.
 	if age := got[`keelmq_queue_oldest_message_age_seconds{queue="orders"}`]; age <= 0 || age > time.Since(began).Seconds()+0.001 {
 		t.Errorf("the oldest order is %v s old, after %v", age, time.Since(began))

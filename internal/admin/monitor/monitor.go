@@ -38,6 +38,8 @@ type Node struct {
 	// Stall is the watchdog's finding, or nil.
 	Stall       error
 	MemoryBytes int64
+	// LongestLockHold is the longest hold of the broker's lock in the last minute, the present one included.
+	LongestLockHold time.Duration
 	// DataFormat is that of the node's data directory.
 	DataFormat record.Format
 	// DiskBytes is the size of the data directory's file system, or zero if it cannot be told.

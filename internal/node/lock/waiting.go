@@ -1,11 +1,16 @@
-package node
+// Package lock has the node's two kinds of lock. Both read the clock and wait only through a sched.Scheduler.
+package lock
 
-import "sync"
+import (
+	"sync"
 
-// waitLock is a sync.RWMutex that waits through the scheduler. It is for locks whose holder may itself
-// wait, as for a disk. A sync.Mutex in this package is never held across a wait.
-type waitLock struct {
-	runner *runner
+	"github.com/keelmq/keelmq/internal/node/sched"
+)
+
+// Waiting is a sync.RWMutex that waits through the scheduler. It is for locks whose holder may itself
+// wait, as for a disk. A sync.Mutex in the node is never held across a wait.
+type Waiting struct {
+	Scheduler sched.Scheduler
 
 	mu                      sync.Mutex
 	locked                  bool
@@ -14,7 +19,7 @@ type waitLock struct {
 	released chan struct{}
 }
 
-func (l *waitLock) lock() {
+func (l *Waiting) Lock() {
 	l.mu.Lock()
 	for l.waitingWriters++; l.locked || l.readers > 0; {
 		l.awaitRelease()
@@ -24,7 +29,7 @@ func (l *waitLock) lock() {
 	l.mu.Unlock()
 }
 
-func (l *waitLock) tryLock() bool {
+func (l *Waiting) TryLock() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.locked || l.readers+l.waitingWriters > 0 {
@@ -34,7 +39,7 @@ func (l *waitLock) tryLock() bool {
 	return true
 }
 
-func (l *waitLock) lockShared() {
+func (l *Waiting) LockShared() {
 	l.mu.Lock()
 	for l.locked || l.waitingWriters > 0 {
 		l.awaitRelease()
@@ -43,8 +48,8 @@ func (l *waitLock) lockShared() {
 	l.mu.Unlock()
 }
 
-// unlock undoes lock, tryLock or lockShared.
-func (l *waitLock) unlock() {
+// Unlock undoes Lock, TryLock or LockShared.
+func (l *Waiting) Unlock() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.locked {
@@ -59,12 +64,12 @@ func (l *waitLock) unlock() {
 }
 
 // awaitRelease lets go of mu while it waits.
-func (l *waitLock) awaitRelease() {
+func (l *Waiting) awaitRelease() {
 	if l.released == nil {
 		l.released = make(chan struct{})
 	}
 	released := l.released
 	l.mu.Unlock()
-	l.runner.wait(nil, released)
+	l.Scheduler.Wait(nil, sched.Channels{released})
 	l.mu.Lock()
 }
