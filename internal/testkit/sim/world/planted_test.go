@@ -119,8 +119,8 @@ var bugs = []bug{
 	},
 	{
 		"a snapshot swap that overtakes the store's inbox", "node/snapshot.go",
-		"return e.store.do(e.store.swap)",
-		"if PLANTED { return e.store.swap(nil) }; return e.store.do(e.store.swap)",
+		"return n.store.do(n.store.swap)",
+		"if PLANTED { return n.store.swap(nil) }; return n.store.do(n.store.swap)",
 		Diverged, "applies entry .* to a store that is at",
 	},
 }
