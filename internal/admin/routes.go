@@ -1,16 +1,11 @@
 package admin
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/broker/bulk"
@@ -133,29 +128,4 @@ func (r *request) number(name string, fallback, least, most int) (int, error) {
 		return 0, invalid("%s must be a whole number from %d to %d", name, least, most)
 	}
 	return n, nil
-}
-
-// decodeBody reads one JSON object. An empty body is an empty object.
-func decodeBody[T any](r *request, maxBytes int64) (v T, err error) {
-	body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, maxBytes))
-	switch _, long := errors.AsType[*http.MaxBytesError](err); {
-	case long:
-		return v, refuse(http.StatusRequestEntityTooLarge, "too_large", "the request is longer than the limit of %d bytes", maxBytes)
-	case err != nil:
-		return v, invalid("the body cannot be read: %v", err)
-	case !utf8.Valid(body):
-		// The decoder would put U+FFFD in its place, and say nothing.
-		return v, invalid("the body is not UTF-8: convert it, or send bytes in base64")
-	}
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\ufeff"))))
-	decoder.DisallowUnknownFields()
-	if err = decoder.Decode(&v); err == nil {
-		if _, err = decoder.Token(); err == nil {
-			err = errors.New("more follows the first value")
-		}
-	}
-	if !errors.Is(err, io.EOF) {
-		return v, invalid("the body is not the JSON that /api/v1/openapi.yaml describes: %v", err)
-	}
-	return v, nil
 }

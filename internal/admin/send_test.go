@@ -55,3 +55,21 @@ func TestPropertyIsSentInTheUTF8ThatJavaReads(t *testing.T) {
 		t.Errorf("the properties are %q", d.Message.Properties)
 	}
 }
+
+func TestBadJSONIsExplainedInTermsOfJSON(t *testing.T) {
+	r := start(t, "")
+	for body, want := range map[string]string{
+		`{"priority": "high"}`: `describes: "priority" must be a whole number, not a string`,
+		`{"priority": 1.5}`:    `describes: "priority" must be a whole number, not 1.5`,
+		`{"ttlSeconds": true}`: `describes: "ttlSeconds" must be a number, not a boolean`,
+		`{"persistent": 1}`:    `describes: "persistent" must be true or false, not a number`,
+		`{"body": {}}`:         `describes: "body" must be a string, not an object`,
+		`{"properties": []}`:   `describes: "properties" must be an object, not an array`,
+		`[]`:                   `describes: it must be an object, not an array`,
+		`{"text": ""}`:         `describes: unknown field "text"`,
+	} {
+		r.refused("invalid", want, http.MethodPost, "/queues/q/messages", body)
+	}
+	r.refused("invalid", `"ids" must be an array, not a string`, http.MethodPost, "/queues/q/delete", `{"ids": "a"}`)
+	r.refused("invalid", `an item of "ids" must be a string, not a number`, http.MethodPost, "/queues/q/delete", `{"ids": [1]}`)
+}
