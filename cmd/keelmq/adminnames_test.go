@@ -30,3 +30,13 @@ func TestANameThatIsNotUTF8IsShownWithEscapesAndReachedByItsBytes(t *testing.T) 
 	o.want(`\nqueue://caf\\xe8 +deleted +1`, "departures", "caf\xe8")
 	o.want(`^Removed`, "queues", "remove", "caf\xe9", "--yes")
 }
+
+func TestAQueueWithAPrefixInItsNameIsReachedWithAnotherPrefix(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "")
+	o.fill("temp-queue://ID:1", 2)
+	const name = "queue://temp-queue://ID:1"
+	o.want(`"destination":"`+name, "browse", name, "--json")
+	o.want(`^Moved 1 message .* to queue://q\.`, "move", name, "q?x=1", "--limit", "1")
+	o.want(`^Removed`, "queues", "remove", name, "--yes")
+}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/bulk"
 	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
@@ -15,8 +16,19 @@ import (
 	"github.com/keelmq/keelmq/internal/model/selector"
 )
 
+// create refuses a name that clients would read as another, since no later request to the same path would find what it made.
 func create(kind model.DestinationKind) func(*request, *operator.Operator, func(error)) {
-	return func(r *request, o *operator.Operator, done func(error)) { o.Create(r.target(kind), done) }
+	return func(r *request, o *operator.Operator, done func(error)) {
+		literal := r.destination(kind)
+		switch name, err := r.target(kind); {
+		case err != nil:
+			done(err)
+		case len(name.members) == 1 && name.members[0].Destination != literal:
+			done(invalid("clients read the name %.200q as %.200s: leave out the prefix, the options and the spaces around it", literal.Name, name.members[0].Destination))
+		default:
+			o.Create(literal, done)
+		}
+	}
 }
 
 func remove(kind model.DestinationKind) func(*request, *operator.Operator, func(error)) {
@@ -77,7 +89,14 @@ func v1Order(verb bulk.Verb) route {
 		if err != nil {
 			return err
 		}
-		status, err := ask(r, func(o *operator.Operator, done func(bulk.Status, error)) { o.Start(order, done) })
+		to, err := moveTarget(body.To)
+		if err != nil {
+			return err
+		}
+		status, err := await(r, func(b *broker.Broker, done func(bulk.Status, error)) {
+			order.To = to.resolve(b)
+			operator.New(r.lifetime, b, r.User).Start(order, done)
+		})
 		if err != nil {
 			return err
 		}
@@ -103,14 +122,20 @@ func orderOf(verb bulk.Verb, queue string, body api.Order) (order bulk.Order, er
 	case body.Limit != nil:
 		order.Limit = *body.Limit
 	}
-	if body.To != "" {
-		order.To = model.ParseDestination(body.To, model.Queue)
-	}
-	if strings.Contains(order.To.Name, "://") {
-		return order, invalid("%.100q is not a destination: a prefix must be queue:// or topic://", body.To)
-	}
 	order.Filter, err = filterOf(body)
 	return order, err
+}
+
+// moveTarget returns the zero name for an operation that has no target.
+func moveTarget(text string) (clientName, error) {
+	if text == "" {
+		return clientName{}, nil
+	}
+	to, err := parseName(model.DestinationInvalid, text, model.Queue)
+	if err == nil && strings.Contains(to.members[0].Name, "://") {
+		err = invalid("%.100q is not a destination: a prefix must be queue:// or topic://", text)
+	}
+	return to, err
 }
 
 // filterOf refuses an empty condition, because it would pick every message. An unset variable in a script gives such a condition.
@@ -120,7 +145,7 @@ func filterOf(o api.Order) (f model.Filter, err error) {
 	case blank(o.Selector), blank(o.Cause), blank(o.Origin), o.IDs != nil && len(o.IDs) == 0, o.Positions != nil && len(o.Positions) == 0:
 		return f, invalid("a condition is empty: leave it out if every message is meant")
 	case max(len(o.IDs), len(o.Positions)) > maxListed:
-		return f, invalid("an order may list %d messages: use a selector for more", maxListed)
+		return f, invalid("an operation may list %d messages: use a selector for more", maxListed)
 	}
 	if o.Selector != nil {
 		if f.Selector, err = selector.Parse(*o.Selector); err != nil {

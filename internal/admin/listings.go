@@ -77,12 +77,6 @@ func (r *request) destination(kind model.DestinationKind) model.Destination {
 	return model.Destination{Kind: kind, Name: r.PathValue("name")}
 }
 
-// target is destination for a request that may create it. Bytes that are not UTF-8 stay as they are, so that the
-// name is refused: they are more likely a mistake in the caller's encoding than a wish for such a name.
-func (r *request) target(kind model.DestinationKind) model.Destination {
-	return model.Destination{Kind: kind, Name: r.Request.PathValue("name")}
-}
-
 func listDestinations(kind model.DestinationKind) func(*request) (api.List[api.Destination], error) {
 	return func(r *request) (api.List[api.Destination], error) {
 		all, err := ask(r, (*operator.Operator).Destinations)

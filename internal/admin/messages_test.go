@@ -112,7 +112,7 @@ func TestEveryKindOfMessageIsShown(t *testing.T) {
 
 func TestSentMessageReachesAClientIntact(t *testing.T) {
 	r := start(t, "")
-	for _, name := range []string{"a/b%é c?d#", "..", "x//y"} {
+	for _, name := range []string{"a/b%é c#d", "..", "x//y"} {
 		r.do("POST", api.Path("queues", name, "messages"), "\ufeff"+`{"body": "hé😀", "priority": 0, "correlationId": "c", "ttlSeconds": 3600,
 			"properties": {"n": 9007199254740993, "rate": 1.5, "rush": true, "note": "1e"}}`)
 		if q := r.queue(name); q.Name != name || q.Depth != 1 {

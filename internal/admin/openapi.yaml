@@ -257,7 +257,7 @@ paths:
   /api/v1/queues/{name}/delete:
     post:
       operationId: deleteMessages
-      summary: Start deleting the messages that an order picks (needs admin)
+      summary: Start deleting the messages that meet the conditions (needs admin)
       parameters:
         - {$ref: '#/components/parameters/name'}
       requestBody:
@@ -653,7 +653,8 @@ components:
       name: name
       in: path
       required: true
-      description: Percent-encoded, with a slash as %2F.
+      description: 'Percent-encoded, with a slash as %2F. A send reads the name as a client does: it drops spaces around the name and
+        options after a ?, and takes a prefix such as temp-queue://. Every other request takes the name literally.'
       schema: {type: string}
     id:
       name: id
@@ -964,8 +965,8 @@ components:
         body: {type: string}
         bodyEncoding: {type: string, description: 'Text, the default, for a text message, or base64 for a bytes message.'}
         properties: {type: object, additionalProperties: true, description: 'Holds strings, booleans and numbers. A whole number becomes a long,
-            and any other a double.'}
-        replyTo: {type: string}
+            and any other a double. JMSXGroupID, JMSXGroupSeq, JMSType and JMSCorrelationID set those headers.'}
+        replyTo: {type: string, description: 'A destination, such as topic://replies. A name alone is a queue.'}
         correlationId: {type: string}
         type: {type: string}
         group: {type: string}

@@ -14,7 +14,6 @@ import (
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/broker"
-	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
@@ -43,9 +42,19 @@ func send(kind model.DestinationKind) func(*request) (api.Sent, error) {
 		if err != nil {
 			return api.Sent{}, err
 		}
-		m, err := newMessage(body, r.target(kind))
+		to, err := r.target(kind)
+		if err != nil {
+			return api.Sent{}, err
+		}
+		var replyTo clientName
+		if body.ReplyTo != "" {
+			if replyTo, err = parseName(model.MessageInvalid, body.ReplyTo, model.Queue); err != nil {
+				return api.Sent{}, err
+			}
+		}
+		m, err := newMessage(body)
 		if err == nil {
-			err = r.produce(m)
+			err = r.produce(m, to, replyTo)
 		}
 		if err != nil {
 			return api.Sent{}, err
@@ -54,15 +63,13 @@ func send(kind model.DestinationKind) func(*request) (api.Sent, error) {
 	}
 }
 
-func newMessage(in api.NewMessage, to model.Destination) (*model.Message, error) {
+// newMessage leaves the destination and the reply destination to produce.
+func newMessage(in api.NewMessage) (*model.Message, error) {
 	m := &model.Message{Header: model.Header{
-		ID:          model.MessageID{Producer: model.Handle{Connection: "ID:http-" + rand.Text(), Session: 1, Value: 1}, Sequence: 1},
-		Destination: to, CorrelationID: in.CorrelationID, Type: in.Type, GroupID: in.Group,
+		ID:            model.MessageID{Producer: model.Handle{Connection: "ID:http-" + rand.Text(), Session: 1, Value: 1}, Sequence: 1},
+		CorrelationID: in.CorrelationID, Type: in.Type, GroupID: in.Group,
 		Timestamp: time.Now().UnixMilli(), Priority: 4, Persistent: in.Persistent == nil || *in.Persistent,
 	}}
-	if in.ReplyTo != "" {
-		m.ReplyTo = model.ParseDestination(in.ReplyTo, model.Queue)
-	}
 	if p := in.Priority; p != nil && (*p < 0 || *p > 9) {
 		return nil, invalid("priority must be from 0 to 9")
 	} else if p != nil {
@@ -135,7 +142,7 @@ func (noOutput) Resume()                     {}
 func (noOutput) Evict(error)                 {}
 
 // produce sends as any client does, so that the same rights and limits hold.
-func (r *request) produce(m *model.Message) error {
+func (r *request) produce(m *model.Message, to, replyTo clientName) error {
 	if err := r.findTerm(); err != nil {
 		return err
 	}
@@ -164,7 +171,7 @@ func (r *request) produce(m *model.Message) error {
 			done(struct{}{}, err)
 			return
 		}
-		m.Destination = operator.New(r.Context(), c, r.User).Resolve(m.Destination)
+		m.Destination, m.ReplyTo = to.resolve(c), replyTo.resolve(c)
 		producer.Send(m, nil, session.Awaited, func(err error) { done(struct{}{}, err) })
 	})
 	return err

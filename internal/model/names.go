@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 )
@@ -107,6 +108,11 @@ func CheckReadable(code Code, d Destination) error {
 		return Refuse(code, "the destination %.200q, or one of its members, has no name", d.Name)
 	}
 	return nil
+}
+
+// TrimName removes from the ends of a name what any client would: Java removes control characters, and Go all of Unicode's spaces.
+func TrimName(s string) string {
+	return strings.TrimFunc(s, func(r rune) bool { return r <= ' ' || unicode.IsSpace(r) })
 }
 
 // trimAsJava removes control characters too.

@@ -87,7 +87,9 @@ function parseProperties(text) {
 export function askToSend(kind, name) {
   const fields = [field('Body', 'body', {rows: 7}, 'textarea'), field('String properties', 'properties', {rows: 2, placeholder: 'name=value, one on each line'}, 'textarea')];
   ask({title: 'Send a message', text: `A persistent text message to ${name}.`, verb: 'Send', fields}, async ({body, properties}) => {
-    await post(path`/${kind}/${name}/messages`, {body, properties: parseProperties(properties)});
+    // A send takes one prefix off the name, so a name that looks as if it had one needs another.
+    const to = name.includes('://') ? `${kind.slice(0, -1)}://${name}` : name;
+    await post(path`/${kind}/${to}/messages`, {body, properties: parseProperties(properties)});
     toast('good', 'The message is stored');
     dispatchEvent(new Event('messageschange'));
   });

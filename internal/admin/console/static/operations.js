@@ -8,7 +8,7 @@ import {button, notice, refreshNow, sentence, toast} from './widgets.js';
 const POLL_MS = 250;
 const WORDS = {purge: ['Purging', 'Purged'], delete: ['Deleting from', 'Deleted'], move: ['Moving from', 'Moved'], replay: ['Replaying', 'Replayed']};
 
-/** Returns once the broker has accepted the order, and reports on it from then on. */
+/** Returns once the broker has started the operation, and reports on it from then on. */
 export async function order(kind, queue, conditions) {
   follow(await post(path`/queues/${queue}/${kind}`, conditions));
 }
