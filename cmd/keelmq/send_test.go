@@ -219,3 +219,11 @@ func TestSendCanAskForPriorityZero(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestSendTakesTheGroupAsAProperty(t *testing.T) {
+	s := newShell(t)
+	s.mustSend("", "q", "a", "-p", "JMSXGroupID=g", "-p", "JMSXGroupSeq=2")
+	if m := s.queued("q")[0]; m.Group != "g" || m.GroupSequence != 2 || len(m.Properties) != 0 {
+		t.Errorf("got %+v", m)
+	}
+}

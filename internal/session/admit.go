@@ -13,7 +13,12 @@ func (s *Session) admit(m *model.Message, migrated bool) (plan route.Plan, err e
 	b, user := s.broker, s.conn.User
 	m.Arrival = b.Clock.Now()
 	if user.Checked() && !migrated {
-		m.UserID = user.Name
+		m.SetUser(user.Name)
+	}
+	if !migrated {
+		if err := m.AdoptHeaderProperties(); err != nil {
+			return plan, err
+		}
 	}
 	if err := s.validate(m); err != nil {
 		return plan, err
