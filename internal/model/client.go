@@ -91,13 +91,18 @@ type Rejection struct {
 // TxID names a local transaction of a connection, or an XA branch.
 type TxID struct {
 	Local int64
-	XID   XID
-	XA    bool
+	// Name is what the client calls a local transaction, in a protocol that has such names. It is only for errors.
+	Name string
+	XID  XID
+	XA   bool
 }
 
 func (id TxID) String() string {
 	if id.XA {
 		return fmt.Sprintf("XID:[%d,globalId=%x,branchId=%x]", id.XID.Format, id.XID.Global, id.XID.Branch)
+	}
+	if id.Name != "" {
+		return fmt.Sprintf("%.100q", id.Name)
 	}
 	return "TX:" + strconv.FormatInt(id.Local, 10)
 }

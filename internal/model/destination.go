@@ -1,5 +1,7 @@
 package model
 
+import "strings"
+
 // DestinationKind tells queues from topics. Zero means no destination.
 type DestinationKind uint8
 
@@ -41,4 +43,10 @@ func (k DestinationKind) Prefix() string {
 	return ""
 }
 
-func (d Destination) String() string { return d.Kind.Prefix() + d.Name }
+// String does not repeat the prefix of a composite whose first member has it already.
+func (d Destination) String() string {
+	if strings.HasPrefix(d.Name, d.Kind.Prefix()) && strings.Contains(d.Name, ",") {
+		return d.Name
+	}
+	return d.Kind.Prefix() + d.Name
+}

@@ -17,9 +17,12 @@ func digestOf(m *model.Message) (record.Digest, bool) {
 	if key == "" {
 		return record.Digest{}, false
 	}
-	name := m.Destination.String()
+	name := storedName(m.Destination)
 	return record.DigestOf(append(binary.AppendUvarint(nil, uint64(len(name))), name+key...)), true
 }
+
+// storedName is the text of a destination that goes into stored digests, so it must never change.
+func storedName(d model.Destination) string { return d.Kind.Prefix() + d.Name }
 
 // HasKey reports whether the message's key has been sent to the same destination before.
 func (x *Index) HasKey(m *model.Message) bool {
@@ -40,7 +43,7 @@ func (x *Index) AddKey(ch *commit.Change, m *model.Message) bool {
 	row := record.DedupRow{Digest: digest, Destination: temporaryShare}
 	if !model.OnlyTemporary(m.Destination) {
 		h := fnv.New64a()
-		_, _ = h.Write([]byte(m.Destination.String())) // a hash never fails
+		_, _ = h.Write([]byte(storedName(m.Destination))) // a hash never fails
 		row.ID, row.Destination = x.log.NextPosition(), h.Sum64()
 		ch.Save(&row)
 	}

@@ -62,7 +62,9 @@ func (c *connection) parseMember(text string) (d model.Destination, prefixed boo
 			return model.Destination{Kind: kind, Name: c.id + ":" + url.QueryEscape(alias)}, true
 		}
 	}
-	return model.ParseDestination(text, model.Queue), false
+	d = model.ParseDestination(text, model.Queue)
+	d.Name = strings.TrimSpace(d.Name)
+	return d, false
 }
 
 func (c *connection) formatDestination(d model.Destination) string {

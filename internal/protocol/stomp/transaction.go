@@ -88,7 +88,7 @@ func (c *connection) begin(name string) error {
 	if c.transactions[name] != nil {
 		return fmt.Errorf("transaction %.100q has been started already", name)
 	}
-	tx := &transaction{id: model.TxID{Local: c.nextSerial()}}
+	tx := &transaction{id: model.TxID{Local: c.nextSerial(), Name: name}}
 	err := c.Session.Begin(tx.id)
 	if err == nil {
 		c.transactions[name] = tx
