@@ -71,7 +71,7 @@ func (c *connection) envelope(f *wire.Frame, destination model.Destination) (*mo
 	}
 	properties := primitive.Map{}
 	for _, h := range slices.Backward(f.Headers) {
-		if !reserved[h.Name] && h.Name != "" {
+		if !reserved[h.Name] {
 			properties[h.Name] = primitive.String(h.Value)
 		}
 	}
