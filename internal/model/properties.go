@@ -41,7 +41,7 @@ func NumberProperty(h *Header, name string, least, most int64) (int64, error) {
 	}
 	n, err := strconv.ParseInt(strings.TrimSpace(textOf(value)), 10, 64)
 	if err != nil || n < least || n > most {
-		return 0, Refuse(MessageInvalid, "property %s must be a whole number from %d to %d", name, max(least, -1), most)
+		return 0, Refuse(MessageInvalid, "property %s must be a whole number from %d to %d", name, least, most)
 	}
 	return n, nil
 }

@@ -38,17 +38,17 @@ var invalidMessages = []struct {
 	{0, message{to: orders, body: strings.Repeat("x", 2<<20-8<<10)}, "raise max-frame-size"},
 	{longHeaders, message{to: orders, correlationID: strings.Repeat("x", 16_001)}, "the limit is 16000"},
 	{longHeaders, message{to: orders, properties: with("p", strings.Repeat("x", 1<<20))}, "move the data to the body"},
-	{verbatimNames, message{to: orders, properties: with("", "x")}, "property has no name"},
+	{0, message{to: orders, properties: with("", "x")}, "property has no name"},
 	{verbatimNames, message{to: orders, replyTo: "queue://a,topic://"}, "has no name"},
 	{verbatimNames, message{to: orders, replyTo: "queue://a?share=100%"}, "for options"},
 	{0, message{to: orders, properties: with("_AMQ_DUPL_ID", strings.Repeat("k", 4097))}, "the limit is 4096"},
-	{0, message{to: orders, properties: with("AMQ_SCHEDULED_DELAY", "soon")}, "whole number"},
+	{0, message{to: orders, properties: with("AMQ_SCHEDULED_DELAY", "soon")}, "whole number from -3153600000000 to"},
 	{0, message{to: orders, properties: with("AMQ_SCHEDULED_CRON", "daily")}, "AMQ_SCHEDULED_CRON"},
 	{0, message{to: "queue://" + strings.Repeat("n", 1025)}, "the limit is 1024"},
 	{0, message{to: orders + ",topic://"}, "has no name"},
 	{0, message{to: orders + strings.Repeat(",q", 256)}, "256 members"},
 	{verbatimNames, message{to: orders + "?share=100%"}, "for options"},
-	{temporaryNames, message{to: "temp-queue://gone"}, gone},
+	{0, message{to: "temp-queue://gone"}, gone},
 	{0, message{to: orders + ",temp-queue://gone"}, gone},
 }
 
@@ -88,6 +88,21 @@ var cases = []struct {
 		if got := r.gets(r.subscriber(orders), "mine", false).userID; got != shop {
 			r.Errorf("JMSXUserID is %q", got)
 		}
+	}},
+	{"a sender's own property JMSXUserID is dropped", 0, func(r *rig) {
+		r.ok(r.sender(shop).send(message{to: orders, properties: map[string]string{"JMSXUserID": admin, "kept": "yes"}}))
+		if m := ask[api.MessagePage](r, "/queues/"+strings.TrimPrefix(orders, "queue://")+"/messages").Items[0]; m.User != shop || len(m.Properties) != 1 {
+			r.Errorf("the user is %q, and the properties are %s", m.User, m.Properties)
+		}
+	}},
+	{"a composite's empty members are left out", 0, func(r *rig) {
+		r.ok(r.sender(admin).send(message{to: orders + ",," + inbox, body: "both"}))
+		r.holdsOnly(orders, "both")
+		r.holdsOnly(inbox, "both")
+	}},
+	{"a negative delay is no delay", 0, func(r *rig) {
+		r.ok(r.sender(admin).send(message{to: orders, body: "now", properties: with("AMQ_SCHEDULED_DELAY", "-5")}))
+		r.holdsOnly(orders, "now")
 	}},
 	{"a send to a full queue waits and is then refused", 0, func(r *rig) {
 		r.send(briefly, "fills it")
@@ -222,7 +237,7 @@ var cases = []struct {
 		}
 		r.gets(c, "3", false)
 	}},
-	{"a reply to a requester that has gone does not bring the request back", consuming | temporaryNames, func(r *rig) {
+	{"a reply to a requester that has gone does not bring the request back", consuming, func(r *rig) {
 		r.send(inbox, "request", "next")
 		c := r.subscriber(inbox)
 		r.ok(c.sendAndAccept(message{to: "temp-queue://gone"}, r.gets(c, "request", false)))

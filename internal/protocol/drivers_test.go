@@ -28,7 +28,7 @@ var drivers = []driver{
 	openWire,
 	{name: "STOMP", dial: dialSTOMP, lacks: longHeaders | verbatimNames},
 	{name: "WebSocket", dial: dialWebSocket, lacks: longHeaders | verbatimNames},
-	{name: "HTTP", dial: dialHTTP, lacks: consuming | temporaryNames},
+	{name: "HTTP", dial: dialHTTP, lacks: consuming},
 }
 
 var openWire = driver{name: "OpenWire", dial: dialOpenWire}
@@ -47,10 +47,8 @@ const (
 	consuming feature = 1 << iota
 	// longHeaders is headers and properties of over 10 KiB.
 	longHeaders
-	// verbatimNames is passing any reply destination and property name to the broker unchanged.
+	// verbatimNames is passing any destination and reply destination to the broker unchanged.
 	verbatimNames
-	// temporaryNames is naming a temporary destination that does not exist.
-	temporaryNames
 )
 
 // login has an empty clientID if any will do.
@@ -305,6 +303,9 @@ func (s httpSender) send(m message) error {
 		body.Properties[name] = must(json.Marshal(value))
 	}
 	kind, name, _ := strings.Cut(m.to, "://")
+	if ordinary, temporary := strings.CutPrefix(kind, "temp-"); temporary {
+		kind, name = ordinary, m.to
+	}
 	_, err := api.Post[api.Sent](context.Background(), s.client, api.Path(kind+"s", name, "messages"), body)
 	return err
 }
