@@ -97,7 +97,14 @@ func (c *cluster) status() ClusterStatus {
 	case v.Leader == 0 && v.Refetching:
 		s.Problem = "there is no leader: this node has lost entries to damage, and votes only for a node that has them: start the other nodes, or see keelmq cluster recover"
 	case v.Leader == 0:
-		s.Problem = fmt.Sprintf("there is no leader: %d of %d voters are in touch, and it takes %d", inTouch, voters, voters/2+1)
+		s.Problem = whyNoLeader(inTouch, voters)
 	}
 	return s
+}
+
+func whyNoLeader(inTouch, voters int) string {
+	if majority := voters/2 + 1; inTouch < majority {
+		return fmt.Sprintf("there is no leader: %d of %d voters are in touch, and it takes %d", inTouch, voters, majority)
+	}
+	return fmt.Sprintf("there is no leader: an election is under way, with %d of %d voters in touch", inTouch, voters)
 }
