@@ -347,3 +347,13 @@ groups: [{name: admins, admin: ["queue://>", "topic://>"]}]
 	}
 	o.want("^$", "departures", ">")
 }
+
+func TestTheLogCallsAPurgeAnOperation(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "")
+	o.fill("q", 1)
+	o.want(`^Purged`, "purge", "q", "--yes")
+	if rest := o.broker.await(`an operation has ended(.*operation=purge.*)\n`); strings.Contains(rest, "error") {
+		t.Errorf("the line goes on: %s", rest)
+	}
+}

@@ -161,8 +161,12 @@ func (op *operation) finish() {
 	if !op.job.Stopped && op.Err == nil {
 		op.examined.Store(op.Total)
 	}
-	op.Logger.Info("an operator's order has ended", "order", string(op.Verb), "queue", op.Queue,
-		"user", op.User, "messages", op.Handled, "skipped", op.Skipped, "cancelled", op.Cancelled, "error", op.Err)
+	logger := op.Logger
+	if op.Err != nil {
+		logger = logger.With("error", op.Err)
+	}
+	logger.Info("an operation has ended", "operation", string(op.Verb), "queue", op.Queue,
+		"user", op.User, "messages", op.Handled, "skipped", op.Skipped, "cancelled", op.Cancelled)
 }
 
 func (op *operation) status() Status {
