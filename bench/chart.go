@@ -21,6 +21,7 @@ const (
 const chartStyle = `text { font: 13px system-ui, -apple-system, "Segoe UI", Helvetica, Arial, sans-serif; fill: #1f2328 }
 .title { font-size: 15px; font-weight: 600 } .strong { font-weight: 600 } .quiet { font-size: 12px; fill: #59636e }
 .card { fill: #fff; stroke: #d1d9e0 } .keelmq { fill: #1f77d0 } .syncing { fill: #8b949e } .unsynced { fill: #e0a030 }
+.floor { fill: none; stroke: #8b949e }
 @media (prefers-color-scheme: dark) {
   text { fill: #e6edf3 } .quiet { fill: #9da7b3 } .card { fill: #0d1117; stroke: #3d444d } .keelmq { fill: #4c9ffa } .syncing { fill: #6e7681 }
 }`
@@ -34,10 +35,7 @@ type canvas struct {
 
 // chart draws the rates of the sections that compare KeelMQ with another broker.
 func chart(saved map[string]*results) string {
-	var javaWorkloads, natsWorkloads []string
-	for _, w := range javaTargets {
-		javaWorkloads = append(javaWorkloads, w.workload)
-	}
+	var natsWorkloads []string
 	for _, shape := range natsShapes {
 		natsWorkloads = append(natsWorkloads, shape.name)
 	}
@@ -45,7 +43,9 @@ func chart(saved map[string]*results) string {
 		{keelMQ, "KeelMQ, syncing", "keelmq"}, {natsAlways, "JetStream, syncing", "syncing"}, {natsDefault, "JetStream, not syncing (its default)", "unsynced"},
 	}
 	c := &canvas{y: margin}
-	c.panel(saved["java"], "Against ActiveMQ, through the Java client", javaWorkloads, []series{{keelMQ, keelMQ, "keelmq"}, {activeMQ, activeMQ, "syncing"}})
+	c.panel(saved["java"], "Against ActiveMQ, through the Java client", javaWorkloadNames(), []series{
+		{keelMQ, keelMQ, "keelmq"}, {activeMQ, activeMQ, "syncing"}, {floor, "The floor: sync and relay only", "floor"},
+	})
 	c.panel(saved["nats"], "Against NATS JetStream, through the Go clients, by senders", natsWorkloads, againstNATS)
 	c.panel(saved["cluster"], "Three nodes on one machine, by senders", natsWorkloads, againstNATS)
 	c.text(margin, "quiet", "Messages of 1 KiB per second, end to end. Longer is better. Each group has its own scale.")
@@ -75,13 +75,13 @@ func (c *canvas) panel(r *results, title string, workloads []string, all []serie
 	for _, workload := range workloads {
 		var most float64
 		for _, s := range all {
-			if rate := r.median(workload, s.system, rateKey); rate > most {
+			if rate := r.mean(workload, s.system, rateKey); rate > most {
 				most = rate
 			}
 		}
 		c.text(margin, "label", workload)
 		for _, s := range all {
-			rate, width, class := r.median(workload, s.system, rateKey), 0, "quiet"
+			rate, width, class := r.mean(workload, s.system, rateKey), 0, "quiet"
 			if rate > 0 {
 				width = max(1, int(longestBar*rate/most))
 			}

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -19,31 +18,49 @@ import (
 // patience is the longest wait for a server to start or to answer.
 const patience = 30 * time.Second
 
-// A farm is the processes of one run, with their directory and their ports.
+// A farm is the processes of one broker, with their directory and their ports.
 type farm struct {
 	dir       string
 	processes []*exec.Cmd
 	addresses []string
 }
 
-// inFarm calls f with a new farm, and leaves nothing of it behind. A failure carries the end of the farm's log.
-func (s *session) inFarm(f func(*farm) (figures, error)) (figures, error) {
+func (s *session) newFarm() (*farm, error) {
 	dir, err := os.MkdirTemp(s.data, "keelmq-bench-")
+	return &farm{dir: dir}, err
+}
+
+// inFarm calls f with a new farm, and removes the farm afterwards.
+func (s *session) inFarm(f func(*farm) (figures, error)) (figures, error) {
+	farm, err := s.newFarm()
 	if err != nil {
 		return nil, err
 	}
-	farm := &farm{dir: dir}
 	result, err := f(farm)
-	for _, process := range farm.processes {
+	return result, farm.remove(err)
+}
+
+// remove leaves nothing of the farm behind. If its run failed, remove adds the end of the farm's log to that error.
+func (f *farm) remove(err error) error {
+	for _, process := range f.processes {
 		_, _ = process.Process.Kill(), process.Wait() // both report only that it was killed, or had ended
 	}
-	if log, _ := os.ReadFile(farm.logPath()); err != nil && len(log) > 0 {
+	if log, _ := os.ReadFile(f.logPath()); err != nil && len(log) > 0 {
 		err = fmt.Errorf("%w\n%s", err, log[max(0, len(log)-2000):])
 	}
-	err = errors.Join(err, os.RemoveAll(dir))
+	err = errors.Join(err, os.RemoveAll(f.dir))
 	syscall.Sync() // or the next run would pay for what this one left unsynced
-	return result, err
+	return err
 }
+
+func (f *farm) pids() (pids []int) {
+	for _, process := range f.processes {
+		pids = append(pids, process.Process.Pid)
+	}
+	return pids
+}
+
+func nodeName(i int) string { return fmt.Sprint("node", i) }
 
 func (f *farm) logPath() string { return filepath.Join(f.dir, "log") }
 
@@ -96,40 +113,4 @@ func retry(ctx context.Context, try func(context.Context) error) error {
 			return err
 		}
 	}
-}
-
-// usage is a reading of the CPU seconds spent by the farm, by this process and by the whole machine.
-type usage struct{ brokers, client, machine float64 }
-
-func (f *farm) usage() (u usage, err error) {
-	add := func(total *float64, path string, columns ...int) {
-		seconds, readErr := cpuSeconds(path, columns)
-		*total, err = *total+seconds, errors.Join(err, readErr)
-	}
-	const user, system = 11, 12
-	for _, process := range f.processes {
-		add(&u.brokers, fmt.Sprintf("/proc/%d/stat", process.Process.Pid), user, system)
-	}
-	add(&u.client, "/proc/self/stat", user, system)
-	add(&u.machine, "/proc/stat", 1, 2, 3, 6, 7, 8) // all but idle and iowait
-	return u, err
-}
-
-// cpuSeconds adds up columns of a stat file, counted from after the process's name if there is one.
-func cpuSeconds(path string, columns []int) (seconds float64, err error) {
-	const ticksPerSecond = 100 // USER_HZ
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return 0, err
-	}
-	line, _, _ := strings.Cut(string(text), "\n")
-	fields := strings.Fields(line[strings.LastIndexByte(line, ')')+1:])
-	for _, column := range columns {
-		ticks, err := strconv.ParseFloat(fields[column], 64)
-		if err != nil {
-			return 0, fmt.Errorf("%s: %w", path, err)
-		}
-		seconds += ticks / ticksPerSecond
-	}
-	return seconds, nil
 }

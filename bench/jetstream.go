@@ -37,20 +37,19 @@ func (s *session) prepareNATS(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *session) runNATS(ctx context.Context, nodes int, syncAlways bool, shape shape) (figures, error) {
-	return s.inFarm(func(f *farm) (figures, error) {
+func (s *session) natsEntrant(system string, nodes int, shape shape) entrant {
+	return entrant{system, func(_ context.Context, f *farm) (driver, error) {
 		addresses, err := f.freeAddresses(2 * nodes)
 		if err != nil {
 			return nil, err
 		}
 		routes := addresses[nodes:]
 		queue := &jetStream{addresses: map[string]string{}}
-		defer queue.close()
 		for i := range nodes {
 			name := nodeName(i)
 			queue.addresses[name] = addresses[i]
 			config := fmt.Sprintf("server_name: %s\nlisten: %q\njetstream {\nstore_dir: %s\n", name, addresses[i], name)
-			if syncAlways {
+			if system == natsAlways {
 				config += "sync_interval: always\n"
 			}
 			config += "}\n"
@@ -64,11 +63,10 @@ func (s *session) runNATS(ctx context.Context, nodes int, syncAlways bool, shape
 				return nil, err
 			}
 		}
-		if err := retry(ctx, queue.open); err != nil {
-			return nil, err
-		}
-		return s.drive(ctx, f, queue, shape)
-	})
+		return &goDriver{shape: shape, open: func(ctx context.Context) (workload.Queue, func(context.Context) error, error) {
+			return queue, func(context.Context) error { queue.close(); return nil }, retry(ctx, queue.open)
+		}}, nil
+	}}
 }
 
 // jetStream is a work-queue stream on file storage, with a durable pull consumer. As with KeelMQ's client, sends and
@@ -82,6 +80,7 @@ type jetStream struct {
 	consumer           jetstream.Consumer
 }
 
+// open finds the stream and its consumer as they are, if an earlier round has made them.
 func (j *jetStream) open(ctx context.Context) error {
 	j.close()
 	admin, err := j.connect(nil)

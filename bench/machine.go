@@ -26,45 +26,36 @@ const (
 
 	largeSyncBytes = 1 << 20
 	probeFileBytes = 64 << 20
+	probeTime      = time.Second
 
 	// echoVariable makes this program the far end of the round trip, at the address that it holds.
 	echoVariable = "BENCH_ECHO"
 )
 
-var unsynced = shape{name: "1, waiting for each, non-persistent", senders: 1, inFlight: 1, consumers: 1, nonPersistent: true}
-
-// machine runs KeelMQ between the probes, because a disk's speed drifts.
 func (s *session) machine(ctx context.Context) error {
-	s.results.Method = fmt.Sprintf("%s; each probe takes %v", method(s.runs, s.duration, s.warmup), s.probeTime())
+	s.results.Method = fmt.Sprintf("%s of %v", runCount(s.runs), probeTime)
 	for range s.runs {
-		for _, pair := range []struct {
-			probe     string
+		for _, probe := range []struct {
+			name      string
 			syncBytes int
-			shape     shape
-		}{{roundTrip, 0, unsynced}, {smallSync, 4 << 10, oneWaiting}, {batchSync, 32 << 10, manyWaiting}, {largeSync, largeSyncBytes, pipelined}} {
+		}{{roundTrip, 0}, {smallSync, 4 << 10}, {batchSync, 32 << 10}, {largeSync, largeSyncBytes}} {
 			f, err := s.inFarm(func(f *farm) (figures, error) {
-				if pair.probe == roundTrip {
-					return s.probeLoopback(ctx, f)
+				if probe.name == roundTrip {
+					return probeLoopback(ctx, f)
 				}
-				return s.probeDisk(ctx, f, pair.syncBytes)
+				return probeDisk(ctx, f, probe.syncBytes)
 			})
 			if err != nil {
-				return fmt.Errorf("%s: %w", pair.probe, err)
+				return fmt.Errorf("%s: %w", probe.name, err)
 			}
-			s.record(pair.probe, bareMachine, f)
-			if f, err = s.runKeelMQ(ctx, 1, pair.shape); err != nil {
-				return fmt.Errorf("%s: %w", pair.shape.name, err)
-			}
-			s.record(pair.shape.name, keelMQ, f)
+			s.record(probe.name, bareMachine, f)
 		}
 	}
 	return nil
 }
 
-func (s *session) probeTime() time.Duration { return min(s.duration/2, 10*time.Second) }
-
 // probeDisk overwrites a file that is already on disk, so that a sync has no metadata to write.
-func (s *session) probeDisk(ctx context.Context, f *farm, size int) (result figures, err error) {
+func probeDisk(ctx context.Context, f *farm, size int) (result figures, err error) {
 	file, err := os.Create(filepath.Join(f.dir, "probe"))
 	if err != nil {
 		return nil, err
@@ -82,7 +73,7 @@ func (s *session) probeDisk(ctx context.Context, f *farm, size int) (result figu
 		return nil, err
 	}
 	var offset int64
-	return s.repeat(ctx, func() error {
+	return repeat(ctx, func() error {
 		if _, err := file.WriteAt(block, offset); err != nil {
 			return err
 		}
@@ -92,7 +83,7 @@ func (s *session) probeDisk(ctx context.Context, f *farm, size int) (result figu
 }
 
 // probeLoopback talks to another process, as a client does.
-func (s *session) probeLoopback(ctx context.Context, f *farm) (result figures, err error) {
+func probeLoopback(ctx context.Context, f *farm) (result figures, err error) {
 	addresses, err := f.freeAddresses(1)
 	if err != nil {
 		return nil, err
@@ -112,11 +103,11 @@ func (s *session) probeLoopback(ctx context.Context, f *farm) (result figures, e
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, conn.Close()) }()
-	if err := conn.SetDeadline(time.Now().Add(s.probeTime() + patience)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(probeTime + patience)); err != nil {
 		return nil, err
 	}
 	body := make([]byte, bodyBytes)
-	return s.repeat(ctx, func() error {
+	return repeat(ctx, func() error {
 		_, err := conn.Write(body)
 		if err == nil {
 			_, err = conn.Read(body[:1])
@@ -140,10 +131,10 @@ func serveEcho(address string) error {
 	return err
 }
 
-func (s *session) repeat(ctx context.Context, step func() error) (figures, error) {
+func repeat(ctx context.Context, step func() error) (figures, error) {
 	var micros []float64
 	var total time.Duration
-	for total <= s.probeTime() {
+	for total <= probeTime {
 		began := time.Now()
 		if err := errors.Join(step(), ctx.Err()); err != nil {
 			return nil, err

@@ -1,4 +1,4 @@
-// Command bench measures KeelMQ beside ActiveMQ, NATS JetStream and the machine's own limits, and writes the tables
+// Command bench measures KeelMQ beside ActiveMQ, NATS JetStream and the floor, and writes the tables
 // and the chart of docs/performance.md. Run it in its own directory, on Linux.
 package main
 
@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -24,21 +25,23 @@ type section struct {
 }
 
 var sections = []section{
-	{name: "machine", about: "sync latency, synced bandwidth, loopback round trip, and how near KeelMQ comes", measure: (*session).machine, print: (*report).machine},
-	{name: "java", about: "five workloads through the Java client, against ActiveMQ", measure: (*session).java, print: (*report).java},
+	{name: "machine", about: "sync latency, synced bandwidth and the loopback round trip", measure: (*session).machine, print: (*report).machine},
+	{name: "java", about: "five workloads through the Java client, against the floor and ActiveMQ", measure: (*session).java, print: (*report).java},
 	{name: "backlog", about: "fill, kill, restart and drain, against ActiveMQ", measure: (*session).backlog, print: (*report).backlog},
 	{name: "deep", about: "the same on KeelMQ alone, at ten times the depth", measure: (*session).deep, print: (*report).deep},
 	{name: "idle", about: "start and memory, against ActiveMQ", measure: (*session).idle, print: (*report).idle},
 	{name: "nats", about: "through the Go clients, against JetStream", measure: (*session).nats, print: (*report).nats},
 	{name: "cluster", about: "three nodes against three JetStream replicas", measure: (*session).cluster, print: (*report).cluster},
 	{name: "clients", about: "the Go client against the Java client, on KeelMQ", measure: (*session).clients, print: (*report).clients},
+	{name: "compare", about: "the Java workloads against --baseline; runs only if it is named", measure: (*session).compare, print: (*report).compare},
 }
 
 type options struct {
-	runs             int
-	warmup, duration time.Duration
+	rounds                    int
+	round, warmup, javaWarmup time.Duration
+	workloads, baselines      []string
 
-	javaRuns, slowRuns, javaWarmup, javaSeconds, messages int
+	runs, slowRuns, messages int
 
 	out, data, keelmq string
 	reportOnly        bool
@@ -62,13 +65,21 @@ func main() {
 }
 
 func parseOptions() (o options, err error) {
-	flag.IntVar(&o.runs, "runs", 3, "runs of each case through a Go client")
-	flag.DurationVar(&o.warmup, "warmup", time.Second, "least time before each is measured")
-	flag.DurationVar(&o.duration, "duration", 5*time.Second, "time for which each is measured")
-	flag.IntVar(&o.javaRuns, "java-runs", 3, "runs of each case in java and idle")
-	flag.IntVar(&o.slowRuns, "slow-runs", 1, "runs of each case in backlog, deep and clients")
-	flag.IntVar(&o.javaWarmup, "java-warmup", 20, "`seconds` before each is measured; fewer leave the JVMs cold, which flatters KeelMQ")
-	flag.IntVar(&o.javaSeconds, "java-seconds", 10, "`seconds` for which each is measured")
+	flag.IntVar(&o.rounds, "rounds", 20, "rounds for each broker, in java, nats, cluster, clients and compare")
+	flag.DurationVar(&o.round, "round", 400*time.Millisecond, "length of a round")
+	flag.DurationVar(&o.warmup, "warmup", 3*time.Second, "traffic for each broker before its rounds")
+	flag.DurationVar(&o.javaWarmup, "java-warmup", 20*time.Second, "the same for the Java client and ActiveMQ; less leaves them cold, which flatters KeelMQ")
+	workloads := flag.String("workloads", strings.Join(javaWorkloadNames(), ","), "`names` of the workloads for java, clients and compare")
+	flag.Func("baseline", "another KeelMQ `binary`, for compare; may be repeated", func(binary string) error {
+		binary, err := filepath.Abs(binary)
+		if err == nil {
+			_, err = os.Stat(binary)
+		}
+		o.baselines = append(o.baselines, binary)
+		return err
+	})
+	flag.IntVar(&o.runs, "runs", 3, "runs of each case in machine and idle")
+	flag.IntVar(&o.slowRuns, "slow-runs", 1, "runs of each case in backlog and deep")
 	flag.IntVar(&o.messages, "messages", 1_000_000, "depth of the backlog")
 	flag.StringVar(&o.out, "out", "results", "`directory` for each section's raw results, report.md and performance.svg")
 	flag.StringVar(&o.data, "data", "/var/tmp", "`directory` on the disk to measure, for the brokers' data")
@@ -95,11 +106,17 @@ func parseOptions() (o options, err error) {
 			return o, fmt.Errorf("%q is not a section: see --help", name)
 		}
 	}
-	if min(o.runs, o.javaRuns, o.slowRuns, o.javaSeconds, o.messages) < 1 || o.duration <= 0 || o.warmup < 0 || o.javaWarmup < 0 {
-		return o, errors.New("runs, durations and --messages must be positive, and a warm-up cannot be negative")
+	o.workloads = strings.Split(*workloads, ",")
+	for _, name := range o.workloads {
+		if !slices.Contains(javaWorkloadNames(), name) {
+			return o, fmt.Errorf("%q is not a workload: see --help", name)
+		}
+	}
+	if min(o.rounds, o.runs, o.slowRuns, o.messages) < 1 || o.round < time.Millisecond || o.warmup < 0 || o.javaWarmup < 0 {
+		return o, errors.New("rounds, runs, --round and --messages must be positive, and a warm-up cannot be negative")
 	}
 	for _, s := range sections {
-		if slices.Contains(names, s.name) || len(names) == 0 {
+		if slices.Contains(names, s.name) || (len(names) == 0 && s.name != "compare") {
 			o.sections = append(o.sections, s)
 		}
 	}

@@ -58,49 +58,97 @@ func (p *report) warnings(r *results) {
 		}
 	}
 	if noisy > 0 {
-		p.paragraph(fmt.Sprintf("**Noise:** other work took over %v cores in %d of %d runs.", noisyCores, noisy, len(r.Samples)))
+		p.paragraph(fmt.Sprintf("**Noise:** other work took over %v cores in %d of %d runs or rounds.", noisyCores, noisy, len(r.Samples)))
 	}
 }
 
 func (p *report) machine(r *results) {
-	p.paragraph("## The machine's limits")
+	p.paragraph("## The machine")
 	mean := func(probe string) float64 { return r.median(probe, bareMachine, meanKey) }
 	rows := [][]string{{"Probe", "Mean, µs", "p50, µs", "p99, µs"}}
 	for _, probe := range []string{roundTrip, smallSync, batchSync, largeSync} {
 		rows = append(rows, []string{probe, number(mean(probe)), number(r.median(probe, bareMachine, p50Key)), number(r.median(probe, bareMachine, p99Key))})
 	}
 	p.table(rows)
-	p.paragraph(fmt.Sprintf("Synced bandwidth is %s MiB/s. Each limit below leaves out the work of delivering and acknowledging, which KeelMQ's rate includes.", number(1e6/mean(largeSync))))
+	p.paragraph(fmt.Sprintf("Synced bandwidth is %s MiB/s.", number(1e6/mean(largeSync))))
+}
 
-	rows = [][]string{{"Senders", "Limited by", "Limit, messages/s", keelMQ, "Share of the limit"}}
-	for _, limit := range []struct {
-		shape
-		by   string
-		rate float64
-	}{
-		{unsynced, "a round trip each", 1e6 / mean(roundTrip)},
-		{oneWaiting, "a round trip and a sync each", 1e6 / (mean(roundTrip) + mean(smallSync))},
-		{manyWaiting, "a round trip and a sync for 32", 32e6 / (mean(roundTrip) + mean(batchSync))},
-		{pipelined, "synced bandwidth", 1e6 * largeSyncBytes / bodyBytes / mean(largeSync)},
-	} {
-		rate := r.median(limit.name, keelMQ, rateKey)
-		rows = append(rows, []string{limit.name, limit.by, number(limit.rate), number(rate), format("%.0f%%", math.Floor(100*rate/limit.rate))})
+func (p *report) java(r *results) {
+	p.paragraph("## Against the floor and ActiveMQ, through the Java client")
+	header := func(figure string) [][]string {
+		return [][]string{{figure, keelMQ, floor, activeMQ, "÷ floor", "Target", "÷ ActiveMQ", "Target"}}
+	}
+	row := func(workload, key string, ofFloor, ofActiveMQ target) []string {
+		return slices.Concat(means(r, workload, key, keelMQ, floor, activeMQ),
+			ofFloor.cells(r, workload, key, keelMQ, floor), ofActiveMQ.cells(r, workload, key, keelMQ, activeMQ))
+	}
+	rate, cpu := header("Messages/s"), header("Broker CPU per message, µs")
+	for _, w := range javaTargets {
+		if r.has(w.workload) {
+			rate = append(rate, row(w.workload, rateKey, w.floor.rate, w.activeMQ.rate))
+			cpu = append(cpu, row(w.workload, brokerCPUKey, w.floor.cpu, w.activeMQ.cpu))
+		}
+	}
+	p.table(rate)
+	p.table(cpu)
+
+	systems := []string{keelMQ, floor, activeMQ}
+	latency := [][]string{append([]string{"p99 of a send / from publish to receive, µs"}, systems...)}
+	for _, workload := range slices.DeleteFunc(javaWorkloadNames(), func(w string) bool { return !r.has(w) }) {
+		row := []string{workload}
+		for _, system := range systems {
+			row = append(row, latencies(r, workload, system))
+		}
+		latency = append(latency, row)
+	}
+	p.table(latency)
+}
+
+// compare has a row for every binary, with this checkout's figures divided by the row's.
+func (p *report) compare(r *results) {
+	p.paragraph("## Against other builds, through the Java client")
+	rows := [][]string{{
+		"Workload", "Broker", "Messages/s", "Broker CPU per message, µs", "p99 of a send / from publish to receive, µs",
+		"KeelMQ's rate ÷ this", "KeelMQ's CPU ÷ this",
+	}}
+	for _, s := range r.Samples {
+		if slices.ContainsFunc(rows, func(row []string) bool { return row[0] == s.Workload && row[1] == s.System }) {
+			continue
+		}
+		row := []string{s.Workload, s.System}
+		var ratios []string
+		for _, key := range []string{rateKey, brokerCPUKey} {
+			row = append(row, number(r.mean(s.Workload, s.System, key)))
+			ratios = append(ratios, target{}.cells(r, s.Workload, key, keelMQ, s.System)[0])
+		}
+		if s.System == keelMQ {
+			clear(ratios)
+		}
+		rows = append(rows, slices.Concat(row, []string{latencies(r, s.Workload, s.System)}, ratios))
 	}
 	p.table(rows)
 }
 
-func (p *report) java(r *results) {
-	p.paragraph("## Against ActiveMQ, through the Java client")
-	header := func(figure string) [][]string { return [][]string{{figure, keelMQ, activeMQ, "Ratio", "Target"}} }
-	rate, cpu, p99 := header("Messages/s"), header("Broker CPU per message, µs"), header("p99 send latency, µs")
-	for _, w := range javaTargets {
-		rate = append(rate, againstActiveMQ(r, w.workload, goal{w.workload, rateKey, w.rate}))
-		cpu = append(cpu, againstActiveMQ(r, w.workload, goal{w.workload, brokerCPUKey, w.cpu}))
-		p99 = append(p99, againstActiveMQ(r, w.workload, goal{w.workload, p99Key, p99Target}))
+func latencies(r *results, workload, system string) string {
+	return number(r.median(workload, system, p99Key)) + " / " + number(r.median(workload, system, deliveryP99Key))
+}
+
+// means returns a row with the workload's name and each system's mean.
+func means(r *results, workload, key string, systems ...string) []string {
+	row := []string{workload}
+	for _, system := range systems {
+		row = append(row, number(r.mean(workload, system, key)))
 	}
-	p.table(rate)
-	p.table(cpu)
-	p.table(p99)
+	return row
+}
+
+// cells returns the ratio between two systems' means, with its uncertainty, and the verdict on it.
+func (t target) cells(r *results, workload, key, system, other string) []string {
+	ratio, verdict := t.judge(r.mean(workload, system, key), r.mean(workload, other, key))
+	if fraction := r.uncertainty(workload, system, other, key); measured(fraction) {
+		ratio += fmt.Sprintf(" ±%.0f%%", math.Ceil(100*fraction))
+	}
+	return []string{ratio, verdict}
 }
 
 func (p *report) backlog(r *results) {
@@ -153,58 +201,60 @@ func (g goal) row(ours, theirs float64) []string {
 func (p *report) nats(r *results) {
 	p.paragraph("## Against NATS JetStream, through the Go clients")
 	p.paragraph("Messages per second. By default JetStream confirms before it syncs; KeelMQ never does.")
-	rows := [][]string{slices.Concat([]string{"Senders"}, natsSystems, []string{"Ratio", "Target"})}
+	systems := []string{natsAlways, natsDefault, keelMQ, floor}
+	rows := [][]string{slices.Concat([]string{"Senders"}, systems, []string{"÷ JetStream", "Target", "÷ floor"})}
 	for _, shape := range natsShapes {
 		t := natsTargets[shape]
-		ratio, verdict := t.judge(r.median(shape.name, keelMQ, rateKey), r.median(shape.name, t.against, rateKey))
-		rows = append(rows, append(across(r, shape, natsSystems, rateKey), ratio+" × "+strings.TrimPrefix(t.against, "JetStream, "), verdict))
+		cells := t.cells(r, shape.name, rateKey, keelMQ, t.against)
+		cells[0] += " of " + strings.TrimPrefix(t.against, "JetStream, ")
+		rows = append(rows, slices.Concat(means(r, shape.name, rateKey, systems...), cells, target{}.cells(r, shape.name, rateKey, keelMQ, floor)[:1]))
 	}
 	p.table(rows)
-	p.costs(r)
+	p.costs(r, systems)
 }
 
 func (p *report) cluster(r *results) {
 	p.paragraph("## Three nodes against three JetStream replicas")
 	p.paragraph("Messages per second. All three nodes share one disk, and broker CPU is their sum.")
-	rows := [][]string{slices.Concat([]string{"Senders"}, natsSystems, []string{"Ratio to sync always", "Ratio to default"})}
+	systems := []string{natsAlways, natsDefault, keelMQ}
+	rows := [][]string{slices.Concat([]string{"Senders"}, systems, []string{"÷ sync always", "÷ default"})}
 	for _, shape := range natsShapes {
-		rate := func(system string) float64 { return r.median(shape.name, system, rateKey) }
-		rows = append(rows, append(across(r, shape, natsSystems, rateKey), times(rate(keelMQ)/rate(natsAlways)), times(rate(keelMQ)/rate(natsDefault))))
+		ratio := func(other string) string { return target{}.cells(r, shape.name, rateKey, keelMQ, other)[0] }
+		rows = append(rows, append(means(r, shape.name, rateKey, systems...), ratio(natsAlways), ratio(natsDefault)))
 	}
 	p.table(rows)
-	p.costs(r)
+	p.costs(r, systems)
 }
 
-func (p *report) costs(r *results) {
-	rows := [][]string{append([]string{"p99 send latency / broker CPU per message, µs"}, natsSystems...)}
+func (p *report) costs(r *results, systems []string) {
+	rows := [][]string{append([]string{"p99 of a send / broker CPU per message, µs"}, systems...)}
 	for _, shape := range natsShapes {
-		row := across(r, shape, natsSystems, p99Key)
-		for i, system := range natsSystems {
-			row[i+1] += " / " + number(r.median(shape.name, system, brokerCPUKey))
+		row := []string{shape.name}
+		for _, system := range systems {
+			row = append(row, number(r.median(shape.name, system, p99Key))+" / "+number(r.mean(shape.name, system, brokerCPUKey)))
 		}
 		rows = append(rows, row)
 	}
 	p.table(rows)
 }
 
-func across(r *results, shape shape, systems []string, key string) []string {
-	row := []string{shape.name}
-	for _, system := range systems {
-		row = append(row, number(r.median(shape.name, system, key)))
-	}
-	return row
-}
-
 func (p *report) clients(r *results) {
 	p.paragraph("## The Go client against the Java client, on KeelMQ")
-	rows := [][]string{{"Workload", "Figure", goClient, javaClient, "Ratio"}}
+	rows := [][]string{{"Workload", "Figure", goClient, javaClient, "Ratio", "Target"}}
 	for _, shape := range javaShapes {
-		for _, figure := range []struct{ label, key string }{
-			{"Messages/s", rateKey}, {"Client CPU per message, µs", clientCPUKey}, {"p99 send latency, µs", p99Key},
-		} {
-			inGo, inJava := r.median(shape.name, goClient, figure.key), r.median(shape.name, javaClient, figure.key)
-			rows = append(rows, []string{shape.name, figure.label, number(inGo), number(inJava), times(inGo / inJava)})
+		if !r.has(shape.name) {
+			continue
 		}
+		for _, g := range []goal{
+			{"Messages/s", rateKey, clientTargets[shape.name]},
+			{label: "Client CPU per message, µs", key: clientCPUKey},
+			{label: "Broker CPU per message, µs", key: brokerCPUKey},
+		} {
+			row := slices.Insert(means(r, shape.name, g.key, goClient, javaClient), 1, g.label)
+			rows = append(rows, append(row, g.cells(r, shape.name, g.key, goClient, javaClient)...))
+		}
+		p99 := goal{label: "p99 of a send, µs"}.row(r.median(shape.name, goClient, p99Key), r.median(shape.name, javaClient, p99Key))
+		rows = append(rows, slices.Insert(p99, 0, shape.name))
 	}
 	p.table(rows)
 }

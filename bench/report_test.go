@@ -26,12 +26,13 @@ func TestNoMissIsRoundedIntoSuccess(t *testing.T) {
 	}
 }
 
-func TestReportHasMediansAndHidesNoFault(t *testing.T) {
+func TestReportHasMeansAndHidesNoFault(t *testing.T) {
 	dir := t.TempDir()
 	for _, s := range sections {
 		r := results{Section: s.name}
 		for _, line := range []string{
-			"broker=KeelMQ msgs_per_s=9000", "broker=KeelMQ msgs_per_s=100 lost=3", "broker=KeelMQ msgs_per_s=3000", "broker=ActiveMQ msgs_per_s=2000",
+			"broker=KeelMQ msgs_per_s=8000", "broker=KeelMQ msgs_per_s=100 lost=3", "broker=KeelMQ msgs_per_s=900",
+			"broker=ActiveMQ msgs_per_s=2500", "broker=Floor msgs_per_s=4000",
 		} {
 			run, err := parseResult("workload=durable-1 " + line)
 			if err != nil {
@@ -48,7 +49,9 @@ func TestReportHasMediansAndHidesNoFault(t *testing.T) {
 		t.Fatal(err)
 	}
 	text, svg := markdown(saved, sections), chart(saved)
-	for _, want := range []string{"| durable-1 | 3,000 | 2,000 | 1.50 | ≥ 1.7: **missed** |", "3 lost in a run of durable-1 on KeelMQ"} {
+	for _, want := range []string{
+		"| durable-1 | 3,000 | 4,000 | 2,500 | 0.75 | ≥ 0.8: **missed** | 1.20 | ≥ 1.5: **missed** |", "3 lost in a run of durable-1 on KeelMQ",
+	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("the report lacks %q:\n%s", want, text)
 		}
@@ -59,7 +62,7 @@ func TestReportHasMediansAndHidesNoFault(t *testing.T) {
 	var drawn struct {
 		Text []string `xml:"text"`
 	}
-	if err := xml.Unmarshal([]byte(svg), &drawn); err != nil || !strings.Contains(strings.Join(drawn.Text, " "), "durable-1 3,000 2,000") {
+	if err := xml.Unmarshal([]byte(svg), &drawn); err != nil || !strings.Contains(strings.Join(drawn.Text, " "), "durable-1 3,000 2,500 4,000") {
 		t.Errorf("the chart says %q (%v)", drawn.Text, err)
 	}
 }
@@ -74,5 +77,34 @@ func TestNoVerdictRestsOnAFailedSectionOrAnotherBuild(t *testing.T) {
 	}
 	if text := markdown(saved, sections) + chart(saved); strings.Contains(text, ": met") || strings.Contains(text, "9,000") || !strings.Contains(text, "no room") {
 		t.Errorf("got\n%s", text)
+	}
+}
+
+func TestUncertaintyLeavesOutADriftThatBothSystemsShare(t *testing.T) {
+	cell := func(ours, theirs []float64) string {
+		var r results
+		for i := range ours {
+			r.add("w", keelMQ, figures{rateKey: ours[i]})
+			r.add("w", floor, figures{rateKey: theirs[i]})
+		}
+		return target{}.cells(&r, "w", rateKey, keelMQ, floor)[0]
+	}
+	if got := cell([]float64{100, 200, 300}, []float64{200, 400, 600}); got != "0.50 ±0%" {
+		t.Errorf("a steady ratio gave %s", got)
+	}
+	// The rounds are 10% off, so the standard error of four is 10% / √3.
+	if got := cell([]float64{90, 110, 90, 110}, []float64{200, 200, 200, 200}); got != "0.50 ±12%" {
+		t.Errorf("a ratio that swings gave %s", got)
+	}
+}
+
+func TestRunsHaveMedians(t *testing.T) {
+	var r results
+	for _, millis := range []float64{900, 10, 30} {
+		r.add("idle", keelMQ, figures{"listening_ms": millis})
+		r.add("idle", activeMQ, figures{"listening_ms": 1000})
+	}
+	if text, want := markdown(map[string]*results{"idle": &r}, sections), "| 30 | 1,000 | 0.03 | ≤ 0.1: met |"; !strings.Contains(text, want) {
+		t.Errorf("the report lacks %q:\n%s", want, text)
 	}
 }

@@ -24,6 +24,7 @@ import (
 type session struct {
 	options
 	root       string // of the repository
+	floor      string // its binary
 	natsServer string
 	hardware   string
 	version    string // of KeelMQ
@@ -48,6 +49,9 @@ func newSession(ctx context.Context, o options) (s *session, err error) {
 		s.keelmq, err = filepath.Abs(s.keelmq)
 	}
 	if err != nil {
+		return nil, err
+	}
+	if s.floor, err = s.build(ctx, filepath.Join(s.root, "bench"), "./floor", "floor"); err != nil {
 		return nil, err
 	}
 	info, err := buildinfo.ReadFile(s.keelmq)
@@ -88,8 +92,9 @@ func (s *session) take(ctx context.Context, section section) error {
 	return errors.Join(err, s.results.save(s.out))
 }
 
+// record adds a run to the results, and logs it.
 func (s *session) record(workload, system string, f figures) {
-	s.results.Samples = append(s.results.Samples, sample{workload, system, f})
+	s.results.add(workload, system, f)
 	var line strings.Builder
 	for _, key := range slices.Sorted(maps.Keys(f)) {
 		fmt.Fprintf(&line, " %s=%s", key, number(f[key]))

@@ -5,7 +5,7 @@ import (
 	"math"
 )
 
-// A target bounds KeelMQ's figure divided by another.
+// A target bounds KeelMQ's figure divided by another. The zero value is no target.
 type target struct {
 	bound  float64
 	atMost bool
@@ -14,25 +14,37 @@ type target struct {
 func atLeast(bound float64) target { return target{bound: bound} }
 func atMost(bound float64) target  { return target{bound: bound, atMost: true} }
 
+// targets bound the rate, and the broker's CPU time for each message.
+type targets struct{ rate, cpu target }
+
+// Ratios to ActiveMQ differ between processors, so the targets against the floor are the ones that decide.
 var javaTargets = []struct {
-	workload  string
-	rate, cpu target
+	workload        string
+	floor, activeMQ targets
 }{
-	{"durable-1", atLeast(1.7), atMost(0.35)},
-	{"durable-32", atLeast(2), atMost(0.25)},
-	{"durable-tx", atLeast(3), atMost(0.2)},
-	{"transient", atLeast(1.4), atMost(0.4)},
-	{"fanout", atLeast(1.6), atMost(0.25)},
+	{"durable-1", targets{atLeast(0.8), atMost(1.7)}, targets{atLeast(1.5), atMost(0.45)}},
+	{"durable-32", targets{atLeast(0.75), atMost(1.8)}, targets{atLeast(2.5), atMost(0.25)}},
+	{"durable-tx", targets{}, targets{atLeast(4), atMost(0.2)}},
+	{"transient", targets{atLeast(0.8), atMost(1.5)}, targets{atLeast(1.9), atMost(0.35)}},
+	{"fanout", targets{atLeast(0.95), atMost(1.5)}, targets{atLeast(1.6), atMost(0.25)}},
 }
 
-var p99Target = atMost(1)
+func javaWorkloadNames() (names []string) {
+	for _, w := range javaTargets {
+		names = append(names, w.workload)
+	}
+	return names
+}
+
+// clientTargets bound the Go client's rate, divided by the Java client's.
+var clientTargets = map[string]target{"durable-1": atLeast(0.95)}
 
 var natsTargets = map[shape]struct {
 	against string
 	target
 }{
 	oneWaiting:  {natsAlways, atLeast(2)},
-	manyWaiting: {natsDefault, atLeast(1.5)},
+	manyWaiting: {natsDefault, atLeast(1.3)},
 	pipelined:   {natsDefault, atLeast(2)},
 }
 
@@ -71,6 +83,8 @@ func (t target) judge(ours, theirs float64) (ratio, verdict string) {
 		sign, met, away = "≤", value <= t.bound, math.Ceil
 	}
 	switch {
+	case t == target{}:
+		return times(value), "none"
 	case !measured(value):
 		return absent, fmt.Sprintf("%s %v: not measured", sign, t.bound)
 	case met:

@@ -13,23 +13,15 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 )
+
+// This file has the sections in which the Java harness starts, kills and measures the brokers itself.
 
 // deepFactor is how many times deeper the deep backlog is.
 const deepFactor = 10
 
 // bothBrokers names the system behind each launcher in test/interop.
 var bothBrokers = map[string]string{"keelmq": keelMQ, "activemq": activeMQ}
-
-func (s *session) java(ctx context.Context) error {
-	s.results.Method = s.javaMethod(s.javaRuns)
-	var names []string
-	for _, w := range javaTargets {
-		names = append(names, w.workload)
-	}
-	return s.throughJava(ctx, s.javaRuns, bothBrokers, names...)
-}
 
 func (s *session) backlog(ctx context.Context) error { return s.fill(ctx, bothBrokers, s.messages) }
 
@@ -38,13 +30,13 @@ func (s *session) deep(ctx context.Context) error {
 }
 
 func (s *session) fill(ctx context.Context, systems map[string]string, messages int) error {
-	s.results.Method = fmt.Sprintf("%s, after a warm-up of %ds", runCount(s.slowRuns), s.javaWarmup)
+	s.results.Method = fmt.Sprintf("%s, after a warm-up of %v", runCount(s.slowRuns), s.javaWarmup)
 	return s.throughJava(ctx, s.slowRuns, systems, "--settle=0", fmt.Sprint("--messages=", messages), "backlog")
 }
 
 func (s *session) idle(ctx context.Context) error {
-	s.results.Method = runCount(s.javaRuns)
-	return s.throughJava(ctx, s.javaRuns, bothBrokers, "idle")
+	s.results.Method = runCount(s.runs)
+	return s.throughJava(ctx, s.runs, bothBrokers, "idle")
 }
 
 func (s *session) throughJava(ctx context.Context, runs int, systems map[string]string, args ...string) error {
@@ -54,8 +46,11 @@ func (s *session) throughJava(ctx context.Context, runs int, systems map[string]
 	return s.load(ctx, systems, append(args, fmt.Sprint("--runs=", runs))...)
 }
 
-func (s *session) javaMethod(runs int) string {
-	return method(runs, time.Duration(s.javaSeconds)*time.Second, time.Duration(s.javaWarmup)*time.Second)
+func runCount(runs int) string {
+	if runs == 1 {
+		return "One run"
+	}
+	return fmt.Sprintf("Medians of %d interleaved runs", runs)
 }
 
 func (s *session) noteJava(ctx context.Context) error {
@@ -72,18 +67,23 @@ func (s *session) noteJava(ctx context.Context) error {
 	return nil
 }
 
-// load runs the Java harness on the launchers that are the keys of systems, and records its runs.
-func (s *session) load(ctx context.Context, systems map[string]string, args ...string) error {
-	interop := filepath.Join(s.root, "test", "interop")
-	args = append(args, "--dir", s.data, fmt.Sprint("--warmup=", s.javaWarmup), fmt.Sprint("--seconds=", s.javaSeconds))
-	for _, launcher := range slices.Sorted(maps.Keys(systems)) {
-		args = append(args, filepath.Join(interop, launcher))
-	}
-	cmd := exec.CommandContext(ctx, filepath.Join(interop, "load"), args...)
+// harness returns the command for the Java harness.
+func (s *session) harness(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, filepath.Join(s.root, "test", "interop", "load"), args...)
 	cmd.Env, cmd.Stderr = append(plainEnvironment(), "BROKER_BIN="+s.keelmq), os.Stderr
 	// On SIGTERM the harness stops its broker and removes the data.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, patience
+	return cmd
+}
+
+// load runs the Java harness on the launchers that are the keys of systems, and records its runs.
+func (s *session) load(ctx context.Context, systems map[string]string, args ...string) error {
+	args = append(args, "--dir", s.data, fmt.Sprintf("--warmup=%.0f", s.javaWarmup.Seconds()))
+	for _, launcher := range slices.Sorted(maps.Keys(systems)) {
+		args = append(args, filepath.Join(s.root, "test", "interop", launcher))
+	}
+	cmd := s.harness(ctx, args...)
 	out, err := cmd.StdoutPipe()
 	if err != nil {
 		return err
