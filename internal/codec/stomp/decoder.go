@@ -48,18 +48,28 @@ type Decoder struct {
 	// Budget is optional.
 	Budget *Budget
 
-	in      *bufio.Reader
-	started bool
+	source io.Reader
+	in     *bufio.Reader
+	// outgrown is set if the small buffer has been filled, and is yet to be replaced.
+	outgrown bool
+	started  bool
 	// size is what the current frame has taken, and granted what the budget has allowed it.
 	size, granted int
 }
 
-const bufferBytes = 8 << 10
+// A decoder starts with the small read buffer, and changes to the large one once a read has filled it.
+const (
+	smallBufferBytes = 512
+	largeBufferBytes = 8 << 10
+)
 
 // NewDecoder returns a decoder for STOMP 1.0.
 func NewDecoder(r io.Reader, maxFrameBytes int) *Decoder {
-	return &Decoder{in: bufio.NewReaderSize(r, bufferBytes), MaxFrameBytes: maxFrameBytes}
+	return &Decoder{source: r, in: bufio.NewReaderSize(r, smallBufferBytes), MaxFrameBytes: maxFrameBytes}
 }
+
+// HeldBytes is the size of the read buffer.
+func (d *Decoder) HeldBytes() int { return d.in.Size() }
 
 // filler is what may stand between frames: heart-beats, and stray NULs.
 const filler = "\r\n\x00"
@@ -87,9 +97,13 @@ func (d *Decoder) Decode() (*Frame, error) {
 
 // buffered returns what has arrived, and waits only if that is nothing.
 func (d *Decoder) buffered() ([]byte, error) {
+	if d.outgrown && d.in.Buffered() == 0 {
+		d.in, d.outgrown = bufio.NewReaderSize(d.source, largeBufferBytes), false
+	}
 	if _, err := d.in.Peek(1); err != nil {
 		return nil, err
 	}
+	d.outgrown = d.outgrown || d.in.Size() == smallBufferBytes && d.in.Buffered() == smallBufferBytes
 	return d.in.Peek(d.in.Buffered())
 }
 
