@@ -32,7 +32,7 @@ var mayImport = map[string]string{
 	"./examples/...": "./ ./keelmqtest ./server ./watchdog",
 	"./test/...":     "./ ./keelmqtest ./server ./test/...",
 	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth config node node/peer storage/backup tools/... version storage/record",
-	"./server":       "./watchdog admin auth broker broker/activemq config node node/peer protocol/... transport version storage/record",
+	"./server":       "./watchdog admin auth broker broker/activemq broker/memory config node node/peer protocol/... transport version storage/record",
 
 	"client/wait":      "",
 	"client/values":    "codec/openwire codec/primitive",
@@ -54,7 +54,7 @@ var mayImport = map[string]string{
 	"broker/memory":     "broker/clock",
 	"broker/commit":     "broker/clock storage/record",
 	"broker/base":       "broker/clock broker/commit broker/departure broker/memory broker/room",
-	"broker/dedup":      "broker/commit storage/record",
+	"broker/dedup":      "broker/commit broker/memory storage/record",
 	"broker/queue":      foundation,
 	"broker/route":      foundation + "broker/queue",
 	"broker/rights":     "broker/route",
@@ -70,7 +70,7 @@ var mayImport = map[string]string{
 
 	// A protocol sees the broker only through a session.
 	"session":           parts + "broker",
-	"transport":         "broker node session",
+	"transport":         "broker broker/memory node session",
 	"protocol":          "", // only the cases that run against every protocol
 	"protocol/openwire": "broker/activemq codec/openwire session transport",
 	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp session transport",
@@ -78,11 +78,11 @@ var mayImport = map[string]string{
 	"admin":         "./watchdog admin/... auth broker broker/bulk broker/departure broker/inspect broker/operator broker/txn codec/openwire node session transport storage/record",
 	"admin/api":     "",
 	"admin/console": "",
-	"admin/monitor": "broker broker/departure broker/inspect broker/txn storage/record",
+	"admin/monitor": "broker broker/departure broker/inspect broker/memory broker/txn storage/record",
 	"auth":          "",
 	"config":        "./watchdog auth broker broker/activemq node/peer",
 
-	"node":       "./watchdog broker node/... storage/...",
+	"node":       "./watchdog broker broker/memory node/... storage/...",
 	"node/lock":  "node/sched",
 	"node/peer":  "storage/raftlog storage/record",
 	"node/sched": "",

@@ -65,6 +65,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of limits.{{ $labels.limit }}"
 
+      # The other shares are meant to fill. This one refuses new clients when it is full.
+      - alert: KeelMQMemoryForClientsLow
+        expr: keelmq_memory_share_used_bytes{share="clients"} / keelmq_memory_share_max_bytes > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its memory for clients"
+
       - alert: KeelMQTransactionOld
         expr: keelmq_oldest_transaction_age_seconds > 600
         labels: {severity: warning}

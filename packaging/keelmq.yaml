@@ -39,6 +39,7 @@ data: /var/lib/keelmq
 #  producers: 200,000
 #  transactions: 100,000
 #  dedup-keys: 250,000
+#  dedup-producers: 32,768
 
 #virtual-topics:
 #  - topic: VirtualTopic.>

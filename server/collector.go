@@ -6,14 +6,15 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+
+	"github.com/keelmq/keelmq/internal/broker/memory"
 )
 
 // tuneCollector tunes Go's garbage collector for a process that runs only a broker. GOMEMLIMIT and GOGC take
 // precedence.
 func tuneCollector(ctx context.Context, memoryBytes int64) {
 	if os.Getenv("GOMEMLIMIT") == "" {
-		// The remaining 3/16 is for the binary itself, and for a collection that runs late.
-		debug.SetMemoryLimit(memoryBytes * 13 / 16)
+		debug.SetMemoryLimit(memory.GoLimit(memoryBytes))
 	}
 	if os.Getenv("GOGC") == "" {
 		paceCollector(ctx)

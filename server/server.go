@@ -188,6 +188,7 @@ func (s *Server) open() (err error) {
 func (s *Server) logReady() {
 	s.logLastStall()
 	s.warnOfExposure()
+	s.warnOfLargeCache()
 	data, _ := filepath.Abs(string(s.settings.Data)) // it fails only without a working directory
 	attrs := []slog.Attr{slog.String("version", version.String()), slog.String("data", cmp.Or(data, string(s.settings.Data)))}
 	for _, l := range s.listeners {

@@ -113,6 +113,8 @@ func findMessage(r *request) (inspect.StoredMessage, error) {
 		switch from = page.Next; {
 		case err != nil:
 			return inspect.StoredMessage{}, err
+		case len(page.Messages) > 0 && page.Messages[0].Compressed:
+			return page.Messages[0], r.reserveMemory(int64(r.server.maxInflatedBytes()))
 		case len(page.Messages) > 0:
 			return page.Messages[0], nil
 		case from == inspect.Bookmark{}:
@@ -129,8 +131,8 @@ func getMessage(r *request) (api.Message, error) {
 	return messageOf(m, maxShownBytes, r.server.maxInflatedBytes()), nil
 }
 
-// maxInflatedBytes keeps the browsers together within a quarter of the broker's memory.
-func (s *Server) maxInflatedBytes() int { return int(s.Shared.MemoryBytes / 4 / maxBrowsers) }
+// maxInflatedBytes bounds one compressed body, which takes its memory as a frame of that size would.
+func (s *Server) maxInflatedBytes() int { return int(s.Shared.MemoryBytes / 16) }
 
 // serveBody answers with a download, so that no browser shows the body as a page.
 func serveBody(w http.ResponseWriter, r *request) error {

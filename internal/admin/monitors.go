@@ -45,7 +45,7 @@ func (m monitorSource) Node() monitor.Node {
 	node := monitor.Node{
 		Name: s.node.BrokerName(), ID: s.node.BrokerID(), Version: s.Shared.Version, Started: s.started,
 		Leader: cluster.Role == node.RoleLeader, Problem: cluster.Problem, Stall: s.Watchdog.Err(), MemoryBytes: s.Shared.MemoryBytes,
-		DataFormat: cluster.Format, LongestLockHold: s.node.LongestLockHold(),
+		Shares: s.node.Memory().Gauges(), DataFormat: cluster.Format, LongestLockHold: s.node.LongestLockHold(),
 	}
 	node.DiskBytes, node.DiskFreeBytes = s.node.DiskSpace()
 	for _, c := range s.certificates() {

@@ -22,7 +22,8 @@ type request struct {
 	server  *Server
 	changes bool
 	term    *node.Term
-	release func()
+	// releases give back what the request has reserved.
+	releases []func()
 	// lifetime is the request's context without the deadline, for work such as a slow download.
 	lifetime context.Context
 }
@@ -179,6 +180,22 @@ func (r *request) reserve(budget *semaphore.Weighted, n int64) error {
 	if budget.Acquire(r.Context(), n) != nil {
 		return unavailable("the broker is busy with other requests of this kind: try again")
 	}
-	r.release = func() { budget.Release(n) }
+	r.releases = append(r.releases, func() { budget.Release(n) })
 	return nil
+}
+
+// reserveMemory waits for memory from the share for large frames, and holds it until the request ends.
+func (r *request) reserveMemory(bytes int64) error {
+	release, err := r.server.Shared.ReserveFrame(r.Context(), bytes)
+	if err != nil {
+		return unavailable("the broker's memory for large messages is in use: try again, or raise memory")
+	}
+	r.releases = append(r.releases, release)
+	return nil
+}
+
+func (r *request) release() {
+	for _, release := range r.releases {
+		release()
+	}
 }

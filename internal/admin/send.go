@@ -18,13 +18,16 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
+	"github.com/keelmq/keelmq/internal/transport"
 )
 
 const (
 	// maxSendBytes bounds one request that sends, and all of them together.
 	maxSendBytes = 16 << 20
 	// minSendBytes is the least that one request takes of that total.
-	minSendBytes  = 16 << 10
+	minSendBytes = 16 << 10
+	// sendCopies is how often a body is in memory: as JSON, as a string and as the message's content.
+	sendCopies    = 3
 	maxTTLSeconds = 100 * 365 * 24 * 3600
 )
 
@@ -37,6 +40,11 @@ func send(kind model.DestinationKind) func(*request) (api.Sent, error) {
 		}
 		if err := r.reserve(r.server.sending, size); err != nil {
 			return api.Sent{}, err
+		}
+		if size > transport.LargeFrameBytes {
+			if err := r.reserveMemory(sendCopies * size); err != nil {
+				return api.Sent{}, err
+			}
 		}
 		body, err := decodeBody[api.NewMessage](r, limit)
 		if err != nil {

@@ -135,8 +135,8 @@ func (s *Server) serve(route route, w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), timeout)
 	defer cancel()
-	guarded := &request{Request: r.WithContext(ctx), lifetime: r.Context(), server: s, changes: timeout == changeTimeout, release: func() {}}
-	defer func() { guarded.release() }()
+	guarded := &request{Request: r.WithContext(ctx), lifetime: r.Context(), server: s, changes: timeout == changeTimeout}
+	defer guarded.release()
 	err := s.guard(route, guarded)
 	if err == nil {
 		if !route.Probe {

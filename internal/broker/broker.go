@@ -9,6 +9,7 @@
 package broker
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/base"
@@ -57,14 +58,14 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	b := &Broker{Config: cfg}
 	b.Clock, b.Logger, b.Clustered = clock.New(now), cfg.Logger, cfg.Clustered
 	b.Log = commit.NewLog(b.Clock, cfg.BrokerID, term, state)
-	b.Memory = memory.NewBudget(limits.CacheBytes, limits.Unsettled, b.Clock)
+	b.Memory = memory.NewBudget(cmp.Or(cfg.Memory, memory.NewProcess(cfg.MemoryBytes)), limits.CacheBytes, limits.Unsettled, b.Clock)
 	b.Waiters = new(room.Waiters)
 	b.Disk = room.NewDisk(b.Waiters)
 	b.Meters = &model.Meters{Locked: model.Meter{Progress: cfg.LockedProgress}, Read: model.Meter{Progress: cfg.ReadProgress}}
 	b.Departures = departure.NewCounter(cfg.Logger, func(d model.Destination) bool { return b.Routes.Lookup(d) != nil })
 
 	b.Extension = cfg.Extension(b)
-	b.Dedup = dedup.NewIndex(b.Log, limits.DedupKeys)
+	b.Dedup = dedup.NewIndex(b.Log, &b.Memory.Pool, limits.DedupKeys, limits.DedupProducers)
 	b.Queues = queue.NewSet(b.Parts)
 	b.Routes = route.NewTable(b.Parts, b.Queues, route.Config{
 		Policy: cfg.Policy, VirtualTopics: cfg.VirtualTopics, MaxDestinations: limits.Destinations, HasUsers: cfg.Access != nil,
@@ -107,6 +108,7 @@ func (b *Broker) maintain() {
 	b.Clock.Set(&b.maintenance, time.Second)
 	b.Departures.Maintain()
 	b.Memory.Large.Maintain()
+	b.resumeHeldBackConsumers()
 	b.Scheduler.Maintain()
 	b.DeadLetters.Maintain()
 	b.Queues.Maintain()

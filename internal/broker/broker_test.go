@@ -11,6 +11,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/activemq"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
@@ -102,6 +103,10 @@ func residueOf(b *broker.Broker) (residue []string) {
 	note("transactions", t.Transactions)
 	note("unsettled", t.Unsettled)
 	note("cache bytes", t.CacheBytes)
+	held := b.Memory.Pool.Holdings()
+	for _, kind := range []memory.Kind{memory.Connections, memory.Consumers, memory.Producers, memory.OpenTransactions} {
+		note("memory for "+kind.String(), held.ByKind[kind])
+	}
 	note("transaction bytes", t.TransactionBytes)
 	note("blocked bytes", t.BlockedBytes)
 	note("parked bytes", b.Memory.ParkedRejections.Used())

@@ -7,11 +7,12 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/deadletter"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// Config is a broker's settings. Access, Clustered, LockedProgress and ReadProgress are optional.
+// Config is a broker's settings. Access, Clustered, Memory, LockedProgress and ReadProgress are optional.
 type Config struct {
 	BrokerName string
 	// BrokerID is the same on every node and after every restart.
@@ -24,6 +25,10 @@ type Config struct {
 	// Access is nil if everyone may do everything.
 	Access model.Access
 	Limits Limits
+	// MemoryBytes is the memory setting, which package memory divides into shares.
+	MemoryBytes int64
+	// Memory is shared with the rest of the process. If it is nil, the broker makes one from MemoryBytes.
+	Memory *memory.Process
 	// MaxFrameBytes is the largest frame that clients are told to expect. A message must fit in one.
 	MaxFrameBytes int64
 	// Location is the time zone of cron schedules.
@@ -38,9 +43,9 @@ type Config struct {
 
 // Limits bound what the whole broker holds.
 type Limits struct {
-	// CacheBytes bounds the messages kept ready for consumers. The other shares of memory.Budget follow from it.
+	// CacheBytes bounds the messages kept ready for consumers.
 	CacheBytes int
-	// Unsettled bounds the messages dispatched and not acknowledged. At the limit, a consumer may hold only consumer.ScarceUnsettled.
+	// Unsettled bounds the messages dispatched and not acknowledged. At the limit, a consumer may hold only memory.ScarceUnsettled.
 	Unsettled int
 	// Destinations counts queues, topics and durable subscriptions.
 	Destinations int
@@ -49,6 +54,8 @@ type Limits struct {
 	Transactions int
 	// DedupKeys is how many of the latest deduplication keys are remembered.
 	DedupKeys int
+	// DedupProducers is how many producers' sequence numbers are remembered.
+	DedupProducers int
 }
 
 // Extension hears of the broker's events, and answers the messages that are sent to

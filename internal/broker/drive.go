@@ -22,6 +22,7 @@ func (b *Broker) End() {
 		again = b.Waiters.RetryIfFreed() || again
 	}
 	b.Consumers.AnswerPolls()
+	b.Memory.Pool.PublishRoom()
 }
 
 // Deadline is when the next locked call is due even if nothing happens.

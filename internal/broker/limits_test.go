@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
@@ -84,5 +85,24 @@ func TestDispatchLooksPastALimitedNumberOfMessagesOfBusyGroups(t *testing.T) {
 		if b.Settle(); got != want {
 			t.Errorf("behind %d messages of a busy group, %d were dispatched, want %d", waiting, got, want)
 		}
+	}
+}
+
+func TestAConsumerThatWasHeldBackResumesWhenOthersHaveSettled(t *testing.T) {
+	b := newBroker(t)
+	b.cfg.Broker.Limits.Unsettled = 300
+	b.start(0)
+	a, got := b.connect("app"), 0
+	a.sendMany(300, "other", nil, nil)
+	a.sendMany(200, "orders", nil, nil)
+	hoarder := a.subscribe(model.ConsumerSpec{Destination: destination("other"), Prefetch: 1000}, func(model.Delivery) {})
+	b.Settle()
+	a.subscribe(model.ConsumerSpec{Destination: destination("orders"), Prefetch: 1000}, func(model.Delivery) { got++ })
+	if b.Settle(); got != 100 {
+		t.Fatalf("at the limit, the consumer holds %d messages", got)
+	}
+	b.Call(func(*broker.Broker) { hoarder.Close(model.Seen{}) })
+	if b.Wait(2 * time.Second); got != 200 {
+		t.Errorf("after the shortage, the consumer holds %d messages, want 200", got)
 	}
 }

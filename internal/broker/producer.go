@@ -3,6 +3,7 @@ package broker
 import (
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/model"
@@ -23,6 +24,9 @@ func (conn *Conn) AddProducer(handle model.Handle, destination model.Destination
 	if limit := b.Config.Limits.Producers; b.producers >= limit {
 		return nil, model.OverLimit("producers", limit, "producers")
 	}
+	if err := b.Memory.Pool.Check(memory.Producers, memory.ProducerBytes(handle, destination)); err != nil {
+		return nil, err
+	}
 	if handle.Connection != conn.Info.ID {
 		return nil, model.Refuse(model.Refused, "producer %s does not belong to connection %s", handle, conn.Info.ID)
 	}
@@ -40,6 +44,7 @@ func (conn *Conn) AddProducer(handle model.Handle, destination model.Destination
 
 func (p *Producer) count(change int) {
 	b := p.conn.broker
+	b.Memory.Pool.Add(memory.Producers, change*memory.ProducerBytes(p.Handle, p.Destination))
 	if b.producers += change; !p.Destination.IsZero() {
 		b.Routes.CountProducer(p.Destination, change)
 	}

@@ -64,14 +64,15 @@ type Config struct {
 
 // Limits holds the fields of broker.Limits, where zero means the broker's default, and the limit on connections.
 type Limits struct {
-	Connections  Count `key:"connections" min:"1"`
-	Cache        Size  `key:"cache" min:"1MiB"`
-	Unsettled    Count `key:"unsettled" min:"1"`
-	Destinations Count `key:"destinations" min:"1"`
-	Consumers    Count `key:"consumers" min:"1"`
-	Producers    Count `key:"producers" min:"1"`
-	Transactions Count `key:"transactions" min:"1"`
-	DedupKeys    Count `key:"dedup-keys" min:"1"`
+	Connections    Count `key:"connections" min:"1"`
+	Cache          Size  `key:"cache" min:"1MiB"`
+	Unsettled      Count `key:"unsettled" min:"1"`
+	Destinations   Count `key:"destinations" min:"1"`
+	Consumers      Count `key:"consumers" min:"1"`
+	Producers      Count `key:"producers" min:"1"`
+	Transactions   Count `key:"transactions" min:"1"`
+	DedupKeys      Count `key:"dedup-keys" min:"1"`
+	DedupProducers Count `key:"dedup-producers" min:"1" max:"32768"`
 }
 
 // Default returns the settings of a broker that has no file, flags or variables.
@@ -133,5 +134,6 @@ func (c *Config) Broker() broker.Config {
 	cfg.Limits.Producers = cmp.Or(int(set.Producers), base.Producers)
 	cfg.Limits.Transactions = cmp.Or(int(set.Transactions), base.Transactions)
 	cfg.Limits.DedupKeys = cmp.Or(int(set.DedupKeys), base.DedupKeys)
+	cfg.Limits.DedupProducers = cmp.Or(int(set.DedupProducers), base.DedupProducers)
 	return cfg
 }

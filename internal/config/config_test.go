@@ -232,8 +232,8 @@ func TestDefaultMemoryFitsTheContainerAndTheMachine(t *testing.T) {
 }
 
 func TestEveryLimitOfTheBrokerHasAKey(t *testing.T) {
-	got := mustLoad(t, "limits: {cache: 1M, unsettled: 2, destinations: 3, consumers: 4, producers: 5, transactions: 6, dedup-keys: 7}").Broker().Limits
-	want := broker.Limits{CacheBytes: 1 << 20, Unsettled: 2, Destinations: 3, Consumers: 4, Producers: 5, Transactions: 6, DedupKeys: 7}
+	got := mustLoad(t, "limits: {cache: 1M, unsettled: 2, destinations: 3, consumers: 4, producers: 5, transactions: 6, dedup-keys: 7, dedup-producers: 8}").Broker().Limits
+	want := broker.Limits{CacheBytes: 1 << 20, Unsettled: 2, Destinations: 3, Consumers: 4, Producers: 5, Transactions: 6, DedupKeys: 7, DedupProducers: 8}
 	if wantNoZeroField(t, reflect.ValueOf(want)); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

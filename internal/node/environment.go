@@ -7,6 +7,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/node/peer"
 	"github.com/keelmq/keelmq/internal/node/sched"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
@@ -64,6 +65,7 @@ type Database interface {
 	Ranges(maxBytes int64) []store.Range
 	Compact(context.Context, store.Range) error
 	CompactIfDue()
+	MemoryBytes() int64
 }
 
 type pebbleDatabases struct{}
@@ -115,17 +117,11 @@ type Tuning struct {
 	FoundingFormat record.Format
 }
 
-// The node's shares of the memory setting, as divisors.
-const (
-	databaseShare    = 6  // Pebble's cache and memtables
-	writeBufferShare = 40 // the store's write buffer; the records that it points into take up to three times as much
-	backlogShare     = 40 // what is on its way to the log and the store
-)
-
 // DefaultTuning returns the values that a broker with the given memory setting runs with.
 func DefaultTuning(memoryBytes int64) Tuning {
 	return Tuning{
-		BacklogBytes: int(memoryBytes / backlogShare), WriteBufferBytes: int(memoryBytes / writeBufferShare),
+		// Single sends may pass the backlog's limit by half.
+		BacklogBytes: int(memory.Log.Of(memoryBytes) * 2 / 3), WriteBufferBytes: int(memory.WriteBuffer.Of(memoryBytes) / writeBufferFactor),
 		SyncBytes: 4 << 20, PipelineBytes: 256 << 10, StoreWakeBytes: 256 << 10, ReserveBytes: 512 << 20, RetainBytes: 1 << 30,
 		TickPeriod: tickPeriod, IdleFlushDelay: 2 * time.Second, SnapshotRetryDelay: time.Second, FoundingFormat: record.NewestFormat,
 	}

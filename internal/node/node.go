@@ -22,6 +22,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/storage/datadir"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/store"
@@ -35,7 +36,7 @@ type Config struct {
 	Dir string
 	// MemoryBytes is the broker's memory setting, of which the node takes its shares.
 	MemoryBytes int64
-	// Broker needs no BrokerID, Clustered or Logger: the node sets them.
+	// Broker needs no BrokerID, Clustered, Logger or Memory: the node sets them.
 	Broker broker.Config
 	Logger *slog.Logger
 	// Watchdog may be nil.
@@ -106,6 +107,7 @@ func newNode(cfg Config) *Node {
 	if cfg.Environment == nil {
 		cfg.Environment = productionEnvironment(cfg)
 	}
+	cfg.Broker.Memory = memory.NewProcess(cfg.MemoryBytes)
 	n := &Node{runner: newRunner(cfg), cfg: cfg, closed: make(chan struct{})}
 	n.cfg.FS = watchedFS{cfg.FS, n}
 	n.driver, n.log, n.store, n.disk = newDriver(n), newLogLoop(n), newStoreLoop(n), newDisk(n.runner, n.cfg.FS)

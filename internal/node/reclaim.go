@@ -82,6 +82,7 @@ func (s *storeLoop) runReclaimer() error {
 		if regular {
 			looked, last = s.now(), usage.DeletedBytes
 			s.db.CompactIfDue()
+			s.countDatabase()
 		}
 		reserve := uint64(s.node.disk.latest.Load().reserveBytes)
 		if deleted == 0 || !regular && deleted < reserve/stepShare {

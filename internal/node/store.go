@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/node/lock"
 	"github.com/keelmq/keelmq/internal/node/sched"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
@@ -58,7 +59,7 @@ func newStoreLoop(n *Node) *storeLoop {
 func (s *storeLoop) open() (err error) {
 	n := s.node
 	s.db, err = s.env.Databases.Open(store.PebbleConfig{
-		FS: n.cfg.FS, Dir: n.dir.Store(), MemoryBytes: n.cfg.MemoryBytes / databaseShare, Logger: s.logger, Failed: s.Fail,
+		FS: n.cfg.FS, Dir: n.dir.Store(), MemoryBytes: memory.Store.Of(n.cfg.MemoryBytes), Logger: s.logger, Failed: s.Fail,
 		StepBytes: n.disk.stepBytes(), DiskShort: n.disk.compactSparingly, CompactionBegan: n.disk.compactionBegan,
 	})
 	if err != nil {
@@ -83,6 +84,7 @@ func (s *storeLoop) run() error {
 			return err
 		}
 		s.progressAt.Store(0)
+		s.countWriteBuffer()
 		clear(work.unlogged)
 		clear(work.reads)
 		d.storeWorkDone(work.bytes)

@@ -29,6 +29,7 @@ func (d *driver) updateThrottles() {
 	}
 	d.updateShortage(uncommitted)
 	backlog, limit := uncommitted+d.storeBytes, d.env.Tuning.BacklogBytes
+	d.countBacklog(backlog)
 	// More than one sync's worth of uncommitted records would only lengthen everyone's wait.
 	d.bulkThrottle.set(d.node.disk.sendersAwaitFlush() || backlog > limit || uncommitted > d.env.Tuning.SyncBytes)
 	d.singleThrottle.set(backlog > limit+limit/2)

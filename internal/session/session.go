@@ -7,6 +7,7 @@ package session
 
 import (
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 )
@@ -71,6 +72,9 @@ func (s *Session) Paused() bool {
 	return !s.Closed() && (s.conn.Transactions.Paused() || s.order.pauses() ||
 		waiting > maxWaitingBytes || waiting > 0 && s.broker.Memory.WaitingSends.Exceeded())
 }
+
+// Memory is where a protocol counts what it keeps for the connection. Unlike the session, it may be used from an Output, and after the session has closed.
+func (s *Session) Memory() *memory.Account { return &s.conn.Memory }
 
 // Drained says that the output has room again.
 func (s *Session) Drained() { s.conn.Drained() }

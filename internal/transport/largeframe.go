@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -60,26 +58,16 @@ func (c *Conn[O]) WriteLarge(size int, write func() error) error {
 
 // reserve takes a share of one of the two budgets. It returns the deadline for transferring the frame.
 func (c *Conn[O]) reserve(size int, sized bool) (deadline time.Time, release func(), err error) {
-	s := c.Shared
-	s.framesOnce.Do(func() {
-		s.frames = semaphore.NewWeighted(s.MemoryBytes / frameShare)
-		s.unsizedFrames = semaphore.NewWeighted(max(s.MemoryBytes/unsizedFrameShare, UnsizedFrameBytes))
-	})
-	budget, bytes := s.unsizedFrames, int64(size)
-	if sized {
-		// Even the largest frame leaves room for smaller ones.
-		budget, bytes = s.frames, min(bytes, s.MemoryBytes/frameShare*7/8)
-	}
 	ctx, cancel := context.WithTimeout(c.ctx, frameWait)
 	defer cancel()
-	if err := budget.Acquire(ctx, bytes); err != nil {
-		return deadline, nil, fmt.Errorf("wait for %d bytes of memory for a frame: %w", bytes, err)
+	if release, err = c.Shared.frameMemory(sized).reserve(ctx, int64(size)); err != nil {
+		return deadline, nil, fmt.Errorf("wait for %d bytes of memory for a frame: %w", size, err)
 	}
 	if sized {
 		if err := c.term.AwaitRoom(ctx); err != nil {
-			budget.Release(bytes)
+			release()
 			return deadline, nil, err
 		}
 	}
-	return time.Now().Add(frameGrace + time.Duration(size/frameRateBytes)*time.Second), func() { budget.Release(bytes) }, nil
+	return time.Now().Add(frameGrace + time.Duration(size/frameRateBytes)*time.Second), release, nil
 }

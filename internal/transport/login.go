@@ -43,6 +43,9 @@ func (c *Conn[O]) AwaitLeader() (err error) {
 // OpenSession checks a login and opens the session. It fills in the user and the address of info. If it
 // succeeds, it calls opened in the same locked call and returns its error.
 func (c *Conn[O]) OpenSession(login Login, info model.ConnInfo, opened func() error) (err error) {
+	if err := c.admitSocket(); err != nil {
+		return err
+	}
 	if info.User, err = c.Shared.logIn(c.ctx, c.Socket, login); err != nil {
 		return err
 	}

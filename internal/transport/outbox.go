@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/node"
 )
 
@@ -28,9 +29,8 @@ const (
 // Deliveries are bounded by telling the broker to stop, and answers by not reading requests.
 // So a peer that stops reading takes a bounded amount of memory, and delays no other client.
 type outbox[O any] struct {
-	shared *Shared
-	// wake has a value when the writer goroutine may have work.
-	wake chan struct{}
+	shared     *Shared
+	writerLoop *writerLoop[O]
 	// answersWritten has a value when the number of unwritten answers has fallen.
 	answersWritten chan struct{}
 
@@ -49,8 +49,8 @@ type outbox[O any] struct {
 
 type load struct{ bytes, answers int }
 
-func newOutbox[O any](shared *Shared) *outbox[O] {
-	return &outbox[O]{shared: shared, wake: make(chan struct{}, 1), answersWritten: make(chan struct{}, 1)}
+func newOutbox[O any](shared *Shared, writerLoop *writerLoop[O]) *outbox[O] {
+	return &outbox[O]{shared: shared, writerLoop: writerLoop, answersWritten: make(chan struct{}, 1)}
 }
 
 func notify(c chan struct{}) {
@@ -69,13 +69,17 @@ func (o *outbox[O]) deliver(item O, bytes int, slow bool) (room bool) {
 	}
 	o.add(item)
 	o.queued.bytes, o.hasSlow = o.queued.bytes+bytes, o.hasSlow || slow
-	total := o.shared.outboxBytes.Add(int64(bytes))
 	limit := maxOutboxBytes
-	if total > o.shared.MemoryBytes/outboxShare {
+	if o.charge(bytes) {
 		limit = minOutboxBytes
 	}
 	o.full = o.full || o.writing.bytes+o.queued.bytes >= limit
 	return !o.full
+}
+
+// charge counts more output, or less if bytes is negative. It reports whether all outboxes together are over their share.
+func (o *outbox[O]) charge(bytes int) (exceeded bool) {
+	return bytes != 0 && o.shared.Node.Memory().Add(memory.Output, int64(bytes))
 }
 
 func (o *outbox[O]) answer(item O) {
@@ -92,7 +96,7 @@ func (o *outbox[O]) add(item O) {
 		return
 	}
 	if o.inlineWrite == nil || !o.shared.Node.WriteInline(o.inlineWrite) {
-		notify(o.wake)
+		o.writerLoop.request(jobWrite)
 	}
 }
 
@@ -146,7 +150,7 @@ func (o *outbox[O]) writtenInline() (full bool) {
 }
 
 func (o *outbox[O]) endWrite() {
-	o.shared.outboxBytes.Add(-int64(o.writing.bytes))
+	o.charge(-o.writing.bytes)
 	if o.writing.answers > 0 {
 		notify(o.answersWritten)
 	}
@@ -180,6 +184,6 @@ func (o *outbox[O]) unwrittenAnswers() int {
 func (o *outbox[O]) close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.shared.outboxBytes.Add(-int64(o.queued.bytes + o.writing.bytes))
+	o.charge(-o.queued.bytes - o.writing.bytes)
 	o.items, o.queued, o.writing, o.closed = nil, load{}, load{}, true
 }

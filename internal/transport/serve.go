@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/keelmq/keelmq/internal/node"
 )
 
@@ -27,23 +25,19 @@ type Shared struct {
 	Authenticate   func(context.Context, Login) (user string, err error)
 	MaxConnections int
 	MaxFrameBytes  int64
-	// MemoryBytes is the broker's memory setting, of which the connections take their shares.
+	// MemoryBytes is the broker's memory setting.
 	MemoryBytes int64
 
-	connections   atomic.Int64
+	connections atomic.Int64
+	// unadmitted counts the open sockets for which the pool has no room.
+	unadmitted atomic.Int64
+	// writers counts the writer goroutines.
+	writers       atomic.Int64
 	refusals      refusalLog
-	outboxBytes   atomic.Int64
 	framesOnce    sync.Once
-	frames        *semaphore.Weighted
-	unsizedFrames *semaphore.Weighted
+	frames        *frameMemory
+	unsizedFrames *frameMemory
 }
-
-// The connections' shares of the memory setting, as divisors.
-const (
-	outboxShare       = 16
-	frameShare        = 4
-	unsizedFrameShare = 32
-)
 
 // Handler serves one socket until it is done or ctx ends. It need not close the socket.
 type Handler func(ctx context.Context, shared *Shared, socket net.Conn)

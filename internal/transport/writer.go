@@ -1,26 +1,14 @@
 package transport
 
 import (
-	"context"
-	"errors"
 	"io"
 	"sync"
 	"time"
-
-	"github.com/keelmq/keelmq/internal/session"
 )
 
 // writer moves a connection's output from its outbox to its socket.
 type writer[O any] struct {
 	conn *Conn[O]
-	// keepAlive is stopped unless the peer has asked for keep-alives.
-	keepAlive *time.Ticker
-	// flushes takes a channel, which the writer goroutine closes once it has written all that was queued.
-	flushes chan chan struct{}
-	// refused has a value when a refused send has ended the connection.
-	refused chan struct{}
-	// stopped is closed when the writer goroutine will write nothing more.
-	stopped chan struct{}
 
 	// busy is held throughout a write, and guards the protocol's Encode and the fields below. An inline write never waits for it.
 	busy   sync.Mutex
@@ -36,15 +24,6 @@ type writer[O any] struct {
 	spare []O
 }
 
-func newWriter[O any](c *Conn[O]) *writer[O] {
-	w := &writer[O]{
-		conn: c, keepAlive: time.NewTicker(time.Hour),
-		flushes: make(chan chan struct{}), refused: make(chan struct{}, 1), stopped: make(chan struct{}),
-	}
-	w.keepAlive.Stop()
-	return w
-}
-
 // EndHandshake lifts the handshake's deadline for writes, and allows inline writes. If period is not zero,
 // keepAlive is written at the end of each period in which nothing else was.
 //
@@ -56,7 +35,7 @@ func (c *Conn[O]) EndHandshake(period time.Duration, keepAlive O) error {
 	defer w.busy.Unlock()
 	if period > 0 {
 		w.keepAliveItem = &keepAlive
-		w.keepAlive.Reset(period)
+		c.writerLoop.startKeepAlives(period)
 	}
 	// TLS and WebSocket get no inline writes. Their reads may write too, to answer a key update or a ping, and hold
 	// the library's write lock while they wait for the peer. An inline write would then wait for that peer as well.
@@ -65,39 +44,6 @@ func (c *Conn[O]) EndHandshake(period time.Duration, keepAlive O) error {
 		c.outbox.setInlineWrite(w)
 	}
 	return c.Socket.SetWriteDeadline(time.Time{})
-}
-
-// run writes until the reader goroutine has ended, or a write fails.
-func (w *writer[O]) run(readEnded <-chan struct{}) (err error) {
-	defer close(w.stopped)
-	defer w.keepAlive.Stop()
-	for c := w.conn; err == nil; {
-		select {
-		case <-c.outbox.wake:
-			err = w.flush()
-		case flushed := <-w.flushes:
-			if err = w.flush(); err == nil {
-				close(flushed)
-			}
-		case <-w.keepAlive.C:
-			if !w.endPeriod() {
-				c.Answer(*w.keepAliveItem)
-				err = w.flush()
-				w.endPeriod()
-			}
-		case <-w.refused:
-			if w.flush() == nil {
-				c.closeWrite()
-			}
-			return session.ErrSendRefused
-		case <-readEnded:
-			if err = w.flush(); err == nil && c.Linger {
-				c.linger()
-			}
-			return err
-		}
-	}
-	return err
 }
 
 // endPeriod reports whether anything was written in the keep-alive period that ends now.
@@ -148,7 +94,7 @@ func (w *writer[O]) writeAll() (afterWrite []func(), drained bool, err error) {
 // Run implements node.InlineWrite. It leaves to the writer goroutine whatever it cannot do without waiting.
 func (w *writer[O]) Run() {
 	if !w.writeInline() {
-		notify(w.conn.outbox.wake)
+		w.conn.writerLoop.request(jobWrite)
 	}
 }
 
@@ -192,26 +138,6 @@ func (w *writer[O]) encode(socket io.Writer, items []O) error {
 		w.spare = nil
 	}
 	return err
-}
-
-var errWriterStopped = errors.New("the socket can no longer be written to")
-
-// AwaitWritten waits until all that is queued has been written, and the functions that Encode returned for it have been called.
-func (c *Conn[O]) AwaitWritten(timeout time.Duration) error {
-	flushed, timedOut := make(chan struct{}), time.After(timeout)
-	for flushes := c.writer.flushes; ; flushes = nil {
-		select {
-		case flushes <- flushed:
-		case <-flushed:
-			return nil
-		case <-c.writer.stopped:
-			return errWriterStopped
-		case <-timedOut:
-			return ErrNotReading
-		case <-c.ctx.Done():
-			return context.Cause(c.ctx)
-		}
-	}
 }
 
 // tryWriter is a socket that can be written to without waiting. One goroutine at a time may call its TryWrite and Write.

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/keelmq/keelmq/internal/broker/memory"
 )
 
 const (
@@ -156,7 +158,7 @@ func TestJolokiaAnswersEachPartOfABulkRequestInOrder(t *testing.T) {
 		}
 	}
 	usage := decode[map[string]int64](t, string(got[4].Value))
-	if usage["StoreLimit"] <= 0 || usage["MemoryLimit"] != 8<<20 || usage["StorePercentUsage"] > 100 {
+	if usage["StoreLimit"] <= 0 || usage["MemoryLimit"] != memory.Cache.Of(64<<20) || usage["StorePercentUsage"] > 100 {
 		t.Errorf("usage: %v", usage)
 	}
 }

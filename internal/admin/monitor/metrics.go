@@ -94,6 +94,8 @@ func (s *scrape) addNode(n Node) {
 	s.gauge("watchdog_stalled", "1 while the watchdog finds part of this node stuck.", truth(n.Stall != nil))
 	s.gauge("lock_longest_hold_seconds", "The longest hold of the broker's lock in the last minute, the present one included.", n.LongestLockHold.Seconds())
 	s.gauge("memory_limit_bytes", "The memory setting.", float64(n.MemoryBytes))
+	s.addShares(runtimeShares(n.MemoryBytes))
+	s.addShares(n.Shares)
 	s.gauge("data_format", "The format of this node's data directory.", float64(n.DataFormat))
 	if n.DiskBytes > 0 {
 		s.gauge("disk_size_bytes", "Size of the file system that holds the data directory.", float64(n.DiskBytes))
@@ -158,6 +160,8 @@ func (s *scrape) addOverview(o inspect.Overview) {
 	s.gauge("blocked_producers", "Producers whose sends wait for room.", float64(o.BlockedProducers))
 	s.gauge("disk_full", "1 while sends wait for lack of disk.", truth(o.DiskFull))
 	s.gauge("waiting_protections", "Protections that wait for keelmq upgrade to switch the data format.", float64(len(broker.WaitingProtections(o.Format))))
+	s.addShares(o.Shares)
+	s.addPool(o.Pool)
 	for _, limit := range []struct {
 		name       string
 		used, most int

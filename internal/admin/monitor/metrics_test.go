@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"regexp"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -197,5 +198,25 @@ func TestFollowerReportsItselfAndNoFalseZero(t *testing.T) {
 	bean := w.Body.String()
 	if strings.Contains(page, "keelmq_connections") || strings.Contains(bean, "TotalMessageCount") || !strings.Contains(bean, `"Slave":true`) {
 		t.Errorf("got %s and %s", page, bean)
+	}
+}
+
+func TestTheSharesOfMemoryAreReportedAndSumToTheSetting(t *testing.T) {
+	t.Parallel()
+	got := samples(t, startBroker(t).get("/metrics"))
+	var sum float64
+	for series, value := range got {
+		if strings.HasPrefix(series, "keelmq_memory_share_max_bytes{") {
+			sum += value
+		}
+	}
+	// Only Linux tells the program's share, and each share is rounded down.
+	if lost := 64<<20 - sum; runtime.GOOS == "linux" && (lost < 0 || lost > 100) {
+		t.Errorf("the shares sum to %.0f bytes", sum)
+	}
+	for _, series := range []string{`keelmq_memory_share_used_bytes{share="clients"}`, `keelmq_memory_clients_bytes{kind="destinations"}`} {
+		if got[series] <= 0 {
+			t.Errorf("%s is %v", series, got[series])
+		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -38,6 +39,8 @@ type Node struct {
 	// Stall is the watchdog's finding, or nil.
 	Stall       error
 	MemoryBytes int64
+	// Shares is the shares of memory that are used outside the broker's lock.
+	Shares []memory.Gauge
 	// LongestLockHold is the longest hold of the broker's lock in the last minute, the present one included.
 	LongestLockHold time.Duration
 	// DataFormat is that of the node's data directory.

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/dedup"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 )
@@ -22,17 +24,20 @@ func DefaultConfig(memoryBytes int64) broker.Config {
 		Location:      time.UTC,
 		Logger:        slog.New(slog.DiscardHandler),
 		MaxFrameBytes: 100 << 20,
+		MemoryBytes:   memoryBytes,
 		Extension: func(b *broker.Broker) broker.Extension {
 			return &extension{broker: b, consumers: map[model.Destination]int{}}
 		},
 		Limits: broker.Limits{
-			CacheBytes:   int(memoryBytes / 8),
+			CacheBytes:   int(memory.Cache.Of(memoryBytes)),
 			Unsettled:    int(memoryBytes / 400),
 			Destinations: 100_000,
 			Consumers:    100_000,
 			Producers:    200_000,
 			Transactions: 100_000,
-			DedupKeys:    250_000,
+			// Keys and sequence numbers cannot be refused, so a small broker must remember fewer of them.
+			DedupKeys:      int(min(250_000, memoryBytes>>10)),
+			DedupProducers: int(min(dedup.MaxProducers, memoryBytes>>13)),
 		},
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/container"
@@ -45,9 +46,6 @@ type Consumer struct {
 	closed      bool
 }
 
-// ScarceUnsettled is what a consumer may hold while the broker is at its limit of unsettled messages.
-const ScarceUnsettled = 100
-
 // advisoryBurst is how far advisories may run ahead of a full socket. Java refuses to reply to a temporary
 // destination before it has heard of it. So the advisory must not wait in a backlog while requests pass it.
 const advisoryBurst = 1000
@@ -75,7 +73,7 @@ func (c *Consumer) ReadyForAdvisory() bool            { return c.hasWindow() && 
 func (c *Consumer) hasWindow() bool {
 	held := c.unsettled.live + c.failing
 	switch {
-	case held >= c.maxUnsettled, held >= ScarceUnsettled && c.Client.set.Memory.Unsettled.Full():
+	case held >= c.maxUnsettled, c.Client.set.Memory.Unsettled.HoldsBack(held):
 		return false
 	case c.prefetch == 0:
 		return c.pulling
@@ -198,6 +196,7 @@ func (c *Consumer) Close(seen model.Seen) {
 	c.Client.consumers.Remove(c)
 	s.patterns.Remove(c)
 	s.count--
+	s.Memory.Pool.Add(memory.Consumers, -memory.ConsumerBytes(&c.Spec))
 	if c.binding != nil {
 		c.binding.Remove()
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/container"
@@ -23,7 +24,7 @@ func (cl *Client) Subscribe(spec model.ConsumerSpec) (*Consumer, error) {
 	if s.count >= s.limit {
 		return nil, model.OverLimit("consumers", s.limit, "consumers")
 	}
-	if err := c.checkMembers(); err != nil {
+	if err := cmp.Or(s.Memory.Pool.Check(memory.Consumers, memory.ConsumerBytes(&spec)), c.checkMembers()); err != nil {
 		return nil, err
 	}
 	if err := c.createMembers(); err != nil {
@@ -42,6 +43,7 @@ func (cl *Client) Subscribe(spec model.ConsumerSpec) (*Consumer, error) {
 	}
 	cl.consumers.Add(c)
 	s.count++
+	s.Memory.Pool.Add(memory.Consumers, memory.ConsumerBytes(&c.Spec))
 	s.observer.ConsumerAdded(c)
 	return c, nil
 }

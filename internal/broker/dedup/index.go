@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -18,12 +19,12 @@ type Index struct {
 	keys      keyWindow
 }
 
-// NewIndex remembers the latest maxKeys keys, and up to as many older ones.
-func NewIndex(log *commit.Log, maxKeys int) *Index {
+// NewIndex remembers the latest maxKeys keys, and up to as many older ones. It remembers the numbers of maxProducers producers.
+func NewIndex(log *commit.Log, pool *memory.Pool, maxKeys, maxProducers int) *Index {
 	x := &Index{
 		log:       log,
-		producers: producers{byID: map[producerKey]*producer{}, byConnection: map[connectionKey]*container.Set[*producer]{}},
-		keys:      keyWindow{limit: maxKeys, known: map[record.Digest]struct{}{}, shares: map[uint64]*keyShare{}},
+		producers: producers{pool: pool, limit: maxProducers, byID: map[producerKey]*producer{}, byConnection: map[connectionKey]*container.Set[*producer]{}},
+		keys:      keyWindow{pool: pool, limit: maxKeys, known: map[record.Digest]struct{}{}, shares: map[uint64]*keyShare{}},
 	}
 	log.BeforeSeal(x.producers.writeChanged)
 	return x

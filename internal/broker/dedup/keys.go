@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -73,6 +74,7 @@ func (x *Index) SaveForFormat2() {
 // A flood of keys to one destination therefore pushes out only that destination's own.
 // Equal shares alone would not do: the stale keys of thousands of idle destinations would leave a busy one almost none.
 type keyWindow struct {
+	pool   *memory.Pool
 	limit  int
 	known  map[record.Digest]struct{}
 	latest []record.DedupRow
@@ -100,6 +102,7 @@ func (w *keyWindow) has(digest record.Digest) bool {
 
 func (w *keyWindow) add(row record.DedupRow) {
 	w.known[row.Digest] = struct{}{}
+	w.pool.Add(memory.Duplicates, memory.DedupKeyBytes)
 	w.latest = append(w.latest, row)
 	s := w.shares[row.Destination]
 	if s == nil {
@@ -137,6 +140,7 @@ func (w *keyWindow) evict() (record.DedupRow, bool) {
 	row := container.PopFront(&s.older)
 	w.older--
 	delete(w.known, row.Digest)
+	w.pool.Add(memory.Duplicates, -memory.DedupKeyBytes)
 	if s.keys--; len(s.older) > 0 {
 		w.largest.Put(s)
 	} else {

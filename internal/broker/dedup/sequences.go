@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -15,6 +16,8 @@ import (
 // would not do: after a refusal and a later success, it would drop the resend of the refused message.
 // A number that has been forgotten is accepted again.
 type producers struct {
+	pool         *memory.Pool
+	limit        int
 	byID         map[producerKey]*producer
 	byConnection map[connectionKey]*container.Set[*producer]
 	// recent has the producer that sent last at the back.
@@ -37,7 +40,7 @@ type producer struct {
 }
 
 const (
-	// MaxProducers is how many producers the index remembers.
+	// MaxProducers is the most producers that an index remembers.
 	MaxProducers = 32768
 	maxSpans     = 64
 )
@@ -81,6 +84,7 @@ func (p *producer) connection() connectionKey { return connectionKey{p.User, p.P
 
 func (all *producers) add(row record.ProducerRow) *producer {
 	p := &producer{ProducerRow: row}
+	all.pool.Add(memory.Duplicates, memory.SequencesBytes(row.Producer))
 	p.element = all.recent.PushBack(p)
 	all.byID[producerKey{row.User, row.Producer}] = p
 	siblings := all.byConnection[p.connection()]
@@ -98,7 +102,8 @@ func (x *Index) AddSequences(ch *commit.Change, user string, handle model.Handle
 	all := &x.producers
 	p := all.byID[producerKey{user, handle}]
 	if p == nil {
-		if all.recent.Len() >= MaxProducers {
+		// Up to two producers go for each new one, so that the index shrinks if its limit was lowered.
+		for range min(all.recent.Len()+1-all.limit, 2) {
 			x.forget(all.recent.Front().Value.(*producer))
 		}
 		p = all.add(record.ProducerRow{ID: x.log.NextPosition(), Producer: handle, User: user})
@@ -129,6 +134,7 @@ func (all *producers) writeChanged(r *commit.Record) {
 
 func (x *Index) forget(p *producer) {
 	all := &x.producers
+	all.pool.Add(memory.Duplicates, -memory.SequencesBytes(p.Producer))
 	all.recent.Remove(p.element)
 	delete(all.byID, producerKey{p.User, p.Producer})
 	siblings := all.byConnection[p.connection()]

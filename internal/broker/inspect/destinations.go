@@ -7,6 +7,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/model"
@@ -17,6 +18,9 @@ import (
 type Overview struct {
 	broker.Totals
 	Limits broker.Limits
+	// Shares is the shares of memory that the broker counts, and Pool is what the share for clients holds.
+	Shares []memory.Gauge
+	Pool   memory.Holdings
 	Format record.Format
 	// Since is when the term began, and with it the running counts.
 	Since                                    time.Time
@@ -29,6 +33,7 @@ type Overview struct {
 func (in *Inspector) Overview(done func(Overview, error)) {
 	b := in.broker
 	done(Overview{
+		Shares: b.Memory.Gauges(), Pool: b.Memory.Pool.Holdings(),
 		Totals: b.Totals(), Limits: b.Config.Limits, Format: b.Log.Format(), Since: b.Clock.Started(),
 		Connections: len(b.Conns()), Destinations: len(b.Routes.All()), Subscriptions: b.Routes.SubscriptionCount(),
 		Scheduled: b.Scheduler.Queue().Depth(), BlockedProducers: b.Waiters.Len(), DiskFull: b.Disk.Full() != nil,

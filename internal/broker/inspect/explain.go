@@ -201,7 +201,10 @@ func (i *inquiry) checkIdleConsumer(c *consumer.Consumer, open []*txn.Tx, held i
 	case wanted && w.Unsettled+w.Failing >= w.MaxUnsettled:
 		i.found("consumer_unsettled_limit", conn, fmt.Sprintf("%s, and the policy max-unsettled allows it %d.", holds, w.MaxUnsettled),
 			"Have it acknowledge or commit before it reaches that number, or raise max-unsettled.")
-	case wanted && w.Unsettled >= consumer.ScarceUnsettled && unsettled.Full():
+	case wanted && w.Unsettled >= unsettled.Allowance() && unsettled.Used() < unsettled.Limit:
+		i.found("broker_unsettled_limit", conn, holds+", and gets no more while the broker is short of memory for unsettled messages.",
+			`See who holds them with "keelmq consumers". Lower their prefetch, or raise memory.`)
+	case wanted && w.Unsettled >= unsettled.Allowance():
 		i.found("broker_unsettled_limit", conn, fmt.Sprintf("%s, and gets no more while the broker is at its limit of %d unsettled messages.", holds, unsettled.Limit),
 			`See who holds them with "keelmq consumers". Lower their prefetch, or raise limits.unsettled.`)
 	case c.Prefetch() > 0 && w.Unsettled > 0 && !w.Open && (held > 0 || wanted):

@@ -3,6 +3,7 @@ package queue
 import (
 	"slices"
 
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
@@ -58,6 +59,7 @@ func (q *Queue) Attach(to Receiver, s *selector.Selector, priority int, exclusiv
 	a := &Attachment{receiver: to, reader: r, priority: priority, exclusive: exclusive, served: q.set.served}
 	r.attachments++
 	q.attachments.Add(a)
+	q.set.Memory.Pool.Add(memory.Consumers, memory.AttachmentBytes)
 	if exclusive && (q.exclusive == nil || priority > q.exclusive.priority) {
 		q.exclusive = a
 	}
@@ -71,6 +73,7 @@ func (a *Attachment) Detach() {
 	r.ready.Remove(a)
 	a.receiver.Detached(a)
 	q.attachments.Remove(a)
+	q.set.Memory.Pool.Add(memory.Consumers, -memory.AttachmentBytes)
 	q.idleSince = q.set.Clock.Uptime()
 	if r.attachments--; r.attachments == 0 {
 		r.remove()

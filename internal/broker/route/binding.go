@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
@@ -60,6 +61,7 @@ func (t *Table) Subscribe(s Subscriber, spec *model.ConsumerSpec, topics []model
 // bind attaches a binding to its topics, and creates those that it names without a wildcard.
 func (t *Table) bind(b *Binding) *Binding {
 	b.table = t
+	t.Memory.Pool.Add(b.chargedTo(), memory.BindingBytes)
 	for _, topic := range b.topics {
 		if !model.HasWildcard(topic) {
 			b.attach(t.Ensure(topic))
@@ -87,7 +89,15 @@ func (b *Binding) Remove() {
 		}
 	}
 	b.attached = container.Set[*Destination]{}
+	b.table.Memory.Pool.Add(b.chargedTo(), -memory.BindingBytes)
 	b.Queue.Delete()
+}
+
+func (b *Binding) chargedTo() memory.Kind {
+	if b.subscriber == nil {
+		return memory.Destinations
+	}
+	return memory.Consumers
 }
 
 // Topics is the names and patterns that the binding was made with.

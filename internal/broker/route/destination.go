@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
@@ -64,7 +65,12 @@ func (t *Table) Find(name model.Destination) (*Destination, error) {
 
 // Create makes a destination that does not exist. Only a temporary one has an owner.
 func (t *Table) Create(name model.Destination, owner *Owner) (*Destination, error) {
-	if err := cmp.Or(model.CheckReadable(model.DestinationInvalid, name), t.CheckLimit()); err != nil {
+	err := model.CheckReadable(model.DestinationInvalid, name)
+	// No Java client can start without these two topics, so the limits do not apply to them.
+	if !model.IsAboutTemporaries(name) {
+		err = cmp.Or(err, t.CheckLimit())
+	}
+	if err != nil {
 		return nil, err
 	}
 	return t.create(name, owner), nil
@@ -103,6 +109,7 @@ func (t *Table) add(name model.Destination, row record.QueueRow, owner *Owner) *
 	d := &Destination{table: t, Name: name, Policy: t.cfg.Policy(name), Owner: owner, lastUsed: t.Clock.Uptime(), order: commit.Order{PerSender: true}}
 	t.byName[name] = d
 	t.all.Add(d)
+	t.Memory.Pool.Add(memory.Destinations, memory.DestinationBytes(name))
 	if owner != nil {
 		owner.temporaries.Add(d)
 		t.temporaries.Add(d)
@@ -131,6 +138,7 @@ func (d *Destination) Remove() {
 	t := d.table
 	delete(t.byName, d.Name)
 	t.all.Remove(d)
+	t.Memory.Pool.Add(memory.Destinations, -memory.DestinationBytes(d.Name))
 	if d.Owner != nil {
 		d.Owner.temporaries.Remove(d)
 		t.temporaries.Remove(d)

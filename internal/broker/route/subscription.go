@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
@@ -60,6 +61,7 @@ func (t *Table) addSubscription(row record.SubscriptionRow, topics []model.Desti
 	})
 	s := &Subscription{row: row, Binding: t.bind(&Binding{topics: topics, Queue: q, selector: sel, notFrom: row.Connection})}
 	t.subscriptions[subscriptionKey{row.ClientID, row.Name}] = s
+	t.Memory.Pool.Add(memory.Destinations, memory.SubscriptionBytes(row.ClientID, row.Name, row.Topic, row.Selector))
 	return s
 }
 
@@ -113,6 +115,7 @@ func (s *Subscription) OfflineFor() time.Duration {
 func (s *Subscription) Remove() {
 	t := s.table
 	delete(t.subscriptions, subscriptionKey{s.row.ClientID, s.row.Name})
+	t.Memory.Pool.Add(memory.Destinations, -memory.SubscriptionBytes(s.row.ClientID, s.row.Name, s.row.Topic, s.row.Selector))
 	t.Log.Erase(&s.row)
 	s.Binding.Remove()
 	t.observer.SubscriptionRemoved(s)

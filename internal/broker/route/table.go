@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/base"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
@@ -99,7 +100,7 @@ func (t *Table) CheckLimit() error {
 	if limit := t.cfg.MaxDestinations; t.all.Len()+len(t.subscriptions) >= limit {
 		return model.OverLimit("destinations", limit, "destinations")
 	}
-	return nil
+	return t.Memory.Pool.Check(memory.Destinations, memory.DestinationBytes(model.Destination{Kind: model.Queue}))
 }
 
 // CountProducer notes that a producer of a destination has come (1) or gone (-1).

@@ -57,7 +57,7 @@ func (tx *Tx) Forget(done func(error)) {
 	}
 	delete(m.outcomes, tx.ID.XID)
 	m.decided.Remove(tx)
-	m.count--
+	m.countTransaction(-1)
 	if m.Log.Format() >= record.Format2 {
 		m.Log.Erase(tx.outcome)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/dedup"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/container"
@@ -71,8 +72,14 @@ func (m *Manager) LostBranches() int { return m.rosters.lost.Len() }
 func (m *Manager) Branch(xid model.XID) *Tx { return cmp.Or(m.outcomes[xid], m.branches[xid]) }
 
 func (m *Manager) newTx(id model.TxID, state State, row record.TransactionRow) *Tx {
-	m.count++
+	m.countTransaction(1)
 	return &Tx{manager: m, ID: id, state: state, row: row, acks: m.consumers.NewHeldAcks()}
+}
+
+// countTransaction notes that a transaction has come (1) or gone (-1).
+func (m *Manager) countTransaction(change int) {
+	m.count += change
+	m.Memory.Pool.Add(memory.OpenTransactions, change*memory.TransactionBytes)
 }
 
 // Recover takes the stored transactions, and adds their queues. Once the queues have been recovered, the caller calls RecoverAcks and then Resume.

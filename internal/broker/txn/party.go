@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/internal/broker/consumer"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -73,6 +74,9 @@ func (p *Party) Begin(id model.TxID) error {
 	}
 	if m.count >= m.limit {
 		return model.OverLimit("open transactions", m.limit, "transactions")
+	}
+	if err := m.Memory.Pool.Check(memory.OpenTransactions, memory.TransactionBytes); err != nil {
+		return err
 	}
 	if len(id.XID.Global)+len(id.XID.Branch) > maxXIDBytes {
 		return model.Refuse(model.TransactionState, "the XID is longer than %d bytes", maxXIDBytes)

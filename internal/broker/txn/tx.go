@@ -306,5 +306,5 @@ func (tx *Tx) forget() {
 	}
 	tx.claims = nil
 	m.staged.Remove(tx)
-	m.count--
+	m.countTransaction(-1)
 }

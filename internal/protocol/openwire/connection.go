@@ -167,6 +167,7 @@ func (c *connection) connect(cmd *wire.ConnectionInfo) error {
 	login := transport.Login{User: cmd.UserName, Password: cmd.Password}
 	err := c.OpenSession(login, model.ConnInfo{ID: string(cmd.ConnectionID), ClientID: cmd.ClientID, Protocol: "openwire"}, func() error {
 		c.id, c.sessions = cmd.ConnectionID, map[int64]*jmsSession{implicitSession: {}}
+		c.Session.Memory().Add(sessionBytes)
 		if cmd.FailoverReconnect {
 			c.replays = replays{active: true, open: map[wire.TransactionID]*replay{}}
 		}

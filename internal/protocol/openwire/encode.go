@@ -56,5 +56,6 @@ func (c *connection) Encode(out *transport.FrameWriter, items []outgoing) (after
 			return nil, err
 		}
 	}
+	c.SetEncoderBytes(c.encoder.HeldBytes())
 	return nil, nil
 }

@@ -23,6 +23,7 @@ func (*connection) Paused() bool { return false }
 
 // Decode implements transport.Protocol.
 func (c *connection) Decode(batch []request) ([]request, error) {
+	c.SetDecoderBytes(c.decoder.HeldBytes())
 	awaited := false
 	for len(batch) == 0 || len(batch) < transport.MaxBatch && c.decoder.Ready() {
 		cmd, err := c.decoder.Decode()

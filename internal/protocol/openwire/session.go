@@ -24,6 +24,8 @@ const (
 	// implicitSession comes with the connection, for Java's advisory consumer.
 	implicitSession = -1
 	maxSessions     = 10_000
+	// sessionBytes is the memory of a jmsSession that has a producer and a consumer.
+	sessionBytes = 512
 )
 
 func (c *connection) checkOwn(id wire.ConnectionID) error {
@@ -46,6 +48,9 @@ func (c *connection) addSession(id wire.SessionID) error {
 	}
 	if len(c.sessions) > maxSessions {
 		return model.Refuse(model.LimitReached, "a connection may have %d sessions: close some", maxSessions)
+	}
+	if err := c.Session.Memory().Reserve(sessionBytes); err != nil {
+		return err
 	}
 	c.sessions[id.Value] = &jmsSession{}
 	return nil
@@ -133,6 +138,7 @@ func (c *connection) remove(cmd *wire.RemoveInfo) {
 	case wire.SessionID:
 		if s, err := c.findSession(id); err == nil {
 			delete(c.sessions, id.Value)
+			c.Session.Memory().Add(-sessionBytes)
 			for _, consumer := range s.consumers {
 				consumer.Close(c.seen(cmd, true))
 			}

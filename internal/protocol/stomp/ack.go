@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -19,6 +20,14 @@ type unacked struct {
 	ref     model.MessageRef
 	serial  int64
 	element *list.Element
+}
+
+// unackedBytes is the memory of an unacked, with its entries in the list and the map and without its key.
+const unackedBytes = 240
+
+// count notes that the connection has begun (1) or ceased (-1) to keep a delivery.
+func (c *connection) count(u *unacked, change int) {
+	c.Session.Memory().AddForDelivery(change * (unackedBytes + len(u.key)))
 }
 
 // Prepare implements transport.Protocol.
@@ -37,6 +46,8 @@ func (c *connection) Prepare(d model.Delivery) (item outgoing, slow bool) {
 		}
 		u.element = s.unacked.PushBack(u)
 		c.unacked[u.key] = append(c.unacked[u.key], u)
+		c.mostUnacked = max(c.mostUnacked, len(c.unacked))
+		c.count(u, 1)
 	}
 	// Inflating a body may wait for memory, and transforming a map takes long.
 	return item, d.Message.Compressed || d.Message.Body == model.MapBody
@@ -59,7 +70,11 @@ func (c *connection) expectAck(u *unacked) {
 		u.element = s.unacked.InsertBefore(u, next)
 	}
 	c.unacked[u.key] = slices.Insert(c.unacked[u.key], 0, u)
+	c.count(u, 1)
 }
+
+// smallMapLen is the default window of a queue's consumer. A map that never outgrew it is not worth replacing.
+const smallMapLen = queuePrefetch
 
 func (c *connection) forget(u *unacked) {
 	u.subscription.unacked.Remove(u.element)
@@ -67,6 +82,11 @@ func (c *connection) forget(u *unacked) {
 		c.unacked[u.key] = same
 	} else {
 		delete(c.unacked, u.key)
+	}
+	c.count(u, -1)
+	// A map never gives memory back, so replace one that has become mostly empty.
+	if c.mostUnacked > smallMapLen && len(c.unacked) < c.mostUnacked/8 {
+		c.unacked, c.mostUnacked = maps.Collect(maps.All(c.unacked)), len(c.unacked)
 	}
 }
 
@@ -126,6 +146,7 @@ func (c *connection) consume(last *unacked, tx *transaction) error {
 		}
 		if c.forget(u); tx != nil {
 			tx.acked = append(tx.acked, u)
+			c.count(u, 1)
 		}
 		if u == last {
 			return nil

@@ -40,7 +40,9 @@ type connection struct {
 	subscriptions map[int64]*subscription
 	byID          map[string][]*subscription
 	// unacked has the deliveries that an ACK may name by each key, oldest first.
-	unacked      map[string][]*unacked
+	unacked map[string][]*unacked
+	// mostUnacked is the greatest length that unacked has had.
+	mostUnacked  int
 	transactions map[string]*transaction
 	// serial numbers subscriptions, transactions and deliveries.
 	serial int64

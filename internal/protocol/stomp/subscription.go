@@ -47,6 +47,9 @@ type subscription struct {
 	unacked  list.List
 }
 
+// subscriptionBytes is the memory of a subscription, with its entries in the connection's maps and without its id.
+const subscriptionBytes = 320
+
 // ActiveMQ's default windows.
 const (
 	queuePrefetch   = 1000
@@ -117,6 +120,7 @@ func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *model.Consume
 		return
 	}
 	c.byID[s.id] = append(c.byID[s.id], s)
+	c.Session.Memory().Add(subscriptionBytes + len(s.id))
 	start := func() {
 		if !s.stopped.Load() && !c.Session.Closed() {
 			s.consumer.SetPrefetch(prefetch)
@@ -224,6 +228,7 @@ func (c *connection) closeSubscription(s *subscription, written bool) {
 	for s.unacked.Len() > 0 {
 		c.forget(s.unacked.Front().Value.(*unacked))
 	}
+	c.Session.Memory().Add(-subscriptionBytes - len(s.id))
 	delete(c.subscriptions, s.serial)
 	if c.byID[s.id] = slices.DeleteFunc(c.byID[s.id], func(o *subscription) bool { return o == s }); len(c.byID[s.id]) == 0 {
 		delete(c.byID, s.id)

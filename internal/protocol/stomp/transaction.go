@@ -65,7 +65,11 @@ func (c *connection) transact(f *wire.Frame, asked receipt) {
 		c.lostSends--
 	}
 	commit := f.Command == "COMMIT"
+	c.Session.Memory().Add(-len(name))
 	done := func(err error) {
+		for _, u := range tx.acked {
+			c.count(u, -1)
+		}
 		if !commit || err != nil {
 			for _, u := range slices.Backward(tx.acked) {
 				c.expectAck(u)
@@ -92,6 +96,7 @@ func (c *connection) begin(name string) error {
 	err := c.Session.Begin(tx.id)
 	if err == nil {
 		c.transactions[name] = tx
+		c.Session.Memory().Add(len(name))
 	}
 	return err
 }

@@ -193,6 +193,12 @@ func (p *Pebble) Flush() error {
 // DiskBytes implements KV.
 func (p *Pebble) DiskBytes() uint64 { return p.db.Metrics().DiskSpaceUsage() }
 
+// MemoryBytes is the size of the block cache and the memtables.
+func (p *Pebble) MemoryBytes() int64 {
+	m := p.db.Metrics()
+	return m.BlockCache.Size + int64(m.MemTable.Size+m.MemTable.ZombieSize)
+}
+
 // Close implements KV. What was not flushed is lost.
 func (p *Pebble) Close() error { return p.db.Close() }
 

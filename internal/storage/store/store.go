@@ -253,6 +253,9 @@ func (s *Store) Usage() Usage {
 // disk.
 func (s *Store) WrittenBytes() int64 { return s.buffer.total }
 
+// BufferedBytes is the size of the write buffer.
+func (s *Store) BufferedBytes() int { return s.buffer.bytes }
+
 // Flush makes what was written out durable. Any goroutine may call it.
 func (s *Store) Flush() error { return s.kv.Flush() }
 

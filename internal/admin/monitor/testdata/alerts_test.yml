@@ -16,6 +16,8 @@ tests:
       - {series: keelmq_blocked_producers, values: 0x20}
       - {series: 'keelmq_limit_used{limit="cache"}', values: 100x20}
       - {series: 'keelmq_limit_max{limit="cache"}', values: 100x20}
+      - {series: 'keelmq_memory_share_used_bytes{share="cache"}', values: 100x20}
+      - {series: 'keelmq_memory_share_max_bytes{share="cache"}', values: 100x20}
       - {series: keelmq_oldest_transaction_age_seconds, values: 2x20}
       - {series: 'keelmq_queue_oldest_message_age_seconds{queue="orders"}', values: 3x20}
       - {series: 'keelmq_queue_oldest_message_age_seconds{queue="ActiveMQ.DLQ"}', values: 9000x20}
@@ -44,6 +46,8 @@ tests:
       - {series: keelmq_blocked_producers, values: 2x20}
       - {series: 'keelmq_limit_used{limit="consumers"}', values: 90x20}
       - {series: 'keelmq_limit_max{limit="consumers"}', values: 100x20}
+      - {series: 'keelmq_memory_share_used_bytes{share="clients"}', values: 90x20}
+      - {series: 'keelmq_memory_share_max_bytes{share="clients"}', values: 100x20}
       - {series: keelmq_oldest_transaction_age_seconds, values: 0+60x20}
       - {series: 'keelmq_queue_oldest_message_age_seconds{queue="orders"}', values: 600+60x20}
       - {series: keelmq_queue_quota_used_ratio, values: 0.9x20}
@@ -55,7 +59,7 @@ tests:
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 15m
-        exp_samples: [{labels: "{}", value: 15}]
+        exp_samples: [{labels: "{}", value: 16}]
     alert_rule_test:
       - alertname: KeelMQQueueNotDraining
         eval_time: 15m

@@ -67,7 +67,7 @@ func (p *process) config() node.Config {
 	env := &node.Environment{Scheduler: p, Databases: simdisk.Databases{Disk: m.disk}, StartPeers: p.startPeers, Tuning: p.plan.tuning, Observer: p}
 	// No two clocks run at quite the same rate.
 	env.Tuning.TickPeriod = tickPeriod*19/20 + p.upTo(tickPeriod/10)
-	cfg := node.Config{FS: m.disk, Dir: simdisk.DataDir, Broker: p.plan.broker, Logger: p.logger(m.Name), Environment: env}
+	cfg := node.Config{FS: m.disk, Dir: simdisk.DataDir, MemoryBytes: p.plan.broker.MemoryBytes, Broker: p.plan.broker, Logger: p.logger(m.Name), Environment: env}
 	if p.plan.clustered {
 		list := peer.List(mapped(p.wanted(), (*machine).nodeAddress))
 		if !slices.Contains(list, m.nodeAddress()) {

@@ -153,6 +153,7 @@ func (db *Database) GetFlushed(key []byte) ([]byte, error) { return db.get(db.fl
 func (db *Database) NewBatch(int) store.Batch              { return &batch{db: db} }
 func (*Database) DiskBytes() uint64                        { return 0 }
 func (*Database) Ranges(int64) []store.Range               { return make([]store.Range, 1) }
+func (*Database) MemoryBytes() int64                       { return 0 }
 func (*Database) CompactIfDue()                            {}
 
 func (db *Database) Close() error {

@@ -1,0 +1,52 @@
+package memory
+
+import "github.com/keelmq/keelmq/internal/model"
+
+// These are what each thing costs, with its entries in maps and lists and without its names.
+// TestChargesCoverWhatThingsReallyCost in package server measures them, and fails if one is too low.
+const (
+	// ConnectionBytes is a connection inside the broker. The transport charges for the socket.
+	ConnectionBytes = 1024
+	producerBytes   = 384
+	consumerBytes   = 640
+	// AttachmentBytes ties a consumer to one queue, and includes a reader of that queue.
+	AttachmentBytes = 512
+	// BindingBytes ties a subscriber to its topics, and includes the subscriber's queue.
+	BindingBytes      = 1024
+	queueBytes        = 768
+	destinationBytes  = 640
+	subscriptionBytes = 640
+	TransactionBytes  = 1024
+	// DeliveryBytes is an unsettled message inside the broker. A protocol charges for what it keeps besides.
+	DeliveryBytes  = 128
+	DedupKeyBytes  = 96
+	sequencesBytes = 512
+	// selectorFactor is the size of a parsed selector, for each byte of its text.
+	selectorFactor = 24
+)
+
+// ProducerBytes is the cost of a producer. to is zero if each message names its own destination.
+func ProducerBytes(handle model.Handle, to model.Destination) int {
+	return producerBytes + len(handle.Connection) + len(to.Name)
+}
+
+// ConsumerBytes is the cost of a consumer, without its attachments.
+func ConsumerBytes(spec *model.ConsumerSpec) int {
+	return consumerBytes + 2*len(spec.Destination.Name) + len(spec.Subscription) + selectorFactor*len(model.SelectorText(spec.Selector))
+}
+
+// DestinationBytes is the cost of a queue or a topic.
+func DestinationBytes(name model.Destination) int {
+	if name.IsQueue() {
+		return destinationBytes + queueBytes + len(name.Name)
+	}
+	return destinationBytes + len(name.Name)
+}
+
+// SubscriptionBytes is the cost of a durable subscription, without its binding.
+func SubscriptionBytes(clientID, name string, topic model.Destination, selector string) int {
+	return subscriptionBytes + len(clientID) + len(name) + 2*len(topic.Name) + selectorFactor*len(selector)
+}
+
+// SequencesBytes is the cost of remembering which numbers a producer has sent.
+func SequencesBytes(producer model.Handle) int { return sequencesBytes + len(producer.Connection) }

@@ -1,0 +1,98 @@
+// Package memory divides the broker's memory into shares, and counts what each share holds.
+//
+// The table in this file is the only place that divides the memory setting. Budget counts the
+// shares that the broker's lock guards, and Process counts those that other goroutines use.
+package memory
+
+// Purpose names one share of the memory setting.
+type Purpose uint8
+
+// The purposes.
+const (
+	// Program is the binary's own pages, which Go's memory limit does not cover.
+	Program Purpose = iota
+	// Collector is the garbage between two collections, and the Go runtime's bookkeeping.
+	// A single message that is larger than its own share also takes its room from here.
+	Collector
+	// Store is the database's block cache and memtables.
+	Store
+	// WriteBuffer is the store's write buffer, with the records that it points into.
+	WriteBuffer
+	// Log is the records that are on their way to the journal and the store.
+	Log
+	// Cache is the messages that are kept ready for consumers.
+	Cache
+	// Output is the deliveries that wait for a socket.
+	Output
+	// Transactions is the sends of open transactions.
+	Transactions
+	// WaitingSends is the sends that wait for room in a queue or on the disk.
+	WaitingSends
+	// Retained is the topics' last messages.
+	Retained
+	// Rejections is the rejected messages whose dead letters wait for room on the disk.
+	Rejections
+	// Frames is the large frames and HTTP bodies that are being read or built.
+	Frames
+	// UnsizedFrames is the start of the large frames that do not state their size.
+	UnsizedFrames
+	// LargeMessages is the large messages that are on their way from the store to a client.
+	LargeMessages
+	// Deliveries is what is remembered about unsettled messages. It may borrow from Clients.
+	Deliveries
+	// Clients is the Pool for connections, consumers, destinations and whatever else clients create.
+	Clients
+
+	purposeCount
+)
+
+// table sums to 100.
+var table = [purposeCount]struct {
+	name    string
+	percent int64
+}{
+	Program:       {"program", 5},
+	Collector:     {"collector", 15},
+	Store:         {"store", 10},
+	WriteBuffer:   {"write-buffer", 8},
+	Log:           {"log", 3},
+	Cache:         {"cache", 5},
+	Output:        {"output", 2},
+	Transactions:  {"transactions", 1},
+	WaitingSends:  {"waiting-sends", 1},
+	Retained:      {"retained", 1},
+	Rejections:    {"rejections", 1},
+	Frames:        {"frames", 4},
+	UnsizedFrames: {"unsized-frames", 1},
+	LargeMessages: {"large-messages", 3},
+	Deliveries:    {"deliveries", 1},
+	Clients:       {"clients", 39},
+}
+
+// String is the share's name in errors, metrics and the manual.
+func (p Purpose) String() string { return table[p].name }
+
+// minProgramBytes is what the program needs however small the memory setting is. It gets no more than half.
+const minProgramBytes = 24 << 20
+
+// Of returns the share's size for a memory setting. If the program's percentage is too little for it, the other shares shrink in proportion.
+func (p Purpose) Of(memoryBytes int64) int64 {
+	programPercent := table[Program].percent
+	programBytes := max(memoryBytes*programPercent/100, min(minProgramBytes, memoryBytes/2))
+	if p == Program {
+		return programBytes
+	}
+	return (memoryBytes - programBytes) * table[p].percent / (100 - programPercent)
+}
+
+// GoLimit is the limit for the Go runtime. The runtime's limit is soft, so a third of the collector's
+// share is left outside it, for a collection that runs late.
+func GoLimit(memoryBytes int64) int64 {
+	return memoryBytes - Program.Of(memoryBytes) - Collector.Of(memoryBytes)/3
+}
+
+// Gauge is how much of one share is in use.
+type Gauge struct {
+	Purpose               Purpose
+	UsedBytes, LimitBytes int64
+}
