@@ -21,7 +21,7 @@ type driver struct {
 
 	// mu is the broker's lock. It guards the term's broker and the fields of this block.
 	mu *lock.Timed
-	// term is set while this node leads. Only the log's goroutine changes it, and so may read it without the lock.
+	// term is set while this node leads. Only the log's step changes it, and so may read it without the lock.
 	term *Term
 	// termReady is closed, and replaced, when a term starts to serve.
 	termReady chan struct{}
@@ -31,6 +31,7 @@ type driver struct {
 	// alarmAt is when alarm is due, or zero.
 	alarmAt  time.Time
 	shortage shortage
+	offer    stepOffer
 
 	// serving is term, once its broker has started.
 	serving atomic.Pointer[Term]
@@ -144,7 +145,10 @@ func (d *driver) commit(p raftlog.Progress) {
 		}
 	}
 	if own > 0 {
-		t.callLocked(func(b *broker.Broker) { b.Committed(own) })
+		t.callLocked(func(b *broker.Broker) {
+			d.offer.noteCommit(b.HasRecords())
+			b.Committed(own)
+		})
 	} else if len(p.Committed) > 0 {
 		d.updateThrottles()
 	}

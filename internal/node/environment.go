@@ -133,6 +133,8 @@ type Observer interface {
 	Pause(Place)
 
 	Ticked()
+	// ReaderSteps says that a connection's reader is about to run the log's step.
+	ReaderSteps()
 	StatusPublished(raftlog.Status)
 	MessageRefused(error)
 	Proposing(*Term, []record.Record)

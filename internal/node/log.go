@@ -27,7 +27,8 @@ type logLoop struct {
 	node *Node
 	wake sched.Signal
 
-	// owner guards raft. The log's goroutine holds it, except while that goroutine needs the broker's lock.
+	// owner guards raft. The log's goroutine holds it, and lets go in two cases. In a cluster it does so while it needs the
+	// broker's lock, for the stand-in of lease.go. On a lone broker it does so while it is idle, for a reader: see alone.go.
 	owner lock.Waiting
 	raft  *raftlog.Log
 	// released is the index up to which the journal has been allowed to drop entries.
@@ -67,29 +68,16 @@ func (l *logLoop) run() error {
 			return err
 		}
 	}
-	l.owner.Lock()
-	defer l.owner.Unlock()
+	l.owner.Lock() // and never unlocked at the end, so that nobody uses a log that is being closed
 	ticks, replayEnd := l.newTicker(l.env.Tuning.TickPeriod, l.wake), l.raft.Status().LastIndex
 	for ticked := false; ; {
-		if cluster != nil {
-			cluster.beforeAdvance()
-		}
-		if err := l.propose(); err != nil {
+		if err := l.step(ticked); err != nil {
 			return err
 		}
-		progress, err := l.advance(ticked)
-		if err != nil {
-			return err
-		}
-		l.withBroker(func() { l.commit(progress) })
-		if cluster != nil {
-			cluster.afterAdvance(progress)
-		}
-		replaying := l.committed.Load() < replayEnd
-		if replaying && l.awaitStore() || progress.More {
+		if replaying := l.committed.Load() < replayEnd; replaying && l.awaitStore() {
 			l.wake.Notify()
 		}
-		if !l.wait(l.wake, l.Done()) {
+		if !l.awaitWork() {
 			return nil
 		}
 		if ticked = ticks.due(l.now()); ticked && cluster != nil {
@@ -98,6 +86,40 @@ func (l *logLoop) run() error {
 			l.tick()
 		}
 	}
+}
+
+// step is one round of the log. The caller holds owner.
+func (l *logLoop) step(ticked bool) error {
+	cluster := l.node.cluster
+	if cluster != nil {
+		cluster.beforeAdvance()
+	}
+	if err := l.propose(); err != nil {
+		return err
+	}
+	progress, err := l.advance(ticked)
+	if err != nil {
+		return err
+	}
+	l.withBroker(func() { l.commit(progress) })
+	if cluster != nil {
+		cluster.afterAdvance(progress)
+	}
+	if progress.More {
+		l.wake.Notify()
+	}
+	return nil
+}
+
+// awaitWork reports false once the node stops.
+func (l *logLoop) awaitWork() bool {
+	if l.node.cluster != nil {
+		return l.wait(l.wake, l.Done())
+	}
+	l.owner.Unlock()
+	l.wait(l.wake, l.Done())
+	l.owner.Lock()
+	return l.ctx.Err() == nil
 }
 
 func (l *logLoop) tick() {
@@ -159,9 +181,11 @@ func (l *logLoop) commit(progress raftlog.Progress) {
 
 // withBroker runs f, which takes the broker's lock and so may wait long. Meanwhile cluster.standIn may use the log.
 func (l *logLoop) withBroker(f func()) {
-	l.brokerWaits.Add(1)
-	l.owner.Unlock()
-	defer l.owner.Lock()
+	if l.node.cluster != nil {
+		l.brokerWaits.Add(1)
+		l.owner.Unlock()
+		defer l.owner.Lock()
+	}
 	l.pause(LogNeedsBroker)
 	f()
 }

@@ -19,7 +19,7 @@ type Term struct {
 	number uint64
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	// uncommittedBytes is what has been proposed and has not committed. The log's goroutine changes it.
+	// uncommittedBytes is what has been proposed and has not committed. The log's step changes it.
 	uncommittedBytes atomic.Int64
 
 	// The broker's lock guards the rest.
@@ -116,7 +116,7 @@ func (t *Term) reportDisk(b *broker.Broker) {
 func (t *Term) handOff() {
 	d, b, in := t.driver, t.broker, &t.driver.inbox
 	if b.HasRecords() && t.mayPropose() {
-		d.node.log.wake.Notify()
+		d.requestStep()
 	}
 	queued, asked := len(in.unlogged), len(in.reads)
 	in.unlogged, in.reads = b.TakeStoreWork(in.unlogged, in.reads)

@@ -50,17 +50,25 @@ func readRequests[R, O any](c *Conn[O], p Protocol[R, O]) error {
 
 // handleBatch makes one locked call, and one more after each pause.
 func handleBatch[R, O any](c *Conn[O], p Protocol[R, O], batch []R) error {
-	if err := throttleSends(c, p, batch); err != nil {
+	sends := countSends(p, batch)
+	if err := throttleSends(c, sends); err != nil {
 		return err
 	}
-	for len(batch) > 0 {
-		if !c.term.Call(func(*broker.Broker) {
-			for ; len(batch) > 0 && !c.Session.Paused() && !p.Paused(); batch = batch[1:] {
-				if !c.Session.Aborted() || p.IsSend(&batch[0]) {
-					p.Handle(batch[0])
-				}
+	handle := func(*broker.Broker) {
+		for ; len(batch) > 0 && !c.Session.Paused() && !p.Paused(); batch = batch[1:] {
+			if !c.Session.Aborted() || p.IsSend(&batch[0]) {
+				p.Handle(batch[0])
 			}
-		}) {
+		}
+	}
+	for len(batch) > 0 {
+		var called bool
+		if sends > 1 {
+			called = c.term.Call(handle) // more are likely to arrive during the sync, so go on reading
+		} else {
+			called = c.term.CallAndCommit(handle)
+		}
+		if !called {
 			return ErrStopped
 		}
 		if len(batch) > 0 {
@@ -74,14 +82,17 @@ func handleBatch[R, O any](c *Conn[O], p Protocol[R, O], batch []R) error {
 	return nil
 }
 
-// throttleSends waits while the disk is behind, if the batch has a send.
-func throttleSends[R, O any](c *Conn[O], p Protocol[R, O], batch []R) error {
-	sends := 0
+func countSends[R, O any](p Protocol[R, O], batch []R) (sends int) {
 	for i := range batch {
 		if p.IsSend(&batch[i]) {
 			sends++
 		}
 	}
+	return sends
+}
+
+// throttleSends waits while the disk is behind, if there are sends.
+func throttleSends[O any](c *Conn[O], sends int) error {
 	switch sends {
 	case 0:
 		return nil

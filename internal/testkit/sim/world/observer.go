@@ -22,6 +22,7 @@ var (
 	snapshotsToNew     = counter("cluster: snapshot installed by a new node")
 	snapshotsToLagging = counter("cluster: snapshot installed by a lagging node")
 	busyTicks          = counter("cluster: a leader ticked while its broker was busy")
+	readerSteps        = counter("node: a reader ran the log's step")
 	logHeldBack        = counter("node: log waited for the store")
 	pagesRead          = counter("node: page read from the store")
 	storesStalled      = counter("node: store stalled")
@@ -48,6 +49,8 @@ func (p *process) Ticked() {
 		p.count(busyTicks)
 	}
 }
+
+func (p *process) ReaderSteps() { p.count(readerSteps) }
 
 // tookMessages is called in each round of the log.
 func (p *process) tookMessages(messages []raftlog.Message) {
