@@ -82,7 +82,7 @@ func (j *Journal) openWriter(s *segment, path string) (writer, error) {
 	if err != nil {
 		return writer{}, errors.Join(fmt.Errorf("open a journal file: %w", err), file.Close())
 	}
-	return writer{file: file, segment: s, fileBytes: info.Size()}, nil
+	return writer{file: file, segment: s, fileBytes: info.Size(), direct: setDirect(file, true)}, nil
 }
 
 // roll continues the log in a new segment, and seals the old one. The new header holds entries, which follow the

@@ -1,8 +1,10 @@
 package journal
 
 import (
+	"errors"
 	"fmt"
-	"slices"
+	"syscall"
+	"unsafe"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -25,8 +27,11 @@ type writer struct {
 	segment   *segment
 	fileBytes int64
 	fillLimit int64 // zeros are not written beyond this offset
+	// direct is set while writes bypass the page cache, which saves a copy and the kernel's work on dirty pages.
+	// They still need a sync, for the device's own cache and for the file's size.
+	direct bool
 
-	buf     []byte // whole sectors; the last is being filled
+	buf     []byte // whole sectors, aligned in memory for direct writes; the last is being filled
 	bufAt   int64  // where buf goes in the file
 	current sector
 	err     error
@@ -66,7 +71,7 @@ func (w *writer) finish() (int64, error) {
 	w.stamp()
 	end := w.bufAt + int64(len(w.buf))
 	if end > w.fileBytes && end < w.fillLimit && end-w.segment.end <= maxFillBatchBytes {
-		w.buf = append(w.buf, make([]byte, min(fillAheadBytes, w.fillLimit-end))...)
+		clear(w.extend(int(min(fillAheadBytes, w.fillLimit-end))))
 	}
 	if w.flush(); w.err != nil {
 		return 0, fmt.Errorf("write journal file %s: %w", w.segment.path, w.err)
@@ -77,8 +82,18 @@ func (w *writer) finish() (int64, error) {
 	return end, nil
 }
 
-func (w *writer) addSector() {
-	w.buf = slices.Grow(w.buf, sectorBytes)[:len(w.buf)+sectorBytes]
+func (w *writer) addSector() { w.extend(sectorBytes) }
+
+// extend lengthens buf, and returns the new part, which may hold old bytes.
+func (w *writer) extend(bytes int) []byte {
+	used := len(w.buf)
+	if used+bytes > cap(w.buf) {
+		grown := make([]byte, max(used+bytes, min(2*used, maxWriteBytes))+sectorBytes)
+		toAlignment := -uintptr(unsafe.Pointer(unsafe.SliceData(grown))) % sectorBytes
+		w.buf = append(grown[toAlignment:toAlignment], w.buf...)
+	}
+	w.buf = w.buf[:used+bytes]
+	return w.buf[used:]
 }
 
 func (w *writer) stamp() {
@@ -88,6 +103,11 @@ func (w *writer) stamp() {
 
 func (w *writer) flush() {
 	if w.err == nil {
+		_, w.err = w.file.WriteAt(w.buf, w.bufAt)
+	}
+	// EINVAL means that the device needs a coarser alignment, or that the file system takes no direct writes after all.
+	if w.direct && errors.Is(w.err, syscall.EINVAL) && setDirect(w.file, false) {
+		w.direct = false
 		_, w.err = w.file.WriteAt(w.buf, w.bufAt)
 	}
 	w.bufAt += int64(len(w.buf))

@@ -136,6 +136,7 @@ func (f *file) Stat() (vfs.FileInfo, error) {
 func (*file) Close() error                  { return nil }
 func (f *file) Write(p []byte) (int, error) { return f.WriteAt(p, int64(len(f.cached))) }
 func (f *file) Sync() error                 { return f.SyncData() }
+func (f *file) Fd() uintptr                 { return vfs.InvalidFd }
 
 func (f *file) Read(p []byte) (int, error) {
 	n, err := f.ReadAt(p, int64(f.offset))
