@@ -25,7 +25,8 @@ const (
 
 // stepMessages gives the log the queued appends that now have room, and then the messages that have arrived.
 func (c *cluster) stepMessages(arrived []raftlog.Message) {
-	q, stepped := &c.appends, 0
+	// What has committed under the stand-in is on its way to the store too.
+	q, stepped := &c.appends, c.log.raft.HeldBytes()
 	stepAppend := func(m raftlog.Message, bytes int) bool {
 		if c.node.store.behindBy(followerBacklogs*c.env.Tuning.BacklogBytes-stepped) || !c.node.disk.fitsEntries(stepped+bytes) {
 			return false

@@ -55,6 +55,7 @@ type cluster struct {
 	ports     ports
 	disks     *diskReports
 	snapshots *snapshots
+	standIn   *standIn
 
 	published atomic.Pointer[publishedStatus]
 	// leaseEnd is the uptime at which the lease expires, or zero if this node needs none. See lease.go.
@@ -91,6 +92,7 @@ type publishedStatus struct {
 func newCluster(n *Node) *cluster {
 	c := &cluster{runner: n.runner, ClusterConfig: *n.cfg.Cluster, node: n, log: n.log, peersStarted: make(chan struct{})}
 	c.ports.runner, c.ports.changed = n.runner, make(chan struct{})
+	c.standIn = &standIn{cluster: c, wake: n.newSignal()}
 	c.disks = &diskReports{runner: n.runner, cluster: c, wake: n.newSignal(), byName: map[string]diskReport{}}
 	c.snapshots = &snapshots{runner: n.runner, cluster: c, sending: map[uint64]context.CancelFunc{}, receiving: lock.Waiting{Scheduler: n.env.Scheduler}}
 	return c
@@ -133,7 +135,7 @@ func (c *cluster) start() {
 	})
 	close(c.peersStarted)
 	c.spawn(c.runLeaseWatch)
-	c.spawn(c.runStandIn)
+	c.spawn(c.standIn.run)
 	c.spawn(c.disks.run)
 }
 

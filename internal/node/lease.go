@@ -19,6 +19,7 @@ const stuckElections = 12
 var (
 	ErrLeaseExpired = fmt.Errorf("%w: it was paused, or stuck on its disk, for long enough that another may lead", ErrNotLeader)
 	ErrStoreStuck   = fmt.Errorf("%w: its store is stuck", ErrNotLeader)
+	errBrokerStuck  = fmt.Errorf("%w: a call into its broker is stuck", ErrNotLeader)
 	errNoCommit     = fmt.Errorf("%w: too few members take its entries, because their disks are full or their stores are stuck", ErrNotLeader)
 )
 
@@ -43,11 +44,20 @@ func (c *cluster) runLeaseWatch() error {
 // it had not proposed. A new broker in the same Raft term would propose records that do not follow from the log.
 func (c *cluster) renewLease() {
 	now := c.now()
+	c.resignIfEnded(c.node.driver.term, now)
+	c.extendLease(now)
+}
+
+// resignIfEnded takes the current term, or nil.
+func (c *cluster) resignIfEnded(t *Term, now time.Time) {
 	if c.leaseExpired(now) {
-		c.resign(ErrLeaseExpired)
-	} else if t := c.node.driver.term; t != nil && t.ctx.Err() != nil {
-		c.resign(context.Cause(t.ctx))
+		c.resign(t, ErrLeaseExpired)
+	} else if t != nil && t.ctx.Err() != nil {
+		c.resign(t, context.Cause(t.ctx))
 	}
+}
+
+func (c *cluster) extendLease(now time.Time) {
 	if c.voters > 1 {
 		c.leaseEnd.Store(c.uptime(now) + int64(c.ElectionTimeout))
 	} else {
@@ -55,9 +65,9 @@ func (c *cluster) renewLease() {
 	}
 }
 
-// resign is for the log's goroutine.
-func (c *cluster) resign(cause error) {
-	if t := c.node.driver.term; t != nil {
+// resign takes the current term, or nil. The caller holds log.owner.
+func (c *cluster) resign(t *Term, cause error) {
+	if t != nil {
 		t.cancel(cause)
 	}
 	if c.ctx.Err() == nil && c.log.raft.Resign() {
@@ -65,15 +75,19 @@ func (c *cluster) resign(cause error) {
 	}
 }
 
-// tick skips Raft's tick while the store is stuck. The node then neither leads nor starts an election.
-func (c *cluster) tick() {
-	c.publishDue = true
-	switch {
+// tick follows each wait of the log's goroutine. If the stand-in has taken the last tick, it only makes that tick's checks.
+// It skips Raft's tick while the store is stuck. The node then neither leads nor starts an election.
+func (c *cluster) tick(due bool) {
+	if !due && !c.standIn.ticked {
+		return
+	}
+	c.publishDue, c.standIn.ticked = true, false
+	switch t := c.node.driver.term; {
 	case c.voters > 1 && c.node.store.stuckFor() > stuckElections*c.ElectionTimeout:
-		c.resign(ErrStoreStuck)
+		c.resign(t, ErrStoreStuck)
 	case c.commitIsOverdue():
-		c.resign(errNoCommit)
-	default:
+		c.resign(t, errNoCommit)
+	case due:
 		c.log.tick()
 	}
 }
@@ -87,42 +101,4 @@ func (c *cluster) commitIsOverdue() bool {
 	}
 	c.ticksWithoutCommit++
 	return time.Duration(c.ticksWithoutCommit)*tickPeriod > stuckElections*c.ElectionTimeout
-}
-
-// runStandIn keeps a leader's heartbeats going while the log's goroutine waits for the broker's lock,
-// which costly selectors can hold for seconds. The next leader would meet the same selectors,
-// so an election would gain nothing. A broker that makes no progress still loses the leadership.
-func (c *cluster) runStandIn() error {
-	var waits, progress uint64
-	progressed := c.now()
-	return c.every(tickPeriod, c.newSignal(), func() error {
-		waitsBefore, progressBefore := waits, progress
-		waits, progress = c.log.brokerWaits.Load(), c.node.driver.progress.Load()
-		if waits != waitsBefore || progress != progressBefore {
-			progressed = c.now()
-		}
-		if waits != waitsBefore || c.since(progressed) > stuckElections*c.ElectionTimeout || !c.log.owner.TryLock() {
-			return nil
-		}
-		defer c.log.owner.Unlock()
-		return c.standIn()
-	})
-}
-
-// standIn does the part of the log's round that does not need the broker. What commits meanwhile
-// stays in the log until the next Advance. The caller holds log.owner.
-func (c *cluster) standIn() (err error) {
-	t, now := c.node.driver.servingTerm(), c.now()
-	if t == nil || c.voters <= 1 || c.leaseExpired(now) {
-		return nil
-	}
-	c.leaseEnd.Store(c.uptime(now) + int64(c.ElectionTimeout))
-	c.takeArrivals()
-	c.log.tick()
-	leading := false
-	if c.paths.sync.Do(func() { leading, err = c.log.raft.KeepAlive(t.number) }); !leading && err == nil {
-		t.cancel(ErrNotLeader)
-	}
-	c.log.wake.Notify()
-	return err
 }

@@ -28,18 +28,19 @@ type logLoop struct {
 	wake sched.Signal
 
 	// owner guards raft. The log's goroutine holds it, and lets go in two cases. In a cluster it does so while it needs the
-	// broker's lock, for the stand-in of lease.go. On a lone broker it does so while it is idle, for a reader: see alone.go.
+	// broker's lock, for the stand-in of standin.go. On a lone broker it does so while it is idle, for a reader: see alone.go.
 	owner lock.Waiting
 	raft  *raftlog.Log
+	ticks *ticker
 	// released is the index up to which the journal has been allowed to drop entries.
 	released uint64
+	// brokerWaits counts the times that the log's goroutine has left owner to the stand-in.
+	brokerWaits uint64
 
 	// committed is the last committed index that was handed to the store.
 	committed atomic.Uint64
 	// journalBytes is the part of the journal that waits for the store to flush.
 	journalBytes atomic.Int64
-	// brokerWaits counts the times that the log's goroutine has let go of owner.
-	brokerWaits atomic.Uint64
 }
 
 func newLogLoop(n *Node) *logLoop {
@@ -69,7 +70,11 @@ func (l *logLoop) run() error {
 		}
 	}
 	l.owner.Lock() // and never unlocked at the end, so that nobody uses a log that is being closed
-	ticks, replayEnd := l.newTicker(l.env.Tuning.TickPeriod, l.wake), l.raft.Status().LastIndex
+	l.ticks = l.newTicker(l.env.Tuning.TickPeriod, l.wake)
+	if cluster != nil {
+		cluster.standIn.wake.NotifyAfter(l.ticks.period + standInDelay)
+	}
+	replayEnd := l.raft.Status().LastIndex
 	for ticked := false; ; {
 		if err := l.step(ticked); err != nil {
 			return err
@@ -80,8 +85,8 @@ func (l *logLoop) run() error {
 		if !l.awaitWork() {
 			return nil
 		}
-		if ticked = ticks.due(l.now()); ticked && cluster != nil {
-			cluster.tick()
+		if ticked = l.tickDue(); cluster != nil {
+			cluster.tick(ticked)
 		} else if ticked {
 			l.tick()
 		}
@@ -100,6 +105,9 @@ func (l *logLoop) step(ticked bool) error {
 	progress, err := l.advance(ticked)
 	if err != nil {
 		return err
+	}
+	if cluster != nil {
+		cluster.standIn.noteAdvance(progress.Leading, progress.Term)
 	}
 	l.withBroker(func() { l.commit(progress) })
 	if cluster != nil {
@@ -120,6 +128,16 @@ func (l *logLoop) awaitWork() bool {
 	l.wait(l.wake, l.Done())
 	l.owner.Lock()
 	return l.ctx.Err() == nil
+}
+
+// tickDue reports whether the caller, who holds owner, has to tick Raft now.
+func (l *logLoop) tickDue() bool {
+	now := l.now()
+	due := l.ticks.due(now)
+	if cluster := l.node.cluster; due && cluster != nil {
+		cluster.standIn.wake.NotifyAfter(l.ticks.next.Sub(now) + standInDelay)
+	}
+	return due
 }
 
 func (l *logLoop) tick() {
@@ -179,10 +197,10 @@ func (l *logLoop) commit(progress raftlog.Progress) {
 	l.node.driver.commit(progress)
 }
 
-// withBroker runs f, which takes the broker's lock and so may wait long. Meanwhile cluster.standIn may use the log.
+// withBroker runs f, which takes the broker's lock and so may wait long. Meanwhile a cluster's stand-in may use the log.
 func (l *logLoop) withBroker(f func()) {
 	if l.node.cluster != nil {
-		l.brokerWaits.Add(1)
+		l.brokerWaits++
 		l.owner.Unlock()
 		defer l.owner.Lock()
 	}

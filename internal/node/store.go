@@ -34,7 +34,7 @@ type storeLoop struct {
 	unappliedBytes atomic.Int64
 	// logWaits is set when the log wants to be woken after the next applied entry.
 	logWaits atomic.Bool
-	// progressAt is the uptime at which the store's goroutine last made progress, or zero while it is idle.
+	// progressAt is the uptime at which the store's goroutine last made progress, or zero while it is idle or needs the broker's lock.
 	progressAt atomic.Int64
 }
 
@@ -116,6 +116,7 @@ func (s *storeLoop) doWork(work storeWork) (err error) {
 			return err
 		}
 		s.pause(StoreHasResult)
+		s.progressAt.Store(0) // a long locked call is not a stuck store
 		s.node.driver.deliverPage(work.term, page)
 	}
 	for _, task := range work.tasks {

@@ -98,3 +98,43 @@ func TestFollowerThatWakesIsSentItsEntriesOnce(t *testing.T) {
 		t.Errorf("five answers to heartbeats had the entry sent %d times", appends)
 	}
 }
+
+func TestNodeThatIsOnlyKeptAliveVotesAndStartsNoElection(t *testing.T) {
+	w := newNetwork(t, 1, 3, Config{})
+	w.write(1, 10)
+	w.converge()
+	old, busy, other := w.leader(), w.follower(1), w.follower(2)
+	w.crash(old)
+	w.inFlight = nil
+	keepAlive := func() {
+		if term, err := busy.KeepAlive(); term != 0 || err != nil {
+			t.Fatalf("the busy node leads term %d, with the error %v", term, err)
+		}
+	}
+	for range 100 {
+		if keepAlive(); len(w.inFlight) > 0 {
+			t.Fatalf("the busy node sends %v", w.inFlight[0].raft)
+		}
+	}
+	for range 100 {
+		keepAlive()
+		other.Tick()
+		w.deliver()
+	}
+	if !other.progress.Leading {
+		t.Error("the other node has not been elected")
+	}
+}
+
+func TestEntriesThatCommitUnderKeepAliveAreCountedUntilTheNextAdvance(t *testing.T) {
+	w := newNetwork(t, 1, 1, Config{})
+	n := w.leader()
+	must(t, w.propose(n, 1000))
+	if term, err := n.KeepAlive(); term != n.progress.Term || err != nil || n.HeldBytes() < 1000 {
+		t.Errorf("the node leads term %d and holds %d bytes, with the error %v", term, n.HeldBytes(), err)
+	}
+	before := n.store.Index
+	if w.advance(n); n.store.Index != before+1 || n.HeldBytes() != 0 {
+		t.Errorf("Advance returned %d entries and left %d bytes", n.store.Index-before, n.HeldBytes())
+	}
+}

@@ -125,12 +125,35 @@ func (l *Log) Advance() (Progress, error) {
 	return p, nil
 }
 
-// KeepAlive does the work of Advance for a leader whose caller is too busy to handle a Progress. The next Advance
-// returns the entries that committed meanwhile. KeepAlive reports whether this node still leads in the given term.
-func (l *Log) KeepAlive(term uint64) (leading bool, err error) {
-	err = l.guard(func() error { return l.fail(l.advance()) })
+// KeepAlive does the work of Tick and Advance for a caller that is too busy to handle a Progress. The next Advance returns
+// the entries that committed meanwhile. KeepAlive returns the term in which this node leads, or 0.
+//
+// A leader sends heartbeats. Any other node answers its leader and votes, but starts no election, since it could not serve.
+func (l *Log) KeepAlive() (leadingTerm uint64, err error) {
+	err = l.guard(func() error {
+		l.ticks++
+		l.tickedNow = true
+		if status := l.node.BasicStatus(); status.RaftState == raft.StateLeader {
+			l.node.Tick()
+		} else if status.Lead != raft.None && l.ticks-l.heardAt[status.Lead] >= int64(l.config.ElectionTicks) {
+			// Raft refuses votes until an election timeout of its own ticks has passed without word from the leader.
+			_ = l.node.ForgetLeader() // a follower never refuses
+		}
+		return l.fail(l.advance())
+	})
 	l.heartbeatAnswered = l.heartbeatAnswered[:0]
-	return err == nil && l.leading() && l.state.Term == term, err
+	if err != nil || !l.leading() {
+		return 0, err
+	}
+	return l.state.Term, nil
+}
+
+// HeldBytes returns the size of the committed entries that KeepAlive has left for the next Advance.
+func (l *Log) HeldBytes() (bytes int) {
+	for _, e := range l.out.Committed {
+		bytes += len(e.Data)
+	}
+	return bytes
 }
 
 func (l *Log) advance() error {

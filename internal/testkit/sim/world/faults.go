@@ -210,9 +210,10 @@ func (w *world) stallStore(m *machine) bool {
 }
 
 // occupyBroker stands for a long locked call, which keeps the log's goroutine waiting for the broker's lock.
+// It strikes followers too, since a call can outlast its term.
 func (w *world) occupyBroker(m *machine) bool {
 	p := m.process
-	return p != nil && p.serving() != nil && w.begin(&p.brokerBusyUntil)
+	return p != nil && p.node != nil && w.begin(&p.brokerBusyUntil)
 }
 
 // nearlyFillDisk leaves less than the reserve: either enough for the broker's own copying of messages, or not.

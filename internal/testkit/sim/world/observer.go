@@ -8,6 +8,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/node/peer"
+	"github.com/keelmq/keelmq/internal/node/sched"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/record"
 	"github.com/keelmq/keelmq/internal/storage/store"
@@ -22,6 +23,7 @@ var (
 	snapshotsToNew     = counter("cluster: snapshot installed by a new node")
 	snapshotsToLagging = counter("cluster: snapshot installed by a lagging node")
 	busyTicks          = counter("cluster: a leader ticked while its broker was busy")
+	busyFollowerTicks  = counter("cluster: a follower ticked while its broker was busy")
 	readerSteps        = counter("node: a reader ran the log's step")
 	logHeldBack        = counter("node: log waited for the store")
 	pagesRead          = counter("node: page read from the store")
@@ -32,6 +34,7 @@ func (p *process) Pause(place node.Place) {
 	if place == node.LogNeedsBroker {
 		if busy := p.brokerBusyUntil - p.now; busy > 0 {
 			p.sleep(busy)
+			p.checkTicks(p.now - busy)
 		}
 		return
 	}
@@ -44,9 +47,20 @@ func (p *process) Pause(place node.Place) {
 	}
 }
 
+// checkTicks ends a wait for the broker's lock. Only the disk or a frozen process may have delayed the ticks meanwhile.
+func (p *process) checkTicks(began time.Duration) {
+	disk, silence := p.machine.disk, p.now-max(began, p.tickedAt)
+	if p.plan.clustered && !anyClosed(&sched.Channels{p.node.Done()}) && silence > tickPeriod*3/2+10*p.plan.syncTime &&
+		max(disk.StalledUntil, disk.SlowUntil, p.life.frozenUntil)+2*time.Second < p.now {
+		p.violate(Hung, "node %s has not ticked for %s while its broker was busy", p.machine.Name, silence)
+	}
+}
+
 func (p *process) Ticked() {
-	if p.ticks++; p.now < p.brokerBusyUntil {
+	if p.ticks, p.tickedAt = p.ticks+1, p.now; p.now < p.brokerBusyUntil && p.serving() != nil {
 		p.count(busyTicks)
+	} else if p.now < p.brokerBusyUntil {
+		p.count(busyFollowerTicks)
 	}
 }
 

@@ -112,6 +112,12 @@ var bugs = []bug{
 		Stale, "after its log was silent",
 	},
 	{
+		"a stand-in only for leaders", "node/standin.go",
+		"if !s.log.tickDue() {",
+		"if PLANTED && s.ledTerm == 0 || !s.log.tickDue() {",
+		Hung, "has not ticked",
+	},
+	{
 		"a follower that ignores its store's backlog", "node/appends.go",
 		"if c.node.store.behindBy(",
 		"if !PLANTED && c.node.store.behindBy(",

@@ -47,6 +47,7 @@ type process struct {
 	// heardAt is when each peer's last message was taken, in ticks.
 	heardAt                map[uint64]int
 	ticks, votersChangedAt int
+	tickedAt               time.Duration
 }
 
 // run does what package server does.
