@@ -90,7 +90,7 @@ func (a *Accounts) Allows(user string, action model.Action, d model.Destination)
 		return false
 	}
 	for _, r := range acct.groups {
-		if r.of(action, d).covers(d.Name) {
+		for range r[action].Covering(d) {
 			return true
 		}
 	}

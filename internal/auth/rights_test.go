@@ -47,14 +47,15 @@ func TestPatternsAgreeWithTheBroker(t *testing.T) {
 		return strings.Join(segments, ".")
 	}
 	for range 2000 {
-		var tree patterns
+		group := Group{Name: "g"}
 		granted := []string{name(), name(), name()}
 		for _, pattern := range granted {
-			tree.add(pattern)
+			group.Read = append(group.Read, model.Destination{Kind: model.Queue, Name: pattern})
 		}
+		a := New([]User{{Name: "ann", Groups: []string{"g"}}}, []Group{group})
 		for range 20 {
 			asked := name()
-			if want := slices.ContainsFunc(granted, func(p string) bool { return model.Covers(p, asked) }); tree.covers(asked) != want {
+			if want := slices.ContainsFunc(granted, func(p string) bool { return model.Covers(p, asked) }); a.Allows("ann", model.Read, model.Destination{Kind: model.Queue, Name: asked}) != want {
 				t.Fatalf("%q cover %q: want %v", granted, asked, want)
 			}
 		}

@@ -128,17 +128,20 @@ func (s *Selector) UnmarshalText(text []byte) (err error) {
 func policyFunc(policies []Policy) func(model.Destination) model.Policy {
 	policies = slices.Clone(policies)
 	slices.SortStableFunc(policies, func(a, b Policy) int { return compareSpecificity(string(a.Queue+a.Topic), string(b.Queue+b.Topic)) })
+	kindOf := map[bool]model.DestinationKind{true: model.Queue, false: model.Topic}
+	var patterns model.NameTree[int]
+	for i, p := range policies {
+		patterns.Add(model.Destination{Kind: kindOf[p.Queue != ""], Name: string(p.Queue + p.Topic)}, i)
+	}
 	return func(d model.Destination) model.Policy {
-		name := d.Name
+		name := model.Destination{Kind: kindOf[d.IsQueue()], Name: d.Name}
 		if d.IsTemporary() {
-			name = ">" // its name is generated, so only the policy for ">" applies
+			name.Name = ">" // its name is generated, so only the policy for ">" applies
 		}
 		merged := model.DefaultPolicy()
-		for i := range policies {
-			// A subscription's topic may have wildcards, and then a policy must hold for all that it matches.
-			if p := &policies[i]; (p.Queue != "") == d.IsQueue() && model.Covers(string(p.Queue+p.Topic), name) {
-				p.apply(&merged)
-			}
+		// A subscription's topic may have wildcards, and then a policy must hold for all that it matches.
+		for _, i := range slices.Sorted(patterns.Covering(name)) {
+			policies[i].apply(&merged)
 		}
 		if d.IsTemporary() {
 			merged.Forward, merged.RemoveIdleAfter = nil, 0

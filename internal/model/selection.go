@@ -1,6 +1,7 @@
 package model
 
 import (
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -47,6 +48,19 @@ func (m *Meter) Selects(s *selector.Selector, h *Header, redeliveries int32) boo
 	}
 	m.spend(len(s.String()))
 	return s.Matches(&fields{header: h, redeliveries: redeliveries, meter: m})
+}
+
+// Candidates returns the items of an index whose selectors may match a message. The caller must not change the slice.
+func Candidates[T comparable](m *Meter, index *selector.Index[T], h *Header) []T {
+	if !index.HasKeyed() {
+		return index.Unkeyed()
+	}
+	return slices.Collect(index.Candidates(&fields{header: h, meter: m}))
+}
+
+// HasKey is selector.Selector.HasKey for a message.
+func (m *Meter) HasKey(s *selector.Selector, h *Header) bool {
+	return s.Keyed() && s.HasKey(&fields{header: h, meter: m})
 }
 
 // SelectorText returns "" for a nil selector.

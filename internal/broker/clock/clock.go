@@ -14,6 +14,9 @@ type Clock struct {
 	now     int64
 	uptime  time.Duration
 	timers  container.Heap[*Timer]
+	// later is the long work that waits for its next slice, oldest first. sliceDue is set if the first has waited since an earlier locked call.
+	later    []func()
+	sliceDue bool
 }
 
 // Timer is embedded in whatever waits, so that a cancelled wait leaves nothing behind.
@@ -32,8 +35,10 @@ func (t *Timer) Before(other *Timer) bool { return t.when < other.when }
 // New starts a term's clock.
 func New(now time.Time) *Clock { return &Clock{started: now, now: now.UnixMilli()} }
 
-// Advance sets the time. It fires no timer.
-func (c *Clock) Advance(now time.Time) { c.now, c.uptime = now.UnixMilli(), now.Sub(c.started) }
+// Advance sets the time, at the start of a locked call. It fires no timer.
+func (c *Clock) Advance(now time.Time) {
+	c.now, c.uptime, c.sliceDue = now.UnixMilli(), now.Sub(c.started), len(c.later) > 0
+}
 
 // Started is when the term began.
 func (c *Clock) Started() time.Time { return c.started }
@@ -56,8 +61,12 @@ func (c *Clock) Set(t *Timer, delay time.Duration) {
 // Stop does nothing if the timer is not set.
 func (c *Clock) Stop(t *Timer) { c.timers.Remove(t) }
 
-// FireDue fires the timers whose time has come, earliest first.
+// FireDue fires the timers whose time has come, earliest first. It also runs one slice of long work.
 func (c *Clock) FireDue() {
+	if c.sliceDue {
+		c.sliceDue = false
+		container.PopFront(&c.later)()
+	}
 	for c.timers.Len() > 0 && c.timers.Items()[0].when <= c.uptime {
 		t := c.timers.Items()[0]
 		c.timers.Remove(t)
@@ -65,5 +74,10 @@ func (c *Clock) FireDue() {
 	}
 }
 
-// Deadline is when the next timer is due. At least one must be set.
-func (c *Clock) Deadline() time.Time { return c.started.Add(c.timers.Items()[0].when) }
+// Deadline is when the next timer is due, or now if long work is waiting. At least one timer must be set.
+func (c *Clock) Deadline() time.Time {
+	if len(c.later) > 0 {
+		return c.started.Add(c.uptime)
+	}
+	return c.started.Add(c.timers.Items()[0].when)
+}

@@ -194,7 +194,9 @@ func (c *Consumer) Close(seen model.Seen) {
 	c.closed = true
 	c.stopPulling()
 	c.Client.consumers.Remove(c)
-	s.patterns.Remove(c)
+	for _, member := range c.members {
+		s.patterns.Remove(member, c)
+	}
 	s.count--
 	s.Memory.Pool.Add(memory.Consumers, -memory.ConsumerBytes(&c.Spec))
 	if c.binding != nil {

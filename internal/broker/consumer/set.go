@@ -9,6 +9,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // Set is all of a broker's consumers.
@@ -21,7 +22,7 @@ type Set struct {
 
 	count int
 	// patterns is the consumers with wildcards, which are attached to queues as those appear.
-	patterns container.Set[*Consumer]
+	patterns model.NameTree[*Consumer]
 	// polls is the consumers whose pull ends as soon as it is clear that no message is queued.
 	polls      container.Set[*Consumer]
 	dispatched uint64
@@ -47,7 +48,11 @@ func (s *Set) Dispatched() uint64 { return s.dispatched }
 
 // QueueAdded attaches the consumers whose patterns match a new queue.
 func (s *Set) QueueAdded(d *route.Destination) {
-	for _, c := range s.patterns.Items() {
+	var matching container.Set[*Consumer]
+	for c := range s.patterns.Matching(d.Name) {
+		matching.Add(c)
+	}
+	for _, c := range matching.Items() {
 		if c.Wants(d) {
 			c.attach(d.Queue, c.Spec.Selector)
 		}

@@ -120,8 +120,10 @@ func (c *Consumer) attachAll() {
 	for _, q := range c.queues() {
 		c.attach(q, c.Spec.Selector)
 	}
-	if c.hasPattern {
-		s.patterns.Add(c)
+	for _, member := range c.members {
+		if c.hasPattern && member.IsQueue() {
+			s.patterns.Add(member, c)
+		}
 	}
 	topics := slices.DeleteFunc(slices.Clone(c.members), model.Destination.IsQueue)
 	if len(topics) == 0 {

@@ -74,21 +74,18 @@ func (in *Inspector) mayRead(d model.Destination) bool {
 // seesAll reports whether the user may see other users' connections and transactions.
 func (in *Inspector) seesAll() bool { return in.user.Allowed(model.Read, model.EveryQueue) }
 
-// sliceWork is about how many things an inspector looks at in one locked call.
-const sliceWork = 2048
-
-// inSlices visits items over as many locked calls as it takes, so an item may have ceased to exist when it is visited.
-// visit returns how many further things it looked at.
+// inSlices is clock.InSlices for work that ends with the request.
 func inSlices[T any](in *Inspector, items []T, visit func(T) int, done func()) {
-	for work := 0; len(items) > 0 && work < sliceWork; items = items[1:] {
-		work += 1 + visit(items[0])
-	}
-	switch {
-	case len(items) == 0:
-		done()
-	case in.ctx.Err() == nil:
-		in.broker.Clock.Set(&clock.Timer{Fire: func() { inSlices(in, items, visit, done) }}, time.Nanosecond)
-	}
+	clock.InSlices(in.broker.Clock, items, func(item T) int {
+		if in.ctx.Err() != nil {
+			return 0
+		}
+		return visit(item)
+	}, func() {
+		if in.ctx.Err() == nil {
+			done()
+		}
+	})
 }
 
 // oldestReads is how many lookups may be ahead of the store's other work.

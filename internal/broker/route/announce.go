@@ -10,14 +10,12 @@ import (
 func (t *Table) Announce(topic model.Destination, build func() *model.Message) {
 	d := t.byName[topic]
 	if d == nil {
-		d = &Destination{table: t, Name: topic, order: commit.Order{PerSender: true}}
-		for _, b := range t.patterns.Items() {
-			if b.Wants(topic) {
-				b.setIn(d).Add(b)
-			}
+		if !t.patterns.match(topic) {
+			return
 		}
+		d = &Destination{table: t, Name: topic, order: commit.Order{PerSender: true}}
 	}
-	if d.stored.Len()+d.live.Len() == 0 {
+	if a := d.audience(); a.count(stored)+a.count(live) == 0 {
 		return
 	}
 	m := build()

@@ -7,7 +7,6 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
-	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
 )
@@ -23,7 +22,8 @@ type Binding struct {
 	notFrom string
 	// subscriber is nil for a stored binding.
 	subscriber Subscriber
-	attached   container.Set[*Destination]
+	// memberOf has the bindings of each of the topics and patterns.
+	memberOf []*bindings
 }
 
 // Subscriber is a topic's consumer as the table sees it.
@@ -58,21 +58,17 @@ func (t *Table) Subscribe(s Subscriber, spec *model.ConsumerSpec, topics []model
 	return t.bind(b)
 }
 
-// bind attaches a binding to its topics, and creates those that it names without a wildcard.
+// bind puts a binding into effect, and creates the topics that it names without a wildcard.
 func (t *Table) bind(b *Binding) *Binding {
 	b.table = t
 	t.Memory.Pool.Add(b.chargedTo(), memory.BindingBytes)
 	for _, topic := range b.topics {
-		if !model.HasWildcard(topic) {
-			b.attach(t.Ensure(topic))
-		}
-	}
-	if slices.ContainsFunc(b.topics, model.HasWildcard) {
-		t.patterns.Add(b)
-		for _, d := range t.all.Items() {
-			if b.Wants(d.Name) {
-				b.attach(d)
-			}
+		if model.HasWildcard(topic) {
+			t.patterns.ensure(topic).add(b)
+		} else {
+			d := t.Ensure(topic)
+			d.named.add(b)
+			t.spare.update(d)
 		}
 	}
 	return b
@@ -80,16 +76,19 @@ func (t *Table) bind(b *Binding) *Binding {
 
 // Remove ends the binding and deletes its queue.
 func (b *Binding) Remove() {
-	b.table.patterns.Remove(b)
-	for _, d := range b.attached.Items() {
-		b.setIn(d).Remove(b)
-		d.lastUsed = b.table.Clock.Uptime()
-		if slices.Contains(b.topics, d.Name) {
-			d.namedBindings--
+	t := b.table
+	for _, s := range b.memberOf {
+		switch s.remove(b); {
+		case s.len() > 0:
+		case model.HasWildcard(s.name):
+			t.patterns.remove(s)
+		case t.byName[s.name] != nil:
+			t.byName[s.name].lastUsed = t.Clock.Uptime()
+			t.spare.update(t.byName[s.name])
 		}
 	}
-	b.attached = container.Set[*Destination]{}
 	b.table.Memory.Pool.Add(b.chargedTo(), -memory.BindingBytes)
+	b.memberOf = nil
 	b.Queue.Delete()
 }
 
@@ -115,25 +114,6 @@ func (b *Binding) accepts(m *model.Message) bool {
 		return false
 	}
 	return b.table.Meters.Locked.Selects(b.selector, &m.Header, 0) && (m.Advisory == nil || b.acceptsAdvisory(m.Advisory))
-}
-
-// setIn returns the topic's set of bindings of this kind.
-func (b *Binding) setIn(topic *Destination) *container.Set[*Binding] {
-	if b.subscriber == nil {
-		return &topic.stored
-	}
-	return &topic.live
-}
-
-func (b *Binding) attach(topic *Destination) {
-	if b.attached.Has(topic) {
-		return
-	}
-	b.attached.Add(topic)
-	b.setIn(topic).Add(b)
-	if slices.Contains(b.topics, topic.Name) {
-		topic.namedBindings++
-	}
 }
 
 // deliverToSubscriber gives a live binding's subscriber a message, or adds the message to its backlog.

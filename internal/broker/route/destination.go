@@ -2,6 +2,7 @@ package route
 
 import (
 	"cmp"
+	"container/list"
 	"slices"
 	"strings"
 	"time"
@@ -30,13 +31,13 @@ type Destination struct {
 	virtualTopic string
 	binding      *Binding
 
-	// A topic's stored bindings get their copy in the send's record. Its live ones get theirs when the message is published.
-	stored, live container.Set[*Binding]
-	// namedBindings counts the bindings that name the topic without a wildcard.
-	namedBindings int
-	retained      *retained
-	published     uint64
-	order         commit.Order
+	// named is the bindings that name a topic without a wildcard.
+	named bindings
+	// spare is the topic's place among the spare topics, or nil.
+	spare     *list.Element
+	retained  *retained
+	published uint64
+	order     commit.Order
 }
 
 // Owner is the connection that some temporary destinations end with.
@@ -73,6 +74,7 @@ func (t *Table) Create(name model.Destination, owner *Owner) (*Destination, erro
 	if err != nil {
 		return nil, err
 	}
+	t.spare.trim(2)
 	return t.create(name, owner), nil
 }
 
@@ -110,17 +112,17 @@ func (t *Table) add(name model.Destination, row record.QueueRow, owner *Owner) *
 	t.byName[name] = d
 	t.all.Add(d)
 	t.Memory.Pool.Add(memory.Destinations, memory.DestinationBytes(name))
+	t.names.Add(name, d)
+	if d.Policy.RemoveIdleAfter > 0 {
+		t.removedWhenIdle.Add(d)
+	}
 	if owner != nil {
 		owner.temporaries.Add(d)
 		t.temporaries.Add(d)
 	}
 	if !name.IsQueue() {
-		for _, b := range t.patterns.Items() {
-			// A temporary topic's name may have passed to another user since the binding named it.
-			if b.Wants(name) && (owner == nil || b.subscriber.MayRead(name)) {
-				b.attach(d)
-			}
-		}
+		d.named.name = name
+		t.spare.update(d)
 		return d
 	}
 	d.Queue = t.queues.Add(queue.Spec{ID: row.ID, Kind: queue.Named, Policy: &d.Policy, Name: name, Source: departure.Source{Destination: name}})
@@ -139,6 +141,9 @@ func (d *Destination) Remove() {
 	delete(t.byName, d.Name)
 	t.all.Remove(d)
 	t.Memory.Pool.Add(memory.Destinations, -memory.DestinationBytes(d.Name))
+	t.names.Remove(d.Name, d)
+	t.removedWhenIdle.Remove(d)
+	t.spare.update(d)
 	if d.Owner != nil {
 		d.Owner.temporaries.Remove(d)
 		t.temporaries.Remove(d)
@@ -150,9 +155,6 @@ func (d *Destination) Remove() {
 		d.binding.Remove()
 	} else if d.Queue != nil {
 		d.Queue.Delete()
-	}
-	for _, b := range append(d.stored.Snapshot(), d.live.Items()...) {
-		b.attached.Remove(d)
 	}
 	t.Log.Atomic(func(ch *commit.Change) { d.dropRetained(ch, departure.DestinationRemoved) })
 	t.observer.DestinationRemoved(d)
@@ -182,7 +184,7 @@ func (d *Destination) CheckRemovable() error {
 // inUse reports whether a consumer or a subscription names the destination without a wildcard.
 func (d *Destination) inUse() bool {
 	if d.Queue == nil {
-		return d.namedBindings > 0
+		return d.named.len() > 0
 	}
 	return slices.ContainsFunc(d.Queue.Attachments(), func(a *queue.Attachment) bool { return !a.Receiver().HasPattern() })
 }
@@ -210,7 +212,8 @@ func (d *Destination) Queues() []*queue.Queue {
 		return []*queue.Queue{d.Queue}
 	}
 	var queues []*queue.Queue
-	for _, b := range slices.Concat(d.stored.Items(), d.live.Items()) {
+	audience := d.audience()
+	for _, b := range slices.Concat(audience.all(stored), audience.all(live)) {
 		if b.Queue.Kind != queue.Named {
 			queues = append(queues, b.Queue)
 		}

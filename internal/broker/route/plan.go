@@ -137,7 +137,7 @@ func (t *Table) Enqueue(ch *commit.Change, q *queue.Queue, m *model.Message, bod
 func (p *Plan) CopyBytes() (bytes int) {
 	m := p.Message
 	for _, d := range p.targets() {
-		bytes += m.Bytes() - len(m.Content) + d.stored.Len()*record.SlotBytes
+		bytes += m.Bytes() - len(m.Content) + d.audience().count(stored)*record.SlotBytes
 		if d.retains() {
 			bytes += min(m.Bytes(), maxCachedRetainedBytes)
 		}
@@ -147,7 +147,8 @@ func (p *Plan) CopyBytes() (bytes int) {
 
 func (p *Plan) subscribers() (n int) {
 	for _, d := range p.targets() {
-		n += d.stored.Len() + d.live.Len()
+		audience := d.audience()
+		n += audience.count(stored) + audience.count(live)
 	}
 	return n
 }
@@ -193,15 +194,11 @@ func (p *Plan) QuotaQueues() (queues []*queue.Queue) {
 		if d.Queue != nil && d.Queue.HasQuota() {
 			queues = append(queues, d.Queue)
 		}
-		if d.hasStoredQuota() {
+		if d.audience().hasQuota() {
 			queues = append(queues, p.storedQueues(d)...)
 		}
 	}
 	return slices.DeleteFunc(queues, func(q *queue.Queue) bool { return !q.HasQuota() })
-}
-
-func (d *Destination) hasStoredQuota() bool {
-	return slices.ContainsFunc(d.stored.Items(), func(b *Binding) bool { return b.Queue.HasQuota() })
 }
 
 // maxUnreadReplies is how many replies to service requests may wait in a queue while the disk is full.
@@ -221,7 +218,7 @@ func (p *Plan) LackOfRoom() (time.Duration, error) {
 			if err := d.Queue.Full(); err != nil {
 				return d.Policy.FullTimeout, err
 			}
-		} else if disk.Full() != nil || d.hasStoredQuota() {
+		} else if disk.Full() != nil || d.audience().hasQuota() {
 			for _, q := range p.storedQueues(d) {
 				if err := q.Full(); err != nil {
 					return q.Policy.FullTimeout, err

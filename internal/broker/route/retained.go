@@ -39,7 +39,7 @@ func (d *Destination) retain(ch *commit.Change, m *model.Message, body *commit.B
 	t := d.table
 	d.dropRetained(ch, departure.Internal)
 	r := &retained{unlogged: !m.Persistent || d.Name.IsTemporary()}
-	d.retained = r
+	d.setRetained(r)
 	if m.Bytes() <= maxCachedRetainedBytes && !t.Memory.Retained.Full() {
 		r.message = m
 		t.Memory.Retained.Add(m.Bytes())
@@ -62,12 +62,20 @@ func (d *Destination) retain(ch *commit.Change, m *model.Message, body *commit.B
 	}
 }
 
+func (d *Destination) setRetained(r *retained) {
+	d.retained = r
+	d.table.retaining.Add(d.Name, d)
+	d.table.spare.update(d)
+}
+
 // dropRetained leaves the topic without a last message.
 func (d *Destination) dropRetained(ch *commit.Change, reason departure.Reason) {
 	t, r := d.table, d.retained
-	if d.retained = nil; r == nil {
+	if r == nil {
 		return
 	}
+	d.retained = nil
+	t.retaining.Remove(d.Name, d)
 	if r.message != nil {
 		t.Memory.Retained.Add(-r.message.Bytes())
 	}
@@ -87,7 +95,7 @@ func (t *Table) recoverRetained(state *record.State) {
 	unwanted := 0
 	restore := func(topic model.Destination, r *retained) {
 		d := t.Ensure(topic)
-		if d.retained = r; !d.Policy.RetainLast {
+		if d.setRetained(r); !d.Policy.RetainLast {
 			unwanted++
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
@@ -51,35 +52,49 @@ func (t *Table) CheckRoomForRetained(topics []model.Destination, retroactive boo
 	if t.Disk.Full() == nil && !t.Disk.CopyingPaused() {
 		return nil
 	}
-	for _, topic := range topics {
-		if slices.ContainsFunc(t.Matching(topic), func(d *Destination) bool { return d.replaysTo(retroactive) }) {
-			return errNoRoomForRetained
-		}
+	if slices.ContainsFunc(t.retainingTopics(topics), func(d *Destination) bool { return d.replaysTo(retroactive) }) {
+		return errNoRoomForRetained
 	}
 	return nil
+}
+
+// retainingTopics returns, once each, the topics with a retained message that some names and patterns stand for.
+func (t *Table) retainingTopics(topics []model.Destination) []*Destination {
+	var found container.Set[*Destination]
+	for _, topic := range topics {
+		if model.HasWildcard(topic) {
+			for d := range t.retaining.Within(topic) {
+				found.Add(d)
+			}
+		} else if d := t.byName[topic]; d != nil && d.retained != nil {
+			found.Add(d)
+		}
+	}
+	return found.Items()
 }
 
 // ReplayRetained gives a new binding the last message of each of its topics, and then calls done.
 // The tracker's confirmations wait for that.
 func (b *Binding) ReplayRetained(retroactive bool, tracker *commit.Tracker, done func()) {
 	t := b.table
-	var stored []retainingTopic
-	for _, d := range b.attached.Items() {
+	var toRead []retainingTopic
+	for i, d := range t.retainingTopics(b.topics) {
 		switch {
 		case !d.replaysTo(retroactive):
 		case b.subscriber != nil && d.order.Waiting() > 0: // the subscriber gets the message when it is published
-		case d.retained.message != nil:
+		// Reading the rest from the store spreads the work over many locked calls.
+		case d.retained.row != nil, d.retained.message != nil && i < clock.SliceWork:
 			b.giveRetained(d.retained.message, &commit.Body{})
 		default:
-			stored = append(stored, retainingTopic{d, d.retained})
+			toRead = append(toRead, retainingTopic{d, d.retained})
 		}
 	}
-	if stored == nil {
+	if toRead == nil {
 		done()
 		return
 	}
 	tracker.Expect()
-	t.startReplay(&replay{b, stored, func() {
+	t.startReplay(&replay{b, toRead, func() {
 		done()
 		tracker.Finish()
 	}})

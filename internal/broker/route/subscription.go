@@ -62,6 +62,9 @@ func (t *Table) addSubscription(row record.SubscriptionRow, topics []model.Desti
 	s := &Subscription{row: row, Binding: t.bind(&Binding{topics: topics, Queue: q, selector: sel, notFrom: row.Connection})}
 	t.subscriptions[subscriptionKey{row.ClientID, row.Name}] = s
 	t.Memory.Pool.Add(memory.Destinations, memory.SubscriptionBytes(row.ClientID, row.Name, row.Topic, row.Selector))
+	if q.Policy.RemoveAbandonedAfter > 0 {
+		t.removedWhenAbandoned.Add(s)
+	}
 	return s
 }
 
@@ -116,6 +119,7 @@ func (s *Subscription) Remove() {
 	t := s.table
 	delete(t.subscriptions, subscriptionKey{s.row.ClientID, s.row.Name})
 	t.Memory.Pool.Add(memory.Destinations, -memory.SubscriptionBytes(s.row.ClientID, s.row.Name, s.row.Topic, s.row.Selector))
+	t.removedWhenAbandoned.Remove(s)
 	t.Log.Erase(&s.row)
 	s.Binding.Remove()
 	t.observer.SubscriptionRemoved(s)

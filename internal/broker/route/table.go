@@ -6,9 +6,9 @@ package route
 
 import (
 	"slices"
-	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/base"
+	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/container"
@@ -42,9 +42,15 @@ type Table struct {
 
 	all, temporaries container.Set[*Destination]
 	byName           map[model.Destination]*Destination
-	// patterns is the bindings with wildcards, which are attached to topics as those appear.
-	patterns      container.Set[*Binding]
-	subscriptions map[subscriptionKey]*Subscription
+	// names has all destinations, and retaining the topics that have a retained message.
+	names, retaining model.NameTree[*Destination]
+	patterns         patterns
+	spare            spareTopics
+	// These are the destinations and subscriptions whose policies remove them when they are unused.
+	removedWhenIdle      container.Set[*Destination]
+	removedWhenAbandoned container.Set[*Subscription]
+	removing             bool
+	subscriptions        map[subscriptionKey]*Subscription
 	// producers counts the producers that name each destination.
 	producers map[model.Destination]int
 	retained  retainedStore
@@ -55,7 +61,7 @@ type Table struct {
 // NewTable returns an empty table. The caller then calls Recover and SetObserver.
 func NewTable(parts base.Parts, queues *queue.Set, cfg Config) *Table {
 	return &Table{
-		Parts: parts, queues: queues, cfg: cfg,
+		Parts: parts, queues: queues, cfg: cfg, patterns: patterns{byName: map[model.Destination]*bindings{}},
 		byName: map[model.Destination]*Destination{}, subscriptions: map[subscriptionKey]*Subscription{}, producers: map[model.Destination]int{},
 	}
 }
@@ -78,7 +84,7 @@ func (t *Table) Matching(pattern model.Destination) []*Destination {
 		}
 		return nil
 	}
-	return slices.DeleteFunc(t.all.Snapshot(), func(d *Destination) bool { return !model.Matches(pattern, d.Name) })
+	return slices.Collect(t.names.Within(pattern))
 }
 
 // PolicyOf returns the policy of a destination, whether or not the destination exists.
@@ -95,10 +101,12 @@ func (t *Table) IsGone(d model.Destination) bool {
 	return !slices.ContainsFunc(members, func(member model.Destination) bool { return !member.IsTemporary() || t.byName[member] != nil })
 }
 
-// CheckLimit refuses one more destination or durable subscription if the broker is at its limit.
+// CheckLimit refuses one more destination or durable subscription if the broker is at its limit, and has no spare topic to remove.
 func (t *Table) CheckLimit() error {
-	if limit := t.cfg.MaxDestinations; t.all.Len()+len(t.subscriptions) >= limit {
-		return model.OverLimit("destinations", limit, "destinations")
+	for limit := t.cfg.MaxDestinations; t.all.Len()+len(t.subscriptions) >= limit; t.spare.removeOldest() {
+		if t.spare.Len() == 0 {
+			return model.OverLimit("destinations", limit, "destinations")
+		}
 	}
 	return t.Memory.Pool.Check(memory.Destinations, memory.DestinationBytes(model.Destination{Kind: model.Queue}))
 }
@@ -108,6 +116,7 @@ func (t *Table) CountProducer(of model.Destination, change int) {
 	if t.producers[of] += change; t.producers[of] == 0 {
 		delete(t.producers, of)
 	}
+	t.spare.update(t.byName[of])
 }
 
 // Producers counts the producers that name a destination.
@@ -153,30 +162,36 @@ func (t *Table) SaveForFormat2() {
 	}
 }
 
-// unusedTopicAge is how long an unused topic is kept once the broker has half of the destinations that it may have.
-const unusedTopicAge = time.Minute
-
 // Maintain is called once a second. It removes the subscriptions and destinations that have long been unused, if their policy says so.
 func (t *Table) Maintain() {
 	if t.retained.awaitsRoom && t.Disk.Full() == nil && !t.Disk.CopyingPaused() {
 		t.StoreRetained(func() {})
 	}
-	for _, q := range t.queues.All() {
-		if limit := q.Policy.RemoveAbandonedAfter; limit > 0 {
-			if s := t.SubscriptionOf(q); s != nil && s.holder == nil && s.OfflineFor() >= limit {
-				t.Logger.Info("removing an abandoned durable subscription", "client", s.row.ClientID, "name", s.row.Name, "messages", q.Depth())
-				s.Remove()
-			}
-		}
+	if t.spare.trim(clock.SliceWork / removalWork); t.removing {
+		return
 	}
-	crowded := t.all.Len() > t.cfg.MaxDestinations/2
-	for _, d := range t.all.Snapshot() {
-		limit := d.Policy.RemoveIdleAfter
-		if crowded && d.Queue == nil && d.retained == nil && (limit == 0 || limit > unusedTopicAge) {
-			limit = unusedTopicAge
-		}
-		if limit > 0 && d.idleFor(limit) {
-			d.Remove()
-		}
+	t.removing = true
+	clock.InSlices(t.Clock, t.removedWhenAbandoned.Snapshot(), (*Subscription).removeIfAbandoned, func() {
+		clock.InSlices(t.Clock, t.removedWhenIdle.Snapshot(), (*Destination).removeIfIdle, func() { t.removing = false })
+	})
+}
+
+// removalWork is what removing a destination or a subscription counts for in a slice.
+const removalWork = 8
+
+func (s *Subscription) removeIfAbandoned() (work int) {
+	if s.Queue.Deleted() || s.holder != nil || s.OfflineFor() < s.Queue.Policy.RemoveAbandonedAfter {
+		return 0
 	}
+	s.table.Logger.Info("removing an abandoned durable subscription", "client", s.row.ClientID, "name", s.row.Name, "messages", s.Queue.Depth())
+	s.Remove()
+	return removalWork
+}
+
+func (d *Destination) removeIfIdle() (work int) {
+	if !d.Exists() || !d.idleFor(d.Policy.RemoveIdleAfter) {
+		return 0
+	}
+	d.Remove()
+	return removalWork
 }

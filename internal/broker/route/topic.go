@@ -9,7 +9,7 @@ import (
 
 // storedQueuesFor returns the queues of the topic's stored bindings that accept a message.
 func (d *Destination) storedQueuesFor(m *model.Message) (queues []*queue.Queue) {
-	for _, b := range d.stored.Items() {
+	for _, b := range d.audience().candidates(stored, m) {
 		if b.accepts(m) {
 			queues = append(queues, b.Queue)
 		}
@@ -21,6 +21,7 @@ func (d *Destination) storedQueuesFor(m *model.Message) (queues []*queue.Queue) 
 func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*queue.Queue, body *commit.Body) {
 	d.published++
 	d.table.enqueued++
+	d.table.spare.used(d)
 	if len(queues) > 0 {
 		queue.Put(ch, queues, m, body)
 	} else if d.table.Clustered && m.Persistent && !d.Name.IsTemporary() {
@@ -48,9 +49,8 @@ func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
 	}
 	var backlogs []*queue.Queue
 	m = model.WithKeyDelivered(m) // once, and not for each subscriber
-	for _, b := range s.live.Items() {
-		// If the topic was removed while the message waited for its commit, it still lists subscribers that have closed since.
-		if !b.subscriber.Closed() && b.accepts(m) {
+	for _, b := range (*Destination)(s).audience().candidates(live, m) {
+		if b.accepts(m) {
 			if wanted = true; b.offer(m) {
 				backlogs = append(backlogs, b.Queue)
 			}

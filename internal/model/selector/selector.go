@@ -35,6 +35,11 @@
 //     works as an ESCAPE.
 //   - "-- " starts a comment on the last line too, where ActiveMQ reads two minus signs.
 //
+// # Keyed selectors
+//
+// A selector is keyed if it needs one field to equal a string or an integer, as id = 42, id IN ('a', 'b') and
+// id = 42 AND size > 7 do. An [Index] finds such selectors by the message's value, however many there are.
+//
 // # Limits
 //
 // Parse refuses a selector over 512 KiB, nesting over 1,000 deep, more than 1,000
@@ -72,6 +77,8 @@ const (
 type Selector struct {
 	text string
 	root node
+	// equality is nil unless the selector is keyed.
+	equality *equality
 }
 
 // Fields gives a selector the headers and properties of one message.
@@ -95,7 +102,7 @@ func Parse(text string) (*Selector, error) {
 	if p.err != nil {
 		return nil, p.err
 	}
-	return &Selector{text: text, root: root}, nil
+	return &Selector{text: text, root: root, equality: equalityOf(root)}, nil
 }
 
 // Matches reports whether the selector is true of a message, rather than false or unknown.

@@ -31,6 +31,8 @@ const (
 	Read
 	// Page gives the broker one page.
 	Page
+	// Slice has the broker go on with its long work.
+	Slice
 	steps
 )
 
@@ -83,6 +85,8 @@ func (n *Node) Step(s Step) bool {
 	case s == Page && len(n.pages) > 0:
 		page := container.PopFront(&n.pages)
 		n.Call(func(c *broker.Broker) { c.Page(page) })
+	case s == Slice && n.broker.Clock.HasWork():
+		n.Call(func(*broker.Broker) {})
 	default:
 		return false
 	}
@@ -146,7 +150,7 @@ func (n *Node) read(r pendingRead) {
 func (n *Node) Round() (moved bool) {
 	for s := range steps {
 		for n.Step(s) {
-			if moved = true; s == Propose {
+			if moved = true; s == Propose || s == Slice {
 				break
 			}
 		}

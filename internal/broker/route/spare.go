@@ -1,0 +1,41 @@
+package route
+
+import "container/list"
+
+// spareTopics lists the topics that nobody names and that hold nothing, least recently used first. Such a topic is only its
+// figures, and its next message makes it again. So it gives way, and a publisher cannot use up the limit on destinations.
+type spareTopics struct{ list.List }
+
+// maxSpareTopics is how many stay while the broker is far from its limit on destinations.
+const maxSpareTopics = 10_000
+
+func (d *Destination) isSpare() bool {
+	return d.Queue == nil && d.Owner == nil && d.named.len() == 0 && !d.retains() && d.table.producers[d.Name] == 0 && d.Exists()
+}
+
+// update is called whenever a destination may have become spare, or ceased to be. It takes nil for one that does not exist.
+func (s *spareTopics) update(d *Destination) {
+	switch {
+	case d == nil || d.isSpare() == (d.spare != nil):
+	case d.spare == nil:
+		d.spare = s.PushBack(d)
+	default:
+		s.Remove(d.spare)
+		d.spare = nil
+	}
+}
+
+func (s *spareTopics) used(d *Destination) {
+	if d.spare != nil {
+		s.MoveToBack(d.spare)
+	}
+}
+
+func (s *spareTopics) removeOldest() { s.Front().Value.(*Destination).Remove() }
+
+// trim removes up to n topics from a list that is over its limit.
+func (s *spareTopics) trim(n int) {
+	for ; n > 0 && s.Len() > maxSpareTopics; n-- {
+		s.removeOldest()
+	}
+}
