@@ -3,9 +3,13 @@ package broker_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
+	"github.com/keelmq/keelmq/internal/testkit/sim"
+	"github.com/keelmq/keelmq/internal/testkit/testheap"
 )
 
 // These tests hold the cost of some work to the size of that work. They count reads, selectors and memory, and time nothing.
@@ -86,5 +90,225 @@ func TestTopicTriesOnlyTheSelectorsForAMessagesValue(t *testing.T) {
 	// The broker reports after each 16 KiB of selectors.
 	if reports > 2 {
 		t.Errorf("the broker evaluated %d KiB of selectors", reports*16)
+	}
+}
+
+func TestKeyedSelectorsShareAPassOverTheQueue(t *testing.T) {
+	const selectors, messages = 200, 10_000
+	for _, arrival := range []string{"together", "one in each round"} {
+		t.Run(arrival, func(t *testing.T) {
+			b := newScaleBroker(t)
+			a := b.connect("app")
+			a.sendMany(messages, "replies", nil, func(i int, m *model.Message) { m.CorrelationID = fmt.Sprint("v", i%selectors) })
+			b.Settle()
+			got := 0
+			for i := range selectors {
+				spec := model.ConsumerSpec{Destination: destination("replies"), Selector: b.selector(fmt.Sprintf("JMSCorrelationID = 'v%d'", i)), Prefetch: messages}
+				a.subscribe(spec, func(model.Delivery) { got++ })
+				if arrival != "together" && b.Step(sim.HandOff) && i%20 == 0 {
+					b.Round()
+				}
+			}
+			if b.Settle(); got != messages || b.Counts.EntriesFiltered > 5*messages {
+				t.Errorf("%d of %d messages came, and the store looked at %d", got, messages, b.Counts.EntriesFiltered)
+			}
+		})
+	}
+}
+
+func TestReturnedMessageIsReadOnlyForTheSelectorsThatMayWantIt(t *testing.T) {
+	const selectors = 100
+	b := newScaleBroker(t)
+	a := b.connect("app")
+	var consumers []*session.Receiver
+	got := 0
+	for i := range selectors {
+		spec := model.ConsumerSpec{Destination: destination("replies"), Selector: b.selector(fmt.Sprintf("JMSType IN ('v%d', 'v%d')", i, i+1)), Prefetch: 1}
+		consumers = append(consumers, a.subscribe(spec, func(model.Delivery) { got++ }))
+	}
+	a.sendMany(1, "replies", nil, func(_ int, m *model.Message) { m.Type = "v1" })
+	b.Settle()
+	before := b.Counts.Reads
+	b.Call(func(*broker.Broker) { consumers[0].Close(model.Seen{}) })
+	if b.Settle(); got != 2 || b.Counts.Reads-before != 1 {
+		t.Errorf("the message was delivered %d times, after %d reads", got, b.Counts.Reads-before)
+	}
+}
+
+// holdAndClose has a consumer take so many messages of a queue, and close without acknowledging any.
+func (a *app) holdAndClose(queue string, n int) {
+	holder := a.subscribe(model.ConsumerSpec{Destination: destination(queue), Prefetch: n}, func(model.Delivery) {})
+	a.Settle()
+	a.Call(func(*broker.Broker) { holder.Close(model.Seen{All: true}) })
+}
+
+func TestNewConsumerCostsTheSameAfterManyMessagesCameBack(t *testing.T) {
+	const messages = 30_000
+	b := newBroker(t)
+	b.cfg.SegmentBytes = 1 << 20
+	b.start(0)
+	a := b.connect("app")
+	a.sendMany(messages, "orders", nil, nil)
+	a.holdAndClose("orders", messages)
+	b.Call(func(c *broker.Broker) {
+		if held := c.Routes.Lookup(destination("orders")).Queue.Unsettled(); held < messages/2 {
+			t.Errorf("two locked calls gave back %d messages", messages-held)
+		}
+	})
+	b.Settle()
+	allocated := testheap.Allocated(func() {
+		a.subscribe(model.ConsumerSpec{Destination: destination("orders"), Prefetch: 0}, func(model.Delivery) {})
+	})
+	if allocated > messages*4 {
+		t.Errorf("a new consumer allocates %d bytes", allocated)
+	}
+	next := int64(1)
+	got := a.consumeAll(model.ConsumerSpec{Destination: destination("orders")}, func(d model.Delivery) {
+		if next++; d.Message.ID.Sequence != next-1 || d.Redeliveries != 1 {
+			t.Fatalf("got message %d with count %d, want %d", d.Message.ID.Sequence, d.Redeliveries, next-1)
+		}
+	})
+	if got != messages {
+		t.Errorf("%d of %d came back", got, messages)
+	}
+	b.requireEmpty()
+}
+
+func TestReturnedMessagesAreUnderALimit(t *testing.T) {
+	const queues, messages = 5, 6000
+	b := newScaleBroker(t)
+	b.cfg.Broker.Limits.Unsettled = messages
+	b.start(0)
+	a := b.connect("app")
+	for i := range queues {
+		name := fmt.Sprint("q", i)
+		a.sendMany(messages+2, name, nil, nil)
+		var first model.MessageRef
+		consumer := a.subscribe(model.ConsumerSpec{Destination: destination(name), Prefetch: 1}, func(d model.Delivery) { first = d.Ref() })
+		b.Settle()
+		a.holdAndClose(name, messages-1)
+		b.Call(func(*broker.Broker) {
+			b.must(consumer.Accept(first, nil))
+			consumer.Close(model.Seen{})
+		})
+		b.Wait(time.Second)
+	}
+	remembered := 0
+	b.Call(func(c *broker.Broker) {
+		for _, q := range c.Queues.All() {
+			remembered += q.Residue().Positions
+		}
+	})
+	if remembered > 10_000 {
+		t.Errorf("the queues remember %d returned messages", remembered)
+	}
+	for i := range queues {
+		flagged := 0
+		got := a.consumeAll(model.ConsumerSpec{Destination: destination(fmt.Sprint("q", i))}, func(d model.Delivery) { flagged += int(d.Redeliveries) })
+		if got != messages+1 || flagged != messages-1 {
+			t.Errorf("queue %d had %d messages, and %d were flagged", i, got, flagged)
+		}
+	}
+	b.requireEmpty()
+}
+
+func TestExpiryReadsOnlyThePartOfAQueueThatIsDue(t *testing.T) {
+	const messages = 20_000
+	b := newScaleBroker(t)
+	a := b.connect("app")
+	send := func(n int, ttl time.Duration) {
+		a.sendMany(n, "orders", nil, func(_ int, m *model.Message) { m.Expiration = b.Now().Add(ttl).UnixMilli() })
+	}
+	want := func(expired uint64, maxLookedAt int) {
+		t.Helper()
+		before := b.Counts.EntriesFiltered
+		b.Wait(5 * time.Second)
+		if got, lookedAt := b.totals().Expired, b.Counts.EntriesFiltered-before; got != expired || lookedAt > maxLookedAt {
+			t.Errorf("%d messages have expired, want %d; the store looked at %d", got, expired, lookedAt)
+		}
+	}
+	send(messages/2, time.Hour)
+	send(1, 2*time.Second)
+	send(1, 7*time.Second)
+	send(1, 12*time.Second)
+	send(messages/2, time.Hour)
+	want(1, 1100)
+	// A new leader knows only the earliest expiration that the queue has had. Its first sweep learns the rest.
+	b.start(0)
+	want(1, messages+2200)
+	want(2, 2200)
+}
+
+func TestWildcardConsumerWakesAFewQueuesAtATime(t *testing.T) {
+	const queues = 400
+	b := newScaleBroker(t)
+	a := b.connect("app")
+	for i := range queues {
+		a.sendMany(2, fmt.Sprint("q.", i), nil, func(_ int, m *model.Message) { m.Content = content(1, 40<<10) })
+	}
+	b.Settle()
+	var last model.Delivery
+	got := map[string]int{}
+	consumer := a.subscribe(model.ConsumerSpec{Destination: destination("q.>"), Prefetch: 1}, func(d model.Delivery) { last = d })
+	for i := range 2 * queues {
+		if b.Settle(); b.Counts.Reads > min(2*i, 2*queues)+24 {
+			t.Fatalf("%d messages took %d reads", i+1, b.Counts.Reads)
+		}
+		if got[last.Destination.Name]++; i == queues-1 && len(got) < queues-16 {
+			t.Fatalf("the first %d messages came from %d queues", queues, len(got))
+		}
+		b.Call(func(*broker.Broker) { b.must(consumer.Accept(last.Ref(), nil)) })
+		if b.Peak.CacheBytes > 3*scaleCacheBytes {
+			t.Fatalf("the cache has held %d bytes", b.Peak.CacheBytes)
+		}
+	}
+	b.requireEmpty()
+}
+
+func TestSenderToManySubscriptionsWaitsForTheStore(t *testing.T) {
+	const subscriptions = 3000
+	for _, kind := range []string{"durable", "plain"} {
+		t.Run(kind, func(t *testing.T) {
+			b := newScaleBroker(t)
+			subscriber, a, other := b.connect("subscriber"), b.connect("app"), b.connect("other")
+			for i := range subscriptions {
+				spec := model.ConsumerSpec{Destination: destination("topic://news")}
+				if kind == "durable" {
+					spec.Subscription = fmt.Sprint(i)
+				}
+				subscriber.subscribe(spec, nil)
+			}
+			b.Settle()
+			b.Held[sim.Read] = true
+			sent := 0
+			for ; !a.conn.Paused() && sent < 10; sent++ {
+				a.sendMany(1, "topic://news", nil, nil)
+			}
+			if sent != 3 || other.conn.Paused() {
+				t.Errorf("the sender got %d messages ahead of the store", sent)
+			}
+			clear(b.Held)
+			if b.Settle(); a.conn.Paused() {
+				t.Error("the sender is still paused")
+			}
+		})
+	}
+}
+
+func TestLockedCallDispatchesToABoundedNumberOfSubscriptions(t *testing.T) {
+	const subscriptions = 5000
+	b := newScaleBroker(t)
+	a, got := b.connect("app"), 0
+	for i := range subscriptions {
+		a.subscribe(model.ConsumerSpec{Destination: destination("topic://news"), Subscription: fmt.Sprint(i), Prefetch: 1}, func(model.Delivery) { got++ })
+	}
+	b.Settle()
+	b.Held[sim.Slice] = true
+	if a.sendMany(1, "topic://news", nil, nil); got == 0 || got > subscriptions/2 {
+		t.Errorf("the commit brought %d deliveries", got)
+	}
+	clear(b.Held)
+	if b.Settle(); got != subscriptions {
+		t.Errorf("%d of %d subscriptions got the message", got, subscriptions)
 	}
 }

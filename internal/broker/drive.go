@@ -10,7 +10,10 @@ import (
 // These are the methods by which the node drives the broker.
 
 // Begin starts a locked call.
-func (b *Broker) Begin(now time.Time) { b.Clock.Advance(now) }
+func (b *Broker) Begin(now time.Time) {
+	b.Clock.Advance(now)
+	b.Queues.Begin()
+}
 
 // End finishes a locked call. It fires the timers that are due, and dispatches what can be dispatched.
 func (b *Broker) End() {

@@ -48,7 +48,7 @@ func TestCostlySelectorsReportProgressWhereTheyRun(t *testing.T) {
 	subscribe("orders", false)
 	want("a consumer that is behind", 0, terms)
 	a.sendMany(1, "orders", nil, long)
-	want("a consumer that has caught up", terms, 0)
+	want("a consumer that has caught up", 0, terms)
 
 	for i := range 10 {
 		subscribe(fmt.Sprintf("topic://prices,topic://%d", i), false)

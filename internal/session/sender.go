@@ -120,7 +120,7 @@ func (p *Sender) obstacle(pending *send, plan *route.Plan) (time.Duration, error
 
 func (p *Sender) accept(pending *send, plan *route.Plan) {
 	p.session.borrowDisk(plan)
-	p.producer.Accept(plan, pending.tx, pending.done)
+	p.session.countCopies(func() { p.producer.Accept(plan, pending.tx, pending.done) })
 }
 
 func (p *Sender) beginWait(pending send, wait time.Duration) {

@@ -29,6 +29,7 @@ type Session struct {
 	conn   *broker.Conn
 	out    Output
 	order  order
+	fanOut fanOut
 	// waiting is the senders that have sends waiting for room.
 	waiting container.Set[*Sender]
 	// closing is what a clean close has left to do once no send waits.
@@ -69,7 +70,7 @@ const maxWaitingBytes = 1 << 20
 // A pause always ends, at the latest when the sends that caused it time out.
 func (s *Session) Paused() bool {
 	waiting := s.conn.WaitingBytes
-	return !s.Closed() && (s.conn.Transactions.Paused() || s.order.pauses() ||
+	return !s.Closed() && (s.conn.Transactions.Paused() || s.order.pauses() || s.fanOut.pauses() ||
 		waiting > maxWaitingBytes || waiting > 0 && s.broker.Memory.WaitingSends.Exceeded())
 }
 

@@ -25,11 +25,12 @@ func (s *Session) Prepare(id model.TxID, done func(readOnly bool, err error)) {
 // second phase of an XA commit. Otherwise the commit waits behind a send that waits for room.
 func (s *Session) Commit(id model.TxID, prepared bool, done func(error)) {
 	party := s.conn.Transactions
+	commit := func() { s.countCopies(func() { party.Commit(id, prepared, done) }) }
 	if prepared || !s.Waiting() {
-		party.Commit(id, prepared, done)
+		commit()
 		return
 	}
-	held := s.order.add(&step{request: func() { party.Commit(id, false, done) }})
+	held := s.order.add(&step{request: commit})
 	if tx, err := party.Find(id); err == nil && !tx.Failed() {
 		tx.Acks().Each(func(_ *consumer.Consumer, e *queue.Entry) { s.lendRoom(held, e) })
 	}

@@ -26,7 +26,7 @@ type Log struct {
 	// A record is open while it takes more operations, then sealed, and then taken by the node until it commits.
 	open          *Record
 	sealed, taken []*Record
-	bytes         int
+	bytes, copies int
 	// urgent is set if something waits for the open record.
 	urgent     bool
 	lazyTimer  clock.Timer
@@ -220,23 +220,3 @@ func (l *Log) UncommittedBytes() int { return l.bytes }
 
 // AllCommitted reports whether no record is pending.
 func (l *Log) AllCommitted() bool { return l.last() == nil }
-
-// SliceBytes is how much long work, such as a purge, may write between two commits.
-const SliceBytes = 3 << 19
-
-// sliceRows is how many small rows long work may write between two commits.
-const sliceRows = 8192
-
-// InSlices makes one change for each item, and waits for a commit after every sliceRows of them.
-// It calls then right after the last change.
-func InSlices[T any](l *Log, items []T, each func(*Change, T), then func()) {
-	n := min(len(items), sliceRows)
-	for _, item := range items[:n] {
-		l.Atomic(func(ch *Change) { each(ch, item) })
-	}
-	if n == len(items) {
-		then()
-		return
-	}
-	l.WhenCommitted(func() { InSlices(l, items[n:], each, then) })
-}

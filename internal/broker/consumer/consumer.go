@@ -20,8 +20,7 @@ type Consumer struct {
 	members     []model.Destination
 	hasPattern  bool
 	attachments container.Set[*queue.Attachment]
-	// awaitingCredit is the attachments that were passed over for lack of credit.
-	awaitingCredit []*queue.Attachment
+	turns       turns
 	// binding is set for a subscriber that is not durable, subscription for a durable one, and browser for a browser.
 	binding      *route.Binding
 	subscription *route.Subscription
@@ -65,10 +64,20 @@ func (c *Consumer) SettledThrough(serial uint64) bool { return c.unsettled.settl
 func (c *Consumer) MayRead(d model.Destination) bool  { return c.Client.User.Allowed(model.Read, d) }
 func (c *Consumer) MaySee(d model.Destination) bool   { return c.Client.User.MaySee(d) == nil }
 func (c *Consumer) Evict(reason error)                { c.Client.Peer.Evict(reason) }
-func (c *Consumer) AwaitCredit(a *queue.Attachment)   { c.awaitingCredit = append(c.awaitingCredit, a) }
-func (c *Consumer) Detached(a *queue.Attachment)      { c.attachments.Remove(a) }
 func (c *Consumer) Ready() bool                       { return !c.Client.congested && c.hasWindow() }
 func (c *Consumer) ReadyForAdvisory() bool            { return c.hasWindow() && c.unsettled.live < advisoryBurst }
+
+func (c *Consumer) AwaitCredit(a *queue.Attachment, passedOver bool) { c.turns.add(a, passedOver) }
+
+func (c *Consumer) TurnEnded() {
+	c.turns.open--
+	c.ResumeIfReady()
+}
+
+func (c *Consumer) Detached(a *queue.Attachment) {
+	c.attachments.Remove(a)
+	c.turns.dropEnded(c.attachments.Len())
+}
 
 func (c *Consumer) hasWindow() bool {
 	held := c.unsettled.live + c.failing
@@ -110,18 +119,13 @@ func (c *Consumer) UnsettledIn(q *queue.Queue) (n, work int) {
 
 // ResumeIfReady brings the consumer back into dispatch if it can take more.
 func (c *Consumer) ResumeIfReady() {
-	if !c.Ready() {
+	if c.closed || !c.Ready() {
 		return
 	}
 	if c.browser != nil {
 		c.browser.Resume()
 	}
-	// The first in the list is the queue that took the last of the credit. It goes last now, so that the queues take turns.
-	for i := range c.awaitingCredit {
-		c.awaitingCredit[(i+1)%len(c.awaitingCredit)].Resume()
-	}
-	clear(c.awaitingCredit)
-	c.awaitingCredit = c.awaitingCredit[:0]
+	c.turns.resume(c.attachments.Len())
 }
 
 func (c *Consumer) Deliver(e queue.Entry, m *model.Message, from model.Destination, firstInGroup bool) {
@@ -262,6 +266,6 @@ func (c *Consumer) returnUnsettled(allSeen bool) {
 		}
 		s.Memory.Unsettled.Add(-1)
 	}
-	c.unsettled, c.awaitingCredit = unsettled{}, nil
-	s.queues.GiveBack(returned)
+	c.unsettled, c.turns = unsettled{}, turns{}
+	s.queues.GiveBack(returned, c.Spec.Selector)
 }

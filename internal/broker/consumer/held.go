@@ -95,7 +95,7 @@ func (h *HeldAcks) Undo() {
 		h.detached[i].Redeliveries++
 	}
 	h.set.Memory.Unsettled.Add(-len(h.detached))
-	h.set.queues.GiveBack(h.detached)
+	h.set.queues.GiveBack(slices.Clone(h.detached), nil)
 	h.reset()
 }
 

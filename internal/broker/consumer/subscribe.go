@@ -141,6 +141,7 @@ func (c *Consumer) attach(q *queue.Queue, sel *selector.Selector) {
 	}
 	c.strictPrefetch = c.strictPrefetch || q.Policy.StrictPrefetch
 	c.attachments.Add(q.Attach(c, sel, c.Spec.Priority, c.Spec.Exclusive))
+	c.ResumeIfReady()
 }
 
 // openSubscription resumes a durable subscription. If there is none, or it was made with

@@ -16,7 +16,10 @@ type Receiver interface {
 	// Deliver hands over an entry. from is the destination that the receiver is to see.
 	Deliver(e Entry, m *model.Message, from model.Destination, firstInGroup bool)
 	// AwaitCredit asks the receiver to call the attachment's Resume once it is ready again.
-	AwaitCredit(*Attachment)
+	// passedOver is set if the attachment has delivered nothing since the last Resume.
+	AwaitCredit(a *Attachment, passedOver bool)
+	// TurnEnded says that an attachment which was resumed in turns has delivered what it can for now.
+	TurnEnded()
 	// ResumeIfReady has the receiver call Resume now, if it is ready.
 	ResumeIfReady()
 	// Detached says that the attachment has ended.
@@ -34,37 +37,42 @@ type Receiver interface {
 type Attachment struct {
 	container.Slot
 	// receiver and reader are nil once the attachment has ended.
-	receiver  Receiver
-	reader    *Reader
-	priority  int
-	exclusive bool
-	// served orders the attachments of equal priority, so that they take turns.
-	served       uint64
-	awaitsCredit bool
+	receiver Receiver
+	reader   *Reader
+	rank     rank
+	// turnBegan is the reader's progress at the last Resume in turns.
+	turnBegan                           uint64
+	exclusive, awaitsCredit, passedOver bool
 }
 
-// Attach starts dispatch to a receiver. If several receivers are ready, the one with the highest priority is served.
-// An exclusive receiver keeps all others out.
+// Attach adds a receiver, whose dispatch starts when it answers AwaitCredit. If several receivers
+// are ready, the one with the highest priority is served. An exclusive receiver keeps all others out.
 func (q *Queue) Attach(to Receiver, s *selector.Selector, priority int, exclusive bool) *Attachment {
-	i := slices.IndexFunc(q.readers, func(r *Reader) bool {
-		return r.job == nil && (r.selector == s || r.selector != nil && s != nil && r.selector.String() == s.String())
-	})
-	var r *Reader
-	if i >= 0 {
-		r = q.readers[i]
-	} else {
-		r = q.addReader(s, nil)
-	}
+	r := q.readerFor(s)
 	q.set.served++
-	a := &Attachment{receiver: to, reader: r, priority: priority, exclusive: exclusive, served: q.set.served}
+	a := &Attachment{receiver: to, reader: r, rank: rank{priority, q.set.served}, exclusive: exclusive}
 	r.attachments++
 	q.attachments.Add(a)
 	q.set.Memory.Pool.Add(memory.Consumers, memory.AttachmentBytes)
-	if exclusive && (q.exclusive == nil || priority > q.exclusive.priority) {
+	if exclusive && (q.exclusive == nil || priority > q.exclusive.rank.priority) {
 		q.exclusive = a
 	}
-	a.makeReady()
+	a.awaitCredit()
 	return a
+}
+
+// readerFor returns the reader of the consumers with a selector, and adds it if there is none.
+func (q *Queue) readerFor(s *selector.Selector) *Reader {
+	similar := slices.Values(q.readers.Unkeyed())
+	if s.Keyed() {
+		similar = q.readers.Rivals(s)
+	}
+	for r := range similar {
+		if r.job == nil && r.selector.String() == s.String() {
+			return r
+		}
+	}
+	return q.addReader(s, nil)
 }
 
 // Detach ends dispatch to the receiver. The entries that the receiver has taken stay with it.
@@ -72,6 +80,10 @@ func (a *Attachment) Detach() {
 	r, q := a.reader, a.reader.queue
 	r.ready.Remove(a)
 	a.receiver.Detached(a)
+	for i := slices.Index(q.resumed, a); i >= 0; i = slices.Index(q.resumed, a) {
+		q.resumed = slices.Delete(q.resumed, i, i+1)
+		defer a.receiver.TurnEnded()
+	}
 	q.attachments.Remove(a)
 	q.set.Memory.Pool.Add(memory.Consumers, -memory.AttachmentBytes)
 	q.idleSince = q.set.Clock.Uptime()
@@ -103,12 +115,7 @@ func (a *Attachment) Receiver() Receiver { return a.receiver }
 func (a *Attachment) Reader() *Reader    { return a.reader }
 
 // Before implements container.Ranked.
-func (a *Attachment) Before(other *Attachment) bool {
-	if a.priority != other.priority {
-		return a.priority > other.priority
-	}
-	return a.served < other.served
-}
+func (a *Attachment) Before(other *Attachment) bool { return a.rank.before(other.rank) }
 
 // Eligible is false while another attachment is the exclusive one.
 func (a *Attachment) Eligible() bool {
@@ -116,33 +123,51 @@ func (a *Attachment) Eligible() bool {
 	return exclusive == nil || exclusive == a
 }
 
-// Resume answers Receiver.AwaitCredit.
-func (a *Attachment) Resume() {
-	a.awaitsCredit = false
-	a.makeReady()
+// Resume answers Receiver.AwaitCredit. With inTurns, the receiver later gets one call of TurnEnded.
+func (a *Attachment) Resume(inTurns bool) {
+	a.awaitsCredit, a.passedOver = false, true
+	if a.makeReady(); inTurns {
+		q := a.reader.queue
+		a.turnBegan, q.resumed = a.reader.progress, append(q.resumed, a)
+	}
+}
+
+// endTurns follows a dispatch. A turn lasts while a message is on its way, but no longer than two pages of a search.
+func (q *Queue) endTurns() {
+	if len(q.resumed) == 0 {
+		return
+	}
+	resumed := q.resumed
+	q.resumed = nil
+	for _, a := range resumed {
+		if r := a.reader; r.awaitsMessage() && r.progress < a.turnBegan+2 {
+			q.resumed = append(q.resumed, a)
+		} else {
+			a.receiver.TurnEnded()
+		}
+	}
 }
 
 func (a *Attachment) makeReady() {
-	if a.reader == nil {
-		return
-	}
 	if !a.InHeap() {
 		a.reader.ready.Put(a)
 	}
-	a.reader.queue.wake()
+	a.reader.wake()
 }
 
 func (a *Attachment) awaitCredit() {
 	if !a.awaitsCredit {
 		a.awaitsCredit = true
-		a.receiver.AwaitCredit(a)
+		a.receiver.AwaitCredit(a, a.passedOver)
 	}
 }
 
 // ExpectsMore reports whether a message may be on its way to the receiver, from the store or behind a commit.
-func (a *Attachment) ExpectsMore() bool {
-	r := a.reader
-	return r.awaitsCommit || r.large.Waiting() || slices.ContainsFunc(r.cursors, func(cur *cursor) bool {
+func (a *Attachment) ExpectsMore() bool { return a.reader.large.Waiting() || a.reader.awaitsMessage() }
+
+// awaitsMessage reports whether the reader waits for something that ends soon, and then wakes the queue.
+func (r *Reader) awaitsMessage() bool {
+	return r.awaitsCommit || r.queue.awake || r.queue.returning > 0 || slices.ContainsFunc(r.cursors, func(cur *cursor) bool {
 		return cur.reading || len(cur.cache) > 0 && cur.level.mark < cur.level.proposedMark
 	})
 }

@@ -1,6 +1,9 @@
 package queue
 
 import (
+	"math"
+	"slices"
+
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/model"
@@ -16,34 +19,85 @@ type pairing struct {
 // lookahead is how many messages of busy groups a reader looks past.
 const lookahead = 1024
 
+// rank orders the attachments of a queue: by priority, and then so that they take turns.
+type rank struct {
+	priority int
+	served   uint64
+}
+
+func (r rank) before(other rank) bool {
+	if r.priority != other.priority {
+		return r.priority > other.priority
+	}
+	return r.served < other.served
+}
+
+// Before implements container.Ranked.
+func (r *Reader) Before(other *Reader) bool { return r.rank.before(other.rank) }
+
 // dispatch hands out what it can, and asks the store for what is next.
 func (q *Queue) dispatch() {
-	for _, r := range q.readers {
+	for _, r := range q.active {
 		r.tookThisPass = false
 		for _, cur := range r.cursors {
 			cur.skipped = 0
 		}
 	}
-	q.runJobs()
-	q.dropOverflow()
-	for !q.paused {
-		var best pairing
-		for _, r := range q.readers {
-			if p := r.nextPairing(); p.to != nil && (best.to == nil || p.to.Before(best.to)) {
-				best = p
-			}
-		}
-		if best.to == nil {
-			break
-		}
-		q.serve(best)
+	if q.returning > 0 {
+		q.awaitedReturns = true
+	} else {
+		q.runJobs()
 	}
-	for _, r := range q.readers {
-		r.refill()
+	if q.dropOverflow(); !q.held() {
+		q.serveAll()
 	}
+	q.active = slices.DeleteFunc(q.active, func(r *Reader) bool {
+		if !r.removed {
+			r.refill()
+		}
+		r.active = !r.isIdle()
+		return !r.active
+	})
+	for _, l := range q.levels {
+		l.continueSearch()
+	}
+	q.endTurns()
 	if f := q.whenEmpty; f != nil && q.depth == 0 {
 		q.whenEmpty = nil
 		f()
+	}
+}
+
+// serveAll gives each message to the first in rank of all the attachments that could take one.
+//
+// The readers are in a heap. Each has the rank that its next delivery had when last worked out,
+// and starts with the highest. A delivery only lowers a rank, so only the first reader needs checking.
+func (q *Queue) serveAll() {
+	s := q.set
+	contenders := &s.contenders
+	for _, r := range q.active {
+		if r.ready.Len() > 0 {
+			r.rank = rank{priority: math.MaxInt}
+			contenders.Put(r)
+		}
+	}
+	for contenders.Len() > 0 {
+		r := contenders.Items()[0]
+		if !s.hasTime() {
+			contenders.Remove(r)
+			q.wake()
+			continue
+		}
+		switch p := r.nextPairing(); {
+		case p.to == nil:
+			contenders.Remove(r)
+		case p.to.rank != r.rank && contenders.Len() > 1:
+			r.rank = p.to.rank
+			contenders.Put(r)
+		default:
+			s.dispatchWork++
+			q.serve(p)
+		}
 	}
 }
 
@@ -78,7 +132,7 @@ func (r *Reader) nextPairing() pairing {
 			return pairing{to, cur, cur.skipped}
 		}
 		// A lower priority waits for this level's next page.
-		if !r.exhausted(cur) && len(cur.cache) < lookahead {
+		if !cur.exhausted() && len(cur.cache) < lookahead {
 			break
 		}
 	}
@@ -91,12 +145,11 @@ func (r *Reader) expire(cur *cursor, m *model.Message) {
 	if s.Disk.CopyingPaused() && s.handler.CopiesExpired(q, m) {
 		// The dead letter must wait, but consumers must get past the entry to drain the disk. The sweep finds it again.
 		cur.uncache(cur.skipped)
-		q.expiry.note(m.Expiration)
 		r.passedOver = true
 		return
 	}
 	s.Log.Atomic(func(ch *commit.Change) { s.handler.Expire(ch, r.take(cur, cur.skipped), m) })
-	r.pauseUntilCommit()
+	r.pause(s.Log.WhenCommitted)
 }
 
 // keepMarkAhead moves the dispatch mark ahead of a drain in strides, so that each sync is done before dispatch needs it.
@@ -114,7 +167,7 @@ func (q *Queue) serve(p pairing) {
 	a, m := p.to, p.cursor.cache[p.index].Message
 	e := a.reader.take(p.cursor, p.index)
 	q.set.served++
-	if a.served = q.set.served; a.InHeap() {
+	if a.rank.served, a.passedOver = q.set.served, false; a.InHeap() {
 		a.reader.ready.Put(a)
 	}
 	q.dispatched++

@@ -1,11 +1,8 @@
 package queue
 
 import (
-	"slices"
-
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
-	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -21,6 +18,8 @@ type Entry struct {
 	Redeliveries  int32
 	PerhapsUnseen bool
 	unlogged      bool
+	// keyed is set if selector.Index.Rivals finds all the readers that could want the entry.
+	keyed bool
 }
 
 // Queue returns nil if there is nothing to remove or give back.
@@ -67,6 +66,7 @@ func (e *Entry) Remove(ch *commit.Change, reason departure.Reason) {
 	if l.depth == 0 {
 		// A later consumer need not read what is known to be gone.
 		l.firstUnread = l.tail + 1
+		l.expirations = expirations{spans: l.expirations.spans[:0]}
 	}
 	if q.depth == 0 && q.whenEmpty != nil {
 		q.wake()
@@ -84,34 +84,6 @@ func (e *Entry) RemoveAlone(reason departure.Reason) {
 // forgetAfterReads keeps a removed entry among the taken ones while a page that was asked for earlier may still contain it.
 func (l *Level) forgetAfterReads(p model.Position) {
 	l.queue.set.Log.AfterReads(func() { delete(l.taken, p) })
-}
-
-// GiveBack makes entries available again, each in its old place.
-func (s *Set) GiveBack(entries []Entry) {
-	var levels container.Set[*Level]
-	positions := map[*Level][]model.Position{}
-	for _, e := range entries {
-		l := e.level
-		l.queue.unsettled--
-		delete(l.taken, e.Position)
-		if l.returned == nil {
-			l.returned = map[model.Position]redeliveries{}
-		}
-		l.returned[e.Position] = redeliveries{e.Redeliveries, e.PerhapsUnseen}
-		if e.Redeliveries > 0 {
-			e.MarkSeen()
-		}
-		levels.Add(l)
-		positions[l] = append(positions[l], e.Position)
-	}
-	for _, l := range levels.Items() {
-		slices.Sort(positions[l])
-		for _, r := range l.queue.readers {
-			r.revisit(r.cursor(l), positions[l])
-		}
-		l.queue.expiry.recheck(s.Clock.Now())
-		l.queue.wake()
-	}
 }
 
 // Withhold takes an entry that a transaction had acknowledged in an earlier term.

@@ -26,13 +26,25 @@ type Job struct {
 	Stopped bool
 
 	reader *Reader
+	// only is set for a job that handles some given entries of that level, and no others.
+	only *Level
 }
 
 // jobSlice is the most entries that a job handles between two commits.
 const jobSlice = 2048
 
 // Start begins a job.
-func (q *Queue) Start(j *Job) { j.reader = q.addReader(nil, j) }
+func (q *Queue) Start(j *Job) {
+	j.reader = q.addReader(nil, j)
+	q.jobs = append(q.jobs, j.reader)
+}
+
+// startAt begins a job for the entries at some sorted positions.
+func (q *Queue) startAt(l *Level, positions []model.Position, j *Job) {
+	j.only, j.End = l, 1
+	q.Start(j)
+	j.reader.cursor(l).pending = positions
+}
 
 // Cancel ends a job now, unless it has ended already.
 func (j *Job) Cancel() {
@@ -42,11 +54,8 @@ func (j *Job) Cancel() {
 }
 
 func (q *Queue) runJobs() {
-	for i := 0; i < len(q.readers); i++ {
-		r := q.readers[i]
-		if r.job == nil {
-			continue
-		}
+	for i := 0; i < len(q.jobs); i++ {
+		r := q.jobs[i]
 		r.advanceJob()
 		if r.job.Stopped || r.job.End != 0 && r.Finished() {
 			r.endJob()
@@ -61,9 +70,9 @@ func (r *Reader) advanceJob() {
 	}
 	j, s := r.job, r.queue.set
 	// Messages that fan out fill a slice of the log sooner than jobSlice.
-	handled, logLimit := 0, s.Log.UncommittedBytes()+commit.SliceBytes
+	handled, slice := 0, s.Log.BeginSlice()
 	for _, cur := range r.cursors {
-		for ; len(cur.cache) > 0 && handled < jobSlice && s.Log.UncommittedBytes() < logLimit && !j.Stopped; handled++ {
+		for ; len(cur.cache) > 0 && handled < jobSlice && !slice.Full() && !j.Stopped; handled++ {
 			m := cur.cache[0].Message
 			if s.Disk.CopyingPaused() && j.Copies != nil && j.Copies(m) {
 				// Consumers need the job's memory to drain the disk.
@@ -81,7 +90,8 @@ func (r *Reader) advanceJob() {
 	if handled > 0 {
 		// The next page is read while this page's writes are synced.
 		r.refill()
-		r.pauseUntilCommit()
+		r.pause(slice.Wait)
+		s.dispatchWork += handled
 	}
 }
 
@@ -90,9 +100,10 @@ func (r *Reader) jobIsPaused() bool { return r.job != nil && r.queue.set.pausedJ
 // ResumeJobs is called when the broker may copy again.
 func (s *Set) ResumeJobs() {
 	for _, r := range s.pausedJobs.Items() {
-		r.queue.wake()
+		r.wake()
 	}
 	s.pausedJobs = container.Set[*Reader]{}
+	s.resumeSweeps()
 }
 
 func (r *Reader) endJob() {

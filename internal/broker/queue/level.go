@@ -14,18 +14,21 @@ type Level struct {
 	queue       *Queue
 	firstUnread model.Position
 	// tail is the last position that consumers may see.
-	tail  model.Position
-	order commit.Order
-	depth int64
-	taken map[model.Position]struct{}
-	// returned has the redelivery count of each entry that came back.
-	returned map[model.Position]redeliveries
+	tail        model.Position
+	order       commit.Order
+	depth       int64
+	taken       map[model.Position]struct{}
+	returned    returnedEntries
+	expirations expirations
+	// search is nil unless a keyed reader is behind. searchWanted is set if one may be waiting for a page.
+	search       *search
+	searchWanted bool
 
 	// mark is the committed dispatch mark. No logged entry past the mark is dispatched, so the next leader
 	// knows which entries to flag as redelivered. proposedMark is the mark once the log has caught up.
 	mark, proposedMark model.Position
 	markMoved          bool
-	// inheritedMark is the previous leader's mark.
+	// inheritedMark is the previous leader's mark. It rises if the level forgets which entries came back.
 	inheritedMark model.Position
 	// lastSeen is the last position that a consumer may have seen and not consumed.
 	lastSeen model.Position
@@ -58,7 +61,7 @@ func (l *Level) count(change int64, bytes uint32) {
 
 // Available reports whether an entry that exists is waiting, and not with a consumer or a transaction.
 func (l *Level) Available(p model.Position) bool {
-	if _, ok := l.returned[p]; ok {
+	if _, ok := l.returned.get(p); ok {
 		return true
 	}
 	_, taken := l.taken[p]
@@ -78,7 +81,7 @@ func (l *Level) Redeliveries(h *model.Header, p model.Position) int32 {
 }
 
 func (l *Level) redeliveries(h *model.Header, p model.Position) redeliveries {
-	if r, ok := l.returned[p]; ok {
+	if r, ok := l.returned.get(p); ok {
 		return r
 	}
 	count := initialRedeliveries(h, p, l.inheritedMark)
@@ -102,12 +105,14 @@ func (l *Level) Publish(p *commit.Publication, _ *commit.Body) { l.makeVisible(p
 
 func (l *Level) makeVisible(it commit.Item) {
 	q := l.queue
-	for _, r := range q.readers {
+	for _, r := range q.readersFor(it.Message) {
 		r.offer(r.cursor(l), it)
 	}
 	l.tail = it.Position
-	q.expiry.note(it.Message.Expiration)
-	q.wake()
+	l.noteExpiration(it.Position, it.Message.Expiration)
+	if q.readers.Len() > 0 {
+		q.wake()
+	}
 }
 
 // moveMark proposes a new dispatch mark.

@@ -24,7 +24,7 @@ func Put(ch *commit.Change, queues []*Queue, m *model.Message, body *commit.Body
 		q.idleSince = q.set.Clock.Uptime()
 		ch.Publish(commit.Publication{To: l, Item: it})
 		// If a consumer is waiting, the mark moves in this record, and dispatch needs no sync of its own.
-		if !it.Unlogged && !q.paused && slices.ContainsFunc(q.readers, (*Reader).isWaiting) {
+		if !it.Unlogged && !q.paused && slices.ContainsFunc(q.readersFor(m), (*Reader).isWaiting) {
 			l.moveMark(it.Position)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -44,8 +45,12 @@ type Queue struct {
 	Spec
 	set *Set
 	// levels is ordered by priority, highest first.
-	levels      []*Level
-	readers     []*Reader
+	levels  []*Level
+	readers selector.Index[*Reader]
+	// active is the readers that the next dispatch looks at, and jobs the readers of jobs.
+	active, jobs []*Reader
+	// resumed is the attachments whose receivers wait to hear that their turn is over.
+	resumed     []*Attachment
 	attachments container.Set[*Attachment]
 	// exclusive, if set, is the only attachment that is served.
 	exclusive *Attachment
@@ -57,13 +62,16 @@ type Queue struct {
 	claimed Amount
 	// unsettled counts the entries that are taken, and neither removed nor given back.
 	unsettled int
+	// returning counts those of them that have been given back, and are not available yet. awaitedReturns is set if a dispatch has waited for them.
+	returning      int
+	awaitedReturns bool
 	// recovered is the depth when the term began.
 	recovered, enqueued, dispatched, expired uint64
 
 	expiry expirySweep
 	// whenEmpty is called once, when the depth is zero.
-	whenEmpty              func()
-	paused, deleted, awake bool
+	whenEmpty                       func()
+	paused, deleted, awake, watched bool
 	// hadRedelivery is set once the schedule may hold a message of the queue.
 	hadRedelivery bool
 	// idleSince is when a consumer last left, or a message last came or went.
@@ -109,7 +117,7 @@ func (q *Queue) String() string {
 func (q *Queue) SetPaused(paused bool) {
 	if q.paused != paused {
 		q.paused = paused
-		q.wake()
+		q.wakeReaders()
 	}
 }
 
@@ -131,8 +139,23 @@ func (q *Queue) wake() {
 	if !q.awake {
 		q.awake = true
 		q.set.awake = append(q.set.awake, q)
+		q.watch()
 	}
 }
+
+func (q *Queue) wakeReaders() {
+	for r := range q.readers.All() {
+		r.wake()
+	}
+}
+
+// readersFor returns the readers whose selectors may match a message. The caller must not change the slice.
+func (q *Queue) readersFor(m *model.Message) []*Reader {
+	return model.Candidates(&q.set.Meters.Locked, &q.readers, &m.Header)
+}
+
+// held reports whether the queue may deliver nothing now.
+func (q *Queue) held() bool { return q.paused || q.returning > 0 }
 
 func (q *Queue) levelFor(m *model.Message) *Level {
 	if q.Policy.PriorityOrder {
@@ -151,8 +174,8 @@ func (q *Queue) level(priority uint8) *Level {
 	}
 	l := &Level{id: record.Level{Queue: q.ID, Priority: priority}, queue: q, firstUnread: 1}
 	q.levels = slices.Insert(q.levels, i, l)
-	for _, r := range q.readers {
-		r.cursors = slices.Insert(r.cursors, i, newCursor(l))
+	for r := range q.readers.All() {
+		r.cursors = slices.Insert(r.cursors, i, r.newCursor(l))
 	}
 	return l
 }
@@ -168,8 +191,8 @@ func (q *Queue) Delete() {
 	for _, a := range q.attachments.Snapshot() {
 		a.Detach()
 	}
-	for len(q.readers) > 0 {
-		q.readers[0].endJob()
+	for len(q.jobs) > 0 {
+		q.jobs[0].endJob()
 	}
 	q.set.Waiters.RoomFreed()
 	if q.unsettled > 0 {
@@ -192,8 +215,8 @@ func (q *Queue) Drain(j *Job, done func()) {
 }
 
 func (q *Queue) forget() {
-	for len(q.readers) > 0 {
-		q.readers[0].remove()
+	for len(q.jobs) > 0 {
+		q.jobs[0].remove()
 	}
 	q.set.all.Remove(q)
 	delete(q.set.byID, q.ID)

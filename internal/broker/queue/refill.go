@@ -1,11 +1,10 @@
 package queue
 
 import (
-	"slices"
-
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -14,6 +13,10 @@ const smallPageBytes = 32 << 10
 
 // refill reads a page for a reader that has run out of cached entries, or is about to.
 func (r *Reader) refill() {
+	// Pages may arrive for many readers whose consumers have lost their credit meanwhile.
+	if cache := &r.queue.set.Memory.Cache; cache.Used() > 2*cache.Limit && r.job == nil && r.nextReady() == nil {
+		r.evictAll()
+	}
 	if !r.awaitsCommit && !r.jobIsPaused() && r.loadNext() {
 		return
 	}
@@ -23,9 +26,9 @@ func (r *Reader) refill() {
 // loadNext reports whether the reader is in the line for a large message.
 func (r *Reader) loadNext() (awaitsLarge bool) {
 	q, budget := r.queue, r.queue.set.Memory
-	wantsMore := r.job != nil || !q.paused && r.nextReady() != nil || q.Overflow() > 1
+	wantsMore := r.job != nil || !q.held() && r.nextReady() != nil || q.Overflow() > 1
 	for _, cur := range r.cursors {
-		if r.exhausted(cur) {
+		if cur.catchUp(); cur.exhausted() {
 			continue
 		}
 		empty := wantsMore && len(cur.cache) == 0
@@ -56,21 +59,33 @@ func (r *Reader) loadNext() (awaitsLarge bool) {
 	return false
 }
 
+// storeSelector returns the selector that the store's goroutine can apply for the reader.
+// That is nil if the selector needs the redelivery count, which only the queue knows.
+func (r *Reader) storeSelector() *selector.Selector {
+	if model.MayReadRedeliveries(r.selector) {
+		return nil
+	}
+	return r.selector
+}
+
 // load reads the cursor's next page.
 func (r *Reader) load(cur *cursor, maxBytes int) {
 	l, s := cur.level, r.queue.set
 	read := record.Read{Level: l.id, MaxBytes: maxBytes, HeadersOnly: r.job != nil && r.job.HeadersOnly}
-	if len(cur.pending) > 0 {
-		read.Only = slices.Clone(cur.pending[:min(len(cur.pending), MaxPagePositions)])
-	} else {
-		read.From.Position, read.To.Position = max(cur.next, l.firstUnread), r.end(l)
+	switch {
+	case len(cur.pending) > 0:
+		read.Only = cur.nextPending()
+	case r.selector.Keyed():
+		cur.largeBytes = 0
+		cur.joinSearch(maxBytes)
+		return
+	default:
+		read.From.Position, read.To.Position, cur.missed = cur.position(), r.end(l), false
 	}
-	// A search runs on the store's goroutine, unless it needs the redelivery count, which only the queue knows.
-	filtered := !model.MayReadRedeliveries(r.selector)
-	if j, sel := r.job, r.selector; j != nil && j.Filter != nil {
+	if j, sel := r.job, r.storeSelector(); j != nil && j.Filter != nil {
 		filter := j.Filter // the job's owner may clear the field when the job ends
 		read.Filter = func(h *model.Header, p model.Position) bool { return filter(&s.Meters.Read, h, p) }
-	} else if sel != nil && filtered {
+	} else if sel != nil {
 		read.Filter = func(h *model.Header, _ model.Position) bool { return s.Meters.Read.Selects(sel, h, 0) }
 	}
 	large := cur.largeBytes
@@ -85,25 +100,34 @@ func (r *Reader) load(cur *cursor, maxBytes int) {
 		s.Memory.Cache.Add(-maxBytes)
 		s.Memory.Large.Charge(-large)
 		r.progress++
-		r.queue.wake()
-		if !r.removed && !r.jobIsPaused() {
-			r.takePage(cur, read.Only, page, filtered)
+		if r.wake(); r.removed || r.jobIsPaused() {
+			return
 		}
+		if cur.largeBytes = page.NextBytes; read.Only == nil {
+			cur.passRange(page)
+		} else {
+			cur.dropPending(read.Only, page.Next.Position)
+		}
+		cur.takeEntries(page.Entries)
 	})
 }
 
-// takePage moves the cursor past a page. The page was read for the positions in only or, if that is nil, from the cursor's next.
+// passRange moves the cursor past a page that was read up to the end of the level.
+func (cur *cursor) passRange(page record.Page) {
+	if cur.next = max(cur.next, page.Next.Position); page.Done && !cur.missed {
+		cur.follow()
+	}
+}
+
+// takeEntries caches the entries of a page that the cursor has moved past.
 //
 // Entries may have been given back meanwhile, and those go first. The page's later entries then
 // become pending, so that a search keeps its progress however often consumers come and go.
-func (r *Reader) takePage(cur *cursor, only []model.Position, page record.Page, filtered bool) {
-	if only == nil {
-		cur.next = max(cur.next, page.Next.Position)
-	} else {
-		cur.dropPending(only, page.Next.Position)
-	}
+func (cur *cursor) takeEntries(entries []record.Entry) {
+	r := cur.reader
+	filtered := r.storeSelector() == r.selector
 	var later []model.Position
-	for _, e := range page.Entries {
+	for _, e := range entries {
 		switch it := commit.ItemOf(e); {
 		case !cur.level.Available(it.Position) || !filtered && !r.selects(cur.level, it):
 		case len(cur.pending) > 0 && it.Position >= cur.pending[0]:
@@ -115,17 +139,4 @@ func (r *Reader) takePage(cur *cursor, only []model.Position, page record.Page, 
 	if later != nil {
 		cur.addPending(later)
 	}
-	r.queue.expiry.note(page.Expiration)
-	cur.largeBytes = page.NextBytes
-}
-
-// dropPending removes the positions that were asked for, up to but excluding end.
-func (cur *cursor) dropPending(asked []model.Position, end model.Position) {
-	covered, _ := slices.BinarySearch(cur.pending, end)
-	kept := slices.DeleteFunc(cur.pending[:covered], func(p model.Position) bool {
-		_, wasAsked := slices.BinarySearch(asked, p)
-		return wasAsked
-	})
-	copy(cur.pending[covered-len(kept):], kept)
-	cur.pending = cur.pending[covered-len(kept):]
 }

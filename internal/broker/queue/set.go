@@ -7,6 +7,7 @@ package queue
 
 import (
 	"github.com/keelmq/keelmq/internal/broker/base"
+	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/container"
@@ -23,10 +24,23 @@ type Set struct {
 	byID map[model.QueueID]*Queue
 	// awake is the queues that Dispatch has to look at.
 	awake []*Queue
+	// watched is the queues that Maintain has to look at.
+	watched     []*Queue
+	maintaining bool
+	// homecomings is what has been given back and is not available yet. returnedEntries counts those that are.
+	homecomings     []homecoming
+	returnedEntries int
+	// dispatchWork and returnWork count what the present locked call has done. continues is set once another call has been asked for.
+	dispatchWork, returnWork int
+	continues                bool
 	// movedMarks is the levels whose dispatch mark the open record will carry.
 	movedMarks []*Level
 	// pausedJobs is the readers of the jobs that wait until the broker may copy again.
 	pausedJobs container.Set[*Reader]
+	// pausedSweeps is the queues with expired messages that wait for the same.
+	pausedSweeps container.Set[*Queue]
+	// contenders is empty except while a queue dispatches.
+	contenders container.Heap[*Reader]
 	// served rises with each delivery, and orders the receivers that take turns.
 	served uint64
 	// stalled is a reader that the last Maintain found to be making no progress, or nil.
@@ -73,17 +87,33 @@ func (s *Set) ByID(id model.QueueID) *Queue { return s.byID[id] }
 // All returns a copy of the list of queues.
 func (s *Set) All() []*Queue { return s.all.Snapshot() }
 
+// Begin starts a locked call.
+func (s *Set) Begin() { s.dispatchWork, s.returnWork = 0, 0 }
+
 // Dispatch serves the queues in which something has changed, and reports whether there were any.
-func (s *Set) Dispatch() bool {
-	for i := 0; i < len(s.awake); i++ {
-		q := s.awake[i]
-		s.awake[i], q.awake = nil, false
+// It leaves for the next locked call what does not fit in this one.
+func (s *Set) Dispatch() (dispatched bool) {
+	s.bringHome()
+	served := 0
+	for ; served < len(s.awake) && s.hasTime(); served++ {
+		q := s.awake[served]
+		s.awake[served], q.awake = nil, false
+		s.dispatchWork++
 		q.dispatch()
 	}
-	dispatched := len(s.awake) > 0
-	s.awake = s.awake[:0]
-	return dispatched
+	if served == len(s.awake) {
+		s.awake = s.awake[:0]
+	} else {
+		s.awake = s.awake[served:]
+	}
+	if len(s.awake)+len(s.homecomings) > 0 && !s.continues {
+		s.continues = true
+		s.Clock.Later(func() { s.continues = false })
+	}
+	return served > 0
 }
+
+func (s *Set) hasTime() bool { return s.dispatchWork < clock.SliceWork }
 
 // Recover gives the queues what the store says they hold. It returns the queues that have entries and
 // had not been added, because their row is gone. The caller deletes those.
@@ -101,7 +131,7 @@ func (s *Set) Recover(states []record.LevelState) (garbage []*Queue) {
 		q.depth += l.depth
 		q.recovered += state.Depth
 		q.bytes += int64(state.Bytes)
-		q.expiry.note(state.Expiration)
+		l.addSpan(span{state.Head.Position, state.Tail, state.Expiration})
 	}
 	return garbage
 }

@@ -104,6 +104,14 @@ func (a audience) count(kind bindingKind) int {
 	return n
 }
 
+// estimate is about how many bindings want a message. It looks at the message only if there are many.
+func (a audience) estimate(kind bindingKind, m *model.Message) int {
+	if n := a.count(kind); n < 64 {
+		return n
+	}
+	return len(a.candidates(kind, m))
+}
+
 func (a audience) hasQuota() bool {
 	return a.topic.named.quotas > 0 || slices.ContainsFunc(a.patterns, func(s *bindings) bool { return s.quotas > 0 })
 }

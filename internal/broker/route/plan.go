@@ -145,7 +145,8 @@ func (p *Plan) CopyBytes() (bytes int) {
 	return bytes
 }
 
-func (p *Plan) subscribers() (n int) {
+// Subscribers counts the bindings of the message's topics, whatever their selectors.
+func (p *Plan) Subscribers() (n int) {
 	for _, d := range p.targets() {
 		audience := d.audience()
 		n += audience.count(stored) + audience.count(live)
@@ -167,9 +168,9 @@ func (p *Plan) CheckSize() error {
 		return model.Refuse(model.MessageInvalid, "the headers of the message's copies take %d bytes together, and the limit is %d: "+
 			"send it to fewer destinations at once, or move properties to the body", bytes, maxCopyBytes)
 	}
-	if excess := p.Message.Bytes() - len(p.Message.Content) - usualHeaderBytes; excess > 0 && excess*p.subscribers() > maxHeaderCopyBytes {
+	if excess := p.Message.Bytes() - len(p.Message.Content) - usualHeaderBytes; excess > 0 && excess*p.Subscribers() > maxHeaderCopyBytes {
 		return model.Refuse(model.MessageInvalid, "the message's headers and properties would take %d bytes for its %d subscribers together, and the limit is %d: "+
-			"move properties to the body, which subscribers share", excess*p.subscribers(), p.subscribers(), maxHeaderCopyBytes)
+			"move properties to the body, which subscribers share", excess*p.Subscribers(), p.Subscribers(), maxHeaderCopyBytes)
 	}
 	return nil
 }
@@ -181,7 +182,7 @@ const manyPropertiesBytes = 4 << 10
 func (p *Plan) DiskBytes() int64 {
 	bytes, properties := int64(p.Message.Bytes()), int64(len(p.Message.Properties))
 	if properties >= manyPropertiesBytes {
-		bytes += properties * int64(len(p.targets())+p.subscribers())
+		bytes += properties * int64(len(p.targets())+p.Subscribers())
 	}
 	return bytes
 }

@@ -22,6 +22,7 @@ func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*
 	d.published++
 	d.table.enqueued++
 	d.table.spare.used(d)
+	ch.CountCopies(len(queues) + d.audience().estimate(live, m))
 	if len(queues) > 0 {
 		queue.Put(ch, queues, m, body)
 	} else if d.table.Clustered && m.Persistent && !d.Name.IsTemporary() {

@@ -125,15 +125,15 @@ func (s *Scheduler) Run() {
 func (s *Scheduler) read(r record.Read, each func(*commit.Change, record.Entry), then func(record.Page)) {
 	s.reading, r.Level, r.MaxBytes = true, s.queue.InsertLevel(), memory.PageBytes
 	s.Log.Read(r, func(page record.Page) {
-		logLimit := s.Log.UncommittedBytes() + commit.SliceBytes
+		slice := s.Log.BeginSlice()
 		for _, e := range page.Entries {
-			if s.Log.UncommittedBytes() >= logLimit {
+			if slice.Full() {
 				page.Next, page.Done = e.Place, false
 				break
 			}
 			s.Log.Atomic(func(ch *commit.Change) { each(ch, e) })
 		}
-		s.Log.WhenCommitted(func() {
+		slice.Wait(func() {
 			s.reading = false
 			then(page)
 			s.Run()

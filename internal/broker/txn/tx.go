@@ -68,6 +68,7 @@ type Tx struct {
 // A transaction is staged once it has more than this.
 const (
 	maxInlineSendBytes = commit.RecordBytes
+	maxInlineCopies    = 4 * commit.SliceCopies
 	maxInlineAcks      = 8192
 )
 
@@ -226,12 +227,12 @@ func (tx *Tx) commit(tracker *commit.Tracker, done func()) {
 		tx.commitStaged(done)
 		return
 	}
-	plans, copyBytes := make([]route.Plan, len(tx.sends)), 0
+	plans, copyBytes, copies := make([]route.Plan, len(tx.sends)), 0, 0
 	for i, message := range tx.sends {
 		plans[i] = m.routes.Plan(message)
-		copyBytes += plans[i].CopyBytes()
+		copyBytes, copies = copyBytes+plans[i].CopyBytes(), copies+plans[i].Subscribers()
 	}
-	if copyBytes > maxInlineSendBytes {
+	if copyBytes > maxInlineSendBytes || len(plans) > 1 && copies > maxInlineCopies {
 		tx.commitStaged(done)
 		return
 	}

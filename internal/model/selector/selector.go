@@ -79,6 +79,8 @@ type Selector struct {
 	root node
 	// equality is nil unless the selector is keyed.
 	equality *equality
+	// scans counts the terms that may read the whole of a value.
+	scans int
 }
 
 // Fields gives a selector the headers and properties of one message.
@@ -102,13 +104,16 @@ func Parse(text string) (*Selector, error) {
 	if p.err != nil {
 		return nil, p.err
 	}
-	return &Selector{text: text, root: root, equality: equalityOf(root)}, nil
+	return &Selector{text: text, root: root, equality: equalityOf(root), scans: p.scans}, nil
 }
 
 // Matches reports whether the selector is true of a message, rather than false or unknown.
 func (s *Selector) Matches(message Fields) bool {
 	return s == nil || s.root.eval(message).Bool()
 }
+
+// Cost estimates how many bytes Matches looks at, for a message whose fields take so many bytes together.
+func (s *Selector) Cost(fieldBytes int) int { return len(s.text) + (1+s.scans)*fieldBytes }
 
 // String returns the text given to Parse, or "" for the nil Selector.
 func (s *Selector) String() string {

@@ -58,7 +58,7 @@ type Node struct {
 type Peak struct{ RecordBytes, UncommittedBytes, CacheBytes int }
 
 // Counts measures work without timing it.
-type Counts struct{ LogBytes, Reads, EntriesRead int }
+type Counts struct{ LogBytes, Reads, EntriesRead, EntriesFiltered int }
 
 const (
 	journalDir = "journal"

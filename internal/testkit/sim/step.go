@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -138,10 +139,18 @@ func (n *Node) read(r pendingRead) {
 		n.applyNext()
 	}
 	n.applyUnlogged(max(r.unlogged-n.unloggedApplied, 0))
+	filtered := 0
+	if filter := r.Filter; filter != nil {
+		r.Filter = func(h *model.Header, p model.Position) bool {
+			filtered++
+			return filter(h, p)
+		}
+	}
 	page, err := n.store.Read(r.Read)
 	n.must(err)
 	n.pages = append(n.pages, page)
 	n.Counts.Reads++
+	n.Counts.EntriesFiltered += filtered
 	n.Counts.EntriesRead += len(page.Entries)
 }
 
