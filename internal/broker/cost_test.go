@@ -2,10 +2,12 @@ package broker_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/testkit/sim"
@@ -310,5 +312,59 @@ func TestLockedCallDispatchesToABoundedNumberOfSubscriptions(t *testing.T) {
 	clear(b.Held)
 	if b.Settle(); got != subscriptions {
 		t.Errorf("%d of %d subscriptions got the message", got, subscriptions)
+	}
+}
+
+func TestCostlySelectorOfASubscriberHoldsUpOnlyTheSender(t *testing.T) {
+	const terms = 200
+	for _, sender := range []string{"stays", "hangs up", "is in a transaction", "names two topics"} {
+		t.Run(sender, func(t *testing.T) {
+			b, reports, most := newScaleBroker(t), 0, 0
+			b.cfg.Broker.LockedProgress = func() { reports++ }
+			b.start(0)
+			by, subscriber, a, got := b.bystander("side", ""), b.connect("subscriber"), b.connect("app"), ""
+			for _, spec := range []struct{ last, subscription string }{{"TRUE", ""}, {"FALSE", ""}, {"a LIKE '%x%'", "s"}} {
+				costly := b.selector(strings.Repeat("a LIKE '%x_y%' OR ", terms) + spec.last)
+				subscriber.subscribe(model.ConsumerSpec{Destination: destination("topic://news"), Selector: costly, Subscription: spec.subscription, Prefetch: 10},
+					func(model.Delivery) { got += spec.last[:1] })
+			}
+			to, tx := "topic://news", (*model.TxID)(nil)
+			switch sender {
+			case "is in a transaction":
+				tx = &model.TxID{Local: 1}
+				b.Call(func(*broker.Broker) { b.must(a.conn.Begin(*tx)) })
+			case "names two topics":
+				to += ",topic://other"
+			}
+			a.sendMany(1, to, tx, func(_ int, m *model.Message) {
+				m.Properties = b.properties(primitive.Map{"a": primitive.String(strings.Repeat("x", 128<<10))})
+			})
+			if !a.conn.Paused() {
+				t.Error("the sender is not paused")
+			}
+			if sender == "hangs up" {
+				b.Call(func(*broker.Broker) { a.conn.Drop() })
+			}
+			by.until("side", func() bool {
+				if tx != nil && !a.conn.Paused() {
+					b.Call(func(*broker.Broker) { a.conn.Commit(*tx, false, b.must) })
+					tx = nil
+				}
+				most, reports = max(most, reports), 0
+				return len(got) == 2
+			})
+			// There is one report for each term, and a round has several locked calls.
+			if b.Settle(); len(got) != 2 || strings.Contains(got, "F") || most > terms/2 || a.conn.Paused() {
+				t.Errorf("the message went to %q, and one round evaluated %d terms", got, most)
+			}
+		})
+	}
+}
+
+func TestSearchReadsNoLargeBody(t *testing.T) {
+	b := newScaleBroker(t)
+	b.connect("app").sendMany(10, "orders", nil, func(_ int, m *model.Message) { m.Content = content(1, 16<<10) })
+	if b.Settle(); b.Census().Parts != 10 {
+		t.Errorf("the bodies are stored with their headers: %+v", b.Census())
 	}
 }

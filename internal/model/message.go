@@ -20,6 +20,8 @@ const (
 type Message struct {
 	Header
 	Content []byte
+	// verdicts is nil unless a Trial has evaluated selectors on the message.
+	verdicts *verdicts
 }
 
 // Header is all of a message but its content. Times are Unix milliseconds.

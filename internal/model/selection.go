@@ -50,13 +50,6 @@ func (m *Meter) Selects(s *selector.Selector, h *Header, redeliveries int32) boo
 	return s.Matches(&fields{header: h, redeliveries: redeliveries, meter: m})
 }
 
-// IsCostly reports whether a selector may take more than about a tenth of a millisecond on a message.
-func IsCostly(s *selector.Selector, h *Header) bool {
-	return s != nil && s.Cost(len(h.Properties)+len(h.CorrelationID)+len(h.Type)+len(h.GroupID)) > costlyBytes
-}
-
-const costlyBytes = 64 << 10
-
 // Candidates returns the items of an index whose selectors may match a message. The caller must not change the slice.
 func Candidates[T comparable](m *Meter, index *selector.Index[T], h *Header) []T {
 	if !index.HasKeyed() {

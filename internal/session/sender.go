@@ -81,11 +81,41 @@ func (p *Sender) Send(m *model.Message, txID *model.TxID, mode Mode, done func(e
 		s.RefuseSend(m.Destination, txID, mode, err, done)
 		return
 	}
-	if wait, full := p.obstacle(&pending, &plan); full != nil || len(p.waiting) > 0 {
-		p.beginWait(pending, wait)
+	if plan.IsCostly() {
+		p.judge(pending, &plan)
 	} else {
-		p.accept(&pending, &plan)
+		p.submit(&pending, &plan)
 	}
+}
+
+// submit accepts a send that has been checked, or has it wait for room.
+func (p *Sender) submit(pending *send, plan *route.Plan) {
+	if wait, full := p.obstacle(pending, plan); full != nil || len(p.waiting) > 0 {
+		p.beginWait(*pending, wait)
+	} else {
+		p.accept(pending, plan)
+	}
+}
+
+// judge pauses the session while the subscribers' costly selectors are evaluated, so that only this sender waits for them.
+// A client may send and hang up at once, so the send outlives its connection, as long as there is memory for it.
+func (p *Sender) judge(pending send, plan *route.Plan) {
+	s, b := p.session, p.session.broker
+	s.judging++
+	p.countWaiting(&pending, 1)
+	wanted := func() bool { return !s.dropped || pending.tx == nil && !b.Memory.WaitingSends.Exceeded() }
+	plan.Judge(wanted, func() {
+		if s.judging--; wanted() {
+			p.submit(&pending, new(b.Routes.Plan(pending.message)))
+		} else {
+			pending.done(errLostWhileWaiting)
+		}
+		for s.dropped && len(p.waiting) > 0 {
+			p.endWait(nil, errLostWhileWaiting)
+		}
+		p.countWaiting(&pending, -1)
+		s.waitingChanged()
+	})
 }
 
 // obstacle returns why a send has to wait, and for how long it may.

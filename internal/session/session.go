@@ -30,12 +30,16 @@ type Session struct {
 	out    Output
 	order  order
 	fanOut fanOut
+	// judging counts the sends whose subscribers' selectors are being evaluated.
+	judging int
 	// waiting is the senders that have sends waiting for room.
 	waiting container.Set[*Sender]
 	// closing is what a clean close has left to do once no send waits.
 	closing func()
 	// aborted is set once a refused send has ended the session's receiving.
 	aborted bool
+	// dropped is set once the socket is gone.
+	dropped bool
 }
 
 // Open starts a session. It ends one that has the same id, since that one's client has reconnected.
@@ -70,7 +74,7 @@ const maxWaitingBytes = 1 << 20
 // A pause always ends, at the latest when the sends that caused it time out.
 func (s *Session) Paused() bool {
 	waiting := s.conn.WaitingBytes
-	return !s.Closed() && (s.conn.Transactions.Paused() || s.order.pauses() || s.fanOut.pauses() ||
+	return !s.Closed() && (s.conn.Transactions.Paused() || s.order.pauses() || s.fanOut.pauses() || s.judging > 0 ||
 		waiting > maxWaitingBytes || waiting > 0 && s.broker.Memory.WaitingSends.Exceeded())
 }
 
@@ -122,6 +126,7 @@ func (s *Session) DropBecause(reason error) {
 	if reason != nil {
 		refusal = model.Refuse(model.Refused, "the send was still waiting for room when the connection was closed: %v", reason)
 	}
+	s.dropped = true
 	s.conn.Close(model.Seen{All: true}, true)
 	s.dropHeld()
 	for _, sender := range s.waiting.Snapshot() {

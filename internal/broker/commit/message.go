@@ -41,6 +41,10 @@ func BodyIn(blob record.BlobID, unlogged bool) *Body {
 // minSharedBytes is the least content for which a reference is cheaper than a copy.
 const minSharedBytes = 128
 
+// minApartBytes is the least content that is stored apart from its header, so that a search or an expiry sweep does not read it.
+// Reading a smaller body along with its header costs less than the blob's three keys would.
+const minApartBytes = 16 << 10
+
 // WriteMessage writes the item's message to each slot, and fills in the item's blob and size.
 // Content that is large or shared is written once, as a blob.
 func (ch *Change) WriteMessage(slots []record.Slot, it *Item, body *Body) {
@@ -50,7 +54,7 @@ func (ch *Change) WriteMessage(slots []record.Slot, it *Item, body *Body) {
 		blob = &body.unlogged
 	}
 	shared := (body.Shared || len(slots) > 1) && len(m.Content) >= minSharedBytes
-	if *blob == 0 && (shared || len(m.Content) > record.PartBytes) {
+	if *blob == 0 && (shared || len(m.Content) >= minApartBytes) {
 		*blob = ch.writeBlob(m.Content, it.Unlogged)
 	}
 	op := &record.Put{Slots: slots, Header: record.EncodeHeader(&m.Header), Blob: *blob, Expiration: m.Expiration}

@@ -113,7 +113,11 @@ func (b *Binding) accepts(m *model.Message) bool {
 	if b.notFrom != "" && b.notFrom == m.ID.Producer.Connection {
 		return false
 	}
-	return b.table.Meters.Locked.Selects(b.selector, &m.Header, 0) && (m.Advisory == nil || b.acceptsAdvisory(m.Advisory))
+	matches, known := m.Verdict(b.selector)
+	if !known {
+		matches = b.table.Meters.Locked.Selects(b.selector, &m.Header, 0)
+	}
+	return matches && (m.Advisory == nil || b.acceptsAdvisory(m.Advisory))
 }
 
 // deliverToSubscriber gives a live binding's subscriber a message, or adds the message to its backlog.

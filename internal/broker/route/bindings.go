@@ -11,8 +11,8 @@ import (
 type bindings struct {
 	name   model.Destination
 	byKind [bindingKinds]selector.Index[*Binding]
-	// quotas counts the stored bindings whose queues have a quota.
-	quotas int
+	// quotas counts the stored bindings whose queues have a quota, and selectors the bindings that have a selector.
+	quotas, selectors int
 }
 
 // bindingKind says when a binding gets its copy of a message.
@@ -37,18 +37,21 @@ func (s *bindings) len() int { return s.byKind[stored].Len() + s.byKind[live].Le
 
 func (s *bindings) add(b *Binding) {
 	s.byKind[b.kind()].Add(b.selector, b)
-	s.countQuota(b, 1)
+	s.count(b, 1)
 	b.memberOf = append(b.memberOf, s)
 }
 
 func (s *bindings) remove(b *Binding) {
 	s.byKind[b.kind()].Remove(b.selector, b)
-	s.countQuota(b, -1)
+	s.count(b, -1)
 }
 
-func (s *bindings) countQuota(b *Binding, change int) {
+func (s *bindings) count(b *Binding, change int) {
 	if b.kind() == stored && b.Queue.HasQuota() {
 		s.quotas += change
+	}
+	if b.selector != nil {
+		s.selectors += change
 	}
 }
 
@@ -114,6 +117,10 @@ func (a audience) estimate(kind bindingKind, m *model.Message) int {
 
 func (a audience) hasQuota() bool {
 	return a.topic.named.quotas > 0 || slices.ContainsFunc(a.patterns, func(s *bindings) bool { return s.quotas > 0 })
+}
+
+func (a audience) hasSelectors() bool {
+	return a.topic.named.selectors > 0 || slices.ContainsFunc(a.patterns, func(s *bindings) bool { return s.selectors > 0 })
 }
 
 // candidates returns, once each, the bindings whose selectors may match a message. The caller must not change the slice.

@@ -89,8 +89,7 @@ func (p *Plan) copyFor(t *target) *model.Message {
 		return p.Message
 	}
 	if t.copy == nil {
-		t.copy = new(*p.Message)
-		t.copy.Destination, t.copy.OriginalDestination = t.Name, p.Message.Destination
+		t.copy = p.Message.Readdressed(t.Name)
 	}
 	return t.copy
 }
@@ -110,6 +109,8 @@ func (p *Plan) Deposit(ch *commit.Change, body *commit.Body) {
 		t.Departures.Depart(end.at, nil, end.reason)
 	}
 	body.Shared = body.Shared || len(targets) > 1
+	_, cost := p.pendingSelectors(false)
+	ch.CountCopies(cost / selectorBytesPerCopy)
 	for i := range targets {
 		d := &targets[i]
 		d.lastUsed = t.Clock.Uptime()

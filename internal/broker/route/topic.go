@@ -49,15 +49,15 @@ func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
 		return
 	}
 	var backlogs []*queue.Queue
-	m = model.WithKeyDelivered(m) // once, and not for each subscriber
+	delivered := model.WithKeyDelivered(m) // once, and not for each subscriber
 	for _, b := range (*Destination)(s).audience().candidates(live, m) {
 		if b.accepts(m) {
-			if wanted = true; b.offer(m) {
+			if wanted = true; b.offer(delivered) {
 				backlogs = append(backlogs, b.Queue)
 			}
 		}
 	}
-	t.queues.PutInBacklogs(backlogs, m, body)
+	t.queues.PutInBacklogs(backlogs, delivered, body)
 	if !wanted && m.Advisory == nil {
 		t.Departures.Depart(s.Name, nil, departure.NoSubscriber)
 	}

@@ -90,8 +90,7 @@ func (p *parser) equal(left, right operand) node {
 			p.fail(right.offset, "double quotes mark a name: put text in single quotes, or quote both names")
 		}
 	}
-	p.countComparison(left, right.node)
-	return &equal{left: left.node, right: right.node, convert: p.convert}
+	return p.compared(&equal{left: left.node, right: right.node, convert: p.convert}, left, right.node)
 }
 
 var relations = map[string]order{"<": less, "<=": less | same, ">": greater, ">=": greater | same}
@@ -112,8 +111,7 @@ func (p *parser) comparison() operand {
 		default:
 			want := relations[p.next().text]
 			n := &relation{left: p.ordered(left), right: p.ordered(p.sum()), want: want, convert: p.convert}
-			p.countComparison(left, n.right)
-			left.node = n
+			left.node = p.compared(n, left, n.right)
 		}
 	}
 	return left
@@ -128,19 +126,22 @@ func (p *parser) countLink(earlierLinks int) {
 	}
 }
 
-// countScan limits the number of terms whose cost grows with the length of a message's values. The cost of any
+// scan marks a term whose cost grows with the length of a message's values, and limits the number of those. The cost of any
 // other term depends only on the term's own length.
-func (p *parser) countScan(offset int) {
+func (p *parser) scan(term node, offset int) node {
 	if p.scans++; p.scans > maxScans {
 		p.fail(offset, "more terms read the whole of a value, as LIKE '%%x%%' and a = b do, than the limit of %d: "+
 			"have the sender set a property that = or IN can test", maxScans)
 	}
+	return &scan{term}
 }
 
-func (p *parser) countComparison(left operand, right node) {
+// compared returns a term that compares two operands, as a scan if both may be long.
+func (p *parser) compared(term node, left operand, right node) node {
 	if !p.comparesQuickly(left.node) && !p.comparesQuickly(right) {
-		p.countScan(left.offset)
+		return p.scan(term, left.offset)
 	}
+	return term
 }
 
 // comparesQuickly reports whether comparing with n costs little however long the other side is.
@@ -159,9 +160,7 @@ func (p *parser) between(left operand, negated bool) node {
 	n := &between{value: p.ordered(left), low: p.ordered(p.sum()), outside: negated, convert: p.convert}
 	p.expect("AND")
 	n.high = p.ordered(p.sum())
-	p.countComparison(left, n.low)
-	p.countComparison(left, n.high)
-	return n
+	return p.compared(p.compared(n, left, n.low), left, n.high)
 }
 
 func (p *parser) like(left operand) node {
@@ -178,10 +177,11 @@ func (p *parser) like(left operand) node {
 	if err != nil {
 		p.fail(source.offset, "%v", err)
 	}
+	n := &like{value: left.node, pattern: compiled}
 	if len(compiled.middle) > 0 {
-		p.countScan(left.offset)
+		return p.scan(n, left.offset)
 	}
-	return &like{value: left.node, pattern: compiled}
+	return n
 }
 
 func (p *parser) in(left operand) node {

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,6 +51,15 @@ func TestRestoredOrSalvagedDirectoryThatLosesAPartIsRefused(t *testing.T) {
 				tables, _ := filepath.Glob(filepath.Join(dir, "store", "*.sst"))
 				for range 2 {
 					wantError(t, refusal(t, dir), strings.Split(part, "/")[0])
+				}
+				// A store that is whole may be compacted before the journal is missed. Putting the journal back shows that nothing has gone.
+				if strings.HasPrefix(part, "journal") {
+					must(t, os.RemoveAll(filepath.Join(dir, "journal")))
+					must(t, os.CopyFS(filepath.Join(dir, "journal"), os.DirFS(filepath.Join(original, "journal"))))
+					if f := check(t, dir); len(f.Damage) > 0 || !slices.Equal(f.Holdings, check(t, original).Holdings) {
+						t.Errorf("after the refused starts, the findings are %+v", f)
+					}
+					return
 				}
 				for _, path := range tables {
 					if _, err := os.Stat(path); err != nil {

@@ -1,0 +1,53 @@
+package route
+
+import (
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/model/selector"
+)
+
+// selectorBytesPerCopy is how much of selectors' work takes about as long as making one copy of a message.
+const selectorBytesPerCopy = 256
+
+// pendingSelectors returns the selectors that routing the message would evaluate, and their cost together.
+func (p *Plan) pendingSelectors(collect bool) (selectors []*selector.Selector, cost int) {
+	m := p.Message
+	for _, d := range p.targets() {
+		audience := d.audience()
+		if !audience.hasSelectors() {
+			continue
+		}
+		for kind := range bindingKinds {
+			for _, b := range audience.candidates(kind, m) {
+				if _, known := m.Verdict(b.selector); b.selector != nil && !known {
+					if cost += model.CostOf(b.selector, &m.Header); collect {
+						selectors = append(selectors, b.selector)
+					}
+				}
+			}
+		}
+	}
+	return selectors, cost
+}
+
+// IsCostly reports whether the selectors of the message's subscribers would take too long for one locked call.
+func (p *Plan) IsCostly() bool {
+	_, cost := p.pendingSelectors(false)
+	return cost > model.StepCost
+}
+
+// Judge evaluates those selectors over as many locked calls as it takes, and leaves the verdicts with the message.
+// It calls done in a later call, as soon as it has finished or wanted reports false. The message then needs a new plan.
+func (p *Plan) Judge(wanted func() bool, done func()) {
+	t := p.table
+	selectors, _ := p.pendingSelectors(true)
+	trial := t.Meters.Locked.NewTrial(p.Message, selectors)
+	var step func()
+	step = func() {
+		if !wanted() || trial.Step() {
+			done()
+		} else {
+			t.Clock.Later(step)
+		}
+	}
+	t.Clock.Later(step)
+}
