@@ -177,6 +177,10 @@ func (s *script) send(c command, to, name string) {
 			c.used[o[0]], properties[key] = true, primitive.String(o[1])
 		}
 	}
+	// Copies share a large body, but each has the properties.
+	if n := c.number("property-bytes", 0); n > 0 {
+		properties["padding"] = primitive.Bytes(content(0, n))
+	}
 	m := &model.Message{Content: content(0, c.number("size", 1)), Header: model.Header{
 		ID:          model.MessageID{Producer: model.Handle{Connection: client.name, Value: 1}, Sequence: client.numbers[name]},
 		Destination: destination(to), CorrelationID: name, Persistent: !c.is("transient"), Priority: uint8(c.number("priority", 4)),
