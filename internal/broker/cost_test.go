@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
@@ -179,7 +180,8 @@ func TestNewConsumerCostsTheSameAfterManyMessagesCameBack(t *testing.T) {
 func TestReturnedMessagesAreUnderALimit(t *testing.T) {
 	const queues, messages = 5, 6000
 	b := newScaleBroker(t)
-	b.cfg.Broker.Limits.Unsettled = messages
+	b.cfg.Broker = activemq.DefaultConfig(16 << 20)
+	b.cfg.Broker.BrokerID = "ID:broker"
 	b.start(0)
 	a := b.connect("app")
 	for i := range queues {

@@ -12,13 +12,15 @@ const (
 	// AttachmentBytes ties a consumer to one queue, and includes a reader of that queue.
 	AttachmentBytes = 512
 	// BindingBytes ties a subscriber to its topics, and includes the subscriber's queue.
-	BindingBytes      = 1024
-	queueBytes        = 768
+	BindingBytes      = 1280
+	queueBytes        = 1152
 	destinationBytes  = 640
 	subscriptionBytes = 640
 	TransactionBytes  = 1024
 	// DeliveryBytes is an unsettled message inside the broker. A protocol charges for what it keeps besides.
-	DeliveryBytes  = 128
+	DeliveryBytes = 128
+	// ReturnedBytes is a message that has come back from a consumer, and waits in its queue.
+	ReturnedBytes  = 40
 	DedupKeyBytes  = 96
 	sequencesBytes = 512
 	// selectorFactor is the size of a parsed selector, for each byte of its text.

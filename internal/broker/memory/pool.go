@@ -36,6 +36,9 @@ func (k Kind) String() string {
 	return [...]string{"connections", "consumers", "producers", "destinations", "transactions", "duplicates"}[k]
 }
 
+// Limit is the pool's size in bytes.
+func (p *Pool) Limit() int { return p.limit }
+
 // Add counts more in use, or less if bytes is negative.
 func (p *Pool) Add(k Kind, bytes int) { p.used[k] += bytes }
 

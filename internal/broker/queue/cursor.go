@@ -89,8 +89,8 @@ func (cur *cursor) charge(bytes int) {
 
 // cacheIsFull reports whether the cursor has its part of the cache, or the cache has no room for anyone.
 func (cur *cursor) cacheIsFull() bool {
-	cache := &cur.level.queue.set.Memory.Cache
-	return cur.cacheBytes >= cache.Limit/4 || cache.Full()
+	s := cur.level.queue.set
+	return cur.cacheBytes >= s.Memory.Cache.Limit/4 || s.cacheIsTight()
 }
 
 func (cur *cursor) uncache(i int) {

@@ -38,7 +38,7 @@ func (q *Queue) maintain() (stalled *Reader) {
 	hasPositions := q.freeEmptyTables()
 	cache := &q.set.Memory.Cache
 	for r := range q.readers.All() {
-		if r.checkProgress(cache.Used() > cache.Limit*3/4) {
+		if r.checkProgress(cache.Used() > cache.Limit/2) {
 			stalled = cmp.Or(stalled, r)
 		}
 		r.passedOver = r.passedOver && q.depth > 0

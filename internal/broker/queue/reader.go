@@ -169,7 +169,9 @@ func (r *Reader) take(cur *cursor, i int) Entry {
 		}
 	}
 	q.unsettled++
-	q.set.returnedEntries -= l.returned.remove(it.Position)
+	if l.returned.remove(it.Position) {
+		q.set.countReturned(-1)
+	}
 	switch {
 	case it.Position < l.firstUnread:
 	case i == 0 && r.selectsAll() && !r.passedOver:

@@ -8,13 +8,16 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// smallPageBytes is the size of a page while the cache is full.
+// smallPageBytes is the size of a page while the cache is tight.
 const smallPageBytes = 32 << 10
+
+// cacheIsTight reports whether only the last quarter of the cache is left. That is kept for the messages that consumers are waiting for.
+func (s *Set) cacheIsTight() bool { return s.Memory.Cache.Used() > s.Memory.Cache.Limit*3/4 }
 
 // refill reads a page for a reader that has run out of cached entries, or is about to.
 func (r *Reader) refill() {
 	// Pages may arrive for many readers whose consumers have lost their credit meanwhile.
-	if cache := &r.queue.set.Memory.Cache; cache.Used() > 2*cache.Limit && r.job == nil && r.nextReady() == nil {
+	if r.queue.set.Memory.Cache.Exceeded() && r.job == nil && r.nextReady() == nil {
 		r.evictAll()
 	}
 	if !r.awaitsCommit && !r.jobIsPaused() && r.loadNext() {
@@ -45,9 +48,9 @@ func (r *Reader) loadNext() (awaitsLarge bool) {
 				}
 				return true
 			}
-		case !budget.Cache.Full() && (empty || stuck || low):
+		case !q.set.cacheIsTight() && (empty || stuck || low):
 			r.load(cur, memory.PageBytes)
-		case empty && budget.Cache.Used() < 2*budget.Cache.Limit:
+		case empty && !budget.Cache.Full():
 			r.load(cur, smallPageBytes)
 		case empty:
 			r.load(cur, 1)

@@ -7,6 +7,7 @@ import (
 	"github.com/RaduBerinde/btreemap"
 
 	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
@@ -38,14 +39,12 @@ func (r *returnedEntries) add(p model.Position, before redeliveries) {
 	r.tree.ReplaceOrInsert(p, before)
 }
 
-// remove returns how many entries it has removed, which is 0 or 1.
-func (r *returnedEntries) remove(p model.Position) int {
+// remove reports whether the entry was there.
+func (r *returnedEntries) remove(p model.Position) (ok bool) {
 	if r.tree != nil {
-		if _, _, ok := r.tree.Delete(p); ok {
-			return 1
-		}
+		_, _, ok = r.tree.Delete(p)
 	}
-	return 0
+	return ok
 }
 
 // between returns up to limit positions, from one position up to but excluding another.
@@ -106,7 +105,7 @@ func (s *Set) makeAvailable(entries []Entry, takenBy *selector.Selector) {
 		levels.Add(l)
 		positions[l], keyed = append(positions[l], e.Position), keyed && e.keyed
 	}
-	s.returnedEntries += len(entries)
+	s.countReturned(len(entries))
 	s.returnWork += len(entries)
 	for _, l := range levels.Items() {
 		q := l.queue
@@ -148,12 +147,17 @@ func (q *Queue) forgetReturned() {
 			if l.returned.len() > 0 {
 				first, _, _ := l.returned.tree.Min()
 				last, _, _ := l.returned.tree.Max()
-				s.returnedEntries -= l.returned.len()
+				s.countReturned(-l.returned.len())
 				l.firstUnread, l.inheritedMark, l.returned = min(l.firstUnread, first), max(l.inheritedMark, last), returnedEntries{}
 			}
 		}
 	})
 }
 
-// maxReturnedEntries keeps the returned entries to a small part of the memory that unsettled ones may take.
-func (s *Set) maxReturnedEntries() int { return max(s.Memory.Unsettled.Limit/2, 10_000) }
+func (s *Set) countReturned(change int) {
+	s.returnedEntries += change
+	s.Memory.Pool.Add(memory.Destinations, change*memory.ReturnedBytes)
+}
+
+// maxReturnedEntries keeps the returned entries to a small part of the pool.
+func (s *Set) maxReturnedEntries() int { return s.Memory.Pool.Limit() / 8 / memory.ReturnedBytes }

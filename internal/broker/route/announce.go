@@ -13,7 +13,7 @@ func (t *Table) Announce(topic model.Destination, build func() *model.Message) {
 		if !t.patterns.match(topic) {
 			return
 		}
-		d = &Destination{table: t, Name: topic, order: commit.Order{PerSender: true}}
+		d = &Destination{table: t, named: noBindings, Name: topic, order: commit.Order{PerSender: true}}
 	}
 	if a := d.audience(); a.count(stored)+a.count(live) == 0 {
 		return

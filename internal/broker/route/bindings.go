@@ -15,6 +15,9 @@ type bindings struct {
 	quotas, selectors int
 }
 
+// noBindings stands in for a destination that can have none, and never changes.
+var noBindings = new(bindings)
+
 // bindingKind says when a binding gets its copy of a message.
 type bindingKind uint8
 
@@ -134,7 +137,7 @@ func (a audience) all(kind bindingKind) []*Binding {
 }
 
 func (a audience) gather(pick func(*bindings) []*Binding) []*Binding {
-	gathered := slices.Clip(pick(&a.topic.named))
+	gathered := slices.Clip(pick(a.topic.named))
 	for _, s := range a.patterns {
 		for _, b := range pick(s) {
 			if len(b.topics) == 1 || b.firstToWant(a.topic.Name) == s.name {

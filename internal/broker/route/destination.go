@@ -32,7 +32,7 @@ type Destination struct {
 	binding      *Binding
 
 	// named is the bindings that name a topic without a wildcard.
-	named bindings
+	named *bindings
 	// spare is the topic's place among the spare topics, or nil.
 	spare     *list.Element
 	retained  *retained
@@ -74,7 +74,7 @@ func (t *Table) Create(name model.Destination, owner *Owner) (*Destination, erro
 	if err != nil {
 		return nil, err
 	}
-	t.spare.trim(2)
+	t.trimSpareTopics(2)
 	return t.create(name, owner), nil
 }
 
@@ -108,7 +108,7 @@ func (d *Destination) row() *record.QueueRow {
 // add takes what is stored about a queue from row.
 func (t *Table) add(name model.Destination, row record.QueueRow, owner *Owner) *Destination {
 	name.Name = strings.Clone(name.Name)
-	d := &Destination{table: t, Name: name, Policy: t.cfg.Policy(name), Owner: owner, lastUsed: t.Clock.Uptime(), order: commit.Order{PerSender: true}}
+	d := &Destination{table: t, named: noBindings, Name: name, Policy: t.cfg.Policy(name), Owner: owner, lastUsed: t.Clock.Uptime(), order: commit.Order{PerSender: true}}
 	t.byName[name] = d
 	t.all.Add(d)
 	t.Memory.Pool.Add(memory.Destinations, memory.DestinationBytes(name))
@@ -121,7 +121,7 @@ func (t *Table) add(name model.Destination, row record.QueueRow, owner *Owner) *
 		t.temporaries.Add(d)
 	}
 	if !name.IsQueue() {
-		d.named.name = name
+		d.named = &bindings{name: name}
 		t.spare.update(d)
 		return d
 	}

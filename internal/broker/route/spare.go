@@ -1,13 +1,20 @@
 package route
 
-import "container/list"
+import (
+	"container/list"
+
+	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/model"
+)
 
 // spareTopics lists the topics that nobody names and that hold nothing, least recently used first. Such a topic is only its
 // figures, and its next message makes it again. So it gives way, and a publisher cannot use up the limit on destinations.
 type spareTopics struct{ list.List }
 
-// maxSpareTopics is how many stay while the broker is far from its limit on destinations.
-const maxSpareTopics = 10_000
+// maxSpareTopics is how many stay while the broker is far from its limits. With little memory it is fewer, so that they keep no client out.
+func (t *Table) maxSpareTopics() int {
+	return min(10_000, t.Memory.Pool.Limit()/16/memory.DestinationBytes(model.Destination{Kind: model.Topic}))
+}
 
 func (d *Destination) isSpare() bool {
 	return d.Queue == nil && d.Owner == nil && d.named.len() == 0 && !d.retains() && d.table.producers[d.Name] == 0 && d.Exists()
@@ -33,9 +40,9 @@ func (s *spareTopics) used(d *Destination) {
 
 func (s *spareTopics) removeOldest() { s.Front().Value.(*Destination).Remove() }
 
-// trim removes up to n topics from a list that is over its limit.
-func (s *spareTopics) trim(n int) {
-	for ; n > 0 && s.Len() > maxSpareTopics; n-- {
-		s.removeOldest()
+// trimSpareTopics removes up to n topics from a list that is over its limit.
+func (t *Table) trimSpareTopics(n int) {
+	for ; n > 0 && t.spare.Len() > t.maxSpareTopics(); n-- {
+		t.spare.removeOldest()
 	}
 }

@@ -103,10 +103,16 @@ func (t *Table) IsGone(d model.Destination) bool {
 
 // CheckLimit refuses one more destination or durable subscription if the broker is at its limit, and has no spare topic to remove.
 func (t *Table) CheckLimit() error {
-	for limit := t.cfg.MaxDestinations; t.all.Len()+len(t.subscriptions) >= limit; t.spare.removeOldest() {
-		if t.spare.Len() == 0 {
-			return model.OverLimit("destinations", limit, "destinations")
-		}
+	err := t.checkRoom()
+	for ; err != nil && t.spare.Len() > 0; err = t.checkRoom() {
+		t.spare.removeOldest()
+	}
+	return err
+}
+
+func (t *Table) checkRoom() error {
+	if limit := t.cfg.MaxDestinations; t.all.Len()+len(t.subscriptions) >= limit {
+		return model.OverLimit("destinations", limit, "destinations")
 	}
 	return t.Memory.Pool.Check(memory.Destinations, memory.DestinationBytes(model.Destination{Kind: model.Queue}))
 }
@@ -167,7 +173,7 @@ func (t *Table) Maintain() {
 	if t.retained.awaitsRoom && t.Disk.Full() == nil && !t.Disk.CopyingPaused() {
 		t.StoreRetained(func() {})
 	}
-	if t.spare.trim(clock.SliceWork / removalWork); t.removing {
+	if t.trimSpareTopics(clock.SliceWork / removalWork); t.removing {
 		return
 	}
 	t.removing = true
