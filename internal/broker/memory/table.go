@@ -72,23 +72,30 @@ var table = [purposeCount]struct {
 // String is the share's name in errors, metrics and the manual.
 func (p Purpose) String() string { return table[p].name }
 
-// minProgramBytes is what the program needs however small the memory setting is. It gets no more than half.
-const minProgramBytes = 24 << 20
+// The program and the Go runtime need this much however small the memory setting is.
+const (
+	minProgramBytes   = 24 << 20
+	minCollectorBytes = 32 << 20
+)
 
-// Of returns the share's size for a memory setting. If the program's percentage is too little for it, the other shares shrink in proportion.
+// Of returns the share's size for a memory setting. If the percentages of Program and Collector are
+// too little for them, they take up to a half and a fifth, and the other shares shrink in proportion.
 func (p Purpose) Of(memoryBytes int64) int64 {
-	programPercent := table[Program].percent
-	programBytes := max(memoryBytes*programPercent/100, min(minProgramBytes, memoryBytes/2))
-	if p == Program {
+	programBytes := max(memoryBytes*table[Program].percent/100, min(minProgramBytes, memoryBytes/2))
+	collectorBytes := max(memoryBytes*table[Collector].percent/100, min(minCollectorBytes, memoryBytes/5))
+	switch p {
+	case Program:
 		return programBytes
+	case Collector:
+		return collectorBytes
 	}
-	return (memoryBytes - programBytes) * table[p].percent / (100 - programPercent)
+	return (memoryBytes - programBytes - collectorBytes) * table[p].percent / (100 - table[Program].percent - table[Collector].percent)
 }
 
-// GoLimit is the limit for the Go runtime. The runtime's limit is soft, so a third of the collector's
-// share is left outside it, for a collection that runs late.
+// GoLimit is the limit for the Go runtime. That limit is soft, so a third of the collector's
+// percentage is left outside it, for a collection that runs late.
 func GoLimit(memoryBytes int64) int64 {
-	return memoryBytes - Program.Of(memoryBytes) - Collector.Of(memoryBytes)/3
+	return memoryBytes - Program.Of(memoryBytes) - memoryBytes*table[Collector].percent/300
 }
 
 // Gauge is how much of one share is in use.
