@@ -14,7 +14,8 @@ import (
 )
 
 // sendUntilRefused returns how many sends were confirmed before one was refused for the given limit.
-func sendUntilRefused(b *testing.B, p *wiretest.Peer, limit string) (confirmed int) {
+func (r *rig) sendUntilRefused(limit string) (confirmed int) {
+	p := r.dial()
 	producer, body := must(p.NewProducer()), make([]byte, 100<<10)
 	for ; ; confirmed++ {
 		began := time.Now()
@@ -23,9 +24,9 @@ func sendUntilRefused(b *testing.B, p *wiretest.Peer, limit string) (confirmed i
 			continue
 		}
 		if e, ok := errors.AsType[wiretest.Exception](err); !ok || e.Class != openwire.ClassResourceAllocation || !strings.Contains(e.Message, limit) {
-			b.Fatalf("the send failed with %v, not because of %q", err, limit)
+			r.tb.Fatalf("the send failed with %v, not because of %q", err, limit)
 		}
-		b.ReportMetric(time.Since(began).Seconds(), "refused-after-s")
+		r.report(time.Since(began).Seconds(), "refused-after-s")
 		return confirmed
 	}
 }
@@ -38,31 +39,33 @@ func (r *rig) drainAndResume(confirmed int) {
 	producer, began := must(p.NewProducer()), time.Now()
 	for p.Call(producer.Message(subject, []byte("resumed"))) != nil {
 		if time.Since(began) > time.Minute {
-			r.b.Fatal("sending did not resume")
+			r.tb.Fatal("sending did not resume")
 		}
 	}
-	r.b.ReportMetric(time.Since(began).Seconds(), "resumed-after-s")
+	r.report(time.Since(began).Seconds(), "resumed-after-s")
 	if got := must(p.Receive()).Message.Content; string(got) != "resumed" {
-		r.b.Errorf("a refused message of %d bytes was stored", len(got))
+		r.tb.Errorf("a refused message of %d bytes was stored", len(got))
 	}
 }
 
 func BenchmarkQueueAtItsQuota(b *testing.B) {
 	r := newRig(b, "policies:\n  - queue: subject\n    max-bytes: 200 MiB\n    full-timeout: 2s\n")
-	r.drainAndResume(sendUntilRefused(b, r.dial(), "max-bytes"))
+	r.drainAndResume(r.sendUntilRefused("max-bytes"))
 	r.finish()
 }
 
-// A full disk stops every sender, so this one has no healthy pair.
+// A full disk stops every sender to a queue, so the healthy pair uses a topic.
 func BenchmarkFullDisk(b *testing.B) {
 	if *smallDisk == "" {
 		b.Fatal("name a small file system with -small-disk")
 	}
 	data := must(os.MkdirTemp(*smallDisk, "keelmq")) //nolint:usetesting // it has to be on that file system
 	b.Cleanup(func() { check(os.RemoveAll(data)) })
-	r := newBareRig(b, data, "policies:\n  - queue: subject\n    full-timeout: 2s\n")
-	confirmed := sendUntilRefused(b, r.dial(), "disk is full")
-	b.ReportMetric(r.diskMiB(), "filled-MiB")
+	r := newBareRig(b, data, defaultMemoryMiB, "policies:\n  - queue: subject\n    full-timeout: 2s\n")
+	r.startHealthy(topic("healthy"))
+	confirmed := r.sendUntilRefused("disk is full")
+	r.report(r.diskMiB(), "filled-MiB")
+	r.finish()
 	r.Kill()
 	r.start()
 	r.drainAndResume(confirmed)
@@ -84,14 +87,14 @@ func BenchmarkSparseSurvivors(b *testing.B) {
 			drain(consumer, perRound)
 		}
 	}
-	b.ReportMetric(r.diskMiB(), "busy-disk-MiB")
+	r.report(r.diskMiB(), "busy-disk-MiB")
 	r.finish()
 	// What may stay is the journal's current segment and the store's slack.
 	const nearMiB = 32
 	for deadline := time.Now().Add(time.Minute); r.diskMiB() > nearMiB && time.Now().Before(deadline); {
 		time.Sleep(time.Second)
 	}
-	if b.ReportMetric(r.diskMiB(), "settled-disk-MiB"); r.diskMiB() > nearMiB {
+	if r.report(r.diskMiB(), "settled-disk-MiB"); r.diskMiB() > nearMiB {
 		b.Errorf("%d live messages keep %.0f MiB on disk", rounds, r.diskMiB())
 	}
 }

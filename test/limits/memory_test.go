@@ -12,8 +12,6 @@ import (
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
-var subject = wiretest.Queue("subject")
-
 func BenchmarkUnreadQueue(b *testing.B) {
 	for _, persistent := range []bool{true, false} {
 		b.Run("persistent="+strconv.FormatBool(persistent), func(b *testing.B) {
@@ -22,7 +20,7 @@ func BenchmarkUnreadQueue(b *testing.B) {
 			small := r.peakMiB()
 			r.fill(subject, 9_000_000, 1024, persistent)
 			ratio := r.peakMiB() / small
-			if b.ReportMetric(ratio, "10M/1M"); ratio > 1.5 {
+			if r.report(ratio, "10M/1M"); ratio > 1.5 {
 				b.Errorf("ten times the backlog took %.2f times the memory", ratio)
 			}
 			r.finish()
@@ -41,13 +39,12 @@ func BenchmarkConsumersThatStopReading(b *testing.B) {
 
 func BenchmarkSlowTopicSubscriber(b *testing.B) {
 	r := newRig(b, "")
-	topic := openwire.Destination{Kind: openwire.Topic, Name: "subject"}
-	must(r.dial().Subscribe(topic, 32767))
-	r.fill(topic, 1_000_000, 1024, false)
+	must(r.dial().Subscribe(topic("subject"), 32767))
+	r.fill(topic("subject"), 1_000_000, 1024, false)
 	if !strings.Contains(r.Log(), "reason=slow_subscriber") {
 		b.Error("the broker did not say that it drops messages")
 	}
-	b.ReportMetric(r.diskMiB(), "disk-MiB")
+	r.report(r.diskMiB(), "disk-MiB")
 	r.finish()
 }
 
@@ -66,7 +63,7 @@ func BenchmarkConsumerThatNeverAcknowledges(b *testing.B) {
 			check(p.Post(wiretest.Ack(must(p.Receive()), openwire.AckDelivered)))
 		}
 	}
-	if b.ReportMetric(float64(held), "held"); held < mustHold || held == backlog {
+	if r.report(float64(held), "held"); held < mustHold || held == backlog {
 		b.Errorf("the consumer was given %d of %d messages", held, backlog)
 	}
 	// All of them now come back, and go out again.
@@ -79,9 +76,8 @@ func BenchmarkConsumerThatNeverAcknowledges(b *testing.B) {
 
 func BenchmarkIdleConnections(b *testing.B) {
 	r := newRig(b, "")
-	advisories := openwire.Destination{Kind: openwire.Topic, Name: "ActiveMQ.Advisory.TempQueue,ActiveMQ.Advisory.TempTopic"}
 	for range 10_000 {
-		must(r.dial().Subscribe(advisories, 1000))
+		must(r.dial().Subscribe(javaAdvisories, 1000))
 	}
 	r.finish()
 }
@@ -92,11 +88,11 @@ func BenchmarkManyQueues(b *testing.B) {
 	p := r.dial()
 	producer, body := must(p.NewProducer()), make([]byte, 1024)
 	for i := range queues * depth {
-		check(p.Post(producer.Message(wiretest.Queue("subject."+strconv.Itoa(i%queues)), body)))
+		check(p.Post(producer.Message(subjectNumber(i%queues), body)))
 	}
 	check(p.Call(producer.Message(wiretest.Queue("subject.0"), body)))
 	for i := range queues {
-		must(p.Subscribe(wiretest.Queue("subject."+strconv.Itoa(i)), 1))
+		must(p.Subscribe(subjectNumber(i), 1))
 	}
 	drain(p, queues*depth+1)
 	r.finish()
@@ -130,7 +126,7 @@ func BenchmarkHugeMessages(b *testing.B) {
 	body := make([]byte, 100<<20-32<<10)
 	var workers sync.WaitGroup
 	for i := range senders {
-		sender, receiver, queue := r.dial(), r.dial(), wiretest.Queue("subject."+strconv.Itoa(i))
+		sender, receiver, queue := r.dial(), r.dial(), subjectNumber(i)
 		workers.Go(func() {
 			producer := must(sender.NewProducer())
 			for range each {
@@ -174,5 +170,11 @@ func BenchmarkHugeTransaction(b *testing.B) {
 	if p.Pending() > 0 {
 		b.Errorf("the queue held more than the committed messages: %+v", must(p.Next()))
 	}
+	r.finish()
+}
+
+func BenchmarkEveryShareFull(b *testing.B) {
+	r := newRig(b, "")
+	r.fillEveryShare()
 	r.finish()
 }

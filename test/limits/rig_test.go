@@ -1,22 +1,24 @@
 //go:build linux
 
-// Package limits has benchmarks that push a real broker process to each of its
-// limits, beside a healthy producer and consumer. Each fails if the broker's
-// resident memory passes its memory setting, or the healthy pair stops.
+// Package limits pushes a real broker process to each of its limits, beside a healthy producer and consumer.
+//
+// Its one test is short, and checks only memory. Its benchmarks also fail if the healthy pair is held up, or if ten
+// times the work costs much more than ten times the CPU.
 package limits
 
 import (
+	"errors"
 	"flag"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
-	"sync"
-	"sync/atomic"
+	"strings"
 	"testing"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
@@ -27,37 +29,57 @@ var (
 )
 
 const (
-	memoryBytes = 512 << 20
-	// maxPause is the longest that the healthy pair may take over one message.
+	defaultMemoryMiB = 512
+	// maxP99 is the target for the healthy pair, and maxPause the longest that it may take over any one message.
+	maxP99   = 50 * time.Millisecond
 	maxPause = 5 * time.Second
 )
 
-type rig struct {
-	*testbroker.Broker
-	b    *testing.B
-	data string
+// binaryDir is shared by all rigs, so that the broker is linked only once.
+var binaryDir string
 
-	stopHealthy func()
+func TestMain(m *testing.M) {
+	binaryDir = must(os.MkdirTemp("", "keelmq-limits"))
+	defer os.RemoveAll(binaryDir) //nolint:errcheck // nobody is left to tell
+	m.Run()
 }
 
-// newRig starts a broker with the given configuration file, and the healthy pair.
+// rig is a broker process. Only one may exist at a time.
+type rig struct {
+	*testbroker.Broker
+	tb                  testing.TB
+	data                string
+	stompAddr, httpAddr string
+	memoryMiB           int
+
+	// pair is nil unless the healthy pair is running.
+	pair    *healthyPair
+	figures []string
+}
+
+// newRig starts a broker with the default memory and the given configuration file, and the healthy pair.
 func newRig(b *testing.B, configuration string) *rig {
-	r := newBareRig(b, b.TempDir(), configuration)
-	r.startHealthy()
+	r := newBareRig(b, b.TempDir(), defaultMemoryMiB, configuration)
+	r.startHealthy(wiretest.Queue("healthy"))
 	return r
 }
 
-func newBareRig(b *testing.B, data, configuration string) *rig {
-	dir := b.TempDir()
-	file := filepath.Join(dir, "keelmq.yaml")
-	check(os.WriteFile(file, fmt.Appendf(nil, "memory: %d B\n%s", memoryBytes, configuration), 0o600))
-	r := &rig{Broker: must(testbroker.KeelMQ(dir, "--config", file, "--data", data)), b: b, data: data, stopHealthy: func() {}}
+func newBareRig(tb testing.TB, data string, memoryMiB int, configuration string) *rig {
+	r := &rig{tb: tb, data: data, stompAddr: testbroker.ReserveAddr(tb), httpAddr: testbroker.ReserveAddr(tb), memoryMiB: memoryMiB}
+	file := filepath.Join(tb.TempDir(), "keelmq.yaml")
+	check(os.WriteFile(file, fmt.Appendf(nil, "memory: %d MiB\n%s", memoryMiB, configuration), 0o600))
+	check(os.RemoveAll(filepath.Join(binaryDir, "keelmq.log")))
+	r.Broker = must(testbroker.KeelMQ(binaryDir, "--config", file, "--data", data, "--stomp", r.stompAddr, "--http", r.httpAddr))
 	r.start()
-	b.Cleanup(func() {
-		r.stopHealthy()
-		r.Kill()
-		if b.Failed() {
-			b.Log(r.Log())
+	tb.Cleanup(func() {
+		if r.Kill(); r.pair != nil {
+			r.pair.stop()
+		}
+		if tb.Failed() {
+			// A benchmark that has failed prints no metrics.
+			tb.Log(strings.Join(r.figures, ", "))
+			lines := strings.SplitAfter(r.Log(), "\n")
+			tb.Log(strings.Join(lines[max(len(lines)-100, 0):], ""))
 		}
 	})
 	return r
@@ -70,87 +92,49 @@ func (r *rig) start() {
 	}
 }
 
-// startHealthy sends persistent messages through a queue of their own, one at a time.
-func (r *rig) startHealthy() {
-	sender, receiver, queue := r.dial(), r.dial(), wiretest.Queue("healthy")
-	producer, body := must(sender.NewProducer()), make([]byte, 1024)
-	must(receiver.Subscribe(queue, 10))
-	var stop atomic.Bool
-	var running sync.WaitGroup
-	running.Go(func() {
-		var count int
-		var longest time.Duration
-		began := time.Now()
-		for ; !stop.Load(); count++ {
-			sent := time.Now()
-			err := sender.Call(producer.Message(queue, body))
-			var d *openwire.MessageDispatch
-			if err == nil {
-				d, err = receiver.Receive()
-			}
-			if err == nil {
-				err = receiver.Post(wiretest.Ack(d, openwire.AckStandard))
-			}
-			if err != nil {
-				r.b.Errorf("the healthy pair failed: %v", err)
-				return
-			}
-			longest = max(longest, time.Since(sent))
-		}
-		r.b.ReportMetric(float64(count)/time.Since(began).Seconds(), "healthy-msgs/s")
-		r.b.ReportMetric(float64(longest.Milliseconds()), "healthy-worst-ms")
-		if longest > maxPause {
-			r.b.Errorf("the healthy pair was held up for %s", longest)
-		}
-	})
-	r.stopHealthy = func() {
-		stop.Store(true)
-		running.Wait()
+func (r *rig) report(value float64, unit string) {
+	r.figures = append(r.figures, fmt.Sprintf("%.4g %s", value, unit))
+	if b, ok := r.tb.(*testing.B); ok {
+		b.ReportMetric(value, unit)
 	}
 }
 
-func (r *rig) dial() *wiretest.Peer {
-	p := must(wiretest.Dial(r.Addr))
-	r.b.Cleanup(func() { p.Close() })
-	return p
+// finish stops the healthy pair, and holds it and the broker's memory to their targets.
+func (r *rig) finish() {
+	r.finishHealthy()
+	r.checkPeak()
 }
 
 func (r *rig) peakMiB() float64 { return float64(must(r.PeakResidentBytes())) / (1 << 20) }
 
-// finish reports the broker's peak, which must be within its setting.
-func (r *rig) finish() {
-	r.stopHealthy()
+func (r *rig) checkPeak() {
 	peak := r.peakMiB()
-	r.b.ReportMetric(peak, "peak-MiB")
-	if peak > memoryBytes>>20 {
-		r.b.Errorf("the broker had %.0f MiB resident, with a setting of %d MiB", peak, memoryBytes>>20)
+	r.report(peak, "peak-MiB")
+	if r.report(float64(r.memoryMiB), "memory-MiB"); peak > float64(r.memoryMiB) {
+		r.tb.Errorf("the broker had %.0f MiB resident, with a setting of %d MiB", peak, r.memoryMiB)
 	}
 }
 
 func (r *rig) diskMiB() float64 { return float64(testbroker.DiskBytes(r.data)) / (1 << 20) }
 
-// fill sends as fast as the broker reads, and waits only for the last confirmation.
-func (r *rig) fill(to openwire.Destination, count, bytes int, persistent bool) {
-	p := r.dial()
-	producer, body := must(p.NewProducer()), make([]byte, bytes)
-	for i := range count {
-		m := producer.Message(to, body)
-		if m.Persistent = persistent; i < count-1 {
-			check(p.Post(m))
-		} else {
-			check(p.Call(m))
-		}
-	}
-	if p.Pending() > 0 {
-		r.b.Fatalf("a send failed: %+v", must(p.Next()))
-	}
-}
+var httpClient = http.Client{Timeout: wiretest.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
 
-func drain(p *wiretest.Peer, count int) {
-	for range count - 1 {
-		check(p.Post(wiretest.Ack(must(p.Receive()), openwire.AckStandard)))
+// metric scrapes one series, which is named with its labels.
+func (r *rig) metric(series string) (float64, error) {
+	response, err := httpClient.Get("http://" + r.httpAddr + "/metrics")
+	if err != nil {
+		return 0, err
 	}
-	check(p.Call(wiretest.Ack(must(p.Receive()), openwire.AckStandard)))
+	text, err := io.ReadAll(response.Body)
+	if err := errors.Join(err, response.Body.Close()); err != nil {
+		return 0, err
+	}
+	_, rest, found := strings.Cut(string(text), "\n"+series+" ")
+	if !found {
+		return 0, fmt.Errorf("the broker does not report %s", series)
+	}
+	value, _, _ := strings.Cut(rest, "\n")
+	return strconv.ParseFloat(value, 64)
 }
 
 func must[T any](v T, err error) T {

@@ -1,0 +1,129 @@
+//go:build linux
+
+package limits
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/testkit/wiretest"
+)
+
+var (
+	subject = wiretest.Queue("subject")
+	// javaAdvisories is what every connection of Java's client subscribes to.
+	javaAdvisories = topic("ActiveMQ.Advisory.TempQueue,ActiveMQ.Advisory.TempTopic")
+)
+
+func topic(name string) openwire.Destination {
+	return openwire.Destination{Kind: openwire.Topic, Name: name}
+}
+
+func subjectNumber(i int) openwire.Destination { return wiretest.Queue("subject." + strconv.Itoa(i)) }
+
+func (r *rig) dial() *wiretest.Peer {
+	p := must(wiretest.Dial(r.Addr))
+	r.tb.Cleanup(func() { p.Close() })
+	return p
+}
+
+// fill sends copies of one message.
+func (r *rig) fill(to openwire.Destination, count, bytes int, persistent bool) {
+	r.stream(count, bytes, func(_ int, m *openwire.Message) { m.Destination, m.Persistent = to, persistent })
+}
+
+// stream sends persistent messages as fast as the broker reads, and waits only for the last confirmation. edit gives each its destination.
+func (r *rig) stream(count, bytes int, edit func(i int, m *openwire.Message)) {
+	p := r.dial()
+	producer, body := must(p.NewProducer()), make([]byte, bytes)
+	for i := range count {
+		m := producer.Message(subject, body)
+		if edit(i, m); i < count-1 {
+			check(p.Post(m))
+		} else {
+			check(p.Call(m))
+		}
+	}
+	wantNothingPending(p)
+}
+
+// wantNothingPending reveals the refusal of a command that was only posted.
+func wantNothingPending(p *wiretest.Peer) {
+	if p.Pending() > 0 {
+		d, err := p.Receive()
+		check(err)
+		panic(fmt.Errorf("an unexpected delivery from %v", d.Destination))
+	}
+}
+
+func property(name, value string) []byte {
+	return must(primitive.AppendMap(nil, primitive.Map{name: primitive.String(value)}))
+}
+
+// consumerID numbers the consumers that a load opens itself. Peer.Subscribe counts from the other side of zero.
+func consumerID(p *wiretest.Peer, i int) openwire.ConsumerID {
+	return openwire.ConsumerID{ConnectionID: p.ID, SessionID: -1, Value: int64(-1 - i)}
+}
+
+// subscribeMany opens consumers without waiting for each.
+func subscribeMany(p *wiretest.Peer, count int, describe func(i int) openwire.ConsumerInfo) {
+	for i := range count {
+		info := describe(i)
+		if info.ConsumerID = consumerID(p, i); i%1000 < 999 && i < count-1 {
+			check(p.Post(&info))
+		} else {
+			check(p.Call(&info))
+		}
+	}
+}
+
+// disconnect closes a connection in order, and so waits until the broker has removed its consumers.
+func disconnect(p *wiretest.Peer) {
+	check(p.Call(&openwire.RemoveInfo{ObjectID: p.ID}))
+	p.Close()
+}
+
+func drain(p *wiretest.Peer, count int) {
+	for range count - 1 {
+		check(p.Post(wiretest.Ack(must(p.Receive()), openwire.AckStandard)))
+	}
+	check(p.Call(wiretest.Ack(must(p.Receive()), openwire.AckStandard)))
+}
+
+// hoardOverSTOMP takes messages from a queue, acknowledges none, and returns how many the broker gave it.
+// Their bodies must have no NUL byte.
+func (r *rig) hoardOverSTOMP(queue openwire.Destination) (held int) {
+	socket := must(net.Dial("tcp", r.stompAddr))
+	r.tb.Cleanup(func() { socket.Close() })
+	in := bufio.NewReaderSize(socket, 64<<10)
+	write := func(frames string) {
+		check(socket.SetDeadline(time.Now().Add(wiretest.Patience)))
+		must(io.WriteString(socket, frames))
+	}
+	write("CONNECT\naccept-version:1.2\n\n\x00" +
+		"SUBSCRIBE\nid:1\ndestination:/queue/" + queue.Name + "\nack:client-individual\nactivemq.prefetchSize:2000000000\n\n\x00")
+	// Many round trips that bring nothing show that the broker has nothing more to give.
+	for quiet := 0; quiet < 200; quiet++ {
+		write("BEGIN\ntransaction:t\n\n\x00ABORT\ntransaction:t\nreceipt:r\n\n\x00")
+		for command := ""; command != "RECEIPT"; {
+			frame := must(in.ReadString(0))
+			switch command, _, _ = strings.Cut(strings.TrimLeft(frame, "\n"), "\n"); command {
+			case "MESSAGE":
+				held, quiet = held+1, 0
+			case "ERROR":
+				panic(fmt.Errorf("the broker sent %q", frame))
+			}
+		}
+		if quiet > 0 {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	return held
+}

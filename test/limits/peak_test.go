@@ -1,0 +1,13 @@
+//go:build linux && !race
+
+package limits
+
+import "testing"
+
+// The race detector would only repeat this test, since the broker is built without it.
+func TestTheBrokerKeepsWithinItsMemoryWhenEveryShareIsFull(t *testing.T) {
+	r := newBareRig(t, t.TempDir(), 128, "")
+	r.fillEveryShare()
+	r.checkPeak()
+	t.Log(r.figures)
+}
