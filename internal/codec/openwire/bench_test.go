@@ -2,6 +2,8 @@ package openwire
 
 import "testing"
 
+var uncached = Format{Version: MaxVersion, Tight: true}
+
 type hotCase struct {
 	cmd          Command
 	decodeAllocs float64
@@ -43,7 +45,7 @@ func steadyState(f Format, cmd Command) (encode, decode func()) {
 }
 
 func TestHotPathAllocatesOnlyWhatItReturns(t *testing.T) {
-	for _, f := range []Format{stock, loose} {
+	for _, f := range []Format{stock, uncached, loose} {
 		for _, c := range hotPath() {
 			encode, decode := steadyState(f, c.cmd)
 			if got := testing.AllocsPerRun(200, encode); got != 0 {
@@ -68,7 +70,7 @@ func BenchmarkHotPath(b *testing.B) {
 	for _, layout := range []struct {
 		name   string
 		format Format
-	}{{"tight-cache", stock}, {"loose", loose}} {
+	}{{"tight-cache", stock}, {"tight", uncached}, {"loose", loose}} {
 		for _, c := range hotPath() {
 			encode, decode := steadyState(layout.format, c.cmd)
 			run(layout.name+"/encode/"+c.cmd.Type().String(), encode)

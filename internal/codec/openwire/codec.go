@@ -31,10 +31,11 @@ var errShortFrame = errors.New("the frame ends in the middle of a field")
 type codec struct {
 	Format
 	decoding bool
+	general  bool // do without straightread.go and straightwrite.go, so that a test can compare them with the rest
 	err      error
 	depth    int
 
-	flags     []byte // the bit stream of a tight frame
+	flags     []byte // the bit stream of a tight frame; while writing, only up to the last bit that is set
 	flagCount int    // bits read or written
 
 	// For reading.
@@ -135,8 +136,13 @@ func (c *codec) readFlag() bool {
 	if !c.Tight {
 		return c.read8() != 0
 	}
+	return c.readBit() && c.err == nil
+}
+
+// readBit reads a flag of a tight frame.
+func (c *codec) readBit() bool {
 	bit := uint(c.flagCount)
-	if bit/8 >= uint(len(c.flags)) || c.err != nil {
+	if bit/8 >= uint(len(c.flags)) {
 		c.fail(errShortFrame)
 		return false
 	}
@@ -145,18 +151,23 @@ func (c *codec) readFlag() bool {
 }
 
 func (c *codec) writeFlag(set bool) {
-	var v uint8
-	if set {
-		v = 1
+	switch {
+	case c.Tight:
+		c.writeBit(set)
+	case set:
+		c.write8(1)
+	default:
+		c.write8(0)
 	}
-	if !c.Tight {
-		c.write8(v)
-		return
-	}
-	if bit := uint(c.flagCount) % 8; bit == 0 {
-		c.flags = append(c.flags, v)
-	} else {
-		c.flags[len(c.flags)-1] |= v << bit
+}
+
+// writeBit writes a flag of a tight frame. Most flags are clear, and those are only counted.
+func (c *codec) writeBit(set bool) {
+	if bit := uint(c.flagCount); set {
+		for uint(len(c.flags)) <= bit/8 {
+			c.flags = append(c.flags, 0)
+		}
+		c.flags[bit/8] |= 1 << (bit % 8)
 	}
 	c.flagCount++
 }
@@ -197,42 +208,46 @@ func (c *codec) int32(v *int32) {
 // int64 visits a long. When tight, two flags choose 0, 2, 4 or 8 bytes, unsigned.
 func (c *codec) int64(v *int64) {
 	if c.decoding {
-		*v = int64(c.readLong())
+		*v = c.readLong()
 	} else {
-		c.writeLong(uint64(*v))
+		c.writeLong(*v)
 	}
 }
 
-func (c *codec) readLong() uint64 {
+func (c *codec) readLong() int64 {
 	if !c.Tight {
-		return c.read64()
+		return int64(c.read64())
 	}
-	switch wide, wider := c.readFlag(), c.readFlag(); {
+	switch wide, wider := c.readBit(), c.readBit(); {
 	case wide && wider:
-		return c.read64()
+		return int64(c.read64())
 	case wide:
-		return uint64(c.read32())
+		return int64(c.read32())
 	case wider:
-		return uint64(c.read16())
+		return int64(c.read16())
 	default:
 		return 0
 	}
 }
 
-func (c *codec) writeLong(v uint64) {
-	if !c.Tight {
+func (c *codec) writeLong(n int64) {
+	switch v := uint64(n); {
+	case !c.Tight:
 		c.write64(v)
-		return
-	}
-	c.writeFlag(v > math.MaxUint16)
-	c.writeFlag(v > math.MaxUint32 || (v > 0 && v <= math.MaxUint16))
-	switch {
-	case v > math.MaxUint32:
-		c.write64(v)
-	case v > math.MaxUint16:
-		c.write32(uint32(v))
-	case v > 0:
+	case v == 0:
+		c.flagCount += 2
+	case v <= math.MaxUint16:
+		c.writeBit(false)
+		c.writeBit(true)
 		c.write16(uint16(v))
+	case v <= math.MaxUint32:
+		c.writeBit(true)
+		c.writeBit(false)
+		c.write32(uint32(v))
+	default:
+		c.writeBit(true)
+		c.writeBit(true)
+		c.write64(v)
 	}
 }
 

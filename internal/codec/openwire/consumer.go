@@ -133,6 +133,7 @@ type MessageDispatch struct {
 
 func (*MessageDispatch) Type() Type { return TypeMessageDispatch }
 
+// fields is the reference for readDispatch and writeDispatch, which are used in its place.
 func (m *MessageDispatch) fields(c *codec) {
 	c.header(&m.Header)
 	c.consumerID(&m.ConsumerID, cached)
@@ -156,6 +157,7 @@ type MessageAck struct {
 
 func (*MessageAck) Type() Type { return TypeMessageAck }
 
+// fields is the reference for readAck and writeAck, which are used in its place.
 func (m *MessageAck) fields(c *codec) {
 	c.header(&m.Header)
 	c.destination(&m.Destination, cached)

@@ -78,6 +78,9 @@ const (
 // insertFlags puts the bit stream ahead of the fields. Moving them is cheaper than
 // Java's second pass, since the content is not yet among them.
 func (c *codec) insertFlags(at int) {
+	for len(c.flags)*8 < c.flagCount {
+		c.flags = append(c.flags, 0)
+	}
 	var length []byte
 	switch n := len(c.flags); {
 	case n < 64:

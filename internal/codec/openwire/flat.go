@@ -37,9 +37,9 @@ func (f *flatID) object() Object {
 	case TypeSessionID:
 		return SessionID{ConnectionID(f.name), f.value}
 	case TypeProducerID:
-		return ProducerID{ConnectionID(f.name), f.session, f.value}
+		return f.producerID()
 	case TypeConsumerID:
-		return ConsumerID{ConnectionID(f.name), f.session, f.value}
+		return f.consumerID()
 	default:
 		return nil
 	}

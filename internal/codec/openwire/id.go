@@ -104,6 +104,9 @@ func (id ConsumerID) flat() flatID {
 	return flatten(TypeConsumerID, string(id.ConnectionID), id.SessionID, id.Value)
 }
 
+func (f *flatID) producerID() ProducerID { return ProducerID{ConnectionID(f.name), f.session, f.value} }
+func (f *flatID) consumerID() ConsumerID { return ConsumerID{ConnectionID(f.name), f.session, f.value} }
+
 func (c *codec) connectionID(id *ConnectionID, how placement) {
 	if f := id.flat(); c.id(&f, how, only(TypeConnectionID)) {
 		*id = ConnectionID(f.name)
@@ -128,13 +131,13 @@ func (c *codec) sessionID(id *SessionID, how placement) {
 
 func (c *codec) producerID(id *ProducerID, how placement) {
 	if f := id.flat(); c.id(&f, how, only(TypeProducerID)) {
-		*id = ProducerID{ConnectionID(f.name), f.session, f.value}
+		*id = f.producerID()
 	}
 }
 
 func (c *codec) consumerID(id *ConsumerID, how placement) {
 	if f := id.flat(); c.id(&f, how, only(TypeConsumerID)) {
-		*id = ConsumerID{ConnectionID(f.name), f.session, f.value}
+		*id = f.consumerID()
 	}
 }
 

@@ -73,6 +73,7 @@ func (m *Message) Type() Type {
 // Size is smaller, Java's producer eventually blocks for ever.
 func (m *Message) WindowBytes() int { return 1024 + len(m.Content) + len(m.Properties) }
 
+// fields is the reference for readMessage and writeMessage, which are used in its place.
 func (m *Message) fields(c *codec) {
 	c.header(&m.Header)
 	c.producerID(&m.ProducerID, cached)
@@ -111,10 +112,14 @@ func (m *Message) fields(c *codec) {
 		c.flag(&m.GroupFirstForConsumer)
 	}
 	if m.BodyType == BodyBlob {
-		c.nullable(&m.RemoteBlobURL, &m.Empty, EmptyRemoteBlobURL)
-		c.nullable(&m.MimeType, &m.Empty, EmptyMimeType)
-		c.flag(&m.DeletedByBroker)
+		m.blobFields(c)
 	}
+}
+
+func (m *Message) blobFields(c *codec) {
+	c.nullable(&m.RemoteBlobURL, &m.Empty, EmptyRemoteBlobURL)
+	c.nullable(&m.MimeType, &m.Empty, EmptyMimeType)
+	c.flag(&m.DeletedByBroker)
 }
 
 // payload visits a message's content and properties.

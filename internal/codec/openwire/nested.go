@@ -17,7 +17,7 @@ func (c *codec) known(t Type) bool {
 
 // expect reports whether t is an allowed type, and fails if not.
 func (c *codec) expect(t Type, allowed typeRange) bool {
-	if t < allowed.first || t > allowed.last {
+	if !allowed.has(t) {
 		c.failf("a field holds %v, which does not belong there", t)
 	}
 	return c.err == nil
@@ -66,7 +66,12 @@ func (c *codec) command(cmd Command, t Type) Command {
 		}
 		cmd = newCommand(t)
 	}
-	cmd.fields(c)
+	switch {
+	case !c.general && c.decoding && c.readStraight(cmd):
+	case !c.general && !c.decoding && c.writeStraight(cmd):
+	default:
+		cmd.fields(c)
+	}
 	return cmd
 }
 

@@ -167,6 +167,8 @@ func (t Type) isFlat() bool { return t >= TypeQueue && t != TypeMessageID }
 // typeRange is the run of types that a field may hold.
 type typeRange struct{ first, last Type }
 
+func (r typeRange) has(t Type) bool { return t >= r.first && t <= r.last }
+
 func only(t Type) typeRange { return typeRange{t, t} }
 
 var (
