@@ -74,6 +74,7 @@ func (c *Conn) exchange(ctx context.Context, limit wait.TimeoutError, prepare fu
 
 	answer := make(answerChannel, 1)
 	var err error
+	cork := c.Cork()
 	c.mu.Lock()
 	if prepare != nil {
 		err = prepare()
@@ -82,6 +83,7 @@ func (c *Conn) exchange(ctx context.Context, limit wait.TimeoutError, prepare fu
 		err = c.enqueue(command, answer)
 	}
 	c.mu.Unlock()
+	cork.Release()
 	if err != nil {
 		command.Head().CommandID = 0
 		return err

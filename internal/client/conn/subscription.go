@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/keelmq/keelmq/internal/client/wait"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
@@ -115,7 +114,7 @@ func (s *Subscription) Acknowledge(d *openwire.MessageDispatch, order int64) {
 		return
 	}
 	if c.flushAcks(); len(c.out) == 0 {
-		wait.Signal(c.wake)
+		c.wakeWriter()
 	}
 	*r = ackRange{of: s, last: order, ack: Ack(d, openwire.AckIndividual)}
 }

@@ -96,9 +96,11 @@ func (s *Sender) queue(ctx context.Context, p *Pending) error {
 		if p.deadline.IsZero() {
 			p.deadline = time.Now().Add(s.config.SendTimeout)
 		}
+		cork := c.Cork()
 		s.mu.Lock()
 		room, err := s.tryQueue(c, p)
 		s.mu.Unlock()
+		cork.Release()
 		if room == nil && !conn.IsLost(err) {
 			return err
 		}
