@@ -57,6 +57,9 @@ func (p *Producer) Close() {
 	p.conn.broker.Extension.ProducerRemoved(p)
 }
 
+// Closed reports whether the producer has been removed.
+func (p *Producer) Closed() bool { return !p.conn.producers.Has(p) }
+
 // numbered reports whether this producer gave the message its sequence number. A relayed message
 // has another producer's id, so its sequence number cannot show whether it is a resend.
 func (p *Producer) numbered(m *model.Message) bool { return m.ID.Producer == p.Handle }

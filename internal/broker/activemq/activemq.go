@@ -47,6 +47,8 @@ type extension struct {
 	broker *broker.Broker
 	// consumers counts the consumers that name each destination.
 	consumers map[model.Destination]int
+	// longLists counts the requests for statistics whose replies take several locked calls.
+	longLists int
 }
 
 // Text words a refusal as ActiveMQ does, for the refusals whose text applications and libraries look at.

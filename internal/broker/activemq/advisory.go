@@ -57,31 +57,47 @@ func Advise(b *broker.Broker, subject string, properties primitive.Map) {
 	advise(b, b.Routes, model.AdvisoryTopic(subject), func() (*model.Advisory, primitive.Map) { return nil, properties })
 }
 
-// Subscribed tells a new subscriber of what exists already.
-func (x *extension) Subscribed(to *route.Binding) {
+// Subscribed tells a new subscriber of what exists already. If that takes several locked calls, the answer to the subscriber
+// waits, because Java refuses to reply to a temporary destination that it has not heard of.
+func (x *extension) Subscribed(subscriber *consumer.Consumer, to *route.Binding) {
 	b := x.broker
-	for _, d := range b.Routes.Temporaries() {
-		x.adviseDestination(to, model.DestinationAdded, d)
-	}
-	// Every Java connection subscribes for the temporary destinations alone, so the rest must cost it nothing.
-	if !slices.ContainsFunc(to.Topics(), func(t model.Destination) bool { return model.IsAdvisory(t) && !model.IsAboutTemporaries(t) }) {
+	if !slices.ContainsFunc(to.Topics(), func(t model.Destination) bool { return model.IsAdvisory(t) || model.HasWildcard(t) }) {
 		return
 	}
-	for _, d := range b.Routes.All() {
-		if d.Owner == nil {
-			x.adviseDestination(to, model.DestinationAdded, d)
-		}
+	destinations, conns := b.Routes.Temporaries(), []*broker.Conn(nil)
+	// Every Java connection subscribes for the temporary destinations alone, so the rest must cost it nothing.
+	if slices.ContainsFunc(to.Topics(), func(t model.Destination) bool { return model.IsAdvisory(t) && !model.IsAboutTemporaries(t) }) {
+		lasting := slices.DeleteFunc(slices.Clone(b.Routes.All()), func(d *route.Destination) bool { return d.Owner != nil })
+		destinations, conns = slices.Concat(destinations, lasting), b.Conns()
+	} else if !to.Wants(destinationAdvisories[model.TempQueue]) && !to.Wants(destinationAdvisories[model.TempTopic]) {
+		return
 	}
-	for _, conn := range b.Conns() {
-		x.adviseConnection(to, model.ConnectionAdded, conn)
+	// Each of these says nothing if its subject has gone by the time it runs.
+	var news []func()
+	tell := func(isOver func() bool, advise func()) {
+		news = append(news, func() {
+			if !subscriber.Closed() && !isOver() {
+				advise()
+			}
+		})
+	}
+	for _, d := range destinations {
+		tell(func() bool { return !d.Exists() }, func() { x.adviseDestination(to, model.DestinationAdded, d) })
+	}
+	for _, conn := range conns {
+		tell(conn.Closed, func() { x.adviseConnection(to, model.ConnectionAdded, conn) })
 		for _, c := range conn.Consumers() {
-			x.adviseConsumer(to, model.ConsumerAdded, c)
+			tell(c.Closed, func() { x.adviseConsumer(to, model.ConsumerAdded, c) })
 		}
 		for _, p := range conn.Producers() {
-			x.adviseProducer(to, model.ProducerAdded, p)
+			tell(p.Closed, func() { x.adviseProducer(to, model.ProducerAdded, p) })
 		}
 	}
+	subscriber.Client.Tracker.InSlices(news, adviseWork)
 }
+
+// adviseWork is what building and sending one message counts for in a slice.
+const adviseWork = 3
 
 func (x *extension) DestinationAdded(d *route.Destination) {
 	x.adviseDestination(x.broker.Routes, model.DestinationAdded, d)

@@ -20,7 +20,7 @@ const (
 
 func (x *extension) CheckRequest(request *model.Message) error {
 	if request.Destination != model.SchedulerManagement {
-		return nil
+		return x.checkStatistics()
 	}
 	if err := x.broker.Scheduler.CheckRoomForScan(); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
@@ -23,47 +24,89 @@ const (
 
 func (x *extension) Serve(ch *commit.Change, request *model.Message, done func(error)) {
 	if request.Destination != model.SchedulerManagement {
-		x.sendStatistics(ch, request)
+		x.sendStatistics(ch, request, done)
 	} else if scan := x.scanFor(request); scan != nil {
 		// The request is confirmed once the scan has ended.
 		if done != nil {
 			scan.Done = func() { done(nil) }
 		}
 		x.broker.Scheduler.Scan(scan)
-		return
+	} else {
+		ch.AfterCommit(done)
 	}
-	ch.AfterCommit(done)
 }
 
-func (x *extension) sendStatistics(ch *commit.Change, request *model.Message) {
+const (
+	// maxShortList is the most replies that a request gets within its own locked call.
+	maxShortList = 64
+	// maxLongLists is how many longer lists may be under way.
+	maxLongLists = 16
+	// replyWork is what one reply counts for in a slice.
+	replyWork = 15
+)
+
+func (x *extension) checkStatistics() error {
+	if x.longLists >= maxLongLists {
+		return model.Refuse(model.LimitReached, "the broker is answering %d requests for long lists of statistics: ask again when one has ended", maxLongLists)
+	}
+	return nil
+}
+
+// sendStatistics confirms the request after its last reply.
+func (x *extension) sendStatistics(ch *commit.Change, request *model.Message, done func(error)) {
+	b, replies := x.broker, x.statisticsFor(request)
+	if len(replies) <= maxShortList {
+		for _, figures := range replies {
+			x.reply(ch, request, figures())
+		}
+		ch.AfterCommit(done)
+		return
+	}
+	x.longLists++
+	b.Clock.Later(func() {
+		clock.InSlices(b.Clock, replies, func(figures func() primitive.Map) int {
+			b.Log.Atomic(func(ch *commit.Change) { x.reply(ch, request, figures()) })
+			return replyWork
+		}, func() {
+			if x.longLists--; done != nil {
+				b.Log.WhenCommitted(func() { done(nil) })
+			}
+		})
+	})
+}
+
+// statisticsFor returns a function for each reply, which gives the figures when the reply is sent.
+func (x *extension) statisticsFor(request *model.Message) (replies []func() primitive.Map) {
 	b, name := x.broker, request.Destination.Name
+	empty := func() primitive.Map { return nil }
 	switch {
 	case request.ReplyTo.IsZero():
 	case strings.HasPrefix(name, destinationStatistics):
 		pattern := strings.TrimPrefix(strings.TrimPrefix(name, destinationStatistics), ".")
 		pattern, terminated := strings.CutSuffix(pattern, "."+endWithNull)
 		for _, d := range b.Routes.Matching(model.Destination{Kind: request.Destination.Kind, Name: pattern}) {
-			x.reply(ch, request, x.destinationFigures(d))
+			replies = append(replies, func() primitive.Map { return x.destinationFigures(d) })
 		}
 		if terminated || model.Property(&request.Header, endWithNull).Kind() != primitive.KindNull {
-			x.reply(ch, request, nil)
+			replies = append(replies, empty)
 		}
 	case name == model.DurableStatistics:
 		subscriptions := b.Routes.Subscriptions()
 		slices.SortFunc(subscriptions, func(a, b *route.Subscription) int { return cmp.Compare(a.Queue.ID, b.Queue.ID) })
 		for _, s := range subscriptions {
-			x.reply(ch, request, subscriptionFigures(s))
+			replies = append(replies, func() primitive.Map { return subscriptionFigures(s) })
 		}
-		x.reply(ch, request, nil)
+		replies = append(replies, empty)
 	case strings.HasPrefix(name, brokerStatistics):
-		x.reply(ch, request, x.brokerFigures())
+		replies = append(replies, x.brokerFigures)
 	case strings.HasPrefix(name, subscriptionStatistics):
 		for _, conn := range b.Conns() {
 			for _, c := range conn.Consumers() {
-				x.reply(ch, request, consumerFigures(c))
+				replies = append(replies, func() primitive.Map { return consumerFigures(c) })
 			}
 		}
 	}
+	return replies
 }
 
 // reply sends a map message, or an empty one if figures is nil.

@@ -17,6 +17,8 @@ type Clock struct {
 	// later is the long work that waits for its next slice, oldest first. sliceDue is set if the first has waited since an earlier locked call.
 	later    []func()
 	sliceDue bool
+	// work is what InSlices has done in this locked call.
+	work int
 }
 
 // Timer is embedded in whatever waits, so that a cancelled wait leaves nothing behind.
@@ -37,7 +39,8 @@ func New(now time.Time) *Clock { return &Clock{started: now, now: now.UnixMilli(
 
 // Advance sets the time, at the start of a locked call. It fires no timer.
 func (c *Clock) Advance(now time.Time) {
-	c.now, c.uptime, c.sliceDue = now.UnixMilli(), now.Sub(c.started), len(c.later) > 0
+	c.now, c.uptime = now.UnixMilli(), now.Sub(c.started)
+	c.sliceDue, c.work = len(c.later) > 0, 0
 }
 
 // Started is when the term began.
@@ -64,7 +67,7 @@ func (c *Clock) Stop(t *Timer) { c.timers.Remove(t) }
 // FireDue fires the timers whose time has come, earliest first. It also runs one slice of long work.
 func (c *Clock) FireDue() {
 	if c.sliceDue {
-		c.sliceDue = false
+		c.sliceDue, c.work = false, 0
 		container.PopFront(&c.later)()
 	}
 	for c.timers.Len() > 0 && c.timers.Items()[0].when <= c.uptime {

@@ -10,11 +10,16 @@ func (c *Clock) Later(f func()) { c.later = append(c.later, f) }
 // HasWork reports whether a function waits for a later locked call.
 func (c *Clock) HasWork() bool { return len(c.later) > 0 }
 
-// InSlices visits items over as many locked calls as it takes, starting in this one, and then calls done. An item may
-// have ceased to exist by the time it is visited. visit returns how many further things it looked at.
+// fewItems is how many items InSlices visits at once, however much the locked call has done.
+const fewItems = 8
+
+// InSlices visits items over as many locked calls as it takes, starting in this one, and then calls done. All the long work
+// that starts in one locked call shares one slice. An item may have ceased to exist by the time it is visited.
+// visit returns how many further things it looked at.
 func InSlices[T any](c *Clock, items []T, visit func(T) (work int), done func()) {
-	for work := 0; len(items) > 0 && work < SliceWork; items = items[1:] {
-		work += 1 + visit(items[0])
+	for visited := 0; len(items) > 0 && (c.work < SliceWork || visited < fewItems); visited++ {
+		work := visit(items[0])
+		c.work, items = c.work+1+work, items[1:]
 	}
 	if len(items) == 0 {
 		done()

@@ -3,6 +3,7 @@ package commit
 import (
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/container"
 )
 
@@ -72,4 +73,20 @@ func (t *Tracker) GiveUp(patience time.Duration) bool {
 	}
 	t.waiting = nil
 	return true
+}
+
+// InSlices runs some steps over as many locked calls as it takes. Each counts for so much work. Confirm waits for those that do not run at once.
+func (t *Tracker) InSlices(steps []func(), work int) {
+	finished, waits := false, false
+	clock.InSlices(t.log.clock, steps, func(step func()) int {
+		step()
+		return work
+	}, func() {
+		if finished = true; waits {
+			t.Finish()
+		}
+	})
+	if waits = !finished; waits {
+		t.Expect()
+	}
 }

@@ -42,7 +42,8 @@ type Consumer struct {
 	pullTimer        clock.Timer
 	// lastSettled is when the consumer last settled a message, or had none to settle.
 	lastSettled time.Duration
-	closed      bool
+	// attaching is set while a consumer of many queues is being attached to them.
+	attaching, closed bool
 }
 
 // advisoryBurst is how far advisories may run ahead of a full socket. Java refuses to reply to a temporary
@@ -82,7 +83,7 @@ func (c *Consumer) Detached(a *queue.Attachment) {
 func (c *Consumer) hasWindow() bool {
 	held := c.unsettled.live + c.failing
 	switch {
-	case held >= c.maxUnsettled, c.Client.set.Memory.Unsettled.HoldsBack(held):
+	case c.closed, c.Client.closed, held >= c.maxUnsettled, c.Client.set.Memory.Unsettled.HoldsBack(held):
 		return false
 	case c.prefetch == 0:
 		return c.pulling
@@ -119,7 +120,7 @@ func (c *Consumer) UnsettledIn(q *queue.Queue) (n, work int) {
 
 // ResumeIfReady brings the consumer back into dispatch if it can take more.
 func (c *Consumer) ResumeIfReady() {
-	if c.closed || !c.Ready() {
+	if !c.Ready() {
 		return
 	}
 	if c.browser != nil {
@@ -206,9 +207,12 @@ func (c *Consumer) Close(seen model.Seen) {
 	if c.binding != nil {
 		c.binding.Remove()
 	}
-	for _, a := range c.attachments.Snapshot() {
-		a.Detach()
-	}
+	clock.InSlices(s.Clock, c.attachments.Snapshot(), func(a *queue.Attachment) int {
+		if !ended(a) {
+			a.Detach()
+		}
+		return 1
+	}, func() {})
 	if c.subscription != nil {
 		c.subscription.Leave()
 	}

@@ -33,7 +33,7 @@ type Observer interface {
 	ConsumerAdded(*Consumer)
 	ConsumerRemoved(*Consumer)
 	// Subscribed is called when a subscriber that is not durable has been bound to its topics, before it gets any message.
-	Subscribed(*route.Binding)
+	Subscribed(*Consumer, *route.Binding)
 }
 
 // NewSet returns an empty set that takes up to limit consumers.
@@ -53,7 +53,7 @@ func (s *Set) QueueAdded(d *route.Destination) {
 		matching.Add(c)
 	}
 	for _, c := range matching.Items() {
-		if c.Wants(d) {
+		if c.MayRead(d.Name) {
 			c.attach(d.Queue, c.Spec.Selector)
 		}
 	}
@@ -63,7 +63,7 @@ func (s *Set) QueueAdded(d *route.Destination) {
 func (s *Set) AnswerPolls() {
 	for i := s.polls.Len() - 1; i >= 0; i-- {
 		c := s.polls.Items()[i]
-		if c.browser == nil && c.turns.open == 0 && !slices.ContainsFunc(c.attachments.Items(), (*queue.Attachment).ExpectsMore) {
+		if c.browser == nil && !c.attaching && c.turns.open == 0 && !slices.ContainsFunc(c.attachments.Items(), (*queue.Attachment).ExpectsMore) {
 			c.endPull()
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
@@ -36,7 +37,7 @@ func (cl *Client) Subscribe(spec model.ConsumerSpec) (*Consumer, error) {
 			return nil, err
 		}
 	case spec.Browser:
-		c.browser = s.queues.NewBrowser(c.queues(), spec.Selector, c, c.endPull)
+		c.browser = s.queues.NewBrowser(c.readableQueues(), spec.Selector, c, c.endPull)
 		c.browser.Start()
 	default:
 		c.attachAll()
@@ -99,27 +100,42 @@ func (c *Consumer) Wants(d *route.Destination) bool {
 	return named && c.MayRead(d.Name)
 }
 
-// queues returns the existing queues that the consumer wants.
-func (c *Consumer) queues() []*queue.Queue {
-	var queues container.Set[*queue.Queue]
+// matchingQueues returns, once each, the existing queues that the consumer names or matches.
+func (c *Consumer) matchingQueues() []*route.Destination {
+	routes := c.Client.set.routes
+	if len(c.members) == 1 && c.members[0].IsQueue() {
+		return routes.Matching(c.members[0])
+	}
+	var queues container.Set[*route.Destination]
 	for _, member := range c.members {
-		if !member.IsQueue() {
-			continue
-		}
-		for _, d := range c.Client.set.routes.Matching(member) {
-			if c.Wants(d) {
-				queues.Add(d.Queue)
+		if member.IsQueue() {
+			for _, d := range routes.Matching(member) {
+				queues.Add(d)
 			}
 		}
 	}
 	return queues.Items()
 }
 
+// readableQueues returns those that the consumer may read.
+func (c *Consumer) readableQueues() (queues []*queue.Queue) {
+	for _, d := range c.matchingQueues() {
+		if c.MayRead(d.Name) {
+			queues = append(queues, d.Queue)
+		}
+	}
+	return queues
+}
+
 func (c *Consumer) attachAll() {
 	s := c.Client.set
-	for _, q := range c.queues() {
-		c.attach(q, c.Spec.Selector)
-	}
+	c.attaching = true
+	clock.InSlices(s.Clock, c.matchingQueues(), func(d *route.Destination) int {
+		if !c.closed && d.Exists() && c.MayRead(d.Name) {
+			c.attach(d.Queue, c.Spec.Selector)
+		}
+		return 1
+	}, func() { c.attaching = false })
 	for _, member := range c.members {
 		if c.hasPattern && member.IsQueue() {
 			s.patterns.Add(member, c)
@@ -130,7 +146,7 @@ func (c *Consumer) attachAll() {
 		return
 	}
 	c.binding = s.routes.Subscribe(c, &c.Spec, topics, func(backlog *queue.Queue) { c.attach(backlog, nil) })
-	s.observer.Subscribed(c.binding)
+	s.observer.Subscribed(c, c.binding)
 	c.binding.ReplayRetained(c.Spec.Retroactive, &c.Client.Tracker, func() {})
 }
 

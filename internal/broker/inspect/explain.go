@@ -163,7 +163,7 @@ func isWorking(c *consumer.Consumer) bool {
 
 func (i *inquiry) checkConsumer(a *queue.Attachment) (work int) {
 	q, c, reader := i.queue, consumer.Of(a), a.Reader()
-	if c == nil {
+	if c == nil || c.Closed() || c.Client.Closed() {
 		return 0
 	}
 	if a.Eligible() && i.consumerOf[reader] == nil {

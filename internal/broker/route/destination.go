@@ -46,11 +46,13 @@ type Owner struct {
 	temporaries container.Set[*Destination]
 }
 
-// RemoveTemporaries is called when the connection ends.
-func (o *Owner) RemoveTemporaries() {
-	for _, d := range o.temporaries.Snapshot() {
-		d.Remove()
+// RemoveTemporary is for a connection that has ended. It removes one destination, and reports whether there was one.
+func (o *Owner) RemoveTemporary() bool {
+	if o.temporaries.Len() == 0 {
+		return false
 	}
+	o.temporaries.Items()[0].Remove()
+	return true
 }
 
 // Find returns a destination, and creates it unless it is temporary.
