@@ -12,18 +12,20 @@ import (
 // A launch starts an OpenWire broker in a farm, and returns the address of each node.
 type launch func(*farm) (addresses []string, err error)
 
-// listening launches a broker, and waits until its first node takes connections.
+// listening launches a broker, and waits until one of its nodes takes connections. In a cluster only the leader does.
 func (l launch) listening(ctx context.Context, f *farm) ([]string, error) {
 	addresses, err := l(f)
 	if err != nil {
 		return nil, err
 	}
-	return addresses, retry(ctx, func(ctx context.Context) error {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addresses[0])
-		if err != nil {
-			return err
+	return addresses, retry(ctx, func(ctx context.Context) (err error) {
+		for _, address := range addresses {
+			var conn net.Conn
+			if conn, err = new(net.Dialer).DialContext(ctx, "tcp", address); err == nil {
+				return conn.Close()
+			}
 		}
-		return conn.Close()
+		return err
 	})
 }
 
