@@ -55,19 +55,34 @@ func (t *Trial) Step() (done bool) {
 
 // Verdict returns what a Trial has found for a selector.
 func (m *Message) Verdict(s *selector.Selector) (matches, known bool) {
-	if v := m.verdicts; v != nil && v.of == &m.Header {
-		matches, known = v.matches[s]
-	}
+	matches, known = m.ownVerdicts()[s]
 	return matches, known
 }
 
+// Verdicts counts the selectors that the message has a verdict for.
+func (m *Message) Verdicts() int { return len(m.ownVerdicts()) }
+
+func (m *Message) ownVerdicts() map[*selector.Selector]bool {
+	if v := m.verdicts; v != nil && v.of == &m.Header {
+		return v.matches
+	}
+	return nil
+}
+
+// ForgetVerdicts frees the verdicts, which can take far more memory than the message. The Trial must have ended.
+func (m *Message) ForgetVerdicts() {
+	if m.ownVerdicts() != nil {
+		m.verdicts.matches = nil
+	}
+}
+
 // Readdressed returns the copy of a message that goes to a member of its composite destination, or that is forwarded.
-// Selectors see the original destination, so the copy keeps the verdicts.
+// Selectors see the original destination, so a copy for a topic keeps the verdicts.
 func (m *Message) Readdressed(to Destination) *Message {
 	copied := new(*m)
 	copied.Destination, copied.OriginalDestination = to, m.Destination
-	if v := m.verdicts; v != nil && v.of == &m.Header && m.OriginalDestination.IsZero() {
-		copied.verdicts = &verdicts{&copied.Header, v.matches}
+	if matches := m.ownVerdicts(); matches != nil && !to.IsQueue() && m.OriginalDestination.IsZero() {
+		copied.verdicts = &verdicts{&copied.Header, matches}
 	}
 	return copied
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/container"
@@ -20,6 +21,8 @@ type Sender struct {
 	// waiting is the sends that wait for room, oldest first.
 	waiting []send
 	timer   clock.Timer
+	// lostSend is set if a send was still waiting for room when the connection was lost.
+	lostSend bool
 }
 
 // Mode says how much a client relies on a send before it knows the outcome.
@@ -98,16 +101,24 @@ func (p *Sender) submit(pending *send, plan *route.Plan) {
 }
 
 // judge pauses the session while the subscribers' costly selectors are evaluated, so that only this sender waits for them.
-// A client may send and hang up at once, so the send outlives its connection, as long as there is memory for it.
+//
+// A client may send and hang up at once, so the send outlives its connection. The send fails with the connection only
+// if it is in a transaction, if it would overtake an earlier send that failed, or if there is no memory for it.
 func (p *Sender) judge(pending send, plan *route.Plan) {
 	s, b := p.session, p.session.broker
 	s.judging++
 	p.countWaiting(&pending, 1)
-	wanted := func() bool { return !s.dropped || pending.tx == nil && !b.Memory.WaitingSends.Exceeded() }
+	wanted := func() bool {
+		return !s.dropped || pending.tx == nil && !p.lostSend && !b.Memory.WaitingSends.Exceeded()
+	}
 	plan.Judge(wanted, func() {
 		if s.judging--; wanted() {
 			p.submit(&pending, new(b.Routes.Plan(pending.message)))
 		} else {
+			// Another connection may have joined the branch, and must not commit it without this message.
+			if pending.tx != nil && pending.mode != Awaited {
+				pending.tx.Fail(errLostWhileWaiting)
+			}
 			pending.done(errLostWhileWaiting)
 		}
 		for s.dropped && len(p.waiting) > 0 {
@@ -148,9 +159,18 @@ func (p *Sender) obstacle(pending *send, plan *route.Plan) (time.Duration, error
 	return wait, err
 }
 
+// maxTxVerdicts limits the verdicts that a transaction's messages keep until the commit, since no budget counts their memory.
+// If its messages have more subscribers than this together, the commit stages them, and a staged message has no verdicts anyway.
+const maxTxVerdicts = 4 * commit.SliceCopies
+
 func (p *Sender) accept(pending *send, plan *route.Plan) {
 	p.session.borrowDisk(plan)
 	p.session.countCopies(func() { p.producer.Accept(plan, pending.tx, pending.done) })
+	if m, tx := pending.message, pending.tx; tx != nil && m.Verdicts() > 0 {
+		if sends := tx.Status().Sends; sends > 1 && sends*int64(m.Verdicts()) > maxTxVerdicts {
+			m.ForgetVerdicts()
+		}
+	}
 }
 
 func (p *Sender) beginWait(pending send, wait time.Duration) {
@@ -196,6 +216,7 @@ func (p *Sender) Retry() {
 func (p *Sender) endWait(plan *route.Plan, err error) {
 	s := p.session
 	pending := container.PopFront(&p.waiting)
+	p.lostSend = p.lostSend || s.dropped && err != nil
 	if len(p.waiting) == 0 {
 		s.waiting.Remove(p)
 		s.broker.Waiters.Remove(p)

@@ -120,6 +120,10 @@ func (p *Plan) Deposit(ch *commit.Change, body *commit.Body) {
 			d.putInTopic(ch, p.copyFor(d), p.storedQueues(d), body)
 		}
 	}
+	// A topic needs the verdicts of its own copy until it has published that copy.
+	if m := p.Message; m.Verdicts() > 0 && !slices.ContainsFunc(targets, func(d target) bool { return d.Queue == nil && d.Name == m.Destination }) {
+		m.ForgetVerdicts()
+	}
 }
 
 // Deposit plans and deposits a message that needs no checks.

@@ -42,6 +42,7 @@ func (s *subscribers) Order() *commit.Order { return &s.order }
 
 func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
 	t, m, wanted := s.table, p.Item.Message, p.Stored
+	defer m.ForgetVerdicts()
 	if m.Expired(t.Clock.Now()) {
 		if t.expired++; !wanted {
 			t.Departures.Depart(s.Name, nil, departure.Expired)
