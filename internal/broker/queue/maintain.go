@@ -88,6 +88,9 @@ func (r *Reader) checkProgress(tight bool) (stalled bool) {
 	}
 	for _, cur := range r.cursors {
 		if len(cur.cache) > 0 && q.groups.owner(cur.cache[0].Message) != nil {
+			if !r.Finished() {
+				r.wake() // to read past the group, in case the cache had no room for that until now
+			}
 			return false // a busy group holds the reader up, which is no fault of the broker's
 		}
 		if len(cur.cache) > 0 || !cur.exhausted() {

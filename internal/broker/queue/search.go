@@ -32,6 +32,9 @@ type rider struct {
 // maxRiderPending is how many positions a cursor may gather from pages that it has not asked for. Then it stays behind.
 const maxRiderPending = 256
 
+// maxPageMatches ends a page early if many riders want the same entries, since each rider lists and caches them for itself.
+const maxPageMatches = 8 * MaxPagePositions
+
 // joinSearch asks for the cursor's next page. The read starts at the end of the dispatch, when the other readers have asked too.
 func (cur *cursor) joinSearch(maxBytes int) {
 	l := cur.level
@@ -86,13 +89,19 @@ func (l *Level) continueSearch() {
 			index.Add(cur.reader.selector, r)
 		}
 	}
-	meter := &set.Meters.Read
+	// end is set once the page has maxPageMatches. The filter turns down the entries from there on, and the next page reads them again.
+	meter, matches, end := &set.Meters.Read, 0, model.Position(0)
 	read := record.Read{
 		Level: l.id, From: record.Place{Position: from}, To: record.Place{Position: l.End()}, MaxBytes: maxBytes, MaxEntryBytes: memory.PageBytes,
 		Filter: func(h *model.Header, p model.Position) (wanted bool) {
+			if matches >= maxPageMatches {
+				end = cmp.Or(end, p)
+				return false
+			}
 			for _, r := range model.Candidates(meter, &index, h) {
 				if p >= r.from && meter.Selects(r.selector, h, 0) {
 					r.matches, wanted = append(r.matches, p), true
+					matches++
 				}
 			}
 			return wanted
@@ -104,7 +113,9 @@ func (l *Level) continueSearch() {
 	set.Log.Read(read, func(page record.Page) {
 		s.reading = false
 		set.Memory.Cache.Add(-maxBytes)
-		if page.NextBytes > 0 {
+		if end != 0 {
+			page.Next.Position, page.Done = end, false
+		} else if page.NextBytes > 0 {
 			// The readers that want this large entry read it by themselves, when it is their turn.
 			page.Next.Position++
 		}
