@@ -5,7 +5,7 @@ import "github.com/keelmq/keelmq/internal/broker/commit"
 // fanOut paces a session whose messages go to many subscribers. A hundred bytes to 20,000 durable subscriptions are a small
 // request, and 20,000 writes for the store. So the session pauses until the store has caught up with it, and other senders go first.
 type fanOut struct {
-	// behind counts the copies that the store may not have applied. unmarked is those of them that no call of WhenApplied covers yet.
+	// behind counts the copies that the store may not have applied. unmarked counts the copies made since the last call of WhenApplied.
 	behind, unmarked int
 }
 

@@ -30,7 +30,8 @@ type cursor struct {
 	skipped int
 	// reading is set while the cursor waits for a page of its own, or for the level's search.
 	reading bool
-	// searchBytes is the size of the page that the cursor wants from the search, or zero. searched orders those that want one.
+	// searchBytes is the size of the page that the cursor wants from the search, or zero.
+	// searched is the number of the last page that the cursor took part in, or at which it joined. The lowest has waited longest.
 	searchBytes int
 	searched    uint64
 	// largeBytes is the size of the next entry, if the last page stopped short of it.

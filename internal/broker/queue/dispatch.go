@@ -145,7 +145,7 @@ func (r *Reader) expire(cur *cursor, m *model.Message) {
 	if s.Disk.CopyingPaused() && s.handler.CopiesExpired(q, m) {
 		// The dead letter must wait, but consumers must get past the entry to drain the disk. The sweep finds it again.
 		cur.uncache(cur.skipped)
-		r.passedOver = true
+		r.skippedExpired = true
 		return
 	}
 	s.Log.Atomic(func(ch *commit.Change) { s.handler.Expire(ch, r.take(cur, cur.skipped), m) })

@@ -41,7 +41,7 @@ func (q *Queue) maintain() (stalled *Reader) {
 		if r.checkProgress(cache.Used() > cache.Limit/2) {
 			stalled = cmp.Or(stalled, r)
 		}
-		r.passedOver = r.passedOver && q.depth > 0
+		r.skippedExpired = r.skippedExpired && q.depth > 0
 	}
 	// The broker's limit on unsettled messages may have stopped the consumers, and nothing tells them when there is room again.
 	for _, a := range q.attachments.Items() {

@@ -62,7 +62,8 @@ type Queue struct {
 	claimed Amount
 	// unsettled counts the entries that are taken, and neither removed nor given back.
 	unsettled int
-	// returning counts those of them that have been given back, and are not available yet. awaitedReturns is set if a dispatch has waited for them.
+	// returning counts the unsettled entries that have been given back, and are not available yet.
+	// awaitedReturns is set if a dispatch has delivered nothing because of those entries.
 	returning      int
 	awaitedReturns bool
 	// recovered is the depth when the term began.

@@ -33,8 +33,8 @@ type Reader struct {
 	awaitsCommit bool
 	// tookThisPass is set if the reader has taken an entry during the queue's present dispatch.
 	tookThisPass bool
-	// passedOver is set once the reader has left an expired entry for the expiry sweep.
-	passedOver      bool
+	// skippedExpired is set once the reader has left an expired entry for the expiry sweep.
+	skippedExpired  bool
 	active, removed bool
 }
 
@@ -174,7 +174,7 @@ func (r *Reader) take(cur *cursor, i int) Entry {
 	}
 	switch {
 	case it.Position < l.firstUnread:
-	case i == 0 && r.selectsAll() && !r.passedOver:
+	case i == 0 && r.selectsAll() && !r.skippedExpired:
 		// No available entry lies before this one, so firstUnread can move past it, and taken need not list it.
 		l.firstUnread = it.Position + 1
 	default:

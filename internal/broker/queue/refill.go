@@ -11,7 +11,7 @@ import (
 // smallPageBytes is the size of a page while the cache is tight.
 const smallPageBytes = 32 << 10
 
-// cacheIsTight reports whether only the last quarter of the cache is left. That is kept for the messages that consumers are waiting for.
+// cacheIsTight reports whether only the last quarter of the cache is left. That quarter is kept for the messages that consumers are waiting for.
 func (s *Set) cacheIsTight() bool { return s.Memory.Cache.Used() > s.Memory.Cache.Limit*3/4 }
 
 // refill reads a page for a reader that has run out of cached entries, or is about to.

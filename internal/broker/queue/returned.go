@@ -60,8 +60,8 @@ func (r *returnedEntries) between(from, to model.Position, limit int) (positions
 	return positions
 }
 
-// homecoming is entries that have been given back, and are not available yet.
-type homecoming struct {
+// pendingReturn is entries that have been given back, and are not available yet.
+type pendingReturn struct {
 	entries []Entry
 	takenBy *selector.Selector
 }
@@ -76,19 +76,19 @@ func (s *Set) GiveBack(entries []Entry, takenBy *selector.Selector) {
 		}
 	}
 	if len(entries) > 0 {
-		s.homecomings = append(s.homecomings, homecoming{entries, takenBy})
-		s.bringHome()
+		s.pendingReturns = append(s.pendingReturns, pendingReturn{entries, takenBy})
+		s.continueReturns()
 	}
 }
 
-// bringHome makes as many entries available as this locked call has time for.
-func (s *Set) bringHome() {
-	for len(s.homecomings) > 0 && s.returnWork < clock.SliceWork {
-		h := &s.homecomings[0]
+// continueReturns makes as many entries available as this locked call has time for.
+func (s *Set) continueReturns() {
+	for len(s.pendingReturns) > 0 && s.returnWork < clock.SliceWork {
+		h := &s.pendingReturns[0]
 		n := min(len(h.entries), clock.SliceWork-s.returnWork)
 		s.makeAvailable(h.entries[:n], h.takenBy)
 		if h.entries = h.entries[n:]; len(h.entries) == 0 {
-			container.PopFront(&s.homecomings)
+			container.PopFront(&s.pendingReturns)
 		}
 	}
 }

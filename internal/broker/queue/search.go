@@ -21,18 +21,18 @@ type search struct {
 	pages   uint64
 }
 
-// rider is a cursor that takes part in one page. The store's goroutine uses only from, selector and matches.
-type rider struct {
+// participant is a cursor that takes part in one page. The store's goroutine uses only from, selector and matches.
+type participant struct {
 	cursor   *cursor
 	from     model.Position
 	selector *selector.Selector
 	matches  []model.Position
 }
 
-// maxRiderPending is how many positions a cursor may gather from pages that it has not asked for. Then it stays behind.
-const maxRiderPending = 256
+// maxUnaskedPending is how many positions a cursor may gather from pages that it has not asked for. After that, it takes part only when it asks.
+const maxUnaskedPending = 256
 
-// maxPageMatches ends a page early if many riders want the same entries, since each rider lists and caches them for itself.
+// maxPageMatches ends a page early if many participants want the same entries, since each participant lists and caches them for itself.
 const maxPageMatches = 8 * MaxPagePositions
 
 // joinSearch asks for the cursor's next page. The read starts at the end of the dispatch, when the other readers have asked too.
@@ -53,17 +53,17 @@ func (s *search) leave(cur *cursor) {
 	}
 }
 
-// leader picks the cursor at which the next page starts. Every other page goes to the rearmost cursor,
+// nextStart picks the cursor at which the next page starts. Every other page goes to the rearmost cursor,
 // so that it catches up with the others and shares their pages. The rest go to the cursor that has waited longest.
-func (s *search) leader() (leader *cursor) {
+func (s *search) nextStart() (start *cursor) {
 	for _, cur := range s.behind.Items() {
 		switch {
 		case cur.searchBytes == 0:
-		case leader == nil, s.pages%2 == 0 && cur.position() < leader.position(), s.pages%2 == 1 && cur.searched < leader.searched:
-			leader = cur
+		case start == nil, s.pages%2 == 0 && cur.position() < start.position(), s.pages%2 == 1 && cur.searched < start.searched:
+			start = cur
 		}
 	}
-	return leader
+	return start
 }
 
 // continueSearch reads the search's next page, if a cursor wants one.
@@ -72,20 +72,20 @@ func (l *Level) continueSearch() {
 	if !l.searchWanted || s.reading {
 		return
 	}
-	leader := s.leader()
-	if leader == nil {
+	start := s.nextStart()
+	if start == nil {
 		if l.searchWanted = false; s.behind.Len() == 0 {
 			l.search = nil
 		}
 		return
 	}
-	from, maxBytes := leader.position(), leader.searchBytes
-	var riders []*rider
-	var index selector.Index[*rider]
+	from, maxBytes := start.position(), start.searchBytes
+	var participants []*participant
+	var index selector.Index[*participant]
 	for _, cur := range s.behind.Items() {
-		if cur.position() >= from && (cur.searchBytes > 0 || len(cur.pending) < maxRiderPending) {
-			r := &rider{cursor: cur, from: cur.position(), selector: cur.reader.storeSelector()}
-			cur.missed, riders = false, append(riders, r)
+		if cur.position() >= from && (cur.searchBytes > 0 || len(cur.pending) < maxUnaskedPending) {
+			r := &participant{cursor: cur, from: cur.position(), selector: cur.reader.storeSelector()}
+			cur.missed, participants = false, append(participants, r)
 			index.Add(cur.reader.selector, r)
 		}
 	}
@@ -119,7 +119,7 @@ func (l *Level) continueSearch() {
 			// The readers that want this large entry read it by themselves, when it is their turn.
 			page.Next.Position++
 		}
-		for _, r := range riders {
+		for _, r := range participants {
 			r.takePage(page, s.pages)
 		}
 		for _, cur := range s.behind.Items() {
@@ -131,7 +131,7 @@ func (l *Level) continueSearch() {
 	})
 }
 
-func (r *rider) takePage(page record.Page, pages uint64) {
+func (r *participant) takePage(page record.Page, pages uint64) {
 	cur := r.cursor
 	if cur.reader.removed || cur.following || r.from > page.Next.Position {
 		return

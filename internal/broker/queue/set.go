@@ -27,8 +27,8 @@ type Set struct {
 	// watched is the queues that Maintain has to look at.
 	watched     []*Queue
 	maintaining bool
-	// homecomings is what has been given back and is not available yet. returnedEntries counts those that are.
-	homecomings     []homecoming
+	// pendingReturns is the entries that have been given back and are not available yet. returnedEntries counts the returned entries that are available.
+	pendingReturns  []pendingReturn
 	returnedEntries int
 	// dispatchWork and returnWork count what the present locked call has done. continues is set once another call has been asked for.
 	dispatchWork, returnWork int
@@ -93,7 +93,7 @@ func (s *Set) Begin() { s.dispatchWork, s.returnWork = 0, 0 }
 // Dispatch serves the queues in which something has changed, and reports whether there were any.
 // It leaves for the next locked call what does not fit in this one.
 func (s *Set) Dispatch() (dispatched bool) {
-	s.bringHome()
+	s.continueReturns()
 	served := 0
 	for ; served < len(s.awake) && s.hasTime(); served++ {
 		q := s.awake[served]
@@ -106,7 +106,7 @@ func (s *Set) Dispatch() (dispatched bool) {
 	} else {
 		s.awake = s.awake[served:]
 	}
-	if len(s.awake)+len(s.homecomings) > 0 && !s.continues {
+	if len(s.awake)+len(s.pendingReturns) > 0 && !s.continues {
 		s.continues = true
 		s.Clock.Later(func() { s.continues = false })
 	}

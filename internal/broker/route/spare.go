@@ -7,11 +7,12 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// spareTopics lists the topics that nobody names and that hold nothing, least recently used first. Such a topic is only its
-// figures, and its next message makes it again. So it gives way, and a publisher cannot use up the limit on destinations.
+// spareTopics lists the topics that nobody names and that hold nothing, least recently used first. Removing such a topic loses only
+// its statistics, and its next message creates it again. So the table removes them to make room, and a publisher cannot use up the limit on destinations.
 type spareTopics struct{ list.List }
 
-// maxSpareTopics is how many stay while the broker is far from its limits. With little memory it is fewer, so that they keep no client out.
+// maxSpareTopics is how many spare topics stay while the broker is far from its limits.
+// A broker with little memory keeps fewer, so that they do not take the memory that a new client needs.
 func (t *Table) maxSpareTopics() int {
 	return min(10_000, t.Memory.Pool.Limit()/16/memory.DestinationBytes(model.Destination{Kind: model.Topic}))
 }
