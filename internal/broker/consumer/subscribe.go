@@ -177,8 +177,11 @@ func (c *Consumer) openSubscription() error {
 	if cl.User.Checked() {
 		row.User = cl.User.Name
 	}
-	old, err := routes.Subscription(row.ClientID, row.Name), routes.CheckLimit()
-	if old != nil {
+	var err error
+	old := routes.Subscription(row.ClientID, row.Name)
+	if old == nil {
+		err = routes.CheckLimit()
+	} else {
 		err = cl.User.MayChange(old)
 	}
 	switch {
