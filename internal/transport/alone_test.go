@@ -117,7 +117,9 @@ func (b *loneBroker) stompSender(socket net.Conn) (send func() error) {
 	if err := exchange("CONNECT\n\n\x00", "CONNECTED"); err != nil {
 		b.t.Fatal(err)
 	}
-	return func() error { return exchange("SEND\ndestination:/queue/orders\npersistent:true\nreceipt:r\n\nbody\x00", "RECEIPT") }
+	return func() error {
+		return exchange("SEND\ndestination:/queue/orders\npersistent:true\nreceipt:r\n\nbody\x00", "RECEIPT")
+	}
 }
 
 func TestFailedSyncOfAReaderStopsTheBrokerAndConfirmsNothing(t *testing.T) {
