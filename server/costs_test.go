@@ -67,6 +67,12 @@ var costs = []cost{
 	{name: "a topic with a subscriber", count: 1000, create: func(c *costClient, i int) {
 		c.subscribe(i, wire.ConsumerInfo{Destination: topic("prices." + strconv.Itoa(i))})
 	}},
+	{name: "one of a topic's many subscribers", count: 1000, create: func(c *costClient, i int) {
+		c.subscribe(i, wire.ConsumerInfo{Destination: topic("prices")})
+	}},
+	{name: "one of a queue's many consumers", count: 1000, create: func(c *costClient, i int) {
+		c.subscribe(i, wire.ConsumerInfo{Destination: wiretest.Queue("orders")})
+	}},
 	{name: "a subscriber with a wildcard", count: 1000, create: func(c *costClient, i int) {
 		c.subscribe(i, wire.ConsumerInfo{Destination: topic("device." + strconv.Itoa(i) + ".>")})
 	}},

@@ -12,7 +12,7 @@ const (
 	// AttachmentBytes ties a consumer to one queue, and includes a reader of that queue.
 	AttachmentBytes = 512
 	// BindingBytes ties a subscriber to its topics, and includes the subscriber's queue.
-	BindingBytes      = 1280
+	BindingBytes      = 832
 	queueBytes        = 1152
 	destinationBytes  = 640
 	subscriptionBytes = 640
@@ -23,6 +23,8 @@ const (
 	ReturnedBytes  = 40
 	DedupKeyBytes  = 96
 	sequencesBytes = 512
+	// patternBytes is what a destination with a wildcard takes in the index of patterns.
+	patternBytes = 640
 	// selectorFactor is the size of a parsed selector, for each byte of its text.
 	selectorFactor = 24
 )
@@ -34,7 +36,7 @@ func ProducerBytes(handle model.Handle, to model.Destination) int {
 
 // ConsumerBytes is the cost of a consumer, without its attachments.
 func ConsumerBytes(spec *model.ConsumerSpec) int {
-	return consumerBytes + 2*len(spec.Destination.Name) + len(spec.Subscription) + selectorFactor*len(model.SelectorText(spec.Selector))
+	return consumerBytes + sourceBytes(spec.Destination) + len(spec.Subscription) + selectorFactor*len(model.SelectorText(spec.Selector))
 }
 
 // DestinationBytes is the cost of a queue or a topic.
@@ -47,7 +49,15 @@ func DestinationBytes(name model.Destination) int {
 
 // SubscriptionBytes is the cost of a durable subscription, without its binding.
 func SubscriptionBytes(clientID, name string, topic model.Destination, selector string) int {
-	return subscriptionBytes + len(clientID) + len(name) + 2*len(topic.Name) + selectorFactor*len(selector)
+	return subscriptionBytes + len(clientID) + len(name) + sourceBytes(topic) + selectorFactor*len(selector)
+}
+
+// sourceBytes is the cost of the name or pattern that a consumer or a subscription reads.
+func sourceBytes(source model.Destination) int {
+	if model.HasWildcard(source) {
+		return patternBytes + 2*len(source.Name)
+	}
+	return 2 * len(source.Name)
 }
 
 // SequencesBytes is the cost of remembering which numbers a producer has sent.
