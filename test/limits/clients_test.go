@@ -109,6 +109,12 @@ func (r *rig) hoardOverSTOMP(queue openwire.Destination) (held int) {
 	}
 	write("CONNECT\naccept-version:1.2\n\n\x00" +
 		"SUBSCRIBE\nid:1\ndestination:/queue/" + queue.Name + "\nack:client-individual\nactivemq.prefetchSize:2000000000\n\n\x00")
+	// The first message may take a while, if the store is still busy with the backlog.
+	must(in.ReadString(0))
+	if first := must(in.ReadString(0)); !strings.Contains(first, "MESSAGE\n") {
+		panic(fmt.Errorf("the broker sent %q", first))
+	}
+	held = 1
 	// Many round trips that bring nothing show that the broker has nothing more to give.
 	for quiet := 0; quiet < 200; quiet++ {
 		write("BEGIN\ntransaction:t\n\n\x00ABORT\ntransaction:t\nreceipt:r\n\n\x00")

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
@@ -55,10 +56,13 @@ func BenchmarkConsumerThatNeverAcknowledges(b *testing.B) {
 	r.fill(subject, backlog, 100, true)
 	p := r.dial()
 	must(p.Subscribe(subject, 1000))
-	held := 0
+	check(p.Post(wiretest.Ack(must(p.Receive()), openwire.AckDelivered)))
+	held := 1
 	for quiet := 0; quiet < 1000; {
-		// A round trip that brings nothing shows that the broker has nothing more to give.
-		check(p.Call(&openwire.FlushCommand{}))
+		// A second of round trips that bring nothing shows that the broker has nothing more to give.
+		if check(p.Call(&openwire.FlushCommand{})); p.Pending() == 0 {
+			time.Sleep(time.Millisecond)
+		}
 		for quiet++; p.Pending() > 0; held, quiet = held+1, 0 {
 			check(p.Post(wiretest.Ack(must(p.Receive()), openwire.AckDelivered)))
 		}
