@@ -83,6 +83,7 @@ var mayImport = map[string]string{
 	"config":        "./watchdog auth broker broker/activemq node/peer",
 
 	"node":       "./watchdog broker broker/memory node/... storage/...",
+	"node/late":  "storage/record",
 	"node/lock":  "node/sched",
 	"node/peer":  "storage/raftlog storage/record",
 	"node/sched": "",
@@ -117,7 +118,7 @@ const (
 
 // deterministic packages get their time and their input from the caller, so that a simulation can drive them from
 // one seed.
-const deterministic = "broker/... container model session node node/lock storage/journal storage/raftlog storage/store testkit/sim/..."
+const deterministic = "broker/... container model session node node/late node/lock storage/journal storage/raftlog storage/store testkit/sim/..."
 
 // clockFunctions are the functions of package time that read the clock or wait for it.
 var clockFunctions = []string{"After", "AfterFunc", "NewTicker", "NewTimer", "Now", "Since", "Sleep", "Tick", "Until"}

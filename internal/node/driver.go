@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/node/late"
 	"github.com/keelmq/keelmq/internal/node/lock"
 	"github.com/keelmq/keelmq/internal/node/sched"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
@@ -28,6 +29,9 @@ type driver struct {
 	// inbox is the work that the store has not taken yet. storeBytes is its size, plus that of the work in progress.
 	inbox      storeWork
 	storeBytes int
+	// late is the unlogged messages that are not in the inbox yet. unlogged is reused for the operations of each call.
+	late     late.Writes
+	unlogged []record.Op
 	// alarmAt is when alarm is due, or zero.
 	alarmAt  time.Time
 	shortage shortage
@@ -109,6 +113,7 @@ func (d *driver) endTerm() {
 	d.term = nil
 	d.serving.Store(nil)
 	d.inbox.unlogged, d.inbox.reads, d.inbox.load = nil, nil, false
+	d.late = late.Writes{}
 	d.paths.dispatch.Leave()
 	d.updateThrottles()
 }
@@ -169,8 +174,39 @@ func (d *driver) addToInbox(bytes int) {
 	}
 }
 
+// lateShare is the share of Tuning.BacklogBytes, as a divisor, that unlogged messages may take while they are held back.
+const lateShare = 4
+
+// queueUnlogged passes a call's unlogged operations to the inbox, or holds them back. The caller holds the lock.
+func (d *driver) queueUnlogged(ops []record.Op) {
+	for _, op := range ops {
+		if !d.late.Absorb(op) {
+			d.inbox.unlogged = append(d.inbox.unlogged, op)
+			d.addToInbox(op.Size())
+		}
+	}
+	if len(d.inbox.reads) > 0 {
+		d.releaseLate(0)
+	} else {
+		// What is held counts against the disk's room too, and must stay below the point where senders wait for a flush.
+		d.releaseLate(min(d.env.Tuning.BacklogBytes/lateShare, int(d.node.disk.latest.Load().reserveBytes/stepShare)))
+	}
+}
+
+func (d *driver) releaseLate(keepBytes int) {
+	queued := len(d.inbox.unlogged)
+	d.inbox.unlogged = d.late.Release(d.inbox.unlogged, keepBytes)
+	for _, op := range d.inbox.unlogged[queued:] {
+		d.addToInbox(op.Size())
+	}
+}
+
+// bytesForStore is the size of all that the store has yet to apply. The caller holds the lock.
+func (d *driver) bytesForStore() int { return d.storeBytes + d.late.Bytes() }
+
 func (d *driver) addStoreTask(task func()) {
 	d.mu.Lock()
+	d.releaseLate(0) // a task may flush the store, or judge its size
 	d.inbox.tasks = append(d.inbox.tasks, task)
 	d.mu.Unlock()
 	d.node.store.wake.Notify()

@@ -36,7 +36,7 @@ func (s shortage) err() error {
 func (d *driver) updateShortage(uncommittedBytes int) {
 	disk, cluster := d.node.disk, d.node.cluster
 	// An uncommitted record goes to the journal and then to the store.
-	disk.queued.Store(int64(2*uncommittedBytes + d.storeBytes))
+	disk.queued.Store(int64(2*uncommittedBytes + d.bytesForStore()))
 	var worst shortage
 	if state := disk.state(); state != peer.DiskOK {
 		worst = shortage{state: state, reserveBytes: disk.latest.Load().reserveBytes}

@@ -118,11 +118,10 @@ func (t *Term) handOff() {
 	if b.HasRecords() && t.mayPropose() {
 		d.requestStep()
 	}
-	queued, asked := len(in.unlogged), len(in.reads)
-	in.unlogged, in.reads = b.TakeStoreWork(in.unlogged, in.reads)
-	for _, op := range in.unlogged[queued:] {
-		d.addToInbox(op.Size())
-	}
+	asked := len(in.reads)
+	d.unlogged, in.reads = b.TakeStoreWork(d.unlogged[:0], in.reads)
+	defer clear(d.unlogged)
+	d.queueUnlogged(d.unlogged)
 	if len(in.reads) > 0 {
 		d.node.store.wake.Notify()
 	}
@@ -136,7 +135,7 @@ func (t *Term) handOff() {
 	}
 	d.updateThrottles()
 	if o := d.env.Observer; o != nil {
-		o.CallEnded(t, in.unlogged[queued:], len(in.reads)-asked)
+		o.CallEnded(t, d.unlogged, len(in.reads)-asked)
 	}
 }
 

@@ -28,7 +28,7 @@ func (d *driver) updateThrottles() {
 		uncommitted = d.term.broker.UncommittedBytes()
 	}
 	d.updateShortage(uncommitted)
-	backlog, limit := uncommitted+d.storeBytes, d.env.Tuning.BacklogBytes
+	backlog, limit := uncommitted+d.bytesForStore(), d.env.Tuning.BacklogBytes
 	d.countBacklog(backlog)
 	// More than one sync's worth of uncommitted records would only lengthen everyone's wait.
 	d.bulkThrottle.set(d.node.disk.sendersAwaitFlush() || backlog > limit || uncommitted > d.env.Tuning.SyncBytes)

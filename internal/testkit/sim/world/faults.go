@@ -203,7 +203,7 @@ func (w *world) useStaleLeader(p *process) {
 }
 
 func (w *world) stallStore(m *machine) bool {
-	if w.begin(&m.storeStalledUntil); w.oneIn(5) {
+	if w.begin(&m.storeStalledUntil); w.oneIn(3) {
 		m.storeStalledUntil += 12 * w.plan.electionTimeout() // a leader steps down after that
 	}
 	return true

@@ -118,6 +118,12 @@ var bugs = []bug{
 		Hung, "has not ticked",
 	},
 	{
+		"a read that overtakes unlogged messages", "node/driver.go",
+		"if len(d.inbox.reads) > 0 {",
+		"if !PLANTED && len(d.inbox.reads) > 0 {",
+		Hung, "requests to answer|does not move",
+	},
+	{
 		"a follower that ignores its store's backlog", "node/appends.go",
 		"if c.node.store.behindBy(",
 		"if !PLANTED && c.node.store.behindBy(",
