@@ -7,17 +7,20 @@ import "github.com/keelmq/keelmq/internal/broker"
 // Waking the log's goroutine for each message costs more than all that the broker does with the message. With many
 // clients the hand-over pays, because the readers go on reading during a sync and so fill the next one.
 //
+// The disk must be quick too. While a reader syncs, Go may have no thread that watches the other sockets, for 10 to 20 ms
+// at most. On a slow disk their clients would wait for each sync, to save a hand-over that hardly counts there.
+//
 // A cluster's readers never run the step. The commit there waits for the followers' answers, which wake the log's goroutine anyway.
 
-// aloneAfterSteps is how many commits in a row must have left nothing waiting before a client counts as alone.
+// aloneAfterSteps is how many commits in a row must have been quick and left nothing waiting before a client counts as alone.
 const aloneAfterSteps = 8
 
 // stepOffer is a reader's offer to run the log's step. The broker's lock guards it.
 type stepOffer struct {
 	// open is set during the reader's locked call, and taken once that call has locked the log's owner for the reader.
 	open, taken bool
-	// unsharedSteps counts the latest commits in a row after which no record was waiting.
-	unsharedSteps int
+	// suitableSteps counts the latest commits in a row that were quick and left no record waiting.
+	suitableSteps int
 }
 
 // CallAndCommit is Call for a connection's reader that has no other requests to handle. If the call leaves records and the
@@ -34,7 +37,7 @@ func (t *Term) callWithOffer(f func(*broker.Broker)) (called, ownsLog bool) {
 	d, offer := t.driver, &t.driver.offer
 	d.lockForCall()
 	defer d.unlockAfterCall()
-	offer.open = d.node.cluster == nil && offer.unsharedSteps == aloneAfterSteps
+	offer.open = d.node.cluster == nil && offer.suitableSteps == aloneAfterSteps
 	called = !t.stopping && t.callLocked(f)
 	ownsLog, offer.open, offer.taken = offer.taken, false, false
 	return called, ownsLog
@@ -49,10 +52,10 @@ func (d *driver) requestStep() {
 	}
 }
 
-// noteCommit follows each commit of the broker's records. moreWaiting says that others were written during the sync.
-func (o *stepOffer) noteCommit(moreWaiting bool) {
-	if o.unsharedSteps = min(o.unsharedSteps+1, aloneAfterSteps); moreWaiting {
-		o.unsharedSteps = 0
+// noteCommit follows each commit of the broker's records.
+func (o *stepOffer) noteCommit(suitable bool) {
+	if o.suitableSteps = min(o.suitableSteps+1, aloneAfterSteps); !suitable {
+		o.suitableSteps = 0
 	}
 }
 

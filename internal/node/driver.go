@@ -134,7 +134,7 @@ func (d *driver) takeRecords(t *Term) []record.Record {
 
 // commit acts on what the log has reported. It queues the committed entries for the store before
 // it tells the broker, so that any page that the broker asks for afterwards reflects those entries.
-func (d *driver) commit(p raftlog.Progress) {
+func (d *driver) commit(p raftlog.Progress, syncTime time.Duration) {
 	d.lockForCall()
 	defer d.unlockAfterCall()
 	n, t, own := d.node, d.term, 0
@@ -151,7 +151,7 @@ func (d *driver) commit(p raftlog.Progress) {
 	}
 	if own > 0 {
 		t.callLocked(func(b *broker.Broker) {
-			d.offer.noteCommit(b.HasRecords())
+			d.offer.noteCommit(syncTime <= d.env.Tuning.QuickSyncTime && !b.HasRecords())
 			b.Committed(own)
 		})
 	} else if len(p.Committed) > 0 {

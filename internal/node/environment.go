@@ -109,6 +109,8 @@ type Tuning struct {
 
 	// TickPeriod is the time between two ticks of Raft.
 	TickPeriod time.Duration
+	// QuickSyncTime is the longest sync after which a connection's reader may run the log's step.
+	QuickSyncTime time.Duration
 	// IdleFlushDelay is how long the log must be quiet before the store is flushed anyway.
 	IdleFlushDelay time.Duration
 	// SnapshotRetryDelay is the pause after a snapshot has failed. Raft would ask for another at once.
@@ -123,7 +125,8 @@ func DefaultTuning(memoryBytes int64) Tuning {
 		// Single sends may pass the backlog's limit by half.
 		BacklogBytes: int(memory.Log.Of(memoryBytes) * 2 / 3), WriteBufferBytes: int(memory.WriteBuffer.Of(memoryBytes) / writeBufferFactor),
 		SyncBytes: 4 << 20, PipelineBytes: 256 << 10, StoreWakeBytes: 256 << 10, ReserveBytes: 512 << 20, RetainBytes: 1 << 30,
-		TickPeriod: tickPeriod, IdleFlushDelay: 2 * time.Second, SnapshotRetryDelay: time.Second, FoundingFormat: record.NewestFormat,
+		TickPeriod: tickPeriod, QuickSyncTime: 2 * time.Millisecond,
+		IdleFlushDelay: 2 * time.Second, SnapshotRetryDelay: time.Second, FoundingFormat: record.NewestFormat,
 	}
 }
 

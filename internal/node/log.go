@@ -102,14 +102,16 @@ func (l *logLoop) step(ticked bool) error {
 	if err := l.propose(); err != nil {
 		return err
 	}
+	began := l.now()
 	progress, err := l.advance(ticked)
 	if err != nil {
 		return err
 	}
+	syncTime := l.since(began)
 	if cluster != nil {
 		cluster.standIn.noteAdvance(progress.Leading, progress.Term)
 	}
-	l.withBroker(func() { l.commit(progress) })
+	l.withBroker(func() { l.commit(progress, syncTime) })
 	if cluster != nil {
 		cluster.afterAdvance(progress)
 	}
@@ -189,12 +191,12 @@ func (l *logLoop) advance(ticked bool) (progress raftlog.Progress, err error) {
 	return progress, err
 }
 
-func (l *logLoop) commit(progress raftlog.Progress) {
+func (l *logLoop) commit(progress raftlog.Progress, syncTime time.Duration) {
 	if o := l.env.Observer; o != nil && len(progress.Committed) > 0 {
 		o.Committing(progress.Committed)
 		o.Pause(LogBetweenSteps)
 	}
-	l.node.driver.commit(progress)
+	l.node.driver.commit(progress, syncTime)
 }
 
 // withBroker runs f, which takes the broker's lock and so may wait long. Meanwhile a cluster's stand-in may use the log.

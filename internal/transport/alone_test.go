@@ -35,19 +35,24 @@ type loneBroker struct {
 	shared *transport.Shared
 	// struck is set from the first such sync on.
 	struck atomic.Bool
+	// slow makes every sync take as long as on a spinning disk.
+	slow atomic.Bool
 }
 
 func startLone(t *testing.T, w *watchdog.Watchdog, onReadersSync func() error) *loneBroker {
 	const memoryBytes = 16 << 20
 	b, logger := &loneBroker{t: t}, slog.New(slog.DiscardHandler)
-	fs := errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	fs := errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpFileSyncData && b.slow.Load() {
+			time.Sleep(5 * time.Millisecond)
+		}
 		if op.Kind != errorfs.OpFileSyncData || !strings.Contains(string(debug.Stack()), "transport.handleBatch") {
 			return nil
 		}
 		b.struck.Store(true)
 		return onReadersSync()
 	}))
-	n := must(node.Open(node.Config{FS: fs, Dir: t.TempDir(), MemoryBytes: memoryBytes, Broker: activemq.DefaultConfig(memoryBytes), Logger: logger, Watchdog: w}))
+	n := must(node.Open(node.Config{FS: fs, Dir: "data", MemoryBytes: memoryBytes, Broker: activemq.DefaultConfig(memoryBytes), Logger: logger, Watchdog: w}))
 	t.Cleanup(func() { _ = n.Close() }) // the test has judged it
 	b.shared = &transport.Shared{Node: n, Logger: logger, MaxConnections: 10, MaxFrameBytes: 1 << 20, MemoryBytes: memoryBytes}
 	return b
@@ -134,6 +139,20 @@ func TestFailedSyncOfAReaderStopsTheBrokerAndConfirmsNothing(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestReaderLeavesSlowSyncsToTheLog(t *testing.T) {
+	t.Parallel()
+	b := startLone(t, nil, func() error { return errors.New("a reader synced a slow disk") })
+	b.slow.Store(true)
+	send := loneSenders["OpenWire"](b)
+	for range 40 {
+		if err := send(); err != nil {
+			t.Fatal(err, b.shared.Node.Err())
+		}
+	}
+	b.slow.Store(false)
+	b.sendUntilStruck(send)
 }
 
 func TestPanicInTheSyncOfAReaderStopsTheBroker(t *testing.T) {

@@ -70,7 +70,7 @@ func newPlan(s *scheduler) plan {
 			BacklogBytes: pick(s, 1*kib, 8*kib, 64*kib, 12<<20), SyncBytes: pick(s, 1, 4<<20), PipelineBytes: pick(s, 0, 2*kib, 256*kib),
 			WriteBufferBytes: pick(s, 0, 4*kib, 1<<20), ReserveBytes: pick[int64](s, 128*kib, 2<<20, 8<<20),
 			RetainBytes: pick[int64](s, 1, 64*kib, 1<<30), SegmentBytes: pick[int64](s, 16*kib, 64*kib, 128*kib), InflightBytes: pick[int64](s, 16*kib, 8<<20),
-			IdleFlushDelay: pick(s, 200*ms, 2000*ms), SnapshotRetryDelay: 200 * ms,
+			IdleFlushDelay: pick(s, 200*ms, 2000*ms), SnapshotRetryDelay: 200 * ms, QuickSyncTime: 100 * ms,
 			FoundingFormat: pick(s, record.Format1, record.Format1, record.NewestFormat),
 		},
 
