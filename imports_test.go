@@ -32,7 +32,7 @@ var mayImport = map[string]string{
 	"./examples/...": "./ ./keelmqtest ./server ./watchdog",
 	"./test/...":     "./ ./keelmqtest ./server ./test/...",
 	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth config node node/peer storage/backup tools/... version storage/record",
-	"./server":       "./watchdog admin auth broker broker/activemq broker/memory config node node/peer protocol/... transport version storage/record",
+	"./server":       "./watchdog admin auth broker broker/activemq broker/memory config drowse node node/peer protocol/... transport version storage/record",
 
 	"client/wait":      "",
 	"client/values":    "codec/openwire codec/primitive",
@@ -44,6 +44,7 @@ var mayImport = map[string]string{
 
 	"codec/...": "codec/primitive",
 	"container": "",
+	"drowse":    "",
 	"model/...": "",
 	"version":   "",
 

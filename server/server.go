@@ -77,7 +77,8 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 
 // Run does what "keelmq serve" does, for a program whose only job is the broker.
 // Unlike [Start] it listens for STOMP and HTTP by default, sets Go's memory limit and the
-// collector's pace unless GOMEMLIMIT and GOGC do, and reports to systemd.
+// collector's pace unless GOMEMLIMIT and GOGC do, and reports to systemd. On Linux it raises
+// GOMAXPROCS by one while a single client makes the broker sync often, unless that variable is set.
 //
 // It returns nil once ctx has ended and the broker has stopped in order, or else the
 // broker's failure. After a [watchdog.Stall] the program should exit with [watchdog.ExitStatus].
@@ -95,6 +96,7 @@ func Run(ctx context.Context, cfg Config) error {
 	} else if err != nil {
 		return err
 	}
+	defer s.restMonitor(ctx)()
 	reported := make(chan struct{})
 	go func() {
 		defer close(reported)

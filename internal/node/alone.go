@@ -59,6 +59,9 @@ func (o *stepOffer) noteCommit(suitable bool) {
 	}
 }
 
+// ReaderSyncs counts the syncs that connections' readers have made, each for a client that was alone.
+func (n *Node) ReaderSyncs() uint64 { return n.log.readerSteps.Load() }
+
 // stepForReader runs one step and unlocks owner. It reports a failure before that, so that nobody uses the log afterwards.
 func (l *logLoop) stepForReader() {
 	defer l.owner.Unlock()
@@ -66,6 +69,7 @@ func (l *logLoop) stepForReader() {
 	if l.ctx.Err() != nil {
 		return
 	}
+	l.readerSteps.Add(1)
 	if o := l.env.Observer; o != nil {
 		o.ReaderSteps()
 	}

@@ -39,6 +39,8 @@ type logLoop struct {
 
 	// committed is the last committed index that was handed to the store.
 	committed atomic.Uint64
+	// readerSteps counts the steps that connections' readers have run.
+	readerSteps atomic.Uint64
 	// journalBytes is the part of the journal that waits for the store to flush.
 	journalBytes atomic.Int64
 }
