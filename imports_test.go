@@ -88,6 +88,7 @@ var mayImport = map[string]string{
 	"node/lock":  "node/sched",
 	"node/peer":  "storage/raftlog storage/record",
 	"node/sched": "",
+	"node/space": "node/peer node/sched storage/store",
 
 	"storage/record":  "",
 	"storage/journal": "",
@@ -119,7 +120,7 @@ const (
 
 // deterministic packages get their time and their input from the caller, so that a simulation can drive them from
 // one seed.
-const deterministic = "broker/... container model session node node/late node/lock storage/journal storage/raftlog storage/store testkit/sim/..."
+const deterministic = "broker/... container model session node node/late node/lock node/space storage/journal storage/raftlog storage/store testkit/sim/..."
 
 // clockFunctions are the functions of package time that read the clock or wait for it.
 var clockFunctions = []string{"After", "AfterFunc", "NewTicker", "NewTimer", "Now", "Since", "Sleep", "Tick", "Until"}

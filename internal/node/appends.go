@@ -28,7 +28,7 @@ func (c *cluster) stepMessages(arrived []raftlog.Message) {
 	// What has committed under the stand-in is on its way to the store too.
 	q, stepped := &c.appends, c.log.raft.HeldBytes()
 	stepAppend := func(m raftlog.Message, bytes int) bool {
-		if c.node.store.behindBy(followerBacklogs*c.env.Tuning.BacklogBytes-stepped) || !c.node.disk.fitsEntries(stepped+bytes) {
+		if c.node.store.behindBy(followerBacklogs*c.env.Tuning.BacklogBytes-stepped) || !c.node.disk.FitsEntries(stepped+bytes) {
 			return false
 		}
 		stepped += bytes

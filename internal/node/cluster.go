@@ -103,7 +103,7 @@ func (c *cluster) configure(cfg *raftlog.Config) {
 	cfg.Join, cfg.ElectionTicks = cfg.Members == nil, int(c.ElectionTimeout/tickPeriod)
 	cfg.Send = func(m raftlog.Message) { c.peers.Send(m) }
 	cfg.RetainBytes = c.env.Tuning.RetainBytes
-	if total, _ := c.node.disk.usage(); total > 0 {
+	if total, _ := c.node.disk.Usage(); total > 0 {
 		cfg.RetainBytes = min(cfg.RetainBytes, total/retainShare)
 	}
 }

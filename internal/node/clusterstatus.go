@@ -45,7 +45,7 @@ func (n *Node) loneStatus() ClusterStatus {
 	self := peer.Node{Cluster: peer.ID(n.identity.ClusterID), ID: peer.ID(n.identity.RaftID), NodeAddress: peer.NodeAddress{Name: n.BrokerName()}}
 	commit := n.log.committed.Load()
 	return ClusterStatus{Node: self, Role: RoleCandidate, Commit: commit, Members: []peer.Member{
-		{ID: self.ID, NodeAddress: self.NodeAddress, Connected: true, DiskFull: n.disk.state() != peer.DiskOK, Reads: record.NewestFormat, Progress: &peer.Progress{Match: commit, Active: true, CaughtUp: true}},
+		{ID: self.ID, NodeAddress: self.NodeAddress, Connected: true, DiskFull: n.disk.State() != peer.DiskOK, Reads: record.NewestFormat, Progress: &peer.Progress{Match: commit, Active: true, CaughtUp: true}},
 	}}
 }
 

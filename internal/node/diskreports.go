@@ -41,7 +41,7 @@ func (r *diskReports) run() error {
 	var told diskReport
 	var toldLeader uint64
 	for r.wait(r.wake, r.Done()) {
-		leaderID, state := c.published.Load().Leader, c.node.disk.state()
+		leaderID, state := c.published.Load().Leader, c.node.disk.State()
 		if state == told.state && (state == peer.DiskOK || leaderID == toldLeader && r.since(told.at) < diskReportPeriod) {
 			continue
 		}
@@ -65,14 +65,14 @@ func (r *diskReports) receive(name string, state peer.Disk) {
 	} else if slices.ContainsFunc(members, func(m raftlog.MemberStatus) bool { return m.Name == name }) {
 		r.byName[name] = diskReport{min(state, peer.DiskCritical), r.now()}
 	}
-	r.cluster.node.disk.remeasure.Notify()
+	r.cluster.node.disk.Remeasure.Notify()
 }
 
 // of returns the state of a member's disk, as far as this node knows it.
 func (r *diskReports) of(m raftlog.Member) peer.Disk {
 	c := r.cluster
 	if m.ID == c.node.identity.RaftID {
-		return c.node.disk.state()
+		return c.node.disk.State()
 	}
 	_, connected := c.peers.Caller(peer.ID(m.ID))
 	r.mu.Lock()

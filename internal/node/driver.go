@@ -9,6 +9,7 @@ import (
 	"github.com/keelmq/keelmq/internal/node/late"
 	"github.com/keelmq/keelmq/internal/node/lock"
 	"github.com/keelmq/keelmq/internal/node/sched"
+	"github.com/keelmq/keelmq/internal/node/space"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -141,7 +142,7 @@ func (d *driver) commit(p raftlog.Progress, syncTime time.Duration) {
 	for _, entry := range p.Committed {
 		d.inbox.entries = append(d.inbox.entries, entry)
 		n.store.unappliedBytes.Add(int64(len(entry.Data)))
-		n.disk.journaled.Add(int64(len(entry.Data)) + sectorBytes)
+		n.disk.Journaled.Add(int64(len(entry.Data)) + space.SectorBytes)
 		d.addToInbox(len(entry.Data))
 		n.log.committed.Store(entry.Index)
 		if t != nil && entry.Term == t.number && len(entry.Data) > 0 {
@@ -189,7 +190,7 @@ func (d *driver) queueUnlogged(ops []record.Op) {
 		d.releaseLate(0)
 	} else {
 		// What is held counts against the disk's room too, and must stay below the point where senders wait for a flush.
-		d.releaseLate(min(d.env.Tuning.BacklogBytes/lateShare, int(d.node.disk.latest.Load().reserveBytes/stepShare)))
+		d.releaseLate(min(d.env.Tuning.BacklogBytes/lateShare, int(d.node.disk.Latest.Load().ReserveBytes/space.StepShare)))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/node/lock"
 	"github.com/keelmq/keelmq/internal/node/sched"
+	"github.com/keelmq/keelmq/internal/node/space"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -54,7 +55,7 @@ func (l *logLoop) open(cfg raftlog.Config) (err error) {
 	n, tuning := l.node, &l.env.Tuning
 	cfg.FS, cfg.Dir, cfg.ID, cfg.Name = n.cfg.FS, n.dir.Journal(), n.identity.RaftID, n.identity.Name
 	cfg.Applied, cfg.Logger, cfg.BeforeStoring = raftlog.Applied(n.store.state.Applied()), l.logger, n.beforeStoring
-	cfg.SegmentBytes, cfg.InflightBytes = cmp.Or(tuning.SegmentBytes, n.disk.stepBytes()), tuning.InflightBytes
+	cfg.SegmentBytes, cfg.InflightBytes = cmp.Or(tuning.SegmentBytes, n.disk.StepBytes()), tuning.InflightBytes
 	if n.cluster != nil {
 		n.cluster.configure(&cfg)
 	}
@@ -180,8 +181,8 @@ func (l *logLoop) advance(ticked bool) (progress raftlog.Progress, err error) {
 		if cut {
 			l.released, err = flushed, l.raft.Release(flushed)
 		}
-		if err == nil && (cut || ticked) && disk.short() {
-			err = l.raft.FreeDisk(disk.latest.Load().reserveBytes / retainedShare)
+		if err == nil && (cut || ticked) && disk.Short() {
+			err = l.raft.FreeDisk(disk.Latest.Load().ReserveBytes / space.RetainedShare)
 		}
 		if err == nil {
 			progress, err = l.raft.Advance()

@@ -23,6 +23,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/node/space"
 	"github.com/keelmq/keelmq/internal/storage/datadir"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/store"
@@ -64,7 +65,7 @@ type Node struct {
 	driver *driver
 	log    *logLoop
 	store  *storeLoop
-	disk   *disk
+	disk   *space.Disk
 	// cluster is nil on a lone broker.
 	cluster *cluster
 
@@ -110,7 +111,8 @@ func newNode(cfg Config) *Node {
 	cfg.Broker.Memory = memory.NewProcess(cfg.MemoryBytes)
 	n := &Node{runner: newRunner(cfg), cfg: cfg, closed: make(chan struct{})}
 	n.cfg.FS = watchedFS{cfg.FS, n}
-	n.driver, n.log, n.store, n.disk = newDriver(n), newLogLoop(n), newStoreLoop(n), newDisk(n.runner, n.cfg.FS)
+	n.driver, n.log, n.store = newDriver(n), newLogLoop(n), newStoreLoop(n)
+	n.disk = space.New(space.Config{FS: n.cfg.FS, Dir: cfg.Dir, ReserveBytes: n.env.Tuning.ReserveBytes, Scheduler: n.env.Scheduler, Logger: cfg.Logger})
 	if cfg.Cluster != nil {
 		n.cluster = newCluster(n)
 	}
@@ -136,7 +138,7 @@ func Open(cfg Config) (*Node, error) {
 	n.spawn(n.store.runReclaimer)
 	n.spawn(n.driver.runAlarm)
 	n.spawn(n.runDiskWatch)
-	n.spawn(n.disk.runBallast)
+	n.spawn(n.runBallast)
 	return n, nil
 }
 
@@ -169,11 +171,14 @@ func (n *Node) awaitFiles() error {
 	return err
 }
 
+// minStartBytes is about what a start writes.
+const minStartBytes = 1 << 20
+
 func (n *Node) openFiles() error {
-	n.disk.dropBallast(n.disk.measure())
+	n.disk.DropBallast(n.disk.Measure())
 	// Refuse a full disk before Pebble meets it. Pebble cannot be closed after it has
 	// failed to write its manifest, so the program could not try again.
-	if m := n.disk.measure(); m.freeBytes < min(minStartBytes, m.reserveBytes/stepShare) {
+	if m := n.disk.Measure(); m.FreeBytes < min(minStartBytes, m.ReserveBytes/space.StepShare) {
 		return syscall.ENOSPC
 	}
 	if err := n.openDir(); err != nil {
@@ -202,7 +207,7 @@ func (n *Node) openDir() (err error) {
 	if n.dir, err = datadir.Open(n.cfg.FS, n.cfg.Dir); err != nil {
 		return err
 	}
-	n.disk.latest.Store(n.disk.measure())
+	n.disk.Latest.Store(n.disk.Measure())
 	n.identity, err = n.dir.Identity(n.cfg.Broker.BrokerName, rand.Reader)
 	n.clusterID.Store(n.identity.ClusterID)
 	return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/node/space"
 	"github.com/keelmq/keelmq/internal/storage/store"
 )
 
@@ -23,7 +24,7 @@ func (s *storeLoop) runFlusher() error {
 	var last uint64
 	changed := s.now()
 	flushIfDue := func() error {
-		committed, due := s.node.log.committed.Load(), s.node.disk.needsFlush()
+		committed, due := s.node.log.committed.Load(), s.node.disk.NeedsFlush()
 		if committed != last {
 			last, changed = committed, s.now()
 		}
@@ -34,8 +35,8 @@ func (s *storeLoop) runFlusher() error {
 		if err != nil {
 			return err
 		}
-		m := s.node.disk.latest.Load()
-		longJournal := s.node.log.journalBytes.Load() > min(m.reserveBytes/journalShare, m.flushBytes())
+		m := s.node.disk.Latest.Load()
+		longJournal := s.node.log.journalBytes.Load() > min(m.ReserveBytes/space.JournalShare, m.FlushBytes())
 		if due || flushed == s.flushed.Load() && (longJournal || s.since(changed) >= s.env.Tuning.IdleFlushDelay) {
 			if flushed, err = s.flush(); err != nil {
 				return err
@@ -52,14 +53,14 @@ func (s *storeLoop) runFlusher() error {
 
 func (s *storeLoop) flush() (flushed uint64, err error) {
 	var stored int64
-	if err := s.do(func(state *store.Store) error { stored = s.node.disk.stored.Load(); return state.WriteOut() }); err != nil {
+	if err := s.do(func(state *store.Store) error { stored = s.node.disk.Stored.Load(); return state.WriteOut() }); err != nil {
 		return 0, err
 	}
 	if s.paths.flush.Do(func() { err = s.state.Flush() }); err != nil {
 		return 0, fmt.Errorf("flush the store: %w", err)
 	}
-	s.node.disk.flushed.Store(stored)
-	s.node.disk.remeasure.Notify()
+	s.node.disk.Flushed.Store(stored)
+	s.node.disk.Remeasure.Notify()
 	return s.state.FlushedIndex()
 }
 
@@ -70,7 +71,7 @@ func (s *storeLoop) runReclaimer() error {
 	reclaimed, last := ^uint64(0), uint64(0)
 	looked := s.now()
 	reclaimIfDue := func() error {
-		short, regular := s.node.disk.short(), s.since(looked) >= reclaimPeriod
+		short, regular := s.node.disk.Short(), s.since(looked) >= reclaimPeriod
 		if !short && !regular {
 			return nil
 		}
@@ -84,13 +85,13 @@ func (s *storeLoop) runReclaimer() error {
 			s.db.CompactIfDue()
 			s.countDatabase()
 		}
-		reserve := uint64(s.node.disk.latest.Load().reserveBytes)
-		if deleted == 0 || !regular && deleted < reserve/stepShare {
+		reserve := uint64(s.node.disk.Latest.Load().ReserveBytes)
+		if deleted == 0 || !regular && deleted < reserve/space.StepShare {
 			return nil
 		}
 		if !short {
 			disk := s.state.DiskBytes()
-			if disk < usage.LiveBytes+usage.LiveBytes/2+reclaimSlackBytes || !quiet && deleted < max(disk/2, reserve/journalShare) {
+			if disk < usage.LiveBytes+usage.LiveBytes/2+reclaimSlackBytes || !quiet && deleted < max(disk/2, reserve/space.JournalShare) {
 				return nil
 			}
 		}
@@ -110,9 +111,9 @@ func (s *storeLoop) compact() (whole bool, err error) {
 		return false, err
 	}
 	whole = true
-	for _, keys := range s.db.Ranges(s.node.disk.roomBytes(s.node.disk.measure()) / 8) {
+	for _, keys := range s.db.Ranges(s.node.disk.RoomBytes(s.node.disk.Measure()) / 8) {
 		ctx, cancel := context.WithCancel(s.ctx)
-		s.node.disk.compactions.giveUp.Store(&cancel)
+		s.node.disk.OnStoppedCompaction(cancel)
 		err := s.db.Compact(ctx, keys)
 		gaveUp := ctx.Err() != nil && s.ctx.Err() == nil
 		cancel()
@@ -120,7 +121,7 @@ func (s *storeLoop) compact() (whole bool, err error) {
 			return false, err
 		}
 		whole = whole && err == nil
-		s.node.disk.remeasure.Notify()
+		s.node.disk.Remeasure.Notify()
 	}
 	return whole, nil
 }

@@ -36,10 +36,10 @@ func (s shortage) err() error {
 func (d *driver) updateShortage(uncommittedBytes int) {
 	disk, cluster := d.node.disk, d.node.cluster
 	// An uncommitted record goes to the journal and then to the store.
-	disk.queued.Store(int64(2*uncommittedBytes + d.bytesForStore()))
+	disk.Queued.Store(int64(2*uncommittedBytes + d.bytesForStore()))
 	var worst shortage
-	if state := disk.state(); state != peer.DiskOK {
-		worst = shortage{state: state, reserveBytes: disk.latest.Load().reserveBytes}
+	if state := disk.State(); state != peer.DiskOK {
+		worst = shortage{state: state, reserveBytes: disk.Latest.Load().ReserveBytes}
 		if cluster != nil {
 			worst.node = cluster.Node
 		}
@@ -51,9 +51,9 @@ func (d *driver) updateShortage(uncommittedBytes int) {
 	}
 	if worst != d.shortage {
 		d.shortage = worst
-		disk.remeasure.Notify()
+		disk.Remeasure.Notify()
 	}
-	if disk.needsFlush() {
+	if disk.NeedsFlush() {
 		d.node.store.wakeFlusher.Notify()
 	}
 }
@@ -69,6 +69,19 @@ func (d *driver) applyMeasurement() error {
 	return d.shortage.err()
 }
 
+// DiskSpace returns the size of the data directory's file system and how much of it
+// is free, or zeros if it cannot tell.
+func (n *Node) DiskSpace() (totalBytes, freeBytes int64) { return n.disk.Usage() }
+
+func (n *Node) runBallast() error {
+	return n.every(diskCheckPeriod, n.newSignal(), func() error {
+		n.disk.KeepBallast()
+		return nil
+	})
+}
+
+const diskCheckPeriod = 100 * time.Millisecond
+
 // diskLogDelay keeps a shortage from being logged if a flush or a compaction ends it at once.
 const diskLogDelay = time.Second
 
@@ -76,9 +89,9 @@ const diskLogDelay = time.Second
 func (n *Node) runDiskWatch() error {
 	var logged, last string
 	var since time.Time
-	return n.every(diskCheckPeriod, n.disk.remeasure, func() error {
-		m := n.disk.measure()
-		n.disk.latest.Store(m)
+	return n.every(diskCheckPeriod, n.disk.Remeasure, func() error {
+		m := n.disk.Measure()
+		n.disk.Latest.Store(m)
 		if n.cluster != nil {
 			n.cluster.disks.update()
 		}
@@ -93,7 +106,7 @@ func (n *Node) runDiskWatch() error {
 			return nil
 		}
 		if logged = current; reason != nil {
-			n.logger.Warn("a disk is nearly full, so sends wait", "reason", reason, "free_here", humanize.IBytes(uint64(m.freeBytes)))
+			n.logger.Warn("a disk is nearly full, so sends wait", "reason", reason, "free_here", humanize.IBytes(uint64(m.FreeBytes)))
 		} else {
 			n.logger.Info("the disk has room again")
 		}

@@ -60,7 +60,7 @@ func (s *storeLoop) open() (err error) {
 	n := s.node
 	s.db, err = s.env.Databases.Open(store.PebbleConfig{
 		FS: n.cfg.FS, Dir: n.dir.Store(), MemoryBytes: memory.Store.Of(n.cfg.MemoryBytes), Logger: s.logger, Failed: s.Fail,
-		StepBytes: n.disk.stepBytes(), DiskShort: n.disk.compactSparingly, CompactionBegan: n.disk.compactionBegan,
+		StepBytes: n.disk.StepBytes(), DiskShort: n.disk.CompactSparingly, CompactionBegan: n.disk.CompactionBegan,
 	})
 	if err != nil {
 		return err
@@ -164,7 +164,7 @@ func (s *storeLoop) applyUnlogged(ops []record.Op) error {
 
 // wrote follows each write. Reads wait behind writes, so a long run of writes is progress for the queues too.
 func (s *storeLoop) wrote(bytes int64) {
-	s.node.disk.stored.Add(bytes)
+	s.node.disk.Stored.Add(bytes)
 	if s.noteProgress().Sub(s.workBegan) >= longWork {
 		s.paths.dispatch.Progress()
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/node/peer"
+	"github.com/keelmq/keelmq/internal/node/space"
 )
 
 // ErrNotLeader is the cause of a term's end when another node takes over.
@@ -108,8 +109,8 @@ func (t *Term) reportDisk(b *broker.Broker) {
 	}
 	// A message is in the journal and in the store at once, so it takes twice its size.
 	disk := t.driver.node.disk
-	m := disk.latest.Load()
-	b.Disk.SetFreeBytes((disk.roomBytes(m) - m.reserveBytes/compactionShare) / 2)
+	m := disk.Latest.Load()
+	b.Disk.SetFreeBytes((disk.RoomBytes(m) - m.ReserveBytes/space.CompactionShare) / 2)
 }
 
 // handOff passes on what a locked call has produced: records for the log, work for the store, and the next timer.

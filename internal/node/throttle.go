@@ -31,7 +31,7 @@ func (d *driver) updateThrottles() {
 	backlog, limit := uncommitted+d.bytesForStore(), d.env.Tuning.BacklogBytes
 	d.countBacklog(backlog)
 	// More than one sync's worth of uncommitted records would only lengthen everyone's wait.
-	d.bulkThrottle.set(d.node.disk.sendersAwaitFlush() || backlog > limit || uncommitted > d.env.Tuning.SyncBytes)
+	d.bulkThrottle.set(d.node.disk.SendersAwaitFlush() || backlog > limit || uncommitted > d.env.Tuning.SyncBytes)
 	d.singleThrottle.set(backlog > limit+limit/2)
 }
 

@@ -1,11 +1,7 @@
 package node
 
 import (
-	"context"
-	"errors"
 	"strings"
-	"sync/atomic"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -20,24 +16,8 @@ type watchedFS struct {
 	node *Node
 }
 
-// compactions is what watchedFS knows of the store's compactions, which run one at a time.
-type compactions struct {
-	// floorBytes is the room that the current one must leave. It is zero until that one has written enough to be checked.
-	floorBytes atomic.Int64
-	// stoppedAt is when one was last stopped for lack of room.
-	stoppedAt atomic.Pointer[time.Time]
-	// giveUp ends the reclaimer's wait for a compaction, which Pebble would try again without end.
-	giveUp atomic.Pointer[context.CancelFunc]
-}
-
-const (
-	// compactionRetryDelay is the pause after a compaction was stopped. Pebble itself makes none.
-	compactionRetryDelay = time.Second
-	// checkedWriteBytes is how much a file may grow between two measurements.
-	checkedWriteBytes = 64 << 10
-)
-
-var errNoRoomForSnapshot = errors.New("the disk has no room for a snapshot beside this node's data: free some space, or empty the data directory so that the node joins anew")
+// checkedWriteBytes is how much a file may grow between two measurements.
+const checkedWriteBytes = 64 << 10
 
 func (fs watchedFS) Unwrap() vfs.FS { return fs.FS }
 
@@ -79,10 +59,12 @@ func (fs watchedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.Fil
 	case store.IsFlush(category):
 		check = n.store.noteFlushProgress
 	case store.IsCompaction(category):
-		n.disk.pauseAfterStoppedCompaction()
-		check = n.disk.checkCompaction
+		if delay, stopped := n.disk.CompactionDelay(); stopped {
+			n.sleep(delay, n.Done())
+		}
+		check = n.disk.CheckCompaction
 	case n.dir != nil && strings.HasPrefix(name, n.dir.Incoming()):
-		check = n.disk.checkSnapshot
+		check = n.disk.CheckSnapshot
 	}
 	file, err := fs.FS.Create(name, category)
 	if err != nil || check == nil {
@@ -115,45 +97,6 @@ func (s *storeLoop) noteFlushProgress() error {
 	s.paths.apply.Progress()
 	if at := s.progressAt.Load(); at != 0 {
 		s.progressAt.CompareAndSwap(at, s.uptime(s.now()))
-	}
-	return nil
-}
-
-func (d *disk) compactionBegan() { d.compactions.floorBytes.Store(0) }
-
-// checkCompaction lets a compaction use half of the room even on a disk that is fuller than its share allows,
-// since only a compaction can empty such a disk.
-func (d *disk) checkCompaction() error {
-	m, c := d.measure(), &d.compactions
-	room := d.roomBytes(m)
-	c.floorBytes.CompareAndSwap(0, max(m.reserveBytes/stepShare, min(m.reserveBytes/compactionShare, room/2)))
-	if room >= c.floorBytes.Load() {
-		return nil
-	}
-	if before := c.stoppedAt.Swap(new(d.now())); before == nil || d.since(*before) > time.Minute {
-		d.logger.Warn("a compaction of the store waits for room: consume or purge messages, or free some space")
-	}
-	if giveUp := c.giveUp.Load(); giveUp != nil {
-		(*giveUp)()
-	}
-	return store.ErrStopCompaction
-}
-
-// compactSparingly reports whether compactions should write as little, and free as much, as they can.
-func (d *disk) compactSparingly() bool {
-	stopped := d.compactions.stoppedAt.Load()
-	return d.short() || stopped != nil && d.since(*stopped) < time.Minute
-}
-
-func (d *disk) pauseAfterStoppedCompaction() {
-	if stopped := d.compactions.stoppedAt.Load(); stopped != nil {
-		d.sleep(compactionRetryDelay-d.since(*stopped), d.Done())
-	}
-}
-
-func (d *disk) checkSnapshot() error {
-	if m := d.measure(); d.roomBytes(m) < m.reserveBytes/compactionShare {
-		return errNoRoomForSnapshot
 	}
 	return nil
 }
