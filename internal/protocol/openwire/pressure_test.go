@@ -64,7 +64,8 @@ func quota(messages int64, wait time.Duration) option {
 func TestSenderWithoutAWindowIsPausedAndResumed(t *testing.T) {
 	t.Parallel()
 	const count, bytes = 400, 32 << 10
-	b := start(t, quota(2, time.Hour))
+	// With this much memory, the connection's own limit comes before the broker's share for waiting sends.
+	b := start(t, quota(2, time.Hour), func(cfg *node.Config, _ *transport.Shared) { cfg.MemoryBytes = 4 * memoryBytes })
 	sender, sent := b.dial(), make(chan struct{})
 	go func() {
 		defer close(sent)
