@@ -40,7 +40,9 @@ func fill(random *rand.Rand, v reflect.Value, inAdvisory bool) {
 		}
 	case reflect.Struct:
 		for i := range v.NumField() {
-			fill(random, v.Field(i), inAdvisory)
+			if v.Type() != reflect.TypeFor[model.Message]() || v.Type().Field(i).Name != "verdicts" { // those are never stored
+				fill(random, v.Field(i), inAdvisory)
+			}
 		}
 		if d, ok := reflect.TypeAssert[*model.Destination](v.Addr()); ok && d.IsZero() {
 			d.Name = ""
