@@ -178,12 +178,12 @@ func (l *Log) reconcileWithStore() error {
 		l.logger.Info("finishing the installation of a snapshot", "index", applied.Index)
 		l.state.Commit = applied.Index
 		return l.journal.Restart(l.state, applied.Index, applied.Term)
-	case applied.Index < l.journal.First():
+	case applied.Index < l.journal.First() && (!l.lostEntries() || applied.Index == 0):
 		return fmt.Errorf("the store is missing or out of date: it ends at entry %d and the journal %q starts at %d: %s",
 			applied.Index, l.config.Dir, l.journal.First(), restoreAdvice)
 	case l.lostEntries():
-		// The store has applied some or all of the lost entries. The entries left in the journal are older or were
-		// superseded, so they can go.
+		// Either the store has applied some of the lost entries, or the lost entries had replaced those that the journal
+		// now starts after. In both cases the entries left in the journal are older or were superseded, so they can go.
 		l.state.Commit = applied.Index
 		return l.journal.Restart(l.state, applied.Index, applied.Term)
 	case applied.Index > l.journal.Last():

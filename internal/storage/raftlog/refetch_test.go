@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -98,6 +99,38 @@ func TestMemberWithADamagedEndFetchesItAgain(t *testing.T) {
 				})
 			}
 		}
+	}
+}
+
+// The newest segment starts after entries that were never committed. What replaced those entries was in the end that is lost.
+func TestMemberThatLostTheReplacementsOfOldEntriesFetchesThemAgain(t *testing.T) {
+	for sectors := 1; sectors <= 3; sectors++ {
+		w := newNetwork(t, 1, 3, Config{})
+		w.write(2, 100)
+		w.converge()
+		victim := w.leader()
+		w.isolate(victim)
+		for range 2 { // with only one, the next segment would not start after it
+			must(t, w.propose(victim, 100))
+			w.ticks(1)
+		}
+		w.flush(victim)
+		w.crash(victim)
+		w.start(victim)
+		// The victim hears of the election, and saves the new term ahead of the entries. It cannot stand itself.
+		maps.DeleteFunc(w.cut, func(link [2]int, _ bool) bool { return link[1] == int(victim.id) })
+		w.ticks(40)
+		clear(w.cut)
+		w.commitUnflushed()
+		w.converge()
+		must(t, victim.Release(victim.flushed.Index))
+		w.ticks(4)
+		w.crash(victim)
+		rewriteNewest(t, victim.disk, func(data []byte) []byte { return data[:sectors*4096] })
+		w.start(victim)
+		w.ticks(30)
+		w.converge()
+		w.write(1, 100)
 	}
 }
 
