@@ -26,6 +26,8 @@ type ledger struct {
 	deliveries int
 	// wall is a leader's clock at the last locked call, and latestWall the latest time that any leader has read, in Unix milliseconds.
 	wall, latestWall int64
+	// latestWallWithoutRoom is the latest that a leader has read while its dead letters had to wait for room.
+	latestWallWithoutRoom int64
 }
 
 // mailbox is a queue or a durable subscription.
@@ -318,6 +320,8 @@ func (l *ledger) firstDelivery(p *messageCopy, at stamp) {
 		w.count(recurrencesSeen)
 	case n.delay > 0:
 		w.count(schedulesSeen)
+	case m.Expired(l.latestWallWithoutRoom):
+		// Consumers went past the message while its dead letter waited. The clock has since been set back, so it is live again.
 	case n.stream != "":
 		r := run{p.box, at.term, n.stream, n.colour, m.GroupID, m.Priority}
 		if front := l.fronts[r]; front != nil && front.serial > n.serial {

@@ -208,7 +208,9 @@ func (p *process) CallBegan(handle *node.Term, now time.Time, fullest peer.Disk)
 		p.count(staleCalls)
 	}
 	t.wall, t.fullest = now.UnixMilli(), fullest
-	p.ledger.readClock(t.wall)
+	if p.ledger.readClock(t.wall); fullest == peer.DiskCritical {
+		p.ledger.latestWallWithoutRoom = max(p.ledger.latestWallWithoutRoom, t.wall)
+	}
 }
 
 func (p *process) CallEnded(handle *node.Term, unlogged []record.Op, reads int) {
