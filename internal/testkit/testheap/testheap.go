@@ -17,9 +17,12 @@ func Allocated(f func()) int {
 }
 
 // Within calls f, and ends the test if that allocated more than limitBytes.
+//
+// The limit applies only without the race detector. With it, sync.Pool drops items at random, so the figure includes any
+// number of buffers that a real build would reuse.
 func Within(t testing.TB, limitBytes int, f func()) {
 	t.Helper()
-	if used := Allocated(f); used > limitBytes {
+	if used := Allocated(f); used > limitBytes && !raceDetector {
 		t.Fatalf("allocated %d bytes, over the limit of %d", used, limitBytes)
 	}
 }

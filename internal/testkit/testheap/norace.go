@@ -1,0 +1,5 @@
+//go:build !race
+
+package testheap
+
+const raceDetector = false
