@@ -24,7 +24,9 @@ type Config struct {
 	VirtualTopics []model.VirtualTopic
 	// Access is nil if everyone may do everything.
 	Access model.Access
-	Limits Limits
+	// StampUser has a broker without Access stamp each message with the name that its sender claims.
+	StampUser bool
+	Limits    Limits
 	// MemoryBytes is the memory setting, which package memory divides into shares.
 	MemoryBytes int64
 	// Memory is shared with the rest of the process. If it is nil, the broker makes one from MemoryBytes.

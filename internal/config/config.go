@@ -47,6 +47,7 @@ type Config struct {
 	Anonymous Bool    `key:"anonymous" flag:"let in clients that give no credentials, even from other machines"`
 	Users     []User  `key:"users"`
 	Groups    []Group `key:"groups"`
+	StampUser Bool    `key:"stamp-user" flag:"on a broker without users, set JMSXUserID to the name that the sender gave"`
 
 	Node              Name     `key:"node" flag:"this node's name in a cluster"`
 	Cluster           Members  `key:"cluster" flag:"every node of the cluster, as NAME=HOST:PORT,NAME=HOST:PORT,..."`
@@ -127,6 +128,7 @@ func (c *Config) Broker() broker.Config {
 	}
 	set, base := c.Limits, cfg.Limits
 	cfg.MaxFrameBytes = int64(c.MaxFrameSize)
+	cfg.StampUser = bool(c.StampUser)
 	cfg.Limits.CacheBytes = cmp.Or(int(set.Cache), base.CacheBytes)
 	cfg.Limits.Unsettled = cmp.Or(int(set.Unsettled), base.Unsettled)
 	cfg.Limits.Destinations = cmp.Or(int(set.Destinations), base.Destinations)

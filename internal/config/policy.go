@@ -33,10 +33,20 @@ type Policy struct {
 	Redelivery           Redelivery `key:"redelivery"`
 	Forward              []Forward  `key:"forward"`
 	KeepCopy             *Bool      `key:"keep-copy"`
+
+	Advisories      []Advisory   `key:"advisories"`
+	Prefetch        *Count       `key:"prefetch" max:"2147483647"`
+	DurablePrefetch *Count       `key:"durable-prefetch" max:"2147483647"`
+	BrowserPrefetch *Count       `key:"browser-prefetch" max:"2147483647"`
+	Exclusive       *Bool        `key:"exclusive"`
+	SlowConsumer    SlowConsumer `key:"slow-consumer"`
 }
 
 func (p *Policy) check() error {
 	if _, err := either(p.Queue, p.Topic); err != nil {
+		return err
+	}
+	if err := p.checkConsumers(); err != nil {
 		return err
 	}
 	if p.Queue != "" && (p.MaxPendingBytes != nil || p.RetainLast != nil || p.AlwaysRetroactive != nil || p.RemoveAbandonedAfter != nil) {
@@ -52,6 +62,9 @@ type DeadLetter struct {
 	Discard        *Bool   `key:"discard"`
 	DiscardExpired *Bool   `key:"discard-expired"`
 	NonPersistent  *Bool   `key:"non-persistent"`
+
+	TTL             *Duration `key:"ttl"`
+	PerSubscription *Bool     `key:"per-subscription"`
 }
 
 func (d *DeadLetter) check() error {
@@ -168,7 +181,7 @@ func (p *Policy) apply(to *model.Policy) {
 
 	dead := &p.DeadLetter
 	if dead.Queue != "" {
-		to.DeadLetter.Queue, to.DeadLetter.Prefix = string(dead.Queue), ""
+		to.DeadLetter.Queue, to.DeadLetter.Prefix, to.DeadLetter.PerSubscription = string(dead.Queue), "", false
 	}
 	if dead.Prefix != "" {
 		to.DeadLetter.Prefix = string(dead.Prefix)
@@ -176,6 +189,9 @@ func (p *Policy) apply(to *model.Policy) {
 	setBool(&to.DeadLetter.Discard, dead.Discard)
 	setBool(&to.DeadLetter.DiscardExpired, dead.DiscardExpired)
 	setBool(&to.DeadLetter.NonPersistent, dead.NonPersistent)
+	setBool(&to.DeadLetter.PerSubscription, dead.PerSubscription)
+	setInt(&to.DeadLetter.TTL, dead.TTL)
+	p.applyToConsumers(to)
 
 	setInt(&to.Redelivery.Max, p.Redelivery.Max)
 	setInt(&to.Redelivery.Delay, p.Redelivery.Delay)

@@ -18,6 +18,8 @@ type ConnInfo struct {
 	User     string
 	Address  string
 	Protocol string
+	// ClaimedUser is the name that the client gave. Nobody has checked it.
+	ClaimedUser string
 }
 
 // ConsumerSpec is what a client asks for when it subscribes.

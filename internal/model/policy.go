@@ -29,6 +29,8 @@ type Policy struct {
 	RemoveAbandonedAfter          time.Duration
 	DeadLetter                    DeadLetterPolicy
 	Redelivery                    RedeliveryPolicy
+	Consumers                     ConsumerPolicy
+	Advisories                    Advisories
 	// Forward sends each message on, and KeepCopy delivers it here as well.
 	Forward  []Forward
 	KeepCopy bool
@@ -53,6 +55,10 @@ type DeadLetterPolicy struct {
 	Discard, DiscardExpired bool
 	// NonPersistent dead-letters messages that would otherwise be dropped.
 	NonPersistent bool
+	// PerSubscription gives each durable subscription a queue of its own.
+	PerSubscription bool
+	// TTL, if set, is how long a dead letter is kept.
+	TTL time.Duration
 }
 
 // Keeps reports whether the policy wants a failed message kept.

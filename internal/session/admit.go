@@ -14,6 +14,8 @@ func (s *Session) admit(m *model.Message, migrated bool) (plan route.Plan, err e
 	m.Arrival = b.Clock.Now()
 	if user.Checked() && !migrated {
 		m.SetUser(user.Name)
+	} else if b.Config.StampUser && !migrated {
+		m.SetUser(s.conn.Info.ClaimedUser)
 	}
 	if !migrated {
 		if err := m.AdoptHeaderProperties(); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
@@ -49,6 +50,7 @@ func (c *Conn[O]) OpenSession(login Login, info model.ConnInfo, opened func() er
 	if info.User, err = c.Shared.logIn(c.ctx, c.Socket, login); err != nil {
 		return err
 	}
+	info.ClaimedUser = strings.Clone(login.User)
 	scheme := "tcp://"
 	if c.IsWebSocket() {
 		scheme = "ws://"
