@@ -45,10 +45,15 @@ data: /var/lib/keelmq
 #  - topic: VirtualTopic.>
 #    queue-prefix: Consumer.*.
 
+#scheduling: true
+
 ## ---- Examples ----
 
 ## The zone of cron schedules, in place of the machine's.
 #time-zone: UTC
+
+## Queues and topics that exist before a client names them.
+#destinations: [queue://orders, topic://prices]
 
 ## More names by which the console is reached, and the web pages that may use STOMP over WebSocket.
 #http-hosts: mq.example.com

@@ -21,7 +21,7 @@ func addSettingFlags(cmd *cobra.Command, names ...string) {
 		switch {
 		case len(names) > 0 && !slices.Contains(names, f.Name):
 		case f.Kind == "bool":
-			cmd.Flags().Bool(f.Name, false, f.Usage)
+			cmd.Flags().Bool(f.Name, f.Default == "true", f.Usage)
 		default:
 			cmd.Flags().String(f.Name, f.Default, f.Usage)
 		}

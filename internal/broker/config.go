@@ -22,6 +22,10 @@ type Config struct {
 	// Policy is asked once for each destination, when the destination appears.
 	Policy        func(model.Destination) model.Policy
 	VirtualTopics []model.VirtualTopic
+	// Declared is the destinations that always exist.
+	Declared []model.Destination
+	// IgnoreTimetables delivers a new message at once, whatever its AMQ_SCHEDULED_ properties say.
+	IgnoreTimetables bool
 	// Access is nil if everyone may do everything.
 	Access model.Access
 	// StampUser has a broker without Access stamp each message with the name that its sender claims.

@@ -40,8 +40,9 @@ type Config struct {
 	WatchdogTimeout Duration       `key:"watchdog-timeout" min:"100ms" flag:"how long the broker may be stuck before the watchdog acts"`
 	WatchdogPolicy  WatchdogPolicy `key:"watchdog-policy" flag:"what the watchdog does then: log, shutdown, halt or off"`
 
-	TimeZone TimeZone `key:"time-zone" flag:"the time zone of cron schedules, such as Europe/Paris"`
-	LogLevel LogLevel `key:"log-level" flag:"the least that is logged: debug, info, warn or error"`
+	Scheduling Bool     `key:"scheduling" flag:"obey the AMQ_SCHEDULED_ properties that delay or repeat a message"`
+	TimeZone   TimeZone `key:"time-zone" flag:"the time zone of cron schedules, such as Europe/Paris"`
+	LogLevel   LogLevel `key:"log-level" flag:"the least that is logged: debug, info, warn or error"`
 
 	TLS       TLS     `key:"tls"`
 	Anonymous Bool    `key:"anonymous" flag:"let in clients that give no credentials, even from other machines"`
@@ -59,6 +60,7 @@ type Config struct {
 	ElectionTimeout   Duration `key:"election-timeout" min:"250ms" max:"1m" flag:"how long a leader may be silent, or stuck on its disk, before it is replaced"`
 
 	Limits        Limits         `key:"limits"`
+	Destinations  []Declared     `key:"destinations"`
 	VirtualTopics []VirtualTopic `key:"virtual-topics"`
 	Policies      []Policy       `key:"policies"`
 }
@@ -90,6 +92,7 @@ func Default() *Config {
 		ElectionTimeout: Duration(750 * time.Millisecond),
 		WatchdogTimeout: Duration(30 * time.Second),
 		WatchdogPolicy:  WatchdogPolicy(watchdog.Halt),
+		Scheduling:      true,
 		TimeZone:        TimeZone{time.Local},
 		Limits:          Limits{Connections: 20_000},
 	}
@@ -100,6 +103,7 @@ func (c *Config) Check() error {
 	return cmp.Or(
 		c.checkTLS(),
 		c.checkAccounts(),
+		c.checkDestinations(),
 	)
 }
 
@@ -120,6 +124,7 @@ func defaultMemory(container, machine func() (uint64, error)) Size {
 func (c *Config) Broker() broker.Config {
 	cfg := activemq.DefaultConfig(int64(c.Memory))
 	cfg.BrokerName, cfg.Location, cfg.Policy = string(c.Name), c.TimeZone.Location, policyFunc(c.Policies)
+	cfg.Declared, cfg.IgnoreTimetables = c.declared(), !bool(c.Scheduling)
 	if c.VirtualTopics != nil {
 		cfg.VirtualTopics = nil
 		for _, v := range c.VirtualTopics {

@@ -255,9 +255,9 @@ func wantNoZeroField(t *testing.T, v reflect.Value) {
 
 func TestVirtualTopicsReplaceTheDefault(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                   "[{VirtualTopic.> Consumer.*.}]",
+		"":                   "[{VirtualTopic.> Consumer.*. false}]",
 		"virtual-topics: []": "[]",
-		"virtual-topics: [{topic: a.>}, {topic: b, queue-prefix: To.*}]": "[{a.> Consumer.*.} {b To.*.}]",
+		"virtual-topics: [{topic: a.>}, {topic: b, queue-prefix: To.*, selector-aware: true}]": "[{a.> Consumer.*. false} {b To.*. true}]",
 	} {
 		if got := fmt.Sprint(mustLoad(t, text).Broker().VirtualTopics); got != want {
 			t.Errorf("%q gave %s, want %s", text, got, want)

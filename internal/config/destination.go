@@ -71,8 +71,9 @@ func ranks(pattern string) (ranks []int) {
 
 // VirtualTopic is a model.VirtualTopic.
 type VirtualTopic struct {
-	Topic       Pattern `key:"topic"`
-	QueuePrefix Pattern `key:"queue-prefix"`
+	Topic         Pattern `key:"topic"`
+	QueuePrefix   Pattern `key:"queue-prefix"`
+	SelectorAware Bool    `key:"selector-aware"`
 }
 
 func (v *VirtualTopic) check() error {
@@ -87,5 +88,5 @@ func (v *VirtualTopic) check() error {
 
 func (v *VirtualTopic) forBroker() model.VirtualTopic {
 	prefix := strings.TrimSuffix(string(cmp.Or(v.QueuePrefix, "Consumer.*")), ".")
-	return model.VirtualTopic{Topics: string(v.Topic), QueuePrefix: prefix + "."}
+	return model.VirtualTopic{Topics: string(v.Topic), QueuePrefix: prefix + ".", SelectorAware: bool(v.SelectorAware)}
 }

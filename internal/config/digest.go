@@ -22,10 +22,12 @@ func (c *Config) Digests() peer.Settings {
 	for key, text := range map[string]string{
 		"anonymous":      canonicalOf(c.Anonymous),
 		"users":          canonicalInAnyOrder(c.Users),
+		"destinations":   canonicalInAnyOrder(c.declared()),
 		"groups":         canonicalInAnyOrder(c.Groups),
 		"limits":         canonicalOf(c.Limits),
 		"max-frame-size": canonicalOf(c.MaxFrameSize),
 		"policies":       canonicalOf(append([]Policy{}, c.Policies...)),
+		"scheduling":     canonicalOf(c.Scheduling),
 		"time-zone":      canonicalZone(c.TimeZone.Location),
 		"virtual-topics": canonicalOf(c.VirtualTopics),
 	} {

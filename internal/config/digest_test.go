@@ -18,6 +18,8 @@ func TestDigestsDifferOnlyWhereTheSettingsDo(t *testing.T) {
 		{"users: [" + ann + "]\ngroups: [{name: g, read: [a]}]", "users: [" + ann + "]\ngroups: [{name: g, read: ['topic://a']}]", "groups"},
 		{"policies: [{topic: a, retain-last: false}]", "policies: [{topic: a}]", "policies"},
 		{"policies: [{queue: a, forward: [{queue: b, selector: n = 1}]}]", "policies: [{queue: a, forward: [{queue: b, selector: n = 2}]}]", "policies"},
+		{"destinations: [a, 'topic://b,c']\nscheduling: on", "destinations: [topic://c, topic://b, queue://a]", ""},
+		{"destinations: [a]\nscheduling: off", "destinations: [topic://a]", "destinations scheduling"},
 		{"virtual-topics: []", "", "virtual-topics"},
 		{"limits: {dedup-keys: 5}\nmax-frame-size: 1MiB", "", "limits max-frame-size"},
 		{"anonymous: true\ntime-zone: UTC", "", "anonymous time-zone"},

@@ -40,6 +40,14 @@ type Policy struct {
 	BrowserPrefetch *Count       `key:"browser-prefetch" max:"2147483647"`
 	Exclusive       *Bool        `key:"exclusive"`
 	SlowConsumer    SlowConsumer `key:"slow-consumer"`
+
+	KeepUnmatched  *Bool        `key:"keep-unmatched"`
+	RetainMessages *Count       `key:"retain-messages"`
+	RetainBytes    *Size        `key:"retain-bytes"`
+	RetainFor      *Duration    `key:"retain-for"`
+	Persistence    *Persistence `key:"persistence"`
+	DefaultTTL     *Duration    `key:"default-ttl"`
+	MaxTTL         *Duration    `key:"max-ttl"`
 }
 
 func (p *Policy) check() error {
@@ -48,6 +56,9 @@ func (p *Policy) check() error {
 	}
 	if err := p.checkConsumers(); err != nil {
 		return err
+	}
+	if p.Queue != "" && (p.RetainMessages != nil || p.RetainBytes != nil || p.RetainFor != nil) {
+		return errors.New("retain-messages, retain-bytes and retain-for are for topics, and this entry is for a queue")
 	}
 	if p.Queue != "" && (p.MaxPendingBytes != nil || p.RetainLast != nil || p.AlwaysRetroactive != nil || p.RemoveAbandonedAfter != nil) {
 		return errors.New("max-pending-bytes, retain-last, always-retroactive and remove-abandoned-after are for topics, and this entry is for a queue")
@@ -160,7 +171,7 @@ func policyFunc(policies []Policy) func(model.Destination) model.Policy {
 			merged.Forward, merged.RemoveIdleAfter = nil, 0
 		}
 		// A subscriber cannot be given a message that was not kept.
-		merged.RetainLast = merged.RetainLast || merged.AlwaysRetroactive
+		merged.RetainLast = merged.RetainLast || merged.AlwaysRetroactive && !merged.Retains()
 		return merged
 	}
 }
@@ -178,6 +189,15 @@ func (p *Policy) apply(to *model.Policy) {
 	setInt(&to.RemoveIdleAfter, p.RemoveIdleAfter)
 	setInt(&to.RemoveAbandonedAfter, p.RemoveAbandonedAfter)
 	setBool(&to.KeepCopy, p.KeepCopy)
+	setBool(&to.KeepUnmatched, p.KeepUnmatched)
+	setInt(&to.History.Messages, p.RetainMessages)
+	setInt(&to.History.Bytes, p.RetainBytes)
+	setInt(&to.History.Age, p.RetainFor)
+	setInt(&to.Send.DefaultTTL, p.DefaultTTL)
+	setInt(&to.Send.MaxTTL, p.MaxTTL)
+	if p.Persistence != nil {
+		to.Send.Persistence = model.Persistence(*p.Persistence)
+	}
 
 	dead := &p.DeadLetter
 	if dead.Queue != "" {

@@ -35,6 +35,13 @@ policies:
     redelivery: {max: unlimited, delay: 8s, max-delay: 9s, multiplier: 1.5}
     forward: [{queue: b}, {topic: c, selector: x = 1}]
     keep-copy: true
+    keep-unmatched: true
+    retain-messages: 21
+    retain-bytes: 22
+    retain-for: 23s
+    persistence: never
+    default-ttl: 24s
+    max-ttl: 25s
 `), "topic://a")
 	if len(got.Forward) != 2 || got.Forward[1].Selector.String() != "x = 1" {
 		t.Fatalf("forwards to %v", got.Forward)
@@ -43,8 +50,11 @@ policies:
 		MaxBytes: 1, MaxMessages: 2, FullTimeout: 3 * time.Second, MaxPendingBytes: 4, MaxUnsettled: 5,
 		StrictPrefetch: true, PriorityOrder: true, RetainLast: true, AlwaysRetroactive: true,
 		RemoveIdleAfter: 6 * time.Second, RemoveAbandonedAfter: 7 * time.Second, KeepCopy: true,
-		DeadLetter: model.DeadLetterPolicy{Queue: "Dead", Prefix: "DLQ.", Discard: true, DiscardExpired: true, NonPersistent: true},
-		Redelivery: model.RedeliveryPolicy{Max: -1, Delay: 8 * time.Second, MaxDelay: 9 * time.Second, Multiplier: 1.5},
+		DeadLetter:    model.DeadLetterPolicy{Queue: "Dead", Prefix: "DLQ.", Discard: true, DiscardExpired: true, NonPersistent: true},
+		Redelivery:    model.RedeliveryPolicy{Max: -1, Delay: 8 * time.Second, MaxDelay: 9 * time.Second, Multiplier: 1.5},
+		KeepUnmatched: true,
+		History:       model.History{Messages: 21, Bytes: 22, Age: 23 * time.Second},
+		Send:          model.SendRules{Persistence: model.NeverPersistent, DefaultTTL: 24 * time.Second, MaxTTL: 25 * time.Second},
 		Forward: []model.Forward{
 			{To: model.Destination{Kind: model.Queue, Name: "b"}},
 			{To: model.Destination{Kind: model.Topic, Name: "c"}, Selector: got.Forward[1].Selector},

@@ -34,6 +34,21 @@ type Policy struct {
 	// Forward sends each message on, and KeepCopy delivers it here as well.
 	Forward  []Forward
 	KeepCopy bool
+	// KeepUnmatched delivers a message here if no Forward takes it.
+	KeepUnmatched bool
+	// History keeps more of a topic's messages than the last.
+	History History
+	Send    SendRules
+}
+
+// Retains reports whether a topic keeps messages for new subscribers.
+func (p *Policy) Retains() bool { return p.RetainLast || p.History != History{} }
+
+// History is the limits on the messages that a topic retains. A limit of zero does not apply, and with none there is no history.
+type History struct {
+	Messages int
+	Bytes    int64
+	Age      time.Duration
 }
 
 // DefaultPolicy is the policy of a destination that has no other.
@@ -95,4 +110,6 @@ type VirtualTopic struct {
 	Topics string
 	// QueuePrefix ends with a dot, and has "*" for the consumer's name.
 	QueuePrefix string
+	// SelectorAware gives a queue only the messages that the selectors of its consumers match.
+	SelectorAware bool
 }
