@@ -1052,7 +1052,7 @@ components:
       type: object
       required: [code, text, advice]
       properties:
-        code: {type: string, description: 'One of paused, no_consumer, awaiting_redelivery, prefetch_full, not_acknowledging, not_reading, not_pulling, no_selector_match,
+        code: {type: string, description: 'One of paused, no_consumer, awaiting_redelivery, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling, no_selector_match,
             group_pinned, exclusive_consumer, open_transaction, prepared_transaction, consumer_unsettled_limit, broker_unsettled_limit, queue_full, disk_full,
             consumers_busy and broker_stalled.'}
         text: {type: string, description: Says what is the matter.}

@@ -59,6 +59,9 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	b.Clock, b.Logger, b.Clustered = clock.New(now), cfg.Logger, cfg.Clustered
 	b.Log = commit.NewLog(b.Clock, cfg.BrokerID, term, state)
 	b.Memory = memory.NewBudget(cmp.Or(cfg.Memory, memory.NewProcess(cfg.MemoryBytes)), limits.CacheBytes, limits.Unsettled, b.Clock)
+	if cfg.Clustered {
+		b.Memory.Pool.SetAside(int(memory.ReplicationBytes(cfg.MemoryBytes)))
+	}
 	b.Waiters = new(room.Waiters)
 	b.Disk = room.NewDisk(b.Waiters)
 	b.Meters = &model.Meters{Locked: model.Meter{Progress: cfg.LockedProgress}, Read: model.Meter{Progress: cfg.ReadProgress}}
@@ -109,6 +112,7 @@ func (b *Broker) maintain() {
 	b.Departures.Maintain()
 	b.Memory.Large.Maintain()
 	b.resumeHeldBackConsumers()
+	b.evictStuckConsumers()
 	b.Scheduler.Maintain()
 	b.DeadLetters.Maintain()
 	b.Queues.Maintain()

@@ -370,3 +370,30 @@ func TestSearchReadsNoLargeBody(t *testing.T) {
 		t.Errorf("the bodies are stored with their headers: %+v", b.Census())
 	}
 }
+
+func TestOneAcknowledgementOfManyMessagesTakesSeveralCalls(t *testing.T) {
+	const messages = 30_000
+	b := newScaleBroker(t)
+	a, last := b.connect("app"), model.MessageRef{}
+	a.sendMany(messages, "orders", nil, nil)
+	r := a.subscribe(model.ConsumerSpec{Destination: destination("orders"), Prefetch: messages}, func(d model.Delivery) { last = d.Ref() })
+	b.Settle()
+	confirmed := false
+	b.Call(func(c *broker.Broker) {
+		b.must(r.AcceptRange(model.Range{Last: last}, nil))
+		if removed := c.Totals().Dequeued; removed > messages/2 || !a.conn.Paused() {
+			t.Errorf("one call removed %d messages, and the session's pause is %v", removed, a.conn.Paused())
+		}
+		a.conn.ConfirmAcks(func() { confirmed = true })
+	})
+	for round := 0; !confirmed; round++ {
+		if b.Round(); round > 100 {
+			t.Fatal("the acknowledgement was not confirmed")
+		}
+	}
+	if a.conn.Paused() {
+		t.Error("the session is still paused")
+	}
+	b.start(0)
+	b.requireEmpty()
+}

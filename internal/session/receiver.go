@@ -3,6 +3,7 @@ package session
 import (
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/txn"
@@ -78,6 +79,10 @@ func (r *Receiver) accept(messages model.Range, txID *model.TxID, single bool) (
 	if err != nil && tx != nil {
 		tx.Fail(err)
 	}
+	if tx == nil && len(deliveries) > clock.SliceWork && !s.Waiting() {
+		r.acceptMany(deliveries)
+		return nil
+	}
 	for i := range deliveries {
 		d := &deliveries[i]
 		switch {
@@ -97,6 +102,16 @@ func (r *Receiver) accept(messages model.Range, txID *model.TxID, single bool) (
 	}
 	c.Tidy()
 	return err
+}
+
+// acceptMany pauses the session until the messages are removed, so that its next request finds them gone.
+func (r *Receiver) acceptMany(deliveries []consumer.Delivery) {
+	s := r.session
+	s.slicing++
+	r.consumer.AcceptMany(deliveries, func() {
+		s.slicing--
+		s.out.Resume()
+	})
 }
 
 // Reject fails a range of messages. By their queue's policy, they are redelivered later, dead-lettered or discarded.

@@ -30,8 +30,8 @@ type Session struct {
 	out    Output
 	order  order
 	fanOut fanOut
-	// judging counts the sends whose subscribers' selectors are being evaluated.
-	judging int
+	// judging counts the sends whose subscribers' selectors are being evaluated, and slicing the acknowledgements that take several locked calls.
+	judging, slicing int
 	// waiting is the senders that have sends waiting for room.
 	waiting container.Set[*Sender]
 	// closing is what a clean close has left to do once no send waits.
@@ -74,7 +74,7 @@ const maxWaitingBytes = 1 << 20
 // A pause always ends, at the latest when the sends that caused it time out.
 func (s *Session) Paused() bool {
 	waiting := s.conn.WaitingBytes
-	return !s.Closed() && (s.conn.Transactions.Paused() || s.order.pauses() || s.fanOut.pauses() || s.judging > 0 ||
+	return !s.Closed() && (s.conn.Transactions.Paused() || s.order.pauses() || s.fanOut.pauses() || s.judging > 0 || s.slicing > 0 ||
 		waiting > maxWaitingBytes || waiting > 0 && s.broker.Memory.WaitingSends.Exceeded())
 }
 

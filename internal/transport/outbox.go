@@ -13,8 +13,6 @@ import (
 const (
 	// maxOutboxBytes bounds the deliveries that wait for one socket.
 	maxOutboxBytes = 512 << 10
-	// minOutboxBytes is the bound while all outboxes together are over their budget.
-	minOutboxBytes = 16 << 10
 	// maxAnswers is how many answers may wait before the connection stops reading requests.
 	maxAnswers = 16384
 	// answerTimeout is how long a peer may keep that many answers unread.
@@ -38,8 +36,8 @@ type outbox[O any] struct {
 	// inlineWrite, if set, is tried before the writer goroutine is woken.
 	inlineWrite node.InlineWrite
 	items       []O
-	// hasSlow is set if one of the items must not be written inline.
-	hasSlow bool
+	// hasSlow is set if one of the items must not be written inline, and hasLarge if one is a large message.
+	hasSlow, hasLarge bool
 	// queued measures items, and writing measures what has been taken and is not yet written.
 	queued, writing load
 	// full is set from when the broker is told that there is no room until it is told otherwise.
@@ -68,18 +66,22 @@ func (o *outbox[O]) deliver(item O, bytes int, slow bool) (room bool) {
 		return false
 	}
 	o.add(item)
+	if memory.IsLarge(bytes) { // the broker counts a large message until the outbox has drained
+		o.full, o.hasSlow, o.hasLarge = true, true, true
+		return false
+	}
 	o.queued.bytes, o.hasSlow = o.queued.bytes+bytes, o.hasSlow || slow
 	limit := maxOutboxBytes
 	if o.charge(bytes) {
-		limit = minOutboxBytes
+		limit = memory.SmallOutputBytes
 	}
 	o.full = o.full || o.writing.bytes+o.queued.bytes >= limit
 	return !o.full
 }
 
-// charge counts more output, or less if bytes is negative. It reports whether all outboxes together are over their share.
-func (o *outbox[O]) charge(bytes int) (exceeded bool) {
-	return bytes != 0 && o.shared.Node.Memory().Add(memory.Output, int64(bytes))
+// charge counts more output, or less if bytes is negative. It reports whether every outbox must keep small.
+func (o *outbox[O]) charge(bytes int) (tight bool) {
+	return bytes != 0 && o.shared.Node.Memory().AddOutput(bytes)
 }
 
 func (o *outbox[O]) answer(item O) {
@@ -126,7 +128,7 @@ func (o *outbox[O]) takeInline(spare []O) (items []O, ok bool) {
 func (o *outbox[O]) swap(spare []O) []O {
 	items := o.items
 	o.writing = load{o.writing.bytes + o.queued.bytes, o.writing.answers + o.queued.answers}
-	o.items, o.queued, o.hasSlow = spare, load{}, false
+	o.items, o.queued, o.hasSlow, o.hasLarge = spare, load{}, false, false
 	return items
 }
 
@@ -135,7 +137,7 @@ func (o *outbox[O]) written() (drained bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.endWrite()
-	if drained = o.full && o.queued.bytes < minOutboxBytes; drained {
+	if drained = o.full && !o.hasLarge && o.queued.bytes < memory.SmallOutputBytes; drained {
 		o.full = false
 	}
 	return drained

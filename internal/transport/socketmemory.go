@@ -21,6 +21,8 @@ type socketMemory struct {
 	// unadmitted is set if the pool had no room when the socket was accepted. The socket then
 	// counts among Shared.unadmitted until it is admitted or closed.
 	unadmitted bool
+	// hasInputLoan is set between BorrowInput and ReturnInput. It belongs to the reader goroutine.
+	hasInputLoan bool
 	// decoderBytes and encoderBytes are what the protocol has reported.
 	decoderBytes, encoderBytes atomic.Int64
 }
@@ -77,6 +79,7 @@ func (c *Conn[O]) recount(counted *atomic.Int64, bytes int) {
 // releaseSocket is called once nothing can be decoded or encoded any more.
 func (c *Conn[O]) releaseSocket() {
 	c.leaveUnadmitted()
+	c.ReturnInput()
 	c.SetDecoderBytes(0)
 	c.SetEncoderBytes(0)
 	c.Shared.Node.Memory().AddForSocket(-c.memory.admittedBytes)

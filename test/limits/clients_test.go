@@ -3,6 +3,7 @@
 package limits
 
 import (
+	"encoding/binary"
 	"bufio"
 	"fmt"
 	"io"
@@ -132,4 +133,18 @@ func (r *rig) hoardOverSTOMP(queue openwire.Destination) (held int) {
 		}
 	}
 	return held
+}
+
+// stopSendersMidFrame opens connections that each send most of a frame of 60 KiB. Another client must still be served.
+func (r *rig) stopSendersMidFrame(senders int) {
+	const frameBytes = 60 << 10
+	start := append(binary.BigEndian.AppendUint32(nil, frameBytes), make([]byte, frameBytes-1)...)
+	peers := make([]*wiretest.Peer, senders)
+	for i := range peers {
+		peers[i] = r.dial()
+	}
+	for _, p := range peers {
+		must(p.Write(start))
+	}
+	r.fill(subject, 100, 1024, true)
 }

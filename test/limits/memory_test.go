@@ -38,6 +38,22 @@ func BenchmarkConsumersThatStopReading(b *testing.B) {
 	r.finish()
 }
 
+// The kernel takes a few of each consumer's messages, and the rest would be twice the broker's memory.
+func BenchmarkConsumersThatStopReadingLargerMessages(b *testing.B) {
+	r := newRig(b, "")
+	for range 1000 {
+		must(r.dial().Subscribe(subject, 1<<30))
+	}
+	r.fill(subject, 5000, 900<<10, true)
+	r.finish()
+}
+
+func BenchmarkSendersThatStopMidFrame(b *testing.B) {
+	r := newRig(b, "")
+	r.stopSendersMidFrame(10_000)
+	r.finish()
+}
+
 func BenchmarkSlowTopicSubscriber(b *testing.B) {
 	r := newRig(b, "")
 	must(r.dial().Subscribe(topic("subject"), 32767))

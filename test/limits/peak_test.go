@@ -11,3 +11,10 @@ func TestTheBrokerKeepsWithinItsMemoryWhenEveryShareIsFull(t *testing.T) {
 	r.checkPeak()
 	t.Log(r.figures)
 }
+
+func TestTheBrokerKeepsWithinItsMemoryWhenManySendersStopMidFrame(t *testing.T) {
+	r := newBareRig(t, t.TempDir(), 128, "")
+	r.stopSendersMidFrame(2000)
+	r.checkPeak()
+	t.Log(r.figures)
+}

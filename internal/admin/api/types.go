@@ -428,7 +428,7 @@ type Explanation struct {
 
 // Finding is one thing that holds a queue up.
 type Finding struct {
-	// Code is one of paused, no_consumer, prefetch_full, not_acknowledging, not_reading, not_pulling,
+	// Code is one of paused, no_consumer, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling,
 	// no_selector_match, group_pinned, exclusive_consumer, open_transaction, prepared_transaction,
 	// consumer_unsettled_limit, broker_unsettled_limit, queue_full, disk_full, consumers_busy and
 	// broker_stalled.

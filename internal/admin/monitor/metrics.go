@@ -153,6 +153,7 @@ func (s *scrape) addOverview(o inspect.Overview) {
 	s.counter("expired_total", "Messages whose time to live ran out.", o.Expired)
 	s.counter("dead_lettered_total", "Messages put in a dead-letter queue.", o.DeadLettered)
 	s.counter("dropped_total", "Messages dropped for slow subscribers that are not durable.", o.Dropped)
+	s.counter("stuck_connections_closed_total", "Connections that had stopped reading, and were closed to free their memory for other consumers.", o.StuckClosed)
 	s.counter("duplicates_total", "Resends and repeated keys that were confirmed and dropped.", o.Duplicates)
 	s.addDepartureTotals(o.Departures)
 	s.gauge("connections", "Client connections.", float64(o.Connections))

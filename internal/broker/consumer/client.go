@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"slices"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/memory"
@@ -32,9 +33,13 @@ type Client struct {
 
 	consumers container.Set[*Consumer]
 	// largeBytes is the large messages that the peer may still hold.
-	largeBytes        int
-	drains            int
-	congested, closed bool
+	largeBytes int
+	// lastBytes is the size of the last message that the client was given, other than a small advisory.
+	lastBytes   int
+	drains      int
+	congestedAt time.Duration
+	// inLine is set while the client is in the outputLine.
+	inLine, congested, closed bool
 }
 
 func (s *Set) NewClient(info model.ConnInfo, user rights.User, peer Peer) *Client {
@@ -50,14 +55,26 @@ func (cl *Client) Congested() bool { return cl.congested }
 // Closed reports whether the connection has ended.
 func (cl *Client) Closed() bool { return cl.closed }
 
+// AwaitsMemory reports whether the client's deliveries wait because other clients' unread messages fill the memory for output.
+func (cl *Client) AwaitsMemory() bool { return cl.inLine }
+
 func (cl *Client) send(d model.Delivery) {
-	if cl.Peer.Deliver(d) {
+	s, bytes := cl.set, 0
+	if m := d.Message; m != nil {
+		if bytes = m.Bytes(); m.Advisory == nil || bytes > memory.SmallOutputBytes {
+			cl.lastBytes = bytes
+		}
+	}
+	room := cl.Peer.Deliver(d)
+	if s.output.noteDelivery(); room {
 		return
 	}
-	cl.congested = true
-	if d.Message != nil && memory.IsLarge(d.Message.Bytes()) {
-		cl.largeBytes += d.Message.Bytes()
-		cl.set.Memory.Large.Charge(d.Message.Bytes())
+	if !cl.congested {
+		cl.congested, cl.congestedAt = true, s.Clock.Uptime()
+	}
+	if memory.IsLarge(bytes) {
+		cl.largeBytes += bytes
+		s.Memory.Large.Charge(bytes)
 	}
 }
 
@@ -73,6 +90,11 @@ func (cl *Client) Drained() {
 	}
 	cl.congested = false
 	cl.releaseLarge()
+	cl.set.output.noteRoom()
+	cl.resumeConsumers()
+}
+
+func (cl *Client) resumeConsumers() {
 	// The first consumer to resume fills the peer again, so a different consumer goes first each time.
 	consumers := cl.consumers.Items()
 	cl.drains++

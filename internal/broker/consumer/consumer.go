@@ -65,8 +65,11 @@ func (c *Consumer) SettledThrough(serial uint64) bool { return c.unsettled.settl
 func (c *Consumer) MayRead(d model.Destination) bool  { return c.Client.User.Allowed(model.Read, d) }
 func (c *Consumer) MaySee(d model.Destination) bool   { return c.Client.User.MaySee(d) == nil }
 func (c *Consumer) Evict(reason error)                { c.Client.Peer.Evict(reason) }
-func (c *Consumer) Ready() bool                       { return !c.Client.congested && c.hasWindow() }
 func (c *Consumer) ReadyForAdvisory() bool            { return c.hasWindow() && c.unsettled.live < advisoryBurst }
+
+func (c *Consumer) Ready() bool {
+	return !c.Client.congested && c.hasWindow() && c.Client.set.output.admits(c.Client)
+}
 
 func (c *Consumer) AwaitCredit(a *queue.Attachment, passedOver bool) { c.turns.add(a, passedOver) }
 

@@ -24,8 +24,9 @@ type Set struct {
 	// patterns is the consumers with wildcards, which are attached to queues as those appear.
 	patterns model.NameTree[*Consumer]
 	// polls is the consumers whose pull ends as soon as it is clear that no message is queued.
-	polls      container.Set[*Consumer]
-	dispatched uint64
+	polls               container.Set[*Consumer]
+	output              outputLine
+	dispatched, evicted uint64
 }
 
 // Observer hears of consumers.
@@ -38,7 +39,9 @@ type Observer interface {
 
 // NewSet returns an empty set that takes up to limit consumers.
 func NewSet(parts base.Parts, queues *queue.Set, routes *route.Table, observer Observer, limit int) *Set {
-	return &Set{Parts: parts, queues: queues, routes: routes, observer: observer, limit: limit}
+	s := &Set{Parts: parts, queues: queues, routes: routes, observer: observer, limit: limit}
+	s.output.set, s.output.poll.Fire = s, s.output.serveNext
+	return s
 }
 
 func (s *Set) Len() int { return s.count }
@@ -63,7 +66,7 @@ func (s *Set) QueueAdded(d *route.Destination) {
 func (s *Set) AnswerPolls() {
 	for i := s.polls.Len() - 1; i >= 0; i-- {
 		c := s.polls.Items()[i]
-		if c.browser == nil && !c.attaching && c.turns.open == 0 && !slices.ContainsFunc(c.attachments.Items(), (*queue.Attachment).ExpectsMore) {
+		if c.browser == nil && !c.attaching && !c.Client.inLine && c.turns.open == 0 && !slices.ContainsFunc(c.attachments.Items(), (*queue.Attachment).ExpectsMore) {
 			c.endPull()
 		}
 	}

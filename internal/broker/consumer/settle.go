@@ -1,7 +1,9 @@
 package consumer
 
 import (
+	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
@@ -69,6 +71,32 @@ func (c *Consumer) Accept(d *Delivery) {
 		d.RemoveAlone(departure.Acknowledged)
 		c.Client.Tracker.Cover()
 	}
+}
+
+// AcceptMany settles the open deliveries at once, and then removes their messages a slice at a time. It calls done after the last.
+func (c *Consumer) AcceptMany(deliveries []Delivery, done func()) {
+	s, tracker := c.Client.set, &c.Client.Tracker
+	c.unsettled.index = nil // building it again costs less than removing so many
+	c.NoteHandled(&deliveries[len(deliveries)-1])
+	entries := make([]queue.Entry, 0, len(deliveries))
+	for i := range deliveries {
+		if d := &deliveries[i]; d.Open() {
+			if c.settle(d); d.Queue() != nil {
+				d.MarkSeen()
+				entries = append(entries, d.Entry)
+			}
+		}
+	}
+	c.Tidy()
+	s.Memory.Unsettled.Add(len(entries))
+	tracker.Expect()
+	commit.InSlices(s.Log, entries, func(ch *commit.Change, e queue.Entry) {
+		e.Remove(ch, departure.Acknowledged)
+		s.Memory.Unsettled.Add(-1)
+	}, func() {
+		tracker.Finish()
+		done()
+	})
 }
 
 // Fail settles a delivery that the client has rejected, or found expired. It reports whether the caller must now

@@ -198,6 +198,9 @@ func (i *inquiry) checkIdleConsumer(c *consumer.Consumer, open []*txn.Tx, held i
 	case c.Client.Congested():
 		i.found("not_reading", conn, holds+", and its client is not reading from the network.",
 			"The process is frozen or out of memory, or its network is slow or cut. "+disconnectAdvice)
+	case wanted && c.Client.AwaitsMemory():
+		i.found("broker_output_limit", conn, who+" waits for its turn, since the broker's memory for output is full of messages that other clients have not read.",
+			`See which are not reading with "keelmq connections". Mend their network, or raise memory.`)
 	case wanted && w.Unsettled+w.Failing >= w.MaxUnsettled:
 		i.found("consumer_unsettled_limit", conn, fmt.Sprintf("%s, and the policy max-unsettled allows it %d.", holds, w.MaxUnsettled),
 			"Have it acknowledge or commit before it reaches that number, or raise max-unsettled.")

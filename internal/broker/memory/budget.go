@@ -42,6 +42,7 @@ func NewBudget(process *Process, cacheBytes, unsettledMessages int, c *clock.Clo
 	extraCacheBytes := max(min(int64(cacheBytes), MaxCacheBytes(memoryBytes))-Cache.Of(memoryBytes), 0)
 	b.Pool = Pool{process: process, unsettled: &b.Unsettled, limit: int(Clients.Of(memoryBytes) - extraCacheBytes)}
 	b.Unsettled = Unsettled{Limit: unsettledMessages, pool: &b.Pool, shareBytes: int(Deliveries.Of(memoryBytes))}
+	b.Large.pool = &b.Pool
 	b.Large.timer.Fire = b.Large.allowOverdraft
 	return b
 }

@@ -19,11 +19,12 @@ func IsLarge(bytes int) bool { return bytes > PageBytes }
 type Large struct {
 	share Share
 	clock *clock.Clock
+	pool  *Pool
 	line  []*Ticket
 	// moved is set when the first in the line should ask again.
 	moved bool
 	timer clock.Timer
-	// overdraft lets the first in the line read its message although there is no room.
+	// overdraft lets the first in the line read its message although there is no room. See mayOverdraw.
 	overdraft bool
 	loans     []loan
 }
@@ -45,7 +46,7 @@ type loan struct {
 }
 
 // largePatience is how long the line waits for consumers that hold large messages and have
-// stopped reading. Then one more message is read regardless.
+// stopped reading. Then one more message is read, if mayOverdraw agrees.
 const largePatience = 10 * time.Second
 
 // HasRoom reports whether a large message fits. One always does if there is no other.
@@ -72,7 +73,7 @@ func (l *Large) Admit(t *Ticket, bytes int) bool {
 	if l.line[0] != t {
 		return false
 	}
-	if l.collectLoans(); !l.HasRoom(bytes) && !l.overdraft {
+	if l.collectLoans(); !l.HasRoom(bytes) && (!l.overdraft || !l.mayOverdraw()) {
 		if !l.timer.IsSet() {
 			l.clock.Set(&l.timer, largePatience)
 		}
@@ -103,6 +104,14 @@ func (l *Large) ResumeFirst() bool {
 	}
 	return moved
 }
+
+// mayOverdraw keeps the overdrafts within half of the pool's free room, and one more message.
+func (l *Large) mayOverdraw() bool {
+	return l.share.used <= l.share.Limit+max(l.pool.lendableBytes()-l.pool.lentBytes(), 0)/2
+}
+
+// Starved reports whether the line has run out of patience, and may not overdraw any further.
+func (l *Large) Starved() bool { return l.overdraft && !l.mayOverdraw() }
 
 func (l *Large) allowOverdraft() { l.overdraft, l.moved = true, true }
 

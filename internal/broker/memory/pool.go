@@ -39,6 +39,9 @@ func (k Kind) String() string {
 // Limit is the pool's size in bytes.
 func (p *Pool) Limit() int { return p.limit }
 
+// SetAside takes some bytes out of the pool for good.
+func (p *Pool) SetAside(bytes int) { p.limit -= bytes }
+
 // Add counts more in use, or less if bytes is negative.
 func (p *Pool) Add(k Kind, bytes int) { p.used[k] += bytes }
 
@@ -68,7 +71,7 @@ func (p *Pool) reservedBytes() int { return p.limit / 128 }
 
 // ceiling is the most that a kind may hold, given what the others hold now.
 func (p *Pool) ceiling(k Kind) int {
-	bytes := p.limit - p.unsettled.borrowedBytes()
+	bytes := p.limit - p.lentBytes()
 	for other := range kindCount {
 		if other != k {
 			bytes -= max(p.usedBy(other), p.reservedBytes())
@@ -76,6 +79,8 @@ func (p *Pool) ceiling(k Kind) int {
 	}
 	return max(bytes, p.reservedBytes())
 }
+
+func (p *Pool) lentBytes() int { return p.unsettled.borrowedBytes() + p.lentToOutput() }
 
 // lendableBytes is the room that no kind holds or has reserved.
 func (p *Pool) lendableBytes() int {
@@ -96,12 +101,12 @@ func (p *Pool) PublishRoom() {
 // Holdings is the bytes that a pool holds.
 type Holdings struct {
 	ByKind [kindCount]int
-	// Lent is what unsettled messages have borrowed.
+	// Lent is what unsettled messages and output have borrowed.
 	Lent int
 }
 
 func (p *Pool) Holdings() Holdings {
-	h := Holdings{Lent: p.unsettled.borrowedBytes()}
+	h := Holdings{Lent: p.lentBytes()}
 	for k := range kindCount {
 		h.ByKind[k] = p.usedBy(k)
 	}

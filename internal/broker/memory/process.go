@@ -12,6 +12,8 @@ type Process struct {
 	limit [purposeCount]int64
 	// socketBytes is the part of the Pool that sockets hold, and socketLimit is the most that they may hold.
 	socketBytes, socketLimit atomic.Int64
+	// inputBytes is the part of socketBytes that is lent by BorrowForInput.
+	inputBytes atomic.Int64
 }
 
 // processPurposes is the shares that a Process counts.
@@ -26,10 +28,8 @@ func NewProcess(memoryBytes int64) *Process {
 	return p
 }
 
-// Add counts more of a share in use, or less if bytes is negative. It reports whether the share is now exceeded.
-func (p *Process) Add(purpose Purpose, bytes int64) (exceeded bool) {
-	return p.used[purpose].Add(bytes) > p.limit[purpose]
-}
+// Add counts more of a share in use, or less if bytes is negative.
+func (p *Process) Add(purpose Purpose, bytes int64) { p.used[purpose].Add(bytes) }
 
 // Set is for the user of a share that does its own counting.
 func (p *Process) Set(purpose Purpose, bytes int64) { p.used[purpose].Store(bytes) }

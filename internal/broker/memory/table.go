@@ -22,7 +22,7 @@ const (
 	Log
 	// Cache is the messages that are kept ready for consumers.
 	Cache
-	// Output is the deliveries that wait for a socket.
+	// Output is the deliveries that wait for a socket. It may borrow from Clients.
 	Output
 	// Transactions is the sends of open transactions.
 	Transactions
@@ -102,4 +102,14 @@ func GoLimit(memoryBytes int64) int64 {
 type Gauge struct {
 	Purpose               Purpose
 	UsedBytes, LimitBytes int64
+}
+
+// InflightBytes is how much a leader may send to one follower without an answer.
+func InflightBytes(memoryBytes int64) int64 { return min(max(memoryBytes/64, 1<<20), 8<<20) }
+
+// ReplicationBytes is what a leader keeps for its followers, and takes out of Clients: the newest entries of its log,
+// which are twice InflightBytes, and the older entries on their way to a follower that lags.
+// A follower serves no clients, so the entries that it has yet to store use the same share.
+func ReplicationBytes(memoryBytes int64) int64 {
+	return min(3*InflightBytes(memoryBytes), Clients.Of(memoryBytes)/4)
 }

@@ -33,7 +33,7 @@ func (u *Unsettled) borrowedBytes() int { return max(u.bytes()-u.shareBytes, 0) 
 // Allowance is how many unsettled messages one consumer may hold now. It is never zero, so every consumer keeps moving.
 func (u *Unsettled) Allowance() int {
 	if bytes := u.bytes(); bytes >= u.shareBytes/2 {
-		switch free := u.pool.lendableBytes(); {
+		switch free := max(u.pool.lendableBytes()-u.pool.lentToOutput(), 0); {
 		case bytes >= u.shareBytes+free/8*7:
 			return 1
 		case bytes >= u.shareBytes/2+free/4*3:

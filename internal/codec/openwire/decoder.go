@@ -55,6 +55,10 @@ func (d *Decoder) SetAdmit(aboveBytes int, admit func(size int) error) {
 	d.admitAbove, d.admit = aboveBytes, admit
 }
 
+// SetLender has the decoder ask before it takes its largest read buffer. If the lender refuses, any frame that is too
+// large for the small buffer is passed to the admit function too.
+func (d *Decoder) SetLender(l Lender) { d.in.lender = l }
+
 // Ready reports whether Decode would return without reading or calling the admit
 // function. Without size prefixes it cannot tell, and says no.
 func (d *Decoder) Ready() bool {
@@ -129,7 +133,9 @@ func (d *Decoder) frameSize(prefix []byte) (int, error) {
 	}
 }
 
-func (d *Decoder) needsAdmission(size int) bool { return d.admit != nil && size > d.admitAbove }
+func (d *Decoder) needsAdmission(size int) bool {
+	return d.admit != nil && (size > d.admitAbove || size <= busyBufferBytes && !d.in.holds(size))
+}
 
 func (d *Decoder) decode(frame []byte, owned bool) (Command, error) {
 	c := &d.c

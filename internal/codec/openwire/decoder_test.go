@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"os"
 	"reflect"
 	"runtime"
@@ -291,6 +292,56 @@ func TestLimitsHoldWithAndWithoutSizePrefix(t *testing.T) {
 		d.SetAdmit(4096, func(int) error { return errFull })
 		if _, err := d.Decode(); !errors.Is(err, errFull) {
 			t.Errorf("%+v: a refusal gave %v", f, err)
+		}
+	}
+}
+
+// moodyLender grants loans at random, and counts them.
+type moodyLender struct {
+	random *rand.Rand
+	lent   bool
+}
+
+func (l *moodyLender) BorrowInput() bool {
+	l.lent = l.lent || l.random.IntN(3) == 0
+	return l.lent
+}
+
+func (l *moodyLender) ReturnInput() { l.lent = false }
+
+// pieces reads a stream in parts of random size.
+type pieces struct {
+	io.Reader
+	random *rand.Rand
+}
+
+func (r pieces) Read(p []byte) (int, error) {
+	return r.Reader.Read(p[:min(len(p), 1+r.random.IntN(1<<r.random.IntN(18)))])
+}
+
+func TestAFrameBeyondTheSmallBufferNeedsALoanOrAdmission(t *testing.T) {
+	for seed := range uint64(20) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		var wire []byte
+		var sent [][]byte
+		for e := NewEncoder(uncached); len(sent) < 100; {
+			content := bytes.Repeat([]byte{byte(len(sent))}, 1+random.IntN(1<<random.IntN(18)))
+			wire, sent = must(e.Append(wire, &Message{BodyType: BodyBytes, Content: content})), append(sent, content)
+		}
+		d, lender, admitted := newDecoder(uncached, pieces{bytes.NewReader(wire), random}), &moodyLender{random: random}, false
+		d.SetLender(lender)
+		d.SetAdmit(busyBufferBytes, func(int) error {
+			admitted = true
+			return nil
+		})
+		for i, content := range sent {
+			admitted = false
+			if m := must(d.Decode()).(*Message); !bytes.Equal(m.Content, content) {
+				t.Fatalf("seed %d: message %d has changed", seed, i)
+			}
+			if d.in.isBusy() != lender.lent || len(content) > smallBufferBytes && !lender.lent && !admitted {
+				t.Fatalf("seed %d: %d bytes were read into a buffer of %d; loan %v, admitted %v", seed, len(content), len(d.in.buf), lender.lent, admitted)
+			}
 		}
 	}
 }

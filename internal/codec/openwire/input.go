@@ -22,9 +22,17 @@ const (
 
 var busyBuffers = sync.Pool{New: func() any { return new([busyBufferBytes]byte) }}
 
+// Lender decides whether a decoder may use its largest read buffer. Its methods must not wait.
+type Lender interface {
+	// BorrowInput may be called again while the loan lasts.
+	BorrowInput() bool
+	ReturnInput()
+}
+
 // input is a read buffer whose memory follows the bytes that have arrived.
 type input struct {
 	source     io.Reader
+	lender     Lender // may be nil
 	buf        []byte // small, or one of busyBuffers
 	small      []byte
 	start, end int   // the unread part of buf
@@ -38,10 +46,28 @@ func (in *input) buffered() []byte { return in.buf[in.start:in.end] }
 
 func (in *input) discard(n int) { in.start += n }
 
+func (in *input) isBusy() bool { return len(in.buf) == busyBufferBytes }
+
+// holds reports whether a read buffer can take n bytes. If that needs the largest buffer, it changes to that one now.
+func (in *input) holds(n int) bool {
+	return n <= smallBufferBytes || n <= busyBufferBytes && (in.isBusy() || in.takeBusyBuffer())
+}
+
+func (in *input) takeBusyBuffer() bool {
+	if in.lender != nil && !in.lender.BorrowInput() {
+		return false
+	}
+	in.moveTo(busyBuffers.Get().(*[busyBufferBytes]byte)[:])
+	return true
+}
+
+// moveTo copies the unread bytes to the front of the buffer for the next read.
+func (in *input) moveTo(buf []byte) { in.buf, in.start, in.end = buf, 0, copy(buf, in.buffered()) }
+
 // next consumes n bytes. If owned, they are the caller's; otherwise they last until the
 // next call. After an error, a call with the same n carries on.
 func (in *input) next(n int) (b []byte, owned bool, err error) {
-	if n > busyBufferBytes {
+	if in.large != nil || !in.holds(n) {
 		b, err = in.nextLarge(n)
 		return b, true, err
 	}
@@ -54,11 +80,11 @@ func (in *input) next(n int) (b []byte, owned bool, err error) {
 
 func (in *input) nextLarge(n int) ([]byte, error) {
 	if in.large == nil {
-		if err := in.fill(busyBufferBytes / 2); err != nil {
+		if err := in.fill(smallBufferBytes); err != nil {
 			return nil, err
 		}
 		in.large = grown(in.buffered(), n)
-		in.start, in.saturated = in.end, false
+		in.start, in.saturated = in.start+len(in.large), false
 	}
 	for len(in.large) < n {
 		if len(in.large) == cap(in.large) {
@@ -85,10 +111,10 @@ func grown(arrived []byte, total int) []byte {
 	return b[:copy(b, arrived)]
 }
 
-// fill reads until n bytes, at most busyBufferBytes, are buffered.
+// fill reads until n bytes are buffered. The buffer must hold so many.
 func (in *input) fill(n int) error {
 	for in.end-in.start < n {
-		in.makeRoom()
+		in.makeRoom(n)
 		count, err := in.read(in.buf[in.end:])
 		in.end += count
 		in.saturated = in.end == len(in.buf)
@@ -99,26 +125,25 @@ func (in *input) fill(n int) error {
 	return nil
 }
 
-// makeRoom picks the buffer for the next read and moves the unread bytes to its front.
-func (in *input) makeRoom() {
-	unread := in.buffered()
-	switch busy := len(in.buf) == busyBufferBytes; {
-	case busy && !in.saturated && len(unread) == 0:
+// makeRoom picks the buffer for the next read, which is on its way to n bytes.
+func (in *input) makeRoom(n int) {
+	switch {
+	case in.isBusy() && !in.saturated && in.start == in.end && n <= smallBufferBytes:
 		// The source is drained, so the next read may wait for a long time.
 		busyBuffers.Put((*[busyBufferBytes]byte)(in.buf))
-		in.buf = in.small
+		if in.moveTo(in.small); in.lender != nil {
+			in.lender.ReturnInput()
+		}
 	case in.buf == nil:
 		in.small = make([]byte, idleBufferBytes)
-		in.buf = in.small
+		in.moveTo(in.small)
 	case in.saturated && len(in.buf) == idleBufferBytes:
 		in.small = make([]byte, smallBufferBytes)
-		in.buf = in.small
-	case in.saturated && !busy:
-		in.buf = busyBuffers.Get().(*[busyBufferBytes]byte)[:]
-	case in.start == 0:
-		return
+		in.moveTo(in.small)
+	case in.saturated && !in.isBusy() && in.takeBusyBuffer():
+	case in.start > 0:
+		in.moveTo(in.buf)
 	}
-	in.start, in.end = 0, copy(in.buf, unread)
 }
 
 // read returns some bytes or an error, never both or neither.

@@ -31,8 +31,10 @@ func (e *ForeignError) Error() string { return "the peer speaks " + e.Protocol +
 
 // Budget is asked for permission before a large frame takes memory. Its functions may block.
 type Budget struct {
-	// FreeBytes is the frame size up to which no permission is needed.
+	// FreeBytes is the frame size up to which no permission is needed, as long as Borrow agrees.
 	FreeBytes int
+	// Borrow is asked before a frame outgrows the read buffer. It must not wait, and may be nil.
+	Borrow func() bool
 	// Unsized lets a frame whose size is not yet known grow to UnsizedBytes,
 	// which is at least maxHeadBytes.
 	Unsized      func() error
@@ -196,13 +198,19 @@ func (d *Decoder) tooLarge() error {
 	return fmt.Errorf("%w: the limit is %d bytes", ErrTooLarge, d.MaxFrameBytes)
 }
 
+// allows reports whether a frame may reach a size without waiting for the budget.
+func (d *Decoder) allows(size int) bool {
+	b := d.Budget
+	return size <= d.granted || size <= b.FreeBytes && (size <= largeBufferBytes || b.Borrow == nil || b.Borrow())
+}
+
 // grow counts more of a frame whose size is not known.
 func (d *Decoder) grow(n int) error {
 	d.size += n
 	switch b := d.Budget; {
 	case d.size > d.MaxFrameBytes:
 		return d.tooLarge()
-	case b == nil || d.size <= max(b.FreeBytes, d.granted):
+	case b == nil || d.allows(d.size):
 		return nil
 	case d.size <= b.UnsizedBytes:
 		d.granted = b.UnsizedBytes
@@ -230,7 +238,7 @@ func (d *Decoder) readBody(f *Frame) error {
 	if length > d.MaxFrameBytes-d.size {
 		return d.tooLarge()
 	}
-	if b := d.Budget; b != nil && d.size+length > max(b.FreeBytes, d.granted) {
+	if b := d.Budget; b != nil && !d.allows(d.size+length) {
 		if err := b.Sized(d.size + length); err != nil {
 			return err
 		}

@@ -136,6 +136,7 @@ func (c *connection) logIn() error {
 				if refusal = c.connect(cmd); refusal == nil {
 					c.decoder.SetMaxFrameBytes(c.Shared.MaxFrameBytes)
 					c.decoder.SetAdmit(transport.LargeFrameBytes, c.AdmitFrame)
+					c.decoder.SetLender(c.Conn)
 					return nil
 				}
 				c.Reader.Deadline = time.Now().Add(transport.GoodbyeTimeout)

@@ -42,7 +42,8 @@ func (c *connection) logIn(f *wire.Frame) error {
 	}
 	c.decoder.Version, c.decoder.MaxFrameBytes = c.version, int(c.Shared.MaxFrameBytes)
 	c.decoder.Budget = &wire.Budget{
-		FreeBytes: transport.LargeFrameBytes, UnsizedBytes: transport.UnsizedFrameBytes, Unsized: c.AdmitUnsizedFrame, Sized: c.AdmitFrame,
+		FreeBytes: transport.LargeFrameBytes, Borrow: c.BorrowInput,
+		UnsizedBytes: transport.UnsizedFrameBytes, Unsized: c.AdmitUnsizedFrame, Sized: c.AdmitFrame,
 	}
 	connected := &wire.Frame{Command: "CONNECTED"}
 	connected.Add("version", c.version.String())

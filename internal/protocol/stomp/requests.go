@@ -34,6 +34,7 @@ func (c *connection) Decode(batch []request) ([]request, error) {
 	if err := c.finishUnsubscribing(); err != nil {
 		return batch, err
 	}
+	c.ReturnInput()
 	c.SetDecoderBytes(c.decoder.HeldBytes())
 	for len(batch) == 0 || len(batch) < transport.MaxBatch && c.decoder.Ready() {
 		f, err := c.decoder.Decode()

@@ -136,7 +136,7 @@ func TestBacklogComesInBoundedSlicesBeforeLeading(t *testing.T) {
 			for _, e := range p.Committed {
 				size += len(e.Data)
 			}
-			if more = p.More; size > maxCommittedBytes || n.storage.tailBytes > maxTailBytes {
+			if more = p.More; size > maxCommittedBytes || n.storage.tailBytes > n.storage.maxTailBytes {
 				t.Fatalf("one Advance returned %d bytes and cached %d", size, n.storage.tailBytes)
 			}
 		}

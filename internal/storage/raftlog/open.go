@@ -46,7 +46,7 @@ type Config struct {
 	SegmentBytes  int64        // default 16 MiB
 	ElectionTicks int          // default 10; a follower waits from once to twice as long
 	RetainBytes   int64        // the most journal kept for members that lag; default 1 GiB
-	InflightBytes int64        // entries sent to one follower and not yet answered; default 8 MiB, plus one message
+	InflightBytes int64        // entries sent to one follower and not yet answered; default 8 MiB, plus one message. Twice as much stays in memory.
 }
 
 const (
@@ -113,7 +113,10 @@ func (l *Log) start() error {
 		}
 	}
 	l.beginRefetch()
-	l.storage = &storage{journal: l.journal, applied: entryID{applied.Index, applied.Term}, initial: l.state, initialConf: l.membership.confState()}
+	l.storage = &storage{
+		journal: l.journal, applied: entryID{applied.Index, applied.Term}, initial: l.state, initialConf: l.membership.confState(),
+		maxTailBytes: max(2*int(c.InflightBytes), minTailBytes),
+	}
 	l.node, err = raft.NewRawNode(&raft.Config{
 		ID:                        c.ID,
 		ElectionTick:              c.ElectionTicks,

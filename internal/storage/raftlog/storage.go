@@ -10,9 +10,8 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/journal"
 )
 
-// maxTailBytes limits the newest entries that are kept in memory. Commits, and followers that keep up, are served
-// from them without reading the journal.
-const maxTailBytes = 16 << 20
+// minTailBytes is the least that storage.maxTailBytes may be.
+const minTailBytes = 2 << 20
 
 // storage is raft.Storage on the journal.
 type storage struct {
@@ -23,6 +22,9 @@ type storage struct {
 
 	tail      []*pb.Entry // ends with the journal's last entry
 	tailBytes int
+	// maxTailBytes limits the newest entries that are kept in memory. Commits, and followers that keep up, are served
+	// from them without reading the journal.
+	maxTailBytes int
 }
 
 type entryID struct{ index, term uint64 }
@@ -44,7 +46,7 @@ func (s *storage) append(state journal.State, entries []*pb.Entry) error {
 		s.tail = append(s.tail, e)
 		s.tailBytes += entryBytes(e)
 	}
-	for s.tailBytes > maxTailBytes {
+	for s.tailBytes > s.maxTailBytes {
 		s.evictThrough(s.tail[0].GetIndex())
 	}
 	return nil

@@ -1,0 +1,36 @@
+package memory
+
+// SmallOutputBytes is how much may wait for one socket once half of the share Output is in use.
+const SmallOutputBytes = 16 << 10
+
+// AddOutput counts more deliveries that wait for sockets, or fewer if bytes is negative. A large message is not
+// counted here, but in Large. AddOutput reports whether each socket must now keep to SmallOutputBytes.
+func (p *Process) AddOutput(bytes int) (tight bool) {
+	return p.used[Output].Add(int64(bytes)) > p.limit[Output]/2
+}
+
+// outputCopies allows for the transport, which copies a small message into its write buffer.
+const outputCopies = 2
+
+// OutputBytes is the size of the deliveries that wait for sockets.
+func (p *Pool) OutputBytes() int { return int(p.process.used[Output].Load()) }
+
+func (p *Pool) lentToOutput() int {
+	return outputCopies * max(p.OutputBytes()-int(p.process.limit[Output]), 0)
+}
+
+// HasRoomForOutput reports whether one more delivery may wait for a socket. Every socket takes one message of any size,
+// so many slow sockets can pass the share Output. They then borrow up to three quarters of the pool's free room.
+//
+// The last part of the room is only for small messages, so that those go on while larger ones have to wait.
+func (p *Pool) HasRoomForOutput(small bool) bool {
+	used, share := p.OutputBytes(), int(p.process.limit[Output])
+	if used <= share/2 {
+		return true
+	}
+	loan := max(p.lendableBytes()-p.unsettled.borrowedBytes(), 0) / 4 * 3 / outputCopies
+	if small {
+		return used < share+loan
+	}
+	return used < (share+loan)/4*3
+}

@@ -1,0 +1,179 @@
+package broker_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/activemq"
+	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
+)
+
+// socket is a consumer's connection that takes one message at a time, and counts its memory as the transport does.
+type socket struct {
+	rig      *rig
+	session  *session.Session
+	receiver *session.Receiver
+	unread   []model.Delivery
+	read     int
+	evicted  error
+}
+
+const outputTestMemory = 64 << 20
+
+func newOutputBroker(t *testing.T) *rig {
+	b := newBroker(t)
+	b.cfg.SegmentBytes, b.cfg.Broker = 1<<20, activemq.DefaultConfig(outputTestMemory)
+	b.cfg.Broker.BrokerID, b.cfg.Broker.Memory = "ID:broker", memory.NewProcess(outputTestMemory)
+	b.start(0)
+	return b
+}
+
+func (b *rig) openSockets(n int, from string) (sockets []*socket) {
+	for i := range n {
+		s, id := &socket{rig: b}, fmt.Sprint(from, n, "-", i)
+		b.Call(func(c *broker.Broker) {
+			var err error
+			s.session, err = session.Open(c, model.ConnInfo{ID: id, ClientID: id}, s)
+			b.must(err)
+			s.receiver, err = s.session.OpenReceiver(model.ConsumerSpec{Destination: destination(from), Prefetch: 100})
+			b.must(err)
+		})
+		sockets = append(sockets, s)
+	}
+	return sockets
+}
+
+func (s *socket) charge(d model.Delivery, sign int) {
+	if bytes := d.Message.Bytes(); !memory.IsLarge(bytes) {
+		s.rig.cfg.Broker.Memory.AddOutput(sign * bytes)
+	}
+}
+
+func (s *socket) Deliver(d model.Delivery) bool {
+	s.charge(d, 1)
+	s.unread = append(s.unread, d)
+	return false
+}
+
+func (s *socket) Resume() {}
+
+func (s *socket) Evict(reason error) {
+	for _, d := range s.unread {
+		s.charge(d, -1)
+	}
+	s.unread, s.evicted = nil, reason
+}
+
+// readAll reads and acknowledges what is waiting.
+func (s *socket) readAll() {
+	unread := s.unread
+	s.unread, s.read = nil, s.read+len(unread)
+	for _, d := range unread {
+		s.charge(d, -1)
+		s.rig.Call(func(*broker.Broker) {
+			s.rig.must(s.receiver.Accept(d.Ref(), nil))
+			s.session.Drained()
+		})
+	}
+}
+
+func unreadBytes(sockets []*socket) (bytes int) {
+	for _, s := range sockets {
+		for _, d := range s.unread {
+			bytes += d.Message.Bytes()
+		}
+	}
+	return bytes
+}
+
+func ofSize(bytes int) func(int, *model.Message) {
+	return func(i int, m *model.Message) { m.Content = content(int64(i), bytes) }
+}
+
+func TestSlowConsumersTakeTurnsWithinTheMemory(t *testing.T) {
+	for _, from := range []string{"orders", "topic://prices"} {
+		t.Run(from, func(t *testing.T) {
+			const consumers = 60
+			b, messages := newOutputBroker(t), 2*consumers
+			if from != "orders" {
+				messages = 2
+			}
+			sockets := b.openSockets(consumers, from)
+			b.connect("app").sendMany(messages, from, nil, ofSize(500<<10))
+			for round, read := 0, 0; read < 2*consumers; round++ {
+				if b.Wait(time.Second); unreadBytes(sockets) > outputTestMemory/8 || round > 2*consumers {
+					t.Fatalf("in round %d, %d messages are read and %d MiB are unread", round, read, unreadBytes(sockets)>>20)
+				}
+				read = 0
+				for _, s := range sockets {
+					s.readAll()
+					read += s.read
+				}
+			}
+			for i, s := range sockets {
+				if s.read == 0 || s.evicted != nil {
+					t.Errorf("consumer %d read %d messages, and ended with %v", i, s.read, s.evicted)
+				}
+			}
+			b.requireEmpty()
+		})
+	}
+}
+
+func TestStuckConsumersAreClosedOnlyWhenOthersNeedTheirMemory(t *testing.T) {
+	for _, c := range []struct{ consumers, messageBytes int }{{20, 500 << 10}, {8, 3 << 20}} {
+		t.Run(fmt.Sprint(c.messageBytes), func(t *testing.T) {
+			b := newOutputBroker(t)
+			a, small := b.connect("app"), b.openSockets(1, "small")[0]
+			a.sendMany(1, "small", nil, ofSize(100))
+			small.readAll()
+
+			lone := b.openSockets(1, "lone")[0]
+			a.sendMany(2, "lone", nil, ofSize(100<<10))
+			if b.Wait(2 * time.Minute); lone.evicted != nil {
+				t.Fatalf("a stuck consumer that held up no other was closed: %v", lone.evicted)
+			}
+
+			stuck := b.openSockets(c.consumers, "orders")
+			a.sendMany(c.consumers, "orders", nil, ofSize(c.messageBytes))
+			healthy := b.openSockets(1, "orders")[0]
+			b.Wait(time.Second)
+			if a.sendMany(1, "small", nil, ofSize(100)); len(small.unread) != 1 {
+				t.Error("a small message waits behind the stuck consumers")
+			}
+			small.readAll()
+			for second := 0; healthy.read == 0; second++ {
+				if b.Wait(time.Second); unreadBytes(stuck) > outputTestMemory/4 || second > 300 {
+					t.Fatalf("after %d s the healthy consumer has read nothing, and %d MiB are unread", second, unreadBytes(stuck)>>20)
+				}
+				healthy.readAll()
+			}
+			var closed uint64
+			for _, s := range stuck {
+				if s.evicted != nil {
+					closed++
+				}
+			}
+			if counted := b.totals().StuckClosed; closed == 0 || counted != closed || lone.evicted != nil || healthy.evicted != nil {
+				t.Errorf("%d were closed and %d counted; the lone consumer ended with %v, the healthy one with %v", closed, counted, lone.evicted, healthy.evicted)
+			}
+			b.Call(func(*broker.Broker) {
+				for _, s := range stuck {
+					s.Evict(nil)
+					s.session.Drop()
+				}
+			})
+			for range c.consumers {
+				b.Wait(time.Second)
+				healthy.readAll()
+			}
+			if healthy.read != c.consumers {
+				t.Errorf("%d of %d messages arrived", healthy.read, c.consumers)
+			}
+		})
+	}
+}
