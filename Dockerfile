@@ -13,7 +13,7 @@ COPY --from=build /keelmq /usr/bin/keelmq
 COPY --from=build --chown=65532:65532 /data /data
 USER 65532:65532
 # On every interface, the broker starts only with users or with --anonymous.
-ENV KEELMQ_DATA=/data KEELMQ_OPENWIRE=:61616 KEELMQ_STOMP=:61613 KEELMQ_HTTP=:8161
+ENV KEELMQ_DATA=/data KEELMQ_DEFAULT_HOST=0.0.0.0
 VOLUME /data
 EXPOSE 61616 61613 8161
 ENTRYPOINT ["/usr/bin/keelmq"]

@@ -80,7 +80,8 @@ var mayImport = map[string]string{
 	"admin/api":     "",
 	"admin/console": "",
 	"admin/monitor": "broker broker/departure broker/inspect broker/memory broker/txn storage/record",
-	"auth":          "",
+	"auth":          "auth/keystore",
+	"auth/keystore": "",
 	"config":        "./watchdog auth broker broker/activemq node/peer",
 
 	"node":       "./watchdog broker broker/memory node/... storage/...",

@@ -12,19 +12,30 @@ import (
 
 func (s *Server) loadAccess() (err error) {
 	s.accounts = s.settings.Accounts()
-	if s.settings.TLS.Cert != "" {
+	if s.settings.TLS.On() {
 		s.tls, err = auth.LoadTLS(s.settings.TLS.Files(), s.logger)
 	}
 	return err
 }
 
+// loadTLS returns nil for a plain listener.
+func (s *Server) loadTLS(l *listener) (*auth.TLS, error) {
+	switch l.TLS {
+	case nil:
+		return nil, nil
+	case &s.settings.TLS:
+		return s.tls, nil
+	}
+	return auth.LoadListenerTLS(string(l.Name), l.TLS.Files(), s.logger)
+}
+
 // checkExposure refuses to open a broker without users to other machines, unless that was asked for.
-func (s *Server) checkExposure(key string, address *net.TCPAddr) error {
+func (s *Server) checkExposure(setting string, address *net.TCPAddr) error {
 	if address.IP.IsLoopback() || len(s.settings.Users) > 0 || bool(s.settings.Anonymous) {
 		return nil
 	}
-	return fmt.Errorf("--%s %s can be reached from other machines, and there are no users: "+
-		"add users to the configuration, or let everyone in with --anonymous", key, address)
+	return fmt.Errorf("%s %s can be reached from other machines, and there are no users: "+
+		"add users to the configuration, or let everyone in with --anonymous", setting, address)
 }
 
 // warnOfExposure names the listeners that other machines can use without a password, or send one to in the clear.
@@ -33,9 +44,9 @@ func (s *Server) warnOfExposure() {
 		switch {
 		case l.bound.IP.IsLoopback():
 		case s.accounts == nil:
-			s.logger.Warn("there are no users, so whoever can connect may do everything", "listener", l.key)
-		case len(s.settings.Users) > 0 && !s.settings.TLS.Covers(l.key):
-			s.logger.Warn("TLS is off, so passwords cross the network in the clear", "listener", l.key)
+			s.logger.Warn("there are no users, so whoever can connect may do everything", "listener", l.Name)
+		case len(s.settings.Users) > 0 && l.tls == nil:
+			s.logger.Warn("TLS is off, so passwords cross the network in the clear", "listener", l.Name)
 		}
 	}
 }

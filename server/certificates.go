@@ -1,6 +1,7 @@
 package server
 
 import (
+	"slices"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/auth"
@@ -14,12 +15,23 @@ const (
 	certificateStopTimeout = time.Second
 )
 
+// certificateFiles returns each set of files that a listener for clients or for peers uses.
+func (s *Server) certificateFiles() (all []*auth.TLS) {
+	for _, l := range s.listeners {
+		if l.tls != nil && !slices.Contains(all, l.tls) {
+			all = append(all, l.tls)
+		}
+	}
+	if s.clusterTLS != nil {
+		all = append(all, s.clusterTLS)
+	}
+	return all
+}
+
 // certificates returns when the certificates for clients and for peers expire.
 func (s *Server) certificates() (expiries []auth.Expiry) {
-	for _, files := range []*auth.TLS{s.tls, s.clusterTLS} {
-		if files != nil {
-			expiries = append(expiries, files.Expiries()...)
-		}
+	for _, files := range s.certificateFiles() {
+		expiries = append(expiries, files.Expiries()...)
 	}
 	return expiries
 }
@@ -27,7 +39,7 @@ func (s *Server) certificates() (expiries []auth.Expiry) {
 // watchCertificates starts a goroutine that logs the certificates that have expired or soon will, until the broker
 // stops. The returned function waits for that goroutine.
 func (s *Server) watchCertificates() (wait func()) {
-	if s.tls == nil && s.clusterTLS == nil {
+	if s.certificateFiles() == nil {
 		return func() {}
 	}
 	done := make(chan struct{})

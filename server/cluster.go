@@ -30,18 +30,18 @@ func (s *Server) clusterConfig() (*node.ClusterConfig, error) {
 			return nil, err
 		}
 	}
-	key, address := "cluster", bindAddress(self.Address)
+	setting, address := "--cluster", bindAddress(self.Address)
 	if settings.ClusterListen != "" && settings.ClusterListen != config.Off {
-		key, address = "cluster-listen", string(settings.ClusterListen)
+		setting, address = "--cluster-listen", string(settings.ClusterListen)
 	}
 	if err := credentials.Allow(address); err != nil {
 		return nil, err
 	}
 	socket, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, listenError(key, address, err)
+		return nil, listenError(setting, address, err)
 	}
-	if err := s.checkClash(key, socket.Addr().(*net.TCPAddr)); err != nil {
+	if err := s.checkClash(setting, socket.Addr().(*net.TCPAddr)); err != nil {
 		return nil, errors.Join(err, socket.Close())
 	}
 	return &node.ClusterConfig{
@@ -60,18 +60,26 @@ func bindAddress(address string) string {
 	return address
 }
 
-// advertisedHTTP returns the URL of this node's HTTP API, to which other nodes redirect requests.
-func (s *Server) advertisedHTTP(self peer.NodeAddress) string {
-	bound, err := netip.ParseAddrPort(s.addr("http"))
-	if err != nil {
-		return "" // it is off
+// advertisedHTTP returns the URL of this node's HTTP API, to which other nodes redirect requests. It prefers a
+// listener that other machines can reach.
+func (s *Server) advertisedHTTP(self peer.NodeAddress) (url string) {
+	for _, l := range s.listeners {
+		if l.Protocol == config.HTTP && !l.bound.IP.IsLoopback() {
+			return l.httpURL(self)
+		} else if l.Protocol == config.HTTP && url == "" {
+			url = l.httpURL(self)
+		}
 	}
+	return url
+}
+
+func (l *listener) httpURL(self peer.NodeAddress) string {
 	host, _, _ := net.SplitHostPort(self.Address)
-	_, port, _ := net.SplitHostPort(bound.String())
-	if !bound.Addr().IsUnspecified() {
-		host = bound.Addr().String()
+	boundHost, port, _ := net.SplitHostPort(l.bound.String())
+	if !l.bound.IP.IsUnspecified() {
+		host = boundHost
 	}
-	if s.settings.TLS.Covers("http") {
+	if l.tls != nil {
 		return "https://" + net.JoinHostPort(host, port)
 	}
 	return "http://" + net.JoinHostPort(host, port)
@@ -93,7 +101,7 @@ func (s *Server) releaseReservedPorts() {
 func (s *Server) listenWhileLeading() {
 	for _, l := range s.listeners {
 		if l.leaderOnly {
-			l.socket = transport.ListenWhileLeading(l.bound, func() (net.Listener, error) { return s.listenForClients(l.key, l.bound) }, s.node)
+			l.socket = transport.ListenWhileLeading(l.bound, func() (net.Listener, error) { return s.listenForClients(l, l.bound) }, s.node)
 		}
 	}
 }

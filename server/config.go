@@ -16,7 +16,8 @@ type Config struct {
 	DataDir string
 
 	// OpenWire is the address to listen on. The default is 127.0.0.1:61616, and
-	// port 0 takes a free one.
+	// port 0 takes a free one. If ConfigFile has listeners, it changes the address of
+	// the first one for OpenWire.
 	OpenWire string
 
 	// ConfigFile, if set, names a YAML file of settings.

@@ -2,21 +2,29 @@ package server
 
 import (
 	"io"
-	"net"
 	"os"
 	"slices"
 
 	"github.com/keelmq/keelmq/internal/admin"
+	"github.com/keelmq/keelmq/internal/config"
 )
 
-func (s *Server) serveHTTP(socket net.Listener) io.Closer {
-	server := admin.New(admin.Config{Shared: s.shared, Watchdog: s.watchdog, Hosts: s.httpHosts(), Certificates: s.certificates})
-	return server.Serve(socket)
+// serveHTTP gives every HTTP listener the same server, so that they share its limits.
+func (s *Server) serveHTTP(l *listener) io.Closer {
+	if s.admin == nil {
+		s.admin = admin.New(admin.Config{Shared: s.shared, Watchdog: s.watchdog, Hosts: s.httpHosts(), Certificates: s.certificates})
+	}
+	return s.admin.Serve(l.socket)
 }
 
 // httpHosts returns the names that are known to be this machine's.
 func (s *Server) httpHosts() []string {
-	hosts := append(slices.Clone(s.settings.HTTPHosts), string(s.settings.HTTP))
+	hosts := slices.Clone(s.settings.HTTPHosts)
+	for _, l := range s.listeners {
+		if l.Protocol == config.HTTP {
+			hosts = append(hosts, string(l.Address))
+		}
+	}
 	if name, err := os.Hostname(); err == nil {
 		hosts = append(hosts, name)
 	}
@@ -25,6 +33,3 @@ func (s *Server) httpHosts() []string {
 	}
 	return hosts
 }
-
-// HTTPAddr returns the host and port of the HTTP listener, or "" if it is off.
-func (s *Server) HTTPAddr() string { return s.addr("http") }

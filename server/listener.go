@@ -7,40 +7,21 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"syscall"
 
+	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/protocol/openwire"
+	"github.com/keelmq/keelmq/internal/protocol/stomp"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
-// protocol is a kind of listener for clients.
-type protocol struct {
-	// key is the setting that holds address.
-	key     string
-	address config.Address
-	// serve is called once the node is open. It must not block, and closing its result closes the socket.
-	serve func(net.Listener) io.Closer
-}
-
-// protocols lists the listeners for clients. Add a new protocol here. Like the others, it then gets TLS, and may
-// listen beyond loopback only if there are users.
-func (s *Server) protocols() []protocol {
-	return []protocol{
-		{"openwire", s.settings.OpenWire, s.serveOpenWire},
-		{"stomp", s.settings.STOMP, s.serveSTOMP},
-		{"websocket", s.settings.WebSocket, s.serveWebSocket},
-		{"http", s.settings.HTTP, s.serveHTTP},
-	}
-}
-
-func (s *Server) serveOpenWire(socket net.Listener) io.Closer {
-	return transport.Serve(socket, s.shared, openwire.Handle)
-}
-
-// listener is a protocol with its port.
+// listener is a port for clients.
 type listener struct {
-	protocol
+	config.Listener
+	// tls is nil if the listener is plain.
+	tls   *auth.TLS
 	bound *net.TCPAddr
 	// leaderOnly is set if the port is open only while this node leads. socket is then nil until the node is open.
 	leaderOnly bool
@@ -48,70 +29,93 @@ type listener struct {
 	close      func() error
 }
 
+// serve is called once the node is open. It does not block, and closing its result closes the socket.
+//
+// Add a new protocol here. Like the others, it then gets TLS, and may listen beyond loopback only if there are users.
+func (s *Server) serve(l *listener) io.Closer {
+	switch l.Protocol {
+	case config.OpenWire:
+		return transport.Serve(l.socket, s.shared, openwire.Handle)
+	case config.STOMP:
+		return transport.Serve(l.socket, s.shared, stomp.Handle)
+	case config.WebSocket:
+		return transport.Serve(l.socket, s.shared, stomp.WebSocketHandler(s.settings.WebSocketOrigins))
+	case config.HTTP:
+		return s.serveHTTP(l)
+	}
+	panic("no server for the protocol " + l.Protocol)
+}
+
 func (s *Server) bindListeners() error {
-	for _, p := range s.protocols() {
-		if p.address == config.Off {
-			continue
-		}
-		// Resolve the host name first, so that the checks see the same address that is then bound.
-		address, err := net.ResolveTCPAddr("tcp", string(p.address))
-		if err != nil {
-			return listenError(p.key, string(p.address), err)
-		}
-		if err := cmp.Or(s.checkExposure(p.key, address), s.checkClash(p.key, address)); err != nil {
+	for _, settings := range s.settings.AllListeners() {
+		l := &listener{Listener: settings, leaderOnly: s.settings.Node != "" && settings.Protocol != config.HTTP}
+		if err := s.bind(l); err != nil {
 			return err
-		}
-		l := &listener{protocol: p, leaderOnly: s.settings.Node != "" && p.key != "http"}
-		if l.leaderOnly {
-			if l.bound, l.close, err = reserve(address); err != nil {
-				return listenError(p.key, address.String(), err)
-			}
-		} else {
-			if l.socket, err = s.listenForClients(p.key, address); err != nil {
-				return err
-			}
-			l.bound, l.close = l.socket.Addr().(*net.TCPAddr), l.socket.Close
 		}
 		s.listeners = append(s.listeners, l)
 	}
 	return nil
 }
 
+func (s *Server) bind(l *listener) (err error) {
+	if l.tls, err = s.loadTLS(l); err != nil {
+		return err
+	}
+	// Resolve the host name first, so that the checks see the same address that is then bound.
+	address, err := net.ResolveTCPAddr("tcp", string(l.Address))
+	if err != nil {
+		return listenError(l.Setting(), string(l.Address), err)
+	}
+	if err := cmp.Or(s.checkExposure(l.Setting(), address), s.checkClash(l.Setting(), address)); err != nil {
+		return err
+	}
+	if l.leaderOnly {
+		if l.bound, l.close, err = reserve(address); err != nil {
+			return listenError(l.Setting(), address.String(), err)
+		}
+		return nil
+	}
+	if l.socket, err = s.listenForClients(l, address); err == nil {
+		l.bound, l.close = l.socket.Addr().(*net.TCPAddr), l.socket.Close
+	}
+	return err
+}
+
 // checkClash refuses two settings with the same port. The operating system would notice only once both were
 // listening.
-func (s *Server) checkClash(key string, address *net.TCPAddr) error {
+func (s *Server) checkClash(setting string, address *net.TCPAddr) error {
 	everywhere := func(ip net.IP) bool { return ip == nil || ip.IsUnspecified() }
 	for _, l := range s.listeners {
 		if l.bound.Port == address.Port && (l.bound.IP.Equal(address.IP) || everywhere(l.bound.IP) || everywhere(address.IP)) {
-			return fmt.Errorf("%s is already in use: --%s and --%s need a port each", address, l.key, key)
+			return fmt.Errorf("%s is already in use: %s and %s need a port each", address, l.Setting(), setting)
 		}
 	}
 	return nil
 }
 
-func (s *Server) listenForClients(key string, address *net.TCPAddr) (net.Listener, error) {
+func (s *Server) listenForClients(l *listener, address *net.TCPAddr) (net.Listener, error) {
 	socket, err := net.Listen("tcp", address.String())
 	switch {
 	case err != nil:
-		return nil, listenError(key, address.String(), err)
-	case s.settings.TLS.Covers(key):
+		return nil, listenError(l.Setting(), address.String(), err)
+	case l.tls != nil:
 		// The node is open by the time that a socket is accepted.
-		return s.tls.Listen(socket, func(f func()) { s.node.Guard(f) }), nil
+		return l.tls.Listen(socket, func(f func()) { s.node.Guard(f) }), nil
 	}
 	return socket, nil
 }
 
-// listenError explains a failure to bind the address that the setting key holds.
-func listenError(key, address string, err error) error {
+// listenError explains a failure to bind an address. setting names where the address is set, such as "--openwire".
+func listenError(setting, address string, err error) error {
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
-		return explained{err, fmt.Sprintf("%s is already in use: stop the program that listens there, or choose another address with --%s", address, key)}
+		return explained{err, fmt.Sprintf("%s is already in use: stop the program that listens there, or choose another address with %s", address, setting)}
 	case errors.Is(err, syscall.EADDRNOTAVAIL):
-		return explained{err, fmt.Sprintf("%s is not an address of this machine: choose another with --%s", address, key)}
+		return explained{err, fmt.Sprintf("%s is not an address of this machine: choose another with %s", address, setting)}
 	case errors.Is(err, os.ErrPermission):
-		return explained{err, fmt.Sprintf("this user may not listen on %s: choose a port above 1023 with --%s", address, key)}
+		return explained{err, fmt.Sprintf("this user may not listen on %s: choose a port above 1023 with %s", address, setting)}
 	}
-	return fmt.Errorf("cannot listen on %s (%w): choose another address with --%s", address, err, key)
+	return fmt.Errorf("cannot listen on %s (%w): choose another address with %s", address, err, setting)
 }
 
 // explained is an error with a clearer text than its cause. errors.Is still finds the cause.
@@ -123,11 +127,31 @@ type explained struct {
 func (e explained) Error() string { return e.text }
 func (e explained) Unwrap() error { return e.cause }
 
-func (s *Server) addr(key string) string {
-	for _, l := range s.listeners {
-		if l.key == key {
-			return l.bound.String()
-		}
+// Addr returns the host and port of the listener with the given name, or "" if there is none. A listener that the
+// configuration does not name is called after its protocol: "openwire", then "openwire-2", and so on.
+func (s *Server) Addr(name string) string {
+	return s.findAddr(func(l *listener) bool { return string(l.Name) == name })
+}
+
+// OpenWireAddr returns the host and port of the first OpenWire listener, or "" if there is none.
+func (s *Server) OpenWireAddr() string { return s.firstAddr(config.OpenWire) }
+
+// STOMPAddr returns the host and port of the first STOMP listener, or "" if there is none.
+func (s *Server) STOMPAddr() string { return s.firstAddr(config.STOMP) }
+
+// WebSocketAddr returns the host and port of the first listener for STOMP over WebSocket, or "" if there is none.
+func (s *Server) WebSocketAddr() string { return s.firstAddr(config.WebSocket) }
+
+// HTTPAddr returns the host and port of the first HTTP listener, or "" if there is none.
+func (s *Server) HTTPAddr() string { return s.firstAddr(config.HTTP) }
+
+func (s *Server) firstAddr(p config.Protocol) string {
+	return s.findAddr(func(l *listener) bool { return l.Protocol == p })
+}
+
+func (s *Server) findAddr(matches func(*listener) bool) string {
+	if i := slices.IndexFunc(s.listeners, matches); i >= 0 {
+		return s.listeners[i].bound.String()
 	}
 	return ""
 }

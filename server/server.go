@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/keelmq/keelmq/internal/admin"
 	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/node"
@@ -26,7 +27,7 @@ type Server struct {
 	settings  *config.Config
 	logger    *slog.Logger
 	listeners []*listener
-	// accounts is nil if everyone may do everything. tls is nil if TLS is off.
+	// accounts is nil if everyone may do everything. tls is nil unless the settings at the top turn TLS on.
 	accounts *auth.Accounts
 	tls      *auth.TLS
 	// clusterTLS is nil unless the nodes of a cluster authenticate one another with certificates.
@@ -34,6 +35,8 @@ type Server struct {
 	watchdog   *watchdog.Watchdog
 	node       *node.Node
 	shared     *transport.Shared
+	// admin is nil unless there is an HTTP listener.
+	admin *admin.Server
 
 	// opened is set once the fields above have been set. The watchdog starts earlier, so its callbacks must check
 	// opened.
@@ -59,9 +62,11 @@ var errClosed = errors.New("the broker was closed")
 // watchdog finds it stuck, it stops, and [Server.Err] says why.
 func Start(ctx context.Context, cfg Config) (*Server, error) {
 	settings := config.Default()
-	settings.STOMP, settings.HTTP = config.Off, config.Off
 	if err := cfg.applyTo(settings); err != nil {
 		return nil, err
+	}
+	if settings.Listeners == nil {
+		settings.STOMP, settings.HTTP = cmp.Or(settings.STOMP, config.Off), cmp.Or(settings.HTTP, config.Off)
 	}
 	s, err := start(ctx, settings, cfg.Logger)
 	switch {
@@ -132,7 +137,7 @@ func start(ctx context.Context, settings *config.Config, logger *slog.Logger) (*
 	}
 	s.listenWhileLeading()
 	for _, l := range s.listeners {
-		l.close = l.serve(l.socket).Close
+		l.close = s.serve(l).Close
 	}
 	s.opened.Store(true)
 	go s.supervise()
@@ -194,9 +199,10 @@ func (s *Server) logReady() {
 	data, _ := filepath.Abs(string(s.settings.Data)) // it fails only without a working directory
 	attrs := []slog.Attr{slog.String("version", version.String()), slog.String("data", cmp.Or(data, string(s.settings.Data)))}
 	for _, l := range s.listeners {
-		attrs = append(attrs, slog.String(l.key, l.bound.String()))
+		attrs = append(attrs, slog.String(string(l.Name), l.bound.String()))
 	}
-	attrs = append(attrs, slog.Bool("tls", s.tls != nil), slog.Int("users", len(s.settings.Users)), slog.String("memory", s.settings.Memory.String()))
+	anyTLS := slices.ContainsFunc(s.listeners, func(l *listener) bool { return l.tls != nil })
+	attrs = append(attrs, slog.Bool("tls", anyTLS), slog.Int("users", len(s.settings.Users)), slog.String("memory", s.settings.Memory.String()))
 	s.logger.LogAttrs(context.Background(), slog.LevelInfo, "KeelMQ is ready", attrs...)
 }
 
@@ -227,9 +233,6 @@ func (s *Server) closeListeners() (err error) {
 	}
 	return err
 }
-
-// OpenWireAddr returns the host and port of the OpenWire listener, or "" if it is off.
-func (s *Server) OpenWireAddr() string { return s.addr("openwire") }
 
 // Close stops the broker in order and waits for it. It returns what [Server.Err]
 // then returns, and may be called again. If the disk is stuck it gives up within a minute.

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -37,7 +36,7 @@ const noRequest = "it sent no valid HTTP request: OpenWire and STOMP have ports 
 
 // Serve answers requests until the result is closed.
 func (s *Server) Serve(socket net.Listener) *Listener {
-	var open atomic.Int64
+	open := &s.connections
 	// unparsed has the connections whose last bytes were not a request. net/http closes those without logging anything.
 	var unparsed sync.Map
 	headerBytes := maxHeaderBytes

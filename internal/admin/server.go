@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -39,6 +40,8 @@ type Server struct {
 	logger  *slog.Logger
 	started time.Time
 	mux     *http.ServeMux
+	// connections counts the open sockets of all listeners.
+	connections atomic.Int64
 	// lockWaiters bounds the goroutines that wait for the broker's lock, which would otherwise pile up while the broker is stuck.
 	lockWaiters chan struct{}
 	// reading and sending bound the messages that requests hold in memory.

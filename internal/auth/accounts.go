@@ -21,7 +21,9 @@ type User struct {
 	PasswordHash string
 	// Certificate is a name in the user's client certificate, or empty.
 	Certificate string
-	Groups      []string
+	// Subject is the whole subject of the user's client certificate, or empty.
+	Subject Subject
+	Groups  []string
 }
 
 // Group gives its users rights over the queues and topics that match its patterns.
@@ -33,6 +35,7 @@ type Group struct {
 // Accounts is a fixed set of users. It implements model.Access, and any goroutine may use it.
 type Accounts struct {
 	byName, byCertificate map[string]*account
+	bySubject             map[Subject]*account
 	anonymous             bool
 
 	// digestKey makes the remembered passwords useless outside this process.
@@ -50,11 +53,11 @@ type account struct {
 	known atomic.Pointer[[]byte]
 }
 
-// New returns the accounts of users, whose names and certificates must be distinct.
+// New returns the accounts of users, whose names, certificates and subjects must be distinct.
 // If one is called Anonymous, clients without credentials are let in as that user.
 func New(users []User, groups []Group) *Accounts {
 	a := &Accounts{
-		byName: map[string]*account{}, byCertificate: map[string]*account{},
+		byName: map[string]*account{}, byCertificate: map[string]*account{}, bySubject: map[Subject]*account{},
 		digestKey: []byte(rand.Text()), limiterSeed: maphash.MakeSeed(),
 		// Leave half of the processors to the clients that have already logged in.
 		hashers: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
@@ -76,6 +79,9 @@ func New(users []User, groups []Group) *Accounts {
 		a.byName[u.Name] = acct
 		if u.Certificate != "" {
 			a.byCertificate[u.Certificate] = acct
+		}
+		if u.Subject != "" {
+			a.bySubject[u.Subject] = acct
 		}
 	}
 	a.anonymous = a.byName[Anonymous] != nil

@@ -16,6 +16,24 @@ const maxCredentialBytes = 4 << 20
 // ReadCredential returns the text of a file that holds a secret, a key or certificates. setting is the key or flag
 // that named the file, and starts each error.
 func ReadCredential(setting, name string) (string, error) {
+	text, err := readFile(setting, name)
+	// Windows editors start a file with a byte order mark, which would hide a PEM block. Remove every mark, since
+	// such files may have been concatenated.
+	return strings.ReplaceAll(text, "\uFEFF", ""), err
+}
+
+// readPassword drops only the line ending, since a password may end with a space. If the file cannot be opened, the
+// error leaves out its name, which may be the password itself.
+func readPassword(setting, name string) (string, error) {
+	text, err := ReadCredential(setting, name)
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+		return "", fmt.Errorf("%s: cannot read the file (%w): give the name of a file that holds the password", setting, pathErr.Err)
+	}
+	return strings.TrimRight(text, "\r\n"), err
+}
+
+// readFile returns a file's bytes as they are.
+func readFile(setting, name string) (string, error) {
 	file, err := os.Open(name)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", setting, err)
@@ -27,16 +45,18 @@ func ReadCredential(setting, name string) (string, error) {
 	if len(data) > maxCredentialBytes {
 		return "", fmt.Errorf("%s: %s has over %d MiB, which is too much for credentials", setting, name, maxCredentialBytes>>20)
 	}
-	// Windows editors start a file with a byte order mark, which would hide a PEM block. Remove every mark, since
-	// such files may have been concatenated.
-	return strings.ReplaceAll(string(data), "\uFEFF", ""), nil
+	return string(data), nil
 }
 
 // readPEM is ReadCredential for a file that must be PEM.
 func readPEM(setting, name string) (string, error) {
 	text, err := ReadCredential(setting, name)
 	if err == nil && !strings.Contains(text, "-----BEGIN ") {
-		return "", fmt.Errorf("%s: %s is not a PEM file, which has a line that starts with -----BEGIN: convert a keystore or a DER file with openssl", setting, name)
+		remedy := "convert a keystore or a DER file with openssl"
+		if strings.Contains(setting, "tls.") {
+			remedy = "give a Java key store as key-store or trust-store, and convert a DER file with openssl"
+		}
+		return "", fmt.Errorf("%s: %s is not a PEM file, which has a line that starts with -----BEGIN: %s", setting, name, remedy)
 	}
 	return text, err
 }

@@ -9,7 +9,7 @@ import (
 
 // Expiry says when the certificates in a file stop working.
 type Expiry struct {
-	// Setting is the flag that names the file, without its dashes.
+	// Setting is the flag that names the file, without its dashes, or a key such as listeners.NAME.tls.cert.
 	Setting, File string
 	At            time.Time
 	// Soon is set once the certificate is due for renewal, and stays set after At.
@@ -29,9 +29,11 @@ func expiryOf(setting, file string, c *x509.Certificate, now time.Time) Expiry {
 // handshake, it first reloads files that have changed.
 func (t *TLS) Expiries() []Expiry {
 	now, m := time.Now(), t.refreshed()
-	expiries := []Expiry{expiryOf(t.settings.certFlag, t.files.Cert, slices.MinFunc(m.chain, byEnd), now)}
+	key, file := t.ownSource()
+	expiries := []Expiry{expiryOf(t.settings.expiryPrefix+key, file, slices.MinFunc(m.chain, byEnd), now)}
 	if len(m.authorities) > 0 {
-		expiries = append(expiries, expiryOf(t.settings.caFlag, t.files.ClientCA, t.nextAuthorityToEnd(m, now), now))
+		key, file = t.authoritySource()
+		expiries = append(expiries, expiryOf(t.settings.expiryPrefix+key, file, t.nextAuthorityToEnd(m, now), now))
 	}
 	return expiries
 }

@@ -10,6 +10,7 @@ import (
 	"hash/maphash"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,8 +56,8 @@ type limiter struct {
 // Authenticate returns the name of the user that a login identifies. Give ctx a deadline, because a failure takes
 // a second or more. The error is safe to show to the client.
 func (a *Accounts) Authenticate(ctx context.Context, login Login) (string, error) {
-	for _, name := range certificateNames(login.TLS) {
-		if acct := a.byCertificate[name]; acct != nil && (login.User == "" || login.User == acct.Name || login.LiteralUser == acct.Name) {
+	for _, acct := range a.certificateHolders(login.TLS) {
+		if acct != nil && (login.User == "" || login.User == acct.Name || login.LiteralUser == acct.Name) {
 			return acct.Name, nil
 		}
 	}
@@ -81,16 +82,21 @@ func (a *Accounts) Authenticate(ctx context.Context, login Login) (string, error
 	return "", fmt.Errorf("the user name %.64q or its password is wrong", login.User)
 }
 
-// certificateNames lists the names in a client's certificate, if that was verified.
-func certificateNames(state *tls.ConnectionState) (names []string) {
+// certificateHolders looks up the subject and then each name of a client's certificate, if that was verified. The
+// result has nil for those that no user has.
+func (a *Accounts) certificateHolders(state *tls.ConnectionState) []*account {
 	if state == nil || len(state.VerifiedChains) == 0 {
 		return nil
 	}
 	leaf := state.VerifiedChains[0][0]
+	holders := []*account{a.bySubject[subjectOf(leaf)]}
 	for _, uri := range leaf.URIs {
-		names = append(names, uri.String())
+		holders = append(holders, a.byCertificate[uri.String()])
 	}
-	return append(append(append(names, leaf.DNSNames...), leaf.EmailAddresses...), leaf.Subject.CommonName)
+	for _, name := range slices.Concat(leaf.DNSNames, leaf.EmailAddresses, []string{leaf.Subject.CommonName}) {
+		holders = append(holders, a.byCertificate[name])
+	}
+	return holders
 }
 
 func (a *Accounts) checkWithLimiter(ctx context.Context, acct *account, login Login) (right bool, err error) {

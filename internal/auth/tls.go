@@ -3,22 +3,12 @@ package auth
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"fmt"
 	"log/slog"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 )
-
-// TLSFiles names PEM files.
-type TLSFiles struct {
-	// Cert holds the broker's certificate and then any intermediates. Key may be the same file.
-	Cert, Key string
-	// ClientCA, if set, holds the authorities whose certificates clients must show.
-	ClientCA string
-	// ClientOptional also lets in clients that show none.
-	ClientOptional bool
-}
 
 // TLS is a certificate with its key and authorities. It reloads them when their files change. Any number of
 // listeners may share one TLS.
@@ -34,42 +24,28 @@ type TLS struct {
 	// reloading guards the fields below.
 	reloading sync.Mutex
 	checked   time.Time
-	loaded    pemTexts
+	loaded    fileTexts
 	lastError string
 }
-
-// loadedFiles is the parsed contents of the files at one time.
-type loadedFiles struct {
-	config             *tls.Config
-	chain, authorities []*x509.Certificate
-}
-
-// tlsSettings says what the files are for.
-type tlsSettings struct {
-	// cert, key and ca name the settings in errors, and certFlag and caFlag in an Expiry.
-	cert, key, ca, certFlag, caFlag string
-	// signsOwn is set if the authorities also sign the broker's own certificate.
-	signsOwn bool
-}
-
-// pemTexts is the text of the files. A reload compares the texts, since a renewal need not change a file's time or
-// size.
-type pemTexts struct{ cert, key, clientCA string }
 
 // reloadInterval is the least time between two readings of the files.
 const reloadInterval = time.Second
 
-// LoadTLS reads the files of the listeners for clients.
+// LoadTLS reads the files that the listeners for clients share.
 func LoadTLS(files TLSFiles, logger *slog.Logger) (*TLS, error) {
-	return loadTLS(files, tlsSettings{cert: "tls.cert", key: "tls.key", ca: "tls.client-ca", certFlag: "tls-cert", caFlag: "tls-client-ca"}, logger)
+	return loadTLS(files, tlsSettings{errorPrefix: "tls.", expiryPrefix: "tls-", ca: "client-ca"}, logger)
+}
+
+// LoadListenerTLS reads the files of the one listener with the given name.
+func LoadListenerTLS(name string, files TLSFiles, logger *slog.Logger) (*TLS, error) {
+	prefix := "listeners." + name + ".tls."
+	return loadTLS(files, tlsSettings{errorPrefix: prefix, expiryPrefix: prefix, ca: "client-ca"}, logger)
 }
 
 // LoadClusterTLS reads the files with which nodes authenticate one another. ClientCA holds the cluster's
 // authorities.
 func LoadClusterTLS(files TLSFiles, logger *slog.Logger) (*TLS, error) {
-	return loadTLS(files, tlsSettings{
-		cert: "--cluster-cert", key: "--cluster-key", ca: "--cluster-ca", certFlag: "cluster-cert", caFlag: "cluster-ca", signsOwn: true,
-	}, logger)
+	return loadTLS(files, tlsSettings{errorPrefix: "--cluster-", expiryPrefix: "cluster-", ca: "ca", signsOwn: true}, logger)
 }
 
 func loadTLS(files TLSFiles, settings tlsSettings, logger *slog.Logger) (*TLS, error) {
@@ -103,59 +79,39 @@ func (t *TLS) refreshed() *loadedFiles {
 }
 
 func (t *TLS) reload() {
+	key, _ := t.ownSource()
 	changed, err := t.load()
 	if err != nil {
 		// A renewal may have written one file and not yet the other.
 		if t.lastError != err.Error() {
-			t.logger.Error("cannot reload the TLS files, so the old ones stay in use", "setting", t.settings.certFlag, "error", err)
+			t.logger.Error("cannot reload the TLS files, so the old ones stay in use", "setting", t.settings.expiryPrefix+key, "error", err)
 		}
 		t.lastError = err.Error()
 		return
 	}
 	if t.lastError = ""; changed {
-		t.logger.Info("reloaded the TLS files", "setting", t.settings.certFlag, "expires", t.current.Load().chain[0].NotAfter)
+		t.logger.Info("reloaded the TLS files", "setting", t.settings.expiryPrefix+key, "expires", t.current.Load().chain[0].NotAfter)
 	}
 }
 
 func (t *TLS) load() (changed bool, err error) {
-	var texts pemTexts
-	if texts.cert, err = readPEM(t.settings.cert, t.files.Cert); err != nil {
+	texts, err := t.read()
+	if err != nil || texts == t.loaded && t.current.Load() != nil {
 		return false, err
 	}
-	if texts.key, err = readPEM(t.settings.key, t.files.Key); err != nil {
-		return false, err
-	}
-	if t.files.ClientCA != "" {
-		if texts.clientCA, err = readPEM(t.settings.ca, t.files.ClientCA); err != nil {
-			return false, err
-		}
-	}
-	if texts == t.loaded {
-		return false, nil
-	}
-	config, err := t.parse(texts)
+	loaded, err := t.parse(texts)
 	if err != nil {
 		return false, err
 	}
 	t.loaded = texts
-	t.current.Store(&loadedFiles{config, parseCertificates(texts.cert), parseCertificates(texts.clientCA)})
+	t.current.Store(loaded)
 	return true, nil
 }
 
-func (t *TLS) parse(texts pemTexts) (*tls.Config, error) {
-	pair, err := parseKeyPair(t.files.Cert, texts.cert, t.settings.key, t.files.Key, texts.key)
-	if err != nil {
-		return nil, err
-	}
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
-	if t.files.ClientCA != "" {
-		config.ClientCAs, config.ClientAuth = x509.NewCertPool(), tls.RequireAndVerifyClientCert
-		if t.files.ClientOptional {
-			config.ClientAuth = tls.VerifyClientCertIfGiven
-		}
-		if !config.ClientCAs.AppendCertsFromPEM([]byte(texts.clientCA)) {
-			return nil, fmt.Errorf("%s: %s holds no certificate", t.settings.ca, t.files.ClientCA)
-		}
-	}
-	return config, nil
+// Names reports whether the broker's certificate is for a host. Like Java, it takes the common name if the
+// certificate lists no DNS names.
+func (t *TLS) Names(host string) bool {
+	own := t.current.Load().chain[0]
+	return own.VerifyHostname(host) == nil ||
+		own.DNSNames == nil && net.ParseIP(host) == nil && (&x509.Certificate{DNSNames: []string{own.Subject.CommonName}}).VerifyHostname(host) == nil
 }

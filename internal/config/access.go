@@ -3,51 +3,19 @@ package config
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// TLS is off unless Cert is set.
-type TLS struct {
-	Cert           Path `key:"cert" flag:"a PEM file with the broker's certificate chain, which turns TLS on"`
-	Key            Path `key:"key" flag:"a PEM file with the certificate's private key"`
-	ClientCA       Path `key:"client-ca" flag:"a PEM file with the authorities whose certificates clients must show"`
-	ClientOptional Bool `key:"client-optional" flag:"also let in clients that show no certificate"`
-	// Except lists the listeners that stay plain.
-	Except []Listener `key:"except"`
-}
-
-// Files returns what auth.LoadTLS takes.
-func (t *TLS) Files() auth.TLSFiles {
-	return auth.TLSFiles{Cert: string(t.Cert), Key: string(t.Key), ClientCA: string(t.ClientCA), ClientOptional: bool(t.ClientOptional)}
-}
-
-// Covers reports whether the listener with this key, such as "http", uses TLS.
-func (t *TLS) Covers(key string) bool {
-	return t.Cert != "" && !slices.Contains(t.Except, Listener(key))
-}
-
-// Listener is the key of a listener's address.
-type Listener string
-
-func (l *Listener) UnmarshalText(text []byte) error {
-	names, name := []string{"openwire", "stomp", "websocket", "http"}, strings.ToLower(string(text))
-	if !slices.Contains(names, name) {
-		return fmt.Errorf("%s is not a listener%s", quote(string(text)), suggest(name, names))
-	}
-	*l = Listener(name)
-	return nil
-}
-
 // User is an auth.User.
 type User struct {
-	Name         Name         `key:"name"`
-	PasswordHash PasswordHash `key:"password-hash"`
-	Certificate  Name         `key:"certificate"`
-	Groups       []Name       `key:"groups"`
+	Name               Name         `key:"name"`
+	PasswordHash       PasswordHash `key:"password-hash"`
+	Certificate        Name         `key:"certificate"`
+	CertificateSubject Subject      `key:"certificate-subject"`
+	Groups             []Name       `key:"groups"`
 
 	Place Place
 }
@@ -58,12 +26,21 @@ func (u *User) check() error {
 		return errors.New("the user needs a name")
 	case u.Name == auth.Anonymous:
 		return errors.New("the name anonymous is kept for clients that give none: set anonymous: true to let those in")
-	case u.PasswordHash == "" && u.Certificate == "":
+	case u.PasswordHash == "" && u.Certificate == "" && u.CertificateSubject == "":
 		return fmt.Errorf(`%s needs a certificate, or a password-hash from "keelmq hash-password"`, quote(string(u.Name)))
 	case strings.HasPrefix(strings.ToUpper(string(u.Certificate)), "CN="):
-		return errors.New("give the certificate's name alone, without CN= or the rest of its subject")
+		return errors.New("give the certificate's name alone, without CN=, or give its whole subject as certificate-subject")
 	}
 	return nil
+}
+
+// Subject is a distinguished name.
+type Subject auth.Subject
+
+func (s *Subject) UnmarshalText(text []byte) error {
+	parsed, err := auth.ParseSubject(string(text))
+	*s = Subject(parsed)
+	return err
 }
 
 // PasswordHash is a bcrypt hash.
@@ -106,18 +83,6 @@ func (d *Destination) UnmarshalText(text []byte) error {
 	return new(Pattern).UnmarshalText([]byte(parsed.Name))
 }
 
-func (c *Config) checkTLS() error {
-	switch t := &c.TLS; {
-	case t.Cert == "" && (t.Key != "" || t.ClientCA != ""):
-		return errors.New("tls.cert is missing: give the PEM file with the broker's certificate")
-	case t.Cert != "" && t.Key == "":
-		return errors.New("tls.key is missing: give the PEM file with the certificate's private key, which may be the same file")
-	case bool(t.ClientOptional) && t.ClientCA == "":
-		return errors.New("tls.client-optional needs tls.client-ca")
-	}
-	return nil
-}
-
 func (c *Config) checkAccounts() error {
 	groups := map[Name]*Group{}
 	var groupNames []string
@@ -128,7 +93,7 @@ func (c *Config) checkAccounts() error {
 		}
 		groups[g.Name], groupNames = g, append(groupNames, string(g.Name))
 	}
-	names, certificates := map[Name]*User{}, map[Name]*User{}
+	names, certificates, subjects := map[Name]*User{}, map[Name]*User{}, map[Subject]*User{}
 	for i := range c.Users {
 		u := &c.Users[i]
 		if first := names[u.Name]; first != nil {
@@ -137,9 +102,12 @@ func (c *Config) checkAccounts() error {
 		if first := certificates[u.Certificate]; first != nil && u.Certificate != "" {
 			return fmt.Errorf("%s: users: the certificate %s is already on line %d", u.Place, quote(string(u.Certificate)), first.Place.Line)
 		}
-		names[u.Name], certificates[u.Certificate] = u, u
-		if u.Certificate != "" && c.TLS.ClientCA == "" {
-			return fmt.Errorf("%s: users: logging in by certificate needs tls.client-ca", u.Place)
+		if first := subjects[u.CertificateSubject]; first != nil && u.CertificateSubject != "" {
+			return fmt.Errorf("%s: users: the same certificate-subject is already on line %d", u.Place, first.Place.Line)
+		}
+		names[u.Name], certificates[u.Certificate], subjects[u.CertificateSubject] = u, u, u
+		if (u.Certificate != "" || u.CertificateSubject != "") && !c.verifiesClients() {
+			return fmt.Errorf("%s: users: logging in by certificate needs tls.client-ca or tls.trust-store", u.Place)
 		}
 		for _, name := range u.Groups {
 			if groups[name] == nil {
@@ -175,7 +143,7 @@ func (c *Config) Accounts() *auth.Accounts {
 		users = append(users, auth.User{Name: auth.Anonymous, Groups: []string{auth.Anonymous}})
 	}
 	for _, u := range c.Users {
-		user := auth.User{Name: string(u.Name), PasswordHash: string(u.PasswordHash), Certificate: string(u.Certificate)}
+		user := auth.User{Name: string(u.Name), PasswordHash: string(u.PasswordHash), Certificate: string(u.Certificate), Subject: auth.Subject(u.CertificateSubject)}
 		for _, name := range u.Groups {
 			user.Groups = append(user.Groups, string(name))
 		}

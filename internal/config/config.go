@@ -25,9 +25,13 @@ type Config struct {
 	Data Path `key:"data" flag:"the data directory"`
 	Name Name `key:"name" flag:"the broker's name, as clients see it"`
 
-	OpenWire Address `key:"openwire" flag:"where to listen for OpenWire clients, or off"`
-	STOMP    Address `key:"stomp" flag:"where to listen for STOMP clients, or off"`
-	HTTP     Address `key:"http" flag:"where to listen for HTTP clients, or off"`
+	// Use AllListeners to read the listeners. The address of a protocol is "" unless it was set.
+	Listeners []Listener `key:"listeners"`
+	OpenWire  Address    `key:"openwire" flag:"where to listen for OpenWire clients, or off"`
+	STOMP     Address    `key:"stomp" flag:"where to listen for STOMP clients, or off"`
+	HTTP      Address    `key:"http" flag:"where to listen for HTTP clients, or off"`
+
+	DefaultHost Host `key:"default-host" flag:"the host in the default addresses of those three"`
 
 	HTTPHosts Hosts `key:"http-hosts" flag:"more names that HTTP requests may be addressed to, with commas between them"`
 
@@ -59,6 +63,9 @@ type Config struct {
 	ClusterCA         Path     `key:"cluster-ca" flag:"a PEM file with the authority that signs the nodes' certificates"`
 	ElectionTimeout   Duration `key:"election-timeout" min:"250ms" max:"1m" flag:"how long a leader may be silent, or stuck on its disk, before it is replaced"`
 
+	Advertise     PublicAddress `key:"advertise" flag:"where OpenWire clients reach this node, as HOST or HOST:PORT, which makes the cluster tell them its members"`
+	UpdateClients *Bool         `key:"update-clients"`
+
 	Limits        Limits         `key:"limits"`
 	Destinations  []Declared     `key:"destinations"`
 	VirtualTopics []VirtualTopic `key:"virtual-topics"`
@@ -83,10 +90,7 @@ func Default() *Config {
 	return &Config{
 		Data:            "./keelmq-data",
 		Name:            "localhost",
-		OpenWire:        "127.0.0.1:61616",
-		STOMP:           "127.0.0.1:61613",
-		HTTP:            "127.0.0.1:8161",
-		WebSocket:       Off,
+		DefaultHost:     "127.0.0.1",
 		Memory:          defaultMemory(memlimit.FromCgroup, memlimit.FromSystem),
 		MaxFrameSize:    100 << 20,
 		ElectionTimeout: Duration(750 * time.Millisecond),
@@ -101,7 +105,8 @@ func Default() *Config {
 // Check validates the settings together. Call it after the file and the flags have all been applied.
 func (c *Config) Check() error {
 	return cmp.Or(
-		c.checkTLS(),
+		c.TLS.checkFiles(),
+		c.checkListeners(),
 		c.checkAccounts(),
 		c.checkDestinations(),
 	)

@@ -94,7 +94,7 @@ func TestAMistakeNamesItsLineInPlainWords(t *testing.T) {
 
 		"tls: {key: k}":                    `tls.cert is missing`,
 		"tls: {cert: c}":                   `tls.key is missing`,
-		"tls: {except: htp}":               `k.yaml:1: tls.except: "htp" is not a listener: did you mean "http"?`,
+		"tls: {except: htp}":               `k.yaml:1: tls.except: "htp" is not a protocol: did you mean "http"?`,
 		"users:\n- name: a":                `k.yaml:2: users: "a" needs a certificate, or a password-hash`,
 		"users:\n- name: a\n  password: x": `k.yaml:3: users: unknown key "password": give a password-hash`,
 

@@ -38,6 +38,9 @@ func (p Place) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
 // checker is a struct that validates its fields together.
 type checker interface{ check() error }
 
+// optionalSection is a section that may be given as "off".
+type optionalSection interface{ turnOff() }
+
 func (d *decoder) errorAt(node *yaml.Node, path string, err error) error {
 	if path == "" {
 		return fmt.Errorf("%s:%d: %w", d.file, node.Line, err)
@@ -73,6 +76,12 @@ func (d *decoder) decode(node *yaml.Node, v reflect.Value, tag reflect.StructTag
 		return d.decodeValue(node, v, tag, path)
 	case v.Kind() == reflect.Slice:
 		return d.decodeList(node, v, tag, path)
+	}
+	if section, ok := v.Addr().Interface().(optionalSection); ok && node.Kind == yaml.ScalarNode {
+		if on := Bool(true); on.UnmarshalText([]byte(node.Value)) == nil && !on {
+			section.turnOff()
+			return nil
+		}
 	}
 	if !isNull(node) {
 		if err := d.decodeSection(node, v, path, 0); err != nil {

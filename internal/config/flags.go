@@ -1,8 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -23,7 +25,14 @@ func Variable(flag string) string {
 }
 
 // Flags lists the flags, in the order of the fields.
-func (c *Config) Flags() []Flag { return flagsOf(reflect.ValueOf(c).Elem(), "") }
+func (c *Config) Flags() []Flag {
+	flags := flagsOf(reflect.ValueOf(c).Elem(), "")
+	for _, s := range c.shortForms() {
+		i := slices.IndexFunc(flags, func(f Flag) bool { return f.Name == string(s.protocol) })
+		flags[i].Default = string(cmp.Or(s.address, c.defaultAddress(s)))
+	}
+	return flags
+}
 
 func flagsOf(section reflect.Value, prefix string) (flags []Flag) {
 	for field, value := range section.Fields() {

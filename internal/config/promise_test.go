@@ -14,6 +14,9 @@ func TestPromisedKeysRemain(t *testing.T) {
 		if typ.Kind() == reflect.Slice {
 			visit(path+"[]", typ.Elem())
 		}
+		if typ.Kind() == reflect.Pointer {
+			visit(path, typ.Elem())
+		}
 		if typ.Kind() != reflect.Struct {
 			return
 		}

@@ -185,7 +185,7 @@ func TestUsersWithoutAuthorizationMayDoEverythingAndStrangersNothing(t *testing.
 
 func TestConnectorsAndWhatIsLeftOut(t *testing.T) {
 	cfg, notes := load(t, fixture, Options{})
-	if cfg.Name != "café" || cfg.STOMP != "127.0.0.1:0" || cfg.WebSocket != config.Off ||
+	if cfg.Name != "café" || cfg.STOMP != "127.0.0.1:0" || cfg.WebSocket != "" ||
 		cfg.Limits.Connections != 500 || cfg.MaxFrameSize != 10<<20 || cfg.Memory != 1<<30 {
 		t.Errorf("got %+v", cfg)
 	}
