@@ -15,6 +15,8 @@ data: /var/lib/keelmq
 #websocket: off
 ## The console, the HTTP API and /metrics.
 #http: 127.0.0.1:8161
+## The host of those that are not set here.
+#default-host: 127.0.0.1
 #anonymous: false
 
 ## What the broker keeps within, whatever its backlog. The default is less on a machine with under 1 GiB.
@@ -74,6 +76,15 @@ data: /var/lib/keelmq
 #  cert: cert.pem
 #  key: key.pem
 
+## Any number of listeners, in place of openwire, stomp, websocket and http above. No other port is opened.
+#listeners:
+#  - {protocol: openwire, address: 0.0.0.0:61616, tls: off}
+#  - protocol: openwire
+#    address: 0.0.0.0:61618
+#    tls: {key-store: broker.ks, key-store-password-file: broker.password}
+#    update-clients: false
+#  - {protocol: http, address: 127.0.0.1:8161, tls: off}
+
 ## Give every node the same list and secret, and its own name, before its first start.
 #node: a
 #cluster: a=10.0.0.1:61617,b=10.0.0.2:61617,c=10.0.0.3:61617
@@ -83,6 +94,9 @@ data: /var/lib/keelmq
 #cluster-cert: node.pem
 #cluster-key: node-key.pem
 #cluster-ca: cluster-ca.pem
+## Where OpenWire clients reach this node. The cluster then tells them its members.
+#advertise: mq1.example.com
+#update-clients: true
 
 #policies:
 #  - queue: ">"

@@ -42,6 +42,10 @@ func TestPackagedFileIsTrueToTheDefaults(t *testing.T) {
 	if got, want := got.Broker(), want.Broker(); got.Limits != want.Limits || !reflect.DeepEqual(got.VirtualTopics, want.VirtualTopics) {
 		t.Errorf("it gives %+v and %+v, want %+v and %+v", got.Limits, got.VirtualTopics, want.Limits, want.VirtualTopics)
 	}
+	if got, want := got.AllListeners(), want.AllListeners(); !reflect.DeepEqual(got, want) {
+		t.Errorf("its listeners are %+v, want %+v", got, want)
+	}
+	got.OpenWire, got.STOMP, got.WebSocket, got.HTTP = "", "", "", ""
 	got.Limits, got.VirtualTopics = Limits{Connections: got.Limits.Connections}, nil
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("its defaults are\n%+v, want\n%+v", got, want)
@@ -50,7 +54,9 @@ func TestPackagedFileIsTrueToTheDefaults(t *testing.T) {
 
 func TestPackagedFileShowsEverySettingInAValidForm(t *testing.T) {
 	_, _, all := packaged(t)
-	if _, err := onLargeMachine(t, all).Self(); err != nil {
+	// The list of listeners takes the place of these keys, whose form the test above checks.
+	shortForms := regexp.MustCompile(`(?m)^(openwire|stomp|websocket|http):.*`)
+	if _, err := onLargeMachine(t, shortForms.ReplaceAllString(all, "")).Self(); err != nil {
 		t.Error(err)
 	}
 	for _, key := range keysOf(reflect.TypeFor[Config]()) {
