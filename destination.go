@@ -3,6 +3,7 @@ package keelmq
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/codec/openwire"
@@ -23,10 +24,12 @@ func Topic(name string) Destination {
 	return Destination{openwire.Destination{Kind: openwire.Topic, Name: strings.TrimSpace(name)}}
 }
 
+var stompPrefix = regexp.MustCompile(`(^|,)\s*/(?:(queue|topic)|(?:remote-)?(temp-queue|temp-topic))/`)
+
 // ParseDestination reads what [Destination.String] returns, such as "queue://orders" or
-// "topic://prices". A name alone is a queue.
+// "topic://prices", and STOMP's spelling, such as "/topic/prices". A name alone is a queue.
 func ParseDestination(text string) (Destination, error) {
-	d := Queue(text)
+	d := Queue(stompPrefix.ReplaceAllString(text, "$1$2$3://"))
 	// In a composite such as "a,topic://b", the scheme belongs to a later member and not to the whole.
 	if scheme, name, ok := strings.Cut(d.wire.Name, "://"); ok && !strings.Contains(scheme, ",") {
 		d = Destination{openwire.Destination{Name: strings.TrimSpace(name)}}
@@ -60,6 +63,7 @@ func (d Destination) check() error {
 		return errors.New("the destination has no name")
 	case strings.Contains(d.wire.Name, "?"):
 		return errors.New(`options after "?" in a destination's name are not supported: pass them to the call`)
+	case strings.Contains(d.wire.Name, ","): // each member of a composite may have a scheme, as those from STOMP do
 	case strings.HasPrefix(d.wire.Name, "queue://") || strings.HasPrefix(d.wire.Name, "topic://"):
 		return errors.New("the destination's name has a scheme: use ParseDestination")
 	}

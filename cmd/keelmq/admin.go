@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // addAdminCommands adds the commands that use a broker's HTTP API.
@@ -43,11 +44,12 @@ type adminCall struct {
 	ctx  context.Context
 	args []string
 
-	address, user string
-	tls           tlsFlags
-	timeout       time.Duration
-	json          bool
-	client        *api.Client
+	address string
+	login   loginFlags
+	tls     tlsFlags
+	timeout time.Duration
+	json    bool
+	client  *api.Client
 }
 
 // adminCommand gives cmd the flags that say where the broker is, and has it call run with a client.
@@ -55,7 +57,7 @@ func adminCommand(cmd *cobra.Command, run func(*adminCall) error) *cobra.Command
 	a, flags := &adminCall{cmd: cmd}, cmd.Flags()
 	// The variables are not the flags' defaults, because --help would show a password in them.
 	flags.StringVar(&a.address, "http", "", "`address` of the broker's HTTP listener (default $KEELMQ_HTTP, or localhost:8161)")
-	flags.StringVar(&a.user, "user", "", "user `name` (default $KEELMQ_USER); the password is $KEELMQ_PASSWORD, or is asked for")
+	a.login.add(cmd)
 	a.tls.add(cmd)
 	addDurationFlag(cmd, &a.timeout, "timeout", time.Minute, "longest wait for each answer")
 	flags.BoolVar(&a.json, "json", false, "write only the JSON that the HTTP API gives, if any")
@@ -105,14 +107,12 @@ func (a *adminCall) connect(mayAsk bool) (err error) {
 	case a.timeout <= 0:
 		return errors.New("--timeout must be more than 0")
 	}
-	o := api.Options{User: cmp.Or(a.user, os.Getenv("KEELMQ_USER")), Password: os.Getenv("KEELMQ_PASSWORD"), Timeout: a.timeout}
+	o := api.Options{User: a.login.name(), Timeout: a.timeout}
 	if o.TLS, err = a.tls.config(); err != nil {
 		return err
 	}
-	if in, ok := terminal(a.cmd.InOrStdin()); ok && mayAsk && o.User != "" && o.Password == "" {
-		if o.Password, err = askPassword(a.cmd, in, "Password for "+o.User+": "); err != nil {
-			return err
-		}
+	if o.Password, err = passwordOf(a.cmd, o.User, mayAsk); err != nil {
+		return err
 	}
 	if a.client, err = api.NewClient(everyInterface.ReplaceAllString(address, "${1}localhost${2}"), o); err != nil {
 		return fmt.Errorf("--http: %w", err)
@@ -146,9 +146,9 @@ func (a *adminCall) change(done, method string, segments ...string) error {
 	return err
 }
 
-// nameOf takes the prefix off the name of a queue or a topic.
+// nameOf takes the prefix, in either spelling, off the name of a queue or a topic.
 func nameOf(kind, text string) (string, error) {
-	prefix, name, ok := strings.Cut(text, "://")
+	prefix, name, ok := strings.Cut(model.RespellSTOMP(text), "://")
 	switch {
 	case ok && (prefix == kind || prefix == "temp-"+kind):
 		text = name

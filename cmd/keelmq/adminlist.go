@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -89,7 +90,11 @@ func newDestinationsCommand(kind string) *cobra.Command {
 	collection, argument := kind+"s", strings.ToUpper(kind)
 	var match string
 	cmd := adminCommand(&cobra.Command{Use: collection, Short: "List, create or remove " + collection, Args: cobra.NoArgs}, func(a *adminCall) error {
-		return showList(a, collection, query{"match": match}, "NAME,DEPTH,UNSETTLED,SIZE,OLDEST,CONSUMERS,ENQUEUED,DEQUEUED,STATE", func(d api.Destination) []any {
+		pattern, err := nameOf(kind, cmp.Or(match, ">"))
+		if err != nil {
+			return fmt.Errorf("--match: %w", err)
+		}
+		return showList(a, collection, query{"match": pattern}, "NAME,DEPTH,UNSETTLED,SIZE,OLDEST,CONSUMERS,ENQUEUED,DEQUEUED,STATE", func(d api.Destination) []any {
 			state := strings.TrimSpace(textIf(d.Paused, "paused ") + textIf(d.Temporary, "temporary"))
 			return []any{d.Name, d.Depth, d.Unsettled, size(d.Bytes), age(d.OldestAgeSeconds), d.Consumers, d.Enqueued, d.Dequeued, state}
 		})

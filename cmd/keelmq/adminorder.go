@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 const leftAloneHelp = `
@@ -62,7 +63,7 @@ func newMoveCommand() *cobra.Command {
 	order := addOrderFlags(cmd)
 	return adminCommand(cmd, named("queue", func(a *adminCall, name string) error {
 		order, _ := order()
-		if order.To = strings.TrimSpace(a.args[1]); strings.HasPrefix(order.To, "topic://") {
+		if order.To = strings.TrimSpace(a.args[1]); strings.HasPrefix(model.RespellSTOMP(order.To), "topic://") {
 			if err := a.confirmOn("queue", name, "publish messages of %s to a topic, which keeps them only for its present subscribers"); err != nil {
 				return err
 			}

@@ -24,6 +24,7 @@ const benchCleanupTimeout = 10 * time.Second
 type benchCommand struct {
 	workload.Config
 	queue workload.OpenWire
+	login loginFlags
 	tls   tlsFlags
 	size  string
 	json  bool
@@ -58,6 +59,7 @@ It uses a new queue under keelmq.bench, and removes it afterwards.`,
 	addDurationFlag(cmd, &b.Warmup, "warmup", time.Second, "time to run before measuring; it is repeated until the consumers keep pace")
 	flags.Int64Var(&b.Count, "count", 0, "measure this many messages, in place of --duration and --warmup")
 	addDurationFlag(cmd, &b.Timeout, "timeout", 30*time.Second, "longest wait for the broker; the URL's timeouts apply too")
+	b.login.add(cmd)
 	b.tls.add(cmd)
 	flags.BoolVar(&b.json, "json", false, "write the result as JSON")
 	return cmd
@@ -80,6 +82,9 @@ func (b *benchCommand) configure(cmd *cobra.Command) error {
 	}
 	b.queue.URL = cmp.Or(b.queue.URL, os.Getenv("KEELMQ_URL"), "tcp://localhost:61616")
 	b.queue.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	if b.queue.Login, err = b.login.clientOptions(cmd, b.queue.URL); err != nil {
+		return err
+	}
 	b.queue.TLS, err = b.tls.config()
 	return err
 }

@@ -19,6 +19,7 @@ import (
 type brokerFlags struct {
 	url     string
 	timeout time.Duration
+	login   loginFlags
 	tls     tlsFlags
 }
 
@@ -26,18 +27,24 @@ func (f *brokerFlags) add(cmd *cobra.Command, timeoutUsage string) {
 	// The variable is not the flag's default, because --help would show a password in it.
 	cmd.Flags().StringVar(&f.url, "url", "", "broker `URL`, with any login as tcp://USER:PASSWORD@HOST (default $KEELMQ_URL, or tcp://localhost:61616)")
 	addDurationFlag(cmd, &f.timeout, "timeout", 0, timeoutUsage)
+	f.login.add(cmd)
 	f.tls.add(cmd)
 }
 
 func (f *brokerFlags) connect(cmd *cobra.Command) (*keelmq.Client, error) {
 	logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	options := []keelmq.Option{keelmq.WithLogger(logger)}
+	url := cmp.Or(f.url, os.Getenv("KEELMQ_URL"), "tcp://localhost:61616")
+	options, err := f.login.clientOptions(cmd, url)
+	if err != nil {
+		return nil, err
+	}
+	options = append(options, keelmq.WithLogger(logger))
 	if secure, err := f.tls.config(); err != nil {
 		return nil, err
 	} else if secure != nil {
 		options = append(options, keelmq.WithTLS(secure))
 	}
-	return keelmq.New(cmp.Or(f.url, os.Getenv("KEELMQ_URL"), "tcp://localhost:61616"), options...)
+	return keelmq.New(url, options...)
 }
 
 // bounded returns the context for one wait on the broker.

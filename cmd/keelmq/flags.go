@@ -57,6 +57,32 @@ func flagOrVariable(cmd *cobra.Command, name string) (value, source string) {
 	return "", ""
 }
 
+// commandVariables are the flags that have a variable, and are not a broker's settings.
+var commandVariables = []string{"config", "url", "user", "password", "ca", "cert", "key", "peer", "from", "to"}
+
+// checkVariables stops a command at a misspelt variable, without which it might use the wrong broker or no users.
+func checkVariables(cmd *cobra.Command, _ []string) error {
+	if slices.Contains([]string{"help", "version", cobra.ShellCompRequestCmd}, cmd.Name()) {
+		return nil
+	}
+	unknown, err := config.CheckVariables(os.Environ(), commandVariables...)
+	if len(unknown) > 0 && cmd.Name() == "serve" {
+		fmt.Fprintln(cmd.ErrOrStderr(), printable("keelmq: these variables stand for no setting, and are ignored: "+strings.Join(unknown, ", ")))
+	}
+	return err
+}
+
+// explainFlagError points to the right flag if the broker's address was given in that of another protocol.
+func explainFlagError(cmd *cobra.Command, err error) error {
+	addressFlags := []string{"url", "http", "peer"}
+	if wrong, ok := strings.CutPrefix(err.Error(), "unknown flag: --"); ok && slices.Contains(addressFlags, wrong) {
+		if i := slices.IndexFunc(addressFlags, func(name string) bool { return cmd.Flags().Lookup(name) != nil }); i >= 0 && cmd.Name() != "serve" {
+			err = fmt.Errorf("%w: this command uses another of the broker's ports, given with --%s", err, addressFlags[i])
+		}
+	}
+	return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
+}
+
 // addDurationFlag adds a flag that accepts the same durations as the configuration file, such as 7d. None of those
 // is negative.
 func addDurationFlag(cmd *cobra.Command, to *time.Duration, name string, fallback time.Duration, usage string) {

@@ -18,8 +18,18 @@ func addYesFlag(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
+// acceptYes lets a script pass --yes to any command. Only the commands that ask a question show it in their help.
+func acceptYes(cmd *cobra.Command) {
+	if cmd.Flags().Lookup("yes") == nil {
+		addYesFlag(cmd).Flags().Lookup("yes").Hidden = true
+	}
+	for _, child := range cmd.Commands() {
+		acceptYes(child)
+	}
+}
+
 func saidYes(cmd *cobra.Command) bool {
-	yes, _ := cmd.Flags().GetBool("yes") // without the flag it is a no
+	yes, _ := cmd.Flags().GetBool("yes") // every command has the flag
 	return yes
 }
 

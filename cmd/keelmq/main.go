@@ -27,15 +27,14 @@ func main() {
 // for serve.
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "keelmq",
-		Short:         "A message broker for ActiveMQ's clients",
-		Version:       version.String(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Use:               "keelmq",
+		Short:             "A message broker for ActiveMQ's clients",
+		Version:           version.String(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: checkVariables,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(
 		newServeCommand(),
 		newSendCommand(),
@@ -51,6 +50,7 @@ func newRootCommand() *cobra.Command {
 		newVersionCommand(),
 	)
 	addAdminCommands(root)
+	acceptYes(root)
 	return root
 }
 

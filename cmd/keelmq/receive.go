@@ -33,7 +33,7 @@ func newReceiveCommand() *cobra.Command {
 		Short: "Receive messages",
 		Long: `Write each message's body on a line, and then acknowledge it. A map or stream body is written as JSON.
 
-DEST is orders, queue://orders or topic://prices.`,
+DEST is orders, queue://orders, topic://prices or /topic/prices.`,
 		Example: `  keelmq receive orders --selector "total > 100" --json
   keelmq receive orders --count 0 --timeout 2s > orders.txt`,
 		Args: cobra.ExactArgs(1),

@@ -36,7 +36,7 @@ func newSendCommand() *cobra.Command {
 		Short: "Send a message",
 		Long: `Send a message and wait for the broker to confirm it.
 
-DEST is orders, queue://orders or topic://prices. Without BODY, the body is standard input.
+DEST is orders, queue://orders, topic://prices or /topic/prices. Without BODY, the body is standard input.
 
 With --lines, blank lines are left out. With --bytes as well they are sent, and only a line feed ends a line.`,
 		Example: `  keelmq send orders 'hello' --property region=EU --property total:int=120

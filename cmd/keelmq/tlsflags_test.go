@@ -35,6 +35,9 @@ func TestEveryKindOfCommandTakesTheSameFlagsForTLS(t *testing.T) {
 		must(t, os.WriteFile(name, []byte(text), 0o600))
 		return name
 	}
+	if _, err := runCommand(soon(t), "send", "q", "x", "--url=tcp://"+broker.OpenWireAddr()); err == nil || !strings.Contains(err.Error(), "write ssl://") {
+		t.Errorf("without TLS: %v", err)
+	}
 	url := "--url=ssl://" + broker.OpenWireAddr()
 	for _, c := range []struct {
 		args []string

@@ -156,7 +156,7 @@ func filterOf(o api.Order) (f model.Filter, err error) {
 		f.Cause = *o.Cause
 	}
 	if o.Origin != nil {
-		f.Origin = model.ParseDestination(*o.Origin, model.Queue)
+		f.Origin = literalName(*o.Origin)
 	}
 	if o.IDs != nil {
 		f.IDs = map[string]bool{}

@@ -19,7 +19,7 @@ func listDepartures(r *request) (api.List[api.Departure], error) {
 		return api.List[api.Departure]{}, err
 	}
 	if name := r.parameter("destination"); name != "" {
-		of := model.ParseDestination(name, model.Queue)
+		of := literalName(name)
 		if err := r.mayRead(of); err != nil {
 			return api.List[api.Departure]{}, err
 		}

@@ -136,7 +136,7 @@ func listConnections(r *request) (api.List[api.Connection], error) {
 func listConsumers(r *request) (api.List[api.Consumer], error) {
 	var of model.Destination
 	if name := r.parameter("destination"); name != "" {
-		of = model.ParseDestination(name, model.Queue)
+		of = literalName(name)
 	}
 	all, err := ask(r, func(o *operator.Operator, done func([]inspect.ConsumerStatus, error)) { o.Consumers(of, done) })
 	if err != nil {

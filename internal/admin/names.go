@@ -31,7 +31,7 @@ func parseName(code model.Code, text string, kind model.DestinationKind) (client
 	if err := model.CheckReadable(code, model.Destination{Kind: kind, Name: text}); err != nil {
 		return name, err
 	}
-	for part := range strings.SplitSeq(text, ",") {
+	for part := range strings.SplitSeq(model.RespellSTOMP(text), ",") {
 		if strings.TrimSpace(part) == "" {
 			continue
 		}
@@ -45,6 +45,11 @@ func parseName(code model.Code, text string, kind model.DestinationKind) (client
 		name.members = append(name.members, m)
 	}
 	return name, nil
+}
+
+// literalName reads the name of one destination that need not be created, with a prefix in either spelling. Without one it is a queue.
+func literalName(text string) model.Destination {
+	return model.ParseDestination(model.RespellSTOMP(text), model.Queue)
 }
 
 // target reads the name in the path of a request that may create a destination. Bytes that are not UTF-8 stay as they are,

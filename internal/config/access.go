@@ -68,11 +68,11 @@ func (g *Group) check() error {
 	return nil
 }
 
-// Destination is a Pattern after "queue://" or "topic://". With neither it is for queues.
+// Destination is a Pattern after "queue://" or "topic://", or after STOMP's "/queue/" or "/topic/". With none it is for queues.
 type Destination model.Destination
 
 func (d *Destination) UnmarshalText(text []byte) error {
-	parsed := model.ParseDestination(string(text), model.Queue)
+	parsed := model.ParseDestination(model.RespellSTOMP(string(text)), model.Queue)
 	if parsed.IsTemporary() {
 		return errors.New("a temporary destination needs no right: anyone may send to it, and only its owner may read it")
 	}
@@ -80,7 +80,7 @@ func (d *Destination) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%s is not a destination: write one like queue://orders.> or topic://prices", quote(string(text)))
 	}
 	*d = Destination(parsed)
-	return new(Pattern).UnmarshalText([]byte(parsed.Name))
+	return new(Pattern).set([]byte(parsed.Name))
 }
 
 func (c *Config) checkAccounts() error {

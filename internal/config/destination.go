@@ -14,13 +14,24 @@ import (
 type Pattern string
 
 func (p *Pattern) UnmarshalText(text []byte) error {
+	return p.set([]byte(model.RespellSTOMP(string(text))))
+}
+
+// set is UnmarshalText for a name that has had its prefix taken off, and so may start with "/queue/".
+func (p *Pattern) set(text []byte) error {
 	var checked Name
 	if err := checked.UnmarshalText(text); err != nil {
 		return err
 	}
 	name := string(checked)
 	if _, bare, ok := strings.Cut(name, "://"); ok && model.ParseDestination(name, model.Queue).Name != name {
-		return fmt.Errorf("give the name alone, as in %s", quote(bare))
+		return fmt.Errorf("give the name alone, as in %s: the key says whether it is a queue or a topic", quote(bare))
+	}
+	if bare, _, ok := strings.Cut(name, "?"); ok {
+		return fmt.Errorf("no client can use the name %s, since clients take what follows ? for options: write %s", quote(name), quote(bare))
+	}
+	if model.TrimName(name) != name {
+		return fmt.Errorf("no client can use the name %s, since clients drop the spaces around a name", quote(name))
 	}
 	if strings.Contains(name, ",") {
 		return fmt.Errorf("%s names several destinations: give each an entry of its own", quote(name))

@@ -41,6 +41,12 @@ func ParseDestination(text string, kind DestinationKind) Destination {
 	return Destination{Kind: kind, Name: text}
 }
 
+var stompPrefix = regexp.MustCompile(`(^|,)\s*/(?:(queue|topic)|(?:remote-)?(temp-queue|temp-topic))/`)
+
+// RespellSTOMP turns STOMP's spelling of a destination that a person has typed into the usual one: "/topic/prices"
+// becomes "topic://prices", in each member of a composite. A name that came over the wire must stay as it is.
+func RespellSTOMP(text string) string { return stompPrefix.ReplaceAllString(text, "$1$2$3://") }
+
 // AppendMembers appends the distinct members of a composite destination, or else d itself.
 func AppendMembers(members []Destination, d Destination) ([]Destination, error) {
 	if strings.IndexByte(d.Name, ',') < 0 {

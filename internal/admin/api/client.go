@@ -57,6 +57,8 @@ func NewClient(address string, o Options) (*Client, error) {
 	switch {
 	case err == nil && base.Scheme != "http" && base.Scheme != "https" || strings.HasPrefix(address, "failover:"):
 		return nil, errors.New("the address is for messaging clients: give that of the broker's HTTP listener, such as http://localhost:8161")
+	case strings.Count(address, "://") > 1 || err == nil && strings.ContainsAny(base.Host, ",;"):
+		return nil, errors.New("give one address, such as http://localhost:8161: any node of a cluster will do")
 	case err != nil || base.RawQuery != "":
 		return nil, errors.New("the address must be like http://localhost:8161")
 	}
@@ -64,7 +66,7 @@ func NewClient(address string, o Options) (*Client, error) {
 		base.Host = net.JoinHostPort(cmp.Or(host, "localhost"), cmp.Or(base.Port(), defaultPort))
 	}
 	c := &Client{base: base, user: o.User, password: o.Password, timeout: o.Timeout, http: &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS},
+		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS, DialContext: dial},
 		// net/http would drop the password on the way to another host.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
@@ -199,7 +201,9 @@ func (c *Client) exchange(ctx context.Context, method, path string, body []byte)
 		request.SetBasicAuth(c.user, c.password)
 	}
 	response, err := c.http.Do(request)
-	if err != nil {
+	if errors.Is(err, errOpenWirePort) {
+		return nil, fmt.Errorf("%s: %w", c.base.Host, errOpenWirePort)
+	} else if err != nil {
 		return nil, fmt.Errorf("no answer from the broker's HTTP listener at %s: %w", c.base, errors.Unwrap(err))
 	}
 	if response.StatusCode < http.StatusMultipleChoices {

@@ -66,7 +66,15 @@ func (u URL) MayBeSecret(name string) bool {
 	return u.Secret && (!strings.Contains(u.public, name+"=") || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz.") != "")
 }
 
+// nextURL matches where a second URL follows a semicolon, as in other products' lists of servers.
+var nextURL = regexp.MustCompile(`(?i);\s*[a-z+]+://`)
+
+var errSeveralBrokers = errors.New("write several brokers as failover:(tcp://a:61616,tcp://b:61616)")
+
 func split(text string) (members []string, outer string, err error) {
+	if nextURL.MatchString(text) {
+		return nil, "", fmt.Errorf(`";" does not separate brokers: %w`, errSeveralBrokers)
+	}
 	list, failover := CutPrefixFold(text, "failover:")
 	if !failover && !strings.HasPrefix(text, "(") { // Artemis writes a list without the word
 		return []string{text}, "", nil
@@ -144,8 +152,8 @@ func (u URL) ParseLocation(text string) (l Location, err error) {
 		l.HasUser, rest = true, rest[at+1:]
 	}
 	rest = strings.TrimSuffix(rest, "/")
-	if strings.Contains(rest, ",") {
-		return l, errors.New("write several brokers as failover:(tcp://a:61616,tcp://b:61616)")
+	if strings.Contains(rest, ",") || strings.Contains(rest, "://") || strings.Contains(rest, ";") && !strings.Contains(rest, "=") {
+		return l, errSeveralBrokers
 	}
 	if strings.Contains(rest, "/") {
 		return l, fmt.Errorf("the address %s has a path, which is not supported", u.quote(rest))

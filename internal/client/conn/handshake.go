@@ -68,7 +68,7 @@ func Dial(ctx context.Context, config *brokerurl.Config, e *brokerurl.Endpoint, 
 	}
 	offer := openwire.Offer{
 		Version: int32(e.Version), Tight: e.Tight, TCPNoDelay: e.NoDelay, MaxFrameBytes: int64(e.MaxFrameBytes),
-		MaxInactivity: e.Inactivity, InitialDelay: e.InitialDelay, ProviderName: "KeelMQ", PlatformDetails: "Go",
+		MaxInactivity: e.Inactivity, InitialDelay: e.InitialDelay, ProviderName: "KeelMQ", PlatformDetails: platformDetails,
 	}
 	stop := context.AfterFunc(ctx, func() { c.Fail(context.Cause(ctx)) })
 	decoder, terms, theirs, err := Handshake(c.stream, offer)
@@ -77,7 +77,7 @@ func Dial(ctx context.Context, config *brokerurl.Config, e *brokerurl.Endpoint, 
 	}
 	if err != nil {
 		c.Fail(err)
-		return nil, fmt.Errorf("handshake with %v: %w", e, describeEOF(err))
+		return nil, fmt.Errorf("handshake with %v: %w", e, describeHandshake(err))
 	}
 	s.silence, s.quietUntil = terms.MaxInactivity, time.Now().Add(terms.InitialDelay)
 	c.encoder, c.Version, c.IsKeelMQ = openwire.NewEncoder(terms.Format), terms.Version, theirs.ProviderName == offer.ProviderName

@@ -73,6 +73,8 @@ type Connector struct {
 	used     bool // there has been a connection
 	waiting  int  // calls in Await
 	changed  wait.Event
+	// misdirected is set while the latest answer from every address was in another protocol.
+	misdirected bool
 }
 
 // Start begins to connect in the background. Without it, the first wait for a connection does.
@@ -92,7 +94,7 @@ func (k *Connector) Close(ctx context.Context) {
 }
 
 // Await returns a working connection. It gives up when ctx ends, when the URL's timeout or attempt
-// limit is reached, or when the broker refuses the credentials.
+// limit is reached, when the broker refuses the credentials, or when every address turns out to speak another protocol.
 func (k *Connector) Await(ctx context.Context) (*conn.Conn, error) { return k.await(ctx, true) }
 
 // AwaitForever is Await without the URL's timeout and attempt limit, for a consumer that outlasts any outage.
@@ -127,6 +129,9 @@ func (k *Connector) await(ctx context.Context, bounded bool) (*conn.Conn, error)
 			return k.conn, nil
 		case attempts > 0 && errors.Is(k.lastErr, conn.ErrDenied):
 			return nil, k.lastErr
+		case attempts > 0 && bounded && k.misdirected && !k.used:
+			// Once a broker has answered, another protocol at its address is more likely a proxy that stands in for it.
+			return nil, fmt.Errorf("%w: %s", conn.ErrUnreachable, k.lastErr.Error())
 		case ctx.Err() != nil:
 			return nil, k.unreachable(wait.ContextError(ctx))
 		case timedOut:
@@ -268,6 +273,12 @@ func (k *Connector) publish(c *conn.Conn, failures int) {
 	defer k.mu.Unlock()
 	k.conn, k.used = c, true
 	k.changed.Fire()
+}
+
+func (k *Connector) setMisdirected(misdirected bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.misdirected = misdirected
 }
 
 // report records a failure. attempt says that the failure ends a whole round of dialling or a login, and so

@@ -1,7 +1,9 @@
 package failover
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -14,6 +16,8 @@ import (
 // broker accepts the socket and says nothing, so waiting for it to fail would waste the whole
 // connection timeout.
 const dialStagger = 250 * time.Millisecond
+
+var errNoAnswer = errors.New("no broker has answered the handshake yet")
 
 // A dialer finds a broker that answers the handshake. It belongs to the connector's goroutine.
 type dialer struct {
@@ -45,7 +49,8 @@ func (d *dialer) dial(endpoints []brokerurl.Endpoint) *conn.Conn {
 		}
 	}()
 
-	failed := make([]bool, len(endpoints)) // by endpoint: it has failed since the last round was counted
+	failed := make([]bool, len(endpoints))  // by endpoint: it has failed since the last round was counted
+	foreign := make([]bool, len(endpoints)) // by endpoint: its latest answer was in another protocol
 	queue := d.order(endpoints)
 	var since time.Time     // when the current wait began
 	var pause time.Duration // between rounds; 0 within one
@@ -60,6 +65,8 @@ func (d *dialer) dial(endpoints []brokerurl.Endpoint) *conn.Conn {
 		case <-k.callWaiting:
 			continue
 		case r := <-d.results:
+			foreign[r.index] = errors.Is(r.err, conn.ErrWrongPort)
+			k.setMisdirected(!slices.Contains(foreign, false))
 			if d.busy[r.index] = false; r.err == nil {
 				return r.conn
 			}
@@ -95,7 +102,7 @@ func (d *dialer) nextRound() time.Duration {
 	k := d.connector
 	d.failures++
 	if every := k.config.WarnAfterAttempts; k.status != nil && every > 0 && d.failures%every == 0 {
-		k.config.Log.Warn("keelmq: cannot connect", "attempts", d.failures, "error", k.lastErr)
+		k.config.Log.Warn("keelmq: cannot connect", "attempts", d.failures, "error", cmp.Or(k.lastErr, errNoAnswer))
 	}
 	return k.config.Reconnect.Jittered(d.failures)
 }

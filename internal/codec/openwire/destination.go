@@ -1,5 +1,7 @@
 package openwire
 
+import "strings"
+
 // Destination is a queue or a topic. The zero value is null.
 type Destination struct {
 	Kind DestinationKind
@@ -42,12 +44,17 @@ func (d Destination) IsTopic() bool { return d.Kind == Topic || d.Kind == TempTo
 // IsTemporary reports whether d is a temporary queue or topic.
 func (d Destination) IsTemporary() bool { return d.Kind == TempQueue || d.Kind == TempTopic }
 
-// String returns a form such as "queue://orders", or "" for null.
+// String returns a form such as "queue://orders", or "" for null. It does not repeat the scheme of a composite
+// whose first member has it already.
 func (d Destination) String() string {
 	if d.IsZero() {
 		return ""
 	}
-	return d.Kind.String() + "://" + d.Name
+	scheme := d.Kind.String() + "://"
+	if strings.HasPrefix(d.Name, scheme) && strings.Contains(d.Name, ",") {
+		return d.Name
+	}
+	return scheme + d.Name
 }
 
 func (d Destination) Type() Type {

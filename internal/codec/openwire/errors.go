@@ -29,3 +29,11 @@ type FrameTooLargeError struct {
 func (e *FrameTooLargeError) Error() string {
 	return fmt.Sprintf("a frame of %d bytes exceeds the limit of %d bytes", e.Size, e.Limit)
 }
+
+// ForeignError is ErrNotOpenWire with the peer's first bytes, which often tell what it does speak.
+type ForeignError struct{ Start string }
+
+func (e *ForeignError) Error() string {
+	return fmt.Sprintf("%v: it began with %q", ErrNotOpenWire, e.Start)
+}
+func (e *ForeignError) Unwrap() error { return ErrNotOpenWire }

@@ -129,7 +129,7 @@ func (d *Decoder) ReadOffer() (Offer, error) {
 		// another byte.
 		got := d.in.buffered()
 		if got[0] != 0 || !strings.HasPrefix(signature, string(got[min(sizePrefixBytes, want):want])) {
-			d.err = fmt.Errorf("%w: it began with %q", ErrNotOpenWire, got[:min(len(got), 8)])
+			d.err = &ForeignError{Start: string(got[:min(len(got), 8)])}
 			return Offer{}, d.err
 		}
 	}

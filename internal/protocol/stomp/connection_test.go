@@ -37,7 +37,9 @@ func TestWrongPortIsExplained(t *testing.T) {
 
 	java := b.dial(b.STOMPAddr())
 	must(io.WriteString(java, "\x00\x00\x01\x50\x01ActiveMQ\x00\x00\x00\x0c"))
-	java.expectHangUp()
+	if answer := string(must(io.ReadAll(java))); !strings.HasPrefix(answer, "ERROR\n") {
+		t.Errorf("an OpenWire client is told %q", answer)
+	}
 	b.expectLog("OpenWire has a port of its own")
 
 	if tls.Client(b.dial(b.STOMPAddr()), &tls.Config{ServerName: "localhost"}).HandshakeContext(ctx) == nil {

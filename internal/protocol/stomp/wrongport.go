@@ -16,8 +16,7 @@ import (
 func explainWrongPort(socket net.Conn, err error) error {
 	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
 		err = errors.New("this port is for STOMP over TLS, and the peer does not use TLS")
-		f := errorFrame(err, receipt{})
-		_, _ = fmt.Fprintf(plain.Conn, "%s%s\x00\n", wire.AppendHead(nil, f, wire.V10), f.Body) // the log says it too
+		writeError(plain.Conn, err)
 		return err
 	}
 	foreign, ok := errors.AsType[*wire.ForeignError](err)
@@ -30,8 +29,16 @@ func explainWrongPort(socket net.Conn, err error) error {
 		_ = transport.WriteHTTPError(socket, http.StatusBadRequest, err) // the log says it too
 	case "OpenWire":
 		err = fmt.Errorf("%w: OpenWire has a port of its own, usually 61616", err)
+		writeError(socket, err)
 	case "TLS":
 		err = fmt.Errorf("%w: TLS must be on at both ends or neither", err)
+		writeError(socket, err)
 	}
 	return err
+}
+
+// writeError lets a peer of another protocol tell this port from that of a broker which is starting, and hangs up in silence.
+func writeError(socket net.Conn, err error) {
+	f := errorFrame(err, receipt{})
+	_, _ = fmt.Fprintf(socket, "%s%s\x00\n", wire.AppendHead(nil, f, wire.V10), f.Body) // the log says it too
 }

@@ -20,7 +20,8 @@ import (
 // it holds nobody else's messages.
 type OpenWire struct {
 	URL           string
-	TLS           *tls.Config // may be nil
+	TLS           *tls.Config     // may be nil
+	Login         []keelmq.Option // may be nil
 	Logger        *slog.Logger
 	NonPersistent bool
 	// Separate gives every sender and consumer a client of its own, as if each were a program.
@@ -40,7 +41,7 @@ func (o *OpenWire) Open(ctx context.Context) error {
 }
 
 func (o *OpenWire) connect(ctx context.Context) (*keelmq.Client, error) {
-	options := []keelmq.Option{keelmq.WithLogger(o.Logger)}
+	options := append([]keelmq.Option{keelmq.WithLogger(o.Logger)}, o.Login...)
 	if o.TLS != nil {
 		options = append(options, keelmq.WithTLS(o.TLS))
 	}
