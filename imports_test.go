@@ -79,6 +79,8 @@ var mayImport = map[string]string{
 	"admin":         "./watchdog admin/... auth broker broker/bulk broker/departure broker/inspect broker/operator broker/txn codec/openwire node session transport storage/record",
 	"admin/api":     "",
 	"admin/console": "",
+	"admin/jolokia": "admin/monitor broker/bulk broker/inspect broker/operator codec/openwire",
+	"admin/rest":    "broker broker/clock codec/openwire node session",
 	"admin/monitor": "broker broker/departure broker/inspect broker/memory broker/txn storage/record",
 	"auth":          "auth/keystore",
 	"auth/keystore": "",

@@ -89,14 +89,7 @@ func v1Order(verb bulk.Verb) route {
 		if err != nil {
 			return err
 		}
-		to, err := moveTarget(body.To)
-		if err != nil {
-			return err
-		}
-		status, err := await(r, func(b *broker.Broker, done func(bulk.Status, error)) {
-			order.To = to.resolve(b)
-			operator.New(r.lifetime, b, r.User).Start(order, done)
-		})
+		status, err := r.start(order, body.To)
 		if err != nil {
 			return err
 		}
@@ -105,6 +98,18 @@ func v1Order(verb bulk.Verb) route {
 		w.Header().Set("Location", "/api/v1/operations/"+op.ID)
 		writeJSON(w, http.StatusAccepted, op)
 		return nil
+	})
+}
+
+// start begins an operation. target is a move's destination, as it was written.
+func (r *request) start(order bulk.Order, target string) (bulk.Status, error) {
+	to, err := moveTarget(target)
+	if err != nil {
+		return bulk.Status{}, err
+	}
+	return await(r, func(b *broker.Broker, done func(bulk.Status, error)) {
+		order.To = to.resolve(b)
+		operator.New(r.lifetime, b, r.User).Start(order, done)
 	})
 }
 
@@ -133,7 +138,7 @@ func moveTarget(text string) (clientName, error) {
 	}
 	to, err := parseName(model.DestinationInvalid, text, model.Queue)
 	if err == nil && strings.Contains(to.members[0].Name, "://") {
-		err = invalid("%.100q is not a destination: a prefix must be queue:// or topic://", text)
+		err = model.Refuse(model.DestinationInvalid, "%.100q is not a destination: a prefix must be queue:// or topic://", text)
 	}
 	return to, err
 }

@@ -44,6 +44,19 @@ func TestFollowerPointsToTheLeaderAndNeverAnswersZero(t *testing.T) {
 		t.Errorf("got %+v and %+v", node, cluster)
 	}
 	follower.do("POST", "/queues/q/messages", `{"body": "through a follower"}`)
+	if bean := follower.curl("GET", "/api/jolokia/read/"+brokerBean, "").body; strings.Contains(bean, "TotalMessageCount") || !strings.Contains(bean, `"Slave":true`) {
+		t.Errorf("a follower's bean is %s", bean)
+	}
+	for _, c := range [][3]string{
+		{"GET", "/api/message/q?type=queue", ""},
+		{"POST", "/api/message/q?type=queue", "body=x"},
+		{"GET", "/api/jolokia/exec/" + queueBean + "q/purge", ""},
+		{"POST", "/api/jolokia", "[" + exec(queueBean+"q", "purge") + "]"},
+	} {
+		if got := follower.curl(c[0], c[1], c[2]); got.status != http.StatusTemporaryRedirect || got.header.Get("Location") != leaderURL+c[1] {
+			t.Errorf("%q: got %+v", c, got)
+		}
+	}
 	nodes[leader].wantBodies("q", nil, "through a follower")
 
 	for _, r := range nodes {
@@ -59,6 +72,8 @@ func wantNoLeader(r *rig) {
 	r.Helper()
 	r.refused("unavailable", "", "GET", "/queues", "")
 	r.refused("unavailable", "", "POST", "/queues/q/messages", "")
+	r.wantReply(http.StatusServiceUnavailable, "unavailable", "GET", "/api/message/q?type=queue", "")
+	r.wantReply(http.StatusServiceUnavailable, "unavailable", "POST", "/api/jolokia", exec(queueBean+"q", "purge"))
 	alive, _, _ := r.raw("GET", "/healthz")
 	if ready, _, body := r.raw("GET", "/readyz"); alive != http.StatusOK || ready != http.StatusServiceUnavailable || !strings.Contains(body, "no_leader") {
 		r.Errorf("/healthz is %d and /readyz %d %s", alive, ready, body)

@@ -63,6 +63,38 @@ func isCrossSite(route route, r *http.Request) bool {
 	return !route.Page || !changesNothing(r) || r.Header.Get("Sec-Fetch-Dest") != "document"
 }
 
+// guardChange is for ActiveMQ's endpoints, where even a GET may change the broker. isCrossSite is not enough for those.
+// On plain HTTP to another machine, a browser's GET has neither Sec-Fetch-Site nor Origin, and a page can withhold the Referer.
+//
+// ActiveMQ's Jolokia demands an Origin, so scripts send one such as http://localhost. madeUpOrigin lets a
+// program that is not a browser name any host that the broker answers to.
+func (r *request) guardChange(w http.ResponseWriter, madeUpOrigin bool) error {
+	h := r.Header
+	if r.Method == http.MethodHead {
+		w.Header().Set("Allow", "GET, POST")
+		return refuse(http.StatusMethodNotAllowed, "method_not_allowed", "HEAD would change the broker and drop the answer")
+	}
+	source := h.Get("Origin")
+	if source == "" && r.Method == http.MethodGet {
+		source = h.Get("Referer")
+	}
+	if _, rest, ok := strings.Cut(source, "://"); ok {
+		source, _, _ = strings.Cut(rest, "/")
+	}
+	// A page cannot change the User-Agent of such a request. PowerShell's starts as a browser's does.
+	browser := strings.HasPrefix(r.UserAgent(), "Mozilla/") && !strings.Contains(r.UserAgent(), "PowerShell")
+	switch {
+	case h.Get("Sec-Purpose") != "" || h.Get("Purpose") != "": // a browser that fetches ahead of its user
+	case h.Get("Sec-Fetch-Site") != "", // isCrossSite has read it
+		source == "" && (!browser || r.Method != http.MethodGet),
+		source != "" && strings.EqualFold(source, r.Host),
+		source != "" && madeUpOrigin && !browser && r.server.knowsHost(hostName(source)):
+		return nil
+	}
+	return refuse(http.StatusForbidden, "cross_site",
+		"the broker takes no changes from other sites, or from a browser that does not name the site: in a script, send the broker's own address as Origin")
+}
+
 func (s *Server) logIn(r *http.Request) (string, error) {
 	if s.Shared.Authenticate == nil {
 		return "", nil

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"reflect"
 	"strings"
 	"unicode/utf8"
@@ -14,13 +13,11 @@ import (
 
 // decodeBody reads one JSON object. An empty body is an empty object.
 func decodeBody[T any](r *request, maxBytes int64) (v T, err error) {
-	body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, maxBytes))
-	switch _, long := errors.AsType[*http.MaxBytesError](err); {
-	case long:
-		return v, refuse(http.StatusRequestEntityTooLarge, "too_large", "the request is longer than the limit of %d bytes", maxBytes)
-	case err != nil:
-		return v, invalid("the body cannot be read: %v", err)
-	case !utf8.Valid(body):
+	body, err := r.readBody(maxBytes)
+	if err != nil {
+		return v, err
+	}
+	if !utf8.Valid(body) {
 		// The decoder would put U+FFFD in its place, and say nothing.
 		return v, invalid("the body is not UTF-8: convert it, or send bytes in base64")
 	}

@@ -18,22 +18,15 @@ func monitorRoutes() []route {
 		monitor.Metrics(w, r.Request, monitorSource{r})
 		return nil
 	}
-	jolokia := func(w http.ResponseWriter, r *request) error { return monitor.Jolokia(w, r.Request, monitorSource{r}) }
 	page := func(name string, write func(context.Context, http.ResponseWriter, monitor.Source) error) route {
 		return route{Pattern: "GET /admin/xml/" + name, Monitor: true, Handle: func(w http.ResponseWriter, r *request) error {
 			return write(r.Context(), w, monitorSource{r})
 		}}
 	}
-	routes := []route{
+	return []route{
 		{Pattern: "GET /metrics", Handle: metrics, Monitor: true},
 		page("queues.jsp", monitor.QueuesPage), page("topics.jsp", monitor.TopicsPage), page("subscribers.jsp", monitor.SubscribersPage),
 	}
-	for _, method := range []string{"GET ", "POST "} {
-		for _, path := range []string{monitor.JolokiaPath, monitor.JolokiaPath + "/"} {
-			routes = append(routes, route{Pattern: method + path, Handle: jolokia, Monitor: true})
-		}
-	}
-	return routes
 }
 
 // monitorSource is a monitor.Source with the rights of a request's user.

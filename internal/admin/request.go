@@ -2,6 +2,8 @@ package admin
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net/http"
 	"time"
 
@@ -36,6 +38,16 @@ func (r *request) PathValue(name string) string {
 
 // parameter is PathValue for a parameter of the query.
 func (r *request) parameter(name string) string { return primitive.KeepBytes(r.URL.Query().Get(name)) }
+
+func (r *request) readBody(maxBytes int64) ([]byte, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, maxBytes))
+	if _, long := errors.AsType[*http.MaxBytesError](err); long {
+		return nil, refuse(http.StatusRequestEntityTooLarge, "too_large", "the request is longer than the limit of %d bytes", maxBytes)
+	} else if err != nil {
+		return nil, invalid("the body cannot be read: %v", err)
+	}
+	return body, nil
+}
 
 // lockTimeout is how long a request waits for the broker's lock.
 const lockTimeout = 5 * time.Second

@@ -33,18 +33,9 @@ const (
 
 func send(kind model.DestinationKind) func(*request) (api.Sent, error) {
 	return func(r *request) (api.Sent, error) {
-		limit := min(maxSendBytes, r.server.Shared.MaxFrameBytes)
-		size := limit
-		if r.ContentLength >= 0 {
-			size = min(max(r.ContentLength, minSendBytes), limit)
-		}
-		if err := r.reserve(r.server.sending, size); err != nil {
+		limit, err := r.reserveForSend(sendCopies)
+		if err != nil {
 			return api.Sent{}, err
-		}
-		if size > transport.LargeFrameBytes {
-			if err := r.reserveMemory(sendCopies * size); err != nil {
-				return api.Sent{}, err
-			}
 		}
 		body, err := decodeBody[api.NewMessage](r, limit)
 		if err != nil {
@@ -71,11 +62,27 @@ func send(kind model.DestinationKind) func(*request) (api.Sent, error) {
 	}
 }
 
+// reserveForSend waits for the memory to hold some copies of the request's body, and returns the limit on that body.
+func (r *request) reserveForSend(copies int64) (limit int64, err error) {
+	limit = min(maxSendBytes, r.server.Shared.MaxFrameBytes)
+	size := limit
+	if r.ContentLength >= 0 {
+		size = min(max(r.ContentLength, minSendBytes), limit)
+	}
+	if err = r.reserve(r.server.sending, size); err == nil && size > transport.LargeFrameBytes {
+		err = r.reserveMemory(copies * size)
+	}
+	return limit, err
+}
+
+func newMessageID() model.MessageID {
+	return model.MessageID{Producer: model.Handle{Connection: "ID:http-" + rand.Text(), Session: 1, Value: 1}, Sequence: 1}
+}
+
 // newMessage leaves the destination and the reply destination to produce.
 func newMessage(in api.NewMessage) (*model.Message, error) {
 	m := &model.Message{Header: model.Header{
-		ID:            model.MessageID{Producer: model.Handle{Connection: "ID:http-" + rand.Text(), Session: 1, Value: 1}, Sequence: 1},
-		CorrelationID: in.CorrelationID, Type: in.Type, GroupID: in.Group,
+		ID: newMessageID(), CorrelationID: in.CorrelationID, Type: in.Type, GroupID: in.Group,
 		Timestamp: time.Now().UnixMilli(), Priority: 4, Persistent: in.Persistent == nil || *in.Persistent,
 	}}
 	if p := in.Priority; p != nil && (*p < 0 || *p > 9) {

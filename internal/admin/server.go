@@ -1,5 +1,5 @@
 // Package admin is the broker's HTTP server: the API under /api/v1, the health
-// checks, the routes of the console and the monitors, and the checks of host, origin and user for them all.
+// checks, the routes of the console, the monitors and ActiveMQ's endpoints, and the checks of host, origin and user for them all.
 package admin
 
 import (
@@ -58,8 +58,10 @@ type route struct {
 	// Probe marks a health check, which needs no user and takes any Host. It must reveal almost nothing.
 	Probe bool
 	// Monitor accepts any Origin header unless a browser sent it, because monitoring tools
-	// send that header to Jolokia. Such a route must change nothing.
+	// send that header to Jolokia. Such a route must call guardChange before it changes anything.
 	Monitor bool
+	// Waits gives a GET the time that a change has.
+	Waits bool
 	// Page may be opened by a link on another site. It must change nothing.
 	Page bool
 }
@@ -81,7 +83,7 @@ func New(cfg Config) *Server {
 		lockWaiters: make(chan struct{}, maxLockWaiters),
 		reading:     semaphore.NewWeighted(maxBrowsers), sending: semaphore.NewWeighted(maxSendBytes),
 	}
-	for _, route := range slices.Concat(s.apiRoutes(), monitorRoutes(), consoleRoutes()) {
+	for _, route := range slices.Concat(s.apiRoutes(), monitorRoutes(), jolokiaRoutes(), restRoutes(), consoleRoutes()) {
 		s.mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(route, w, r) })
 	}
 	return s
@@ -133,7 +135,7 @@ func (s *Server) noSuchRoute(w http.ResponseWriter, r *request) error {
 
 func (s *Server) serve(route route, w http.ResponseWriter, r *http.Request) {
 	timeout := changeTimeout
-	if changesNothing(r) || route.Monitor {
+	if changesNothing(r) && !route.Waits || route.Monitor {
 		timeout = readTimeout
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), timeout)

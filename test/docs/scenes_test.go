@@ -55,6 +55,7 @@ var scenes = map[string]func(*session){
 	"docs/security.md": func(s *session) {
 		s.must(os.Rename(testcert.Authority(s.t).CertFile, filepath.Join(s.dir, "ca.pem")))
 	},
+	"docs/rest.md":  (*session).serve,
 	"docs/stomp.md": (*session).serve,
 }
 

@@ -193,11 +193,8 @@ func TestFollowerReportsItselfAndNoFalseZero(t *testing.T) {
 	expectSamples(t, samples(t, page), map[string]float64{
 		"keelmq_leader": 0, "keelmq_scrape_complete": 1, `keelmq_member_connected{member="a"}`: 1, `keelmq_member_connected{member="b"}`: 0,
 	})
-	w := httptest.NewRecorder()
-	must(t, monitor.Jolokia(w, httptest.NewRequest(http.MethodGet, "/api/jolokia/read/"+brokerBean, nil), follower))
-	bean := w.Body.String()
-	if strings.Contains(page, "keelmq_connections") || strings.Contains(bean, "TotalMessageCount") || !strings.Contains(bean, `"Slave":true`) {
-		t.Errorf("got %s and %s", page, bean)
+	if strings.Contains(page, "keelmq_connections") {
+		t.Errorf("got %s", page)
 	}
 }
 

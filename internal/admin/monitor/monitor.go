@@ -1,5 +1,5 @@
 // Package monitor shows the broker's figures to monitoring systems: as Prometheus
-// metrics, and in the two forms that ActiveMQ's monitors read, Jolokia and XML pages.
+// metrics, and as the XML pages that ActiveMQ's monitors read.
 // It changes nothing, and leaves routes, logins and deadlines to its caller.
 package monitor
 
@@ -71,7 +71,7 @@ type Member struct {
 	LagBytes *int64
 }
 
-func sortedDestinations(ctx context.Context, source Source) ([]inspect.DestinationStatus, error) {
+func SortedDestinations(ctx context.Context, source Source) ([]inspect.DestinationStatus, error) {
 	all, err := source.Destinations(ctx)
 	slices.SortFunc(all, func(a, b inspect.DestinationStatus) int { return cmp.Compare(a.Name.Name, b.Name.Name) })
 	return all, err

@@ -65,7 +65,7 @@ func TopicsPage(ctx context.Context, w http.ResponseWriter, source Source) error
 }
 
 func writeDestinations(ctx context.Context, w http.ResponseWriter, source Source, kind model.DestinationKind, element string) error {
-	destinations, err := sortedDestinations(ctx, source)
+	destinations, err := SortedDestinations(ctx, source)
 	if err != nil {
 		return err
 	}

@@ -108,6 +108,14 @@ func (c *Consumer) Window() Window {
 	return Window{c.unsettled.live, c.failing, c.maxUnsettled, c.hasWindow(), c.pulling, c.Client.set.Clock.Since(c.lastSettled)}
 }
 
+// Backlog counts the messages that wait for a subscriber that is not durable.
+func (c *Consumer) Backlog() int64 {
+	if c.binding == nil {
+		return 0
+	}
+	return c.binding.Queue.Depth()
+}
+
 // UnsettledIn counts the consumer's unsettled messages of a queue that it is attached to, and also returns how many it looked at.
 func (c *Consumer) UnsettledIn(q *queue.Queue) (n, work int) {
 	if c.attachments.Len() == 1 {

@@ -45,6 +45,8 @@ type ConsumerStatus struct {
 	Conn       model.ConnInfo
 	Dispatched uint64
 	Unsettled  int
+	// Backlog is the messages that wait for a subscriber that is not durable.
+	Backlog int64
 	// Holding is how long the consumer has had unsettled messages without settling any.
 	Holding time.Duration
 }
@@ -68,7 +70,7 @@ func (in *Inspector) Consumers(of model.Destination, done func([]ConsumerStatus,
 	}
 	describe := func(c *consumer.Consumer) int {
 		if window := c.Window(); !c.Closed() && wanted(c) {
-			s := ConsumerStatus{ConsumerSpec: c.Spec, Conn: c.Client.Info, Dispatched: c.Delivered(), Unsettled: window.Unsettled}
+			s := ConsumerStatus{ConsumerSpec: c.Spec, Conn: c.Client.Info, Dispatched: c.Delivered(), Unsettled: window.Unsettled, Backlog: c.Backlog()}
 			if s.Prefetch = c.Prefetch(); s.Unsettled > 0 {
 				s.Holding = window.SinceSettled
 			}

@@ -1,4 +1,4 @@
-package monitor
+package jolokia
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/admin/monitor"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/model"
 )
@@ -18,28 +19,51 @@ type attributes = map[string]any
 
 // bean is one of ActiveMQ's management beans. Its attributes are worked out only if it is read.
 type bean struct {
-	name objectName
-	read func() (attributes, error)
+	name   objectName
+	class  *class
+	target target
+	read   func() (attributes, error)
 }
 
-// registry finds beans for one HTTP request, which asks the broker for each listing at most once.
+// deferred is an attribute that takes another listing from the broker, and so is worked out only if it is wanted.
+type deferred func() ([]any, error)
+
+// values reads the bean, with those of its deferred attributes that are wanted. No names means all.
+func (b bean) values(wanted []string) (attributes, error) {
+	all, err := b.read()
+	for name, value := range all {
+		if get, ok := value.(deferred); ok && err == nil && (len(wanted) == 0 || slices.Contains(wanted, name)) {
+			all[name], err = get()
+		}
+	}
+	return all, err
+}
+
+// registry finds beans for one HTTP request, which asks the broker for each listing at most once between operations.
 type registry struct {
 	ctx          context.Context
 	source       Source
-	node         Node
+	node         monitor.Node
 	broker       objectName
 	overview     func() (inspect.Overview, error)
 	destinations func() ([]inspect.DestinationStatus, error)
+	subscribers  func() (*subscribers, error)
 }
 
 func newRegistry(ctx context.Context, source Source) *registry {
 	node := source.Node()
-	return &registry{
+	r := &registry{
 		ctx: ctx, source: source, node: node,
-		broker:       objectName{domain: "org.apache.activemq", keys: []nameKey{{"type", "Broker"}, {"brokerName", encodePart(node.Name)}}},
-		overview:     sync.OnceValues(func() (inspect.Overview, error) { return source.Overview(ctx) }),
-		destinations: sync.OnceValues(func() ([]inspect.DestinationStatus, error) { return sortedDestinations(ctx, source) }),
+		broker: objectName{domain: "org.apache.activemq", keys: []nameKey{{"type", "Broker"}, {"brokerName", encodePart(node.Name)}}},
 	}
+	r.forgetListings()
+	return r
+}
+
+func (r *registry) forgetListings() {
+	r.overview = sync.OnceValues(func() (inspect.Overview, error) { return r.source.Overview(r.ctx) })
+	r.destinations = sync.OnceValues(func() ([]inspect.DestinationStatus, error) { return monitor.SortedDestinations(r.ctx, r.source) })
+	r.subscribers = sync.OnceValues(r.listSubscribers)
 }
 
 var destinationTypes = map[model.DestinationKind]string{
@@ -48,8 +72,8 @@ var destinationTypes = map[model.DestinationKind]string{
 
 func (r *registry) find(pattern objectName) ([]bean, error) {
 	found := slices.DeleteFunc([]bean{
-		{r.broker, r.brokerAttributes},
-		{r.broker.with(nameKey{"service", "Health"}), r.healthAttributes},
+		{name: r.broker, class: brokerClass, read: r.brokerAttributes},
+		{name: r.broker.with(nameKey{"service", "Health"}), class: healthClass, read: r.healthAttributes},
 	}, func(b bean) bool { return !pattern.matches(b.name) })
 	candidates, err := r.candidates(pattern)
 	for i := range candidates {
@@ -58,16 +82,35 @@ func (r *registry) find(pattern objectName) ([]bean, error) {
 		}
 		d := &candidates[i]
 		if name := r.nameOf(d.Name); pattern.matches(name) {
-			found = append(found, bean{name, func() (attributes, error) { return destinationAttributes(d), nil }})
+			b := bean{name, topicClass, target{destination: d.Name}, func() (attributes, error) { return r.destinationAttributes(d), nil }}
+			if d.Name.IsQueue() {
+				b.class = queueClass
+			}
+			found = append(found, b)
 		}
 	}
-	return found, err
+	if _, endpoint := pattern.get("endpoint"); err != nil || !endpoint && !pattern.open || !glob(pattern.domain, r.broker.domain) {
+		return found, err
+	}
+	subscribers, err := r.subscribers()
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range subscribers.all {
+		if err := r.ctx.Err(); err != nil {
+			return nil, err
+		}
+		if pattern.matches(s.name) {
+			found = append(found, s.bean())
+		}
+	}
+	return found, nil
 }
 
 // candidates avoids listing every destination for a name that spells out one, as an autoscaler's does.
 func (r *registry) candidates(pattern objectName) ([]inspect.DestinationStatus, error) {
 	name, named := pattern.get("destinationName")
-	if !named && !pattern.open || !glob(pattern.domain, r.broker.domain) {
+	if _, endpoint := pattern.get("endpoint"); endpoint || !named && !pattern.open || !glob(pattern.domain, r.broker.domain) {
 		return nil, nil
 	}
 	typeName, _ := pattern.get("destinationType")
@@ -93,11 +136,11 @@ func (r *registry) nameOf(d model.Destination) objectName {
 	return r.broker.with(nameKey{"destinationType", destinationTypes[d.Kind]}, nameKey{"destinationName", encodePart(d.Name)})
 }
 
-func percent(part, whole int64) int64 {
-	return int64(100 * float64(part) / float64(whole))
+func percent(part, whole int64) int {
+	return int(100 * float64(part) / float64(whole))
 }
 
-func destinationAttributes(d *inspect.DestinationStatus) attributes {
+func (r *registry) destinationAttributes(d *inspect.DestinationStatus) attributes {
 	a := attributes{
 		"Name":             d.Name.Name,
 		"QueueSize":        d.Depth,
@@ -106,11 +149,12 @@ func destinationAttributes(d *inspect.DestinationStatus) attributes {
 		"DequeueCount":     d.Dequeued,
 		"DispatchCount":    d.Dispatched,
 		"ExpiredCount":     d.Expired,
-		"InFlightCount":    d.Unsettled,
-		"ConsumerCount":    d.Consumers,
-		"ProducerCount":    d.Producers,
+		"InFlightCount":    int64(d.Unsettled),
+		"ConsumerCount":    int64(d.Consumers),
+		"ProducerCount":    int64(d.Producers),
+		"Subscriptions":    r.subscribersOf(d.Name),
 		// Monitors watch this because ActiveMQ blocks senders at 100. In KeelMQ the quota blocks senders, so report the quota's use.
-		"MemoryPercentUsage": int64(100 * quotaUsed(d)),
+		"MemoryPercentUsage": int(100 * monitor.QuotaUsed(d)),
 	}
 	if d.Name.IsQueue() {
 		a["Paused"] = d.Paused
@@ -150,24 +194,31 @@ func (r *registry) brokerAttributes() (attributes, error) {
 	var depth int64
 	names := map[model.DestinationKind][]any{model.Queue: {}, model.Topic: {}, model.TempQueue: {}, model.TempTopic: {}}
 	for _, d := range destinations {
-		names[d.Name.Kind] = append(names[d.Name.Kind], attributes{"objectName": r.nameOf(d.Name).format(true)})
+		names[d.Name.Kind] = append(names[d.Name.Kind], r.nameOf(d.Name).asValue())
 		if d.Name.IsQueue() {
 			depth += d.Depth
 		}
 	}
 	maps.Copy(a, attributes{
 		"CurrentConnectionsCount": o.Connections,
-		"TotalConsumerCount":      o.Consumers,
-		"TotalProducerCount":      o.Producers,
+		"TotalConsumerCount":      int64(o.Consumers),
+		"TotalProducerCount":      int64(o.Producers),
 		"TotalEnqueueCount":       o.Enqueued,
 		"TotalDequeueCount":       o.Dequeued,
 		"TotalMessageCount":       depth,
-		"MemoryLimit":             o.Limits.CacheBytes,
+		"MemoryLimit":             int64(o.Limits.CacheBytes),
 		"MemoryPercentUsage":      percent(int64(o.CacheBytes), int64(o.Limits.CacheBytes)),
 		"Queues":                  names[model.Queue],
 		"Topics":                  names[model.Topic],
 		"TemporaryQueues":         names[model.TempQueue],
 		"TemporaryTopics":         names[model.TempTopic],
+
+		"QueueSubscribers":                r.subscriberNames(model.Queue, false, true),
+		"TopicSubscribers":                r.subscriberNames(model.Topic, false, true),
+		"TemporaryQueueSubscribers":       r.subscriberNames(model.TempQueue, false, true),
+		"TemporaryTopicSubscribers":       r.subscriberNames(model.TempTopic, false, true),
+		"DurableTopicSubscribers":         r.subscriberNames(model.Topic, true, true),
+		"InactiveDurableTopicSubscribers": r.subscriberNames(model.Topic, true, false),
 	})
 	return a, nil
 }

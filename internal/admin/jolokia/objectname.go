@@ -1,4 +1,4 @@
-package monitor
+package jolokia
 
 import (
 	"errors"
@@ -77,6 +77,9 @@ func (n objectName) format(canonical bool) string {
 	}
 	return n.domain + ":" + strings.Join(parts, ",")
 }
+
+// asValue is how Jolokia writes a name in an attribute.
+func (n objectName) asValue() attributes { return attributes{"objectName": n.format(true)} }
 
 func (n objectName) isPattern() bool {
 	return n.open || strings.ContainsAny(n.domain, "*?") ||

@@ -1,4 +1,6 @@
-package monitor
+// Package jolokia answers Jolokia's protocol for ActiveMQ's management beans: their attributes and their operations.
+// It leaves routes, logins, the check of the origin and deadlines to its caller.
+package jolokia
 
 import (
 	"bytes"
@@ -9,15 +11,17 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// JolokiaPath is where ActiveMQ serves Jolokia.
-const JolokiaPath = "/api/jolokia"
+// Path is where ActiveMQ serves Jolokia.
+const Path = "/api/jolokia"
 
 const (
 	maxJolokiaBytes = 1 << 20
@@ -31,9 +35,36 @@ type jolokiaRequest struct {
 	MBean     string        `json:"mbean,omitempty"`
 	Attribute attributeList `json:"attribute,omitzero"`
 	Path      string        `json:"path,omitempty"`
+	Operation string        `json:"operation,omitempty"`
+	Arguments []argument    `json:"arguments,omitempty"`
 	// Target asks a proxy to read from another server.
 	Target json.RawMessage `json:"target,omitempty"`
 	Config jolokiaConfig   `json:"config,omitzero"`
+}
+
+func (r jolokiaRequest) isExec() bool { return strings.EqualFold(r.Type, "exec") }
+
+// argument is an operation's argument, in JSON.
+type argument struct{ json.RawMessage }
+
+// argumentInPath reads Jolokia's spellings of null and of the empty string.
+func argumentInPath(segment string) argument {
+	switch segment {
+	case "[null]":
+		return argument{json.RawMessage("null")}
+	case `""`:
+		segment = ""
+	}
+	quoted, _ := json.Marshal(segment) // a string always encodes
+	return argument{quoted}
+}
+
+// text is "" for null, and is not ok for an array or an object.
+func (a argument) text() (text string, ok bool) {
+	if json.Unmarshal(a.RawMessage, &text) == nil {
+		return text, true
+	}
+	return string(a.RawMessage), !bytes.ContainsAny(a.RawMessage, "[{")
 }
 
 // attributeList is one name, whose value is answered bare, or a list. With no names it means all.
@@ -62,9 +93,10 @@ func (a attributeList) IsZero() bool { return len(a.names) == 0 }
 type jolokiaConfig struct {
 	IgnoreErrors    option `json:"ignoreErrors"`
 	CanonicalNaming option `json:"canonicalNaming"`
+	MaxDepth        option `json:"maxDepth"`
 }
 
-// option is "true", "false" or unset. Clients send it as a boolean or as a string.
+// option is a boolean, a number or unset. Clients send it as that or as a string.
 type option string
 
 func (o *option) UnmarshalJSON(text []byte) error {
@@ -91,28 +123,40 @@ type exception struct {
 
 func (e *exception) Error() string { return e.class + " : " + e.text }
 
+const (
+	jmsException = "javax.jms.JMSException"
+	illegalState = "java.lang.IllegalStateException"
+)
+
+func noSuchBean(name string) error {
+	return &exception{http.StatusNotFound, "javax.management.InstanceNotFoundException", name}
+}
+
 func badRequest(format string, args ...any) error {
 	return &exception{http.StatusBadRequest, "java.lang.IllegalArgumentException", fmt.Sprintf(format, args...)}
 }
 
 func failure(request *jolokiaRequest, err error) jolokiaResponse {
 	e, ok := errors.AsType[*exception](err)
+	_, refused := errors.AsType[model.Refusal](err)
 	var unavailable error
 	switch {
 	case ok:
 	case model.CodeOf(err) == model.Denied:
 		e = &exception{http.StatusForbidden, "java.lang.SecurityException", err.Error()}
+	case refused:
+		e = &exception{http.StatusInternalServerError, jmsException, err.Error()}
 	default:
-		e, unavailable = &exception{http.StatusServiceUnavailable, "java.lang.IllegalStateException", err.Error()}, err
+		e, unavailable = &exception{http.StatusServiceUnavailable, illegalState, err.Error()}, err
 	}
 	return jolokiaResponse{Request: request, Status: e.status, ErrorType: e.class, Error: e.Error(), unavailable: unavailable}
 }
 
-// Jolokia answers read, search and version requests, by GET or by POST, singly or in bulk.
+// Serve answers read, search, list, exec and version requests, by GET or by POST, singly or in bulk.
 // As in Jolokia, a request's failure is in its response's status and not in HTTP's. But if
 // the broker cannot answer a single request, it writes nothing and returns the source's
-// error, so that a follower can redirect.
-func Jolokia(w http.ResponseWriter, r *http.Request, source Source) error {
+// error, so that a follower can redirect. It does the same if the source allows no operations.
+func Serve(w http.ResponseWriter, r *http.Request, source Source) error {
 	w.Header().Set("Content-Type", "application/json")
 	out, query := json.NewEncoder(w), r.URL.Query()
 	requests, bulk, err := readJolokia(w, r, query)
@@ -120,7 +164,13 @@ func Jolokia(w http.ResponseWriter, r *http.Request, source Source) error {
 		_ = out.Encode(failure(nil, err)) // only the client can make it fail
 		return nil
 	}
-	beans := newRegistry(r.Context(), source)
+	ctx := r.Context()
+	if slices.ContainsFunc(requests, jolokiaRequest.isExec) {
+		if ctx, err = source.AllowOperations(); err != nil {
+			return err
+		}
+	}
+	beans := newRegistry(ctx, source)
 	if !bulk {
 		response := beans.answer(requests[0], query)
 		if response.unavailable == nil {
@@ -144,15 +194,24 @@ func Jolokia(w http.ResponseWriter, r *http.Request, source Source) error {
 
 func readJolokia(w http.ResponseWriter, r *http.Request, query url.Values) (requests []jolokiaRequest, bulk bool, err error) {
 	if r.Method != http.MethodPost {
-		path := strings.Trim(strings.TrimPrefix(r.URL.Path, JolokiaPath), "/")
+		path := strings.Trim(strings.TrimPrefix(r.URL.Path, Path), "/")
 		if strings.HasSuffix(r.URL.Path, "!/") {
 			path += "/"
 		}
-		return []jolokiaRequest{requestInPath(cmp.Or(path, strings.TrimPrefix(query.Get("p"), "/"), "version"))}, false, nil
+		path = cmp.Or(path, strings.TrimPrefix(query.Get("p"), "/"), "version")
+		request := requestInPath(path)
+		if request.isExec() && !utf8.ValidString(path) {
+			return nil, false, badRequest("the request is not UTF-8")
+		}
+		return []jolokiaRequest{request}, false, nil
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxJolokiaBytes))
 	if err != nil {
 		return nil, false, badRequest("cannot read the request, which may take %d bytes: %v", maxJolokiaBytes, err)
+	}
+	if !utf8.Valid(body) {
+		// The decoder would put U+FFFD in its place, and so name another destination.
+		return nil, false, badRequest("Invalid JSON request: it is not UTF-8")
 	}
 	var items []json.RawMessage
 	if bulk = bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")); !bulk {
@@ -172,12 +231,24 @@ func readJolokia(w http.ResponseWriter, r *http.Request, query url.Values) (requ
 	return requests, bulk, nil
 }
 
-// requestInPath reads type/mbean/attribute,attribute/inner/path.
+// requestInPath reads type/mbean/attribute,attribute/inner/path, exec/mbean/operation/argument/argument or list/inner/path.
 func requestInPath(path string) jolokiaRequest {
 	var request jolokiaRequest
 	var names string
 	request.Type, path = cutSegment(path)
+	if strings.EqualFold(request.Type, "list") {
+		request.Path = path
+		return request
+	}
 	request.MBean, path = cutSegment(path)
+	if request.isExec() {
+		for request.Operation, path = cutSegment(path); path != ""; {
+			var segment string
+			segment, path = cutSegment(path)
+			request.Arguments = append(request.Arguments, argumentInPath(segment))
+		}
+		return request
+	}
 	if names, request.Path = cutSegment(path); names != "" {
 		request.Attribute = attributeList{names: strings.Split(names, ","), bare: !strings.Contains(names, ",")}
 	}
@@ -202,6 +273,7 @@ func cutSegment(path string) (segment, rest string) {
 func (r *registry) answer(request jolokiaRequest, query url.Values) jolokiaResponse {
 	ignoreErrors := cmp.Or(string(request.Config.IgnoreErrors), query.Get("ignoreErrors")) == "true"
 	canonical := cmp.Or(string(request.Config.CanonicalNaming), query.Get("canonicalNaming")) != "false"
+	maxDepth, depthErr := strconv.ParseUint(cmp.Or(string(request.Config.MaxDepth), query.Get("maxDepth"), "0"), 10, 31)
 	proxied := len(request.Target) > 0 && string(request.Target) != "null"
 	// Leave these two out of the response, since a target may hold a password.
 	request.Config, request.Target, request.Type = jolokiaConfig{}, nil, strings.ToLower(request.Type)
@@ -216,14 +288,20 @@ func (r *registry) answer(request jolokiaRequest, query url.Values) jolokiaRespo
 		err = badRequest("this is not a JMX proxy: leave out the target")
 	case request.Type == "version":
 		value = attributes{"agent": r.node.Version, "protocol": "7.2", "info": attributes{"product": "keelmq", "version": r.node.Version}}
-	case request.Type == "write" || request.Type == "exec":
-		err = &exception{http.StatusForbidden, "java.lang.SecurityException", "Jolokia is read-only here: use /api/v1 or the keelmq command"}
-	case request.Type != "read" && request.Type != "search":
-		err = badRequest("the type %.100q is not served: expected read, search or version", request.Type)
+	case request.Type == "write":
+		err = &exception{http.StatusForbidden, "java.lang.SecurityException", "every attribute is read-only here: change the broker's settings instead"}
+	case request.Type == "list" && depthErr != nil:
+		err = badRequest("maxDepth must be a whole number of 0 or more")
+	case request.Type == "list":
+		value, err = r.list(request.Path, int(maxDepth), canonical)
+	case request.Type != "read" && request.Type != "search" && !request.isExec():
+		err = badRequest("the type %.100q is not served: expected read, search, list, exec or version", request.Type)
 	case nameErr != nil:
 		err = badRequest("Invalid object name: %v", nameErr)
 	case len(request.Attribute.names) > maxAttributes:
 		err = badRequest("a request may name %d attributes", maxAttributes)
+	case request.isExec():
+		value, err = r.exec(name, request)
 	case request.Type == "search":
 		value, err = r.search(name, canonical)
 	case name.isPattern():
@@ -231,7 +309,7 @@ func (r *registry) answer(request jolokiaRequest, query url.Values) jolokiaRespo
 	default:
 		value, err = r.readOne(name, request.Attribute, ignoreErrors)
 	}
-	if err == nil {
+	if err == nil && request.Type != "list" && !request.isExec() {
 		value, err = descend(value, request.Path)
 	}
 	response := jolokiaResponse{Request: &request, Timestamp: time.Now().Unix(), Status: http.StatusOK}
@@ -262,7 +340,7 @@ func (r *registry) findSome(name objectName) ([]bean, error) {
 	if broker, ok := name.get("brokerName"); ok && !glob(broker, encodePart(r.node.Name)) {
 		text += fmt.Sprintf(" (this broker's name is %q: change the request, or the setting name)", r.node.Name)
 	}
-	return nil, &exception{http.StatusNotFound, "javax.management.InstanceNotFoundException", text}
+	return nil, noSuchBean(text)
 }
 
 func noSuchAttribute(name string) error {
@@ -274,7 +352,7 @@ func (r *registry) readOne(name objectName, wanted attributeList, ignoreErrors b
 	if err != nil {
 		return nil, err
 	}
-	all, err := beans[0].read()
+	all, err := beans[0].values(wanted.names)
 	if err != nil || wanted.IsZero() {
 		return all, err
 	}
@@ -303,7 +381,7 @@ func (r *registry) readAll(pattern objectName, wanted []string, canonical bool) 
 	}
 	byName := attributes{}
 	for _, b := range beans {
-		all, err := b.read()
+		all, err := b.values(wanted)
 		if err != nil {
 			return nil, err
 		}

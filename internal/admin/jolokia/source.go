@@ -1,0 +1,30 @@
+package jolokia
+
+import (
+	"context"
+
+	"github.com/keelmq/keelmq/internal/admin/monitor"
+	"github.com/keelmq/keelmq/internal/broker/bulk"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/operator"
+	"github.com/keelmq/keelmq/internal/model"
+)
+
+// Source is the broker, as one user may see and change it.
+type Source interface {
+	monitor.Source
+	// AllowOperations is called once, before any part of a request that has an operation. It refuses a request from
+	// another site, and fails unless this node leads. It returns the context for the rest of the request.
+	AllowOperations() (context.Context, error)
+	// Audit logs an operation that has changed the broker.
+	Audit(bean, operation string)
+	// Change runs f under the broker's lock, and waits for it to call done.
+	Change(f func(o *operator.Operator, done func(error))) error
+	// Create adds a destination, whose name is read as clients read it.
+	Create(model.Destination) error
+	// Start begins an operation on a queue's messages. to is a move's target, as it was written.
+	Start(order bulk.Order, to string) (bulk.Status, error)
+	Operations() ([]bulk.Status, error)
+	// Browse shows up to limit of a queue's messages to visit, until visit returns false. visit must not keep a message.
+	Browse(queue string, filter model.Filter, limit int, visit func(inspect.StoredMessage) bool) error
+}
