@@ -124,7 +124,7 @@ func DefaultTuning(memoryBytes int64) Tuning {
 	return Tuning{
 		// Single sends may pass the backlog's limit by half.
 		BacklogBytes: int(memory.Log.Of(memoryBytes) * 2 / 3), WriteBufferBytes: int(memory.WriteBuffer.Of(memoryBytes) / writeBufferFactor),
-		SyncBytes: 4 << 20, PipelineBytes: 256 << 10, StoreWakeBytes: 256 << 10, ReserveBytes: 512 << 20, RetainBytes: 1 << 30,
+		SyncBytes: 2 << 20, PipelineBytes: 256 << 10, StoreWakeBytes: 256 << 10, ReserveBytes: 512 << 20, RetainBytes: 1 << 30,
 		InflightBytes: memory.InflightBytes(memoryBytes), TickPeriod: tickPeriod, QuickSyncTime: 2 * time.Millisecond,
 		IdleFlushDelay: 2 * time.Second, SnapshotRetryDelay: time.Second, FoundingFormat: record.NewestFormat,
 	}

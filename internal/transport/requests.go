@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"runtime"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
@@ -9,6 +10,10 @@ import (
 
 // MaxBatch bounds the requests in one locked call.
 const MaxBatch = 256
+
+// yieldBatch is the size of a batch after which the reader lets other goroutines run. A client that streams never
+// makes its reader wait, and Go would let the reader keep its processor for 10 ms at a time.
+const yieldBatch = 32
 
 // read is the reader goroutine. It returns the error that ends the connection.
 func read[R, O any](c *Conn[O], p Protocol[R, O]) error {
@@ -37,6 +42,9 @@ func readRequests[R, O any](c *Conn[O], p Protocol[R, O]) error {
 		}
 		if readErr != nil {
 			return readErr
+		}
+		if len(batch) >= yieldBatch {
+			runtime.Gosched()
 		}
 		if clear(batch); len(batch) < cap(batch)/8 {
 			batch = nil
