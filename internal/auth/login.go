@@ -138,7 +138,7 @@ func (a *Accounts) limiterOf(acct *account, address net.Addr) *limiter {
 
 // checkPassword runs bcrypt only until the user has logged in once. After that it compares a cached digest.
 func (a *Accounts) checkPassword(ctx context.Context, acct *account, password string) (bool, error) {
-	if acct == nil || acct.PasswordHash == "" || len(password) > maxPasswordBytes {
+	if acct == nil || acct.PasswordHash == "" || len(password) > MaxPasswordBytes {
 		return false, nil
 	}
 	mac := hmac.New(sha256.New, a.digestKey)

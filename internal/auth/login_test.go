@@ -19,7 +19,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 )
 
-var longest = strings.Repeat("x", maxPasswordBytes)
+var longest = strings.Repeat("x", MaxPasswordBytes)
 
 func someAccounts(t *testing.T, more ...User) *Accounts {
 	for name, password := range map[string]string{"ann": "secret", "bob": longest} {

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// maxPasswordBytes is all that bcrypt reads of a password.
-	maxPasswordBytes = 72
+	// MaxPasswordBytes is all that bcrypt reads of a password.
+	MaxPasswordBytes = 72
 	// maxCost is the highest bcrypt cost allowed. Such a hash takes about a second, and a login must end within
 	// ten.
 	maxCost = 14
@@ -21,8 +21,8 @@ func Hash(password string) (string, error) {
 	if password == "" {
 		return "", errors.New("the password is empty")
 	}
-	if len(password) > maxPasswordBytes {
-		return "", fmt.Errorf("the password has %d bytes, and the limit is %d", len(password), maxPasswordBytes)
+	if len(password) > MaxPasswordBytes {
+		return "", fmt.Errorf("the password has %d bytes, and the limit is %d", len(password), MaxPasswordBytes)
 	}
 	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.DefaultCost)
 	return string(hash), err
