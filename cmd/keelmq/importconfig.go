@@ -14,13 +14,15 @@ import (
 func newImportConfigCommand() *cobra.Command {
 	options := importconfig.Options{Values: map[string]string{}, LookupEnv: os.LookupEnv}
 	var values []string
+	var verbose bool
 	cmd := &cobra.Command{
 		Use:   "import-config activemq.xml",
 		Short: "Convert ActiveMQ's configuration",
-		Long: `Write KeelMQ's configuration for an activemq.xml to standard output, and list on
-standard error what was left out or changed.
+		Long: `Write KeelMQ's configuration for an activemq.xml to standard output, and a summary
+to standard error.
 
-A file is refused if converting it could let in someone whom ActiveMQ keeps out.`,
+The import stops if a setting that KeelMQ lacks would change which messages are kept,
+where they go or who may have them. It lists each one, and --accept leaves it out.`,
 		Example: "  keelmq import-config /opt/activemq/conf/activemq.xml > keelmq.yaml",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
@@ -37,22 +39,35 @@ A file is refused if converting it could let in someone whom ActiveMQ keeps out.
 				options.Values[name] = value
 			}
 			result, err := importconfig.Convert(args[0], options)
+			if stopped, ok := errors.AsType[*importconfig.Stopped](err); ok {
+				fmt.Fprintln(cmd.ErrOrStderr(), strings.Join(stopped.Reasons, "\n"))
+			}
 			if err != nil {
 				return err
 			}
 			if _, err := cmd.OutOrStdout().Write(result.YAML); err != nil {
 				return err
 			}
-			for _, note := range result.Notes {
-				fmt.Fprintln(cmd.ErrOrStderr(), note)
+			if verbose {
+				for _, line := range result.Harmless {
+					fmt.Fprintln(cmd.ErrOrStderr(), "Harmless:", line)
+				}
 			}
+			for _, line := range result.Accepted {
+				fmt.Fprintln(cmd.ErrOrStderr(), "Accepted:", line)
+			}
+			fmt.Fprintln(cmd.ErrOrStderr(), result.Summary)
 			return nil
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&values, "set", nil, "the value of a ${placeholder} or #{expression}, as `NAME=VALUE`; may be repeated")
-	flags.StringVar(&options.TLSCert, "tls-cert", "", "a PEM `file` with the certificate chain from ActiveMQ's key store")
+	flags.StringSliceVar(&options.Accept, "accept", nil, "leave out the setting with this `name`, although delivery or security changes; may be repeated, or a list with commas")
+	flags.BoolVar(&verbose, "verbose", false, "list the harmless settings that are left out")
+	flags.StringVar(&options.SecretsDir, "secrets-dir", "keelmq-secrets", "the `directory` for the passwords of ActiveMQ's key stores, if it has any")
+	flags.StringVar(&options.KeyAlias, "key-alias", "", "the `alias` of the broker's key, if the key store has several")
+	flags.StringVar(&options.TLSCert, "tls-cert", "", "a PEM `file` with the certificate chain, in place of ActiveMQ's key store")
 	flags.StringVar(&options.TLSKey, "tls-key", "", "a PEM `file` with its private key, if that is not in the same file")
-	flags.StringVar(&options.TLSClientCA, "tls-client-ca", "", "a PEM `file` with the certificates from ActiveMQ's trust store")
+	flags.StringVar(&options.TLSClientCA, "tls-client-ca", "", "a PEM `file` with the clients' authorities, in place of ActiveMQ's trust store")
 	return cmd
 }

@@ -20,7 +20,7 @@ func TestImportedConfigurationStartsABroker(t *testing.T) {
 	if err := cmd.ExecuteContext(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if !strings.Contains(notes.String(), `no "mqtt" transport`) || strings.Contains(out.String(), "a=b,c") {
+	if !strings.Contains(notes.String(), "no MQTT") || strings.Count(notes.String(), "\n") != 1 || strings.Contains(out.String(), "a=b,c") {
 		t.Errorf("it printed\n%s\nand noted\n%s", &out, &notes)
 	}
 	dir := t.TempDir()
@@ -35,5 +35,29 @@ func TestImportedConfigurationStartsABroker(t *testing.T) {
 	defer broker.Close()
 	if broker.STOMPAddr() == "" {
 		t.Error("the STOMP connector was lost")
+	}
+}
+
+func TestImportStopsUntilEachChangeIsAccepted(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "activemq.xml")
+	if err := os.WriteFile(file, []byte(`<broker persistent="false" useMirroredQueues="true" useJmx="false"/>`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	run := func(flags ...string) (string, string, error) {
+		var out, notes bytes.Buffer
+		cmd := newRootCommand()
+		cmd.SetOut(&out)
+		cmd.SetErr(&notes)
+		cmd.SetArgs(append([]string{"import-config", file}, flags...))
+		err := cmd.ExecuteContext(t.Context())
+		return out.String(), notes.String(), err
+	}
+	out, notes, err := run()
+	if out != "" || strings.Count(notes, "activemq.xml:1: ") != 2 || err == nil || !strings.HasSuffix(err.Error(), "--accept persistent,useMirroredQueues") {
+		t.Errorf("it printed %q, noted %q and returned %v", out, notes, err)
+	}
+	out, notes, err = run("--accept", "persistent,useMirroredQueues", "--verbose")
+	if err != nil || strings.Count(out, "# Accepted: ") != 2 || strings.Count(notes, "Accepted: ") != 2 || !strings.Contains(notes, "useJmx") {
+		t.Errorf("it printed %q, noted %q and returned %v", out, notes, err)
 	}
 }

@@ -2,255 +2,216 @@ package importconfig
 
 import (
 	"cmp"
+	"crypto/rand"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/auth"
-	"github.com/keelmq/keelmq/internal/model"
 )
 
 type user struct {
-	Name         string   `yaml:"name"`
-	PasswordHash string   `yaml:"password-hash"`
-	Groups       []string `yaml:"groups,flow,omitempty"`
+	Name               string   `yaml:"name"`
+	PasswordHash       string   `yaml:"password-hash,omitempty"`
+	CertificateSubject string   `yaml:"certificate-subject,omitempty"`
+	Groups             []string `yaml:"groups,flow,omitempty"`
 }
 
-type group struct {
-	Name  string   `yaml:"name"`
-	Read  []string `yaml:"read,flow,omitempty"`
-	Write []string `yaml:"write,flow,omitempty"`
-	Admin []string `yaml:"admin,flow,omitempty"`
+// access is who ActiveMQ lets in, and what each may do.
+type access struct {
+	logins
+	// authentication and authorization are the plugins, or nil.
+	authentication, authorization *bean
+	rights                        rights
 }
 
-// harmlessPlugins are known not to restrict clients. Any other plugin might.
-var harmlessPlugins = []string{
-	"camelRoutesBrokerPlugin", "connectionDotFilePlugin", "destinationDotFilePlugin", "destinationPathSeparatorBrokerPlugin",
-	"destinationsPlugin", "discardingDLQBrokerPlugin", "forcePersistencyModeBrokerPlugin", "loggingBrokerPlugin",
-	"multicastTraceBrokerPlugin", "runtimeConfigurationPlugin", "subQueueSelectorCacheBrokerPlugin", "timeStampingBrokerPlugin",
-	"traceBrokerPathPlugin", "udpTraceBrokerPlugin",
+// logins is what an authentication plugin knows.
+type logins struct {
+	accounts []account
+	// guest, if not nil, is a client without credentials.
+	guest *account
+	// byCertificate is true if clients over TLS log in with their certificates.
+	byCertificate bool
 }
 
-// anyGroup is ActiveMQ's name for any user who is in at least one group.
-const anyGroup = "*"
+type account struct {
+	at                      place
+	name, password, subject string
+	// groups includes anyGroup, if ActiveMQ counts the user in it.
+	groups []string
+}
 
-// rights holds each group under its name in ActiveMQ.
-type rights map[string]*group
-
-func (r rights) of(name string) *group {
-	if r[name] == nil {
-		r[name] = &group{Name: name}
+// everyone returns the accounts and the guest.
+func (l *logins) everyone() []account {
+	if l.guest == nil {
+		return l.accounts
 	}
-	return r[name]
+	return append(slices.Clip(l.accounts), *l.guest)
 }
 
-func (c *converter) convertAccess(broker *element) {
-	authentication := broker.find("simpleAuthenticationPlugin", "plugins")
-	authorization := broker.find("authorizationPlugin", "plugins")
-	broker.find("statisticsBrokerPlugin", "plugins") // KeelMQ always has statistics
-	refused := len(c.refusals)
-	for _, plugins := range broker.find("plugins") {
-		c.refuseUnknownPlugins(plugins)
+// Hashing the passwords of maxUsers users takes about a minute.
+const maxUsers = 1000
+
+func (c *converter) readAccess(broker *bean, connectors []*connector) *access {
+	a := &access{
+		authentication: c.onlyPlugin(broker, "simpleAuthenticationPlugin", "jaasAuthenticationPlugin",
+			"jaasCertificateAuthenticationPlugin", "jaasDualAuthenticationPlugin"),
+		authorization: c.onlyPlugin(broker, "authorizationPlugin"),
 	}
+	if plugin := a.authentication; plugin != nil {
+		if plugin.kind == "simpleAuthenticationPlugin" {
+			a.logins = c.readSimpleUsers(plugin)
+		} else {
+			a.logins = c.readJAAS(plugin, slices.ContainsFunc(connectors, func(k *connector) bool { return k.secure }))
+		}
+		// A part that was not understood may have taken away what the rest gives.
+		if !c.understands(plugin) {
+			a.logins = logins{byCertificate: a.byCertificate}
+		}
+		if len(a.accounts) > maxUsers {
+			c.refuse(plugin.place(), "at most %d users are converted", maxUsers)
+		}
+	}
+	if plugin := a.authorization; plugin != nil {
+		if a.rights = c.readRights(plugin, a.everyone()); !c.understands(plugin) {
+			a.rights = nil
+		}
+		c.checkVirtualTopicRights(a)
+	}
+	return a
+}
+
+func (c *converter) onlyPlugin(broker *bean, kinds ...string) *bean {
+	found := broker.find("plugins", kinds...)
+	if len(found) == 0 {
+		return nil
+	}
+	for _, extra := range found[1:] {
+		extra.dismiss()
+		c.refuse(extra.place(), "a client would have to pass two of these: keep one")
+	}
+	return found[0]
+}
+
+func (c *converter) readSimpleUsers(plugin *bean) (l logins) {
+	guests, _ := c.text(plugin, "anonymousGroup")
+	if c.flag(plugin, "anonymousAccessAllowed", false) {
+		l.guest = &account{name: auth.Anonymous, groups: []string{cmp.Or(guests, auth.Anonymous), anyGroup}}
+	}
+	position := map[string]int{}
+	for _, b := range plugin.find("users", "authenticationUser") {
+		refused := len(c.findings.refusals)
+		u := account{at: b.place()}
+		u.name, _ = c.text(b, "username")
+		u.password, _ = c.exact(b, "password")
+		list, _ := c.text(b, "groups")
+		if u.groups = splitList(list); len(u.groups) > 0 {
+			u.groups = append(u.groups, anyGroup)
+		}
+		if len(c.findings.refusals) > refused {
+			continue
+		}
+		// If two users have the same name, the last one counts.
+		if i, ok := position[u.name]; ok {
+			l.accounts[i] = u
+		} else {
+			position[u.name], l.accounts = len(l.accounts), append(l.accounts, u)
+		}
+	}
+	l.accounts = slices.DeleteFunc(l.accounts, func(u account) bool { return !c.usable(u) })
+	return l
+}
+
+const encrypted = "the password is encrypted: give the plain one with --set, or in a copy of the file"
+
+func isEncrypted(password string) bool { return strings.HasPrefix(strings.TrimSpace(password), "ENC(") }
+
+// usable reports whether KeelMQ can have an account. If not, it says why.
+func (c *converter) usable(u account) bool {
 	switch {
-	case len(c.refusals) > refused:
-	case len(authentication) > 1:
-		c.refuse(authentication[1], "a client would have to pass two of these: keep one")
-	case len(authorization) > 1:
-		c.refuse(authorization[1], "a client would have to pass two of these: keep one")
-	case len(authentication) == 0 && len(authorization) > 0:
-		c.refuse(authorization[0], "there are no users to have these rights: add a <simpleAuthenticationPlugin>")
-	case len(authentication) == 1 && len(authorization) == 0:
-		c.convertUsers(authentication[0], nil)
-	case len(authentication) == 1:
-		c.convertUsers(authentication[0], c.convertRights(authorization[0]))
-	}
-	for _, plugin := range slices.Concat(authentication, authorization) {
-		if len(c.refusals) == refused {
-			c.refuseUnread(plugin)
-		}
-		plugin.dismiss()
-	}
-}
-
-func (c *converter) refuseUnknownPlugins(list *element) {
-	if slices.ContainsFunc(list.attributes, func(a attribute) bool { return !a.used }) ||
-		strings.TrimSpace(string(list.text)) != "" {
-		c.refuse(list, "a reference is not followed, and the plugins may restrict clients: write them out here")
-	}
-	for _, e := range list.children {
-		switch {
-		case e.name == "list":
-			c.refuseUnknownPlugins(e)
-		case e.used, e.name == "redeliveryPlugin", slices.Contains(harmlessPlugins, e.name):
-		case strings.HasPrefix(e.name, "jaas"):
-			c.refuse(e, "KeelMQ has no JAAS or LDAP, and leaving this out would open the broker: "+
-				"in a copy of the file, list the users in a <simpleAuthenticationPlugin> instead")
-			e.dismiss()
-		default:
-			c.refuse(e, "%s: if it does not, take it out of a copy of the file", wouldOpen)
-			e.dismiss()
-		}
-	}
-}
-
-// refuseUnread refuses the file if any part of a security plugin was not understood.
-func (c *converter) refuseUnread(plugin *element) {
-	plugin.walk(func(e *element) bool {
-		if !e.used {
-			c.refuse(e, "only <authenticationUser> and <authorizationEntry> are carried over, and leaving this out could open the broker")
-			return false
-		}
-		for _, a := range e.attributes {
-			if !a.used {
-				c.refuse(e, "%s: %s", a.name, wouldOpen)
-			}
-		}
+	case u.name == "" || u.password+u.subject == "":
+		c.change(u.at, "a user without a name or a password is left out, and will not be able to log in")
+	case u.name == auth.Anonymous:
+		c.change(u.at, "KeelMQ keeps the name anonymous for clients that give none, so this user will not be able to log in")
+	case isEncrypted(u.password):
+		c.refuse(u.at, "%.100q: "+encrypted, u.name)
+	case len(u.password) > auth.MaxPasswordBytes:
+		c.change(u.at, "the password of %.100q has over %d bytes, so this user will not be able to log in", u.name, auth.MaxPasswordBytes)
+	default:
 		return true
-	})
+	}
+	return false
 }
 
-func splitList(text string) (items []string) {
-	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
-		}
-	}
-	return items
-}
-
-var everything = []model.Destination{{Kind: model.Queue, Name: ">"}, {Kind: model.Topic, Name: ">"}}
-
-func (c *converter) convertRights(plugin *element) rights {
-	r := rights{}
-	for _, m := range plugin.find("authorizationMap", "map") {
-		for _, e := range m.find("authorizationEntry", "authorizationEntries") {
-			c.grant(r, e, c.destinationsOf(e))
-		}
-		for _, wrapper := range m.find("defaultEntry") {
-			for _, e := range wrapper.find("authorizationEntry") {
-				e.raw("queue") // a default entry applies to every destination, whichever one it names
-				e.raw("topic")
-				c.grant(r, e, everything)
-			}
-		}
-		for _, e := range m.find("tempDestinationAuthorizationEntry") {
-			c.skip(e, temporaryRights)
-		}
-	}
-	c.note(plugin, "read and write now create a destination, so take admin, which can destroy messages, from groups that had it only for that")
-	c.note(plugin, "reading a virtual topic's queue now needs read on the topic too")
-	return r
-}
-
-const temporaryRights = "every user may make a temporary destination and send to one, and only its owner may read it"
-
-func (c *converter) grant(r rights, e *element, destinations []model.Destination) {
-	for action, list := range map[string]func(*group) *[]string{
-		"read":  func(g *group) *[]string { return &g.Read },
-		"write": func(g *group) *[]string { return &g.Write },
-		"admin": func(g *group) *[]string { return &g.Admin },
-	} {
-		names, _ := c.text(e, action)
-		for _, name := range splitList(names) {
-			granted := list(r.of(name))
-			if c.grants += len(destinations); c.grants > maxGrants {
-				c.refuse(e, "at most %d rights are converted", maxGrants)
-				return
-			}
-			for _, d := range destinations {
-				*granted = append(*granted, d.String())
-			}
-		}
-	}
-}
-
-const (
-	maxGrants = 200_000
-	// Hashing the passwords of maxUsers users takes about a minute.
-	maxUsers = 1000
-)
-
-// convertUsers converts the users of a plugin. r is nil if ActiveMQ lets every user do everything.
-func (c *converter) convertUsers(plugin *element, r rights) {
-	entries := plugin.find("authenticationUser", "users")
-	if len(entries) > maxUsers {
-		c.refuse(plugin, "at most %d users are converted", maxUsers)
-		return
-	}
-	unrestricted := r == nil
-	if unrestricted {
-		all := []string{everything[0].String(), everything[1].String()}
-		r = rights{anyGroup: {Name: "everyone", Read: all, Write: all, Admin: all}}
-		c.note(plugin, "there is no <authorizationPlugin>, so every user may do everything, now in the console too")
-	}
-	refused := len(c.refusals)
-	c.convertAnonymous(plugin, r)
-	for _, e := range entries {
-		c.convertUser(e, r, unrestricted)
-	}
-	if len(c.out.Users) == 0 && !c.out.Anonymous && len(c.refusals) == refused {
-		c.refuse(plugin, "it lets nobody in, while KeelMQ without users lets everyone in: add a user")
-	}
-	for _, name := range slices.Sorted(maps.Keys(r)) {
-		c.out.Groups = append(c.out.Groups, r[name])
-	}
-}
-
-// convertAnonymous renames ActiveMQ's group for anonymous clients, because KeelMQ has a fixed name for that group.
-func (c *converter) convertAnonymous(plugin *element, r rights) {
-	plugin.raw("anonymousUser")
-	name, _ := c.text(plugin, "anonymousGroup")
-	if c.out.Anonymous = c.flag(plugin, "anonymousAccessAllowed", false); !c.out.Anonymous {
-		return
-	}
-	name = cmp.Or(name, auth.Anonymous)
-	own, common := cmp.Or(r[name], &group{}), cmp.Or(r[anyGroup], &group{})
-	c.out.Groups = append(c.out.Groups, &group{
-		Name: auth.Anonymous,
-		Read: slices.Concat(own.Read, common.Read), Write: slices.Concat(own.Write, common.Write), Admin: slices.Concat(own.Admin, common.Admin),
-	})
-	if namesake := r[auth.Anonymous]; namesake != nil {
-		for namesake.Name += "-users"; r[namesake.Name] != nil; {
-			namesake.Name += "-"
-		}
-	}
-}
-
-func (c *converter) convertUser(e *element, r rights, unrestricted bool) {
-	refused := len(c.refusals)
-	name, _ := c.text(e, "username")
-	password, _ := c.exact(e, "password")
-	list, _ := c.text(e, "groups")
-	// If two users have the same name, the last one counts.
-	c.out.Users = slices.DeleteFunc(c.out.Users, func(u user) bool { return u.Name == name })
+// checkAccess refuses a broker that nobody could use, unless the user has to set up its users anyway.
+func (c *converter) checkAccess(a *access, connectors []*connector) {
 	switch {
-	case len(c.refusals) > refused:
-		return
-	case name == "" || password == "":
-		c.skip(e, "a user needs a name and a password")
-		return
-	case name == auth.Anonymous:
-		c.skip(e, "KeelMQ keeps the name anonymous for clients that give none")
-		return
-	case strings.HasPrefix(strings.TrimSpace(password), "ENC("):
-		c.refuse(e, "the password of %.100q is encrypted: give the plain one with --set, or in a copy of the file", name)
-		return
+	case c.findings.guards > 0, len(c.findings.refusals) > 0:
+	case a.authentication != nil && len(a.everyone()) == 0:
+		c.refuse(a.authentication.place(), "it lets nobody in, while KeelMQ without users lets everyone in: add a user")
+	case a.authentication == nil && a.authorization != nil && len(connectors) > 0:
+		c.refuse(a.authorization.place(), "there are no users to have these rights: add a <simpleAuthenticationPlugin>")
 	}
-	hash, err := auth.Hash(password)
-	if err != nil {
-		c.refuse(e, "%.100q: %v", name, err)
-		return
+}
+
+// writeAccess writes the users and their rights. If a setting that may have restricted clients is left out, it lets
+// nobody in without credentials, and grants no right that the file does not list.
+func (c *converter) writeAccess(a *access, connectors []*connector) error {
+	locked := c.findings.guards > 0
+	if a.authentication == nil && a.authorization == nil && !locked {
+		if c.out.Anonymous = slices.ContainsFunc(connectors, func(k *connector) bool { return !k.isLocal() }); c.out.Anonymous {
+			c.mention("other machines need no password, as before")
+		}
+		return nil
 	}
-	u, groups := user{Name: name, PasswordHash: hash}, splitList(list)
-	if unrestricted || len(groups) > 0 {
-		groups = append(groups, anyGroup)
+	if locked && a.guest != nil {
+		a.guest = nil
+		c.mention("clients without credentials are LOCKED OUT until you set anonymous")
 	}
-	for _, name := range groups {
-		// A group without rights is left out.
-		if g := r[name]; g != nil && !slices.Contains(u.Groups, g.Name) {
-			u.Groups = append(u.Groups, g.Name)
+	unlisted := a.rights == nil
+	if unlisted {
+		a.rights = rights{anyGroup: {Name: "everyone"}}
+		if g := a.rights[anyGroup]; !locked {
+			g.Read = []string{everything[0].String(), everything[1].String()}
+			g.Write, g.Admin = g.Read, g.Read
+		} else if len(a.accounts) > 0 {
+			c.mention("the users have NO RIGHTS until you fill in groups")
 		}
 	}
-	c.out.Users = append(c.out.Users, u)
+	if len(a.everyone()) == 0 {
+		// KeelMQ without users lets everyone in.
+		a.accounts = []account{{name: "nobody", password: rand.Text()}}
+		c.mention(`the broker is LOCKED until you replace the user "nobody", whose password is unknown`)
+	}
+	if a.guest != nil {
+		c.out.Anonymous = true
+		c.out.Groups = append(c.out.Groups, a.rights.forGuest(a.guest))
+	}
+	for _, from := range a.accounts {
+		u := user{Name: from.name, CertificateSubject: from.subject}
+		if from.subject != "" {
+			c.mention("a client with a certificate must give no user name, or its own")
+		}
+		if from.password != "" {
+			var err error
+			if u.PasswordHash, err = auth.Hash(from.password); err != nil {
+				return fmt.Errorf("the user %.100q: %w", from.name, err)
+			}
+		}
+		if unlisted {
+			from.groups = []string{anyGroup}
+		}
+		for _, name := range from.groups {
+			// A group without rights is left out.
+			if g := a.rights[name]; g != nil && !slices.Contains(u.Groups, g.Name) {
+				u.Groups = append(u.Groups, g.Name)
+			}
+		}
+		c.out.Users = append(c.out.Users, u)
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.rights)) {
+		c.out.Groups = append(c.out.Groups, a.rights[name])
+	}
+	return nil
 }

@@ -1,79 +1,84 @@
 // Package importconfig turns ActiveMQ Classic's activemq.xml into KeelMQ's configuration.
 //
-// A setting that KeelMQ lacks is left out and listed. A security setting is never left out: either it is carried over
-// or the file is refused. So is any unknown setting that might restrict clients.
+// The import has three steps. First spring.go turns the XML into beans, however the file spells them. Then the
+// converters read what KeelMQ can carry over. Last, class.go looks up all that they have not read in the table of
+// schema.go. A harmless setting is left out. Any other stops the import, unless the user accepts it by name.
 package importconfig
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
-	"regexp"
+	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/config"
 )
 
-// Options supply the values that ActiveMQ gets from outside the XML.
+// Options supply the values that ActiveMQ gets from outside the XML, and the user's decisions.
 type Options struct {
-	// Values fill in ${name} and #{name}. They take precedence over properties files and the environment.
+	// Values fill in ${name} and #{name}, and stand for Java's system properties. They take precedence over
+	// properties files and the environment.
 	Values map[string]string
 	// LookupEnv may be nil.
 	LookupEnv func(string) (string, bool)
+	// Accept names the settings that may be left out although that changes delivery or security.
+	Accept []string
 	// These PEM files take the place of Java's key stores.
 	TLSCert, TLSKey, TLSClientCA string
+	// KeyAlias picks one of several keys in a key store.
+	KeyAlias string
+	// SecretsDir is where the passwords of key stores are written. It is made only if there are some.
+	SecretsDir string
 }
 
 // Result is a converted file.
 type Result struct {
-	// YAML starts with the notes, as comments.
+	// YAML starts with Accepted and Summary, as comments.
 	YAML []byte
-	// Notes say what was left out or changed, one line each, in the order of the file.
-	Notes []string
+	// Summary is one line.
+	Summary string
+	// Accepted and Harmless have a line for each setting that was left out, in the order of the file.
+	Accepted, Harmless []string
 }
 
 // settings is the part of config.Config that is written, as text.
 type settings struct {
 	Name          string          `yaml:"name,omitempty"`
-	OpenWire      string          `yaml:"openwire"`
-	STOMP         string          `yaml:"stomp"`
+	OpenWire      string          `yaml:"openwire,omitempty"`
+	STOMP         string          `yaml:"stomp,omitempty"`
 	WebSocket     string          `yaml:"websocket,omitempty"`
+	HTTP          string          `yaml:"http,omitempty"`
+	TLS           sharedTLS       `yaml:"tls,omitempty"`
+	Listeners     []listener      `yaml:"listeners,omitempty"`
+	UpdateClients bool            `yaml:"update-clients,omitempty"`
 	Memory        string          `yaml:"memory,omitempty"`
 	MaxFrameSize  string          `yaml:"max-frame-size,omitempty"`
 	Limits        limits          `yaml:"limits,omitempty"`
-	TLS           tlsSettings     `yaml:"tls,omitempty"`
+	Scheduling    bool            `yaml:"scheduling"`
+	StampUser     bool            `yaml:"stamp-user,omitempty"`
 	Anonymous     bool            `yaml:"anonymous,omitempty"`
 	Users         []user          `yaml:"users,omitempty"`
 	Groups        []*group        `yaml:"groups,omitempty"`
+	Destinations  []string        `yaml:"destinations,omitempty"`
 	VirtualTopics *[]virtualTopic `yaml:"virtual-topics,omitempty"`
-	Policies      []policy        `yaml:"policies,omitempty"`
-}
-
-type limits struct {
-	Connections int64 `yaml:"connections,omitempty"`
+	Policies      policies        `yaml:"policies,omitempty"`
 }
 
 type converter struct {
-	file    string
-	options Options
-	values  placeholders
-	out     settings
-	grants  int
-
-	notes, refusals []remark
-}
-
-type remark struct {
-	line int
-	text string
+	file     string
+	options  Options
+	values   placeholders
+	secrets  secrets
+	findings findings
+	out      settings
 }
 
 const maxFileBytes = 4 << 20
@@ -92,100 +97,90 @@ func readFile(name string) ([]byte, error) {
 
 // Convert reads an activemq.xml. The result has passed the same checks that the broker makes of its configuration.
 func Convert(file string, options Options) (*Result, error) {
-	data, err := readFile(file)
+	root, broker, err := readBroker(file)
 	if err != nil {
 		return nil, err
 	}
-	document, err := parseXML(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
-	}
-	c := &converter{file: file, options: options}
-	broker, err := c.findBroker(document)
-	if err != nil {
-		return nil, err
-	}
-	c.loadProperties(document)
+	c := &converter{file: file, options: options, secrets: secrets{dir: options.SecretsDir}}
+	c.loadProperties(root)
+	c.checkImports(root)
 	c.out.Name, _ = c.text(broker, "brokerName")
-	c.convertAccess(broker)
-	c.convertConnectors(broker)
-	c.convertLimits(broker)
+	c.out.Scheduling = c.flag(broker, "schedulerSupport", false)
+	c.out.StampUser = c.flag(broker, "populateJMSXUserID", false)
+	broker.find("plugins", "statisticsBrokerPlugin") // KeelMQ always has statistics
+	connectors := c.readConnectors(broker)
+	c.convertMemory(broker)
+	c.convertDestinations(broker)
 	c.convertPolicies(broker)
 	c.convertRedelivery(broker)
 	c.convertVirtualDestinations(broker)
-	c.refuseUnknownGuards(broker)
-	c.listLeftovers(document)
-	if len(c.refusals) > 0 {
-		return nil, c.refusal()
+	access := c.readAccess(broker, connectors)
+	c.convertConnectors(broker, connectors, access.byCertificate)
+	c.classify(root, false)
+	// Only now is it known whether anything that restricts clients is left out.
+	c.checkAccess(access, connectors)
+	if err := c.verdict(); err != nil {
+		return nil, err
+	}
+	if err := c.writeAccess(access, connectors); err != nil {
+		return nil, err
 	}
 	return c.result()
 }
 
-func (c *converter) findBroker(document *element) (*element, error) {
-	brokers := document.find("broker", "beans")
-	switch {
+func readBroker(file string) (root, broker *bean, err error) {
+	data, err := readFile(file)
+	if err != nil {
+		return nil, nil, err
+	}
+	document, err := parseXML(data)
+	if err == nil {
+		root, err = readBeans(document)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", file, err)
+	}
+	switch brokers := root.find(topLevel, "broker", "brokerService"); {
 	case len(document.children) == 0:
-		return nil, fmt.Errorf("%s is empty, or is not XML: give ActiveMQ's conf/activemq.xml", c.file)
+		return nil, nil, fmt.Errorf("%s is empty, or is not XML: give ActiveMQ's conf/activemq.xml", file)
 	case len(brokers) > 1:
-		return nil, fmt.Errorf("%s:%d: <broker>: this is a second broker: give each a file of its own", c.file, brokers[1].line)
-	case len(brokers) == 0 || len(brokers[0].find("server")) > 0:
-		return nil, fmt.Errorf("%s has no <broker> of ActiveMQ Classic: give its conf/activemq.xml (Artemis's files cannot be imported)", c.file)
+		return nil, nil, fmt.Errorf("%s:%d: this is a second broker: give each a file of its own", file, brokers[1].line)
+	case len(brokers) == 0 || brokers[0].property("server") != nil:
+		return nil, nil, fmt.Errorf("%s has no <broker> of ActiveMQ Classic: give its conf/activemq.xml (Artemis's files cannot be imported)", file)
+	default:
+		return root, brokers[0], nil
 	}
-	return brokers[0], nil
 }
 
-func newRemark(e *element, format string, args ...any) remark {
-	// A note becomes a YAML comment, so text from the XML must not be able to end the line.
-	return remark{e.line, strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return ' '
+// checkImports classifies the files that the XML includes. None of them is read.
+func (c *converter) checkImports(root *bean) {
+	for _, b := range root.find(topLevel, "import") {
+		resource, _ := b.raw("resource")
+		if name := resource[strings.LastIndexAny(resource, "/:")+1:]; strings.HasPrefix(name, "jetty") {
+			c.harmless(b.place(), "the console is on the http listener, at %s, with the broker's users and rights", consoleAddress)
+		} else {
+			c.change(b.place(), "%.100q is not read, so any routes or other beans in it will not run", name)
 		}
-		return r
-	}, "<"+e.name+">: "+fmt.Sprintf(format, args...))}
-}
-
-func (c *converter) note(e *element, format string, args ...any) {
-	c.notes = append(c.notes, newRemark(e, format, args...))
-}
-
-// skip leaves an element out, and says why.
-func (c *converter) skip(e *element, format string, args ...any) {
-	e.dismiss()
-	c.note(e, "left out: "+format, args...)
-}
-
-func (c *converter) refuse(e *element, format string, args ...any) {
-	c.refusals = append(c.refusals, newRemark(e, format, args...))
-}
-
-func inOrder(remarks []remark) []remark {
-	slices.SortStableFunc(remarks, func(a, b remark) int { return cmp.Compare(a.line, b.line) })
-	return slices.Compact(remarks)
-}
-
-const maxRefusalsShown = 10
-
-func (c *converter) refusal() error {
-	var errs []error
-	refusals := inOrder(c.refusals)
-	for _, r := range refusals[:min(len(refusals), maxRefusalsShown)] {
-		errs = append(errs, fmt.Errorf("%s:%d: %s", c.file, r.line, r.text))
 	}
-	if more := len(refusals) - maxRefusalsShown; more > 0 {
-		errs = append(errs, fmt.Errorf("and %d more", more))
-	}
-	return errors.Join(errs...)
 }
 
 func (c *converter) result() (*Result, error) {
-	result, out := &Result{}, bytes.NewBufferString("# Converted from ActiveMQ's configuration by keelmq import-config.\n")
-	if len(c.notes) > 0 {
-		out.WriteString("#\n# What was left out or changed:\n")
+	result := &Result{Accepted: c.describe(c.findings.changes), Harmless: c.describe(c.findings.harmless)}
+	clauses := slices.Clone(c.findings.summary)
+	if n := len(result.Accepted); n > 0 {
+		clauses = append(clauses, fmt.Sprintf("%d accepted", n))
 	}
-	for _, n := range inOrder(c.notes) {
-		text := fmt.Sprintf("line %d: %s", n.line, n.text)
-		result.Notes = append(result.Notes, text)
-		fmt.Fprintf(out, "#   %s\n", text)
+	if n := len(result.Harmless); n > 0 {
+		clauses = append(clauses, fmt.Sprintf("%d harmless left out (--verbose lists them)", n))
+	}
+	if len(clauses) == 0 {
+		clauses = []string{"every setting is carried over"}
+	}
+	result.Summary = oneLine("Imported " + filepath.Base(c.file) + ": " + strings.Join(clauses, "; ") + ".")
+
+	out := bytes.NewBufferString("# " + result.Summary + "\n")
+	for _, line := range result.Accepted {
+		fmt.Fprintf(out, "# Accepted: %s\n", line)
 	}
 	out.WriteByte('\n')
 	encoder := yaml.NewEncoder(out)
@@ -194,76 +189,38 @@ func (c *converter) result() (*Result, error) {
 		return nil, err
 	}
 	result.YAML = out.Bytes()
-	trial := config.Default()
-	err := trial.Read("the converted file", result.YAML)
-	if err == nil {
-		err = trial.Check()
+	if err := c.secrets.write(); err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot save a key store's password: %w: name another directory with --secrets-dir", err), c.secrets.remove())
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%s asks for what KeelMQ would refuse: %w", c.file, err)
+	if err := tryOut(result.YAML); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s asks for what KeelMQ would refuse: %w", c.file, err), c.secrets.remove())
 	}
 	return result, nil
 }
 
-// exact returns a setting with its placeholders filled in. If they cannot be, the file is refused.
-func (c *converter) exact(e *element, name string) (string, bool) {
-	raw, ok := e.raw(name)
-	if !ok {
-		return "", false
+// tryOut does what a broker does with its configuration before it opens its ports.
+func tryOut(text []byte) error {
+	trial := config.Default()
+	if err := trial.Read("the converted file", text); err != nil {
+		return err
 	}
-	value, err := c.expand(e, raw, 0)
-	if err != nil {
-		c.refuse(e, "%s: %v", name, err)
+	if err := trial.Check(); err != nil {
+		return err
 	}
-	return value, err == nil
-}
-
-// text is like exact, but trims the space around the value.
-func (c *converter) text(e *element, name string) (string, bool) {
-	value, ok := c.exact(e, name)
-	return strings.TrimSpace(value), ok
-}
-
-func (c *converter) flag(e *element, name string, fallback bool) bool {
-	value := config.Bool(fallback)
-	if text, ok := c.text(e, name); ok {
-		if err := value.UnmarshalText([]byte(text)); err != nil {
-			c.refuse(e, "%s: %v", name, err)
-		}
-	}
-	return bool(value)
-}
-
-func (c *converter) number(e *element, name string, fallback int64) int64 {
-	text, ok := c.text(e, name)
-	if !ok {
-		return fallback
-	}
-	n, err := strconv.ParseInt(text, 10, 64)
-	if err != nil {
-		c.refuse(e, "%s: %.40q is not a whole number", name, text)
-	}
-	return n
-}
-
-var guardName = regexp.MustCompile(`(?i)authenticat|authoriz|allowlist|denylist|^plugins$`)
-
-// refuseUnknownGuards refuses any unused element or attribute that might restrict clients, wherever it is in the
-// file.
-func (c *converter) refuseUnknownGuards(broker *element) {
-	broker.walk(func(e *element) bool {
-		if !e.used && guardName.MatchString(e.name) {
-			c.refuse(e, wouldOpen)
-			return false
-		}
-		for _, a := range e.attributes {
-			// This one only says what goes into JMSXUserID.
-			if !a.used && guardName.MatchString(a.name) && !strings.HasPrefix(a.name, "useAuthenticatedPrincipal") {
-				c.refuse(e, "%s: %s", a.name, wouldOpen)
+	for _, l := range trial.AllListeners() {
+		if l.TLS != nil {
+			if _, err := auth.LoadTLS(l.TLS.Files(), slog.New(slog.DiscardHandler)); err != nil {
+				return err
 			}
 		}
-		return true
-	})
+	}
+	return nil
 }
 
-const wouldOpen = "this may restrict clients, and KeelMQ cannot do the same, so leaving it out could open the broker"
+// absolute makes a path absolute, so that it stays right wherever the converted file is saved.
+func absolute(name string) string {
+	if full, err := filepath.Abs(name); err == nil && name != "" {
+		return full
+	}
+	return name
+}

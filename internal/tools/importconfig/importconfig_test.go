@@ -1,27 +1,24 @@
 package importconfig
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
+	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/server"
 )
 
 const fixture = "testdata/activemq.xml"
@@ -33,13 +30,16 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func write(t *testing.T, text string) string {
+// write saves an activemq.xml, and beside it the files that follow as pairs of a name and a text.
+func write(t *testing.T, text string, others ...string) string {
 	t.Helper()
-	file := filepath.Join(t.TempDir(), "activemq.xml")
-	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
+	dir := t.TempDir()
+	for pair := range slices.Chunk(append(others, "activemq.xml", text), 2) {
+		if err := os.WriteFile(filepath.Join(dir, pair[0]), []byte(pair[1]), 0o600); err != nil {
+			t.Fatal(err)
+		}
 	}
-	return file
+	return filepath.Join(dir, "activemq.xml")
 }
 
 func connectors(uris ...string) (text string) {
@@ -57,219 +57,232 @@ func brokerXML(parts string) string {
 	return "<beans><broker>" + parts + "</broker></beans>"
 }
 
-// load converts a file, and reads the result as the broker does.
-func load(t *testing.T, file string, options Options) (*config.Config, string) {
+func brokerWith(attributes, parts string) string {
+	return strings.Replace(brokerXML(parts), "<broker>", "<broker "+attributes+">", 1)
+}
+
+func plugins(text string) string { return brokerXML("<plugins>" + text + "</plugins>") }
+
+func entries(text string) string {
+	return "<destinationPolicy><policyMap><policyEntries>" + text + "</policyEntries></policyMap></destinationPolicy>"
+}
+
+func virtual(interceptors ...string) (text string) {
+	for _, list := range interceptors {
+		text += "<virtualDestinationInterceptor><virtualDestinations>" + list + "</virtualDestinations></virtualDestinationInterceptor>"
+	}
+	return "<destinationInterceptors>" + text + "</destinationInterceptors>"
+}
+
+func destination(text string) model.Destination { return model.ParseDestination(text, model.Queue) }
+
+// load converts a file, starts a broker on the result, and returns the result as the broker reads it.
+func load(t *testing.T, file string, options Options) (*config.Config, *Result) {
 	t.Helper()
 	result, err := Convert(file, options)
 	if err != nil {
-		t.Fatal(err)
+		t.Fatal(explain(err))
 	}
 	cfg := config.Default()
 	if err := cfg.Read("keelmq.yaml", result.YAML); err != nil {
 		t.Fatal(err)
 	}
-	return cfg, strings.Join(result.Notes, "\n")
+	start(t, result.YAML)
+	return cfg, result
 }
 
-func expectNotes(t *testing.T, notes string, wanted ...string) {
+// start starts and stops a broker, with every address replaced by a free port on loopback.
+func start(t *testing.T, text []byte) {
+	t.Helper()
+	var document yaml.Node
+	if err := yaml.Unmarshal(text, &document); err != nil {
+		t.Fatal(err)
+	}
+	var replace func(*yaml.Node)
+	replace = func(n *yaml.Node) {
+		for i, child := range n.Content {
+			if n.Kind == yaml.MappingNode && i%2 == 1 && slices.Contains([]string{"openwire", "stomp", "websocket", "http", "address"}, n.Content[i-1].Value) {
+				if _, _, err := net.SplitHostPort(child.Value); err == nil {
+					child.SetString("127.0.0.1:0")
+				}
+			}
+			replace(child)
+		}
+	}
+	replace(&document)
+	dir := filepath.Dir(write(t, "", "keelmq.yaml", string(must(yaml.Marshal(&document)))))
+	broker, err := server.Start(t.Context(), server.Config{
+		DataDir: filepath.Join(dir, "data"), ConfigFile: filepath.Join(dir, "keelmq.yaml"), OpenWire: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler),
+	})
+	if err == nil {
+		err = broker.Close()
+	}
+	if err != nil {
+		t.Fatalf("%v:\n%s", err, text)
+	}
+}
+
+// explain returns all that the command prints for an error.
+func explain(err error) string {
+	if stopped, ok := errors.AsType[*Stopped](err); ok {
+		return strings.Join(stopped.Reasons, "\n") + "\n" + err.Error()
+	}
+	return fmt.Sprint(err)
+}
+
+func expectText(t *testing.T, text string, wanted ...string) {
 	t.Helper()
 	for _, want := range wanted {
-		if !strings.Contains(notes, want) {
-			t.Errorf("the notes lack %q:\n%s", want, notes)
+		if !strings.Contains(text, want) {
+			t.Errorf("%q is missing from:\n%s", want, text)
 		}
 	}
 }
 
-func destination(text string) model.Destination { return model.ParseDestination(text, model.Queue) }
+// accept expects the import to stop for exactly these names, and then loads the file with them accepted.
+func accept(t *testing.T, file string, names ...string) (*config.Config, *Result) {
+	t.Helper()
+	_, err := Convert(file, Options{})
+	if stopped, ok := errors.AsType[*Stopped](err); !ok || stopped.refused || !slices.Equal(stopped.Accept, slices.Sorted(slices.Values(names))) {
+		t.Fatalf("want a stop for %v, got:\n%s", names, explain(err))
+	}
+	return load(t, file, Options{Accept: names})
+}
 
-func TestEachDestinationGetsOnlyTheEntryThatActiveMQChose(t *testing.T) {
-	cfg, _ := load(t, fixture, Options{})
-	retries := model.RedeliveryPolicy{Max: 4, Delay: 500 * time.Millisecond, MaxDelay: time.Minute, Multiplier: 2}
-	for name, change := range map[string]func(*model.Policy){
-		"other": func(p *model.Policy) {
-			p.PriorityOrder, p.RemoveIdleAfter, p.DeadLetter.Prefix, p.DeadLetter.DiscardExpired = true, time.Minute, "DLQ.", true
-		},
-		"orders.eu":     func(p *model.Policy) { p.StrictPrefetch, p.Redelivery = true, retries },
-		"audit.old":     func(p *model.Policy) { p.DeadLetter.Queue, p.DeadLetter.NonPersistent = "audit.failed", true },
-		"topic://other": func(p *model.Policy) { p.RemoveAbandonedAfter = 24 * time.Hour },
-		"topic://prices.eu": func(p *model.Policy) {
-			p.RemoveAbandonedAfter, p.RetainLast, p.AlwaysRetroactive, p.DeadLetter.Discard = 24*time.Hour, true, true, true
-		},
+func TestAFileLikeTheStockOneGetsOneLine(t *testing.T) {
+	const limits = "?maximumConnections=1000&amp;wireFormat.maxFrameSize=104857600"
+	_, result := load(t, write(t, `<beans><broker dataDirectory="${activemq.data}">`+
+		entries(`<policyEntry topic=">"><pendingMessageLimitStrategy><constantPendingMessageLimitStrategy limit="1000"/></pendingMessageLimitStrategy></policyEntry>`)+
+		`<persistenceAdapter><kahaDB directory="${activemq.data}/kahadb"/></persistenceAdapter>`+
+		connectors("tcp://0.0.0.0:61616"+limits, "amqp://0.0.0.0:5672"+limits, "mqtt://0.0.0.0:1883"+limits)+
+		`</broker><import resource="jetty.xml"/></beans>`), Options{})
+	const want = "Imported activemq.xml: no AMQP or MQTT yet; a slow subscriber keeps 256 MiB, not 1,000 messages; " +
+		"other machines need no password, as before; 3 harmless left out (--verbose lists them)."
+	if result.Summary != want || len(result.Accepted) > 0 {
+		t.Errorf("got %q and %q", result.Summary, result.Accepted)
+	}
+}
+
+func TestEveryChangeIsListedAtOnceAndNeedsItsOwnName(t *testing.T) {
+	file := write(t, brokerWith(`persistent="false" deleteAllMessagesOnStartup="true" useMirroredQueues="no" useJmx="${unset}"`, `
+		<novelty secret="hunter2"/>
+		<networkConnectors><networkConnector password="hunter2"/>
+			<networkConnector/></networkConnectors>`+
+		entries(`<policyEntry queue="a" strictOrderDispatch="true" maxDestinations="-1"/><policyEntry topic="a" strictOrderDispatch="true"/>`)+
+		connectors("tcp://localhost:1?soTimeout=1&amp;a%0Aanonymous:%20x=1", "amqp://localhost:5673", "auto://localhost:2")))
+	names := []string{"persistent", "deleteAllMessagesOnStartup", "novelty", "networkConnector", "strictOrderDispatch", "a_anonymous__x", "amqp", "auto"}
+	_, result := accept(t, file, names...)
+	expectText(t, string(result.YAML), "# Accepted: "+file+":3: networkConnector (2 times): KeelMQ joins no network")
+	expectText(t, strings.Join(result.Harmless, "\n"), "useMirroredQueues in <broker>: KeelMQ behaves as this value asks", "soTimeout in <uri>", "useJmx")
+	if len(result.Accepted) != len(names) || strings.Contains(string(result.YAML), "hunter2") {
+		t.Errorf("got\n%s", result.YAML)
+	}
+	_, err := Convert(file, Options{Accept: names[1:]})
+	if got := explain(err); strings.Count(got, "\n") != 1 || !strings.HasSuffix(got, "--accept persistent") {
+		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestAValueThatCannotBeCarriedOverStopsTheImport(t *testing.T) {
+	dead := func(strategy string) string {
+		return brokerXML(entries(`<policyEntry queue="a"><deadLetterStrategy>` + strategy + `</deadLetterStrategy></policyEntry>`))
+	}
+	topic := func(parts string) string {
+		return brokerXML(entries(`<policyEntry topic="a">` + parts + `</policyEntry>`))
+	}
+	for name, text := range map[string]string{
+		"queueSuffix":                         dead(`<individualDeadLetterStrategy queueSuffix=".dead" topicSuffix=".dead"/>`),
+		"queuePrefix":                         dead(`<individualDeadLetterStrategy queuePrefix=""/>`),
+		"useQueueForQueueMessages":            dead(`<individualDeadLetterStrategy useQueueForQueueMessages="false"/>`),
+		"deadLetterQueue":                     dead(`<sharedDeadLetterStrategy><deadLetterQueue><topic physicalName="t"/></deadLetterQueue></sharedDeadLetterStrategy>`),
+		"Mine":                                dead(`<bean class="com.example.Mine"/>`),
+		"PolicyEntry":                         brokerXML(entries(`<bean class="com.example.PolicyEntry"/>`)),
+		"maxSlowCount":                        topic(`<slowConsumerStrategy><abortSlowConsumerStrategy maxSlowCount="3"/></slowConsumerStrategy>`),
+		"priorityDispatchPolicy":              topic(`<dispatchPolicy><priorityDispatchPolicy/></dispatchPolicy>`),
+		"constantPendingMessageLimitStrategy": topic(`<pendingMessageLimitStrategy><constantPendingMessageLimitStrategy limit="10"/></pendingMessageLimitStrategy>`),
+		"prioritizedMessages":                 brokerXML(entries(`<policyEntry queue="a" prioritizedMessages="true"><prioritizedMessages>false</prioritizedMessages></policyEntry>`)),
+		"policyEntry":                         brokerXML(entries(`<policyEntry queue="a" prioritizedMessages="true"/><policyEntry queue="a"/>`)),
+		"tempQueue":                           brokerXML(entries(`<policyEntry tempQueue="true" queuePrefetch="1"/><policyEntry tempTopic="true" memoryLimit="1mb"/>`)),
+		"queue":                               brokerXML(entries(`<policyEntry queue="orders*" prioritizedMessages="true"/>`)),
+		"postfix":                             brokerXML(virtual(`<virtualTopic postfix=".x"/>`)),
+		"prefix":                              brokerXML(virtual(`<virtualTopic prefix="All."/>`)),
+		"dropOnly":                            plugins(`<discardingDLQBrokerPlugin dropAll="false" dropOnly="a.*" dropTemporaryQueues="false" dropTemporaryTopics="false"/>`),
+		"locker":                              brokerXML(`<persistenceAdapter><kahaDB><locker><shared-file-locker/></locker></kahaDB></persistenceAdapter>`),
+		"destinationPolicy":                   brokerWith(`destinationPolicy="#elsewhere"`, ""),
+		"mqtt":                                brokerXML(connectors("mqtt://0.0.0.0:1883")),
+		"import":                              `<beans><broker/><import resource="camel.xml"/></beans>`,
+		"camelContext":                        `<beans><broker/><camelContext><route/></camelContext></beans>`,
+		"profile":                             `<beans><beans profile="test"><broker/></beans></beans>`,
 	} {
-		want := model.DefaultPolicy()
-		want.FullTimeout = 3 * time.Second
-		change(&want)
-		if got := cfg.Broker().Policy(destination(name)); !reflect.DeepEqual(got, want) {
-			t.Errorf("%s:\n got %+v\nwant %+v", name, got, want)
-		}
+		t.Run(name, func(t *testing.T) { accept(t, write(t, text), name) })
 	}
-	in := cfg.Broker().Policy(destination("orders.in"))
-	if !in.KeepCopy || len(in.Forward) != 2 || in.Forward[0].To != destination("topic://orders.seen") || in.Forward[1].Selector.String() != "amount > 100" {
-		t.Errorf("orders.in has %+v", in)
-	}
-	if got, want := cfg.Broker().VirtualTopics, []model.VirtualTopic{{Topics: "events.>", QueuePrefix: "Team.*."}}; !slices.Equal(got, want) {
-		t.Errorf("the virtual topics are %v", got)
-	}
-}
-
-func TestDefaultEntryYieldsToEveryOther(t *testing.T) {
-	cfg, notes := load(t, write(t, brokerXML(`<destinationPolicy><policyMap>
-		<policyEntry queue="*.eu" usePrefetchExtension="false"/>
-		<policyEntry queue="orders.*"/>
-		<defaultEntry><policyEntry prioritizedMessages="true"/></defaultEntry></policyMap></destinationPolicy>`)), Options{})
-	for name, want := range map[string][2]bool{"x": {true, false}, "topic://x": {true, false}, "x.eu": {false, true}, "orders.eu": {false, false}} {
-		if p := cfg.Broker().Policy(destination(name)); [2]bool{p.PriorityOrder, p.StrictPrefetch} != want {
-			t.Errorf("%s has %+v", name, p)
-		}
-	}
-	expectNotes(t, notes, "line 3: <policyEntry>: some names match both this entry and the one on line 2")
-}
-
-func TestOverlapAgreesWithMatching(t *testing.T) {
-	patterns := []string{">", "*", "a", "b", "a.>", "a.*", "a.b", "*.b", "*.a", "*.*.>", "a.b.>", "b.*.a"}
-	var names []string
-	for _, x := range []string{"a", "b"} {
-		names = append(names, x, x+".a", x+".b", x+".a.a", x+".b.a")
-	}
-	for _, a := range patterns {
-		for _, b := range patterns {
-			if want := slices.ContainsFunc(names, func(n string) bool { return model.Match(a, n) && model.Match(b, n) }); overlap(a, b) != want {
-				t.Errorf("overlap(%q, %q) is not %v", a, b, want)
-			}
-		}
-	}
-}
-
-func TestUsersKeepTheirPasswordsAndGainNoRights(t *testing.T) {
-	cfg, _ := load(t, fixture, Options{})
-	accounts := cfg.Accounts()
-	login := auth.Login{User: "shop", Password: "café 42", Address: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}
-	if user, err := accounts.Authenticate(t.Context(), login); user != "shop" {
-		t.Errorf("logged in as %q: %v", user, err)
-	}
-	for _, c := range []struct {
-		user   string
-		action model.Action
-		name   string
-		want   bool
-	}{
-		{"shop", model.Write, "orders.eu", true},
-		{"shop", model.Read, "orders.eu", false},
-		{"shop", model.Write, "topic://orders.eu", false},
-		{"shop", model.Read, "topic://ActiveMQ.Advisory.Queue", true},
-		{"anonymous", model.Read, "topic://ActiveMQ.Advisory.Queue", true},
-		{"anonymous", model.Read, "topic://prices.eu", true},
-		{"anonymous", model.Write, "orders.eu", false},
-		// The group that ActiveMQ calls anonymous is not the one of its anonymous clients.
-		{"shop", model.Write, "tips", true},
-		{"anonymous", model.Write, "tips", false},
-	} {
-		if accounts.Allows(c.user, c.action, destination(c.name)) != c.want {
-			t.Errorf("whether %s may %s %s is not %v", c.user, c.action, c.name, c.want)
-		}
-	}
-}
-
-func users(password string) string {
-	return `<simpleAuthenticationPlugin><users><authenticationUser username="u" password="` + password + `" groups=""/></users></simpleAuthenticationPlugin>`
-}
-
-func plugins(text string) string { return brokerXML("<plugins>" + text + "</plugins>") }
-
-func TestUsersWithoutAuthorizationMayDoEverythingAndStrangersNothing(t *testing.T) {
-	cfg, _ := load(t, write(t, brokerXML(`<property name="plugins"><list>`+users("p")+`</list></property>`+connectors("tcp://0.0.0.0:1"))), Options{})
-	if accounts := cfg.Accounts(); bool(cfg.Anonymous) || !accounts.Allows("u", model.Admin, destination("topic://>")) {
-		t.Errorf("got %+v", cfg)
-	}
-}
-
-func TestConnectorsAndWhatIsLeftOut(t *testing.T) {
-	cfg, notes := load(t, fixture, Options{})
-	if cfg.Name != "café" || cfg.STOMP != "127.0.0.1:0" || cfg.WebSocket != "" ||
-		cfg.Limits.Connections != 500 || cfg.MaxFrameSize != 10<<20 || cfg.Memory != 1<<30 {
-		t.Errorf("got %+v", cfg)
-	}
-	expectNotes(t, notes, "line 10: <broker>: dataDirectory is left out", "memoryLimit is left out", "<persistenceAdapter>: left out",
-		"<storeUsage>: left out", `no "mqtt" transport`, "maxFrameSize is now 10MiB")
-
-	cfg, notes = load(t, write(t, brokerXML(`<novelty secret="hunter2"/><networkConnectors><networkConnector password="hunter2"/></networkConnectors>`+
-		connectors("tcp://localhost:1", " nio://[::]:2?soTimeout=1&amp;a%0Aanonymous:%20x=1 "))), Options{})
-	if cfg.OpenWire != "[::]:2" || cfg.STOMP != config.Off || !bool(cfg.Anonymous) || strings.Contains(notes, "hunter2") {
-		t.Errorf("got %+v and\n%s", cfg, notes)
-	}
-	expectNotes(t, notes, "<novelty>: left out", "NO MESSAGES WILL PASS", "one openwire listener", `"soTimeout" is left out`, "anonymous is true")
-}
-
-func certificate(t *testing.T) string {
-	public, private, _ := ed25519.GenerateKey(nil)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour)}
-	return write(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, template, template, public, private))}))+
-		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(private))})))
-}
-
-func TestStrictestConnectorKeepsItsTLS(t *testing.T) {
-	pemFile := certificate(t)
-	file := write(t, brokerXML(connectors("tcp://0.0.0.0:1", "ssl://0.0.0.0:2?transport.needClientAuth=true", "nio+ssl://0.0.0.0:3", "stomp://localhost:4", "wss://0.0.0.0:5")))
-	for want, options := range map[string]Options{"--tls-cert": {}, "--tls-client-ca": {TLSCert: pemFile}, "tls.cert": {TLSCert: file + "x", TLSClientCA: pemFile}} {
-		if _, err := Convert(file, options); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
-	cfg, notes := load(t, file, Options{TLSCert: pemFile, TLSClientCA: pemFile})
-	if tls := cfg.TLS; cfg.OpenWire != "0.0.0.0:2" || !tls.Covers("openwire") || !tls.Covers("websocket") || tls.Covers("stomp") || tls.ClientCA == "" || bool(tls.ClientOptional) {
-		t.Errorf("got %+v", cfg)
-	}
-	expectNotes(t, notes, "its clients now need a certificate")
 }
 
 func TestRefusalNamesTheElementAndTheReason(t *testing.T) {
-	rights := func(text string) string {
-		return plugins(users("p") + "<authorizationPlugin><map>" + text + "</map></authorizationPlugin>")
-	}
-	virtual := func(text string) string {
-		return brokerXML("<destinationInterceptors><virtualDestinationInterceptor><virtualDestinations>" + text +
-			"</virtualDestinations></virtualDestinationInterceptor></destinationInterceptors>")
-	}
 	missingFile := `<beans><property-placeholder location="file:${activemq.conf}/gone.properties"/>`
+	bomb := `<beans><broker plugins="#l0"/>`
+	for i := range 30 {
+		bomb += fmt.Sprintf(`<list id="l%d"><ref bean="l%d"/><ref bean="l%[2]d"/></list>`, i, i+1)
+	}
 	for _, c := range [][2]string{
-		{plugins(`<jaasAuthenticationPlugin configuration="activemq"/>`), ":1: <jaasAuthenticationPlugin>: KeelMQ has no JAAS"},
-		{plugins(`<bean class="com.example.Gate"/>`), "<bean>: this may restrict clients"},
-		{plugins(`<list><ref bean="gate"/></list>`), "<ref>: this may restrict clients"},
-		{brokerXML(`<property name="plugins" ref="gates"/>`), "<plugins>: a reference is not followed"},
-		{brokerXML(`<property name="plugins" value="#gates"/>`), "<plugins>: a reference is not followed"},
-		{strings.Replace(brokerXML(""), "<broker>", `<broker plugins="#gates">`, 1), "<broker>: plugins: this may restrict"},
-		{brokerXML(`<messageAuthorizationPolicy><bean/></messageAuthorizationPolicy>`), "<messageAuthorizationPolicy>: this may restrict"},
-		{brokerXML("<Plugins>" + users("p") + "</Plugins>"), "<Plugins>: this may restrict"},
-		{brokerXML(users("p") + `<extras>` + users("p") + `</extras>`), "<simpleAuthenticationPlugin>: this may restrict"},
+		{plugins(`<jaasAuthenticationPlugin configuration="activemq"/>`), ":1: jaasAuthenticationPlugin: cannot read JAAS's configuration"},
 		{plugins(`<simpleAuthenticationPlugin/>`), "it lets nobody in"},
 		{plugins(users("")), "it lets nobody in"},
 		{plugins(users("p") + users("q")), "two of these"},
 		{plugins(`<simpleAuthenticationPlugin anonymousAccessAllowed="perhaps"/>`), "neither true nor false"},
 		{plugins(`<authorizationPlugin/>`), "there are no users to have these rights"},
-		{rights(`<cachedLDAPAuthorizationMap/>`), "<cachedLDAPAuthorizationMap>: only <authenticationUser> and <authorizationEntry>"},
-		{rights(`<authorizationMap><authorizationEntry queue="a" read="g" groupClass="x.User"/></authorizationMap>`), "groupClass: this may restrict"},
-		{rights(`<authorizationMap><authorizationEntry read="g"/></authorizationMap>`), "either a queue or a topic"},
+		{plugins(users("p") + authorization(`<authorizationEntry read="g"/>`)), "either a queue or a topic"},
 		{plugins(users("ENC(abc)")), "is encrypted"},
-		{plugins(users("${secret}")), "password: ${secret} has no value here: give it with --set secret=VALUE"},
+		{plugins(users("#secret")), "password in <authenticationUser>: it refers to a bean that is not in this file"},
+		{plugins(users("${secret}")), "${secret} has no value here: give it with --set secret=VALUE"},
 		{strings.Replace(plugins(users("${secret:weak}")), "<beans>", missingFile, 1), "gone.properties cannot be read: give it with --set secret=VALUE"},
 		{brokerXML(connectors("tcp://0.0.0.0:#{app.port}")), `--set "app.port=VALUE"`},
-		{brokerXML(connectors("tcp://0.0.0.0")), "uri must have the form"},
+		{brokerXML(connectors("tcp://0.0.0.0")), "it must have the form"},
 		{brokerXML(connectors("tcp://0.0.0.0:1?maximumConnections=many")), "not a whole number"},
-		{brokerXML(connectors("mqtt+ssl://0.0.0.0:1")), "no client could connect"},
-		{virtual(`<virtualTopic postfix=".x"/>`), "no postfix"},
-		{virtual(`<compositeTopic name="t"><forwardTo><filteredDestination queue="q" selector="XPATH '/a'"/></forwardTo></compositeTopic>`), "<filteredDestination>: selector:"},
-		{"<beans><broker/>\n<broker/></beans>", ":2: <broker>: this is a second broker"},
+		{brokerXML(connectors("tcp://0.0.0.0:1", "stomp://localhost:1")), "an earlier connector has the same port"},
+		{brokerXML(virtual(`<compositeQueue name="a"/>`)), "it needs a name, and a <queue>"},
+		{brokerXML(entries(`<policyEntry queue="a" queuePrefetch="9999999999"/>`)), "asks for what KeelMQ would refuse"},
+		{brokerXML(entries(strings.Repeat(`<policyEntry queue="a"/>`, maxPatterns+1))), "at most 5000 patterns"},
+		{"<beans><broker/>\n<broker/></beans>", ":2: this is a second broker"},
 		{"\n", "is empty, or is not XML"},
 		{"<configuration><core/></configuration>", "has no <broker>"},
+		{`<broker><server configuration="broker.xml"/></broker>`, "Artemis"},
 		{"<beans>\n<broker a='x&y'/></beans>", "line 2"},
 		{"<broker a='1' a='2'/>", "has a twice"},
+		{bomb + "</beans>", "its references make more than"},
 		{strings.Repeat("<a>", 200), "nested over 100 deep"},
 		{strings.Repeat(" ", maxFileBytes+1), "larger than 4MiB"},
 	} {
-		if _, err := Convert(write(t, c[0]), Options{}); err == nil || !strings.Contains(err.Error(), c[1]) {
-			t.Errorf("%.300s:\n got %v\nwant %s", c[0], err, c[1])
+		if _, err := Convert(write(t, c[0]), Options{}); !strings.Contains(explain(err), c[1]) {
+			t.Errorf("%.300s:\n got %s\nwant %s", c[0], explain(err), c[1])
 		}
 	}
+}
+
+func TestSpringsSpellingGivesTheSameResult(t *testing.T) {
+	_, short := load(t, write(t, brokerWith(`brokerName="b" schedulerSupport="true"`, `<destinations><queue physicalName="q"/></destinations>`+
+		entries(`<policyEntry queue="a.>" queuePrefetch="1"><deadLetterStrategy><discarding/></deadLetterStrategy></policyEntry>`)+
+		`<plugins><forcePersistencyModeBrokerPlugin persistenceFlag="true"/></plugins>`)), Options{})
+	_, long := load(t, write(t, `<beans xmlns:p="http://www.springframework.org/schema/p">
+		<bean id="name" class="java.lang.String"><constructor-arg value="b"/></bean>
+		<bean id="drop" class="org.apache.activemq.broker.region.policy.DiscardingDeadLetterStrategy"/>
+		<list id="all"><forcePersistencyModeBrokerPlugin><persistenceFlag>true</persistenceFlag></forcePersistencyModeBrokerPlugin></list>
+		<policyMap id="policies" policyEntries="#entry"/>
+		<bean id="entry" class="org.apache.activemq.broker.region.policy.PolicyEntry" p:queuePrefetch="1" p:deadLetterStrategy-ref="drop">
+			<property name="destination"><bean class="org.apache.activemq.command.ActiveMQQueue"><constructor-arg value="a.>"/></bean></property>
+		</bean>
+		<bean class="org.apache.activemq.broker.BrokerService" init-method="start">
+			<property name="brokerName" ref="name"/>
+			<property name="schedulerSupport"><value>true</value></property>
+			<property name="destinationPolicy"><ref bean="policies"/></property>
+			<property name="plugins" ref="all"/>
+			<property name="destinations"><array><queue name="q"/></array></property>
+			<property name="transportConnectorURIs"><list><value>tcp://127.0.0.1:61616</value></list></property>
+		</bean></beans>`), Options{})
+	if string(short.YAML) != string(long.YAML) {
+		t.Errorf("got\n%s\nwant\n%s", long.YAML, short.YAML)
+	}
+	expectText(t, string(long.YAML), "name: b", "scheduling: true", "queue://q", "prefetch: 1", "discard: true", "persistence: always")
 }
 
 func TestPlaceholdersComeFromFlagsThenFilesThenTheEnvironment(t *testing.T) {
@@ -283,16 +296,16 @@ func TestPlaceholdersComeFromFlagsThenFilesThenTheEnvironment(t *testing.T) {
 	if err := os.WriteFile(properties, []byte("a=file\r\nb=file\r\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	cfg, notes := load(t, file, options)
+	cfg, result := load(t, file, options)
 	if cfg.Name != "flag-file-env-flag-spring" {
 		t.Errorf("the name is %s", cfg.Name)
 	}
-	expectNotes(t, notes, "${d} took its default")
+	expectText(t, result.Summary, "${d} took its default")
 
 	if err := os.WriteFile(properties, []byte("b=${b}${b}"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Convert(file, options); err == nil || !strings.Contains(err.Error(), "without end") {
+	if _, err := Convert(file, options); !strings.Contains(explain(err), "without end") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -320,9 +333,9 @@ func TestFileIsReadHoweverItWasSaved(t *testing.T) {
 	for label, saved := range map[string]encoding.Encoding{
 		"utf-8": unicode.UTF8BOM, "UTF-16": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), "ISO-8859-1": charmap.ISO8859_1, "Cp1252": charmap.Windows1252,
 	} {
-		cfg, notes := load(t, write(t, must(saved.NewEncoder().String(fmt.Sprintf(text, label, connectors("tcp://localhost:1"))))), Options{})
-		if cfg.Name != "café" || notes != "" {
-			t.Errorf("%s: got %q and the notes %q", label, cfg.Name, notes)
+		cfg, result := load(t, write(t, must(saved.NewEncoder().String(fmt.Sprintf(text, label, connectors("tcp://localhost:1"))))), Options{})
+		if cfg.Name != "café" || len(result.Harmless) > 0 {
+			t.Errorf("%s: got %q and left out %q", label, cfg.Name, result.Harmless)
 		}
 	}
 }

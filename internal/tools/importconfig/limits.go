@@ -1,46 +1,69 @@
 package importconfig
 
-import "github.com/keelmq/keelmq/internal/config"
+import (
+	"cmp"
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/config"
+)
+
+type limits struct {
+	Connections int64 `yaml:"connections,omitempty"`
+}
 
 // leastMemory is the smallest memoryUsage that is enough for all of KeelMQ.
 const leastMemory = 512 << 20
 
-func (c *converter) convertLimits(broker *element) {
-	if !c.flag(broker, "schedulerSupport", true) {
-		c.note(broker, "schedulerSupport is left out: the scheduler is always on")
-	}
-	var fullTimeout, abandonedAfter string
-	for _, usage := range broker.find("systemUsage", "systemUsage") {
-		if wait := c.number(usage, "sendFailIfNoSpaceAfterTimeout", 0); wait > 0 {
-			fullTimeout = millis(wait)
-		}
-		if c.flag(usage, "sendFailIfNoSpace", false) {
-			fullTimeout = millis(0)
-		}
-		for _, e := range usage.find("memoryUsage", "memoryUsage") {
-			c.convertMemory(e)
-		}
-	}
-	if after := c.number(broker, "offlineDurableSubscriberTimeout", -1); after > 0 {
-		broker.raw("offlineDurableSubscriberTaskSchedule")
-		abandonedAfter = millis(after)
-	}
-	c.addPolicy(policy{Target: target{Queue: ">"}, FullTimeout: fullTimeout})
-	c.addPolicy(policy{Target: target{Topic: ">"}, FullTimeout: fullTimeout, RemoveAbandonedAfter: abandonedAfter})
+// usages returns the broker's <systemUsage>, and those that split it between producers and consumers.
+func usages(broker *bean) []*bean {
+	return broker.find("systemUsage producerSystemUsage consumerSystemUsage", "systemUsage")
 }
 
-func (c *converter) convertMemory(e *element) {
-	text, ok := c.text(e, "limit")
-	if !ok {
-		return
+func (c *converter) convertMemory(broker *bean) {
+	var most config.Size
+	for _, usage := range usages(broker) {
+		for _, b := range usage.find("memoryUsage", "memoryUsage") {
+			text, ok := c.text(b, "limit")
+			if !ok {
+				continue
+			}
+			var limit config.Size
+			if err := limit.UnmarshalText([]byte(text)); err != nil {
+				c.refuse(b.placeOf("limit"), "%v", err)
+			} else if limit < leastMemory {
+				c.harmless(b.placeOf("limit"), "it was for messages alone, and memory bounds the whole broker, at 512 MiB by default")
+			}
+			most = max(most, limit)
+		}
 	}
-	var limit config.Size
-	switch err := limit.UnmarshalText([]byte(text)); {
-	case err != nil:
-		c.refuse(e, "limit: %v", err)
-	case limit < leastMemory:
-		c.note(e, "limit is left out: it was for messages alone, and memory bounds the whole broker, at 512 MiB by default")
-	default:
-		c.out.Memory = limit.String()
+	if most >= leastMemory {
+		c.out.Memory = most.String()
+	}
+}
+
+// The bounds of max-frame-size.
+const leastFrame, mostFrame config.Size = 64 << 10, 2047 << 20
+
+// convertConnectorLimits turns the connectors' limits into limits for the whole broker, which allow all that any
+// connector allowed.
+func (c *converter) convertConnectorLimits(connectors []*connector) {
+	standard := config.Default().MaxFrameSize
+	var frame config.Size
+	for _, k := range connectors {
+		frame = max(frame, min(max(cmp.Or(k.frameBytes, standard), leastFrame), mostFrame))
+	}
+	if frame != standard {
+		c.out.MaxFrameSize = frame.String()
+	}
+	unlimited := slices.ContainsFunc(connectors, func(k *connector) bool { return k.connections <= 0 })
+	for _, k := range connectors {
+		if k.frameBytes != 0 && k.frameBytes != frame {
+			c.harmless(k.options.placeOf("wireFormat.maxFrameSize"), "max-frame-size is %s, for all listeners", frame)
+		}
+		if !unlimited {
+			c.out.Limits.Connections += min(k.connections, 1<<20)
+		} else if k.connections > 0 {
+			c.harmless(k.options.placeOf("maximumConnections"), "limits.connections is for all listeners together, and another had no limit")
+		}
 	}
 }

@@ -7,10 +7,15 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/magiconair/properties"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // placeholders holds the values for ${name} that do not come from Options.
@@ -30,91 +35,82 @@ const (
 )
 
 // loadProperties reads the files of Spring's placeholder configurers.
-func (c *converter) loadProperties(document *element) {
+func (c *converter) loadProperties(root *bean) {
 	c.values.fromFiles = map[string]string{}
-	var locations []*element
-	encodings := map[*element]string{}
-	document.walk(func(e *element) bool {
-		var class string
-		if e.name == "bean" {
-			class, _ = e.raw("class")
-		}
-		if e.name != "property-placeholder" && !strings.HasSuffix(strings.TrimSpace(class), "PlaceholderConfigurer") {
-			return e.name == "" || e.name == "beans"
-		}
-		first := len(locations)
-		if list, ok := e.raw("location"); ok {
-			locations = append(locations, &element{name: e.name, line: e.line, text: []byte(list)})
-		}
-		for _, list := range e.find("locations") {
-			locations = append(append(locations, list), list.find("value", "array")...)
-		}
-		ofBean, _ := e.raw("fileEncoding")
-		ofElement, _ := e.raw("file-encoding")
-		for _, list := range locations[first:] {
-			encodings[list] = cmp.Or(ofBean, ofElement)
-		}
-		if len(e.find("properties")) > 0 {
+	count := 0
+	for _, configurer := range root.find(topLevel, "property-placeholder") {
+		ofBean, _ := configurer.raw("fileEncoding")
+		ofElement, _ := configurer.raw("file-encoding")
+		if configurer.property("properties") != nil {
+			configurer.ignore("properties")
 			c.values.unread = "the configurer's own <properties>"
 		}
-		e.dismiss()
-		return false
-	})
-	count := 0
-	for _, e := range locations {
-		for location := range strings.SplitSeq(string(e.text), ",") {
-			if location = strings.TrimSpace(location); location == "" {
-				continue
-			}
+		for _, location := range splitList(strings.Join(slices.Concat(configurer.list("location"), configurer.list("locations")), ",")) {
 			if count++; count > maxPropertiesFiles {
-				c.refuse(e, "at most %d properties files are read", maxPropertiesFiles)
+				c.refuse(configurer.place(), "at most %d properties files are read", maxPropertiesFiles)
 				return
 			}
-			if c.loadPropertiesFile(e, location, encodings[e]) != nil {
-				c.values.unread = location
+			name, err := c.expand(location, 0)
+			var loaded *properties.Properties
+			if err == nil {
+				loaded, err = readProperties(c.locate(name), cmp.Or(ofBean, ofElement))
 			}
+			if err != nil {
+				c.values.unread = location
+				continue
+			}
+			maps.Copy(c.values.fromFiles, loaded.Map())
 		}
 	}
 }
 
-// loadPropertiesFile reads ISO 8859-1, as Java does, unless it is given an encoding.
-func (c *converter) loadPropertiesFile(e *element, location, encoding string) error {
-	name, err := c.expand(e, location, 0)
-	if err != nil {
-		return err
+// locate returns the path of one of Spring's resources. A relative name is looked for in ActiveMQ's conf directory,
+// which is on its class path, then in its home directory, and then in the working directory.
+func (c *converter) locate(resource string) string {
+	conf := filepath.Dir(c.file)
+	if name, ok := strings.CutPrefix(resource, "classpath:"); ok {
+		return filepath.Join(conf, name)
 	}
-	// ActiveMQ's conf directory is on its class path.
-	if rest, ok := strings.CutPrefix(name, "classpath:"); ok {
-		name = filepath.Join(filepath.Dir(c.file), rest)
+	name := filepath.Clean(strings.TrimPrefix(resource, "file:"))
+	if filepath.IsAbs(name) {
+		return name
 	}
-	name = strings.TrimPrefix(name, "file:")
-	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
-		return os.ErrNotExist
-	}
-	data, err := readFile(name)
-	if err != nil {
-		return err
-	}
-	loader := properties.Loader{Encoding: properties.ISO_8859_1, DisableExpansion: true}
-	if encoding != "" {
-		named, err := htmlindex.Get(encoding)
-		if err != nil {
-			return err
+	for _, path := range []string{filepath.Join(conf, name), filepath.Join(conf, "..", name), name} {
+		if _, err := os.Stat(path); err == nil {
+			return absolute(path)
 		}
-		if data, err = named.NewDecoder().Bytes(data); err != nil {
-			return err
-		}
-		loader.Encoding = properties.UTF8
 	}
-	loaded, err := loader.LoadBytes(data)
-	if err == nil {
-		maps.Copy(c.values.fromFiles, loaded.Map())
-	}
-	return err
+	return filepath.Join(conf, name)
 }
 
-// expand fills in ${name}, ${name:default} and #{expression}. e is the element that has the text.
-func (c *converter) expand(e *element, text string, depth int) (string, error) {
+// readNamedFile reads a file that another file names. It refuses a pipe or a device, which might never end.
+func readNamedFile(name string) ([]byte, error) {
+	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file", name)
+	}
+	return readFile(name)
+}
+
+// readProperties reads ISO 8859-1, as Java does, unless it is given an encoding or the file has a byte order mark.
+func readProperties(name, encodingName string) (*properties.Properties, error) {
+	data, err := readNamedFile(name)
+	if err != nil {
+		return nil, err
+	}
+	var saved encoding.Encoding = charmap.ISO8859_1
+	if encodingName != "" {
+		if saved, err = htmlindex.Get(encodingName); err != nil {
+			return nil, err
+		}
+	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(saved.NewDecoder()), data); err != nil {
+		return nil, err
+	}
+	return (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes(data)
+}
+
+// expand fills in ${name}, ${name:default} and #{expression}.
+func (c *converter) expand(text string, depth int) (string, error) {
 	if c.values.workBytes += len(text) + 1; depth > maxPlaceholderDepth || c.values.workBytes > maxExpandedBytes {
 		return "", errors.New("its placeholders refer to each other without end")
 	}
@@ -124,7 +120,7 @@ func (c *converter) expand(e *element, text string, depth int) (string, error) {
 		if start < 0 {
 			return out.String() + text, nil
 		}
-		value, err := c.resolve(e, text[start:end], depth+1)
+		value, err := c.resolve(text[start:end], depth+1)
 		if err != nil {
 			return "", err
 		}
@@ -151,7 +147,7 @@ func nextPlaceholder(text string) (start, end int) {
 	return -1, 0
 }
 
-func (c *converter) resolve(e *element, placeholder string, depth int) (string, error) {
+func (c *converter) resolve(placeholder string, depth int) (string, error) {
 	name := placeholder[2 : len(placeholder)-1]
 	if placeholder[0] == '#' {
 		if value, ok := c.options.Values[strings.TrimSpace(name)]; ok {
@@ -165,7 +161,7 @@ func (c *converter) resolve(e *element, placeholder string, depth int) (string, 
 		return value, nil
 	}
 	if value, ok := c.values.fromFiles[name]; ok {
-		return c.expand(e, value, depth)
+		return c.expand(value, depth)
 	}
 	if value, ok := c.fromSurroundings(name); ok {
 		c.values.workBytes += len(value)
@@ -178,8 +174,8 @@ func (c *converter) resolve(e *element, placeholder string, depth int) (string, 
 	case !hasFallback:
 		return "", fmt.Errorf("${%.100s} has no value here: give it with --set %[1]s=VALUE", name)
 	}
-	c.note(e, "${%.100s} took its default: if ActiveMQ is started with another value, give that with --set", name)
-	return c.expand(e, fallback, depth)
+	c.mention(fmt.Sprintf("${%.100s} took its default", name))
+	return c.expand(fallback, depth)
 }
 
 // fromSurroundings looks a name up in ActiveMQ's directories and the environment. It assumes that the XML is in
@@ -187,9 +183,9 @@ func (c *converter) resolve(e *element, placeholder string, depth int) (string, 
 func (c *converter) fromSurroundings(name string) (string, bool) {
 	switch name {
 	case "activemq.conf":
-		return filepath.Dir(c.file), true
+		return absolute(filepath.Dir(c.file)), true
 	case "activemq.base", "activemq.home":
-		return filepath.Join(filepath.Dir(c.file), ".."), true
+		return absolute(filepath.Join(filepath.Dir(c.file), "..")), true
 	}
 	if c.options.LookupEnv == nil {
 		return "", false

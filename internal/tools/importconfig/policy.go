@@ -2,318 +2,263 @@ package importconfig
 
 import (
 	"cmp"
+	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// target is the keys that name a destination.
-type target struct {
-	Queue string `yaml:"queue,omitempty"`
-	Topic string `yaml:"topic,omitempty"`
+// brokerWide is what the broker's own settings and plugins mean for each policy entry.
+type brokerWide struct {
+	// before holds the values that an entry may override, and after those that it may not.
+	before, after        policy
+	abandonedAfterMillis int64
+	purges, advises      bool
 }
 
-func targetOf(d model.Destination) target {
-	if d.IsQueue() {
-		return target{Queue: d.Name}
+func (c *converter) convertPolicies(broker *bean) {
+	wide := brokerWide{
+		before: policy{}, after: policy{},
+		abandonedAfterMillis: c.number(broker, "offlineDurableSubscriberTimeout", -1),
+		purges:               c.number(broker, "schedulePeriodForDestinationPurge", 0) > 0,
+		advises:              c.flag(broker, "advisorySupport", true),
 	}
-	return target{Topic: d.Name}
-}
-
-type policy struct {
-	Target               target     `yaml:",inline"`
-	FullTimeout          string     `yaml:"full-timeout,omitempty"`
-	StrictPrefetch       *bool      `yaml:"strict-prefetch,omitempty"`
-	PriorityOrder        *bool      `yaml:"priority-order,omitempty"`
-	RetainLast           *bool      `yaml:"retain-last,omitempty"`
-	AlwaysRetroactive    *bool      `yaml:"always-retroactive,omitempty"`
-	RemoveIdleAfter      string     `yaml:"remove-idle-after,omitempty"`
-	RemoveAbandonedAfter string     `yaml:"remove-abandoned-after,omitempty"`
-	DeadLetter           deadLetter `yaml:"dead-letter,omitempty"`
-	Redelivery           redelivery `yaml:"redelivery,omitempty"`
-	Forward              *[]forward `yaml:"forward,omitempty"`
-	KeepCopy             *bool      `yaml:"keep-copy,omitempty"`
-}
-
-type deadLetter struct {
-	Queue          string `yaml:"queue,omitempty"`
-	Prefix         string `yaml:"prefix,omitempty"`
-	Discard        *bool  `yaml:"discard,omitempty"`
-	DiscardExpired *bool  `yaml:"discard-expired,omitempty"`
-	NonPersistent  *bool  `yaml:"non-persistent,omitempty"`
-}
-
-type redelivery struct {
-	Max        *int64  `yaml:"max,omitempty"`
-	Delay      string  `yaml:"delay,omitempty"`
-	MaxDelay   string  `yaml:"max-delay,omitempty"`
-	Multiplier float64 `yaml:"multiplier,omitempty"`
-}
-
-// ifTrue returns nil for false, so that the default is not written.
-func ifTrue(b bool) *bool {
-	if !b {
-		return nil
+	if !wide.advises {
+		c.harmless(broker.placeOf("advisorySupport"), "an advisory costs nothing unless a client with the right subscribes to it")
 	}
-	return &b
-}
-
-func millis(n int64) string {
-	if n%1000 == 0 {
-		return strconv.FormatInt(n/1000, 10) + "s"
+	for _, usage := range usages(broker) {
+		c.convertFullTimeout(usage, wide.before)
 	}
-	return strconv.FormatInt(n, 10) + "ms"
-}
-
-func (c *converter) addPolicy(p policy) {
-	if p != (policy{Target: p.Target}) {
-		c.out.Policies = append(c.out.Policies, p)
+	c.convertMessagePlugins(broker, wide.before)
+	discarded := c.convertDiscardingPlugins(broker, wide.after)
+	served := map[*bean][]model.Destination{}
+	c.convertMap(broker.one("destinationPolicy", "policyMap"), "policyEntries", "policyEntry", func(b *bean, d model.Destination) policy {
+		served[b] = append(served[b], d)
+		return c.convertPolicy(b, d, &wide)
+	})
+	for entry, destinations := range served {
+		ignoreOtherKind(entry, destinations)
+	}
+	for _, d := range discarded {
+		c.out.Policies.of(d).values.setFlag("dead-letter.discard", true)
 	}
 }
 
-// destinationsOf reads an entry's queue or topic, which may be a list.
-func (c *converter) destinationsOf(e *element) []model.Destination {
-	if c.flag(e, "tempQueue", false) || c.flag(e, "tempTopic", false) {
-		c.skip(e, `temporary destinations follow the policy for ">"; `+temporaryRights)
-		return nil
+func (c *converter) convertFullTimeout(b *bean, p policy) {
+	if wait := c.number(b, "sendFailIfNoSpaceAfterTimeout", 0); wait > 0 {
+		p.setMillis("full-timeout", wait)
 	}
-	refused := len(c.refusals)
-	queue, _ := c.text(e, "queue")
-	topic, _ := c.text(e, "topic")
-	switch {
-	case len(c.refusals) > refused:
-		return nil
-	case (queue == "") == (topic == ""):
-		c.refuse(e, "it must have either a queue or a topic")
-		return nil
-	case queue != "":
-		return c.members(e, model.Queue, queue)
-	}
-	return c.members(e, model.Topic, topic)
-}
-
-func (c *converter) members(e *element, kind model.DestinationKind, list string) (members []model.Destination) {
-	for _, name := range splitList(list) {
-		d := model.ParseDestination(name, kind)
-		if err := new(config.Pattern).UnmarshalText([]byte(d.Name)); err != nil {
-			c.note(e, "a destination is left out: %v", err)
-		} else if d.IsTemporary() || d.Name == "" {
-			c.note(e, "%.100q is left out: it is not a queue or a topic", name)
-		} else {
-			members = append(members, d)
-		}
-	}
-	return members
-}
-
-// entry is an element of one of ActiveMQ's maps, for one of its destinations.
-type entry struct {
-	*element
-	destination model.Destination
-}
-
-// maxEntries is limited because the conversion compares every pair of entries.
-const maxEntries = 5000
-
-// entriesOf reads a map of policies. The map's default entry applies to queues, and to topics, unless they have an
-// entry for ">".
-func (c *converter) entriesOf(m *element, name, wrapper string) (entries []entry) {
-	for _, e := range m.find(name, wrapper) {
-		for _, d := range c.destinationsOf(e) {
-			entries = append(entries, entry{e, d})
-		}
-	}
-	if len(entries) > maxEntries {
-		c.refuse(m, "at most %d entries are converted: use wildcards", maxEntries)
-		return nil
-	}
-	for _, holder := range m.find("defaultEntry") {
-		for _, e := range holder.find(name) {
-			e.raw("queue")
-			e.raw("topic")
-			for _, d := range slices.Backward(everything) {
-				if !slices.ContainsFunc(entries, func(o entry) bool { return o.destination == d }) {
-					entries = slices.Insert(entries, 0, entry{e, d})
-				}
-			}
-		}
-	}
-	return entries
-}
-
-func (c *converter) convertPolicies(root *element) {
-	purges := c.number(root, "schedulePeriodForDestinationPurge", 0) > 0
-	var entries []entry
-	for _, m := range root.find("policyMap", "destinationPolicy") {
-		entries = append(entries, c.entriesOf(m, "policyEntry", "policyEntries")...)
-	}
-	if len(entries) > maxEntries+len(everything) {
-		c.refuse(root, "at most %d policy entries are converted: use wildcards", maxEntries)
-		return
-	}
-	own := make([]policy, len(entries))
-	for i, e := range entries {
-		own[i] = c.convertPolicy(e, purges)
-	}
-	// ActiveMQ applies only one entry to a destination, while KeelMQ combines all that match. So each entry must
-	// reset what the others set.
-	for i, e := range entries {
-		p, noted := own[i], false
-		for j, other := range entries {
-			a, b := e.destination, other.destination
-			if i == j || a.Kind != b.Kind || !overlap(a.Name, b.Name) || model.Covers(a.Name, b.Name) && (a != b || i < j) {
-				continue
-			}
-			p.undo(&own[j])
-			if j < i && !noted && (a == b || !model.Covers(b.Name, a.Name)) {
-				noted = true
-				c.note(e.element, "some names match both this entry and the one on line %d, and KeelMQ may not choose between them as ActiveMQ did", other.line)
-			}
-		}
-		c.addPolicy(p)
+	if c.flag(b, "sendFailIfNoSpace", false) {
+		p.setMillis("full-timeout", 0)
 	}
 }
 
-// overlap reports whether some name matches both patterns.
-func overlap(a, b string) bool {
-	for {
-		x, restA, moreA := strings.Cut(a, ".")
-		y, restB, moreB := strings.Cut(b, ".")
-		switch {
-		case x == ">" || y == ">":
-			return true
-		case x != y && x != "*" && y != "*":
-			return false
-		case !moreA || !moreB:
-			return moreA == moreB || restA+restB == ">"
-		}
-		a, b = restA, restB
-	}
+// advisories pairs each attribute that turns an advisory on with KeelMQ's name for that advisory.
+var advisories = [][2]string{
+	{"sendAdvisoryIfNoConsumers", "no-consumer"}, {"advisoryForSlowConsumers", "slow-consumer"}, {"advisoryWhenFull", "full"},
+	{"advisoryForDiscardingMessages", "discarded"}, {"advisoryForDelivery", "delivered"}, {"advisoryForConsumed", "consumed"},
 }
 
-// undo makes p state the default for each setting that other has and p lacks.
-func (p *policy) undo(other *policy) {
-	off := func(own **bool, others *bool) {
-		if *own == nil && others != nil {
-			*own = new(false)
-		}
-	}
-	off(&p.StrictPrefetch, other.StrictPrefetch)
-	off(&p.PriorityOrder, other.PriorityOrder)
-	off(&p.RetainLast, other.RetainLast)
-	off(&p.AlwaysRetroactive, other.AlwaysRetroactive)
-	dead, others := &p.DeadLetter, &other.DeadLetter
-	off(&dead.Discard, others.Discard)
-	off(&dead.DiscardExpired, others.DiscardExpired)
-	off(&dead.NonPersistent, others.NonPersistent)
-	if dead.Queue == "" && dead.Prefix == "" && (others.Queue != "" || others.Prefix != "") {
-		dead.Queue = model.DefaultPolicy().DeadLetter.Queue
-	}
-	if other.RemoveIdleAfter != "" {
-		p.RemoveIdleAfter = cmp.Or(p.RemoveIdleAfter, millis(0))
-	}
-}
-
-func (c *converter) convertPolicy(e entry, purges bool) policy {
-	p := policy{
-		Target:         targetOf(e.destination),
-		StrictPrefetch: ifTrue(!c.flag(e.element, "usePrefetchExtension", true)),
-		PriorityOrder:  ifTrue(c.flag(e.element, "prioritizedMessages", false)),
-	}
+func (c *converter) convertPolicy(b *bean, d model.Destination, wide *brokerWide) policy {
+	p := maps.Clone(wide.before)
+	c.convertFullTimeout(b, p)
+	p.setFlag("strict-prefetch", !c.flag(b, "usePrefetchExtension", true))
+	p.setFlag("priority-order", c.flag(b, "prioritizedMessages", false))
 	// The second spelling is ActiveMQ's older one.
-	idle := c.number(e.element, "inactiveTimeoutBeforeGC", c.number(e.element, "inactiveTimoutBeforeGC", 60_000))
-	if collects := c.flag(e.element, "gcInactiveDestinations", false); collects && purges {
-		p.RemoveIdleAfter = millis(max(idle, 1))
+	idle := c.number(b, "inactiveTimeoutBeforeGC", c.number(b, "inactiveTimoutBeforeGC", 60_000))
+	if collects := c.flag(b, "gcInactiveDestinations", false); collects && wide.purges {
+		p.setMillis("remove-idle-after", max(idle, 1))
 	} else if collects {
-		c.note(e.element, "gcInactiveDestinations is left out: without schedulePeriodForDestinationPurge it did nothing")
+		c.harmless(b.placeOf("gcInactiveDestinations"), "without schedulePeriodForDestinationPurge it did nothing")
 	}
-	if !e.destination.IsQueue() && len(e.find("lastImageSubscriptionRecoveryPolicy", "subscriptionRecoveryPolicy")) > 0 {
-		p.RetainLast, p.AlwaysRetroactive = new(true), ifTrue(c.flag(e.element, "alwaysRetroactive", false))
+	var wanted []string
+	for _, pair := range advisories {
+		if c.flag(b, pair[0], false) && wide.advises {
+			wanted = append(wanted, pair[1])
+		}
 	}
-	strategies := []string{"sharedDeadLetterStrategy", "individualDeadLetterStrategy", "discardingDeadLetterStrategy", "discarding"}
-	for _, strategy := range e.findAny(strategies, "deadLetterStrategy") {
-		p.DeadLetter = c.convertDeadLetter(strategy, e.destination)
+	p["advisories"] = strings.Join(wanted, ",")
+	if d.IsQueue() {
+		c.convertQueuePolicy(b, p)
+	} else {
+		c.convertTopicPolicy(b, p)
+		p.setMillis("remove-abandoned-after", wide.abandonedAfterMillis)
 	}
+	if s := b.one("slowConsumerStrategy", "abortSlowConsumerStrategy", "abortSlowAckConsumerStrategy"); s != nil {
+		c.convertSlowConsumers(s, d, p)
+	}
+	if s := b.one("deadLetterStrategy", "sharedDeadLetterStrategy", "individualDeadLetterStrategy", "discarding"); s != nil {
+		c.convertDeadLetters(s, d, p)
+	}
+	c.convertInterceptors(b, "messageInterceptorStrategy", p)
+	maps.Copy(p, wide.after)
 	return p
 }
 
-func (c *converter) convertDeadLetter(e *element, of model.Destination) deadLetter {
-	if strings.HasPrefix(e.name, "discarding") {
-		return deadLetter{Discard: new(true)}
-	}
-	d := deadLetter{
-		DiscardExpired: ifTrue(!c.flag(e, "processExpired", true)), NonPersistent: ifTrue(c.flag(e, "processNonPersistent", false)),
-	}
-	if e.name == "sharedDeadLetterStrategy" {
-		name, _ := c.text(e, "deadLetterQueue")
-		for _, queue := range e.find("queue", "deadLetterQueue") {
-			name, _ = c.text(queue, "physicalName")
-		}
-		if to := model.ParseDestination(name, model.Queue); to.Kind == model.Queue && !strings.HasPrefix(name, "#") {
-			d.Queue = to.Name
-		} else {
-			c.note(e, "deadLetterQueue is left out: it must be the name of a queue")
-		}
-		return d
-	}
-	kind, otherKind := "Queue", "Topic"
-	if !of.IsQueue() {
-		kind, otherKind = otherKind, kind
-	}
-	e.raw(strings.ToLower(otherKind) + "Prefix") // these two settings have no effect in this entry
-	e.raw("useQueueFor" + otherKind + "Messages")
-	prefix, given := c.text(e, strings.ToLower(kind)+"Prefix")
-	if d.Prefix = cmp.Or(prefix, "ActiveMQ.DLQ."+kind+"."); given && prefix == "" {
-		c.note(e, "the prefix cannot be empty, so it is now %s", d.Prefix)
-	}
-	if !c.flag(e, "useQueueFor"+kind+"Messages", true) {
-		c.note(e, "dead letters now go to queues, not topics")
-	}
-	return d
-}
-
-func (c *converter) convertRedelivery(root *element) {
-	for _, plugin := range root.find("redeliveryPlugin", "plugins") {
-		for _, name := range []string{"fallbackToDeadLetter", "sendToDlqIfMaxRetriesExceeded"} {
-			if !c.flag(plugin, name, true) {
-				c.note(plugin, "%s is left out: failed messages become dead letters, unless a policy sets dead-letter.discard", name)
-			}
-		}
-		for _, m := range plugin.find("redeliveryPolicyMap", "redeliveryPolicyMap") {
-			for _, e := range c.entriesOf(m, "redeliveryPolicy", "redeliveryPolicyEntries") {
-				c.addPolicy(policy{Target: targetOf(e.destination), Redelivery: c.convertRedeliveryPolicy(e.element)})
-			}
-		}
+func (c *converter) convertPrefetch(b *bean, name string, p policy, key string) {
+	if n := c.number(b, name, -1); n >= 0 {
+		p.setNumber(key, n)
 	}
 }
 
-// convertRedeliveryPolicy states every value, with ActiveMQ's defaults, so that nothing is inherited.
-func (c *converter) convertRedeliveryPolicy(e *element) redelivery {
-	first, later := c.number(e, "initialRedeliveryDelay", 1000), c.number(e, "redeliveryDelay", 1000)
-	r := redelivery{
-		Max: new(max(c.number(e, "maximumRedeliveries", 6), -1)), Delay: millis(max(later, 0)),
-		MaxDelay: millis(max(c.number(e, "maximumRedeliveryDelay", -1), 0)), Multiplier: 1,
+// The properties of a policyEntry that apply to only one kind of destination.
+var (
+	queueAttributes = []string{"queuePrefetch", "queueBrowserPrefetch", "allConsumersExclusiveByDefault", "strictOrderDispatch",
+		"useConsumerPriority", "consumersBeforeDispatchStarts", "timeBeforeDispatchStarts"}
+	topicAttributes = []string{"topicPrefetch", "durableTopicPrefetch", "alwaysRetroactive", "subscriptionRecoveryPolicy",
+		"pendingMessageLimitStrategy", "messageEvictionStrategy", "dispatchPolicy"}
+)
+
+// ignoreOtherKind marks as read what had no effect in an entry, because the entry serves only queues or only topics.
+func ignoreOtherKind(entry *bean, served []model.Destination) {
+	if !slices.ContainsFunc(served, model.Destination.IsQueue) {
+		entry.ignore(queueAttributes...)
 	}
-	multiplier := 5.0
-	if text, ok := c.text(e, "backOffMultiplier"); ok {
-		var err error
-		if multiplier, err = strconv.ParseFloat(text, 64); err != nil {
-			c.refuse(e, "backOffMultiplier: %.40q is not a number", text)
-		}
+	if !slices.ContainsFunc(served, func(d model.Destination) bool { return !d.IsQueue() }) {
+		entry.ignore(topicAttributes...)
 	}
-	if c.flag(e, "useExponentialBackOff", false) && multiplier > 1 {
-		r.Multiplier = multiplier
-		if first > 0 {
-			r.Delay = millis(first)
+}
+
+func (c *converter) convertQueuePolicy(b *bean, p policy) {
+	c.convertPrefetch(b, "queuePrefetch", p, "prefetch")
+	c.convertPrefetch(b, "queueBrowserPrefetch", p, "browser-prefetch")
+	p.setFlag("exclusive", c.flag(b, "allConsumersExclusiveByDefault", false))
+}
+
+func (c *converter) convertTopicPolicy(b *bean, p policy) {
+	c.convertPrefetch(b, "topicPrefetch", p, "prefetch")
+	c.convertPrefetch(b, "durableTopicPrefetch", p, "durable-prefetch")
+	// In KeelMQ always-retroactive alone keeps the last message, which ActiveMQ does only with a recovery policy.
+	retroactive := c.flag(b, "alwaysRetroactive", false)
+	p.setFlag("always-retroactive", c.convertRecovery(b, "subscriptionRecoveryPolicy", p) && retroactive)
+	c.convertPendingLimit(b, p)
+}
+
+// convertRecovery converts the recovery policy in a property, and reports whether it keeps messages.
+func (c *converter) convertRecovery(holder *bean, property string, p policy) bool {
+	b := holder.one(property, "noSubscriptionRecoveryPolicy", "lastImageSubscriptionRecoveryPolicy", "fixedCountSubscriptionRecoveryPolicy",
+		"fixedSizedSubscriptionRecoveryPolicy", "timedSubscriptionRecoveryPolicy", "retainedMessageSubscriptionRecoveryPolicy")
+	if b == nil {
+		return false
+	}
+	var limit int64
+	switch b.kind {
+	case "lastImageSubscriptionRecoveryPolicy":
+		p.setFlag("retain-last", true)
+		return true
+	case "retainedMessageSubscriptionRecoveryPolicy":
+		// Every topic in ActiveMQ has this one around its own policy, for MQTT's retained messages.
+		return c.convertRecovery(b, "wrapped", p)
+	case "fixedCountSubscriptionRecoveryPolicy":
+		limit = max(c.number(b, "maximumSize", 100), 0)
+		p.setNumber("retain-messages", limit)
+	case "fixedSizedSubscriptionRecoveryPolicy":
+		limit = max(c.number(b, "maximumSize", 64<<10), 0)
+		p.setNumber("retain-bytes", limit)
+	case "timedSubscriptionRecoveryPolicy":
+		limit = c.number(b, "recoverDuration", 60_000)
+		p.setMillis("retain-for", limit)
+	}
+	return limit > 0
+}
+
+// stockPendingLimit is the limit in ActiveMQ's stock file.
+const stockPendingLimit = 1000
+
+// convertPendingLimit converts the limit on a slow subscriber's backlog. Without one, ActiveMQ drops nothing.
+func (c *converter) convertPendingLimit(entry *bean, p policy) {
+	b := entry.one("pendingMessageLimitStrategy", "constantPendingMessageLimitStrategy", "prefetchRatePendingMessageLimitStrategy")
+	var limit int64
+	switch {
+	case b == nil:
+		limit = -1
+	case b.kind == "constantPendingMessageLimitStrategy":
+		limit = c.number(b, "limit", -1)
+	default:
+		b.raw("multiplier")
+	}
+	switch {
+	case limit < 0:
+		p.setNumber("max-pending-bytes", 0)
+	case limit == stockPendingLimit:
+		c.mention("a slow subscriber keeps 256 MiB, not 1,000 messages")
+	default:
+		c.change(b.place(), "a slow subscriber will lose its oldest messages past max-pending-bytes (256 MiB), not past a number of messages")
+	}
+}
+
+func (c *converter) convertSlowConsumers(b *bean, of model.Destination, p policy) {
+	duration, count := c.number(b, "maxSlowDuration", 30_000), c.number(b, "maxSlowCount", -1)
+	period := min(c.number(b, "checkPeriod", 30_000), longestMillis)
+	closes := c.flag(b, "abortConnection", false)
+	if b.kind == "abortSlowConsumerStrategy" && of.IsQueue() {
+		c.harmless(b.place(), "ActiveMQ never aborts a queue's consumer with this strategy")
+		return
+	}
+	p.setFlag("slow-consumer.close-connection", closes)
+	if b.kind == "abortSlowConsumerStrategy" {
+		if p.setMillis("slow-consumer.abort-after", duration); count > 0 {
+			c.change(b.placeOf("maxSlowCount"), "a consumer will be aborted only for how long it is slow, not for how often")
 		}
+		return
+	}
+	// ActiveMQ marks a silent consumer at each check, and aborts it once the marks reach either limit.
+	if counted := min(count, 1<<20) * period; count > 0 && (duration <= 0 || counted < duration) {
+		duration = counted
+	}
+	if silence := c.number(b, "maxTimeSinceLastAck", 30_000); silence >= 0 && duration > 0 {
+		p.setMillis("slow-consumer.ack-timeout", max(min(silence, longestMillis)+min(max(duration-period, 0), longestMillis), 1))
+	}
+	p.setFlag("slow-consumer.abort-idle", !c.flag(b, "ignoreIdleConsumers", true))
+}
+
+func (c *converter) convertDeadLetters(b *bean, of model.Destination, p policy) {
+	if b.kind == "discarding" {
+		b.ignore("processExpired", "processNonPersistent", "expiration", "deadLetterQueue")
+		p.setFlag("dead-letter.discard", true)
+		return
+	}
+	p.setFlag("dead-letter.discard-expired", !c.flag(b, "processExpired", true))
+	p.setFlag("dead-letter.non-persistent", c.flag(b, "processNonPersistent", false))
+	p.setMillis("dead-letter.ttl", c.number(b, "expiration", 0))
+	if b.kind == "individualDeadLetterStrategy" {
+		c.convertDeadLetterPrefix(b, of, p)
+		return
+	}
+	var to []model.Destination
+	if name, ok := c.text(b, "deadLetterQueue"); ok {
+		to = c.members(b.placeOf("deadLetterQueue"), model.Queue, name)
+	} else if d := b.one("deadLetterQueue", "queue", "topic"); d != nil {
+		to = c.named(d)
 	} else {
-		r.MaxDelay = millis(0) // ActiveMQ caps only a delay that grows
+		return
 	}
-	if r.Delay != millis(first) {
-		c.note(e, "initialRedeliveryDelay is left out: the first delay is now %s too", r.Delay)
+	if len(to) == 1 && to[0].Kind == model.Queue && !model.HasWildcard(to[0]) {
+		p["dead-letter.queue"] = to[0].Name
+	} else {
+		c.change(b.placeOf("deadLetterQueue"), "dead letters can go only to one queue, so they will go to ActiveMQ.DLQ")
 	}
-	return r
+}
+
+func (c *converter) convertDeadLetterPrefix(b *bean, of model.Destination, p policy) {
+	kind, other := "Queue", "Topic"
+	if !of.IsQueue() {
+		kind, other = other, kind
+	}
+	own, others := strings.ToLower(kind), strings.ToLower(other)
+	b.ignore(others+"Prefix", others+"Suffix", "useQueueFor"+other+"Messages")
+	prefix, given := c.text(b, own+"Prefix")
+	p["dead-letter.queue"], p["dead-letter.prefix"] = "", cmp.Or(prefix, "ActiveMQ.DLQ."+kind+".")
+	p.setFlag("dead-letter.per-subscription", c.flag(b, "destinationPerDurableSubscriber", false) && !of.IsQueue())
+	const renamed = "dead letters will go to a queue named %.100s followed by their destination's name"
+	if given && prefix == "" {
+		c.change(b.placeOf(own+"Prefix"), "the prefix cannot be empty, so "+renamed, p["dead-letter.prefix"])
+	}
+	if suffix, _ := c.text(b, own+"Suffix"); suffix != "" {
+		c.change(b.placeOf(own+"Suffix"), "KeelMQ adds no suffix, so "+renamed, p["dead-letter.prefix"])
+	}
+	if name := "useQueueFor" + kind + "Messages"; !c.flag(b, name, true) {
+		c.change(b.placeOf(name), "dead letters will go to queues, not topics")
+	}
 }

@@ -22,6 +22,7 @@
         </virtualDestinations>
       </virtualDestinationInterceptor>
     </destinationInterceptors>
+    <destinations><queue physicalName="Team.kitchen.events.orders"/></destinations>
     <destinationPolicy>
       <policyMap>
         <policyEntries>
@@ -82,7 +83,7 @@
     <transportConnectors>
       <transportConnector name="openwire" uri="nio://127.0.0.1:0?maximumConnections=300&amp;wireFormat.maxFrameSize=10485760"/>
       <transportConnector name="stomp" uri="stomp://127.0.0.1:0?maximumConnections=200&amp;wireFormat.maxFrameSize=1048576"/>
-      <transportConnector name="mqtt" uri="mqtt://127.0.0.1:${mqtt.port}"/>
+      <transportConnector name="mqtt" uri="mqtt://127.0.0.1:1883"/>
     </transportConnectors>
   </broker>
 </beans>
