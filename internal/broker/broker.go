@@ -74,7 +74,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 		Policy: cfg.Policy, VirtualTopics: cfg.VirtualTopics, MaxDestinations: limits.Destinations, HasUsers: cfg.Access != nil,
 	})
 	b.Rights = &rights.Checker{Access: cfg.Access, Routes: b.Routes}
-	b.Scheduler = schedule.NewScheduler(b.Parts, b.Queues, b.Routes, cfg.Location, state)
+	b.Scheduler = schedule.NewScheduler(b.Parts, b.Queues, b.Routes, schedule.Config{Location: cfg.Location, IgnoreTimetables: cfg.IgnoreTimetables}, state)
 	b.Consumers = consumer.NewSet(b.Parts, b.Queues, b.Routes, b.Extension, limits.Consumers)
 	b.DeadLetters = deadletter.NewHandler(b.Parts, b.Routes, b.Scheduler, b.Rights, b.Extension)
 	b.Queues.SetHandler(b.DeadLetters)

@@ -24,8 +24,7 @@ type Scheduler struct {
 	base.Parts
 	queues *queue.Set
 	routes *route.Table
-	// location is the time zone of cron schedules.
-	location *time.Location
+	cfg    Config
 
 	queue *queue.Queue
 	order commit.Order
@@ -42,9 +41,17 @@ type Scheduler struct {
 	temporaryRemoved, queueRemoved, sweeping bool
 }
 
+// Config is the settings that the scheduler depends on.
+type Config struct {
+	// Location is the time zone of cron schedules.
+	Location *time.Location
+	// IgnoreTimetables has new messages delivered at once. Those in the schedule still follow their timetables.
+	IgnoreTimetables bool
+}
+
 // NewScheduler takes up the schedule that the store holds. The caller calls Run once the queues are recovered.
-func NewScheduler(parts base.Parts, queues *queue.Set, routes *route.Table, location *time.Location, state *record.State) *Scheduler {
-	s := &Scheduler{Parts: parts, queues: queues, routes: routes, location: location, queue: queues.AddInternal(record.ScheduleID)}
+func NewScheduler(parts base.Parts, queues *queue.Set, routes *route.Table, cfg Config, state *record.State) *Scheduler {
+	s := &Scheduler{Parts: parts, queues: queues, routes: routes, cfg: cfg, queue: queues.AddInternal(record.ScheduleID)}
 	s.timer.Fire = s.Run
 	for _, l := range state.Levels {
 		if l.Level == s.queue.InsertLevel() {

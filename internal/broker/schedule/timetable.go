@@ -2,12 +2,9 @@ package schedule
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/robfig/cron/v3"
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
@@ -42,7 +39,7 @@ type timetable struct {
 	delay, period int64
 	// repeat is the number of deliveries after the first, or -1 for no end.
 	repeat int64
-	cron   cron.Schedule
+	cron   *cronTimes
 }
 
 func (s *Scheduler) timetableOf(m *model.Message) (t timetable, err error) {
@@ -67,7 +64,7 @@ func (s *Scheduler) timetableOf(m *model.Message) (t timetable, err error) {
 	if t.cron, err = parseCron(text); err != nil {
 		return t, model.Refuse(model.MessageInvalid, "%s %.100q: %v", cronProperty, text, err)
 	}
-	if s.nextCron(t.cron) == 0 {
+	if s.nextCron(t.cron, s.Clock.Now()) == 0 {
 		return t, model.Refuse(model.MessageInvalid, "%s %q names no time in the next five years", cronProperty, text)
 	}
 	return t, nil
@@ -81,8 +78,13 @@ const (
 
 // Check refuses a message whose timetable is not valid, or could flood its destination.
 func (s *Scheduler) Check(m *model.Message) error {
+	if s.cfg.IgnoreTimetables {
+		return nil
+	}
 	t, err := s.timetableOf(m)
 	switch many := t.repeat < 0 || t.repeat > maxQuickRepeats; {
+	case t.cron != nil && t.cron.emptyStep != nil:
+		return model.Refuse(model.MessageInvalid, "%s: %v", cronProperty, t.cron.emptyStep)
 	case err != nil || !many:
 		return err
 	case t.period < minPeriod.Milliseconds():
@@ -97,8 +99,15 @@ func (s *Scheduler) Check(m *model.Message) error {
 
 // Postpone schedules a checked message if its timetable asks for that, and reports whether it did.
 func (s *Scheduler) Postpone(ch *commit.Change, m *model.Message, body *commit.Body) bool {
-	t, _ := s.timetableOf(m)
+	if s.cfg.IgnoreTimetables {
+		return false
+	}
+	t, err := s.timetableOf(m)
 	if t.delay == 0 && t.repeat == 0 && t.cron == nil {
+		return false
+	}
+	// A leader that ignored timetables may have taken the message into a prepared transaction unchecked.
+	if err != nil || t.repeat < 0 && t.period == 0 {
 		return false
 	}
 	// ActiveMQ delivers a message that has a repeat alone once.
@@ -110,7 +119,7 @@ func (s *Scheduler) Postpone(ch *commit.Change, m *model.Message, body *commit.B
 	// The clock is rounded down to a millisecond, so one more keeps the message from being early.
 	due := s.Clock.Now() + t.delay + 1
 	if t.cron != nil {
-		due = s.nextCron(t.cron)
+		due = s.nextCron(t.cron, s.Clock.Now())
 	}
 	s.At(ch, due, model.WithProperties(m, primitive.Map{JobProperty: primitive.String(m.ID.String())}), body)
 	return true
@@ -131,7 +140,7 @@ func (s *Scheduler) followTimetable(ch *commit.Change, e record.Entry, body *com
 	}
 	switch {
 	case t.cron != nil:
-		if next := s.nextCron(t.cron); next != 0 {
+		if next := s.nextCron(t.cron, e.Due); next != 0 {
 			s.At(ch, next, m, body)
 		}
 		if t.delay > 0 || t.repeat != 0 {
@@ -157,24 +166,6 @@ func (s *Scheduler) followTimetable(ch *commit.Change, e record.Entry, body *com
 		out.Timestamp, out.Expiration = now, now+out.Expiration-cmp.Or(max(m.Timestamp, 0), m.Arrival)
 	}
 	out.Arrival = now
-	s.routes.Deposit(ch, out, body)
-}
-
-var cronParser = cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow)
-
-func parseCron(text string) (cron.Schedule, error) {
-	// Given "TZ=", the parser would read a time zone's file.
-	if len(text) > model.MaxNameBytes || strings.Contains(text, "=") {
-		return nil, errors.New("expected minute, hour, day of month, month and day of week")
-	}
-	return cronParser.Parse(text)
-}
-
-// nextCron returns zero if there is no next time.
-func (s *Scheduler) nextCron(c cron.Schedule) int64 {
-	next := c.Next(time.UnixMilli(s.Clock.Now()).In(s.location))
-	if next.IsZero() {
-		return 0
-	}
-	return next.UnixMilli()
+	plan := s.routes.Plan(out)
+	plan.Deposit(ch, body)
 }
