@@ -284,6 +284,8 @@ func (s *script) show(d model.Delivery, field string) string {
 		return m.ID.String()
 	case "user":
 		return m.UserID
+	case "persistent":
+		return strconv.FormatBool(m.Persistent)
 	case "bytes":
 		return strconv.Itoa(len(m.Content))
 	case "at":

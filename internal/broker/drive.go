@@ -77,6 +77,8 @@ func WaitingProtections(format record.Format) []string {
 		"each destination keeps its own deduplication keys across a restart or a failover",
 		"a virtual topic feeds its queues on a node that lacks the setting",
 		"a retained message of any size, on any number of topics, survives a restart or a failover",
+		"a topic retains more than its last message, if its policy says so",
+		"a selector-aware virtual topic leaves out the messages that no consumer wants",
 		"an XA branch that several connections share stays whole across a restart or a failover",
 		"a transaction manager learns of an operator's decision even after a restart or a failover",
 	}

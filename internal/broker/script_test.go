@@ -222,6 +222,15 @@ func (s *script) configure(c command) bool {
 		}
 	case "no-virtual-topics":
 		s.cfg.Broker.VirtualTopics = nil
+	case "selector-aware":
+		s.cfg.Broker.VirtualTopics[0].SelectorAware = c.words[1] == "on"
+	case "declare":
+		s.cfg.Broker.Declared = nil
+		for _, name := range c.words[1:] {
+			s.cfg.Broker.Declared = append(s.cfg.Broker.Declared, destination(name))
+		}
+	case "scheduling":
+		s.cfg.Broker.IgnoreTimetables = c.words[1] == "off"
 	case "clustered":
 		s.cfg.Broker.Clustered = true
 	case "deny":
@@ -265,7 +274,12 @@ func applyPolicy(s *script, c command, p *model.Policy) {
 	p.DeadLetter.Discard, p.DeadLetter.DiscardExpired = c.is("discard"), c.is("discard-expired")
 	p.Redelivery.Max, p.Redelivery.Multiplier = c.number("redeliveries", 0), float64(c.number("multiplier", 1))
 	p.Redelivery.MaxDelay = c.duration(c.text("max-delay"), 0)
-	p.KeepCopy = c.is("keep-copy")
+	p.KeepCopy, p.KeepUnmatched = c.is("keep-copy"), c.is("keep-unmatched")
+	p.History = model.History{Messages: c.number("retain-messages", 0), Bytes: int64(c.number("retain-bytes", 0)), Age: c.duration(c.text("retain-for"), 0)}
+	p.Send = model.SendRules{
+		Persistence: map[string]model.Persistence{"always": model.AlwaysPersistent, "never": model.NeverPersistent}[c.text("persistence")],
+		DefaultTTL:  c.duration(c.text("default-ttl"), 0), MaxTTL: c.duration(c.text("max-ttl"), 0),
+	}
 	for _, o := range c.options {
 		if c.used["forward"] = true; o[0] == "forward" {
 			to, condition, _ := strings.Cut(o[1], " if ")

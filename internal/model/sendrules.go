@@ -30,7 +30,7 @@ func (r SendRules) Apply(m *Message) *Message {
 	if persistent == m.Persistent && timestamp == m.Timestamp && expiration == m.Expiration {
 		return m
 	}
-	changed := new(*m)
+	changed := &Message{Header: m.Header, Content: m.Content}
 	changed.Persistent, changed.Timestamp, changed.Expiration = persistent, timestamp, expiration
 	return changed
 }

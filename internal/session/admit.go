@@ -40,6 +40,8 @@ func (s *Session) admit(m *model.Message, migrated bool) (plan route.Plan, err e
 		if err := s.admitMigrated(m, forged); err != nil {
 			return plan, err
 		}
+	} else {
+		b.Routes.ApplySendRules(m)
 	}
 	plan = b.Routes.Plan(m)
 	if err = plan.CheckSize(); err == nil && model.IsService(m.Destination) && !m.ReplyTo.IsZero() {

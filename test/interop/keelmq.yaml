@@ -1,4 +1,8 @@
 # The policies that the acceptance cases need. Every other name keeps the defaults.
+destinations: ["Consumer.A.VirtualTopic.Policy.Declared,Consumer.B.VirtualTopic.Policy.Declared"]
+virtual-topics:
+  - topic: VirtualTopic.>
+  - {topic: Policy.Aware.>, selector-aware: true}
 policies:
   - queue: Policy.StrictPrefetch.>
     strict-prefetch: true
@@ -10,10 +14,28 @@ policies:
     redelivery: {max: 2, delay: 1s}
   - topic: Policy.RetainLast.>
     retain-last: true
+  - topic: Policy.RetainCount.>
+    retain-messages: 3
+  - topic: Policy.RetainBytes.>
+    retain-bytes: 50000
+  - topic: Policy.RetainFor.>
+    retain-for: 1h
+  - topic: Policy.RetainBriefly.>
+    retain-for: 100ms
+  - queue: Policy.Unmatched.In
+    keep-unmatched: true
+    forward: {queue: Policy.Unmatched.Large, selector: amount > 100}
   - queue: Policy.Forward.In
     forward:
       - topic: Policy.Forward.All
       - {queue: Policy.Forward.Large, selector: amount > 100}
+
+  # ActiveMQ has these only as plug-ins for the whole broker.
+  - queue: Policy.Persistent.>
+    persistence: always
+  - queue: Policy.Lifetime.>
+    default-ttl: 1h
+    max-ttl: 2h
 
   # ActiveMQ has nothing like these.
   - queue: Policy.Capped.>

@@ -138,8 +138,8 @@ func (x *extension) destinationFigures(d *route.Destination) primitive.Map {
 		"consumerCount":   long(s.Consumers),
 		"producerCount":   long(s.Producers),
 	}
-	if d.HasRetained() {
-		figures["retainedCount"] = long(1)
+	if n := d.Retained(); n > 0 {
+		figures["retainedCount"] = long(n)
 	}
 	return figures
 }

@@ -57,7 +57,7 @@ func (op *operation) admit(m *model.Message) bool {
 	case Move:
 		moved := new(*m)
 		moved.Destination, moved.Arrival = op.To, op.Clock.Now()
-		op.moveTo = op.routes.Plan(moved)
+		op.moveTo = op.routes.PlanAsIs(moved)
 		_, op.Err = op.moveTo.LackOfRoom()
 	case Replay:
 		var err error

@@ -156,6 +156,10 @@ func (c *Consumer) attach(q *queue.Queue, sel *selector.Selector) {
 		c.maxUnsettled = min(c.maxUnsettled, limit)
 	}
 	c.strictPrefetch = c.strictPrefetch || q.Policy.StrictPrefetch
+	if c.Client.set.routes.ConsumerAttached(q, sel) {
+		// Without its stored selector, the queue would not collect for the consumer after a crash.
+		c.Client.Tracker.Cover()
+	}
 	c.attachments.Add(q.Attach(c, sel, c.Spec.Priority, c.Spec.Exclusive))
 	c.ResumeIfReady()
 }

@@ -22,6 +22,7 @@ const (
 	Unrouted
 	NoSubscriber
 	Duplicate
+	RetentionFull
 	// Internal is for a message that leaves one of the broker's own queues as planned: a scheduled
 	// message falls due, a staged transaction is applied, or a retained message is replaced.
 	Internal
@@ -63,7 +64,11 @@ var reasons = [reasonCount]struct {
 	Unrouted:     {name: "unrouted", level: slog.LevelWarn, discard: "no forward of the destination takes it"},
 	NoSubscriber: {name: "no_subscriber", discard: "no subscriber of the topic wants it"},
 	Duplicate:    {name: "duplicate", discard: "the broker has accepted it before"},
-	Internal:     {name: "internal"},
+	RetentionFull: {
+		name: "retention_full", level: slog.LevelWarn,
+		discard: "the index of retained messages has used up its memory, so the topic keeps fewer than its policy allows",
+	},
+	Internal: {name: "internal"},
 }
 
 func (r Reason) String() string { return reasons[r].name }

@@ -20,7 +20,9 @@ const (
 	// DeliveryBytes is an unsettled message inside the broker. A protocol charges for what it keeps besides.
 	DeliveryBytes = 128
 	// ReturnedBytes is a message that has come back from a consumer, and waits in its queue.
-	ReturnedBytes  = 40
+	ReturnedBytes = 40
+	// RetainedBytes is a retained message in its topic's index.
+	RetainedBytes  = 128
 	DedupKeyBytes  = 96
 	sequencesBytes = 512
 	// patternBytes is what a destination with a wildcard takes in the index of patterns.
@@ -51,6 +53,9 @@ func DestinationBytes(name model.Destination) int {
 func SubscriptionBytes(clientID, name string, topic model.Destination, selector string) int {
 	return subscriptionBytes + len(clientID) + len(name) + sourceBytes(topic) + selectorFactor*len(selector)
 }
+
+// KnownSelectorBytes is the cost of a selector that a virtual topic's queue remembers.
+func KnownSelectorBytes(selector string) int { return BindingBytes + selectorFactor*len(selector) }
 
 // sourceBytes is the cost of the name or pattern that a consumer or a subscription reads.
 func sourceBytes(source model.Destination) int {

@@ -22,7 +22,7 @@ const (
 	Connections Kind = iota
 	Consumers
 	Producers
-	// Destinations includes durable subscriptions.
+	// Destinations includes durable subscriptions, the index of retained messages and the selectors that queues remember.
 	Destinations
 	OpenTransactions
 	// Duplicates is the keys and sequence numbers by which a duplicate is recognised.

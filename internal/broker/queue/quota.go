@@ -77,7 +77,11 @@ func (q *Queue) dropOverflow() {
 		return
 	}
 	r := q.attachments.Items()[0].reader
-	for _, cur := range slices.Backward(r.cursors) {
+	cursors := r.cursors
+	if q.HasFront() { // the front has the oldest messages
+		cursors = cursors[:1]
+	}
+	for _, cur := range slices.Backward(cursors) {
 		for len(cur.cache) > 0 && q.Overflow() > 1 {
 			e := r.take(cur, 0)
 			e.RemoveAlone(departure.SlowSubscriber)

@@ -19,7 +19,7 @@ func (t *Table) Announce(topic model.Destination, build func() *model.Message) {
 		return
 	}
 	m := build()
-	t.Log.Atomic(func(ch *commit.Change) { d.putInTopic(ch, m, d.storedQueuesFor(m), &commit.Body{}) })
+	t.Log.Atomic(func(ch *commit.Change) { d.putInTopic(ch, m, d.storedQueuesFor(m), &commit.Body{}, true) })
 }
 
 // Announce is like Table.Announce, but gives the message only to this binding, which must be live.

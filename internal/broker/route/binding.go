@@ -24,6 +24,10 @@ type Binding struct {
 	subscriber Subscriber
 	// memberOf has the bindings of each of the topics and patterns.
 	memberOf []*bindings
+	// oneOf is set for each of the several bindings that feed a selector-aware queue.
+	oneOf *knownSelectors
+	// retroactive is set if the subscriber asked for retained messages.
+	retroactive bool
 }
 
 // Subscriber is a topic's consumer as the table sees it.
@@ -62,6 +66,12 @@ func (t *Table) Subscribe(s Subscriber, spec *model.ConsumerSpec, topics []model
 func (t *Table) bind(b *Binding) *Binding {
 	b.table = t
 	t.Memory.Pool.Add(b.chargedTo(), memory.BindingBytes)
+	b.joinTopics()
+	return b
+}
+
+func (b *Binding) joinTopics() {
+	t := b.table
 	for _, topic := range b.topics {
 		if model.HasWildcard(topic) {
 			t.patterns.ensure(topic).add(b)
@@ -71,11 +81,16 @@ func (t *Table) bind(b *Binding) *Binding {
 			t.spare.update(d)
 		}
 	}
-	return b
 }
 
 // Remove ends the binding and deletes its queue.
 func (b *Binding) Remove() {
+	b.leaveTopics()
+	b.table.Memory.Pool.Add(b.chargedTo(), -memory.BindingBytes)
+	b.Queue.Delete()
+}
+
+func (b *Binding) leaveTopics() {
 	t := b.table
 	for _, s := range b.memberOf {
 		switch s.remove(b); {
@@ -87,9 +102,7 @@ func (b *Binding) Remove() {
 			t.spare.update(t.byName[s.name])
 		}
 	}
-	b.table.Memory.Pool.Add(b.chargedTo(), -memory.BindingBytes)
 	b.memberOf = nil
-	b.Queue.Delete()
 }
 
 func (b *Binding) chargedTo() memory.Kind {
@@ -129,8 +142,13 @@ func (b *Binding) deliverToSubscriber(m *model.Message, body *commit.Body) {
 
 // offer delivers a message straight to the subscriber, or drops it. If it does neither, it reports that the message belongs in the backlog.
 func (b *Binding) offer(m *model.Message) (backlog bool) {
+	return b.offerIf(b.Queue.Depth() == 0 && !b.Queue.Paused(), m)
+}
+
+// offerIf is offer for a caller that knows whether the message is next in line.
+func (b *Binding) offerIf(isNext bool, m *model.Message) (backlog bool) {
 	switch q, s := b.Queue, b.subscriber; {
-	case q.Depth() == 0 && (s.Ready() || m.Advisory != nil && s.ReadyForAdvisory()):
+	case isNext && (s.Ready() || m.Advisory != nil && s.ReadyForAdvisory()):
 		q.Bypass(departure.Delivered)
 		s.Deliver(queue.Entry{Position: b.table.Log.NextPosition()}, m, m.Destination, false)
 	case b.table.Disk.Full() != nil:

@@ -13,6 +13,8 @@ type bindings struct {
 	byKind [bindingKinds]selector.Index[*Binding]
 	// quotas counts the stored bindings whose queues have a quota, and selectors the bindings that have a selector.
 	quotas, selectors int
+	// sendRules counts the bindings whose queues have send rules of their own.
+	sendRules int
 }
 
 // noBindings stands in for a destination that can have none, and never changes.
@@ -55,6 +57,9 @@ func (s *bindings) count(b *Binding, change int) {
 	}
 	if b.selector != nil {
 		s.selectors += change
+	}
+	if hasSendRules(b.Queue) {
+		s.sendRules += change
 	}
 }
 

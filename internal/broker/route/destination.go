@@ -26,16 +26,21 @@ type Destination struct {
 	// Owner is set for a temporary destination.
 	Owner    *Owner
 	lastUsed time.Duration
+	declared bool
 
 	// virtualTopic is the topic, or pattern of topics, that feeds a queue through binding.
 	virtualTopic string
 	binding      *Binding
+	// selectors is nil unless the queue is selector-aware, or was under an earlier leader.
+	selectors *knownSelectors
 
 	// named is the bindings that name a topic without a wildcard.
 	named *bindings
 	// spare is the topic's place among the spare topics, or nil.
-	spare     *list.Element
-	retained  *retained
+	spare *list.Element
+	// history is nil unless the topic has retained messages. agedOut is set if it had some, and all have grown too old.
+	history   *history
+	agedOut   bool
 	published uint64
 	order     commit.Order
 }
@@ -104,7 +109,7 @@ func (t *Table) create(name model.Destination, owner *Owner) *Destination {
 }
 
 func (d *Destination) row() *record.QueueRow {
-	return &record.QueueRow{ID: d.Queue.ID, Name: d.Name.Name, Paused: d.Queue.Paused(), VirtualTopic: d.virtualTopic}
+	return &record.QueueRow{ID: d.Queue.ID, Name: d.Name.Name, Paused: d.Queue.Paused(), VirtualTopic: d.virtualTopic, Selectors: d.selectors.texts()}
 }
 
 // add takes what is stored about a queue from row.
@@ -115,7 +120,7 @@ func (t *Table) add(name model.Destination, row record.QueueRow, owner *Owner) *
 	t.all.Add(d)
 	t.Memory.Pool.Add(memory.Destinations, memory.DestinationBytes(name))
 	t.names.Add(name, d)
-	if d.Policy.RemoveIdleAfter > 0 {
+	if d.declared = t.declared[name]; d.Policy.RemoveIdleAfter > 0 && !d.declared {
 		t.removedWhenIdle.Add(d)
 	}
 	if owner != nil {
@@ -133,6 +138,8 @@ func (t *Table) add(name model.Destination, row record.QueueRow, owner *Owner) *
 	if topic, ok := t.VirtualTopicOf(name); ok {
 		d.virtualTopic = topic.Name
 		d.binding = t.bind(&Binding{topics: []model.Destination{topic}, Queue: d.Queue})
+		_, setting := t.configuredTopicOf(name)
+		d.trackSelectors(setting != nil && setting.SelectorAware, row.Selectors)
 	}
 	return d
 }
@@ -153,12 +160,15 @@ func (d *Destination) Remove() {
 	if d.Name.Kind == model.Queue {
 		t.Log.Erase(d.row())
 	}
+	if d.selectors != nil {
+		d.selectors.remove()
+	}
 	if d.binding != nil {
 		d.binding.Remove()
 	} else if d.Queue != nil {
 		d.Queue.Delete()
 	}
-	t.Log.Atomic(func(ch *commit.Change) { d.dropRetained(ch, departure.DestinationRemoved) })
+	d.removeRetained()
 	t.observer.DestinationRemoved(d)
 }
 
@@ -175,8 +185,11 @@ func (d *Destination) SetPaused(paused bool) {
 	}
 }
 
-// CheckRemovable refuses the removal of a destination that is in use, unless it is temporary.
+// CheckRemovable refuses the removal of a destination that is declared, or that is in use and not temporary.
 func (d *Destination) CheckRemovable() error {
+	if err := d.checkNotDeclared(); err != nil {
+		return err
+	}
 	if d.Owner == nil && d.inUse() {
 		return model.Refuse(model.Refused, "%s still has an active subscription: close its consumers first", d.Name)
 	}
@@ -226,7 +239,7 @@ func (d *Destination) Queues() []*queue.Queue {
 // VirtualTopicOf returns the topic, or pattern of topics, that feeds a queue. A queue that has been fed once
 // stays fed. Otherwise a leader that lacks the setting would confirm messages that no queue gets.
 func (t *Table) VirtualTopicOf(queue model.Destination) (model.Destination, bool) {
-	if topic, ok := t.configuredTopicOf(queue); ok {
+	if topic, setting := t.configuredTopicOf(queue); setting != nil {
 		return topic, true
 	}
 	if d := t.byName[queue]; d != nil && d.virtualTopic != "" {
@@ -235,11 +248,12 @@ func (t *Table) VirtualTopicOf(queue model.Destination) (model.Destination, bool
 	return model.Destination{}, false
 }
 
-func (t *Table) configuredTopicOf(queue model.Destination) (model.Destination, bool) {
+// configuredTopicOf also returns the first setting that fits the queue, or nil.
+func (t *Table) configuredTopicOf(queue model.Destination) (model.Destination, *model.VirtualTopic) {
 	if queue.Kind != model.Queue {
-		return model.Destination{}, false
+		return model.Destination{}, nil
 	}
-	for _, v := range t.cfg.VirtualTopics {
+	for i, v := range t.cfg.VirtualTopics {
 		segments := strings.Count(v.QueuePrefix, ".")
 		parts := strings.SplitN(queue.Name, ".", segments+1)
 		if len(parts) <= segments {
@@ -247,8 +261,8 @@ func (t *Table) configuredTopicOf(queue model.Destination) (model.Destination, b
 		}
 		prefix, topic := strings.Join(parts[:segments], "."), parts[segments]
 		if !model.IsPattern(prefix) && model.Match(strings.TrimSuffix(v.QueuePrefix, "."), prefix) && model.Covers(v.Topics, topic) {
-			return model.Destination{Kind: model.Topic, Name: topic}, true
+			return model.Destination{Kind: model.Topic, Name: topic}, &t.cfg.VirtualTopics[i]
 		}
 	}
-	return model.Destination{}, false
+	return model.Destination{}, nil
 }

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -21,10 +22,14 @@ type Plan struct {
 	only     [1]target
 	several  []target
 	deadEnds []deadEnd
+	// asIs is set if no destination applies its send rules.
+	asIs bool
 }
 
 type target struct {
 	*Destination
+	// ruled is the message after the send rules of the target, and of the destinations that forwarded it there. It may be nil if they change nothing.
+	ruled *model.Message
 	// copy is set once copyFor has had to change the message for this target.
 	copy *model.Message
 	// queues is the queues of a topic's stored bindings that accept the message. It is filled
@@ -41,13 +46,20 @@ type deadEnd struct {
 
 // Plan follows composites and forwarding for a valid message. It reaches each destination once, so forwarding in a circle ends.
 // Like any first use, it creates the destinations that it reaches. It changes nothing else.
-func (t *Table) Plan(m *model.Message) Plan {
-	p := Plan{Message: m, table: t}
+func (t *Table) Plan(m *model.Message) Plan { return t.plan(m, false) }
+
+// PlanAsIs is Plan for a message that no client has just sent, so that send rules leave it alone.
+func (t *Table) PlanAsIs(m *model.Message) Plan { return t.plan(m, true) }
+
+func (t *Table) plan(m *model.Message, asIs bool) Plan {
+	p := Plan{Message: m, table: t, asIs: asIs}
 	if d := t.byName[m.Destination]; d != nil && d.Policy.Forward == nil {
 		p.only[0].Destination = d
 		return p
 	}
 	names, _ := model.AppendMembers(nil, m.Destination)
+	// arriving is the message as it reaches each of the names.
+	arriving := slices.Repeat([]*model.Message{m}, len(names))
 	for i := 0; i < len(names); i++ {
 		if model.IsService(names[i]) {
 			continue
@@ -56,16 +68,19 @@ func (t *Table) Plan(m *model.Message) Plan {
 			p.deadEnds = append(p.deadEnds, deadEnd{names[i], departure.DestinationRemoved})
 			continue
 		}
-		d, forwarded := t.Ensure(names[i]), false
+		d, ruled, forwarded := t.Ensure(names[i]), arriving[i], false
+		if !asIs {
+			ruled = d.Policy.Send.Apply(ruled)
+		}
 		for _, f := range d.Policy.Forward {
-			if t.Meters.Locked.Selects(f.Selector, &m.Header, 0) {
+			if t.Meters.Locked.Selects(f.Selector, &ruled.Header, 0) {
 				if forwarded = true; !slices.Contains(names, f.To) {
-					names = append(names, f.To)
+					names, arriving = append(names, f.To), append(arriving, ruled)
 				}
 			}
 		}
-		if d.Policy.Forward == nil || d.Policy.KeepCopy {
-			p.several = append(p.several, target{Destination: d})
+		if d.Policy.Forward == nil || d.Policy.KeepCopy || d.Policy.KeepUnmatched && !forwarded {
+			p.several = append(p.several, target{Destination: d, ruled: ruled})
 		} else if !forwarded {
 			p.deadEnds = append(p.deadEnds, deadEnd{d.Name, departure.Unrouted})
 		}
@@ -85,11 +100,12 @@ func (p *Plan) targets() []target {
 
 // copyFor returns the message as a target stores it.
 func (p *Plan) copyFor(t *target) *model.Message {
-	if t.Name == p.Message.Destination {
-		return p.Message
+	m := cmp.Or(t.ruled, p.Message)
+	if t.Name == m.Destination {
+		return m
 	}
 	if t.copy == nil {
-		t.copy = p.Message.Readdressed(t.Name)
+		t.copy = m.Readdressed(t.Name)
 	}
 	return t.copy
 }
@@ -117,7 +133,7 @@ func (p *Plan) Deposit(ch *commit.Change, body *commit.Body) {
 		if d.Queue != nil {
 			t.Enqueue(ch, d.Queue, p.copyFor(d), body)
 		} else {
-			d.putInTopic(ch, p.copyFor(d), p.storedQueues(d), body)
+			d.putInTopic(ch, p.copyFor(d), p.storedQueues(d), body, p.asIs)
 		}
 	}
 	// A topic needs the verdicts of its own copy until it has published that copy.
@@ -126,9 +142,9 @@ func (p *Plan) Deposit(ch *commit.Change, body *commit.Body) {
 	}
 }
 
-// Deposit plans and deposits a message that needs no checks.
+// Deposit plans and deposits a message of the broker's own, which needs no checks.
 func (t *Table) Deposit(ch *commit.Change, m *model.Message, body *commit.Body) {
-	p := t.Plan(m)
+	p := t.PlanAsIs(m)
 	p.Deposit(ch, body)
 }
 

@@ -1,20 +1,25 @@
 package route
 
 import (
+	"cmp"
+
+	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// retained is a topic's last message. It is an entry of the queue record.RetainedID, and if the entry
-// is logged, a row names it. Format 1 has no such queue, and stores the whole message in a row.
+// retained is a message that a topic keeps for new subscribers. It is an entry of the queue record.RetainedID, and if the
+// entry is logged, a row names it. Format 1 has no such queue, and stores a topic's whole last message in a row.
 type retained struct {
 	// message is nil if only the store has it.
 	message *model.Message
 	// row is set if the message is stored as in format 1, and entry otherwise.
-	row      *record.RetainedRow
-	entry    record.Ref
+	row   *record.RetainedRow
+	entry record.Ref
+	// since is when the topic got the message, in Unix milliseconds.
+	since    int64
 	unlogged bool
 	// awaitsFormat2 is set if the message is unlogged only because format 1 cannot store it.
 	awaitsFormat2 bool
@@ -23,33 +28,67 @@ type retained struct {
 // maxCachedRetainedBytes is the largest retained message that stays in memory, or that format 1 stores.
 const maxCachedRetainedBytes = record.PartBytes
 
-// HasRetained reports whether the topic has a last message.
-func (d *Destination) HasRetained() bool { return d.retained != nil }
-
-// retains reports whether the topic keeps each message as its last. A topic that has a retained message keeps
-// updating it even if retain-last is off, so that a later leader with the setting hands out nothing stale.
-func (d *Destination) retains() bool { return d.Policy.RetainLast || d.retained != nil }
-
-func (d *Destination) entryRow(r *retained) *record.RetainedEntryRow {
-	return &record.RetainedEntryRow{Topic: d.Name.Name, Entry: r.entry}
+func (r *retained) bytes() int {
+	if r.row != nil {
+		return r.message.Bytes()
+	}
+	return int(r.entry.Bytes)
 }
 
-// retain makes m the topic's last message.
-func (d *Destination) retain(ch *commit.Change, m *model.Message, body *commit.Body) {
+// Retained counts the messages that the topic keeps for new subscribers.
+func (d *Destination) Retained() int {
+	if d.history == nil {
+		return 0
+	}
+	return d.history.kept()
+}
+
+// retains reports whether the topic keeps each new message. A topic that has retained messages keeps
+// updating them even without the policy, so that a later leader with the policy hands out nothing stale.
+func (d *Destination) retains() bool { return d.Policy.Retains() || d.history != nil }
+
+func (d *Destination) entryRow(r *retained) *record.RetainedEntryRow {
+	return &record.RetainedEntryRow{Topic: d.Name.Name, Entry: r.entry, Since: r.since}
+}
+
+// retain makes m the topic's last message, and returns its position among the retained messages.
+func (d *Destination) retain(ch *commit.Change, m *model.Message, body *commit.Body) model.Position {
+	t, h := d.table, d.ensureHistory()
+	before := len(h.messages)
+	if h.kept() > 0 && (h.limits().Messages == 1 || h.last().awaitsFormat2) {
+		for h.kept() > 0 {
+			h.retireOldest()
+		}
+		h.erase(ch, fewErasures)
+	}
+	r := d.store(ch, m, body)
+	h.add(r)
+	if h.tidy(fewErasures); len(h.messages) > max(before, 1) {
+		t.limitRetained(ch)
+	}
+	return r.entry.Position
+}
+
+// store writes a message that the topic is to retain.
+func (d *Destination) store(ch *commit.Change, m *model.Message, body *commit.Body) *retained {
 	t := d.table
-	d.dropRetained(ch, departure.Internal)
-	r := &retained{unlogged: !m.Persistent || d.Name.IsTemporary()}
-	d.setRetained(r)
-	if m.Bytes() <= maxCachedRetainedBytes && !t.Memory.Retained.Full() {
+	r := &retained{unlogged: !m.Persistent || d.Name.IsTemporary(), since: t.Clock.Now()}
+	// A longer history is always read from the store.
+	if m.Bytes() <= maxCachedRetainedBytes && !t.Memory.Retained.Full() && !d.keepsHistory() {
 		r.message = m
 		t.Memory.Retained.Add(m.Bytes())
+	}
+	if t.Log.Format() == record.Format1 && d.Policy.History != (model.History{}) && !t.retained.warnedOfHistory {
+		t.retained.warnedOfHistory = true
+		t.Logger.Warn("a topic retains only its last message",
+			"topic", d.Name.Name, "reason", t.Log.Require(record.Format2, "retaining more than one message of a topic"))
 	}
 	if !r.unlogged && t.Log.Format() == record.Format1 {
 		if r.message != nil {
 			r.row = &record.RetainedRow{ID: t.Log.NextPosition(), Message: *m}
 			r.message = &r.row.Message
 			ch.Save(r.row)
-			return
+			return r
 		}
 		if r.unlogged, r.awaitsFormat2 = true, true; !t.retained.warnedOfFormat {
 			t.retained.warnedOfFormat = true
@@ -60,22 +99,12 @@ func (d *Destination) retain(ch *commit.Change, m *model.Message, body *commit.B
 	if r.entry = t.retained.queue.Insert(ch, 0, commit.Item{Message: m, Unlogged: r.unlogged}, body); !r.unlogged {
 		ch.Save(d.entryRow(r))
 	}
+	return r
 }
 
-func (d *Destination) setRetained(r *retained) {
-	d.retained = r
-	d.table.retaining.Add(d.Name, d)
-	d.table.spare.update(d)
-}
-
-// dropRetained leaves the topic without a last message.
-func (d *Destination) dropRetained(ch *commit.Change, reason departure.Reason) {
-	t, r := d.table, d.retained
-	if r == nil {
-		return
-	}
-	d.retained = nil
-	t.retaining.Remove(d.Name, d)
+// erase undoes store.
+func (d *Destination) erase(ch *commit.Change, r *retained, reason departure.Reason) {
+	t := d.table
 	if r.message != nil {
 		t.Memory.Retained.Add(-r.message.Bytes())
 	}
@@ -89,25 +118,64 @@ func (d *Destination) dropRetained(ch *commit.Change, reason departure.Reason) {
 	}
 }
 
+func (d *Destination) ensureHistory() *history {
+	if t := d.table; d.history == nil {
+		d.history, d.agedOut = &history{topic: d}, false
+		t.retaining.Add(d.Name, d)
+		if t.spare.update(d); d.Policy.History.Age > 0 {
+			t.retained.aging.Add(d.history)
+		}
+	}
+	return d.history
+}
+
+func (d *Destination) dropHistory() {
+	t := d.table
+	t.retained.aging.Remove(d.history)
+	d.history = nil
+	t.retaining.Remove(d.Name, d)
+	t.spare.update(d)
+}
+
+// removeRetained follows the removal of the topic. A long history is erased in the background.
+func (d *Destination) removeRetained() {
+	if h := d.history; h != nil {
+		h.removed = true
+		d.dropHistory()
+		h.tidy(clock.SliceWork)
+	}
+}
+
 func (t *Table) recoverRetained(state *record.State) {
 	t.retained.queue = t.queues.AddInternal(record.RetainedID)
 	t.retained.large.Resume = t.readRetained
-	unwanted := 0
+	var histories []*history
 	restore := func(topic model.Destination, r *retained) {
-		d := t.Ensure(topic)
-		if d.setRetained(r); !d.Policy.RetainLast {
-			unwanted++
+		h := t.Ensure(topic).ensureHistory()
+		h.add(r)
+		if h.recovered++; h.recovered == 1 {
+			histories = append(histories, h)
 		}
 	}
+	// A topic's row of format 1 is older than any of its entries, and the entries come in their order.
 	for _, row := range state.Retained {
-		restore(row.Message.Destination, &retained{message: &row.Message, row: &row})
+		restore(row.Message.Destination, &retained{message: &row.Message, row: &row, since: row.Message.Arrival})
 		t.Memory.Retained.Add(row.Message.Bytes())
 	}
 	for _, row := range state.RetainedEntries {
-		restore(model.Destination{Kind: model.Topic, Name: row.Topic}, &retained{entry: row.Entry})
+		restore(model.Destination{Kind: model.Topic, Name: row.Topic}, &retained{entry: row.Entry, since: cmp.Or(row.Since, t.Clock.Now())})
 	}
-	if unwanted > 0 {
-		t.Logger.Warn("some topics have a retained message and no retain-last policy, so subscribers do not get the message: "+
+	unwanted := 0
+	for _, h := range histories {
+		if !h.topic.Policy.Retains() {
+			unwanted++
+		}
+		if h.trim(); h.retired > 0 {
+			t.retained.unswept.Add(h)
+		}
+	}
+	if t.sweepRetained(); unwanted > 0 {
+		t.Logger.Warn("some topics have retained messages and no policy such as retain-last, so subscribers do not get the messages: "+
 			"restore the policy, or remove the topics", "topics", unwanted)
 	}
 }

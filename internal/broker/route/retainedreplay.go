@@ -16,11 +16,19 @@ import (
 // retainedStore holds the retained messages, and gives new subscribers those that are not in memory.
 // It reads one page for each commit, and the subscribers take turns.
 type retainedStore struct {
-	queue          *queue.Queue
-	replays        []*replay
-	reading        bool
-	large          memory.Ticket
-	warnedOfFormat bool
+	queue   *queue.Queue
+	replays []*replay
+	reading bool
+	large   memory.Ticket
+
+	// earlier counts the messages that are not their topic's last, and longest has the histories that hold them.
+	earlier int
+	longest container.Heap[*history]
+	// aging is the histories with a limit on age, and unswept those with messages that can be erased.
+	aging, unswept container.Set[*history]
+	sweeping       bool
+
+	warnedOfFormat, warnedOfHistory bool
 	// awaitsRoom is set if the disk had no room to store the messages that format 1 could not.
 	awaitsRoom bool
 }
@@ -28,21 +36,39 @@ type retainedStore struct {
 // replay reads the retained messages of some topics.
 type replay struct {
 	// to is nil if the messages are read in order to store them in format 2.
-	to *Binding
-	// topics is in the order of their entries.
-	topics []retainingTopic
-	done   func()
+	to      *Binding
+	cursors []*cursor
+	done    func()
 }
 
-// retainingTopic is a topic, and its last message when the subscriber came.
-type retainingTopic struct {
-	topic *Destination
-	last  *retained
+// cursor is the numbers of the messages that a replay has yet to read from one topic.
+type cursor struct {
+	*history
+	next, until int
+	// inOrder is set if the messages must all reach the subscriber, ahead of newer ones.
+	// Otherwise the cursor is for a last message, which a newer message replaces.
+	inOrder bool
 }
 
-// replaysTo reports whether the topic has a last message for a new subscriber.
+func lastOf(h *history) *cursor { return &cursor{history: h, next: h.end() - 1, until: h.end()} }
+
+// finished also moves the cursor past the messages that have been erased.
+func (c *cursor) finished() bool {
+	c.next = max(c.next, c.first)
+	return c.next >= c.until
+}
+
+// release lets the topic erase what the cursor has held back.
+func (c *cursor) release() {
+	if c.readers.Has(c) {
+		c.readers.Remove(c)
+		c.tidy(fewErasures)
+	}
+}
+
+// replaysTo reports whether the topic has messages for a new subscriber.
 func (d *Destination) replaysTo(retroactive bool) bool {
-	return d.retained != nil && d.Policy.RetainLast && (retroactive || d.Policy.AlwaysRetroactive)
+	return d.Retained() > 0 && d.Policy.Retains() && (retroactive || d.Policy.AlwaysRetroactive)
 }
 
 var errNoRoomForRetained = model.Refuse(model.LimitReached, "the broker's disk has no room for the retained messages of a new durable subscription: subscribe again once it has")
@@ -58,7 +84,7 @@ func (t *Table) CheckRoomForRetained(topics []model.Destination, retroactive boo
 	return nil
 }
 
-// retainingTopics returns, once each, the topics with a retained message that some names and patterns stand for.
+// retainingTopics returns, once each, the topics with retained messages that some names and patterns stand for.
 func (t *Table) retainingTopics(topics []model.Destination) []*Destination {
 	var found container.Set[*Destination]
 	for _, topic := range topics {
@@ -66,27 +92,31 @@ func (t *Table) retainingTopics(topics []model.Destination) []*Destination {
 			for d := range t.retaining.Within(topic) {
 				found.Add(d)
 			}
-		} else if d := t.byName[topic]; d != nil && d.retained != nil {
+		} else if d := t.byName[topic]; d != nil && d.history != nil {
 			found.Add(d)
 		}
 	}
 	return found.Items()
 }
 
-// ReplayRetained gives a new binding the last message of each of its topics, and then calls done.
+// ReplayRetained gives a new binding the retained messages of each of its topics, and then calls done.
 // The tracker's confirmations wait for that.
 func (b *Binding) ReplayRetained(retroactive bool, tracker *commit.Tracker, done func()) {
 	t := b.table
-	var toRead []retainingTopic
+	b.retroactive = retroactive
+	var toRead []*cursor
 	for i, d := range t.retainingTopics(b.topics) {
-		switch {
+		h := d.history
+		switch h.trim(); {
 		case !d.replaysTo(retroactive):
+		case d.keepsHistory():
+			toRead = append(toRead, b.beginHistory(h))
 		case b.subscriber != nil && d.order.Waiting() > 0: // the subscriber gets the message when it is published
 		// Reading the rest from the store spreads the work over many locked calls.
-		case d.retained.row != nil, d.retained.message != nil && i < clock.SliceWork:
-			b.giveRetained(d.retained.message, &commit.Body{})
+		case h.last().row != nil, h.last().message != nil && i < clock.SliceWork:
+			b.giveRetained(h.last().message, &commit.Body{}, false)
 		default:
-			toRead = append(toRead, retainingTopic{d, d.retained})
+			toRead = append(toRead, lastOf(h))
 		}
 	}
 	if toRead == nil {
@@ -95,9 +125,28 @@ func (b *Binding) ReplayRetained(retroactive bool, tracker *commit.Tracker, done
 	}
 	tracker.Expect()
 	t.startReplay(&replay{b, toRead, func() {
+		b.Queue.SetPaused(false)
 		done()
 		tracker.Finish()
 	}})
+}
+
+// beginHistory pauses the binding's queue, so that new messages wait there until the retained ones are in front of them.
+func (b *Binding) beginHistory(h *history) *cursor {
+	b.Queue.SetPaused(true)
+	c := &cursor{history: h, next: h.first + h.retired, until: h.end(), inOrder: true}
+	if oldest := h.messages[h.retired]; oldest.row != nil {
+		b.giveRetained(oldest.message, &commit.Body{}, true)
+		c.next++
+	}
+	h.readers.Add(c)
+	return c
+}
+
+// getsFromHistory reports whether a message that is being published was in the topic's history when the binding's replay began.
+// position is the message's place there. A queue's id comes from the same counter as positions.
+func (b *Binding) getsFromHistory(topic *Destination, position model.Position) bool {
+	return position != 0 && position < model.Position(b.Queue.ID) && (b.retroactive || topic.Policy.AlwaysRetroactive)
 }
 
 // StoreRetained logs the persistent retained messages that format 1 could not store, and then calls done.
@@ -105,11 +154,11 @@ func (b *Binding) ReplayRetained(retroactive bool, tracker *commit.Tracker, done
 func (t *Table) StoreRetained(done func()) {
 	r := &replay{done: done}
 	for _, d := range t.all.Items() {
-		if d.retained != nil && d.retained.awaitsFormat2 {
-			r.topics = append(r.topics, retainingTopic{d, d.retained})
+		if d.Retained() > 0 && d.history.last().awaitsFormat2 {
+			r.cursors = append(r.cursors, lastOf(d.history))
 		}
 	}
-	if t.retained.awaitsRoom = false; r.topics == nil {
+	if t.retained.awaitsRoom = false; r.cursors == nil {
 		done()
 		return
 	}
@@ -117,7 +166,7 @@ func (t *Table) StoreRetained(done func()) {
 }
 
 func (t *Table) startReplay(r *replay) {
-	slices.SortFunc(r.topics, func(a, b retainingTopic) int { return cmp.Compare(a.last.entry.Position, b.last.entry.Position) })
+	slices.SortFunc(r.cursors, func(a, b *cursor) int { return cmp.Compare(a.last().entry.Position, b.last().entry.Position) })
 	// A message that was retained a moment ago is in the store only after its commit.
 	t.Log.WhenCommitted(func() {
 		if t.retained.replays = append(t.retained.replays, r); !t.retained.reading {
@@ -126,11 +175,17 @@ func (t *Table) startReplay(r *replay) {
 	})
 }
 
-func (b *Binding) giveRetained(m *model.Message, body *commit.Body) {
+// giveRetained puts the message ahead of those that were sent after the subscriber came, if inFront is set.
+func (b *Binding) giveRetained(m *model.Message, body *commit.Body, inFront bool) {
+	q, log := b.Queue, b.table.Log
 	switch {
 	case m.Expired(b.table.Clock.Now()) || !b.accepts(m):
+	case inFront:
+		if b.subscriber == nil || b.offerIf(!q.HasFront(), m) {
+			log.Atomic(func(ch *commit.Change) { q.PutInFront(ch, m, body) })
+		}
 	case b.subscriber == nil:
-		b.table.Log.Atomic(func(ch *commit.Change) { b.Queue.Put(ch, m, body) })
+		log.Atomic(func(ch *commit.Change) { q.Put(ch, m, body) })
 	default:
 		b.deliverToSubscriber(m, body)
 	}
@@ -143,41 +198,55 @@ func (t *Table) readRetained() {
 		t.abandonCopyingReplays()
 	}
 	for len(s.replays) > 0 && s.replays[0].ended() {
-		container.PopFront(&s.replays).done()
+		container.PopFront(&s.replays).finish()
 	}
 	if s.reading = len(s.replays) > 0; !s.reading {
 		large.Leave(&s.large)
 		return
 	}
 	r := s.replays[0]
-	firstBytes := int(r.topics[0].last.entry.Bytes)
+	wanted := r.nextPage()
+	firstBytes := int(wanted[0].entry.Bytes)
 	if !memory.IsLarge(firstBytes) {
 		large.Leave(&s.large)
 	} else if !large.Admit(&s.large, firstBytes) {
 		return
 	}
 	read := record.Read{Level: s.queue.InsertLevel(), MaxBytes: memory.PageBytes, MaxEntryBytes: max(memory.PageBytes, firstBytes)}
-	for _, topic := range r.topics[:min(len(r.topics), queue.MaxPagePositions)] {
-		read.Only = append(read.Only, topic.last.entry.Position)
+	for _, w := range wanted {
+		read.Only = append(read.Only, w.entry.Position)
 	}
 	large.Charge(firstBytes)
 	t.Log.Read(read, func(page record.Page) {
 		large.Charge(-firstBytes)
-		r.takePage(page)
+		r.takePage(wanted, page)
 		s.replays = append(s.replays, container.PopFront(&s.replays))
 		t.Log.WhenCommitted(t.readRetained)
 	})
 }
 
-func (r *replay) ended() bool { return len(r.topics) == 0 || r.to != nil && r.to.Queue.Deleted() }
+// ended also drops the finished cursors from the front of the list.
+func (r *replay) ended() bool {
+	for len(r.cursors) > 0 && r.cursors[0].finished() {
+		container.PopFront(&r.cursors).release()
+	}
+	return len(r.cursors) == 0 || r.to != nil && r.to.Queue.Deleted()
+}
+
+func (r *replay) finish() {
+	for _, c := range r.cursors {
+		c.release()
+	}
+	r.done()
+}
 
 // abandonCopyingReplays ends the replays that would fill the last of the disk. It removes the
 // durable subscriptions among them, which no client has been told exist.
 func (t *Table) abandonCopyingReplays() {
 	for _, r := range t.retained.replays {
 		if r.to == nil {
-			r.topics, t.retained.awaitsRoom = nil, true
-		} else if s := t.SubscriptionOf(r.to.Queue); s != nil && !s.saved && len(r.topics) > 0 {
+			r.cursors, t.retained.awaitsRoom = nil, true
+		} else if s := t.SubscriptionOf(r.to.Queue); s != nil && !s.saved && !r.ended() {
 			if s.holder != nil {
 				s.holder.Evict(errNoRoomForRetained)
 			}
@@ -186,18 +255,41 @@ func (t *Table) abandonCopyingReplays() {
 	}
 }
 
-func (r *replay) takePage(page record.Page) {
-	for len(r.topics) > 0 && r.topics[0].last.entry.Position < page.Next.Position {
-		t := container.PopFront(&r.topics)
-		if len(page.Entries) == 0 || page.Entries[0].Position != t.last.entry.Position {
+// wantedMessage is a message that a page is asked for.
+type wantedMessage struct {
+	*retained
+	cursor *cursor
+	number int
+}
+
+// nextPage returns the messages to read next, in the order of the store. The replay must not have ended.
+func (r *replay) nextPage() (wanted []wantedMessage) {
+	for i := 0; i < len(r.cursors) && len(wanted) < queue.MaxPagePositions; i++ {
+		c := r.cursors[i]
+		for n := max(c.next, c.first); n < c.until && len(wanted) < queue.MaxPagePositions; n++ {
+			wanted = append(wanted, wantedMessage{c.messages[n-c.first], c, n})
+		}
+	}
+	slices.SortFunc(wanted, func(a, b wantedMessage) int { return cmp.Compare(a.entry.Position, b.entry.Position) })
+	return wanted
+}
+
+func (r *replay) takePage(wanted []wantedMessage, page record.Page) {
+	for _, w := range wanted {
+		if w.entry.Position >= page.Next.Position {
+			return
+		}
+		c := w.cursor
+		if c.next = w.number + 1; len(page.Entries) == 0 || page.Entries[0].Position != w.entry.Position {
 			continue
 		}
 		switch e := container.PopFront(&page.Entries); {
-		case t.topic.retained != t.last: // the topic has had a newer message since, which went the usual way
+		case c.removed || w.number < c.first: // the message has been erased since the page was read
+		case !c.inOrder && (c.kept() == 0 || c.last() != w.retained): // the message is too old, or a newer one went the usual way
 		case r.to == nil:
-			t.topic.table.Log.Atomic(func(ch *commit.Change) { t.topic.retain(ch, e.Message, &commit.Body{}) })
+			c.topic.table.Log.Atomic(func(ch *commit.Change) { c.topic.retain(ch, e.Message, &commit.Body{}) })
 		case !r.to.Queue.Deleted():
-			r.to.giveRetained(e.Message, commit.BodyIn(e.Blob, e.Unlogged))
+			r.to.giveRetained(e.Message, commit.BodyIn(e.Blob, e.Unlogged), c.inOrder)
 		}
 	}
 }

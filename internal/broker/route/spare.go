@@ -18,7 +18,8 @@ func (t *Table) maxSpareTopics() int {
 }
 
 func (d *Destination) isSpare() bool {
-	return d.Queue == nil && d.Owner == nil && d.named.len() == 0 && !d.retains() && d.table.producers[d.Name] == 0 && d.Exists()
+	return d.Queue == nil && d.Owner == nil && d.named.len() == 0 && !d.declared && (!d.retains() || d.agedOut) &&
+		d.table.producers[d.Name] == 0 && d.Exists()
 }
 
 // update is called whenever a destination may have become spare, or ceased to be. It takes nil for one that does not exist.

@@ -21,6 +21,8 @@ type Config struct {
 	// Policy is asked once for each destination, when the destination appears.
 	Policy        func(model.Destination) model.Policy
 	VirtualTopics []model.VirtualTopic
+	// Declared is the destinations that always exist.
+	Declared []model.Destination
 	// MaxDestinations bounds queues, topics and durable subscriptions together.
 	MaxDestinations int
 	HasUsers        bool
@@ -49,13 +51,18 @@ type Table struct {
 	// These are the destinations and subscriptions whose policies remove them when they are unused.
 	removedWhenIdle      container.Set[*Destination]
 	removedWhenAbandoned container.Set[*Subscription]
-	removing             bool
-	subscriptions        map[subscriptionKey]*Subscription
+	// forgetting is the selector-aware queues whose policies forget unused selectors.
+	forgetting    container.Set[*knownSelectors]
+	removing      bool
+	declared      map[model.Destination]bool
+	subscriptions map[subscriptionKey]*Subscription
 	// producers counts the producers that name each destination.
 	producers map[model.Destination]int
 	retained  retainedStore
 	// enqueued counts the messages put in a queue or a topic, and expired those that had expired when their topic published them.
 	enqueued, expired uint64
+	// routings counts the calls of storedQueuesFor.
+	routings uint64
 }
 
 // NewTable returns an empty table. The caller then calls Recover and SetObserver.
@@ -63,6 +70,7 @@ func NewTable(parts base.Parts, queues *queue.Set, cfg Config) *Table {
 	return &Table{
 		Parts: parts, queues: queues, cfg: cfg, patterns: patterns{byName: map[model.Destination]*bindings{}},
 		byName: map[model.Destination]*Destination{}, subscriptions: map[subscriptionKey]*Subscription{}, producers: map[model.Destination]int{},
+		declared: setOf(cfg.Declared),
 	}
 }
 
@@ -131,7 +139,7 @@ func (t *Table) Producers(of model.Destination) int { return t.producers[of] }
 // Counts returns how many messages were put in a queue or a topic, and how many had expired when their topic published them.
 func (t *Table) Counts() (enqueued, expired uint64) { return t.enqueued, t.expired }
 
-// Recover rebuilds the queues, durable subscriptions and retained messages from their rows.
+// Recover rebuilds the queues, durable subscriptions and retained messages from their rows, and creates the declared destinations.
 func (t *Table) Recover(state *record.State) {
 	var unconfigured []string
 	for _, row := range state.Queues {
@@ -140,7 +148,7 @@ func (t *Table) Recover(state *record.State) {
 		if d.Policy.Redelivery.Max != 0 || d.Policy.DeadLetter.IsDeadLetterQueue(d.Name) {
 			d.Queue.ExpectRedelivery()
 		}
-		if _, configured := t.configuredTopicOf(d.Name); !configured && d.virtualTopic != "" {
+		if _, setting := t.configuredTopicOf(d.Name); setting == nil && d.virtualTopic != "" {
 			unconfigured = append(unconfigured, row.Name)
 		}
 		if d.virtualTopic != row.VirtualTopic && t.Log.Format() >= record.Format2 {
@@ -155,20 +163,24 @@ func (t *Table) Recover(state *record.State) {
 		t.recoverSubscription(row)
 	}
 	t.recoverRetained(state)
+	t.createDeclared()
 }
 
-// SaveForFormat2 writes what format 1 kept only in memory: the owners of subscriptions, and the virtual topics of queues.
+// SaveForFormat2 writes what format 1 kept only in memory: the owners of subscriptions, and the virtual topics and selectors of queues.
 func (t *Table) SaveForFormat2() {
 	for _, q := range t.queues.All() {
 		if s := t.SubscriptionOf(q); s != nil && s.saved && s.row.User != "" {
 			s.Save()
-		} else if d := t.byName[q.Name]; d != nil && d.virtualTopic != "" {
+		} else if d := t.byName[q.Name]; d != nil && d.selectors != nil {
+			d.selectors.changed()
+		} else if d != nil && d.virtualTopic != "" {
 			t.Log.Save(d.row())
 		}
 	}
 }
 
-// Maintain is called once a second. It removes the subscriptions and destinations that have long been unused, if their policy says so.
+// Maintain is called once a second. It removes the subscriptions, destinations and selectors that have long been unused, and
+// the retained messages that have grown too old, if their policy says so.
 func (t *Table) Maintain() {
 	if t.retained.awaitsRoom && t.Disk.Full() == nil && !t.Disk.CopyingPaused() {
 		t.StoreRetained(func() {})
@@ -178,7 +190,11 @@ func (t *Table) Maintain() {
 	}
 	t.removing = true
 	clock.InSlices(t.Clock, t.removedWhenAbandoned.Snapshot(), (*Subscription).removeIfAbandoned, func() {
-		clock.InSlices(t.Clock, t.removedWhenIdle.Snapshot(), (*Destination).removeIfIdle, func() { t.removing = false })
+		clock.InSlices(t.Clock, t.removedWhenIdle.Snapshot(), (*Destination).removeIfIdle, func() {
+			clock.InSlices(t.Clock, t.forgetting.Snapshot(), (*knownSelectors).forgetAbandoned, func() {
+				clock.InSlices(t.Clock, t.retained.aging.Snapshot(), func(h *history) int { return h.tidy(fewErasures) }, func() { t.removing = false })
+			})
+		})
 	})
 }
 

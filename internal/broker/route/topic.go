@@ -1,6 +1,8 @@
 package route
 
 import (
+	"slices"
+
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/queue"
@@ -9,30 +11,43 @@ import (
 
 // storedQueuesFor returns the queues of the topic's stored bindings that accept a message.
 func (d *Destination) storedQueuesFor(m *model.Message) (queues []*queue.Queue) {
+	t := d.table
+	t.routings++
 	for _, b := range d.audience().candidates(stored, m) {
-		if b.accepts(m) {
-			queues = append(queues, b.Queue)
+		// A selector-aware queue gets one copy, however many of its selectors match.
+		if b.oneOf != nil && b.oneOf.routed == t.routings || !b.accepts(m) {
+			continue
+		}
+		if queues = append(queues, b.Queue); b.oneOf != nil {
+			b.oneOf.routed = t.routings
 		}
 	}
 	return queues
 }
 
 // putInTopic stores a copy of the message in each of queues. The live bindings get the message when the change takes effect.
-func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*queue.Queue, body *commit.Body) {
+// With asIs, the queues do not apply their send rules.
+func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*queue.Queue, body *commit.Body, asIs bool) {
 	d.published++
 	d.table.enqueued++
 	d.table.spare.used(d)
 	ch.CountCopies(len(queues) + d.audience().estimate(live, m))
-	if len(queues) > 0 {
+	switch {
+	case len(queues) > 0 && !asIs && slices.ContainsFunc(queues, hasSendRules):
+		putByTheirRules(ch, queues, m, body)
+	case len(queues) > 0:
 		queue.Put(ch, queues, m, body)
-	} else if d.table.Clustered && m.Persistent && !d.Name.IsTemporary() {
+	case d.table.Clustered && m.Persistent && !d.Name.IsTemporary():
 		// If another node has come to lead, it may know of a durable subscription that wants the message.
 		ch.WaitForQuorum()
 	}
+	item := commit.Item{Message: m}
 	if d.retains() {
-		d.retain(ch, m, body)
+		if position := d.retain(ch, m, body); d.keepsHistory() {
+			item.Position = position
+		}
 	}
-	ch.Publish(commit.Publication{To: (*subscribers)(d), Item: commit.Item{Message: m}, Stored: len(queues) > 0 || d.Policy.RetainLast})
+	ch.Publish(commit.Publication{To: (*subscribers)(d), Item: item, Stored: len(queues) > 0 || d.Policy.Retains()})
 }
 
 // subscribers is a topic as a commit.Audience. It gives messages to the topic's live bindings.
@@ -52,7 +67,7 @@ func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
 	var backlogs []*queue.Queue
 	delivered := model.WithKeyDelivered(m) // once, and not for each subscriber
 	for _, b := range (*Destination)(s).audience().candidates(live, m) {
-		if b.accepts(m) {
+		if !b.getsFromHistory((*Destination)(s), p.Item.Position) && b.accepts(m) {
 			if wanted = true; b.offer(delivered) {
 				backlogs = append(backlogs, b.Queue)
 			}

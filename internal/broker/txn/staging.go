@@ -31,7 +31,11 @@ func (tx *Tx) stageSends() {
 	}
 	m.Log.Atomic(func(ch *commit.Change) {
 		for _, message := range tx.takeSends() {
-			tx.staging.Put(ch, message, &commit.Body{})
+			if tx.logsAll {
+				tx.staging.PutLogged(ch, message, &commit.Body{})
+			} else {
+				tx.staging.Put(ch, message, &commit.Body{})
+			}
 		}
 	})
 }

@@ -58,6 +58,8 @@ type Tx struct {
 	sequences map[model.Handle]dedup.Sequences
 	producers []model.Handle
 	acks      consumer.HeldAcks
+	// logsAll is set once a policy may make a copy of a non-persistent send persistent. Staging must not lose that send.
+	logsAll bool
 
 	// A request waits while an earlier one is under way, or while one of the transaction's sends waits for room.
 	busy         bool
@@ -137,6 +139,7 @@ func (tx *Tx) Add(plan *route.Plan, numbered bool) {
 	if queues := plan.QuotaQueues(); len(queues) > 0 {
 		tx.claim(queues, queue.Amount{Messages: 1, Bytes: int64(len(record.EncodeHeader(&m.Header)) + len(m.Content))})
 	}
+	tx.logsAll = tx.logsAll || plan.ForcesPersistence()
 	tx.sends = append(tx.sends, m)
 	tx.bytes += m.Bytes()
 	if share.Add(m.Bytes()); tx.staging != nil || tx.bytes > maxInlineSendBytes || share.Exceeded() {

@@ -16,7 +16,7 @@ import (
 // ScheduleID is the queue of messages that are not yet due.
 const ScheduleID model.QueueID = 1
 
-// RetainedID is the queue of the topics' last messages. It needs format 2.
+// RetainedID is the queue of the topics' retained messages. It needs format 2.
 const RetainedID model.QueueID = 2
 
 // BlobID names content that is stored apart from its entries, because it is

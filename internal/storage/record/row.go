@@ -62,6 +62,8 @@ type QueueRow struct {
 	Paused bool
 	// VirtualTopic is the topic, or pattern of topics, that feeds the queue. It needs format 2.
 	VirtualTopic string
+	// Selectors is the selectors of the consumers that a selector-aware queue has had, with "" for none. It needs format 2.
+	Selectors []string
 }
 
 // Key implements Row.
@@ -71,7 +73,15 @@ func (r *QueueRow) code(c *coder) {
 	unsigned(c, &r.ID)
 	c.text(&r.Name)
 	c.flags(&r.Paused)
-	c.tagged(field{required(1), r.VirtualTopic != "", func(c *coder) { c.text(&r.VirtualTopic) }})
+	c.tagged(
+		field{required(1), r.VirtualTopic != "", func(c *coder) { c.text(&r.VirtualTopic) }},
+		field{optional(2), len(r.Selectors) > 0, func(c *coder) {
+			length(c, &r.Selectors)
+			for i := range r.Selectors {
+				c.text(&r.Selectors[i])
+			}
+		}},
+	)
 }
 
 // SubscriptionRow is a durable subscription.
@@ -209,10 +219,12 @@ func (r *RetainedRow) code(c *coder) {
 	c.bytes(&r.Message.Content)
 }
 
-// RetainedEntryRow names the entry of queue RetainedID that is a topic's last message.
+// RetainedEntryRow names the entry of queue RetainedID that is one of a topic's retained messages.
 type RetainedEntryRow struct {
 	Topic string
 	Entry Ref
+	// Since is when the topic got the message, in Unix milliseconds, or zero.
+	Since int64
 }
 
 // Key implements Row.
@@ -223,7 +235,7 @@ func (r *RetainedEntryRow) Key() RowKey {
 func (r *RetainedEntryRow) code(c *coder) {
 	c.text(&r.Topic)
 	c.ref(&r.Entry)
-	c.tagged()
+	c.tagged(field{optional(1), r.Since != 0, func(c *coder) { signed(c, &r.Since) }})
 }
 
 // ConnectionRow reserves a connection id for the user who created temporary destinations under it.

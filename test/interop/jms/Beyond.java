@@ -34,6 +34,23 @@ public class Beyond extends Cases {
         expectOnly(consumer, "order");
     }
 
+    @Case(restarts = true) void persistence_is_forced_for_one_destination() throws Exception {
+        ActiveMQQueue queue = new ActiveMQQueue("Policy.Persistent." + id);
+        Session session = session(TRANSACTED);
+        session.createProducer(queue).send(text("kept"), DeliveryMode.NON_PERSISTENT, 4, 0);
+        session.commit();
+        crashAndRestart();
+        equal("JMSDeliveryMode", DeliveryMode.PERSISTENT, expectQueued(queue, "kept").get(0).getJMSDeliveryMode());
+    }
+
+    @Case void time_to_live_has_a_default_and_a_ceiling_for_one_destination() throws Exception {
+        ActiveMQQueue queue = new ActiveMQQueue("Policy.Lifetime." + id);
+        for (long minutes : new long[] {0, 90, 500}) sendWith(queue, text("" + minutes), DeliveryMode.PERSISTENT, 4, minutes * 60_000);
+        List<Long> lives = new ArrayList<>();
+        for (Message m : expectQueued(queue, "0", "90", "500")) lives.add((m.getJMSExpiration() - m.getJMSTimestamp()) / 60_000);
+        equal("minutes to live", List.of(60L, 90L, 120L), lives);
+    }
+
     @Case void cap_on_unacknowledged_messages_holds_whatever_the_prefetch() throws Exception {
         ActiveMQQueue queue = new ActiveMQQueue("Policy.Capped." + id);
         send(queue, range(0, 30));

@@ -71,6 +71,65 @@ public class Policy extends Cases {
         expectOnly(plain, "live");
     }
 
+    @Case void retroactive_subscriber_gets_the_latest_by_count_and_then_new_ones() throws Exception {
+        String name = "Policy.RetainCount." + id;
+        send(new ActiveMQTopic(name), range(0, 5));
+        MessageConsumer plain = consumer(new ActiveMQTopic(name));
+        MessageConsumer retroactive = consumer(retroactive(name));
+        MessageConsumer durable = identified(AUTO).createDurableSubscriber(retroactive(name), "s");
+        send(new ActiveMQTopic(name), "live");
+        expectOnly(retroactive, "m2", "m3", "m4", "live");
+        expectOnly(durable, "m2", "m3", "m4", "live");
+        expectOnly(plain, "live");
+    }
+
+    @Case void retroactive_subscriber_gets_the_latest_by_size() throws Exception {
+        String name = "Policy.RetainBytes." + id;
+        for (String body : range(0, 5)) send(new ActiveMQTopic(name), text(body, "padding", "x".repeat(20_000)));
+        expectOnly(consumer(retroactive(name)), "m3", "m4");
+    }
+
+    @Case void retroactive_subscriber_gets_the_latest_by_age() throws Exception {
+        String lasting = "Policy.RetainFor." + id, brief = "Policy.RetainBriefly." + id;
+        send(new ActiveMQTopic(lasting), text("a", "n", 1), text("b", "n", 2), text("c", "n", 3));
+        send(new ActiveMQTopic(brief), "old");
+        expectOnly(consumer(retroactive(lasting), "n <> 2"), "a", "c");
+        eventually("the brief topic's message", null, () -> {
+            MessageConsumer consumer = consumer(retroactive(brief));
+            Message message = consumer.receive(QUIET_MS);
+            consumer.close();
+            return message == null ? null : body(message);
+        });
+    }
+
+    private static ActiveMQTopic retroactive(String name) {
+        return new ActiveMQTopic(name + "?consumer.retroactive=true");
+    }
+
+    @Case void composite_queue_may_keep_what_no_forward_takes() throws Exception {
+        send(new ActiveMQQueue("Policy.Unmatched.In"), text("small", "amount", 5), text("large", "amount", 500));
+        expectQueued(new ActiveMQQueue("Policy.Unmatched.Large"), "large");
+        expectQueued(new ActiveMQQueue("Policy.Unmatched.In"), "small");
+    }
+
+    @Case void declared_queues_of_a_virtual_topic_collect_before_their_first_consumer() throws Exception {
+        send(new ActiveMQTopic("VirtualTopic.Policy.Declared"), range(0, 5));
+        expectQueued(new ActiveMQQueue("Consumer.A.VirtualTopic.Policy.Declared"), range(0, 5));
+        expectQueued(new ActiveMQQueue("Consumer.B.VirtualTopic.Policy.Declared"), range(0, 5));
+    }
+
+    @Case void selector_aware_queue_gets_only_what_its_consumers_want_even_while_they_are_away() throws Exception {
+        ActiveMQTopic topic = new ActiveMQTopic("Policy.Aware." + id);
+        ActiveMQQueue queue = new ActiveMQQueue("Consumer.A.Policy.Aware." + id);
+        for (String selector : List.of("n < 3", "n > 1 AND n < 4")) {
+            Session session = session(AUTO);
+            session.createConsumer(queue, selector);
+            connectionOf(session).close();
+        }
+        for (int n = 1; n <= 5; n++) send(topic, text("" + n, "n", n));
+        expectQueued(queue, "1", "2", "3");
+    }
+
     @Case void composite_queue_forwards_by_selector_and_keeps_nothing() throws Exception {
         MessageConsumer subscriber = consumer(new ActiveMQTopic("Policy.Forward.All"));
         send(new ActiveMQQueue("Policy.Forward.In"), text("small", "amount", 5), text("large", "amount", 500));

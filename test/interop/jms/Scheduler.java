@@ -24,6 +24,14 @@ public class Scheduler extends Cases {
         eventually("jobs", entries.size(), () -> jobs(0, Long.MAX_VALUE / 2).size());
     }
 
+    @Case void cron_step_picks_the_values_that_it_divides() throws Exception {
+        ZonedDateTime due = ZonedDateTime.now().plusMinutes(20).truncatedTo(ChronoUnit.MINUTES);
+        due = due.plusMinutes(due.getMinute() < 10 ? 10 - due.getMinute() : (10 - due.getMinute() % 10) % 10);
+        send(queue(), text(id, "AMQ_SCHEDULED_CRON", due.getMinute() == 0 ? "0/10 * * * *" : due.getMinute() - 5 + "-" + (due.getMinute() + 4) + "/10 * * * *"));
+        long at = due.toInstant().toEpochMilli();
+        eventually("jobs due in that minute", List.of(id), () -> bodies(jobs(at - 1000, at + 59_000)));
+    }
+
     @Case void job_is_browsed_and_removed_by_its_id() throws Exception {
         send(queue(), text(id + "-a", "AMQ_SCHEDULED_DELAY", DAY), text(id + "-b", "AMQ_SCHEDULED_DELAY", 2 * DAY));
         List<Message> jobs = new ArrayList<>();
