@@ -14,6 +14,12 @@ func TestDeclaredDestinationsAreListedOnceEach(t *testing.T) {
 	}
 }
 
+func TestSchedulingIsOnUnlessTurnedOff(t *testing.T) {
+	if mustLoad(t, "").Broker().IgnoreTimetables || !mustLoad(t, "scheduling: false").Broker().IgnoreTimetables {
+		t.Error("the broker's setting does not follow the key")
+	}
+}
+
 func TestAMistakeInRoutingNamesItsCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"destinations: [temp-queue://a]":                  "is temporary",
