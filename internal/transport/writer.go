@@ -98,6 +98,13 @@ func (w *writer[O]) Run() {
 	}
 }
 
+// awaitInlineWrite waits for an inline write that took its items before the outbox closed. Its Encode may still charge memory.
+func (w *writer[O]) awaitInlineWrite() {
+	w.busy.Lock()
+	defer w.busy.Unlock()
+	w.spare = nil
+}
+
 func (w *writer[O]) writeInline() (finished bool) {
 	if !w.busy.TryLock() {
 		return false
