@@ -2,8 +2,10 @@ package broker_test
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/activemq"
@@ -12,7 +14,7 @@ import (
 	"github.com/keelmq/keelmq/internal/session"
 )
 
-// socket is a consumer's connection that takes one message at a time, and counts its memory as the transport does.
+// socket is a consumer's connection that counts its memory as the transport does.
 type socket struct {
 	rig      *rig
 	session  *session.Session
@@ -20,6 +22,8 @@ type socket struct {
 	unread   []model.Delivery
 	read     int
 	evicted  error
+	// roomBytes is how much may be unread before the socket is full. With zero, it takes one message at a time.
+	roomBytes int
 }
 
 const outputTestMemory = 64 << 20
@@ -56,8 +60,10 @@ func (s *socket) charge(d model.Delivery, sign int) {
 func (s *socket) Deliver(d model.Delivery) bool {
 	s.charge(d, 1)
 	s.unread = append(s.unread, d)
-	return false
+	return unreadBytes([]*socket{s}) < s.roomBytes
 }
+
+func (s *socket) WatchDrain() bool { return len(s.unread) > 0 }
 
 func (s *socket) Resume() {}
 
@@ -176,4 +182,73 @@ func TestStuckConsumersAreClosedOnlyWhenOthersNeedTheirMemory(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestStuckConsumersAreClosedEvenIfNoneOfTheirSocketsIsFull(t *testing.T) {
+	b := newOutputBroker(t)
+	a, stuck := b.connect("app"), b.openSockets(400, "topic://prices")
+	for _, s := range stuck {
+		s.roomBytes = memory.SmallOutputBytes
+	}
+	a.sendMany(1, "topic://prices", nil, ofSize(12<<10))
+	b.Settle()
+	idle, healthy := b.openSockets(1, "idle")[0], b.openSockets(1, "orders")[0]
+	a.sendMany(1, "orders", nil, nil)
+	if b.Settle(); len(healthy.unread) > 0 {
+		t.Fatal("the stuck consumers have not used up the memory")
+	}
+	if b.Wait(70 * time.Second); len(healthy.unread) == 0 || idle.evicted != nil {
+		t.Errorf("the healthy consumer has %d messages, and the idle one ended with %v", len(healthy.unread), idle.evicted)
+	}
+}
+
+func TestSlowReadersOfSmallMessagesDoNotKeepOthersWaitingForEver(t *testing.T) {
+	const rounds = 6
+	b := newOutputBroker(t)
+	a, slow := b.connect("app"), b.openSockets(280, "topic://prices")
+	a.sendMany(1, "topic://prices", nil, ofSize(100))
+	b.Settle()
+	for _, s := range slow {
+		s.readAll()
+	}
+	a.sendMany(2*rounds, "topic://prices", nil, ofSize(15<<10))
+	b.Settle()
+	newcomer := b.openSockets(1, "orders")[0]
+	a.sendMany(1, "orders", nil, nil)
+	if b.Settle(); len(newcomer.unread) > 0 {
+		t.Fatal("the slow consumers have not used up the memory")
+	}
+	for range rounds {
+		b.Wait(10 * time.Second)
+		for _, s := range slow {
+			s.readAll()
+			b.Settle()
+		}
+	}
+	if closed := b.totals().StuckClosed; len(newcomer.unread) == 0 || closed > 0 {
+		t.Errorf("the newcomer has %d messages, and %d consumers were closed", len(newcomer.unread), closed)
+	}
+}
+
+func TestConnectionThatEndsWhileItWaitsForOutputIsForgotten(t *testing.T) {
+	b := newOutputBroker(t)
+	b.openSockets(20, "orders")
+	b.connect("app").sendMany(20, "orders", nil, ofSize(500<<10))
+	b.Wait(time.Second)
+	visit := func() weak.Pointer[socket] {
+		s := b.openSockets(1, "visited")[0]
+		b.Call(func(c *broker.Broker) {
+			if !c.Conn("visited1-0").AwaitsMemory() {
+				t.Error("the stuck consumers have not used up the memory")
+			}
+			s.session.Drop()
+		})
+		return weak.Make(s)
+	}
+	visitor := visit()
+	b.Wait(2 * time.Second)
+	if runtime.GC(); visitor.Value() != nil {
+		t.Error("the broker still holds the connection")
+	}
+	runtime.KeepAlive(b)
 }

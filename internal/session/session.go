@@ -64,6 +64,17 @@ func (p peer) Evict(reason error) {
 	p.session.DropBecause(reason)
 }
 
+// BufferedOutput is an Output whose deliveries take memory until they are written.
+type BufferedOutput interface {
+	// WatchDrain reports whether some deliveries are unwritten. After true, the protocol calls Session.Drained once they are written.
+	WatchDrain() bool
+}
+
+func (p peer) WatchDrain() bool {
+	out, buffered := p.Output.(BufferedOutput)
+	return buffered && out.WatchDrain()
+}
+
 // Closed reports whether the session has ended.
 func (s *Session) Closed() bool { return s.conn.Closed() }
 

@@ -79,6 +79,15 @@ func (o *outbox[O]) deliver(item O, bytes int, slow bool) (room bool) {
 	return !o.full
 }
 
+// watchDrain reports whether some deliveries are unwritten. If so the outbox counts as full, so that the broker hears when they are written.
+func (o *outbox[O]) watchDrain() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	unwritten := o.writing.bytes+o.queued.bytes > 0
+	o.full = o.full || unwritten
+	return unwritten
+}
+
 // charge counts more output, or less if bytes is negative. It reports whether every outbox must keep small.
 func (o *outbox[O]) charge(bytes int) (tight bool) {
 	return bytes != 0 && o.shared.Node.Memory().AddOutput(bytes)

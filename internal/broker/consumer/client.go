@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"container/list"
 	"slices"
 	"time"
 
@@ -16,6 +17,8 @@ type Peer interface {
 	// Deliver queues a delivery and reports whether there is room for more.
 	// After false, Client.Drained must be called once there is.
 	Deliver(model.Delivery) (room bool)
+	// WatchDrain reports whether some deliveries are unwritten. After true, Client.Drained must be called once they are written.
+	WatchDrain() bool
 	// Evict ends the connection, and must drop it before it returns.
 	Evict(reason error)
 	// Resume says that something which held the connection's requests back has ended.
@@ -38,8 +41,9 @@ type Client struct {
 	lastBytes   int
 	drains      int
 	congestedAt time.Duration
-	// inLine is set while the client is in the outputLine.
-	inLine, congested, closed bool
+	// place is set while the client is in the outputLine.
+	place             *list.Element
+	congested, closed bool
 }
 
 func (s *Set) NewClient(info model.ConnInfo, user rights.User, peer Peer) *Client {
@@ -56,7 +60,7 @@ func (cl *Client) Congested() bool { return cl.congested }
 func (cl *Client) Closed() bool { return cl.closed }
 
 // AwaitsMemory reports whether the client's deliveries wait because other clients' unread messages fill the memory for output.
-func (cl *Client) AwaitsMemory() bool { return cl.inLine }
+func (cl *Client) AwaitsMemory() bool { return cl.place != nil }
 
 func (cl *Client) send(d model.Delivery) {
 	s, bytes := cl.set, 0
@@ -109,6 +113,7 @@ func (cl *Client) StopDeliveries() { cl.congested = true }
 // MarkClosed says that the connection has ended. The caller goes on to close its consumers.
 func (cl *Client) MarkClosed() {
 	cl.closed, cl.congested = true, true
+	cl.set.output.leave(cl)
 	cl.releaseLarge()
 }
 

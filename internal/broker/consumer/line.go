@@ -2,13 +2,13 @@ package consumer
 
 import (
 	"cmp"
+	"container/list"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/memory"
-	"github.com/keelmq/keelmq/internal/container"
 )
 
 // outputLine is the clients that wait for deliveries while the memory for output is used up.
@@ -18,8 +18,11 @@ import (
 type outputLine struct {
 	set *Set
 	// active is set from when the memory runs out until the line is empty again.
-	active  bool
-	waiting []*Client
+	active bool
+	// strict makes small messages wait their turn too. It lasts until the line is empty.
+	strict bool
+	// waiting holds a *Client in each element.
+	waiting list.List
 	// served is the client whose turn it is, or nil.
 	served *Client
 	// poll looks for room, which the transport frees without the broker's lock.
@@ -36,13 +39,21 @@ func (l *outputLine) admits(cl *Client) bool {
 		return true
 	}
 	small := cl.lastBytes > 0 && cl.lastBytes <= memory.SmallOutputBytes
-	if (small || cl == l.served) && l.set.Memory.Pool.HasRoomForOutput(small) {
+	if (small && !l.strict || cl == l.served) && l.set.Memory.Pool.HasRoomForOutput(small) {
 		return true
 	}
-	if !cl.inLine {
-		cl.inLine, l.waiting = true, append(l.waiting, cl)
+	if cl.place == nil {
+		cl.place = l.waiting.PushBack(cl)
 	}
 	return false
+}
+
+// leave takes a client out of the line, if it is there.
+func (l *outputLine) leave(cl *Client) {
+	if cl.place != nil {
+		l.waiting.Remove(cl.place)
+		cl.place = nil
+	}
 }
 
 // noteDelivery makes the line active if a delivery has used up the room.
@@ -66,11 +77,11 @@ func (l *outputLine) serveNext() {
 	switch l.served = nil; {
 	case !s.Memory.Pool.HasRoomForOutput(false):
 		s.Clock.Set(&l.poll, outputPollPeriod)
-	case len(l.waiting) == 0:
-		l.active, l.waiting = false, nil
+	case l.waiting.Len() == 0:
+		l.active, l.strict = false, false
 	default:
-		l.served, l.moved = container.PopFront(&l.waiting), s.Clock.Uptime()
-		l.served.inLine = false
+		l.served, l.moved = l.waiting.Front().Value.(*Client), s.Clock.Uptime()
+		l.leave(l.served)
 		l.served.resumeConsumers()
 		// The client's queues ask for their pages at the end of this locked call, and dispatch them at the end of a later one.
 		s.Clock.Later(func() { s.Log.AfterReads(func() { s.Clock.Later(l.serveNext) }) })
@@ -90,33 +101,49 @@ func (cl *Client) isStuck() bool {
 	return cl.congested && cl.set.Clock.Since(cl.congestedAt) >= stuckAfter+time.Duration(cl.lastBytes>>20)*stuckAfterPerMiB
 }
 
+// watchDrain counts any unwritten output as congestion. Sockets that are far from full can use up the memory between
+// them, and only Drained tells whether such a client still reads.
+func (cl *Client) watchDrain() {
+	if !cl.congested && cl.Peer.WatchDrain() {
+		cl.congested, cl.congestedAt = true, cl.set.Clock.Uptime()
+	}
+}
+
 // Starved reports whether some consumer has long waited for memory, and none has been freed meanwhile.
 func (s *Set) Starved() bool { return s.output.starved() || s.Memory.Large.Starved() }
 
 func (l *outputLine) starved() bool {
-	return len(l.waiting) > 0 && l.set.Clock.Since(l.moved) >= stuckAfter
+	return l.waiting.Len() > 0 && l.set.Clock.Since(l.moved) >= stuckAfter
 }
 
 // EvictStuck ends a starvation by closing some of the clients that have stopped reading. Their unsettled messages return
 // to their queues. It closes those with the largest messages first, and no more than it takes to free half of the memory.
 func (s *Set) EvictStuck(clients []*Client) {
-	s.output.waiting = slices.DeleteFunc(s.output.waiting, (*Client).Closed)
+	starved := s.output.starved()
+	for i := 0; starved && i < len(clients); i++ {
+		clients[i].watchDrain()
+	}
 	clients = slices.DeleteFunc(clients, func(cl *Client) bool { return !cl.isStuck() })
 	slices.SortStableFunc(clients, func(a, b *Client) int { return cmp.Compare(b.lastBytes, a.lastBytes) })
 	excessBytes := 0
-	if s.output.starved() {
+	if starved {
 		excessBytes = s.Memory.Pool.OutputBytes() / 2
 	}
+	freedOutput := false
 	for _, cl := range clients {
 		switch large := cl.largeBytes > 0; {
 		case large && s.Memory.Large.Starved():
 		case !large && excessBytes > 0:
-			excessBytes -= max(cl.lastBytes, memory.SmallOutputBytes)
+			excessBytes, freedOutput = excessBytes-max(cl.lastBytes, memory.SmallOutputBytes), true
 		default:
 			continue
 		}
 		s.evicted++
 		cl.Peer.Evict(errStuck)
+	}
+	if starved && !freedOutput {
+		// The memory is with clients that do read. Those with small messages pass the line, and take back all that they free.
+		s.output.strict = true
 	}
 }
 

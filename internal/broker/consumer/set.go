@@ -66,7 +66,7 @@ func (s *Set) QueueAdded(d *route.Destination) {
 func (s *Set) AnswerPolls() {
 	for i := s.polls.Len() - 1; i >= 0; i-- {
 		c := s.polls.Items()[i]
-		if c.browser == nil && !c.attaching && !c.Client.inLine && c.turns.open == 0 && !slices.ContainsFunc(c.attachments.Items(), (*queue.Attachment).ExpectsMore) {
+		if c.browser == nil && !c.attaching && !c.Client.AwaitsMemory() && c.turns.open == 0 && !slices.ContainsFunc(c.attachments.Items(), (*queue.Attachment).ExpectsMore) {
 			c.endPull()
 		}
 	}
