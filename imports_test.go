@@ -22,7 +22,7 @@ const modulePath = "github.com/keelmq/keelmq"
 // mayImport says which of our packages each one may import outside its tests. Names are relative to internal/,
 // unless they start with "./". "dir/..." stands for dir and everything under it.
 //
-// Any package may also import those in vocabulary, apart from the client, which shares only the codec with the broker.
+// Any package may also import those in vocabulary, apart from the client, which shares only the codec and rawsocket with the broker.
 // No part of the product may import testkit.
 var mayImport = map[string]string{
 	// The public packages and the programs.
@@ -37,7 +37,7 @@ var mayImport = map[string]string{
 	"client/wait":      "",
 	"client/values":    "codec/openwire codec/primitive",
 	"client/brokerurl": "client/wait",
-	"client/conn":      "client/brokerurl client/wait codec/openwire",
+	"client/conn":      "client/brokerurl client/wait codec/openwire rawsocket",
 	"client/failover":  "client/brokerurl client/conn client/wait codec/openwire",
 	"client/send":      "client/brokerurl client/conn client/failover client/wait codec/openwire",
 	"client/consume":   "client/brokerurl client/conn client/failover client/wait codec/openwire ./watchdog",
@@ -46,6 +46,7 @@ var mayImport = map[string]string{
 	"container": "",
 	"drowse":    "",
 	"model/...": "",
+	"rawsocket": "",
 	"version":   "",
 
 	// The broker's parts, from the bottom up. A part calls one above it only through an interface that it declares itself.
@@ -71,7 +72,7 @@ var mayImport = map[string]string{
 
 	// A protocol sees the broker only through a session.
 	"session":           parts + "broker",
-	"transport":         "broker broker/memory node session",
+	"transport":         "broker broker/memory node rawsocket session",
 	"protocol":          "", // only the cases that run against every protocol
 	"protocol/openwire": "broker/activemq codec/openwire session transport",
 	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp session transport",
@@ -224,7 +225,7 @@ func checkDeterministic(t *testing.T, filename string) {
 func allowedImports(name string) (allowed string, listed bool) {
 	for pattern, allowed := range mayImport {
 		if listedIn(pattern, name) {
-			if !listedIn("./ ./watchdog client/... codec/...", name) {
+			if !listedIn("./ ./watchdog client/... codec/... rawsocket", name) {
 				allowed += " " + vocabulary
 			}
 			return allowed, true

@@ -43,7 +43,7 @@ func (k Cork) Release() {
 	} else {
 		buffer := c.takeQueued()
 		c.mu.Unlock()
-		written, err := c.socket.raw.tryWrite(buffer)
+		written, err := c.socket.raw.TryWrite(buffer)
 		if err != nil {
 			c.Fail(err)
 		}
