@@ -29,6 +29,9 @@ func TestSTOMPSpellingNamesTheSameDestinationInEveryCommand(t *testing.T) {
 	o.want(`\nqueue://a +moved +1`, "departures", "/queue/a")
 	o.want(`STATE\nc .*\n$`, "queues", "--match", "/queue/c")
 	o.want(`^Replayed 0 `, "replay", "/queue/a", "--origin", "/topic/prices", "--yes")
+	out, err := runCommand(soon(t), "migrate", "/queue/c", "--dry-run", "--json", "--from", "tcp://"+o.broker.address(), "--to", "tcp://"+serveIn(t, t.TempDir()).start().address())
+	must(t, err)
+	wantText(t, out, `"c"`)
 	wantText(t, client("receive", "/queue/c"), "both")
 	if queues := o.want("", "queues"); strings.Contains(queues, "/") {
 		t.Errorf("a queue has a prefix in its name:\n%s", queues)
@@ -56,6 +59,7 @@ func TestAPortOfAnotherProtocolIsNamedAtOnce(t *testing.T) {
 		{"wrong port", []string{"bench", "--url", url("tcp://"+port("stomp"), "tcp://"+port("http"))}},
 		{"does not use TLS", []string{"send", "q", "x", "--url", url("ssl://" + broker.address())}},
 		{"does not use TLS", []string{"send", "q", "x", "--url", url("ssl://" + port("stomp"))}},
+		{"speaks STOMP", []string{"migrate", "--timeout", "10h", "--from", "tcp://" + broker.address(), "--to", "tcp://" + port("stomp")}},
 		{"speaks OpenWire", []string{"queues", "--http", broker.address()}},
 		{"not STOMP", []string{"queues", "--http", port("stomp")}},
 		{"given with --http", []string{"queues", "--url", "tcp://" + broker.address()}},

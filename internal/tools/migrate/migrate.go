@@ -31,6 +31,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/client/brokerurl"
+	"github.com/keelmq/keelmq/internal/client/conn"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
@@ -171,6 +172,7 @@ func (m *migration) configure() (err error) {
 	m.from.TLS, m.to.TLS = m.TLS, m.TLS
 	var names []string
 	for i, list := range m.Queues {
+		list = model.RespellSTOMP(list)
 		if brokerURL.MatchString(list) {
 			return fmt.Errorf("argument %d is a broker's URL, not the name of a queue: put it after --from or --to", i+1)
 		}
@@ -210,6 +212,8 @@ func (m *migration) runWithRetries(ctx context.Context) error {
 			m.Logger.Warn("a queue cannot be moved", "queue", q.Name, "error", q.Problem)
 			continue
 		case !lost, (!m.Follow || !m.connected) && time.Since(m.lastProgress) > m.Timeout:
+			return err
+		case !m.connected && errors.Is(err, conn.ErrWrongPort):
 			return err
 		case err.Error() != reported:
 			reported = err.Error()
