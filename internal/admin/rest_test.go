@@ -100,7 +100,7 @@ func TestRESTSendsAsActiveMQsServletDoes(t *testing.T) {
 		{bad, "body=x&a=%ff", "not UTF-8"},
 		{bad, "body=x&JMSPriority=10", "from 0 to 9"},
 		{bad, "body=x&JMSTimeToLive=1h", "whole number"},
-		{bad, "body=x&JMSDeliveryMode=persistant", "JMSDeliveryMode"},
+		{bad, "body=x&JMSDeliveryMode=durable", "JMSDeliveryMode"},
 	} {
 		r.wantReply(400, c[2], "POST", c[0], c[1])
 	}
