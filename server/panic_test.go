@@ -23,7 +23,7 @@ func TestPanicOfAConnectionIsReportedByDoneAndErr(t *testing.T) {
 			cfg := configure(t, "{stomp: '127.0.0.1:0', websocket: '127.0.0.1:0', http: '127.0.0.1:0'}")
 			cfg.Logger = slog.New(slog.NewTextHandler(brokenLog{}, nil))
 			s := mustStart(t, cfg)
-			socket, err := net.Dial("tcp", s.addr(key))
+			socket, err := net.Dial("tcp", s.Addr(key))
 			must(t, err)
 			defer socket.Close()
 			_, err = socket.Write([]byte("not any protocol\n\n\x00"))

@@ -93,8 +93,8 @@ func readOutline(data []byte) (o outline, err error) {
 	return o, nil
 }
 
-// withOnlyKey returns the file without the keys other than the one at an index of aliases. The copy has a new
-// checksum, so the caller must have checked the old one.
+// withOnlyKey returns the file without the keys other than the one at an index of aliases, or with -1 without
+// any. The copy has a new checksum, so the caller must have checked the old one.
 func (o outline) withOnlyKey(index int, password string) ([]byte, error) {
 	var e encoder
 	var parts []asn1.RawValue

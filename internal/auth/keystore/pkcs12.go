@@ -102,8 +102,12 @@ func (s *pkcs12Store) trusted() ([]*x509.Certificate, error) {
 		trusted = append(trusted, chain[:min(len(chain), 1)]...)
 	}
 	// openssl can store further certificates, which are not marked and which Java does not trust.
+	withoutKeys, err := s.outline.withOnlyKey(-1, s.password)
+	if err != nil {
+		return nil, err
+	}
 	//nolint:staticcheck // only ToPEM reveals the attribute, by refusing it
-	if _, err := pkcs12.ToPEM(s.data, s.password); err != nil && strings.Contains(err.Error(), javaTrustAttribute) {
+	if _, err := pkcs12.ToPEM(withoutKeys, s.password); err != nil && strings.Contains(err.Error(), javaTrustAttribute) {
 		trusted = append(trusted, rest...)
 	}
 	return trusted, nil
