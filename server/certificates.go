@@ -11,8 +11,6 @@ const (
 	certificateCheckPeriod = time.Minute
 	// certificateReminderPeriod is the time between two log lines about the same certificate.
 	certificateReminderPeriod = 24 * time.Hour
-	// certificateStopTimeout is how long a stop waits for a check that is stuck on a file.
-	certificateStopTimeout = time.Second
 )
 
 // certificateFiles returns each set of files that a listener for clients or for peers uses.
@@ -57,12 +55,7 @@ func (s *Server) watchCertificates() (wait func()) {
 			}
 		}
 	}()
-	return func() {
-		select {
-		case <-done:
-		case <-time.After(certificateStopTimeout):
-		}
-	}
+	return func() { awaitBriefly(done) }
 }
 
 // warnOfExpiry logs nothing before due, and returns when the next line is due.

@@ -20,6 +20,10 @@ func (s *Server) clusterConfig() (*node.ClusterConfig, error) {
 	if err != nil || self.Name == "" {
 		return nil, err
 	}
+	listeners, err := s.listenerURLs(self)
+	if err != nil {
+		return nil, err
+	}
 	credentials, files, err := settings.ClusterCredentials(s.logger)
 	if err != nil {
 		return nil, err
@@ -46,7 +50,7 @@ func (s *Server) clusterConfig() (*node.ClusterConfig, error) {
 	}
 	return &node.ClusterConfig{
 		Node: self.Name, List: peer.List(settings.Cluster), Listener: socket, Credentials: credentials, Settings: settings.Digests(),
-		HTTP: s.advertisedHTTP(self), ElectionTimeout: time.Duration(settings.ElectionTimeout),
+		HTTP: s.advertisedHTTP(self), Listeners: listeners, ElectionTimeout: time.Duration(settings.ElectionTimeout),
 	}, nil
 }
 

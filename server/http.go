@@ -14,7 +14,7 @@ func (s *Server) serveHTTP(l *listener) io.Closer {
 	if s.admin == nil {
 		s.admin = admin.New(admin.Config{Shared: s.shared, Watchdog: s.watchdog, Hosts: s.httpHosts(), Certificates: s.certificates})
 	}
-	return s.admin.Serve(l.socket)
+	return s.admin.Serve(string(l.Name), l.socket)
 }
 
 // httpHosts returns the names that are known to be this machine's.

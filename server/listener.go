@@ -23,6 +23,8 @@ type listener struct {
 	// tls is nil if the listener is plain.
 	tls   *auth.TLS
 	bound *net.TCPAddr
+	// members is nil unless the listener tells its clients the members of a cluster.
+	members *openwire.Members
 	// leaderOnly is set if the port is open only while this node leads. socket is then nil until the node is open.
 	leaderOnly bool
 	socket     net.Listener
@@ -35,6 +37,9 @@ type listener struct {
 func (s *Server) serve(l *listener) io.Closer {
 	switch l.Protocol {
 	case config.OpenWire:
+		if l.members != nil {
+			return transport.Serve(l.socket, s.shared, l.members.Handle)
+		}
 		return transport.Serve(l.socket, s.shared, openwire.Handle)
 	case config.STOMP:
 		return transport.Serve(l.socket, s.shared, stomp.Handle)
@@ -49,6 +54,9 @@ func (s *Server) serve(l *listener) io.Closer {
 func (s *Server) bindListeners() error {
 	for _, settings := range s.settings.AllListeners() {
 		l := &listener{Listener: settings, leaderOnly: s.settings.Node != "" && settings.Protocol != config.HTTP}
+		if l.leaderOnly && l.UpdatesClients() {
+			l.members = new(openwire.Members)
+		}
 		if err := s.bind(l); err != nil {
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/admin"
 	"github.com/keelmq/keelmq/internal/auth"
@@ -208,7 +209,7 @@ func (s *Server) logReady() {
 
 // supervise stops the parts, in order, once the broker is closed or has failed.
 func (s *Server) supervise() {
-	awaitCertificateWatch := s.watchCertificates()
+	awaitCertificateWatch, awaitMemberWatch := s.watchCertificates(), s.watchMembers()
 	select {
 	case <-s.stopping.Done():
 	case <-s.node.Done():
@@ -218,6 +219,7 @@ func (s *Server) supervise() {
 	err := cmp.Or(s.node.Close(), s.closeListeners())
 	s.watchdog.Stop()
 	awaitCertificateWatch()
+	awaitMemberWatch()
 	if cause := context.Cause(s.stopping); !errors.Is(cause, errClosed) {
 		err = cause
 	}
@@ -225,6 +227,14 @@ func (s *Server) supervise() {
 		s.logger.Info("KeelMQ has stopped")
 	}
 	s.finish(err)
+}
+
+// awaitBriefly waits for a goroutine that has been told to end, but may be stuck on a file or on the log.
+func awaitBriefly(done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-time.After(time.Second):
+	}
 }
 
 func (s *Server) closeListeners() (err error) {

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
@@ -59,12 +60,13 @@ func follows(status node.ClusterStatus) bool {
 	return status.Leader != "" && (status.Role == node.RoleFollower || status.Role == node.RoleLearner)
 }
 
-// leaderURL is "" unless another node leads and serves HTTP.
-func leaderURL(status node.ClusterStatus) string {
+// leaderURL is "" unless another node leads and serves HTTP. ctx is that of a request.
+func leaderURL(ctx context.Context, status node.ClusterStatus) string {
 	if !follows(status) {
 		return ""
 	}
-	return status.LeaderHTTP()
+	listener, _ := ctx.Value(listenerKey{}).(string)
+	return status.LeaderHTTP(listener)
 }
 
 func withoutLeader(status node.ClusterStatus) string {
@@ -78,7 +80,7 @@ func (r *request) node() api.Node {
 	return api.Node{
 		BrokerName: s.node.BrokerName(), BrokerID: s.node.BrokerID(), Version: s.Shared.Version, Started: s.started.UTC(),
 		Certificates: certificates, Health: healthWith(certificates, s.health()),
-		User: r.User, Watchdog: s.Watchdog != nil, Leading: status.Role == node.RoleLeader, LeaderURL: leaderURL(status),
+		User: r.User, Watchdog: s.Watchdog != nil, Leading: status.Role == node.RoleLeader, LeaderURL: leaderURL(r.Context(), status),
 	}
 }
 

@@ -30,12 +30,16 @@ type Listener struct {
 	done   chan struct{}
 }
 
-type connKey struct{}
+// The keys in a request's context.
+type (
+	connKey     struct{}
+	listenerKey struct{}
+)
 
 const noRequest = "it sent no valid HTTP request: OpenWire and STOMP have ports of their own, and TLS must be on at both ends or neither"
 
-// Serve answers requests until the result is closed.
-func (s *Server) Serve(socket net.Listener) *Listener {
+// Serve answers requests until the result is closed. A follower redirects them to the leader's listener of the same name.
+func (s *Server) Serve(name string, socket net.Listener) *Listener {
 	open := &s.connections
 	// unparsed has the connections whose last bytes were not a request. net/http closes those without logging anything.
 	var unparsed sync.Map
@@ -49,7 +53,7 @@ func (s *Server) Serve(socket net.Listener) *Listener {
 			s.ServeHTTP(w, r)
 		}),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, connKey{}, conn)
+			return context.WithValue(context.WithValue(ctx, listenerKey{}, name), connKey{}, conn)
 		},
 		DisableGeneralOptionsHandler: true, MaxHeaderBytes: headerBytes,
 		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),

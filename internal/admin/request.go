@@ -119,7 +119,7 @@ func (r *request) locked(f func(*broker.Broker)) error {
 	case !returned:
 		return errTimeout
 	case !ran:
-		return s.notLeading()
+		return s.notLeading(ctx)
 	}
 	return nil
 }
@@ -156,7 +156,7 @@ func (s *Server) runUntil(ctx context.Context, f func()) bool {
 // lead returns the term in which this node serves.
 func (s *Server) lead(ctx context.Context) (*node.Term, error) {
 	if s.node.ClusterStatus().Role != node.RoleLeader {
-		return nil, s.notLeading()
+		return nil, s.notLeading(ctx)
 	}
 	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
@@ -168,15 +168,15 @@ func (s *Server) lead(ctx context.Context) (*node.Term, error) {
 		return nil, errTimeout
 	}
 	if term == nil {
-		return nil, s.notLeading()
+		return nil, s.notLeading(ctx)
 	}
 	return term, nil
 }
 
-func (s *Server) notLeading() error {
+func (s *Server) notLeading(ctx context.Context) error {
 	switch status, health := s.node.ClusterStatus(), s.health(); {
-	case leaderURL(status) != "":
-		leader := leaderURL(status)
+	case leaderURL(ctx, status) != "":
+		leader := leaderURL(ctx, status)
 		return &refusal{http.StatusTemporaryRedirect, api.Error{Code: "not_leader", Message: "this node does not lead: ask " + leader, LeaderURL: leader}}
 	case health.Status != healthy:
 		return unavailable("%s", health.Reason)

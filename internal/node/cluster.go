@@ -26,6 +26,8 @@ type ClusterConfig struct {
 	Settings peer.Settings
 	// HTTP is the URL of this node's HTTP API, for the others to point to.
 	HTTP string
+	// Listeners is passed on to the other nodes.
+	Listeners peer.Listeners
 	// ElectionTimeout is how long a leader may be silent. A follower starts an election after once to twice as long.
 	ElectionTimeout time.Duration
 }
@@ -113,7 +115,7 @@ func (c *cluster) start() {
 	status, identity := c.log.raft.Status(), c.node.identity
 	c.published.Store(&publishedStatus{Status: status, stale: make(chan struct{})})
 	listed, _ := c.List.Find(c.Node)
-	self := peer.Node{ID: peer.ID(identity.RaftID), NodeAddress: listed, HTTP: c.HTTP, Reads: record.NewestFormat}
+	self := peer.Node{ID: peer.ID(identity.RaftID), NodeAddress: listed, HTTP: c.HTTP, Listeners: c.Listeners, Reads: record.NewestFormat}
 	if status.Term > 0 {
 		self.Cluster = peer.ID(identity.ClusterID)
 	}

@@ -41,6 +41,9 @@ func (n *Node) ClusterStatus() ClusterStatus {
 	return s
 }
 
+// ClusterChanged is closed at the next tick, or sooner if the members or the leader change. The node must be Clustered.
+func (n *Node) ClusterChanged() <-chan struct{} { return n.cluster.published.Load().stale }
+
 func (n *Node) loneStatus() ClusterStatus {
 	self := peer.Node{Cluster: peer.ID(n.identity.ClusterID), ID: peer.ID(n.identity.RaftID), NodeAddress: peer.NodeAddress{Name: n.BrokerName()}}
 	commit := n.log.committed.Load()
@@ -57,7 +60,7 @@ func (c *cluster) status() ClusterStatus {
 	for _, m := range v.Members {
 		member := peer.Member{ID: peer.ID(m.ID), NodeAddress: addressOf(m.Member), Learner: m.Learner}
 		if node, ok := c.introduction(member.ID); ok {
-			member.Connected, member.HTTP, member.Reads = true, node.HTTP, node.NewestFormat()
+			member.Connected, member.HTTP, member.Listeners, member.Reads = true, node.HTTP, node.Listeners, node.NewestFormat()
 		}
 		member.DiskFull = c.disks.of(m.Member) != peer.DiskOK
 		if v.Leader == v.ID {

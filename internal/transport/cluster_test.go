@@ -183,7 +183,7 @@ func TestFollowerKeepsItsPortClosedAndPointsToTheLeader(t *testing.T) {
 			_, err := follower.node.Lead(ctx)
 			cancel()
 			if !errors.Is(err, node.ErrNotLeader) || !follower.portIsClosed() || follower.node.BrokerID() != leader.node.BrokerID() ||
-				follower.node.ClusterStatus().LeaderHTTP() != "http://"+leader.self.Name {
+				follower.node.ClusterStatus().LeaderHTTP("http") != "http://"+leader.self.Name {
 				return false
 			}
 		}

@@ -31,6 +31,10 @@ type Config struct {
 	Randomize          bool
 	PriorityAddresses  []string // the preferred brokers; nil without priorityBackup
 
+	// These say whose lists of further brokers the client uses. KeelMQ names the nodes of one cluster. Another broker
+	// may name brokers with other messages, which would not recognise a resend.
+	UpdatesFromKeelMQ, UpdatesFromOthers bool
+
 	Compress        bool
 	NoTimestamps    bool
 	SendWindowBytes int
@@ -57,6 +61,7 @@ func defaultConfig() *Config {
 		StartupMaxAttempts: -1,
 		WarnAfterAttempts:  10,
 		Randomize:          true,
+		UpdatesFromKeelMQ:  true,
 		SendWindowBytes:    8 << 20,
 		QueuePrefetch:      1000,
 		TopicPrefetch:      32766,

@@ -32,15 +32,16 @@ const (
 type Pool struct {
 	Health Monitor
 
-	config *brokerurl.Config
-	ctx    context.Context
-	id     string // unique to the client; connection ids start with it
-	count  atomic.Int64
+	config    *brokerurl.Config
+	addresses *addresses
+	ctx       context.Context
+	id        string // unique to the client; connection ids start with it
+	count     atomic.Int64
 }
 
 // NewPool returns a pool whose connectors stop when ctx ends. onHealth may be nil.
 func NewPool(ctx context.Context, config *brokerurl.Config, onHealth func(Health)) *Pool {
-	p := &Pool{config: config, ctx: ctx, id: cmp.Or(config.IDPrefix, "ID:keelmq") + "-" + rand.Text()[:16]}
+	p := &Pool{config: config, addresses: newAddresses(config), ctx: ctx, id: cmp.Or(config.IDPrefix, "ID:keelmq") + "-" + rand.Text()[:16]}
 	p.Health.start(onHealth)
 	return p
 }
@@ -48,7 +49,7 @@ func NewPool(ctx context.Context, config *brokerurl.Config, onHealth func(Health
 // NewConnector returns a connector that has not started. Without a clientID it makes one up. If status is not
 // nil, the connector reports its health there and logs its outages.
 func (p *Pool) NewConnector(clientID string, status *Status) *Connector {
-	k := &Connector{config: p.config, status: status, callWaiting: make(chan struct{}, 1)}
+	k := &Connector{config: p.config, addresses: p.addresses, status: status, callWaiting: make(chan struct{}, 1)}
 	id := p.id + ":" + strconv.FormatInt(p.count.Add(1), 10)
 	k.identity.ID, k.identity.ClientID = openwire.ConnectionID(id), cmp.Or(clientID, p.config.ClientIDPrefix+id)
 	k.ctx, k.cancel = context.WithCancel(p.ctx)
@@ -58,6 +59,7 @@ func (p *Pool) NewConnector(clientID string, status *Status) *Connector {
 // A Connector keeps one connection logged in, and replaces it whenever it fails.
 type Connector struct {
 	config      *brokerurl.Config
+	addresses   *addresses
 	identity    conn.Identity
 	status      *Status
 	ctx         context.Context
@@ -183,11 +185,19 @@ func (k *Connector) Do(ctx context.Context, operation func(*conn.Conn) error) er
 }
 
 func (k *Connector) connect(ctx context.Context, e *brokerurl.Endpoint) (*conn.Conn, error) {
-	return conn.Dial(ctx, k.config, e, &k.identity, nil)
+	var dialled atomic.Pointer[conn.Conn] // set before the login, which a list of brokers follows
+	c, err := conn.Dial(ctx, k.config, e, &k.identity, func(command openwire.Command) {
+		control, ok := command.(*openwire.ConnectionControl)
+		if c := dialled.Load(); ok && c != nil && (k.config.UpdatesFromOthers || k.config.UpdatesFromKeelMQ && c.IsKeelMQ) {
+			k.addresses.learn(control.ConnectedBrokers, e, c.RemoteAddress())
+		}
+	})
+	dialled.Store(c)
+	return c, err
 }
 
 func (k *Connector) run() {
-	d := dialer{connector: k, results: make(chan dialResult), busy: make([]bool, len(k.config.Endpoints))}
+	d := dialer{connector: k, results: make(chan dialResult), busy: map[*brokerurl.Endpoint]bool{}}
 	for c := k.establish(&d); c != nil; {
 		d.lastUsed = c.Endpoint.Address
 		k.publish(c, d.failures)
@@ -215,7 +225,7 @@ func (k *Connector) run() {
 // establish returns a connection that is logged in, or nil if the connector closes first.
 func (k *Connector) establish(d *dialer) *conn.Conn {
 	for {
-		c := d.dial(k.config.Endpoints)
+		c := d.dial()
 		if c == nil {
 			return nil
 		}

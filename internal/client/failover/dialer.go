@@ -25,33 +25,33 @@ type dialer struct {
 	failures  int    // rounds that have failed in a row
 	lastUsed  string // the address to try last
 	results   chan dialResult
-	busy      []bool // by endpoint: an attempt is under way
+	busy      map[*brokerurl.Endpoint]bool // has those with an attempt under way
 }
 
 type dialResult struct {
-	index int
-	conn  *conn.Conn
-	err   error
+	endpoint *brokerurl.Endpoint
+	conn     *conn.Conn
+	err      error
 }
 
 // dial tries the brokers in rounds until one answers, and returns nil if the connector closes first.
 // If an attempt hangs, later rounds start without waiting for it, and leave its broker out.
-func (d *dialer) dial(endpoints []brokerurl.Endpoint) *conn.Conn {
+func (d *dialer) dial() *conn.Conn {
 	k := d.connector
 	ctx, cancel := context.WithCancel(k.ctx)
 	defer func() {
 		cancel()
-		for slices.Contains(d.busy, true) {
+		for len(d.busy) > 0 {
 			r := <-d.results
-			if d.busy[r.index] = false; r.conn != nil {
+			if delete(d.busy, r.endpoint); r.conn != nil {
 				r.conn.Abort(conn.ErrClosed)
 			}
 		}
 	}()
 
-	failed := make([]bool, len(endpoints))  // by endpoint: it has failed since the last round was counted
-	foreign := make([]bool, len(endpoints)) // by endpoint: its latest answer was in another protocol
-	queue := d.order(endpoints)
+	failed := map[*brokerurl.Endpoint]bool{}  // since the last round was counted
+	foreign := map[*brokerurl.Endpoint]bool{} // its latest answer was in another protocol
+	queue := d.order()
 	var since time.Time     // when the current wait began
 	var pause time.Duration // between rounds; 0 within one
 	for {
@@ -65,13 +65,13 @@ func (d *dialer) dial(endpoints []brokerurl.Endpoint) *conn.Conn {
 		case <-k.callWaiting:
 			continue
 		case r := <-d.results:
-			foreign[r.index] = errors.Is(r.err, conn.ErrWrongPort)
-			k.setMisdirected(!slices.Contains(foreign, false))
-			if d.busy[r.index] = false; r.err == nil {
+			foreign[r.endpoint] = errors.Is(r.err, conn.ErrWrongPort)
+			k.setMisdirected(k.addresses.allIn(foreign))
+			if delete(d.busy, r.endpoint); r.err == nil {
 				return r.conn
 			}
-			failed[r.index] = true
-			everyone := !slices.Contains(failed, false)
+			failed[r.endpoint] = true
+			everyone := k.addresses.allIn(failed)
 			if k.report(r.err, everyone); everyone {
 				clear(failed)
 			}
@@ -81,18 +81,18 @@ func (d *dialer) dial(endpoints []brokerurl.Endpoint) *conn.Conn {
 		case <-time.After(time.Until(since.Add(delay))):
 		}
 		if pause > 0 {
-			queue, pause = d.order(endpoints), 0
+			queue, pause = d.order(), 0
 		}
 		since = time.Now()
 		if len(queue) == 0 {
 			pause = d.nextRound()
 			continue
 		}
-		i := queue[0]
-		queue, d.busy[i] = queue[1:], true
+		e := queue[0]
+		queue, d.busy[e] = queue[1:], true
 		go func() {
-			c, err := k.connect(ctx, &endpoints[i])
-			d.results <- dialResult{i, c, err}
+			c, err := k.connect(ctx, e)
+			d.results <- dialResult{e, c, err}
 		}()
 	}
 }
@@ -107,27 +107,24 @@ func (d *dialer) nextRound() time.Duration {
 	return k.config.Reconnect.Jittered(d.failures)
 }
 
-// order lists the idle endpoints in the order to try them.
-func (d *dialer) order(endpoints []brokerurl.Endpoint) []int {
-	s := d.connector.config
-	var order []int
-	for i := range endpoints {
-		if !d.busy[i] {
-			order = append(order, i)
-		}
-	}
+// order lists the idle endpoints in the order to try them. Those that a broker named come after the URL's own.
+func (d *dialer) order() []*brokerurl.Endpoint {
+	s, addresses := d.connector.config, d.connector.addresses
+	order := slices.DeleteFunc(addresses.all(), func(e *brokerurl.Endpoint) bool { return d.busy[e] })
 	if s.Randomize {
 		rand.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 	}
-	rank := func(i int) int {
-		switch address := endpoints[i].Address; {
-		case address == d.lastUsed:
-			return 2
-		case slices.Contains(s.PriorityAddresses, address):
+	rank := func(e *brokerurl.Endpoint) int {
+		switch {
+		case e.Address == d.lastUsed:
+			return 3
+		case slices.Contains(s.PriorityAddresses, e.Address):
 			return 0
+		case slices.Contains(addresses.own, e):
+			return 1
 		}
-		return 1
+		return 2
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return rank(a) - rank(b) })
+	slices.SortStableFunc(order, func(a, b *brokerurl.Endpoint) int { return rank(a) - rank(b) })
 	return order
 }

@@ -44,7 +44,9 @@ func wantFullJSON[T any](t *testing.T, value T, text string) {
 			walk(path, v.Index(0))
 		case v.Kind() == reflect.Struct:
 			for field, value := range v.Fields() {
-				walk(path+"."+field.Name, value)
+				if field.Tag.Get("json") != "-" {
+					walk(path+"."+field.Name, value)
+				}
 			}
 		}
 	}
@@ -53,8 +55,9 @@ func wantFullJSON[T any](t *testing.T, value T, text string) {
 
 func TestFramesKeepTheirJSON(t *testing.T) {
 	a, b := NodeAddress{Name: "a", Address: "one:1"}, NodeAddress{Name: "b", Address: "two:2"}
-	node := Node{Cluster: 0xfedcba9876543210, ID: 0xa, NodeAddress: a, HTTP: "http://one:3", Reads: 2}
-	const nodeFields = `"cluster":"fedcba9876543210","id":"000000000000000a","name":"a","address":"one:1","http":"http://one:3","reads":2`
+	node := Node{Cluster: 0xfedcba9876543210, ID: 0xa, NodeAddress: a, HTTP: "http://one:3", Reads: 2, Listeners: Listeners{"openwire": "tcp://one:5"}}
+	const nodeFields = `"cluster":"fedcba9876543210","id":"000000000000000a","name":"a","address":"one:1","http":"http://one:3","reads":2,` +
+		`"listeners":{"openwire":"tcp://one:5"}`
 	const nobodyFields = `"cluster":"0000000000000000","id":"0000000000000000","name":"","address":""`
 	refusal := outcome{&Error{Code: NotLeader, Text: "why"}}
 

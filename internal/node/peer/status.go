@@ -3,6 +3,7 @@ package peer
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -50,6 +51,8 @@ type Member struct {
 	Connected bool `json:"connected"`
 	// Reads is the newest data format that it reads, if it is connected.
 	Reads record.Format `json:"reads,omitempty"`
+	// Listeners is known if it is connected. It is not sent, since those of all members might not fit in a frame.
+	Listeners Listeners `json:"-"`
 	// DifferingSettings is the keys in which its configuration differs from that of the node that answers.
 	DifferingSettings []string `json:"differingSettings,omitempty"`
 	// Problem is why it and the node that answers refuse each other.
@@ -93,9 +96,12 @@ func (s Status) Member(name string) (Member, bool) {
 }
 
 // LeaderHTTP returns the URL of the leader's HTTP API, such as "http://10.0.0.1:8161",
-// or "" if there is no leader or it has none.
-func (s Status) LeaderHTTP() string {
+// or "" if there is no leader or it has none. It prefers the listener with the given name.
+func (s Status) LeaderHTTP(listener string) string {
 	leader, _ := s.Member(s.Leader)
+	if url := leader.Listeners[listener]; strings.HasPrefix(url, "http") {
+		return url
+	}
 	return leader.HTTP
 }
 

@@ -26,6 +26,9 @@ type connection struct {
 	version int32
 	// jakarta is set for the clients that know only the newer names of JMS's exceptions.
 	jakarta bool
+	// members is nil unless the client is to be told the members of a cluster, with urlQuery on each URL.
+	members  *Members
+	urlQuery string
 
 	// The broker's lock guards these.
 	id       wire.ConnectionID
@@ -35,8 +38,12 @@ type connection struct {
 
 // Handle is a transport.Handler.
 func Handle(ctx context.Context, shared *transport.Shared, socket net.Conn) {
+	handle(ctx, shared, socket, nil)
+}
+
+func handle(ctx context.Context, shared *transport.Shared, socket net.Conn, members *Members) {
 	transport.Run(ctx, shared, socket, "OpenWire", func(c *transport.Conn[outgoing]) transport.Protocol[request, outgoing] {
-		return &connection{Conn: c}
+		return &connection{Conn: c, members: members}
 	})
 }
 
@@ -56,6 +63,9 @@ func (c *connection) Open() error {
 
 // Close implements transport.Protocol.
 func (c *connection) Close(reason error) {
+	if c.members != nil {
+		c.members.remove(c)
+	}
 	if c.encoder != nil && (errors.Is(reason, wire.ErrMalformed) || isFrameTooLarge(reason)) {
 		c.DropSession() // so that no delivery follows the error
 		c.answer(&wire.ConnectionError{Exception: &wire.Throwable{Class: wire.ClassIO, Message: reason.Error()}})
@@ -97,6 +107,9 @@ func (c *connection) negotiate() error {
 	}
 	c.decoder.SetFormat(terms.Format)
 	c.version = terms.Version
+	if c.members != nil {
+		c.urlQuery = javaOptions(peer)
+	}
 	c.jakarta = peer.ProviderName == "ActiveMQ" && strings.HasPrefix(peer.ProviderVersion, "6.0.")
 	// A message is checked against the limit on frames only once, when it is sent.
 	terms.MaxFrameBytes = 0
@@ -135,6 +148,10 @@ func (c *connection) logIn() error {
 		case *wire.ConnectionInfo:
 			if refusal == nil {
 				if refusal = c.connect(cmd); refusal == nil {
+					// ActiveMQ too sends a ConnectionControl only to a client that calls itself manageable.
+					if c.members != nil && cmd.Manageable {
+						c.members.add(c)
+					}
 					c.decoder.SetMaxFrameBytes(c.Shared.MaxFrameBytes)
 					c.decoder.SetAdmit(transport.LargeFrameBytes, c.AdmitFrame)
 					c.decoder.SetLender(c.Conn)
