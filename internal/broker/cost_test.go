@@ -372,10 +372,15 @@ func TestSearchReadsNoLargeBody(t *testing.T) {
 }
 
 func TestOneAcknowledgementOfManyMessagesTakesSeveralCalls(t *testing.T) {
+	t.Run("persistent", func(t *testing.T) { acknowledgeManyAtOnce(t, nil) })
+	t.Run("not persistent", func(t *testing.T) { acknowledgeManyAtOnce(t, transient) })
+}
+
+func acknowledgeManyAtOnce(t *testing.T, edit func(int, *model.Message)) {
 	const messages = 30_000
 	b := newScaleBroker(t)
 	a, last := b.connect("app"), model.MessageRef{}
-	a.sendMany(messages, "orders", nil, nil)
+	a.sendMany(messages, "orders", nil, edit)
 	r := a.subscribe(model.ConsumerSpec{Destination: destination("orders"), Prefetch: messages}, func(d model.Delivery) { last = d.Ref() })
 	b.Settle()
 	confirmed := false
@@ -396,4 +401,50 @@ func TestOneAcknowledgementOfManyMessagesTakesSeveralCalls(t *testing.T) {
 	}
 	b.start(0)
 	b.requireEmpty()
+}
+
+func TestCostlySelectorHoldsUpNobodyWhenTheBrokerRoutesByItself(t *testing.T) {
+	const terms = 200
+	for _, way := range []string{"scheduled", "prepared", "retained"} {
+		t.Run(way, func(t *testing.T) {
+			b, reports, most := newScaleBroker(t), 0, 0
+			b.cfg.Broker.LockedProgress = func() { reports++ }
+			b.cfg.Broker.Policy = func(model.Destination) model.Policy {
+				p := model.DefaultPolicy()
+				p.RetainLast, p.AlwaysRetroactive = way == "retained", true
+				return p
+			}
+			b.start(0)
+			b.Call(func(c *broker.Broker) { c.SwitchFormat(func() {}) })
+			by, subscriber, a, got := b.bystander("side", ""), b.connect("subscriber"), b.connect("app"), ""
+			properties, tx := primitive.Map{"a": primitive.String(strings.Repeat("x", 128<<10))}, (*model.TxID)(nil)
+			switch way {
+			case "scheduled":
+				properties["AMQ_SCHEDULED_DELAY"] = primitive.Long(1)
+			case "prepared":
+				tx = &model.TxID{XA: true, XID: model.XID{Global: "g"}}
+				b.Call(func(*broker.Broker) { b.must(a.conn.Begin(*tx)) })
+			}
+			a.sendMany(1, "topic://news", tx, func(_ int, m *model.Message) { m.Properties = b.properties(properties) })
+			for _, last := range []string{"TRUE", "FALSE"} {
+				costly := b.selector(strings.Repeat("a LIKE '%x_y%' OR ", terms) + last)
+				subscriber.subscribe(model.ConsumerSpec{Destination: destination("topic://news"), Selector: costly, Prefetch: 10},
+					func(model.Delivery) { got += last[:1] })
+			}
+			if tx != nil {
+				b.Call(func(*broker.Broker) { a.conn.Prepare(*tx, func(_ bool, err error) { b.must(err) }) })
+				b.Settle()
+				b.Call(func(*broker.Broker) { a.conn.Commit(*tx, true, b.must) })
+			}
+			by.until("side", func() bool {
+				most, reports = max(most, reports), 0
+				b.Jump(time.Millisecond)
+				return got != ""
+			})
+			// There is one report for each term, and a round has several locked calls.
+			if b.Settle(); got != "T" || most > terms/2 {
+				t.Errorf("the message went to %q, and one round evaluated %d terms", got, most)
+			}
+		})
+	}
 }

@@ -93,7 +93,9 @@ func (b *Broker) Stop(reason error) {
 }
 
 // Settled reports whether every acknowledgement received so far is in the log.
-func (b *Broker) Settled() bool { return b.Log.AllCommitted() && !b.DeadLetters.Busy() }
+func (b *Broker) Settled() bool {
+	return b.Log.AllCommitted() && !b.Log.HasSlicesDue() && !b.DeadLetters.Busy()
+}
 
 // Totals is the broker's running counts and what it holds in memory.
 type Totals struct {

@@ -31,6 +31,8 @@ type Log struct {
 	urgent     bool
 	lazyTimer  clock.Timer
 	beforeSeal []func(*Record)
+	// slicesDue counts the calls of InSlices that wait for a later locked call.
+	slicesDue int
 
 	change Change
 	store  storeWork
@@ -217,6 +219,9 @@ func (l *Log) Committed(n int) {
 
 // UncommittedBytes is the size of what is written and has not yet committed.
 func (l *Log) UncommittedBytes() int { return l.bytes }
+
+// HasSlicesDue reports whether a call of InSlices waits for a later locked call.
+func (l *Log) HasSlicesDue() bool { return l.slicesDue > 0 }
 
 // AllCommitted reports whether no record is pending.
 func (l *Log) AllCommitted() bool { return l.last() == nil }

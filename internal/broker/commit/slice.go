@@ -55,5 +55,15 @@ func InSlices[T any](l *Log, items []T, each func(*Change, T), then func()) {
 		then()
 		return
 	}
-	l.WhenCommitted(func() { InSlices(l, items[n:], each, then) })
+	next := func() { InSlices(l, items[n:], each, then) }
+	if !l.AllCommitted() {
+		l.WhenCommitted(next)
+		return
+	}
+	// The changes were all unlogged, so there is no commit to wait for.
+	l.slicesDue++
+	l.clock.Later(func() {
+		l.slicesDue--
+		next()
+	})
 }

@@ -10,7 +10,7 @@ const (
 	producerBytes   = 384
 	consumerBytes   = 640
 	// AttachmentBytes ties a consumer to one queue, and includes a reader of that queue.
-	AttachmentBytes = 512
+	AttachmentBytes = 576
 	// BindingBytes ties a subscriber to its topics, and includes the subscriber's queue.
 	BindingBytes      = 832
 	queueBytes        = 1152

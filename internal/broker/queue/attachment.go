@@ -61,18 +61,20 @@ func (q *Queue) Attach(to Receiver, s *selector.Selector, priority int, exclusiv
 	return a
 }
 
+type readerKey struct {
+	queue    *Queue
+	selector string
+}
+
 // readerFor returns the reader of the consumers with a selector, and adds it if there is none.
 func (q *Queue) readerFor(s *selector.Selector) *Reader {
-	similar := slices.Values(q.readers.Unkeyed())
-	if s.Keyed() {
-		similar = q.readers.Rivals(s)
+	key := readerKey{q, s.String()}
+	r := q.set.readers[key]
+	if r == nil {
+		r = q.addReader(s, nil)
+		q.set.readers[key] = r
 	}
-	for r := range similar {
-		if r.job == nil && r.selector.String() == s.String() {
-			return r
-		}
-	}
-	return q.addReader(s, nil)
+	return r
 }
 
 // Detach ends dispatch to the receiver. The entries that the receiver has taken stay with it.

@@ -16,6 +16,8 @@ type Job struct {
 	Admit func(*model.Message) bool
 	// Copies, if set, reports whether Each would write a copy of a message. The job then waits while copying is paused.
 	Copies func(*model.Message) bool
+	// Prepare, if set, may return work that a message needs first, and that takes several locked calls. The job waits for that work.
+	Prepare func(*model.Message) (work func(done func()))
 	// Each must remove the entry.
 	Each func(*commit.Change, Entry, *model.Message)
 	// End, if set, is the first position to leave alone. Without an end, the job lasts as long as its queue.
@@ -84,6 +86,10 @@ func (r *Reader) advanceJob() {
 				cur.uncache(0)
 				continue
 			}
+			if work := j.workFor(m); work != nil {
+				r.pause(func(resume func()) { work(func() { slice.Wait(resume) }) })
+				return
+			}
 			s.Log.Atomic(func(ch *commit.Change) { j.Each(ch, r.take(cur, 0), m) })
 		}
 	}
@@ -93,6 +99,13 @@ func (r *Reader) advanceJob() {
 		r.pause(slice.Wait)
 		s.dispatchWork += handled
 	}
+}
+
+func (j *Job) workFor(m *model.Message) func(done func()) {
+	if j.Prepare == nil {
+		return nil
+	}
+	return j.Prepare(m)
 }
 
 func (r *Reader) jobIsPaused() bool { return r.job != nil && r.queue.set.pausedJobs.Has(r) }

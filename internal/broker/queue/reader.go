@@ -61,6 +61,8 @@ func (r *Reader) remove() {
 	if r.job != nil {
 		q.set.pausedJobs.Remove(r)
 		q.jobs = slices.DeleteFunc(q.jobs, func(other *Reader) bool { return other == r })
+	} else {
+		delete(q.set.readers, readerKey{q, r.selector.String()})
 	}
 	q.wake() // to take the reader out of the active ones
 }

@@ -22,6 +22,8 @@ type Set struct {
 
 	all  container.Set[*Queue]
 	byID map[model.QueueID]*Queue
+	// readers is the readers that consumers use.
+	readers map[readerKey]*Reader
 	// awake is the queues that Dispatch has to look at.
 	awake []*Queue
 	// watched is the queues that Maintain has to look at.
@@ -59,7 +61,7 @@ type Handler interface {
 
 // NewSet returns a set without queues. The caller must then call SetHandler.
 func NewSet(parts base.Parts) *Set {
-	s := &Set{Parts: parts, byID: map[model.QueueID]*Queue{}}
+	s := &Set{Parts: parts, byID: map[model.QueueID]*Queue{}, readers: map[readerKey]*Reader{}}
 	s.Log.BeforeSeal(s.writeMarks)
 	return s
 }

@@ -113,7 +113,7 @@ func (b *Binding) ReplayRetained(retroactive bool, tracker *commit.Tracker, done
 			toRead = append(toRead, b.beginHistory(h))
 		case b.subscriber != nil && d.order.Waiting() > 0: // the subscriber gets the message when it is published
 		// Reading the rest from the store spreads the work over many locked calls.
-		case h.last().row != nil, h.last().message != nil && i < clock.SliceWork:
+		case h.last().row != nil, h.last().message != nil && i < clock.SliceWork && !model.IsCostly(b.selector, &h.last().message.Header):
 			b.giveRetained(h.last().message, &commit.Body{}, false)
 		default:
 			toRead = append(toRead, lastOf(h))
@@ -218,10 +218,17 @@ func (t *Table) readRetained() {
 	}
 	large.Charge(firstBytes)
 	t.Log.Read(read, func(page record.Page) {
-		large.Charge(-firstBytes)
-		r.takePage(wanted, page)
-		s.replays = append(s.replays, container.PopFront(&s.replays))
-		t.Log.WhenCommitted(t.readRetained)
+		take := func() {
+			large.Charge(-firstBytes)
+			r.takePage(wanted, page)
+			s.replays = append(s.replays, container.PopFront(&s.replays))
+			t.Log.WhenCommitted(t.readRetained)
+		}
+		if r.to == nil {
+			take()
+		} else {
+			r.to.judgeEntries(page.Entries, take)
+		}
 	})
 }
 

@@ -3,6 +3,7 @@ package route
 import (
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // selectorBytesPerCopy is how much of selectors' work takes about as long as making one copy of a message.
@@ -44,6 +45,45 @@ func (p *Plan) Judge(wanted func() bool, done func()) {
 	var step func()
 	step = func() {
 		if !wanted() || trial.Step() {
+			done()
+		} else {
+			t.Clock.Later(step)
+		}
+	}
+	t.Clock.Later(step)
+}
+
+// Judge is Plan.Judge for a message that the broker routes by itself.
+func (t *Table) Judge(m *model.Message, done func()) {
+	plan := t.Plan(m)
+	plan.Judge(func() bool { return true }, done)
+}
+
+// judgeEntries evaluates the binding's selector on some stored messages, if that would take too long for one
+// locked call, and leaves the verdicts with the messages. It calls done afterwards, or at once.
+func (b *Binding) judgeEntries(entries []record.Entry, done func()) {
+	cost := 0
+	for i := 0; i < len(entries) && b.selector != nil; i++ {
+		cost += model.CostOf(b.selector, &entries[i].Message.Header)
+	}
+	if cost <= model.StepCost {
+		done()
+		return
+	}
+	t := b.table
+	var trial *model.Trial
+	var step func()
+	step = func() {
+		for cost := 0; len(entries) > 0 && cost < model.StepCost; {
+			m := entries[0].Message
+			if trial == nil {
+				trial = t.Meters.Locked.NewTrial(m, []*selector.Selector{b.selector})
+			}
+			if cost += model.CostOf(b.selector, &m.Header); trial.Step() {
+				trial, entries = nil, entries[1:]
+			}
+		}
+		if len(entries) == 0 || b.Queue.Deleted() {
 			done()
 		} else {
 			t.Clock.Later(step)

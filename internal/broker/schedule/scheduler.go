@@ -32,6 +32,7 @@ type Scheduler struct {
 	nextDue int64
 	reading bool
 	scans   []*Scan
+	costly  costlyDelivery
 	// scanNext gives every other page to a scan while deliveries are behind.
 	scanNext bool
 	timer    clock.Timer
@@ -138,13 +139,24 @@ func (s *Scheduler) read(r record.Read, each func(*commit.Change, record.Entry),
 				page.Next, page.Done = e.Place, false
 				break
 			}
-			s.Log.Atomic(func(ch *commit.Change) { each(ch, e) })
+			if s.Log.Atomic(func(ch *commit.Change) { each(ch, e) }); s.costly.judge != nil {
+				page.Next, page.Done = e.Place, false
+				break
+			}
 		}
-		slice.Wait(func() {
-			s.reading = false
-			then(page)
-			s.Run()
-		})
+		goOn := func() {
+			slice.Wait(func() {
+				s.reading = false
+				then(page)
+				s.Run()
+			})
+		}
+		if judge := s.costly.judge; judge != nil {
+			s.costly.judge = nil
+			judge(goOn)
+		} else {
+			goOn()
+		}
 	})
 }
 
@@ -158,6 +170,8 @@ func (s *Scheduler) Fire(ch *commit.Change, e record.Entry) {
 	switch target := m.Target; {
 	case s.isOrphan(m):
 		reason = departure.DestinationRemoved
+	case s.needsVerdicts(e):
+		return
 	case target == 0:
 		s.followTimetable(ch, e, body)
 	default:

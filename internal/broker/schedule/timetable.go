@@ -42,6 +42,8 @@ type timetable struct {
 	cron   *cronTimes
 }
 
+func (t timetable) repeats() bool { return t.cron != nil || t.repeat != 0 }
+
 func (s *Scheduler) timetableOf(m *model.Message) (t timetable, err error) {
 	if !model.HasBrokerProperties(m) {
 		return t, nil
@@ -129,9 +131,8 @@ func (s *Scheduler) Postpone(ch *commit.Change, m *model.Message, body *commit.B
 func (s *Scheduler) followTimetable(ch *commit.Change, e record.Entry, body *commit.Body) {
 	m, now := e.Message, s.Clock.Now()
 	t, _ := s.timetableOf(m) // checked on arrival
-	repeats := t.cron != nil || t.repeat != 0
 	// A single message is delivered even to a full queue, since its sender was told that it is stored. One that repeats waits for room.
-	if repeats {
+	if t.repeats() {
 		plan := s.routes.Plan(m)
 		if _, full := plan.LackOfRoom(); full != nil {
 			s.At(ch, now+1000, m, body)
@@ -157,8 +158,15 @@ func (s *Scheduler) followTimetable(ch *commit.Change, e record.Entry, body *com
 		}
 		s.At(ch, next, model.WithProperties(m, primitive.Map{repeatProperty: primitive.Int(int32(max(t.repeat-1, -1)))}), body)
 	}
+	plan := s.routes.Plan(s.takeDelivery(e))
+	plan.Deposit(ch, body)
+}
+
+// deliveryOf makes the copy of a due message that consumers get.
+func (s *Scheduler) deliveryOf(e record.Entry) *model.Message {
+	m, now := e.Message, s.Clock.Now()
 	out := model.WithProperties(m, nil, delayProperty, periodProperty, repeatProperty, cronProperty)
-	if repeats {
+	if t, _ := s.timetableOf(m); t.repeats() { // checked on arrival
 		out.ID = s.Log.NextMessageID()
 	}
 	if out.Expiration > 0 {
@@ -166,6 +174,5 @@ func (s *Scheduler) followTimetable(ch *commit.Change, e record.Entry, body *com
 		out.Timestamp, out.Expiration = now, now+out.Expiration-cmp.Or(max(m.Timestamp, 0), m.Arrival)
 	}
 	out.Arrival = now
-	plan := s.routes.Plan(out)
-	plan.Deposit(ch, body)
+	return out
 }

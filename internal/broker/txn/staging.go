@@ -117,6 +117,12 @@ func (tx *Tx) applyCommitted(done func()) {
 		// A non-persistent message must not overtake the transaction's earlier persistent ones.
 		ch.WaitForLog()
 	}}
+	routing.Prepare = func(message *model.Message) func(done func()) {
+		if plan := m.routes.Plan(message); message.Verdicts() > 0 || !plan.IsCostly() {
+			return nil
+		}
+		return func(done func()) { m.routes.Judge(message, done) }
+	}
 	routed := m.confirmOnceRouted(func() { tx.finishRequest(done) })
 	commit.InSlices(m.Log, tx.acks.Take(), remove, func() {
 		tx.staging.Drain(routing, func() {
