@@ -124,7 +124,8 @@ func TestRightsThatDifferStopTheImport(t *testing.T) {
 }
 
 const passwordModule = `org.apache.activemq.jaas.PropertiesLoginModule sufficient debug=true
-	org.apache.activemq.jaas.properties.user="users.properties" // beside this file
+	org.apache.activemq.jaas.properties.user="users.properties
+	// The string above ends with its line.
 	org.apache.activemq.jaas.properties.group = "${groups}";`
 
 func TestJAASUsersComeFromPropertiesFiles(t *testing.T) {
@@ -148,7 +149,7 @@ func TestJAASUsersComeFromPropertiesFiles(t *testing.T) {
 	if want := strings.Fields("ann:orders ann:menu bob:menu anonymous:menu anonymous:tips"); !slices.Equal(got, want) {
 		t.Errorf("the rights are %v, want %v", got, want)
 	}
-	expectText(t, strings.Join(result.Harmless, "\n"), `"bob" is not in the group "tills"`)
+	expectText(t, strings.Join(result.Harmless, "\n"), `the group "tills" names " bob", who is not a user`)
 }
 
 func TestJAASModulesThatMustAllAgreeGiveNoUsers(t *testing.T) {
@@ -164,7 +165,7 @@ func TestAMistakeInJAASsFilesNamesItsPlace(t *testing.T) {
 	const module = "activemq-domain { org.apache.activemq.jaas.PropertiesLoginModule required; };"
 	for _, c := range []struct{ config, users, want string }{
 		{"a {\n x.Y requird; };", "", "login.config:2: expected required, requisite"},
-		{"a { x.Y required\n secret=\"hunter2; };", "", "login.config:2: expected the option's value"},
+		{"a { x.Y required\n secret=\"hunter2; };", "", "login.config:2: expected an option or ;"},
 		{"a { x.Y required };", "", "expected an option or ;"},
 		{"a { x.Y required; }", "", "expected ;"},
 		{"a { x.Y required;", "", "expected a login module's class"},

@@ -160,8 +160,8 @@ func (c *converter) readUserFiles(m loginModule, prefix string) (accounts []acco
 		// ActiveMQ does not trim the names, so in "a, b" it gives b no rights. Nor does the import.
 		for name := range strings.SplitSeq(members, ",") {
 			groupsOf[name] = append(groupsOf[name], group)
-			if trimmed := strings.TrimSpace(name); trimmed != name && trimmed != "" {
-				c.harmless(groupsAt, "%.100q is not in the group %.100q, as in ActiveMQ, because of a space beside the name", trimmed, group)
+			if _, known := users.Get(name); !known && name != "" {
+				c.harmless(groupsAt, "the group %.100q names %.100q, who is not a user in %s", group, name, at.name)
 			}
 		}
 	}

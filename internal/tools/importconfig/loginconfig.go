@@ -16,8 +16,9 @@ type loginModule struct {
 	options        map[string]string
 }
 
-// loginToken matches space, a comment, a string, a word, or any other character.
-var loginToken = regexp.MustCompile(`^(?:\s+|//[^\r\n]*|(?s:/\*.*?(?:\*/|$))|"(?:[^"\\\r\n]|\\.)*"|[\pL\pN_$.*-]+|(?s:.))`)
+// loginToken matches space, a comment, a string, a word, or any other character. As in Java, a string also ends with
+// its line.
+var loginToken = regexp.MustCompile(`^(?:\s+|//[^\r\n]*|(?s:/\*.*?(?:\*/|$))|"(?:[^"\\\r\n]|\\.)*"?|[\pL\pN_$.*-]+|(?s:.))`)
 
 // loginParser reads a login.config, which has entries of the form: name { class control option="value" …; … };
 type loginParser struct {
@@ -88,7 +89,7 @@ func (p *loginParser) word(what string) string {
 	}
 	p.next()
 	if len(token) > 1 && token[0] == '"' {
-		return escaped.ReplaceAllString(token[1:len(token)-1], "$1")
+		return escaped.ReplaceAllString(strings.TrimSuffix(token[1:], `"`), "$1")
 	}
 	return token
 }
