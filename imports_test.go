@@ -101,10 +101,10 @@ var mayImport = map[string]string{
 	"storage/datadir": "storage/journal storage/record",
 	"storage/backup":  "storage/datadir storage/journal storage/raftlog storage/store storage/record",
 
-	"tools/importconfig": "auth config",
-	"tools/javaurl":      "client/brokerurl",
-	"tools/migrate":      "client/brokerurl client/conn codec/openwire",
-	"tools/workload":     "./ client/brokerurl client/conn client/wait codec/openwire",
+	"tools/importconfig/...": "auth config tools/importconfig/schema",
+	"tools/javaurl":          "client/brokerurl",
+	"tools/migrate":          "client/brokerurl client/conn codec/openwire",
+	"tools/workload":         "./ client/brokerurl client/conn client/wait codec/openwire",
 
 	"testkit/sim":           "broker storage/raftlog storage/store storage/record",
 	"testkit/sim/world/...": "broker/... node/... session storage/... testkit/sim/...",

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/config"
+	"github.com/keelmq/keelmq/internal/tools/importconfig/schema"
 )
 
 // protocols gives KeelMQ's protocol for a connector's scheme, once +nio and +ssl are taken off.
@@ -110,7 +111,7 @@ func (c *converter) parseConnector(at place, raw string) *connector {
 	scheme, _, hasScheme := strings.Cut(strings.ToLower(text), ":")
 	layers := strings.Split(scheme, "+")
 	k := &connector{
-		at: at, transport: layers[0], options: &bean{kind: urlOptions, line: at.line, read: true},
+		at: at, transport: layers[0], options: &bean{kind: schema.URLOptions, line: at.line, read: true},
 		secure: slices.Contains(layers, "ssl") || scheme == "wss" || scheme == "https",
 	}
 	if !slices.ContainsFunc(layers[1:], func(layer string) bool { return layer != "nio" && layer != "ssl" }) {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/keelmq/keelmq/internal/tools/importconfig/schema"
 )
 
 // findings is all that the import has to tell the user.
@@ -78,11 +80,11 @@ func (c *converter) guard(at place, format string, args ...any) {
 	c.change(at, format, args...)
 }
 
-func (c *converter) report(at place, r rule) {
-	if r.class == guards {
-		c.guard(at, "%s", r.why)
+func (c *converter) report(at place, r schema.Rule) {
+	if r.Class == schema.Guards {
+		c.guard(at, "%s", r.Why)
 	} else {
-		c.change(at, "%s", r.why)
+		c.change(at, "%s", r.Why)
 	}
 }
 

@@ -2,7 +2,7 @@
 //
 // The import has three steps. First spring.go turns the XML into beans, however the file spells them. Then the
 // converters read what KeelMQ can carry over. Last, class.go looks up all that they have not read in the table of
-// schema.go. A harmless setting is left out. Any other stops the import, unless the user accepts it by name.
+// package schema. A harmless setting is left out. Any other stops the import, unless the user accepts it by name.
 package importconfig
 
 import (
@@ -20,6 +20,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/config"
+	"github.com/keelmq/keelmq/internal/tools/importconfig/schema"
 )
 
 // Options supply the values that ActiveMQ gets from outside the XML, and the user's decisions.
@@ -140,7 +141,7 @@ func readBroker(file string) (root, broker *bean, err error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", file, err)
 	}
-	switch brokers := root.find(topLevel, "broker", "brokerService"); {
+	switch brokers := root.find(schema.TopLevel, "broker", "brokerService"); {
 	case len(document.children) == 0:
 		return nil, nil, fmt.Errorf("%s is empty, or is not XML: give ActiveMQ's conf/activemq.xml", file)
 	case len(brokers) > 1:
@@ -154,7 +155,7 @@ func readBroker(file string) (root, broker *bean, err error) {
 
 // checkImports classifies the files that the XML includes. None of them is read.
 func (c *converter) checkImports(root *bean) {
-	for _, b := range root.find(topLevel, "import") {
+	for _, b := range root.find(schema.TopLevel, "import") {
 		resource, _ := b.raw("resource")
 		if name := resource[strings.LastIndexAny(resource, "/:")+1:]; strings.HasPrefix(name, "jetty") {
 			c.harmless(b.place(), "the console is on the http listener, at %s, with the broker's users and rights", consoleAddress)

@@ -10,6 +10,7 @@ import (
 	"github.com/magiconair/properties"
 
 	"github.com/keelmq/keelmq/internal/auth"
+	"github.com/keelmq/keelmq/internal/tools/importconfig/schema"
 )
 
 const (
@@ -71,7 +72,7 @@ func (c *converter) readJAAS(plugin *bean, hasTLS bool) (all logins) {
 func (c *converter) readModules(modules []loginModule, byCertificate bool) (all logins) {
 	modules = slices.DeleteFunc(slices.Clone(modules), func(m loginModule) bool {
 		if m.class == jaasPackage+"AuditLoginModule" {
-			c.harmless(m.at, logsOnly)
+			c.harmless(m.at, schema.LogsOnly)
 		}
 		return m.class == jaasPackage+"AuditLoginModule"
 	})
@@ -195,11 +196,11 @@ func (c *converter) checkOptions(m loginModule, known ...string) {
 		switch {
 		case slices.Contains(known, name):
 		case name == "debug":
-			c.harmless(at, logsOnly)
+			c.harmless(at, schema.LogsOnly)
 		case name == "reload":
 			c.harmless(at, "KeelMQ reads its users when it starts")
 		default:
-			c.report(at, rule{}.orUnknown(true))
+			c.report(at, orUnknown(schema.Rule{}, true))
 		}
 	}
 }

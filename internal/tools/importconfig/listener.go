@@ -62,9 +62,10 @@ func (c *converter) convertConnectors(broker *bean, connectors []*connector, byC
 		c.mention("the console is off, since a connector has its port")
 	}
 	if !c.writeShortForm(listeners, console, hasConsole) {
-		if c.out.Listeners = listeners; hasConsole {
-			c.out.Listeners = append(listeners, console)
+		if hasConsole {
+			listeners = append(listeners, console)
 		}
+		c.out.Listeners = listeners
 	}
 	c.convertConnectorLimits(connectors)
 }

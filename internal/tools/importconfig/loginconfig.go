@@ -84,7 +84,7 @@ var escaped = regexp.MustCompile(`\\(.)`)
 // word returns a word, or a string without its quotes.
 func (p *loginParser) word(what string) string {
 	token := p.token
-	if len(token) <= 1 && (token == "" || strings.Contains(`{};="/`, token)) {
+	if token == "" || len(token) == 1 && strings.ContainsAny(token, `{};="/`) {
 		p.fail(what)
 	}
 	p.next()

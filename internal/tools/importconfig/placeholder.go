@@ -16,6 +16,8 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/keelmq/keelmq/internal/tools/importconfig/schema"
 )
 
 // placeholders holds the values for ${name} that do not come from Options.
@@ -38,7 +40,7 @@ const (
 func (c *converter) loadProperties(root *bean) {
 	c.values.fromFiles = map[string]string{}
 	count := 0
-	for _, configurer := range root.find(topLevel, "property-placeholder") {
+	for _, configurer := range root.find(schema.TopLevel, "property-placeholder") {
 		ofBean, _ := configurer.raw("fileEncoding")
 		ofElement, _ := configurer.raw("file-encoding")
 		if configurer.property("properties") != nil {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/keelmq/keelmq/internal/tools/importconfig/schema"
 )
 
 // spring turns XML into beans. A file may spell one bean as <policyEntry queue="a"/>, as a <bean> with a class and a
@@ -19,16 +21,13 @@ type spring struct {
 	built int
 }
 
-// topLevel is the property of <beans> that holds its children.
-const topLevel = "top-level"
-
 // maxBeans bounds the copies that references make.
 const maxBeans = 500_000
 
 // readBeans returns a bean of the kind "beans", which holds all the top-level beans of a document.
 func readBeans(document *element) (*bean, error) {
 	s := &spring{named: map[string]*element{}, referenced: map[*element]bool{}}
-	top := &property{name: topLevel}
+	top := &property{name: schema.TopLevel}
 	root := &bean{kind: "beans", line: 1, read: true, properties: []*property{top}}
 	elements := s.flatten(document, root)
 	for _, e := range elements {
@@ -81,7 +80,7 @@ func (s *spring) bean(e *element) *bean {
 	s.open = append(s.open, e)
 	defer func() { s.open = s.open[:len(s.open)-1] }()
 	if class, ok := e.attribute("class"); e.name == "bean" && ok {
-		b.kind, b.foreign = kindOf(strings.TrimSpace(class))
+		b.kind, b.foreign = schema.ElementOf(strings.TrimSpace(class))
 	}
 	for _, a := range e.attributes {
 		p := &property{name: a.name, line: e.line}
@@ -120,7 +119,7 @@ func (s *spring) bean(e *element) *bean {
 			s.fill(p, child)
 		}
 		// A known property that is empty sets nothing. Only an empty list of interceptors turns the standard one off.
-		if len(p.values)+len(p.beans) > 0 || ruleFor(b.kind, p.name).class == unknown || p.name == "destinationInterceptors" {
+		if len(p.values)+len(p.beans) > 0 || schema.For(b.kind, p.name).Class == schema.Unknown || p.name == "destinationInterceptors" {
 			b.properties = append(b.properties, p)
 		}
 	}
@@ -133,12 +132,12 @@ func isBeanIn(parent string, child *element) bool {
 	switch {
 	case len(child.attributes) > 0:
 		return true
-	case ruleFor(child.name, "").class == unknown:
+	case schema.For(child.name, "").Class == schema.Unknown:
 		return false
-	case ruleFor(parent, child.name).class == unknown:
+	case schema.For(parent, child.name).Class == schema.Unknown:
 		return true
 	}
-	return slices.ContainsFunc(child.children, func(e *element) bool { return ruleFor(child.name, e.name).class == holds })
+	return slices.ContainsFunc(child.children, func(e *element) bool { return schema.For(child.name, e.name).Class == schema.Holds })
 }
 
 // homes gives the property that a bean belongs in, for files that leave out the element around it.
@@ -230,55 +229,4 @@ func argumentName(kind string, argument *element, position int) string {
 		return argument.name
 	}
 	return names[position]
-}
-
-// kindOf returns the element that stands for a Java class. For a class that has none, it returns the class's simple name.
-func kindOf(class string) (kind string, foreign bool) {
-	name := class[strings.LastIndexByte(class, '.')+1:]
-	switch {
-	case name == "":
-		return "bean", true
-	case strings.HasSuffix(name, "PlaceholderConfigurer"):
-		return "property-placeholder", false
-	case class == "java.lang.String", class == "io.fabric8.insight.log.log4j.Log4jLogQuery":
-		return name, false
-	case strings.HasSuffix(name, "DataSource"):
-		return "DataSource", false
-	case strings.HasPrefix(class, "org.jasypt."):
-		return "jasypt", false
-	case !strings.HasPrefix(class, "org.apache.activemq."):
-		return name, true
-	}
-	if kind = cmp.Or(elementNames[name], strings.ToLower(name[:1])+name[1:]); ruleFor(kind, "").class == unknown {
-		return name, true
-	}
-	return kind, false
-}
-
-// elementNames lists ActiveMQ's classes whose element is not simply their name with a small first letter.
-var elementNames = map[string]string{
-	"XBeanBrokerService": "broker", "XBeanAuthorizationEntry": "authorizationEntry", "XBeanAuthorizationMap": "authorizationMap",
-	"DefaultAuthorizationMap": "authorizationMap", "SpringSslContext": "sslContext", "DiscoveryNetworkConnector": "networkConnector",
-	"ActiveMQQueue": "queue", "ActiveMQTopic": "topic", "ActiveMQTempQueue": "tempQueue", "ActiveMQTempTopic": "tempTopic",
-	"DefaultDestinationMapEntry": "destinationEntry", "DiscardingDeadLetterStrategy": "discarding",
-
-	"DestinationPathSeparatorBroker": "destinationPathSeparatorPlugin", "UDPTraceBrokerPlugin": "udpTraceBrokerPlugin",
-	"SubQueueSelectorCacheBrokerPlugin": "virtualSelectorCacheBrokerPlugin",
-
-	"FilePendingSubscriberMessageStoragePolicy": "fileCursor", "VMPendingSubscriberMessageStoragePolicy": "vmCursor",
-	"FilePendingQueueMessageStoragePolicy": "fileQueueCursor", "VMPendingQueueMessageStoragePolicy": "vmQueueCursor",
-	"StorePendingQueueMessageStoragePolicy": "storeCursor", "VMPendingDurableSubscriberMessageStoragePolicy": "vmDurableCursor",
-	"FilePendingDurableSubscriberMessageStoragePolicy":  "fileDurableSubscriberCursor",
-	"StorePendingDurableSubscriberMessageStoragePolicy": "storeDurableSubscriberCursor",
-
-	"KahaDBPersistenceAdapter": "kahaDB", "MultiKahaDBPersistenceAdapter": "mKahaDB", "FilteredKahaDBPersistenceAdapter": "filteredKahaDB",
-	"JobSchedulerStoreImpl": "kahaDBJobScheduler", "JDBCPersistenceAdapter": "jdbcPersistenceAdapter",
-	"PersistenceAdapterFactoryBean": "journaledJDBC", "DB2JDBCAdapter": "db2JDBCAdapter", "H2JDBCAdapter": "h2-jdbc-adapter",
-	"HsqldbJDBCAdapter": "hsqldb-jdbc-adapter", "MaxDBJDBCAdapter": "maxdb-jdbc-adapter", "MySqlJDBCAdapter": "mysql-jdbc-adapter",
-	"PostgresqlJDBCAdapter": "postgresql-jdbc-adapter", "SybaseJDBCAdapter": "sybase-jdbc-adapter",
-	"TransactJDBCAdapter": "transact-jdbc-adapter", "DefaultDatabaseLocker": "database-locker",
-	"LeaseDatabaseLocker": "lease-database-locker", "TransactDatabaseLocker": "transact-database-locker", "SharedFileLocker": "shared-file-locker",
-
-	"ActiveMQConnectionFactory": "connectionFactory", "ActiveMQXAConnectionFactory": "xaConnectionFactory",
-	"PooledConnectionFactoryBean": "pooledConnectionFactory", "ActiveMQPrefetchPolicy": "prefetchPolicy",
 }

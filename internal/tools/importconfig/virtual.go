@@ -8,6 +8,7 @@ import (
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
+	"github.com/keelmq/keelmq/internal/tools/importconfig/schema"
 )
 
 type virtualTopic struct {
@@ -135,7 +136,7 @@ func (c *converter) convertForward(b *bean) (forwards []forward, whole bool) {
 		destinations = c.named(b)
 	}
 	if _, err := selector.Parse(filter); err != nil {
-		c.change(b.placeOf("selector"), "%v; so "+noForward, err)
+		c.change(b.placeOf("selector"), "%v; so "+schema.NoForward, err)
 		return nil, false
 	}
 	if b.property("filter") != nil {
@@ -143,7 +144,7 @@ func (c *converter) convertForward(b *bean) (forwards []forward, whole bool) {
 	}
 	for _, d := range destinations {
 		if d.IsTemporary() || model.IsPattern(d.Name) {
-			c.change(b.place(), "KeelMQ cannot forward to %.100q, so "+noForward, d.String())
+			c.change(b.place(), "KeelMQ cannot forward to %.100q, so "+schema.NoForward, d.String())
 		} else {
 			forwards = append(forwards, forward{targetOf(d), filter})
 		}

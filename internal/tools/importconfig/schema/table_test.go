@@ -1,4 +1,4 @@
-package importconfig
+package schema
 
 import (
 	"strings"
@@ -13,14 +13,14 @@ func TestEachNameHasOneClassAndEachChangeAnExplanation(t *testing.T) {
 		}
 		seen[s] = true
 	}
-	for _, s := range schema {
-		if (s.class == carried) != (s.why == "") {
+	for _, s := range table {
+		if (s.class == Carried) != (s.why == "") {
 			t.Errorf("%s: every class but carried needs an explanation", s.elements)
 		}
 		for element := range strings.FieldsSeq(s.elements) {
 			add(setting{element, ""})
 			for _, r := range s.rows {
-				if r.why == "" && r.class >= harmless && r.class != s.class {
+				if r.why == "" && r.class >= Harmless && r.class != s.class {
 					t.Errorf("%s: %s need an explanation", element, r.names)
 				}
 				for name := range strings.FieldsSeq(r.names) {
