@@ -51,10 +51,13 @@ policies:
   - {queue: "*.dead", dead-letter: {prefix: DLQ.}}
   - {topic: "*.replayed", dead-letter: {prefix: DLQ.}}
   - {queue: "*.prioritised", priority-order: true}
+  - {topic: "*.history", retain-messages: 2}
+virtual-topics:
+  - {topic: "*.selective", selector-aware: true}
 `
 
-// writersSettings is what only the broker that writes a fixture has.
-const writersSettings = `virtual-topics: [{topic: "*.virtual"}]`
+// writersSettings is what only the broker that writes a fixture has. It continues the list of virtual topics.
+const writersSettings = `  - {topic: "*.virtual"}`
 
 func startBroker(t *testing.T, dir string, moreSettings ...string) (*server.Server, error) {
 	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
@@ -68,6 +69,37 @@ func bulky(c *client) steps {
 	return steps{
 		write: func() { c.send(m) },
 		find:  func() { c.wantFrom(openwire.ConsumerInfo{Destination: c.topic(), Retroactive: true}, m) },
+	}
+}
+
+// history is a topic's latest messages, and a durable subscription that has earlier ones in front of its other messages.
+func history(c *client) steps {
+	first, second, third := c.message(c.topic(), "first"), c.message(c.topic(), "second"), c.message(c.topic(), "third")
+	durable := openwire.ConsumerInfo{Destination: c.topic(), SubscriptionName: "audit", Retroactive: true}
+	return steps{
+		write: func() {
+			c.send(first, second)
+			c.call(&openwire.RemoveInfo{ObjectID: c.subscribe(durable)})
+			c.send(third)
+		},
+		find: func() {
+			c.wantFrom(openwire.ConsumerInfo{Destination: c.topic(), Retroactive: true}, second, third)
+			c.wantFrom(durable, first, second, third)
+		},
+	}
+}
+
+// selective is a selector-aware queue whose consumer is away.
+func selective(c *client) steps {
+	queue := wiretest.Queue("Consumer.audit." + c.name)
+	return steps{
+		write: func() { c.subscribe(openwire.ConsumerInfo{Destination: queue, Selector: "noise IS NULL"}) },
+		find: func() {
+			c.send(c.with(c.message(c.topic(), "noise"), "noise", primitive.Int(1)), c.message(c.topic(), "wanted"))
+			if got := c.takeAll(openwire.ConsumerInfo{Destination: queue}); len(got) != 1 || string(got[0].Content) != "wanted" {
+				c.t.Errorf("the queue has %+v", got)
+			}
+		},
 	}
 }
 

@@ -52,6 +52,8 @@ var specimens = []specimen{
 	{"reserved", 2, reserved},
 	{"virtual", 2, virtual},
 	{"bulky", 2, bulky},
+	{"history", 2, history},
+	{"selective", 2, selective},
 	{"unfinished", 2, unfinished},
 	{"forced", 2, func(c *client) steps { return heuristic(c, "commit", openwire.TxRollback, "xaErrorCode:7") }},
 	{"abandoned", 2, func(c *client) steps { return heuristic(c, "rollback", openwire.TxCommitTwoPhase, "xaErrorCode:6") }},
