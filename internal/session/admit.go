@@ -6,6 +6,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // admit stamps a message, checks it and the sender's rights, and plans its route.
@@ -84,6 +85,10 @@ func (s *Session) validate(m *model.Message) error {
 	}
 	if err := checkProperties(m.Properties); err != nil {
 		return err
+	}
+	// The first release cannot decode such properties, and may read the data until the switch.
+	if b.Log.Format() < record.Format2 && primitive.HasRawText(m.Properties) {
+		return b.Log.Require(record.Format2, "a string property that is not UTF-8")
 	}
 	if model.IsService(m.Destination) {
 		return b.Extension.CheckRequest(m)

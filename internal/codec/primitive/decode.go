@@ -22,8 +22,14 @@ var (
 )
 
 // Check returns the error that DecodeMap would, without allocating for valid input.
-func Check(encoded []byte) error {
-	s := scanner{rest: encoded, checkText: true}
+func Check(encoded []byte) error { return (&scanner{rest: encoded, checkText: true}).checkMap() }
+
+// HasRawText reports whether a map that passes Check has a string that is not UTF-8.
+func HasRawText(encoded []byte) bool {
+	return (&scanner{rest: encoded, checkText: true, strict: true}).checkMap() != nil
+}
+
+func (s *scanner) checkMap() error {
 	for n := s.mapCount(); n > 0 && s.err == nil; n-- {
 		s.entry(1)
 	}
@@ -32,6 +38,9 @@ func Check(encoded []byte) error {
 
 // DecodeMap decodes a map. Empty input and a null map give an empty map and, as
 // in Java, bytes after the last entry are ignored. Byte arrays alias encoded.
+//
+// The C++ client writes a string's bytes as they are, in any charset, and Java accepts that in the values of the
+// outermost map. Such a value is decoded by KeepEveryByte. Keys and nested strings must be UTF-8, or Java could not read the map.
 func DecodeMap(encoded []byte) (Map, error) {
 	if err := Check(encoded); err != nil {
 		return nil, err
@@ -84,8 +93,10 @@ func DecodeStream(encoded []byte) ([]Value, error) {
 type scanner struct {
 	rest      []byte
 	checkText bool
-	values    int
-	err       error
+	// strict makes checkText cover the values of the outermost container too.
+	strict bool
+	values int
+	err    error
 }
 
 func (s *scanner) fail(err error) {
@@ -141,9 +152,9 @@ func (s *scanner) mapCount() int {
 	return max(s.count(), 0)
 }
 
-func (s *scanner) skipText(lengthSize int) []byte {
+func (s *scanner) skipText(lengthSize int, mayBeRaw bool) []byte {
 	b := s.sized(lengthSize)
-	if s.checkText {
+	if s.checkText && (s.strict || !mayBeRaw) {
 		if err := checkUTF(b); err != nil {
 			s.fail(err)
 		}
@@ -153,7 +164,7 @@ func (s *scanner) skipText(lengthSize int) []byte {
 
 // entry passes over one entry of a map at the given depth, and returns it undecoded.
 func (s *scanner) entry(depth int) (key, value []byte) {
-	key = s.skipText(2)
+	key = s.skipText(2, false)
 	value = s.rest
 	s.skip(depth)
 	return key, value[:len(value)-len(s.rest)]
@@ -172,9 +183,9 @@ func (s *scanner) skip(depth int) {
 	}
 	switch tag := Kind(s.number(1)); tag {
 	case KindString:
-		s.skipText(2)
+		s.skipText(2, depth == 1)
 	case tagLongString:
-		s.skipText(4)
+		s.skipText(4, depth == 1)
 	case KindBytes:
 		s.sized(4)
 	case KindMap, KindList:
@@ -183,7 +194,7 @@ func (s *scanner) skip(depth int) {
 		}
 		for n := s.count(); n > 0 && s.err == nil; n-- {
 			if tag == KindMap {
-				s.skipText(2)
+				s.skipText(2, false)
 			}
 			s.skip(depth + 1)
 		}
@@ -228,11 +239,11 @@ func (s *scanner) value() Value {
 }
 
 func (s *scanner) text(lengthSize int) string {
-	text, err := DecodeUTF(s.sized(lengthSize))
-	if err != nil {
-		s.fail(err)
+	b := s.sized(lengthSize)
+	if text, err := DecodeUTF(b); err == nil {
+		return text
 	}
-	return text
+	return KeepEveryByte(string(b))
 }
 
 func (s *scanner) entries(count int) Map {

@@ -11,6 +11,25 @@ func KeepBytes(s string) string {
 	return replaceInvalid(s, appendSurrogate)
 }
 
+// KeepEveryByte is KeepBytes for bytes that never were a Java string. It also keeps, one by
+// one, the three bytes that would stand for half of a surrogate pair. So all of s can be restored.
+func KeepEveryByte(s string) string {
+	if utf8.ValidString(s) {
+		return s
+	}
+	var out []byte
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		if r == utf8.RuneError && size == 1 {
+			out = appendSurrogate(out, keptByte+rune(s[0]))
+		} else {
+			out = append(out, s[:size]...)
+		}
+		s = s[size:]
+	}
+	return string(out)
+}
+
 // Escape turns s into UTF-8 for a person to read. A byte that is not UTF-8, whether bare or kept by KeepBytes, is
 // written like \xe9, and any other half of a surrogate pair like \ud800.
 func Escape(s string) string {

@@ -157,7 +157,7 @@ func TestMalformedMapIsRefusedWithItsCause(t *testing.T) {
 		"00000001 0000 0a ffffffff":   "end in the middle",
 		"00000001 0000 0d 7fffffff":   "end in the middle",
 		"00000001 0000 0e":            "unknown tag 14",
-		"00000002 0000 09 0001 ff 00": "not valid UTF-8",
+		"00000002 0001 ff 00 00": "not valid UTF-8",
 	} {
 		_, decodeErr := DecodeMap(unhex(text))
 		_, lookupErr := Lookup(unhex(text), "")
