@@ -154,7 +154,7 @@ func (r *registry) destinationAttributes(d *inspect.DestinationStatus) attribute
 		"ProducerCount":    int64(d.Producers),
 		"Subscriptions":    r.subscribersOf(d.Name),
 		// Monitors watch this because ActiveMQ blocks senders at 100. In KeelMQ the quota blocks senders, so report the quota's use.
-		"MemoryPercentUsage": int(100 * monitor.QuotaUsed(d)),
+		"MemoryPercentUsage": int(100 * d.QuotaUsed()),
 	}
 	if d.Name.IsQueue() {
 		a["Paused"] = d.Paused

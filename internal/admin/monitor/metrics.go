@@ -257,16 +257,6 @@ func (s *scrape) addFlow(kind string, d inspect.DestinationStatus, labels ...lab
 	s.counter(kind+"_dequeued_total", "Messages that have left the "+kind+".", d.Dequeued, labels...)
 	s.counter(kind+"_expired_total", "Messages that expired in the "+kind+".", d.Expired, labels...)
 	if d.MaxBytes > 0 || d.MaxMessages > 0 {
-		s.gauge(kind+"_quota_used_ratio", "Share of max-bytes or max-messages in use, whichever is more.", QuotaUsed(&d), labels...)
+		s.gauge(kind+"_quota_used_ratio", "Share of max-bytes or max-messages in use, whichever is more.", d.QuotaUsed(), labels...)
 	}
-}
-
-func QuotaUsed(d *inspect.DestinationStatus) (ratio float64) {
-	if d.MaxBytes > 0 {
-		ratio = float64(d.Bytes) / float64(d.MaxBytes)
-	}
-	if d.MaxMessages > 0 {
-		ratio = max(ratio, float64(d.Depth)/float64(d.MaxMessages))
-	}
-	return ratio
 }

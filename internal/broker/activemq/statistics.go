@@ -2,6 +2,7 @@ package activemq
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
@@ -20,6 +22,8 @@ const (
 	subscriptionStatistics = model.StatisticsPrefix + "Subscription"
 	// endWithNull, as a suffix or a property, asks for an empty reply after the last.
 	endWithNull = destinationStatistics + ".List.End.With.Null"
+	// withOldest, as a property, asks for the figure firstMessageTimestamp.
+	withOldest = destinationStatistics + ".Include.First.Message.Timestamp"
 )
 
 func (x *extension) Serve(ch *commit.Change, request *model.Message, done func(error)) {
@@ -54,8 +58,9 @@ func (x *extension) checkStatistics() error {
 
 // sendStatistics confirms the request after its last reply.
 func (x *extension) sendStatistics(ch *commit.Change, request *model.Message, done func(error)) {
-	b, replies := x.broker, x.statisticsFor(request)
-	if len(replies) <= maxShortList {
+	b := x.broker
+	replies, needOldest := x.statisticsFor(request)
+	if len(replies) <= maxShortList && len(needOldest) == 0 {
 		for _, figures := range replies {
 			x.reply(ch, request, figures())
 		}
@@ -63,7 +68,7 @@ func (x *extension) sendStatistics(ch *commit.Change, request *model.Message, do
 		return
 	}
 	x.longLists++
-	b.Clock.Later(func() {
+	sendReplies := func() {
 		clock.InSlices(b.Clock, replies, func(figures func() primitive.Map) int {
 			b.Log.Atomic(func(ch *commit.Change) { x.reply(ch, request, figures()) })
 			return replyWork
@@ -72,11 +77,13 @@ func (x *extension) sendStatistics(ch *commit.Change, request *model.Message, do
 				b.Log.WhenCommitted(func() { done(nil) })
 			}
 		})
-	})
+	}
+	b.Clock.Later(func() { inspect.New(context.Background(), b, "").FindOldest(needOldest, sendReplies) })
 }
 
 // statisticsFor returns a function for each reply, which gives the figures when the reply is sent.
-func (x *extension) statisticsFor(request *model.Message) (replies []func() primitive.Map) {
+// It also returns the destinations whose oldest message must be looked up first.
+func (x *extension) statisticsFor(request *model.Message) (replies []func() primitive.Map, needOldest []*route.Destination) {
 	b, name := x.broker, request.Destination.Name
 	empty := func() primitive.Map { return nil }
 	switch {
@@ -84,8 +91,11 @@ func (x *extension) statisticsFor(request *model.Message) (replies []func() prim
 	case strings.HasPrefix(name, destinationStatistics):
 		pattern := strings.TrimPrefix(strings.TrimPrefix(name, destinationStatistics), ".")
 		pattern, terminated := strings.CutSuffix(pattern, "."+endWithNull)
+		oldest := model.Property(&request.Header, withOldest).Kind() != primitive.KindNull
 		for _, d := range b.Routes.Matching(model.Destination{Kind: request.Destination.Kind, Name: pattern}) {
-			replies = append(replies, func() primitive.Map { return x.destinationFigures(d) })
+			if replies = append(replies, func() primitive.Map { return x.destinationFigures(d, oldest) }); oldest {
+				needOldest = append(needOldest, d)
+			}
 		}
 		if terminated || model.Property(&request.Header, endWithNull).Kind() != primitive.KindNull {
 			replies = append(replies, empty)
@@ -106,7 +116,7 @@ func (x *extension) statisticsFor(request *model.Message) (replies []func() prim
 			}
 		}
 	}
-	return replies
+	return replies, needOldest
 }
 
 // reply sends a map message, or an empty one if figures is nil.
@@ -125,18 +135,51 @@ func (x *extension) reply(ch *commit.Change, request *model.Message, figures pri
 
 func long[T int | int64 | uint64](n T) primitive.Value { return primitive.Long(int64(n)) }
 
-func (x *extension) destinationFigures(d *route.Destination) primitive.Map {
+// addWaits adds ActiveMQ's enqueue times, which run from a message's arrival to its dispatch.
+func addWaits(figures primitive.Map, w queue.Waits) {
+	figures["averageEnqueueTime"] = primitive.Double(w.AverageMillis())
+	figures["minEnqueueTime"], figures["maxEnqueueTime"] = primitive.Double(float64(w.MinMillis)), primitive.Double(float64(w.MaxMillis))
+}
+
+// averageSize is that of the messages enqueued in this term. If there are none, it is that of the messages held.
+func averageSize(enqueued, enqueuedBytes uint64, held queue.Amount) primitive.Value {
+	if enqueued > 0 {
+		return long(enqueuedBytes / enqueued)
+	}
+	return long(held.Bytes / max(held.Messages, 1))
+}
+
+func (x *extension) destinationFigures(d *route.Destination, withOldest bool) primitive.Map {
 	s := inspect.StatusOf(x.broker, d)
+	var cached queue.Amount
+	var waits queue.Waits
+	for _, q := range d.Queues() {
+		cached = cached.Plus(q.Cached())
+		waits.Add(q.Waits())
+	}
+	// Monitors watch the memory because ActiveMQ blocks senders when it is full. In KeelMQ the quota blocks senders.
+	usage, limit := cached.Bytes, int64(x.broker.Memory.Cache.Limit)
+	if s.MaxBytes > 0 {
+		usage, limit = s.Bytes, s.MaxBytes
+	}
 	figures := primitive.Map{
-		"destinationName": primitive.String(d.Name.String()),
-		"size":            long(s.Depth),
-		"enqueueCount":    long(s.Enqueued),
-		"dequeueCount":    long(s.Dequeued),
-		"dispatchCount":   long(s.Dispatched),
-		"expiredCount":    long(s.Expired),
-		"inflightCount":   long(s.Unsettled),
-		"consumerCount":   long(s.Consumers),
-		"producerCount":   long(s.Producers),
+		"destinationName":    primitive.String(d.Name.String()),
+		"size":               long(s.Depth),
+		"enqueueCount":       long(s.Enqueued),
+		"dequeueCount":       long(s.Dequeued),
+		"dispatchCount":      long(s.Dispatched),
+		"expiredCount":       long(s.Expired),
+		"inflightCount":      long(s.Unsettled),
+		"consumerCount":      long(s.Consumers),
+		"producerCount":      long(s.Producers),
+		"averageMessageSize": averageSize(s.Enqueued, d.EnqueuedBytes(), queue.Amount{Messages: s.Depth, Bytes: s.Bytes}),
+		"messagesCached":     long(cached.Messages),
+		"memoryUsage":        long(usage),
+		"memoryLimit":        long(limit),
+		"memoryPercentUsage": primitive.Int(int32(100 * s.QuotaUsed())),
+	}
+	if addWaits(figures, waits); withOldest && s.OldestArrival != 0 {
+		figures["firstMessageTimestamp"] = long(s.OldestArrival)
 	}
 	if n := d.Retained(); n > 0 {
 		figures["retainedCount"] = long(n)
@@ -145,15 +188,19 @@ func (x *extension) destinationFigures(d *route.Destination) primitive.Map {
 }
 
 func (x *extension) brokerFigures() primitive.Map {
-	var depth int64
-	for _, d := range x.broker.Routes.All() {
-		if d.Queue != nil {
-			depth += d.Queue.Depth()
+	b := x.broker
+	var named, cached queue.Amount
+	var storedBytes int64
+	for _, q := range b.Queues.All() {
+		if storedBytes, cached = storedBytes+q.Bytes(), cached.Plus(q.Cached()); q.Kind == queue.Named && !q.Deleted() {
+			named = named.Plus(queue.Amount{Messages: q.Depth(), Bytes: q.Bytes()})
 		}
 	}
-	t, limit := x.broker.Totals(), x.broker.Memory.Cache.Limit
-	return primitive.Map{
-		"size":               long(depth),
+	t, limit := b.Totals(), b.Memory.Cache.Limit
+	figures := primitive.Map{
+		"size":               long(named.Messages),
+		"averageMessageSize": averageSize(t.Enqueued, b.Routes.EnqueuedBytes(), named),
+		"messagesCached":     long(cached.Messages),
 		"enqueueCount":       long(t.Enqueued),
 		"dequeueCount":       long(t.Dequeued),
 		"dispatchCount":      long(t.Dispatched),
@@ -165,6 +212,16 @@ func (x *extension) brokerFigures() primitive.Map {
 		"memoryLimit":        long(limit),
 		"memoryPercentUsage": primitive.Int(int32(100 * t.CacheBytes / limit)),
 	}
+	addWaits(figures, b.Queues.Waits())
+	if free, known := b.Disk.FreeBytes(); known {
+		// ActiveMQ's two stores are one here. The limit is the usage at which sends wait.
+		storeLimit := max(storedBytes+free, 1)
+		percent := primitive.Int(int32(100 * float64(storeLimit-free) / float64(storeLimit)))
+		for _, store := range []string{"store", "temp"} {
+			figures[store+"Usage"], figures[store+"Limit"], figures[store+"PercentUsage"] = long(storedBytes), long(storeLimit), percent
+		}
+	}
+	return figures
 }
 
 func subscriptionFigures(s *route.Subscription) primitive.Map {
@@ -178,18 +235,22 @@ func subscriptionFigures(s *route.Subscription) primitive.Map {
 }
 
 func consumerFigures(c *consumer.Consumer) primitive.Map {
-	spec := &c.Spec
+	spec, window := &c.Spec, c.Window()
 	return primitive.Map{
-		"clientId":            primitive.String(c.Client.Info.ClientID),
-		"connectionId":        primitive.String(spec.Handle.Connection),
-		"sessionId":           long(spec.Handle.Session),
-		"subscriptionId":      long(spec.Handle.Value),
-		"destinationName":     primitive.String(spec.Destination.String()),
-		"selector":            model.TextOrNull(model.SelectorText(spec.Selector)),
-		"dispatchedCounter":   long(c.Delivered()),
-		"dispatchedQueueSize": primitive.Int(int32(c.Window().Unsettled)),
-		"prefetchSize":        primitive.Int(int32(c.Prefetch())),
-		"exclusive":           primitive.Bool(spec.Exclusive),
-		"retroactive":         primitive.Bool(spec.Retroactive),
+		"clientId":                   primitive.String(c.Client.Info.ClientID),
+		"connectionId":               primitive.String(spec.Handle.Connection),
+		"sessionId":                  long(spec.Handle.Session),
+		"subscriptionId":             long(spec.Handle.Value),
+		"destinationName":            primitive.String(spec.Destination.String()),
+		"selector":                   model.TextOrNull(model.SelectorText(spec.Selector)),
+		"dispatchedCounter":          long(c.Delivered()),
+		"dispatchedQueueSize":        primitive.Int(int32(window.Unsettled)),
+		"enqueueCounter":             long(c.Delivered() + uint64(c.Pending())),
+		"dequeueCounter":             long(c.Delivered() - uint64(window.Unsettled)),
+		"slowConsumer":               primitive.Bool(!window.Open && window.Unsettled > 0),
+		"maximumPendingMessageLimit": primitive.Int(int32(spec.MaxPending)),
+		"prefetchSize":               primitive.Int(int32(c.Prefetch())),
+		"exclusive":                  primitive.Bool(spec.Exclusive),
+		"retroactive":                primitive.Bool(spec.Retroactive),
 	}
 }

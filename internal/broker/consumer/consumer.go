@@ -116,6 +116,14 @@ func (c *Consumer) Backlog() int64 {
 	return c.binding.Queue.Depth()
 }
 
+// Pending is Backlog for any subscriber, durable or not.
+func (c *Consumer) Pending() int64 {
+	if c.subscription != nil {
+		return c.subscription.Queue.Waiting()
+	}
+	return c.Backlog()
+}
+
 // UnsettledIn counts the consumer's unsettled messages of a queue that it is attached to, and also returns how many it looked at.
 func (c *Consumer) UnsettledIn(q *queue.Queue) (n, work int) {
 	if c.attachments.Len() == 1 {

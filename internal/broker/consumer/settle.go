@@ -104,6 +104,9 @@ func (c *Consumer) AcceptMany(deliveries []Delivery, done func()) {
 func (c *Consumer) Fail(d *Delivery, reason departure.Reason) (hasEntry bool) {
 	if c.settle(d); d.Queue() == nil && c.binding != nil {
 		c.Client.set.Departures.Depart(c.binding.Queue.Source.Destination, nil, reason)
+		if reason == departure.Expired {
+			c.binding.CountExpired()
+		}
 	}
 	return d.Queue() != nil
 }

@@ -58,13 +58,34 @@ type DestinationStatus struct {
 // StatusOf reads nothing from the store, so OldestArrival may be out of date.
 func StatusOf(b *broker.Broker, d *route.Destination) DestinationStatus {
 	s := DestinationStatus{
-		Name: d.Name, Producers: b.Routes.Producers(d.Name), Counts: queue.Counts{Enqueued: d.Enqueued()},
+		Name: d.Name, Producers: b.Routes.Producers(d.Name), Counts: queue.Counts{Enqueued: d.Enqueued(), Expired: d.ExpiredOnArrival()},
 		Paused: d.Queue != nil && d.Queue.Paused(), MaxMessages: d.Policy.MaxMessages, MaxBytes: d.Policy.MaxBytes,
 	}
 	for _, q := range d.Queues() {
 		s.add(q)
 	}
 	return s
+}
+
+// QuotaUsed is the part of the quota that is in use, or zero if there is no quota. Sends wait from 1.
+func (s *DestinationStatus) QuotaUsed() (ratio float64) {
+	if s.MaxBytes > 0 {
+		ratio = float64(s.Bytes) / float64(s.MaxBytes)
+	}
+	if s.MaxMessages > 0 {
+		ratio = max(ratio, float64(s.Depth)/float64(s.MaxMessages))
+	}
+	return ratio
+}
+
+// FindOldest looks up the oldest message of each destination, so that StatusOf has it.
+func (in *Inspector) FindOldest(destinations []*route.Destination, done func()) {
+	var queues []*queue.Queue
+	inSlices(in, destinations, func(d *route.Destination) int {
+		own := d.Queues()
+		queues = append(queues, own...)
+		return len(own)
+	}, func() { in.findOldest(queues, done) })
 }
 
 func (s *DestinationStatus) add(q *queue.Queue) {

@@ -40,6 +40,8 @@ type Attachment struct {
 	receiver Receiver
 	reader   *Reader
 	rank     rank
+	// groups counts the message groups that are pinned to the attachment.
+	groups int
 	// turnBegan is the reader's progress at the last Resume in turns.
 	turnBegan                           uint64
 	exclusive, awaitsCredit, passedOver bool

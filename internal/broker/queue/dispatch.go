@@ -124,6 +124,8 @@ func (r *Reader) nextPairing() pairing {
 					cur.skipped++
 					continue
 				}
+			} else if it.Message.GroupID != "" {
+				to = r.ownerForNewGroup(first)
 			}
 			cur.keepMarkAhead(to.receiver.Prefetch())
 			if !it.Unlogged && it.Position > cur.level.mark {
@@ -171,6 +173,7 @@ func (q *Queue) serve(p pairing) {
 		a.reader.ready.Put(a)
 	}
 	q.dispatched++
+	q.CountWait(m)
 	from, firstInGroup := m.Destination, false
 	switch q.Kind {
 	case Backlog:

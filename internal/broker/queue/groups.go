@@ -48,7 +48,10 @@ func (g *groups) assign(m *model.Message, a *Attachment) (first bool) {
 		return false
 	}
 	key := groupKey(m)
-	first = g.owners[key].attachment != a || m.GroupSequence == 1
+	previous := g.owners[key].attachment
+	if first = previous != a || m.GroupSequence == 1; previous != nil {
+		previous.groups--
+	}
 	if m.GroupSequence < 0 {
 		delete(g.owners, key)
 		return first
@@ -56,14 +59,36 @@ func (g *groups) assign(m *model.Message, a *Attachment) (first bool) {
 	if g.owners == nil {
 		g.owners = map[uint64]groupOwner{}
 	}
-	if _, known := g.owners[key]; !known && len(g.owners) >= max(g.pruneAt, minRememberedGroups) {
+	if previous == nil && len(g.owners) >= max(g.pruneAt, minRememberedGroups) {
 		maps.DeleteFunc(g.owners, func(_ uint64, o groupOwner) bool {
-			return o.attachment.receiver == nil || o.attachment.receiver.SettledThrough(o.serial)
+			idle := o.attachment.receiver == nil || o.attachment.receiver.SettledThrough(o.serial)
+			if idle {
+				o.attachment.groups--
+			}
+			return idle
 		})
 		g.pruneAt = 2 * len(g.owners)
 	}
 	g.owners[key] = groupOwner{a, a.receiver.Delivered()}
+	a.groups++
 	return first
+}
+
+// maxGroupCandidates bounds the work of placing a new group. The consumers whose turn is nearest are among them.
+const maxGroupCandidates = 256
+
+// ownerForNewGroup returns the ready attachment that has the fewest groups, as ActiveMQ does, among those with
+// the priority of next. So a consumer that joins gets the new groups until it has its share.
+func (r *Reader) ownerForNewGroup(next *Attachment) *Attachment {
+	best, ready := next, r.ready.Items()
+	for i := 0; i < min(len(ready), maxGroupCandidates) && next.groups > 0; i++ {
+		a := ready[i]
+		better := a.groups < best.groups || a.groups == best.groups && a.Before(best)
+		if better && a.rank.priority == next.rank.priority && a.Eligible() && a.receiver.Ready() {
+			best = a
+		}
+	}
+	return best
 }
 
 // BlockedGroups yields the group and its owner for each cached message that an idle

@@ -53,6 +53,7 @@ func write(ch *commit.Change, queues []*Queue, it *commit.Item, body *commit.Bod
 	for _, q := range queues {
 		q.levelFor(it.Message).count(1, it.Bytes)
 		q.enqueued++
+		q.enqueuedBytes += uint64(it.Message.Bytes())
 	}
 	return slots
 }

@@ -68,6 +68,9 @@ type Queue struct {
 	awaitedReturns bool
 	// recovered is the depth when the term began.
 	recovered, enqueued, dispatched, expired uint64
+	// enqueuedBytes is the size of the enqueued messages, by model.Message.Bytes.
+	enqueuedBytes uint64
+	waits         Waits
 
 	expiry expirySweep
 	// whenEmpty is called once, when the depth is zero.
@@ -85,6 +88,22 @@ type Counts struct{ Enqueued, Dequeued, Dispatched, Expired, Dropped uint64 }
 func (q *Queue) Counts() Counts {
 	left := q.Source.Left()
 	return Counts{q.enqueued, left.Dequeued(), q.dispatched, q.expired, left.Dropped()}
+}
+
+// EnqueuedBytes is the size of the messages that Counts.Enqueued counts.
+func (q *Queue) EnqueuedBytes() uint64 { return q.enqueuedBytes }
+
+// CountExpired counts a message that has expired after it left a Backlog.
+func (q *Queue) CountExpired() { q.expired++ }
+
+// Cached is what the queue keeps in memory for its consumers.
+func (q *Queue) Cached() (a Amount) {
+	for r := range q.readers.All() {
+		for _, cur := range r.cursors {
+			a = a.Plus(Amount{Messages: int64(len(cur.cache)), Bytes: int64(cur.cacheBytes)})
+		}
+	}
+	return a
 }
 
 // Depth includes the unsettled messages.

@@ -45,6 +45,7 @@ type Set struct {
 	contenders container.Heap[*Reader]
 	// served rises with each delivery, and orders the receivers that take turns.
 	served uint64
+	waits  Waits
 	// stalled is a reader that the last Maintain found to be making no progress, or nil.
 	stalled *Reader
 }

@@ -56,6 +56,14 @@ func (d *Disk) HasRoom(bytes int64) bool {
 	return d.full == nil && (!d.measured || bytes <= d.freeBytes)
 }
 
+// FreeBytes is how much more may be accepted before sends wait. It is not known if the node has not measured the disk.
+func (d *Disk) FreeBytes() (bytes int64, known bool) {
+	if d.full != nil {
+		return 0, true
+	}
+	return max(d.freeBytes, 0), d.measured
+}
+
 // CheckFits refuses a message that is too large for a disk that is not yet full.
 func (d *Disk) CheckFits(bytes int64) error {
 	if d.full != nil || d.HasRoom(bytes) {

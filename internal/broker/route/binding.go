@@ -112,6 +112,12 @@ func (b *Binding) chargedTo() memory.Kind {
 	return memory.Consumers
 }
 
+// CountExpired counts a message that the subscriber has found expired.
+func (b *Binding) CountExpired() {
+	b.Queue.CountExpired()
+	b.table.expired++
+}
+
 // Topics is the names and patterns that the binding was made with.
 func (b *Binding) Topics() []model.Destination { return b.topics }
 
@@ -150,6 +156,7 @@ func (b *Binding) offerIf(isNext bool, m *model.Message) (backlog bool) {
 	switch q, s := b.Queue, b.subscriber; {
 	case isNext && (s.Ready() || m.Advisory != nil && s.ReadyForAdvisory()):
 		q.Bypass(departure.Delivered)
+		q.CountWait(m)
 		s.Deliver(queue.Entry{Position: b.table.Log.NextPosition()}, m, m.Destination, false)
 	case b.table.Disk.Full() != nil:
 		q.Bypass(departure.DiskFull)

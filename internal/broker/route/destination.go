@@ -42,7 +42,9 @@ type Destination struct {
 	history   *history
 	agedOut   bool
 	published uint64
-	order     commit.Order
+	// publishedBytes is the size of the published messages, and expired counts those that had expired by then and were not stored.
+	publishedBytes, expired uint64
+	order                   commit.Order
 }
 
 // Owner is the connection that some temporary destinations end with.
@@ -220,6 +222,17 @@ func (d *Destination) Enqueued() uint64 {
 	}
 	return d.published
 }
+
+// EnqueuedBytes is the size of the messages that Enqueued counts.
+func (d *Destination) EnqueuedBytes() uint64 {
+	if d.Queue != nil {
+		return d.Queue.EnqueuedBytes()
+	}
+	return d.publishedBytes
+}
+
+// ExpiredOnArrival counts the messages that a topic gave to nobody, because they had expired already.
+func (d *Destination) ExpiredOnArrival() uint64 { return d.expired }
 
 // Queues returns the queues whose messages count as the destination's: its own, or those of a topic's subscribers.
 func (d *Destination) Queues() []*queue.Queue {

@@ -150,7 +150,7 @@ func (t *Table) Deposit(ch *commit.Change, m *model.Message, body *commit.Body) 
 
 // Enqueue puts a message in one queue, without forwarding it.
 func (t *Table) Enqueue(ch *commit.Change, q *queue.Queue, m *model.Message, body *commit.Body) {
-	t.enqueued++
+	t.countEnqueued(m)
 	q.Put(ch, m, body)
 }
 

@@ -59,8 +59,8 @@ type Table struct {
 	// producers counts the producers that name each destination.
 	producers map[model.Destination]int
 	retained  retainedStore
-	// enqueued counts the messages put in a queue or a topic, and expired those that had expired when their topic published them.
-	enqueued, expired uint64
+	// enqueued counts the messages put in a queue or a topic, and expired those of topics that expired outside any queue.
+	enqueued, enqueuedBytes, expired uint64
 	// routings counts the calls of storedQueuesFor.
 	routings uint64
 }
@@ -136,8 +136,16 @@ func (t *Table) CountProducer(of model.Destination, change int) {
 // Producers counts the producers that name a destination.
 func (t *Table) Producers(of model.Destination) int { return t.producers[of] }
 
-// Counts returns how many messages were put in a queue or a topic, and how many had expired when their topic published them.
+// Counts returns how many messages were put in a queue or a topic, and how many of a topic's expired outside any queue.
 func (t *Table) Counts() (enqueued, expired uint64) { return t.enqueued, t.expired }
+
+// EnqueuedBytes is the size of the messages that were put in a queue or a topic.
+func (t *Table) EnqueuedBytes() uint64 { return t.enqueuedBytes }
+
+func (t *Table) countEnqueued(m *model.Message) {
+	t.enqueued++
+	t.enqueuedBytes += uint64(m.Bytes())
+}
 
 // Recover rebuilds the queues, durable subscriptions and retained messages from their rows, and creates the declared destinations.
 func (t *Table) Recover(state *record.State) {

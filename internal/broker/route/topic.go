@@ -29,7 +29,8 @@ func (d *Destination) storedQueuesFor(m *model.Message) (queues []*queue.Queue) 
 // With asIs, the queues do not apply their send rules.
 func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*queue.Queue, body *commit.Body, asIs bool) {
 	d.published++
-	d.table.enqueued++
+	d.publishedBytes += uint64(m.Bytes())
+	d.table.countEnqueued(m)
 	d.table.spare.used(d)
 	ch.CountCopies(len(queues) + d.audience().estimate(live, m))
 	switch {
@@ -60,6 +61,7 @@ func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
 	defer m.ForgetVerdicts()
 	if m.Expired(t.Clock.Now()) {
 		if t.expired++; !wanted {
+			s.expired++
 			t.Departures.Depart(s.Name, nil, departure.Expired)
 		}
 		return
