@@ -48,13 +48,23 @@ func (r *reservedIDs) find(info model.ConnInfo) *reservedID {
 	return &reservedID{ConnectionRow: record.ConnectionRow{Connection: digest, User: info.User}}
 }
 
-// hold gives an id to a connection.
-func (r *reservedIDs) hold(id *reservedID) {
+// admits reports whether a connection may have the id. A pool keeps a socket's id when it lends the socket to another user.
+func (id *reservedID) admits(info model.ConnInfo) bool {
+	return id.User == info.User || info.FormerUser != "" && id.User == info.FormerUser
+}
+
+// hold gives an id to a connection of a user whom the id admits.
+func (r *reservedIDs) hold(id *reservedID, user string) {
 	if id.element != nil {
 		r.ended[id.User].Remove(id.element)
 		id.element = nil
 	}
 	r.byID[id.Connection] = id
+	if id.User != user {
+		if id.User = user; id.ID != 0 {
+			r.log.Save(&id.ConnectionRow)
+		}
+	}
 }
 
 // keep reserves an id that no connection has.

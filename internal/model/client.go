@@ -18,6 +18,8 @@ type ConnInfo struct {
 	User     string
 	Address  string
 	Protocol string
+	// FormerUser is set if the socket has just had a connection with the same id, and is the user of that connection.
+	FormerUser string
 	// ClaimedUser is the name that the client gave. Nobody has checked it.
 	ClaimedUser string
 }

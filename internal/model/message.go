@@ -1,5 +1,7 @@
 package model
 
+import "strconv"
+
 // A message is stored by internal/storage/record, so a new field or number here changes the data format.
 
 // BodyKind says how a message's content is to be read.
@@ -43,9 +45,11 @@ type Header struct {
 	// Properties is an encoded primitive map.
 	Properties []byte
 	// Skipped holds the tagged fields that only a later release knows. They are stored again as they were read.
-	Skipped       []byte
-	External      *External
-	Advisory      *Advisory
+	Skipped  []byte
+	External *External
+	Advisory *Advisory
+	// Transaction is set if the message was sent in one. The messages of a transaction may share it.
+	Transaction   *ProducerTx
 	GroupSequence int32
 	// Redeliveries is the part of the redelivery count that survives a restart.
 	Redeliveries int32
@@ -62,6 +66,22 @@ type Header struct {
 type External struct {
 	URL, MIMEType   string
 	DeletedByBroker bool
+}
+
+// ProducerTx names the transaction that sent a message: a local one of a connection, or else an XA branch.
+type ProducerTx struct {
+	Connection string
+	Local      int64
+	XID        XID
+	XA         bool
+}
+
+// String returns the property JMSXProducerTXID, as Java's client writes it.
+func (tx *ProducerTx) String() string {
+	if tx.XA {
+		return TxID{XA: true, XID: tx.XID}.String()
+	}
+	return "TX:" + tx.Connection + ":" + strconv.FormatInt(tx.Local, 10)
 }
 
 // AdvisoryKind says what an advisory announces.
@@ -103,12 +123,18 @@ func (h *Header) Expired(now int64) bool { return h.Expiration > 0 && now > h.Ex
 // Bytes estimates the memory that the message takes.
 func (m *Message) Bytes() int { return 400 + m.VariableBytes() + len(m.Content) }
 
+// producerTxBytes is the memory of a ProducerTx without its texts.
+const producerTxBytes = 80
+
 // VariableBytes is the size of the header's texts and properties.
 func (h *Header) VariableBytes() int {
 	n := len(h.ID.Producer.Connection) + len(h.ID.Text) + len(h.Destination.Name) + len(h.OriginalDestination.Name) +
 		len(h.ReplyTo.Name) + len(h.CorrelationID) + len(h.Type) + len(h.UserID) + len(h.GroupID) + len(h.Properties) + len(h.Skipped)
 	if h.External != nil {
 		n += len(h.External.URL) + len(h.External.MIMEType)
+	}
+	if tx := h.Transaction; tx != nil {
+		n += producerTxBytes + len(tx.Connection) + len(tx.XID.Global) + len(tx.XID.Branch)
 	}
 	return n
 }

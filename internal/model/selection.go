@@ -151,6 +151,10 @@ func (f *fields) Field(name string) primitive.Value {
 		return primitive.Int(h.GroupSequence)
 	case "JMSActiveMQBrokerInTime":
 		return primitive.Long(h.Arrival)
+	case "JMSXProducerTXID":
+		if h.Transaction != nil {
+			return primitive.String(h.Transaction.String())
+		}
 	case "JMSXUserID":
 		if h.UserID != "" {
 			return primitive.String(h.UserID)

@@ -76,6 +76,7 @@ func (p *Sender) Close() { p.producer.Close() }
 func (p *Sender) Send(m *model.Message, txID *model.TxID, mode Mode, done func(error)) {
 	s := p.session
 	pending := send{message: m, mode: mode, done: done, since: s.broker.Clock.Uptime()}
+	m.Transaction = s.producerTx(txID)
 	plan, err := s.admit(m, txID.Migrates())
 	if err == nil && txID != nil {
 		pending.tx, err = s.conn.Transactions.WorkIn(*txID, false)
@@ -165,6 +166,9 @@ const maxTxVerdicts = 4 * commit.SliceCopies
 
 func (p *Sender) accept(pending *send, plan *route.Plan) {
 	p.session.borrowDisk(plan)
+	if pending.mode != Awaited && pending.tx == nil {
+		p.session.sentUnawaited = true
+	}
 	p.session.countCopies(func() { p.producer.Accept(plan, pending.tx, pending.done) })
 	if m, tx := pending.message, pending.tx; tx != nil && m.Verdicts() > 0 {
 		if sends := tx.Status().Sends; sends > 1 && sends*int64(m.Verdicts()) > maxTxVerdicts {

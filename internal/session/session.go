@@ -34,6 +34,10 @@ type Session struct {
 	judging, slicing int
 	// waiting is the senders that have sends waiting for room.
 	waiting container.Set[*Sender]
+	// sentUnawaited is set when a send is accepted that its client does not wait for. awaitingSends is set while AwaitsSends is true.
+	sentUnawaited, awaitingSends bool
+	// lastTx is the transaction of the latest send that had one.
+	lastTx *model.ProducerTx
 	// closing is what a clean close has left to do once no send waits.
 	closing func()
 	// aborted is set once a refused send has ended the session's receiving.
@@ -75,6 +79,9 @@ func (p peer) WatchDrain() bool {
 	return buffered && out.WatchDrain()
 }
 
+// Info identifies the session's connection, even after the session has ended.
+func (s *Session) Info() model.ConnInfo { return s.conn.Info }
+
 // Closed reports whether the session has ended.
 func (s *Session) Closed() bool { return s.conn.Closed() }
 
@@ -87,6 +94,21 @@ func (s *Session) Paused() bool {
 	waiting := s.conn.WaitingBytes
 	return !s.Closed() && (s.conn.Transactions.Paused() || s.order.pauses() || s.fanOut.pauses() || s.judging > 0 || s.slicing > 0 ||
 		waiting > maxWaitingBytes || waiting > 0 && s.broker.Memory.WaitingSends.Exceeded())
+}
+
+// AwaitsSends reports whether the protocol must hold back a request that could tell if the session's earlier sends have
+// taken effect, such as a browse. Output.Resume follows with the next commit. Sends that wait for room hold nothing
+// back, since the request may be what makes room for them.
+func (s *Session) AwaitsSends() bool {
+	if s.sentUnawaited && !s.awaitingSends && !s.Closed() && s.conn.Tracker.HasUnpublished() {
+		s.awaitingSends = true
+		s.broker.Log.WhenCommitted(func() {
+			s.awaitingSends = false
+			s.out.Resume()
+		})
+	}
+	s.sentUnawaited = false
+	return s.awaitingSends
 }
 
 // Memory is where a protocol counts what it keeps for the connection. Unlike the session, it may be used from an Output, and after the session has closed.

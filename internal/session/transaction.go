@@ -4,10 +4,27 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Begin starts a transaction, or joins an XA branch. Beginning a local transaction again does nothing.
 func (s *Session) Begin(id model.TxID) error { return s.conn.Transactions.Begin(id) }
+
+// producerTx returns what a message sent in a transaction says about it. id may be nil. Format 1 has no place
+// for that, and the branch of a migration is not the transaction that produced its messages.
+func (s *Session) producerTx(id *model.TxID) *model.ProducerTx {
+	if id == nil || id.Migrates() || s.broker.Log.Format() < record.Format2 {
+		return nil
+	}
+	tx := model.ProducerTx{XA: true, XID: id.XID}
+	if !id.XA {
+		tx = model.ProducerTx{Connection: s.conn.Info.ID, Local: id.Local}
+	}
+	if s.lastTx == nil || *s.lastTx != tx {
+		s.lastTx = new(tx)
+	}
+	return s.lastTx
+}
 
 // Fail marks a transaction so that it can only roll back. Fail is for a request that the protocol has refused while its client was not waiting to hear.
 func (s *Session) Fail(id model.TxID, cause error) { s.conn.Transactions.Fail(id, cause) }

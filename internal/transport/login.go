@@ -42,7 +42,7 @@ func (c *Conn[O]) AwaitLeader() (err error) {
 }
 
 // OpenSession checks a login and opens the session. It fills in the user and the address of info. If it
-// succeeds, it calls opened in the same locked call and returns its error.
+// succeeds, it calls opened in the same locked call and returns its error. A protocol may call it again once the session has finished closing.
 func (c *Conn[O]) OpenSession(login Login, info model.ConnInfo, opened func() error) (err error) {
 	if err := c.admitSocket(); err != nil {
 		return err
@@ -57,11 +57,17 @@ func (c *Conn[O]) OpenSession(login Login, info model.ConnInfo, opened func() er
 	}
 	info.Address = scheme + c.Socket.RemoteAddr().String()
 	if !c.term.Call(func(b *broker.Broker) {
+		previous := c.Session
+		if previous != nil && previous.Info().ID == info.ID {
+			info.FormerUser = previous.Info().User
+		}
 		if c.Session, err = session.Open(b, info, c); err == nil {
 			if err = opened(); err != nil {
 				c.Session.Drop()
-				c.Session = nil
 			}
+		}
+		if err != nil {
+			c.Session = previous
 		}
 	}) {
 		return ErrStopped

@@ -14,7 +14,7 @@ type Protocol[R, O any] interface {
 	// IsSend reports whether a request sends a message. Sends wait while the disk is behind.
 	IsSend(*R) bool
 	// Paused reports whether the next request must wait until Conn.Resume. It runs under the broker's lock.
-	Paused() bool
+	Paused(next *R) bool
 	// Handle gives a request to the session. It runs under the broker's lock, and must not wait.
 	Handle(R)
 	// Close is called once reading has ended, even if Open failed. It may wait, and may queue last answers.

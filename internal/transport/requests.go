@@ -63,7 +63,7 @@ func handleBatch[R, O any](c *Conn[O], p Protocol[R, O], batch []R) error {
 		return err
 	}
 	handle := func(*broker.Broker) {
-		for ; len(batch) > 0 && !c.Session.Paused() && !p.Paused(); batch = batch[1:] {
+		for ; len(batch) > 0 && !c.Session.Paused() && !p.Paused(&batch[0]); batch = batch[1:] {
 			if !c.Session.Aborted() || p.IsSend(&batch[0]) {
 				p.Handle(batch[0])
 			}

@@ -106,8 +106,9 @@ func (l *writerLoop[O]) work() (stop bool, err error) {
 		err := w.flush()
 		if err == nil && jobs&jobEndPeriod != 0 && !w.endPeriod() {
 			c.Answer(*w.keepAliveItem)
-			err = w.flush()
-			w.endPeriod()
+			if err = w.flush(); !c.SparseKeepAlives {
+				w.endPeriod()
+			}
 		}
 		for i := 0; err == nil && i < len(flushes); i++ {
 			close(flushes[i])

@@ -1,8 +1,12 @@
 package format_test
 
 import (
+	"bytes"
 	"net/http"
+	"path/filepath"
+	"slices"
 	"strings"
+	"testing"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
@@ -147,5 +151,59 @@ func heuristic(c *client, decision string, opposite openwire.TransactionOp, outc
 			wantError(c.t, c.Call(&openwire.TransactionInfo{TransactionID: xid, Operation: opposite}), outcome)
 			c.call(&openwire.TransactionInfo{TransactionID: xid, Operation: openwire.TxForget})
 		},
+	}
+}
+
+// transacted has a message of a local transaction, one that the transaction relays under another connection's id, and one of an XA branch.
+func transacted(c *client) steps {
+	q := c.queue("")
+	own, relayed, inBranch := c.message(q, "own"), c.message(q, "relayed"), c.message(q, "in a branch")
+	local := openwire.TransactionID{ConnectionID: own.ProducerID.ConnectionID, Value: 5}
+	xid := openwire.TransactionID{XA: true, FormatID: 7, GlobalTransactionID: c.name, BranchQualifier: "b"}
+	own.TransactionID, relayed.TransactionID, inBranch.TransactionID = local, local, xid
+	relayed.MessageID.ProducerID.ConnectionID = "ID:elsewhere"
+	return steps{
+		write: func() {
+			c.call(&openwire.TransactionInfo{TransactionID: local}, own, relayed, &openwire.TransactionInfo{TransactionID: local, Operation: openwire.TxCommitOnePhase})
+			c.call(&openwire.TransactionInfo{TransactionID: xid}, inBranch, &openwire.TransactionInfo{TransactionID: xid, Operation: openwire.TxCommitOnePhase})
+		},
+		find: func() {
+			var got []openwire.TransactionID
+			for _, m := range c.takeAll(openwire.ConsumerInfo{Destination: q}) {
+				got = append(got, m.TransactionID)
+			}
+			if want := []openwire.TransactionID{local, local, xid}; !slices.Equal(got, want) {
+				c.t.Errorf("the messages were sent in %v, want %v", got, want)
+			}
+		},
+	}
+}
+
+const latin1Properties = "\x00\x00\x00\x01\x00\x01k\x09\x00\x04caf\xe9"
+
+// latin1 has a string property that is not UTF-8.
+func latin1(c *client) steps {
+	m := c.message(c.queue(""), "from C++")
+	m.Properties = []byte(latin1Properties)
+	return steps{write: func() { c.send(m) }, find: func() {
+		if got := c.want(c.queue(""), m)[0].Properties; !bytes.Contains(got, m.Properties[4:]) {
+			c.t.Errorf("the properties are %q", got)
+		}
+	}}
+}
+
+func TestFormat1RefusesOrLeavesOutWhatItCannotHold(t *testing.T) {
+	t.Parallel()
+	broker, err := startBroker(t, filepath.Join(firstFixture(t), dataName))
+	must(t, err)
+	c := connect(t, broker, "early")
+	m := c.message(c.queue(""), "from C++")
+	m.Properties = []byte(latin1Properties)
+	wantError(t, c.Call(m), "not UTF-8", "keelmq upgrade")
+
+	transacted(c).write()
+	got := c.takeAll(openwire.ConsumerInfo{Destination: c.queue("")})
+	if len(got) != 3 || !got[0].TransactionID.IsZero() {
+		t.Errorf("the transactions' messages are %+v", got)
 	}
 }

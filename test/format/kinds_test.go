@@ -61,7 +61,7 @@ func TestAdvisoryKeepsItsEncoding(t *testing.T) {
 	}
 }
 
-// No field of the envelope is tagged yet, so only a later release writes this.
+// Only a later release writes this field.
 func TestEnvelopeWithATaggedFieldKeepsItsEncoding(t *testing.T) {
 	const field = "\x0e\x04new"
 	stored := "\x02" + string(record.EncodeHeader(new(model.Header))[1:]) + field

@@ -55,6 +55,8 @@ var specimens = []specimen{
 	{"history", 2, history},
 	{"selective", 2, selective},
 	{"unfinished", 2, unfinished},
+	{"transacted", 2, transacted},
+	{"latin1", 2, latin1},
 	{"forced", 2, func(c *client) steps { return heuristic(c, "commit", openwire.TxRollback, "xaErrorCode:7") }},
 	{"abandoned", 2, func(c *client) steps { return heuristic(c, "rollback", openwire.TxCommitTwoPhase, "xaErrorCode:6") }},
 }

@@ -26,6 +26,9 @@ func (l *Log) NewTracker() Tracker { return Tracker{log: l} }
 // Cover makes Confirm wait for all that has been written so far.
 func (t *Tracker) Cover() { t.last = t.log.last() }
 
+// HasUnpublished reports whether a change that called Follow waits for a commit.
+func (t *Tracker) HasUnpublished() bool { return t.unpublished > 0 }
+
 // CoverSends makes Confirm wait for the changes that called Follow.
 func (t *Tracker) CoverSends() {
 	if t.unpublished > 0 {

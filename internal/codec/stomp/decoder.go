@@ -145,18 +145,19 @@ func (d *Decoder) readHead(f *Frame) error {
 		}
 		name, value, ok := strings.Cut(line, ":")
 		switch {
-		case !ok:
-			return fmt.Errorf("%w: header line %d has no colon", ErrMalformed, len(f.Headers)+1)
 		case len(f.Headers) == maxHeaders:
 			return fmt.Errorf("%w: it has more than %d headers", ErrTooLarge, maxHeaders)
 		case d.size > maxHeadBytes-maxLineBytes:
 			return fmt.Errorf("%w: its headers take about %d bytes, which is the limit", ErrTooLarge, maxHeadBytes)
 		}
-		name = strings.TrimSpace(name)
-		if (name == "login" || name == "passcode") && (f.Command == "CONNECT" || f.Command == "STOMP") {
-			f.Credentials = append(f.Credentials, Header{name, value})
+		if name = strings.TrimSpace(name); d.Version > V10 {
+			name = Unescape(name, d.Version)
 		}
-		f.Add(name, unescape(value, d.Version))
+		if f.Command == "CONNECT" || f.Command == "STOMP" {
+			f.Literal = append(f.Literal, Header{name, value})
+		}
+		f.LacksColon = f.LacksColon || !ok
+		f.Add(name, Unescape(value, d.Version))
 	}
 }
 
@@ -228,7 +229,7 @@ func parseLength(text string) (int, bool) {
 
 func (d *Decoder) readBody(f *Frame) error {
 	text, counted := f.Lookup(ContentLength)
-	if !counted {
+	if !counted || !isCounted(f.Command) {
 		return d.readToNUL(f)
 	}
 	length, ok := parseLength(text)
@@ -277,8 +278,8 @@ func (d *Decoder) readToNUL(f *Frame) error {
 // Ready reports whether Decode would return without reading from the stream.
 func (d *Decoder) Ready() bool {
 	b, _ := d.in.Peek(d.in.Buffered()) // never more than is there
-	_, b, _ = bytes.Cut(bytes.TrimLeft(b, filler), []byte{'\n'})
-	length := -1
+	command, b, _ := bytes.Cut(bytes.TrimLeft(b, filler), []byte{'\n'})
+	counted, length := isCounted(string(bytes.TrimSpace(command))), -1
 	for {
 		line, rest, whole := bytes.Cut(b, []byte{'\n'})
 		if b, line = rest, bytes.TrimSuffix(line, []byte{'\r'}); !whole {
@@ -287,7 +288,7 @@ func (d *Decoder) Ready() bool {
 		if len(line) == 0 {
 			break
 		}
-		if name, value, _ := bytes.Cut(line, []byte{':'}); length < 0 && string(bytes.TrimSpace(name)) == ContentLength {
+		if name, value, _ := bytes.Cut(line, []byte{':'}); counted && length < 0 && string(bytes.TrimSpace(name)) == ContentLength {
 			var ok bool
 			if length, ok = parseLength(string(value)); !ok {
 				return false

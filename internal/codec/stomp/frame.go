@@ -8,7 +8,7 @@ package stomp
 
 import "strings"
 
-// Version is a version of the protocol, which decides how header values are escaped.
+// Version is a version of the protocol, which decides how headers are escaped.
 type Version uint8
 
 // The versions, oldest first.
@@ -37,9 +37,11 @@ type Frame struct {
 	Command string
 	// Headers is in the order of the wire. Of those with one name, the first counts.
 	Headers []Header
-	// Credentials is the login and passcode headers of a CONNECT or STOMP frame, exactly as they came.
-	Credentials []Header
-	Body        []byte
+	// Literal is the headers of a CONNECT or STOMP frame, with their values exactly as they came.
+	Literal []Header
+	// LacksColon is set if a header line had no colon. As in ActiveMQ, the line is a name with an empty value.
+	LacksColon bool
+	Body       []byte
 }
 
 // Header is a name and its value, not escaped.
@@ -47,6 +49,12 @@ type Header struct{ Name, Value string }
 
 // ContentLength is the header that lets a body hold NUL bytes.
 const ContentLength = "content-length"
+
+// isCounted reports whether content-length counts the body of a command. Some clients
+// copy a message's headers to its ACK, which then has a content-length and no body.
+func isCounted(command string) bool {
+	return command == "SEND" || command == "MESSAGE" || command == "ERROR"
+}
 
 // Lookup returns a header's value, and whether the frame has it.
 func (f *Frame) Lookup(name string) (string, bool) {
@@ -75,8 +83,12 @@ var (
 		V11: strings.NewReplacer("\x00", "\uFFFD", "\n", `\n`, `\`, `\\`, ":", `\c`),
 		V12: strings.NewReplacer("\x00", "\uFFFD", "\n", `\n`, `\`, `\\`, ":", `\c`, "\r", `\r`),
 	}
-	// ActiveMQ takes names as they come, so a backslash in one is left alone.
-	nameEscaper = strings.NewReplacer("\x00", "\uFFFD", "\n", `\n`, ":", `\c`, "\r", `\r`)
+	// A name is escaped like a value, except that even in 1.0 it cannot hold a colon.
+	nameEscapers = [...]*strings.Replacer{
+		V10: strings.NewReplacer("\x00", "\uFFFD", "\n", `\n`, ":", `\c`, "\r", `\r`),
+		V11: escapers[V11],
+		V12: escapers[V12],
+	}
 
 	// ActiveMQ decodes escapes in 1.0 too, and leaves unknown ones as they are.
 	unescaper   = strings.NewReplacer(`\\`, `\`, `\n`, "\n", `\c`, ":")
@@ -91,13 +103,14 @@ func AppendHead(dst []byte, f *Frame, v Version) []byte {
 	}
 	dst = append(append(dst, f.Command...), '\n')
 	for _, h := range f.Headers {
-		dst = append(append(dst, nameEscaper.Replace(h.Name)...), ':')
+		dst = append(append(dst, nameEscapers[v].Replace(h.Name)...), ':')
 		dst = append(append(dst, escapers[v].Replace(h.Value)...), '\n')
 	}
 	return append(dst, '\n')
 }
 
-func unescape(value string, v Version) string {
+// Unescape returns the value that a header has in a version.
+func Unescape(value string, v Version) string {
 	if v == V10 {
 		value = strings.Trim(value, " \t")
 	}

@@ -37,22 +37,48 @@ func TestValuesAreReadAsActiveMQReadsThem(t *testing.T) {
 	}
 }
 
+func TestNamesAreEscapedLikeValues(t *testing.T) {
+	for _, c := range []struct {
+		version    Version
+		line, name string
+	}{
+		{V10, `a\cb\\:v`, `a\cb\\`},
+		{V11, `a\cb\\\n:v`, "a:b\\\n"},
+		{V12, `a\cb\\\n\r:v`, "a:b\\\n\r"},
+	} {
+		text := "SEND\n" + c.line + "\n\n\x00"
+		f, err := decodeOne(text, c.version)
+		if err != nil || f.Get(c.name) != "v" || encode(f, c.version) != text {
+			t.Errorf("%s %q: got %+v, %v, want the name %q", c.version, c.line, f, err, c.name)
+		}
+	}
+}
+
+func TestContentLengthOfAnAckCountsNothing(t *testing.T) {
+	const ack = "ACK\ncontent-length:1000\n\n\x00"
+	d := NewDecoder(strings.NewReader(ack+ack), 1<<20)
+	for _, more := range []bool{true, false} {
+		if f, err := d.Decode(); err != nil || len(f.Body) > 0 || d.Ready() != more {
+			t.Fatalf("got %+v, %v, and Ready is %v", f, err, d.Ready())
+		}
+	}
+}
+
 func TestBadFramesNameTheirCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"SEND\nno colon\n\n\x00":                            "has no colon",
-		"SEND\nk:v\x00":                                     "NUL byte comes before",
-		"SEND\ncontent-length:-1\n\n\x00":                   "not a number of bytes",
-		"SEND\ncontent-length:1\n\né\x00":                   "counts bytes, not characters",
-		"SEND\ncontent-length:9223372036854775807\n\n":      "the limit is 2097152 bytes",
-		"SEND\n\n" + strings.Repeat("x", 2<<20):             "the limit is 2097152 bytes",
-		strings.Repeat("S", maxLineBytes+1):                 "longer than 10240",
-		"SEND\n" + strings.Repeat("k:v\n", maxHeaders+1):    "more than 1000 headers",
-		"SEND\nk:v\n":                                       "unexpected EOF",
-		"\x00\x00\x01\x50\x01ActiveMQ":                      "speaks OpenWire",
-		"\x16\x03\x01":                                      "speaks TLS",
-		"\x10\x10\x00\x04MQTT":                              "speaks MQTT",
-		"AMQP\x00\x01\x00\x00":                              "speaks AMQP",
-		"GET / HTTP/1.1\r\n":                                "speaks HTTP",
+		"SEND\nk:v\x00":                                  "NUL byte comes before",
+		"SEND\ncontent-length:-1\n\n\x00":                "not a number of bytes",
+		"SEND\ncontent-length:1\n\né\x00":                "counts bytes, not characters",
+		"SEND\ncontent-length:9223372036854775807\n\n":   "the limit is 2097152 bytes",
+		"SEND\n\n" + strings.Repeat("x", 2<<20):          "the limit is 2097152 bytes",
+		strings.Repeat("S", maxLineBytes+1):              "longer than 10240",
+		"SEND\n" + strings.Repeat("k:v\n", maxHeaders+1): "more than 1000 headers",
+		"SEND\nk:v\n":                  "unexpected EOF",
+		"\x00\x00\x01\x50\x01ActiveMQ": "speaks OpenWire",
+		"\x16\x03\x01":                 "speaks TLS",
+		"\x10\x10\x00\x04MQTT":         "speaks MQTT",
+		"AMQP\x00\x01\x00\x00":         "speaks AMQP",
+		"GET / HTTP/1.1\r\n":           "speaks HTTP",
 		"SEND\n" + strings.Repeat(longHeader, maxHeaders-1): "its headers take",
 	} {
 		if _, err := decodeOne(text, V12); err == nil || !strings.Contains(err.Error(), want) {

@@ -30,6 +30,11 @@ type connection struct {
 	members  *Members
 	urlQuery string
 
+	// nextLogin is the ConnectionInfo that ended the last batch. It belongs to the reader goroutine, and so does removed.
+	nextLogin *wire.ConnectionInfo
+	// removed is set when the client removes its connection, and closed once all that the connection sent has committed or failed.
+	removed chan struct{}
+
 	// The broker's lock guards these.
 	id       wire.ConnectionID
 	sessions map[int64]*jmsSession
@@ -58,7 +63,7 @@ func (c *connection) Open() error {
 	c.answer(&wire.BrokerInfo{
 		BrokerID: wire.BrokerID(c.Shared.BrokerID()), BrokerName: c.Shared.BrokerName(), BrokerURL: "tcp://" + c.Socket.LocalAddr().String(),
 	})
-	return c.logIn()
+	return c.logIn(nil)
 }
 
 // Close implements transport.Protocol.
@@ -131,12 +136,28 @@ func (c *connection) negotiate() error {
 
 const maxAnswersBeforeLogin = 32
 
-// logIn reads up to the ConnectionInfo. It keeps a refused client's socket
+// logInAgain opens another connection on the socket, perhaps for another user. An application server's pool
+// removes the connection when a borrower gives it back, and lends the socket to the next borrower.
+func (c *connection) logInAgain(cmd *wire.ConnectionInfo) error {
+	// This wait ends, since a send waits for room only until its destination's timeout.
+	select {
+	case <-c.removed:
+	case <-c.Context().Done():
+		return context.Cause(c.Context())
+	}
+	c.decoder.SetMaxFrameBytes(transport.LoginFrameBytes)
+	return c.logIn(cmd)
+}
+
+// logIn reads up to the ConnectionInfo, and starts with first if that is not nil. It keeps a refused client's socket
 // open for a moment, since closing it at once could destroy the refusal on its way.
-func (c *connection) logIn() error {
+func (c *connection) logIn(first wire.Command) error {
 	var refusal error
-	for {
-		cmd, err := c.decoder.Decode()
+	for cmd := first; ; cmd = nil {
+		var err error
+		if cmd == nil {
+			cmd, err = c.decoder.Decode()
+		}
 		if refusal != nil && errors.Is(err, transport.ErrOverQuota) {
 			c.Reader.Quota = 0
 			_, _ = io.Copy(io.Discard, &c.Reader) // the deadline ends it
@@ -187,9 +208,11 @@ func (c *connection) connect(cmd *wire.ConnectionInfo) error {
 	err := c.OpenSession(login, model.ConnInfo{ID: string(cmd.ConnectionID), ClientID: cmd.ClientID, Protocol: "openwire"}, func() error {
 		c.id, c.sessions = cmd.ConnectionID, map[int64]*jmsSession{implicitSession: {}}
 		c.Session.Memory().Add(sessionBytes)
-		if cmd.FailoverReconnect {
+		// Java leaves the flag set after a failover, but replays only for the first connection of a socket.
+		if c.replays = (replays{}); cmd.FailoverReconnect && c.removed == nil {
 			c.replays = replays{active: true, open: map[wire.TransactionID]*replay{}}
 		}
+		c.removed = nil
 		c.finish(cmd, nil)
 		return nil
 	})

@@ -90,6 +90,12 @@ func fillMessage(out *wire.Message, h *model.Header, content []byte) {
 	if e := h.External; e != nil {
 		out.RemoteBlobURL, out.MimeType, out.DeletedByBroker = e.URL, e.MIMEType, e.DeletedByBroker
 	}
+	if tx := h.Transaction; tx != nil {
+		out.TransactionID = wire.TransactionID{
+			ConnectionID: wire.ConnectionID(tx.Connection), Value: tx.Local,
+			XA: tx.XA, FormatID: tx.XID.Format, GlobalTransactionID: tx.XID.Global, BranchQualifier: tx.XID.Branch,
+		}
+	}
 	if h.Advisory != nil {
 		out.DataStructure = advisoryPayload(h.Advisory)
 	}

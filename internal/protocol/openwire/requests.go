@@ -19,11 +19,29 @@ type request struct {
 func (*connection) IsSend(r *request) bool { return r.message != nil }
 
 // Paused implements transport.Protocol.
-func (*connection) Paused() bool { return false }
+func (c *connection) Paused(next *request) bool {
+	switch cmd := next.command.(type) {
+	case *wire.ConsumerInfo, *wire.DestinationInfo, *wire.RemoveSubscriptionInfo:
+		return c.Session.AwaitsSends()
+	case *wire.MessagePull:
+		// A pull without a timeout gets the message whenever it comes.
+		return cmd.Timeout != 0 && c.Session.AwaitsSends()
+	case *wire.RemoveInfo:
+		// Spring closes a producer and a session after each send, so only the closing of a consumer waits.
+		return c.closesConsumer(cmd) && c.Session.AwaitsSends()
+	}
+	return false
+}
 
 // Decode implements transport.Protocol.
 func (c *connection) Decode(batch []request) ([]request, error) {
 	c.SetDecoderBytes(c.decoder.HeldBytes())
+	if cmd := c.nextLogin; cmd != nil {
+		if c.nextLogin = nil; c.removed == nil {
+			return append(batch, request{command: cmd}), nil
+		}
+		return batch, c.logInAgain(cmd)
+	}
 	awaited := false
 	for len(batch) == 0 || len(batch) < transport.MaxBatch && c.decoder.Ready() {
 		cmd, err := c.decoder.Decode()
@@ -37,6 +55,10 @@ func (c *connection) Decode(batch []request) ([]request, error) {
 			return batch, nil
 		case *wire.ShutdownInfo:
 			return batch, transport.ErrGoodbye
+		case *wire.ConnectionInfo:
+			// End the batch here, since an earlier request in it may remove the present connection.
+			c.nextLogin = cmd
+			return batch, nil
 		case *wire.Message:
 			r.message = envelope(cmd)
 		case *wire.ConsumerInfo:

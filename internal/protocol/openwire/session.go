@@ -127,12 +127,27 @@ func (c *connection) seen(cmd *wire.RemoveInfo, highest bool) model.Seen {
 	return model.Seen{All: true}
 }
 
+func (c *connection) closesConsumer(cmd *wire.RemoveInfo) bool {
+	switch id := cmd.ObjectID.(type) {
+	case wire.ConsumerID:
+		return true
+	case wire.SessionID:
+		s := c.sessions[id.Value]
+		return s != nil && len(s.consumers) > 0
+	}
+	return false
+}
+
 func (c *connection) remove(cmd *wire.RemoveInfo) {
 	switch id := cmd.ObjectID.(type) {
 	case wire.ConnectionID:
 		if id == c.id {
-			c.sessions = nil
-			c.Session.Close(c.seen(cmd, true), func() { c.finish(cmd, nil) })
+			removed := make(chan struct{})
+			c.sessions, c.removed = nil, removed
+			c.Session.Close(c.seen(cmd, true), func() {
+				c.finish(cmd, nil)
+				close(removed)
+			})
 			return
 		}
 	case wire.SessionID:

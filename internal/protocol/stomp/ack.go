@@ -49,8 +49,8 @@ func (c *connection) Prepare(d model.Delivery) (item outgoing, slow bool) {
 		c.mostUnacked = max(c.mostUnacked, len(c.unacked))
 		c.count(u, 1)
 	}
-	// Inflating a body may wait for memory, and transforming a map takes long.
-	return item, d.Message.Compressed || d.Message.Body == model.MapBody
+	// Inflating a body may wait for memory, and transforming a map or an advisory takes long.
+	return item, d.Message.Compressed || d.Message.Body == model.MapBody || d.Message.Advisory != nil
 }
 
 // expectAck undoes forget.
@@ -104,6 +104,8 @@ func (c *connection) acknowledge(f *wire.Frame, asked receipt) {
 		last, err = c.namedBy(f)
 	}
 	switch {
+	case err != nil && f.Command == "ACK" && tx != nil && tx.ackedKeys[f.Get(c.keyHeader())]:
+		err = nil // an earlier ACK in the transaction has covered the message
 	case err != nil:
 		c.failTransaction(tx, err)
 	case f.Command == "NACK":
@@ -114,11 +116,16 @@ func (c *connection) acknowledge(f *wire.Frame, asked receipt) {
 	c.confirm(asked, err)
 }
 
-func (c *connection) namedBy(f *wire.Frame) (*unacked, error) {
-	header := "message-id"
+// keyHeader is the header of an ACK that holds the key of a delivery.
+func (c *connection) keyHeader() string {
 	if c.version == wire.V12 {
-		header = "id"
+		return "id"
 	}
+	return "message-id"
+}
+
+func (c *connection) namedBy(f *wire.Frame) (*unacked, error) {
+	header := c.keyHeader()
 	key, ok := f.Lookup(header)
 	if !ok {
 		return nil, fmt.Errorf("%s has no %s header, which STOMP %s requires", f.Command, header, c.version)
@@ -145,7 +152,7 @@ func (c *connection) consume(last *unacked, tx *transaction) error {
 			return err
 		}
 		if c.forget(u); tx != nil {
-			tx.acked = append(tx.acked, u)
+			tx.noteAck(u)
 			c.count(u, 1)
 		}
 		if u == last {

@@ -52,6 +52,8 @@ type connection struct {
 	allAnswered chan struct{}
 	// lostSends counts the open transactions in which a SEND was refused.
 	lostSends int
+	// committing counts the COMMIT frames that have neither taken effect nor failed.
+	committing int
 	// lastFrame, if set, is the frame whose failure has ended the connection.
 	lastFrame int64
 }
@@ -91,7 +93,9 @@ func (c *connection) Open() (err error) {
 	}
 	keepBytes(first)
 	if err = c.logIn(first); err != nil {
-		refusal := errorFrame(err, receiptOf(first, 0))
+		asked := receiptOf(first, 0)
+		asked.id = c.echo(first, "receipt")
+		refusal := errorFrame(err, asked)
 		if errors.Is(err, errNoVersion) {
 			refusal.Add("version", "1.0,1.1,1.2")
 		}

@@ -2,8 +2,8 @@ package stomp
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -55,8 +55,10 @@ func (c *connection) fillMessage(f *wire.Frame, item *outgoing, body openwire.Bo
 	if !original.IsZero() {
 		optional("original-destination", c.formatDestination(original))
 	}
-	if bodyErr == nil {
-		bodyErr = fillBody(f, body, s.transformation)
+	if isAdvisory(m) {
+		fillAdvisory(f, m.Advisory, s.wantsXML)
+	} else if bodyErr == nil {
+		bodyErr = fillBody(f, body, s.wantsXML)
 	}
 	if m.External != nil {
 		f.Add(transformationError, untransformed[openwire.BodyBlob])
@@ -97,7 +99,7 @@ var untransformed = map[openwire.BodyType]string{
 	openwire.BodyBlob:   "a blob message is not transformed: the body is its URL",
 }
 
-func fillBody(f *wire.Frame, body openwire.Body, transformation string) (err error) {
+func fillBody(f *wire.Frame, body openwire.Body, wantsXML bool) (err error) {
 	switch body.Type {
 	case openwire.BodyBytes:
 		setCountedBody(f, body.Content)
@@ -109,7 +111,10 @@ func fillBody(f *wire.Frame, body openwire.Body, transformation string) (err err
 		setCountedBody(f, body.Content)
 		return nil
 	case openwire.BodyMap:
-		transformation = cmp.Or(transformation, mapJSON)
+		transformation := mapJSON
+		if wantsXML {
+			transformation = mapXML
+		}
 		if f.Body, err = renderMap(transformation, body); err == nil {
 			f.Add("transformation", transformation)
 		}
@@ -123,10 +128,15 @@ func fillBody(f *wire.Frame, body openwire.Body, transformation string) (err err
 
 // textIn does not copy text that is the same in Java's UTF-8 as in the standard one.
 func textIn(body openwire.Body) ([]byte, error) {
-	if b := body.Content; len(b) >= 4 && int64(binary.BigEndian.Uint32(b)) == int64(len(b)-4) && utf8.Valid(b[4:]) {
+	b := body.Content
+	whole := len(b) >= 4 && int64(binary.BigEndian.Uint32(b)) == int64(len(b)-4)
+	if whole && utf8.Valid(b[4:]) {
 		return b[4:], nil
 	}
 	text, err := body.Text(0)
+	if whole && errors.Is(err, primitive.ErrInvalidText) {
+		return b[4:], nil // the C++ client sends text in any charset
+	}
 	return []byte(wellFormed(text)), err
 }
 
@@ -135,7 +145,9 @@ func (c *connection) fillBrowseEnd(f *wire.Frame, s *subscription) {
 	*f = wire.Frame{Command: "MESSAGE", Headers: f.Headers[:0]}
 	f.Add("destination", c.formatDestination(s.destination))
 	f.Add("message-id", "0")
-	f.Add("subscription", s.id)
+	if s.hasID {
+		f.Add("subscription", s.id)
+	}
 	f.Add("browser", "end")
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/codec/primitive"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/transport"
@@ -33,8 +34,12 @@ func (c *connection) logIn(f *wire.Frame) error {
 		return fmt.Errorf("this node is not serving clients: %w", err)
 	}
 	c.id = "ID:stomp-" + rand.Text()
+	// The client id is unescaped even in a CONNECT, as ActiveMQ does. Otherwise a client
+	// that escapes it would not find the durable subscriptions that it made there.
 	info := model.ConnInfo{ID: c.id, ClientID: cmp.Or(f.Get("client-id"), c.id), Protocol: "stomp"}
-	if err := c.openSession(f, info); err != nil {
+	if err := c.openSession(f, info); err != nil && f.LacksColon {
+		return fmt.Errorf("%w (a header line has no colon)", err)
+	} else if err != nil {
 		return err
 	}
 	if sends > 0 {
@@ -47,23 +52,47 @@ func (c *connection) logIn(f *wire.Frame) error {
 	}
 	connected := &wire.Frame{Command: "CONNECTED"}
 	connected.Add("version", c.version.String())
-	connected.Add("server", "KeelMQ/"+c.Shared.Version)
+	// stomp-php uses ActiveMQ's headers only if this one contains "activemq".
+	connected.Add("server", "KeelMQ/"+c.Shared.Version+" (ActiveMQ-compatible)")
 	connected.Add("heart-beat", fmt.Sprintf("%d,%d", wants.Milliseconds(), sends.Milliseconds()))
-	connected.Add("session", info.ClientID)
-	if id := cmp.Or(f.Get("request-id"), f.Get("receipt")); id != "" {
+	connected.Add("session", cmp.Or(c.echo(f, "client-id"), c.id))
+	if id := cmp.Or(c.echo(f, "request-id"), c.echo(f, "receipt")); id != "" {
 		connected.Add("response-id", id)
 		connected.Add("receipt-id", id)
 	}
 	c.answer(connected)
-	return c.EndHandshake(wants/2, outgoing{heartBeat: true})
+	// A heart-beat comes two periods after the last one, which leaves a tenth of the agreed time for delays.
+	c.SparseKeepAlives = true
+	return c.EndHandshake(wants*45/100, outgoing{heartBeat: true})
+}
+
+func literalIn(f *wire.Frame, header string) string {
+	return (&wire.Frame{Headers: f.Literal}).Get(header)
+}
+
+// echo returns a header of the first frame for the answer to repeat, with the value that the specification
+// gives it: a CONNECT has no escapes, and a STOMP has those of the version that it agrees on.
+func (c *connection) echo(f *wire.Frame, header string) string {
+	switch f.Command {
+	case "CONNECT":
+		return primitive.KeepEveryByte(literalIn(f, header))
+	case "STOMP":
+		return primitive.KeepEveryByte(wire.Unescape(literalIn(f, header), c.version))
+	}
+	return f.Get(header)
 }
 
 // openSession accepts the credentials in two forms: exactly as they are written, which is what the
-// specification says, and unescaped and trimmed, which is how ActiveMQ reads them.
+// specification says of a CONNECT, and unescaped. Unescaping also trims them, as ActiveMQ does, unless a STOMP frame has escaped them.
 func (c *connection) openSession(f *wire.Frame, info model.ConnInfo) error {
-	literal := wire.Frame{Headers: f.Credentials}
+	unescaped := func(header string) string {
+		if f.Command == "STOMP" && strings.Contains(literalIn(f, header), `\`) {
+			return c.echo(f, header)
+		}
+		return f.Get(header)
+	}
 	login := transport.Login{
-		User: f.Get("login"), Password: f.Get("passcode"), LiteralUser: literal.Get("login"), LiteralPassword: literal.Get("passcode"),
+		User: unescaped("login"), Password: unescaped("passcode"), LiteralUser: literalIn(f, "login"), LiteralPassword: literalIn(f, "passcode"),
 	}
 	err := c.OpenSession(login, info, func() (err error) {
 		c.subscriptions, c.byID = map[int64]*subscription{}, map[string][]*subscription{}

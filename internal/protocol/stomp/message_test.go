@@ -62,7 +62,7 @@ func TestSTOMPGetsWhatTheGoClientSent(t *testing.T) {
 	m.Properties[" subscription"] = "other"
 	check(goClient.Send(ctx, keelmq.Queue("orders"), m))
 	f := c.gets(awkward+"\x00", "reply-to", "/topic/replies", "correlation-id", "c\n\nd", "persistent", "true", "count", "-7",
-		"ratio", "1.0E10", "small", "2.0", "flag", "true", "raw", "01ab", "redelivered", "", "ack", "", `x\nack`, "y")
+		"ratio", "1.0E10", "small", "2.0", "flag", "true", "raw", "01ab", "redelivered", "", "ack", "", "x\nack", "y")
 	names := map[string]bool{}
 	for _, h := range f.Headers {
 		if names[h.Name] {

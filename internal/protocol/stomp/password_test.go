@@ -13,7 +13,11 @@ func TestPasswordIsTakenAsItIsWrittenOrEscaped(t *testing.T) {
 	hash := func(password string) []byte {
 		return must(bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost))
 	}
-	b := start(t, fmt.Sprintf(`users: [{name: 'corp\carol', password-hash: %q}, {name: bob, password-hash: %q}]`, hash(`top\cat\\:`), hash(" padded ")))
+	b := start(t, fmt.Sprintf(`users: [{name: 'corp\carol', password-hash: %q}, {name: bob, password-hash: %q}, {name: eve, password-hash: %q}]`,
+		hash(`top\cat\\:`), hash(" padded "), hash(" a:\r")))
+	c := b.dial(b.STOMPAddr())
+	c.post("STOMP", "", "accept-version", "1.2", "login", "eve", "passcode", " a:\r")
+	c.expect("CONNECTED")
 	for _, command := range []string{"CONNECT", "STOMP"} {
 		for _, login := range []string{
 			`login:corp\carol` + "\n" + `passcode:top\cat\\:`,

@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"cmp"
 	"fmt"
 
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
@@ -24,7 +25,19 @@ type request struct {
 func (*connection) IsSend(r *request) bool { return r.message != nil }
 
 // Paused implements transport.Protocol.
-func (c *connection) Paused() bool { return len(c.answers) >= maxAnswers }
+func (c *connection) Paused(next *request) bool {
+	if len(c.answers) >= maxAnswers {
+		return true
+	}
+	if command := next.frame.Command; command != "SUBSCRIBE" && command != "UNSUBSCRIBE" || c.Session.Closed() || c.Session.Aborted() {
+		return false
+	}
+	// A COMMIT that is held behind a SEND may need this subscription to make room.
+	return c.Session.AwaitsSends() || c.committing > 0 && !c.Session.Waiting()
+}
+
+// abbreviations has the short commands that ActiveMQ takes.
+var abbreviations = map[string]string{"SUB": "SUBSCRIBE", "UNSUB": "UNSUBSCRIBE"}
 
 // errUnknownCommand does not repeat the line, which may be part of a mistyped CONNECT.
 var errUnknownCommand = fmt.Errorf("%w: unknown command: a frame starts with SEND, SUBSCRIBE, UNSUBSCRIBE, ACK, NACK, BEGIN, COMMIT, ABORT or DISCONNECT", wire.ErrMalformed)
@@ -45,6 +58,7 @@ func (c *connection) Decode(batch []request) ([]request, error) {
 			return batch, fmt.Errorf("%w: its receipt is longer than %d bytes", wire.ErrTooLarge, maxReceiptBytes)
 		}
 		keepBytes(f)
+		f.Command = cmp.Or(abbreviations[f.Command], f.Command)
 		r := request{frame: f, receipt: receiptOf(f, c.framesRead.Add(1))}
 		switch f.Command {
 		case "SEND":

@@ -31,12 +31,13 @@ var ackModes = map[string]ackMode{"client": ackClient, "client-individual": ackI
 type subscription struct {
 	serial int64
 	// id is optional in STOMP 1.0.
-	id             string
-	hasID          bool
-	destination    model.Destination
-	mode           ackMode
-	browser        bool
-	transformation string
+	id          string
+	hasID       bool
+	destination model.Destination
+	mode        ackMode
+	browser     bool
+	// wantsXML is set if maps and advisories are to come as XML, and not as JSON.
+	wantsXML bool
 	// keepsMessages is set if unacknowledged messages outlive the connection.
 	keepsMessages bool
 	// stopped tells Encode to skip the deliveries that are still queued.
@@ -60,10 +61,32 @@ const (
 
 const subscriptionName = "activemq.subscriptionName"
 
+// normaliseOptions gives each activemq.* header a small first letter. ActiveMQ finds a setter by the name, and so takes either.
+func normaliseOptions(f *wire.Frame) {
+	const prefix = "activemq."
+	for i, h := range f.Headers {
+		if option, ok := strings.CutPrefix(h.Name, prefix); ok && option != "" && 'A' <= option[0] && option[0] <= 'Z' {
+			f.Headers[i].Name = prefix + strings.ToLower(option[:1]) + option[1:]
+		}
+	}
+}
+
+// selectorIn returns nil if there is no selector. As in ActiveMQ, activemq.selector replaces selector, and converts no strings.
+func selectorIn(f *wire.Frame) (*selector.Selector, error) {
+	if text := f.Get("activemq.selector"); strings.TrimSpace(text) != "" {
+		return selector.Parse(text)
+	}
+	if text := f.Get("selector"); strings.TrimSpace(text) != "" {
+		return selector.Parse(selector.ConvertPrefix + strings.TrimPrefix(text, selector.ConvertPrefix))
+	}
+	return nil, nil
+}
+
 func (c *connection) consumerSpec(f *wire.Frame) (*model.ConsumerSpec, error) {
+	normaliseOptions(f)
 	spec := &model.ConsumerSpec{
-		Subscription: f.Get(subscriptionName), Browser: isTrue(f.Get("browser")), Exclusive: isTrue(f.Get("activemq.exclusive")),
-		NoLocal: isTrue(f.Get("activemq.noLocal")), Retroactive: isTrue(f.Get("activemq.retroactive")),
+		Subscription: f.Get(subscriptionName), Browser: isTrue(f.Get("browser")) || isTrue(f.Get("activemq.browser")),
+		Exclusive: isTrue(f.Get("activemq.exclusive")), NoLocal: isTrue(f.Get("activemq.noLocal")), Retroactive: isTrue(f.Get("activemq.retroactive")),
 	}
 	var err error
 	if spec.Destination, err = c.destinationIn(f); err != nil {
@@ -74,13 +97,14 @@ func (c *connection) consumerSpec(f *wire.Frame) (*model.ConsumerSpec, error) {
 			return nil, err
 		}
 	}
-	if spec.Browser && c.version == wire.V10 {
-		return nil, errors.New("browsing needs STOMP 1.1 or later")
+	if isTrue(f.Get("browser")) && c.version == wire.V10 {
+		return nil, errors.New("the browser header needs STOMP 1.1 or later: in 1.0, use activemq.browser")
 	}
-	if text := f.Get("selector"); strings.TrimSpace(text) != "" {
-		if spec.Selector, err = selector.Parse(selector.ConvertPrefix + strings.TrimPrefix(text, selector.ConvertPrefix)); err != nil {
-			return nil, err
-		}
+	if isTrue(f.Get("activemq.networkSubscription")) {
+		return nil, errors.New("activemq.networkSubscription is refused: KeelMQ does not take part in networks of brokers")
+	}
+	if spec.Selector, err = selectorIn(f); err != nil {
+		return nil, err
 	}
 	var prefetch int64 = topicPrefetch
 	switch {
@@ -102,7 +126,7 @@ func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *model.Consume
 	prefetch := spec.Prefetch
 	s := &subscription{
 		serial: c.nextSerial(), destination: spec.Destination, mode: ackModes[strings.TrimSpace(f.Get("ack"))],
-		browser: spec.Browser, transformation: transformations[strings.ToLower(f.Get("transformation"))],
+		browser: spec.Browser, wantsXML: strings.HasSuffix(strings.ToLower(f.Get("transformation")), "-xml"),
 	}
 	s.keepsMessages = !spec.Browser && (spec.Subscription != "" || s.destination.Kind == model.Queue || strings.Contains(s.destination.Name, model.Queue.Prefix()))
 	s.id, s.hasID = f.Lookup("id")

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/keelmq/keelmq/internal/codec/primitive"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
 )
 
@@ -16,7 +17,7 @@ import (
 // keepBytes makes the headers of a frame from a client fit for the broker.
 func keepBytes(f *wire.Frame) {
 	for i, h := range f.Headers {
-		f.Headers[i] = wire.Header{Name: encodeBytes(h.Name), Value: encodeBytes(h.Value)}
+		f.Headers[i] = wire.Header{Name: primitive.KeepEveryByte(h.Name), Value: primitive.KeepEveryByte(h.Value)}
 	}
 }
 
@@ -28,24 +29,7 @@ func appendHead(dst []byte, f *wire.Frame, v wire.Version) []byte {
 	return wire.AppendHead(dst, f, v)
 }
 
-func encodeBytes(s string) string {
-	if utf8.ValidString(s) {
-		return s
-	}
-	var out []byte
-	for len(s) > 0 {
-		r, size := utf8.DecodeRuneInString(s)
-		if r == utf8.RuneError && size == 1 {
-			out = append(out, 0xED, 0xB0|s[0]>>6, 0x80|s[0]&0x3F)
-		} else {
-			out = append(out, s[:size]...)
-		}
-		s = s[size:]
-	}
-	return string(out)
-}
-
-// restoreBytes reverses encodeBytes. Any other half of a pair becomes U+FFFD.
+// restoreBytes reverses primitive.KeepEveryByte. Any other half of a pair becomes U+FFFD.
 func restoreBytes(s string) string {
 	if utf8.ValidString(s) {
 		return s

@@ -1,15 +1,20 @@
 package stomp_test
 
 import (
+	"bufio"
 	"context"
+	"encoding/json"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/coder/websocket"
 
 	"github.com/keelmq/keelmq"
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
 // latin1 is not UTF-8. It ends with bytes that mean something else in Java's UTF-8.
@@ -59,6 +64,53 @@ func TestTextThatIsNotUTF8ReachesEveryReader(t *testing.T) {
 	// A browser would drop the connection at a text message that is not UTF-8.
 	if kind, data, err := ws.Read(ctx); err != nil || kind != websocket.MessageBinary || !strings.HasSuffix(string(data), "\n\n"+latin1+"\x00") {
 		t.Errorf("a WebSocket got %v %q, %v", kind, data, err)
+	}
+}
+
+func TestTextFromTheCppClientReachesEveryReader(t *testing.T) {
+	b := start(t)
+	p := must(wiretest.Dial(b.OpenWireAddr()))
+	defer p.Close()
+	producer, size := must(p.NewProducer()), string(rune(len(latin1)))
+	for _, queue := range []string{"orders", "texts"} {
+		m := producer.Message(wiretest.Queue(queue), nil)
+		m.Properties = []byte("\x00\x00\x00\x01\x00\x04note\x09\x00" + size + latin1)
+		if queue == "texts" {
+			m.BodyType, m.Content = openwire.BodyText, []byte("\x00\x00\x00"+size+latin1)
+		}
+		check(p.Call(m))
+	}
+
+	ctx, goClient := b.goClient()
+	request := must(http.NewRequestWithContext(ctx, http.MethodGet, "http://"+b.HTTPAddr()+"/api/v1/queues/orders/messages", nil))
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	check(err)
+	page := must(io.ReadAll(response.Body))
+	if check(response.Body.Close()); !json.Valid(page) || !utf8.Valid(page) || !strings.Contains(string(page), "me é") {
+		t.Errorf("the API gave %q", page)
+	}
+
+	check(goClient.Receive(ctx, keelmq.Queue("orders"), func(ctx context.Context, m *keelmq.Message) error {
+		return goClient.Send(ctx, keelmq.Queue("copies"), m)
+	}))
+	b.connect().subscribe("/queue/copies").gets("", "note", latin1)
+	b.connect().subscribe("/queue/texts", "selector", "note LIKE 'cr%me é%'").gets(latin1, "note", latin1, "transformation-error", "")
+}
+
+func TestHandshakeHasTheEscapesOfTheSpecification(t *testing.T) {
+	b := start(t)
+	for text, want := range map[string]string{
+		"CONNECT\nclient-id:a\\cb\nreceipt: r\\\\": "session:a\\cb\nresponse-id: r\\\\\n",
+		"STOMP\nclient-id:c\\cd\nreceipt: r\\\\":   "session:c:d\nresponse-id: r\\\n",
+		"CONNECT\nheart-beat:never\nreceipt:r\\c:": "receipt-id:r\\\\c\\c\n",
+	} {
+		c := b.dial(b.STOMPAddr())
+		must(io.WriteString(c, text+"\naccept-version:1.2\n\n\x00"))
+		if got := must(bufio.NewReader(c).ReadString(0)); !strings.Contains(got, want) {
+			t.Errorf("%q got %q, want %q", text, got, want)
+		}
+		c.Close()
 	}
 }
 

@@ -11,7 +11,8 @@ import (
 type transaction struct {
 	id model.TxID
 	// acked is the deliveries that become unacknowledged again unless the transaction commits.
-	acked []*unacked
+	acked     []*unacked
+	ackedKeys map[string]bool
 	// ended is set by COMMIT or ABORT. lostSend is set if a SEND was refused before that.
 	lostSend, ended bool
 }
@@ -21,6 +22,13 @@ func (tx *transaction) idOrNil() *model.TxID {
 		return nil
 	}
 	return &tx.id
+}
+
+func (tx *transaction) noteAck(u *unacked) {
+	if tx.ackedKeys == nil {
+		tx.ackedKeys = map[string]bool{}
+	}
+	tx.acked, tx.ackedKeys[u.key] = append(tx.acked, u), true
 }
 
 // transactionOf returns nil for a frame that names no transaction.
@@ -75,6 +83,10 @@ func (c *connection) transact(f *wire.Frame, asked receipt) {
 				c.expectAck(u)
 			}
 		}
+		if commit {
+			c.committing--
+			c.Resume()
+		}
 		if commit && err != nil {
 			c.notSent(asked, err)
 		} else {
@@ -82,6 +94,7 @@ func (c *connection) transact(f *wire.Frame, asked receipt) {
 		}
 	}
 	if commit {
+		c.committing++
 		c.Session.Commit(tx.id, false, done)
 	} else {
 		c.Session.Rollback(tx.id, done)

@@ -26,7 +26,7 @@ const (
 	mapJSON = "jms-map-json"
 )
 
-// transformations has the form that each value of the transformation header gives a map.
+// transformations has the form of the map in a SEND, for each value of its transformation header.
 var transformations = map[string]string{mapXML: mapXML, "jms-xml": mapXML, mapJSON: mapJSON, "jms-json": mapJSON}
 
 // maxTransformedBytes bounds a map that is transformed, which takes many times its size in memory.

@@ -11,8 +11,9 @@ const (
 // EncodeHeader returns a message's header as it is stored.
 func EncodeHeader(h *model.Header) []byte {
 	c := coder{buf: append(make([]byte, 0, 56+h.VariableBytes()), plainEnvelope)}
-	if c.header(h, true); len(h.Skipped) > 0 {
+	if c.header(h, true); h.Transaction != nil || len(h.Skipped) > 0 {
 		c.buf[0] = taggedEnvelope
+		c.taggedHeader(h)
 	}
 	return append(c.buf, h.Skipped...)
 }
@@ -26,9 +27,36 @@ func DecodeHeader(h *model.Header, b []byte) error {
 	}
 	c := reader(b[1:])
 	if c.header(h, true); b[0] == taggedEnvelope {
-		h.Skipped = c.tagged()
+		if len(c.buf) == 0 {
+			c.fail()
+		}
+		h.Skipped = c.taggedHeader(h)
 	}
 	return c.finish()
+}
+
+func (c *coder) taggedHeader(h *model.Header) (skipped []byte) {
+	return c.tagged(field{optional(1), h.Transaction != nil, func(c *coder) { c.producerTx(h) }})
+}
+
+// producerTx leaves out the connection of a local transaction if the message's id has the same one, as it nearly always does.
+func (c *coder) producerTx(h *model.Header) {
+	if c.reading {
+		h.Transaction = new(model.ProducerTx)
+	}
+	tx := h.Transaction
+	relayed := !tx.XA && tx.Connection != h.ID.Producer.Connection
+	if c.flags(&tx.XA, &relayed); tx.XA {
+		signed(c, &tx.XID.Format)
+		c.text(&tx.XID.Global)
+		c.text(&tx.XID.Branch)
+		return
+	}
+	if signed(c, &tx.Local); relayed {
+		c.text(&tx.Connection)
+	} else if c.reading {
+		tx.Connection = h.ID.Producer.Connection
+	}
 }
 
 // envelope codes a header within a row, where it has no tagged fields.

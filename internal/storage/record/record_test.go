@@ -49,6 +49,17 @@ func fill(random *rand.Rand, v reflect.Value, inAdvisory bool) {
 		}
 		if h, ok := reflect.TypeAssert[*model.Header](v.Addr()); ok {
 			h.Skipped = nil // only a later release writes any
+			if inAdvisory {
+				h.Transaction = nil // a nested header has no tagged fields
+			}
+		}
+		if r, ok := reflect.TypeAssert[*RetainedRow](v.Addr()); ok {
+			r.Message.Transaction = nil // only format 1 writes the row
+		}
+		if tx, ok := reflect.TypeAssert[*model.ProducerTx](v.Addr()); ok && tx.XA {
+			tx.Connection, tx.Local = "", 0
+		} else if ok {
+			tx.XID = model.XID{}
 		}
 	default:
 		panic("cannot fill a " + v.Type().String())
