@@ -14,6 +14,8 @@ const (
 	OriginalExpirationProperty = "originalExpiration"
 	AttemptsProperty           = "dlqDeliveryAttempts"
 	SubscriptionProperty       = "dlqSubscription"
+	// DeadLetterExpirationProperty repeats the expiration that the policy's TTL gave to a dead letter.
+	DeadLetterExpirationProperty = "dlqExpiration"
 	// RedeliveryDelayProperty marks a message that the broker redelivers. Java shows
 	// such a message to the application however high its redelivery count is.
 	RedeliveryDelayProperty = "redeliveryDelay"
@@ -40,6 +42,16 @@ func DeadLetterOf(h *Header) (DeadLetter, bool) {
 		return DeadLetter{}, false
 	}
 	return DeadLetter{h.OriginalDestination, TextProperty(h, SubscriptionProperty), cause.Text()}, true
+}
+
+// HasDeadLetterTTL reports whether a message's expiration is the one that it got as a dead letter.
+// A dead letter that a client has sent on has the property too, but another expiration.
+func HasDeadLetterTTL(h *Header) bool {
+	if h.Expiration == 0 || h.OriginalDestination.IsZero() {
+		return false
+	}
+	stamp := Property(h, DeadLetterExpirationProperty)
+	return stamp.Kind() == primitive.KindLong && stamp.Int64() == h.Expiration
 }
 
 const maxSummaryRunes = 200

@@ -2,6 +2,7 @@ package bulk
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
@@ -57,6 +58,9 @@ func (op *operation) admit(m *model.Message) bool {
 	case Move:
 		moved := new(*m)
 		moved.Destination, moved.Arrival = op.To, op.Clock.Now()
+		if model.HasDeadLetterTTL(&m.Header) {
+			moved.Expiration = 0
+		}
 		op.moveTo = op.routes.PlanAsIs(moved)
 		_, op.Err = op.moveTo.LackOfRoom()
 	case Replay:
@@ -96,6 +100,12 @@ func (op *operation) origin(m *model.Message) (*queue.Queue, error) {
 		}
 		return d.Queue, nil
 	}
+	if dead.Subscription == "" {
+		// A dead letter that was migrated from ActiveMQ names its subscription only in the name of its queue.
+		if at := strings.LastIndex(op.queue.Name.Name, dead.Origin.Name+"."); at >= 0 {
+			dead.Subscription = op.queue.Name.Name[at+len(dead.Origin.Name)+1:]
+		}
+	}
 	// Both a client id and a name may have colons, so each colon is tried as the separator.
 	for i, r := range dead.Subscription[:min(len(dead.Subscription), model.MaxNameBytes+1)] {
 		if r != ':' {
@@ -119,7 +129,9 @@ func (op *operation) copy(ch *commit.Change, m *model.Message, body *commit.Body
 		op.moveTo.Deposit(ch, body)
 	case Replay:
 		again := model.WithProperties(m, nil,
-			model.CauseProperty, model.AttemptsProperty, model.SubscriptionProperty, model.OriginalExpirationProperty, model.RedeliveryDelayProperty)
+			model.CauseProperty, model.AttemptsProperty, model.SubscriptionProperty, model.OriginalExpirationProperty, model.RedeliveryDelayProperty,
+			model.DeadLetterExpirationProperty)
+		again.Expiration = 0 // a dead letter's expiration is its queue's, and not its sender's
 		again.Destination, again.OriginalDestination, again.Arrival, again.Redeliveries = m.OriginalDestination, model.Destination{}, op.Clock.Now(), 0
 		op.routes.Enqueue(ch, op.replayTo, again, body)
 	}

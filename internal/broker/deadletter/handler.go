@@ -91,9 +91,10 @@ func origin(q *queue.Queue, m *model.Message) model.Destination {
 	return m.Destination
 }
 
-// queueForExpired is queueFor for a message that has expired.
+// queueForExpired is queueFor for a message that has expired. A dead letter whose own TTL is over
+// goes nowhere, whatever the policy of its queue. Otherwise two dead-letter queues could pass it back and forth.
 func (h *Handler) queueForExpired(q *queue.Queue, m *model.Message) (model.Destination, bool) {
-	if q.Kind == queue.Backlog || q.Policy.DeadLetter.DiscardExpired {
+	if q.Kind == queue.Backlog || q.Policy.DeadLetter.DiscardExpired || model.HasDeadLetterTTL(&m.Header) {
 		return model.Destination{}, false
 	}
 	return h.queueFor(q, m)
@@ -107,7 +108,9 @@ func (h *Handler) queueFor(q *queue.Queue, m *model.Message) (to model.Destinati
 	}
 	to = model.Destination{Kind: model.Queue, Name: policy.Queue}
 	if !from.IsTemporary() {
-		if policy.Prefix != "" {
+		if q.Kind == queue.Durable && policy.PerSubscription {
+			to.Name = subscriptionQueueName(policy.Prefix, from.Name, &q.Source.Subscriber)
+		} else if policy.Prefix != "" {
 			to.Name = policy.Prefix + from.Name
 		}
 		return to, true
@@ -128,9 +131,17 @@ func (h *Handler) deadLetter(ch *commit.Change, e *queue.Entry, m *model.Message
 	if s := &q.Source.Subscriber; q.Kind == queue.Durable {
 		stamps[model.SubscriptionProperty] = primitive.String(s.ClientID + ":" + s.Subscription)
 	}
-	dead := model.WithProperties(m, stamps, model.RedeliveryDelayProperty)
+	var expiration int64
+	stale := []string{model.RedeliveryDelayProperty}
+	if ttl := q.Policy.DeadLetter.TTL; ttl > 0 {
+		expiration = h.Clock.Now() + ttl.Milliseconds()
+		stamps[model.DeadLetterExpirationProperty] = primitive.Long(expiration)
+	} else {
+		stale = append(stale, model.DeadLetterExpirationProperty)
+	}
+	dead := model.WithProperties(m, stamps, stale...)
 	dead.Destination, dead.OriginalDestination = to, from
-	dead.Expiration, dead.Redeliveries, dead.Persistent, dead.Arrival = 0, 0, true, h.Clock.Now()
+	dead.Expiration, dead.Redeliveries, dead.Persistent, dead.Arrival = expiration, 0, true, h.Clock.Now()
 	h.deadLettered++
 	h.routes.Enqueue(ch, h.routes.Ensure(to).Queue, dead, e.Body())
 	h.observer.MessageDeadLettered(from, m)
