@@ -23,6 +23,7 @@ var (
 var (
 	ErrTemporaryGone  = errors.New("the temporary destination no longer exists")
 	ErrUnsubscribed   = errors.New("the subscription has ended")
+	ErrEndedByBroker  = errors.New("the broker ended the subscription")
 	errBrokerStopping = errors.New("the broker is stopping")
 	errUnencodable    = errors.New("cannot be written in OpenWire")
 )
@@ -141,4 +142,19 @@ func SendError(to openwire.Destination, err error) error {
 		e.kind = ErrTemporaryGone
 	}
 	return err
+}
+
+// explainsAbort reports whether a ConnectionError only gives the reason for the ConsumerControl that follows it.
+// KeelMQ sends the two when it aborts a slow consumer, and the connection stays good.
+func explainsAbort(t *openwire.Throwable) bool {
+	return t != nil && strings.HasPrefix(t.Message, "the broker aborted a slow consumer")
+}
+
+// endedByBroker returns why the broker has closed a subscription. ActiveMQ does not say.
+func (c *Conn) endedByBroker() error {
+	reason := c.abortReason
+	if c.abortReason = ""; reason == "" {
+		return ErrEndedByBroker
+	}
+	return fmt.Errorf("%w: %s", ErrEndedByBroker, reason)
 }

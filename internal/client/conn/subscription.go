@@ -19,7 +19,10 @@ type Subscription struct {
 // A Sink takes what the broker sends to one subscription, on the reading goroutine.
 type Sink interface {
 	Dispatch(*openwire.MessageDispatch)
+	// Control is a new window.
 	Control(*openwire.ConsumerControl)
+	// Ended says that the broker has closed the subscription. The reason matches ErrEndedByBroker.
+	Ended(reason error)
 }
 
 // NoneSeen is the lastSeen of a subscription whose handlers have seen none of its unacknowledged messages.

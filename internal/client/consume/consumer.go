@@ -113,7 +113,7 @@ func (c *consumer) staySubscribed() error {
 			return err
 		}
 		began := time.Now()
-		s := &subscription{consumer: c, Subscription: current.NewSubscription(c.cfg.From), ended: make(chan struct{}, 1)}
+		s := &subscription{consumer: c, Subscription: current.NewSubscription(c.cfg.From), ended: make(chan error, 1)}
 		if err = c.subscribe(s); err == nil {
 			return nil
 		}
@@ -162,8 +162,8 @@ func (c *consumer) subscribe(s *subscription) error {
 		return nil
 	case <-s.Conn.Done():
 		return s.Conn.Err()
-	case <-s.ended:
-		return errEndedByBroker
+	case reason := <-s.ended:
+		return reason
 	}
 }
 

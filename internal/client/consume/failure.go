@@ -16,11 +16,8 @@ var (
 	ErrDropped   = errors.New("message dropped")
 )
 
-var (
-	// ErrHandlerExited is the result of a handler that called runtime.Goexit.
-	ErrHandlerExited = errors.New("the handler ended its goroutine")
-	errEndedByBroker = errors.New("the broker ended the subscription")
-)
+// ErrHandlerExited is the result of a handler that called runtime.Goexit.
+var ErrHandlerExited = errors.New("the handler ended its goroutine")
 
 // Reject marks a handler's error as final, so that the message is dead-lettered at once.
 func Reject(err error) error { return &rejection{err} }

@@ -16,7 +16,7 @@ import (
 type puller struct {
 	*conn.Subscription
 	arrived   chan *openwire.MessageDispatch
-	ended     chan struct{}
+	ended     chan error
 	pullsOnly atomic.Bool // the window is 0, so each message must be pulled
 	onExpiry  openwire.AckType
 	pulling   bool // a pull has not been answered
@@ -26,7 +26,7 @@ func openPuller(ctx context.Context, c *conn.Conn, from openwire.Destination, in
 	p := &puller{
 		Subscription: c.NewSubscription(from),
 		arrived:      make(chan *openwire.MessageDispatch, info.PrefetchSize+4), // with room for the empty dispatches that end a pull
-		ended:        make(chan struct{}, 1),
+		ended:        make(chan error, 1),
 	}
 	p.pullsOnly.Store(info.PrefetchSize == 0)
 	if p.onExpiry = openwire.AckExpired; info.Browser {
@@ -47,10 +47,10 @@ func (p *puller) Dispatch(d *openwire.MessageDispatch) {
 	}
 }
 
+func (p *puller) Ended(reason error) { offer(p.ended, reason) }
+
 func (p *puller) Control(c *openwire.ConsumerControl) {
-	if c.Close {
-		wait.Signal(p.ended)
-	} else if c.Prefetch == 0 {
+	if c.Prefetch == 0 {
 		p.pullsOnly.Store(true)
 	}
 }
@@ -87,8 +87,8 @@ func (p *puller) next(ctx context.Context, until time.Time) (*openwire.MessageDi
 			if err := p.Conn.Post(new(conn.Ack(d, p.onExpiry))); err != nil {
 				return nil, err
 			}
-		case <-p.ended:
-			return nil, errEndedByBroker
+		case reason := <-p.ended:
+			return nil, reason
 		case <-overdue:
 			return nil, p.Conn.Unanswered(client.AnswerLimit())
 		case <-p.Conn.Done():

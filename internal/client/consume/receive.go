@@ -68,12 +68,17 @@ func Receive(ctx context.Context, cfg *Config, connector *failover.Connector, ha
 	return err
 }
 
+// javaBrowserPrefetch is a window that a broker's policy may enlarge without saying so, which would overflow the puller.
+const javaBrowserPrefetch = 500
+
 // Browse calls yield with each message of a queue, without taking it, until yield returns false.
 func Browse(ctx context.Context, cfg *Config, connector *failover.Connector, yield func(*conn.Conn, *openwire.MessageDispatch) bool) error {
 	var p *puller
 	err := connector.Do(ctx, func(c *conn.Conn) (err error) {
 		info := cfg.consumerInfo(min(max(cfg.Client.BrowserPrefetch, 1), 1000))
-		info.Browser = true
+		if info.Browser = true; info.PrefetchSize == javaBrowserPrefetch {
+			info.PrefetchSize--
+		}
 		p, err = openPuller(ctx, c, cfg.From, info)
 		return err
 	})
@@ -128,7 +133,7 @@ func (r *TxReceiver) Receive(ctx context.Context, cfg *Config, tx *conn.Tx, read
 		r.pullers[source] = p
 	}
 	d, err := p.next(ctx, cfg.waitUntil())
-	if errors.Is(err, errEndedByBroker) {
+	if errors.Is(err, conn.ErrEndedByBroker) {
 		tx.Broken = err
 	}
 	if err == nil {

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/client/conn"
-	"github.com/keelmq/keelmq/internal/client/wait"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
@@ -12,13 +11,13 @@ import (
 type subscription struct {
 	*conn.Subscription
 	consumer    *consumer
-	ended       chan struct{} // the broker has closed the subscription
-	confirmed   bool          // the broker has accepted the subscription
-	unconfirmed bool          // acknowledgements have been sent, which only closing the subscription confirms
-	size        int           // the window that the broker has
-	brokerLimit int           // a window that the broker has set by itself, or 0
-	pullsOnly   bool          // the broker has set the window to 0, as Artemis may
-	pulling     bool          // a pull has not been answered
+	ended       chan error // why the broker has closed the subscription
+	confirmed   bool       // the broker has accepted the subscription
+	unconfirmed bool       // acknowledgements have been sent, which only closing the subscription confirms
+	size        int        // the window that the broker has
+	brokerLimit int        // a window that the broker has set by itself, or 0
+	pullsOnly   bool       // the broker has set the window to 0, as Artemis may
+	pulling     bool       // a pull has not been answered
 }
 
 func (s *subscription) Dispatch(dispatch *openwire.MessageDispatch) {
@@ -43,11 +42,17 @@ func (s *subscription) Dispatch(dispatch *openwire.MessageDispatch) {
 	}
 }
 
-func (s *subscription) Control(control *openwire.ConsumerControl) {
-	if control.Close {
-		wait.Signal(s.ended)
-		return
+func (s *subscription) Ended(reason error) { offer(s.ended, reason) }
+
+// offer does nothing if the channel has an earlier reason.
+func offer(ended chan<- error, reason error) {
+	select {
+	case ended <- reason:
+	default:
 	}
+}
+
+func (s *subscription) Control(control *openwire.ConsumerControl) {
 	c := s.consumer
 	c.mu.Lock()
 	defer c.mu.Unlock()
