@@ -18,6 +18,8 @@ data: /var/lib/keelmq
 ## The host of those that are not set here.
 #default-host: 127.0.0.1
 #anonymous: false
+## Without users, sets JMSXUserID to the name that the sender connected with.
+#stamp-user: false
 
 ## What the broker keeps within, whatever its backlog. The default is less on a machine with under 1 GiB.
 #memory: 512 MiB

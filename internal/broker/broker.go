@@ -70,6 +70,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	b.Extension = cfg.Extension(b)
 	b.Dedup = dedup.NewIndex(b.Log, &b.Memory.Pool, limits.DedupKeys, limits.DedupProducers)
 	b.Queues = queue.NewSet(b.Parts)
+	b.Queues.Adviser = b.Extension
 	b.Routes = route.NewTable(b.Parts, b.Queues, route.Config{
 		Policy: cfg.Policy, VirtualTopics: cfg.VirtualTopics, Declared: cfg.Declared,
 		MaxDestinations: limits.Destinations, HasUsers: cfg.Access != nil,

@@ -156,6 +156,9 @@ func (s *script) connect(c command, name string) {
 	conn, err := session.Open(s.broker, info, scriptOutput{s, client})
 	if !s.refused("connect", err) {
 		client.conn = conn
+		if !c.is("cannot-be-told") {
+			conn.OnAbort(func(reason *model.AbortedError) { s.hear("", fmt.Sprintf("%s told: %v", name, reason)) })
+		}
 		client.producer, err = conn.OpenSender(model.Handle{Connection: name, Value: 1}, model.Destination{})
 		s.refused("producer", err)
 	}
@@ -235,7 +238,7 @@ func (s *script) consumer(name string) *consumer {
 
 var advisoryKinds = []string{
 	"", "destination added", "destination removed", "connection added", "connection removed", "consumer added",
-	"consumer removed", "producer added", "producer removed", "subscription removed", "message",
+	"consumer removed", "producer added", "producer removed", "subscription removed", "message", "unwanted",
 }
 
 func (s scriptOutput) Deliver(d model.Delivery) bool {

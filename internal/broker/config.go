@@ -8,6 +8,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/deadletter"
 	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/model"
 )
@@ -67,6 +68,7 @@ type Limits struct {
 // Extension hears of the broker's events, and answers the messages that are sent to
 // service destinations. Package activemq has the one that KeelMQ uses.
 type Extension interface {
+	queue.Adviser
 	route.Observer
 	consumer.Observer
 	deadletter.Observer

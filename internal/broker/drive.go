@@ -104,6 +104,8 @@ type Totals struct {
 
 	// StuckClosed counts the connections that were closed because others needed the memory of their unread messages.
 	StuckClosed uint64
+	// AbortedConsumers counts those that a slow-consumer policy has closed.
+	AbortedConsumers uint64
 
 	Consumers, Producers, Transactions int
 	// Unsettled is the messages dispatched and not yet acknowledged.
@@ -121,8 +123,8 @@ func (b *Broker) Totals() Totals {
 	return Totals{
 		Enqueued: enqueued, Dequeued: dequeued, Dispatched: b.Consumers.Dispatched(), Expired: expiredInTopics + expiredInQueues,
 		DeadLettered: deadLettered, Dropped: departures.Dropped(), Duplicates: departures[departure.Duplicate], Departures: departures,
-		StuckClosed: b.Consumers.Evicted(),
-		Consumers:   b.Consumers.Len(), Producers: b.producers, Transactions: b.Transactions.Len(), Unsettled: m.Unsettled.Used(),
+		StuckClosed: b.Consumers.Evicted(), AbortedConsumers: b.Consumers.Aborted(),
+		Consumers: b.Consumers.Len(), Producers: b.producers, Transactions: b.Transactions.Len(), Unsettled: m.Unsettled.Used(),
 		CacheBytes: m.Cache.Used(), TransactionBytes: m.Transactions.Used(), RetainedBytes: m.Retained.Used(), BlockedBytes: m.WaitingSends.Used(),
 	}
 }

@@ -280,6 +280,7 @@ func applyPolicy(s *script, c command, p *model.Policy) {
 		Persistence: map[string]model.Persistence{"always": model.AlwaysPersistent, "never": model.NeverPersistent}[c.text("persistence")],
 		DefaultTTL:  c.duration(c.text("default-ttl"), 0), MaxTTL: c.duration(c.text("max-ttl"), 0),
 	}
+	applyConsumerPolicy(c, p)
 	for _, o := range c.options {
 		if c.used["forward"] = true; o[0] == "forward" {
 			to, condition, _ := strings.Cut(o[1], " if ")

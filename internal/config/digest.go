@@ -28,6 +28,7 @@ func (c *Config) Digests() peer.Settings {
 		"max-frame-size": canonicalOf(c.MaxFrameSize),
 		"policies":       canonicalOf(append([]Policy{}, c.Policies...)),
 		"scheduling":     canonicalOf(c.Scheduling),
+		"stamp-user":     canonicalOf(c.StampUser),
 		"time-zone":      canonicalZone(c.TimeZone.Location),
 		"virtual-topics": canonicalOf(c.VirtualTopics),
 	} {

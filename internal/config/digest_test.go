@@ -20,6 +20,7 @@ func TestDigestsDifferOnlyWhereTheSettingsDo(t *testing.T) {
 		{"policies: [{queue: a, forward: [{queue: b, selector: n = 1}]}]", "policies: [{queue: a, forward: [{queue: b, selector: n = 2}]}]", "policies"},
 		{"destinations: [a, 'topic://b,c']\nscheduling: on", "destinations: [topic://c, topic://b, queue://a]", ""},
 		{"destinations: [a]\nscheduling: off", "destinations: [topic://a]", "destinations scheduling"},
+		{"stamp-user: true\npolicies: [{queue: a, prefetch: 0}]", "policies: [{queue: a}]", "policies stamp-user"},
 		{"virtual-topics: []", "", "virtual-topics"},
 		{"limits: {dedup-keys: 5}\nmax-frame-size: 1MiB", "", "limits max-frame-size"},
 		{"anonymous: true\ntime-zone: UTC", "", "anonymous time-zone"},

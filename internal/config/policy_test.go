@@ -31,7 +31,11 @@ policies:
     always-retroactive: true
     remove-idle-after: 6s
     remove-abandoned-after: 7s
-    dead-letter: {prefix: DLQ., discard: true, discard-expired: true, non-persistent: true}
+    dead-letter: {prefix: DLQ., discard: true, discard-expired: true, non-persistent: true, ttl: 30s, per-subscription: true}
+    advisories: [full, consumed]
+    prefetch: 0
+    durable-prefetch: 31
+    slow-consumer: {abort-after: 32s, ack-timeout: 33s, abort-idle: true, close-connection: true}
     redelivery: {max: unlimited, delay: 8s, max-delay: 9s, multiplier: 1.5}
     forward: [{queue: b}, {topic: c, selector: x = 1}]
     keep-copy: true
@@ -46,11 +50,20 @@ policies:
 	if len(got.Forward) != 2 || got.Forward[1].Selector.String() != "x = 1" {
 		t.Fatalf("forwards to %v", got.Forward)
 	}
+	forQueues := policyOf(mustLoad(t, "policies: [{queue: a, browser-prefetch: 34, exclusive: true}]"), "a").Consumers
+	got.Consumers.BrowserPrefetch, got.Consumers.Exclusive = forQueues.BrowserPrefetch, forQueues.Exclusive
 	want := model.Policy{
 		MaxBytes: 1, MaxMessages: 2, FullTimeout: 3 * time.Second, MaxPendingBytes: 4, MaxUnsettled: 5,
 		StrictPrefetch: true, PriorityOrder: true, RetainLast: true, AlwaysRetroactive: true,
 		RemoveIdleAfter: 6 * time.Second, RemoveAbandonedAfter: 7 * time.Second, KeepCopy: true,
-		DeadLetter:    model.DeadLetterPolicy{Queue: "Dead", Prefix: "DLQ.", Discard: true, DiscardExpired: true, NonPersistent: true},
+		DeadLetter: model.DeadLetterPolicy{
+			Queue: "Dead", Prefix: "DLQ.", Discard: true, DiscardExpired: true, NonPersistent: true, TTL: 30 * time.Second, PerSubscription: true,
+		},
+		Advisories: model.AdviseFull | model.AdviseConsumed,
+		Consumers: model.ConsumerPolicy{
+			Prefetch: new(0), DurablePrefetch: new(31), BrowserPrefetch: new(34), Exclusive: true,
+			Slow: model.SlowConsumerPolicy{AbortAfter: 32 * time.Second, AckTimeout: 33 * time.Second, AbortIdle: true, CloseConnection: true},
+		},
 		Redelivery:    model.RedeliveryPolicy{Max: -1, Delay: 8 * time.Second, MaxDelay: 9 * time.Second, Multiplier: 1.5},
 		KeepUnmatched: true,
 		History:       model.History{Messages: 21, Bytes: 22, Age: 23 * time.Second},

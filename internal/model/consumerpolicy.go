@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // ConsumerPolicy is the part of a Policy that governs consumers.
 type ConsumerPolicy struct {
@@ -66,3 +69,19 @@ const (
 
 // Has reports whether the set has any of some advisories.
 func (a Advisories) Has(some Advisories) bool { return a&some != 0 }
+
+// AbortedError is why the broker has closed a slow consumer.
+type AbortedError struct {
+	Consumer       Handle
+	Destination    Destination
+	Why            string
+	EndsConnection bool
+}
+
+// Error starts with words that the Go client looks for, to tell that the connection is still good.
+func (e *AbortedError) Error() string {
+	if e.EndsConnection {
+		return fmt.Sprintf("the broker closed the connection of a slow consumer of %.200s: %s", e.Destination, e.Why)
+	}
+	return fmt.Sprintf("the broker aborted a slow consumer of %.200s: %s", e.Destination, e.Why)
+}

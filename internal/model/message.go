@@ -99,6 +99,9 @@ const (
 	ProducerRemoved
 	SubscriptionRemoved
 	MessageAdvised
+	// MessageUnwanted has no payload, since the advisory is itself a copy of the message. No release finds one in its
+	// data, because an advisory is never written to the log.
+	MessageUnwanted
 )
 
 // Advisory is the payload of a message that the broker wrote about itself.
@@ -117,11 +120,21 @@ type Advisory struct {
 	Message      *Header
 }
 
+// ShowsMessage reports whether the advisory has all or part of a message that was in its Destination.
+func (a *Advisory) ShowsMessage() bool { return a.Message != nil || a.Kind == MessageUnwanted }
+
 // Expired reports whether the message's time to live is over at now.
 func (h *Header) Expired(now int64) bool { return h.Expiration > 0 && now > h.Expiration }
 
 // Bytes estimates the memory that the message takes.
-func (m *Message) Bytes() int { return 400 + m.VariableBytes() + len(m.Content) }
+func (m *Message) Bytes() int {
+	const fixedBytes = 400
+	bytes := fixedBytes + m.VariableBytes() + len(m.Content)
+	if a := m.Advisory; a != nil && a.Message != nil {
+		bytes += fixedBytes + a.Message.VariableBytes()
+	}
+	return bytes
+}
 
 // producerTxBytes is the memory of a ProducerTx without its texts.
 const producerTxBytes = 80

@@ -51,6 +51,8 @@ groups:
 policies:
   - {queue: briefly, max-messages: 1, full-timeout: %[2]v}
   - {queue: patiently, max-messages: 1, full-timeout: 1h}
+  - {queue: impatient, slow-consumer: {ack-timeout: 1s}}
+  - {queue: ruthless, slow-consumer: {ack-timeout: 1s, close-connection: true}}
 `, must(bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)), briefWait)
 
 // must is for steps that only set a test up.

@@ -95,6 +95,9 @@ func (p *Sender) Send(m *model.Message, txID *model.TxID, mode Mode, done func(e
 // submit accepts a send that has been checked, or has it wait for room.
 func (p *Sender) submit(pending *send, plan *route.Plan) {
 	if wait, full := p.obstacle(pending, plan); full != nil || len(p.waiting) > 0 {
+		if full != nil {
+			plan.AdviseFull()
+		}
 		p.beginWait(*pending, wait)
 	} else {
 		p.accept(pending, plan)

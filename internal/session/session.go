@@ -19,7 +19,8 @@ type Output interface {
 	Deliver(model.Delivery) (room bool)
 	// Resume says that Session.Paused may have become false.
 	Resume()
-	// Evict says that the broker has ended the session. If the reason is ErrSendRefused, the protocol first writes what is queued.
+	// Evict says that the broker has ended the session. If the reason is ErrSendRefused or a model.AbortedError,
+	// the protocol first writes what is queued.
 	Evict(reason error)
 }
 
@@ -44,6 +45,8 @@ type Session struct {
 	aborted bool
 	// dropped is set once the socket is gone.
 	dropped bool
+	// onAbort may be nil.
+	onAbort func(*model.AbortedError)
 }
 
 // Open starts a session. It ends one that has the same id, since that one's client has reconnected.

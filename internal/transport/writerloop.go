@@ -34,7 +34,7 @@ const (
 	jobWrite writerJobs = 1 << iota
 	// jobEndPeriod writes a keep-alive, unless something else was written in the period that has ended.
 	jobEndPeriod
-	// jobRefuse ends the writing because a send was refused, and jobFinish because the reader goroutine has ended.
+	// jobRefuse ends the writing because a send was refused or a consumer aborted, and jobFinish because the reader goroutine has ended.
 	jobRefuse
 	jobFinish
 )

@@ -152,6 +152,7 @@ func (s *scrape) addOverview(o inspect.Overview) {
 	s.counter("dequeued_total", "Messages that have left a queue or a durable subscription.", o.Dequeued)
 	s.counter("expired_total", "Messages whose time to live ran out.", o.Expired)
 	s.counter("dead_lettered_total", "Messages put in a dead-letter queue.", o.DeadLettered)
+	s.counter("slow_consumers_aborted_total", "Consumers that a slow-consumer policy has aborted.", o.AbortedConsumers)
 	s.counter("dropped_total", "Messages dropped for slow subscribers that are not durable.", o.Dropped)
 	s.counter("stuck_connections_closed_total", "Connections that had stopped reading, and were closed to free their memory for other consumers.", o.StuckClosed)
 	s.counter("duplicates_total", "Resends and repeated keys that were confirmed and dropped.", o.Duplicates)

@@ -49,6 +49,8 @@ type extension struct {
 	consumers map[model.Destination]int
 	// longLists counts the requests for statistics whose replies take several locked calls.
 	longLists int
+	// postponed is the advisories that wait for a later locked call.
+	postponed []func()
 }
 
 // Text words a refusal as ActiveMQ does, for the refusals whose text applications and libraries look at.

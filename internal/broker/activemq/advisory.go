@@ -151,11 +151,16 @@ func (x *extension) adviseConsumer(to audience, kind model.AdvisoryKind, c *cons
 		return
 	}
 	advise(x.broker, to, topicAbout("Consumer", spec.Destination), func() (*model.Advisory, primitive.Map) {
-		return &model.Advisory{
-			Kind: kind, Subject: spec.Handle, Destination: spec.Destination, ClientID: c.Client.Info.ClientID,
-			Selector: model.SelectorText(spec.Selector), Subscription: spec.Subscription, Prefetch: int32(spec.Prefetch), Browser: spec.Browser,
-		}, primitive.Map{"consumerCount": primitive.Int(int32(x.consumers[spec.Destination]))}
+		return describeConsumer(kind, c), primitive.Map{"consumerCount": primitive.Int(int32(x.consumers[spec.Destination]))}
 	})
+}
+
+func describeConsumer(kind model.AdvisoryKind, c *consumer.Consumer) *model.Advisory {
+	spec := &c.Spec
+	return &model.Advisory{
+		Kind: kind, Subject: spec.Handle, Destination: spec.Destination, ClientID: c.Client.Info.ClientID,
+		Selector: model.SelectorText(spec.Selector), Subscription: spec.Subscription, Prefetch: int32(spec.Prefetch), Browser: spec.Browser,
+	}
 }
 
 func (x *extension) ProducerAdded(p *broker.Producer) {
@@ -184,24 +189,27 @@ func (x *extension) SubscriptionRemoved(s *route.Subscription) {
 }
 
 func (x *extension) MessageExpired(origin model.Destination, m *model.Message) {
-	x.adviseMessage("Expired", origin, m)
+	x.adviseHeader(topicAbout("Expired", origin), origin, &m.Header, nil)
 }
 
 func (x *extension) MessageDeadLettered(origin model.Destination, m *model.Message) {
-	x.adviseMessage("MessageDLQd", origin, m)
+	x.adviseHeader(topicAbout("MessageDLQd", origin), origin, &m.Header, nil)
 }
 
-// adviseMessage announces what became of a message, with its header but not its content.
-func (x *extension) adviseMessage(subject string, origin model.Destination, m *model.Message) {
-	if m.Advisory != nil {
+// adviseHeader announces what became of a message in origin, with its header but not its content. properties may be nil.
+func (x *extension) adviseHeader(topic, origin model.Destination, h *model.Header, properties primitive.Map) {
+	if h.Advisory != nil {
 		return
 	}
-	advise(x.broker, x.broker.Routes, topicAbout(subject, origin), func() (*model.Advisory, primitive.Map) {
-		header := m.Header
+	advise(x.broker, x.broker.Routes, topic, func() (*model.Advisory, primitive.Map) {
+		header := *h
 		// The properties share a buffer with the content, which the advisory must not keep in memory.
 		header.Properties = slices.Clone(header.Properties)
+		if properties == nil {
+			properties = primitive.Map{}
+		}
 		// Both names are spelt as ActiveMQ spells them.
-		properties := primitive.Map{"orignalMessageId": primitive.String(m.ID.String()), "orignalDestination": primitive.String(origin.String())}
+		properties["orignalMessageId"], properties["orignalDestination"] = primitive.String(h.ID.String()), primitive.String(origin.String())
 		return &model.Advisory{Kind: model.MessageAdvised, Destination: origin, Message: &header}, properties
 	})
 }

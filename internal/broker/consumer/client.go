@@ -23,6 +23,10 @@ type Peer interface {
 	Evict(reason error)
 	// Resume says that something which held the connection's requests back has ended.
 	Resume()
+	// Aborted says that a slow consumer has been closed. It evicts the connection if the reason says so.
+	Aborted(*model.AbortedError)
+	// HeldUp reports whether a request of the connection waits for the broker, which may delay its acknowledgements.
+	HeldUp() bool
 }
 
 // Client is what the consumers of one connection share.

@@ -42,8 +42,10 @@ type Consumer struct {
 	pullTimer        clock.Timer
 	// lastSettled is when the consumer last settled a message, or had none to settle.
 	lastSettled time.Duration
+	// watched is nil unless a policy has the broker look for slow consumers.
+	watched *watched
 	// attaching is set while a consumer of many queues is being attached to them.
-	attaching, closed bool
+	attaching, closed, aborted bool
 }
 
 // advisoryBurst is how far advisories may run ahead of a full socket. Java refuses to reply to a temporary
@@ -176,7 +178,7 @@ const maxPollWait = 5 * time.Second
 // a delivery without a message. A timeout of zero never ends. A negative one is a poll, which takes only what is already queued.
 func (c *Consumer) Pull(timeout time.Duration) {
 	s := c.Client.set
-	if c.prefetch > 0 {
+	if c.prefetch > 0 || c.closed {
 		return
 	}
 	c.stopPulling()
@@ -222,6 +224,7 @@ func (c *Consumer) Close(seen model.Seen) {
 		s.patterns.Remove(member, c)
 	}
 	s.count--
+	c.stopWatching()
 	s.Memory.Pool.Add(memory.Consumers, -memory.ConsumerBytes(&c.Spec))
 	if c.binding != nil {
 		c.binding.Remove()

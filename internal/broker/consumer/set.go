@@ -26,6 +26,7 @@ type Set struct {
 	// polls is the consumers whose pull ends as soon as it is clear that no message is queued.
 	polls               container.Set[*Consumer]
 	output              outputLine
+	slow                slowWatch
 	dispatched, evicted uint64
 }
 
@@ -33,6 +34,8 @@ type Set struct {
 type Observer interface {
 	ConsumerAdded(*Consumer)
 	ConsumerRemoved(*Consumer)
+	// ConsumerSlow is called if the policy of from asks for that advisory.
+	ConsumerSlow(c *Consumer, from model.Destination)
 	// Subscribed is called when a subscriber that is not durable has been bound to its topics, before it gets any message.
 	Subscribed(*Consumer, *route.Binding)
 }

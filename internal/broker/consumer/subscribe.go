@@ -160,7 +160,8 @@ func (c *Consumer) attach(q *queue.Queue, sel *selector.Selector) {
 		// Without its stored selector, the queue would not collect for the consumer after a crash.
 		c.Client.Tracker.Cover()
 	}
-	c.attachments.Add(q.Attach(c, sel, c.Spec.Priority, c.Spec.Exclusive))
+	c.attachments.Add(q.Attach(c, sel, c.Spec.Priority, c.Spec.Exclusive || q.Policy.Consumers.Exclusive))
+	c.watchFor(q)
 	c.ResumeIfReady()
 }
 

@@ -118,6 +118,14 @@ func (q *Queue) Exclusive() *Attachment { return q.exclusive }
 func (a *Attachment) Receiver() Receiver { return a.receiver }
 func (a *Attachment) Reader() *Reader    { return a.reader }
 
+// Queue returns nil once the attachment has ended.
+func (a *Attachment) Queue() *Queue {
+	if a.reader == nil {
+		return nil
+	}
+	return a.reader.queue
+}
+
 // Before implements container.Ranked.
 func (a *Attachment) Before(other *Attachment) bool { return a.rank.before(other.rank) }
 

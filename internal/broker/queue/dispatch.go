@@ -174,6 +174,9 @@ func (q *Queue) serve(p pairing) {
 	}
 	q.dispatched++
 	q.CountWait(m)
+	if q.Policy.Advisories.Has(model.AdviseConsumed) && q.Kind != Backlog {
+		q.set.keptHeaders.keep(e.Position, m)
+	}
 	from, firstInGroup := m.Destination, false
 	switch q.Kind {
 	case Backlog:

@@ -54,6 +54,9 @@ func (e *Entry) CountExpired() { e.level.queue.expired++ }
 func (e *Entry) Remove(ch *commit.Change, reason departure.Reason) {
 	l, q, s := e.level, e.level.queue, e.level.queue.set
 	q.Erase(ch, e.Ref(), e.unlogged, q.Source.Destination, reason)
+	if q.Policy.Advisories != 0 {
+		q.adviseRemoval(e.Position, reason)
+	}
 	q.unsettled--
 	q.idleSince = s.Clock.Uptime()
 	if _, taken := l.taken[e.Position]; taken {

@@ -27,6 +27,9 @@ func Put(ch *commit.Change, queues []*Queue, m *model.Message, body *commit.Body
 		if !it.Unlogged && !q.paused && slices.ContainsFunc(q.readersFor(m), (*Reader).isWaiting) {
 			l.moveMark(it.Position)
 		}
+		if q.Policy.Advisories != 0 {
+			q.adviseArrival(m)
+		}
 	}
 }
 

@@ -83,8 +83,10 @@ func (q *Queue) dropOverflow() {
 	}
 	for _, cur := range slices.Backward(cursors) {
 		for len(cur.cache) > 0 && q.Overflow() > 1 {
+			m := cur.cache[0].Message
 			e := r.take(cur, 0)
 			e.RemoveAlone(departure.SlowSubscriber)
+			q.AdviseDropped(m)
 		}
 	}
 }

@@ -101,6 +101,7 @@ func (s *Set) makeAvailable(entries []Entry, takenBy *selector.Selector) {
 		l.queue.unsettled--
 		l.queue.returning--
 		delete(l.taken, e.Position)
+		s.keptHeaders.take(e.Position)
 		l.returned.add(e.Position, redeliveries{e.Redeliveries, e.PerhapsUnseen})
 		levels.Add(l)
 		positions[l], keyed = append(positions[l], e.Position), keyed && e.keyed

@@ -19,6 +19,9 @@ import (
 type Set struct {
 	base.Parts
 	handler Handler
+	// Adviser must be set before a queue is added.
+	Adviser     Adviser
+	keptHeaders keptHeaders
 
 	all  container.Set[*Queue]
 	byID map[model.QueueID]*Queue
@@ -63,6 +66,7 @@ type Handler interface {
 // NewSet returns a set without queues. The caller must then call SetHandler.
 func NewSet(parts base.Parts) *Set {
 	s := &Set{Parts: parts, byID: map[model.QueueID]*Queue{}, readers: map[readerKey]*Reader{}}
+	s.keptHeaders.memory = s.Memory.NewAccount()
 	s.Log.BeforeSeal(s.writeMarks)
 	return s
 }

@@ -32,10 +32,10 @@ func (b *Binding) Announce(topic model.Destination, build func() *model.Message)
 	}
 }
 
-// acceptsAdvisory guards an advisory that contains another message's header. A subscriber needs the right to see that
+// acceptsAdvisory guards an advisory that shows another message. A subscriber needs the right to see that
 // message. A stored binding gets no such advisory, because nobody checks the rights of whoever reads its queue later.
 func (b *Binding) acceptsAdvisory(a *model.Advisory) bool {
-	if a.Message == nil || !b.table.cfg.HasUsers {
+	if !a.ShowsMessage() || !b.table.cfg.HasUsers {
 		return true
 	}
 	return b.subscriber != nil && b.subscriber.MaySee(a.Destination)

@@ -154,15 +154,17 @@ func (b *Binding) offer(m *model.Message) (backlog bool) {
 // offerIf is offer for a caller that knows whether the message is next in line.
 func (b *Binding) offerIf(isNext bool, m *model.Message) (backlog bool) {
 	switch q, s := b.Queue, b.subscriber; {
-	case isNext && (s.Ready() || m.Advisory != nil && s.ReadyForAdvisory()):
+	case isNext && (s.Ready() || m.Advisory != nil && !m.Advisory.ShowsMessage() && s.ReadyForAdvisory()):
 		q.Bypass(departure.Delivered)
 		q.CountWait(m)
 		s.Deliver(queue.Entry{Position: b.table.Log.NextPosition()}, m, m.Destination, false)
 	case b.table.Disk.Full() != nil:
 		q.Bypass(departure.DiskFull)
+		q.AdviseDropped(m)
 	case q.Overflow() > 2:
 		// The queue has to read its oldest messages to drop them, and has not kept up. So the newest goes.
 		q.Bypass(departure.SlowSubscriber)
+		q.AdviseDropped(m)
 	default:
 		return true
 	}

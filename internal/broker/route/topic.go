@@ -49,6 +49,9 @@ func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*
 		}
 	}
 	ch.Publish(commit.Publication{To: (*subscribers)(d), Item: item, Stored: len(queues) > 0 || d.Policy.Retains()})
+	if d.Policy.Advisories.Has(model.AdviseDelivered) {
+		d.table.queues.Adviser.MessageArrived(d.Name, m)
+	}
 }
 
 // subscribers is a topic as a commit.Audience. It gives messages to the topic's live bindings.
@@ -78,5 +81,8 @@ func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
 	t.queues.PutInBacklogs(backlogs, delivered, body)
 	if !wanted && m.Advisory == nil {
 		t.Departures.Depart(s.Name, nil, departure.NoSubscriber)
+		if s.Policy.Advisories.Has(model.AdviseNoConsumer) {
+			t.queues.Adviser.MessageUnwanted(s.Name, m)
+		}
 	}
 }

@@ -107,9 +107,7 @@ func (c *connection) Handle(r request) {
 	case *wire.ConsumerInfo:
 		c.confirm(cmd, c.addConsumer(cmd, r))
 	case *wire.ConsumerControl:
-		if consumer := c.consumer(cmd.ConsumerID); consumer != nil {
-			consumer.SetPrefetch(int(cmd.Prefetch))
-		}
+		c.resize(cmd)
 		c.finish(cmd, nil)
 	case *wire.RemoveInfo:
 		c.remove(cmd)

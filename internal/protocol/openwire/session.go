@@ -96,7 +96,7 @@ func (c *connection) addConsumer(info *wire.ConsumerInfo, r request) error {
 	if info.NetworkSubscription {
 		return errNetworkOfBrokers
 	}
-	consumer, err := c.Session.OpenReceiver(model.ConsumerSpec{
+	spec := model.ConsumerSpec{
 		Handle:       model.Handle{Connection: string(c.id), Session: id.SessionID, Value: id.Value},
 		Destination:  destinationOf(info.Destination),
 		Selector:     r.selector,
@@ -108,7 +108,10 @@ func (c *connection) addConsumer(info *wire.ConsumerInfo, r request) error {
 		Exclusive:    info.Exclusive,
 		NoLocal:      info.NoLocal,
 		Retroactive:  info.Retroactive,
-	})
+	}
+	spec.Prefetch = c.prefetchFor(&spec, spec.Prefetch)
+	c.Session.OnAbort(c.tellAborted)
+	consumer, err := c.Session.OpenReceiver(spec)
 	if err != nil {
 		return err
 	}

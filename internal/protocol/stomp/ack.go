@@ -74,7 +74,7 @@ func (c *connection) expectAck(u *unacked) {
 }
 
 // smallMapLen is the default window of a queue's consumer. A map that never outgrew it is not worth replacing.
-const smallMapLen = queuePrefetch
+const smallMapLen = model.DefaultQueuePrefetch
 
 func (c *connection) forget(u *unacked) {
 	u.subscription.unacked.Remove(u.element)

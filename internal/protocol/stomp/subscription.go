@@ -51,14 +51,6 @@ type subscription struct {
 // subscriptionBytes is the memory of a subscription, with its entries in the connection's maps and without its id.
 const subscriptionBytes = 320
 
-// ActiveMQ's default windows.
-const (
-	queuePrefetch   = 1000
-	topicPrefetch   = math.MaxInt16
-	durablePrefetch = 100
-	browserPrefetch = 500
-)
-
 const subscriptionName = "activemq.subscriptionName"
 
 // normaliseOptions gives each activemq.* header a small first letter. ActiveMQ finds a setter by the name, and so takes either.
@@ -106,14 +98,14 @@ func (c *connection) consumerSpec(f *wire.Frame) (*model.ConsumerSpec, error) {
 	if spec.Selector, err = selectorIn(f); err != nil {
 		return nil, err
 	}
-	var prefetch int64 = topicPrefetch
+	var prefetch int64 = model.DefaultTopicPrefetch
 	switch {
 	case spec.Browser:
-		prefetch = browserPrefetch
+		prefetch = model.DefaultBrowserPrefetch
 	case spec.Subscription != "":
-		prefetch = durablePrefetch
+		prefetch = model.DefaultDurablePrefetch
 	case spec.Destination.IsQueue():
-		prefetch = queuePrefetch
+		prefetch = model.DefaultQueuePrefetch
 	}
 	n := numbers{frame: f}
 	spec.Prefetch = int(n.within("activemq.prefetchSize", prefetch, 0, math.MaxInt32))
@@ -123,7 +115,11 @@ func (c *connection) consumerSpec(f *wire.Frame) (*model.ConsumerSpec, error) {
 }
 
 func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *model.ConsumerSpec) {
+	if spec.Prefetch > 0 {
+		spec.Prefetch = max(c.Session.PrefetchFor(spec, spec.Prefetch), 1) // STOMP cannot pull
+	}
 	prefetch := spec.Prefetch
+	c.Session.OnAbort(c.tellAborted)
 	s := &subscription{
 		serial: c.nextSerial(), destination: spec.Destination, mode: ackModes[strings.TrimSpace(f.Get("ack"))],
 		browser: spec.Browser, wantsXML: strings.HasSuffix(strings.ToLower(f.Get("transformation")), "-xml"),
@@ -247,6 +243,9 @@ func (c *connection) awaitWrites(subscriptions []*subscription, timeout time.Dur
 // closeSubscription returns the unacknowledged messages to their queues. written says that awaitWrites has succeeded.
 // In auto mode the client has then seen none of those messages, so they are not flagged as redelivered.
 func (c *connection) closeSubscription(s *subscription, written bool) {
+	if s.consumer == nil {
+		return // the broker has aborted it meanwhile
+	}
 	s.consumer.Close(model.Seen{All: s.mode != ackAuto || !written})
 	s.consumer = nil
 	for s.unacked.Len() > 0 {

@@ -1,0 +1,41 @@
+package openwire
+
+import (
+	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
+)
+
+// prefetchFor applies the destination's policy to the prefetch that a consumer asks for. Like ActiveMQ, it tells
+// the client only of a prefetch of zero, since the client must then pull each message.
+func (c *connection) prefetchFor(spec *model.ConsumerSpec, asked int) int {
+	prefetch := c.Session.PrefetchFor(spec, asked)
+	if prefetch == 0 && asked != 0 {
+		c.answer(&wire.ConsumerControl{ConsumerID: consumerID(spec.Handle)})
+	}
+	return prefetch
+}
+
+func (c *connection) resize(cmd *wire.ConsumerControl) {
+	consumer, prefetch := c.consumer(cmd.ConsumerID), int(cmd.Prefetch)
+	if consumer == nil {
+		return
+	}
+	// After a failover, Java subscribes with a prefetch of zero, and asks for its real one in this way.
+	// Other clients size their window as they go, and only by chance ask for the default.
+	if spec := consumer.Spec(); spec.Prefetch == 0 {
+		prefetch = c.prefetchFor(spec, prefetch)
+	}
+	consumer.SetPrefetch(prefetch)
+}
+
+// tellAborted gives the reason in a ConnectionError, since a ConsumerControl has no field for one. The reason goes
+// first, because Java reads nothing more while it closes a consumer whose listener is stuck.
+// The closed receiver stays registered until the client removes it.
+func (c *connection) tellAborted(reason *model.AbortedError) {
+	if reason.EndsConnection {
+		c.answer(&wire.ConnectionError{Exception: &wire.Throwable{Class: wire.ClassIO, Message: reason.Error()}})
+		return
+	}
+	c.answer(&wire.ConnectionError{Exception: c.throwable(reason)})
+	c.answer(&wire.ConsumerControl{ConsumerID: consumerID(reason.Consumer), Close: true})
+}

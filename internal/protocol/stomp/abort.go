@@ -1,0 +1,22 @@
+package stomp
+
+import "github.com/keelmq/keelmq/internal/model"
+
+// tellAborted ends a subscription whose consumer the broker has closed, with an ERROR that names the subscription.
+func (c *connection) tellAborted(reason *model.AbortedError) {
+	f := errorFrame(reason, receipt{})
+	if s := c.subscriptions[reason.Consumer.Value]; s != nil {
+		if s.hasID {
+			f.Add("subscription", s.id)
+		}
+		s.stopped.Store(true)
+		c.closeSubscription(s, false)
+	}
+	if reason.EndsConnection {
+		// The ERROR need not wait behind messages that nobody can acknowledge any more.
+		for _, s := range c.subscriptions {
+			s.stopped.Store(true)
+		}
+	}
+	c.answer(f)
+}
