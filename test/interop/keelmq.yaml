@@ -3,6 +3,7 @@ destinations: ["Consumer.A.VirtualTopic.Policy.Declared,Consumer.B.VirtualTopic.
 virtual-topics:
   - topic: VirtualTopic.>
   - {topic: Policy.Aware.>, selector-aware: true}
+stamp-user: true
 policies:
   - queue: Policy.StrictPrefetch.>
     strict-prefetch: true
@@ -12,6 +13,29 @@ policies:
     dead-letter: {prefix: DLQ., non-persistent: true}
   - queue: Policy.Redelivery.>
     redelivery: {max: 2, delay: 1s}
+  - queue: Policy.Advised.>
+    advisories: [no-consumer, delivered, consumed]
+  - topic: Policy.Advised.>
+    advisories: [no-consumer, delivered, consumed, slow-consumer, discarded]
+  - queue: Policy.Full.>
+    advisories: [full]
+    max-bytes: 10 KiB
+  - queue: Policy.Prefetch.>
+    prefetch: 2
+  - queue: Policy.Pull.>
+    prefetch: 0
+  - queue: Policy.Exclusive.>
+    exclusive: true
+  - queue: Policy.DeadLetterTtl.>
+    dead-letter: {queue: Policy.DeadLetterTtl.DLQ, ttl: 300ms}
+  - topic: Policy.PerSubscription.>
+    dead-letter: {per-subscription: true}
+  - queue: Policy.AckTimeout.>
+    slow-consumer: {ack-timeout: 2s}
+  - queue: Policy.AbortConnection.>
+    slow-consumer: {ack-timeout: 2s, close-connection: true}
+  - topic: Policy.AbortAfter.>
+    slow-consumer: {abort-after: 1s}
   - topic: Policy.RetainLast.>
     retain-last: true
   - topic: Policy.RetainCount.>

@@ -1,4 +1,6 @@
 import java.util.*;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.Semaphore;
 import javax.jms.*;
 import javax.transaction.xa.*;
 import org.apache.activemq.command.ActiveMQMessage;
@@ -6,6 +8,20 @@ import org.apache.activemq.command.ActiveMQQueue;
 
 /** Where KeelMQ departs from ActiveMQ on purpose. ActiveMQ fails these cases. */
 public class Beyond extends Cases {
+    @Case void aborted_listener_is_told_why_and_its_message_is_not_lost() throws Exception {
+        ActiveMQQueue queue = new ActiveMQQueue("Policy.AckTimeout." + id);
+        Session session = session(AUTO);
+        List<String> reasons = new CopyOnWriteArrayList<>();
+        connectionOf(session).setExceptionListener(e -> reasons.add(e.getMessage()));
+        Semaphore unstuck = new Semaphore(0);
+        afterwards(unstuck::release);
+        session.createConsumer(queue).setMessageListener(message -> unstuck.acquireUninterruptibly());
+        send(queue, "a");
+        eventually("reasons", 1, reasons::size);
+        check("the setting's name", reasons.get(0).contains("slow-consumer.ack-timeout"), reasons.get(0));
+        expectQueued(queue, "a");
+    }
+
     @Case void selector_finds_a_match_behind_fifty_thousand_others() throws Exception {
         Session session = session(TRANSACTED);
         MessageProducer producer = session.createProducer(queue());
