@@ -60,10 +60,10 @@ type subscribers Destination
 func (s *subscribers) Order() *commit.Order { return &s.order }
 
 func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
-	t, m, wanted := s.table, p.Item.Message, p.Stored
+	t, m, offered := s.table, p.Item.Message, false
 	defer m.ForgetVerdicts()
 	if m.Expired(t.Clock.Now()) {
-		if t.expired++; !wanted {
+		if t.expired++; !p.Stored {
 			s.expired++
 			t.Departures.Depart(s.Name, nil, departure.Expired)
 		}
@@ -73,16 +73,20 @@ func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
 	delivered := model.WithKeyDelivered(m) // once, and not for each subscriber
 	for _, b := range (*Destination)(s).audience().candidates(live, m) {
 		if !b.getsFromHistory((*Destination)(s), p.Item.Position) && b.accepts(m) {
-			if wanted = true; b.offer(delivered) {
+			if offered = true; b.offer(delivered) {
 				backlogs = append(backlogs, b.Queue)
 			}
 		}
 	}
 	t.queues.PutInBacklogs(backlogs, delivered, body)
-	if !wanted && m.Advisory == nil {
+	if offered || m.Advisory != nil {
+		return
+	}
+	if !p.Stored {
 		t.Departures.Depart(s.Name, nil, departure.NoSubscriber)
-		if s.Policy.Advisories.Has(model.AdviseNoConsumer) {
-			t.queues.Adviser.MessageUnwanted(s.Name, m)
-		}
+	}
+	// A topic that retains has stored the message even if no subscription wants it.
+	if s.Policy.Advisories.Has(model.AdviseNoConsumer) && (!p.Stored || s.Policy.Retains() && len((*Destination)(s).storedQueuesFor(m)) == 0) {
+		t.queues.Adviser.MessageUnwanted(s.Name, m)
 	}
 }
