@@ -7,9 +7,12 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// isAdvisory is also true for an advisory that has no payload.
+// isAdvisory is also true for an advisory that has no payload. It is false for NoConsumer, which has the body of the message that it copies.
 func isAdvisory(m *model.Message) bool {
-	return m.Advisory != nil || m.Body == model.NoBody && m.Type == "Advisory" && model.IsAdvisory(m.Destination)
+	if m.Advisory != nil {
+		return m.Advisory.Kind != model.MessageUnwanted
+	}
+	return m.Body == model.NoBody && m.Type == "Advisory" && model.IsAdvisory(m.Destination)
 }
 
 // fillAdvisory makes the payload, which may be nil, the frame's body. Neither form can hold a NUL.
