@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/activemq"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
@@ -447,4 +448,26 @@ func TestCostlySelectorHoldsUpNobodyWhenTheBrokerRoutesByItself(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestIdleGroupsOfManyQueuesKeepToTheirPartOfThePool(t *testing.T) {
+	const queues, groupsEach = 10, 10_000
+	b := newOutputBroker(t)
+	a, most := b.connect("app"), 0
+	for q := range queues {
+		name, last := fmt.Sprint("orders.", q), model.MessageRef{}
+		r := a.subscribe(model.ConsumerSpec{Destination: destination(name), Prefetch: 1000}, func(d model.Delivery) { last = d.Ref() })
+		for batch := range groupsEach / 1000 {
+			a.sendMany(1000, name, nil, func(i int, m *model.Message) { m.Persistent, m.GroupID = false, fmt.Sprint(batch, "-", i) })
+			b.Settle()
+			b.Call(func(c *broker.Broker) {
+				b.must(r.AcceptRange(model.Range{Last: last}, nil))
+				most = max(most, c.Memory.Pool.Holdings().ByKind[memory.Consumers])
+			})
+		}
+	}
+	if all := queues * groupsEach * memory.GroupBytes; most < all/10 || most > all/2 {
+		t.Errorf("the groups took up to %d bytes, and all of them would take %d", most, all)
+	}
+	b.requireEmpty()
 }

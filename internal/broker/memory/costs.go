@@ -22,7 +22,9 @@ const (
 	// ReturnedBytes is a message that has come back from a consumer, and waits in its queue.
 	ReturnedBytes = 40
 	// RetainedBytes is a retained message in its topic's index.
-	RetainedBytes  = 128
+	RetainedBytes = 128
+	// GroupBytes is a message group that is pinned to a consumer.
+	GroupBytes     = 64
 	DedupKeyBytes  = 96
 	sequencesBytes = 512
 	// patternBytes is what a destination with a wildcard takes in the index of patterns.

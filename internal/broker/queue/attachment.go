@@ -88,7 +88,10 @@ func (a *Attachment) Detach() {
 		q.resumed = slices.Delete(q.resumed, i, i+1)
 		defer a.receiver.TurnEnded()
 	}
-	q.attachments.Remove(a)
+	if q.attachments.Remove(a); q.attachments.Len() == 0 {
+		q.set.countGroups(-len(q.groups.owners))
+		q.groups = groups{}
+	}
 	q.set.Memory.Pool.Add(memory.Consumers, -memory.AttachmentBytes)
 	q.idleSince = q.set.Clock.Uptime()
 	if r.attachments--; r.attachments == 0 {

@@ -2,8 +2,8 @@ package queue
 
 import (
 	"hash/fnv"
-	"maps"
 
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
@@ -21,8 +21,19 @@ type groupOwner struct {
 	serial uint64
 }
 
-// minRememberedGroups is how many groups of a queue keep their consumer even while idle.
-const minRememberedGroups = 16384
+// rememberedGroups is how many groups of a queue keep their consumer even while idle.
+// That is very few once the groups of all queues take an eighth of the pool.
+func (s *Set) rememberedGroups() int {
+	if s.groups*memory.GroupBytes > s.Memory.Pool.Limit()/8 {
+		return 4
+	}
+	return 16384
+}
+
+func (s *Set) countGroups(change int) {
+	s.groups += change
+	s.Memory.Pool.Add(memory.Consumers, change*memory.GroupBytes)
+}
 
 func groupKey(m *model.Message) uint64 {
 	h := fnv.New64a()
@@ -47,7 +58,8 @@ func (g *groups) assign(m *model.Message, a *Attachment) (first bool) {
 	if m.GroupID == "" {
 		return false
 	}
-	key := groupKey(m)
+	s, key, before := a.reader.queue.set, groupKey(m), len(g.owners)
+	defer func() { s.countGroups(len(g.owners) - before) }()
 	previous := g.owners[key].attachment
 	if first = previous != a || m.GroupSequence == 1; previous != nil {
 		previous.groups--
@@ -59,19 +71,25 @@ func (g *groups) assign(m *model.Message, a *Attachment) (first bool) {
 	if g.owners == nil {
 		g.owners = map[uint64]groupOwner{}
 	}
-	if previous == nil && len(g.owners) >= max(g.pruneAt, minRememberedGroups) {
-		maps.DeleteFunc(g.owners, func(_ uint64, o groupOwner) bool {
-			idle := o.attachment.receiver == nil || o.attachment.receiver.SettledThrough(o.serial)
-			if idle {
-				o.attachment.groups--
-			}
-			return idle
-		})
-		g.pruneAt = 2 * len(g.owners)
+	if previous == nil && len(g.owners) >= max(g.pruneAt, s.rememberedGroups()) {
+		g.forgetIdle()
 	}
 	g.owners[key] = groupOwner{a, a.receiver.Delivered()}
 	a.groups++
 	return first
+}
+
+// forgetIdle makes a new map, since a map never shrinks.
+func (g *groups) forgetIdle() {
+	busy := map[uint64]groupOwner{}
+	for key, o := range g.owners {
+		if to := o.attachment.receiver; to == nil || to.SettledThrough(o.serial) {
+			o.attachment.groups--
+		} else {
+			busy[key] = o
+		}
+	}
+	g.owners, g.pruneAt = busy, 2*len(busy)
 }
 
 // maxGroupCandidates bounds the work of placing a new group. The consumers whose turn is nearest are among them.

@@ -25,6 +25,8 @@ type Set struct {
 
 	all  container.Set[*Queue]
 	byID map[model.QueueID]*Queue
+	// groups counts the message groups that the queues remember.
+	groups int
 	// readers is the readers that consumers use.
 	readers map[readerKey]*Reader
 	// awake is the queues that Dispatch has to look at.
