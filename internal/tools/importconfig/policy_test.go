@@ -170,6 +170,7 @@ func TestPluginsApplyToEveryDestination(t *testing.T) {
 func TestBrokerSettingsAreCarriedOver(t *testing.T) {
 	cfg, result := load(t, write(t, brokerWith(`populateJMSXUserID="true"`, virtual(`<virtualTopic name="a.>" selectorAware="true"/>`)+
 		`<destinations><queue physicalName="Consumer.A.a.b?consumer.exclusive=true"/><topic physicalName="b, queue://c"/></destinations>`)), Options{})
+	expectText(t, result.Summary, "also collects while its consumers are away", "each name in a declared list")
 	b := cfg.Broker()
 	if got := fmt.Sprint(b.Declared); bool(cfg.Scheduling) || !b.StampUser || !b.VirtualTopics[0].SelectorAware || got != "[queue://Consumer.A.a.b topic://b queue://c]" {
 		t.Errorf("got\n%s", result.YAML)

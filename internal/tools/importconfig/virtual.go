@@ -37,7 +37,11 @@ type composite struct {
 
 func (c *converter) convertDestinations(broker *bean) {
 	for _, b := range broker.find("destinations", "queue", "topic") {
-		for _, d := range c.named(b) {
+		members := c.named(b)
+		if len(members) > 1 {
+			c.mention("each name in a declared list now exists, where ActiveMQ made one destination of the whole list")
+		}
+		for _, d := range members {
 			if err := new(config.Declared).UnmarshalText([]byte(d.String())); err != nil && model.IsService(d) {
 				c.harmless(b.place(), "%v", err)
 			} else if err != nil {
