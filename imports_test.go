@@ -59,7 +59,7 @@ var mayImport = map[string]string{
 	"broker/dedup":      "broker/commit broker/memory storage/record",
 	"broker/queue":      foundation,
 	"broker/route":      foundation + "broker/queue",
-	"broker/rights":     "broker/route",
+	"broker/rights":     "broker/route storage/record",
 	"broker/schedule":   foundation + "broker/queue broker/route",
 	"broker/consumer":   foundation + "broker/queue broker/route broker/rights",
 	"broker/bulk":       foundation + "broker/queue broker/route broker/rights broker/schedule",

@@ -170,12 +170,12 @@ func confirmedCommand(use, short string, plan func(args []string) (action, done,
 }
 
 func newSubscriptionsCommand() *cobra.Command {
-	cmd := adminCommand(&cobra.Command{Use: "subscriptions", Short: "List or remove durable subscriptions", Args: cobra.NoArgs}, func(a *adminCall) error {
+	cmd := adminCommand(&cobra.Command{Use: "subscriptions", Short: "List, create or remove durable subscriptions", Args: cobra.NoArgs}, func(a *adminCall) error {
 		return showList(a, "subscriptions", nil, "CLIENT ID,NAME,TOPIC,DEPTH,SIZE,OLDEST,OFFLINE FOR,USER,SELECTOR", func(s api.Subscription) []any {
 			return []any{s.ClientID, s.Name, s.Topic, s.Depth, size(s.Bytes), age(s.OldestAgeSeconds), age(s.OfflineSeconds), s.User, shorten(s.Selector)}
 		})
 	})
-	cmd.AddCommand(confirmedCommand("remove CLIENT-ID SUBSCRIPTION", "Remove a durable subscription with its messages", func(args []string) (_, _, _ string, _ []string) {
+	cmd.AddCommand(newCreateSubscriptionCommand(), confirmedCommand("remove CLIENT-ID SUBSCRIPTION", "Remove a durable subscription with its messages", func(args []string) (_, _, _ string, _ []string) {
 		name := "durable subscription " + args[0] + ":" + args[1]
 		return "remove " + name + " and its messages", "Removed " + name + ".", http.MethodDelete, []string{"subscriptions", args[0], args[1]}
 	}))

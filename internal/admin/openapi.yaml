@@ -421,6 +421,20 @@ paths:
               schema: {$ref: '#/components/schemas/SubscriptionList'}
         default: {$ref: '#/components/responses/Error'}
   /api/v1/subscriptions/{clientId}/{name}:
+    put:
+      operationId: createSubscription
+      summary: Create a durable subscription, unless just that one exists (needs admin)
+      parameters:
+        - {$ref: '#/components/parameters/clientId'}
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/NewSubscription'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
     delete:
       operationId: removeSubscription
       summary: Remove an offline durable subscription with its messages (needs admin)
@@ -1000,6 +1014,15 @@ components:
         count: {type: integer, format: int64}
         first: {type: string, format: date-time}
         last: {type: string, format: date-time}
+    NewSubscription:
+      description: A durable subscription to create. Its subscriber must ask for the same topic, selector and noLocal.
+      type: object
+      required: [topic]
+      properties:
+        topic: {type: string, description: A name or a pattern.}
+        selector: {type: string, description: A JMS selector.}
+        noLocal: {type: boolean}
+        user: {type: string, description: 'The owner. If it is absent, the first user who subscribes owns the subscription.'}
     Order:
       description: Picks the messages that meet all of its conditions. A condition that is present must not be empty.
       type: object

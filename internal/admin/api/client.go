@@ -117,6 +117,15 @@ func Post[T, B any](ctx context.Context, c *Client, path string, body B) (result
 	return call[T](ctx, c, http.MethodPost, path, encoded)
 }
 
+// Put sends body, for a change that has no answer.
+func Put[B any](ctx context.Context, c *Client, path string, body B) error {
+	encoded, err := json.Marshal(body)
+	if err == nil {
+		_, err = c.Raw(ctx, http.MethodPut, path, encoded)
+	}
+	return err
+}
+
 // Do makes a change that has no answer.
 func (c *Client) Do(ctx context.Context, method, path string) error {
 	_, err := c.Raw(ctx, method, path, nil)

@@ -193,6 +193,15 @@ type Subscription struct {
 	Figures
 }
 
+// NewSubscription describes a durable subscription to create.
+type NewSubscription struct {
+	Topic    string `json:"topic"`
+	Selector string `json:"selector,omitempty"`
+	NoLocal  bool   `json:"noLocal,omitempty"`
+	// User owns it. If User is absent, the first user who subscribes does.
+	User string `json:"user,omitempty"`
+}
+
 // Departure counts the messages that have left one destination for one reason, since countedSince.
 type Departure struct {
 	// Destination has a prefix such as queue://. A subscriber's messages count under what it subscribed to, which may have wildcards.

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelmq/keelmq/internal/admin/api"
+)
+
+func newCreateSubscriptionCommand() *cobra.Command {
+	var body api.NewSubscription
+	cmd := &cobra.Command{
+		Use: "create CLIENT-ID SUBSCRIPTION TOPIC", Short: "Create a durable subscription ahead of its subscriber", Args: cobra.ExactArgs(3),
+		Long: `Create a durable subscription, which collects messages from now on.
+
+Give the topic, selector and noLocal exactly as the subscriber will. If they differ,
+JMS has the subscriber start a new subscription, and the collected messages are deleted.`,
+		Example: `  keelmq subscriptions create reports prices 'prices.>' --selector "region = 'EU'" --owner ada`,
+	}
+	cmd.Flags().StringVar(&body.Selector, "selector", "", "collect only messages that match a JMS `selector`")
+	cmd.Flags().BoolVar(&body.NoLocal, "no-local", false, "the subscriber sets noLocal")
+	cmd.Flags().StringVar(&body.User, "owner", "", "the `user` who may subscribe (default: the first who does)")
+	return adminCommand(cmd, func(a *adminCall) error {
+		body.Topic = a.args[2]
+		for _, text := range append([]string{body.Selector, body.User}, a.args...) {
+			if !utf8.ValidString(text) {
+				return fmt.Errorf("%q is not UTF-8, so no subscriber could ask for it", text)
+			}
+		}
+		if a.args[0] == "" || a.args[1] == "" {
+			return fmt.Errorf("a subscription needs a client id and a name, and got %q and %q", a.args[0], a.args[1])
+		}
+		err := a.connect(true)
+		if err == nil {
+			err = api.Put(a.ctx, a.client, api.Path("subscriptions", a.args[0], a.args[1]), body)
+		}
+		if err != nil || a.json {
+			return err
+		}
+		return a.say("Durable subscription %s:%s collects from %s.", a.args[0], a.args[1], body.Topic)
+	})
+}

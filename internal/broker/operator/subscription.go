@@ -1,0 +1,22 @@
+package operator
+
+import (
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/model/selector"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+// Subscription describes a durable subscription to create. Selector and Owner may be unset.
+type Subscription struct {
+	ClientID, Name string
+	Topic          model.Destination
+	Selector       *selector.Selector
+	NoLocal        bool
+	Owner          string
+}
+
+// Subscribe creates a durable subscription, unless just that subscription exists.
+func (o *Operator) Subscribe(s Subscription, done func(error)) {
+	row := record.SubscriptionRow{ClientID: s.ClientID, Name: s.Name, Topic: s.Topic, NoLocal: s.NoLocal, User: s.Owner}
+	o.confirm(o.user.CreateSubscription(row, s.Selector), done)
+}
