@@ -132,10 +132,7 @@ func (b *Broker) Route(ch *commit.Change, plan *route.Plan, body *commit.Body, d
 	ch.AfterCommit(done)
 	switch {
 	case m.Target != 0:
-		// A migrated message goes to the queue of its name, since the queue that it was bound to may have been deleted since.
-		migrated := new(*m)
-		migrated.Target = 0
-		b.Routes.Enqueue(ch, b.Routes.Ensure(m.Destination).Queue, migrated, body)
+		b.storeMigrated(ch, m, body)
 	case !b.Dedup.AddKey(ch, m):
 		b.Departures.Depart(m.Destination, nil, departure.Duplicate)
 		// The duplicate is confirmed only after the original has committed.

@@ -32,6 +32,8 @@ type ConsumerSpec struct {
 	Selector    *selector.Selector
 	// Subscription, if set, names a durable subscription.
 	Subscription string
+	// SubscriptionOf is set only by a migration. It is the client id of the existing subscription to consume or browse.
+	SubscriptionOf string
 	// Prefetch is how many unsettled messages the consumer may hold. With zero, each message has to be pulled.
 	Prefetch int
 	// MaxPending, if set, bounds the backlog of a subscriber that is not durable, in messages.

@@ -40,7 +40,7 @@ type Header struct {
 	Expiration          int64 // zero for never
 	Arrival             int64
 	// Target, if set, is the only queue that the message goes to. It is set for a redelivery in the schedule, and
-	// for a migrated message in a transaction.
+	// for a migrated message in a transaction, where it may also be a durable subscription or the schedule.
 	Target QueueID
 	// Properties is an encoded primitive map.
 	Properties []byte

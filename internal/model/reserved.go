@@ -21,13 +21,14 @@ const (
 	// ListRedeliveries sends a reply for each message, with the queue or the durable subscription that it is for.
 	ListRedeliveries = "LIST_REDELIVERIES"
 	// ReleaseRedeliveries puts the messages back in their queues at once. The property "queue" is a pattern
-	// that picks the queues.
+	// that picks the queues, and "topic" one that picks durable subscriptions.
 	ReleaseRedeliveries = "RELEASE_REDELIVERIES"
 )
 
 // IsService reports whether a message to d is a request to the broker.
 func IsService(d Destination) bool {
-	return d == SchedulerManagement || !d.IsTemporary() && strings.HasPrefix(d.Name, StatisticsPrefix) && !strings.Contains(d.Name, ",")
+	return d == SchedulerManagement || d == MigrationService || d == ParkedSchedules ||
+		!d.IsTemporary() && strings.HasPrefix(d.Name, StatisticsPrefix) && !strings.Contains(d.Name, ",")
 }
 
 // AdvisoryTopic returns the advisory topic about a subject, such as "Connection".

@@ -10,7 +10,8 @@ import (
 )
 
 // admit stamps a message, checks it and the sender's rights, and plans its route.
-func (s *Session) admit(m *model.Message, migrated bool) (plan route.Plan, err error) {
+func (s *Session) admit(m *model.Message, tx *model.TxID) (plan route.Plan, err error) {
+	migrated := tx.Migrates()
 	b, user := s.broker, s.conn.User
 	m.Arrival = b.Clock.Now()
 	if user.Checked() && !migrated {
@@ -38,7 +39,7 @@ func (s *Session) admit(m *model.Message, migrated bool) (plan route.Plan, err e
 		return plan, err
 	}
 	if migrated {
-		if err := s.admitMigrated(m, forged); err != nil {
+		if err := s.admitMigrated(m, tx, forged); err != nil {
 			return plan, err
 		}
 	} else {
@@ -49,20 +50,6 @@ func (s *Session) admit(m *model.Message, migrated bool) (plan route.Plan, err e
 		err = user.PrepareToSend(m.ReplyTo)
 	}
 	return plan, err
-}
-
-// admitMigrated binds a message to its queue. That takes the right to administer
-// the queue, since the message may name any user as its sender.
-func (s *Session) admitMigrated(m *model.Message, forgedOrigin bool) error {
-	user, d := s.conn.User, s.broker.Routes.Lookup(m.Destination)
-	if d == nil || d.Name.Kind != model.Queue {
-		return model.Refuse(model.DestinationInvalid, "a migrated message must go to one queue, and %.200s is not one", m.Destination)
-	}
-	if forgedOrigin {
-		return model.Refuse(model.Denied, "user %q may not write to %.200s, where a replay would put this dead letter", user.Name, m.OriginalDestination)
-	}
-	m.Target = d.Queue.ID
-	return user.May(model.Admin, d.Name)
 }
 
 // dispatchSlack is what a message must leave free in an OpenWire frame. Its dispatch

@@ -77,7 +77,7 @@ func (p *Sender) Send(m *model.Message, txID *model.TxID, mode Mode, done func(e
 	s := p.session
 	pending := send{message: m, mode: mode, done: done, since: s.broker.Clock.Uptime()}
 	m.Transaction = s.producerTx(txID)
-	plan, err := s.admit(m, txID.Migrates())
+	plan, err := s.admit(m, txID)
 	if err == nil && txID != nil {
 		pending.tx, err = s.conn.Transactions.WorkIn(*txID, false)
 	}

@@ -19,6 +19,9 @@ const (
 )
 
 func (x *extension) CheckRequest(request *model.Message) error {
+	if request.Destination == model.MigrationService || request.Destination == model.ParkedSchedules {
+		return x.checkMigration(request)
+	}
 	if request.Destination != model.SchedulerManagement {
 		return x.checkStatistics()
 	}
@@ -69,7 +72,7 @@ func (x *extension) scanFor(request *model.Message) *schedule.Scan {
 			return isJob(h, p) && schedule.JobID(h) == id
 		}}
 	case action == model.ReleaseRedeliveries:
-		return x.releaseRedeliveries(model.TextProperty(h, "queue"))
+		return x.releaseRedeliveries(model.TextProperty(h, "queue"), model.TextProperty(h, "topic"))
 	case request.ReplyTo.IsZero():
 		return nil
 	case action == model.ListRedeliveries:
@@ -94,12 +97,17 @@ func (x *extension) sendCopy(ch *commit.Change, request, m *model.Message) {
 	}
 }
 
-func (x *extension) releaseRedeliveries(pattern string) *schedule.Scan {
+func (x *extension) releaseRedeliveries(queues, topics string) *schedule.Scan {
 	// The filter runs without the lock, so it gets a set of its own.
 	chosen := map[model.QueueID]bool{}
 	for _, d := range x.broker.Routes.All() {
-		if d.Name.Kind == model.Queue && model.Covers(pattern, d.Name.Name) {
+		if d.Name.Kind == model.Queue && model.Covers(queues, d.Name.Name) {
 			chosen[d.Queue.ID] = true
+		}
+	}
+	for _, s := range x.broker.Routes.Subscriptions() {
+		if topics != "" && model.Covers(topics, s.Topics()[0].Name) {
+			chosen[s.Queue.ID] = true
 		}
 	}
 	return &schedule.Scan{To: schedule.EndOfTime, Each: x.broker.Scheduler.Fire, Filter: func(h *model.Header, _ model.Position) bool {

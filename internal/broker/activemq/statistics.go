@@ -27,7 +27,9 @@ const (
 )
 
 func (x *extension) Serve(ch *commit.Change, request *model.Message, done func(error)) {
-	if request.Destination != model.SchedulerManagement {
+	if request.Destination == model.MigrationService {
+		x.serveMigration(ch, request, done)
+	} else if request.Destination != model.SchedulerManagement {
 		x.sendStatistics(ch, request, done)
 	} else if scan := x.scanFor(request); scan != nil {
 		// The request is confirmed once the scan has ended.
@@ -100,6 +102,8 @@ func (x *extension) statisticsFor(request *model.Message) (replies []func() prim
 		if terminated || model.Property(&request.Header, endWithNull).Kind() != primitive.KindNull {
 			replies = append(replies, empty)
 		}
+	case request.Destination == model.MigrationService:
+		replies = x.subscriptionsToMigrate(request)
 	case name == model.DurableStatistics:
 		subscriptions := b.Routes.Subscriptions()
 		slices.SortFunc(subscriptions, func(a, b *route.Subscription) int { return cmp.Compare(a.Queue.ID, b.Queue.ID) })

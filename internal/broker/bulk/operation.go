@@ -84,7 +84,7 @@ func (op *operation) admit(m *model.Message) bool {
 // to its topic would repeat it for every subscriber that had handled it.
 func (op *operation) origin(m *model.Message) (*queue.Queue, error) {
 	dead, ok := model.DeadLetterOf(&m.Header)
-	if !ok {
+	if !ok || dead.Origin == model.ParkedSchedules {
 		return nil, model.Refuse(model.Refused, "it is not a dead letter")
 	}
 	if err := model.CheckSingle(dead.Origin); err != nil {

@@ -32,6 +32,10 @@ func (cl *Client) Subscribe(spec model.ConsumerSpec) (*Consumer, error) {
 		return nil, err
 	}
 	switch {
+	case spec.SubscriptionOf != "":
+		if err := c.borrowSubscription(); err != nil {
+			return nil, err
+		}
 	case spec.Subscription != "":
 		if err := c.openSubscription(); err != nil {
 			return nil, err
@@ -63,7 +67,7 @@ func (c *Consumer) checkMembers() (err error) {
 		case durable && !user.Granted(model.Read, member):
 			// The advisories that need no right are only for a subscriber that ends with its connection.
 			return user.Denial(model.Read, member)
-		case c.Spec.Browser && !member.IsQueue():
+		case c.Spec.Browser && !member.IsQueue() && c.Spec.SubscriptionOf == "":
 			return model.Refuse(model.DestinationInvalid, "only a queue can be browsed, and %s is not one", member)
 		}
 	}

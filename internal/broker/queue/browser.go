@@ -59,7 +59,11 @@ func (b *Browser) Resume() {
 		case len(b.page) > 0:
 			e, l := container.PopFront(&b.page), b.levels[0]
 			large.Charge(-e.Message.Bytes())
-			b.to.Deliver(Entry{Position: e.Position, Redeliveries: l.Redeliveries(&e.Message.Header, e.Position)}, e.Message, l.queue.Name, false)
+			from := l.queue.Name
+			if l.queue.Kind == Durable {
+				from = e.Message.Destination
+			}
+			b.to.Deliver(Entry{Position: e.Position, Redeliveries: l.Redeliveries(&e.Message.Header, e.Position)}, e.Message, from, false)
 		case len(b.levels) == 0:
 			b.Stop()
 			b.done()

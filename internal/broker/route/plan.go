@@ -53,6 +53,14 @@ func (t *Table) PlanAsIs(m *model.Message) Plan { return t.plan(m, true) }
 
 func (t *Table) plan(m *model.Message, asIs bool) Plan {
 	p := Plan{Message: m, table: t, asIs: asIs}
+	if m.Target != 0 && m.Target != record.ScheduleID && m.Destination.Kind == model.Topic {
+		// A migrated message needs room only in its own durable subscription.
+		p.only[0] = target{Destination: t.Ensure(m.Destination), selected: true}
+		if q := t.queues.ByID(m.Target); q != nil && !q.Deleted() {
+			p.only[0].queues = []*queue.Queue{q}
+		}
+		return p
+	}
 	if d := t.byName[m.Destination]; d != nil && d.Policy.Forward == nil {
 		p.only[0].Destination = d
 		return p

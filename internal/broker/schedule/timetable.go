@@ -83,6 +83,10 @@ func (s *Scheduler) Check(m *model.Message) error {
 	if s.cfg.IgnoreTimetables {
 		return nil
 	}
+	return s.checkTimetable(m)
+}
+
+func (s *Scheduler) checkTimetable(m *model.Message) error {
 	t, err := s.timetableOf(m)
 	switch many := t.repeat < 0 || t.repeat > maxQuickRepeats; {
 	case t.cron != nil && t.cron.emptyStep != nil:

@@ -2,6 +2,7 @@ package openwire
 
 import (
 	"cmp"
+	"strings"
 
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/model"
@@ -108,6 +109,9 @@ func (c *connection) addConsumer(info *wire.ConsumerInfo, r request) error {
 		Exclusive:    info.Exclusive,
 		NoLocal:      info.NoLocal,
 		Retroactive:  info.Retroactive,
+	}
+	if spec.Subscription != "" && strings.HasPrefix(string(c.id), model.MigrationConnectionPrefix) {
+		spec.SubscriptionOf = info.ClientID
 	}
 	spec.Prefetch = c.prefetchFor(&spec, spec.Prefetch)
 	c.Session.OnAbort(c.tellAborted)
