@@ -26,14 +26,15 @@ type migrateCommand struct {
 func newMigrateCommand() *cobra.Command {
 	var m migrateCommand
 	cmd := &cobra.Command{
-		Use:   "migrate --from URL --to URL [QUEUE...]",
-		Short: "Move queued messages from ActiveMQ, or back",
-		Long: `Move the queued messages of one running broker to another, with their ids, headers,
-properties and order. Either broker may be ActiveMQ or KeelMQ.
+		Use:   "migrate --from URL --to URL [DEST...]",
+		Short: "Move queues, durable subscriptions and schedules from ActiveMQ, or back",
+		Long: `Move the messages of one running broker to another, with their ids, headers, properties
+and order. Either broker may be ActiveMQ or KeelMQ.
 
-A QUEUE is a name or a pattern such as 'orders.>'. Without any, all queues are moved.
-Durable subscriptions, retained messages, schedules and prepared XA branches stay, and are listed.
-The status is 1 if any message that should have moved may still be at the source.
+Without a DEST, everything moves: queues, durable subscriptions and scheduled messages.
+A DEST is a queue's name or a pattern such as 'orders.>', and its schedules move with it.
+With topic:// it picks the durable subscriptions and schedules of topics.
+Whatever stays is listed, and the status is 1 if any of that should have moved.
 
 It may be killed at any moment. Run it again with the same URLs: nothing is lost or doubled.`,
 		Example: `  keelmq migrate --from tcp://old:61616 --to tcp://new:61616 --dry-run
@@ -45,7 +46,8 @@ It may be killed at any moment. Run it again with the same URLs: nothing is lost
 	flags.StringVar(&m.From, "from", "", "`URL` of the broker to empty, with any user and password (default $KEELMQ_FROM)")
 	flags.StringVar(&m.To, "to", "", "`URL` of the broker to fill (default $KEELMQ_TO)")
 	flags.BoolVar(&m.DryRun, "dry-run", false, "report what would move and what would stay")
-	flags.BoolVar(&m.Follow, "follow", false, "keep forwarding until interrupted")
+	flags.BoolVar(&m.Follow, "follow", false, "keep forwarding the queues until interrupted")
+	flags.StringVar(&m.SchedulerDir, "scheduler-dir", "", "`folder` of the source ActiveMQ's scheduler, for what it tells no client")
 	addDurationFlag(cmd, &m.Timeout, "timeout", 30*time.Second, "longest wait for a broker")
 	m.tls.add(cmd)
 	flags.BoolVar(&m.json, "json", false, "write the report as JSON")
@@ -73,7 +75,7 @@ func (m *migrateCommand) run(cmd *cobra.Command, queues []string) (err error) {
 		err = errors.New(printable(err.Error()))
 	}
 	switch {
-	case err != nil && len(report.Queues) == 0:
+	case err != nil && len(report.Queues)+len(report.Subscriptions)+len(report.Schedules)+len(report.LeftBehind) == 0:
 		return err
 	case m.json:
 		return cmp.Or(writeJSON(cmd.OutOrStdout(), report), err)
@@ -83,20 +85,35 @@ func (m *migrateCommand) run(cmd *cobra.Command, queues []string) (err error) {
 
 func (m *migrateCommand) print(out io.Writer, report migrate.Report) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	counts := "MOVED\tLEFT"
 	if m.DryRun {
-		fmt.Fprintln(w, "QUEUE\tTO MOVE")
-	} else {
-		fmt.Fprintln(w, "QUEUE\tMOVED\tLEFT")
+		counts = "TO MOVE"
 	}
-	for _, q := range report.Queues {
+	row := func(q migrate.Queue, more ...string) {
 		cells := []string{printable(q.Name), figure(q.Left)}
 		if !m.DryRun {
 			cells = []string{cells[0], figure(q.Moved), cells[1]}
 		}
-		if q.Problem != "" {
+		if cells = append(cells, more...); q.Problem != "" {
 			cells = append(cells, printable(q.Problem))
 		}
 		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+	fmt.Fprintf(w, "QUEUE\t%s\n", counts)
+	for _, q := range report.Queues {
+		row(q)
+	}
+	if len(report.Subscriptions) > 0 {
+		fmt.Fprintf(w, "\nSUBSCRIPTION\t%s\tTOPIC\n", counts)
+	}
+	for _, s := range report.Subscriptions {
+		row(s.Queue, printable(s.Topic+textIf(s.Selector != "", " where "+shorten(s.Selector))+textIf(s.NoLocal, " (noLocal)")))
+	}
+	if len(report.Schedules) > 0 {
+		fmt.Fprintf(w, "\nSCHEDULED FOR\t%s\n", counts)
+	}
+	for _, q := range report.Schedules {
+		row(q)
 	}
 	if len(report.LeftBehind) > 0 {
 		fmt.Fprintln(w, "\nLEFT BEHIND\tNAME\tMESSAGES\tNOTE")

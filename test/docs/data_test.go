@@ -120,6 +120,11 @@ func checkURL(url string) error {
 }
 
 // checkFigure keeps code from passing for a drawing.
+// checkActiveMQFile has import-config read an activemq.xml, which refuses what ActiveMQ's schema lacks.
+func checkActiveMQFile(s *session, b block) error {
+	return s.call(binary, "import-config", s.save("activemq.xml", b.text))
+}
+
 func checkFigure(_ *session, b block) error {
 	if !regexp.MustCompile(`[─│▶]|\+--|--\+`).MatchString(b.text) {
 		return errors.New("a figure has lines in it")

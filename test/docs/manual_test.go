@@ -76,6 +76,7 @@ var kinds = map[string]func(*session, block) error{
 	"yaml keda":       (*session).checkKEDA,
 	"json stomp":      (*session).sendAsMap,
 	"xml stomp":       (*session).sendAsMap,
+	"xml activemq":    checkActiveMQFile,
 	"properties":      checkProperties,
 	"text url":        checkURLs,
 	"text figure":     checkFigure,

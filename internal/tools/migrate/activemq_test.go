@@ -3,6 +3,7 @@
 package migrate
 
 import (
+	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
@@ -17,18 +18,24 @@ import (
 )
 
 func TestWithActiveMQ(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	// As it is distributed, ActiveMQ has no statistics plugin. Its id starts with its machine's name, which may be like ours.
 	// Its search for expired messages would fill a small queue's memory, and stop every producer.
 	activemq, err := testbroker.ActiveMQ(dir, "<statisticsBrokerPlugin/>", "", "idgenerator.hostname=localhost", "idgenerator.hostname=keelmq-1",
-		"<policyEntries>", `<policyEntries><policyEntry queue="tight" memoryLimit="1mb" expireMessagesPeriod="0"/>`)
+		"<policyEntries>", `<policyEntries><policyEntry queue="tight" memoryLimit="1mb" expireMessagesPeriod="0"/>`,
+		"<virtualDestinations>", `<virtualDestinations><compositeTopic name="Forwarded" forwardOnly="false"><forwardTo>
+			<filteredDestination queue="forwarded.odd" selector="odd = true"/></forwardTo></compositeTopic>`,
+		// Java's optimising compiler would take more time than it saves in so short a life.
+		"-Xms64M", "-Xms64M -XX:TieredStopAtLevel=1")
 	must(t, err)
+	t.Cleanup(activemq.Kill)
+	started := make(chan error, 1)
+	go func() { started <- activemq.Start() }()
 	keel, err := testbroker.KeelMQ(dir)
-	must(t, err)
-	for _, b := range []*testbroker.Broker{activemq, keel} {
-		t.Cleanup(b.Kill)
-		must(t, b.Start())
-	}
+	must(t, errors.Join(err, <-started))
+	t.Cleanup(keel.Kill)
+	must(t, keel.Start())
 	in := route{activemq.Addr, keel.Addr}
 	for direction, r := range map[string]route{"in": in, "back": in.back()} {
 		for name, promise := range promises {
@@ -43,6 +50,24 @@ func TestWithActiveMQ(t *testing.T) {
 		backlogFitsThroughAQuota(t, route{activemq.Addr, startKeelMQ(t, smallQuota)})
 	})
 	t.Run("BacklogFitsThroughAQueuesMemoryLimit", func(t *testing.T) { backlogFitsThroughAMemoryLimit(t, in) })
+	t.Run("RefusesBacklogsThatOthersWouldGet", func(t *testing.T) { refusesBacklogsThatOthersWouldGet(t, in.back()) })
+	t.Run("BacklogReturnsToASubscriptionThatHasSeenIt", func(t *testing.T) { backlogReturnsToASubscriptionThatHasSeenIt(t, in.back()) })
+	t.Run("TimetableThatActiveMQRefusesStays", func(t *testing.T) { timetableThatActiveMQRefusesStays(t, in.back()) })
+	t.Run("DeadLetterWithoutACauseCanBeReplayed", func(t *testing.T) { deadLetterWithoutACauseCanBeReplayed(t, in) })
+	t.Run("JournalTellsWhatABrowseDoesNot", func(t *testing.T) {
+		journalTellsWhatABrowseDoesNot(t, in, filepath.Join(dir, "activemq-data", "reference", "scheduler"))
+	})
+	// A KeelMQ has one handover in doubt at a time in each direction, so each step has its own KeelMQ. All the jobs wait together.
+	t.Run("JobThatFallsDueWhileTheRunIsDeadIsDeliveredOnce", func(t *testing.T) {
+		var checks []func()
+		for step := 1; step <= 2; step++ {
+			r := route{activemq.Addr, startKeelMQ(t, "")}
+			checks = append(checks, dueWhileDead(t, r, "in", step), dueWhileDead(t, r.back(), "back", step))
+		}
+		for _, check := range checks {
+			check()
+		}
+	})
 
 	// Each direction is left with a batch in doubt, and then both brokers are killed as well.
 	t.Run("SurvivesTheDeathOfBothBrokers", func(t *testing.T) {
@@ -50,6 +75,28 @@ func TestWithActiveMQ(t *testing.T) {
 		for queue, r := range ways {
 			sent[queue] = connect(t, r.from).fill(queue, 200)
 			dieAt(t, r.config(t, queue), 3)
+		}
+		// So are subscriptions and schedules, each with a KeelMQ of its own.
+		var checks []func()
+		// The way back is finished first, since a subscription stays on ActiveMQ while a prepared branch may add to it.
+		for _, name := range []string{"back", "in"} {
+			subscriptions, schedules := route{activemq.Addr, startKeelMQ(t, "")}, route{activemq.Addr, startKeelMQ(t, "")}
+			if name == "back" {
+				subscriptions, schedules = subscriptions.back(), schedules.back()
+			}
+			topics := "topic://crash." + name + ".>"
+			want := backlogsUnder(t, subscriptions.from, "crash."+name, 10)
+			jobs := connect(t, schedules.from).scheduleMany("crash.jobs."+name, 3, hour)
+			dieInSchedule(t, schedules.config(t, "crash.jobs."+name), 2)
+			dieAt(t, subscriptions.config(t, topics), 3)
+			checks = append(checks, func() {
+				subscriptions.run(t, topics)
+				for d, messages := range want {
+					wantSame(t, d.takeAll(t, subscriptions.to), messages)
+				}
+				schedules.run(t, "crash.jobs."+name)
+				wantJobsOnceEach(t, schedules, "crash.jobs."+name, jobs)
+			})
 		}
 		for _, b := range []*testbroker.Broker{activemq, keel} {
 			b.Kill()
@@ -59,6 +106,9 @@ func TestWithActiveMQ(t *testing.T) {
 			r.run(t, queue)
 			wantSame(t, takeAll(t, r.to, queue), sent[queue])
 			wantSame(t, takeAll(t, r.from, queue), nil)
+		}
+		for _, check := range checks {
+			check()
 		}
 		wantNothingInDoubt(t, in, "crash.in")
 	})
@@ -79,16 +129,18 @@ func survivesKill9(t *testing.T, r route, binary string) {
 		must(t, cmd.Start())
 		// More than a batch that the last run may have left, so this one is at work.
 		for end := len(got) + 1100 + 100*i; len(got) < min(end, total); {
-			got = append(got, receiver.receive())
+			got = append(got, receiver.receiveMany())
 		}
+		receiver.settle()
 		must(t, cmd.Process.Kill())
 		_ = cmd.Wait()
 	}
 	report := r.run(t, queue)
 	t.Logf("the last run moved %d of %d", report.Queues[0].Moved, total)
 	for len(got) < total {
-		got = append(got, receiver.receive())
+		got = append(got, receiver.receiveMany())
 	}
+	receiver.settle()
 	must(t, receiver.Call(&openwire.RemoveInfo{ObjectID: consumer, LastDeliveredSequenceID: openwire.LastDeliveredNone}))
 	wantSame(t, append(got, takeAll(t, r.to, queue)...), sent)
 	wantSame(t, takeAll(t, r.from, queue), nil)

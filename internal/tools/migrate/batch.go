@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -29,11 +28,12 @@ const activeMQWindow = 2000
 // batch is the messages that have been sent to the target and not yet committed.
 type batch struct {
 	branch
-	acks  []*openwire.MessageAck
-	bytes int
-	// moved counts the messages by relay, and byQueue by the queue that they were in.
+	acks []*openwire.MessageAck
+	// sends is less than the number of acknowledgements if several subscriptions share a message.
+	sends, bytes int
+	// moved counts the messages by relay, and byQueue by the queue or subscription that they were in.
 	moved   map[*relay]int64
-	byQueue map[string]int64
+	byQueue map[*queueState]int64
 	// failure is the first request that the target refused. The batch must not commit if there is one.
 	failure error
 	// answered counts the target's answers to sends. outOfRoom is set if the answers show that the target lacked the
@@ -53,14 +53,19 @@ func (b *batch) full(messages, bytes int) bool { return len(b.acks) >= messages 
 // errOutOfRoom ends a session, so that the next session can try smaller batches.
 var errOutOfRoom = errors.New("the target has no room for a batch of this size")
 
-// relay moves one queue.
+// relay moves one queue, one durable subscription, or one scheduled message.
 type relay struct {
-	queue    openwire.Destination
-	consumer openwire.ConsumerID
+	state *queueState
+	// stamps are properties that tell KeelMQ where a message goes. scheduled is set for a scheduled message.
+	stamps    primitive.Map
+	scheduled bool
+	queue     openwire.Destination
+	consumer  openwire.ConsumerID
 	// producers are the relay's producers at the target. The last one sends the messages.
 	producers []openwire.ProducerID
 	// On KeelMQ, the window starts at one message. It grows as far as the largest message so far allows.
 	window, largest int
+	fixedWindow     bool
 	// began is the source's time at the first delivery. recent is set if the latest message reached the source after
 	// that.
 	began  int64
@@ -73,74 +78,102 @@ func (r *relay) addProducer(target *peer, to openwire.Destination) error {
 	return err
 }
 
-// queueError is a failure of one queue. The other queues can still move.
+// queueError is a failure of one queue or job, or of some subscriptions. The rest can still move.
 type queueError struct {
-	queue string
+	states []*queueState
 	error
 }
 
 func (e queueError) Unwrap() error { return e.error }
 
-func (r *relay) queueFailure(err error) error {
+// failureOf blames an error on q, unless a new connection may cure it or it has been blamed already.
+func failureOf(q *queueState, err error) error {
 	if _, lost := errors.AsType[lostError](err); err == nil || lost {
 		return err
 	}
 	if _, wrapped := errors.AsType[queueError](err); wrapped {
 		return err
 	}
-	return queueError{r.queue.Name, err}
+	return queueError{[]*queueState{q}, err}
 }
 
 // forward passes a delivery on to the target at once, in the open batch.
 func (s *session) forward(r *relay, d *openwire.MessageDispatch) error {
-	m := d.Message
-	if m == nil {
+	if d.Message == nil {
 		return nil
 	}
+	if err := s.take(r, d); err != nil {
+		return err
+	}
+	return s.give(r, d)
+}
+
+// destinationOf returns where a delivery goes at the target.
+func (r *relay) destinationOf(d *openwire.MessageDispatch) openwire.Destination {
+	if !r.scheduled && (r.queue.IsTopic() || model.IsPattern(r.queue.Name)) {
+		return d.Destination // the message may be from any destination that matches
+	}
+	return r.queue
+}
+
+// take adds a delivery's acknowledgement to the open batch, and opens one if need be.
+func (s *session) take(r *relay, d *openwire.MessageDispatch) error {
 	if s.open == nil {
-		b := &batch{branch: branch{"keelmq-migrate-" + rand.Text(), giving, s.source.mark(), s.target.mark()}, moved: map[*relay]int64{}, byQueue: map[string]int64{}}
+		prefix := "keelmq-migrate-"
+		if r.scheduled {
+			prefix = model.ScheduleBatchPrefix
+		}
+		b := &batch{branch: s.newBranch(prefix, giving), moved: map[*relay]int64{}, byQueue: map[*queueState]int64{}}
 		begin := s.target.transaction(openwire.TxBegin, b.branch)
 		if err := s.target.request(begin, func(reply openwire.Reply) error { return b.note(s.target.check(reply)) }); err != nil {
 			return err
 		}
 		s.open = b
 	}
-	b, id := s.open, m.MessageID
+	b, m, state := s.open, d.Message, r.state
 	kind := openwire.AckStandard
 	if s.source.keelMQ {
 		kind = openwire.AckIndividual // on KeelMQ, this kind opens the window before the commit
 	}
 	b.acks = append(b.acks, ackOf(d, kind))
-	b.bytes += m.WindowBytes()
-	queue := r.queue
-	if model.IsPattern(queue.Name) {
-		queue = d.Destination // the message may be from another queue that matches the pattern
+	if from := r.destinationOf(d); from != r.queue && !from.IsTopic() {
+		state = s.state(from.Name)
 	}
-	earlier := int(b.moved[r])
 	b.moved[r]++
-	b.byQueue[queue.Name]++
+	b.byQueue[state]++
 	if r.began == 0 {
 		r.began = m.BrokerOutTime
 	}
 	r.largest, r.recent = max(r.largest, m.WindowBytes()), m.BrokerInTime > r.began
+	return nil
+}
 
+// readdress clears what the source has added to a message, and makes it a send in a transaction.
+func readdress(m *openwire.Message, redeliveries int32, producer openwire.ProducerID, tx openwire.TransactionID) {
+	// Keep the redelivered flag, but not the count. Each killed run would raise the count, and once it is high,
+	// Java's client dead-letters the message before the application sees it.
+	m.RedeliveryCounter, m.GroupFirstForConsumer = min(redeliveries, 1), false
+	m.ProducerID, m.TransactionID, m.TargetConsumerID = producer, tx, openwire.ConsumerID{}
+	m.OriginalTransactionID, m.MessageID.BrokerSequenceID, m.ReceivedByDFBridge = openwire.TransactionID{}, 0, false
+}
+
+// give sends a delivery that take has added to the open batch.
+func (s *session) give(r *relay, d *openwire.MessageDispatch) error {
+	b, m, id := s.open, d.Message, d.Message.MessageID
+	b.sends++
+	b.bytes += m.WindowBytes()
 	queueFailure := func(err error) error {
 		if err == nil {
 			return nil
 		}
-		return r.queueFailure(fmt.Errorf("message %s: %w", id, err))
+		return failureOf(r.state, fmt.Errorf("message %s: %w", id, err))
 	}
-	// Keep the redelivered flag, but not the count. Each killed run would raise the count, and once it is high,
-	// Java's client dead-letters the message before the application sees it.
-	m.RedeliveryCounter, m.GroupFirstForConsumer = min(d.RedeliveryCounter, 1), false
-	m.Destination, m.ProducerID, m.TransactionID = queue, r.producers[len(r.producers)-1], b.xid()
-	m.OriginalTransactionID, m.MessageID.BrokerSequenceID, m.ReceivedByDFBridge = openwire.TransactionID{}, 0, false
-	if !s.target.keelMQ {
-		if err := s.adaptForActiveMQ(m); err != nil {
-			return queueFailure(err)
-		}
+	m.Destination = r.destinationOf(d)
+	readdress(m, d.RedeliveryCounter, r.producers[len(r.producers)-1], b.xid())
+	if err := s.adapt(m, r.stamps); err != nil {
+		return queueFailure(err)
 	}
-	place := len(b.acks)
+	place, earlier := b.sends, int(b.moved[r])-1
 	return queueFailure(s.target.request(m, func(reply openwire.Reply) error {
 		err := s.target.check(reply)
 		b.answered++
@@ -162,7 +195,7 @@ func (s *session) forward(r *relay, d *openwire.MessageDispatch) error {
 // lowerWindow lowers a queue's window after KeelMQ has accepted only some messages of a batch, and reports whether
 // that can help. The new window is half of those messages, because the next batch starts before this one commits.
 func (s *session) lowerWindow(r *relay, accepted int) bool {
-	q, window := s.state(r.queue.Name), max(accepted/2, 1)
+	q, window := r.state, max(accepted/2, 1)
 	if accepted == 0 || q.maxWindow != 0 && q.maxWindow <= window {
 		return false
 	}
@@ -173,23 +206,40 @@ func (s *session) lowerWindow(r *relay, accepted int) bool {
 // within returns window, or the queue's own limit if that is lower.
 func (q *queueState) within(window int) int { return min(window, cmp.Or(q.maxWindow, window)) }
 
-// adaptForActiveMQ keeps ActiveMQ from treating a moved message as a new one.
-func (s *session) adaptForActiveMQ(m *openwire.Message) error {
-	properties, err := primitive.DecodeMap(m.Properties)
-	if err != nil {
-		return err
+// adapt changes what the target needs changed in a message.
+func (s *session) adapt(m *openwire.Message, stamps primitive.Map) (err error) {
+	has := func(name string) bool { return propertyOf(m, name).Kind() != primitive.KindNull }
+	if !s.target.keelMQ {
+		// A dead-letter queue holds the same id once for each subscriber that failed, and ActiveMQ would silently
+		// drop all but the first.
+		if has(model.CauseProperty) {
+			s.renumber(m, m.ProducerID)
+		}
+		return keepFromScheduler(m)
 	}
-	has := func(name string) bool { return properties[name].Kind() != primitive.KindNull }
-	// Give a dead letter a new internal id. A dead-letter queue holds the same id once for each subscriber that
-	// failed, and ActiveMQ would silently drop all but the first. ActiveMQ compares the producer and the sequence
-	// number, while applications see only the text, which stays the same.
-	if has("dlqDeliveryFailureCause") {
-		m.MessageID = openwire.MessageID{TextView: m.MessageID.String(), ProducerID: m.ProducerID, ProducerSequenceID: s.target.conn.NextID()}
+	// KeelMQ knows a dead letter by its cause. ActiveMQ records none if the consumer gave none, as after STOMP's NACK.
+	if !s.source.keelMQ && strings.Contains(m.Destination.Name, "DLQ") && !m.OriginalDestination.IsZero() &&
+		has(model.OriginalExpirationProperty) && !has(model.CauseProperty) {
+		m.Properties, err = primitive.With(m.Properties, primitive.Map{model.CauseProperty: primitive.String("")})
 	}
-	// Add a job id to a message that has scheduling properties. Without one, ActiveMQ would schedule the message
-	// again, and outside the transaction.
-	if slices.ContainsFunc([]string{"AMQ_SCHEDULED_DELAY", "AMQ_SCHEDULED_PERIOD", "AMQ_SCHEDULED_CRON"}, has) && !has("scheduledJobId") {
-		m.Properties, err = primitive.With(m.Properties, primitive.Map{"scheduledJobId": primitive.String(m.MessageID.String())})
+	if stamps != nil && err == nil {
+		m.Properties, err = primitive.With(m.Properties, stamps)
+	}
+	return err
+}
+
+// renumber gives a message a new internal id. ActiveMQ finds duplicates by the producer and the sequence
+// number, while applications see only the text, which stays the same.
+func (s *session) renumber(m *openwire.Message, producer openwire.ProducerID) {
+	m.MessageID = openwire.MessageID{TextView: m.MessageID.String(), ProducerID: producer, ProducerSequenceID: s.target.conn.NextID()}
+}
+
+// keepFromScheduler adds a job id to a message that has scheduling properties. Without one, ActiveMQ would schedule
+// the message again, and outside the transaction.
+func keepFromScheduler(m *openwire.Message) (err error) {
+	has := func(name string) bool { return propertyOf(m, name).Kind() != primitive.KindNull }
+	if slices.ContainsFunc([]string{delayProperty, periodProperty, cronProperty}, has) && !has(jobProperty) {
+		m.Properties, err = primitive.With(m.Properties, primitive.Map{jobProperty: primitive.String(m.MessageID.String())})
 	}
 	return err
 }
@@ -244,8 +294,8 @@ func (s *session) commit() error {
 		}
 	}
 	s.batchBytes = min(s.batchBytes+s.batchBytes/regrowth+1, maxBatchBytes)
-	for queue, n := range b.byQueue {
-		s.count(queue, n)
+	for q, n := range b.byQueue {
+		s.count(q, n)
 	}
 	for r, n := range b.moved {
 		if err := s.resize(r, int(n)); err != nil {
@@ -270,7 +320,7 @@ func (s *session) checkRoom(b *batch) error {
 	if _, err := s.target.call(s.target.transaction(openwire.TxEnd, b.branch)); err != nil {
 		return err
 	}
-	if !b.outOfRoom && b.answered == len(b.acks) {
+	if !b.outOfRoom && b.answered == b.sends {
 		return nil
 	}
 	s.batchBytes = min(s.batchBytes, b.bytes) / 4
@@ -293,8 +343,8 @@ func (s *session) acknowledge(b *batch) error {
 }
 
 func (s *session) resize(r *relay, moved int) error {
-	window := s.state(r.queue.Name).within(min(max(r.window, 4*moved), maxBatchMessages/2, max(s.batchBytes/2/r.largest, 1)))
-	if window == r.window || !s.source.keelMQ {
+	window := r.state.within(min(max(r.window, 4*moved), maxBatchMessages/2, max(s.batchBytes/2/r.largest, 1)))
+	if window == r.window || r.fixedWindow || !s.source.keelMQ {
 		return nil
 	}
 	r.window = window

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -42,6 +43,9 @@ type role string
 const (
 	taking role = "take" // acknowledges at the source
 	giving role = "give" // sends to the target
+	// handing is KeelMQ's side of a handover. returning puts a parked message back, and is never prepared.
+	handing   role = "hand"
+	returning role = "return"
 )
 
 // branch is one side of a batch. Its XID holds all that a later run needs to know.
@@ -49,6 +53,10 @@ type branch struct {
 	batch          string
 	role           role
 	source, target mark
+}
+
+func (s *session) newBranch(prefix string, r role) branch {
+	return branch{prefix + rand.Text(), r, s.source.mark(), s.target.mark()}
 }
 
 func (b branch) as(r role) branch {
@@ -162,7 +170,10 @@ func (s *session) recover() error {
 	if err != nil {
 		return err
 	}
-	return s.eachInDoubt(s.target, giving, undo)
+	if err := s.eachInDoubt(s.target, giving, undo); err != nil {
+		return err
+	}
+	return s.recoverHandovers()
 }
 
 func (s *session) eachInDoubt(c *peer, r role, resolve func(branch) error) error {

@@ -2,9 +2,11 @@ package migrate
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"reflect"
 	"strings"
 	"testing"
@@ -28,16 +30,34 @@ type client struct {
 	t        *testing.T
 	producer *wiretest.Producer
 	serial   int64
+	// acks is the transaction of receiveMany, and unsettled counts its acknowledgements.
+	acks      openwire.TransactionID
+	unsettled int
 }
 
 func connect(t *testing.T, addr string) *client {
 	t.Helper()
-	p, err := wiretest.Dial(addr)
+	return connectAs(t, addr, "")
+}
+
+// connectAs takes an address that may start with "user:password@".
+func connectAs(t *testing.T, addr, clientID string) *client {
+	t.Helper()
+	u, err := url.Parse("tcp://" + addr)
+	must(t, err)
+	p, err := wiretest.Negotiate(u.Host, 0)
 	must(t, err)
 	t.Cleanup(func() { p.Close() })
+	password, _ := u.User.Password()
+	must(t, p.Call(&openwire.ConnectionInfo{ConnectionID: p.ID, ClientID: cmp.Or(clientID, string(p.ID)), UserName: u.User.Username(), Password: password}))
 	producer, err := p.NewProducer()
 	must(t, err)
 	return &client{Peer: p, t: t, producer: producer, serial: 1000}
+}
+
+func (c *client) logOut() {
+	c.t.Helper()
+	must(c.t, c.Call(&openwire.RemoveInfo{ObjectID: c.ID, LastDeliveredSequenceID: openwire.LastDeliveredNone}))
 }
 
 func (c *client) message(queue, body string) *openwire.Message {
@@ -87,6 +107,34 @@ func (c *client) receive() *openwire.Message {
 	return d.Message
 }
 
+// receiveMany is receive in transactions, which spares ActiveMQ a write for each message. Call settle afterwards.
+func (c *client) receiveMany() *openwire.Message {
+	c.t.Helper()
+	d, err := c.Receive()
+	must(c.t, err)
+	if c.unsettled == 0 {
+		c.serial++
+		c.acks = openwire.TransactionID{ConnectionID: c.ID, Value: c.serial}
+		must(c.t, c.Post(&openwire.TransactionInfo{ConnectionID: c.ID, TransactionID: c.acks}))
+	}
+	ack := wiretest.Ack(d, openwire.AckStandard)
+	ack.TransactionID = c.acks
+	must(c.t, c.Post(ack))
+	if c.unsettled++; c.unsettled == 200 {
+		c.settle()
+	}
+	d.Message.RedeliveryCounter = d.RedeliveryCounter
+	return d.Message
+}
+
+func (c *client) settle() {
+	c.t.Helper()
+	if c.unsettled > 0 {
+		must(c.t, c.Call(&openwire.TransactionInfo{ConnectionID: c.ID, TransactionID: c.acks, Operation: openwire.TxCommitOnePhase}))
+	}
+	c.unsettled = 0
+}
+
 // takeAll consumes a queue, up to a message of its own that it sends last.
 func takeAll(t *testing.T, addr, queue string) (all []*openwire.Message) {
 	t.Helper()
@@ -94,9 +142,10 @@ func takeAll(t *testing.T, addr, queue string) (all []*openwire.Message) {
 	end := c.send(c.message(queue, "end"))[0].MessageID.String()
 	id, err := c.Subscribe(wiretest.Queue(queue), 500)
 	must(t, err)
-	for m := c.receive(); m.MessageID.String() != end; m = c.receive() {
+	for m := c.receiveMany(); m.MessageID.String() != end; m = c.receiveMany() {
 		all = append(all, m)
 	}
+	c.settle()
 	must(t, c.Call(&openwire.RemoveInfo{ObjectID: id, LastDeliveredSequenceID: openwire.LastDeliveredNone}))
 	return all
 }

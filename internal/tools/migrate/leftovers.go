@@ -3,6 +3,7 @@ package migrate
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -14,33 +15,39 @@ import (
 // leftover is a Leftover, with what is needed to decide the run's exit status.
 type leftover struct {
 	Leftover
-	// inChosenQueue is set if the leftover has, or may have, messages of a queue that was to be moved.
-	inChosenQueue bool
+	// wanted is set if the leftover is, or may be, something that the run was asked to move.
+	wanted bool
+	// missedItsTurn is set if another pass may move the leftover.
+	missedItsTurn bool
+	// subscription is set if the leftover is one. feeds, if set, reports whether the leftover may yet put a message in one.
+	subscription *subscription
+	feeds        func(*subscription) bool
 }
 
-// misses reports whether a leftover has messages that the run should have moved. A run for all queues is expected to
-// leave no message of any kind.
-func (m *migration) misses(l leftover) bool {
-	return l.Messages != 0 && (l.inChosenQueue || m.chooses(">"))
-}
+func feedsAny(*subscription) bool { return true }
+
+// misses reports whether the run should have moved a leftover. A run for everything is expected to leave nothing.
+func (m *migration) misses(l leftover) bool { return l.wanted || m.chooses(">") }
 
 // leftBehind lists what the source holds outside its queues.
 func (s *session) leftBehind() (all []leftover, err error) {
 	for _, part := range []struct {
-		kind     Kind
-		list     func() ([]leftover, error)
-		ofQueues bool
+		kind Kind
+		list func() ([]leftover, error)
+		// wanted and feeds apply if the list is refused.
+		wanted bool
+		feeds  func(*subscription) bool
 	}{
-		{Subscription, s.subscriptions, false}, {Retained, s.retained, false}, {Unlisted, s.unlistedQueues, false},
-		{Schedule, s.schedules, true}, {Branch, s.branches, true}, {Redelivery, s.redeliveries, true},
+		{Subscription, s.subscriptions, len(s.topics) > 0, nil}, {Retained, s.retained, len(s.topics) > 0, nil}, {Unlisted, s.unlistedQueues, false, nil},
+		{Schedule, s.scheduled, true, feedsAny}, {Branch, s.branches, true, feedsAny}, {Redelivery, s.redeliveries, true, feedsAny},
 	} {
 		found, err := part.list()
 		if isRefusal(err) {
-			found = []leftover{{Leftover{Name: "?", Messages: unknown, Note: "cannot be listed: " + err.Error()}, part.ofQueues}}
+			found = []leftover{{Leftover: Leftover{Name: "?", Messages: unknown, Note: "cannot be listed: " + err.Error()}, wanted: part.wanted, feeds: part.feeds}}
 		} else if err != nil {
 			return nil, err
 		}
-		slices.SortFunc(found, func(a, b leftover) int { return cmp.Compare(a.Name, b.Name) })
+		slices.SortFunc(found, func(a, b leftover) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Note, b.Note)) })
 		for _, l := range found {
 			l.Kind = part.kind
 			all = append(all, l)
@@ -49,48 +56,23 @@ func (s *session) leftBehind() (all []leftover, err error) {
 	return all, nil
 }
 
+// subscriptions lists the source's durable subscriptions. A dry run leaves out those that would move.
 func (s *session) subscriptions() (found []leftover, err error) {
-	add := func(clientID, name, topic string, messages int64) {
-		note := "on topic " + topic + "; let its subscriber drain it"
-		if messages == unknown {
-			note += ", then unsubscribe"
+	hidden, err := s.sourceSubscriptions()
+	for _, sub := range s.listed {
+		l := leftover{Leftover: Leftover{Name: sub.String(), Messages: sub.depth}, subscription: &sub, wanted: !s.Follow && sub.overlaps(s.topics)}
+		if !s.choosesSubscription(&sub) {
+			l.Note = "on topic " + sub.topic + ", which this run does not move"
+		} else if l.Note = s.subscriptionState(&sub).Problem; l.Note == "" && s.DryRun {
+			continue
 		}
-		found = append(found, leftover{Leftover: Leftover{Name: clientID + ":" + name, Messages: messages, Note: note}})
+		found = append(found, l)
 	}
-	if s.source.keelMQ {
-		all, err := s.source.figures(topicNamed(model.DurableStatistics))
-		for _, f := range all {
-			add(f["clientId"].Text(), f["subscriptionName"].Text(), f["topic"].Text(), f["size"].Int64())
-		}
-		return found, err
+	if hidden > 0 {
+		note := fmt.Sprintf("%d that the user may not read and administer", hidden)
+		found = append(found, leftover{Leftover: Leftover{Name: "?", Messages: unknown, Note: note}, wanted: len(s.topics) > 0})
 	}
-	if s.source.conn.Version < 12 {
-		return nil, refusal{s.source, &openwire.Throwable{Message: "that takes ActiveMQ 5.14 or later"}}
-	}
-	// Over OpenWire, ActiveMQ lists its offline subscribers only to a network bridge. ActiveMQ treats a connection
-	// differently once it claims to be a bridge, so use a separate connection.
-	c, err := dial(s.source.ctx, s.source.broker, s.Timeout)
-	if err != nil {
-		return nil, err
-	}
-	defer c.close()
-	if err := c.logIn("survey", ""); err != nil {
-		return nil, err
-	}
-	_, err = c.call(&openwire.BrokerInfo{
-		BrokerID: openwire.BrokerID(c.conn.ID), BrokerName: "keelmq-migrate", NetworkConnection: true,
-		NetworkProperties: "syncDurableSubs=true\ndynamicallyIncludedDestinations=[topic://>]\n",
-	})
-	if err == nil && c.subscriptions == nil {
-		err = refusal{c, &openwire.Throwable{Message: "it did not answer the question"}}
-	}
-	if err != nil {
-		return nil, err
-	}
-	for _, info := range c.subscriptions.SubscriptionInfos {
-		add(info.ClientID, info.SubscriptionName, info.Destination.Name, unknown)
-	}
-	return found, nil
+	return found, err
 }
 
 // retained lists the topics that keep their last message. ActiveMQ does not report those.
@@ -101,7 +83,10 @@ func (s *session) retained() (found []leftover, err error) {
 	topics, err := s.source.figures(topicNamed("ActiveMQ.Statistics.Destination.>"))
 	for _, f := range topics {
 		if n := f["retainedCount"].Int64(); n > 0 {
-			found = append(found, leftover{Leftover: Leftover{Name: f["destinationName"].Text(), Messages: n, Note: "publish it again on the target"}})
+			name := f["destinationName"].Text()
+			found = append(found, leftover{
+				Leftover: Leftover{Name: name, Messages: n, Note: "publish it again on the target"}, wanted: s.choosesTopic(strings.TrimPrefix(name, "topic://")),
+			})
 		}
 	}
 	return found, err
@@ -123,40 +108,77 @@ func (s *session) unlistedQueues() (found []leftover, err error) {
 	}
 	const note = "ActiveMQ may not list the queue of a virtual topic's wildcard consumer: add its statisticsBrokerPlugin, and migrate again"
 	chosen := slices.ContainsFunc(s.Queues, func(name string) bool { return model.IsPattern(name) && strings.HasPrefix(name, "Consumer.") })
-	return []leftover{{Leftover{Name: "?", Messages: unknown, Note: note}, chosen}}, err
+	return []leftover{{Leftover: Leftover{Name: "?", Messages: unknown, Note: note}, wanted: chosen}}, err
 }
 
-// askScheduler returns once the source has carried out the action. queue is a pattern, for an action that takes one.
-func (s *session) askScheduler(action, queue string, each func(*openwire.Message)) error {
-	request := primitive.Map{"AMQ_SCHEDULER_ACTION": primitive.String(action), "queue": primitive.String(queue)}
-	return s.source.ask(topicNamed("ActiveMQ.Scheduler.Management"), request, each)
+// askScheduler returns once the source has carried out the action.
+func (s *session) askScheduler(action string, request primitive.Map, each func(*openwire.Message)) error {
+	request[actionProperty] = primitive.String(action)
+	return s.source.ask(schedulerManagement, request, each)
 }
 
-// schedules lists the scheduled messages. They cannot be moved, because a browse gives neither the time at which a
-// job is due nor its message's id.
-func (s *session) schedules() (found []leftover, err error) {
-	jobs := map[openwire.Destination]int64{}
-	err = s.askScheduler("BROWSE", "", func(m *openwire.Message) { jobs[m.OriginalDestination]++ })
-	for to, n := range jobs {
-		note := "delivered at the source when due; --follow forwards them then"
-		if to.IsTopic() {
-			note = "published at the source when due"
-		}
-		chosen := !to.IsTopic() && slices.ContainsFunc(strings.Split(to.Name, ","), s.chooses)
-		found = append(found, leftover{Leftover{Name: to.String(), Messages: n, Note: note}, chosen})
+// scheduled lists the scheduled messages, by destination and by the reason why they stay. A dry run counts those
+// that would move with the schedules to move.
+func (s *session) scheduled() (found []leftover, err error) {
+	all, hidden, err := s.jobs(s.source)
+	if err != nil {
+		return nil, err
 	}
-	return found, err
+	type group struct {
+		to   openwire.Destination
+		note string
+	}
+	counts := map[group]int64{}
+	for _, j := range all {
+		counts[group{j.to, s.whyJobStays(j.id, j.to)}]++
+	}
+	for _, q := range s.schedules {
+		q.Left = 0
+	}
+	for g, n := range counts {
+		some, _ := s.wantsJob(g.to)
+		if g.note == "" || some && !s.DryRun {
+			s.scheduleState(g.to).Left += n
+		}
+		if g.note == "" && s.DryRun {
+			continue
+		}
+		topics := membersOf(g.to, model.Topic)
+		found = append(found, leftover{
+			Leftover: Leftover{Name: g.to.String(), Messages: n, Note: cmp.Or(g.note, "it was scheduled or fell due during the move: run the command again")},
+			wanted:   some, missedItsTurn: g.note == "", feeds: func(sub *subscription) bool { return sub.overlaps(topics) },
+		})
+	}
+	if hidden != 0 {
+		note := "ActiveMQ shows no client a scheduled message whose time to live has passed, but still delivers it: give --scheduler-dir"
+		if s.source.keelMQ {
+			note = "the user may not read and administer their destinations"
+		}
+		found = append(found, leftover{Leftover: Leftover{Name: "?", Messages: hidden, Note: note}, wanted: true, feeds: feedsAny})
+	}
+	parked, err := s.parked()
+	if parked != 0 {
+		note := cmp.Or(s.parking.Problem, "an interrupted run has taken them out of the schedule, and the next run moves them")
+		found = append(found, leftover{Leftover: Leftover{Name: s.parking.Name, Messages: parked, Note: note}, wanted: true, feeds: feedsAny})
+	}
+	return found, unlessRefusal(err)
 }
 
-// releaseRedeliveries asks KeelMQ to return the messages that await redelivery to the chosen queues, so that they
-// move with the rest. If KeelMQ refuses, they are listed as left behind.
+// releaseRedeliveries asks KeelMQ to return the messages that await redelivery to the chosen queues and subscriptions,
+// so that they move with the rest. If KeelMQ refuses, they are listed as left behind.
 func (s *session) releaseRedeliveries() error {
 	if !s.source.keelMQ || s.DryRun {
 		return nil
 	}
-	for _, pattern := range s.Queues {
-		if err := s.askScheduler(model.ReleaseRedeliveries, pattern, func(*openwire.Message) {}); err != nil && !isRefusal(err) {
-			return err
+	patterns := map[string][]string{"queue": s.Queues}
+	if !s.Follow {
+		patterns["topic"] = s.topics
+	}
+	for kind, names := range patterns {
+		for _, name := range names {
+			if err := s.askScheduler(model.ReleaseRedeliveries, primitive.Map{kind: primitive.String(name)}, func(*openwire.Message) {}); unlessRefusal(err) != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -169,22 +191,27 @@ func (s *session) redeliveries() (found []leftover, err error) {
 		return nil, nil
 	}
 	waiting := map[string]int64{}
-	err = s.askScheduler(model.ListRedeliveries, "", func(m *openwire.Message) { waiting[figuresOf(m)["destinationName"].Text()]++ })
+	err = s.askScheduler(model.ListRedeliveries, primitive.Map{}, func(m *openwire.Message) { waiting[figuresOf(m)["destinationName"].Text()]++ })
 	if refused, ok := errors.AsType[refusal](err); ok && strings.Contains(refused.Message, model.ListRedeliveries) {
-		err = refusal{s.source, &openwire.Throwable{Message: "that takes a later release of KeelMQ, so upgrade the source"}}
+		err = s.source.cannot("that takes a later release of KeelMQ, so upgrade the source")
 	}
 	if err != nil {
 		return nil, err
 	}
 	for name, n := range waiting {
-		queue, isQueue := strings.CutPrefix(name, "queue://")
-		chosen := isQueue && s.chooses(queue)
-		if chosen && s.DryRun {
-			s.state(queue).Left += n
+		isFor := func(sub *subscription) bool { return name == "durable subscription "+sub.String() }
+		var chosen *queueState
+		if queue, isQueue := strings.CutPrefix(name, "queue://"); isQueue && s.chooses(queue) {
+			chosen = s.state(queue)
+		} else if i := slices.IndexFunc(s.listed, func(sub subscription) bool { return isFor(&sub) }); i >= 0 && s.choosesSubscription(&s.listed[i]) {
+			chosen = s.subscriptionState(&s.listed[i])
+		}
+		if chosen != nil && s.DryRun {
+			chosen.Left += n
 			continue
 		}
 		note := "rejected by a consumer, and delivered again at the source when due"
-		found = append(found, leftover{Leftover{Name: name, Messages: n, Note: note}, chosen})
+		found = append(found, leftover{Leftover: Leftover{Name: name, Messages: n, Note: note}, wanted: chosen != nil, feeds: isFor})
 	}
 	return found, nil
 }
@@ -192,15 +219,21 @@ func (s *session) redeliveries() (found []leftover, err error) {
 func (s *session) branches() (found []leftover, err error) {
 	ids, err := s.source.prepared()
 	for _, id := range ids {
-		// A broker does not report which queues a branch's messages belong to, so assume the chosen ones.
-		l := leftover{Leftover{Name: id.String(), Messages: unknown, Note: "let its transaction manager decide it, then migrate again"}, true}
-		if _, ours := s.owns(id, taking); ours {
+		if slices.ContainsFunc(s.undecided, func(l leftover) bool { return l.Name == id.String() }) {
+			continue
+		}
+		// A broker does not report which destinations a branch's messages belong to, so assume the chosen ones.
+		l := leftover{Leftover: Leftover{Name: id.String(), Messages: unknown, Note: "let its transaction manager decide it, then migrate again"}, wanted: true, feeds: feedsAny}
+		_, taken := s.owns(id, taking)
+		if _, handed := s.owns(id, handing); taken || handed {
 			l.Note = "an interrupted batch, which the next run completes"
-		} else if _, migration := parseBranch(id); migration {
+		} else if b, migration := parseBranch(id); migration {
 			l.Note = "a batch of another keelmq migrate; if that was interrupted, run it again with the URLs that it had"
-			l.inChosenQueue = false
+			if l.wanted = false; b.role == taking && s.source.keelMQ {
+				l.feeds = nil // KeelMQ counts the messages that the branch holds, and so would not remove their subscription
+			}
 		}
 		found = append(found, l)
 	}
-	return found, err
+	return append(found, s.undecided...), err
 }

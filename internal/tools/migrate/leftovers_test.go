@@ -60,21 +60,18 @@ func TestWhateverStaysIsListedAndFailsTheRun(t *testing.T) {
 	subscribe := func(c *client) {
 		durable := &openwire.ConsumerInfo{ConsumerID: openwire.ConsumerID{ConnectionID: c.ID, SessionID: -1, Value: 77}, Destination: topicNamed("t"), SubscriptionName: "s"}
 		must(c.t, c.Call(durable))
-		must(c.t, c.Call(&openwire.RemoveInfo{ObjectID: durable.ConsumerID}))
 	}
 	for name, test := range map[string]struct {
 		kind              Kind
 		leave             func(*client)
 		failsAll, failsOf bool // a run for all queues, and one for q
 	}{
-		"empty subscription": {Subscription, subscribe, false, false},
-		"backlog": {Subscription, func(c *client) {
-			subscribe(c)
-			must(c.t, c.Call(c.producer.Message(topicNamed("t"), nil)))
-		}, true, false},
-		"retained": {Retained, func(c *client) { must(c.t, c.Call(c.producer.Message(topicNamed("last"), nil))) }, true, false},
+		"subscription in use": {Subscription, subscribe, true, false},
+		"retained":            {Retained, func(c *client) { must(c.t, c.Call(c.producer.Message(topicNamed("last"), nil))) }, true, false},
 		"schedule": {Schedule, func(c *client) {
-			m := c.message("q", "later")
+			replies := openwire.Destination{Kind: openwire.TempQueue, Name: string(c.ID) + ":1"}
+			must(c.t, c.Call(&openwire.DestinationInfo{ConnectionID: c.ID, Destination: replies}))
+			m := c.message("q,"+replies.String(), "later")
 			m.Properties = c.properties(primitive.Map{"AMQ_SCHEDULED_DELAY": primitive.Long(3_600_000)})
 			must(c.t, c.Call(m))
 		}, true, true},

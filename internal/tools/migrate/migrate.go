@@ -1,5 +1,5 @@
-// Package migrate moves queued messages, unchanged, from one OpenWire broker to another. It can be killed at any
-// moment without losing or duplicating a message.
+// Package migrate moves queues, durable subscriptions and scheduled messages from one OpenWire broker to another.
+// It can be killed at any moment without losing or duplicating a message.
 //
 // Each batch is one XA transaction over both brokers, in five steps:
 //
@@ -16,6 +16,9 @@
 // The brokers' duplicate detection cannot replace the transaction. ActiveMQ remembers only 2,048 ids for each of 64
 // producers, and forgets them when it restarts. Also, both brokers would drop a message that is moved back to a queue
 // where it has been before.
+//
+// ActiveMQ cannot store a message for one subscription, and its scheduler has no transactions. The types merge and
+// handover say how the package copes with each.
 package migrate
 
 import (
@@ -41,8 +44,10 @@ type Config struct {
 	From, To string
 	// TLS is for ssl:// addresses, and may be nil.
 	TLS *tls.Config
-	// Queues are names and patterns. The default is every queue.
+	// Queues are names and patterns. One that starts with topic:// picks durable subscriptions and schedules. The default is everything.
 	Queues []string
+	// SchedulerDir, which may be empty, is the folder of the scheduler of an ActiveMQ source.
+	SchedulerDir string
 	// DryRun only reports. Follow goes on forwarding until the context ends.
 	DryRun, Follow bool
 	// Timeout bounds each wait for a broker and, without Follow, the attempts to reach one.
@@ -54,14 +59,29 @@ type Config struct {
 	// afterStep lets a test stop a batch after any of its five steps.
 	afterStep     func(s *session, b *batch, step int)
 	batchMessages int
+	// afterHandoverStep is the same for the three steps of a handover.
+	afterHandoverStep func(s *session, step int)
 	// stuckAfter is how long a queue that is not empty may deliver nothing before the run gives it up.
 	stuckAfter time.Duration
+	// subscriberGrace is how long ActiveMQ gets, from the start of a session, to notice that a killed run's connections have gone.
+	subscriberGrace time.Duration
 }
 
 // Report is what a run did, and what it left at the source.
 type Report struct {
-	Queues     []Queue    `json:"queues"`
-	LeftBehind []Leftover `json:"leftBehind"`
+	Queues []Queue `json:"queues"`
+	// Subscriptions and Schedules have those that moved, or that a dry run would move. A schedule's name is its destination.
+	Subscriptions []Durable  `json:"subscriptions"`
+	Schedules     []Queue    `json:"schedules"`
+	LeftBehind    []Leftover `json:"leftBehind"`
+}
+
+// Durable is the outcome for one durable subscription, whose name is "client id:name".
+type Durable struct {
+	Queue
+	Topic    string `json:"topic"`
+	Selector string `json:"selector,omitempty"`
+	NoLocal  bool   `json:"noLocal"`
 }
 
 // Queue is the outcome for one queue.
@@ -101,9 +121,21 @@ type migration struct {
 	Config
 	from, to *brokerurl.Config
 	// stop ends when the run should stop. Connections stay open for stopGrace after that, to finish the batch.
-	stop        context.Context
-	queues      map[string]*queueState
-	left        []leftover
+	stop   context.Context
+	queues map[string]*queueState
+	left   []leftover
+	// topics are the chosen topics' names and patterns.
+	topics   []string
+	durables map[subscriptionKey]*durableState
+	// schedules counts the scheduled messages by destination, and failedJobs has the problems of single ones.
+	schedules, failedJobs map[string]*queueState
+	// parking takes the problem of the parked messages, if they can neither move nor go back.
+	parking queueState
+	// journal is nil without SchedulerDir.
+	journal        *journal
+	warnedOfCopies bool
+	// markers counts the handovers since their markers were last deleted.
+	markers     int
 	done, total int64
 	// lastProgress is when the run last moved a batch or finished with a queue.
 	lastProgress time.Time
@@ -120,6 +152,11 @@ type queueState struct {
 	maxWindow int
 }
 
+type durableState struct {
+	queueState
+	definition
+}
+
 const (
 	stopGrace  = 5 * time.Second
 	retryPause = 250 * time.Millisecond
@@ -127,7 +164,10 @@ const (
 
 // Run migrates. The report is valid even if there is an error.
 func Run(ctx context.Context, cfg Config) (Report, error) {
-	m := &migration{Config: cfg, stop: ctx, queues: map[string]*queueState{}, total: unknown, lastProgress: time.Now(), batchBytes: maxBatchBytes}
+	m := &migration{
+		Config: cfg, stop: ctx, total: unknown, lastProgress: time.Now(), batchBytes: maxBatchBytes, parking: queueState{Queue: Queue{Name: model.ParkedSchedules.Name}},
+		queues: map[string]*queueState{}, durables: map[subscriptionKey]*durableState{}, schedules: map[string]*queueState{}, failedJobs: map[string]*queueState{},
+	}
 	if err := m.configure(); err != nil {
 		return Report{}, err
 	}
@@ -136,27 +176,43 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })()
 	err := m.runWithRetries(connCtx)
 
-	report := Report{Queues: []Queue{}, LeftBehind: []Leftover{}}
-	problems, missed := 0, false
-	for _, l := range m.left {
-		report.LeftBehind = append(report.LeftBehind, l.Leftover)
-		missed = missed || m.misses(l)
-	}
-	for _, q := range m.queues {
-		if report.Queues = append(report.Queues, q.Queue); q.Problem != "" {
-			problems++
-		}
-	}
-	slices.SortFunc(report.Queues, func(a, b Queue) int { return cmp.Compare(a.Name, b.Name) })
+	report := m.report()
+	problems := len(slices.DeleteFunc(slices.Clone(report.Queues), func(q Queue) bool { return q.Problem == "" }))
+	missed := slices.ContainsFunc(m.left, m.misses)
 	switch {
 	case ctx.Err() != nil && (err != nil || !m.Follow):
 		err = errors.New("interrupted: run it again to go on")
 	case err == nil && problems > 0:
 		err = fmt.Errorf("%d of %d queues could not be emptied", problems, len(m.queues))
 	case err == nil && missed && !m.DryRun && !m.Follow:
-		err = errors.New("the queues are empty, but the source may hold other messages: see what is left behind")
+		err = errors.New("not everything has moved: see what is left behind")
 	}
 	return report, err
+}
+
+func (m *migration) report() Report {
+	report := Report{Queues: []Queue{}, Subscriptions: []Durable{}, Schedules: []Queue{}, LeftBehind: []Leftover{}}
+	for _, l := range m.left {
+		report.LeftBehind = append(report.LeftBehind, l.Leftover)
+	}
+	for _, q := range m.queues {
+		report.Queues = append(report.Queues, q.Queue)
+	}
+	for _, d := range m.durables {
+		if d.Problem == "" || d.Moved > 0 {
+			report.Subscriptions = append(report.Subscriptions, Durable{d.Queue, d.topic, d.selector, d.noLocal})
+		}
+	}
+	for _, q := range m.schedules {
+		if q.Moved > 0 || m.DryRun && q.Left > 0 {
+			report.Schedules = append(report.Schedules, q.Queue)
+		}
+	}
+	byName := func(a, b Queue) int { return cmp.Compare(a.Name, b.Name) }
+	slices.SortFunc(report.Queues, byName)
+	slices.SortFunc(report.Schedules, byName)
+	slices.SortFunc(report.Subscriptions, func(a, b Durable) int { return byName(a.Queue, b.Queue) })
+	return report
 }
 
 // brokerURL matches an argument that must not be quoted as a queue's name, since it may hold a password.
@@ -177,18 +233,33 @@ func (m *migration) configure() (err error) {
 			return fmt.Errorf("argument %d is a broker's URL, not the name of a queue: put it after --from or --to", i+1)
 		}
 		for name := range strings.SplitSeq(list, ",") {
-			name = strings.TrimPrefix(strings.TrimSpace(name), "queue://")
-			if kind, _, other := strings.Cut(name, "://"); name == "" || other && slices.Contains([]string{"topic", "temp-queue", "temp-topic"}, kind) {
-				return fmt.Errorf("%q is not the name of a queue, and only queues are moved", name)
+			switch d := model.ParseDestination(strings.TrimSpace(name), model.Queue); {
+			case d.Name == "" || d.IsTemporary():
+				return fmt.Errorf("%q is not the name of a queue or a topic, and only those are moved", name)
+			case d.Kind == model.Topic:
+				m.topics = append(m.topics, d.Name)
+			default:
+				names = append(names, d.Name)
 			}
-			names = append(names, name)
 		}
 	}
-	if m.Queues = names; names == nil {
+	if m.Follow && m.topics != nil {
+		return errors.New("--follow forwards only queues: move the topics in a run without it")
+	}
+	if m.Queues = names; names == nil && m.topics == nil {
 		m.Queues = []string{">"}
+	}
+	if m.chooses(">") {
+		m.topics = []string{">"}
+	}
+	if m.SchedulerDir != "" {
+		if m.journal, err = openJournal(m.SchedulerDir); err != nil {
+			return err
+		}
 	}
 	m.Timeout = cmp.Or(m.Timeout, 30*time.Second)
 	m.stuckAfter, m.batchMessages = cmp.Or(m.stuckAfter, 5*time.Second), cmp.Or(m.batchMessages, maxBatchMessages)
+	m.subscriberGrace = cmp.Or(m.subscriberGrace, 2*time.Second)
 	m.Logger = cmp.Or(m.Logger, slog.New(slog.DiscardHandler))
 	return nil
 }
@@ -207,9 +278,12 @@ func (m *migration) runWithRetries(ctx context.Context) error {
 			m.Logger.Debug("the target is short of room, so batches get smaller", "bytes", m.batchBytes)
 			continue
 		case ofQueue && !lost:
-			q := m.state(failure.queue)
-			q.Problem, q.Left, q.finished, q.failedAt, m.lastProgress = failure.Error(), unknown, true, time.Now(), time.Now()
-			m.Logger.Warn("a queue cannot be moved", "queue", q.Name, "error", q.Problem)
+			for _, q := range failure.states {
+				q.Problem, q.Left, q.finished, q.failedAt, m.lastProgress = failure.Error(), unknown, true, time.Now(), time.Now()
+				if !m.DryRun {
+					m.Logger.Warn("something cannot be moved", "name", q.Name, "error", q.Problem)
+				}
+			}
 			continue
 		case !lost, (!m.Follow || !m.connected) && time.Since(m.lastProgress) > m.Timeout:
 			return err
@@ -233,6 +307,10 @@ func (m *migration) chooses(queue string) bool {
 	return slices.ContainsFunc(m.Queues, func(pattern string) bool { return model.Covers(pattern, queue) })
 }
 
+func (m *migration) choosesTopic(topic string) bool {
+	return slices.ContainsFunc(m.topics, func(pattern string) bool { return model.Covers(pattern, topic) })
+}
+
 func (m *migration) state(queue string) *queueState {
 	if m.queues[queue] == nil {
 		m.queues[queue] = &queueState{Queue: Queue{Name: queue, Left: unknown}}
@@ -240,14 +318,17 @@ func (m *migration) state(queue string) *queueState {
 	return m.queues[queue]
 }
 
-func (m *migration) count(queue string, moved int64) {
-	q := m.state(queue)
+func (m *migration) count(q *queueState, moved int64) {
 	q.Moved, q.Left, q.Problem, m.lastProgress = q.Moved+moved, unknown, "", time.Now()
 	m.advance(moved)
 }
 
 func (m *migration) advance(messages int64) {
 	if m.done += messages; m.Progress != nil {
-		m.Progress(m.done, m.total)
+		total := m.total
+		if m.done > total {
+			total = unknown // the total counts only the queues
+		}
+		m.Progress(m.done, total)
 	}
 }

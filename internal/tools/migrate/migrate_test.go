@@ -153,10 +153,12 @@ func TestSecondRunBetweenTheSameBrokersIsRefused(t *testing.T) {
 func TestWrongArgumentsAreNamed(t *testing.T) {
 	r := twoBrokers(t, "")
 	for want, cfg := range map[string]Config{
-		"the same broker":       route{r.from, strings.Replace(r.from, "127.0.0.1", "localhost", 1)}.config(t),
-		"only queues are moved": r.config(t, "topic://prices"),
-		"the source's URL":      {From: "http://" + r.from, To: "tcp://" + r.to},
-		"the target's URL":      {From: "tcp://" + r.from},
+		"the same broker":        route{r.from, strings.Replace(r.from, "127.0.0.1", "localhost", 1)}.config(t),
+		"only those are moved":   r.config(t, "temp-queue://replies"),
+		"forwards only queues":   {From: "tcp://" + r.from, To: "tcp://" + r.to, Follow: true, Queues: []string{"topic://prices"}},
+		"--scheduler-dir is not": {From: "tcp://" + r.from, To: "tcp://" + r.to, SchedulerDir: t.TempDir()},
+		"the source's URL":       {From: "http://" + r.from, To: "tcp://" + r.to},
+		"the target's URL":       {From: "tcp://" + r.from},
 	} {
 		_, err := Run(t.Context(), cfg)
 		wantError(t, err, want)

@@ -13,6 +13,7 @@ import (
 	"github.com/keelmq/keelmq/internal/client/brokerurl"
 	"github.com/keelmq/keelmq/internal/client/conn"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // A peer is the source or the target of a migration, over one connection.
@@ -27,9 +28,19 @@ type peer struct {
 	timeout time.Duration
 
 	// What the broker has said without being asked.
-	info          *openwire.BrokerInfo
-	keelMQ        bool
-	subscriptions *openwire.BrokerSubscriptionInfo
+	info     *openwire.BrokerInfo
+	keelMQ   bool
+	durables *openwire.BrokerSubscriptionInfo
+
+	// greeted is set once KeelMQ has shown that it has the migration service.
+	greeted bool
+	// producer and replies are opened when first needed. onReply gets the messages of replies.
+	producer openwire.ProducerID
+	replies  openwire.Destination
+	onReply  func(*openwire.Message)
+	// The broker's clock read clock at some moment between clockAfter and clockBefore.
+	clock                   int64
+	clockAfter, clockBefore time.Time
 
 	ctx     context.Context // ends, with the cause, when the connection does
 	fail    context.CancelCauseFunc
@@ -41,7 +52,7 @@ type peer struct {
 }
 
 // idPrefix starts the ids of a migration's connections.
-const idPrefix = "ID:keelmq-migrate-"
+const idPrefix = model.MigrationConnectionPrefix
 
 // lostError is a failure that a new connection may cure.
 type lostError struct{ error }
@@ -57,6 +68,9 @@ type refusal struct {
 func (r refusal) Error() string {
 	return fmt.Sprintf("%s refused: %s", r.by.name, r.by.broker.Redact(r.Message))
 }
+
+// cannot returns a refusal for something that the broker does not allow, although it has not said so.
+func (c *peer) cannot(reason string) error { return refusal{c, &openwire.Throwable{Message: reason}} }
 
 // dial connects to the first address that answers. It does not log in.
 func dial(ctx context.Context, b *brokerurl.Config, timeout time.Duration) (*peer, error) {
@@ -106,6 +120,8 @@ func (c *peer) handOver(command openwire.Command) {
 // Answer is called by the connection's reader.
 func (c *peer) Answer(reply openwire.Reply, _ error) { c.handOver(reply) }
 
+var errClientIDInUse = errors.New("the client id is in use")
+
 // logIn uses the connection's id as the client id, unless it is given one.
 func (c *peer) logIn(tag, clientID string) error {
 	id := openwire.ConnectionID(idPrefix + tag + "-" + rand.Text()[:12])
@@ -117,7 +133,7 @@ func (c *peer) logIn(tag, clientID string) error {
 		ConnectionID: id, ClientID: clientID, UserName: c.broker.User, Password: c.broker.Password, ClientMaster: true,
 	})
 	if r, ok := errors.AsType[refusal](err); ok && r.JavaxClass() == openwire.ClassInvalidClientID {
-		return lostError{fmt.Errorf("another keelmq migrate between these brokers is connected to %s: unless it has just been killed, stop it, and name all the queues in one run", c.name)}
+		return errClientIDInUse
 	}
 	if err != nil {
 		return err
@@ -185,6 +201,16 @@ func (c *peer) call(command openwire.Command) (reply openwire.Reply, err error) 
 	return reply, c.check(reply)
 }
 
+// callAll is call for each command in turn, up to the first that fails.
+func (c *peer) callAll(commands ...openwire.Command) error {
+	for _, command := range commands {
+		if _, err := c.call(command); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // awaitAnswers waits for the answer to every request.
 func (c *peer) awaitAnswers() error { return c.await(func() bool { return len(c.pending) == 0 }) }
 
@@ -224,7 +250,7 @@ func (c *peer) step(patience time.Duration) (arrived bool, err error) {
 			c.info, c.keelMQ = command, keelMQID.MatchString(string(command.BrokerID))
 			return true, nil
 		case *openwire.BrokerSubscriptionInfo:
-			c.subscriptions = command
+			c.durables = command
 			return true, nil
 		case *openwire.MessageDispatch:
 			if consume := c.consumers[command.ConsumerID.Value]; consume != nil {
@@ -260,6 +286,27 @@ func (c *peer) addProducer(to openwire.Destination) (openwire.ProducerID, error)
 	_, err := c.call(&openwire.ProducerInfo{ProducerID: id, Destination: to})
 	return id, err
 }
+
+// sender returns the connection's producer for any destination.
+func (c *peer) sender() (id openwire.ProducerID, err error) {
+	if c.producer == id {
+		if id, err = c.addProducer(openwire.Destination{}); err != nil {
+			return id, err
+		}
+		c.producer = id
+	}
+	return c.producer, nil
+}
+
+func (c *peer) newMessage(from openwire.ProducerID, to openwire.Destination) *openwire.Message {
+	return &openwire.Message{
+		ProducerID: from, MessageID: openwire.MessageID{ProducerID: from, ProducerSequenceID: c.conn.NextID()}, Destination: to, Priority: model.DefaultPriority,
+	}
+}
+
+// earliest and latest bound the time on the broker's clock, in Unix milliseconds. They are valid after an ask.
+func (c *peer) earliest() int64 { return c.clock + time.Since(c.clockBefore).Milliseconds() }
+func (c *peer) latest() int64   { return c.clock + time.Since(c.clockAfter).Milliseconds() + 2 }
 
 func ackOf(d *openwire.MessageDispatch, kind openwire.AckType) *openwire.MessageAck {
 	return new(conn.Ack(d, kind))

@@ -26,6 +26,12 @@ var promises = map[string]func(*testing.T, route){
 	"KeepsTheRedeliveredFlagButNoCount":   keepsTheRedeliveredFlagButNoCount,
 	"MovesADeliveredScheduleOnlyAsIs":     movesADeliveredScheduleOnlyAsIs,
 	"RefusesAQueueThatTheSourceHasNotGot": refusesAQueueThatTheSourceHasNotGot,
+
+	"MovesEachSubscriptionWithItsOwnBacklog": movesEachSubscriptionWithItsOwnBacklog,
+	"SubscriptionsSurviveDeathAtEachStep":    subscriptionsSurviveDeathAtEachStep,
+	"KeepsASubscriptionThatIsInUseOrDiffers": keepsASubscriptionThatIsInUseOrDiffers,
+	"MovesSchedulesWithTheirTimetables":      movesSchedulesWithTheirTimetables,
+	"SchedulesSurviveDeathAtEachStep":        schedulesSurviveDeathAtEachStep,
 }
 
 func keepsEveryMessageAsItIs(t *testing.T, r route) {
@@ -119,8 +125,12 @@ func survivesDeathAtEachStep(t *testing.T, r route) {
 	id, err := c.Subscribe(wiretest.Queue(queue), 1000)
 	must(t, err)
 	for range 1000 {
-		_, err = c.Receive()
+		d, err := c.Receive()
 		must(t, err)
+		// Without some acknowledgement, ActiveMQ reads its next page only when it looks for expired messages, every 30 s.
+		nudge := wiretest.Ack(d, openwire.AckDelivered)
+		nudge.MessageCount = 0
+		must(t, c.Post(nudge))
 	}
 	must(t, c.Call(&openwire.RemoveInfo{ObjectID: id, LastDeliveredSequenceID: openwire.LastDeliveredNone}))
 	for _, step := range []int{1, 2, 3, 4, 5, 2} {
@@ -169,9 +179,11 @@ func dryRunListsAllAndMovesNothing(t *testing.T, r route) {
 	if want := []Queue{{Name: queue, Left: 700}}; !slices.Equal(report.Queues, want) {
 		t.Errorf("the report is %v, want %v", report.Queues, want)
 	}
+	if want := []Queue{{Name: "queue://" + queue, Left: 2}}; !slices.Equal(report.Schedules, want) {
+		t.Errorf("the schedules are %v, want %v", report.Schedules, want)
+	}
 	for _, want := range []func(Leftover) bool{
 		func(l Leftover) bool { return l.Kind == Subscription && strings.HasSuffix(l.Name, ":"+queue) },
-		func(l Leftover) bool { return l.Kind == Schedule && l.Name == "queue://"+queue && l.Messages == 2 },
 		func(l Leftover) bool { return l.Kind == Branch && l.Name == xid.String() },
 	} {
 		if !slices.ContainsFunc(report.LeftBehind, want) {

@@ -2,8 +2,10 @@ package migrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/codec/openwire"
@@ -17,6 +19,15 @@ type session struct {
 	// statistics is set if the source reports its queues' depths.
 	statistics bool
 	open       *batch
+	began      time.Time
+	// listed is the source's durable subscriptions at listedAt.
+	listed   []subscription
+	listedAt time.Time
+	// unschedulable, once targetChecked is set, says why the target can take no scheduled message.
+	targetChecked bool
+	unschedulable error
+	// undecided has the handovers that need an operator.
+	undecided []leftover
 }
 
 const (
@@ -39,7 +50,7 @@ func tagOf(source, target *peer) string {
 }
 
 func (m *migration) runSession(ctx context.Context) (err error) {
-	s := &session{migration: m}
+	s := &session{migration: m, began: time.Now()}
 	if s.source, err = dial(ctx, m.from, m.Timeout); err != nil {
 		return err
 	}
@@ -51,12 +62,17 @@ func (m *migration) runSession(ctx context.Context) (err error) {
 	if s.source.info.BrokerID == s.target.info.BrokerID {
 		return fmt.Errorf("%s and %s are the same broker", s.source.name, s.target.name)
 	}
+	if s.source.keelMQ && m.journal != nil {
+		return errors.New("--scheduler-dir is for a source that is ActiveMQ")
+	}
 	tag, lock := tagOf(s.source, s.target), ""
 	if !m.DryRun {
 		lock = "keelmq-migrate-" + tag
 	}
 	for _, c := range []*peer{s.source, s.target} {
-		if err := c.logIn(tag, lock); err != nil {
+		if err := c.logIn(tag, lock); errors.Is(err, errClientIDInUse) {
+			return lostError{fmt.Errorf("another keelmq migrate between these brokers is connected to %s: unless it has just been killed, stop it, and name all the queues in one run", c.name)}
+		} else if err != nil {
 			return err
 		}
 	}
@@ -69,27 +85,41 @@ func (m *migration) runSession(ctx context.Context) (err error) {
 	if err := s.probeStatistics(); err != nil {
 		return err
 	}
-	pass := s.passOnce
-	if m.Follow {
-		pass = s.follow
-	}
 	for passes, again := 1, true; again; passes++ {
-		if err := s.releaseRedeliveries(); err != nil {
-			return err
-		}
-		if err := pass(); err != nil {
-			return err
-		}
-		// List the leftovers before checking the queues. A scheduled message that falls due in between is then seen
-		// either as a leftover or in its queue.
-		if m.left, err = s.leftBehind(); err != nil || m.DryRun || m.stop.Err() != nil {
-			return err
-		}
-		if again, err = s.checkQueues(passes == maxPasses); err != nil {
+		if again, err = s.pass(passes == maxPasses); err != nil {
 			return err
 		}
 	}
-	return nil
+	return s.clearMarkers()
+}
+
+// pass moves everything once, and reports whether there is more to move.
+//
+// Subscriptions go first, so that they exist before a scheduled message for their topic does. Schedules go after
+// the queues, so that a message that falls due does not overtake a backlog.
+func (s *session) pass(last bool) (again bool, err error) {
+	steps := []func() error{s.releaseRedeliveries, s.moveSubscriptions, s.passOnce, s.drainParked, s.moveSchedules}
+	if s.Follow {
+		steps = []func() error{s.releaseRedeliveries, s.drainParked, s.follow}
+	}
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return false, err
+		}
+	}
+	// List the leftovers before checking the queues and subscriptions. A scheduled message that falls due in between is
+	// then seen either as a leftover or at its destination.
+	if s.left, err = s.leftBehind(); err != nil || s.DryRun || s.stop.Err() != nil {
+		return false, err
+	}
+	if again, err = s.checkQueues(last); err != nil {
+		return false, err
+	}
+	if !last && (again || slices.ContainsFunc(s.left, func(l leftover) bool { return l.missedItsTurn })) {
+		return true, nil
+	}
+	again, err = s.retireSubscriptions()
+	return again && !last, err
 }
 
 // checkQueues reports whether the queues need another pass. A message can reach a queue after its turn:
@@ -106,7 +136,7 @@ func (s *session) checkQueues(last bool) (again bool, err error) {
 		}
 		if state.Left = q.Left; q.Left == unknown {
 			if state.Left, err = s.remaining(q.Name); err != nil {
-				return false, (&relay{queue: queueNamed(q.Name)}).queueFailure(err)
+				return false, failureOf(state, err)
 			}
 		}
 		switch {
@@ -145,12 +175,12 @@ func (s *session) passOnce() error {
 		case state.finished || s.stop.Err() != nil:
 			continue
 		case !s.DryRun:
-			err = s.drain(state)
+			err = s.drainQueue(q.Name)
 		case q.Left == unknown:
 			state.Left, err = s.source.browse(q.Name, math.MaxInt64, func() { s.advance(1) })
 		}
 		if isRefusal(err) {
-			return (&relay{queue: queueNamed(q.Name)}).queueFailure(err)
+			return failureOf(state, err)
 		} else if err != nil {
 			return err
 		}
@@ -162,7 +192,7 @@ func (s *session) passOnce() error {
 // openRelay starts to move a queue. It creates the queue at the target even if it is empty, because a virtual topic
 // feeds only the queues that exist.
 func (s *session) openRelay(queue string) (r *relay, err error) {
-	r = &relay{queue: queueNamed(queue), window: 1}
+	r = &relay{state: s.state(queue), queue: queueNamed(queue), window: 1}
 	if s.needsQueue(queue) {
 		err = r.addProducer(s.target, r.queue)
 	}
@@ -172,10 +202,10 @@ func (s *session) openRelay(queue string) (r *relay, err error) {
 		err = r.addProducer(s.target, openwire.Destination{})
 	}
 	if err != nil {
-		return nil, r.queueFailure(err)
+		return nil, failureOf(r.state, err)
 	}
 	if err := s.checkLoop(queue); err != nil {
-		return nil, r.queueFailure(err)
+		return nil, failureOf(r.state, err)
 	}
 	info := &openwire.ConsumerInfo{Destination: r.queue, PrefetchSize: 1, DispatchAsync: true}
 	if !s.source.keelMQ {
@@ -185,7 +215,7 @@ func (s *session) openRelay(queue string) (r *relay, err error) {
 	}
 	err = s.source.subscribe(info, func(d *openwire.MessageDispatch) error { return s.forward(r, d) })
 	r.consumer = info.ConsumerID
-	return r, r.queueFailure(err)
+	return r, failureOf(r.state, err)
 }
 
 // moveBatch waits for a delivery, adds those that follow it without a pause, and commits them.
@@ -203,11 +233,17 @@ func (s *session) moveBatch(patience time.Duration) (moved bool, err error) {
 	return true, s.commit()
 }
 
-func (s *session) drain(q *queueState) error {
-	r, err := s.openRelay(q.Name)
+func (s *session) drainQueue(name string) error {
+	r, err := s.openRelay(name)
 	if err != nil {
 		return err
 	}
+	return s.drain(r, func() (int64, error) { return s.remaining(name) })
+}
+
+// drain commits a relay's deliveries until remaining reports none, and closes the relay.
+func (s *session) drain(r *relay, remaining func() (int64, error)) error {
+	q := r.state
 	for last, busy := time.Now(), 0; s.stop.Err() == nil; {
 		moved, err := s.moveBatch(drainLinger)
 		if err != nil {
@@ -218,7 +254,7 @@ func (s *session) drain(q *queueState) error {
 				continue
 			}
 		}
-		if q.Left, err = s.remaining(q.Name); err != nil {
+		if q.Left, err = remaining(); err != nil {
 			return err
 		}
 		if q.Left == 0 && s.open == nil {

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
@@ -31,44 +32,84 @@ func isRefusal(err error) bool {
 	return refused && !lost
 }
 
-// ask sends a request to one of a broker's services, and calls each with every reply. A broker that lacks the service
-// sends nothing at all. So after the request, ask sends a message of its own to the reply queue, and stops when that
-// message arrives.
-func (c *peer) ask(service openwire.Destination, properties primitive.Map, each func(*openwire.Message)) (err error) {
+func unlessRefusal(err error) error {
+	if isRefusal(err) {
+		return nil
+	}
+	return err
+}
+
+// openReplies opens the temporary queue on which the broker's services answer.
+func (c *peer) openReplies() error {
+	if !c.replies.IsZero() {
+		return nil
+	}
 	replies := c.conn.NewTempQueue()
 	if _, err := c.call(&openwire.DestinationInfo{ConnectionID: c.conn.ID, Destination: replies}); err != nil {
 		return err
 	}
-	producer, err := c.addProducer(openwire.Destination{})
-	if err != nil {
-		return err
-	}
-	ended := false
-	consumer := &openwire.ConsumerInfo{Destination: replies, PrefetchSize: 500, DispatchAsync: true}
-	err = c.subscribe(consumer, func(d *openwire.MessageDispatch) error {
-		if d.Message.MessageID.ProducerID == producer {
-			ended = true
-		} else {
-			each(d.Message)
-		}
+	err := c.subscribe(&openwire.ConsumerInfo{Destination: replies, PrefetchSize: 500, DispatchAsync: true}, func(d *openwire.MessageDispatch) error {
+		c.onReply(d.Message)
 		return c.request(ackOf(d, openwire.AckStandard), nil)
 	})
-	encoded, _ := primitive.AppendMap(nil, properties) // short keys and strings always encode
-	for i, m := range []*openwire.Message{{Destination: service, ReplyTo: replies, Properties: encoded}, {Destination: replies}} {
-		m.ProducerID, m.MessageID, m.Priority = producer, openwire.MessageID{ProducerID: producer, ProducerSequenceID: int64(i + 1)}, 4
-		if err == nil {
-			_, err = c.call(m)
-		}
-	}
 	if err == nil {
-		err = c.await(func() bool { return ended })
+		c.replies = replies
 	}
-	if err != nil && !isRefusal(err) {
+	return err
+}
+
+// ask sends a request to one of a broker's services, and calls each with every reply. A broker that lacks the service
+// sends nothing at all. So after the request, ask sends a message of its own to the reply queue, and stops when that
+// message arrives. That message also shows the broker's time. If service is zero, the request goes to the reply queue.
+func (c *peer) ask(service openwire.Destination, properties primitive.Map, each func(*openwire.Message)) error {
+	producer, err := c.sender()
+	if err = cmp.Or(err, c.openReplies()); err != nil {
 		return err
 	}
-	ignore := func(openwire.Reply) error { return nil }
-	return cmp.Or(c.unsubscribe(consumer.ConsumerID), c.request(&openwire.RemoveInfo{ObjectID: producer}, ignore),
-		c.request(&openwire.DestinationInfo{ConnectionID: c.conn.ID, Destination: replies, Operation: openwire.DestinationRemove}, ignore), err)
+	request := c.newMessage(producer, cmp.Or(service, c.replies))
+	end, ended := c.newMessage(producer, c.replies), false
+	request.ReplyTo, end.Priority = c.replies, 0
+	if request.Properties, err = primitive.AppendMap(nil, properties); err != nil {
+		return err
+	}
+	var sentAt time.Time
+	c.onReply = func(m *openwire.Message) {
+		if m.MessageID.ProducerID != producer {
+			each(m)
+		} else if m.MessageID.ProducerSequenceID == end.MessageID.ProducerSequenceID {
+			ended, c.clock, c.clockAfter, c.clockBefore = true, m.BrokerInTime, sentAt, time.Now()
+		}
+	}
+	if _, err := c.call(request); err != nil {
+		return err
+	}
+	sentAt = time.Now()
+	if _, err := c.call(end); err != nil {
+		return err
+	}
+	return c.await(func() bool { return ended })
+}
+
+// greet refuses a KeelMQ that lacks the migration service.
+func (c *peer) greet() error {
+	if c.greeted {
+		return nil
+	}
+	request := primitive.Map{model.MigrationAction: primitive.String(model.Hello)}
+	err := c.ask(topicNamed(model.MigrationService.Name), request, func(*openwire.Message) { c.greeted = true })
+	if err == nil && !c.greeted {
+		return c.cannot("that takes a later release of KeelMQ, so upgrade it")
+	}
+	return err
+}
+
+// askMigrationService adds the action to request, and calls each with the body of every reply.
+func (c *peer) askMigrationService(action string, request primitive.Map, each func(primitive.Map)) error {
+	if err := c.greet(); err != nil {
+		return err
+	}
+	request[model.MigrationAction] = primitive.String(action)
+	return c.ask(topicNamed(model.MigrationService.Name), request, func(m *openwire.Message) { each(figuresOf(m)) })
 }
 
 // figuresOf returns the body of a service's reply, or nil if it has none.
@@ -142,6 +183,9 @@ func (s *session) listQueues(pattern string) (map[string]int64, error) {
 
 // chosenQueues returns the queues to move, in the order to move them.
 func (s *session) chosenQueues() ([]Queue, error) {
+	if len(s.Queues) == 0 {
+		return nil, nil
+	}
 	depths, err := s.listQueues(">")
 	if err != nil && !isRefusal(err) {
 		return nil, err
@@ -150,12 +194,12 @@ func (s *session) chosenQueues() ([]Queue, error) {
 	switch {
 	case err != nil && patterns:
 		return nil, fmt.Errorf("cannot list the queues (%w): name each one, or let the user read ActiveMQ.Advisory.Queue", err)
-	case len(depths) == 0 && patterns && !s.statistics && !s.Follow:
+	case len(depths) == 0 && patterns && !s.statistics && !s.Follow && !s.source.advises():
 		return nil, fmt.Errorf("%s lists no queue: if it has advisorySupport off, name each one", s.source.name)
 	}
 	listed := len(depths) > 0 || s.statistics
 	maps.DeleteFunc(depths, func(name string, depth int64) bool {
-		return depth == 0 && !s.needsQueue(name) || strings.HasPrefix(name, "ActiveMQ.Statistics.")
+		return depth == 0 && !s.needsQueue(name) || strings.HasPrefix(name, "ActiveMQ.Statistics.") || strings.HasPrefix(name, markerPrefix)
 	})
 	chosen := map[string]int64{}
 	for _, pattern := range s.Queues {
@@ -166,7 +210,7 @@ func (s *session) chosenQueues() ([]Queue, error) {
 			}
 		}
 		switch {
-		case found || pattern == ">":
+		case found || pattern == ">" || !s.Follow && s.hasScheduleFor(pattern):
 		case listed && !s.Follow:
 			return nil, fmt.Errorf("%s has no queue that matches %q: a dry run without names lists them", s.source.name, pattern)
 		case !model.IsPattern(pattern):
@@ -183,6 +227,12 @@ func (s *session) chosenQueues() ([]Queue, error) {
 	return append(slices.DeleteFunc(queues, func(q Queue) bool { return model.IsPattern(q.Name) }), patterned...), nil
 }
 
+// advises reports whether a broker sends advisories. If it does, it tells a subscriber of the subscriber's own connection.
+func (c *peer) advises() (advises bool) {
+	err := c.advised("Connection", func(openwire.Object) { advises = true })
+	return advises && err == nil
+}
+
 // needsQueue reports whether a queue must be created at the target even if it is empty. ActiveMQ lists the pattern of
 // every wildcard consumer as a queue, but only the pattern of a virtual topic's consumer collects messages.
 func (s *session) needsQueue(name string) bool {
@@ -190,18 +240,29 @@ func (s *session) needsQueue(name string) bool {
 }
 
 // browse counts a queue's messages, and stops at limit.
-func (c *peer) browse(queue string, limit int64, counted func()) (n int64, err error) {
+func (c *peer) browse(queue string, limit int64, counted func()) (int64, error) {
+	return c.browseEach(&openwire.ConsumerInfo{Destination: queueNamed(queue)}, limit, func(d *openwire.MessageDispatch) (bool, error) {
+		own := !model.IsPattern(queue) || d.Destination.Name == queue
+		if own {
+			counted()
+		}
+		return own, nil
+	})
+}
+
+// browseEach calls each with the messages of a queue or a subscription, until each has reported true for limit of them.
+func (c *peer) browseEach(browser *openwire.ConsumerInfo, limit int64, each func(*openwire.MessageDispatch) (bool, error)) (n int64, err error) {
 	ended := false
-	browser := &openwire.ConsumerInfo{Destination: queueNamed(queue), Browser: true, PrefetchSize: int32(min(limit, 500)), DispatchAsync: true}
+	browser.Browser, browser.PrefetchSize, browser.DispatchAsync = true, int32(min(limit, 500)), true
 	err = c.subscribe(browser, func(d *openwire.MessageDispatch) error {
 		if ended = ended || d.Message == nil || n == limit; ended {
 			return nil
 		}
-		if !model.IsPattern(queue) || d.Destination.Name == queue {
+		counts, err := each(d)
+		if counts {
 			n++
-			counted()
 		}
-		return c.request(ackOf(d, openwire.AckStandard), nil)
+		return cmp.Or(err, c.request(ackOf(d, openwire.AckStandard), nil))
 	})
 	if err == nil {
 		err = c.await(func() bool { return ended || n == limit })

@@ -1,0 +1,119 @@
+//go:build interop && unix
+
+package migrate
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/testkit/wiretest"
+)
+
+// These cases are about what ActiveMQ does not allow. r leads to ActiveMQ, unless a case says otherwise.
+
+func refusesBacklogsThatOthersWouldGet(t *testing.T, r route) {
+	name := queueFor(t)
+	for _, test := range []struct {
+		topic, note string
+		obstruct    func(d durable)
+	}{
+		{name + ".durable", "the durable subscription", func(d durable) { durable{clientID: name, name: "bystander", topic: d.topic}.create(t, r.to) }},
+		{name + ".live", "the subscriber", func(d durable) {
+			_, err := connect(t, r.to).Subscribe(topicNamed(d.topic), 10)
+			must(t, err)
+		}},
+		{"VirtualTopic." + name, "queue://Consumer.A.", func(d durable) { takeAll(t, r.to, "Consumer.A."+d.topic) }},
+		{"Forwarded", "queue://forwarded.odd", func(durable) {}},
+		{name + ".holed", "has gaps", func(d durable) {
+			holed := durable{clientID: name, name: "holed", topic: d.topic}
+			holed.create(t, r.from)
+			connect(t, r.from).publish(d.topic, 3)
+			holed.punchHole(t, r.from)
+		}},
+	} {
+		d := durable{clientID: name, name: test.topic, topic: test.topic}
+		d.create(t, r.from)
+		sent := connect(t, r.from).publish(d.topic, 4)
+		test.obstruct(d)
+		wantLeft(t, r.config(t, "topic://"+d.topic), Subscription, test.note)
+		got := d.takeAll(t, r.from)
+		wantSame(t, got[:min(len(got), len(sent))], sent)
+	}
+	wantSame(t, slices.Concat(takeAll(t, r.to, "forwarded.odd"), takeAll(t, r.to, "Consumer.A.VirtualTopic."+name),
+		durable{clientID: name, name: "bystander", topic: name + ".durable"}.takeAll(t, r.to)), nil)
+}
+
+// ActiveMQ remembers the ids that a subscription has delivered.
+func backlogReturnsToASubscriptionThatHasSeenIt(t *testing.T, r route) {
+	d := durable{clientID: queueFor(t), name: "s", topic: queueFor(t) + ".t"}
+	d.create(t, r.to)
+	sent := connect(t, r.to).publish(d.topic, 30)
+	dieAt(t, r.back().config(t, topicsOf(t)), 5)
+	r.run(t, topicsOf(t))
+	wantSame(t, d.takeAll(t, r.to), slices.Concat(sent[20:], sent[:20]))
+}
+
+func timetableThatActiveMQRefusesStays(t *testing.T, r route) {
+	c, queue := connect(t, r.from), wiretest.Queue(queueFor(t))
+	sent := c.send(
+		c.scheduled(queue, primitive.Map{delayProperty: primitive.Long(hour), periodProperty: primitive.Long(hour), repeatProperty: primitive.Int(1001)}),
+		c.scheduled(queue, primitive.Map{cronProperty: primitive.String("0 3 1 " + time.Now().AddDate(0, 6, 0).Format("Jan") + " *")}))
+	wantLeft(t, r.config(t, queue.Name), Schedule, "at most 1000 times")
+	wantJobsOnceEach(t, r.back(), queue.Name, sent)
+}
+
+// r leads from ActiveMQ.
+func journalTellsWhatABrowseDoesNot(t *testing.T, r route, dir string) {
+	c, queue := connect(t, r.from), wiretest.Queue(queueFor(t))
+	begun := c.scheduled(queue, primitive.Map{delayProperty: primitive.Long(1), periodProperty: primitive.Long(hour), repeatProperty: primitive.Int(5)})
+	hidden := c.scheduled(queue, primitive.Map{delayProperty: primitive.Long(hour)})
+	hidden.Timestamp -= 2 * hour
+	hidden.Expiration, hidden.JMSType, hidden.Persistent = hidden.Timestamp+hour, "order", false
+	c.send(begun, hidden)
+	_, err := c.Subscribe(queue, 1)
+	must(t, err)
+	c.receive()
+	c.logOut()
+	// ActiveMQ counts the repeat down only after the delivery.
+	for len(browseSchedule(t, r.from, queue.Name, begun.Timestamp+hour/2, endOfTime)) == 0 {
+		time.Sleep(10 * time.Millisecond)
+	}
+	cfg := r.config(t, queue.Name)
+	wantLeft(t, cfg, Schedule, "how many repeats are left")
+	wantLeft(t, cfg, Schedule, "time to live has passed")
+
+	cfg.SchedulerDir = dir
+	_, err = Run(t.Context(), cfg)
+	must(t, err)
+	if got := browseSchedule(t, r.to, queue.Name, 0, endOfTime)[string(begun.Content)]; len(got) != 1 || timetableOf(got[0]).repeat != 4 {
+		t.Fatalf("got %+v, want one job with 4 repeats after its next delivery", got)
+	}
+	// KeelMQ's browse drops an expired copy too. The way back shifts the job's timestamp, and so makes it visible.
+	r.back().run(t, queue.Name)
+	_, err = Run(t.Context(), cfg)
+	must(t, err)
+	got := wantJobsOnceEach(t, r, queue.Name, []*openwire.Message{begun, hidden})[string(hidden.Content)][0]
+	if got.JMSType != "order" || got.Expiration-got.Timestamp != hour {
+		t.Errorf("got %+v, want the type and the time to live of %+v", got, hidden)
+	}
+}
+
+// r leads from ActiveMQ.
+func deadLetterWithoutACauseCanBeReplayed(t *testing.T, r route) {
+	c, queue := connect(t, r.from), queueFor(t)
+	c.fill(queue, 1)
+	c.poison(queue, 1)
+	r.run(t, "ActiveMQ.DLQ")
+	got := takeAll(t, r.to, "ActiveMQ.DLQ")
+	if len(got) != 1 {
+		t.Fatalf("got %d dead letters, want 1", len(got))
+	}
+	dead, ok := model.DeadLetterOf(&model.Header{Properties: got[0].Properties, OriginalDestination: modelDestination(got[0].OriginalDestination)})
+	if !ok || dead.Origin.Name != queue {
+		t.Errorf("a replay would not take %+v to its queue", got[0])
+	}
+}
