@@ -1,12 +1,18 @@
 package admin_test
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/keelmq/keelmq"
 )
@@ -229,4 +235,64 @@ func TestJolokiaListsAddsAndRemovesWithTheUsersRights(t *testing.T) {
 	}
 	r.as("root").refused("not_found", "", "GET", "/queues/shop", "")
 	r.as("root").refused("not_found", "", "GET", "/topics/news", "")
+}
+
+func TestJolokiaHoldsOnlyAFewLargeAnswersAtOnce(t *testing.T) {
+	t.Parallel()
+	r := start(t, "")
+	r.fill(keelmq.Queue("small"), 1)
+	// JSON takes six bytes for each of these, so the first message fills an answer.
+	r.fill(keelmq.Queue("large"), 2, func(_ int, m *keelmq.Message) { m.Body = []byte(strings.Repeat("<", 700<<10)) })
+	if got := valueOf[[]struct{}](r, "exec/"+queueBean+"large/browse()"); len(got) != 1 {
+		t.Errorf("got %d messages in one answer, want 1", len(got))
+	}
+	post := func(ctx context.Context, body string) (*http.Response, error) {
+		request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+r.broker.HTTPAddr()+"/api/jolokia", strings.NewReader(body))
+		r.must(err)
+		return http.DefaultTransport.RoundTrip(request)
+	}
+	// These answers are larger than the sockets' buffers, and nobody reads them.
+	large, small := exec(queueBean+"large", "browse()"), exec(queueBean+"small", "browse()")
+	unread, hangUp := context.WithCancel(r.ctx)
+	defer hangUp()
+	for range 4 {
+		response, err := post(unread, "["+strings.Repeat(large+",", 9)+large+"]")
+		r.must(err)
+		defer response.Body.Close()
+	}
+	for _, request := range []string{small, `{"type":"list"}`} {
+		briefly, cancel := context.WithTimeout(r.ctx, 500*time.Millisecond)
+		response, err := post(briefly, request)
+		if cancel(); err == nil {
+			response.Body.Close()
+		}
+		if !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("%s did not wait for the unread answers: %v", request, err)
+		}
+	}
+	hangUp()
+	if got := jolokia[jolokiaAnswer](r, "", small); got.Status != http.StatusOK {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestJolokiaLogsWhatAnOperationHasChanged(t *testing.T) {
+	t.Parallel()
+	r := start(t, "")
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	r.must(err)
+	defer log.Close()
+	r.config.Logger = slog.New(slog.NewTextHandler(log, nil))
+	r.restart()
+	r.wantJolokia(200, "null", exec(brokerBean, "addQueue", "orders"))
+	r.wantJolokia(200, "0", exec(queueBean+"orders", "moveMatchingMessagesTo(java.lang.String,java.lang.String)", "card = 'private'", "held"))
+	r.wantJolokia(200, "null", exec(brokerBean, "removeQueue", "orders"))
+	r.must(r.broker.Close())
+	text, err := os.ReadFile(log.Name())
+	r.must(err)
+	for _, want := range []string{"operation=removeQueue name=orders ", "operation=moveMatchingMessagesTo destinationName=held user"} {
+		if !strings.Contains(string(text), want) {
+			t.Errorf("the log lacks %q:\n%s", want, text)
+		}
+	}
 }

@@ -2,7 +2,10 @@ package admin
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
+	"slices"
+	"sync"
 
 	"github.com/keelmq/keelmq/internal/admin/jolokia"
 	"github.com/keelmq/keelmq/internal/broker/bulk"
@@ -13,7 +16,7 @@ import (
 
 func jolokiaRoutes() (routes []route) {
 	handle := func(w http.ResponseWriter, r *request) error {
-		return jolokia.Serve(w, r.Request, jolokiaSource{monitorSource{r}, w})
+		return jolokia.Serve(w, r.Request, jolokiaSource{monitorSource{r}, w, sync.OnceValue(r.beginReading)})
 	}
 	for _, method := range []string{"GET ", "POST "} {
 		for _, path := range []string{jolokia.Path, jolokia.Path + "/"} {
@@ -27,7 +30,11 @@ func jolokiaRoutes() (routes []route) {
 type jolokiaSource struct {
 	monitorSource
 	response http.ResponseWriter
+	// beginReading takes one place among the readers, however many parts the request has.
+	beginReading func() error
 }
+
+func (j jolokiaSource) AwaitRoom() error { return j.beginReading() }
 
 func (j jolokiaSource) AllowOperations() (context.Context, error) {
 	r := j.request
@@ -39,9 +46,10 @@ func (j jolokiaSource) AllowOperations() (context.Context, error) {
 	return ctx, r.findTerm()
 }
 
-func (j jolokiaSource) Audit(bean, operation string) {
+func (j jolokiaSource) Audit(what []slog.Attr) {
 	r := j.request
-	r.server.logger.Info("an operator's request", "bean", bean, "operation", operation, "user", r.User, "address", r.RemoteAddr)
+	who := []slog.Attr{slog.String("user", r.User), slog.String("address", r.RemoteAddr)}
+	r.server.logger.LogAttrs(r.lifetime, slog.LevelInfo, "an operator's request", slices.Concat(what, who)...)
 }
 
 func (j jolokiaSource) Change(f func(*operator.Operator, func(error))) error { return do(j.request, f) }
@@ -65,14 +73,10 @@ func (j jolokiaSource) Operations() ([]bulk.Status, error) {
 	return ask(j.request, (*operator.Operator).Operations)
 }
 
-// Browse gives back its place among the readers, and each page's memory, as soon as it can. A bulk request may browse many times.
+// Browse gives back each page's memory as soon as it can, since a bulk request may browse many times.
 func (j jolokiaSource) Browse(queue string, filter model.Filter, limit int, visit func(inspect.StoredMessage) bool) error {
 	r := *j.request
-	r.releases, r.changes = nil, false
-	defer r.release()
-	if err := r.beginReading(); err != nil {
-		return err
-	}
+	r.changes = false
 	for from, more := (inspect.Bookmark{}), true; more; {
 		lifetime, release := context.WithCancel(j.request.lifetime)
 		r.lifetime = lifetime

@@ -1,6 +1,7 @@
 package jolokia
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"math"
@@ -46,28 +47,40 @@ type shownMessage struct {
 	BodyError     string `json:",omitempty"`
 }
 
-func (c call) messages(limit int) ([]shownMessage, error) {
+// encodedMessage is a shownMessage in JSON, which takes up to six bytes for one of a body.
+type encodedMessage struct {
+	json.RawMessage
+	id string
+}
+
+func (c call) messages(limit int) ([]encodedMessage, error) {
 	filter, err := c.filter()
+	if err == nil {
+		err = c.source.AwaitRoom()
+	}
 	if err != nil {
 		return nil, err
 	}
-	shown, bytes := []shownMessage{}, 0
+	shown, bytes := []encodedMessage{}, 0
+	var encodeErr error
 	err = c.source.Browse(c.destination.Name, filter, limit, func(m inspect.StoredMessage) bool {
 		s := show(m)
-		bytes += 2*m.VariableBytes() + s.setBody(m.Message)
-		shown = append(shown, s)
-		return bytes < maxBrowsedBytes
+		s.setBody(m.Message)
+		e := encodedMessage{id: s.JMSMessageID}
+		e.RawMessage, encodeErr = json.Marshal(s)
+		shown, bytes = append(shown, e), bytes+len(e.RawMessage)
+		return encodeErr == nil && bytes < maxBrowsedBytes
 	})
-	return shown, err
+	return shown, cmp.Or(err, encodeErr)
 }
 
 func browse(c call) (any, error) { return c.messages(maxBrowsed) }
 
 func browseAsTable(c call) (any, error) {
 	shown, err := c.messages(maxBrowsed)
-	byID := map[string]shownMessage{}
+	byID := map[string]encodedMessage{}
 	for _, m := range shown {
-		byID[m.JMSMessageID] = m
+		byID[m.id] = m
 	}
 	return byID, err
 }
@@ -130,11 +143,10 @@ func mapText(m primitive.Map) string {
 	return "{" + strings.Join(entries, ", ") + "}"
 }
 
-// setBody returns how many bytes of text it has added.
-func (s *shownMessage) setBody(m *model.Message) int {
+func (s *shownMessage) setBody(m *model.Message) {
 	if m.External != nil {
 		s.URL = m.External.URL
-		return 0
+		return
 	}
 	// The two packages number the kinds of body alike.
 	value, err := openwire.Body{Type: openwire.BodyType(m.Body), Compressed: m.Compressed, Content: m.Content}.Value(maxShownBytes)
@@ -154,7 +166,6 @@ func (s *shownMessage) setBody(m *model.Message) int {
 		}
 	}
 	if len(text) > maxShownBytes {
-		text, s.BodyTruncated = strings.Clone(strings.ToValidUTF8(text[:maxShownBytes], "")), true
+		text, s.BodyTruncated = strings.ToValidUTF8(text[:maxShownBytes], ""), true
 	}
-	return len(text)
 }

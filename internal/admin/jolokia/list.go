@@ -26,6 +26,11 @@ func (r *registry) list(path string, maxDepth int, canonical bool) (any, error) 
 	if described && len(beans) > maxListed {
 		return nil, badRequest("there are %d beans, and a list may describe %d: name one in the path, set maxDepth=2, or use search", len(beans), maxListed)
 	}
+	if described {
+		if err := r.source.AwaitRoom(); err != nil {
+			return nil, err
+		}
+	}
 	byKeys := attributes{}
 	for _, b := range beans {
 		var description attributes

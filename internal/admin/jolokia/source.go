@@ -2,6 +2,7 @@ package jolokia
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/keelmq/keelmq/internal/admin/monitor"
 	"github.com/keelmq/keelmq/internal/broker/bulk"
@@ -17,7 +18,9 @@ type Source interface {
 	// another site, and fails unless this node leads. It returns the context for the rest of the request.
 	AllowOperations() (context.Context, error)
 	// Audit logs an operation that has changed the broker.
-	Audit(bean, operation string)
+	Audit([]slog.Attr)
+	// AwaitRoom is called before an answer of megabytes is made. Only a few requests have room at once, and each keeps it until it ends.
+	AwaitRoom() error
 	// Change runs f under the broker's lock, and waits for it to call done.
 	Change(f func(o *operator.Operator, done func(error))) error
 	// Create adds a destination, whose name is read as clients read it.
