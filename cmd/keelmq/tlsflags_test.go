@@ -35,8 +35,10 @@ func TestEveryKindOfCommandTakesTheSameFlagsForTLS(t *testing.T) {
 		must(t, os.WriteFile(name, []byte(text), 0o600))
 		return name
 	}
-	if _, err := runCommand(soon(t), "send", "q", "x", "--url=tcp://"+broker.OpenWireAddr()); err == nil || !strings.Contains(err.Error(), "write ssl://") {
-		t.Errorf("without TLS: %v", err)
+	for _, address := range []string{broker.OpenWireAddr(), broker.HTTPAddr()} {
+		if _, err := runCommand(soon(t), "send", "q", "x", "--url=tcp://"+address); err == nil || !strings.Contains(err.Error(), "write ssl://") {
+			t.Errorf("without TLS to %s: %v", address, err)
+		}
 	}
 	url := "--url=ssl://" + broker.OpenWireAddr()
 	for _, c := range []struct {

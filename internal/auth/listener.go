@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"io"
 	"net"
 	"sync/atomic"
 	"time"
@@ -52,7 +53,16 @@ type meteredSocket struct {
 	cancel         context.CancelFunc
 	// left is how many more bytes the handshake may read. Only the reading goroutine uses it.
 	left int
+	// owesAlert is set while a peer that does not use TLS has had no answer.
+	owesAlert atomic.Bool
 }
+
+const (
+	// handshakeRecord is the first byte that a TLS client sends.
+	handshakeRecord = 0x16
+	// unexpectedMessage is a TLS record with a fatal alert.
+	unexpectedMessage = "\x15\x03\x03\x00\x02\x02\x0a"
+)
 
 func (s *meteredSocket) Read(p []byte) (int, error) {
 	if s.left == 0 {
@@ -66,11 +76,24 @@ func (s *meteredSocket) Read(p []byte) (int, error) {
 		return s.Conn.Read(p)
 	}
 	n, err := s.Conn.Read(p[:min(len(p), s.left)])
+	if n > 0 && s.left == maxHandshakeBytes && p[0] != handshakeRecord {
+		s.owesAlert.Store(true)
+	}
 	s.left -= n
 	return n, err
 }
 
+func (s *meteredSocket) Write(p []byte) (int, error) {
+	s.owesAlert.Store(false)
+	return s.Conn.Write(p)
+}
+
+// Close sends an alert to a peer without TLS, unless the port's protocol has answered it. Go's TLS hangs up in
+// silence, which a client cannot tell from a broker that is starting. The write cannot block, since it is the first.
 func (s *meteredSocket) Close() error {
+	if s.owesAlert.Swap(false) {
+		_, _ = io.WriteString(s.Conn, unexpectedMessage) // it fails only if the peer has gone
+	}
 	s.cancel()
 	return s.Conn.Close()
 }

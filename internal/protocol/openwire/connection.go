@@ -57,7 +57,6 @@ func (c *connection) Open() error {
 	if err := c.negotiate(); errors.Is(err, wire.ErrNotOpenWire) {
 		return fmt.Errorf("%w: STOMP and HTTP have ports of their own, and TLS must be on at both ends or neither", err)
 	} else if err != nil {
-		alertPlainPeer(err)
 		return err
 	}
 	c.answer(&wire.BrokerInfo{
