@@ -166,6 +166,17 @@ func TestAnotherProtocolOrVersionIsNamed(t *testing.T) {
 	}
 }
 
+// An HTTP server waits in silence for the end of a line, which the preface does not have.
+func TestASilentPortIsSuspectedOfBeingAnotherProtocols(t *testing.T) {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	if _, err := Ask(ctx, Credentials{}, listener.Addr().String(), Request{Op: Describe}); err == nil || !strings.Contains(err.Error(), "HTTP") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestOnlyTheClustersOwnNodesMaySendMessages(t *testing.T) {
 	node, second := start(t, 1, nil), start(t, 2, nil)
 	node.SetMembers([]raftlog.Member{member(node), member(second)}, []uint64{9})
