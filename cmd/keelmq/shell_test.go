@@ -108,3 +108,21 @@ func TestAMisspeltVariableIsNamed(t *testing.T) {
 	broker.address()
 	broker.await(`(are ignored: KEELMQ_IMAGE\n)`)
 }
+
+func TestOnlyAVariableThatTheCommandLacksStopsIt(t *testing.T) {
+	o := newOperator(t, "")
+	url := "tcp://" + o.broker.address()
+	// Each is near a variable that send does not read, or whose value it has from elsewhere.
+	for _, name := range []string{"MEMROY", "URL_1", "NODES", "MODE", "CLUSTER_ID", "URI"} {
+		t.Setenv("KEELMQ_"+name, "x")
+	}
+	_, err := runCommand(soon(t), "send", "q", "x", "--url", url)
+	must(t, err)
+	t.Setenv("KEELMQ_URL", url)
+	_, err = runCommand(soon(t), "send", "q", "x")
+	must(t, err)
+	t.Setenv("KEELMQ_PASWORD", "x")
+	if _, err = runCommand(soon(t), "send", "q", "x"); err == nil || !strings.Contains(err.Error(), "mean KEELMQ_PASSWORD?") {
+		t.Errorf("got %v", err)
+	}
+}
