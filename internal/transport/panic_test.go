@@ -54,7 +54,7 @@ func TestPanicOfAConnectionStopsTheBrokerAndNotTheProgram(t *testing.T) {
 		return func(l net.Listener, s *transport.Shared) io.Closer { return transport.Serve(l, s, handle) }
 	}
 	serveHTTP := func(l net.Listener, s *transport.Shared) io.Closer {
-		return admin.New(admin.Config{Shared: s}).Serve(l)
+		return admin.New(admin.Config{Shared: s}).Serve("http", l)
 	}
 	openWire, stomp := serve(openwirefront.Handle), serve(stompfront.Handle)
 	const connect = "CONNECT\n\n\x00"
