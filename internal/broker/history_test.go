@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/model"
@@ -70,6 +71,39 @@ func TestTheLongestHistoryGivesWayWhenMemoryIsUsedUp(t *testing.T) {
 			t.Errorf("destinations still hold %d bytes", bytes)
 		}
 	})
+}
+
+func TestACrashDoesNotBringBackATopicThatWasBeingRemoved(t *testing.T) {
+	const old = 3 * clock.SliceWork
+	b := newRetainingBroker(t, 512<<20, model.History{Age: time.Hour})
+	a := b.connect("app")
+	a.sendMany(old, "topic://gone", nil, nil)
+	a.sendMany(old, "topic://again", nil, func(i int, m *model.Message) { m.Persistent = i < old-1 })
+	b.Settle()
+	confirmed := false
+	b.Call(func(*broker.Broker) { b.must(a.conn.RemoveDestination(destination("topic://gone,again"))) })
+	a.sendMany(1, "topic://again", nil, nil)
+	b.Call(func(*broker.Broker) { a.conn.Confirm(func() { confirmed = true }) })
+	for !confirmed {
+		b.Round()
+	}
+	if b.totals().Departures[departure.DestinationRemoved] == 2*old {
+		t.Fatal("the removal ended before the crash")
+	}
+
+	b.start(0)
+	b.Call(func(c *broker.Broker) {
+		if c.Routes.Lookup(destination("topic://gone")) != nil {
+			t.Error("the topic is back")
+		}
+	})
+	a = b.connect("app")
+	if n := a.consumeAll(model.ConsumerSpec{Destination: destination("topic://*"), Retroactive: true}, func(model.Delivery) {}); n != 1 {
+		t.Errorf("a subscriber got %d messages, and one was sent after the removal", n)
+	}
+	b.Call(func(*broker.Broker) { b.must(a.conn.RemoveDestination(destination("topic://again"))) })
+	b.Settle()
+	b.requireEmpty()
 }
 
 func TestSubscribersThatJoinABusyTopicSeeNoGapAndNoRepeat(t *testing.T) {

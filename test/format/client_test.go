@@ -52,6 +52,7 @@ policies:
   - {topic: "*.replayed", dead-letter: {prefix: DLQ.}}
   - {queue: "*.prioritised", priority-order: true}
   - {topic: "*.history", retain-messages: 2}
+  - {topic: "*.removed", retain-messages: 2}
 virtual-topics:
   - {topic: "*.selective", selector-aware: true}
 `

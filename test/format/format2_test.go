@@ -93,6 +93,14 @@ func history(c *client) steps {
 	}
 }
 
+// removed is a topic whose removal a crash has interrupted. The function interrupt marks its last message.
+func removed(c *client) steps {
+	return steps{
+		write: func() { c.send(c.message(c.topic(), "first"), c.message(c.topic(), "second")) },
+		find:  func() { c.wantFrom(openwire.ConsumerInfo{Destination: c.topic(), Retroactive: true}) },
+	}
+}
+
 // selective is a selector-aware queue whose consumer is away.
 func selective(c *client) steps {
 	queue := wiretest.Queue("Consumer.audit." + c.name)

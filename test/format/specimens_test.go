@@ -53,6 +53,7 @@ var specimens = []specimen{
 	{"virtual", 2, virtual},
 	{"bulky", 2, bulky},
 	{"history", 2, history},
+	{"removed", 2, removed},
 	{"selective", 2, selective},
 	{"unfinished", 2, unfinished},
 	{"transacted", 2, transacted},

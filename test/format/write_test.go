@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -103,8 +105,8 @@ func writeSpecimens(t *testing.T, broker *server.Server, era string) {
 	}
 }
 
-// interrupt adds what only a crash at the right moment leaves: the first part of a large message, and a
-// commit that is not carried out. It adds changes of membership too, which a lone broker never makes,
+// interrupt adds what only a crash at the right moment leaves: the first part of a large message, and a commit and
+// a topic's removal that are not carried out. It adds changes of membership too, which a lone broker never makes,
 // and repeats the switch, which would otherwise be only in the store.
 func interrupt(t *testing.T, path string) {
 	dir, err := datadir.Open(vfs.Default, path)
@@ -141,6 +143,12 @@ func interrupt(t *testing.T, path string) {
 				row.XID = model.XID{}
 			}
 			ops = append(ops, record.SaveRow(&row))
+		}
+	}
+	for _, row := range slices.Backward(state.RetainedEntries) {
+		if row.Removed = strings.HasSuffix(row.Topic, ".removed"); row.Removed {
+			ops = append(ops, record.SaveRow(&row))
+			break
 		}
 	}
 	commit(log.Propose(progress.Term, ops.Encode()))

@@ -83,7 +83,7 @@ func (h *history) retireOldest() {
 // trim retires the messages that are past the limits.
 func (h *history) trim() {
 	limits, now := h.limits(), h.topic.table.Clock.Now()
-	for h.kept() > 0 {
+	for h.kept() > 0 && !h.removed {
 		tooOld := limits.Age > 0 && now-h.messages[h.retired].since > limits.Age.Milliseconds()
 		tooMany := limits.Messages > 0 && h.kept() > limits.Messages || limits.Bytes > 0 && h.keptBytes > limits.Bytes
 		if h.kept() == 1 {

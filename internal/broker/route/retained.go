@@ -2,8 +2,8 @@ package route
 
 import (
 	"cmp"
+	"slices"
 
-	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/model"
@@ -137,13 +137,51 @@ func (d *Destination) dropHistory() {
 	t.spare.update(d)
 }
 
-// removeRetained follows the removal of the topic. A long history is erased in the background.
+// removeRetained follows the removal of the topic. A long history is erased in the background, oldest first.
+// Its last row is marked, so that the next leader finishes the removal if the term ends.
 func (d *Destination) removeRetained() {
-	if h := d.history; h != nil {
-		h.removed = true
-		d.dropHistory()
-		h.tidy(clock.SliceWork)
+	h := d.history
+	if h == nil {
+		return
 	}
+	h.removed = true
+	d.dropHistory()
+	d.table.Log.Atomic(func(ch *commit.Change) {
+		h.erase(ch, fewErasures)
+		for _, r := range slices.Backward(h.messages) {
+			if !r.unlogged {
+				row := d.entryRow(r)
+				row.Removed = true
+				ch.Save(row)
+				return
+			}
+		}
+	})
+}
+
+// resumeRemovals hands the messages of removed topics to the sweep, and returns the rows of the other messages.
+func (t *Table) resumeRemovals(rows []record.RetainedEntryRow) (others []record.RetainedEntryRow) {
+	removedThrough := map[string]model.Position{}
+	for _, row := range rows {
+		if row.Removed {
+			removedThrough[row.Topic] = row.Entry.Position
+		}
+	}
+	removed := map[string]*history{}
+	for _, row := range rows {
+		if row.Entry.Position > removedThrough[row.Topic] {
+			others = append(others, row)
+			continue
+		}
+		h := removed[row.Topic]
+		if h == nil {
+			h = &history{topic: &Destination{table: t, Name: model.Destination{Kind: model.Topic, Name: row.Topic}}, removed: true}
+			removed[row.Topic] = h
+			t.retained.unswept.Add(h)
+		}
+		h.add(&retained{entry: row.Entry})
+	}
+	return others
 }
 
 func (t *Table) recoverRetained(state *record.State) {
@@ -162,7 +200,7 @@ func (t *Table) recoverRetained(state *record.State) {
 		restore(row.Message.Destination, &retained{message: &row.Message, row: &row, since: row.Message.Arrival})
 		t.Memory.Retained.Add(row.Message.Bytes())
 	}
-	for _, row := range state.RetainedEntries {
+	for _, row := range t.resumeRemovals(state.RetainedEntries) {
 		restore(model.Destination{Kind: model.Topic, Name: row.Topic}, &retained{entry: row.Entry, since: cmp.Or(row.Since, t.Clock.Now())})
 	}
 	unwanted := 0

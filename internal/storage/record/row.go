@@ -225,6 +225,8 @@ type RetainedEntryRow struct {
 	Entry Ref
 	// Since is when the topic got the message, in Unix milliseconds, or zero.
 	Since int64
+	// Removed is set if the topic was removed with this message and its earlier ones, which have yet to be erased.
+	Removed bool
 }
 
 // Key implements Row.
@@ -235,7 +237,10 @@ func (r *RetainedEntryRow) Key() RowKey {
 func (r *RetainedEntryRow) code(c *coder) {
 	c.text(&r.Topic)
 	c.ref(&r.Entry)
-	c.tagged(field{optional(1), r.Since != 0, func(c *coder) { signed(c, &r.Since) }})
+	c.tagged(
+		field{optional(1), r.Since != 0, func(c *coder) { signed(c, &r.Since) }},
+		field{required(2), r.Removed, func(c *coder) { c.flags(&r.Removed) }},
+	)
 }
 
 // ConnectionRow reserves a connection id for the user who created temporary destinations under it.
