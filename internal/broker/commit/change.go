@@ -25,8 +25,10 @@ type Change struct {
 type Publication struct {
 	To   Audience
 	Item Item
-	// Stored is set if a topic has also stored the message, for a subscription or as its last message.
+	// Stored is set if a topic has also stored the message, for a subscription or to retain it.
 	Stored bool
+	// Counted is set if the message has been counted as a discard already, because a queue of the topic left it out.
+	Counted bool
 	// Due is set for a message that goes to the schedule.
 	Due int64
 }

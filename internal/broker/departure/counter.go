@@ -68,18 +68,23 @@ func NewCounter(logger *slog.Logger, exists func(model.Destination) bool) *Count
 // Depart counts a message that leaves a destination. from is zero if the message has no destination,
 // and queue is nil if the message never entered a queue.
 func (c *Counter) Depart(from model.Destination, queue *Source, reason Reason) {
+	c.DepartMany(from, queue, reason, 1)
+}
+
+// DepartMany is Depart for n messages, where n is at least 1.
+func (c *Counter) DepartMany(from model.Destination, queue *Source, reason Reason, n uint64) {
 	if queue != nil {
-		queue.left[reason]++
+		queue.left[reason] += n
 	}
 	if from.IsZero() || reason == Internal {
 		return
 	}
-	c.total[reason]++
+	c.total[reason] += n
 	if queue != nil && !queue.Destination.IsZero() && reasons[reason].dequeues && reason != Delivered {
-		c.dequeued++
+		c.dequeued += n
 	}
 	a := c.accountOf(from, queue)
-	if a.Counts[reason]++; reason.Discards() && !a.logged[reason] && c.logged < maxDiscardLogs {
+	if a.Counts[reason] += n; reason.Discards() && !a.logged[reason] && c.logged < maxDiscardLogs {
 		a.logged[reason] = true
 		c.logDiscard(from, queue, reason)
 	}

@@ -21,6 +21,7 @@ const (
 	DiskFull
 	Unrouted
 	NoSubscriber
+	Unselected
 	Duplicate
 	RetentionFull
 	// Internal is for a message that leaves one of the broker's own queues as planned: a scheduled
@@ -63,6 +64,7 @@ var reasons = [reasonCount]struct {
 	},
 	Unrouted:     {name: "unrouted", level: slog.LevelWarn, discard: "no forward of the destination takes it"},
 	NoSubscriber: {name: "no_subscriber", discard: "no subscriber of the topic wants it"},
+	Unselected:   {name: "unselected", discard: "no consumer that a selector-aware queue has had wants it"},
 	Duplicate:    {name: "duplicate", discard: "the broker has accepted it before"},
 	RetentionFull: {
 		name: "retention_full", level: slog.LevelWarn,

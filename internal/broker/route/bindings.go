@@ -15,6 +15,8 @@ type bindings struct {
 	quotas, selectors int
 	// sendRules counts the bindings whose queues have send rules of their own.
 	sendRules int
+	// filteringQueues counts the selector-aware queues whose selectors are in effect.
+	filteringQueues int
 }
 
 // noBindings stands in for a destination that can have none, and never changes.
@@ -60,6 +62,10 @@ func (s *bindings) count(b *Binding, change int) {
 	}
 	if hasSendRules(b.Queue) {
 		s.sendRules += change
+	}
+	if k := b.oneOf; k != nil {
+		s.filteringQueues += min(k.inEffect+change, 1) - min(k.inEffect, 1)
+		k.inEffect += change
 	}
 }
 

@@ -23,6 +23,8 @@ type knownSelectors struct {
 	textBytes int
 	// filters is false on a leader that lacks the setting. Such a leader still adds to the list, which the next leader may filter by.
 	filters bool
+	// inEffect counts the selectors whose bindings are in effect.
+	inEffect int
 	// forgetAfter is how long a selector stays after its last consumer, or zero for ever.
 	forgetAfter time.Duration
 	// routed is the last value of Table.routings for which the queue was chosen.
@@ -152,6 +154,20 @@ func setInEffect(b *Binding, inEffect bool) {
 	} else if b.memberOf == nil {
 		b.joinTopics()
 	}
+}
+
+// leftOutBy counts the topic's selector-aware queues that are not among the queues chosen for a message.
+func (a audience) leftOutBy(chosen []*queue.Queue) int {
+	n := a.topic.named.filteringQueues
+	for _, s := range a.patterns {
+		n += s.filteringQueues
+	}
+	for i := 0; i < len(chosen) && n > 0; i++ {
+		if d := a.topic.table.byName[chosen[i].Name]; d != nil && d.selectors != nil && d.selectors.inEffect > 0 {
+			n--
+		}
+	}
+	return n
 }
 
 // texts returns the list as it is stored. It takes nil for a queue that has no list.

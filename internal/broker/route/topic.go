@@ -32,7 +32,12 @@ func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*
 	d.publishedBytes += uint64(m.Bytes())
 	d.table.countEnqueued(m)
 	d.table.spare.used(d)
-	ch.CountCopies(len(queues) + d.audience().estimate(live, m))
+	audience := d.audience()
+	ch.CountCopies(len(queues) + audience.estimate(live, m))
+	unselected := audience.leftOutBy(queues)
+	if unselected > 0 {
+		d.table.Departures.DepartMany(d.Name, nil, departure.Unselected, uint64(unselected))
+	}
 	switch {
 	case len(queues) > 0 && !asIs && slices.ContainsFunc(queues, hasSendRules):
 		putByTheirRules(ch, queues, m, body)
@@ -48,7 +53,7 @@ func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*
 			item.Position = position
 		}
 	}
-	ch.Publish(commit.Publication{To: (*subscribers)(d), Item: item, Stored: len(queues) > 0 || d.Policy.Retains()})
+	ch.Publish(commit.Publication{To: (*subscribers)(d), Item: item, Stored: len(queues) > 0 || d.Policy.Retains(), Counted: unselected > 0})
 	if d.Policy.Advisories.Has(model.AdviseDelivered) {
 		d.table.queues.Adviser.MessageArrived(d.Name, m)
 	}
@@ -82,7 +87,7 @@ func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
 	if offered || m.Advisory != nil {
 		return
 	}
-	if !p.Stored {
+	if !p.Stored && !p.Counted {
 		t.Departures.Depart(s.Name, nil, departure.NoSubscriber)
 	}
 	// A topic that retains has stored the message even if no subscription wants it.
