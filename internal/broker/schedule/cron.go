@@ -38,6 +38,10 @@ func parseCron(text string) (*cronTimes, error) {
 	}
 	c := &cronTimes{spec: spec, everyMinute: text == "* * * * *"}
 	for i, field := range strings.Fields(text) {
+		// The library takes a field of commas, and would then search five years minute by minute.
+		if *fieldOf(spec, i) == 0 {
+			return nil, fmt.Errorf("field %d has no value", i+1)
+		}
 		if !strings.Contains(field, "/") {
 			continue
 		}
