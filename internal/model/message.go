@@ -99,8 +99,8 @@ const (
 	ProducerRemoved
 	SubscriptionRemoved
 	MessageAdvised
-	// MessageUnwanted has no payload, since the advisory is itself a copy of the message. No release finds one in its
-	// data, because an advisory is never written to the log.
+	// MessageUnwanted has no payload, since the advisory is itself a copy of the message.
+	// A release that lacks this kind can still read it.
 	MessageUnwanted
 )
 
