@@ -471,3 +471,33 @@ func TestIdleGroupsOfManyQueuesKeepToTheirPartOfThePool(t *testing.T) {
 	}
 	b.requireEmpty()
 }
+
+func TestSendRulesKeepTheVerdictsThatTheyCannotChange(t *testing.T) {
+	const terms = 200
+	b, reports, most := newScaleBroker(t), 0, 0
+	b.cfg.Broker.LockedProgress = func() { reports++ }
+	b.cfg.Broker.Policy = func(d model.Destination) model.Policy {
+		p := model.DefaultPolicy()
+		if d == destination("topic://news") {
+			p.Send.DefaultTTL = time.Hour
+		}
+		return p
+	}
+	b.start(0)
+	by, subscriber, a, got := b.bystander("side", ""), b.connect("subscriber"), b.connect("app"), ""
+	costly := strings.Repeat("a LIKE '%x_y%' OR ", terms)
+	for i, text := range []string{costly + "TRUE", costly + "FALSE", "JMSExpiration > 0", "JMSExpiration = 0"} {
+		subscriber.subscribe(model.ConsumerSpec{Destination: destination("topic://news"), Selector: b.selector(text), Prefetch: 10},
+			func(model.Delivery) { got += fmt.Sprint(i) })
+	}
+	a.sendMany(1, "topic://news,other", nil, func(_ int, m *model.Message) {
+		m.Properties = b.properties(primitive.Map{"a": primitive.String(strings.Repeat("x", 128<<10))})
+	})
+	by.until("side", func() bool {
+		most, reports = max(most, reports), 0
+		return got != ""
+	})
+	if b.Settle(); got != "02" && got != "20" || most > terms/2 {
+		t.Errorf("the message went to %q, and one round evaluated %d terms", got, most)
+	}
+}

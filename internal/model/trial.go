@@ -1,6 +1,11 @@
 package model
 
-import "github.com/keelmq/keelmq/internal/model/selector"
+import (
+	"maps"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/model/selector"
+)
 
 // CostOf estimates how many bytes a selector looks at in a message. A byte takes about a nanosecond.
 func CostOf(s *selector.Selector, h *Header) int { return s.Cost(h.fieldBytes()) }
@@ -85,4 +90,18 @@ func (m *Message) Readdressed(to Destination) *Message {
 		copied.verdicts = &verdicts{&copied.Header, matches}
 	}
 	return copied
+}
+
+// InheritVerdicts is for a topic's copy that send rules have changed. The copy gets those verdicts of the
+// original that hold whatever the persistence and the times are.
+func (m *Message) InheritVerdicts(original *Message) {
+	if original.Verdicts() == 0 || !original.OriginalDestination.IsZero() {
+		return
+	}
+	matches := maps.Clone(original.ownVerdicts())
+	maps.DeleteFunc(matches, func(s *selector.Selector, _ bool) bool {
+		text := s.String()
+		return strings.Contains(text, "JMSDeliveryMode") || strings.Contains(text, "JMSTimestamp") || strings.Contains(text, "JMSExpiration")
+	})
+	m.verdicts = &verdicts{&m.Header, matches}
 }

@@ -113,7 +113,9 @@ func (p *Plan) copyFor(t *target) *model.Message {
 		return m
 	}
 	if t.copy == nil {
-		t.copy = m.Readdressed(t.Name)
+		if t.copy = m.Readdressed(t.Name); m != p.Message && t.Queue == nil {
+			t.copy.InheritVerdicts(p.Message)
+		}
 	}
 	return t.copy
 }
