@@ -26,6 +26,8 @@ func TestWithActiveMQ(t *testing.T) {
 		"<policyEntries>", `<policyEntries><policyEntry queue="tight" memoryLimit="1mb" expireMessagesPeriod="0"/>`,
 		"<virtualDestinations>", `<virtualDestinations><compositeTopic name="Forwarded" forwardOnly="false"><forwardTo>
 			<filteredDestination queue="forwarded.odd" selector="odd = true"/></forwardTo></compositeTopic>`,
+		// ActiveMQ would replace the sender's name in a moved message.
+		`populateJMSXUserID="$stamp_user"`, "",
 		// Java's optimising compiler would take more time than it saves in so short a life.
 		"-Xms64M", "-Xms64M -XX:TieredStopAtLevel=1")
 	must(t, err)
@@ -37,6 +39,8 @@ func TestWithActiveMQ(t *testing.T) {
 	t.Cleanup(keel.Kill)
 	must(t, keel.Start())
 	in := route{activemq.Addr, keel.Addr}
+	// This case goes first, while the scheduler's index is empty.
+	t.Run("JobsThatShareATimeAllMove", func(t *testing.T) { jobsThatShareATimeAllMove(t, in) })
 	for direction, r := range map[string]route{"in": in, "back": in.back()} {
 		for name, promise := range promises {
 			t.Run(direction+"/"+name, func(t *testing.T) { promise(t, r) })

@@ -153,6 +153,8 @@ type jobTaker struct {
 	// copies has wanted jobs that are due at copiesDue, up to a batch's bytes.
 	copies    map[string]*openwire.Message
 	copiesDue int64
+	// The guard is due between these two times.
+	guardFrom, guardUntil int64
 }
 
 func (s *session) takeFromActiveMQ(all []job) error {
@@ -221,8 +223,29 @@ func (t *jobTaker) take(j *job) (done bool, err error) {
 	case j.due-t.source.latest() < j.margin():
 		return false, nil
 	}
+	if err := t.guard(j.due); err != nil {
+		return false, err
+	}
 	delete(t.copies, j.id) // the handover changes the copy
 	return t.giveToKeelMQ(j, m)
+}
+
+// guard sees to it that ActiveMQ has an empty job that is due before a job that is about to be removed.
+//
+// ActiveMQ removes a job by taking its whole time out of an index, and then puts back the other jobs of that time. If
+// that empties the first of the index's two pages, ActiveMQ fails in between, and loses those jobs. An earlier job keeps
+// the first page in use. The guard is left to fall due, since removing it could fail in the same way.
+func (t *jobTaker) guard(due int64) error {
+	const shortest, longest = 5_000, 30_000
+	c := t.source
+	delay := min(due-c.latest()-startStep-100, longest)
+	if delay <= 0 || t.guardUntil < due && t.guardFrom-c.latest() > shortest {
+		return nil
+	}
+	t.guardFrom = c.earliest() + delay
+	err := c.ask(openwire.Destination{}, primitive.Map{delayProperty: primitive.Long(delay)}, func(*openwire.Message) {})
+	t.guardUntil = c.latest() + startStep + delay
+	return err
 }
 
 // locate sets the time at which a job is due, and returns its message. It returns nil if the job has gone.

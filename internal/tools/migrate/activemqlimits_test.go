@@ -102,6 +102,17 @@ func journalTellsWhatABrowseDoesNot(t *testing.T, r route, dir string) {
 	}
 }
 
+// r leads from ActiveMQ, whose index of these jobs takes more than one page. See jobTaker.guard.
+func jobsThatShareATimeAllMove(t *testing.T, r route) {
+	c, queue := connect(t, r.from), queueFor(t)
+	var sent []*openwire.Message
+	for i := range int64(20) {
+		sent = append(sent, c.scheduleMany(queue, 3, hour+i*60_000)...)
+	}
+	r.run(t, queue)
+	wantJobsOnceEach(t, r, queue, sent)
+}
+
 // r leads from ActiveMQ.
 func deadLetterWithoutACauseCanBeReplayed(t *testing.T, r route) {
 	c, queue := connect(t, r.from), queueFor(t)
