@@ -107,7 +107,9 @@ func (s *session) activeMQWithABacklog() {
 	}
 	dir := s.t.TempDir()
 	activeMQ, err := testbroker.ActiveMQ(dir, "<statisticsBrokerPlugin/>", `<simpleAuthenticationPlugin><users>
-		<authenticationUser username="admin" password="secret" groups="admins"/></users></simpleAuthenticationPlugin>`)
+		<authenticationUser username="admin" password="secret" groups="admins"/></users></simpleAuthenticationPlugin>`,
+		`<queue physicalName="Consumer.A.VirtualTopic.Policy.Declared"/>`, `<queue physicalName="orders"/>`,
+		`<queue physicalName="Consumer.B.VirtualTopic.Policy.Declared"/>`, "")
 	s.must(err)
 	s.must(activeMQ.Start())
 	s.t.Cleanup(activeMQ.Kill)
