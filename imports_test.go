@@ -103,7 +103,9 @@ var mayImport = map[string]string{
 
 	"tools/importconfig/...": "auth config tools/importconfig/schema",
 	"tools/javaurl":          "client/brokerurl",
-	"tools/migrate":          "client/brokerurl client/conn codec/openwire",
+	"tools/migrate":          "client/brokerurl client/conn codec/openwire tools/migrate/...",
+	"tools/migrate/joblog":   "codec/openwire",
+	"tools/migrate/merge":    "",
 	"tools/workload":         "./ client/brokerurl client/conn client/wait codec/openwire",
 
 	"testkit/sim":           "broker storage/raftlog storage/store storage/record",

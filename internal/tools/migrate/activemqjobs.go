@@ -13,6 +13,7 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/tools/migrate/joblog"
 )
 
 // ActiveMQ's only view of its scheduler is a browse, which sends a copy of each job that is due in a range of time. The copy
@@ -100,10 +101,26 @@ func (s *session) activeMQJobs(c *peer) (all []job, hidden int64, err error) {
 		hidden = unknown
 	}
 	if err == nil && s.journal != nil {
-		all, err = s.journal.jobs(probe, all, c.latest())
+		all, err = s.recordedJobs(probe, all, c.latest())
 		hidden = 0
 	}
 	return all, hidden, cmp.Or(c.removeJob(probe), err)
+}
+
+func (s *session) recordedJobs(probe string, browsed []job, now int64) (all []job, err error) {
+	shown := map[string]bool{}
+	for _, j := range browsed {
+		shown[j.id] = true
+	}
+	recorded, err := s.journal.Jobs(probe, shown, now)
+	for _, r := range recorded {
+		all = append(all, recordedJob(r))
+	}
+	return all, err
+}
+
+func recordedJob(r joblog.Job) job {
+	return job{id: r.ID, to: r.To, due: r.Due, repeats: r.Cron != "" || r.Repeat != 0, timetable: timetable{r.Delay, r.Period, r.Repeat, r.Cron}, recorded: true}
 }
 
 const stampsPerMilli = 1_000_000
@@ -251,7 +268,10 @@ func (t *jobTaker) guard(due int64) error {
 // locate sets the time at which a job is due, and returns its message. It returns nil if the job has gone.
 func (t *jobTaker) locate(j *job) (*openwire.Message, error) {
 	if j.recorded {
-		return t.journal.read(j)
+		recorded := joblog.Job{ID: j.id}
+		m, err := t.journal.Read(&recorded)
+		*j = recordedJob(recorded) // a job that has gone no longer repeats
+		return m, err
 	}
 	// Most jobs are due with the one before them, or when their timestamp says.
 	first := j.firstDue()

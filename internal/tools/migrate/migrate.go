@@ -17,8 +17,8 @@
 // producers, and forgets them when it restarts. Also, both brokers would drop a message that is moved back to a queue
 // where it has been before.
 //
-// ActiveMQ cannot store a message for one subscription, and its scheduler has no transactions. The types merge and
-// handover say how the package copes with each.
+// ActiveMQ cannot store a message for one subscription, and its scheduler has no transactions. Package merge and
+// the type handover say how the package copes with each.
 package migrate
 
 import (
@@ -36,6 +36,7 @@ import (
 	"github.com/keelmq/keelmq/internal/client/brokerurl"
 	"github.com/keelmq/keelmq/internal/client/conn"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/tools/migrate/joblog"
 )
 
 // Config describes a migration.
@@ -132,7 +133,7 @@ type migration struct {
 	// parking takes the problem of the parked messages, if they can neither move nor go back.
 	parking queueState
 	// journal is nil without SchedulerDir.
-	journal        *journal
+	journal        *joblog.Journal
 	warnedOfCopies bool
 	// markers counts the handovers since their markers were last deleted.
 	markers     int
@@ -253,7 +254,7 @@ func (m *migration) configure() (err error) {
 		m.topics = []string{">"}
 	}
 	if m.SchedulerDir != "" {
-		if m.journal, err = openJournal(m.SchedulerDir); err != nil {
+		if m.journal, err = joblog.Open(m.SchedulerDir); err != nil {
 			return err
 		}
 	}

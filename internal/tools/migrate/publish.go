@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
@@ -10,13 +11,14 @@ import (
 
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/tools/migrate/merge"
 )
 
 // A publication moves from KeelMQ to ActiveMQ the subscriptions that share a topic. It first reads their backlogs
 // without taking them, so that a group that ActiveMQ cannot hold is refused before anything has changed.
 type publication struct {
 	*session
-	merge
+	*merge.Plan
 	group []*subscription
 	// largest is the size of the largest message.
 	largest int
@@ -33,7 +35,7 @@ func (s *session) publishBacklogs(group []*subscription) error {
 		return errors.New("durable subscriptions move only to or from KeelMQ")
 	}
 	for fruitless := 0; ; {
-		p := &publication{session: s, group: group, largest: 1, merge: merge{latest: map[identity]int32{}}}
+		p := &publication{session: s, group: group, largest: 1, Plan: merge.New(len(group))}
 		order, err := p.plan()
 		if err != nil || s.DryRun {
 			return err
@@ -55,7 +57,7 @@ func (p *publication) plan() ([]int32, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the target's subscriptions: %w", err)
 	}
-	p.backlogs, p.renumbered = make([]backlog, len(p.group)), make([]bool, len(p.group))
+	p.renumbered = make([]bool, len(p.group))
 	filters := make([]filter, len(p.group))
 	for i, sub := range p.group {
 		filters[i] = filterOf(topicNamed(sub.topic), sub.selector)
@@ -66,7 +68,7 @@ func (p *publication) plan() ([]int32, error) {
 		if existing[at].definition != sub.definition {
 			return nil, errOtherDefinition(sub)
 		}
-		p.backlogs[i].exists = true
+		p.Backlogs[i].Exists = true
 		p.renumbered[i] = !strings.HasPrefix(existing[at].lastConnection, idPrefix+tagOf(p.source, p.target))
 		existing = slices.Delete(existing, at, at+1)
 	}
@@ -75,7 +77,7 @@ func (p *publication) plan() ([]int32, error) {
 		browser := sub.consumerInfo(0)
 		_, err := p.source.browseEach(browser, math.MaxInt64, func(d *openwire.MessageDispatch) (bool, error) {
 			p.largest = max(p.largest, d.Message.WindowBytes())
-			return true, p.add(int32(i), identityOf(d), func() (matchedBy []int32, err error) {
+			return true, p.Add(int32(i), identityOf(d), func() (matchedBy []int32, err error) {
 				header := headerOf(d)
 				for j, f := range filters {
 					if f.accepts(header) {
@@ -92,9 +94,9 @@ func (p *publication) plan() ([]int32, error) {
 	if err := others.close(); err != nil {
 		return nil, err
 	}
-	order, err := p.order()
-	if c, ok := errors.AsType[conflict](err); ok {
-		err = fmt.Errorf("%s %s", p.group[c.backlog], c.reason)
+	order, err := p.Order()
+	if c, ok := errors.AsType[merge.Conflict](err); ok {
+		err = fmt.Errorf("%s %s", p.group[c.Backlog], c.Reason)
 	}
 	return order, err
 }
@@ -113,7 +115,7 @@ func (p *publication) run(order []int32) error {
 	taps := make([]*tap, len(p.group))
 	var relays []*relay
 	for i, sub := range p.group {
-		if len(p.backlogs[i].messages) == 0 {
+		if len(p.Backlogs[i].Messages) == 0 {
 			continue
 		}
 		// All the windows together hold at most half a batch's bytes.
@@ -130,7 +132,7 @@ func (p *publication) run(order []int32) error {
 		t.consumer, taps[i], relays = info.ConsumerID, t, append(relays, &t.relay)
 	}
 	for _, at := range order {
-		if err = p.publish(&p.messages[at], taps); err != nil && !errors.Is(err, errBacklogChanged) {
+		if err = p.publish(&p.Messages[at], taps); err != nil && !errors.Is(err, errBacklogChanged) {
 			return err
 		}
 		if err = cmp.Or(err, p.stop.Err()); err != nil {
@@ -153,18 +155,18 @@ func (p *publication) run(order []int32) error {
 }
 
 // publish adds one message to the open batch: one send, and an acknowledgement for each subscription that holds it.
-func (p *publication) publish(m *sharedMessage, taps []*tap) error {
-	renumber := m.repeated
-	for _, b := range m.heldBy {
+func (p *publication) publish(m *merge.Message, taps []*tap) error {
+	renumber := m.Repeated
+	for _, b := range m.HeldBy {
 		if err := p.awaitDelivery(taps[b]); err != nil {
 			return err
 		}
-		if identityOf(taps[b].waiting[0]) != m.identity {
+		if identityOf(taps[b].waiting[0]) != m.Identity {
 			return errBacklogChanged
 		}
 		renumber = renumber || p.renumbered[b]
 	}
-	for _, b := range m.heldBy {
+	for _, b := range m.HeldBy {
 		if err := p.create(b); err != nil {
 			return err
 		}
@@ -172,7 +174,7 @@ func (p *publication) publish(m *sharedMessage, taps []*tap) error {
 	var last *tap
 	var d *openwire.MessageDispatch
 	redeliveries := int32(math.MaxInt32)
-	for _, b := range m.heldBy {
+	for _, b := range m.HeldBy {
 		last, d = taps[b], taps[b].waiting[0]
 		last.waiting[0], last.waiting = nil, last.waiting[1:]
 		redeliveries = min(redeliveries, d.RedeliveryCounter)
@@ -214,13 +216,13 @@ func (p *publication) awaitDelivery(t *tap) error {
 // create makes a subscription at the target, unless it exists. It commits the open batch first, since ActiveMQ gives
 // a transaction's messages to the subscriptions that exist at the commit.
 func (p *publication) create(b int32) error {
-	if p.backlogs[b].exists {
+	if p.Backlogs[b].Exists {
 		return nil
 	}
 	if err := p.commit(); err != nil {
 		return err
 	}
-	p.backlogs[b].exists = true
+	p.Backlogs[b].Exists = true
 	return p.asSubscriber(p.target, p.group[b], func(c *peer) error {
 		info := p.group[b].consumerInfo(0)
 		if err := c.subscribe(info, func(*openwire.MessageDispatch) error { return nil }); err != nil {
@@ -244,4 +246,29 @@ func headerOf(d *openwire.MessageDispatch) *model.Header {
 
 func modelDestination(d openwire.Destination) model.Destination {
 	return model.Destination{Kind: model.DestinationKind(d.Kind), Name: d.Name}
+}
+
+func identityOf(d *openwire.MessageDispatch) merge.Identity {
+	sum := sha256.Sum256([]byte(d.Message.MessageID.String() + "\x00" + d.Destination.Name))
+	return merge.Identity(sum[:])
+}
+
+// groupByTopic splits subscriptions into groups that have no topic in common.
+func groupByTopic(all []*subscription) (groups [][]*subscription) {
+	for rest := slices.Clone(all); len(rest) > 0; {
+		group := []*subscription{rest[0]}
+		rest = rest[1:]
+		for i := 0; i < len(group); i++ {
+			topics := group[i].topics()
+			rest = slices.DeleteFunc(rest, func(sub *subscription) bool {
+				if !sub.overlaps(topics) {
+					return false
+				}
+				group = append(group, sub)
+				return true
+			})
+		}
+		groups = append(groups, group)
+	}
+	return groups
 }

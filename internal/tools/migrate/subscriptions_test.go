@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -271,44 +270,4 @@ func TestStoppedRunLeavesNoSubscriptionHalfMoved(t *testing.T) {
 	wantError(t, err, "interrupted")
 	r.run(t)
 	wantBacklogs(t, r, want)
-}
-
-func TestMergeGivesEachSubscriptionExactlyItsBacklogOrRefuses(t *testing.T) {
-	// A backlog is "messages it holds/messages it matches", one letter each, and ends with "!" if the target has it already.
-	for _, test := range []struct{ backlogs, order, refusal string }{
-		{"cd/abcd abcd/abcd", "abcd", ""},
-		{"ac/ac cd/abcd bd/bd", "abcd", ""},
-		{"aba/ab ba/ab", "", hasGaps},
-		{"aab/ab b/ab", "aab", ""},
-		{"abc/abc! bc/abc /abc", "abc", ""},
-		{"abc/abc ac/abc", "", hasGaps},
-		{"ab/ab ba/ab", "", hasGaps},
-		{"ab/ab b/ab!", "", existsEarly},
-		{"ab/a", "", wouldMiss},
-	} {
-		specs := strings.Fields(test.backlogs)
-		g := merge{backlogs: make([]backlog, len(specs)), latest: map[identity]int32{}}
-		for b, spec := range specs {
-			g.backlogs[b].exists = strings.HasSuffix(spec, "!")
-			holds, _, _ := strings.Cut(spec, "/")
-			for _, letter := range []byte(holds) {
-				must(t, g.add(int32(b), identity{letter}, func() (matchedBy []int32, _ error) {
-					for i, other := range specs {
-						if strings.LastIndexByte(other, letter) > strings.IndexByte(other, '/') {
-							matchedBy = append(matchedBy, int32(i))
-						}
-					}
-					return matchedBy, nil
-				}))
-			}
-		}
-		order, err := g.order()
-		var got []byte
-		for _, at := range order {
-			got = append(got, g.messages[at].identity[0])
-		}
-		if c, _ := errors.AsType[conflict](err); c.reason != test.refusal || string(got) != test.order {
-			t.Errorf("%s gives %q and %v, want %q and %q", test.backlogs, got, err, test.order, test.refusal)
-		}
-	}
 }

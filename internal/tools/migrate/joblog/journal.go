@@ -1,4 +1,10 @@
-package migrate
+// Package joblog reads the folder of a running ActiveMQ's scheduler, for what a browse does not tell. It never writes there.
+//
+// The files db-N.log hold batches, and a batch holds records. Numbers are big-endian.
+//
+//	batch:  28 (4 bytes) | 2 | "WRITE BATCH" | length of the records (4) | their Adler-32, or 0 (8) | records
+//	record: length, with these 5 bytes (4) | 1 | kind | length (varint) | protocol buffer
+package joblog
 
 import (
 	"bufio"
@@ -19,13 +25,8 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 )
 
-// A journal reads the folder of a running ActiveMQ's scheduler, for what a browse does not tell. It never writes there.
-//
-// The files db-N.log hold batches, and a batch holds records. Numbers are big-endian.
-//
-//	batch:  28 (4 bytes) | 2 | "WRITE BATCH" | length of the records (4) | their Adler-32, or 0 (8) | records
-//	record: length, with these 5 bytes (4) | 1 | kind | length (varint) | protocol buffer
-type journal struct {
+// Journal is the jobs that the folder held at the last read.
+type Journal struct {
 	dir string
 	// end is where the next batch will be.
 	end     journalPlace
@@ -37,9 +38,19 @@ type journalPlace struct {
 	offset int64
 }
 
+// Job is a scheduled message's timetable as it stands. Times are Unix milliseconds.
+type Job struct {
+	ID  string
+	To  openwire.Destination
+	Due int64
+	// Repeat is the number of deliveries after the next, or -1 for no end.
+	Delay, Period, Repeat int64
+	Cron                  string
+}
+
 // journalEntry is a job, and the place of its message.
 type journalEntry struct {
-	job
+	Job
 	place journalPlace
 	bytes int
 	// firstRepeat is the repeat count that the job began with.
@@ -62,18 +73,18 @@ const (
 	storeVersion = 11
 )
 
-func openJournal(dir string) (*journal, error) {
-	j := &journal{dir: dir, entries: map[string]*journalEntry{}}
+func Open(dir string) (*Journal, error) {
+	j := &Journal{dir: dir, entries: map[string]*journalEntry{}}
 	if _, err := os.Stat(filepath.Join(dir, "scheduleDB.data")); err != nil {
 		return nil, fmt.Errorf("--scheduler-dir is not the folder of ActiveMQ's scheduler, such as data/localhost/scheduler: %w", err)
 	}
 	return j, nil
 }
 
-func (j *journal) path(file int) string { return filepath.Join(j.dir, fmt.Sprintf("db-%d.log", file)) }
+func (j *Journal) path(file int) string { return filepath.Join(j.dir, fmt.Sprintf("db-%d.log", file)) }
 
 // refresh reads what ActiveMQ has written since the last call.
-func (j *journal) refresh() error {
+func (j *Journal) refresh() error {
 	names, err := os.ReadDir(j.dir)
 	if err != nil {
 		return err
@@ -103,7 +114,7 @@ func (j *journal) refresh() error {
 
 var errTornBatch = errors.New("a batch is damaged")
 
-func (j *journal) readFile(at journalPlace) error {
+func (j *Journal) readFile(at journalPlace) error {
 	f, err := os.Open(j.path(at.file))
 	if err != nil {
 		return err
@@ -184,7 +195,7 @@ func (f recordFields) message() (*openwire.Message, error) {
 	return nil, errors.Join(fmt.Errorf("job %s has no message in storeOpenWireVersion 10 or later", f.texts[2]), err)
 }
 
-func (j *journal) apply(record []byte, at journalPlace) error {
+func (j *Journal) apply(record []byte, at journalPlace) error {
 	if kind := record[0]; kind < jobAdded || kind > rangeRemoved {
 		return nil
 	}
@@ -198,61 +209,56 @@ func (j *journal) apply(record []byte, at journalPlace) error {
 		if err != nil {
 			return err
 		}
-		t := timetable{delay: f.numbers[5], period: f.numbers[6], repeat: int64(int32(f.numbers[7])), cron: string(f.texts[4])}
+		repeat := int64(int32(f.numbers[7]))
 		j.entries[id] = &journalEntry{
-			job:   job{id: id, to: m.Destination, due: f.numbers[9], repeats: t.cron != "" || t.repeat != 0, timetable: t, recorded: true},
-			place: at, bytes: len(record), firstRepeat: t.repeat, expiration: m.Expiration,
+			Job:   Job{ID: id, To: m.Destination, Due: f.numbers[9], Delay: f.numbers[5], Period: f.numbers[6], Repeat: repeat, Cron: string(f.texts[4])},
+			place: at, bytes: len(record), firstRepeat: repeat, expiration: m.Expiration,
 		}
 	case jobRescheduled:
 		if e := j.entries[id]; e != nil {
-			if e.due = f.numbers[4]; e.cron == "" && e.firstRepeat > 0 {
-				e.repeat = max(e.firstRepeat-f.numbers[5], 0)
+			if e.Due = f.numbers[4]; e.Cron == "" && e.firstRepeat > 0 {
+				e.Repeat = max(e.firstRepeat-f.numbers[5], 0)
 			}
 		}
 	case jobRemoved:
 		delete(j.entries, id)
 	case rangeRemoved:
-		maps.DeleteFunc(j.entries, func(_ string, e *journalEntry) bool { return e.due >= f.numbers[2] && e.due <= f.numbers[3] })
+		maps.DeleteFunc(j.entries, func(_ string, e *journalEntry) bool { return e.Due >= f.numbers[2] && e.Due <= f.numbers[3] })
 	}
 	return nil
 }
 
-// jobs returns the jobs that a browse has shown, as the journal has them, and those that a browse cannot show because they
+// Jobs returns the jobs that a browse has shown, as the journal has them, and those that a browse cannot show because they
 // had expired by now. probe is a job that the running broker has just added, so a copy of the folder would lack it.
-func (j *journal) jobs(probe string, browsed []job, now int64) (all []job, err error) {
+func (j *Journal) Jobs(probe string, shown map[string]bool, now int64) (all []Job, err error) {
 	if err := j.refresh(); err != nil {
 		return nil, err
 	}
 	if j.entries[probe] == nil {
 		return nil, fmt.Errorf("%s is not the scheduler's folder of the running source, or its journal is damaged", j.dir)
 	}
-	shown := map[string]bool{}
-	for _, b := range browsed {
-		shown[b.id] = true
-	}
 	for id, e := range j.entries {
 		if shown[id] || e.expiration > 0 && e.expiration <= now {
-			all = append(all, e.job)
+			all = append(all, e.Job)
 		}
 	}
-	slices.SortFunc(all, func(a, b job) int {
-		p, q := j.entries[a.id].place, j.entries[b.id].place
-		return cmp.Or(cmp.Compare(a.due, b.due), cmp.Compare(p.file, q.file), cmp.Compare(p.offset, q.offset))
+	slices.SortFunc(all, func(a, b Job) int {
+		p, q := j.entries[a.ID].place, j.entries[b.ID].place
+		return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(p.file, q.file), cmp.Compare(p.offset, q.offset))
 	})
 	return all, nil
 }
 
-// read brings a job up to date and returns its message, or nil if the job has gone.
-func (j *journal) read(of *job) (*openwire.Message, error) {
+// Read brings a job up to date and returns its message, or nil if the job has gone.
+func (j *Journal) Read(of *Job) (*openwire.Message, error) {
 	if err := j.refresh(); err != nil {
 		return nil, err
 	}
-	e := j.entries[of.id]
+	e := j.entries[of.ID]
 	if e == nil {
-		of.repeats = false
 		return nil, nil
 	}
-	*of = e.job
+	*of = e.Job
 	f, err := os.Open(j.path(e.place.file))
 	if err != nil {
 		return nil, err
