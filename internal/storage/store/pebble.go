@@ -82,7 +82,7 @@ func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
 		DisableWAL:                  true,
 		FormatMajorVersion:          pebbleFormat,
 		CacheSize:                   cfg.MemoryBytes,
-		MemTableSize:                uint64(cfg.MemoryBytes / 4),
+		MemTableSize:                uint64(min(cfg.MemoryBytes/4, 1<<30)), // Pebble refuses 4 GiB
 		MemTableStopWritesThreshold: 3,
 		L0StopWritesThreshold:       1000,
 		MaxManifestFileSize:         manifestBytes,
