@@ -182,3 +182,12 @@ func TestAMistakeInJAASsFilesNamesItsPlace(t *testing.T) {
 		}
 	}
 }
+
+func TestAPrefixGrantsARightOnlyInAList(t *testing.T) {
+	cfg, _ := accept(t, write(t, plugins(users("p")+authorization(`<authorizationEntry queue="queue://secret" read="g"/>
+		<authorizationEntry queue="topic://>" write="g"/><authorizationEntry queue="a,topic://b" read="g"/>`))), "queue")
+	if a := cfg.Accounts(); a.Allows("u", model.Read, destination("secret")) || a.Allows("u", model.Write, destination("topic://b")) ||
+		!a.Allows("u", model.Read, destination("topic://b")) {
+		t.Errorf("got %+v", cfg.Groups)
+	}
+}

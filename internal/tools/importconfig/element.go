@@ -53,6 +53,9 @@ func parseXML(data []byte) (*element, error) {
 		token, err := d.Token()
 		if errors.Is(err, io.EOF) {
 			return document, nil
+		} else if syntax, ok := errors.AsType[*xml.SyntaxError](err); ok && strings.Contains(syntax.Msg, "&") {
+			// The decoder's message quotes what follows the &, which may be the rest of a password.
+			return nil, fmt.Errorf("line %d: an & starts no entity that is known: write it as &amp;", syntax.Line)
 		} else if err != nil {
 			return nil, err
 		}

@@ -209,10 +209,16 @@ func TestAValueThatCannotBeCarriedOverStopsTheImport(t *testing.T) {
 		"dropOnly":                            plugins(`<discardingDLQBrokerPlugin dropAll="false" dropOnly="a.*" dropTemporaryQueues="false" dropTemporaryTopics="false"/>`),
 		"locker":                              brokerXML(`<persistenceAdapter><kahaDB><locker><shared-file-locker/></locker></kahaDB></persistenceAdapter>`),
 		"destinationPolicy":                   brokerWith(`destinationPolicy="#elsewhere"`, ""),
-		"mqtt":                                brokerXML(connectors("mqtt://0.0.0.0:1883")),
-		"import":                              `<beans><broker/><import resource="camel.xml"/></beans>`,
-		"camelContext":                        `<beans><broker/><camelContext><route/></camelContext></beans>`,
-		"profile":                             `<beans><beans profile="test"><broker/></beans></beans>`,
+		"keepDurableSubsActive":               brokerWith(`keepDurableSubsActive="false"`, ""),
+		"expiration":                          dead(`<individualDeadLetterStrategy expiration="1000"/>`),
+		"physicalName":                        brokerXML(virtual(`<compositeQueue name="a"><forwardTo><queue physicalName="topic://b"/></forwardTo></compositeQueue>`)),
+		"discardingDLQBrokerPlugin":           plugins(`<redeliveryPlugin/><discardingDLQBrokerPlugin/>`),
+		"offlineDurableSubscriberTimeout": brokerWith(`offlineDurableSubscriberTimeout="1000"`,
+			virtual(`<virtualTopic selectorAware="true"/>`)+`<plugins><virtualSelectorCacheBrokerPlugin/></plugins>`),
+		"mqtt":         brokerXML(connectors("mqtt://0.0.0.0:1883")),
+		"import":       `<beans><broker/><import resource="camel.xml"/></beans>`,
+		"camelContext": `<beans><broker/><camelContext><route/></camelContext></beans>`,
+		"profile":      `<beans><beans profile="test"><broker/></beans></beans>`,
 	} {
 		t.Run(name, func(t *testing.T) { accept(t, write(t, text), name) })
 	}
@@ -338,4 +344,40 @@ func TestFileIsReadHoweverItWasSaved(t *testing.T) {
 			t.Errorf("%s: got %q and left out %q", label, cfg.Name, result.Harmless)
 		}
 	}
+}
+
+func TestAPlaceholderNeverTakesAValueThatSpringOverrode(t *testing.T) {
+	convert := func(configurers string) (*Result, error) {
+		return Convert(write(t, "<beans>"+configurers+`<broker brokerName="${name}"/></beans>`, "a", "name=a", "b", "name=b"), Options{})
+	}
+	for configurers, want := range map[string]string{
+		`<property-placeholder location="a,b"/>`:                                             "b",
+		`<property-placeholder location="gone,a"/><property-placeholder location="gone"/>`:   "a",
+		`<property-placeholder location="a"/><property-placeholder location="b"/>`:           "a",
+		`<property-placeholder location="a"/><property-placeholder location="b" order="1"/>`: "b",
+		`<property-placeholder location="a,gone"/>`:                                          "",
+		`<property-placeholder location="gone"/><property-placeholder location="a"/>`:        "",
+	} {
+		switch result, err := convert(configurers); {
+		case want == "":
+			expectText(t, explain(err), "gone cannot be read")
+		case err != nil:
+			t.Errorf("%s: %s", configurers, explain(err))
+		default:
+			expectText(t, string(result.YAML), "name: "+want+"\n")
+		}
+	}
+}
+
+func TestAnErrorQuotesNoPartOfAPassword(t *testing.T) {
+	for _, password := range []string{"a&hunter2", "a&hunter2;b"} {
+		_, err := Convert(write(t, plugins(users(password))), Options{})
+		if got := explain(err); !strings.Contains(got, "&amp;") || strings.Contains(got, "hunter2") {
+			t.Errorf("%s gives %s", password, got)
+		}
+	}
+}
+
+func TestAVeryLargeMemoryLimitStarts(t *testing.T) {
+	load(t, write(t, brokerXML(`<systemUsage><systemUsage><memoryUsage><memoryUsage limit="900 gb"/></memoryUsage></systemUsage></systemUsage>`)), Options{})
 }

@@ -27,9 +27,13 @@ func (c *converter) destinationsOf(b *bean) (all []model.Destination) {
 			all, given = append(all, model.Destination{Kind: kind, Name: ">"}), given+1
 		}
 	}
+	members := c.members
+	if b.kind == "filteredDestination" {
+		members = c.prefixedMembers
+	}
 	for _, name := range []string{"queue", "topic"} {
 		if list, _ := c.text(b, name); list != "" {
-			all, given = append(all, c.members(b.placeOf(name), kinds[name], list)...), given+1
+			all, given = append(all, members(b.placeOf(name), kinds[name], list)...), given+1
 		}
 	}
 	for _, d := range b.find("destination", "queue", "topic") {
@@ -56,7 +60,17 @@ func (c *converter) named(b *bean) (all []model.Destination) {
 	return all
 }
 
+// prefixedMembers is members for the few settings in which ActiveMQ takes a prefix such as topic:// before a lone name.
+func (c *converter) prefixedMembers(at place, kind model.DestinationKind, list string) []model.Destination {
+	whole := model.ParseDestination(list, kind)
+	return c.members(at, whole.Kind, whole.Name)
+}
+
 func (c *converter) members(at place, kind model.DestinationKind, list string) (members []model.Destination) {
+	if !strings.Contains(list, ",") && model.ParseDestination(list, kind).Name != strings.TrimSpace(list) {
+		c.change(at, "%.100q is left out, since ActiveMQ took its prefix for a part of the name: remove the prefix to keep it", list)
+		return nil
+	}
 	for _, name := range splitList(list) {
 		d := model.ParseDestination(name, kind)
 		if err := new(config.Pattern).UnmarshalText([]byte(d.Name)); err != nil {

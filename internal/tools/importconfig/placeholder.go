@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -36,21 +37,31 @@ const (
 	maxPropertiesFiles  = 100
 )
 
-// loadProperties reads the files of Spring's placeholder configurers.
+// loadProperties reads the files of Spring's placeholder configurers. The first configurer that has a name gives its
+// value, and within a configurer the last file. A value that an unread file might override is not used, since it may be
+// a weak password that the file replaces.
 func (c *converter) loadProperties(root *bean) {
-	c.values.fromFiles = map[string]string{}
+	configurers, order := root.find(schema.TopLevel, "property-placeholder"), map[*bean]int64{}
+	for _, b := range configurers {
+		order[b] = c.number(b, "order", math.MaxInt32)
+	}
+	slices.SortStableFunc(configurers, func(a, b *bean) int { return cmp.Compare(order[a], order[b]) })
 	count := 0
-	for _, configurer := range root.find(schema.TopLevel, "property-placeholder") {
+	for _, configurer := range configurers {
 		ofBean, _ := configurer.raw("fileEncoding")
 		ofElement, _ := configurer.raw("file-encoding")
+		own, overridden := map[string]string{}, c.values.unread != ""
 		if configurer.property("properties") != nil {
 			configurer.ignore("properties")
-			c.values.unread = "the configurer's own <properties>"
+			c.values.unread = cmp.Or(c.values.unread, "the configurer's own <properties>")
 		}
 		for _, location := range splitList(strings.Join(slices.Concat(configurer.list("location"), configurer.list("locations")), ",")) {
 			if count++; count > maxPropertiesFiles {
 				c.refuse(configurer.place(), "at most %d properties files are read", maxPropertiesFiles)
 				return
+			}
+			if overridden {
+				continue
 			}
 			name, err := c.expand(location, 0)
 			var loaded *properties.Properties
@@ -59,10 +70,13 @@ func (c *converter) loadProperties(root *bean) {
 			}
 			if err != nil {
 				c.values.unread = location
+				clear(own)
 				continue
 			}
-			maps.Copy(c.values.fromFiles, loaded.Map())
+			maps.Copy(own, loaded.Map())
 		}
+		maps.Copy(own, c.values.fromFiles)
+		c.values.fromFiles = own
 	}
 }
 

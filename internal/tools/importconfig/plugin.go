@@ -91,6 +91,15 @@ func (c *converter) convertDiscardingPlugins(broker *bean, p policy) (named []mo
 }
 
 func (c *converter) convertRedelivery(broker *bean) {
+	// A later plugin sees a failed message first.
+	redelivers := false
+	for _, b := range broker.find("plugins", "redeliveryPlugin", "discardingDLQBrokerPlugin") {
+		if b.kind == "redeliveryPlugin" {
+			redelivers = true
+		} else if redelivers {
+			c.change(b.place(), "a failed message will be redelivered before it is dropped, where this plugin dropped it at once")
+		}
+	}
 	if plugin := broker.one("plugins", "redeliveryPlugin"); plugin != nil {
 		c.convertMap(plugin.one("redeliveryPolicyMap", "redeliveryPolicyMap"), "redeliveryPolicyEntries", "redeliveryPolicy", c.convertRedeliveryPolicy)
 	}

@@ -20,7 +20,7 @@ type brokerWide struct {
 func (c *converter) convertPolicies(broker *bean) {
 	wide := brokerWide{
 		before: policy{}, after: policy{},
-		abandonedAfterMillis: c.number(broker, "offlineDurableSubscriberTimeout", -1),
+		abandonedAfterMillis: c.abandonedAfterMillis(broker),
 		purges:               c.number(broker, "schedulePeriodForDestinationPurge", 0) > 0,
 		advises:              c.flag(broker, "advisorySupport", true),
 	}
@@ -43,6 +43,15 @@ func (c *converter) convertPolicies(broker *bean) {
 	for _, d := range discarded {
 		c.out.Policies.of(d).values.setFlag("dead-letter.discard", true)
 	}
+}
+
+// abandonedAfterMillis returns zero if ActiveMQ never removed an offline durable subscription.
+func (c *converter) abandonedAfterMillis(broker *bean) int64 {
+	timeout, sweep := c.number(broker, "offlineDurableSubscriberTimeout", -1), c.number(broker, "offlineDurableSubscriberTaskSchedule", 300_000)
+	if timeout == -1 || sweep == -1 {
+		return 0
+	}
+	return cmp.Or(max(timeout, 0), sweep)
 }
 
 func (c *converter) convertFullTimeout(b *bean, p policy) {
@@ -228,7 +237,7 @@ func (c *converter) convertDeadLetters(b *bean, of model.Destination, p policy) 
 	}
 	var to []model.Destination
 	if name, ok := c.text(b, "deadLetterQueue"); ok {
-		to = c.members(b.placeOf("deadLetterQueue"), model.Queue, name)
+		to = c.prefixedMembers(b.placeOf("deadLetterQueue"), model.Queue, name)
 	} else if d := b.one("deadLetterQueue", "queue", "topic"); d != nil {
 		to = c.named(d)
 	} else {

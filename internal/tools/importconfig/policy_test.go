@@ -139,7 +139,7 @@ func TestPolicyEntriesAreCarriedOver(t *testing.T) {
 		// The narrower entry sets nothing, so it has to undo all that the wider one sets.
 		text += fmt.Sprintf(`<policyEntry %s="n%d.>" %s>%s</policyEntry><policyEntry %[1]s="n%[2]d.plain"/>`, c.kind, i, c.attributes, c.parts)
 	}
-	cfg, _ := load(t, write(t, brokerXML(entries(text))), Options{})
+	cfg, _ := accept(t, write(t, brokerXML(entries(text))), "expiration")
 	for i, c := range cases {
 		expectPolicy(t, cfg, fmt.Sprintf("%s://n%d.a", c.kind, i), c.want)
 		if i >= 2 {
@@ -216,5 +216,32 @@ func TestOverlappingCompositesKeepAllTheirForwards(t *testing.T) {
 		if strings.Join(got, " ") != want {
 			t.Errorf("%s has %v, want %s", name, got, want)
 		}
+	}
+}
+
+func TestSubscriptionsAreRemovedOnlyIfActiveMQRemovedThem(t *testing.T) {
+	for attributes, want := range map[string]string{
+		`offlineDurableSubscriberTimeout="1000" offlineDurableSubscriberTaskSchedule="-1"`: "",
+		`offlineDurableSubscriberTimeout="0" offlineDurableSubscriberTaskSchedule="5000"`:  "remove-abandoned-after: 5s",
+	} {
+		cfg, _ := load(t, write(t, brokerWith(attributes, "")), Options{})
+		expectPolicy(t, cfg, "topic://a", want)
+	}
+}
+
+func TestDeadLettersExpireWithoutAStopIfActiveMQDroppedThemToo(t *testing.T) {
+	entry := func(queue, strategy string) string {
+		return `<policyEntry queue="` + queue + `"><deadLetterStrategy>` + strategy + `</deadLetterStrategy></policyEntry>`
+	}
+	cfg, _ := load(t, write(t, brokerXML(entries(entry("a", `<sharedDeadLetterStrategy expiration="1000"/>`)+
+		entry("b.>", `<individualDeadLetterStrategy queuePrefix="DLQ." expiration="1000"/>`)+entry("DLQ.>", `<sharedDeadLetterStrategy processExpired="false"/>`)))), Options{})
+	expectPolicy(t, cfg, "a", "dead-letter: {ttl: 1s}")
+}
+
+func TestOnlyAFilteredForwardAndADeadLetterQueueTakeAPrefix(t *testing.T) {
+	cfg, _ := load(t, write(t, brokerXML(virtual(`<compositeQueue name="a"><forwardTo><filteredDestination queue="topic://b"/></forwardTo></compositeQueue>`)+
+		entries(`<policyEntry queue="a"><deadLetterStrategy><sharedDeadLetterStrategy deadLetterQueue="queue://c"/></deadLetterStrategy></policyEntry>`))), Options{})
+	if p := cfg.Broker().Policy(destination("a")); p.Forward[0].To != destination("topic://b") || p.DeadLetter.Queue != "c" {
+		t.Errorf("got %+v", p)
 	}
 }

@@ -38,12 +38,15 @@ func (p policy) setFlag(key string, value bool)    { p[key] = strconv.FormatBool
 func (p policy) setNumber(key string, value int64) { p[key] = strconv.FormatInt(value, 10) }
 
 // longestMillis is 100 years. Files write Java's largest number for "never", which no Go duration holds.
-const longestMillis = 36500 * 24 * 3600 * 1000
+const (
+	longestMillis = 36500 * 24 * 3600 * 1000
+	longest       = "36500d"
+)
 
 func (p policy) setMillis(key string, millis int64) {
 	switch millis = min(max(millis, 0), longestMillis); {
 	case millis == longestMillis:
-		p[key] = "36500d"
+		p[key] = longest
 	case millis%1000 == 0:
 		p[key] = strconv.FormatInt(millis/1000, 10) + "s"
 	default:
@@ -200,7 +203,9 @@ func (c *converter) writeEntries(at place, entries []mapEntry) map[model.Destina
 	}
 	regions, chosen := c.regions(at, patterns), map[model.Destination]policy{}
 	for _, d := range regions {
-		chosen[d] = c.choose(entries, d).values
+		entry := c.choose(entries, d)
+		chosen[d] = entry.values
+		c.checkDeadLetterExpiry(entries, entry, d)
 	}
 	for _, d := range regions {
 		var wider []policy
@@ -220,6 +225,21 @@ func (c *converter) writeEntries(at place, entries []mapEntry) map[model.Destina
 		}
 	}
 	return chosen
+}
+
+// checkDeadLetterExpiry reports an entry whose dead letters ActiveMQ kept after they had expired. It treated them as
+// any expired message of their queue, while KeelMQ discards them.
+func (c *converter) checkDeadLetterExpiry(entries []mapEntry, entry mapEntry, region model.Destination) {
+	p := entry.values
+	if ttl := p["dead-letter.ttl"]; ttl == "0s" || ttl == longest || p["dead-letter.discard"] == "true" {
+		return
+	}
+	queue := cmp.Or(p["dead-letter.queue"], p["dead-letter.prefix"]+region.Name)
+	next := c.choose(entries, model.Destination{Kind: model.Queue, Name: queue}).values
+	if next["dead-letter.queue"] != queue && next["dead-letter.discard"] != "true" && next["dead-letter.discard-expired"] != "true" {
+		c.change(place{line: entry.at.line, name: "expiration", element: entry.at.name},
+			"a dead letter that expires will be discarded, where it went on to another dead-letter queue")
+	}
 }
 
 // choose returns the entry that ActiveMQ applies to a region. It drops each entry that yields to another. Of the

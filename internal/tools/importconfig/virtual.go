@@ -73,8 +73,12 @@ func (c *converter) convertVirtualDestinations(broker *bean) {
 			}
 		}
 	}
-	if !remembersSelectors && slices.ContainsFunc(*c.out.VirtualTopics, func(v virtualTopic) bool { return v.SelectorAware }) {
+	switch {
+	case !slices.ContainsFunc(*c.out.VirtualTopics, func(v virtualTopic) bool { return v.SelectorAware }):
+	case !remembersSelectors:
 		c.mention("a selector-aware queue also collects while its consumers are away")
+	case c.abandonedAfterMillis(broker) > 0:
+		c.change(broker.placeOf("offlineDurableSubscriberTimeout"), "a selector-aware queue will also stop collecting for a selector that has had no consumer for this long")
 	}
 	c.writeComposites(broker.placeOf("destinationInterceptors"), composites)
 }

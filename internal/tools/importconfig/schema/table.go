@@ -31,7 +31,7 @@ var table = []section{
 
 	{"broker brokerService", Carried, "", []row{
 		{Carried, `brokerName advisorySupport schedulerSupport populateJMSXUserID useVirtualTopics schedulePeriodForDestinationPurge
-			offlineDurableSubscriberTimeout transportConnectorURIs`, ""},
+			offlineDurableSubscriberTimeout offlineDurableSubscriberTaskSchedule transportConnectorURIs`, ""},
 		{Holds, `destinationInterceptors destinationPolicy destinations plugins sslContext systemUsage transportConnectors
 			persistenceAdapter persistenceFactory managementContext networkConnectors jmsBridgeConnectors proxyConnectors services
 			producerSystemUsage consumerSystemUsage`, ""},
@@ -40,8 +40,8 @@ var table = []section{
 		{Harmless, `adjustUsageLimits diskUsageCheckRegrowThreshold schedulePeriodForDiskUsageCheck consumerSystemUsagePortion
 			producerSystemUsagePortion splitSystemUsageForProducersConsumers`, ownDisk},
 		{Harmless, "useJmx adminView brokerObjectName mbeanInvocationTimeout populateUserNameInMBeans", noJMX},
-		{Harmless, `brokerContext brokerId cacheTempDestinations dedicatedTaskRunner virtualThreadTaskRunner keepDurableSubsActive
-			enableMessageExpirationOnActiveDurableSubs maxPurgedDestinationsPerSweep offlineDurableSubscriberTaskSchedule
+		{Harmless, `brokerContext brokerId cacheTempDestinations dedicatedTaskRunner virtualThreadTaskRunner
+			enableMessageExpirationOnActiveDurableSubs maxPurgedDestinationsPerSweep
 			persistenceTaskRunnerFactory persistenceThreadPriority restartAllowed shutdownHooks start startAsync startException
 			systemExitOnShutdown systemExitOnShutdownExitCode taskRunnerFactory taskRunnerPriority timeBeforePurgeTempDestinations
 			useLocalHostBrokerName useShutdownHook vmConnectorURI`, javaOnly},
@@ -53,6 +53,7 @@ var table = []section{
 		{Harmless, "useTempMirroredQueues", "it matters only with mirrored queues"},
 		{Changes, "persistent=true", "ActiveMQ forgot all messages when it stopped, and KeelMQ will keep the persistent ones"},
 		{Changes, "deleteAllMessagesOnStartup=false", "ActiveMQ deleted all messages when it started, and KeelMQ will keep them"},
+		{Changes, "keepDurableSubsActive=true", "a durable subscription will also collect non-persistent messages while its subscriber is away"},
 		{Changes, "rollbackOnlyOnAsyncException=true", "a transaction in which a send failed will be rolled back, not committed without that message"},
 		{Changes, "allowTempAutoCreationOnSend=false", "a send to a temporary destination that does not exist will be refused"},
 		{Changes, "rejectDurableConsumers=false", "clients will be able to make durable subscriptions"},
@@ -368,8 +369,8 @@ var table = []section{
 	}},
 	{"import", Carried, "", []row{{Carried, "resource", ""}}},
 	{"property-placeholder", Carried, "", []row{
-		{Carried, "location locations fileEncoding file-encoding properties", ""},
-		{Harmless, `ignoreResourceNotFound ignore-resource-not-found ignoreUnresolvablePlaceholders ignore-unresolvable order
+		{Carried, "location locations fileEncoding file-encoding properties order", ""},
+		{Harmless, `ignoreResourceNotFound ignore-resource-not-found ignoreUnresolvablePlaceholders ignore-unresolvable
 			searchSystemEnvironment constructor-arg`, javaOnly},
 		{Changes, `systemPropertiesModeName=SYSTEM_PROPERTIES_MODE_FALLBACK|SYSTEM_PROPERTIES_MODE_NEVER systemPropertiesMode=0|1
 			system-properties-mode=FALLBACK|NEVER`,
