@@ -64,10 +64,14 @@ func (c *Consumer) HasPattern() bool                  { return c.hasPattern }
 func (c *Consumer) Prefetch() int                     { return c.prefetch }
 func (c *Consumer) Delivered() uint64                 { return c.unsettled.nextSerial }
 func (c *Consumer) SettledThrough(serial uint64) bool { return c.unsettled.settledThrough(serial) }
-func (c *Consumer) MayRead(d model.Destination) bool  { return c.Client.User.Allowed(model.Read, d) }
 func (c *Consumer) MaySee(d model.Destination) bool   { return c.Client.User.MaySee(d) == nil }
 func (c *Consumer) Evict(reason error)                { c.Client.Peer.Evict(reason) }
 func (c *Consumer) ReadyForAdvisory() bool            { return c.hasWindow() && c.unsettled.live < advisoryBurst }
+
+// MayRead keeps a migration's parked messages from a consumer that does not name their queue.
+func (c *Consumer) MayRead(d model.Destination) bool {
+	return c.Client.User.Allowed(model.Read, d) && (d != model.ParkedSchedules || c.Spec.Destination == d)
+}
 
 func (c *Consumer) Ready() bool {
 	return !c.Client.congested && c.hasWindow() && c.Client.set.output.admits(c.Client)

@@ -42,6 +42,9 @@ func (u User) Allowed(action model.Action, d model.Destination) bool {
 		return true
 	case !u.Granted(action, d):
 		return false
+	case d == model.ParkedSchedules && action != model.Write:
+		// This queue holds scheduled messages for any destination.
+		return u.Granted(model.Admin, model.SchedulerManagement)
 	case action != model.Read:
 		return true
 	}

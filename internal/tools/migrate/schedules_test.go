@@ -235,3 +235,27 @@ func TestHandoverIsDecidedOnlyByProof(t *testing.T) {
 		}
 	}
 }
+
+func TestParkedJobIsOnlyForAMigration(t *testing.T) {
+	t.Parallel()
+	from := startKeelMQ(t, usersYAML(t))
+	r := route{"root:pw@" + from, startKeelMQ(t, "")}
+	root := connect(t, r.from)
+	sent := root.send(root.scheduled(topicNamed("secret"), primitive.Map{delayProperty: primitive.Long(hour)}))
+	_, err := root.Subscribe(wiretest.Queue(">"), 10)
+	must(t, err)
+	dieInSchedule(t, r.config(t, "topic://secret"), 1)
+
+	_, err = connect(t, "bob:pw@"+from).Subscribe(wiretest.Queue(model.ParkedSchedules.Name), 0)
+	wantError(t, err, `"bob" may not read`)
+	late := connect(t, r.from)
+	_, err = late.Subscribe(wiretest.Queue("KeelMQ.>"), 10)
+	must(t, err)
+	r.run(t, "topic://secret")
+	wantJobsOnceEach(t, r, "secret", sent)
+	for _, c := range []*client{root, late} {
+		if c.logOut(); c.Pending() > 0 {
+			t.Error("a wildcard consumer got the parked message")
+		}
+	}
+}

@@ -207,11 +207,11 @@ func TestBacklogReachesNobodyElseOnKeelMQ(t *testing.T) {
 	wantSame(t, []*openwire.Message{live.receive()}, next)
 }
 
-func TestSubscriptionMovesWithItsOwnerAndOnlyForAnAdministrator(t *testing.T) {
-	t.Parallel()
+// usersYAML has an administrator and two other users, all with the password pw.
+func usersYAML(t *testing.T) string {
 	hash, err := bcrypt.GenerateFromPassword([]byte("pw"), bcrypt.MinCost)
 	must(t, err)
-	yaml := strings.ReplaceAll(`
+	return strings.ReplaceAll(`
 groups:
   - {name: admins, read: &all [queue://>, topic://>], write: *all, admin: *all}
   - {name: apps, read: *all, write: *all}
@@ -220,7 +220,11 @@ users:
   - {name: ann, password-hash: HASH, groups: apps}
   - {name: bob, password-hash: HASH, groups: apps}
 `, "HASH", string(hash))
-	from, to := startKeelMQ(t, yaml), startKeelMQ(t, yaml)
+}
+
+func TestSubscriptionMovesWithItsOwnerAndOnlyForAnAdministrator(t *testing.T) {
+	t.Parallel()
+	from, to := startKeelMQ(t, usersYAML(t)), startKeelMQ(t, usersYAML(t))
 	d := durable{clientID: "c", name: "s", topic: "t"}
 	d.create(t, "ann:pw@"+from)
 	ann := connect(t, "ann:pw@"+from)
