@@ -41,6 +41,8 @@ func TestWithActiveMQ(t *testing.T) {
 	in := route{activemq.Addr, keel.Addr}
 	// This case goes first, while the scheduler's index is empty.
 	t.Run("JobsThatShareATimeAllMove", func(t *testing.T) { jobsThatShareATimeAllMove(t, in) })
+	// The check must come straight after ActiveMQ's restart.
+	checkSharedID := jobsThatShareAnID(t, in, filepath.Join(dir, "activemq-data", "reference", "scheduler"))
 	for direction, r := range map[string]route{"in": in, "back": in.back()} {
 		for name, promise := range promises {
 			t.Run(direction+"/"+name, func(t *testing.T) { promise(t, r) })
@@ -106,6 +108,7 @@ func TestWithActiveMQ(t *testing.T) {
 			b.Kill()
 			must(t, b.Start())
 		}
+		checkSharedID(t)
 		for queue, r := range ways {
 			r.run(t, queue)
 			wantSame(t, takeAll(t, r.to, queue), sent[queue])

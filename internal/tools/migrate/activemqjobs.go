@@ -104,6 +104,11 @@ func (s *session) activeMQJobs(c *peer) (all []job, hidden int64, err error) {
 		all, err = s.recordedJobs(probe, all, c.latest())
 		hidden = 0
 	}
+	// A job's id is its producer's id and a counter that starts again with ActiveMQ, while a failover client keeps its producer.
+	s.sharedIDs = map[string]bool{}
+	for _, j := range all {
+		_, s.sharedIDs[j.id] = s.sharedIDs[j.id]
+	}
 	return all, hidden, cmp.Or(c.removeJob(probe), err)
 }
 
@@ -115,8 +120,10 @@ func (s *session) recordedJobs(probe string, browsed []job, now int64) (all []jo
 	recorded, err := s.journal.Jobs(probe, shown, now)
 	for _, r := range recorded {
 		all = append(all, recordedJob(r))
+		delete(shown, r.ID)
 	}
-	return all, err
+	// A job that the journal lacks has just fallen due, or its record is damaged. It must not go unreported.
+	return append(all, slices.DeleteFunc(browsed, func(j job) bool { return !shown[j.id] })...), err
 }
 
 func recordedJob(r joblog.Job) job {

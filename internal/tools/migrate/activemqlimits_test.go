@@ -4,6 +4,8 @@ package migrate
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -126,5 +128,38 @@ func deadLetterWithoutACauseCanBeReplayed(t *testing.T, r route) {
 	dead, ok := model.DeadLetterOf(&model.Header{Properties: got[0].Properties, OriginalDestination: modelDestination(got[0].OriginalDestination)})
 	if !ok || dead.Origin.Name != queue {
 		t.Errorf("a replay would not take %+v to its queue", got[0])
+	}
+}
+
+// jobsThatShareAnID schedules a message on ActiveMQ, where r leads from. The check schedules a second one from the same
+// producer, as a failover client would after a restart. ActiveMQ then gives both the same job id.
+func jobsThatShareAnID(t *testing.T, r route, dir string) (check func(*testing.T)) {
+	c := connect(t, r.from)
+	first := c.scheduleMany("twin.first", 1, 10*hour)
+	return func(t *testing.T) {
+		c := connect(t, r.from)
+		// Bring ActiveMQ's counter of jobs to where it was.
+		id := propertyOf(browseSchedule(t, r.from, "twin.first", 0, endOfTime)[string(first[0].Content)][0], jobProperty).Text()
+		number, err := strconv.Atoi(id[strings.LastIndexByte(id, ':')+1:])
+		must(t, err)
+		c.scheduleMany("twin.filler", number-1, 10*hour)
+		second := c.scheduled(wiretest.Queue("twin.second"), primitive.Map{delayProperty: primitive.Long(20 * hour)})
+		second.MessageID.ProducerID, second.MessageID.ProducerSequenceID = first[0].MessageID.ProducerID, 1000
+		must(t, c.Call(second))
+		cfg := r.config(t, "twin.second")
+		for _, cfg.SchedulerDir = range []string{"", dir} {
+			wantLeft(t, cfg, Schedule, "another job has its id")
+			wantJobsOnceEach(t, r.back(), "twin.first", first)
+			wantJobsOnceEach(t, r.back(), "twin.second", []*openwire.Message{second})
+		}
+		remove, due := c.producer.Message(schedulerManagement, nil), first[0].Timestamp+10*hour
+		remove.Properties = c.properties(primitive.Map{
+			actionProperty: primitive.String("REMOVEALL"), "ACTION_START_TIME": primitive.Long(due), "ACTION_END_TIME": primitive.Long(due + hour),
+		})
+		must(t, c.Call(remove))
+		_, err = Run(t.Context(), cfg)
+		must(t, err)
+		wantJobsOnceEach(t, r, "twin.second", []*openwire.Message{second})
+		wantJobsOnceEach(t, r, "twin.first", nil)
 	}
 }

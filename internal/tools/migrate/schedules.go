@@ -100,6 +100,8 @@ func (s *session) whyJobStays(id string, to openwire.Destination) string {
 			return "published at the source when due"
 		}
 		return "delivered at the source when due; --follow forwards them then"
+	case s.sharedIDs[id]:
+		return "another job has its id, and ActiveMQ would remove both: run again once one of them has been delivered"
 	case s.unschedulable != nil:
 		return s.unschedulable.Error()
 	}

@@ -26,6 +26,8 @@ type session struct {
 	// unschedulable, once targetChecked is set, says why the target can take no scheduled message.
 	targetChecked bool
 	unschedulable error
+	// sharedIDs has the ids that ActiveMQ has given to more than one job, as of the last listing.
+	sharedIDs map[string]bool
 	// undecided has the handovers that need an operator.
 	undecided []leftover
 }

@@ -15,7 +15,6 @@ import (
 	"fmt"
 	"hash/adler32"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,8 +28,9 @@ import (
 type Journal struct {
 	dir string
 	// end is where the next batch will be.
-	end     journalPlace
-	entries map[string]*journalEntry
+	end journalPlace
+	// entries has the jobs by id. Several may have one id.
+	entries map[string][]*journalEntry
 }
 
 type journalPlace struct {
@@ -60,8 +60,8 @@ type journalEntry struct {
 // The kinds of record, and the fields that they use.
 const (
 	jobAdded       = 11 // 2 id, 4 cron, 5 delay, 6 period, 7 repeat, 8 message, 9 due
-	jobRescheduled = 12 // 2 id, 4 due, 5 deliveries so far
-	jobRemoved     = 13 // 2 id
+	jobRescheduled = 12 // 2 id, 3 former due, 4 due, 5 deliveries so far
+	jobRemoved     = 13 // 2 id, 3 due, or -1 for any
 	rangeRemoved   = 14 // 2 first due, 3 last due
 )
 
@@ -74,7 +74,7 @@ const (
 )
 
 func Open(dir string) (*Journal, error) {
-	j := &Journal{dir: dir, entries: map[string]*journalEntry{}}
+	j := &Journal{dir: dir, entries: map[string][]*journalEntry{}}
 	if _, err := os.Stat(filepath.Join(dir, "scheduleDB.data")); err != nil {
 		return nil, fmt.Errorf("--scheduler-dir is not the folder of ActiveMQ's scheduler, such as data/localhost/scheduler: %w", err)
 	}
@@ -203,29 +203,43 @@ func (j *Journal) apply(record []byte, at journalPlace) error {
 	if err != nil || string(f.texts[1]) != "JMS" { // plugins may have schedulers of their own
 		return err
 	}
-	switch id := string(f.texts[2]); record[0] {
+	id := string(f.texts[2])
+	// A lone job may seem to have another time, if ActiveMQ has deleted the file with an earlier change.
+	named := func(e *journalEntry) bool {
+		return len(j.entries[id]) == 1 || f.numbers[3] == -1 || e.Due == f.numbers[3]
+	}
+	switch record[0] {
 	case jobAdded:
 		m, err := f.message()
 		if err != nil {
 			return err
 		}
 		repeat := int64(int32(f.numbers[7]))
-		j.entries[id] = &journalEntry{
+		j.entries[id] = append(j.entries[id], &journalEntry{
 			Job:   Job{ID: id, To: m.Destination, Due: f.numbers[9], Delay: f.numbers[5], Period: f.numbers[6], Repeat: repeat, Cron: string(f.texts[4])},
 			place: at, bytes: len(record), firstRepeat: repeat, expiration: m.Expiration,
-		}
+		})
 	case jobRescheduled:
-		if e := j.entries[id]; e != nil {
+		if i := slices.IndexFunc(j.entries[id], named); i >= 0 {
+			e := j.entries[id][i]
 			if e.Due = f.numbers[4]; e.Cron == "" && e.firstRepeat > 0 {
 				e.Repeat = max(e.firstRepeat-f.numbers[5], 0)
 			}
 		}
 	case jobRemoved:
-		delete(j.entries, id)
+		j.remove(id, named)
 	case rangeRemoved:
-		maps.DeleteFunc(j.entries, func(_ string, e *journalEntry) bool { return e.Due >= f.numbers[2] && e.Due <= f.numbers[3] })
+		for id := range j.entries {
+			j.remove(id, func(e *journalEntry) bool { return e.Due >= f.numbers[2] && e.Due <= f.numbers[3] })
+		}
 	}
 	return nil
+}
+
+func (j *Journal) remove(id string, gone func(*journalEntry) bool) {
+	if j.entries[id] = slices.DeleteFunc(j.entries[id], gone); len(j.entries[id]) == 0 {
+		delete(j.entries, id)
+	}
 }
 
 // Jobs returns the jobs that a browse has shown, as the journal has them, and those that a browse cannot show because they
@@ -237,27 +251,32 @@ func (j *Journal) Jobs(probe string, shown map[string]bool, now int64) (all []Jo
 	if j.entries[probe] == nil {
 		return nil, fmt.Errorf("%s is not the scheduler's folder of the running source, or its journal is damaged", j.dir)
 	}
-	for id, e := range j.entries {
-		if shown[id] || e.expiration > 0 && e.expiration <= now {
-			all = append(all, e.Job)
+	var recorded []*journalEntry
+	for id, entries := range j.entries {
+		for _, e := range entries {
+			if shown[id] || e.expiration > 0 && e.expiration <= now {
+				recorded = append(recorded, e)
+			}
 		}
 	}
-	slices.SortFunc(all, func(a, b Job) int {
-		p, q := j.entries[a.ID].place, j.entries[b.ID].place
-		return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(p.file, q.file), cmp.Compare(p.offset, q.offset))
+	slices.SortFunc(recorded, func(a, b *journalEntry) int {
+		return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.place.file, b.place.file), cmp.Compare(a.place.offset, b.place.offset))
 	})
+	for _, e := range recorded {
+		all = append(all, e.Job)
+	}
 	return all, nil
 }
 
-// Read brings a job up to date and returns its message, or nil if the job has gone.
+// Read brings a job up to date and returns its message, or nil if the job has gone or shares its id.
 func (j *Journal) Read(of *Job) (*openwire.Message, error) {
 	if err := j.refresh(); err != nil {
 		return nil, err
 	}
-	e := j.entries[of.ID]
-	if e == nil {
+	if len(j.entries[of.ID]) != 1 {
 		return nil, nil
 	}
+	e := j.entries[of.ID][0]
 	*of = e.Job
 	f, err := os.Open(j.path(e.place.file))
 	if err != nil {
