@@ -16,7 +16,10 @@ func newCreateSubscriptionCommand() *cobra.Command {
 		Long: `Create a durable subscription, which collects messages from now on.
 
 Give the topic, selector and noLocal exactly as the subscriber will. If they differ,
-JMS has the subscriber start a new subscription, and the collected messages are deleted.`,
+JMS has the subscriber start a new subscription, and the collected messages are deleted.
+
+STOMP's selectors convert strings to numbers, and those of JMS do not. Until its first
+subscriber comes, the subscription collects what either would match.`,
 		Example: `  keelmq subscriptions create reports prices 'prices.>' --selector "region = 'EU'" --owner ada`,
 	}
 	cmd.Flags().StringVar(&body.Selector, "selector", "", "collect only messages that match a JMS `selector`")

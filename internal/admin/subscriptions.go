@@ -24,7 +24,7 @@ func createSubscription(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	spec := operator.Subscription{ClientID: r.PathValue("clientId"), Name: r.PathValue("name"), NoLocal: body.NoLocal, Owner: body.User}
-	if spec.Selector, err = selector.Parse(body.Selector); err != nil {
+	if spec.Selector, err = selector.ParseEitherWay(body.Selector); err != nil {
 		return invalid("the selector cannot be read: %v", err)
 	}
 	_, err = await(r, func(b *broker.Broker, done func(struct{}, error)) {

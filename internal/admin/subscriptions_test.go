@@ -2,6 +2,7 @@ package admin_test
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 
@@ -41,4 +42,69 @@ func TestCreatedSubscriptionCollectsForItsOwner(t *testing.T) {
 	defer client.Close()
 	r.must(client.Receive(r.ctx, keelmq.Topic("prices.>"), func(context.Context, *keelmq.Message) error { return nil },
 		keelmq.Durable("eu"), keelmq.Selector("region = 'EU'")))
+}
+
+// resume subscribes as reports:s, and returns the bodies of the backlog.
+func (r *rig) resume(selector string) string {
+	r.Helper()
+	client, err := keelmq.New("tcp://" + r.broker.OpenWireAddr() + "?jms.clientID=reports")
+	r.must(err)
+	defer client.Close()
+	var bodies []string
+	for err == nil {
+		err = client.Receive(r.ctx, keelmq.Topic("prices"), func(_ context.Context, m *keelmq.Message) error {
+			bodies = append(bodies, string(m.Body))
+			return nil
+		}, keelmq.Durable("s"), keelmq.Selector(selector), keelmq.Wait(0))
+	}
+	if !errors.Is(err, keelmq.ErrNoMessage) {
+		r.Fatal(err)
+	}
+	return strings.Join(bodies, " ")
+}
+
+// STOMP's selectors have the prefix. Neither reading of this selector matches all that the other does.
+func TestSubscriptionKeepsItsBacklogWhicheverWayItsSelectorReadsStrings(t *testing.T) {
+	t.Parallel()
+	const plain = "n > 5 OR m <> 5 AND m IS NOT NULL"
+	const converting = "convert_string_expressions:" + plain
+	r := start(t, "")
+	publish := func() {
+		r.post("/api/message/prices", "body=converted&n=9")
+		r.post("/api/message/prices", "body=plain&n=1&m=5")
+		r.post("/api/message/prices", "body=neither&n=1")
+	}
+	create := func() { r.do("PUT", "/subscriptions/reports/s", `{"topic": "prices", "selector": "`+plain+`"}`) }
+	want := func(selector, backlog string) {
+		t.Helper()
+		if got := r.resume(selector); got != backlog {
+			t.Fatalf("%s gets %q, want %q", selector, got, backlog)
+		}
+	}
+	create()
+	r.restart()
+	publish()
+	want(converting, "converted plain")
+	create() // changes nothing
+	publish()
+	want(plain, "converted")
+	r.restart()
+	publish()
+	want(converting, "plain")
+
+	// The first subscriber ends the double reading even if its selector is the very same.
+	r.do("DELETE", "/subscriptions/reports/s", "")
+	create()
+	want(plain, "")
+	publish()
+	want(plain, "plain")
+}
+
+func TestRESTTeachesASelectorAwareQueueNoSelector(t *testing.T) {
+	t.Parallel()
+	const queue = "Consumer.A.VirtualTopic.T"
+	r := start(t, "virtual-topics: [{topic: VirtualTopic.>, queue-prefix: Consumer.*., selector-aware: true}]")
+	r.wantReply(204, "", "GET", "/api/message/"+queue+"?type=queue&readTimeout=0", "", "selector", "r = 'XX'")
+	r.post("/api/message/VirtualTopic.T", "body=kept&r=EU")
+	r.wantBodies(queue, nil, "kept")
 }

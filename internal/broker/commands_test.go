@@ -224,6 +224,7 @@ func (s *script) subscribe(c command, name, to string) {
 		Destination: destination(to), Selector: s.selector(c.text("selector")), Subscription: c.text("durable"),
 		Prefetch: c.number("prefetch", 100), MaxPending: c.number("max-pending", 0), Priority: c.number("priority", 0),
 		Browser: c.is("browser"), Exclusive: c.is("exclusive"), NoLocal: c.is("no-local"), Retroactive: c.is("retroactive"),
+		OneRequest: c.is("one-request"),
 	})
 	s.refused("subscribe "+name, err)
 }

@@ -41,6 +41,8 @@ type ConsumerSpec struct {
 	Priority   int
 
 	Browser, Exclusive, NoLocal, Retroactive bool
+	// OneRequest is set for a consumer that ends with an HTTP request. A selector-aware queue does not remember such a consumer.
+	OneRequest bool
 }
 
 // Delivery is a message for a consumer.

@@ -160,7 +160,7 @@ func (v *visit) open(b *broker.Broker) (err error) {
 				return err
 			}
 		}
-		if rd, err = openReader(b, model.ConnInfo{User: v.client.user, Address: v.address}, name, v.selector); err != nil {
+		if rd, err = openReader(b, model.ConnInfo{User: v.client.user, Address: v.address}, name, v.selector, keep); err != nil {
 			return err
 		}
 		if keep {

@@ -49,7 +49,7 @@ const (
 
 var errUnsubscribed = errors.New("the client has unsubscribed")
 
-func openReader(b *broker.Broker, info model.ConnInfo, from model.Destination, sel *selector.Selector) (_ *reader, err error) {
+func openReader(b *broker.Broker, info model.ConnInfo, from model.Destination, sel *selector.Selector, keep bool) (_ *reader, err error) {
 	rd := &reader{
 		clock: b.Clock, selector: model.SelectorText(sel), forget: func() {},
 		turn: make(chan struct{}, 1), arrivals: make(chan model.Delivery, 1),
@@ -61,7 +61,7 @@ func openReader(b *broker.Broker, info model.ConnInfo, from model.Destination, s
 	if rd.session, err = session.Open(b, info, rd); err != nil {
 		return nil, err
 	}
-	spec := model.ConsumerSpec{Handle: model.Handle{Connection: info.ID, Session: 1, Value: 1}, Destination: from, Selector: sel}
+	spec := model.ConsumerSpec{Handle: model.Handle{Connection: info.ID, Session: 1, Value: 1}, Destination: from, Selector: sel, OneRequest: !keep}
 	if rd.receiver, err = rd.session.OpenReceiver(spec); err != nil {
 		rd.close()
 		return nil, err

@@ -92,7 +92,7 @@ func (x *extension) subscriptionsToMigrate(request *model.Message) (replies []fu
 			return primitive.Map{
 				"clientId": primitive.String(row.ClientID), "name": primitive.String(row.Name), "topic": primitive.String(row.Topic.Name),
 				"selector": primitive.String(row.Selector), "noLocal": primitive.Bool(row.NoLocal), "user": primitive.String(row.User),
-				"depth": long(s.Queue.Depth()), "online": primitive.Bool(s.Holder() != nil),
+				"depth": long(s.Queue.Depth()), "online": primitive.Bool(s.Holder() != nil), "eitherWay": primitive.Bool(row.EitherWay),
 			}
 		})
 	}
@@ -111,7 +111,11 @@ func createSubscription(user rights.User, h *model.Header) error {
 	if err := user.MayOperate(model.Admin, row.Topic); err != nil {
 		return err
 	}
-	sel, err := selector.Parse(model.TextProperty(h, "selector"))
+	parse := selector.Parse
+	if model.Property(h, "eitherWay").Bool() {
+		parse = selector.ParseEitherWay
+	}
+	sel, err := parse(model.TextProperty(h, "selector"))
 	if err != nil {
 		return model.Refuse(model.Refused, "the selector cannot be read: %v", err)
 	}

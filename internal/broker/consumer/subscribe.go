@@ -160,7 +160,7 @@ func (c *Consumer) attach(q *queue.Queue, sel *selector.Selector) {
 		c.maxUnsettled = min(c.maxUnsettled, limit)
 	}
 	c.strictPrefetch = c.strictPrefetch || q.Policy.StrictPrefetch
-	if c.Client.set.routes.ConsumerAttached(q, sel) {
+	if !c.Spec.OneRequest && c.Client.set.routes.ConsumerAttached(q, sel) {
 		// Without its stored selector, the queue would not collect for the consumer after a crash.
 		c.Client.Tracker.Cover()
 	}
@@ -195,9 +195,10 @@ func (c *Consumer) openSubscription() error {
 	}
 	switch {
 	case err != nil:
-	case old != nil && old.Row().Topic == row.Topic && old.Row().Selector == row.Selector && old.Row().NoLocal == row.NoLocal:
+	case old != nil && old.IsDefinedAs(&row):
 		c.subscription = old
 		old.Resume(c, row)
+		old.Select(spec.Selector)
 		c.attach(old.Queue, nil)
 	default:
 		err = c.startSubscription(old, row)

@@ -39,9 +39,14 @@ func (u User) CreateSubscription(row record.SubscriptionRow, sel *selector.Selec
 			return err
 		}
 	}
-	row.Selector = model.SelectorText(sel)
+	row.Selector, row.EitherWay = model.SelectorText(sel), sel.EitherWay()
 	if old := routes.Subscription(row.ClientID, row.Name); old != nil {
 		return keepSubscription(old, row)
+	}
+	if row.EitherWay {
+		if err := routes.Log.Require(record.Format2, "a selector ahead of its subscriber"); err != nil {
+			return err
+		}
 	}
 	if err := routes.CheckLimit(); err != nil {
 		return err
@@ -69,7 +74,7 @@ func checkPart(what, text string) error {
 // keepSubscription accepts an existing subscription in place of a new one, and gives it the owner if it has none.
 func keepSubscription(old *route.Subscription, row record.SubscriptionRow) error {
 	switch has := old.Row(); {
-	case has.Topic != row.Topic || has.Selector != row.Selector || has.NoLocal != row.NoLocal:
+	case !old.IsDefinedAs(&row):
 		return model.Refuse(model.Refused, "%s exists with another topic, selector or noLocal: remove it first", old.Queue)
 	case row.User == "" || has.User == row.User:
 	case has.User != "":

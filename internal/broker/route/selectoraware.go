@@ -196,14 +196,21 @@ func (k *knownSelectors) forgetAbandoned() (work int) {
 	for _, known := range k.list {
 		byText[model.SelectorText(known.selector)] = known
 	}
+	inUse := false
 	for _, a := range d.Queue.Attachments() {
 		known := byText[a.Reader().Selector().String()]
 		if known == nil {
 			known = byText[""] // the consumer's selector did not fit
 		}
-		known.lastUsed = t.Clock.Uptime()
+		// The list may have nothing for a consumer that lasts for one request.
+		if known != nil {
+			known.lastUsed, inUse = t.Clock.Uptime(), true
+		}
 	}
 	before := len(k.list)
+	if !inUse {
+		return before + len(d.Queue.Attachments())
+	}
 	if k.forget(func(known *knownSelector) bool { return t.Clock.Since(known.lastUsed) >= k.forgetAfter }); len(k.list) < before {
 		t.Logger.Info("forgetting abandoned selectors of a virtual topic's queue", "queue", d.Name.Name, "selectors", before-len(k.list))
 		k.changed()

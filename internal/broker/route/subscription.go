@@ -61,16 +61,28 @@ func (t *Table) addSubscription(row record.SubscriptionRow, topics []model.Desti
 	})
 	s := &Subscription{row: row, Binding: t.bind(&Binding{topics: topics, Queue: q, selector: sel, notFrom: row.Connection})}
 	t.subscriptions[subscriptionKey{row.ClientID, row.Name}] = s
-	t.Memory.Pool.Add(memory.Destinations, memory.SubscriptionBytes(row.ClientID, row.Name, row.Topic, row.Selector))
+	t.Memory.Pool.Add(memory.Destinations, s.bytes())
 	if q.Policy.RemoveAbandonedAfter > 0 {
 		t.removedWhenAbandoned.Add(s)
 	}
 	return s
 }
 
+func (s *Subscription) bytes() int {
+	n := memory.SubscriptionBytes(s.row.ClientID, s.row.Name, s.row.Topic, s.row.Selector)
+	if s.row.EitherWay {
+		n += memory.KnownSelectorBytes(s.row.Selector) // the second reading
+	}
+	return n
+}
+
 func (t *Table) recoverSubscription(row record.SubscriptionRow) {
 	topics, _ := model.AppendMembers(nil, row.Topic) // validated before it was stored
-	sel, err := selector.Parse(row.Selector)
+	parse := selector.Parse
+	if row.EitherWay {
+		parse = selector.ParseEitherWay
+	}
+	sel, err := parse(row.Selector)
 	if err != nil {
 		// Without its selector the subscription collects too much, which loses nothing.
 		t.Logger.Error("a durable subscription's selector no longer parses, and is ignored",
@@ -103,6 +115,25 @@ func (s *Subscription) Resume(holder Subscriber, row record.SubscriptionRow) {
 	s.holder = holder
 }
 
+// IsDefinedAs reports whether a subscriber who asks for row gets this subscription's backlog. The
+// selectors may differ by selector.ConvertPrefix, which STOMP adds to what its client has written.
+func (s *Subscription) IsDefinedAs(row *record.SubscriptionRow) bool {
+	return s.row.Topic == row.Topic && s.row.NoLocal == row.NoLocal && selector.SameCondition(s.row.Selector, row.Selector)
+}
+
+// Select has the subscription collect by its subscriber's selector from now on, and keeps the backlog.
+func (s *Subscription) Select(sel *selector.Selector) {
+	if s.row.Selector == sel.String() && !s.row.EitherWay {
+		return
+	}
+	before := s.bytes()
+	s.leaveTopics()
+	s.selector, s.row.Selector, s.row.EitherWay = sel, sel.String(), false
+	s.joinTopics()
+	s.table.Memory.Pool.Add(memory.Destinations, s.bytes()-before)
+	s.Save()
+}
+
 // Leave says that the subscription's consumer has closed.
 func (s *Subscription) Leave() { s.holder, s.offlineSince = nil, s.table.Clock.Uptime() }
 
@@ -118,7 +149,7 @@ func (s *Subscription) OfflineFor() time.Duration {
 func (s *Subscription) Remove() {
 	t := s.table
 	delete(t.subscriptions, subscriptionKey{s.row.ClientID, s.row.Name})
-	t.Memory.Pool.Add(memory.Destinations, -memory.SubscriptionBytes(s.row.ClientID, s.row.Name, s.row.Topic, s.row.Selector))
+	t.Memory.Pool.Add(memory.Destinations, -s.bytes())
 	t.removedWhenAbandoned.Remove(s)
 	t.Log.Erase(&s.row)
 	s.Binding.Remove()

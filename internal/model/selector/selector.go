@@ -81,6 +81,8 @@ type Selector struct {
 	equality *equality
 	// scans counts the terms that may read the whole of a value.
 	scans int
+	// eitherWay is set if root has the text twice: with and without conversion of strings.
+	eitherWay bool
 }
 
 // Fields gives a selector the headers and properties of one message.
@@ -105,6 +107,29 @@ func Parse(text string) (*Selector, error) {
 		return nil, p.err
 	}
 	return &Selector{text: text, root: root, equality: equalityOf(root), scans: p.scans}, nil
+}
+
+// ParseEitherWay is Parse for a subscriber that may or may not add ConvertPrefix to the text. The selector matches what
+// either would. Neither covers the other: of the string "5", n = 5 is true only with the prefix, and n <> 5 only without.
+func ParseEitherWay(text string) (*Selector, error) {
+	s, err := Parse(text)
+	if s == nil || strings.HasPrefix(text, ConvertPrefix) {
+		return s, err
+	}
+	// If the text is past a limit with the prefix, no subscriber can add the prefix.
+	if converting, err := Parse(ConvertPrefix + text); err == nil {
+		s.root = &junction{decisive: true, terms: []node{s.root, converting.root}}
+		s.scans, s.eitherWay = s.scans+converting.scans+1, true
+	}
+	return s, nil
+}
+
+// EitherWay reports whether the selector matches both with and without conversion of strings.
+func (s *Selector) EitherWay() bool { return s != nil && s.eitherWay }
+
+// SameCondition reports whether two selectors' texts differ at most by ConvertPrefix.
+func SameCondition(a, b string) bool {
+	return strings.TrimPrefix(a, ConvertPrefix) == strings.TrimPrefix(b, ConvertPrefix)
 }
 
 // Matches reports whether the selector is true of a message, rather than false or unknown.

@@ -96,6 +96,8 @@ type SubscriptionRow struct {
 	Connection string
 	// User owns the subscription. It needs format 2, and is empty if no user has opened the subscription.
 	User string
+	// EitherWay needs format 2. It is set until the first subscriber shows whether Selector is to convert strings.
+	EitherWay bool
 }
 
 // Key implements Row.
@@ -109,7 +111,10 @@ func (r *SubscriptionRow) code(c *coder) {
 	c.text(&r.Selector)
 	c.flags(&r.NoLocal)
 	c.text(&r.Connection)
-	c.tagged(field{required(1), r.User != "", func(c *coder) { c.text(&r.User) }})
+	c.tagged(
+		field{required(1), r.User != "", func(c *coder) { c.text(&r.User) }},
+		field{required(2), r.EitherWay, func(c *coder) { c.flags(&r.EitherWay) }},
+	)
 }
 
 // TransactionRow is a staged transaction that is prepared, or that is committed and whose messages have not all

@@ -11,6 +11,7 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/model/selector"
 )
 
 // A durable subscription moves in three stages: it is created at the target, its backlog follows in batches as a
@@ -20,10 +21,10 @@ import (
 type subscription struct {
 	subscriptionKey
 	definition
-	// Only KeelMQ reports owner, depth and online.
-	owner  string
-	depth  int64
-	online bool
+	// Only KeelMQ reports owner, depth, online and eitherWay, which is that of record.SubscriptionRow.
+	owner             string
+	depth             int64
+	online, eitherWay bool
 	// lastConnection, on ActiveMQ, is the connection that last had the subscription open.
 	lastConnection string
 }
@@ -40,6 +41,11 @@ func (k subscriptionKey) properties() primitive.Map {
 type definition struct {
 	topic, selector string
 	noLocal         bool
+}
+
+// resumesOnKeelMQ allows the one difference that KeelMQ keeps a backlog for.
+func (d definition) resumesOnKeelMQ(o definition) bool {
+	return d.topic == o.topic && d.noLocal == o.noLocal && selector.SameCondition(d.selector, o.selector)
 }
 
 func (sub *subscription) consumerInfo(prefetch int) *openwire.ConsumerInfo {
@@ -106,7 +112,7 @@ func (c *peer) keelMQSubscriptions(only subscriptionKey) (all []subscription, hi
 		all = append(all, subscription{
 			subscriptionKey: subscriptionKey{f["clientId"].Text(), f["name"].Text()},
 			definition:      definition{f["topic"].Text(), f["selector"].Text(), f["noLocal"].Bool()},
-			owner:           f["user"].Text(), depth: f["depth"].Int64(), online: f["online"].Bool(),
+			owner:           f["user"].Text(), depth: f["depth"].Int64(), online: f["online"].Bool(), eitherWay: f["eitherWay"].Bool(),
 		})
 	})
 	return all, hidden, err
@@ -266,7 +272,7 @@ func (s *session) moveGroup(group []*subscription) error {
 	sub := group[0]
 	if s.DryRun {
 		existing, _, err := s.target.keelMQSubscriptions(sub.subscriptionKey)
-		if len(existing) > 0 && existing[0].definition != sub.definition {
+		if len(existing) > 0 && !existing[0].resumesOnKeelMQ(sub.definition) {
 			return errOtherDefinition(sub)
 		}
 		return err
@@ -295,7 +301,7 @@ func errOtherDefinition(sub *subscription) error {
 func (s *session) drainSubscription(sub *subscription, remaining func() (int64, error)) error {
 	request := sub.properties()
 	request["topic"], request["selector"] = primitive.String(sub.topic), primitive.String(sub.selector)
-	request["noLocal"], request["user"] = primitive.Bool(sub.noLocal), primitive.String(sub.owner)
+	request["noLocal"], request["user"], request["eitherWay"] = primitive.Bool(sub.noLocal), primitive.String(sub.owner), primitive.Bool(sub.eitherWay)
 	if err := s.target.askMigrationService(model.CreateSubscription, request, func(primitive.Map) {}); err != nil {
 		return err
 	}
