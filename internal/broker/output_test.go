@@ -236,9 +236,9 @@ func TestConnectionThatEndsWhileItWaitsForOutputIsForgotten(t *testing.T) {
 	b.connect("app").sendMany(20, "orders", nil, ofSize(500<<10))
 	b.Wait(time.Second)
 	visit := func() weak.Pointer[socket] {
-		s := b.openSockets(1, "visited")[0]
+		s := b.openSockets(1, "orders")[0]
 		b.Call(func(c *broker.Broker) {
-			if !c.Conn("visited1-0").AwaitsMemory() {
+			if !c.Conn("orders1-0").AwaitsMemory() {
 				t.Error("the stuck consumers have not used up the memory")
 			}
 			s.session.Drop()
@@ -251,4 +251,21 @@ func TestConnectionThatEndsWhileItWaitsForOutputIsForgotten(t *testing.T) {
 		t.Error("the broker still holds the connection")
 	}
 	runtime.KeepAlive(b)
+}
+
+func TestStuckConsumersOfOneDestinationDoNotHoldUpAnother(t *testing.T) {
+	b := newOutputBroker(t)
+	a := b.connect("app")
+	b.openSockets(100, "topic://prices")
+	a.sendMany(1, "topic://prices", nil, ofSize(200<<10))
+	b.Wait(time.Second)
+	healthy := b.openSockets(1, "orders")[0]
+	for range 10 {
+		a.sendMany(1, "orders", nil, ofSize(200<<10))
+		b.Settle()
+		healthy.readAll()
+	}
+	if healthy.read != 10 {
+		t.Errorf("the other queue's consumer got %d of 10 messages", healthy.read)
+	}
 }

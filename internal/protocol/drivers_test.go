@@ -193,7 +193,7 @@ func dialSTOMP(s *server.Server, l login) (sender, error) {
 }
 
 func dialWebSocket(s *server.Server, l login) (sender, error) {
-	ws, _, err := websocket.Dial(context.Background(), "ws://"+s.WebSocketAddr(), nil)
+	ws, _, err := websocket.Dial(context.Background(), "ws://"+s.WebSocketAddr(), nil) //nolint:bodyclose // the library closes it
 	check(err)
 	return logInToSTOMP(websocket.NetConn(context.Background(), ws, websocket.MessageText), ws.CloseNow, l)
 }

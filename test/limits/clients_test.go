@@ -3,8 +3,8 @@
 package limits
 
 import (
-	"encoding/binary"
 	"bufio"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net"

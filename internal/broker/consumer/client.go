@@ -45,6 +45,8 @@ type Client struct {
 	lastBytes   int
 	drains      int
 	congestedAt time.Duration
+	// blockedOn is the destination of the consumer that made the client congested, or zero.
+	blockedOn model.Destination
 	// place is set while the client is in the outputLine.
 	place             *list.Element
 	congested, closed bool
@@ -66,8 +68,8 @@ func (cl *Client) Closed() bool { return cl.closed }
 // AwaitsMemory reports whether the client's deliveries wait because other clients' unread messages fill the memory for output.
 func (cl *Client) AwaitsMemory() bool { return cl.place != nil }
 
-func (cl *Client) send(d model.Delivery) {
-	s, bytes := cl.set, 0
+func (c *Consumer) send(d model.Delivery) {
+	cl, s, bytes := c.Client, c.Client.set, 0
 	if m := d.Message; m != nil {
 		if bytes = m.Bytes(); m.Advisory == nil || bytes > memory.SmallOutputBytes {
 			cl.lastBytes = bytes
@@ -79,6 +81,7 @@ func (cl *Client) send(d model.Delivery) {
 	}
 	if !cl.congested {
 		cl.congested, cl.congestedAt = true, s.Clock.Uptime()
+		s.output.noteBlocked(c)
 	}
 	if memory.IsLarge(bytes) {
 		cl.largeBytes += bytes
@@ -98,6 +101,7 @@ func (cl *Client) Drained() {
 	}
 	cl.congested = false
 	cl.releaseLarge()
+	cl.set.output.noteUnblocked(cl)
 	cl.set.output.noteRoom()
 	cl.resumeConsumers()
 }
@@ -118,6 +122,7 @@ func (cl *Client) StopDeliveries() { cl.congested = true }
 func (cl *Client) MarkClosed() {
 	cl.closed, cl.congested = true, true
 	cl.set.output.leave(cl)
+	cl.set.output.noteUnblocked(cl)
 	cl.releaseLarge()
 }
 

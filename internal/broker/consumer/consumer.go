@@ -74,7 +74,7 @@ func (c *Consumer) MayRead(d model.Destination) bool {
 }
 
 func (c *Consumer) Ready() bool {
-	return !c.Client.congested && c.hasWindow() && c.Client.set.output.admits(c.Client)
+	return !c.Client.congested && c.hasWindow() && c.Client.set.output.admits(c)
 }
 
 func (c *Consumer) AwaitCredit(a *queue.Attachment, passedOver bool) { c.turns.add(a, passedOver) }
@@ -163,7 +163,7 @@ func (c *Consumer) Deliver(e queue.Entry, m *model.Message, from model.Destinati
 	s.Memory.Unsettled.Add(1)
 	s.dispatched++
 	c.stopPulling()
-	c.Client.send(model.Delivery{
+	c.send(model.Delivery{
 		Consumer: c.Spec.Handle, Message: model.WithKeyDelivered(m), Destination: from,
 		Position: e.Position, Redeliveries: e.Redeliveries, PerhapsUnseen: e.PerhapsUnseen, FirstInGroup: firstInGroup,
 	})
@@ -211,7 +211,7 @@ func (c *Consumer) stopPulling() {
 
 func (c *Consumer) endPull() {
 	c.stopPulling()
-	c.Client.send(model.Delivery{Consumer: c.Spec.Handle})
+	c.send(model.Delivery{Consumer: c.Spec.Handle})
 }
 
 // Close removes the consumer and returns its unsettled messages to their queues.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // outputLine is the clients that wait for deliveries while the memory for output is used up.
@@ -19,7 +20,9 @@ type outputLine struct {
 	set *Set
 	// active is set from when the memory runs out until the line is empty again.
 	active bool
-	// strict makes small messages wait their turn too. It lasts until the line is empty.
+	// blocked counts the congested clients by the destination of the consumer that filled their output.
+	blocked map[model.Destination]int
+	// strict makes all deliveries wait their turn. It lasts until the line is empty, or stuck clients are closed.
 	strict bool
 	// waiting holds a *Client in each element.
 	waiting list.List
@@ -33,13 +36,20 @@ type outputLine struct {
 
 const outputPollPeriod = 5 * time.Millisecond
 
-// admits reports whether a client may be given a message now. If not, the client is in the line.
-func (l *outputLine) admits(cl *Client) bool {
+// admits reports whether a consumer may be given a message now. If not, its client is in the line.
+func (l *outputLine) admits(c *Consumer) bool {
 	if !l.active {
 		return true
 	}
-	small := cl.lastBytes > 0 && cl.lastBytes <= memory.SmallOutputBytes
-	if (small && !l.strict || cl == l.served) && l.set.Memory.Pool.HasRoomForOutput(small) {
+	cl, class := c.Client, memory.AnyOutput
+	switch {
+	case l.strict:
+	case cl.lastBytes > 0 && cl.lastBytes <= memory.SmallOutputBytes:
+		class = memory.SmallOutput
+	case l.blocked[c.Spec.Destination] == 0:
+		class = memory.FlowingOutput
+	}
+	if (class != memory.AnyOutput || cl == l.served) && l.set.Memory.Pool.HasRoomForOutput(class) {
 		return true
 	}
 	if cl.place == nil {
@@ -56,9 +66,25 @@ func (l *outputLine) leave(cl *Client) {
 	}
 }
 
+// noteBlocked says that a consumer has filled its client's output.
+func (l *outputLine) noteBlocked(c *Consumer) {
+	c.Client.blockedOn = c.Spec.Destination
+	l.blocked[c.Spec.Destination]++
+}
+
+// noteUnblocked undoes noteBlocked, if that was called.
+func (l *outputLine) noteUnblocked(cl *Client) {
+	if d := cl.blockedOn; !d.IsZero() {
+		if l.blocked[d]--; l.blocked[d] == 0 {
+			delete(l.blocked, d)
+		}
+		cl.blockedOn = model.Destination{}
+	}
+}
+
 // noteDelivery makes the line active if a delivery has used up the room.
 func (l *outputLine) noteDelivery() {
-	if s := l.set; !l.active && !s.Memory.Pool.HasRoomForOutput(false) {
+	if s := l.set; !l.active && !s.Memory.Pool.HasRoomForOutput(memory.AnyOutput) {
 		l.active, l.moved = true, s.Clock.Uptime()
 		s.Clock.Set(&l.poll, outputPollPeriod)
 	}
@@ -75,7 +101,7 @@ func (l *outputLine) noteRoom() {
 func (l *outputLine) serveNext() {
 	s := l.set
 	switch l.served = nil; {
-	case !s.Memory.Pool.HasRoomForOutput(false):
+	case !s.Memory.Pool.HasRoomForOutput(memory.AnyOutput):
 		s.Clock.Set(&l.poll, outputPollPeriod)
 	case l.waiting.Len() == 0:
 		l.active, l.strict = false, false
@@ -117,7 +143,8 @@ func (l *outputLine) starved() bool {
 }
 
 // EvictStuck ends a starvation by closing some of the clients that have stopped reading. Their unsettled messages return
-// to their queues. It closes those with the largest messages first, and no more than it takes to free half of the memory.
+// to their queues. It closes those with the largest messages first, until half of the memory is free,
+// and goes on with those whose messages are nearly as large until it has closed one for each client in the line.
 func (s *Set) EvictStuck(clients []*Client) {
 	starved := s.output.starved()
 	for i := 0; starved && i < len(clients); i++ {
@@ -129,21 +156,21 @@ func (s *Set) EvictStuck(clients []*Client) {
 	if starved {
 		excessBytes = s.Memory.Pool.OutputBytes() / 2
 	}
-	freedOutput := false
+	freedOutput, waiting := false, s.output.waiting.Len()
 	for _, cl := range clients {
 		switch large := cl.largeBytes > 0; {
 		case large && s.Memory.Large.Starved():
-		case !large && excessBytes > 0:
-			excessBytes, freedOutput = excessBytes-max(cl.lastBytes, memory.SmallOutputBytes), true
+		case !large && starved && (excessBytes > 0 || waiting > 0 && cl.lastBytes > max(clients[0].lastBytes/2, memory.SmallOutputBytes)):
+			excessBytes, waiting, freedOutput = excessBytes-max(cl.lastBytes, memory.SmallOutputBytes), waiting-1, true
 		default:
 			continue
 		}
 		s.evicted++
 		cl.Peer.Evict(errStuck)
 	}
-	if starved && !freedOutput {
-		// The memory is with clients that do read. Those with small messages pass the line, and take back all that they free.
-		s.output.strict = true
+	if starved {
+		// If nobody was stuck, the memory is with clients that do read. Those that pass the line take back all that they free.
+		s.output.strict = !freedOutput
 	}
 }
 

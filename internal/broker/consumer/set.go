@@ -43,7 +43,8 @@ type Observer interface {
 // NewSet returns an empty set that takes up to limit consumers.
 func NewSet(parts base.Parts, queues *queue.Set, routes *route.Table, observer Observer, limit int) *Set {
 	s := &Set{Parts: parts, queues: queues, routes: routes, observer: observer, limit: limit}
-	s.output.set, s.output.poll.Fire = s, s.output.serveNext
+	s.output = outputLine{set: s, blocked: map[model.Destination]int{}}
+	s.output.poll.Fire = s.output.serveNext
 	return s
 }
 

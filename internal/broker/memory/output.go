@@ -19,18 +19,25 @@ func (p *Pool) lentToOutput() int {
 	return outputCopies * max(p.OutputBytes()-int(p.process.limit[Output]), 0)
 }
 
+// OutputClass says how much of the room for output a delivery may use, in eighths.
+type OutputClass int
+
+// The later classes go on when the earlier ones have to wait.
+const (
+	AnyOutput OutputClass = 5
+	// FlowingOutput is from a destination whose consumers have all taken their earlier messages.
+	FlowingOutput OutputClass = 7
+	// SmallOutput is for a client whose messages are within SmallOutputBytes.
+	SmallOutput OutputClass = 8
+)
+
 // HasRoomForOutput reports whether one more delivery may wait for a socket. Every socket takes one message of any size,
 // so many slow sockets can pass the share Output. They then borrow up to three quarters of the pool's free room.
-//
-// The last part of the room is only for small messages, so that those go on while larger ones have to wait.
-func (p *Pool) HasRoomForOutput(small bool) bool {
+func (p *Pool) HasRoomForOutput(class OutputClass) bool {
 	used, share := p.OutputBytes(), int(p.process.limit[Output])
 	if used <= share/2 {
 		return true
 	}
 	loan := max(p.lendableBytes()-p.unsettled.borrowedBytes(), 0) / 4 * 3 / outputCopies
-	if small {
-		return used < share+loan
-	}
-	return used < (share+loan)/4*3
+	return used < (share+loan)/8*int(class)
 }

@@ -74,7 +74,7 @@ func (p Purpose) String() string { return table[p].name }
 
 // The program and the Go runtime need this much however small the memory setting is.
 const (
-	minProgramBytes   = 24 << 20
+	minProgramBytes   = 28 << 20
 	minCollectorBytes = 32 << 20
 )
 
@@ -93,9 +93,9 @@ func (p Purpose) Of(memoryBytes int64) int64 {
 }
 
 // GoLimit is the limit for the Go runtime. That limit is soft, so a third of the collector's
-// percentage is left outside it, for a collection that runs late.
+// share is left outside it, for a collection that runs late.
 func GoLimit(memoryBytes int64) int64 {
-	return memoryBytes - Program.Of(memoryBytes) - memoryBytes*table[Collector].percent/300
+	return memoryBytes - Program.Of(memoryBytes) - Collector.Of(memoryBytes)/3
 }
 
 // Gauge is how much of one share is in use.

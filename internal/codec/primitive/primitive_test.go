@@ -151,13 +151,13 @@ func TestCheckAndLookupDoNotAllocate(t *testing.T) {
 
 func TestMalformedMapIsRefusedWithItsCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"0000":                        "end in the middle",
-		"7fffffff":                    "exceeds the 0 bytes left",
-		"00000001 0000 0c 7fffffff":   "exceeds the 0 bytes left",
-		"00000001 0000 0a ffffffff":   "end in the middle",
-		"00000001 0000 0d 7fffffff":   "end in the middle",
-		"00000001 0000 0e":            "unknown tag 14",
-		"00000002 0001 ff 00 00": "not valid UTF-8",
+		"0000":                      "end in the middle",
+		"7fffffff":                  "exceeds the 0 bytes left",
+		"00000001 0000 0c 7fffffff": "exceeds the 0 bytes left",
+		"00000001 0000 0a ffffffff": "end in the middle",
+		"00000001 0000 0d 7fffffff": "end in the middle",
+		"00000001 0000 0e":          "unknown tag 14",
+		"00000002 0001 ff 00 00":    "not valid UTF-8",
 	} {
 		_, decodeErr := DecodeMap(unhex(text))
 		_, lookupErr := Lookup(unhex(text), "")
