@@ -48,6 +48,8 @@ It may be killed at any moment. Run it again with the same URLs: nothing is lost
 	flags.BoolVar(&m.DryRun, "dry-run", false, "report what would move and what would stay")
 	flags.BoolVar(&m.Follow, "follow", false, "keep forwarding the queues until interrupted")
 	flags.StringVar(&m.SchedulerDir, "scheduler-dir", "", "`folder` of the source ActiveMQ's scheduler, for what it tells no client")
+	flags.BoolVar(&m.AcceptChangedSchedules, "accept-changed-schedules", false,
+		"without --scheduler-dir, move ActiveMQ's schedules as persistent, with new ids and no JMSType")
 	addDurationFlag(cmd, &m.Timeout, "timeout", 30*time.Second, "longest wait for a broker")
 	m.tls.add(cmd)
 	flags.BoolVar(&m.json, "json", false, "write the report as JSON")

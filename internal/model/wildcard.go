@@ -36,6 +36,23 @@ func Matches(pattern, d Destination) bool {
 // Covers reports whether outer matches every name that inner matches.
 func Covers(outer, inner string) bool { return match(outer, inner, true) }
 
+// MayOverlap reports whether some name may match both of two names or patterns.
+func MayOverlap(a, b string) bool {
+	if !IsPattern(a) || !IsPattern(b) {
+		return Match(a, b) || Match(b, a)
+	}
+	as, bs := strings.Split(a, "."), strings.Split(b, ".")
+	for i := range min(len(as), len(bs)) {
+		if as[i] == ">" || bs[i] == ">" {
+			break
+		}
+		if as[i] != bs[i] && as[i] != "*" && bs[i] != "*" {
+			return false
+		}
+	}
+	return true
+}
+
 func match(pattern, name string, nameIsPattern bool) bool {
 	patternLeft, nameLeft := true, true
 	for patternLeft {

@@ -113,7 +113,8 @@ func (s *session) activeMQWithABacklog() {
 	s.must(err)
 	s.must(activeMQ.Start())
 	s.t.Cleanup(activeMQ.Kill)
-	s.names = append([]string{"127.0.0.1:61616", activeMQ.Addr}, s.names...)
+	s.names = append([]string{"127.0.0.1:61616", activeMQ.Addr,
+		"/opt/activemq/data/localhost", filepath.Join(dir, "activemq-data", "reference")}, s.names...)
 	xml, err := os.ReadFile(filepath.Join(dir, "activemq-data", "activemq.xml"))
 	s.must(err)
 	s.save("/opt/activemq/conf/activemq.xml", string(xml))

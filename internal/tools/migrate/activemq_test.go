@@ -57,6 +57,8 @@ func TestWithActiveMQ(t *testing.T) {
 	})
 	t.Run("BacklogFitsThroughAQueuesMemoryLimit", func(t *testing.T) { backlogFitsThroughAMemoryLimit(t, in) })
 	t.Run("RefusesBacklogsThatOthersWouldGet", func(t *testing.T) { refusesBacklogsThatOthersWouldGet(t, in.back()) })
+	t.Run("VirtualTopicsQueuesWaitForItsSubscription", func(t *testing.T) { virtualTopicsQueuesWaitForItsSubscription(t, in.back()) })
+	t.Run("JobThatWouldChangeStays", func(t *testing.T) { jobThatWouldChangeStays(t, in) })
 	t.Run("BacklogReturnsToASubscriptionThatHasSeenIt", func(t *testing.T) { backlogReturnsToASubscriptionThatHasSeenIt(t, in.back()) })
 	t.Run("TimetableThatActiveMQRefusesStays", func(t *testing.T) { timetableThatActiveMQRefusesStays(t, in.back()) })
 	t.Run("DeadLetterWithoutACauseCanBeReplayed", func(t *testing.T) { deadLetterWithoutACauseCanBeReplayed(t, in) })

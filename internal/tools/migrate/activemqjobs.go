@@ -186,11 +186,6 @@ func (s *session) takeFromActiveMQ(all []job) error {
 	for _, j := range all {
 		t.wanted[j.id] = true
 	}
-	if slices.ContainsFunc(all, func(j job) bool { return !j.recorded }) && !s.warnedOfCopies {
-		s.warnedOfCopies = true
-		s.Logger.Warn("ActiveMQ does not tell a client a scheduled message's id, JMSType or delivery mode, so each arrives persistent, " +
-			"with a new id and no JMSType; --scheduler-dir keeps them")
-	}
 	// Move first the jobs that need no waiting. Each of the others gets a few chances, just after it has been delivered.
 	const chances = 5
 	var imminent []job

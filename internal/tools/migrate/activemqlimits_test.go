@@ -49,6 +49,41 @@ func refusesBacklogsThatOthersWouldGet(t *testing.T, r route) {
 		durable{clientID: name, name: "bystander", topic: name + ".durable"}.takeAll(t, r.to)), nil)
 }
 
+// If the run filled or created a virtual topic's queues, ActiveMQ could never take the topic's subscription.
+func virtualTopicsQueuesWaitForItsSubscription(t *testing.T, r route) {
+	d := durable{clientID: queueFor(t), name: "s", topic: "VirtualTopic." + queueFor(t)}
+	inTheWay, absent := "Consumer.A."+d.topic, "Consumer.B."+d.topic
+	d.create(t, r.from)
+	takeAll(t, r.from, inTheWay)
+	takeAll(t, r.from, absent)
+	takeAll(t, r.to, inTheWay)
+	sent := connect(t, r.from).publish(d.topic, 6)
+	names := []string{"topic://" + d.topic, inTheWay, absent}
+	report, err := Run(t.Context(), r.config(t, names...))
+	if err == nil || slices.ContainsFunc(report.Queues, func(q Queue) bool { return q.Moved > 0 || q.Left != 6 }) {
+		t.Fatalf("got %v and %+v, want the queues to stay", err, report)
+	}
+	c := connect(t, r.to)
+	must(t, c.Call(&openwire.DestinationInfo{ConnectionID: c.ID, Destination: wiretest.Queue(inTheWay), Operation: openwire.DestinationRemove}))
+	r.run(t, names...)
+	wantSame(t, d.takeAll(t, r.to), sent)
+	if a, b := takeAll(t, r.to, inTheWay), takeAll(t, r.to, absent); len(a) != 6 || len(b) != 6 {
+		t.Errorf("the queues have %d and %d messages, want 6 each", len(a), len(b))
+	}
+}
+
+// r leads from ActiveMQ.
+func jobThatWouldChangeStays(t *testing.T, r route) {
+	queue := queueFor(t)
+	sent := connect(t, r.from).scheduleMany(queue, 2, hour)
+	cfg := r.config(t, queue)
+	cfg.AcceptChangedSchedules = false
+	wantLeft(t, cfg, Schedule, "--scheduler-dir")
+	wantJobsOnceEach(t, r.back(), queue, sent)
+	r.run(t, queue)
+	wantJobsOnceEach(t, r, queue, sent)
+}
+
 // ActiveMQ remembers the ids that a subscription has delivered.
 func backlogReturnsToASubscriptionThatHasSeenIt(t *testing.T, r route) {
 	d := durable{clientID: queueFor(t), name: "s", topic: queueFor(t) + ".t"}
@@ -88,7 +123,7 @@ func journalTellsWhatABrowseDoesNot(t *testing.T, r route, dir string) {
 	wantLeft(t, cfg, Schedule, "how many repeats are left")
 	wantLeft(t, cfg, Schedule, "time to live has passed")
 
-	cfg.SchedulerDir = dir
+	cfg.SchedulerDir, cfg.AcceptChangedSchedules = dir, false
 	_, err = Run(t.Context(), cfg)
 	must(t, err)
 	if got := browseSchedule(t, r.to, queue.Name, 0, endOfTime)[string(begun.Content)]; len(got) != 1 || timetableOf(got[0]).repeat != 4 {

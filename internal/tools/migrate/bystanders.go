@@ -29,6 +29,8 @@ type bystanders struct {
 	consumers   []openwire.ConsumerID
 	// reached collects the advisory topics that speak of the current probe.
 	reached []string
+	// fed is the queues that a probe has reached.
+	fed []string
 	// probed has the digests of the recent probes, since equal headers take an equal route.
 	probed map[[sha256.Size]byte]bool
 }
@@ -123,14 +125,19 @@ func (b *bystanders) check(d *openwire.MessageDispatch, header *model.Header) er
 
 func (b *bystanders) judge(topic string) error {
 	own := "Expired.Topic." + topic
+	var others []string
 	for _, subject := range b.reached {
 		if other, expired := strings.CutPrefix(subject, "Expired."); expired && subject != own {
 			kind, name, _ := strings.Cut(other, ".")
-			return fmt.Errorf("ActiveMQ would also copy its messages to %s://%s: take out that forward for the move, or delete the queue "+
-				"if it is a virtual topic's and empty", strings.ToLower(kind), name)
+			if others = append(others, strings.ToLower(kind)+"://"+name); kind == "Queue" {
+				b.fed = append(b.fed, name)
+			}
 		}
 	}
 	switch {
+	case others != nil:
+		return fmt.Errorf("ActiveMQ would also copy its messages to %s: delete a virtual topic's queue at the target once it is empty, "+
+			"or take out the forward for the move, and run again", strings.Join(others, ", "))
 	case !slices.Contains(b.reached, own):
 		return errors.New("cannot tell who else would get its messages: the target needs advisorySupport, and no plugin that changes expiry or forwards the topic")
 	case len(b.reached) > 1:

@@ -199,7 +199,10 @@ type route struct{ from, to string }
 func (r route) back() route { return route{r.to, r.from} }
 
 func (r route) config(t *testing.T, queues ...string) Config {
-	return Config{From: "tcp://" + r.from, To: "tcp://" + r.to, Queues: queues, Timeout: wiretest.Patience, Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	return Config{
+		From: "tcp://" + r.from, To: "tcp://" + r.to, Queues: queues, AcceptChangedSchedules: true,
+		Timeout: wiretest.Patience, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
+	}
 }
 
 func (r route) run(t *testing.T, queues ...string) Report {

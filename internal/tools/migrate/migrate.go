@@ -49,6 +49,8 @@ type Config struct {
 	Queues []string
 	// SchedulerDir, which may be empty, is the folder of the scheduler of an ActiveMQ source.
 	SchedulerDir string
+	// AcceptChangedSchedules moves ActiveMQ's jobs without SchedulerDir, and so without their ids, types and delivery modes.
+	AcceptChangedSchedules bool
 	// DryRun only reports. Follow goes on forwarding until the context ends.
 	DryRun, Follow bool
 	// Timeout bounds each wait for a broker and, without Follow, the attempts to reach one.
@@ -133,8 +135,9 @@ type migration struct {
 	// parking takes the problem of the parked messages, if they can neither move nor go back.
 	parking queueState
 	// journal is nil without SchedulerDir.
-	journal        *joblog.Journal
-	warnedOfCopies bool
+	journal *joblog.Journal
+	// fed has the target's queues that would get copies of a subscription's backlog.
+	fed map[string]*subscription
 	// markers counts the handovers since their markers were last deleted.
 	markers     int
 	done, total int64
@@ -168,6 +171,7 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 	m := &migration{
 		Config: cfg, stop: ctx, total: unknown, lastProgress: time.Now(), batchBytes: maxBatchBytes, parking: queueState{Queue: Queue{Name: model.ParkedSchedules.Name}},
 		queues: map[string]*queueState{}, durables: map[subscriptionKey]*durableState{}, schedules: map[string]*queueState{}, failedJobs: map[string]*queueState{},
+		fed: map[string]*subscription{},
 	}
 	if err := m.configure(); err != nil {
 		return Report{}, err

@@ -88,6 +88,9 @@ func (p *publication) plan() ([]int32, error) {
 			})
 		})
 		if err != nil {
+			for _, queue := range others.fed {
+				p.fed[queue] = sub
+			}
 			return nil, err
 		}
 	}
@@ -99,6 +102,22 @@ func (p *publication) plan() ([]int32, error) {
 		err = fmt.Errorf("%s %s", p.group[c.Backlog], c.Reason)
 	}
 	return order, err
+}
+
+// awaitedBy names a subscription that has stayed at the source, and that ActiveMQ could not take once it had the queue.
+// A probe finds only the queues that exist, so the others are known by the default names of virtual topics.
+func (s *session) awaitedBy(queue string) string {
+	if sub := s.fed[queue]; sub != nil {
+		return sub.String()
+	}
+	if parts := strings.SplitN(queue, ".", 3); !s.target.keelMQ && model.Covers("Consumer.*.VirtualTopic.>", queue) {
+		for _, sub := range s.durables {
+			if sub.Problem != "" && sub.overlaps(parts[2:]) {
+				return sub.Name
+			}
+		}
+	}
+	return ""
 }
 
 // tap is a relay whose deliveries wait for their turn.

@@ -104,6 +104,8 @@ func (s *session) whyJobStays(id string, to openwire.Destination) string {
 		return "another job has its id, and ActiveMQ would remove both: run again once one of them has been delivered"
 	case s.unschedulable != nil:
 		return s.unschedulable.Error()
+	case !s.source.keelMQ && s.journal == nil && !s.AcceptChangedSchedules:
+		return "it would lose its message id, JMSType and delivery mode: give --scheduler-dir to keep them, or --accept-changed-schedules"
 	}
 	// The message would reach the target's topic before the subscription that waits for it.
 	for _, sub := range s.durables {

@@ -173,9 +173,11 @@ func (s *session) passOnce() error {
 	s.total = total
 	for _, q := range queues {
 		state := s.state(q.Name)
-		switch {
+		switch sub := s.awaitedBy(q.Name); {
 		case state.finished || s.stop.Err() != nil:
 			continue
+		case !s.DryRun && sub != "":
+			state.Problem = "it stays until the durable subscription " + sub + " has moved, whose messages ActiveMQ would copy to it"
 		case !s.DryRun:
 			err = s.drainQueue(q.Name)
 		case q.Left == unknown:

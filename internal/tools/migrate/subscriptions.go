@@ -71,24 +71,8 @@ func (d definition) topics() []string { return membersOf(topicNamed(d.topic), mo
 // overlaps reports whether some topic may match both the subscription and one of the names or patterns.
 func (d definition) overlaps(others []string) bool {
 	return slices.ContainsFunc(d.topics(), func(a string) bool {
-		return slices.ContainsFunc(others, func(b string) bool { return mayShareATopic(a, b) })
+		return slices.ContainsFunc(others, func(b string) bool { return model.MayOverlap(a, b) })
 	})
-}
-
-func mayShareATopic(a, b string) bool {
-	if !model.IsPattern(a) || !model.IsPattern(b) {
-		return model.Match(a, b) || model.Match(b, a)
-	}
-	as, bs := strings.Split(a, "."), strings.Split(b, ".")
-	for i := range min(len(as), len(bs)) {
-		if as[i] == ">" || bs[i] == ">" {
-			break
-		}
-		if as[i] != bs[i] && as[i] != "*" && bs[i] != "*" {
-			return false
-		}
-	}
-	return true
 }
 
 // subscriptions lists a broker's durable subscriptions, and counts those that the user may not move.
