@@ -10,8 +10,10 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 
+	"github.com/keelmq/keelmq/internal/client/brokerurl"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
@@ -274,4 +276,23 @@ func TestStoppedRunLeavesNoSubscriptionHalfMoved(t *testing.T) {
 	wantError(t, err, "interrupted")
 	r.run(t)
 	wantBacklogs(t, r, want)
+}
+
+func TestSubscriptionThatAwaitsItsFirstSubscriberGoesOnMatchingEitherWay(t *testing.T) {
+	r := twoBrokers(t, "")
+	url, err := brokerurl.Parse("tcp://" + r.from)
+	must(t, err)
+	c, err := dial(t.Context(), url, wiretest.Patience)
+	must(t, err)
+	defer c.close()
+	must(t, c.logIn("test", ""))
+	request := subscriptionKey{"c", "s"}.properties()
+	request["topic"], request["selector"], request["eitherWay"] = primitive.String("t"), primitive.String("n > 5"), primitive.Bool(true)
+	must(t, c.askMigrationService(model.CreateSubscription, request, func(primitive.Map) {}))
+	r.run(t)
+	publisher := connect(t, r.to)
+	m := publisher.producer.Message(topicNamed("t"), []byte("from STOMP"))
+	m.Properties = publisher.properties(primitive.Map{"n": primitive.String("9")})
+	sent := publisher.send(m)
+	wantSame(t, durable{clientID: "c", name: "s", topic: "t", selector: "convert_string_expressions:n > 5"}.takeAll(t, r.to), sent)
 }
