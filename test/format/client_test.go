@@ -222,8 +222,14 @@ func (c *client) wantFrom(info openwire.ConsumerInfo, sent ...*openwire.Message)
 // request calls the HTTP API, and returns the status and the body.
 func request(t *testing.T, broker *server.Server, method, path string) (int, []byte) {
 	t.Helper()
-	r, err := http.NewRequestWithContext(t.Context(), method, "http://"+broker.HTTPAddr()+"/api/v1"+path, nil)
+	return requestWith(t, broker, method, path, "")
+}
+
+func requestWith(t *testing.T, broker *server.Server, method, path, jsonBody string) (int, []byte) {
+	t.Helper()
+	r, err := http.NewRequestWithContext(t.Context(), method, "http://"+broker.HTTPAddr()+"/api/v1"+path, strings.NewReader(jsonBody))
 	must(t, err)
+	r.Header.Set("Content-Type", "application/json")
 	r.SetBasicAuth(user, password)
 	response, err := http.DefaultClient.Do(r)
 	must(t, err)

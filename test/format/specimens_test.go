@@ -58,6 +58,7 @@ var specimens = []specimen{
 	{"unfinished", 2, unfinished},
 	{"transacted", 2, transacted},
 	{"latin1", 2, latin1},
+	{"created", 2, created},
 	{"forced", 2, func(c *client) steps { return heuristic(c, "commit", openwire.TxRollback, "xaErrorCode:7") }},
 	{"abandoned", 2, func(c *client) steps { return heuristic(c, "rollback", openwire.TxCommitTwoPhase, "xaErrorCode:6") }},
 }
@@ -154,6 +155,25 @@ func subscription(c *client) steps {
 	return steps{
 		write: func() { c.call(&openwire.RemoveInfo{ObjectID: c.subscribe(info)}); other.send(kept) },
 		find:  func() { other.send(noise); c.send(own); c.wantFrom(info, kept) },
+	}
+}
+
+// created is a subscription made ahead of its subscriber. Until that comes, its selector also matches a number that is written as text.
+func created(c *client) steps {
+	info := openwire.ConsumerInfo{Destination: c.topic(), SubscriptionName: "ahead", Selector: "size = 7 OR size IS NULL"}
+	sized := func(size primitive.Value) *openwire.Message {
+		return c.with(c.message(c.topic(), "sized"), "size", size)
+	}
+	number, text, other := sized(primitive.Int(7)), sized(primitive.String("7")), sized(primitive.Int(8))
+	return steps{
+		write: func() {
+			order := fmt.Sprintf(`{"topic": %q, "selector": %q}`, c.topic().Name, info.Selector)
+			if status, body := requestWith(c.t, c.broker, http.MethodPut, "/subscriptions/"+c.name+"/ahead", order); status != http.StatusNoContent {
+				c.t.Fatalf("got %d %s", status, body)
+			}
+			c.send(number)
+		},
+		find: func() { c.send(text, other); c.wantFrom(info, number, text) },
 	}
 }
 

@@ -111,9 +111,11 @@ public class Consumers extends Cases {
         expectTaken(queue, "b");
         drop(session);
         roundTrip(session);
-        send(queue, "c", "d");
+        send(queue, "c", "d", "e");
         expect(consumer, "c");
-        expectTaken(queue, "d");
+        // Java repeats its last pull after a reconnect, so the consumer may have pulled one message more than it has received.
+        String taken = body(next(session(AUTO, prefetch(1), CONFIRMED_ACKS).createConsumer(queue)));
+        check("d or e", List.of("d", "e").contains(taken), taken);
     }
 
     /** Another consumer, with a prefetch of its own, gets the message. */
