@@ -31,7 +31,7 @@ type Log struct {
 	urgent     bool
 	lazyTimer  clock.Timer
 	beforeSeal []func(*Record)
-	// slicesDue counts the calls of InSlices that wait for a later locked call.
+	// slicesDue counts the calls of InSlices that wait for the store.
 	slicesDue int
 
 	change Change
@@ -220,7 +220,7 @@ func (l *Log) Committed(n int) {
 // UncommittedBytes is the size of what is written and has not yet committed.
 func (l *Log) UncommittedBytes() int { return l.bytes }
 
-// HasSlicesDue reports whether a call of InSlices waits for a later locked call.
+// HasSlicesDue reports whether a call of InSlices waits for the store.
 func (l *Log) HasSlicesDue() bool { return l.slicesDue > 0 }
 
 // AllCommitted reports whether no record is pending.

@@ -44,7 +44,7 @@ func (s Slice) Wait(f func()) {
 	}
 }
 
-// InSlices makes one change for each item, and waits for a commit after every sliceRows of them.
+// InSlices makes one change for each item, and waits for the store to apply every sliceRows of them.
 // It calls then right after the last change.
 func InSlices[T any](l *Log, items []T, each func(*Change, T), then func()) {
 	n := min(len(items), sliceRows)
@@ -55,15 +55,10 @@ func InSlices[T any](l *Log, items []T, each func(*Change, T), then func()) {
 		then()
 		return
 	}
-	next := func() { InSlices(l, items[n:], each, then) }
-	if !l.AllCommitted() {
-		l.WhenCommitted(next)
-		return
-	}
-	// The changes were all unlogged, so there is no commit to wait for.
+	// Small rows take few bytes, so the send throttle would let seconds of the store's work pile up before it held anyone back.
 	l.slicesDue++
-	l.clock.Later(func() {
+	l.WhenApplied(func() {
 		l.slicesDue--
-		next()
+		InSlices(l, items[n:], each, then)
 	})
 }
