@@ -55,8 +55,10 @@ func TestMistypedFrameRevealsNoPassword(t *testing.T) {
 		}
 		c.Close()
 	}
+	// A connection logs its end after the client has hung up, and a broker that is stopping leaves such lines out.
+	b.expectLog("has no colon")
 	check(b.Close())
-	if log := b.log.String(); strings.Contains(log, secret) || !strings.Contains(log, "has no colon") {
+	if log := b.log.String(); strings.Contains(log, secret) {
 		t.Errorf("the log says:\n%s", log)
 	}
 }
