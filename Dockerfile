@@ -15,6 +15,6 @@ USER 65532:65532
 # On every interface, the broker starts only with users or with --anonymous.
 ENV KEELMQ_DATA=/data KEELMQ_DEFAULT_HOST=0.0.0.0
 VOLUME /data
-EXPOSE 61616 61613 8161
+EXPOSE 61616 61613 5672 1883 8161
 ENTRYPOINT ["/usr/bin/keelmq"]
 CMD ["serve"]

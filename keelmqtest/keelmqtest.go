@@ -15,7 +15,7 @@ import (
 	"github.com/keelmq/keelmq/server"
 )
 
-// A Broker runs in the test's process, with its own loopback port and temporary directory. Its methods fail the test
+// A Broker runs in the test's process, with its own loopback ports and temporary directory. Its methods fail the test
 // if something goes wrong, so call them from the test's goroutine.
 type Broker struct {
 	t      testing.TB
@@ -27,18 +27,25 @@ type Broker struct {
 func Start(t testing.TB) *Broker {
 	t.Helper()
 	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	b := &Broker{t: t, config: server.Config{DataDir: t.TempDir(), OpenWire: "127.0.0.1:0", Logger: logger}}
+	const free = "127.0.0.1:0"
+	b := &Broker{t: t, config: server.Config{DataDir: t.TempDir(), OpenWire: free, AMQP: free, MQTT: free, Logger: logger}}
 	var err error
 	if b.server, err = server.Start(context.Background(), b.config); err != nil {
 		t.Fatalf("keelmqtest: start the broker: %v", err)
 	}
-	b.config.OpenWire = b.server.OpenWireAddr()
+	b.config.OpenWire, b.config.AMQP, b.config.MQTT = b.server.OpenWireAddr(), b.server.AMQPAddr(), b.server.MQTTAddr()
 	t.Cleanup(b.Stop)
 	return b
 }
 
 // URL returns the broker's tcp:// URL, which does not change with a restart.
 func (b *Broker) URL() string { return "tcp://" + b.config.OpenWire }
+
+// AMQPAddr returns the host and port for AMQP 1.0 clients, which do not change with a restart.
+func (b *Broker) AMQPAddr() string { return b.config.AMQP }
+
+// MQTTAddr returns the host and port for MQTT clients, which do not change with a restart.
+func (b *Broker) MQTTAddr() string { return b.config.MQTT }
 
 // Client returns a new client of the broker, which is closed when the test ends. It logs to the test's
 // log unless an option says otherwise.
@@ -69,11 +76,11 @@ func (b *Broker) Stop() {
 	b.server = nil
 }
 
-// Restart stops the broker, if it is running, and starts it again on the same port and data.
+// Restart stops the broker, if it is running, and starts it again on the same ports and data.
 func (b *Broker) Restart() {
 	b.t.Helper()
 	b.Stop()
-	// While the port was free, the system may have given it to an outgoing connection.
+	// While a port was free, the system may have given it to an outgoing connection.
 	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(20 * time.Millisecond) {
 		running, err := server.Start(context.Background(), b.config)
 		if err == nil {

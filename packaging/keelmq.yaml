@@ -12,6 +12,9 @@ data: /var/lib/keelmq
 ## Listeners, or off. One beyond loopback, such as 0.0.0.0:61616, needs users (see below) or anonymous: true.
 #openwire: 127.0.0.1:61616
 #stomp: 127.0.0.1:61613
+## The usual ports are 5672 for AMQP, 1883 for MQTT, and 61614 for STOMP, AMQP and MQTT over WebSocket.
+#amqp: off
+#mqtt: off
 #websocket: off
 ## The console, the HTTP API and /metrics.
 #http: 127.0.0.1:8161
@@ -59,7 +62,7 @@ data: /var/lib/keelmq
 ## Queues and topics that exist before a client names them.
 #destinations: [queue://orders, topic://prices]
 
-## More names by which the console is reached, and the web pages that may use STOMP over WebSocket.
+## More names by which the console is reached, and the web pages that may use the WebSocket port.
 #http-hosts: mq.example.com
 #websocket-origins: [https://app.example.com]
 
@@ -78,7 +81,7 @@ data: /var/lib/keelmq
 #  cert: cert.pem
 #  key: key.pem
 
-## Any number of listeners, in place of openwire, stomp, websocket and http above. No other port is opened.
+## Any number of listeners, in place of openwire, stomp, amqp, mqtt, websocket and http above. No other port is opened.
 #listeners:
 #  - {protocol: openwire, address: 0.0.0.0:61616, tls: off}
 #  - protocol: openwire
@@ -96,7 +99,7 @@ data: /var/lib/keelmq
 #cluster-cert: node.pem
 #cluster-key: node-key.pem
 #cluster-ca: cluster-ca.pem
-## Where OpenWire clients reach this node. The cluster then tells them its members.
+## Where OpenWire and AMQP clients reach this node. The cluster then tells them its members.
 #advertise: mq1.example.com
 #update-clients: true
 

@@ -20,6 +20,10 @@ type Config struct {
 	// the first one for OpenWire.
 	OpenWire string
 
+	// AMQP and MQTT are the addresses to listen on for those protocols, which are
+	// off by default. Port 0 and listeners in ConfigFile work as for OpenWire.
+	AMQP, MQTT string
+
 	// ConfigFile, if set, names a YAML file of settings.
 	ConfigFile string
 
@@ -40,7 +44,7 @@ func (c Config) applyTo(settings *config.Config) error {
 	}
 	values := map[string]string{}
 	maps.Copy(values, c.Settings)
-	for name, value := range map[string]string{"data": c.DataDir, "openwire": c.OpenWire} {
+	for name, value := range map[string]string{"data": c.DataDir, "openwire": c.OpenWire, "amqp": c.AMQP, "mqtt": c.MQTT} {
 		if value != "" {
 			values[name] = value
 		}

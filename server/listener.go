@@ -32,29 +32,35 @@ type listener struct {
 }
 
 // serve is called once the node is open. It does not block, and closing its result closes the socket.
+func (s *Server) serve(l *listener) io.Closer {
+	switch {
+	case l.Protocol == config.HTTP:
+		return s.serveHTTP(l)
+	case l.Protocol == config.WebSocket:
+		return transport.Serve(l.socket, s.shared, stomp.WebSocketHandler(s.settings.WebSocketOrigins))
+	case l.members != nil:
+		return transport.Serve(l.socket, s.shared, l.members.Handle)
+	}
+	return transport.Serve(l.socket, s.shared, s.handler(l.Protocol))
+}
+
+// handler returns what serves one client of a messaging protocol.
 //
 // Add a new protocol here. Like the others, it then gets TLS, and may listen beyond loopback only if there are users.
-func (s *Server) serve(l *listener) io.Closer {
-	switch l.Protocol {
+func (s *Server) handler(p config.Protocol) transport.Handler {
+	switch p {
 	case config.OpenWire:
-		if l.members != nil {
-			return transport.Serve(l.socket, s.shared, l.members.Handle)
-		}
-		return transport.Serve(l.socket, s.shared, openwire.Handle)
+		return openwire.Handle
 	case config.STOMP:
-		return transport.Serve(l.socket, s.shared, stomp.Handle)
-	case config.WebSocket:
-		return transport.Serve(l.socket, s.shared, stomp.WebSocketHandler(s.settings.WebSocketOrigins))
-	case config.HTTP:
-		return s.serveHTTP(l)
+		return stomp.Handle
 	}
-	panic("no server for the protocol " + l.Protocol)
+	return nil
 }
 
 func (s *Server) bindListeners() error {
 	for _, settings := range s.settings.AllListeners() {
 		l := &listener{Listener: settings, leaderOnly: s.settings.Node != "" && settings.Protocol != config.HTTP}
-		if l.leaderOnly && l.UpdatesClients() {
+		if l.leaderOnly && l.UpdatesClients() && l.Protocol == config.OpenWire {
 			l.members = new(openwire.Members)
 		}
 		if err := s.bind(l); err != nil {
@@ -147,7 +153,13 @@ func (s *Server) OpenWireAddr() string { return s.firstAddr(config.OpenWire) }
 // STOMPAddr returns the host and port of the first STOMP listener, or "" if there is none.
 func (s *Server) STOMPAddr() string { return s.firstAddr(config.STOMP) }
 
-// WebSocketAddr returns the host and port of the first listener for STOMP over WebSocket, or "" if there is none.
+// AMQPAddr returns the host and port of the first AMQP listener, or "" if there is none.
+func (s *Server) AMQPAddr() string { return s.firstAddr(config.AMQP) }
+
+// MQTTAddr returns the host and port of the first MQTT listener, or "" if there is none.
+func (s *Server) MQTTAddr() string { return s.firstAddr(config.MQTT) }
+
+// WebSocketAddr returns the host and port of the first WebSocket listener, or "" if there is none.
 func (s *Server) WebSocketAddr() string { return s.firstAddr(config.WebSocket) }
 
 // HTTPAddr returns the host and port of the first HTTP listener, or "" if there is none.

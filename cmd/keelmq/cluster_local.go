@@ -33,9 +33,27 @@ const (
 	localStopTimeout  = time.Minute
 )
 
+// localPorts is what the flags say about ports. AMQP and MQTT are off if their ports are zero.
+type localPorts struct {
+	offset     int
+	amqp, mqtt uint16
+}
+
+func (p localPorts) address(node, port int) string {
+	if port == 0 {
+		return "off"
+	}
+	return fmt.Sprintf("127.0.0.1:%d", port+p.offset+node*localPortStep)
+}
+
+// urls lists one port of every node.
+func (p localPorts) urls(scheme string, port int) string {
+	return fmt.Sprintf("%s://%s,%[1]s://%[3]s,%[1]s://%[4]s", scheme, p.address(0, port), p.address(1, port), p.address(2, port))
+}
+
 func newLocalCommand() *cobra.Command {
 	var data string
-	var offset int
+	var ports localPorts
 	cmd := &cobra.Command{
 		Use:   "local",
 		Short: "Run three nodes on this machine, to try a cluster",
@@ -45,26 +63,34 @@ Kill one to see the others carry on. It is started again after 5 seconds.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			signal.Ignore(syscall.SIGPIPE) // dying of a closed log would leave the nodes running
-			return runLocalCluster(cmd.Context(), data, offset, cmd.OutOrStdout(), cmd.ErrOrStderr())
+			return runLocalCluster(cmd.Context(), data, ports, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
 	cmd.Flags().StringVar(&data, "data", "./keelmq-cluster", "the `directory` that holds the three data directories")
-	cmd.Flags().IntVar(&offset, "port-offset", 0, "a number to add to every port")
+	cmd.Flags().IntVar(&ports.offset, "port-offset", 0, "a number to add to every port")
+	cmd.Flags().Uint16Var(&ports.amqp, "amqp-port", 0, "turn AMQP on, with this `port` for the first node, such as 5672")
+	cmd.Flags().Uint16Var(&ports.mqtt, "mqtt-port", 0, "turn MQTT on, with this `port` for the first node, such as 1883")
 	return cmd
 }
 
-func runLocalCluster(ctx context.Context, data string, offset int, out, log io.Writer) error {
+func runLocalCluster(ctx context.Context, data string, ports localPorts, out, log io.Writer) error {
 	program, err := os.Executable()
 	if err != nil {
 		return err
 	}
 	names := []string{"a", "b", "c"}
-	address := func(node, port int) string { return fmt.Sprintf("127.0.0.1:%d", port+offset+node*localPortStep) }
-	var list, urls []string
+	var list []string
 	for i, name := range names {
-		list, urls = append(list, name+"="+address(i, localPeerPort)), append(urls, "tcp://"+address(i, localOpenWirePort))
+		list = append(list, name+"="+ports.address(i, localPeerPort))
 	}
-	fmt.Fprintf(out, "Clients: failover:(%s)\nStatus:  keelmq cluster status --cluster %s\n", strings.Join(urls, ","), strings.Join(list, ","))
+	fmt.Fprintf(out, "Clients: failover:(%s)\n", ports.urls("tcp", localOpenWirePort))
+	if ports.amqp != 0 {
+		fmt.Fprintf(out, "AMQP:    failover:(%s)\n", ports.urls("amqp", int(ports.amqp)))
+	}
+	if ports.mqtt != 0 {
+		fmt.Fprintf(out, "MQTT:    %s\n", ports.urls("mqtt", int(ports.mqtt)))
+	}
+	fmt.Fprintf(out, "Status:  keelmq cluster status --cluster %s\n", strings.Join(list, ","))
 
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -78,8 +104,12 @@ func runLocalCluster(ctx context.Context, data string, offset int, out, log io.W
 			fmt.Fprintf(log, "%s | %s\n", name, line)
 		}, args: []string{
 			"serve", "--node", name, "--cluster", strings.Join(list, ","), "--data", filepath.Join(data, name),
-			"--openwire", address(i, localOpenWirePort), "--stomp", address(i, localSTOMPPort), "--http", address(i, localHTTPPort),
+			"--openwire", ports.address(i, localOpenWirePort), "--stomp", ports.address(i, localSTOMPPort), "--http", ports.address(i, localHTTPPort),
+			"--amqp", ports.address(i, int(ports.amqp)), "--mqtt", ports.address(i, int(ports.mqtt)),
 		}}
+		if ports.amqp != 0 {
+			node.args = append(node.args, "--advertise", "127.0.0.1") // for AMQP's failover list
+		}
 		nodes.Go(func() {
 			if err := node.keepRunning(ctx); err != nil {
 				failures[i] = fmt.Errorf("node %s failed, as its log says above: %w", name, err)

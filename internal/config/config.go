@@ -35,7 +35,10 @@ type Config struct {
 
 	HTTPHosts Hosts `key:"http-hosts" flag:"more names that HTTP requests may be addressed to, with commas between them"`
 
-	WebSocket        Address `key:"websocket" flag:"where to listen for STOMP over WebSocket, such as 127.0.0.1:61614, or off"`
+	AMQP Address `key:"amqp" flag:"where to listen for AMQP 1.0 clients, such as 127.0.0.1:5672, or off"`
+	MQTT Address `key:"mqtt" flag:"where to listen for MQTT clients, such as 127.0.0.1:1883, or off"`
+
+	WebSocket        Address `key:"websocket" flag:"where to listen for STOMP, AMQP and MQTT over WebSocket, such as 127.0.0.1:61614, or off"`
 	WebSocketOrigins Origins `key:"websocket-origins" flag:"the web pages that may use it, such as https://app.example.com, with commas between them"`
 
 	Memory       Size `key:"memory" min:"32MiB" flag:"the memory that the broker keeps within"`
@@ -63,7 +66,7 @@ type Config struct {
 	ClusterCA         Path     `key:"cluster-ca" flag:"a PEM file with the authority that signs the nodes' certificates"`
 	ElectionTimeout   Duration `key:"election-timeout" min:"250ms" max:"1m" flag:"how long a leader may be silent, or stuck on its disk, before it is replaced"`
 
-	Advertise     PublicAddress `key:"advertise" flag:"where OpenWire clients reach this node, as HOST or HOST:PORT, which makes the cluster tell them its members"`
+	Advertise     PublicAddress `key:"advertise" flag:"where clients reach this node's OpenWire port, as HOST or HOST:PORT, which makes the cluster tell them its members"`
 	UpdateClients *Bool         `key:"update-clients"`
 
 	Limits        Limits         `key:"limits"`

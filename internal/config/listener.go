@@ -36,9 +36,14 @@ type Protocol string
 const (
 	OpenWire  Protocol = "openwire"
 	STOMP     Protocol = "stomp"
+	AMQP      Protocol = "amqp"
+	MQTT      Protocol = "mqtt"
 	WebSocket Protocol = "websocket"
 	HTTP      Protocol = "http"
 )
+
+// tellsMembers reports whether a listener's clients can be told the members of a cluster. On a WebSocket, those of AMQP can.
+func (p Protocol) tellsMembers() bool { return p == OpenWire || p == AMQP || p == WebSocket }
 
 // shortForm is a protocol's own setting.
 type shortForm struct {
@@ -50,7 +55,10 @@ type shortForm struct {
 
 // shortForms lists every protocol.
 func (c *Config) shortForms() []shortForm {
-	return []shortForm{{OpenWire, c.OpenWire, "61616"}, {STOMP, c.STOMP, "61613"}, {WebSocket, c.WebSocket, ""}, {HTTP, c.HTTP, "8161"}}
+	return []shortForm{
+		{OpenWire, c.OpenWire, "61616"}, {STOMP, c.STOMP, "61613"}, {AMQP, c.AMQP, ""}, {MQTT, c.MQTT, ""},
+		{WebSocket, c.WebSocket, ""}, {HTTP, c.HTTP, "8161"},
+	}
 }
 
 func (c *Config) defaultAddress(s shortForm) Address {
@@ -155,8 +163,8 @@ func (l *Listener) check() error {
 		return errors.New("the listener needs a protocol, such as openwire")
 	case l.Address == "":
 		return errors.New("the listener needs an address, such as 127.0.0.1:61616")
-	case l.Protocol != OpenWire && (l.Advertise.Host != "" || l.UpdateClients != nil):
-		return errors.New("advertise and update-clients are only for openwire")
+	case !l.Protocol.tellsMembers() && (l.Advertise.Host != "" || l.UpdateClients != nil):
+		return errors.New("advertise and update-clients are only for openwire, amqp and websocket")
 	case l.TLS == nil || l.TLS.off:
 		return nil
 	case l.TLS.Except != nil:
@@ -209,6 +217,9 @@ func (c *Config) AllListeners() []Listener {
 	if first := firstFor(OpenWire, all); first >= 0 {
 		all[first].Advertise = cmp.Or(c.Advertise, all[first].Advertise)
 	}
+	if first := firstFor(AMQP, all); first >= 0 && c.Advertise.Port == 0 { // a port in it would be OpenWire's
+		all[first].Advertise = cmp.Or(all[first].Advertise, c.Advertise)
+	}
 	for i := range all {
 		l := &all[i]
 		if l.TLS == nil && c.TLS.Covers(l.Protocol) {
@@ -216,7 +227,7 @@ func (c *Config) AllListeners() []Listener {
 		} else if l.TLS != nil && l.TLS.off {
 			l.TLS = nil
 		}
-		if l.Protocol == OpenWire {
+		if l.Protocol == OpenWire || l.Advertise.Host != "" {
 			l.UpdateClients = cmp.Or(l.UpdateClients, c.UpdateClients)
 		}
 	}
@@ -251,8 +262,8 @@ func (c *Config) checkListeners() error {
 		lines[l.Name] = l.Place.Line
 	}
 	all := c.AllListeners()
-	if c.Advertise.Host != "" && firstFor(OpenWire, all) < 0 {
-		return errors.New("advertise needs a listener for openwire")
+	if c.Advertise.Host != "" && firstFor(OpenWire, all) < 0 && (firstFor(AMQP, all) < 0 || c.Advertise.Port != 0) {
+		return errors.New("advertise needs a listener for openwire, or one for amqp and a host without a port")
 	}
 	for _, l := range all {
 		if c.Node != "" && l.UpdatesClients() && l.Advertise.Host == "" {

@@ -45,7 +45,7 @@ func TestPackagedFileIsTrueToTheDefaults(t *testing.T) {
 	if got, want := got.AllListeners(), want.AllListeners(); !reflect.DeepEqual(got, want) {
 		t.Errorf("its listeners are %+v, want %+v", got, want)
 	}
-	got.OpenWire, got.STOMP, got.WebSocket, got.HTTP = "", "", "", ""
+	got.OpenWire, got.STOMP, got.AMQP, got.MQTT, got.WebSocket, got.HTTP = "", "", "", "", "", ""
 	got.Limits, got.VirtualTopics = Limits{Connections: got.Limits.Connections}, nil
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("its defaults are\n%+v, want\n%+v", got, want)
@@ -55,7 +55,7 @@ func TestPackagedFileIsTrueToTheDefaults(t *testing.T) {
 func TestPackagedFileShowsEverySettingInAValidForm(t *testing.T) {
 	_, _, all := packaged(t)
 	// The list of listeners takes the place of these keys, whose form the test above checks.
-	shortForms := regexp.MustCompile(`(?m)^(openwire|stomp|websocket|http):.*`)
+	shortForms := regexp.MustCompile(`(?m)^(openwire|stomp|amqp|mqtt|websocket|http):.*`)
 	if _, err := onLargeMachine(t, shortForms.ReplaceAllString(all, "")).Self(); err != nil {
 		t.Error(err)
 	}
