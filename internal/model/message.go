@@ -7,7 +7,7 @@ import "strconv"
 // BodyKind says how a message's content is to be read.
 type BodyKind uint8
 
-// The kinds of body. Content is laid out as in OpenWire, and the broker never reads it.
+// The kinds of body, as JMS has them. The broker never reads the content.
 const (
 	NoBody BodyKind = iota
 	BytesBody
@@ -16,6 +16,18 @@ const (
 	StreamBody
 	TextBody
 	ExternalBody // an ActiveMQ BlobMessage: the data is at Header.External.URL
+)
+
+// Encoding says how a message's content is laid out.
+type Encoding uint8
+
+// The encodings.
+const (
+	// JMSEncoding is a body of the message's BodyKind, laid out as in OpenWire.
+	JMSEncoding Encoding = iota
+	// AMQPEncoding is a whole AMQP message, as its sender encoded it. The Header is then the view that JMS has
+	// of that message, and package convert gives the matching body.
+	AMQPEncoding
 )
 
 // Message is the envelope. Once it is given to the broker, it is shared and never modified.
@@ -44,6 +56,9 @@ type Header struct {
 	Target QueueID
 	// Properties is an encoded primitive map.
 	Properties []byte
+	// Annotations is an encoded primitive map of those Properties that the broker has set on a message in AMQPEncoding.
+	// AMQP forbids changing the sender's properties, so AMQP receivers get these as message annotations.
+	Annotations []byte
 	// Skipped holds the tagged fields that only a later release knows. They are stored again as they were read.
 	Skipped  []byte
 	External *External
@@ -58,6 +73,7 @@ type Header struct {
 	// string and not null.
 	Blank      uint8
 	Body       BodyKind
+	Encoding   Encoding
 	Persistent bool
 	Compressed bool
 }
@@ -143,6 +159,7 @@ const producerTxBytes = 80
 func (h *Header) VariableBytes() int {
 	n := len(h.ID.Producer.Connection) + len(h.ID.Text) + len(h.Destination.Name) + len(h.OriginalDestination.Name) +
 		len(h.ReplyTo.Name) + len(h.CorrelationID) + len(h.Type) + len(h.UserID) + len(h.GroupID) + len(h.Properties) + len(h.Skipped)
+	n += len(h.Annotations)
 	if h.External != nil {
 		n += len(h.External.URL) + len(h.External.MIMEType)
 	}

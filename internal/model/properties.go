@@ -54,6 +54,9 @@ func HasBrokerProperties(m *Message) bool { return bytes.Contains(m.Properties, 
 func WithProperties(m *Message, set primitive.Map, remove ...string) *Message {
 	clone := new(*m)
 	clone.Properties, _ = primitive.With(m.Properties, set, remove...) // the broker's own values always encode
+	if m.Encoding == AMQPEncoding {
+		clone.Annotations, _ = primitive.With(m.Annotations, set, remove...)
+	}
 	return clone
 }
 

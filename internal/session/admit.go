@@ -77,6 +77,11 @@ func (s *Session) validate(m *model.Message) error {
 	if b.Log.Format() < record.Format2 && primitive.HasRawText(m.Properties) {
 		return b.Log.Require(record.Format2, "a string property that is not UTF-8")
 	}
+	if m.Encoding == model.AMQPEncoding {
+		if err := b.Log.Require(record.Format2, "a message sent with AMQP"); err != nil {
+			return err
+		}
+	}
 	if model.IsService(m.Destination) {
 		return b.Extension.CheckRequest(m)
 	}

@@ -1,6 +1,10 @@
 package record
 
-import "github.com/keelmq/keelmq/internal/model"
+import (
+	"bytes"
+
+	"github.com/keelmq/keelmq/internal/model"
+)
 
 // The versions of the envelope. Only the second has tagged fields, and it is written only when there are some.
 const (
@@ -11,7 +15,7 @@ const (
 // EncodeHeader returns a message's header as it is stored.
 func EncodeHeader(h *model.Header) []byte {
 	c := coder{buf: append(make([]byte, 0, 56+h.VariableBytes()), plainEnvelope)}
-	if c.header(h, true); h.Transaction != nil || len(h.Skipped) > 0 {
+	if c.header(h, true); hasTaggedFields(h) {
 		c.buf[0] = taggedEnvelope
 		c.taggedHeader(h)
 	}
@@ -35,8 +39,31 @@ func DecodeHeader(h *model.Header, b []byte) error {
 	return c.finish()
 }
 
+func hasTaggedFields(h *model.Header) bool {
+	return h.Transaction != nil ||
+		h.Encoding != model.JMSEncoding || h.Annotations != nil ||
+		len(h.Skipped) > 0
+}
+
 func (c *coder) taggedHeader(h *model.Header) (skipped []byte) {
-	return c.tagged(field{optional(1), h.Transaction != nil, func(c *coder) { c.producerTx(h) }})
+	return c.tagged(
+		field{optional(1), h.Transaction != nil, func(c *coder) { c.producerTx(h) }},
+		field{required(2), h.Encoding != model.JMSEncoding, func(c *coder) { c.encoding(&h.Encoding) }},
+		field{optional(3), h.Annotations != nil, func(c *coder) { c.ownedBytes(&h.Annotations) }},
+	)
+}
+
+func (c *coder) encoding(e *model.Encoding) {
+	if unsigned(c, e); *e > model.AMQPEncoding {
+		c.fail()
+	}
+}
+
+// ownedBytes is bytes for a slice that must not alias the input.
+func (c *coder) ownedBytes(v *[]byte) {
+	if c.bytes(v); c.reading {
+		*v = bytes.Clone(*v)
+	}
 }
 
 // producerTx leaves out the connection of a local transaction if the message's id has the same one, as it nearly always does.

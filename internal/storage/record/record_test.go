@@ -49,12 +49,12 @@ func fill(random *rand.Rand, v reflect.Value, inAdvisory bool) {
 		}
 		if h, ok := reflect.TypeAssert[*model.Header](v.Addr()); ok {
 			h.Skipped = nil // only a later release writes any
-			if inAdvisory {
-				h.Transaction = nil // a nested header has no tagged fields
+			if h.Encoding %= model.AMQPEncoding + 1; inAdvisory {
+				clearTaggedFields(h) // a nested header has none
 			}
 		}
 		if r, ok := reflect.TypeAssert[*RetainedRow](v.Addr()); ok {
-			r.Message.Transaction = nil // only format 1 writes the row
+			clearTaggedFields(&r.Message.Header) // only format 1 writes the row
 		}
 		if tx, ok := reflect.TypeAssert[*model.ProducerTx](v.Addr()); ok && tx.XA {
 			tx.Connection, tx.Local = "", 0
@@ -64,6 +64,11 @@ func fill(random *rand.Rand, v reflect.Value, inAdvisory bool) {
 	default:
 		panic("cannot fill a " + v.Type().String())
 	}
+}
+
+func clearTaggedFields(h *model.Header) {
+	h.Transaction = nil
+	h.Encoding, h.Annotations = model.JMSEncoding, nil
 }
 
 func filled[T any](random *rand.Rand) *T {
