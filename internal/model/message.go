@@ -59,6 +59,9 @@ type Header struct {
 	// Annotations is an encoded primitive map of those Properties that the broker has set on a message in AMQPEncoding.
 	// AMQP forbids changing the sender's properties, so AMQP receivers get these as message annotations.
 	Annotations []byte
+	// MQTTProperties is what an MQTT 5 publisher's properties pass on to MQTT 5 subscribers, in MQTT's encoding.
+	// Other protocols see them in the other fields, which keep neither their order nor repeated names.
+	MQTTProperties string
 	// Skipped holds the tagged fields that only a later release knows. They are stored again as they were read.
 	Skipped  []byte
 	External *External
@@ -159,7 +162,7 @@ const producerTxBytes = 80
 func (h *Header) VariableBytes() int {
 	n := len(h.ID.Producer.Connection) + len(h.ID.Text) + len(h.Destination.Name) + len(h.OriginalDestination.Name) +
 		len(h.ReplyTo.Name) + len(h.CorrelationID) + len(h.Type) + len(h.UserID) + len(h.GroupID) + len(h.Properties) + len(h.Skipped)
-	n += len(h.Annotations)
+	n += len(h.Annotations) + len(h.MQTTProperties)
 	if h.External != nil {
 		n += len(h.External.URL) + len(h.External.MIMEType)
 	}

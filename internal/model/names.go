@@ -117,9 +117,9 @@ func CheckReadable(code Code, d Destination) error {
 }
 
 // TrimName removes from the ends of a name what any client would: Java removes control characters, and Go all of Unicode's spaces.
-func TrimName(s string) string {
-	return strings.TrimFunc(s, func(r rune) bool { return r <= ' ' || unicode.IsSpace(r) })
-}
+func TrimName(s string) string { return strings.TrimFunc(s, isTrimmed) }
+
+func isTrimmed(r rune) bool { return r <= ' ' || unicode.IsSpace(r) }
 
 // trimAsJava removes control characters too.
 func trimAsJava(s string) string { return strings.TrimFunc(s, func(r rune) bool { return r <= ' ' }) }

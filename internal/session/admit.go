@@ -82,6 +82,9 @@ func (s *Session) validate(m *model.Message) error {
 			return err
 		}
 	}
+	if b.Log.Format() < record.Format2 && m.MQTTProperties != "" {
+		return b.Log.Require(record.Format2, "a message with MQTT 5 properties")
+	}
 	if model.IsService(m.Destination) {
 		return b.Extension.CheckRequest(m)
 	}

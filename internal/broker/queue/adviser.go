@@ -58,7 +58,7 @@ func (k *keptHeaders) keep(p model.Position, m *model.Message) {
 	}
 	h := m.Header
 	// These share a buffer with the content, which must not stay in memory.
-	h.Properties, h.Skipped = slices.Clone(h.Properties), nil
+	h.Properties, h.MQTTProperties, h.Skipped = slices.Clone(h.Properties), "", nil
 	k.byPosition[p] = &h
 	k.memory.AddForDelivery(keptHeaderBytes + h.VariableBytes())
 }

@@ -211,7 +211,7 @@ const manyPropertiesBytes = 4 << 10
 
 // DiskBytes estimates the message's size on disk. Its copies share the content, but each has the properties.
 func (p *Plan) DiskBytes() int64 {
-	bytes, properties := int64(p.Message.Bytes()), int64(len(p.Message.Properties))
+	bytes, properties := int64(p.Message.Bytes()), int64(len(p.Message.Properties)+len(p.Message.MQTTProperties))
 	if properties >= manyPropertiesBytes {
 		bytes += properties * int64(len(p.targets())+p.Subscribers())
 	}

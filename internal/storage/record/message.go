@@ -42,7 +42,7 @@ func DecodeHeader(h *model.Header, b []byte) error {
 func hasTaggedFields(h *model.Header) bool {
 	return h.Transaction != nil ||
 		h.Encoding != model.JMSEncoding || h.Annotations != nil ||
-		len(h.Skipped) > 0
+		h.MQTTProperties != "" || len(h.Skipped) > 0
 }
 
 func (c *coder) taggedHeader(h *model.Header) (skipped []byte) {
@@ -50,6 +50,7 @@ func (c *coder) taggedHeader(h *model.Header) (skipped []byte) {
 		field{optional(1), h.Transaction != nil, func(c *coder) { c.producerTx(h) }},
 		field{required(2), h.Encoding != model.JMSEncoding, func(c *coder) { c.encoding(&h.Encoding) }},
 		field{optional(3), h.Annotations != nil, func(c *coder) { c.ownedBytes(&h.Annotations) }},
+		field{optional(4), h.MQTTProperties != "", func(c *coder) { c.text(&h.MQTTProperties) }},
 	)
 }
 

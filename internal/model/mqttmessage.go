@@ -1,0 +1,79 @@
+package model
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/keelmq/keelmq/internal/codec/primitive"
+)
+
+// QoS is MQTT's quality of service.
+type QoS uint8
+
+// The qualities of service. Their numbers are MQTT's, and are stored.
+const (
+	AtMostOnce QoS = iota
+	AtLeastOnce
+	ExactlyOnce
+)
+
+// A message keeps MQTT's flags in ActiveMQ's properties, so that every protocol can read and set them.
+const (
+	QoSProperty = "ActiveMQ.MQTT.QoS"
+	// RetainProperty asks the broker to keep the message for its topic's later subscribers.
+	RetainProperty = "ActiveMQ.Retain"
+	// RetainedProperty marks the copy that such a subscriber gets.
+	RetainedProperty = "ActiveMQ.Retained"
+)
+
+// publishProperties is indexed by the QoS, and then by the retain flag.
+var publishProperties = func() (encoded [ExactlyOnce + 1][2][]byte) {
+	for qos := range encoded {
+		properties := primitive.Map{QoSProperty: primitive.Int(int32(qos))}
+		encoded[qos][0], _ = primitive.AppendMap(nil, properties) // a number and a boolean always encode
+		properties[RetainProperty] = primitive.Bool(true)
+		encoded[qos][1], _ = primitive.AppendMap(nil, properties)
+	}
+	return encoded
+}()
+
+// PublishProperties returns the encoded properties of an MQTT message that has only its flags. All such messages share them.
+func PublishProperties(qos QoS, retain bool) []byte {
+	if retain {
+		return slices.Clip(publishProperties[qos][1])
+	}
+	return slices.Clip(publishProperties[qos][0])
+}
+
+// QoSOf returns the highest QoS at which a message is delivered. If the sender chose none, a persistent message gets
+// all that the subscription allows, and any other gets QoS 1, as in ActiveMQ.
+func QoSOf(h *Header) QoS {
+	for qos := range publishProperties {
+		if bytes.Equal(h.Properties, publishProperties[qos][0]) {
+			return QoS(qos)
+		}
+	}
+	if text := strings.TrimSpace(TextProperty(h, QoSProperty)); len(text) == 1 && QoS(text[0]-'0') <= ExactlyOnce {
+		return QoS(text[0] - '0')
+	}
+	if h.Persistent {
+		return ExactlyOnce
+	}
+	return AtLeastOnce
+}
+
+// AsksToRetain reports whether the sender set MQTT's retain flag. STOMP sends the flag as text.
+func AsksToRetain(h *Header) bool {
+	if !bytes.Contains(h.Properties, []byte(RetainProperty)) {
+		return false
+	}
+	text, _ := Property(h, RetainProperty).JavaText()
+	return strings.EqualFold(text, "true")
+}
+
+// HasEmptyPayload reports whether a message's body has no bytes, or no text.
+func HasEmptyPayload(m *Message) bool {
+	const textLengthBytes = 4
+	return len(m.Content) == 0 || m.Body == TextBody && !m.Compressed && len(m.Content) <= textLengthBytes
+}
