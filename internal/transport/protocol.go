@@ -32,3 +32,9 @@ type Encoder[O any] interface {
 	// If afterWrite is not nil, it is called under the lock once the socket has taken the frames, unless the session has closed.
 	Encode(out *FrameWriter, items []O) (afterWrite func(), err error)
 }
+
+// Explainer is a Protocol that can tell its client why the broker ends the session.
+type Explainer interface {
+	// ExplainEviction runs under the broker's lock, and must not call the session. It reports whether it has queued a last frame.
+	ExplainEviction(reason error) bool
+}

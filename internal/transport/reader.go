@@ -28,8 +28,8 @@ type Reader struct {
 // ErrOverQuota means that a peer has sent all that it may, and has not logged in.
 var ErrOverQuota = fmt.Errorf("the peer has sent %d KiB without logging in", LoginBytes>>10)
 
-// errSilent means that a peer has sent nothing for its limit, or too little by a deadline.
-var errSilent = errors.New("the peer has gone silent")
+// ErrSilent means that a peer has sent nothing for its limit, or too little by a deadline.
+var ErrSilent = errors.New("the peer has gone silent")
 
 // timeoutRetry is how long a read is retried after a timeout. If the broker's process
 // was paused, the deadline may have passed although the peer's bytes are waiting.
@@ -65,7 +65,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 		n, err = r.readUntil(p, time.Now().Add(timeoutRetry))
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = errSilent
+		err = ErrSilent
 	}
 	return n, err
 }
