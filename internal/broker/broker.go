@@ -104,6 +104,7 @@ func (b *Broker) recover(state *record.State) {
 	}
 	b.Dedup.Recover(state)
 	b.connections.reserved.recover(state.Connections)
+	b.Routes.RemoveUnusedGroups()
 	b.Transactions.Resume()
 	b.Scheduler.Run()
 }

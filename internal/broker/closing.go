@@ -29,7 +29,7 @@ func (conn *Conn) Close(seen model.Seen, lost bool) {
 	conn.Transactions.Close()
 	all.all.Remove(conn)
 	delete(all.byID, conn.Info.ID)
-	delete(all.byClientID, conn.Info.ClientID)
+	all.releaseClientID(conn)
 	if c := (&closing{conn, seen, lost}); !c.advance() {
 		conn.Tracker.Expect()
 		all.closing = append(all.closing, c)

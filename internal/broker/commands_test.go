@@ -40,6 +40,8 @@ func (s *script) request(c command) {
 		s.subscribe(c, args[0], args[1])
 	case "ack", "ack-one", "delivered", "redelivered", "poison", "expired":
 		s.ack(c, s.consumer(args[0]), args[1])
+	case "credit", "credit-drain", "settle", "find", "add-member", "remove-member", "subscriptions", "unsubscribe-as-operator":
+		s.requestShared(c)
 	case "pull":
 		s.consumer(args[0]).Pull(c.duration(args[1], 0))
 	case "prefetch":
@@ -152,7 +154,7 @@ func (s *script) connect(c command, name string) {
 		s.clients[name] = &client{name: name, numbers: map[string]int64{}}
 	}
 	client := s.clients[name]
-	info := model.ConnInfo{ID: name, ClientID: cmp.Or(c.text("as"), name), User: cmp.Or(c.text("user"), name), Address: "there"}
+	info := model.ConnInfo{ID: name, ClientID: cmp.Or(c.text("as"), name), User: cmp.Or(c.text("user"), name), Address: "there", SharesClientID: c.is("shares")}
 	conn, err := session.Open(s.broker, info, scriptOutput{s, client})
 	if !s.refused("connect", err) {
 		client.conn = conn
@@ -224,7 +226,7 @@ func (s *script) subscribe(c command, name, to string) {
 		Destination: destination(to), Selector: s.selector(c.text("selector")), Subscription: c.text("durable"),
 		Prefetch: c.number("prefetch", 100), MaxPending: c.number("max-pending", 0), Priority: c.number("priority", 0),
 		Browser: c.is("browser"), Exclusive: c.is("exclusive"), NoLocal: c.is("no-local"), Retroactive: c.is("retroactive"),
-		OneRequest: c.is("one-request"),
+		OneRequest: c.is("one-request"), Credited: c.is("credited"), Presettled: c.is("presettled"), Sharing: sharings[c.text("shared")], Global: c.is("global"),
 	})
 	s.refused("subscribe "+name, err)
 }

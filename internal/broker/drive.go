@@ -25,6 +25,7 @@ func (b *Broker) End() {
 		again = b.Waiters.RetryIfFreed() || again
 	}
 	b.Consumers.AnswerPolls()
+	b.Consumers.AnswerDrains()
 	b.Memory.Pool.PublishRoom()
 }
 

@@ -22,6 +22,8 @@ type ConnInfo struct {
 	FormerUser string
 	// ClaimedUser is the name that the client gave. Nobody has checked it.
 	ClaimedUser string
+	// SharesClientID lets other connections have the same client id, if they set it too.
+	SharesClientID bool
 }
 
 // ConsumerSpec is what a client asks for when it subscribes.
@@ -30,12 +32,18 @@ type ConsumerSpec struct {
 	// Destination may have wildcards and be composite.
 	Destination Destination
 	Selector    *selector.Selector
-	// Subscription, if set, names a durable subscription.
+	// Subscription, if set, names a durable or a shared subscription.
 	Subscription string
+	// Sharing is the kind of that subscription. Global is for a shared one, and leaves the client id out of its key.
+	Sharing Sharing
+	Global  bool
 	// SubscriptionOf is set only by a migration. It is the client id of the existing subscription to consume or browse.
 	SubscriptionOf string
 	// Prefetch is how many unsettled messages the consumer may hold. With zero, each message has to be pulled.
 	Prefetch int
+	// Credited is set if the client grants each delivery, apart from settling any. Prefetch is then ignored.
+	// With Presettled as well, a message is consumed when it is delivered.
+	Credited, Presettled bool
 	// MaxPending, if set, bounds the backlog of a subscriber that is not durable, in messages.
 	MaxPending int
 	Priority   int

@@ -85,12 +85,15 @@ func (e ClientIDInUseError) Error() string {
 	return fmt.Sprintf("client id %s is in use by the connection from %s", e.ClientID, e.Address)
 }
 
-// SubscriptionInUseError refuses a change to a durable subscription that has a consumer.
-type SubscriptionInUseError struct{ ClientID, Name string }
+// SubscriptionInUseError refuses a change to a durable or shared subscription that has a consumer.
+type SubscriptionInUseError struct {
+	ClientID, Name string
+	Sharing        Sharing
+}
 
 func (SubscriptionInUseError) Code() Code { return Refused }
 func (e SubscriptionInUseError) Error() string {
-	return fmt.Sprintf("durable subscription %s:%s has a consumer: close it first", e.ClientID, e.Name)
+	return fmt.Sprintf("%s %s:%s has a consumer: close it first", e.Sharing.Noun(), e.ClientID, e.Name)
 }
 
 // NoSubscriptionError refuses the removal of a durable subscription that does not exist.

@@ -144,10 +144,12 @@ func (r *Receiver) fail(messages model.Range, why model.Rejection, reason depart
 	return err
 }
 
+var errAborted = model.Refuse(model.AckStale, "the broker aborted the consumer before its acknowledgement, and the message may be delivered again")
+
 // find is consumer.Consumer.Find, without the errors that cannot hide a loss.
 func (r *Receiver) find(messages model.Range, exact, mayBeStale bool) ([]consumer.Delivery, error) {
 	if r.consumer.Aborted() {
-		return nil, model.Refuse(model.AckStale, "the broker aborted the consumer before its acknowledgement, and the message may be delivered again")
+		return nil, errAborted
 	}
 	deliveries, err := r.consumer.Find(messages, exact)
 	if err != nil && (r.consumer.OwnsNothing() || mayBeStale && model.CodeOf(err) == model.AckStale) {

@@ -8,6 +8,7 @@ package session
 import (
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/memory"
+	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 )
@@ -37,6 +38,8 @@ type Session struct {
 	waiting container.Set[*Sender]
 	// sentUnawaited is set when a send is accepted that its client does not wait for. awaitingSends is set while AwaitsSends is true.
 	sentUnawaited, awaitingSends bool
+	// deferred has the open transactions that hold an outcome other than Accepted.
+	deferred map[*txn.Tx]*deferredOutcomes
 	// lastTx is the transaction of the latest send that had one.
 	lastTx *model.ProducerTx
 	// closing is what a clean close has left to do once no send waits.

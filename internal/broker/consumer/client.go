@@ -111,7 +111,10 @@ func (cl *Client) resumeConsumers() {
 	consumers := cl.consumers.Items()
 	cl.drains++
 	for i := range consumers {
-		consumers[(i+cl.drains)%len(consumers)].ResumeIfReady()
+		c := consumers[(i+cl.drains)%len(consumers)]
+		if c.ResumeIfReady(); c.credit.drain != nil {
+			cl.set.drains.Add(c)
+		}
 	}
 }
 

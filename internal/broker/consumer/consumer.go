@@ -28,6 +28,7 @@ type Consumer struct {
 
 	unsettled unsettled
 	prefetch  int
+	credit    credit
 	// extension is how many unsettled messages the client says it has handed to
 	// the application. Those messages do not count against the window.
 	extension int
@@ -46,6 +47,8 @@ type Consumer struct {
 	watched *watched
 	// attaching is set while a consumer of many queues is being attached to them.
 	attaching, closed, aborted bool
+	// replaying is set until the retained messages of a new credited subscriber are in its queue.
+	replaying bool
 }
 
 // advisoryBurst is how far advisories may run ahead of a full socket. Java refuses to reply to a temporary
@@ -66,7 +69,10 @@ func (c *Consumer) Delivered() uint64                 { return c.unsettled.nextS
 func (c *Consumer) SettledThrough(serial uint64) bool { return c.unsettled.settledThrough(serial) }
 func (c *Consumer) MaySee(d model.Destination) bool   { return c.Client.User.MaySee(d) == nil }
 func (c *Consumer) Evict(reason error)                { c.Client.Peer.Evict(reason) }
-func (c *Consumer) ReadyForAdvisory() bool            { return c.hasWindow() && c.unsettled.live < advisoryBurst }
+
+func (c *Consumer) ReadyForAdvisory() bool {
+	return !c.Spec.Presettled && c.hasWindow() && c.unsettled.live < advisoryBurst
+}
 
 // MayRead keeps a migration's parked messages from a consumer that does not name their queue.
 func (c *Consumer) MayRead(d model.Destination) bool {
@@ -94,6 +100,8 @@ func (c *Consumer) hasWindow() bool {
 	switch {
 	case c.closed, c.Client.closed, held >= c.maxUnsettled, c.Client.set.Memory.Unsettled.HoldsBack(held):
 		return false
+	case c.Spec.Credited:
+		return c.credit.left > 0
 	case c.prefetch == 0:
 		return c.pulling
 	case c.strictPrefetch:
@@ -119,7 +127,7 @@ func (c *Consumer) Backlog() int64 {
 	if c.binding == nil {
 		return 0
 	}
-	return c.binding.Queue.Depth()
+	return c.binding.Queue.Depth() - int64(c.binding.Queue.Unsettled())
 }
 
 // Pending is Backlog for any subscriber, durable or not.
@@ -159,8 +167,10 @@ func (c *Consumer) Deliver(e queue.Entry, m *model.Message, from model.Destinati
 	if c.unsettled.live == 0 {
 		c.lastSettled = s.Clock.Uptime()
 	}
-	c.unsettled.add(Delivery{Entry: e, sequence: uint32(m.ID.Sequence)})
-	s.Memory.Unsettled.Add(1)
+	if !c.Spec.Credited || !c.spendCredit(&e) {
+		c.unsettled.add(Delivery{Entry: e, sequence: uint32(m.ID.Sequence)})
+		s.Memory.Unsettled.Add(1)
+	}
 	s.dispatched++
 	c.stopPulling()
 	c.send(model.Delivery{
@@ -223,6 +233,7 @@ func (c *Consumer) Close(seen model.Seen) {
 	s := c.Client.set
 	c.closed = true
 	c.stopPulling()
+	c.cancelDrain()
 	c.Client.consumers.Remove(c)
 	for _, member := range c.members {
 		s.patterns.Remove(member, c)
@@ -240,7 +251,7 @@ func (c *Consumer) Close(seen model.Seen) {
 		return 1
 	}, func() {})
 	if c.subscription != nil {
-		c.subscription.Leave()
+		c.subscription.Release(c)
 	}
 	if c.browser != nil {
 		c.browser.Stop()

@@ -85,11 +85,17 @@ func (h *HeldAcks) Take() []queue.Entry {
 	return entries
 }
 
-// Undo leaves the deliveries unsettled with their consumers, and returns the detached entries to their queues.
+// Undo leaves the deliveries unsettled with their consumers. It returns to their queues the detached entries, and those that their clients have forgotten.
 func (h *HeldAcks) Undo() {
 	h.eachAttached(func(c *Consumer, d *Delivery) {
-		d.holder = nil
-		c.extension--
+		if d.holder = nil; !d.forgotten {
+			c.extension--
+			return
+		}
+		c.settle(d)
+		d.PerhapsUnseen = false
+		h.detached = append(h.detached, d.Entry)
+		h.set.Memory.Unsettled.Add(1) // as a detached entry
 	})
 	for i := range h.detached {
 		h.detached[i].Redeliveries++

@@ -24,7 +24,9 @@ type Set struct {
 	// patterns is the consumers with wildcards, which are attached to queues as those appear.
 	patterns model.NameTree[*Consumer]
 	// polls is the consumers whose pull ends as soon as it is clear that no message is queued.
-	polls               container.Set[*Consumer]
+	polls container.Set[*Consumer]
+	// drains is the consumers whose drain may end with any locked call.
+	drains              container.Set[*Consumer]
 	output              outputLine
 	slow                slowWatch
 	dispatched, evicted uint64

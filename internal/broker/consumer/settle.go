@@ -124,3 +124,6 @@ func (c *Consumer) Tidy() {
 	c.extension = min(max(c.extension, 0), c.unsettled.live)
 	c.ResumeIfReady()
 }
+
+// DropSettled is Tidy in the midst of settling, and asks for no message. It keeps the next search of the deliveries short.
+func (c *Consumer) DropSettled() { c.unsettled.tidy() }

@@ -135,7 +135,7 @@ func (w *watched) check(elapsed time.Duration) (work int) {
 // lags reports whether a subscriber that is not durable has a backlog of more than its prefetch. As in
 // ActiveMQ, that is no measure for a subscriber that pulls, or takes one message at a time.
 func (w *watched) lags() bool {
-	return w.binding != nil && w.prefetch > 1 && !w.binding.Queue.Paused() && w.binding.Queue.Depth() > int64(w.prefetch)
+	return w.binding != nil && w.prefetch > 1 && !w.binding.Queue.Paused() && w.Backlog() > int64(w.prefetch)
 }
 
 func hasWaiting(a *queue.Attachment) bool {

@@ -20,12 +20,16 @@ import (
 // except that advisories and retained messages for a new subscriber come at once.
 func (cl *Client) Subscribe(spec model.ConsumerSpec) (*Consumer, error) {
 	s := cl.set
+	if spec.Credited {
+		// A browser's messages stay in their queue, so its client has nothing to settle.
+		spec.Prefetch, spec.Presettled = 0, spec.Presettled || spec.Browser
+	}
 	c := &Consumer{Client: cl, Spec: spec, prefetch: max(spec.Prefetch, 0), maxUnsettled: math.MaxInt}
 	c.pullTimer.Fire = c.endPull
 	if s.count >= s.limit {
 		return nil, model.OverLimit("consumers", s.limit, "consumers")
 	}
-	if err := cmp.Or(s.Memory.Pool.Check(memory.Consumers, memory.ConsumerBytes(&spec)), c.checkMembers()); err != nil {
+	if err := cmp.Or(s.Memory.Pool.Check(memory.Consumers, memory.ConsumerBytes(&spec)), c.checkMembers(), c.checkSharing()); err != nil {
 		return nil, err
 	}
 	if err := c.createMembers(); err != nil {
@@ -41,7 +45,7 @@ func (cl *Client) Subscribe(spec model.ConsumerSpec) (*Consumer, error) {
 			return nil, err
 		}
 	case spec.Browser:
-		c.browser = s.queues.NewBrowser(c.readableQueues(), spec.Selector, c, c.endPull)
+		c.browser = s.queues.NewBrowser(c.readableQueues(), spec.Selector, c, c.endBrowse)
 		c.browser.Start()
 	default:
 		c.attachAll()
@@ -63,7 +67,7 @@ func (c *Consumer) checkMembers() (err error) {
 		case !user.Allowed(model.Read, member):
 			return user.Denial(model.Read, member)
 		case durable && member.Kind != model.Topic:
-			return model.Refuse(model.DestinationInvalid, "a durable subscription needs a topic, and %s is not one", member)
+			return model.Refuse(model.DestinationInvalid, "a %s needs a topic, and %s is not one", c.Spec.Sharing.Noun(), member)
 		case durable && !user.Granted(model.Read, member):
 			// The advisories that need no right are only for a subscriber that ends with its connection.
 			return user.Denial(model.Read, member)
@@ -151,7 +155,21 @@ func (c *Consumer) attachAll() {
 	}
 	c.binding = s.routes.Subscribe(c, &c.Spec, topics, func(backlog *queue.Queue) { c.attach(backlog, nil) })
 	s.observer.Subscribed(c, c.binding)
-	c.binding.ReplayRetained(c.Spec.Retroactive, &c.Client.Tracker, func() {})
+	c.replayRetained(c.binding, func() {})
+}
+
+// replayRetained gives a new binding its retained messages, and then calls done. MQTT's shared subscriptions get none.
+func (c *Consumer) replayRetained(b *route.Binding, done func()) {
+	if c.Spec.Sharing == model.SharedGroup {
+		done()
+		return
+	}
+	c.replaying = c.Spec.Credited
+	b.ReplayRetained(c.Spec.Retroactive, &c.Client.Tracker, func() {
+		if done(); c.replaying {
+			c.Client.set.Log.WhenCommitted(func() { c.replaying = false })
+		}
+	})
 }
 
 // attach also applies the queue's policy. Among several queues, the strictest policy counts.
@@ -169,29 +187,33 @@ func (c *Consumer) attach(q *queue.Queue, sel *selector.Selector) {
 	c.ResumeIfReady()
 }
 
-// openSubscription resumes a durable subscription. If there is none, or it was made with
-// another topic or selector, openSubscription starts a new one.
+// openSubscription resumes a durable subscription, or joins a shared one. If there is none, or it was made with
+// another topic or selector and has no consumer, openSubscription starts a new one.
 func (c *Consumer) openSubscription() error {
 	cl, routes, spec := c.Client, c.Client.set.routes, &c.Spec
 	if err := model.CheckName(model.Refused, "the subscription's name", spec.Subscription); err != nil {
 		return err
 	}
 	row := record.SubscriptionRow{
-		ClientID: cl.Info.ClientID, Name: spec.Subscription,
+		ClientID: spec.SubscriberID(&cl.Info), Name: spec.Subscription, Sharing: spec.Sharing,
 		Topic: spec.Destination, Selector: model.SelectorText(spec.Selector), NoLocal: spec.NoLocal,
 	}
 	if row.NoLocal {
 		row.Connection = cl.Info.ID
 	}
-	if cl.User.Checked() {
+	// MQTT lets in every client that may subscribe to the filter, so a group has no owner.
+	if cl.User.Checked() && spec.Sharing != model.SharedGroup {
 		row.User = cl.User.Name
+	}
+	if spec.Sharing == model.SharedVolatile {
+		return c.joinVolatile(row)
 	}
 	var err error
 	old := routes.Subscription(row.ClientID, row.Name)
 	if old == nil {
 		err = routes.CheckLimit()
 	} else {
-		err = cl.User.MayChange(old)
+		err = c.mayTakeOver(old, &row)
 	}
 	switch {
 	case err != nil:
@@ -213,7 +235,7 @@ func (c *Consumer) openSubscription() error {
 // startSubscription replaces old, which may be nil. The consumer gets nothing until the subscription has its retained messages and is saved.
 func (c *Consumer) startSubscription(old *route.Subscription, row record.SubscriptionRow) error {
 	s := c.Client.set
-	if err := s.routes.CheckRoomForRetained(c.members, c.Spec.Retroactive); err != nil {
+	if err := s.routes.CheckRoomForRetained(c.members, c.Spec.Retroactive); err != nil && row.Sharing != model.SharedGroup {
 		return err
 	}
 	s.Log.Atomic(func(*commit.Change) {
@@ -221,7 +243,7 @@ func (c *Consumer) startSubscription(old *route.Subscription, row record.Subscri
 			old.Remove()
 		}
 		c.subscription = s.routes.AddSubscription(row, c.members, c.Spec.Selector, c)
-		c.subscription.ReplayRetained(c.Spec.Retroactive, &c.Client.Tracker, func() {
+		c.replayRetained(c.subscription.Binding, func() {
 			if c.subscription.Save(); !c.closed {
 				c.attach(c.subscription.Queue, nil)
 			}
@@ -240,7 +262,7 @@ func (cl *Client) Unsubscribe(clientID, name string) error {
 	if err := cl.User.MayChange(s); err != nil {
 		return err
 	}
-	if clientID != cl.Info.ClientID {
+	if global := clientID == model.GlobalClientID && s.Row().Sharing == model.SharedDurable; !global && clientID != cl.Info.ClientID {
 		if err := cl.User.May(model.Admin, s.Topics()[0]); err != nil {
 			return err
 		}

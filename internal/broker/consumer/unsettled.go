@@ -19,6 +19,8 @@ type Delivery struct {
 	sequence uint32
 	// seen is set once the application is known to have had the message.
 	seen, settled bool
+	// forgotten is set if the message must return to its queue when its held acknowledgement is undone.
+	forgotten bool
 }
 
 // Open reports whether the delivery has yet to be acknowledged.

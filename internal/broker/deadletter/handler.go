@@ -94,7 +94,7 @@ func origin(q *queue.Queue, m *model.Message) model.Destination {
 // queueForExpired is queueFor for a message that has expired. A dead letter whose own TTL is over
 // goes nowhere, whatever the policy of its queue. Otherwise two dead-letter queues could pass it back and forth.
 func (h *Handler) queueForExpired(q *queue.Queue, m *model.Message) (model.Destination, bool) {
-	if q.Kind == queue.Backlog || q.Policy.DeadLetter.DiscardExpired || model.HasDeadLetterTTL(&m.Header) {
+	if q.Kind == queue.Backlog || q.Sharing == model.SharedGroup || q.Policy.DeadLetter.DiscardExpired || model.HasDeadLetterTTL(&m.Header) {
 		return model.Destination{}, false
 	}
 	return h.queueFor(q, m)

@@ -99,7 +99,7 @@ func (s *DestinationStatus) add(q *queue.Queue) {
 	s.Consumers += len(q.Attachments())
 	s.Unsettled += q.Unsettled()
 	s.OldestArrival = model.Earlier(s.OldestArrival, q.OldestArrival())
-	if q.Kind == queue.Backlog {
+	if q.DropsDispatched() {
 		// A message leaves a backlog when it is dispatched, so only the subscriber knows what is unsettled.
 		s.Unsettled += consumer.Of(q.Attachments()[0]).Window().Unsettled
 	}
@@ -150,23 +150,24 @@ func (in *Inspector) statusesOf(destinations []*route.Destination, done func([]D
 	})
 }
 
-// SubscriptionStatus is a durable subscription's figures. Name is its topic.
+// SubscriptionStatus is a durable or a shared subscription's figures. Name is its topic.
 type SubscriptionStatus struct {
 	DestinationStatus
 	ClientID, Subscription, Selector string
 	// User is the owner, if there is one.
 	User    string
 	NoLocal bool
+	Sharing model.Sharing
 	// Offline is how long the subscription has had no consumer, in this term.
 	Offline time.Duration
 }
 
-// Subscriptions lists the durable subscriptions to topics that the user may read.
+// Subscriptions lists the durable and the shared subscriptions to topics that the user may read.
 func (in *Inspector) Subscriptions(done func([]SubscriptionStatus, error)) {
 	var queues []*queue.Queue
 	var list []SubscriptionStatus
 	gather := func(q *queue.Queue) int {
-		if q.Kind == queue.Durable && in.mayRead(q.Source.Destination) {
+		if (q.Kind == queue.Durable || q.Sharing != model.Unshared) && in.mayRead(q.Source.Destination) {
 			queues = append(queues, q)
 		}
 		return 0
@@ -179,6 +180,7 @@ func (in *Inspector) Subscriptions(done func([]SubscriptionStatus, error)) {
 		row := subscription.Row()
 		s := SubscriptionStatus{
 			ClientID: row.ClientID, Subscription: row.Name, Selector: row.Selector, User: row.User, NoLocal: row.NoLocal, Offline: subscription.OfflineFor(),
+			Sharing: row.Sharing,
 		}
 		s.Name, s.Enqueued, s.MaxMessages, s.MaxBytes = row.Topic, q.Counts().Enqueued, q.Policy.MaxMessages, q.Policy.MaxBytes
 		s.add(q)

@@ -96,6 +96,8 @@ func (o *Operator) Unsubscribe(clientID, name string, done func(error)) {
 	err := o.user.MayOperate(model.Admin, s.Row().Topic)
 	if err == nil && s.Holder() != nil {
 		err = model.Refuse(model.Refused, "%s has a consumer at %s: close it first", s.Queue, s.Holder().Info().Address)
+	} else if err == nil && s.InUse() {
+		err = model.Refuse(model.Refused, "%s ends with its last MQTT session, and has %d: remove those sessions instead", s.Queue, s.Members())
 	}
 	if err == nil {
 		s.Remove()

@@ -48,8 +48,15 @@ func (q *Queue) dispatch() {
 	} else {
 		q.runJobs()
 	}
-	if q.dropOverflow(); !q.held() {
+	// Every message passes through a backlog that keeps the unsettled ones, so only what its consumers leave counts against its limit.
+	if !q.KeepsUnsettled {
+		q.dropOverflow()
+	}
+	if !q.held() {
 		q.serveAll()
+	}
+	if q.KeepsUnsettled {
+		q.dropOverflow()
 	}
 	q.active = slices.DeleteFunc(q.active, func(r *Reader) bool {
 		if !r.removed {
@@ -174,17 +181,30 @@ func (q *Queue) serve(p pairing) {
 	}
 	q.dispatched++
 	q.CountWait(m)
-	if q.Policy.Advisories.Has(model.AdviseConsumed) && q.Kind != Backlog {
+	if q.Policy.Advisories.Has(model.AdviseConsumed) && !q.DropsDispatched() {
 		q.set.keptHeaders.keep(e.Position, m)
 	}
 	from, firstInGroup := m.Destination, false
-	switch q.Kind {
-	case Backlog:
+	switch {
+	case q.Kind == Named:
+		from, firstInGroup = q.Name, q.groups.assign(m, a)
+	case q.DropsDispatched():
 		e.RemoveAlone(departure.Delivered)
 		e = Entry{Position: e.Position}
-	case Named:
-		from, firstInGroup = q.Name, q.groups.assign(m, a)
-	case Internal, Durable:
+	case q.Sharing != model.Unshared:
+		firstInGroup = q.groups.assign(m, a)
 	}
 	a.receiver.Deliver(e, m, from, firstInGroup)
+}
+
+// TakeTurn returns the receiver that would get a Backlog's next message, and moves it to the end of the line. It returns nil if none is ready.
+func (q *Queue) TakeTurn() Receiver {
+	a := q.attachments.Items()[0].reader.nextReady()
+	if a == nil {
+		return nil
+	}
+	q.set.served++
+	a.rank.served = q.set.served
+	a.reader.ready.Put(a)
+	return a.receiver
 }

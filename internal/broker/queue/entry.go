@@ -57,7 +57,7 @@ func (e *Entry) Remove(ch *commit.Change, reason departure.Reason) {
 	if q.Policy.Advisories != 0 {
 		q.adviseRemoval(e.Position, reason)
 	}
-	q.unsettled--
+	q.countUnsettled(-1, e.bytes)
 	q.idleSince = s.Clock.Uptime()
 	if _, taken := l.taken[e.Position]; taken {
 		if p := e.Position; e.unlogged {
@@ -93,6 +93,6 @@ func (l *Level) forgetAfterReads(p model.Position) {
 func (s *Set) Withhold(ref record.Ref) Entry {
 	l := s.byID[ref.Queue].level(ref.Priority)
 	l.withhold(ref.Position)
-	l.queue.unsettled++
+	l.queue.countUnsettled(1, ref.Bytes)
 	return Entry{level: l, Position: ref.Position, blob: ref.Blob, bytes: ref.Bytes}
 }

@@ -24,7 +24,7 @@ const (
 	// Durable belongs to a durable subscription.
 	Durable
 	// Backlog belongs to a topic's subscriber that is not durable. A message leaves
-	// the backlog when it is dispatched, since no other consumer could be given it.
+	// the backlog when it is dispatched, unless the backlog has KeepsUnsettled.
 	Backlog
 )
 
@@ -38,6 +38,10 @@ type Spec struct {
 	Source departure.Source
 	// MaxPending, if set, bounds a Backlog in messages.
 	MaxPending int
+	// KeepsUnsettled is set for a Backlog whose consumers can give a message back.
+	KeepsUnsettled bool
+	// Sharing is set for the queue of a shared subscription.
+	Sharing model.Sharing
 }
 
 // Queue holds messages for consumers or for a background job.
@@ -61,7 +65,8 @@ type Queue struct {
 	// claimed is the room that open transactions have taken for their sends.
 	claimed Amount
 	// unsettled counts the entries that are taken, and neither removed nor given back.
-	unsettled int
+	unsettled      int
+	unsettledBytes int64
 	// returning counts the unsettled entries that have been given back, and are not available yet.
 	// awaitedReturns is set if a dispatch has delivered nothing because of those entries.
 	returning      int
@@ -126,9 +131,17 @@ func (q *Queue) Waiting() int64 {
 // Unlogged reports whether even persistent messages skip the log, because the queue ends with its connection.
 func (q *Queue) Unlogged() bool { return q.Kind == Backlog || q.Name.IsTemporary() }
 
+// DropsDispatched reports whether a message leaves the queue when it is dispatched.
+func (q *Queue) DropsDispatched() bool { return q.Kind == Backlog && !q.KeepsUnsettled }
+
+func (q *Queue) countUnsettled(change int, bytes uint32) {
+	q.unsettled += change
+	q.unsettledBytes += int64(change) * int64(bytes)
+}
+
 func (q *Queue) String() string {
-	if s := &q.Source.Subscriber; q.Kind == Durable {
-		return "durable subscription " + s.ClientID + ":" + s.Subscription
+	if s := &q.Source.Subscriber; s.Subscription != "" {
+		return q.Sharing.Noun() + " " + s.ClientID + ":" + s.Subscription
 	}
 	return q.Name.String()
 }

@@ -55,16 +55,17 @@ func (q *Queue) Full() error {
 	}
 }
 
-// Overflow is the size of a Backlog as a multiple of its limit. For other queues it is zero.
+// Overflow is the size of what waits in a Backlog, as a multiple of its limit. For other queues it is zero.
 func (q *Queue) Overflow() float64 {
-	if q.Kind != Backlog || q.deleted || q.depth <= 1 {
+	waiting := q.depth - int64(q.unsettled)
+	if q.Kind != Backlog || q.deleted || waiting <= 1 {
 		return 0
 	}
 	var ratio float64
 	if limit := q.Policy.MaxPendingBytes; limit > 0 {
-		ratio = float64(q.bytes) / float64(limit)
+		ratio = float64(q.bytes-q.unsettledBytes) / float64(limit)
 	}
-	if q.MaxPending > 0 && q.depth > int64(q.MaxPending) {
+	if q.MaxPending > 0 && waiting > int64(q.MaxPending) {
 		// A burst easily passes a small count many times over. The ratio stays at 2, so that the oldest messages go and not the newest.
 		ratio = max(ratio, 2)
 	}

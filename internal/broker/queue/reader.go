@@ -170,7 +170,7 @@ func (r *Reader) take(cur *cursor, i int) Entry {
 			}
 		}
 	}
-	q.unsettled++
+	q.countUnsettled(1, it.Bytes)
 	if l.returned.remove(it.Position) {
 		q.set.countReturned(-1)
 	}

@@ -98,7 +98,7 @@ func (s *Set) makeAvailable(entries []Entry, takenBy *selector.Selector) {
 	positions, keyed := map[*Level][]model.Position{}, takenBy.Keyed()
 	for _, e := range entries {
 		l := e.level
-		l.queue.unsettled--
+		l.queue.countUnsettled(-1, e.bytes)
 		l.queue.returning--
 		delete(l.taken, e.Position)
 		s.keptHeaders.take(e.Position)

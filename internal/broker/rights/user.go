@@ -100,8 +100,8 @@ func (u User) MayActFor(owner string) bool {
 	return owner == u.Name || u.Allowed(model.Admin, model.EveryQueue)
 }
 
-// MayChange refuses to resume, replace or remove a durable subscription that is another user's, or in use.
-func (u User) MayChange(s *route.Subscription) error {
+// MayUse refuses a subscription that is another user's, or whose topics the user may not read.
+func (u User) MayUse(s *route.Subscription) error {
 	row := s.Row()
 	for _, topic := range s.Topics() {
 		if err := u.May(model.Read, topic); err != nil {
@@ -111,8 +111,16 @@ func (u User) MayChange(s *route.Subscription) error {
 			return model.Refuse(model.Denied, "%s belongs to another user, and user %q may not administer %s", s.Queue, u.Name, topic)
 		}
 	}
-	if s.Holder() != nil {
-		return model.SubscriptionInUseError{ClientID: row.ClientID, Name: row.Name}
+	return nil
+}
+
+// MayChange is MayUse, and also refuses to resume, replace or remove a subscription that is in use.
+func (u User) MayChange(s *route.Subscription) error {
+	if err := u.MayUse(s); err != nil {
+		return err
+	}
+	if row := s.Row(); s.InUse() {
+		return model.SubscriptionInUseError{ClientID: row.ClientID, Name: row.Name, Sharing: row.Sharing}
 	}
 	return nil
 }

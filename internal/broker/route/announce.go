@@ -33,10 +33,10 @@ func (b *Binding) Announce(topic model.Destination, build func() *model.Message)
 }
 
 // acceptsAdvisory guards an advisory that shows another message. A subscriber needs the right to see that
-// message. A stored binding gets no such advisory, because nobody checks the rights of whoever reads its queue later.
+// message. A stored or shared binding gets no such advisory, because nobody checks the rights of whoever reads its queue later.
 func (b *Binding) acceptsAdvisory(a *model.Advisory) bool {
 	if !a.ShowsMessage() || !b.table.cfg.HasUsers {
 		return true
 	}
-	return b.subscriber != nil && b.subscriber.MaySee(a.Destination)
+	return b.subscriber != nil && b.Queue.Sharing == model.Unshared && b.subscriber.MaySee(a.Destination)
 }

@@ -54,6 +54,7 @@ func (t *Table) Subscribe(s Subscriber, spec *model.ConsumerSpec, topics []model
 	}
 	b := &Binding{topics: topics, selector: spec.Selector, subscriber: s, Queue: t.queues.Add(queue.Spec{
 		ID: model.QueueID(t.Log.NextPosition()), Kind: queue.Backlog, Policy: t.PolicyOf(topics[0]), Source: source, MaxPending: spec.MaxPending,
+		KeepsUnsettled: spec.Credited && !spec.Presettled,
 	})}
 	if spec.NoLocal {
 		b.notFrom = info.ID
@@ -132,6 +133,9 @@ func (b *Binding) accepts(m *model.Message) bool {
 	if b.notFrom != "" && b.notFrom == m.ID.Producer.Connection {
 		return false
 	}
+	if b.Queue.Sharing == model.SharedGroup && model.MQTTHides(b.topics[0], m.Destination) {
+		return false
+	}
 	matches, known := m.Verdict(b.selector)
 	if !known {
 		matches = b.table.Meters.Locked.Selects(b.selector, &m.Header, 0)
@@ -148,13 +152,28 @@ func (b *Binding) deliverToSubscriber(m *model.Message, body *commit.Body) {
 
 // offer delivers a message straight to the subscriber, or drops it. If it does neither, it reports that the message belongs in the backlog.
 func (b *Binding) offer(m *model.Message) (backlog bool) {
-	return b.offerIf(b.Queue.Depth() == 0 && !b.Queue.Paused(), m)
+	return b.offerIf(b.Queue.Depth() == int64(b.Queue.Unsettled()) && !b.Queue.Paused(), m)
+}
+
+// directReceiver returns the receiver that gets a message without the backlog, or nil.
+func (b *Binding) directReceiver(isNext bool, m *model.Message) queue.Receiver {
+	switch s := b.subscriber; {
+	case !isNext:
+	case b.Queue.KeepsUnsettled:
+		// On a full disk, a message that cannot be given back is better than none.
+		if b.table.Disk.Full() != nil {
+			return b.Queue.TakeTurn()
+		}
+	case s.Ready() || m.Advisory != nil && !m.Advisory.ShowsMessage() && s.ReadyForAdvisory():
+		return s
+	}
+	return nil
 }
 
 // offerIf is offer for a caller that knows whether the message is next in line.
 func (b *Binding) offerIf(isNext bool, m *model.Message) (backlog bool) {
-	switch q, s := b.Queue, b.subscriber; {
-	case isNext && (s.Ready() || m.Advisory != nil && !m.Advisory.ShowsMessage() && s.ReadyForAdvisory()):
+	switch q, s := b.Queue, b.directReceiver(isNext, m); {
+	case s != nil:
 		q.Bypass(departure.Delivered)
 		q.CountWait(m)
 		s.Deliver(queue.Entry{Position: b.table.Log.NextPosition()}, m, m.Destination, false)

@@ -14,11 +14,12 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// Subscription is a durable subscription: a queue that topics feed, with at most one consumer.
+// Subscription is a durable or a shared subscription: a queue that topics feed. It has at most one consumer unless it is shared.
 type Subscription struct {
 	*Binding
-	row    record.SubscriptionRow
-	holder Subscriber
+	row     record.SubscriptionRow
+	holder  Subscriber
+	sharers sharers
 	// offlineSince starts again with each term, so the broker's downtime does not count.
 	offlineSince time.Duration
 	// saved is false while a new subscription waits for its retained messages. A crash
@@ -33,12 +34,16 @@ func (t *Table) Subscription(clientID, name string) *Subscription {
 	return t.subscriptions[subscriptionKey{clientID, name}]
 }
 
-// SubscriptionOf returns nil unless the queue belongs to a durable subscription that exists.
+// SubscriptionOf returns nil unless the queue belongs to a durable or a shared subscription that exists.
 func (t *Table) SubscriptionOf(q *queue.Queue) *Subscription {
-	if q.Kind != queue.Durable || q.Deleted() {
-		return nil
+	switch of := &q.Source.Subscriber; {
+	case q.Deleted():
+	case q.Sharing == model.SharedVolatile:
+		return t.Volatile(of.ClientID, of.Subscription)
+	case q.Kind == queue.Durable:
+		return t.Subscription(of.ClientID, of.Subscription)
 	}
-	return t.Subscription(q.Source.Subscriber.ClientID, q.Source.Subscriber.Subscription)
+	return nil
 }
 
 // Subscriptions returns the durable subscriptions, in no order.
@@ -50,13 +55,13 @@ func (t *Table) SubscriptionCount() int { return len(t.subscriptions) }
 func (t *Table) AddSubscription(row record.SubscriptionRow, topics []model.Destination, sel *selector.Selector, holder Subscriber) *Subscription {
 	row.ID = model.QueueID(t.Log.NextPosition())
 	s := t.addSubscription(row, topics, sel)
-	s.holder = holder
+	s.hold(holder)
 	return s
 }
 
 func (t *Table) addSubscription(row record.SubscriptionRow, topics []model.Destination, sel *selector.Selector) *Subscription {
 	q := t.queues.Add(queue.Spec{
-		ID: row.ID, Kind: queue.Durable, Policy: t.PolicyOf(topics[0]),
+		ID: row.ID, Kind: queue.Durable, Policy: t.PolicyOf(topics[0]), Sharing: row.Sharing,
 		Source: departure.Source{Destination: row.Topic, Subscriber: departure.Subscriber{ClientID: row.ClientID, Subscription: row.Name}},
 	})
 	s := &Subscription{row: row, Binding: t.bind(&Binding{topics: topics, Queue: q, selector: sel, notFrom: row.Connection})}
@@ -94,7 +99,7 @@ func (t *Table) recoverSubscription(row record.SubscriptionRow) {
 // Row is what is stored about the subscription. The caller must not change it.
 func (s *Subscription) Row() *record.SubscriptionRow { return &s.row }
 
-// Holder returns the subscription's consumer, or nil.
+// Holder returns one of the subscription's consumers, or nil.
 func (s *Subscription) Holder() Subscriber { return s.holder }
 
 // Save stores the subscription, unless it has been removed.
@@ -112,13 +117,13 @@ func (s *Subscription) Resume(holder Subscriber, row record.SubscriptionRow) {
 		s.row.User = cmp.Or(s.row.User, row.User)
 		s.Save()
 	}
-	s.holder = holder
+	s.hold(holder)
 }
 
 // IsDefinedAs reports whether a subscriber who asks for row gets this subscription's backlog. The
 // selectors may differ by selector.ConvertPrefix, which STOMP adds to what its client has written.
 func (s *Subscription) IsDefinedAs(row *record.SubscriptionRow) bool {
-	return s.row.Topic == row.Topic && s.row.NoLocal == row.NoLocal && selector.SameCondition(s.row.Selector, row.Selector)
+	return s.row.Topic == row.Topic && s.row.Sharing == row.Sharing && s.row.NoLocal == row.NoLocal && selector.SameCondition(s.row.Selector, row.Selector)
 }
 
 // Select has the subscription collect by its subscriber's selector from now on, and keeps the backlog.
@@ -134,7 +139,15 @@ func (s *Subscription) Select(sel *selector.Selector) {
 	s.Save()
 }
 
-// Leave says that the subscription's consumer has closed.
+// SubscribersSelector returns the selector that a subscriber gives to keep the backlog.
+func (s *Subscription) SubscribersSelector() (*selector.Selector, error) {
+	if s.row.EitherWay || s.selector == nil {
+		return selector.Parse(s.row.Selector)
+	}
+	return s.selector, nil
+}
+
+// Leave says that the subscription has no consumer from now on.
 func (s *Subscription) Leave() { s.holder, s.offlineSince = nil, s.table.Clock.Uptime() }
 
 // OfflineFor is how long the subscription has had no consumer, in this term.

@@ -56,6 +56,8 @@ type Table struct {
 	removing      bool
 	declared      map[model.Destination]bool
 	subscriptions map[subscriptionKey]*Subscription
+	// volatile is the shared subscriptions that are not stored.
+	volatile map[subscriptionKey]*Subscription
 	// producers counts the producers that name each destination.
 	producers map[model.Destination]int
 	retained  retainedStore
@@ -177,7 +179,7 @@ func (t *Table) Recover(state *record.State) {
 // SaveForFormat2 writes what format 1 kept only in memory: the owners of subscriptions, and the virtual topics and selectors of queues.
 func (t *Table) SaveForFormat2() {
 	for _, q := range t.queues.All() {
-		if s := t.SubscriptionOf(q); s != nil && s.saved && s.row.User != "" {
+		if s := t.SubscriptionOf(q); s != nil && q.Kind == queue.Durable && s.saved && s.row.User != "" {
 			s.Save()
 		} else if d := t.byName[q.Name]; d != nil && d.selectors != nil {
 			d.selectors.changed()
@@ -210,7 +212,7 @@ func (t *Table) Maintain() {
 const removalWork = 8
 
 func (s *Subscription) removeIfAbandoned() (work int) {
-	if s.Queue.Deleted() || s.holder != nil || s.OfflineFor() < s.Queue.Policy.RemoveAbandonedAfter {
+	if s.Queue.Deleted() || s.InUse() || s.OfflineFor() < s.Queue.Policy.RemoveAbandonedAfter {
 		return 0
 	}
 	s.table.Logger.Info("removing an abandoned durable subscription", "client", s.row.ClientID, "name", s.row.Name, "messages", s.Queue.Depth())

@@ -168,7 +168,10 @@ func (p *Party) Commit(id model.TxID, prepared bool, done func(error)) {
 		p.manager.refuse(id, err, done)
 		return
 	}
-	succeed := func() { p.Client.Tracker.Confirm(func() { done(nil) }) }
+	succeed := func() {
+		tx.end(true)
+		p.Client.Tracker.Confirm(func() { done(nil) })
+	}
 	tx.request(func() {
 		switch err := p.rollBackIfFailed(tx); {
 		case tx.outcome != nil:

@@ -65,6 +65,8 @@ type Tx struct {
 	busy         bool
 	waitingSends int
 	requests     []func()
+	// ended may be nil.
+	ended func(committed bool)
 }
 
 // A transaction is staged once it has more than this.
@@ -119,6 +121,16 @@ func (tx *Tx) Failed() bool { return tx.failure != nil }
 func (tx *Tx) Acknowledge(c *consumer.Consumer, d *consumer.Delivery) {
 	tx.touched = true
 	tx.acks.Add(c, d)
+}
+
+// WhenEnded sets the one function that is called when a local transaction rolls back, or just before its commit is confirmed.
+func (tx *Tx) WhenEnded(f func(committed bool)) { tx.ended = f }
+
+func (tx *Tx) end(committed bool) {
+	if ended := tx.ended; ended != nil {
+		tx.ended = nil
+		ended(committed)
+	}
 }
 
 // HasSequence reports whether the transaction has a send with this id.
@@ -278,6 +290,7 @@ func (tx *Tx) rollBack() {
 		tx.staging.Delete()
 	}
 	tx.acks.Undo()
+	tx.end(false)
 	if tx.waitingSends > 0 {
 		m.Waiters.RoomFreed() // so that those sends learn of the rollback
 	}

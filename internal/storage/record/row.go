@@ -98,6 +98,8 @@ type SubscriptionRow struct {
 	User string
 	// EitherWay needs format 2. It is set until the first subscriber shows whether Selector is to convert strings.
 	EitherWay bool
+	// Sharing needs format 2. A model.SharedVolatile subscription is never stored.
+	Sharing model.Sharing
 }
 
 // Key implements Row.
@@ -114,6 +116,7 @@ func (r *SubscriptionRow) code(c *coder) {
 	c.tagged(
 		field{required(1), r.User != "", func(c *coder) { c.text(&r.User) }},
 		field{required(2), r.EitherWay, func(c *coder) { c.flags(&r.EitherWay) }},
+		field{required(3), r.Sharing != model.Unshared, func(c *coder) { unsigned(c, &r.Sharing) }},
 	)
 }
 

@@ -1,0 +1,47 @@
+package consumer
+
+import (
+	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/model"
+)
+
+// Lookup returns the delivery of one message, or nil if the consumer does not hold it. The delivery stays valid until Tidy.
+func (c *Consumer) Lookup(ref model.MessageRef) *Delivery {
+	if i := c.unsettled.find(ref); i >= 0 {
+		return &c.unsettled.list[i]
+	}
+	return nil
+}
+
+// NoteForgotten is for a delivery whose acknowledgement is held. It says that the client has let go of the
+// message, and so cannot redeliver it by itself. If the acknowledgement is undone, the message returns to its queue.
+func (d *Delivery) NoteForgotten() { d.forgotten = true }
+
+// Release returns some messages to their old places in their queues. With counted, their redelivery counts rise.
+// It ignores a message that the consumer does not hold, or has acknowledged.
+func (c *Consumer) Release(refs []model.MessageRef, counted bool) {
+	entries := make([]queue.Entry, 0, len(refs))
+	for _, ref := range refs {
+		// A subscriber's message is in no queue only if the disk had no room for it.
+		if d := c.Lookup(ref); d != nil && d.Open() && c.Fail(d, departure.DiskFull) {
+			entries = append(entries, d.Entry)
+		}
+	}
+	c.Client.set.giveBack(entries, counted)
+	c.Tidy()
+}
+
+// Release is Take for messages that return to their queues, as in Consumer.Release.
+func (h *HeldAcks) Release(counted bool) {
+	s := h.set
+	s.giveBack(h.Take(), counted)
+}
+
+func (s *Set) giveBack(entries []queue.Entry, counted bool) {
+	for i := 0; counted && i < len(entries); i++ {
+		entries[i].Redeliveries++
+		entries[i].PerhapsUnseen = false
+	}
+	s.queues.GiveBack(entries, nil)
+}
