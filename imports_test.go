@@ -44,6 +44,7 @@ var mayImport = map[string]string{
 
 	"codec/...": "codec/primitive",
 	"container": "",
+	"convert":   "codec/amqp codec/openwire",
 	"drowse":    "",
 	"model/...": "",
 	"rawsocket": "",
@@ -74,13 +75,13 @@ var mayImport = map[string]string{
 	"session":           parts + "broker",
 	"transport":         "broker broker/memory node rawsocket session",
 	"protocol":          "", // only the cases that run against every protocol
-	"protocol/openwire": "broker/activemq codec/openwire session transport",
-	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp session transport",
+	"protocol/openwire": "broker/activemq codec/openwire convert session transport",
+	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp convert session transport",
 
-	"admin":         "./watchdog admin/... auth broker broker/bulk broker/departure broker/inspect broker/operator broker/txn codec/openwire node session transport storage/record",
+	"admin":         "./watchdog admin/... auth broker broker/bulk broker/departure broker/inspect broker/operator broker/txn codec/openwire convert node session transport storage/record",
 	"admin/api":     "",
 	"admin/console": "",
-	"admin/jolokia": "admin/monitor broker/bulk broker/inspect broker/operator codec/openwire",
+	"admin/jolokia": "admin/monitor broker/bulk broker/inspect broker/operator codec/openwire convert",
 	"admin/rest":    "broker broker/clock codec/openwire node session",
 	"admin/monitor": "broker broker/departure broker/inspect broker/memory broker/txn storage/record",
 	"auth":          "auth/keystore",

@@ -11,6 +11,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/convert"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
@@ -115,6 +116,8 @@ func findMessage(r *request) (inspect.StoredMessage, error) {
 			return inspect.StoredMessage{}, err
 		case len(page.Messages) > 0 && page.Messages[0].Compressed:
 			return page.Messages[0], r.reserveMemory(int64(r.server.maxInflatedBytes()))
+		case len(page.Messages) > 0 && convert.IsSlow(page.Messages[0].Message):
+			return page.Messages[0], r.reserveMemory(int64(convert.JMSBytes(page.Messages[0].Message)))
 		case len(page.Messages) > 0:
 			return page.Messages[0], nil
 		case from == inspect.Bookmark{}:

@@ -12,6 +12,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/convert"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
@@ -34,6 +35,9 @@ func messageOf(m inspect.StoredMessage, maxBodyBytes, maxInflatedBytes int) api.
 		Priority: m.Priority, Persistent: m.Persistent, Redeliveries: m.Redelivered, Unsettled: m.Unsettled,
 		Timestamp: timeOf(m.Timestamp), Expires: timeOf(m.Expiration), Arrival: timeOf(m.Arrival),
 		Properties: map[string]json.RawMessage{}, PropertyTypes: map[string]string{}, BodyType: bodyTypeOf(m.Body),
+	}
+	if m.Encoding == model.AMQPEncoding {
+		out.Encoding = "amqp"
 	}
 	properties, _ := primitive.DecodeMap(m.Properties) // validated on arrival
 	for name, value := range properties {
@@ -76,6 +80,7 @@ func bodyOf(m *model.Message, maxInflatedBytes int) (data []byte, encoding strin
 	if m.External != nil {
 		return []byte(m.External.URL), textEncoding, nil
 	}
+	m = convert.ToJMS(m)
 	// The two packages number the kinds of body alike.
 	value, err := openwire.Body{Type: openwire.BodyType(m.Body), Compressed: m.Compressed, Content: m.Content}.Value(maxInflatedBytes)
 	switch value.Kind() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/admin/rest"
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/convert"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/transport"
@@ -94,7 +95,7 @@ func (c restCaller) Send(m *model.Message) error {
 func (c restCaller) Content(m *model.Message) ([]byte, error) {
 	r, limit := c.request, c.request.server.maxInflatedBytes()
 	// A text is in memory twice more: as a string, and as the answer.
-	size := 2 * int64(len(m.Content))
+	size := 2*int64(len(m.Content)) + int64(convert.JMSBytes(m))
 	if m.Compressed {
 		size = int64(limit)
 	}

@@ -71,9 +71,9 @@ func TextOrNull(s string) primitive.Value {
 const (
 	// dedupProperty holds an application's own key for a message, as in Artemis.
 	dedupProperty = "_AMQ_DUPL_ID"
-	// deliveredKeyProperty repeats the key in each message that the broker hands out. An application
+	// DeliveredKeyProperty repeats the key in each message that the broker hands out. An application
 	// that sends such a message on copies both properties, which shows that it did not choose the key.
-	deliveredKeyProperty = "_AMQ_DELIVERED_DUPL_ID"
+	DeliveredKeyProperty = "_AMQ_DELIVERED_DUPL_ID"
 	// maxKeyBytes leaves room in a frame for the second copy of the key.
 	maxKeyBytes = 4096
 )
@@ -91,7 +91,7 @@ func DedupKey(m *Message) string {
 		return ""
 	}
 	key := keyText(Property(&m.Header, dedupProperty))
-	if key == "" || key == keyText(Property(&m.Header, deliveredKeyProperty)) {
+	if key == "" || key == keyText(Property(&m.Header, DeliveredKeyProperty)) {
 		return ""
 	}
 	return key
@@ -110,5 +110,5 @@ func WithKeyDelivered(m *Message) *Message {
 	if key := DedupKey(m); key == "" || len(key) > maxKeyBytes {
 		return m
 	}
-	return WithProperties(m, primitive.Map{deliveredKeyProperty: Property(&m.Header, dedupProperty)})
+	return WithProperties(m, primitive.Map{DeliveredKeyProperty: Property(&m.Header, dedupProperty)})
 }

@@ -294,6 +294,8 @@ type Message struct {
 	Properties map[string]json.RawMessage `json:"properties"`
 	// PropertyTypes has the Java type of each property.
 	PropertyTypes map[string]string `json:"propertyTypes"`
+	// Encoding is amqp for a message that is stored as an AMQP client sent it. The other fields then show it as JMS sees it.
+	Encoding string `json:"encoding,omitempty"`
 	// BodyType is empty, text, bytes, map, stream, object or blob.
 	BodyType string `json:"bodyType"`
 	// Body is as bodyEncoding says. That of a blob is its URL.

@@ -12,6 +12,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/convert"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
@@ -148,6 +149,7 @@ func (s *shownMessage) setBody(m *model.Message) {
 		s.URL = m.External.URL
 		return
 	}
+	m = convert.ToJMS(m)
 	// The two packages number the kinds of body alike.
 	value, err := openwire.Body{Type: openwire.BodyType(m.Body), Compressed: m.Compressed, Content: m.Content}.Value(maxShownBytes)
 	var text string

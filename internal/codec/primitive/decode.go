@@ -10,15 +10,15 @@ import (
 const (
 	// MaxDepth is how deep maps and lists may nest, the outermost included.
 	MaxDepth = 100
-	// maxValues is how many values there may be in all. A null is one byte on the
+	// MaxValues is how many values there may be in all. A null is one byte on the
 	// wire and forty in memory, so a limit in bytes alone would not bound decoding.
-	maxValues = 1 << 20
+	MaxValues = 1 << 20
 )
 
 var (
 	errTruncated = errors.New("typed values end in the middle of a value")
 	errTooDeep   = fmt.Errorf("maps and lists nest deeper than the limit of %d", MaxDepth)
-	errTooMany   = fmt.Errorf("more typed values than the limit of %d", maxValues)
+	errTooMany   = fmt.Errorf("more typed values than the limit of %d", MaxValues)
 )
 
 // Check returns the error that DecodeMap would, without allocating for valid input.
@@ -178,7 +178,7 @@ var fixedSize = [...]int{
 
 // skip passes over one value of a container at the given depth.
 func (s *scanner) skip(depth int) {
-	if s.values++; s.values > maxValues {
+	if s.values++; s.values > MaxValues {
 		s.fail(errTooMany)
 	}
 	switch tag := Kind(s.number(1)); tag {

@@ -150,7 +150,7 @@ func (w *writer) stringValue(s string, standard bool) error {
 
 // value appends one value of a container at the given depth.
 func (w *writer) value(v Value, depth int) error {
-	if w.values++; w.values > maxValues {
+	if w.values++; w.values > MaxValues {
 		return errTooMany
 	}
 	if v.kind == KindString {

@@ -179,7 +179,7 @@ func TestWriterAndReaderShareTheirLimits(t *testing.T) {
 	for range MaxDepth - 1 {
 		deep = ListOf(deep)
 	}
-	for want, v := range map[error]Value{errTooDeep: deep, errTooMany: ListOf(make([]Value, maxValues-1)...)} {
+	for want, v := range map[error]Value{errTooDeep: deep, errTooMany: ListOf(make([]Value, MaxValues-1)...)} {
 		encoded := must(AppendMap(nil, Map{"": v}))
 		if err := Check(encoded); err != nil {
 			t.Errorf("at the limit: %v", err)

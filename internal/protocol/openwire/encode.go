@@ -6,6 +6,7 @@ import (
 	"time"
 
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/convert"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/transport"
 )
@@ -18,7 +19,7 @@ type outgoing struct {
 
 // Prepare implements transport.Protocol.
 func (*connection) Prepare(d model.Delivery) (item outgoing, slow bool) {
-	return outgoing{delivery: d}, false
+	return outgoing{delivery: d}, d.Message != nil && convert.IsSlow(d.Message)
 }
 
 // dispatch is where Encode builds the command for a delivery. It comes from a pool, so an idle connection holds none.
@@ -37,25 +38,47 @@ func (c *connection) Encode(out *transport.FrameWriter, items []outgoing) (after
 		dispatches.Put(d)
 	}()
 	now := time.Now().UnixMilli()
-	for i := range items {
-		cmd, large := items[i].command, false
-		if cmd == nil {
-			fillDispatch(&d.command, &d.message, &items[i].delivery, now)
-			cmd, large = &d.command, d.command.Message != nil && len(d.message.Content) >= transport.WriteBufferBytes
-		}
-		var gap wire.Gap
-		if large {
-			out.Buf, gap, err = c.encoder.AppendSplit(out.Buf, cmd)
+	for i := 0; i < len(items) && err == nil; i++ {
+		if m := items[i].delivery.Message; m != nil && m.Encoding != model.JMSEncoding {
+			err = c.writeConverted(out, &items[i], d, now)
 		} else {
-			out.Buf, err = c.encoder.Append(out.Buf, cmd)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("encode %s: %w", nameOf(cmd), err)
-		}
-		if err := out.EndFrame(gap.Content, gap.At); err != nil {
-			return nil, err
+			err = c.write(out, &items[i], d, now)
 		}
 	}
 	c.SetEncoderBytes(c.encoder.HeldBytes())
-	return nil, nil
+	return nil, err
+}
+
+// writeConverted writes a delivery whose message was sent with AMQP.
+func (c *connection) writeConverted(out *transport.FrameWriter, item *outgoing, d *dispatch, now int64) error {
+	m := item.delivery.Message
+	write := func() error {
+		converted := *item
+		converted.delivery.Message = convert.ToJMS(m)
+		return c.write(out, &converted, d, now)
+	}
+	if convert.IsSlow(m) {
+		if bytes := convert.JMSBytes(m); bytes >= transport.LargeFrameBytes {
+			return c.WriteLarge(bytes, write)
+		}
+	}
+	return write()
+}
+
+func (c *connection) write(out *transport.FrameWriter, item *outgoing, d *dispatch, now int64) (err error) {
+	cmd, large := item.command, false
+	if cmd == nil {
+		fillDispatch(&d.command, &d.message, &item.delivery, now)
+		cmd, large = &d.command, d.command.Message != nil && len(d.message.Content) >= transport.WriteBufferBytes
+	}
+	var gap wire.Gap
+	if large {
+		out.Buf, gap, err = c.encoder.AppendSplit(out.Buf, cmd)
+	} else {
+		out.Buf, err = c.encoder.Append(out.Buf, cmd)
+	}
+	if err != nil {
+		return fmt.Errorf("encode %s: %w", nameOf(cmd), err)
+	}
+	return out.EndFrame(gap.Content, gap.At)
 }

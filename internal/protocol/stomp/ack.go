@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
+	"github.com/keelmq/keelmq/internal/convert"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
@@ -50,7 +51,7 @@ func (c *connection) Prepare(d model.Delivery) (item outgoing, slow bool) {
 		c.count(u, 1)
 	}
 	// Inflating a body may wait for memory, and transforming a map or an advisory takes long.
-	return item, d.Message.Compressed || d.Message.Body == model.MapBody || d.Message.Advisory != nil
+	return item, d.Message.Compressed || d.Message.Body == model.MapBody || d.Message.Advisory != nil || convert.IsSlow(d.Message)
 }
 
 // expectAck undoes forget.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/codec/openwire"
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
+	"github.com/keelmq/keelmq/internal/convert"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/transport"
 )
@@ -41,7 +42,7 @@ func (c *connection) Encode(out *transport.FrameWriter, items []outgoing) (after
 			c.fillBrowseEnd(&message, s)
 			err = c.writeFrame(out, &message)
 		default:
-			if err = c.writeMessage(out, &message, item, transport.LargeFrameBytes); s.mode == ackAuto {
+			if err = c.writeDelivery(out, &message, item); s.mode == ackAuto {
 				acks = append(acks, autoAck{s, item.delivery.Ref()})
 			}
 		}
@@ -61,6 +62,22 @@ func (c *connection) acceptWritten(acks []autoAck) {
 			}
 		}
 	}
+}
+
+// writeDelivery first converts a message that was sent with AMQP.
+func (c *connection) writeDelivery(out *transport.FrameWriter, f *wire.Frame, item *outgoing) error {
+	m := item.delivery.Message
+	write := func() error {
+		converted := *item
+		converted.delivery.Message = convert.ToJMS(m)
+		return c.writeMessage(out, f, &converted, transport.LargeFrameBytes)
+	}
+	if convert.IsSlow(m) {
+		if bytes := convert.JMSBytes(m); bytes >= transport.LargeFrameBytes {
+			return c.WriteLarge(bytes, write)
+		}
+	}
+	return write()
 }
 
 // writeMessage writes a delivery whose body inflates to at most limit bytes. If the body
