@@ -4,19 +4,24 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/internal/broker/clock"
+	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// closing is a connection that has ended, and whose consumers, producers and temporary destinations are being removed.
+// closing is a connection that has ended, and whose transactions, consumers, producers and temporary destinations are being removed.
 // That takes several locked calls if there are thousands. The connection gets no message meanwhile.
 type closing struct {
 	conn *Conn
 	seen model.Seen
 	lost bool
+	// announced is set once the connection's id is free, and its end has been announced.
+	announced bool
+	// heirs is the later connections of the same client. Their requests wait, since they must find its subscriptions free.
+	heirs []*Conn
 }
 
-// closingSteps is how many things one locked call removes.
-const closingSteps = clock.SliceWork / 4
+// fewSteps is how many things a closing removes, however much the locked call has done already.
+const fewSteps = 16
 
 // Close ends the connection with its transactions, consumers, producers and temporary destinations.
 // If lost is set, the client did not ask for that, and may reconnect. Closing again does nothing.
@@ -26,36 +31,47 @@ func (conn *Conn) Close(seen model.Seen, lost bool) {
 	}
 	all := &conn.broker.connections
 	conn.MarkClosed()
-	conn.Transactions.Close()
 	all.all.Remove(conn)
 	delete(all.byID, conn.Info.ID)
 	all.releaseClientID(conn)
-	if c := (&closing{conn, seen, lost}); !c.advance() {
+	if c := (&closing{conn: conn, seen: seen, lost: lost}); !c.advance(fewSteps) {
 		conn.Tracker.Expect()
 		all.closing = append(all.closing, c)
 		c.goOnLater()
 	}
 }
 
-// advance removes some of what is left, and reports whether that was all.
-func (c *closing) advance() (finished bool) {
+// advance removes at least so many things, and more if the locked call has time. It reports whether nothing is left.
+func (c *closing) advance(steps int) (finished bool) {
 	conn, b := c.conn, c.conn.broker
-	for range closingSteps {
+	for ; steps > 0 || b.Clock.WorkLeft() > 0; steps-- {
+		b.Clock.Spend(consumer.ClosingWork)
+		if conn.Transactions.LeaveOne() {
+			continue
+		}
 		switch consumers, producers := conn.Consumers(), conn.Producers(); {
 		case len(consumers) > 0:
 			consumers[0].Close(c.seen)
 		case len(producers) > 0:
 			producers[0].Close()
 		case !conn.owner.RemoveTemporary():
-			if conn.reservedID != nil {
-				b.connections.reserved.release(conn.reservedID, c.lost)
-			}
 			conn.Memory.Close()
-			b.Extension.ConnectionRemoved(conn)
+			c.announce()
 			return true
 		}
 	}
 	return false
+}
+
+func (c *closing) announce() {
+	if c.announced {
+		return
+	}
+	conn, b := c.conn, c.conn.broker
+	if c.announced = true; conn.reservedID != nil {
+		b.connections.reserved.release(conn.reservedID, c.lost)
+	}
+	b.Extension.ConnectionRemoved(conn)
 }
 
 func (c *closing) goOnLater() {
@@ -63,7 +79,7 @@ func (c *closing) goOnLater() {
 	b.Clock.Later(func() {
 		switch {
 		case !slices.Contains(b.connections.closing, c):
-		case c.advance():
+		case c.advance(fewSteps):
 			c.end()
 		default:
 			c.goOnLater()
@@ -75,15 +91,39 @@ func (c *closing) end() {
 	all := &c.conn.broker.connections
 	all.closing = slices.DeleteFunc(all.closing, func(other *closing) bool { return other == c })
 	c.conn.Tracker.Finish()
+	for _, heir := range c.heirs {
+		heir.EndWork()
+	}
 }
 
-// finishClosing removes at once all that is left of some closed connections. A client that is back must find its subscriptions free.
-func (b *Broker) finishClosing(which func(*model.ConnInfo) bool) {
+// hastenClosing is for a client that is back. It gives the client's closed connections one slice each, and frees their ids.
+func (b *Broker) hastenClosing(isSameClient func(*model.ConnInfo) bool) {
 	for _, c := range slices.Clone(b.connections.closing) {
-		if which(&c.conn.Info) {
-			for !c.advance() {
-			}
+		switch {
+		case !isSameClient(&c.conn.Info):
+		case c.advance(clock.SliceWork / consumer.ClosingWork):
 			c.end()
+		default:
+			c.announce()
 		}
+	}
+}
+
+// awaitClosing makes a new connection Busy until all that its client had before has been removed.
+func (conn *Conn) awaitClosing(isSameClient func(*model.ConnInfo) bool) {
+	for _, c := range conn.broker.connections.closing {
+		if isSameClient(&c.conn.Info) {
+			c.heirs = append(c.heirs, conn)
+			conn.BeginWork()
+		}
+	}
+}
+
+// finishClosing removes at once all that is left of the closed connections.
+func (b *Broker) finishClosing() {
+	for _, c := range slices.Clone(b.connections.closing) {
+		for !c.advance(fewSteps) {
+		}
+		c.end()
 	}
 }

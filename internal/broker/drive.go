@@ -95,7 +95,7 @@ func (b *Broker) Stop(reason error) {
 
 // Settled reports whether every acknowledgement received so far is in the log.
 func (b *Broker) Settled() bool {
-	return b.Log.AllCommitted() && !b.Log.HasSlicesDue() && !b.DeadLetters.Busy()
+	return b.Log.AllCommitted() && !b.Log.HasSlicesDue() && !b.Consumers.HasSlicesDue() && !b.DeadLetters.Busy()
 }
 
 // Totals is the broker's running counts and what it holds in memory.

@@ -51,7 +51,11 @@ func (p *Producer) count(change int) {
 }
 
 // Close removes the producer. Accept may still be called for its sends that were waiting for room.
+// Closing again does nothing.
 func (p *Producer) Close() {
+	if p.Closed() {
+		return
+	}
 	p.conn.producers.Remove(p)
 	p.count(-1)
 	p.conn.broker.Extension.ProducerRemoved(p)

@@ -46,8 +46,14 @@ func TestConnectionWithManySubscriptionsClosesInSlices(t *testing.T) {
 				b.start(0)
 			}
 			// The second subscription is the last to close.
-			counts := ""
-			b.connect("app").consumeAll(spec(1), func(d model.Delivery) { counts += fmt.Sprint(d.Redeliveries) })
+			counts, back := "", b.connect("app")
+			if paused := back.conn.Paused(); paused != (next == "a reconnect") {
+				t.Errorf("the new connection's pause is %v", paused)
+			}
+			if b.Settle(); back.conn.Paused() {
+				t.Fatal("the new connection is still paused")
+			}
+			back.consumeAll(spec(1), func(d model.Delivery) { counts += fmt.Sprint(d.Redeliveries) })
 			if counts[0] != '1' || b.totals().Consumers != 1 {
 				t.Errorf("the redelivery counts are %s, and there are %d consumers", counts, b.totals().Consumers)
 			}

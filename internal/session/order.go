@@ -112,24 +112,24 @@ func (s *Session) holdAck(c *consumer.Consumer, d *consumer.Delivery, rejection 
 	if held.acks == nil || held.rejection != nil || rejection != nil {
 		acks := new(s.broker.Consumers.NewHeldAcks())
 		held = s.order.add(&step{acks: acks, rejection: rejection, settle: func() {
-			for _, e := range acks.Take() {
+			s.conn.Tracker.Expect()
+			acks.Take(func(e queue.Entry) {
 				if rejection != nil {
 					s.broker.DeadLetters.Add(c, e, *rejection, false)
 				} else {
 					e.RemoveAlone(departure.Acknowledged)
-					s.conn.Tracker.Cover()
 				}
-			}
+			}, s.conn.Tracker.Finish)
 		}})
 	}
 	held.acks.Add(c, d)
 	c.Extend(1)
-	s.lendRoom(held, &d.Entry)
+	s.lendRoom(held, d.Queue(), d.Amount())
 }
 
-// lendRoom lets the session's own sends use the room that a held step would free by removing an entry.
-func (s *Session) lendRoom(held *step, e *queue.Entry) {
-	o, q, room := &s.order, e.Queue(), e.Amount()
+// lendRoom lets the session's own sends use the room that a held step would free in a queue.
+func (s *Session) lendRoom(held *step, q *queue.Queue, room queue.Amount) {
+	o := &s.order
 	if q.HasQuota() {
 		if o.freed == nil {
 			o.freed = map[*queue.Queue]queue.Amount{}
@@ -182,10 +182,12 @@ func (s *Session) holdsMessages() bool {
 func (s *Session) dropHeld() {
 	steps := s.order.steps
 	s.order = order{}
-	s.conn.CloseConsumers(model.Seen{All: true})
+	if !s.Closed() { // a closed connection is closing its consumers already
+		s.conn.CloseAll(slices.Clone(s.conn.Consumers()), model.Seen{All: true}, nil)
+	}
 	for _, held := range steps {
 		if held.acks != nil {
-			held.acks.Undo()
+			held.acks.Undo(nil)
 		}
 	}
 }

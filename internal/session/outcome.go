@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/consumer"
+	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/model"
 )
@@ -62,11 +63,11 @@ func (r *Receiver) Settle(refs []model.MessageRef, how Settlement) error {
 	for some := range slices.Chunk(slices.Clone(refs), settleSlice) {
 		steps = append(steps, func() { r.settle(some, how, tx) })
 	}
-	s.slicing++
-	s.conn.Tracker.InSlices(append(steps, func() {
-		s.slicing--
-		s.out.Resume()
-	}), settleSlice)
+	s.conn.BeginWork()
+	clock.InSlices(s.broker.Clock, steps, func(step func()) int {
+		step()
+		return settleSlice
+	}, s.conn.EndWork)
 	return nil
 }
 
@@ -165,9 +166,9 @@ func (s *Session) outcomesOf(tx *txn.Tx) *deferredOutcomes {
 			s.applyOutcomes(o)
 			return
 		}
-		o.released.Undo()
-		o.retried.Undo()
-		o.rejected.Undo()
+		o.released.Undo(nil)
+		o.retried.Undo(nil)
+		o.rejected.Undo(nil)
 	})
 	return o
 }
@@ -175,8 +176,9 @@ func (s *Session) outcomesOf(tx *txn.Tx) *deferredOutcomes {
 func (s *Session) applyOutcomes(o *deferredOutcomes) {
 	o.released.Release(false)
 	o.retried.Release(true)
-	for _, e := range o.rejected.Take() {
+	s.conn.Tracker.Expect()
+	o.rejected.Take(func(e queue.Entry) {
 		why := o.rejections[e.Position]
 		s.broker.DeadLetters.Add(why.by, e, model.Rejection{Cause: why.cause}, false)
-	}
+	}, s.conn.Tracker.Finish)
 }

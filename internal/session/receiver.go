@@ -3,7 +3,6 @@ package session
 import (
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/txn"
@@ -45,11 +44,8 @@ func (r *Receiver) Grant(n int) {
 
 // MarkSeen says that the application has had some messages, so that they count as redelivered if they return to their queue.
 func (r *Receiver) MarkSeen(messages model.Range) error {
-	deliveries, err := r.find(messages, false, true)
-	for i := range deliveries {
-		deliveries[i].NoteSeen()
-	}
-	r.consumer.Tidy()
+	run, err := r.find(messages, false, true)
+	r.sweep(run, consumer.InMemory, nil, (*consumer.Delivery).NoteSeen)
 	return err
 }
 
@@ -75,28 +71,19 @@ func (r *Receiver) accept(messages model.Range, txID *model.TxID, single bool) (
 			return model.Refuse(model.TransactionState, "transaction %s takes no more acknowledgements", tx.ID)
 		}
 	}
-	deliveries, err := r.find(messages, true, single && tx == nil)
+	run, err := r.find(messages, true, single && tx == nil)
 	if err != nil && tx != nil {
 		tx.Fail(err)
 	}
-	if tx == nil && len(deliveries) > clock.SliceWork && !s.Waiting() {
-		r.acceptMany(deliveries)
+	if !run.IsShort() {
+		r.sweep(run, consumer.Pace(tx == nil && !c.OwnsNothing()), tx, func(d *consumer.Delivery) {
+			r.acceptOne(d, tx, false)
+			c.NoteHandled(d)
+		})
 		return nil
 	}
-	for i := range deliveries {
-		d := &deliveries[i]
-		switch {
-		case !d.Open():
-		case tx != nil && d.Queue() != nil:
-			if tx.Acknowledge(c, d); single {
-				c.Extend(1)
-			}
-		case s.Waiting() && d.OutlivesConnection():
-			s.holdAck(c, d, nil)
-		default:
-			c.Accept(d)
-		}
-		if single || len(deliveries) > 1 {
+	for d := range run.All() {
+		if r.acceptOne(d, tx, single); single || run.Span() > 1 {
 			c.NoteHandled(d)
 		}
 	}
@@ -104,14 +91,37 @@ func (r *Receiver) accept(messages model.Range, txID *model.TxID, single bool) (
 	return err
 }
 
-// acceptMany pauses the session until the messages are removed, so that its next request finds them gone.
-func (r *Receiver) acceptMany(deliveries []consumer.Delivery) {
-	s := r.session
-	s.slicing++
-	r.consumer.AcceptMany(deliveries, func() {
-		s.slicing--
-		s.out.Resume()
-	})
+func (r *Receiver) acceptOne(d *consumer.Delivery, tx *txn.Tx, single bool) {
+	switch s, c := r.session, r.consumer; {
+	case !d.Open():
+	case tx != nil && d.Queue() != nil:
+		if tx.Acknowledge(c, d); single {
+			c.Extend(1)
+		}
+	case s.Waiting() && d.OutlivesConnection():
+		s.holdAck(c, d, nil)
+	default:
+		c.Accept(d)
+	}
+}
+
+// sweep settles a run of any length. If that takes several locked calls, the session is paused meanwhile, and a commit of tx waits.
+// The sweep skips the rest of the run if tx rolls back. If tx is nil, it does so if the session ends behind a send that waits for room.
+func (r *Receiver) sweep(run consumer.Run, pace consumer.Pace, tx *txn.Tx, settle func(*consumer.Delivery)) {
+	s, done := r.session, func() {}
+	if tx != nil {
+		tx.CountWaitingSend(1)
+		done = func() { tx.CountWaitingSend(-1) }
+	}
+	behindSend := s.Waiting()
+	r.consumer.Sweep(run, pace, func(d *consumer.Delivery) {
+		switch {
+		case tx != nil && tx.State() != txn.Open:
+		case tx == nil && behindSend && (s.dropped || s.aborted):
+		default:
+			settle(d)
+		}
+	}, done)
 }
 
 // Reject fails a range of messages. By their queue's policy, they are redelivered later, dead-lettered or discarded.
@@ -130,30 +140,29 @@ func (r *Receiver) Expire(messages model.Range) error {
 
 func (r *Receiver) fail(messages model.Range, why model.Rejection, reason departure.Reason) error {
 	s, c := r.session, r.consumer
-	deliveries, err := r.find(messages, false, false)
-	for i := range deliveries {
-		switch d := &deliveries[i]; {
+	run, err := r.find(messages, false, false)
+	r.sweep(run, consumer.Writing, nil, func(d *consumer.Delivery) {
+		switch {
 		case !d.Open():
 		case reason == departure.Rejected && s.Waiting() && d.OutlivesConnection():
 			s.holdAck(c, d, new(why))
 		case c.Fail(d, reason):
 			s.broker.DeadLetters.Add(c, d.Entry, why, reason == departure.Expired)
 		}
-	}
-	c.Tidy()
+	})
 	return err
 }
 
 var errAborted = model.Refuse(model.AckStale, "the broker aborted the consumer before its acknowledgement, and the message may be delivered again")
 
 // find is consumer.Consumer.Find, without the errors that cannot hide a loss.
-func (r *Receiver) find(messages model.Range, exact, mayBeStale bool) ([]consumer.Delivery, error) {
+func (r *Receiver) find(messages model.Range, exact, mayBeStale bool) (consumer.Run, error) {
 	if r.consumer.Aborted() {
-		return nil, errAborted
+		return consumer.Run{}, errAborted
 	}
-	deliveries, err := r.consumer.Find(messages, exact)
+	run, err := r.consumer.Find(messages, exact)
 	if err != nil && (r.consumer.OwnsNothing() || mayBeStale && model.CodeOf(err) == model.AckStale) {
-		return nil, nil
+		return consumer.Run{}, nil
 	}
-	return deliveries, err
+	return run, err
 }

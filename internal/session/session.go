@@ -7,6 +7,7 @@ package session
 
 import (
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/container"
@@ -32,8 +33,8 @@ type Session struct {
 	out    Output
 	order  order
 	fanOut fanOut
-	// judging counts the sends whose subscribers' selectors are being evaluated, and slicing the acknowledgements that take several locked calls.
-	judging, slicing int
+	// judging counts the sends whose subscribers' selectors are being evaluated.
+	judging int
 	// waiting is the senders that have sends waiting for room.
 	waiting container.Set[*Sender]
 	// sentUnawaited is set when a send is accepted that its client does not wait for. awaitingSends is set while AwaitsSends is true.
@@ -98,7 +99,7 @@ const maxWaitingBytes = 1 << 20
 // A pause always ends, at the latest when the sends that caused it time out.
 func (s *Session) Paused() bool {
 	waiting := s.conn.WaitingBytes
-	return !s.Closed() && (s.conn.Transactions.Paused() || s.order.pauses() || s.fanOut.pauses() || s.judging > 0 || s.slicing > 0 ||
+	return !s.Closed() && (s.conn.Transactions.Paused() || s.order.pauses() || s.fanOut.pauses() || s.judging > 0 || s.conn.Busy() ||
 		waiting > maxWaitingBytes || waiting > 0 && s.broker.Memory.WaitingSends.Exceeded())
 }
 
@@ -173,6 +174,18 @@ func (s *Session) DropBecause(reason error) {
 			sender.endWait(nil, refusal)
 		}
 	}
+}
+
+// CloseAll closes some receivers and senders. If there are many, the session is paused until they are all closed.
+func (s *Session) CloseAll(receivers []*Receiver, seen model.Seen, senders []*Sender) {
+	consumers, closeSenders := make([]*consumer.Consumer, len(receivers)), make([]func(), len(senders))
+	for i, r := range receivers {
+		consumers[i] = r.consumer
+	}
+	for i, p := range senders {
+		closeSenders[i] = p.Close
+	}
+	s.conn.CloseAll(consumers, seen, closeSenders)
 }
 
 // AddDestination creates a destination. A temporary one ends with the session.

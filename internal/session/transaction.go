@@ -1,8 +1,6 @@
 package session
 
 import (
-	"github.com/keelmq/keelmq/internal/broker/consumer"
-	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -49,7 +47,9 @@ func (s *Session) Commit(id model.TxID, prepared bool, done func(error)) {
 	}
 	held := s.order.add(&step{request: commit})
 	if tx, err := party.Find(id); err == nil && !tx.Failed() {
-		tx.Acks().Each(func(_ *consumer.Consumer, e *queue.Entry) { s.lendRoom(held, e) })
+		for _, part := range tx.Acks().Parts() {
+			s.lendRoom(held, part.Queue, part.Amount)
+		}
 	}
 }
 

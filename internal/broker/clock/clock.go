@@ -17,7 +17,7 @@ type Clock struct {
 	// later is the long work that waits for its next slice, oldest first. sliceDue is set if the first has waited since an earlier locked call.
 	later    []func()
 	sliceDue bool
-	// work is what InSlices has done in this locked call.
+	// work is what long work has done in this locked call.
 	work int
 }
 

@@ -10,6 +10,12 @@ func (c *Clock) Later(f func()) { c.later = append(c.later, f) }
 // HasWork reports whether a function waits for a later locked call.
 func (c *Clock) HasWork() bool { return len(c.later) > 0 }
 
+// WorkLeft is how much of SliceWork the long work of this locked call has left.
+func (c *Clock) WorkLeft() int { return max(SliceWork-c.work, 0) }
+
+// Spend counts long work that does not go through InSlices.
+func (c *Clock) Spend(work int) { c.work += work }
+
 // fewItems is how many items InSlices visits at once, however much the locked call has done.
 const fewItems = 8
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/rights"
@@ -42,8 +43,10 @@ type Client struct {
 	// largeBytes is the large messages that the peer may still hold.
 	largeBytes int
 	// lastBytes is the size of the last message that the client was given, other than a small advisory.
-	lastBytes   int
-	drains      int
+	lastBytes int
+	drains    int
+	// busy counts the calls of BeginWork that have not ended.
+	busy        int
 	congestedAt time.Duration
 	// blockedOn is the destination of the consumer that made the client congested, or zero.
 	blockedOn model.Destination
@@ -129,16 +132,47 @@ func (cl *Client) MarkClosed() {
 	cl.releaseLarge()
 }
 
-// CloseConsumers closes every consumer of the connection.
-func (cl *Client) CloseConsumers(seen model.Seen) {
-	for _, c := range cl.consumers.Snapshot() {
+// ClosingWork is what closing one consumer or producer counts for in a slice.
+const ClosingWork = 4
+
+// CloseAll closes some of the client's consumers, and then calls each of others, over as many locked calls
+// as it takes. The client is Busy meanwhile, and the consumers get no more messages.
+func (cl *Client) CloseAll(consumers []*Consumer, seen model.Seen, others []func()) {
+	for _, c := range consumers {
+		c.maxUnsettled = 0
+	}
+	finished, waits := false, false
+	clock.InSlices(cl.set.Clock, consumers, func(c *Consumer) int {
 		c.Close(seen)
+		return ClosingWork
+	}, func() {
+		clock.InSlices(cl.set.Clock, others, func(end func()) int {
+			end()
+			return ClosingWork
+		}, func() {
+			if finished = true; waits {
+				cl.EndWork()
+			}
+		})
+	})
+	if waits = !finished; waits {
+		cl.BeginWork()
 	}
 }
 
 // HoldsMessages reports whether any unsettled message would return to a queue if the connection ended now.
 func (cl *Client) HoldsMessages() bool {
-	return slices.ContainsFunc(cl.consumers.Items(), func(c *Consumer) bool {
-		return slices.ContainsFunc(c.unsettled.list, func(d Delivery) bool { return !d.settled && d.OutlivesConnection() })
-	})
+	return slices.ContainsFunc(cl.consumers.Items(), (*Consumer).holdsMessages)
+}
+
+func (c *Consumer) holdsMessages() bool {
+	if c.browser != nil || c.attachments.Len() == 1 && c.attachments.Items()[0].Queue().Unlogged() {
+		return false
+	}
+	for d := range c.unsettled.all() {
+		if d.OutlivesConnection() {
+			return true
+		}
+	}
+	return false
 }

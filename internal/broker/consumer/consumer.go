@@ -1,7 +1,6 @@
 package consumer
 
 import (
-	"slices"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/clock"
@@ -143,12 +142,12 @@ func (c *Consumer) UnsettledIn(q *queue.Queue) (n, work int) {
 	if c.attachments.Len() == 1 {
 		return c.unsettled.live, 0
 	}
-	for _, d := range c.unsettled.list {
-		if !d.settled && d.Queue() == q {
+	for d := range c.unsettled.all() {
+		if d.Queue() == q {
 			n++
 		}
 	}
-	return n, len(c.unsettled.list)
+	return n, c.unsettled.live
 }
 
 // ResumeIfReady brings the consumer back into dispatch if it can take more.
@@ -226,6 +225,7 @@ func (c *Consumer) endPull() {
 
 // Close removes the consumer and returns its unsettled messages to their queues.
 // Messages whose acknowledgement is held, as by a transaction, stay with the holder.
+// If there are many, the client is Busy until they are back, and their queues dispatch nothing meanwhile.
 func (c *Consumer) Close(seen model.Seen) {
 	if c.closed {
 		return
@@ -241,6 +241,7 @@ func (c *Consumer) Close(seen model.Seen) {
 	s.count--
 	c.stopWatching()
 	s.Memory.Pool.Add(memory.Consumers, -memory.ConsumerBytes(&c.Spec))
+	c.giveBack(seen)
 	if c.binding != nil {
 		c.binding.Remove()
 	}
@@ -256,57 +257,6 @@ func (c *Consumer) Close(seen model.Seen) {
 	if c.browser != nil {
 		c.browser.Stop()
 	}
-	c.markSeen(seen)
-	c.returnUnsettled(seen.All)
+	c.turns = turns{}
 	s.observer.ConsumerRemoved(c)
-}
-
-// markSeen works out which unsettled messages the application has had, from the last one that the client names.
-func (c *Consumer) markSeen(seen model.Seen) {
-	list := c.unsettled.list
-	last := slices.IndexFunc(list, func(d Delivery) bool { return !d.settled && d.Position == seen.Last })
-	// This consumer's own last message is no higher than the highest. Dispatch may have been out of order, so take the latest such delivery.
-	for i := len(list) - 1; seen.Highest && i > last; i-- {
-		if !list[i].settled && list[i].Position <= seen.Last {
-			last = i
-		}
-	}
-	for i := range list {
-		d := &list[i]
-		switch {
-		case i <= last:
-			d.seen = true
-		case seen.Last == 0:
-		case last < 0 || seen.Highest:
-			// The named message is settled or another consumer's, so only the order can tell.
-			d.seen = d.seen || d.Position <= seen.Last || d.serial < c.acceptedSerial
-		}
-	}
-}
-
-func (c *Consumer) returnUnsettled(allSeen bool) {
-	s := c.Client.set
-	// If the consumer was lost, its application has had the messages that it reported, and probably the next one.
-	// The others also count as redelivered, but are marked PerhapsUnseen.
-	surelySeen := c.extension + 1
-	returned := make([]queue.Entry, 0, c.unsettled.live)
-	for _, d := range c.unsettled.list {
-		switch {
-		case d.settled:
-			continue
-		case d.holder != nil:
-			d.MarkSeen()
-			d.PerhapsUnseen = false
-			d.holder.detached = append(d.holder.detached, d.Entry)
-			continue
-		case d.Queue() != nil:
-			if d.seen || allSeen {
-				d.Redeliveries, d.PerhapsUnseen = d.Redeliveries+1, !d.seen && len(returned) >= surelySeen
-			}
-			returned = append(returned, d.Entry)
-		}
-		s.Memory.Unsettled.Add(-1)
-	}
-	c.unsettled, c.turns = unsettled{}, turns{}
-	s.queues.GiveBack(returned, c.Spec.Selector)
 }

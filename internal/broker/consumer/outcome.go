@@ -8,10 +8,10 @@ import (
 
 // Lookup returns the delivery of one message, or nil if the consumer does not hold it. The delivery stays valid until Tidy.
 func (c *Consumer) Lookup(ref model.MessageRef) *Delivery {
-	if i := c.unsettled.find(ref); i >= 0 {
-		return &c.unsettled.list[i]
+	if c.closed {
+		return nil
 	}
-	return nil
+	return c.unsettled.find(ref)
 }
 
 // NoteForgotten is for a delivery whose acknowledgement is held. It says that the client has let go of the
@@ -25,23 +25,22 @@ func (c *Consumer) Release(refs []model.MessageRef, counted bool) {
 	for _, ref := range refs {
 		// A subscriber's message is in no queue only if the disk had no room for it.
 		if d := c.Lookup(ref); d != nil && d.Open() && c.Fail(d, departure.DiskFull) {
+			if counted {
+				d.countRedelivery()
+			}
 			entries = append(entries, d.Entry)
 		}
 	}
-	c.Client.set.giveBack(entries, counted)
+	c.Client.set.queues.GiveBack(entries, nil)
 	c.Tidy()
 }
 
-// Release is Take for messages that return to their queues, as in Consumer.Release.
+// Release is like Undo, but returns every message to its queue, as Consumer.Release does.
 func (h *HeldAcks) Release(counted bool) {
-	s := h.set
-	s.giveBack(h.Take(), counted)
-}
-
-func (s *Set) giveBack(entries []queue.Entry, counted bool) {
-	for i := 0; counted && i < len(entries); i++ {
-		entries[i].Redeliveries++
-		entries[i].PerhapsUnseen = false
-	}
-	s.queues.GiveBack(entries, nil)
+	h.letGo(InMemory, func(_ *Consumer, d *Delivery) bool {
+		if counted {
+			d.countRedelivery()
+		}
+		return true
+	})
 }

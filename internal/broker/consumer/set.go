@@ -30,6 +30,11 @@ type Set struct {
 	output              outputLine
 	slow                slowWatch
 	dispatched, evicted uint64
+
+	// sweeping has the consumers with work on many deliveries under way, each with the work that waits for its turn.
+	sweeping map[*Consumer][]func(finish func())
+	// slicesDue counts the calls of inSlices that have not finished.
+	slicesDue int
 }
 
 // Observer hears of consumers.
@@ -44,7 +49,7 @@ type Observer interface {
 
 // NewSet returns an empty set that takes up to limit consumers.
 func NewSet(parts base.Parts, queues *queue.Set, routes *route.Table, observer Observer, limit int) *Set {
-	s := &Set{Parts: parts, queues: queues, routes: routes, observer: observer, limit: limit}
+	s := &Set{Parts: parts, queues: queues, routes: routes, observer: observer, limit: limit, sweeping: map[*Consumer][]func(func()){}}
 	s.output = outputLine{set: s, blocked: map[model.Destination]int{}}
 	s.output.poll.Fire = s.output.serveNext
 	return s

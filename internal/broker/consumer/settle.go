@@ -1,48 +1,43 @@
 package consumer
 
 import (
-	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
-	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// Find returns the deliveries in a range, some of which may not be Open. They stay valid until Tidy.
+// Find returns the deliveries in a range.
 //
 // If the range has more open messages than its Count, it holds some that the client has not handled.
 // With exact set, Find refuses such a range. Otherwise it keeps the last Count messages.
-func (c *Consumer) Find(r model.Range, exact bool) ([]Delivery, error) {
-	u, single := &c.unsettled, r.First == r.Last
-	var first, last int
-	if single {
-		last = u.find(r.Last)
-	} else {
-		last = u.scan(r.Last)
+func (c *Consumer) Find(r model.Range, exact bool) (Run, error) {
+	u := &c.unsettled
+	last := c.Lookup(r.Last)
+	if last == nil {
+		return Run{}, model.Refuse(model.AckStale, "the consumer does not hold the message at position %d", r.Last.Position)
 	}
-	switch {
-	case last < 0:
-		return nil, model.Refuse(model.AckStale, "the consumer does not hold the message at position %d", r.Last.Position)
-	case single:
-		return u.list[last : last+1], nil
-	case r.First != model.MessageRef{}:
-		if first = u.scan(r.First); first < 0 || first > last {
-			return nil, model.Refuse(model.AckUnmatched, "the range starts at position %d, which the consumer does not hold", r.First.Position)
+	run := Run{c, last.serial, last.serial + 1}
+	switch r.First {
+	case r.Last:
+		return run, nil
+	case model.MessageRef{}:
+		run.from = u.firstSerial()
+	default:
+		first := u.find(r.First)
+		if first == nil || first.serial > last.serial {
+			return Run{}, model.Refuse(model.AckUnmatched, "the range starts at position %d, which the consumer does not hold", r.First.Position)
 		}
+		run.from = first.serial
 	}
-	count := 0
-	for i := last; i >= first && r.Count > 0; i-- {
-		if d := &u.list[i]; !d.Open() || d.Queue() == nil {
-			continue
-		}
-		if count++; count <= r.Count {
-			continue
-		}
+	if r.Count <= 0 || r.Count >= run.Span() {
+		return run, nil
+	}
+	if extra := u.beforeLastOwed(run.from, run.to, r.Count); extra != nil {
 		if exact {
-			return nil, model.Refuse(model.AckUnmatched, "the range holds more than the %d messages that it claims", r.Count)
+			return Run{}, model.Refuse(model.AckUnmatched, "the range holds more than the %d messages that it claims", r.Count)
 		}
-		first = i + 1
+		run.from = extra.serial + 1
 	}
-	return u.list[first : last+1], nil
+	return run, nil
 }
 
 // OwnsNothing is true for a browser, and for a consumer of topics alone that is not durable.
@@ -58,11 +53,15 @@ func (c *Consumer) Extend(n int) { c.extension += max(n, 0) }
 func (c *Consumer) NoteHandled(d *Delivery) { c.acceptedSerial = max(c.acceptedSerial, d.serial) }
 
 func (c *Consumer) settle(d *Delivery) {
-	s := c.Client.set
-	c.unsettled.settle(d)
+	c.forget(d)
 	c.extension--
-	c.lastSettled = s.Clock.Uptime()
-	s.Memory.Unsettled.Add(-1)
+	c.lastSettled = c.Client.set.Clock.Uptime()
+}
+
+// forget takes a delivery out of the unsettled ones.
+func (c *Consumer) forget(d *Delivery) {
+	c.unsettled.settle(d)
+	c.Client.set.Memory.Unsettled.Add(-1)
 }
 
 // Accept settles a delivery and removes its message.
@@ -71,32 +70,6 @@ func (c *Consumer) Accept(d *Delivery) {
 		d.RemoveAlone(departure.Acknowledged)
 		c.Client.Tracker.Cover()
 	}
-}
-
-// AcceptMany settles the open deliveries at once, and then removes their messages a slice at a time. It calls done after the last.
-func (c *Consumer) AcceptMany(deliveries []Delivery, done func()) {
-	s, tracker := c.Client.set, &c.Client.Tracker
-	c.unsettled.index = nil // building it again costs less than removing so many
-	c.NoteHandled(&deliveries[len(deliveries)-1])
-	entries := make([]queue.Entry, 0, len(deliveries))
-	for i := range deliveries {
-		if d := &deliveries[i]; d.Open() {
-			if c.settle(d); d.Queue() != nil {
-				d.MarkSeen()
-				entries = append(entries, d.Entry)
-			}
-		}
-	}
-	c.Tidy()
-	s.Memory.Unsettled.Add(len(entries))
-	tracker.Expect()
-	commit.InSlices(s.Log, entries, func(ch *commit.Change, e queue.Entry) {
-		e.Remove(ch, departure.Acknowledged)
-		s.Memory.Unsettled.Add(-1)
-	}, func() {
-		tracker.Finish()
-		done()
-	})
 }
 
 // Fail settles a delivery that the client has rejected, or found expired. It reports whether the caller must now

@@ -130,12 +130,12 @@ func (i *inquiry) checkQueue(storeAnswers bool) {
 
 func (i *inquiry) checkTransaction(tx *txn.Tx) (work int) {
 	held := 0
-	tx.Acks().Each(func(c *consumer.Consumer, e *queue.Entry) {
-		if e.Queue() == i.queue {
-			held++
-			i.transacted[c]++
+	for _, part := range tx.Acks().Parts() {
+		if part.Queue == i.queue {
+			held += int(part.Amount.Messages)
+			i.transacted[part.Consumer] += int(part.Amount.Messages)
 		}
-	})
+	}
 	switch age, xid := spell(tx.Status().Age), tx.ID.XID; {
 	case held == 0:
 	case tx.State() == txn.Prepared:
@@ -147,7 +147,7 @@ func (i *inquiry) checkTransaction(tx *txn.Tx) (work int) {
 		i.found("open_transaction", conn,
 			fmt.Sprintf("A transaction of %s has been open for %s and holds %s.", describe(conn), age, counted(held, "message")), transactionAdvice)
 	}
-	return tx.Acks().Len()
+	return len(tx.Acks().Parts())
 }
 
 const (

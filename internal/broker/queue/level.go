@@ -143,11 +143,17 @@ func (s *Set) writeMarks(r *commit.Record) {
 // LowerMarks is for a clean stop. It moves each dispatch mark back to what consumers
 // may have seen, so that the next leader flags no other message as redelivered.
 func (s *Set) LowerMarks() {
+	s.stopping = true
 	for _, q := range s.all.Items() {
-		for _, l := range q.levels {
-			if l.proposedMark > l.lastSeen {
-				l.moveMark(l.lastSeen)
-			}
+		q.lowerMarks()
+	}
+}
+
+// lowerMarks leaves a held queue to Hold.Release, since lastSeen lacks the entries that are still on their way back.
+func (q *Queue) lowerMarks() {
+	for _, l := range q.levels {
+		if l.proposedMark > l.lastSeen && q.holds == 0 {
+			l.moveMark(l.lastSeen)
 		}
 	}
 }

@@ -67,9 +67,10 @@ type Queue struct {
 	// unsettled counts the entries that are taken, and neither removed nor given back.
 	unsettled      int
 	unsettledBytes int64
-	// returning counts the unsettled entries that have been given back, and are not available yet.
+	// returning counts the unsettled entries that have been given back, and are not available yet. It also counts each Hold.
 	// awaitedReturns is set if a dispatch has delivered nothing because of those entries.
 	returning      int
+	holds          int32
 	awaitedReturns bool
 	// recovered is the depth when the term began.
 	recovered, enqueued, dispatched, expired uint64

@@ -122,10 +122,8 @@ func (s *Set) makeAvailable(entries []Entry, takenBy *selector.Selector) {
 			}
 		}
 		l.recheckExpired()
-		if q.wake(); q.returning == 0 && q.awaitedReturns {
-			q.awaitedReturns = false
-			q.wakeReaders()
-		}
+		q.wake()
+		q.resumeAfterReturns()
 	}
 }
 

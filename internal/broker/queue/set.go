@@ -40,6 +40,8 @@ type Set struct {
 	// dispatchWork and returnWork count what the present locked call has done. continues is set once another call has been asked for.
 	dispatchWork, returnWork int
 	continues                bool
+	// stopping is set once LowerMarks has been called.
+	stopping bool
 	// movedMarks is the levels whose dispatch mark the open record will carry.
 	movedMarks []*Level
 	// pausedJobs is the readers of the jobs that wait until the broker may copy again.

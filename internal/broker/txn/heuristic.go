@@ -2,7 +2,6 @@ package txn
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/model"
@@ -32,7 +31,7 @@ func (tx *Tx) Decide(commits bool, done func(error)) {
 		}
 		// A Java consumer learns of a branch's end only from its own manager's success. Until then it counts the
 		// branch's messages among its own, and its next acknowledgement would consume those that were rolled back.
-		for _, c := range slices.Clone(tx.acks.Consumers()) {
+		for _, c := range tx.acks.Consumers() {
 			if !c.Closed() {
 				c.Evict(errDecidedByOperator)
 			}

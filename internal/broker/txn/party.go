@@ -21,7 +21,7 @@ type Party struct {
 	earlierCommits int
 }
 
-// NewParty adds a connection, which must call Close when it ends.
+// NewParty adds a connection, which must call LeaveOne when it ends, until that reports false.
 func (m *Manager) NewParty(client *consumer.Client) *Party {
 	p := &Party{manager: m, Client: client}
 	m.parties.Add(p)
@@ -43,21 +43,30 @@ func (p *Party) Paused() bool { return p.earlierCommits > 0 }
 // Open returns the party's open transactions. The slice is not a copy.
 func (p *Party) Open() []*Tx { return p.transactions.Items() }
 
-// Close rolls back the connection's open transactions, apart from branches that another connection has joined.
-func (p *Party) Close() {
-	for _, tx := range p.transactions.Snapshot() {
-		if tx.joined.Len() == 0 {
-			tx.rollBack()
-			continue
-		}
-		if tx.party == p {
-			tx.party = tx.joined.Items()[0]
-			tx.joined.Remove(tx.party)
-		}
-		tx.joined.Remove(p)
-		p.transactions.Remove(tx)
+// LeaveOne is for a connection that has ended. It rolls back one of the open transactions, or leaves the transaction to another
+// connection that has joined it. If none is left, LeaveOne removes the party and reports false.
+func (p *Party) LeaveOne() bool {
+	if p.transactions.Len() == 0 {
+		p.manager.parties.Remove(p)
+		return false
 	}
-	p.manager.parties.Remove(p)
+	tx := p.transactions.Items()[0]
+	if tx.joined.Len() == 0 {
+		tx.rollBack()
+		return true
+	}
+	if tx.party == p {
+		tx.party = tx.joined.Items()[0]
+		tx.joined.Remove(tx.party)
+	}
+	tx.joined.Remove(p)
+	p.transactions.Remove(tx)
+	return true
+}
+
+// isAbandoned reports whether all connections of an open transaction have ended, so that LeaveOne is about to roll it back.
+func (tx *Tx) isAbandoned() bool {
+	return tx.party.Client.Closed() && !slices.ContainsFunc(tx.joined.Items(), func(p *Party) bool { return !p.Client.Closed() })
 }
 
 // maxXIDBytes is well above the 64 bytes that XA allows each part.
@@ -148,7 +157,7 @@ func (p *Party) Fail(id model.TxID, cause error) {
 
 // rollBackIfFailed rolls back a transaction that cannot commit, and returns a refusal if the transaction is rolled back.
 func (p *Party) rollBackIfFailed(tx *Tx) error {
-	if p.checkWhole(tx); tx.failure != nil && tx.state == Open {
+	if p.checkWhole(tx); tx.state == Open && (tx.failure != nil || tx.isAbandoned()) {
 		tx.rollBack()
 	}
 	switch {

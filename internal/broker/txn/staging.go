@@ -5,7 +5,6 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
-	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/room"
@@ -44,29 +43,29 @@ func (tx *Tx) holdRow(e *queue.Entry) *record.HoldRow {
 	return &record.HoldRow{Transaction: tx.row.ID, Entry: e.Ref()}
 }
 
-// loggedAcks lists the acknowledged entries that a crash would bring back.
-func (tx *Tx) loggedAcks() []queue.Entry {
-	entries := make([]queue.Entry, 0, tx.acks.Len())
-	tx.acks.Each(func(_ *consumer.Consumer, e *queue.Entry) {
-		if !e.Unlogged() {
-			entries = append(entries, *e)
-		}
-	})
-	return entries
+// saveHold and eraseHold skip an entry that a crash would not bring back.
+func (tx *Tx) saveHold(e *queue.Entry) {
+	if !e.Unlogged() {
+		tx.manager.Log.Save(tx.holdRow(e))
+	}
+}
+
+func (tx *Tx) eraseHold(e *queue.Entry) {
+	if !e.Unlogged() {
+		tx.manager.Log.Erase(tx.holdRow(e))
+	}
 }
 
 // stage writes out all that the transaction holds, and then its row. It calls then without waiting for the row's commit.
 func (tx *Tx) stage(state State, then func()) {
-	m := tx.manager
-	var acks []queue.Entry
-	if tx.state == Open {
+	m, wasOpen := tx.manager, tx.state == Open
+	if wasOpen {
 		tx.stageSends()
-		acks = tx.loggedAcks()
 	}
 	tx.state, tx.busy = state, true
 	tx.leaveParties()
 	m.staged.Add(tx)
-	commit.InSlices(m.Log, acks, func(ch *commit.Change, e queue.Entry) { ch.Save(tx.holdRow(&e)) }, func() {
+	saveRow := func() {
 		tx.row.Committed = state == Committed
 		m.Log.Atomic(func(ch *commit.Change) {
 			ch.Save(&tx.row)
@@ -83,16 +82,19 @@ func (tx *Tx) stage(state State, then func()) {
 			})
 		}
 		then()
-	})
+	}
+	if wasOpen {
+		tx.acks.Write(tx.saveHold, saveRow)
+	} else {
+		saveRow()
+	}
 }
 
 func (tx *Tx) unprepare() {
-	log := tx.manager.Log
-	log.Atomic(func(ch *commit.Change) {
+	tx.manager.Log.Atomic(func(ch *commit.Change) {
 		ch.Erase(&tx.row)
 		tx.saveOutcome(ch)
 	})
-	commit.InSlices(log, tx.loggedAcks(), func(ch *commit.Change, e queue.Entry) { ch.Erase(tx.holdRow(&e)) }, func() {})
 }
 
 func (tx *Tx) commitStaged(done func()) {
@@ -105,10 +107,11 @@ func (tx *Tx) commitStaged(done func()) {
 // applyCommitted removes the acknowledged messages, and then routes the staged ones.
 func (tx *Tx) applyCommitted(done func()) {
 	m := tx.manager
-	remove := func(ch *commit.Change, e queue.Entry) {
-		if e.Remove(ch, departure.Acknowledged); !e.Unlogged() {
-			ch.Erase(tx.holdRow(&e))
-		}
+	remove := func(e queue.Entry) {
+		m.Log.Atomic(func(ch *commit.Change) {
+			e.Remove(ch, departure.Acknowledged)
+			tx.eraseHold(&e)
+		})
 	}
 	routing := &queue.Job{Copies: func(*model.Message) bool { return true }, Each: func(ch *commit.Change, e queue.Entry, message *model.Message) {
 		plan := m.routes.Plan(message)
@@ -124,7 +127,7 @@ func (tx *Tx) applyCommitted(done func()) {
 		return func(done func()) { m.routes.Judge(message, done) }
 	}
 	routed := m.confirmOnceRouted(func() { tx.finishRequest(done) })
-	commit.InSlices(m.Log, tx.acks.Take(), remove, func() {
+	tx.acks.Take(remove, func() {
 		tx.staging.Drain(routing, func() {
 			m.Log.Erase(&tx.row)
 			m.Log.WhenCommitted(func() {

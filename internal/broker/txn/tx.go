@@ -254,7 +254,7 @@ func (tx *Tx) commit(tracker *commit.Tracker, done func()) {
 	tx.state = Committed
 	tx.forget()
 	tx.takeSends()
-	acks, body := tx.acks.Take(), new(commit.Body)
+	acks, body := tx.acks.TakeAtOnce(), new(commit.Body)
 	m.Log.Atomic(func(ch *commit.Change) {
 		tx.dropRoster()
 		for i := range plans {
@@ -278,8 +278,10 @@ func (tx *Tx) rollBack() {
 	if tx.state == RolledBack {
 		return
 	}
+	var unwrite func(*queue.Entry)
 	if tx.state == Prepared {
 		tx.unprepare()
+		unwrite = tx.eraseHold
 	}
 	tx.state = RolledBack
 	m.rosters.keep(tx.roster)
@@ -289,7 +291,7 @@ func (tx *Tx) rollBack() {
 	if tx.staging != nil {
 		tx.staging.Delete()
 	}
-	tx.acks.Undo()
+	tx.acks.Undo(unwrite)
 	tx.end(false)
 	if tx.waitingSends > 0 {
 		m.Waiters.RoomFreed() // so that those sends learn of the rollback

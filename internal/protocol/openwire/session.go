@@ -2,6 +2,8 @@ package openwire
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strings"
 
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
@@ -161,12 +163,11 @@ func (c *connection) remove(cmd *wire.RemoveInfo) {
 		if s, err := c.findSession(id); err == nil {
 			delete(c.sessions, id.Value)
 			c.Session.Memory().Add(-sessionBytes)
-			for _, consumer := range s.consumers {
-				consumer.Close(c.seen(cmd, true))
-			}
+			senders := make([]*session.Sender, 0, len(s.producers))
 			for _, p := range s.producers {
-				p.Close()
+				senders = append(senders, p.Sender)
 			}
+			c.Session.CloseAll(slices.Collect(maps.Values(s.consumers)), c.seen(cmd, true), senders)
 			c.confirmAcks(cmd)
 			return
 		}

@@ -111,6 +111,9 @@ func (c *connection) acknowledge(f *wire.Frame, asked receipt) {
 		c.failTransaction(tx, err)
 	case f.Command == "NACK":
 		err = c.reject(last, tx)
+	case last.subscription.mode == ackClient:
+		c.consumeThrough(last, tx, asked)
+		return
 	default:
 		err = c.consume(last, tx)
 	}
@@ -140,26 +143,37 @@ func (c *connection) namedBy(f *wire.Frame) (*unacked, error) {
 	return nil, fmt.Errorf("unexpected %s: no message with %s %.200q awaits one", f.Command, header, key)
 }
 
-// consume accepts the messages one by one. In a transaction, each of them
-// then makes room for another delivery, as in ActiveMQ.
-func (c *connection) consume(last *unacked, tx *transaction) error {
-	s := last.subscription
-	for {
-		u := last
-		if s.mode == ackClient {
-			u = s.unacked.Front().Value.(*unacked)
-		}
-		if err := s.consumer.Accept(u.ref, tx.idOrNil()); err != nil {
-			return err
-		}
-		if c.forget(u); tx != nil {
-			tx.noteAck(u)
-			c.count(u, 1)
-		}
-		if u == last {
-			return nil
-		}
+// consume accepts one message. In a transaction, the message then makes room for another delivery, as in ActiveMQ.
+func (c *connection) consume(u *unacked, tx *transaction) error {
+	if err := u.subscription.consumer.Accept(u.ref, tx.idOrNil()); err != nil {
+		return err
 	}
+	if c.forget(u); tx != nil {
+		tx.noteAck(u)
+		c.count(u, 1)
+	}
+	return nil
+}
+
+var errAckInterrupted = errors.New("the subscription ended before the ACK had covered all its messages, and the rest will be delivered again")
+
+// consumeThrough accepts a subscription's messages from the oldest to last, and then answers.
+func (c *connection) consumeThrough(last *unacked, tx *transaction, asked receipt) {
+	s, outcome := last.subscription, errAckInterrupted
+	c.Session.Repeat(func() bool {
+		if s.consumer == nil {
+			return false
+		}
+		u := s.unacked.Front().Value.(*unacked)
+		if err := c.consume(u, tx); err != nil || u == last {
+			outcome = err
+			return false
+		}
+		return true
+	}, func() {
+		c.failTransaction(tx, outcome)
+		c.confirm(asked, outcome)
+	})
 }
 
 func (c *connection) reject(u *unacked, tx *transaction) error {

@@ -248,9 +248,13 @@ func (c *connection) closeSubscription(s *subscription, written bool) {
 	}
 	s.consumer.Close(model.Seen{All: s.mode != ackAuto || !written})
 	s.consumer = nil
-	for s.unacked.Len() > 0 {
-		c.forget(s.unacked.Front().Value.(*unacked))
-	}
+	c.Session.Repeat(func() bool {
+		oldest := s.unacked.Front()
+		if oldest != nil {
+			c.forget(oldest.Value.(*unacked))
+		}
+		return oldest != nil
+	}, func() {})
 	c.Session.Memory().Add(-subscriptionBytes - len(s.id))
 	delete(c.subscriptions, s.serial)
 	if c.byID[s.id] = slices.DeleteFunc(c.byID[s.id], func(o *subscription) bool { return o == s }); len(c.byID[s.id]) == 0 {

@@ -2,7 +2,6 @@ package stomp
 
 import (
 	"fmt"
-	"slices"
 
 	wire "github.com/keelmq/keelmq/internal/codec/stomp"
 	"github.com/keelmq/keelmq/internal/model"
@@ -74,15 +73,7 @@ func (c *connection) transact(f *wire.Frame, asked receipt) {
 	}
 	commit := f.Command == "COMMIT"
 	c.Session.Memory().Add(-len(name))
-	done := func(err error) {
-		for _, u := range tx.acked {
-			c.count(u, -1)
-		}
-		if !commit || err != nil {
-			for _, u := range slices.Backward(tx.acked) {
-				c.expectAck(u)
-			}
-		}
+	answer := func(err error) {
 		if commit {
 			c.committing--
 			c.Resume()
@@ -93,12 +84,28 @@ func (c *connection) transact(f *wire.Frame, asked receipt) {
 			c.finish(asked, err)
 		}
 	}
+	done := func(err error) { c.releaseAcks(tx, commit && err == nil, func() { answer(err) }) }
 	if commit {
 		c.committing++
 		c.Session.Commit(tx.id, false, done)
 	} else {
 		c.Session.Rollback(tx.id, done)
 	}
+}
+
+// releaseAcks forgets the deliveries that an ended transaction has acknowledged, or expects their ACKs again. It then calls done.
+func (c *connection) releaseAcks(tx *transaction, committed bool, done func()) {
+	c.Session.Repeat(func() bool {
+		if len(tx.acked) == 0 {
+			return false
+		}
+		u := tx.acked[len(tx.acked)-1]
+		tx.acked = tx.acked[:len(tx.acked)-1]
+		if c.count(u, -1); !committed {
+			c.expectAck(u)
+		}
+		return true
+	}, done)
 }
 
 func (c *connection) begin(name string) error {

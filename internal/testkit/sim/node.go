@@ -136,6 +136,9 @@ func (n *Node) must(err error) {
 // Now is the node's clock.
 func (n *Node) Now() time.Time { return n.cfg.Now }
 
+// Broker is for reading the broker's state between two locked calls.
+func (n *Node) Broker() *broker.Broker { return n.broker }
+
 // Call runs f with the broker, between Begin and End.
 func (n *Node) Call(f func(*broker.Broker)) {
 	n.broker.Begin(n.cfg.Now)
