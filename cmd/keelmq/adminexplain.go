@@ -22,6 +22,7 @@ func newExplainCommand() *cobra.Command {
 		Use:   "explain QUEUE|URL",
 		Short: "Say why a queue is not draining, or which waits a URL leaves unbounded in Java",
 		Long: `Say in plain words why a queue is not draining, and what to do about it.
+For a durable or a shared subscription, use "keelmq subscriptions explain".
 
 Given a broker URL instead, say which waits it leaves unbounded in ActiveMQ's Java client,
 and what to add. That needs no broker, and connects to nothing.`,
@@ -37,7 +38,11 @@ and what to add. That needs no broker, and connects to nothing.`,
 }
 
 func explainQueue(a *adminCall, name string) error {
-	e, err := get[api.Explanation](a, nil, "queues", name, "explanation")
+	return showExplanation(a, "queues", name, "explanation")
+}
+
+func showExplanation(a *adminCall, segments ...string) error {
+	e, err := get[api.Explanation](a, nil, segments...)
 	if err != nil {
 		return err
 	}

@@ -170,12 +170,12 @@ func confirmedCommand(use, short string, plan func(args []string) (action, done,
 }
 
 func newSubscriptionsCommand() *cobra.Command {
-	cmd := adminCommand(&cobra.Command{Use: "subscriptions", Short: "List, create or remove durable subscriptions", Args: cobra.NoArgs}, func(a *adminCall) error {
-		return showList(a, "subscriptions", nil, "CLIENT ID,NAME,TOPIC,DEPTH,SIZE,OLDEST,OFFLINE FOR,USER,SELECTOR", func(s api.Subscription) []any {
-			return []any{s.ClientID, s.Name, s.Topic, s.Depth, size(s.Bytes), age(s.OldestAgeSeconds), age(s.OfflineSeconds), s.User, shorten(s.Selector)}
+	cmd := adminCommand(&cobra.Command{Use: "subscriptions", Short: "List, create, explain or remove durable and shared subscriptions", Args: cobra.NoArgs}, func(a *adminCall) error {
+		return showList(a, "subscriptions", nil, "CLIENT ID,NAME,TOPIC,DEPTH,SIZE,OLDEST,OFFLINE FOR,USER,KIND,CONSUMERS,SELECTOR", func(s api.Subscription) []any {
+			return []any{s.ClientID, s.Name, s.Topic, s.Depth, size(s.Bytes), age(s.OldestAgeSeconds), age(s.OfflineSeconds), s.User, s.Kind, s.Consumers, shorten(s.Selector)}
 		})
 	})
-	cmd.AddCommand(newCreateSubscriptionCommand(), confirmedCommand("remove CLIENT-ID SUBSCRIPTION", "Remove a durable subscription with its messages", func(args []string) (_, _, _ string, _ []string) {
+	cmd.AddCommand(newCreateSubscriptionCommand(), newExplainSubscriptionCommand(), confirmedCommand("remove CLIENT-ID SUBSCRIPTION", "Remove a durable subscription with its messages", func(args []string) (_, _, _ string, _ []string) {
 		name := "durable subscription " + args[0] + ":" + args[1]
 		return "remove " + name + " and its messages", "Removed " + name + ".", http.MethodDelete, []string{"subscriptions", args[0], args[1]}
 	}))
@@ -196,7 +196,7 @@ func newConsumersCommand() *cobra.Command {
 	return adminCommand(cmd, func(a *adminCall) error {
 		const headings = "DESTINATION,CONNECTION,ADDRESS,PREFETCH,UNSETTLED,HELD FOR,DISPATCHED,OPTIONS"
 		return showList(a, "consumers", query{"destination": a.optionalArg()}, headings, func(c api.Consumer) []any {
-			options := textIf(c.Browser, "browser ") + textIf(c.Exclusive, "exclusive ") + textIf(c.Subscription != "", "durable ") + shorten(c.Selector)
+			options := textIf(c.Browser, "browser ") + textIf(c.Exclusive, "exclusive ") + textIf(c.Subscription != "", cmp.Or(c.SubscriptionKind, "durable")+" ") + shorten(c.Selector)
 			return []any{c.Destination, c.ConnectionID, c.Address, c.Prefetch, c.Unsettled, age(c.HoldingSeconds), c.Dispatched, strings.TrimSpace(options)}
 		})
 	})

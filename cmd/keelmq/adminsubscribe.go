@@ -24,6 +24,7 @@ subscriber comes, the subscription collects what either would match.`,
 	}
 	cmd.Flags().StringVar(&body.Selector, "selector", "", "collect only messages that match a JMS `selector`")
 	cmd.Flags().BoolVar(&body.NoLocal, "no-local", false, "the subscriber sets noLocal")
+	cmd.Flags().BoolVar(&body.Shared, "shared", false, "several AMQP receivers share it; with the client id @global, from any container")
 	cmd.Flags().StringVar(&body.User, "owner", "", "the `user` who may subscribe (default: the first who does)")
 	return adminCommand(cmd, func(a *adminCall) error {
 		body.Topic = a.args[2]
@@ -43,5 +44,12 @@ subscriber comes, the subscription collects what either would match.`,
 			return err
 		}
 		return a.say("Durable subscription %s:%s collects from %s.", a.args[0], a.args[1], body.Topic)
+	})
+}
+
+func newExplainSubscriptionCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "explain CLIENT-ID SUBSCRIPTION", Short: "Say why a subscription is not draining", Args: cobra.ExactArgs(2)}
+	return adminCommand(cmd, func(a *adminCall) error {
+		return showExplanation(a, "subscriptions", a.args[0], a.args[1], "explanation")
 	})
 }

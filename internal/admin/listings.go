@@ -106,10 +106,10 @@ func listSubscriptions(r *request) (api.List[api.Subscription], error) {
 		return api.List[api.Subscription]{}, err
 	}
 	return listOf(r, all, func(a, b inspect.SubscriptionStatus) int {
-		return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.Subscription, b.Subscription))
+		return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.Subscription, b.Subscription), cmp.Compare(a.Sharing, b.Sharing))
 	}, func(s inspect.SubscriptionStatus) api.Subscription {
 		return api.Subscription{
-			ClientID: primitive.Escape(s.ClientID), Name: primitive.Escape(s.Subscription),
+			ClientID: primitive.Escape(s.ClientID), Name: primitive.Escape(s.Subscription), Kind: s.Sharing.String(),
 			Topic: primitive.Escape(s.Name.Name), Selector: s.Selector, NoLocal: s.NoLocal, User: s.User,
 			OfflineSeconds: seconds(s.Offline), Figures: figuresOf(s.DestinationStatus),
 		}
@@ -150,6 +150,9 @@ func listConsumers(r *request) (api.List[api.Consumer], error) {
 			ID: s.Handle.String(), ConnectionID: s.Conn.ID, Party: partyOf(s.Conn), Destination: primitive.Escape(s.Destination.String()),
 			Subscription: s.Subscription, Prefetch: s.Prefetch, Priority: s.Priority, Exclusive: s.Exclusive, Browser: s.Browser,
 			Dispatched: s.Dispatched, Unsettled: s.Unsettled, HoldingSeconds: seconds(s.Holding),
+		}
+		if s.Subscription != "" {
+			c.SubscriptionKind = s.Sharing.String()
 		}
 		if s.Selector != nil {
 			c.Selector = s.Selector.String()
@@ -208,9 +211,18 @@ func listTransactions(r *request) (api.List[api.Transaction], error) {
 }
 
 func explain(r *request) (api.Explanation, error) {
-	e, err := ask(r, func(o *operator.Operator, done func(inspect.Explanation, error)) {
+	return explanationOf(ask(r, func(o *operator.Operator, done func(inspect.Explanation, error)) {
 		o.Explain(r.PathValue("name"), done)
-	})
+	}))
+}
+
+func explainSubscription(r *request) (api.Explanation, error) {
+	return explanationOf(ask(r, func(o *operator.Operator, done func(inspect.Explanation, error)) {
+		o.ExplainSubscription(r.PathValue("clientId"), r.PathValue("name"), done)
+	}))
+}
+
+func explanationOf(e inspect.Explanation, err error) (api.Explanation, error) {
 	result := api.Explanation{Queue: destinationOf(e.Queue), State: e.State, Summary: e.Summary, Findings: []api.Finding{}}
 	for _, f := range e.Findings {
 		result.Findings = append(result.Findings, api.Finding{Code: f.Code, Text: f.Text, Advice: f.Advice, ConnectionID: f.Connection})

@@ -409,7 +409,7 @@ paths:
   /api/v1/subscriptions:
     get:
       operationId: listSubscriptions
-      summary: List the durable subscriptions to topics that the user may read
+      summary: List the durable and the shared subscriptions to topics that the user may read
       parameters:
         - {$ref: '#/components/parameters/offset'}
         - {$ref: '#/components/parameters/limit'}
@@ -419,6 +419,20 @@ paths:
           content:
             application/json:
               schema: {$ref: '#/components/schemas/SubscriptionList'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/subscriptions/{clientId}/{name}/explanation:
+    get:
+      operationId: explainSubscription
+      summary: Say why a durable or a shared subscription is not draining (needs read)
+      parameters:
+        - {$ref: '#/components/parameters/clientId'}
+        - {$ref: '#/components/parameters/name'}
+      responses:
+        '200':
+          description: OK. The field queue has the subscription's figures, under the name of its topic.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Explanation'}
         default: {$ref: '#/components/responses/Error'}
   /api/v1/subscriptions/{clientId}/{name}:
     put:
@@ -829,13 +843,14 @@ components:
         maxMessages: {type: integer, format: int64, description: Absent if there is no such limit.}
         maxBytes: {type: integer, format: int64, description: Absent if there is no such limit.}
     Subscription:
-      description: A durable subscription.
+      description: A durable or a shared subscription.
       type: object
-      required: [clientId, name, topic, noLocal, offlineSeconds, depth, bytes, unsettled, consumers, oldestAgeSeconds, enqueued, dispatched, dequeued,
+      required: [clientId, name, kind, topic, noLocal, offlineSeconds, depth, bytes, unsettled, consumers, oldestAgeSeconds, enqueued, dispatched, dequeued,
         expired, dropped]
       properties:
-        clientId: {type: string}
+        clientId: {type: string, description: Is @global for a shared subscription that belongs to no client id.}
         name: {type: string}
+        kind: {type: string, description: 'One of durable, shared-durable, shared-volatile and mqtt-shared.'}
         topic: {type: string}
         selector: {type: string}
         noLocal: {type: boolean}
@@ -892,7 +907,8 @@ components:
         destination: {type: string, description: 'Has a prefix such as queue://, and may have wildcards.'}
         selector: {type: string}
         subscription: {type: string}
-        prefetch: {type: integer, format: int64}
+        subscriptionKind: {type: string, description: As the kind of a Subscription.}
+        prefetch: {type: integer, format: int64, description: 'For an AMQP receiver, its latest link credit.'}
         priority: {type: integer, format: int64}
         exclusive: {type: boolean}
         browser: {type: boolean}
@@ -1022,6 +1038,7 @@ components:
         topic: {type: string, description: A name or a pattern.}
         selector: {type: string, description: A JMS selector.}
         noLocal: {type: boolean}
+        shared: {type: boolean, description: 'Lets several consumers have it at once. With the client id @global, they may have any client id.'}
         user: {type: string, description: 'The owner. If it is absent, the first user who subscribes owns the subscription.'}
     Order:
       description: Picks the messages that meet all of its conditions. A condition that is present must not be empty.
@@ -1075,7 +1092,7 @@ components:
       type: object
       required: [code, text, advice]
       properties:
-        code: {type: string, description: 'One of paused, no_consumer, awaiting_redelivery, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling, no_selector_match,
+        code: {type: string, description: 'One of paused, no_consumer, awaiting_redelivery, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling, no_credit, no_selector_match,
             group_pinned, exclusive_consumer, open_transaction, prepared_transaction, consumer_unsettled_limit, broker_unsettled_limit, queue_full, disk_full,
             consumers_busy and broker_stalled.'}
         text: {type: string, description: Says what is the matter.}

@@ -46,6 +46,7 @@ func (s *Server) apiRoutes() []route {
 		v1Change("DELETE /topics/{name}", remove(model.Topic)),
 		v1("POST /topics/{name}/messages", "", send(model.Topic)),
 		v1("GET /subscriptions", list, listSubscriptions),
+		v1("GET /subscriptions/{clientId}/{name}/explanation", "", explainSubscription),
 		v1Route("PUT /subscriptions/{clientId}/{name}", "", createSubscription),
 		v1Change("DELETE /subscriptions/{clientId}/{name}", unsubscribe),
 

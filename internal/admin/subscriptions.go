@@ -23,7 +23,7 @@ func createSubscription(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	spec := operator.Subscription{ClientID: r.PathValue("clientId"), Name: r.PathValue("name"), NoLocal: body.NoLocal, Owner: body.User}
+	spec := operator.Subscription{ClientID: r.PathValue("clientId"), Name: r.PathValue("name"), NoLocal: body.NoLocal, Owner: body.User, Shared: body.Shared}
 	if spec.Selector, err = selector.ParseEitherWay(body.Selector); err != nil {
 		return invalid("the selector cannot be read: %v", err)
 	}

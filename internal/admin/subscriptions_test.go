@@ -44,6 +44,32 @@ func TestCreatedSubscriptionCollectsForItsOwner(t *testing.T) {
 		keelmq.Durable("eu"), keelmq.Selector("region = 'EU'")))
 }
 
+func TestSharedSubscriptionIsListedExplainedAndKeptFromAnUnsharedSubscriber(t *testing.T) {
+	r := start(t, users(t, `root, read: ["topic://>"], write: ["topic://>"], admin: ["topic://>"]`, `bob, read: ["topic://news"]`))
+	root := r.as("root")
+	const path = "/subscriptions/reports/s"
+	root.refused("conflict", "cannot have no-local", "PUT", path, `{"topic": "prices", "shared": true, "noLocal": true}`)
+	root.do("PUT", path, `{"topic": "prices", "shared": true}`)
+	root.refused("conflict", "remove it first", "PUT", path, `{"topic": "prices"}`)
+	root.do("POST", "/topics/prices/messages", `{"body": "kept"}`)
+	client, err := keelmq.New("tcp://root:root@" + r.broker.OpenWireAddr() + "?jms.clientID=reports")
+	r.must(err)
+	defer client.Close()
+	err = client.Receive(r.ctx, keelmq.Topic("prices"), func(context.Context, *keelmq.Message) error { return nil }, keelmq.Durable("s"))
+	if err == nil || !strings.Contains(err.Error(), "cannot be opened as durable") {
+		t.Errorf("an unshared subscriber gets %v", err)
+	}
+	if list := get[api.List[api.Subscription]](root, "/subscriptions", nil); list.Total != 1 || list.Items[0].Depth != 1 || list.Items[0].Kind != "shared-durable" {
+		t.Errorf("got %+v, want the shared subscription with its message", list)
+	}
+	if e := get[api.Explanation](root, path+"/explanation", nil); e.State != "stuck" || len(e.Findings) != 1 || e.Findings[0].Code != "no_consumer" {
+		t.Errorf("the explanation is %+v", e)
+	}
+	r.as("bob").refused("not_found", "does not exist", "GET", path+"/explanation", "")
+	root.do("DELETE", path, "")
+	root.refused("not_found", "does not exist", "GET", path+"/explanation", "")
+}
+
 // resume subscribes as reports:s, and returns the bodies of the backlog.
 func (r *rig) resume(selector string) string {
 	r.Helper()

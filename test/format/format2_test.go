@@ -35,6 +35,25 @@ func owned(c *client) steps {
 	}
 }
 
+// pooled is a shared durable subscription that belongs to no client id.
+func pooled(c *client) steps {
+	return steps{
+		write: func() {
+			order := `{"topic": "` + c.topic().Name + `", "shared": true}`
+			if status, body := requestWith(c.t, c.broker, http.MethodPut, "/subscriptions/@global/"+c.name, order); status != http.StatusNoContent {
+				c.t.Fatalf("got %d %s", status, body)
+			}
+			c.send(c.message(c.topic(), "for any worker"))
+		},
+		find: func() {
+			status, body := requestWith(c.t, c.broker, http.MethodGet, "/subscriptions/@global/"+c.name+"/explanation", "")
+			if want := "shared subscription @global:" + c.name + " is not draining: it holds 1 message "; !strings.Contains(string(body), want) {
+				c.t.Errorf("got %d %s, want %q", status, body, want)
+			}
+		},
+	}
+}
+
 // reserved is the id of a connection that had a temporary queue, which stays its user's.
 func reserved(c *client) steps {
 	name := c.name + ".requester"

@@ -59,6 +59,7 @@ var specimens = []specimen{
 	{"transacted", 2, transacted},
 	{"latin1", 2, latin1},
 	{"created", 2, created},
+	{"pooled", 2, pooled},
 	{"forced", 2, func(c *client) steps { return heuristic(c, "commit", openwire.TxRollback, "xaErrorCode:7") }},
 	{"abandoned", 2, func(c *client) steps { return heuristic(c, "rollback", openwire.TxCommitTwoPhase, "xaErrorCode:6") }},
 }

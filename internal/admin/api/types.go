@@ -179,10 +179,13 @@ type Destination struct {
 	Figures
 }
 
-// Subscription is a durable subscription.
+// Subscription is a durable or a shared subscription.
 type Subscription struct {
+	// ClientID is @global for a shared subscription that belongs to no client id.
 	ClientID string `json:"clientId"`
 	Name     string `json:"name"`
+	// Kind is durable, shared-durable, shared-volatile or mqtt-shared.
+	Kind     string `json:"kind"`
 	Topic    string `json:"topic"`
 	Selector string `json:"selector,omitempty"`
 	NoLocal  bool   `json:"noLocal"`
@@ -198,6 +201,8 @@ type NewSubscription struct {
 	Topic    string `json:"topic"`
 	Selector string `json:"selector,omitempty"`
 	NoLocal  bool   `json:"noLocal,omitempty"`
+	// Shared lets several consumers have it at once.
+	Shared bool `json:"shared,omitempty"`
 	// User owns it. If User is absent, the first user who subscribes does.
 	User string `json:"user,omitempty"`
 }
@@ -243,12 +248,15 @@ type Consumer struct {
 	Destination  string `json:"destination"`
 	Selector     string `json:"selector,omitempty"`
 	Subscription string `json:"subscription,omitempty"`
-	Prefetch     int    `json:"prefetch"`
-	Priority     int    `json:"priority"`
-	Exclusive    bool   `json:"exclusive"`
-	Browser      bool   `json:"browser"`
-	Dispatched   uint64 `json:"dispatched"`
-	Unsettled    int    `json:"unsettled"`
+	// SubscriptionKind is as Subscription.Kind.
+	SubscriptionKind string `json:"subscriptionKind,omitempty"`
+	// Prefetch is the latest link credit of an AMQP receiver.
+	Prefetch   int    `json:"prefetch"`
+	Priority   int    `json:"priority"`
+	Exclusive  bool   `json:"exclusive"`
+	Browser    bool   `json:"browser"`
+	Dispatched uint64 `json:"dispatched"`
+	Unsettled  int    `json:"unsettled"`
 	// HoldingSeconds is how long it has had unsettled messages without settling any.
 	HoldingSeconds float64 `json:"holdingSeconds"`
 }
@@ -439,7 +447,7 @@ type Explanation struct {
 
 // Finding is one thing that holds a queue up.
 type Finding struct {
-	// Code is one of paused, no_consumer, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling,
+	// Code is one of paused, no_consumer, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling, no_credit,
 	// no_selector_match, group_pinned, exclusive_consumer, open_transaction, prepared_transaction,
 	// consumer_unsettled_limit, broker_unsettled_limit, queue_full, disk_full, consumers_busy and
 	// broker_stalled.

@@ -8,7 +8,8 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// subscriber is a consumer, or a durable subscription with the consumer that it may have.
+// subscriber is a consumer, or a durable subscription with one of the consumers that it may have.
+// Each consumer of a shared subscription is also a subscriber of its own.
 type subscriber struct {
 	name objectName
 	// consumer has only the client id, the destination and the subscription's name if active is not set.
@@ -35,14 +36,19 @@ func (r *registry) listSubscribers() (*subscribers, error) {
 	found, durables := new(subscribers), map[[2]string]*subscriber{}
 	for i := range subscriptions {
 		d := &subscriptions[i]
+		if d.Sharing == model.SharedVolatile {
+			continue
+		}
 		s := &subscriber{durable: d}
 		s.consumer.Conn.ClientID, s.consumer.Destination, s.consumer.Subscription, s.consumer.NoLocal = d.ClientID, d.Name, d.Subscription, d.NoLocal
 		found.all, durables[[2]string{d.ClientID, d.Subscription}] = append(found.all, s), s
 	}
 	for _, c := range consumers {
-		if c.Subscription == "" {
+		if c.Subscription == "" || c.Sharing != model.Unshared {
 			found.all = append(found.all, &subscriber{consumer: c, active: true})
-		} else if s := durables[[2]string{c.Conn.ClientID, c.Subscription}]; s != nil {
+		}
+		c.Conn.ClientID = c.SubscriberID(&c.Conn)
+		if s := durables[[2]string{c.Conn.ClientID, c.Subscription}]; s != nil && s.durable.Sharing == c.Sharing {
 			s.consumer, s.active = c, true
 		}
 	}

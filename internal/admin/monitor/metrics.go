@@ -224,6 +224,9 @@ func (s *scrape) addSubscriptions(subscriptions []inspect.SubscriptionStatus) {
 	status := func(sub inspect.SubscriptionStatus) inspect.DestinationStatus { return sub.DestinationStatus }
 	for _, sub := range deepest(s, "subscription", subscriptions, status) {
 		labels := []label{{"topic", sub.Name.Name}, {"client_id", sub.ClientID}, {"subscription", sub.Subscription}}
+		if sub.Sharing == model.SharedVolatile { // a durable subscription may have the same name
+			labels = append(labels, label{"volatile", "true"})
+		}
 		s.addBacklog("subscription", sub.DestinationStatus, labels...)
 		s.addFlow("subscription", sub.DestinationStatus, labels...)
 	}

@@ -93,11 +93,15 @@ func SubscribersPage(ctx context.Context, w http.ResponseWriter, source Source) 
 	type key struct{ clientID, name string }
 	connections := map[key]string{}
 	for _, c := range consumers {
-		connections[key{c.Conn.ClientID, c.Subscription}] = c.Conn.ID
+		if c.Sharing != model.SharedVolatile {
+			connections[key{c.SubscriberID(&c.Conn), c.Subscription}] = c.Conn.ID
+		}
 	}
 	var page subscribersPage
 	for _, s := range subscriptions {
-		page.Items = append(page.Items, subscriberOf(s, connections[key{s.ClientID, s.Subscription}]))
+		if s.Sharing != model.SharedVolatile {
+			page.Items = append(page.Items, subscriberOf(s, connections[key{s.ClientID, s.Subscription}]))
+		}
 	}
 	writeXML(w, page)
 	return nil

@@ -93,6 +93,7 @@ func (x *extension) subscriptionsToMigrate(request *model.Message) (replies []fu
 				"clientId": primitive.String(row.ClientID), "name": primitive.String(row.Name), "topic": primitive.String(row.Topic.Name),
 				"selector": primitive.String(row.Selector), "noLocal": primitive.Bool(row.NoLocal), "user": primitive.String(row.User),
 				"depth": long(s.Queue.Depth()), "online": primitive.Bool(s.Holder() != nil), "eitherWay": primitive.Bool(row.EitherWay),
+				"shared": primitive.Bool(row.Sharing != model.Unshared),
 			}
 		})
 	}

@@ -16,6 +16,9 @@ func (c *Consumer) borrowSubscription() error {
 	if err := cl.User.MayMigrate(s); err != nil {
 		return err
 	}
+	if s.Row().Sharing != model.Unshared {
+		return model.Refuse(model.Refused, "%s cannot be migrated: let its consumers empty it", s.Queue)
+	}
 	if spec.Browser {
 		c.browser = cl.set.queues.NewBrowser([]*queue.Queue{s.Queue}, nil, c, c.endPull)
 		c.browser.Start()

@@ -11,17 +11,11 @@ import (
 
 // checkSharing refuses a subscription that cannot be shared as the consumer asks.
 func (c *Consumer) checkSharing() error {
-	switch spec := &c.Spec; {
-	case spec.Sharing == model.Unshared:
-		return nil
-	case spec.Subscription == "":
+	spec := &c.Spec
+	if spec.Sharing != model.Unshared && spec.Subscription == "" {
 		return model.Refuse(model.Refused, "a shared subscription needs a name")
-	case spec.NoLocal:
-		return model.Refuse(model.Refused, "a shared subscription cannot have no-local, since its consumers may be on many connections")
-	case spec.Sharing == model.SharedVolatile:
-		return nil
 	}
-	return c.Client.set.Log.Require(record.Format2, "a shared subscription that is stored")
+	return c.Client.set.routes.CheckSharing(spec.Sharing, spec.NoLocal)
 }
 
 // mayTakeOver refuses a consumer that may neither resume nor join nor replace an existing subscription. row is what the consumer asks for.

@@ -162,6 +162,20 @@ type SubscriptionStatus struct {
 	Offline time.Duration
 }
 
+func statusOfSubscription(subscription *route.Subscription) SubscriptionStatus {
+	row, q := subscription.Row(), subscription.Queue
+	s := SubscriptionStatus{
+		ClientID: row.ClientID, Subscription: row.Name, Selector: row.Selector, User: row.User, NoLocal: row.NoLocal, Sharing: row.Sharing,
+		Offline: subscription.OfflineFor(),
+	}
+	s.Name, s.Enqueued = row.Topic, q.Counts().Enqueued
+	if q.Kind == queue.Durable {
+		s.MaxMessages, s.MaxBytes = q.Policy.MaxMessages, q.Policy.MaxBytes
+	}
+	s.add(q)
+	return s
+}
+
 // Subscriptions lists the durable and the shared subscriptions to topics that the user may read.
 func (in *Inspector) Subscriptions(done func([]SubscriptionStatus, error)) {
 	var queues []*queue.Queue
@@ -177,14 +191,7 @@ func (in *Inspector) Subscriptions(done func([]SubscriptionStatus, error)) {
 		if subscription == nil {
 			return 0
 		}
-		row := subscription.Row()
-		s := SubscriptionStatus{
-			ClientID: row.ClientID, Subscription: row.Name, Selector: row.Selector, User: row.User, NoLocal: row.NoLocal, Offline: subscription.OfflineFor(),
-			Sharing: row.Sharing,
-		}
-		s.Name, s.Enqueued, s.MaxMessages, s.MaxBytes = row.Topic, q.Counts().Enqueued, q.Policy.MaxMessages, q.Policy.MaxBytes
-		s.add(q)
-		list = append(list, s)
+		list = append(list, statusOfSubscription(subscription))
 		return len(q.Levels())
 	}
 	inSlices(in, in.broker.Queues.All(), gather, func() {

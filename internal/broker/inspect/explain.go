@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -63,10 +64,24 @@ func (in *Inspector) Explain(name string, done func(Explanation, error)) {
 		done(Explanation{}, err)
 		return
 	}
-	b, q := in.broker, d.Queue
+	in.explainQueue(d.Queue, func() DestinationStatus { return StatusOf(in.broker, d) }, done)
+}
+
+// ExplainSubscription is Explain for a durable or a shared subscription. A durable one goes before a volatile one of the same name.
+func (in *Inspector) ExplainSubscription(clientID, name string, done func(Explanation, error)) {
+	s := cmp.Or(in.broker.Routes.Subscription(clientID, name), in.broker.Routes.Volatile(clientID, name))
+	if s == nil || !in.mayRead(s.Row().Topic) {
+		done(Explanation{}, model.NotFound("subscription %s:%s", clientID, name))
+		return
+	}
+	in.explainQueue(s.Queue, func() DestinationStatus { return statusOfSubscription(s).DestinationStatus }, done)
+}
+
+func (in *Inspector) explainQueue(q *queue.Queue, statusNow func() DestinationStatus, done func(Explanation, error)) {
+	b := in.broker
 	i := &inquiry{Inspector: in, queue: q, alike: map[string]int{}, transacted: map[*consumer.Consumer]int{}, consumerOf: map[*queue.Reader]*consumer.Consumer{}}
 	inquire := func(storeAnswers bool) {
-		status := StatusOf(b, d)
+		status := statusNow()
 		if !storeAnswers {
 			status.OldestArrival = 0
 		}
@@ -113,12 +128,16 @@ func (i *inquiry) found(code string, conn *model.ConnInfo, text, advice string) 
 
 func (i *inquiry) checkQueue(storeAnswers bool) {
 	q := i.queue
-	if q.Paused() {
+	if q.Paused() && q.Kind == queue.Named {
 		i.found("paused", nil, "The queue is paused, so nothing is dispatched.", `Resume it with "keelmq resume".`)
 	}
 	if len(q.Attachments()) == 0 && q.Waiting() > 0 {
+		name := "the queue's name"
+		if q.Kind != queue.Named {
+			name = "its client id and the subscription's name"
+		}
 		i.found("no_consumer", nil, "It has no consumer.",
-			"Start one. If one is running, check its broker URL, its rights and how it spells the queue's name: letter case counts.")
+			"Start one. If one is running, check its broker URL, its rights and how it spells "+name+": letter case counts.")
 	}
 	const stallAdvice = "Look at the broker's disk, its log and its cluster. The watchdog acts if this lasts."
 	if stalled, _ := i.broker.Queues.Stalled(); !storeAnswers {
@@ -210,11 +229,16 @@ func (i *inquiry) checkIdleConsumer(c *consumer.Consumer, open []*txn.Tx, held i
 	case wanted && w.Unsettled >= unsettled.Allowance():
 		i.found("broker_unsettled_limit", conn, fmt.Sprintf("%s, and gets no more while the broker is at its limit of %d unsettled messages.", holds, unsettled.Limit),
 			`See who holds them with "keelmq consumers". Lower their prefetch, or raise limits.unsettled.`)
-	case c.Prefetch() > 0 && w.Unsettled > 0 && !w.Open && (held > 0 || wanted):
+	case c.Spec.Credited && c.Credit() == 0 && wanted && w.Unsettled == 0:
+		i.found("no_credit", conn, who+" has given the broker no credit for a message.",
+			"An AMQP receiver gets only as many messages as its link credit allows. Check that the application grants credit, or still calls receive.")
+	case c.Spec.Credited && c.Credit() == 0 && wanted:
+		i.found("no_credit", conn, holds+", and has given the broker no credit for more.", hangAdvice)
+	case !c.Spec.Credited && c.Prefetch() > 0 && w.Unsettled > 0 && !w.Open && (held > 0 || wanted):
 		i.found("prefetch_full", conn, fmt.Sprintf("%s has held its full prefetch of %s for %s.", who, counted(c.Prefetch(), "message"), since), hangAdvice)
 	case held > 0 && unacknowledged < 0:
 		i.found("not_acknowledging", conn, holds+" without acknowledging any.", "Check that it acknowledges what it receives. "+hangAdvice)
-	case held == 0 && wanted && c.Prefetch() == 0 && !w.Pulling:
+	case held == 0 && wanted && !c.Spec.Credited && c.Prefetch() == 0 && !w.Pulling:
 		i.found("not_pulling", conn, who+" has a prefetch of 0 and is not asking for a message.",
 			"Such a consumer gets a message only while it calls receive. Check that the application still does.")
 	}
@@ -280,7 +304,7 @@ func (i *inquiry) conclude(status DestinationStatus) Explanation {
 	if b.Disk.Full() != nil {
 		i.found("disk_full", nil, "The broker's disk is nearly full, so sends wait and then fail. That stalls a consumer that also sends.",
 			"Consume or purge messages, or free some space.")
-	} else if err := q.Full(); err != nil {
+	} else if err := q.Full(); err != nil && q.Kind != queue.Backlog {
 		what, advice, _ := strings.Cut(strings.TrimPrefix(err.Error(), q.String()), ": ")
 		i.found("queue_full", nil, fmt.Sprintf("The queue%s, so sends to it wait and fail after %s.", what, q.Policy.FullTimeout), "To make room, "+advice+".")
 	}

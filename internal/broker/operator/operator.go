@@ -88,7 +88,8 @@ func (o *Operator) SetPaused(queue string, paused bool, done func(error)) {
 
 // Unsubscribe deletes a durable subscription that has no consumer, with its messages.
 func (o *Operator) Unsubscribe(clientID, name string, done func(error)) {
-	s := o.broker.Routes.Subscription(clientID, name)
+	// A volatile subscription always has a consumer, and is looked up only to say so.
+	s := cmp.Or(o.broker.Routes.Subscription(clientID, name), o.broker.Routes.Volatile(clientID, name))
 	if s == nil {
 		done(model.NotFound("durable subscription %s:%s", clientID, name))
 		return

@@ -13,10 +13,15 @@ type Subscription struct {
 	Selector       *selector.Selector
 	NoLocal        bool
 	Owner          string
+	// Shared lets several consumers have the subscription at once.
+	Shared bool
 }
 
 // Subscribe creates a durable subscription, unless just that subscription exists.
 func (o *Operator) Subscribe(s Subscription, done func(error)) {
 	row := record.SubscriptionRow{ClientID: s.ClientID, Name: s.Name, Topic: s.Topic, NoLocal: s.NoLocal, User: s.Owner}
+	if s.Shared {
+		row.Sharing = model.SharedDurable
+	}
 	o.confirm(o.user.CreateSubscription(row, s.Selector), done)
 }

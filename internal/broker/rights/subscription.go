@@ -31,6 +31,9 @@ func (u User) CreateSubscription(row record.SubscriptionRow, sel *selector.Selec
 	if err := cmp.Or(checkPart("the client id", row.ClientID), checkPart("the subscription's name", row.Name)); err != nil {
 		return err
 	}
+	if err := routes.CheckSharing(row.Sharing, row.NoLocal); err != nil {
+		return err
+	}
 	if row.User != "" {
 		if !u.Checked() {
 			return model.Refuse(model.Refused, "the broker has no users, so a subscription has no owner")
@@ -75,7 +78,7 @@ func checkPart(what, text string) error {
 func keepSubscription(old *route.Subscription, row record.SubscriptionRow) error {
 	switch has := old.Row(); {
 	case !old.IsDefinedAs(&row):
-		return model.Refuse(model.Refused, "%s exists with another topic, selector or noLocal: remove it first", old.Queue)
+		return model.Refuse(model.Refused, "%s exists with another topic, selector, noLocal or sharing: remove it first", old.Queue)
 	case row.User == "" || has.User == row.User:
 	case has.User != "":
 		return model.Refuse(model.Refused, "%s exists with another owner: remove it first", old.Queue)

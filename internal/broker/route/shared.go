@@ -17,6 +17,19 @@ type sharers struct {
 	members int
 }
 
+// CheckSharing refuses a kind of subscription that cannot have noLocal, or that the data format cannot store.
+func (t *Table) CheckSharing(kind model.Sharing, noLocal bool) error {
+	switch {
+	case kind == model.Unshared:
+		return nil
+	case noLocal:
+		return model.Refuse(model.Refused, "a shared subscription cannot have no-local, since its consumers may be on many connections")
+	case kind == model.SharedVolatile:
+		return nil
+	}
+	return t.Log.Require(record.Format2, "a shared subscription that is stored")
+}
+
 // Volatile returns nil if there is no such shared subscription that ends with its last consumer. As in JMS,
 // the names of those subscriptions are independent of the names of durable ones.
 func (t *Table) Volatile(clientID, name string) *Subscription {

@@ -61,7 +61,9 @@ func (s *session) subscriptions() (found []leftover, err error) {
 	hidden, err := s.sourceSubscriptions()
 	for _, sub := range s.listed {
 		l := leftover{Leftover: Leftover{Name: sub.String(), Messages: sub.depth}, subscription: &sub, wanted: !s.Follow && sub.overlaps(s.topics)}
-		if !s.choosesSubscription(&sub) {
+		if sub.shared {
+			l.Note = "a shared subscription does not move: let its consumers empty it, and then remove it"
+		} else if !s.choosesSubscription(&sub) {
 			l.Note = "on topic " + sub.topic + ", which this run does not move"
 		} else if l.Note = s.subscriptionState(&sub).Problem; l.Note == "" && s.DryRun {
 			continue

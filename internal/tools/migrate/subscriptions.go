@@ -40,12 +40,12 @@ func (k subscriptionKey) properties() primitive.Map {
 // definition is what a subscriber must ask for. If it asks for anything else, a broker deletes the backlog.
 type definition struct {
 	topic, selector string
-	noLocal         bool
+	noLocal, shared bool
 }
 
 // resumesOnKeelMQ allows the one difference that KeelMQ keeps a backlog for.
 func (d definition) resumesOnKeelMQ(o definition) bool {
-	return d.topic == o.topic && d.noLocal == o.noLocal && selector.SameCondition(d.selector, o.selector)
+	return d.topic == o.topic && d.noLocal == o.noLocal && d.shared == o.shared && selector.SameCondition(d.selector, o.selector)
 }
 
 func (sub *subscription) consumerInfo(prefetch int) *openwire.ConsumerInfo {
@@ -95,7 +95,7 @@ func (c *peer) keelMQSubscriptions(only subscriptionKey) (all []subscription, hi
 		}
 		all = append(all, subscription{
 			subscriptionKey: subscriptionKey{f["clientId"].Text(), f["name"].Text()},
-			definition:      definition{f["topic"].Text(), f["selector"].Text(), f["noLocal"].Bool()},
+			definition:      definition{f["topic"].Text(), f["selector"].Text(), f["noLocal"].Bool(), f["shared"].Bool()},
 			owner:           f["user"].Text(), depth: f["depth"].Int64(), online: f["online"].Bool(), eitherWay: f["eitherWay"].Bool(),
 		})
 	})
@@ -129,7 +129,7 @@ func (c *peer) activeMQSubscriptions() (all []subscription, err error) {
 	for _, info := range bridge.durables.SubscriptionInfos {
 		all = append(all, subscription{
 			subscriptionKey: subscriptionKey{info.ClientID, info.SubscriptionName},
-			definition:      definition{info.Destination.Name, info.Selector, info.NoLocal},
+			definition:      definition{info.Destination.Name, info.Selector, info.NoLocal, false},
 			depth:           unknown, lastConnection: string(info.ConsumerID.ConnectionID),
 		})
 	}
@@ -190,7 +190,7 @@ func (s *session) sourceSubscriptions() (hidden int, err error) {
 }
 
 func (s *session) choosesSubscription(sub *subscription) bool {
-	return !s.Follow && !slices.ContainsFunc(sub.topics(), func(topic string) bool { return !s.choosesTopic(topic) })
+	return !s.Follow && !sub.shared && !slices.ContainsFunc(sub.topics(), func(topic string) bool { return !s.choosesTopic(topic) })
 }
 
 func (s *session) subscriptionState(sub *subscription) *queueState {
@@ -278,7 +278,7 @@ func (s *session) moveGroup(group []*subscription) error {
 }
 
 func errOtherDefinition(sub *subscription) error {
-	return fmt.Errorf("the target has %s with another topic, selector or noLocal: remove one of the two", sub)
+	return fmt.Errorf("the target has %s with another topic, selector, noLocal or sharing: remove one of the two", sub)
 }
 
 // drainSubscription moves a subscription to KeelMQ, which can store a message for one subscription alone.

@@ -9,6 +9,15 @@ function unsubscribe({clientId, name}) {
     () => remove(path`/subscriptions/${clientId}/${name}`));
 }
 
+/**
+ * MQTT's shared subscriptions end only with their sessions.
+ * @param {{kind: string, consumers: number}} subscription
+ * @returns {boolean}
+ */
+function removable({kind, consumers}) {
+  return consumers === 0 && kind !== 'mqtt-shared';
+}
+
 export function topics() {
   const all = table('Topics', [
     column.text('Name', t => t.name, t => t.name, '.wide'),
@@ -19,16 +28,18 @@ export function topics() {
     column.number('Dropped', t => t.dropped),
     column.plain('', t => button('Send', () => askToSend('topics', t.name), {subject: t.name})),
   ], {empty: 'No topics yet. One appears when a client first uses it.'});
-  const durable = table('Durable subscriptions', [
+  const durable = table('Durable and shared subscriptions', [
     column.text('Client id', s => s.clientId),
     column.text('Name', s => s.name),
+    column.text('Kind', s => s.kind),
     column.text('Topic', s => s.topic),
     column.text('Selector', s => s.selector ?? '', s => s.selector, '.wide.mono'),
     column.plain('State', s => (s.consumers > 0 ? badge('good', 'online') : badge('warn', `offline for ${duration(s.offlineSeconds)}`))),
+    column.number('Consumers', s => s.consumers),
     column.number('Depth', s => s.depth),
     column.number('Oldest', oldest, duration),
-    column.plain('', s => button('Delete', () => unsubscribe(s), {look: '.danger', subject: JSON.stringify([s.clientId, s.name]), disabled: s.consumers > 0})),
-  ], {empty: 'There are no durable subscriptions.'});
+    column.plain('', s => button('Delete', () => unsubscribe(s), {look: '.danger', subject: JSON.stringify([s.clientId, s.name]), disabled: !removable(s)})),
+  ], {empty: 'There are no durable or shared subscriptions.'});
 
   async function refresh() {
     const [listed, subscriptions] = await Promise.all([get('/topics'), get('/subscriptions')]);
