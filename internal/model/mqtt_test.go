@@ -3,7 +3,6 @@ package model
 import (
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 )
@@ -21,7 +20,7 @@ func TestMQTTNamesFollowActiveMQ(t *testing.T) {
 
 func TestBadMQTTNamesAreRefused(t *testing.T) {
 	for _, name := range []string{
-		"", "a/+", "a#", "a\x00", "\xff", "$SYS", "$SYS/x", "$share/g/x", "ActiveMQ/Advisory/Queue", "ActiveMQ/Statistics/Broker",
+		"", "a/+", "a#", "a\x00", "a\nb", "\u0085", "\uffff", "\xff", "$SYS", "$SYS/x", "$share/g/x", "ActiveMQ/Advisory/Queue", "ActiveMQ/Statistics/Broker",
 		strings.Repeat("x", MaxNameBytes+1), strings.Repeat(",", MaxNameBytes/2),
 	} {
 		if _, err := MQTTTopic(name); CodeOf(err) != DestinationInvalid {
@@ -41,7 +40,7 @@ func TestBadMQTTNamesAreRefused(t *testing.T) {
 
 func TestJMSNamesReachMQTTAsValidNames(t *testing.T) {
 	for name, want := range map[string]string{
-		"a*b.c": "a%2Ab/c", "a.>": "a/%3E", "a*2Fb": "a%2A2Fb", "*24SYS": "%2A24SYS", "a\x00": "a%00", "\xed\xa0\x80": "%ED%A0%80", "a*00": "a%2A00",
+		"a*b.c": "a%2Ab/c", "a.>": "a/%3E", "a*2Fb": "a%2A2Fb", "*24SYS": "%2A24SYS", "a\x00": "a%00", "\xed\xa0\x80": "%ED%A0%80", "a*0A": "a%2A0A", "a\u0085b": "a%C2%85b",
 	} {
 		if got := MQTTName(Destination{Topic, name}); got != want {
 			t.Errorf("%q is %q, want %q", name, got, want)
@@ -74,7 +73,7 @@ func FuzzMQTTNames(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, filter, name string) {
-		if shown := MQTTName(Destination{Topic, name}); !utf8.ValidString(shown) || strings.ContainsAny(shown, "+#\x00") {
+		if shown := MQTTName(Destination{Topic, name}); !IsMQTTText(shown) || strings.ContainsAny(shown, "+#") {
 			t.Fatalf("the JMS name %q is shown as %q", name, shown)
 		}
 		topic, err := MQTTTopic(name)

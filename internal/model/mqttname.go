@@ -2,8 +2,8 @@ package model
 
 import (
 	"encoding/hex"
-	"fmt"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -89,14 +89,30 @@ func mqttDestination(what, text string) (Destination, error) {
 	switch {
 	case text == "":
 		return Destination{}, Refuse(DestinationInvalid, "the %s is empty", what)
-	case !utf8.ValidString(text) || strings.IndexByte(text, 0) >= 0:
-		return Destination{}, Refuse(DestinationInvalid, "the %s %.200q must be UTF-8 without U+0000", what, text)
+	case !IsMQTTText(text):
+		return Destination{}, Refuse(DestinationInvalid, "the %s %.200q must be UTF-8 without control characters or non-characters", what, text)
 	}
 	name := escapeMQTT(text)
 	if len(name) > MaxNameBytes {
 		return Destination{}, Refuse(DestinationInvalid, "the %s takes %d bytes, and the limit is %d", what, len(name), MaxNameBytes)
 	}
 	return Destination{Kind: Topic, Name: name}, nil
+}
+
+// IsMQTTText reports whether every MQTT client accepts a string. The specification lets a client hang up at a control
+// character or a non-character, and Mosquitto's library does. A stored message with one would block its session for ever.
+func IsMQTTText(text string) bool {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' {
+			return utf8.ValidString(text[i:]) && !strings.ContainsFunc(text[i:], IsBarredFromMQTT)
+		}
+	}
+	return true
+}
+
+// IsBarredFromMQTT reports whether IsMQTTText refuses a character.
+func IsBarredFromMQTT(r rune) bool {
+	return unicode.IsControl(r) || unicode.Is(unicode.Noncharacter_Code_Point, r)
 }
 
 func escapeMQTT(text string) string {
@@ -125,7 +141,7 @@ func MQTTName(topic Destination) string { return string(AppendMQTTName(nil, topi
 // are written as in a URL, so a wildcard subscriber gets the message under a valid name.
 func AppendMQTTName(dst []byte, topic Destination) []byte {
 	name := topic.Name
-	if !strings.ContainsAny(name, "*>\x00") && utf8.ValidString(name) {
+	if strings.IndexByte(name, '*') < 0 && strings.IndexByte(name, '>') < 0 && IsMQTTText(name) {
 		return appendSwapped(dst, name)
 	}
 	if text, ok := unescapeMQTT(name); ok && !strings.ContainsAny(text, "+#") {
@@ -133,8 +149,10 @@ func AppendMQTTName(dst []byte, topic Destination) []byte {
 	}
 	for len(name) > 0 {
 		r, size := utf8.DecodeRuneInString(name)
-		if r == '*' || r == '>' || r == 0 || r == utf8.RuneError && size == 1 {
-			dst = fmt.Appendf(dst, "%%%02X", name[0])
+		if r == '*' || r == '>' || !IsMQTTText(name[:size]) {
+			for _, c := range []byte(name[:size]) {
+				dst = append(dst, '%', upperHex[c>>4], upperHex[c&15])
+			}
 		} else {
 			dst = appendSwapped(dst, name[:size])
 		}
@@ -165,7 +183,7 @@ func unescapeMQTT(name string) (text string, ok bool) {
 		out = append(out, mqttSwap(name[i]))
 	}
 	text = string(out)
-	return text, utf8.ValidString(text) && strings.IndexByte(text, 0) < 0 && escapeMQTT(text) == name
+	return text, IsMQTTText(text) && escapeMQTT(text) == name
 }
 
 // MQTTHides reports whether a topic is kept from an MQTT subscription whose filter matches it. A filter that

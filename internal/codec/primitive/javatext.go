@@ -1,7 +1,10 @@
 package primitive
 
 import (
+	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -23,6 +26,30 @@ func (v Value) JavaText() (text string, ok bool) {
 		return javaFloat(v.Float64(), 64), true
 	default:
 		return "", false
+	}
+}
+
+// Describe writes any value as Java's toString does, except that bytes are in hexadecimal.
+func (v Value) Describe() string {
+	if text, ok := v.JavaText(); ok {
+		return text
+	}
+	var parts []string
+	switch v.Kind() {
+	case KindBytes:
+		return fmt.Sprintf("%x", v.Bytes())
+	case KindList:
+		for _, element := range v.List() {
+			parts = append(parts, element.Describe())
+		}
+		return "[" + strings.Join(parts, ", ") + "]"
+	case KindMap:
+		for _, key := range slices.Sorted(maps.Keys(v.Map())) {
+			parts = append(parts, key+"="+v.Map()[key].Describe())
+		}
+		return "{" + strings.Join(parts, ", ") + "}"
+	default:
+		return "null"
 	}
 }
 

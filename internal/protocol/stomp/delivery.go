@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -81,7 +80,7 @@ func (c *connection) fillMessage(f *wire.Frame, item *outgoing, body openwire.Bo
 		if taken || trimmed == "" || reserved[trimmed] && name != "type" && name != "correlation-id" {
 			header = propertyPrefix + name
 		}
-		f.Add(header, textOf(properties[name]))
+		f.Add(header, properties[name].Describe())
 	}
 }
 
@@ -149,28 +148,4 @@ func (c *connection) fillBrowseEnd(f *wire.Frame, s *subscription) {
 		f.Add("subscription", s.id)
 	}
 	f.Add("browser", "end")
-}
-
-// textOf writes a property as Java's toString does, except that bytes are in hexadecimal.
-func textOf(v primitive.Value) string {
-	if text, ok := v.JavaText(); ok {
-		return text
-	}
-	var parts []string
-	switch v.Kind() {
-	case primitive.KindBytes:
-		return fmt.Sprintf("%x", v.Bytes())
-	case primitive.KindList:
-		for _, element := range v.List() {
-			parts = append(parts, textOf(element))
-		}
-		return "[" + strings.Join(parts, ", ") + "]"
-	case primitive.KindMap:
-		for _, key := range slices.Sorted(maps.Keys(v.Map())) {
-			parts = append(parts, key+"="+textOf(v.Map()[key]))
-		}
-		return "{" + strings.Join(parts, ", ") + "}"
-	default:
-		return "null"
-	}
 }

@@ -68,7 +68,7 @@ func renderMap(form string, body openwire.Body) ([]byte, error) {
 	var entries []entry
 	for _, key := range slices.Sorted(maps.Keys(m)) {
 		v := m[key]
-		value := newScalar(typeNames[v.Kind()], wellFormed(textOf(v)))
+		value := newScalar(typeNames[v.Kind()], wellFormed(v.Describe()))
 		switch v.Kind() {
 		case primitive.KindMap, primitive.KindList:
 			return nil, fmt.Errorf("entry %.100q is a nested %s, which is not transformed", key, v.Kind())
