@@ -65,6 +65,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	b.Waiters = new(room.Waiters)
 	b.Disk = room.NewDisk(b.Waiters)
 	b.Meters = &model.Meters{Locked: model.Meter{Progress: cfg.LockedProgress}, Read: model.Meter{Progress: cfg.ReadProgress}}
+	b.Log.ReadMeter = &b.Meters.Read
 	b.Departures = departure.NewCounter(cfg.Logger, func(d model.Destination) bool { return b.Routes.Lookup(d) != nil })
 
 	b.Extension = cfg.Extension(b)

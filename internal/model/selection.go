@@ -16,6 +16,8 @@ type Meter struct {
 	Progress func()
 	bytes    int
 	reports  atomic.Uint64
+	// page is in use only while the store reads.
+	page pageWork
 }
 
 // Meters has a Meter for each of the two places where selectors run, so that neither hides a stall of the other.
@@ -42,11 +44,14 @@ func (m *Meter) spend(bytes int) {
 func (m *Meter) Reports() uint64 { return m.reports.Load() }
 
 // Selects reports whether a selector matches a message. A nil selector matches all.
+// While the store reads a page, the result is false if the meter is then Undecided.
 func (m *Meter) Selects(s *selector.Selector, h *Header, redeliveries int32) bool {
 	if s == nil {
 		return true
 	}
-	m.spend(len(s.String()))
+	if m.spend(len(s.String())); m.page.open && !m.page.fits(CostOf(s, h)) {
+		return m.step(s, h, redeliveries)
+	}
 	return s.Matches(&fields{header: h, redeliveries: redeliveries, meter: m})
 }
 

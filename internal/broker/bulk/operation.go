@@ -34,9 +34,12 @@ func (op *operation) start() {
 	end, filter := op.Log.LastPosition()+1, op.order.Filter
 	op.job = queue.Job{
 		Filter: func(m *model.Meter, h *model.Header, p model.Position) bool {
-			op.examined.Add(1)
 			// The job is also offered later messages, if a consumer gives them back.
-			return p < end && filter.Picks(m, h, p)
+			picked := p < end && filter.Picks(m, h, p)
+			if !m.Undecided() {
+				op.examined.Add(1)
+			}
+			return picked
 		},
 		HeadersOnly: op.Verb == Purge || op.Verb == Delete,
 		Admit:       op.admit,

@@ -16,6 +16,9 @@ import (
 
 // Log holds the records that are on their way through the replicated log.
 type Log struct {
+	// ReadMeter is the meter with which the filters of reads evaluate selectors.
+	ReadMeter *model.Meter
+
 	clock        *clock.Clock
 	format       record.Format
 	lastPosition model.Position

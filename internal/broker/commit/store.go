@@ -13,6 +13,9 @@ type storeWork struct {
 	readers    []func(record.Page)
 	answered   uint64
 	afterReads []afterReads
+	// undecided is the reads whose selectors need many steps for one entry. Only the first is under way,
+	// so the store's other work waits for one step at most.
+	undecided []func()
 }
 
 type afterReads struct {
@@ -20,10 +23,33 @@ type afterReads struct {
 	call     func()
 }
 
-// Read asks the store for a page. The store answers reads in order, in later locked calls.
+// Read asks the store for a page, which comes in a later locked call.
+//
+// The store answers reads in order. But it gives up on an entry with a huge blob or a costly selector after a bounded
+// amount of work. That read is then asked for again, and counts as a new one for the order and for AfterReads.
 func (l *Log) Read(r record.Read, then func(record.Page)) {
-	l.store.reads = append(l.store.reads, r)
-	l.store.readers = append(l.store.readers, then)
+	s := &l.store
+	r.Meter = l.ReadMeter
+	s.reads = append(s.reads, r)
+	s.readers = append(s.readers, func(page record.Page) {
+		again := r
+		again.InSteps, again.Partial = page.Undecided, page.Partial
+		if r.InSteps && !page.Undecided {
+			if container.PopFront(&s.undecided); len(s.undecided) > 0 {
+				s.undecided[0]()
+			}
+		}
+		switch {
+		case page.Undecided && !r.InSteps:
+			if s.undecided = append(s.undecided, func() { l.Read(again, then) }); len(s.undecided) == 1 {
+				s.undecided[0]()
+			}
+		case page.Undecided || page.Partial.Position != 0:
+			l.Read(again, then)
+		default:
+			then(page)
+		}
+	})
 }
 
 // AfterReads calls f once every read that has been asked for so far is answered, which may be at once.

@@ -91,20 +91,28 @@ func (l *Level) continueSearch() {
 	}
 	// end is set once the page has maxPageMatches. The filter turns down the entries from there on, and the next page reads them again.
 	meter, matches, end := &set.Meters.Read, 0, model.Position(0)
+	var matching []*participant
 	read := record.Read{
 		Level: l.id, From: record.Place{Position: from}, To: record.Place{Position: l.End()}, MaxBytes: maxBytes, MaxEntryBytes: memory.PageBytes,
-		Filter: func(h *model.Header, p model.Position) (wanted bool) {
+		Filter: func(h *model.Header, p model.Position) bool {
 			if matches >= maxPageMatches {
 				end = cmp.Or(end, p)
 				return false
 			}
+			matching = matching[:0]
 			for _, r := range model.Candidates(meter, &index, h) {
 				if p >= r.from && meter.Selects(r.selector, h, 0) {
-					r.matches, wanted = append(r.matches, p), true
-					matches++
+					matching = append(matching, r)
 				}
 			}
-			return wanted
+			if meter.Undecided() {
+				return false
+			}
+			for _, r := range matching {
+				r.matches = append(r.matches, p)
+			}
+			matches += len(matching)
+			return len(matching) > 0
 		},
 	}
 	s.reading = true

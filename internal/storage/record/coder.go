@@ -28,6 +28,8 @@ type coder struct {
 	newer error
 	// omitTagged writes format 1, which has no tagged fields. wroteTagged is set once one is written.
 	omitTagged, wroteTagged bool
+	// recent, if set, has the texts of the last header for those still to be read, in order.
+	recent []string
 }
 
 func reader(b []byte) coder { return coder{buf: b, reading: true} }
@@ -117,8 +119,13 @@ func (c *coder) text(v *string) {
 		c.buf = append(c.buf, *v...)
 	case n > uint64(len(c.buf)):
 		c.fail()
-	default:
+	case len(c.recent) == 0:
 		*v, c.buf = string(c.buf[:n]), c.buf[n:]
+	default:
+		if c.recent[0] != string(c.buf[:n]) {
+			c.recent[0] = string(c.buf[:n])
+		}
+		*v, c.buf, c.recent = c.recent[0], c.buf[n:], c.recent[1:]
 	}
 }
 

@@ -23,13 +23,24 @@ func EncodeHeader(h *model.Header) []byte {
 }
 
 // DecodeHeader reverses EncodeHeader. Properties aliases b.
-func DecodeHeader(h *model.Header, b []byte) error {
+func DecodeHeader(h *model.Header, b []byte) error { return new(HeaderDecoder).Decode(h, b) }
+
+// HeaderDecoder decodes a run of headers. A text that is the same as in the header before, such as the destination, is not allocated again.
+type HeaderDecoder struct {
+	coder  coder
+	recent [10]string
+}
+
+// Decode is DecodeHeader.
+func (d *HeaderDecoder) Decode(h *model.Header, b []byte) error {
 	if len(b) == 0 {
 		return ErrMalformed
 	} else if b[0] != plainEnvelope && b[0] != taggedEnvelope {
 		return unknown("envelope version", uint64(b[0]))
 	}
-	c := reader(b[1:])
+	c := &d.coder
+	*c = reader(b[1:])
+	c.recent = d.recent[:]
 	if c.header(h, true); b[0] == taggedEnvelope {
 		if len(c.buf) == 0 {
 			c.fail()

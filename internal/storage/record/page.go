@@ -10,17 +10,33 @@ type Read struct {
 	// Only, if set, lists the positions to look at, in rising order, in place of From and To.
 	Only []model.Position
 	// Filter, if set, says which entries to return. It runs outside the broker's lock, so it must not read
-	// anything that changes.
+	// anything that changes. It must not keep the header, and may see an entry more than once.
 	Filter func(*model.Header, model.Position) bool
 	// MaxBytes ends the page once its messages take that much memory. A page
 	// may always hold one message.
 	MaxBytes int
 	// MaxEntryBytes, if set, ends the page before a larger entry.
 	MaxEntryBytes int
-	// HeadersOnly leaves out content that is stored as a blob.
+	// HeadersOnly leaves out the content, unless that is stored with the header.
 	HeadersOnly bool
 	// UnloggedOnly leaves out the entries that are in the log.
 	UnloggedOnly bool
+
+	// The broker's commit.Log sets the remaining fields.
+
+	// Meter is the one with which Filter evaluates selectors. It limits their work in one page.
+	Meter *model.Meter
+	// InSteps has the meter do the next step of the work on the first entry, after a page that was Undecided.
+	InSteps bool
+	// Partial is that of the page before.
+	Partial Partial
+}
+
+// Partial is the start of an entry's blob, which takes several reads. The zero value is none.
+type Partial struct {
+	Position model.Position
+	Parts    uint64
+	Content  []byte
 }
 
 // Page answers a Read. The store looks at a limited number of entries for each page, so a page can be empty
@@ -37,6 +53,12 @@ type Page struct {
 	NextDue int64
 	// Expiration is the earliest among the entries that Filter turned down, or zero.
 	Expiration int64
+
+	// A page has covered nothing if one of these is set, and the read must be repeated.
+
+	// Undecided is set if the selectors need more work on the first entry than fits in a page.
+	Undecided bool
+	Partial   Partial
 }
 
 // Entry is a message in a priority level.

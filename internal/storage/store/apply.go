@@ -76,6 +76,9 @@ func (s *Store) applyAll(sp space, ops []record.Op) error {
 		case *record.Save:
 			s.notePosition(sp, model.Position(op.Key.ID))
 			s.buffer.set(rowKey(op.Key), op.Value)
+			if op.Key == formatRowKey {
+				s.format, err = decodeFormat(op.Value)
+			}
 		case *record.Erase:
 			s.buffer.delete(rowKey(op.Key))
 		}
@@ -99,20 +102,9 @@ func (s *Store) markDirty(l *level) {
 	}
 }
 
-// entryPrefix returns the start of an entry's value, which the header and any inline content follow. It is four
-// varints: the blob id, the entry's size, the header's length, and whether there is inline content.
-func entryPrefix(op *record.Put) []byte {
-	b := binary.AppendUvarint(make([]byte, 0, 16), uint64(op.Blob))
-	b = binary.AppendUvarint(b, uint64(op.Bytes))
-	b = binary.AppendUvarint(b, uint64(len(op.Header)))
-	if op.Content == nil {
-		return append(b, 0)
-	}
-	return append(b, 1)
-}
-
 func (s *Store) put(sp space, op *record.Put) error {
-	pieces := [3][]byte{entryPrefix(op), op.Header, op.Content}
+	withBody := s.mayHaveBody(op.Blob, op.Bytes) && len(op.Content) >= minBodyBytes
+	pieces := [3][]byte{entryPrefix(op, withBody), op.Header, op.Content}
 	for _, slot := range op.Slots {
 		l := s.levels[levelID{sp, slot.Level}]
 		if l == nil {
@@ -131,7 +123,7 @@ func (s *Store) put(sp space, op *record.Put) error {
 		l.Expiration = model.Earlier(l.Expiration, op.Expiration)
 		s.liveBytes += uint64(op.Bytes)
 		s.notePosition(sp, slot.Position)
-		s.buffer.create(entryKey(sp, slot.Level, slot.Place), pieces)
+		s.buffer.createEntry(entryKey(sp, slot.Level, slot.Place), pieces, withBody)
 	}
 	if op.Blob == 0 {
 		s.distinctBytes[sp] += int64(op.Bytes) * int64(len(op.Slots))
@@ -149,7 +141,7 @@ func (s *Store) remove(sp space, ref record.Ref) error {
 	l.Depth--
 	l.Bytes -= uint64(ref.Bytes)
 	s.liveBytes -= uint64(ref.Bytes)
-	if !s.buffer.delete(entryKey(sp, ref.Level, ref.Place)) {
+	if !s.buffer.deleteEntry(entryKey(sp, ref.Level, ref.Place), s.mayHaveBody(ref.Blob, ref.Bytes)) {
 		l.hasTombstones = true
 		s.deletedBytes += uint64(ref.Bytes)
 	}
@@ -169,8 +161,7 @@ func (b blob) encode() []byte {
 
 func (s *Store) blob(sp space, id record.BlobID) (b blob, err error) {
 	k := refsKey(sp, id)
-	w, isBuffered := s.buffer.writes[k]
-	value := w.pieces[0]
+	value, isBuffered := s.buffer.get(k)
 	if !isBuffered {
 		if value, err = s.kv.Get(k[:]); err != nil {
 			return b, err
@@ -184,15 +175,15 @@ func (s *Store) blob(sp space, id record.BlobID) (b blob, err error) {
 }
 
 func (s *Store) addPart(sp space, op *record.Part) {
-	s.buffer.create(partKey(sp, op.Blob, op.Number), [3][]byte{op.Content})
+	s.buffer.create(partKey(sp, op.Blob, op.Number), op.Content)
 	state := blob{parts: op.Number + 1}.encode()
 	if op.Number > 0 {
 		s.buffer.set(refsKey(sp, op.Blob), state)
 		return
 	}
 	s.notePosition(sp, model.Position(op.Blob))
-	s.buffer.create(refsKey(sp, op.Blob), [3][]byte{state})
-	s.buffer.create(looseKey(sp, op.Blob), [3][]byte{})
+	s.buffer.create(refsKey(sp, op.Blob), state)
+	s.buffer.create(looseKey(sp, op.Blob), nil)
 }
 
 // reference changes a blob's reference count, and deletes the blob if the count is then zero. entryBytes is the

@@ -38,6 +38,8 @@ type export struct {
 	// referenced has the entries that a row names, and whether each was found.
 	referenced map[record.Slot]bool
 	last       record.Slot
+	headers    record.HeaderDecoder
+	bodies     lookups
 }
 
 // Depths returns how many entries each queue should have, and whether all the counts could be read.
@@ -62,6 +64,8 @@ func (r *Reader) Depths() (depths map[model.QueueID]int64, whole bool, err error
 // says that some records of the log are missing.
 func (r *Reader) Export(gaps bool, emit func(record.Op) error) (Contents, error) {
 	x := &export{Reader: r, emit: emit, rowsIncomplete: gaps, referenced: map[record.Slot]bool{}, holdings: map[model.QueueID]*Holding{}}
+	x.bodies.Reader = r
+	defer x.bodies.close()
 	depths, counted, err := r.Depths()
 	for _, step := range []func() error{x.readRows, x.nameQueues, x.parts, x.entries, x.otherRows} {
 		if err == nil {
@@ -209,11 +213,16 @@ func (x *export) entries() error {
 
 // putOf returns nil if the entry or its content is damaged.
 func (x *export) putOf(slot record.Slot, value []byte) (*record.Put, model.Destination, error) {
-	e, err := decodeEntry(value)
+	e, place, err := decodeEntry(value, new(model.Message), &x.headers)
 	if err != nil {
 		return nil, model.Destination{}, nil //nolint:nilerr // the caller counts it as lost
 	}
 	m := e.Message
+	if place == inBodyTable {
+		if m.Content, err = x.bodies.get(entryKey(logged, slot.Level, slot.Place).body()); m.Content == nil {
+			return nil, m.Destination, err
+		}
+	}
 	put := &record.Put{Slots: []record.Slot{slot}, Header: record.EncodeHeader(&m.Header), Content: m.Content, Blob: e.Blob, Bytes: e.Bytes, Expiration: m.Expiration}
 	if e.Blob != 0 {
 		if whole, err := x.blobIsWhole(e.Blob, int(e.Bytes)-len(put.Header)); !whole || err != nil {

@@ -8,15 +8,21 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
+var formatRowKey = new(record.FormatRow).Key()
+
 // FormatOf returns the data format of what has been written out to a database.
 func FormatOf(kv KV) (record.Format, error) {
-	var state record.State
-	row := new(record.FormatRow).Key()
-	k := rowKey(row)
+	k := rowKey(formatRowKey)
 	value, err := kv.Get(k[:])
-	if err == nil && value != nil {
-		err = state.AddRow(row.Table, value)
+	if err != nil || value == nil {
+		return record.Format1, err
 	}
+	return decodeFormat(value)
+}
+
+func decodeFormat(row []byte) (record.Format, error) {
+	var state record.State
+	err := state.AddRow(formatRowKey.Table, row)
 	return state.Format(), err
 }
 

@@ -14,6 +14,7 @@ import (
 //	space | table | a (8)  | b (1)    | c (8) | d (8)     value
 //	        blob    blob id                     part no.  content
 //	        entry   queue    priority   due     position  see entryPrefix
+//	        body    queue    priority   due     position  content, from format 2
 //	        level   queue    priority                     record.LaneState
 //	        meta                                          see meta
 //	        refs    blob id                               references, parts (varints)
@@ -31,11 +32,12 @@ const (
 
 type table byte
 
-// The tables sort by these letters. The small tables that change with every batch come right after the entries,
-// where new entries are appended. A flush then covers a narrow range of keys, and its file overlaps few others.
+// The tables sort by these letters. The small tables that change with every batch come right after the bodies,
+// where new bodies are appended. A flush then covers a narrow range of keys, and its file overlaps few others.
 const (
 	blobTable  table = 'b'
 	entryTable table = 'e'
+	bodyTable  table = 'f'
 	levelTable table = 'l'
 	metaTable  table = 'm'
 	refsTable  table = 'n'
@@ -55,6 +57,28 @@ var metaKey = makeKey(logged, metaTable, 0, 0, 0, 0)
 
 func entryKey(s space, l record.Level, p record.Place) key {
 	return makeKey(s, entryTable, uint64(l.Queue), l.Priority, uint64(p.Due), uint64(p.Position))
+}
+
+func (k key) isEntry() bool { return table(k[1]) == entryTable }
+
+// body returns the key of an entry's body.
+func (k key) body() key {
+	k[1] = byte(bodyTable)
+	return k
+}
+
+// fileBounds is the keys at which Pebble starts a new file. New messages are appended to several tables at once.
+// One file with the ends of two tables would overlap all of the second, and each compaction would rewrite that table.
+var fileBounds = [][]byte{{byte(logged), byte(entryTable)}, {byte(logged), byte(bodyTable)}, {byte(unlogged), byte(bodyTable)}}
+
+// nextFileBound returns nil after the last bound.
+func nextFileBound(k []byte) []byte {
+	for _, bound := range fileBounds {
+		if bytes.Compare(k, bound) < 0 {
+			return bound
+		}
+	}
+	return nil
 }
 
 // levelEnd returns the first key after the entries of a priority level.

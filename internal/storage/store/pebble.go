@@ -107,10 +107,13 @@ func OpenPebble(cfg PebbleConfig) (*Pebble, error) {
 	}
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	options.Experimental.EnableColumnarBlocks = func() bool { return true }
+	options.Experimental.SpanPolicyFunc = func(start []byte) (pebble.SpanPolicy, []byte, error) {
+		return pebble.SpanPolicy{}, nextFileBound(start), nil
+	}
 	options.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
 		policy := pebble.ValueSeparationPolicy{
 			Enabled:               true,
-			MinimumSize:           512,
+			MinimumSize:           minBodyBytes,
 			MaxBlobReferenceDepth: 100,
 			RewriteMinimumAge:     5 * time.Second,
 			TargetGarbageRatio:    0.2,

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -10,80 +11,54 @@ import (
 )
 
 // A page ends after the store has looked at this much, even if nothing matched. So a search of a deep queue never
-// holds up the writes behind it for long.
+// holds up the writes behind it for long. A larger blob takes several reads.
 const (
 	maxScanEntries = 2048
 	maxScanBytes   = 4 << 20
 )
 
 // Read returns a page that reflects everything applied so far.
-func (s *Store) Read(r record.Read) (page record.Page, err error) {
+func (s *Store) Read(r record.Read) (record.Page, error) {
 	if len(r.Only) > 0 {
 		r.From = record.Place{Position: r.Only[0]}
 		r.To = record.Place{Position: r.Only[len(r.Only)-1] + 1}
 	}
-	var merged merge
-	defer func() {
-		if err = errors.Join(err, merged.close()); err != nil {
-			err = fmt.Errorf("read queue %d: %w", r.Level.Queue, err)
-		}
-	}()
-	for _, sp := range []space{logged, unlogged} {
-		if err := s.addSource(&merged, sp, r); err != nil {
-			return page, err
-		}
+	p := &pageReader{Read: r, store: s}
+	p.Meter = cmp.Or(r.Meter, &s.idleMeter)
+	p.Meter.BeginPage(r.InSteps)
+	defer p.Meter.EndPage()
+	err := p.addSource(logged)
+	if err == nil {
+		err = p.addSource(unlogged)
 	}
-	only := r.Only
-	var pageBytes, scanBytes int
-	for scanned := 0; ; scanned++ {
-		source, place := merged.first()
-		if source == nil || place.Compare(r.To) >= 0 {
-			page.Next, page.Done, page.NextDue = r.To, true, place.Due
-			return page, nil
-		}
-		if scanned > 0 && pageBytes >= r.MaxBytes || scanned == maxScanEntries || scanBytes >= maxScanBytes {
-			page.Next = place
-			return page, nil
-		}
-		for len(only) > 0 && only[0] < place.Position {
-			only = only[1:]
-		}
-		if len(only) > 0 && only[0] > place.Position {
-			merged.seek(r.Level, record.Place{Position: only[0]})
-			continue
-		}
-		value, err := source.it.ValueAndErr()
-		if err != nil {
-			return page, err
-		}
-		scanBytes += len(value)
-		entry, err := decodeEntry(value)
-		if err != nil {
-			return page, fmt.Errorf("position %d: %w", place.Position, err)
-		}
-		if r.Filter == nil || r.Filter(&entry.Message.Header, place.Position) {
-			if r.MaxEntryBytes > 0 && int(entry.Bytes) > r.MaxEntryBytes {
-				page.Next, page.NextBytes = place, int(entry.Bytes)
-				return page, nil
-			}
-			entry.Slot, entry.Unlogged = record.Slot{Level: r.Level, Place: place}, source.space == unlogged
-			if err := s.copyOut(&entry, source.space, r.HeadersOnly); err != nil {
-				return page, err
-			}
-			page.Entries = append(page.Entries, entry)
-			pageBytes += entry.Message.Bytes()
-		} else {
-			page.Expiration = model.Earlier(page.Expiration, entry.Message.Expiration)
-		}
-		source.it.Next()
+	if err == nil {
+		err = p.fill()
 	}
+	if err = errors.Join(err, p.merged.close()); err != nil {
+		err = fmt.Errorf("read queue %d: %w", r.Level.Queue, err)
+	}
+	return p.page, err
+}
+
+// pageReader answers one Read.
+type pageReader struct {
+	record.Read
+	store   *Store
+	merged  merge
+	headers record.HeaderDecoder
+	page    record.Page
+	// spare is a message that the filter has turned down, and that the next entry is decoded into.
+	spare *model.Message
+	// scanned counts the steps through the level, and scanBytes what they have read.
+	scanned, scanBytes, pageBytes int
 }
 
 // addSource adds an iterator over one space's entries of the priority level. The iterator has both bounds set, so
 // that it does not step over tombstones outside the range.
-func (s *Store) addSource(m *merge, sp space, r record.Read) error {
-	l := s.levels[levelID{sp, r.Level}]
-	if l == nil || l.Depth == 0 || r.UnloggedOnly && sp != unlogged {
+func (p *pageReader) addSource(sp space) error {
+	s := p.store
+	l := s.levels[levelID{sp, p.Level}]
+	if l == nil || l.Depth == 0 || p.UnloggedOnly && sp != unlogged {
 		return nil
 	}
 	if l.dirty {
@@ -91,13 +66,13 @@ func (s *Store) addSource(m *merge, sp space, r record.Read) error {
 			return err
 		}
 	}
-	from := r.From
+	from := p.From
 	if from.Compare(l.Head) < 0 {
 		from = l.Head
 	}
-	low, high := entryKey(sp, r.Level, from), entryKey(sp, r.Level, r.To)
-	if r.Level.Queue == record.ScheduleID {
-		high = levelEnd(sp, r.Level)
+	low, high := entryKey(sp, p.Level, from), entryKey(sp, p.Level, p.To)
+	if p.Level.Queue == record.ScheduleID {
+		high = levelEnd(sp, p.Level)
 	}
 	if compareKeys(low, high) >= 0 {
 		return nil
@@ -107,88 +82,119 @@ func (s *Store) addSource(m *merge, sp space, r record.Read) error {
 		return err
 	}
 	it.SeekGE(low[:])
-	*m = append(*m, source{sp, it})
+	p.merged = append(p.merged, source{space: sp, it: it, end: high})
 	return nil
 }
 
-// decodeEntry returns an entry that aliases value.
-func decodeEntry(value []byte) (record.Entry, error) {
-	var blob, size, headerLength, inline uint64
-	rest, err := uvarints(value, &blob, &size, &headerLength, &inline)
-	if err != nil || headerLength > uint64(len(rest)) {
-		return record.Entry{}, record.ErrMalformed
+func (p *pageReader) fill() error {
+	for only := p.Only; ; p.scanned++ {
+		source, place := p.merged.first()
+		if source == nil || place.Compare(p.To) >= 0 {
+			p.page.Next, p.page.Done, p.page.NextDue = p.To, true, place.Due
+			return nil
+		}
+		p.page.Next = place
+		if p.scanned > 0 && p.pageBytes >= p.MaxBytes || p.scanned == maxScanEntries || p.scanBytes >= maxScanBytes || p.Meter.PageIsFull() {
+			return nil
+		}
+		for len(only) > 0 && only[0] < place.Position {
+			only = only[1:]
+		}
+		if len(only) > 0 && only[0] > place.Position {
+			p.merged.seek(p.Level, record.Place{Position: only[0]})
+			continue
+		}
+		if passed, err := p.visit(source, place); err != nil {
+			return fmt.Errorf("position %d: %w", place.Position, err)
+		} else if !passed {
+			return nil
+		}
+		source.it.Next()
 	}
-	m := new(model.Message)
-	if inline != 0 {
-		m.Content = rest[headerLength:]
-	}
-	ref := record.Ref{Blob: record.BlobID(blob), Bytes: uint32(size)}
-	return record.Entry{Ref: ref, Message: m}, record.DecodeHeader(&m.Header, rest[:headerLength])
 }
 
-// copyOut copies an entry's bytes out of the iterator's memory, and reads its blob's content.
-func (s *Store) copyOut(e *record.Entry, sp space, headersOnly bool) (err error) {
-	m := e.Message
-	m.Properties, m.Content = bytes.Clone(m.Properties), bytes.Clone(m.Content)
+// visit adds an entry to the page, or turns it down. If passed is false, the page ends before the entry.
+func (p *pageReader) visit(from *source, place record.Place) (passed bool, err error) {
+	value, err := from.it.ValueAndErr()
+	if err != nil {
+		return false, err
+	}
+	p.scanBytes += len(value)
+	if p.spare == nil {
+		p.spare = new(model.Message)
+	}
+	m := p.spare
+	entry, contentAt, err := decodeEntry(value, m, &p.headers)
+	if err != nil {
+		return false, err
+	}
+	if p.Filter != nil && p.Partial.Position != place.Position {
+		p.Meter.BeginEntry(place.Position)
+		if wanted := p.Filter(&m.Header, place.Position); p.Meter.Undecided() {
+			p.page.Undecided = p.scanned == 0
+			return false, nil
+		} else if !wanted {
+			p.page.Expiration, from.bodyIsNext = model.Earlier(p.page.Expiration, m.Expiration), false
+			*m = model.Message{}
+			return true, nil
+		}
+	}
+	if p.MaxEntryBytes > 0 && int(entry.Bytes) > p.MaxEntryBytes {
+		p.page.NextBytes = int(entry.Bytes)
+		return false, nil
+	}
+	entry.Slot, entry.Unlogged = record.Slot{Level: p.Level, Place: place}, from.space == unlogged
+	switch {
+	case contentAt == afterHeader:
+		m.Content = bytes.Clone(m.Content)
+	case p.HeadersOnly:
+	case contentAt == inBodyTable:
+		m.Content, err = from.body(p.store.kv)
+	case entry.Blob != 0:
+		if m.Content, err = p.readBlob(from.space, &entry); m.Content == nil {
+			return false, err
+		}
+	}
+	// The header still points into the iterator's memory.
+	m.Properties = bytes.Clone(m.Properties)
 	if a := m.Advisory; a != nil && a.Message != nil {
 		a.Message.Properties = bytes.Clone(a.Message.Properties)
 	}
-	if e.Blob == 0 || headersOnly {
-		return nil
+	p.page.Entries, p.spare = append(p.page.Entries, entry), nil
+	p.pageBytes += m.Bytes()
+	return true, err
+}
+
+// readBlob returns nil if the blob is too large for this read. If the entry is the first of the page, the page then holds what has been read so far.
+func (p *pageReader) readBlob(sp space, e *record.Entry) (content []byte, err error) {
+	partial := p.Partial
+	if partial.Position != e.Position {
+		if e.Bytes > maxScanBytes && p.scanned > 0 {
+			return nil, nil
+		}
+		partial = record.Partial{Position: e.Position, Content: make([]byte, 0, e.Bytes)}
 	}
-	low, high := partKey(sp, e.Blob, 0), partKey(sp, e.Blob+1, 0)
-	it, err := s.kv.Iterate(low[:], high[:])
+	low, high := partKey(sp, e.Blob, partial.Parts), partKey(sp, e.Blob+1, 0)
+	it, err := p.store.kv.Iterate(low[:], high[:])
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer func() { err = errors.Join(err, it.Close()) }()
-	m.Content = make([]byte, 0, e.Bytes)
+	limit := len(partial.Content) + maxScanBytes
 	for ok := it.SeekGE(low[:]); ok; ok = it.Next() {
+		if len(partial.Content) >= limit {
+			p.page.Partial = partial
+			return nil, nil
+		}
 		part, err := it.ValueAndErr()
 		if err != nil {
-			return err
+			return nil, err
 		}
-		m.Content = append(m.Content, part...)
+		partial.Content = append(partial.Content, part...)
+		partial.Parts++
 	}
-	if len(m.Content) == 0 {
-		return fmt.Errorf("position %d: blob %d is missing", e.Position, e.Blob)
+	if len(partial.Content) == 0 {
+		return nil, fmt.Errorf("blob %d is missing", e.Blob)
 	}
-	return nil
-}
-
-// merge walks the logged and the unlogged entries of a priority level in one order. An iterator that fails ends
-// early, and close returns its error.
-type merge []source
-
-type source struct {
-	space space
-	it    Iterator
-}
-
-func (m merge) first() (first *source, place record.Place) {
-	for i := range m {
-		if !m[i].it.Valid() {
-			continue
-		}
-		if p := placeOf(m[i].it.Key()); first == nil || p.Compare(place) < 0 {
-			first, place = &m[i], p
-		}
-	}
-	return first, place
-}
-
-func (m merge) seek(l record.Level, p record.Place) {
-	for _, s := range m {
-		if s.it.Valid() && placeOf(s.it.Key()).Compare(p) < 0 {
-			k := entryKey(s.space, l, p)
-			s.it.SeekGE(k[:])
-		}
-	}
-}
-
-func (m merge) close() (err error) {
-	for _, s := range m {
-		err = errors.Join(err, s.it.Close())
-	}
-	return err
+	return partial.Content, nil
 }

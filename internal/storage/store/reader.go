@@ -128,7 +128,7 @@ func (r *Reader) Replay(data []byte, applied bool) error {
 	for _, op := range ops {
 		switch op := op.(type) {
 		case *record.Put:
-			value := slices.Concat(entryPrefix(op), op.Header, op.Content)
+			value := slices.Concat(entryPrefix(op, false), op.Header, op.Content)
 			for _, slot := range op.Slots {
 				r.overlay[entryKey(logged, slot.Level, slot.Place)] = value
 				count(slot.Queue, 1)
@@ -198,6 +198,42 @@ func (r *Reader) walk(low, high key, visit visitor) (whole bool, err error) {
 		whole = whole && seen && low == after
 	}
 	return whole, overlayBefore(high)
+}
+
+// lookups reads single keys of the files, and is quickest if they rise.
+type lookups struct {
+	*Reader
+	it *pebble.Iterator
+}
+
+// get returns nil if the key is missing or cannot be read. The value is valid until the next call.
+func (l *lookups) get(k key) (value []byte, err error) {
+	if l.db == nil {
+		return nil, nil
+	}
+	if l.it == nil {
+		if l.it, err = l.db.NewIter(nil); err != nil {
+			return nil, err
+		}
+	}
+	// The limit keeps the iterator from going on into a later block, which may be damaged.
+	if l.it.SeekGEWithLimit(k[:], append(k[:], 0)) == pebble.IterValid && bytes.Equal(l.it.Key(), k[:]) {
+		value = l.valueOf(l.it)
+	}
+	if value == nil {
+		l.close() // damage ends an iterator
+	}
+	return value, nil
+}
+
+func (l *lookups) close() {
+	if l.it == nil {
+		return
+	}
+	if err := l.it.Close(); err != nil {
+		l.noteError(err)
+	}
+	l.it = nil
 }
 
 // valueOf returns nil if the value cannot be read.

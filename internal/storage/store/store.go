@@ -28,6 +28,7 @@ type Store struct {
 	kv          KV
 	bufferBytes int
 	meta        meta
+	format      record.Format
 	buffer      writeBuffer
 	levels      map[levelID]*level
 	dirty       []*level
@@ -41,6 +42,8 @@ type Store struct {
 	// estimates it from the size of the files.
 	distinctBytes map[space]int64
 	deletedBytes  uint64
+	// idleMeter stands in for a read that has no meter.
+	idleMeter model.Meter
 }
 
 type levelID struct {
@@ -96,7 +99,7 @@ func uvarints(b []byte, values ...*uint64) (rest []byte, err error) {
 // Open reads the state of the priority levels, and no message. It deletes the unlogged data of the last run, or of
 // the leader that sent a snapshot. The store buffers up to bufferBytes of writes.
 func Open(kv KV, bufferBytes int) (*Store, error) {
-	s := &Store{kv: kv, bufferBytes: bufferBytes, buffer: writeBuffer{writes: map[key]write{}}, levels: map[levelID]*level{}}
+	s := &Store{kv: kv, bufferBytes: bufferBytes, buffer: writeBuffer{index: map[key]int{}}, levels: map[levelID]*level{}}
 	value, err := kv.Get(metaKey[:])
 	if err != nil {
 		return nil, err
@@ -105,6 +108,9 @@ func Open(kv KV, bufferBytes int) (*Store, error) {
 		return nil, fmt.Errorf("read the store's applied index: %w", err)
 	}
 	s.writtenIndex = s.meta.Index
+	if s.format, err = FormatOf(kv); err != nil {
+		return nil, fmt.Errorf("read the store's data format: %w", err)
+	}
 	err = s.scan(levelTable, func(_, value []byte) error {
 		l := &level{space: logged}
 		if err := l.Decode(value); err != nil {
@@ -189,7 +195,7 @@ func (s *Store) wipeUnlogged() error {
 
 // WriteOut commits the write buffer to the database. The next flush makes those writes durable.
 func (s *Store) WriteOut() error {
-	if len(s.buffer.writes) == 0 && len(s.dirty) == 0 && s.writtenIndex == s.meta.Index {
+	if s.buffer.empty() && len(s.dirty) == 0 && s.writtenIndex == s.meta.Index {
 		return nil
 	}
 	for _, l := range s.dirty {

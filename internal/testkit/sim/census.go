@@ -11,9 +11,9 @@ import (
 // Census counts what the database holds on behalf of messages, logged or
 // unlogged. It is zero once every message is gone.
 type Census struct {
-	Entries, Levels, Blobs, LooseBlobs, Parts int
+	Entries, Bodies, Levels, Blobs, LooseBlobs, Parts int
 	Transactions, Holds                       int
-	// ValueBytes is the size of the entries and the parts.
+	// ValueBytes is the size of the entries, the bodies and the parts.
 	ValueBytes int
 }
 
@@ -33,6 +33,9 @@ func TakeCensus(kv store.KV) (c Census, err error) {
 		switch key := it.Key(); key[1] {
 		case 'e':
 			c.Entries++
+			c.ValueBytes += len(value)
+		case 'f':
+			c.Bodies++
 			c.ValueBytes += len(value)
 		case 'b':
 			c.Parts++
