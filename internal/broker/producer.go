@@ -73,6 +73,21 @@ func (p *Producer) IsResend(m *model.Message, tx *txn.Tx) bool {
 	return p.numbered(m) && (p.conn.broker.Dedup.HasSequence(p.conn.Info.User, m.ID) || tx != nil && tx.HasSequence(m.ID))
 }
 
+// Spaces foretells where Accept would store the message's content, if that is too large for a transaction to keep in memory.
+func (p *Producer) Spaces(plan *route.Plan, tx *txn.Tx) (spaces commit.Spaces) {
+	b, m := p.conn.broker, plan.Message
+	switch {
+	case p.IsResend(m, tx), tx != nil && tx.State() != txn.Open, tx == nil && b.Dedup.HasKey(m):
+	case tx != nil:
+		spaces.Add(!m.Persistent && !plan.ForcesPersistence())
+	case b.Scheduler.Postpones(m):
+		spaces.Add(model.OnlyTemporary(m.Destination))
+	default:
+		spaces = plan.Spaces()
+	}
+	return spaces
+}
+
 // Accept takes a message that has been checked and has room. It calls done, perhaps at once,
 // when the message is stored or has joined tx, which may be nil.
 func (p *Producer) Accept(plan *route.Plan, tx *txn.Tx, done func(error)) {

@@ -110,7 +110,7 @@ func (t *Term) reportDisk(b *broker.Broker) {
 	// A message is in the journal and in the store at once, so it takes twice its size.
 	disk := t.driver.node.disk
 	m := disk.Latest.Load()
-	b.Disk.SetFreeBytes((disk.RoomBytes(m) - m.ReserveBytes/space.CompactionShare) / 2)
+	b.Disk.SetFreeBytes((disk.RoomBytes(m)-m.ReserveBytes/space.CompactionShare)/2 - int64(b.Log.UnwrittenBytes()))
 }
 
 // handOff passes on what a locked call has produced: records for the log, work for the store, and the next timer.

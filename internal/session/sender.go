@@ -47,6 +47,10 @@ type send struct {
 	since   time.Duration
 	// step is the place of a Pipelined send in the session's order, while the send waits.
 	step *step
+	// huge is set once the content is being written ahead.
+	huge *hugeSend
+	// inFrame is set for a huge send that has not had to wait for anything else. The transport counts its memory.
+	inFrame bool
 }
 
 // OpenSender adds a sender. If to is zero, each message names its own destination.
@@ -88,17 +92,21 @@ func (p *Sender) Send(m *model.Message, txID *model.TxID, mode Mode, done func(e
 	if plan.IsCostly() {
 		p.judge(pending, &plan)
 	} else {
-		p.submit(&pending, &plan)
+		p.submit(&pending, &plan, true)
 	}
 }
 
 // submit accepts a send that has been checked, or has it wait for room.
-func (p *Sender) submit(pending *send, plan *route.Plan) {
+func (p *Sender) submit(pending *send, plan *route.Plan, inFrame bool) {
 	if wait, full := p.obstacle(pending, plan); full != nil || len(p.waiting) > 0 {
 		if full != nil {
 			plan.AdviseFull()
 		}
 		p.beginWait(*pending, wait)
+	} else if spaces := p.spacesAhead(pending, plan); spaces != (commit.Spaces{}) {
+		pending.inFrame = inFrame
+		p.beginWait(*pending, 0)
+		p.writeAhead(plan, spaces)
 	} else {
 		p.accept(pending, plan)
 	}
@@ -117,7 +125,7 @@ func (p *Sender) judge(pending send, plan *route.Plan) {
 	}
 	plan.Judge(wanted, func() {
 		if s.judging--; wanted() {
-			p.submit(&pending, new(b.Routes.Plan(pending.message)))
+			p.submit(&pending, new(b.Routes.Plan(pending.message)), false)
 		} else {
 			// Another connection may have joined the branch, and must not commit it without this message.
 			if pending.tx != nil && pending.mode != Awaited {
@@ -197,7 +205,9 @@ func (p *Sender) beginWait(pending send, wait time.Duration) {
 func (p *Sender) countWaiting(pending *send, change int) {
 	s := p.session
 	s.conn.WaitingBytes += change * pending.message.Bytes()
-	s.broker.Memory.WaitingSends.Add(change * pending.message.Bytes())
+	if !pending.inFrame {
+		s.broker.Memory.WaitingSends.Add(change * pending.message.Bytes())
+	}
 	if pending.tx != nil {
 		pending.tx.CountWaitingSend(change)
 	}
@@ -206,7 +216,7 @@ func (p *Sender) countWaiting(pending *send, change int) {
 // Retry implements room.Waiter. It accepts the sends that now have room, and refuses those that are out of time.
 func (p *Sender) Retry() {
 	b := p.session.broker
-	for len(p.waiting) > 0 {
+	for len(p.waiting) > 0 && p.waiting[0].huge == nil {
 		// The destinations may have changed during the wait.
 		first := &p.waiting[0]
 		plan := b.Routes.Plan(first.message)
@@ -215,7 +225,11 @@ func (p *Sender) Retry() {
 			b.Clock.Set(&p.timer, left)
 			return
 		}
-		p.endWait(&plan, full)
+		if spaces := p.spacesAhead(first, &plan); full == nil && spaces != (commit.Spaces{}) {
+			p.writeAhead(&plan, spaces)
+		} else {
+			p.endWait(&plan, full)
+		}
 	}
 }
 
@@ -223,6 +237,9 @@ func (p *Sender) Retry() {
 func (p *Sender) endWait(plan *route.Plan, err error) {
 	s := p.session
 	pending := container.PopFront(&p.waiting)
+	if pending.huge != nil {
+		s.endHuge(pending.huge)
+	}
 	p.lostSend = p.lostSend || s.dropped && err != nil
 	if len(p.waiting) == 0 {
 		s.waiting.Remove(p)

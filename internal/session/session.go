@@ -35,6 +35,8 @@ type Session struct {
 	fanOut fanOut
 	// judging counts the sends whose subscribers' selectors are being evaluated.
 	judging int
+	// hugeSends counts the sends whose content is being written ahead.
+	hugeSends int
 	// waiting is the senders that have sends waiting for room.
 	waiting container.Set[*Sender]
 	// sentUnawaited is set when a send is accepted that its client does not wait for. awaitingSends is set while AwaitsSends is true.
@@ -165,6 +167,9 @@ func (s *Session) DropBecause(reason error) {
 	refusal := errLostWhileWaiting
 	if reason != nil {
 		refusal = model.Refuse(model.Refused, "the send was still waiting for room when the connection was closed: %v", reason)
+	}
+	for _, sender := range s.waiting.Snapshot() {
+		sender.finishHuge()
 	}
 	s.dropped = true
 	s.conn.Close(model.Seen{All: true}, true)

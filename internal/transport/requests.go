@@ -62,14 +62,17 @@ func handleBatch[R, O any](c *Conn[O], p Protocol[R, O], batch []R) error {
 	if err := throttleSends(c, sends); err != nil {
 		return err
 	}
+	// A huge message stays in memory until it is written, so its frame must stay charged.
+	writing := false
 	handle := func(*broker.Broker) {
 		for ; len(batch) > 0 && !c.Session.Paused() && !p.Paused(&batch[0]); batch = batch[1:] {
 			if !c.Session.Aborted() || p.IsSend(&batch[0]) {
 				p.Handle(batch[0])
 			}
 		}
+		writing = c.Session.WritesAhead()
 	}
-	for len(batch) > 0 {
+	for len(batch) > 0 || writing {
 		var called bool
 		if sends > 1 {
 			called = c.term.Call(handle) // more are likely to arrive during the sync, so go on reading
@@ -79,7 +82,7 @@ func handleBatch[R, O any](c *Conn[O], p Protocol[R, O], batch []R) error {
 		if !called {
 			return ErrStopped
 		}
-		if len(batch) > 0 {
+		if len(batch) > 0 || writing {
 			select {
 			case <-c.resumed:
 			case <-c.ctx.Done():

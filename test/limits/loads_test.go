@@ -162,19 +162,24 @@ func BenchmarkGrowthOfOneExpiry(b *testing.B) {
 }
 
 // The size is in messages with a property of nearly 1 MiB. A subscriber's selector searches that property as often as the limits allow.
-func BenchmarkGrowthOfACostlySelector(b *testing.B) {
-	load{size: 1, run: func(r *rig, messages int) {
+func BenchmarkGrowthOfACostlySelector(b *testing.B) { costlySelectorOn(topic("subject")).compare(b) }
+
+// On a queue, the store evaluates the selector.
+func BenchmarkGrowthOfACostlySelectorOnAQueue(b *testing.B) { costlySelectorOn(subject).compare(b) }
+
+func costlySelectorOn(to openwire.Destination) load {
+	return load{size: 1, run: func(r *rig, messages int) {
 		p := r.dial()
 		subscribeMany(p, 1, func(int) openwire.ConsumerInfo {
 			selector := strings.Repeat("p LIKE '%aa_b%' OR ", 1000) + "JMSPriority = 4"
-			return openwire.ConsumerInfo{Destination: topic("subject"), PrefetchSize: 1000, Selector: selector}
+			return openwire.ConsumerInfo{Destination: to, PrefetchSize: 1000, Selector: selector}
 		})
 		properties := property("p", strings.Repeat("a", 1000<<10))
 		for range messages {
-			r.stream(1, 0, func(_ int, m *openwire.Message) { m.Destination, m.Properties = topic("subject"), properties })
+			r.stream(1, 0, func(_ int, m *openwire.Message) { m.Destination, m.Properties = to, properties })
 			drain(p, 1)
 		}
-	}}.compare(b)
+	}}
 }
 
 // The size is in topics that get a message and have no subscriber. They must leave room for a temporary queue.

@@ -172,6 +172,6 @@ func (ch *Change) publish(publications []Publication, done func(error)) {
 }
 
 // sameContent reports whether two messages are copies that share their content in memory.
-func sameContent(a, b *model.Message) bool {
-	return len(a.Content) > 0 && len(a.Content) == len(b.Content) && &a.Content[0] == &b.Content[0]
-}
+func sameContent(a, b *model.Message) bool { return sameBytes(a.Content, b.Content) }
+
+func sameBytes(a, b []byte) bool { return len(a) > 0 && len(a) == len(b) && &a[0] == &b[0] }

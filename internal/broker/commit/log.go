@@ -39,6 +39,7 @@ type Log struct {
 
 	change Change
 	store  storeWork
+	ahead  aheadWork
 }
 
 // Record is a pending entry of the log, with what is to happen once it commits.

@@ -41,8 +41,7 @@ func BodyIn(blob record.BlobID, unlogged bool) *Body {
 // minSharedBytes is the least content for which a reference is cheaper than a copy.
 const minSharedBytes = 128
 
-// minApartBytes is the least content that is stored apart from its header, so that a search or an expiry sweep does not read it.
-// Reading a smaller body along with its header costs less than the blob's three keys would.
+// minApartBytes is the least content that is a blob even if it is not shared. A copy, such as a dead letter, then need not write it again.
 const minApartBytes = 16 << 10
 
 // WriteMessage writes the item's message to each slot, and fills in the item's blob and size.
@@ -68,20 +67,30 @@ func (ch *Change) WriteMessage(slots []record.Slot, it *Item, body *Body) {
 
 func (ch *Change) writeBlob(content []byte, unlogged bool) record.BlobID {
 	l := ch.log
+	if id := l.takeAhead(content, unlogged); id != 0 {
+		return id
+	}
 	id := record.BlobID(l.NextPosition())
+	if len(content) <= record.PartBytes {
+		ch.WriteTo(unlogged, &record.Part{Blob: id, Content: content})
+		return id
+	}
 	var number uint64
 	for part := range slices.Chunk(content, record.PartBytes) {
-		op := &record.Part{Blob: id, Number: number, Content: part}
-		if unlogged || len(content) <= record.PartBytes {
-			ch.WriteTo(unlogged, op)
-		} else {
-			// Each part gets a record of its own, ahead of the open one. Records stay small, and the change
-			// stays atomic, since a blob that no message refers to is deleted at the next start.
-			r := &Record{log: l}
-			r.Add(op)
-			l.sealed = append(l.sealed, r)
-		}
+		l.writePart(&record.Part{Blob: id, Number: number, Content: part}, unlogged)
 		number++
 	}
 	return id
+}
+
+// writePart gives a logged part a record of its own, ahead of the open one. Records stay small, and the change
+// stays atomic, since a blob that no message refers to is deleted at the next start.
+func (l *Log) writePart(part *record.Part, unlogged bool) {
+	if unlogged {
+		l.store.unlogged = append(l.store.unlogged, part)
+		return
+	}
+	r := &Record{log: l}
+	r.Add(part)
+	l.sealed = append(l.sealed, r)
 }

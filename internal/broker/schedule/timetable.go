@@ -105,21 +105,8 @@ func (s *Scheduler) checkTimetable(m *model.Message) error {
 
 // Postpone schedules a checked message if its timetable asks for that, and reports whether it did.
 func (s *Scheduler) Postpone(ch *commit.Change, m *model.Message, body *commit.Body) bool {
-	if s.cfg.IgnoreTimetables {
-		return false
-	}
-	t, err := s.timetableOf(m)
-	if t.delay == 0 && t.repeat == 0 && t.cron == nil {
-		return false
-	}
-	// A leader that ignored timetables may have taken the message into a prepared transaction unchecked.
-	if err != nil || t.repeat < 0 && t.period == 0 {
-		return false
-	}
-	// ActiveMQ delivers a message that has a repeat alone once.
-	if !slices.ContainsFunc([]string{delayProperty, periodProperty, cronProperty}, func(name string) bool {
-		return model.Property(&m.Header, name).Kind() != primitive.KindNull
-	}) {
+	t, postponed := s.postponement(m)
+	if !postponed {
 		return false
 	}
 	// The clock is rounded down to a millisecond, so one more keeps the message from being early.
@@ -129,6 +116,30 @@ func (s *Scheduler) Postpone(ch *commit.Change, m *model.Message, body *commit.B
 	}
 	s.At(ch, due, model.WithProperties(m, primitive.Map{JobProperty: primitive.String(m.ID.String())}), body)
 	return true
+}
+
+// Postpones reports whether Postpone would put the message in the schedule.
+func (s *Scheduler) Postpones(m *model.Message) bool {
+	_, postponed := s.postponement(m)
+	return postponed
+}
+
+func (s *Scheduler) postponement(m *model.Message) (t timetable, postponed bool) {
+	if s.cfg.IgnoreTimetables {
+		return t, false
+	}
+	t, err := s.timetableOf(m)
+	if t.delay == 0 && t.repeat == 0 && t.cron == nil {
+		return t, false
+	}
+	// A leader that ignored timetables may have taken the message into a prepared transaction unchecked.
+	if err != nil || t.repeat < 0 && t.period == 0 {
+		return t, false
+	}
+	// ActiveMQ delivers a message that has a repeat alone once.
+	return t, slices.ContainsFunc([]string{delayProperty, periodProperty, cronProperty}, func(name string) bool {
+		return model.Property(&m.Header, name).Kind() != primitive.KindNull
+	})
 }
 
 // followTimetable delivers a scheduled message that is due, and schedules its repeats.
