@@ -89,7 +89,7 @@ func TestManual(t *testing.T) {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && (name == ".git" || name == "bench/results"):
+		case entry.IsDir() && (name == ".git" || name == "bench/results" || entry.Name() == "node_modules"):
 			return fs.SkipDir
 		case !strings.HasSuffix(name, ".md"):
 			return nil
