@@ -116,7 +116,7 @@ func (b *Broker) maintain() {
 	b.Departures.Maintain()
 	b.Memory.Large.Maintain()
 	b.resumeHeldBackConsumers()
-	b.evictStuckConsumers()
+	b.Consumers.EvictStuck(b.clients)
 	b.Scheduler.Maintain()
 	b.DeadLetters.Maintain()
 	b.Queues.Maintain()

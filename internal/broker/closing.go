@@ -77,10 +77,12 @@ func (c *closing) announce() {
 func (c *closing) goOnLater() {
 	b := c.conn.broker
 	b.Clock.Later(func() {
-		switch {
+		switch delays := b.Log.Delays(); {
 		case !slices.Contains(b.connections.closing, c):
 		case c.advance(fewSteps):
 			c.end()
+		case b.Log.Delays() > delays: // the advisories have many subscribers
+			b.Log.AfterDelays(c.goOnLater)
 		default:
 			c.goOnLater()
 		}

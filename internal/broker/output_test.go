@@ -269,3 +269,61 @@ func TestStuckConsumersOfOneDestinationDoNotHoldUpAnother(t *testing.T) {
 		t.Errorf("the other queue's consumer got %d of 10 messages", healthy.read)
 	}
 }
+
+func TestConsumerThatAcknowledgesPassesStuckConsumersOfItsDestination(t *testing.T) {
+	for _, comes := range []string{"first", "last"} {
+		t.Run(comes, func(t *testing.T) {
+			const stuck, messages = 200, 30
+			b := newOutputBroker(t)
+			a := b.connect("app")
+			var healthy *socket
+			if comes == "first" {
+				healthy = b.openSockets(1, "topic://prices")[0]
+				a.sendMany(1, "topic://prices", nil, ofSize(100<<10))
+				healthy.readAll()
+				healthy.read = 0
+			}
+			b.openSockets(stuck, "topic://prices")
+			a.sendMany(1, "topic://prices", nil, ofSize(100<<10))
+			if b.Wait(time.Second); comes == "last" {
+				healthy = b.openSockets(1, "topic://prices")[0]
+			}
+			a.sendMany(messages, "topic://prices", nil, ofSize(100<<10))
+			// A newcomer may have to wait until the broker closes some other newcomers.
+			patience := map[string]int{"first": 1, "last": 32}[comes] * 100
+			for tick := 0; healthy.read < messages; tick++ {
+				if b.Wait(10 * time.Millisecond); tick > patience {
+					t.Fatalf("after %d s the healthy consumer has read %d messages", tick/100, healthy.read)
+				}
+				healthy.readAll()
+			}
+		})
+	}
+}
+
+func TestConsumerWithoutMessagesGetsNoStuckConsumerClosed(t *testing.T) {
+	b := newOutputBroker(t)
+	a := b.connect("app")
+	for _, s := range b.openSockets(400, "topic://prices") {
+		s.roomBytes = memory.SmallOutputBytes
+	}
+	idle := b.openSockets(1, "orders")[0]
+	a.sendMany(1, "topic://prices", nil, ofSize(4<<10))
+	b.Settle()
+	b.cfg.Broker.Memory.AddOutput(outputTestMemory) // as if the sockets had taken the rest of the room too
+	a.sendMany(1, "orders", nil, nil)
+	b.Settle()
+	idle.readAll()
+	b.Call(func(c *broker.Broker) {
+		if !c.Conn("orders1-0").AwaitsMemory() {
+			t.Fatal("the idle consumer is not in the line")
+		}
+	})
+	if b.Wait(2 * time.Minute); b.totals().StuckClosed > 0 {
+		t.Fatalf("%d connections were closed for a consumer that has no message", b.totals().StuckClosed)
+	}
+	a.sendMany(1, "orders", nil, nil)
+	if b.Wait(40 * time.Second); b.totals().StuckClosed == 0 || idle.evicted != nil {
+		t.Errorf("none was closed once the consumer had a message, and it ended with %v", idle.evicted)
+	}
+}

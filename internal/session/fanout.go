@@ -5,7 +5,7 @@ import "github.com/keelmq/keelmq/internal/broker/commit"
 // fanOut paces a session whose messages go to many subscribers. A hundred bytes to 20,000 durable subscriptions are a small
 // request, and 20,000 writes for the store. So the session pauses until the store has caught up with it, and other senders go first.
 type fanOut struct {
-	// behind counts the copies that the store may not have applied. unmarked counts the copies made since the last call of WhenApplied.
+	// behind counts the copies that the store may not have applied. unmarked counts the copies made since the last call of WhenCopied.
 	behind, unmarked int
 }
 
@@ -24,7 +24,7 @@ func (s *Session) countCopies(request func()) {
 	}
 	marked := f.unmarked
 	f.unmarked = 0
-	log.WhenApplied(func() {
+	log.WhenCopied(func() {
 		f.behind -= marked
 		s.out.Resume()
 	})

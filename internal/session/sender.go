@@ -89,7 +89,7 @@ func (p *Sender) Send(m *model.Message, txID *model.TxID, mode Mode, done func(e
 		s.RefuseSend(m.Destination, txID, mode, err, done)
 		return
 	}
-	if plan.IsCostly() {
+	if plan.IsCostly() || s.conn.Announcing() {
 		p.judge(pending, &plan)
 	} else {
 		p.submit(&pending, &plan, true)
@@ -113,6 +113,7 @@ func (p *Sender) submit(pending *send, plan *route.Plan, inFrame bool) {
 }
 
 // judge pauses the session while the subscribers' costly selectors are evaluated, so that only this sender waits for them.
+// The send also waits for the advisories that are on their way, which may announce the destination of its replies.
 //
 // A client may send and hang up at once, so the send outlives its connection. The send fails with the connection only
 // if it is in a transaction, if it would overtake an earlier send that failed, or if there is no memory for it.
@@ -123,7 +124,7 @@ func (p *Sender) judge(pending send, plan *route.Plan) {
 	wanted := func() bool {
 		return !s.dropped || pending.tx == nil && !p.lostSend && !b.Memory.WaitingSends.Exceeded()
 	}
-	plan.Judge(wanted, func() {
+	judged := func() {
 		if s.judging--; wanted() {
 			p.submit(&pending, new(b.Routes.Plan(pending.message)), false)
 		} else {
@@ -138,7 +139,8 @@ func (p *Sender) judge(pending send, plan *route.Plan) {
 		}
 		p.countWaiting(&pending, -1)
 		s.waitingChanged()
-	})
+	}
+	plan.Judge(wanted, func() { b.Log.AfterDelays(judged) })
 }
 
 // obstacle returns why a send has to wait, and for how long it may.

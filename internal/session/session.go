@@ -111,7 +111,7 @@ func (s *Session) Paused() bool {
 func (s *Session) AwaitsSends() bool {
 	if s.sentUnawaited && !s.awaitingSends && !s.Closed() && s.conn.Tracker.HasUnpublished() {
 		s.awaitingSends = true
-		s.broker.Log.WhenCommitted(func() {
+		s.broker.Log.WhenPublished(func() {
 			s.awaitingSends = false
 			s.out.Resume()
 		})

@@ -122,7 +122,7 @@ func (ch *Change) finish() {
 	}
 	ch.publications = nil
 	if !logged && !needsQuorum && (tracker == nil || tracker.unpublished == 0) && !slices.ContainsFunc(publications, wouldOvertake) {
-		ch.publish(publications, done)
+		ch.publish(publications, tracker, done)
 		clear(publications)
 		ch.publications = publications[:0]
 		return
@@ -135,7 +135,7 @@ func (ch *Change) finish() {
 	l.countWaiting(publications, tracker, 1, unloggedBytes)
 	l.WhenCommitted(func() {
 		l.countWaiting(publications, tracker, -1, unloggedBytes)
-		ch.publish(publications, done)
+		ch.publish(publications, tracker, done)
 	})
 	l.sealIfFull()
 }
@@ -155,7 +155,8 @@ func (l *Log) countWaiting(publications []Publication, tracker *Tracker, change,
 	l.bytes += change * bytes
 }
 
-func (ch *Change) publish(publications []Publication, done func(error)) {
+func (ch *Change) publish(publications []Publication, tracker *Tracker, done func(error)) {
+	delays := ch.log.Delays()
 	// The publications of one send follow one another, and share one unlogged copy of the content.
 	// Nothing is removed within this loop, so that copy stays until the last of them has referred to it.
 	for i := range publications {
@@ -166,7 +167,9 @@ func (ch *Change) publish(publications []Publication, done func(error)) {
 		ch.shared.Shared = i+1 < len(publications) && sameContent(m, publications[i+1].Item.Message)
 		publications[i].To.Publish(&publications[i], &ch.shared)
 	}
-	if done != nil {
+	if ch.log.Delays() > delays || tracker != nil && tracker.delayed > 0 {
+		ch.log.confirmAfterDelays(tracker, done)
+	} else if done != nil {
 		done(nil)
 	}
 }

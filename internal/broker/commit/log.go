@@ -38,6 +38,7 @@ type Log struct {
 	slicesDue int
 
 	change Change
+	delays delays
 	store  storeWork
 	ahead  aheadWork
 }

@@ -22,6 +22,9 @@ func (l *Log) WhenApplied(f func()) {
 	l.WhenCommitted(func() { l.Read(record.Read{}, func(record.Page) { f() }) })
 }
 
+// WhenCopied is WhenApplied, and also waits until the messages have reached their live subscribers.
+func (l *Log) WhenCopied(f func()) { l.WhenApplied(func() { l.AfterDelays(f) }) }
+
 // Slice is the writes that long work makes in one locked call.
 type Slice struct {
 	log           *Log
@@ -38,7 +41,7 @@ func (s Slice) Full() bool { return s.log.bytes-s.bytes >= SliceBytes || s.hasMa
 // Wait calls f when the next slice may begin.
 func (s Slice) Wait(f func()) {
 	if s.hasManyCopies() {
-		s.log.WhenApplied(f)
+		s.log.WhenCopied(f)
 	} else {
 		s.log.WhenCommitted(f)
 	}

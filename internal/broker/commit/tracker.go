@@ -10,8 +10,8 @@ import (
 // Tracker follows one connection's writes, so that an answer to the connection can wait until they have committed.
 type Tracker struct {
 	log *Log
-	// unpublished counts the changes that called Follow and wait for a commit.
-	unpublished int
+	// unpublished counts the changes that called Follow and wait for a commit, and delayed those that wait for a Delay to end.
+	unpublished, delayed int
 	// last is the newest record that Confirm must wait for.
 	last *Record
 	// unfinished counts the requests that have yet to write, such as a rejection whose message is being read back.
@@ -26,8 +26,8 @@ func (l *Log) NewTracker() Tracker { return Tracker{log: l} }
 // Cover makes Confirm wait for all that has been written so far.
 func (t *Tracker) Cover() { t.last = t.log.last() }
 
-// HasUnpublished reports whether a change that called Follow waits for a commit.
-func (t *Tracker) HasUnpublished() bool { return t.unpublished > 0 }
+// HasUnpublished reports whether a change that called Follow has yet to reach its audience. Log.WhenPublished waits for that.
+func (t *Tracker) HasUnpublished() bool { return t.unpublished > 0 || t.delayed > 0 }
 
 // CoverSends makes Confirm wait for the changes that called Follow.
 func (t *Tracker) CoverSends() {

@@ -44,15 +44,17 @@ type Client struct {
 	largeBytes int
 	// lastBytes is the size of the last message that the client was given, other than a small advisory.
 	lastBytes int
-	drains    int
 	// busy counts the calls of BeginWork that have not ended.
 	busy        int
 	congestedAt time.Duration
 	// blockedOn is the destination of the consumer that made the client congested, or zero.
 	blockedOn model.Destination
 	// place is set while the client is in the outputLine.
-	place             *list.Element
-	congested, closed bool
+	place *list.Element
+	lane  laneState
+	// heldUp is the consumers that wait for room in the client's output, oldest first. resuming is set while they are being resumed in slices.
+	heldUp                      []*Consumer
+	congested, closed, resuming bool
 }
 
 func (s *Set) NewClient(info model.ConnInfo, user rights.User, peer Peer) *Client {
@@ -79,7 +81,11 @@ func (c *Consumer) send(d model.Delivery) {
 		}
 	}
 	room := cl.Peer.Deliver(d)
-	if s.output.noteDelivery(); room {
+	s.output.noteDelivery()
+	if cl.lane.owesAnswer = true; cl.lane.admittedBy != nil {
+		room = s.output.notePassed(cl, bytes) && room
+	}
+	if room {
 		return
 	}
 	if !cl.congested {
@@ -104,20 +110,56 @@ func (cl *Client) Drained() {
 	}
 	cl.congested = false
 	cl.releaseLarge()
+	cl.lane.release()
 	cl.set.output.noteUnblocked(cl)
 	cl.set.output.noteRoom()
 	cl.resumeConsumers()
 }
 
+// awaitOutput has resumeConsumers visit the consumer.
+func (c *Consumer) awaitOutput() {
+	cl := c.Client
+	if c.heldUp {
+		return
+	}
+	if len(cl.heldUp) > 2*cl.consumers.Len()+resumedTogether {
+		cl.heldUp = slices.DeleteFunc(cl.heldUp, (*Consumer).Closed)
+	}
+	c.heldUp, cl.heldUp = true, append(cl.heldUp, c)
+}
+
+// resumedTogether is how many of a client's consumers are resumed in one locked call.
+const resumedTogether = 256
+
+// resumeConsumers resumes the consumers that wait for room in the output, until the output is full again.
 func (cl *Client) resumeConsumers() {
-	// The first consumer to resume fills the peer again, so a different consumer goes first each time.
-	consumers := cl.consumers.Items()
-	cl.drains++
-	for i := range consumers {
-		c := consumers[(i+cl.drains)%len(consumers)]
-		if c.ResumeIfReady(); c.credit.drain != nil {
-			cl.set.drains.Add(c)
+	n := min(len(cl.heldUp), resumedTogether)
+	if n == 0 {
+		return
+	}
+	// The first consumer to resume fills the output again, and is then the first to wait. So it goes last this time.
+	first := container.PopFront(&cl.heldUp)
+	for range n - 1 {
+		if len(cl.heldUp) > 0 {
+			container.PopFront(&cl.heldUp).resumeOutput()
 		}
+	}
+	first.resumeOutput()
+	if n < resumedTogether || cl.resuming {
+		return
+	}
+	cl.resuming = true
+	cl.set.Clock.Later(func() {
+		if cl.resuming = false; !cl.congested && !cl.AwaitsMemory() {
+			cl.resumeConsumers()
+		}
+	})
+}
+
+func (c *Consumer) resumeOutput() {
+	c.heldUp = false
+	if c.ResumeIfReady(); c.credit.drain != nil {
+		c.Client.set.drains.Add(c)
 	}
 }
 
@@ -130,6 +172,7 @@ func (cl *Client) MarkClosed() {
 	cl.set.output.leave(cl)
 	cl.set.output.noteUnblocked(cl)
 	cl.releaseLarge()
+	cl.lane.release()
 }
 
 // ClosingWork is what closing one consumer or producer counts for in a slice.

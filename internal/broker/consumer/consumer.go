@@ -48,6 +48,8 @@ type Consumer struct {
 	attaching, closed, aborted bool
 	// replaying is set until the retained messages of a new credited subscriber are in its queue.
 	replaying bool
+	// heldUp is set while the consumer is in its client's list of that name.
+	heldUp bool
 }
 
 // advisoryBurst is how far advisories may run ahead of a full socket. Java refuses to reply to a temporary
@@ -79,7 +81,14 @@ func (c *Consumer) MayRead(d model.Destination) bool {
 }
 
 func (c *Consumer) Ready() bool {
-	return !c.Client.congested && c.hasWindow() && c.Client.set.output.admits(c)
+	if !c.hasWindow() {
+		return false
+	}
+	ready := !c.Client.congested && c.Client.set.output.admits(c)
+	if !ready {
+		c.awaitOutput()
+	}
+	return ready
 }
 
 func (c *Consumer) AwaitCredit(a *queue.Attachment, passedOver bool) { c.turns.add(a, passedOver) }

@@ -31,6 +31,9 @@ func (c *Consumer) SetCredit(n int) {
 		return
 	}
 	c.cancelDrain()
+	if c.Delivered() > 0 {
+		c.Client.noteAnswer()
+	}
 	if c.credit.left = max(n, 0); n > 0 {
 		c.prefetch = n // which sets the stride of the dispatch mark
 	}
@@ -66,7 +69,7 @@ func (c *Consumer) Drain(done func(unused int)) {
 	}
 	s, d := c.Client.set, &drain{done: done, awaitsSends: c.Client.Tracker.HasUnpublished()}
 	if c.credit.drain = d; d.awaitsSends {
-		s.Log.WhenCommitted(func() { d.awaitsSends = false })
+		s.Log.WhenPublished(func() { d.awaitsSends = false })
 	}
 	s.drains.Add(c)
 }
@@ -87,6 +90,7 @@ func (s *Set) AnswerDrains() {
 		case c.credit.left > 0 && !c.credit.browsed && (c.Client.congested || c.Client.AwaitsMemory()):
 			// The wait for a socket may be long, so it must cost other locked calls nothing. resumeConsumers ends it.
 			s.drains.Remove(c)
+			c.awaitOutput()
 		case c.isDrained():
 			unused, done := c.credit.left, c.credit.drain.done
 			c.credit.left = 0

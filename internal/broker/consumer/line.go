@@ -1,10 +1,7 @@
 package consumer
 
 import (
-	"cmp"
 	"container/list"
-	"errors"
-	"slices"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/clock"
@@ -26,12 +23,16 @@ type outputLine struct {
 	strict bool
 	// waiting holds a *Client in each element.
 	waiting list.List
+	// newcomers and answering let some clients pass the line.
+	newcomers, answering lane
 	// served is the client whose turn it is, or nil.
 	served *Client
 	// poll looks for room, which the transport frees without the broker's lock.
 	poll clock.Timer
 	// moved is when the line became active, or when the last turn began.
 	moved time.Duration
+	// evicting is set while EvictStuck is at work.
+	evicting bool
 }
 
 const outputPollPeriod = 5 * time.Millisecond
@@ -49,7 +50,11 @@ func (l *outputLine) admits(c *Consumer) bool {
 	case l.blocked[c.Spec.Destination] == 0:
 		class = memory.FlowingOutput
 	}
-	if (class != memory.AnyOutput || cl == l.served) && l.set.Memory.Pool.HasRoomForOutput(class) {
+	if (class != memory.AnyOutput || cl == l.served) && l.hasRoom(class) {
+		cl.lane.admittedBy = nil
+		return true
+	}
+	if l.admitsToLane(cl) {
 		return true
 	}
 	if cl.place == nil {
@@ -58,12 +63,21 @@ func (l *outputLine) admits(c *Consumer) bool {
 	return false
 }
 
+// hasRoom leaves out the lanes for AnyOutput, so that those who pass the line never hold it up.
+func (l *outputLine) hasRoom(class memory.OutputClass) bool {
+	if class == memory.AnyOutput {
+		return l.set.Memory.Pool.HasRoomForOutput(class, l.newcomers.bytes+l.answering.bytes)
+	}
+	return l.set.Memory.Pool.HasRoomForOutput(class, 0)
+}
+
 // leave takes a client out of the line, if it is there.
 func (l *outputLine) leave(cl *Client) {
 	if cl.place != nil {
 		l.waiting.Remove(cl.place)
 		cl.place = nil
 	}
+	cl.lane.stopWaiting()
 }
 
 // noteBlocked says that a consumer has filled its client's output.
@@ -84,7 +98,7 @@ func (l *outputLine) noteUnblocked(cl *Client) {
 
 // noteDelivery makes the line active if a delivery has used up the room.
 func (l *outputLine) noteDelivery() {
-	if s := l.set; !l.active && !s.Memory.Pool.HasRoomForOutput(memory.AnyOutput) {
+	if s := l.set; !l.active && !l.hasRoom(memory.AnyOutput) {
 		l.active, l.moved = true, s.Clock.Uptime()
 		s.Clock.Set(&l.poll, outputPollPeriod)
 	}
@@ -100,11 +114,14 @@ func (l *outputLine) noteRoom() {
 // serveNext ends the present turn, and begins the next if there is room.
 func (l *outputLine) serveNext() {
 	s := l.set
-	switch l.served = nil; {
-	case !s.Memory.Pool.HasRoomForOutput(memory.AnyOutput):
+	l.served = nil
+	l.serveLane(&l.answering)
+	l.serveLane(&l.newcomers)
+	switch {
+	case !l.hasRoom(memory.AnyOutput):
 		s.Clock.Set(&l.poll, outputPollPeriod)
 	case l.waiting.Len() == 0:
-		l.active, l.strict = false, false
+		l.active, l.strict, l.answering.served, l.newcomers.served = false, false, nil, nil
 	default:
 		l.served, l.moved = l.waiting.Front().Value.(*Client), s.Clock.Uptime()
 		l.leave(l.served)
@@ -113,66 +130,3 @@ func (l *outputLine) serveNext() {
 		s.Clock.Later(func() { s.Log.AfterReads(func() { s.Clock.Later(l.serveNext) }) })
 	}
 }
-
-// errStuck is why a connection is closed when other consumers need the memory that its unread messages take.
-var errStuck = errors.New("the client has stopped reading from its socket, and the broker needs the memory of its unread messages for other consumers")
-
-// A client is stuck once it has not taken its output for stuckAfter, and stuckAfterPerMiB more for each MiB of its last message.
-const (
-	stuckAfter       = 30 * time.Second
-	stuckAfterPerMiB = 3 * time.Second
-)
-
-func (cl *Client) isStuck() bool {
-	return cl.congested && cl.set.Clock.Since(cl.congestedAt) >= stuckAfter+time.Duration(cl.lastBytes>>20)*stuckAfterPerMiB
-}
-
-// watchDrain counts any unwritten output as congestion. Sockets that are far from full can use up the memory between
-// them, and only Drained tells whether such a client still reads.
-func (cl *Client) watchDrain() {
-	if !cl.congested && cl.Peer.WatchDrain() {
-		cl.congested, cl.congestedAt = true, cl.set.Clock.Uptime()
-	}
-}
-
-// Starved reports whether some consumer has long waited for memory, and none has been freed meanwhile.
-func (s *Set) Starved() bool { return s.output.starved() || s.Memory.Large.Starved() }
-
-func (l *outputLine) starved() bool {
-	return l.waiting.Len() > 0 && l.set.Clock.Since(l.moved) >= stuckAfter
-}
-
-// EvictStuck ends a starvation by closing some of the clients that have stopped reading. Their unsettled messages return
-// to their queues. It closes those with the largest messages first, until half of the memory is free,
-// and goes on with those whose messages are nearly as large until it has closed one for each client in the line.
-func (s *Set) EvictStuck(clients []*Client) {
-	starved := s.output.starved()
-	for i := 0; starved && i < len(clients); i++ {
-		clients[i].watchDrain()
-	}
-	clients = slices.DeleteFunc(clients, func(cl *Client) bool { return !cl.isStuck() })
-	slices.SortStableFunc(clients, func(a, b *Client) int { return cmp.Compare(b.lastBytes, a.lastBytes) })
-	excessBytes := 0
-	if starved {
-		excessBytes = s.Memory.Pool.OutputBytes() / 2
-	}
-	freedOutput, waiting := false, s.output.waiting.Len()
-	for _, cl := range clients {
-		switch large := cl.largeBytes > 0; {
-		case large && s.Memory.Large.Starved():
-		case !large && starved && (excessBytes > 0 || waiting > 0 && cl.lastBytes > max(clients[0].lastBytes/2, memory.SmallOutputBytes)):
-			excessBytes, waiting, freedOutput = excessBytes-max(cl.lastBytes, memory.SmallOutputBytes), waiting-1, true
-		default:
-			continue
-		}
-		s.evicted++
-		cl.Peer.Evict(errStuck)
-	}
-	if starved {
-		// If nobody was stuck, the memory is with clients that do read. Those that pass the line take back all that they free.
-		s.output.strict = !freedOutput
-	}
-}
-
-// Evicted counts the clients that EvictStuck has closed.
-func (s *Set) Evicted() uint64 { return s.evicted }

@@ -47,7 +47,10 @@ func (c *Consumer) OwnsNothing() bool {
 }
 
 // Extend says that the application has n more of the unsettled messages, which then no longer count against the window.
-func (c *Consumer) Extend(n int) { c.extension += max(n, 0) }
+func (c *Consumer) Extend(n int) {
+	c.extension += max(n, 0)
+	c.Client.noteAnswer()
+}
 
 // NoteHandled says that the application has handled a delivery, and so has seen the earlier ones.
 func (c *Consumer) NoteHandled(d *Delivery) { c.acceptedSerial = max(c.acceptedSerial, d.serial) }
@@ -56,6 +59,7 @@ func (c *Consumer) settle(d *Delivery) {
 	c.forget(d)
 	c.extension--
 	c.lastSettled = c.Client.set.Clock.Uptime()
+	c.Client.noteAnswer()
 }
 
 // forget takes a delivery out of the unsettled ones.

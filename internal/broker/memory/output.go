@@ -24,20 +24,21 @@ type OutputClass int
 
 // The later classes go on when the earlier ones have to wait.
 const (
-	AnyOutput OutputClass = 5
+	AnyOutput OutputClass = 4
 	// FlowingOutput is from a destination whose consumers have all taken their earlier messages.
 	FlowingOutput OutputClass = 7
 	// SmallOutput is for a client whose messages are within SmallOutputBytes.
 	SmallOutput OutputClass = 8
 )
 
-// HasRoomForOutput reports whether one more delivery may wait for a socket. Every socket takes one message of any size,
-// so many slow sockets can pass the share Output. They then borrow up to three quarters of the pool's free room.
-func (p *Pool) HasRoomForOutput(class OutputClass) bool {
-	used, share := p.OutputBytes(), int(p.process.limit[Output])
-	if used <= share/2 {
-		return true
-	}
-	loan := max(p.lendableBytes()-p.unsettled.borrowedBytes(), 0) / 4 * 3 / outputCopies
-	return used < (share+loan)/8*int(class)
+// HasRoomForOutput reports whether one more delivery may wait for a socket. exceptBytes is output that does not count against the class.
+func (p *Pool) HasRoomForOutput(class OutputClass, exceptBytes int) bool {
+	used := p.OutputBytes() - exceptBytes
+	return used <= int(p.process.limit[Output])/2 || used < p.OutputRoomBytes()/8*int(class)
+}
+
+// OutputRoomBytes is all the room for output. Every socket takes one message of any size, so many slow
+// sockets can pass the share Output. They then borrow up to three quarters of the pool's free room.
+func (p *Pool) OutputRoomBytes() int {
+	return int(p.process.limit[Output]) + max(p.lendableBytes()-p.unsettled.borrowedBytes(), 0)/4*3/outputCopies
 }

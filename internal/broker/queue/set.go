@@ -124,6 +124,9 @@ func (s *Set) Dispatch() (dispatched bool) {
 	return served > 0
 }
 
+// Awake counts the queues that Dispatch has yet to look at.
+func (s *Set) Awake() int { return len(s.awake) }
+
 func (s *Set) hasTime() bool { return s.dispatchWork < clock.SliceWork }
 
 // Recover gives the queues what the store says they hold. It returns the queues that have entries and

@@ -126,7 +126,12 @@ func (a audience) estimate(kind bindingKind, m *model.Message) int {
 	if n := a.count(kind); n < 64 {
 		return n
 	}
-	return len(a.candidates(kind, m))
+	meter := &a.topic.table.Meters.Locked
+	n := len(model.Candidates(meter, &a.topic.named.byKind[kind], &m.Header))
+	for _, s := range a.patterns {
+		n += len(model.Candidates(meter, &s.byKind[kind], &m.Header))
+	}
+	return n
 }
 
 func (a audience) hasQuota() bool {

@@ -61,6 +61,7 @@ type Table struct {
 	// producers counts the producers that name each destination.
 	producers map[model.Destination]int
 	retained  retainedStore
+	fanOuts   fanOuts
 	// enqueued counts the messages put in a queue or a topic, and expired those of topics that expired outside any queue.
 	enqueued, enqueuedBytes, expired uint64
 	// routings counts the calls of storedQueuesFor.

@@ -65,33 +65,50 @@ type subscribers Destination
 func (s *subscribers) Order() *commit.Order { return &s.order }
 
 func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
-	t, m, offered := s.table, p.Item.Message, false
-	defer m.ForgetVerdicts()
+	d, t, m, offered := (*Destination)(s), s.table, p.Item.Message, false
 	if m.Expired(t.Clock.Now()) {
 		if t.expired++; !p.Stored {
 			s.expired++
 			t.Departures.Depart(s.Name, nil, departure.Expired)
 		}
+		m.ForgetVerdicts()
+		return
+	}
+	audience := d.audience()
+	if !t.canPublishNow(s.Name, m, audience.estimate(live, m)) {
+		d.publishLater(p)
 		return
 	}
 	var backlogs []*queue.Queue
 	delivered := model.WithKeyDelivered(m) // once, and not for each subscriber
-	for _, b := range (*Destination)(s).audience().candidates(live, m) {
-		if !b.getsFromHistory((*Destination)(s), p.Item.Position) && b.accepts(m) {
+	for _, b := range audience.candidates(live, m) {
+		if b.gets(d, &p.Item) {
 			if offered = true; b.offer(delivered) {
 				backlogs = append(backlogs, b.Queue)
 			}
 		}
 	}
 	t.queues.PutInBacklogs(backlogs, delivered, body)
+	d.endPublication(p, offered)
+}
+
+// gets reports whether a live binding wants a message that one of its topics is publishing.
+func (b *Binding) gets(topic *Destination, it *commit.Item) bool {
+	return !b.getsFromHistory(topic, it.Position) && b.accepts(it.Message)
+}
+
+// endPublication follows the last live binding. offered says whether any of them wanted the message.
+func (d *Destination) endPublication(p *commit.Publication, offered bool) {
+	t, m := d.table, p.Item.Message
+	defer m.ForgetVerdicts()
 	if offered || m.Advisory != nil {
 		return
 	}
 	if !p.Stored && !p.Counted {
-		t.Departures.Depart(s.Name, nil, departure.NoSubscriber)
+		t.Departures.Depart(d.Name, nil, departure.NoSubscriber)
 	}
 	// A topic that retains has stored the message even if no subscription wants it.
-	if s.Policy.Advisories.Has(model.AdviseNoConsumer) && (!p.Stored || s.Policy.Retains() && len((*Destination)(s).storedQueuesFor(m)) == 0) {
-		t.queues.Adviser.MessageUnwanted(s.Name, m)
+	if d.Policy.Advisories.Has(model.AdviseNoConsumer) && (!p.Stored || d.Policy.Retains() && len(d.storedQueuesFor(m)) == 0) {
+		t.queues.Adviser.MessageUnwanted(d.Name, m)
 	}
 }

@@ -130,7 +130,7 @@ func (tx *Tx) applyCommitted(done func()) {
 	tx.acks.Take(remove, func() {
 		tx.staging.Drain(routing, func() {
 			m.Log.Erase(&tx.row)
-			m.Log.WhenCommitted(func() {
+			m.Log.WhenPublished(func() {
 				tx.forget()
 				routed()
 			})
