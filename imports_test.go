@@ -47,6 +47,7 @@ var mayImport = map[string]string{
 	"convert":   "codec/amqp codec/openwire",
 	"drowse":    "",
 	"model/...": "",
+	"pace":      "",
 	"rawsocket": "",
 	"version":   "",
 
@@ -73,7 +74,7 @@ var mayImport = map[string]string{
 
 	// A protocol sees the broker only through a session.
 	"session":           parts + "broker",
-	"transport":         "broker broker/memory node rawsocket session",
+	"transport":         "broker broker/memory node pace rawsocket session",
 	"protocol":          "", // only the cases that run against every protocol
 	"protocol/openwire": "broker/activemq codec/openwire convert session transport",
 	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp convert session transport",
@@ -84,7 +85,7 @@ var mayImport = map[string]string{
 	"admin/jolokia": "admin/monitor broker/bulk broker/inspect broker/operator codec/openwire convert",
 	"admin/rest":    "broker broker/clock codec/openwire node session",
 	"admin/monitor": "broker broker/departure broker/inspect broker/memory broker/txn storage/record",
-	"auth":          "auth/keystore",
+	"auth":          "auth/keystore pace",
 	"auth/keystore": "",
 	"config":        "./watchdog auth broker broker/activemq node/peer",
 

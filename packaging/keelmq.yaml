@@ -39,8 +39,8 @@ data: /var/lib/keelmq
 ## How long a cluster's leader may be silent before it is replaced.
 #election-timeout: 750ms
 
+## The key connections has no default but what memory and the limit on open files allow.
 #limits:
-#  connections: 20,000
 #  destinations: 100,000
 #  consumers: 100,000
 #  producers: 200,000

@@ -23,8 +23,10 @@ type listener struct {
 	// tls is nil if the listener is plain.
 	tls   *auth.TLS
 	bound *net.TCPAddr
-	// members is nil unless the listener tells its clients the members of a cluster.
+	// members is nil unless the listener tells OpenWire clients the members of a cluster.
 	members *openwire.Members
+	// serving is nil for HTTP, and until the node is open.
+	serving *transport.Listener
 	// leaderOnly is set if the port is open only while this node leads. socket is then nil until the node is open.
 	leaderOnly bool
 	socket     net.Listener
@@ -37,11 +39,20 @@ func (s *Server) serve(l *listener) io.Closer {
 	case l.Protocol == config.HTTP:
 		return s.serveHTTP(l)
 	case l.Protocol == config.WebSocket:
-		return transport.Serve(l.socket, s.shared, stomp.WebSocketHandler(s.settings.WebSocketOrigins))
+		l.serving = transport.Serve(l.socket, s.shared, s.webSocketHandler())
 	case l.members != nil:
-		return transport.Serve(l.socket, s.shared, l.members.Handle)
+		l.serving = transport.Serve(l.socket, s.shared, l.members.Handle)
+	default:
+		l.serving = transport.Serve(l.socket, s.shared, s.handler(l.Protocol))
 	}
-	return transport.Serve(l.socket, s.shared, s.handler(l.Protocol))
+	return l.serving
+}
+
+// webSocketHandler serves the subprotocols that ActiveMQ's ws connector does.
+func (s *Server) webSocketHandler() transport.Handler {
+	return transport.WebSocketHandler(s.settings.WebSocketOrigins, stomp.OverWebSocket(),
+		transport.WebSocketProtocol{Subprotocols: []string{"amqp"}, Handle: s.handler(config.AMQP)},
+		transport.WebSocketProtocol{Subprotocols: []string{"mqtt", "mqttv3.1"}, Handle: s.handler(config.MQTT)})
 }
 
 // handler returns what serves one client of a messaging protocol.
@@ -112,9 +123,14 @@ func (s *Server) listenForClients(l *listener, address *net.TCPAddr) (net.Listen
 	switch {
 	case err != nil:
 		return nil, listenError(l.Setting(), address.String(), err)
+	case l.Protocol == config.HTTP:
+		socket = transport.WatchGreetings(socket)
 	case l.tls != nil:
+		socket = transport.BelowTLS(socket)
+	}
+	if l.tls != nil {
 		// The node is open by the time that a socket is accepted.
-		return l.tls.Listen(socket, func(f func()) { s.node.Guard(f) }), nil
+		socket = l.tls.Listen(socket, func(f func()) { s.node.Guard(f) })
 	}
 	return socket, nil
 }

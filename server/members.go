@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -47,14 +48,35 @@ func (l *listener) advertisedURL() (string, error) {
 		return "", fmt.Errorf("its certificate does not name %s, so clients would refuse it: advertise a name that the certificate has", host)
 	}
 	address.Port = cmp.Or(address.Port, uint16(l.bound.Port))
-	return l.openWireScheme() + address.String(), nil
+	return l.scheme() + address.String(), nil
 }
 
-func (l *listener) openWireScheme() string {
+// schemes has the start of each protocol's URLs, without TLS and with it.
+var schemes = map[config.Protocol]struct{ plain, secure string }{
+	config.OpenWire: {"tcp://", "ssl://"}, config.AMQP: {"amqp://", "amqps://"}, config.WebSocket: {"ws://", "wss://"},
+}
+
+func (l *listener) scheme() string {
 	if l.tls != nil {
-		return "ssl://"
+		return schemes[l.Protocol].secure
 	}
-	return "tcp://"
+	return schemes[l.Protocol].plain
+}
+
+// setMembers gives a listener's protocol the members' URLs. OpenWire lists every node, and AMQP the other nodes.
+func (l *listener) setMembers(urls []string) {
+	if l.members != nil {
+		l.members.Set(urls)
+		return
+	}
+	own, _ := l.advertisedURL() // it was checked at the start
+	var others []*url.URL
+	for _, text := range urls {
+		if u, err := url.Parse(text); err == nil && text != own && u.Port() != "" {
+			others = append(others, u)
+		}
+	}
+	l.serving.SetMembers(others)
 }
 
 // watchMembers starts a goroutine that keeps the listeners' lists of members up to date, until the broker stops. The
@@ -62,7 +84,7 @@ func (l *listener) openWireScheme() string {
 //
 // It runs on followers too. A node that comes to lead then knows the address of the leader that it has lost.
 func (s *Server) watchMembers() (wait func()) {
-	updating := slices.DeleteFunc(slices.Clone(s.listeners), func(l *listener) bool { return l.members == nil })
+	updating := slices.DeleteFunc(slices.Clone(s.listeners), func(l *listener) bool { return !l.leaderOnly || !l.UpdatesClients() })
 	if len(updating) == 0 {
 		return func() {}
 	}
@@ -75,8 +97,8 @@ func (s *Server) watchMembers() (wait func()) {
 			changed, status := s.node.ClusterChanged(), s.node.ClusterStatus()
 			known = known.updated(status.Members)
 			for i, l := range updating {
-				urls, lacking := known.urls(status.Members, string(l.Name), l.openWireScheme())
-				if l.members.Set(urls); status.Role != node.RoleLeader || lacking == logged[i] {
+				urls, lacking := known.urls(status.Members, string(l.Name), l.scheme())
+				if l.setMembers(urls); status.Role != node.RoleLeader || lacking == logged[i] {
 					continue
 				}
 				if logged[i] = lacking; lacking != "" {

@@ -188,8 +188,9 @@ func (s *Server) open() (err error) {
 	}
 	s.shared = &transport.Shared{
 		Node: s.node, Logger: s.logger, Version: version.String(), Authenticate: s.authenticator(),
-		MaxConnections: int(settings.Limits.Connections), MaxFrameBytes: int64(settings.MaxFrameSize), MemoryBytes: int64(settings.Memory),
+		MaxFrameBytes: int64(settings.MaxFrameSize), MemoryBytes: int64(settings.Memory),
 	}
+	s.shared.MaxConnections, s.shared.ConnectionsLimitedBy = connectionLimit(settings, openFileLimit())
 	return nil
 }
 
@@ -197,6 +198,7 @@ func (s *Server) logReady() {
 	s.logLastStall()
 	s.warnOfExposure()
 	s.warnOfLargeCache()
+	s.warnOfFewFiles()
 	data, _ := filepath.Abs(string(s.settings.Data)) // it fails only without a working directory
 	attrs := []slog.Attr{slog.String("version", version.String()), slog.String("data", cmp.Or(data, string(s.settings.Data)))}
 	for _, l := range s.listeners {

@@ -36,7 +36,7 @@ type (
 	listenerKey struct{}
 )
 
-const noRequest = "it sent no valid HTTP request: OpenWire and STOMP have ports of their own, and TLS must be on at both ends or neither"
+const noRequest = "it sent no valid HTTP request: each protocol has a port of its own, and TLS must be on at both ends or neither"
 
 // Serve answers requests until the result is closed. A follower redirects them to the leader's listener of the same name.
 func (s *Server) Serve(name string, socket net.Listener) *Listener {
@@ -62,12 +62,13 @@ func (s *Server) Serve(name string, socket net.Listener) *Listener {
 			switch {
 			case state == http.StateClosed:
 				open.Add(-1)
-				if _, ok := unparsed.LoadAndDelete(conn); ok {
-					// net/http does not recover a panic in this hook.
-					s.node.Guard(func() {
+				_, invalid := unparsed.LoadAndDelete(conn)
+				// net/http does not recover a panic in this hook.
+				s.node.Guard(func() {
+					if !s.Shared.LogWrongPort(conn, "HTTP") && invalid {
 						s.logger.Warn("HTTP connection closed", "peer", conn.RemoteAddr().String(), "reason", noRequest)
-					})
-				}
+					}
+				})
 			case state == http.StateActive:
 				unparsed.Store(conn, nil)
 			case state == http.StateIdle:

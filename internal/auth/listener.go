@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/keelmq/keelmq/internal/pace"
 )
 
 // Limits on a handshake. Without them, crypto/tls would buffer 256 KiB for any peer and wait for ever.
@@ -19,13 +22,14 @@ const (
 // Listen returns a listener whose sockets are each a *tls.Conn. Closing it closes inner.
 // Each handshake runs on a goroutine of its own, inside guard, which deals with a panic.
 func (t *TLS) Listen(inner net.Listener, guard func(func())) net.Listener {
-	return &listener{inner, t.accepting, guard}
+	return &listener{inner, t.accepting, t.computing, guard}
 }
 
 type listener struct {
 	net.Listener
-	config *tls.Config
-	guard  func(func())
+	config    *tls.Config
+	computing *pace.Gate
+	guard     func(func())
 }
 
 // Accept does not wait for the handshake. The socket's first read or write does, and gets its error.
@@ -35,17 +39,19 @@ func (l *listener) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
-	metered := &meteredSocket{Conn: socket, left: maxHandshakeBytes, handshakeEnded: ctx.Done(), cancel: cancel}
+	metered := &meteredSocket{Conn: socket, left: maxHandshakeBytes, handshakeEnded: ctx.Done(), cancel: cancel, computing: l.computing}
 	secure := tls.Server(metered, l.config)
 	// This ends with the handshake, at the latest when the socket is closed.
 	go l.guard(func() {
 		defer cancel()
+		defer metered.swapTurn(pace.Pass{}, true)
 		metered.succeeded.Store(secure.HandshakeContext(ctx) == nil)
 	})
 	return secure, nil
 }
 
 // meteredSocket limits reads to maxHandshakeBytes until the handshake has succeeded.
+// It also has the handshake wait for its turn between a read and the computing that follows.
 type meteredSocket struct {
 	net.Conn
 	succeeded      atomic.Bool
@@ -55,7 +61,25 @@ type meteredSocket struct {
 	left int
 	// owesAlert is set while a peer that does not use TLS has had no answer.
 	owesAlert atomic.Bool
+
+	computing *pace.Gate
+	mu        sync.Mutex
+	turn      pace.Pass
+	ended     bool
 }
+
+// swapTurn gives up the handshake's turn, and keeps next unless the handshake has ended.
+func (s *meteredSocket) swapTurn(next pace.Pass, ended bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.turn.Leave()
+	if s.turn, s.ended = next, s.ended || ended; s.ended {
+		s.turn.Leave()
+	}
+}
+
+// NetConn returns the socket below, as a tls.Conn does.
+func (s *meteredSocket) NetConn() net.Conn { return s.Conn }
 
 const (
 	// handshakeRecord is the first byte that a TLS client sends.
@@ -75,7 +99,11 @@ func (s *meteredSocket) Read(p []byte) (int, error) {
 	if s.succeeded.Load() {
 		return s.Conn.Read(p)
 	}
+	s.swapTurn(pace.Pass{}, false)
 	n, err := s.Conn.Read(p[:min(len(p), s.left)])
+	if n > 0 {
+		s.swapTurn(s.computing.Enter(s.handshakeEnded), false)
+	}
 	if n > 0 && s.left == maxHandshakeBytes && p[0] != handshakeRecord {
 		s.owesAlert.Store(true)
 	}

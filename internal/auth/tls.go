@@ -5,9 +5,12 @@ import (
 	"crypto/x509"
 	"log/slog"
 	"net"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/keelmq/keelmq/internal/pace"
 )
 
 // TLS is a certificate with its key and authorities. It reloads them when their files change. Any number of
@@ -20,6 +23,8 @@ type TLS struct {
 	// accepting is the config that listeners use, and it passes each handshake on to current. It holds the keys of
 	// session tickets, so tickets survive a reload and work on every listener.
 	accepting *tls.Config
+	// computing bounds the handshakes that use a processor at one time.
+	computing *pace.Gate
 
 	// reloading guards the fields below.
 	reloading sync.Mutex
@@ -50,6 +55,8 @@ func LoadClusterTLS(files TLSFiles, logger *slog.Logger) (*TLS, error) {
 
 func loadTLS(files TLSFiles, settings tlsSettings, logger *slog.Logger) (*TLS, error) {
 	t := &TLS{files: files, settings: settings, logger: logger, checked: time.Now()}
+	// Leave a processor to Raft and to the clients that are connected.
+	t.computing = pace.NewGate(max(runtime.GOMAXPROCS(0)-1, 1), 100*time.Millisecond)
 	t.accepting = &tls.Config{GetConfigForClient: t.config}
 	if _, err := t.load(); err != nil {
 		return nil, err

@@ -75,7 +75,7 @@ type Config struct {
 	Policies      []Policy       `key:"policies"`
 }
 
-// Limits holds the fields of broker.Limits, where zero means the broker's default, and the limit on connections.
+// Limits holds the fields of broker.Limits, and the limit on connections. Zero means the default.
 type Limits struct {
 	Connections    Count `key:"connections" min:"1"`
 	Cache          Size  `key:"cache" min:"1MiB"`
@@ -101,7 +101,6 @@ func Default() *Config {
 		WatchdogPolicy:  WatchdogPolicy(watchdog.Halt),
 		Scheduling:      true,
 		TimeZone:        TimeZone{time.Local},
-		Limits:          Limits{Connections: 20_000},
 	}
 }
 

@@ -46,7 +46,7 @@ func TestPackagedFileIsTrueToTheDefaults(t *testing.T) {
 		t.Errorf("its listeners are %+v, want %+v", got, want)
 	}
 	got.OpenWire, got.STOMP, got.AMQP, got.MQTT, got.WebSocket, got.HTTP = "", "", "", "", "", ""
-	got.Limits, got.VirtualTopics = Limits{Connections: got.Limits.Connections}, nil
+	got.Limits, got.VirtualTopics = Limits{}, nil
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("its defaults are\n%+v, want\n%+v", got, want)
 	}

@@ -70,6 +70,20 @@ func (s *Conn) Read(p []byte) (int, error) {
 	return int(t.n), nil
 }
 
+// AwaitInput waits until Read would not, at most until the socket's read deadline. It needs no buffer and little stack.
+func (s *Conn) AwaitInput() error { return s.conn.Read(hasInput) }
+
+func hasInput(fd uintptr) bool {
+	const pollIn = 1
+	socket := struct {
+		fd               int32
+		events, happened int16
+	}{fd: int32(fd), events: pollIn}
+	var noWait syscall.Timespec
+	ready, _, errno := syscall.RawSyscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&socket)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
+	return ready != 0 || errno != 0
+}
+
 // TryWrite returns how much the socket took at once, which may be nothing. It is for one goroutine at a time.
 func (s *Conn) TryWrite(p []byte) (int, error) {
 	t := &s.write

@@ -17,14 +17,17 @@ type FrameWriter struct {
 
 	socket    io.Writer
 	webSocket *webSocket
-	wrote     bool
+	// spool is nil unless this writer is to drain it.
+	spool *spool
+	wrote bool
 }
 
 var frameWriters = sync.Pool{New: func() any { return new(FrameWriter) }}
 
-func newFrameWriter(socket io.Writer, ws *webSocket) *FrameWriter {
+func newFrameWriter(socket io.Writer, spool *spool) *FrameWriter {
 	w := frameWriters.Get().(*FrameWriter)
-	w.socket, w.webSocket = socket, ws
+	w.socket, w.spool = socket, spool
+	w.webSocket, _ = socket.(*webSocket)
 	return w
 }
 
@@ -41,9 +44,13 @@ func (w *FrameWriter) EndFrame(body []byte, bodyAt int) (err error) {
 	}
 	switch {
 	case len(body) > 0 && w.webSocket != nil:
-		err = w.webSocket.writeMessage(w.Buf[:bodyAt], body, w.Buf[bodyAt:])
+		err = w.writeMessage(w.Buf[:bodyAt], body, w.Buf[bodyAt:])
+	case w.webSocket != nil && len(w.Buf) > spoolBytes:
+		err = w.writeMessage(w.Buf)
 	case w.webSocket != nil:
-		err = w.webSocket.writeMessage(w.Buf)
+		return w.flush()
+	case len(body) > 0 && w.spool != nil:
+		err = w.writeInChunks(w.socket, w.Buf[:bodyAt], body, w.Buf[bodyAt:])
 	case len(body) > 0:
 		pieces := net.Buffers{w.Buf[:bodyAt], body, w.Buf[bodyAt:]}
 		_, err = pieces.WriteTo(w.socket)
@@ -57,9 +64,37 @@ func (w *FrameWriter) EndFrame(body []byte, bodyAt int) (err error) {
 }
 
 func (w *FrameWriter) flush() (err error) {
-	if len(w.Buf) > 0 {
+	if w.spool != nil {
+		err = w.writeInChunks(w.socket, w.Buf)
+	} else if len(w.Buf) > 0 {
 		_, err = w.socket.Write(w.Buf)
-		w.Buf = w.Buf[:0]
 	}
+	w.Buf = w.Buf[:0]
 	return err
+}
+
+func (w *FrameWriter) writeMessage(pieces ...[]byte) error {
+	message, err := w.webSocket.startMessage(pieces...)
+	if err == nil {
+		err = w.writeInChunks(message, pieces...)
+	}
+	if err != nil {
+		return err
+	}
+	return message.Close()
+}
+
+// writeInChunks keeps the spool small, however large the pieces are.
+func (w *FrameWriter) writeInChunks(to io.Writer, pieces ...[]byte) error {
+	for _, piece := range pieces {
+		for chunk := range slices.Chunk(piece, spoolBytes) {
+			if _, err := to.Write(chunk); err != nil {
+				return err
+			}
+			if err := w.spool.drainIfFull(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -100,7 +100,7 @@ func FuzzSTOMPSession(f *testing.F) {
 		b := newMemoryBroker(t)
 		if !webSocket {
 			b.stomp(input, "")
-		} else if out := b.serve(stompfront.WebSocketHandler([]string{"https://*.example"}), input, ""); len(out) > 0 && !bytes.HasPrefix(out, []byte("HTTP/1.1 ")) {
+		} else if out := b.serve(transport.WebSocketHandler([]string{"https://*.example"}, stompfront.OverWebSocket()), input, ""); len(out) > 0 && !bytes.HasPrefix(out, []byte("HTTP/1.1 ")) {
 			t.Fatalf("the answer %.100q is not HTTP", out)
 		}
 		b.wantUnharmed()

@@ -44,7 +44,7 @@ func (r *Reader) Streamed(n int) error {
 	now := time.Now()
 	elapsed, bytes := now.Sub(s.sampleStart), s.bytes
 	s.commands, s.bytes, s.sampleStart, s.lasted = 0, 0, now, s.gathering
-	socket, ok := r.Socket.(lowWaterSocket)
+	socket, ok := layer[lowWaterSocket](r.Socket)
 	if s.gathering || !ok || elapsed >= fastSample || now.Before(s.restUntil) {
 		return nil
 	}
@@ -76,5 +76,6 @@ func (r *Reader) stopGathering() error {
 	if s.gathering = false; !s.lasted {
 		s.restUntil = time.Now().Add(gatherRest)
 	}
-	return r.Socket.(lowWaterSocket).setLowWater(1)
+	socket, _ := layer[lowWaterSocket](r.Socket)
+	return socket.setLowWater(1)
 }

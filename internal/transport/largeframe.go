@@ -45,12 +45,16 @@ func (c *Conn[O]) releaseFrame() {
 
 // WriteLarge calls write once there is memory for it to build a frame of the given size. It is for Encode, and only for slow items.
 func (c *Conn[O]) WriteLarge(size int, write func() error) error {
+	spool := c.writer.spool
+	if err := spool.drain(false); err != nil { // pongs must not collect during a long wait
+		return err
+	}
 	deadline, release, err := c.reserve(max(size, UnsizedFrameBytes), size > UnsizedFrameBytes)
 	if err != nil {
 		return err
 	}
 	defer release()
-	if err := c.Socket.SetWriteDeadline(deadline); err != nil {
+	if err := errors.Join(c.Socket.SetWriteDeadline(deadline), spool.drain(true)); err != nil {
 		return err
 	}
 	return errors.Join(write(), c.Socket.SetWriteDeadline(time.Time{}))

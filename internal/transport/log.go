@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"sync"
 	"syscall"
 	"time"
@@ -16,33 +17,33 @@ import (
 	"github.com/keelmq/keelmq/internal/session"
 )
 
-// refusalLog limits the lines about refused sends. In each period it allows one for each
-// destination and kind of refusal, up to maxRefusalLines.
-type refusalLog struct {
+// limitedLog limits the lines about something that clients can repeat, such as a refused send.
+// In each period it allows one line of each kind, up to maxLogLines.
+type limitedLog struct {
 	mu      sync.Mutex
 	started time.Time
-	logged  map[refusalKind]bool
-	// omitted counts the refusals since the last line.
+	logged  map[logKind]bool
+	// omitted counts the lines left out since the last line.
 	omitted int
 }
 
-type refusalKind struct {
-	to   string
-	code model.Code
+type logKind struct {
+	subject string
+	code    model.Code
 }
 
 const (
-	refusalPeriod   = time.Minute
-	maxRefusalLines = 20
+	logPeriod   = time.Minute
+	maxLogLines = 20
 )
 
-func (l *refusalLog) admit(kind refusalKind, now time.Time) (omitted int, ok bool) {
+func (l *limitedLog) admit(kind logKind, now time.Time) (omitted int, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if now.Sub(l.started) >= refusalPeriod {
-		l.started, l.logged = now, map[refusalKind]bool{}
+	if now.Sub(l.started) >= logPeriod {
+		l.started, l.logged = now, map[logKind]bool{}
 	}
-	if l.logged[kind] || len(l.logged) == maxRefusalLines {
+	if l.logged[kind] || len(l.logged) == maxLogLines {
 		l.omitted++
 		return 0, false
 	}
@@ -52,22 +53,28 @@ func (l *refusalLog) admit(kind refusalKind, now time.Time) (omitted int, ok boo
 
 // LogRefusal logs a refused send whose client may never read the answer. The destination may be zero.
 func (c *Conn[O]) LogRefusal(to model.Destination, reason error) {
-	kind := refusalKind{fmt.Sprintf("%.200s", to), model.CodeOf(reason)}
+	kind := logKind{fmt.Sprintf("%.200s", to), model.CodeOf(reason)}
 	if omitted, ok := c.Shared.refusals.admit(kind, time.Now()); ok {
-		c.Shared.Logger.Warn(c.name+" send refused", "peer", c.Socket.RemoteAddr().String(), "destination", kind.to,
+		c.Shared.Logger.Warn(c.name+" send refused", "peer", c.Socket.RemoteAddr().String(), "destination", kind.subject,
 			"reason", fmt.Sprintf("%.1000s", reason.Error()), "omitted", omitted)
 	}
 }
 
-// logEnd logs why the connection ended, as a warning unless the reason is ordinary.
 func (c *Conn[O]) logEnd(reason error) {
+	if c.opened || !c.Shared.logWrongPort(c.Socket, c.name, c.Reader.first) {
+		c.Shared.logEnd(c.Socket, c.name, reason)
+	}
+}
+
+// logEnd logs why a connection ended, as a warning unless the reason is ordinary.
+func (s *Shared) logEnd(socket net.Conn, protocol string, reason error) {
 	level := slog.LevelWarn
 	for _, ordinary := range []error{
 		ErrGoodbye, session.ErrSendRefused, io.EOF, syscall.ECONNRESET, syscall.EPIPE, node.ErrStopped, node.ErrNotLeader, broker.ErrTakenOver,
 	} {
-		if errors.Is(reason, ordinary) || c.Shared.Node.Err() != nil {
+		if errors.Is(reason, ordinary) || s.Node.Err() != nil {
 			level = slog.LevelDebug
 		}
 	}
-	c.Shared.Logger.Log(context.Background(), level, c.name+" connection closed", "peer", c.Socket.RemoteAddr().String(), "reason", reason)
+	s.Logger.Log(context.Background(), level, protocol+" connection closed", "peer", socket.RemoteAddr().String(), "reason", reason)
 }

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
@@ -20,6 +21,9 @@ const (
 	LoginBytes = 2 * LoginFrameBytes
 )
 
+// LoginTime is how long a login may take.
+func (s *Shared) LoginTime() time.Duration { return cmp.Or(s.LoginTimeout, LoginTimeout) }
+
 // Login is a client's credentials.
 type Login struct {
 	User, Password string
@@ -35,8 +39,7 @@ func (c *Conn[O]) AwaitLeader() (err error) {
 	ctx, cancel := context.WithDeadline(c.ctx, c.Reader.Deadline)
 	defer cancel()
 	if c.term, err = c.Shared.Node.Lead(ctx); err == nil {
-		term := c.term.Context()
-		c.stopWatchingTerm = context.AfterFunc(term, func() { c.cancel(context.Cause(term)) })
+		c.Shared.rosters.add(c.term.Context(), c)
 	}
 	return err
 }
@@ -44,7 +47,7 @@ func (c *Conn[O]) AwaitLeader() (err error) {
 // OpenSession checks a login and opens the session. It fills in the user and the address of info. If it
 // succeeds, it calls opened in the same locked call and returns its error. A protocol may call it again once the session has finished closing.
 func (c *Conn[O]) OpenSession(login Login, info model.ConnInfo, opened func() error) (err error) {
-	if err := c.admitSocket(); err != nil {
+	if err := c.memory.admit(); err != nil {
 		return err
 	}
 	if info.User, err = c.Shared.logIn(c.ctx, c.Socket, login); err != nil {
@@ -56,6 +59,8 @@ func (c *Conn[O]) OpenSession(login Login, info model.ConnInfo, opened func() er
 		scheme = "ws://"
 	}
 	info.Address = scheme + c.Socket.RemoteAddr().String()
+	pass := c.Shared.pacing().sessions.Enter(nil)
+	defer pass.Leave()
 	if !c.term.Call(func(b *broker.Broker) {
 		previous := c.Session
 		if previous != nil && previous.Info().ID == info.ID {
@@ -79,16 +84,13 @@ func (c *Conn[O]) OpenSession(login Login, info model.ConnInfo, opened func() er
 func (s *Shared) logIn(ctx context.Context, socket net.Conn, login Login) (string, error) {
 	if s.Connections() > s.MaxConnections {
 		return "", model.Refuse(model.LimitReached,
-			"the broker is at its limit of %d connections: close some or raise limits.connections", s.MaxConnections)
+			"the broker is at its limit of %d connections: close some or raise %s", s.MaxConnections, cmp.Or(s.ConnectionsLimitedBy, "limits.connections"))
 	}
 	if s.Authenticate == nil {
 		return "", nil
 	}
-	login.Address = socket.RemoteAddr()
-	if secure, ok := socket.(interface{ ConnectionState() tls.ConnectionState }); ok {
-		login.TLS = new(secure.ConnectionState())
-	}
-	ctx, cancel := context.WithTimeout(ctx, LoginTimeout)
+	login.Address, login.TLS = socket.RemoteAddr(), tlsState(socket)
+	ctx, cancel := context.WithTimeout(ctx, s.LoginTime())
 	defer cancel()
 	user, err := s.Authenticate(ctx, login)
 	if err != nil && ctx.Err() != nil {

@@ -191,6 +191,14 @@ func (o *outbox[O]) unwrittenAnswers() int {
 	return o.queued.answers + o.writing.answers
 }
 
+func (o *outbox[O]) trim() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.items) == 0 {
+		o.items = nil
+	}
+}
+
 // close discards the items, and gives back their share of the budget.
 func (o *outbox[O]) close() {
 	o.mu.Lock()

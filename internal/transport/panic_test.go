@@ -68,7 +68,7 @@ func TestPanicOfAConnectionStopsTheBrokerAndNotTheProgram(t *testing.T) {
 		{"stomp.(*connection).Open(", stomp, connect},
 		{"stomp.(*connection).Decode(", stomp, connect},
 		{"(*writerLoop[...]).run(", stomp, connect},
-		{".AcceptWebSocket(", serve(stompfront.WebSocketHandler(nil)), "GET "},
+		{"(*webSocket).accept(", serve(transport.WebSocketHandler(nil, stompfront.OverWebSocket())), "GET "},
 		{"openwire.(*connection).Decode(", openWire, ""},
 		{"(*writerLoop[...]).run(", openWire, ""},
 		{"(*writer[...]).Run(", openWire, ""},

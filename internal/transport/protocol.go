@@ -5,6 +5,7 @@ import "github.com/keelmq/keelmq/internal/model"
 // Protocol translates between one connection's frames and its session. R is a decoded request, and O is an item of output.
 //
 // Run calls Open, then Decode and Handle in turn until one of them fails, and then Close, all on the connection's reader goroutine.
+// For an Idler that is not always the same goroutine.
 type Protocol[R, O any] interface {
 	// Open does the handshake and the login. To succeed, it must call the connection's AwaitLeader, EndHandshake and OpenSession.
 	Open() error

@@ -8,11 +8,11 @@ import (
 	"time"
 )
 
-// Reader reads a socket, and fails once the peer has been silent for too long.
+// Reader reads a socket, or the messages of a WebSocket as one stream. It fails once the peer has been silent for too long.
 // Only the time spent waiting in Read counts. A pause in the broker is not held against the peer.
 type Reader struct {
 	Socket net.Conn
-	// Silence is how long one Read may wait, or zero for no limit.
+	// Silence is how long the peer may send nothing, or zero for no limit.
 	Silence time.Duration
 	// Deadline, if set, is when every Read fails, however busy the peer.
 	Deadline time.Time
@@ -23,6 +23,10 @@ type Reader struct {
 	armed  time.Time
 	read   int64
 	stream stream
+	idle   idleState
+	first  greeting
+	// webSocket is nil on a plain or TLS socket.
+	webSocket *webSocket
 }
 
 // ErrOverQuota means that a peer has sent all that it may, and has not logged in.
@@ -35,11 +39,25 @@ var ErrSilent = errors.New("the peer has gone silent")
 // was paused, the deadline may have passed although the peer's bytes are waiting.
 const timeoutRetry = 100 * time.Millisecond
 
-func (r *Reader) Read(p []byte) (int, error) {
-	if r.stream.gathering {
+func (r *Reader) Read(p []byte) (n int, err error) {
+	if r.webSocket != nil {
+		n, err = r.webSocket.Read(p)
+	} else {
+		n, err = r.readSocket(p)
+	}
+	r.first.add(p[:n])
+	return n, err
+}
+
+func (r *Reader) readSocket(p []byte) (int, error) {
+	mayIdle := r.idle.allowed
+	if r.idle.allowed = false; r.stream.gathering {
 		if n, err := r.gather(p); n > 0 || err != nil {
 			return n, err
 		}
+	}
+	if mayIdle {
+		return r.readOrIdle(p)
 	}
 	if r.Quota > 0 {
 		if r.read >= r.Quota {
@@ -49,7 +67,9 @@ func (r *Reader) Read(p []byte) (int, error) {
 	}
 	// Setting a deadline is costly. So set it an eighth further than needed, and keep it for as long as it is far enough.
 	want := r.Deadline
-	if r.Silence > 0 {
+	if r.idle.overdue {
+		r.idle.overdue, want = false, longAgo
+	} else if r.Silence > 0 {
 		quiet := time.Now().Add(r.Silence)
 		if quiet.After(r.armed) || r.armed.Sub(quiet) > r.Silence/8 {
 			quiet = quiet.Add(r.Silence / 8)

@@ -2,59 +2,12 @@ package transport
 
 import (
 	"context"
-	"runtime"
-	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
 )
 
 // MaxBatch bounds the requests in one locked call.
 const MaxBatch = 256
-
-// yieldBatch is the size of a batch after which the reader lets other goroutines run. A client that streams never
-// makes its reader wait, and Go would let the reader keep its processor for 10 ms at a time.
-const yieldBatch = 32
-
-// read is the reader goroutine. It returns the error that ends the connection.
-func read[R, O any](c *Conn[O], p Protocol[R, O]) error {
-	// The deadlines cover the writes of a handshake, and the reads of a TLS handshake that a write starts.
-	err := c.Socket.SetDeadline(c.Reader.Deadline.Add(GoodbyeTimeout))
-	if err == nil {
-		err = p.Open()
-	}
-	if err == nil {
-		c.Reader.Deadline, c.Reader.Quota = time.Time{}, 0
-		err = readRequests(c, p)
-	}
-	c.releaseFrame()
-	p.Close(err)
-	c.DropSession()
-	return err
-}
-
-func readRequests[R, O any](c *Conn[O], p Protocol[R, O]) error {
-	var batch []R
-	for {
-		var readErr error
-		batch, readErr = p.Decode(batch[:0])
-		if err := handleBatch(c, p, batch); err != nil {
-			return err
-		}
-		if readErr != nil {
-			return readErr
-		}
-		if len(batch) >= yieldBatch {
-			runtime.Gosched()
-		}
-		if clear(batch); len(batch) < cap(batch)/8 {
-			batch = nil
-		}
-		c.releaseFrame()
-		if err := c.outbox.awaitAnswersRead(c.ctx); err != nil {
-			return err
-		}
-	}
-}
 
 // handleBatch makes one locked call, and one more after each pause.
 func handleBatch[R, O any](c *Conn[O], p Protocol[R, O], batch []R) error {

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/url"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,7 +26,11 @@ type Shared struct {
 	// its error is shown to the client. If it is nil, everyone is let in.
 	Authenticate   func(context.Context, Login) (user string, err error)
 	MaxConnections int
-	MaxFrameBytes  int64
+	// ConnectionsLimitedBy names what to raise for more connections, if that is not limits.connections.
+	ConnectionsLimitedBy string
+	// LoginTimeout is zero for the constant of that name.
+	LoginTimeout  time.Duration
+	MaxFrameBytes int64
 	// MemoryBytes is the broker's memory setting.
 	MemoryBytes int64
 
@@ -32,39 +38,51 @@ type Shared struct {
 	// unadmitted counts the open sockets for which the pool has no room.
 	unadmitted atomic.Int64
 	// writers counts the writer goroutines.
-	writers       atomic.Int64
-	refusals      refusalLog
-	framesOnce    sync.Once
-	frames        *frameMemory
-	unsizedFrames *frameMemory
+	writers              atomic.Int64
+	refusals, wrongPorts limitedLog
+	gates                gates
+	rosters              rosters
+	framesOnce           sync.Once
+	frames               *frameMemory
+	unsizedFrames        *frameMemory
 }
 
-// Handler serves one socket until it is done or ctx ends. It need not close the socket.
+// Handler serves one socket until it is done or ctx ends, or passes the socket to Run. It need not close the socket.
 type Handler func(ctx context.Context, shared *Shared, socket net.Conn)
 
 // Listener accepts sockets for one protocol.
 type Listener struct {
 	listener net.Listener
+	shared   *Shared
 	cancel   context.CancelCauseFunc
-	running  sync.WaitGroup
+	// running counts the accepting goroutine and the open sockets.
+	running sync.WaitGroup
+	members atomic.Pointer[[]*url.URL]
 }
 
 // Serve hands each socket to handle, on a goroutine of its own, until Close.
 func Serve(listener net.Listener, shared *Shared, handle Handler) *Listener {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	l := &Listener{listener: listener, cancel: cancel}
+	l := &Listener{listener: listener, shared: shared, cancel: cancel}
 	l.running.Go(func() { shared.Node.Guard(func() { l.accept(ctx, shared, handle) }) })
 	return l
 }
 
+// SetMembers sets what Conn.Members returns. The list must not be changed afterwards.
+func (l *Listener) SetMembers(others []*url.URL) { l.members.Store(&others) }
+
 const acceptRetryDelay = 100 * time.Millisecond
+
+// acceptBatch is how many sockets are accepted before their logins get a turn. After an election all clients are waiting,
+// and Raft's goroutines must not find thousands of logins ahead of them in the scheduler's queue.
+const acceptBatch = 16
 
 // refusalSlack is how many sockets over the limit are accepted, so that their clients can be told why they are refused.
 const refusalSlack = 100
 
 func (l *Listener) accept(ctx context.Context, shared *Shared, handle Handler) {
 	failing := false
-	for {
+	for count := 1; ; count++ {
 		socket, err := l.listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
@@ -83,18 +101,32 @@ func (l *Listener) accept(ctx context.Context, shared *Shared, handle Handler) {
 			}
 		}
 		failing = false
+		a := &accepted{Conn: withRawSyscalls(socket), listener: l, login: shared.pacing().logins.Enter(ctx.Done())}
+		a.deadline = time.Now().Add(shared.LoginTime())
 		open := shared.connections.Add(1)
-		l.running.Go(func() {
+		l.running.Add(1)
+		go func() {
 			if open <= int64(shared.MaxConnections+refusalSlack) {
-				shared.Node.Guard(func() { handle(ctx, shared, withRawSyscalls(socket)) })
+				shared.Node.Guard(func() { handle(ctx, shared, a) })
 			}
-			_ = socket.Close() // the handler has reported whatever went wrong
-			shared.connections.Add(-1)
-		})
+			if a.login.Leave(); !a.adopted {
+				l.release(a)
+			}
+		}()
+		if count%acceptBatch == 0 {
+			runtime.Gosched()
+		}
 	}
 }
 
-// closeTimeout is reached only by handlers that wait for a stuck broker.
+// release is called once for each socket, when it has been served.
+func (l *Listener) release(socket net.Conn) {
+	_ = socket.Close() // the handler has reported whatever went wrong
+	l.shared.connections.Add(-1)
+	l.running.Done()
+}
+
+// closeTimeout is how long Close waits while no connection ends. It is reached only by handlers that wait for a stuck broker.
 const closeTimeout = 3 * time.Second
 
 // Close stops accepting, ends the connections and waits for their handlers.
@@ -106,12 +138,17 @@ func (l *Listener) Close() error {
 		l.running.Wait()
 		close(done)
 	}()
-	select {
-	case <-done:
-	case <-time.After(closeTimeout):
-		err = errors.Join(err, errors.New("some connections did not end in time"))
+	for {
+		open := l.shared.Connections()
+		select {
+		case <-done:
+			return err
+		case <-time.After(closeTimeout):
+		}
+		if l.shared.Connections() >= open {
+			return errors.Join(err, errors.New("some connections did not end in time"))
+		}
 	}
-	return err
 }
 
 // Connections is the number of open sockets.

@@ -2,85 +2,108 @@ package transport
 
 import (
 	"crypto/tls"
+	"net"
 	"sync/atomic"
 )
 
-// What an idle socket costs, with its goroutines. TestChargesCoverWhatThingsReallyCost in package
+// What an idle socket costs, with its goroutine. TestChargesCoverWhatThingsReallyCost in package
 // server measures these, and fails if one is too low.
 const (
-	socketBytes = 12 << 10
+	socketBytes = 6 << 10
 	// A socket with TLS or WebSocket costs this much more.
-	tlsBytes       = 15 << 10
-	webSocketBytes = 12 << 10
+	tlsBytes       = 10 << 10
+	webSocketBytes = 3 << 10
+	// readerBytes is the stack of a reader goroutine that is not idle.
+	readerBytes = 8 << 10
 )
 
-// socketMemory is a socket's part of the pool for clients.
+// socketMemory is a socket's part of the pool for clients. Its plain fields belong to the reader goroutine.
 type socketMemory struct {
-	// admittedBytes is what admitSocket has charged. It belongs to the reader goroutine.
-	admittedBytes int
-	// unadmitted is set if the pool had no room when the socket was accepted. The socket then
-	// counts among Shared.unadmitted until it is admitted or closed.
-	unadmitted bool
-	// hasInputLoan is set between BorrowInput and ReturnInput. It belongs to the reader goroutine.
+	shared *Shared
+	// costBytes is what the socket costs when it is idle.
+	costBytes int
+	// admitted is set once that cost is charged. unadmitted is set while the socket counts among Shared.unadmitted.
+	admitted, unadmitted bool
+	// readerCharged or readerBorrowed is set while the connection is not idle.
+	readerCharged, readerBorrowed bool
+	// hasInputLoan is set between BorrowInput and ReturnInput.
 	hasInputLoan bool
 	// decoderBytes and encoderBytes are what the protocol has reported.
 	decoderBytes, encoderBytes atomic.Int64
 }
 
-// openSocket reports whether the socket is to be served. If the pool is full, a few sockets are
+// open reports whether the socket is to be served. If the pool is full, a few sockets are
 // served all the same, up to their login, so that their clients can be told why they are refused.
-func (c *Conn[O]) openSocket() bool {
-	if c.admitSocket() == nil {
-		return true
+func (m *socketMemory) open(shared *Shared, socket net.Conn, extraBytes int) bool {
+	m.shared, m.costBytes = shared, socketBytes+extraBytes
+	if _, secure := socket.(*tls.Conn); secure {
+		m.costBytes += tlsBytes
 	}
-	c.memory.unadmitted = true
-	return c.Shared.unadmitted.Add(1) <= refusalSlack
+	m.unadmitted = m.admit() != nil
+	m.chargeReader(false)
+	return !m.unadmitted || shared.unadmitted.Add(1) <= refusalSlack
 }
 
-// admitSocket charges the pool for whatever part of the socket's cost has not been charged yet, or returns the refusal.
-func (c *Conn[O]) admitSocket() error {
-	m, bytes := &c.memory, socketBytes
-	if _, secure := c.Socket.(*tls.Conn); secure {
-		bytes += tlsBytes
-	}
-	if c.IsWebSocket() {
-		bytes += webSocketBytes
-	}
-	if bytes == m.admittedBytes {
+// admit charges the pool for the socket if that has not been done yet, or returns the refusal.
+func (m *socketMemory) admit() error {
+	if m.admitted {
 		return nil
 	}
-	if err := c.Shared.Node.Memory().ReserveForSocket(bytes - m.admittedBytes); err != nil {
+	if err := m.shared.Node.Memory().ReserveForSocket(m.costBytes); err != nil {
 		return err
 	}
-	m.admittedBytes = bytes
-	c.leaveUnadmitted()
+	m.admitted = true
+	m.leaveUnadmitted()
 	return nil
 }
 
-func (c *Conn[O]) leaveUnadmitted() {
-	if c.memory.unadmitted {
-		c.memory.unadmitted = false
-		c.Shared.unadmitted.Add(-1)
+func (m *socketMemory) leaveUnadmitted() {
+	if m.unadmitted {
+		m.unadmitted = false
+		m.shared.unadmitted.Add(-1)
 	}
+}
+
+// chargeReader counts the reader goroutine's stack. It reports whether a busy reader may keep
+// that stack while it waits for input, which needs free room in the pool.
+func (m *socketMemory) chargeReader(busy bool) (mayKeep bool) {
+	process := m.shared.Node.Memory()
+	if m.readerBorrowed = busy && process.BorrowForInput(readerBytes); !m.readerBorrowed {
+		m.readerCharged = true
+		process.AddForSocket(readerBytes)
+	}
+	return m.readerBorrowed
+}
+
+func (m *socketMemory) releaseReader() {
+	if process := m.shared.Node.Memory(); m.readerBorrowed {
+		process.ReturnForInput(readerBytes)
+	} else if m.readerCharged {
+		process.AddForSocket(-readerBytes)
+	}
+	m.readerBorrowed, m.readerCharged = false, false
 }
 
 // SetDecoderBytes says how much the protocol's decoder now keeps in buffers and caches. The pool counts that, but cannot refuse it.
-func (c *Conn[O]) SetDecoderBytes(bytes int) { c.recount(&c.memory.decoderBytes, bytes) }
+func (c *Conn[O]) SetDecoderBytes(bytes int) { c.memory.recount(&c.memory.decoderBytes, bytes) }
 
 // SetEncoderBytes is the same for the encoder. Call it from Encode.
-func (c *Conn[O]) SetEncoderBytes(bytes int) { c.recount(&c.memory.encoderBytes, bytes) }
+func (c *Conn[O]) SetEncoderBytes(bytes int) { c.memory.recount(&c.memory.encoderBytes, bytes) }
 
-func (c *Conn[O]) recount(counted *atomic.Int64, bytes int) {
+func (m *socketMemory) recount(counted *atomic.Int64, bytes int) {
 	if counted.Load() != int64(bytes) {
-		c.Shared.Node.Memory().AddForSocket(bytes - int(counted.Swap(int64(bytes))))
+		m.shared.Node.Memory().AddForSocket(bytes - int(counted.Swap(int64(bytes))))
 	}
 }
 
-// releaseSocket is called once nothing can be decoded or encoded any more.
-func (c *Conn[O]) releaseSocket() {
-	c.leaveUnadmitted()
-	c.ReturnInput()
-	c.SetDecoderBytes(0)
-	c.SetEncoderBytes(0)
-	c.Shared.Node.Memory().AddForSocket(-c.memory.admittedBytes)
+// release is called once nothing can be decoded or encoded any more.
+func (m *socketMemory) release() {
+	m.leaveUnadmitted()
+	m.releaseReader()
+	m.recount(&m.decoderBytes, 0)
+	m.recount(&m.encoderBytes, 0)
+	if m.admitted {
+		m.admitted = false
+		m.shared.Node.Memory().AddForSocket(-m.costBytes)
+	}
 }

@@ -11,8 +11,10 @@ type writer[O any] struct {
 	conn *Conn[O]
 
 	// busy is held throughout a write, and guards the protocol's Encode and the fields below. An inline write never waits for it.
-	busy   sync.Mutex
+	busy sync.Mutex
+	// A plain socket's inline writes go through inline. With TLS or WebSocket, all writes go through spool.
 	inline nonBlockingWriter
+	spool  *spool
 	// err is the first error of a write. Nothing may be written after it, since the peer would miss the frames in between.
 	err error
 	// afterWrite has the results of Encode that the writer goroutine has yet to call. An inline write may not take the broker's lock.
@@ -37,10 +39,11 @@ func (c *Conn[O]) EndHandshake(period time.Duration, keepAlive O) error {
 		w.keepAliveItem = &keepAlive
 		c.writerLoop.startKeepAlives(period)
 	}
-	// TLS and WebSocket get no inline writes. Their reads may write too, to answer a key update or a ping, and hold
-	// the library's write lock while they wait for the peer. An inline write would then wait for that peer as well.
-	if socket, ok := c.Socket.(tryWriter); ok && c.webSocket == nil {
+	if socket, ok := c.Socket.(tryWriter); ok {
 		w.inline.socket = socket
+		c.outbox.setInlineWrite(w)
+	} else if w.spool, ok = layer[*spool](c.Socket); ok {
+		w.spool.start(&c.writerLoop)
 		c.outbox.setInlineWrite(w)
 	}
 	return c.Socket.SetWriteDeadline(time.Time{})
@@ -82,7 +85,13 @@ func (w *writer[O]) writeAll() (afterWrite []func(), drained bool, err error) {
 		w.inline.unsent = nil
 	}
 	if w.err == nil {
-		w.err = w.encode(c.Socket, c.outbox.take(w.spare))
+		w.err = w.spool.drain(true)
+	}
+	if w.err == nil {
+		w.err = w.encode(c.Socket, w.spool, c.outbox.take(w.spare))
+	}
+	if w.err == nil {
+		w.err = w.spool.drain(false)
 	}
 	if w.err != nil {
 		return nil, false, w.err
@@ -105,6 +114,14 @@ func (w *writer[O]) awaitInlineWrite() {
 	w.spare = nil
 }
 
+// trim frees the slices of a connection that has gone idle, unless it is writing.
+func (w *writer[O]) trim() {
+	if w.conn.outbox.trim(); w.busy.TryLock() {
+		w.spare = nil
+		w.busy.Unlock()
+	}
+}
+
 func (w *writer[O]) writeInline() (finished bool) {
 	if !w.busy.TryLock() {
 		return false
@@ -113,25 +130,33 @@ func (w *writer[O]) writeInline() (finished bool) {
 	if w.err != nil || len(w.inline.unsent) > 0 {
 		return false
 	}
+	var socket io.Writer = &w.inline
+	if w.spool != nil {
+		if socket = w.conn.Socket; !w.spool.collect() {
+			return false
+		}
+	}
 	items, ok := w.conn.outbox.takeInline(w.spare)
 	if !ok {
-		return false
+		return false // the writer goroutine drains the spool
 	}
-	if w.err = w.encode(&w.inline, items); w.err != nil {
+	if w.err = w.encode(socket, nil, items); w.err != nil {
 		w.conn.cancel(w.err)
 		return false
 	}
-	return len(w.inline.unsent) == 0 && !w.conn.outbox.writtenInline() && len(w.afterWrite) == 0
+	sent := len(w.inline.unsent) == 0 && (w.spool == nil || w.spool.tryDrain())
+	return sent && !w.conn.outbox.writtenInline() && len(w.afterWrite) == 0
 }
 
 // maxSpareItems is the capacity that a connection without keep-alives may keep however little it writes. With keep-alives, endPeriod frees the slice.
 const maxSpareItems = 64
 
-func (w *writer[O]) encode(socket io.Writer, items []O) error {
+// encode waits for the socket of a spool whenever that is full. For an inline write, the spool is nil.
+func (w *writer[O]) encode(socket io.Writer, spool *spool, items []O) error {
 	if w.spare = items[:0]; len(items) == 0 {
 		return nil
 	}
-	out := newFrameWriter(socket, w.conn.webSocket)
+	out := newFrameWriter(socket, spool)
 	afterWrite, err := w.conn.encoder.Encode(out, items)
 	if err == nil {
 		err = out.flush()

@@ -6,11 +6,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/pace"
 	"github.com/keelmq/keelmq/internal/session"
 )
 
 // writerLoop is a connection's writer goroutine. The goroutine exists only while there is work for
-// it, because its stack would be more than a third of what an idle connection costs.
+// it, because its stack would more than double what an idle connection costs.
 type writerLoop[O any] struct {
 	conn *Conn[O]
 	// stopped is closed when nothing more will be written.
@@ -55,7 +56,7 @@ func (l *writerLoop[O]) request(job writerJobs) {
 	l.jobs |= job
 	if !l.running {
 		l.running = true
-		go l.run()
+		l.conn.Shared.pacing().writers.Go(l.run)
 	} else if l.wake != nil {
 		notify(l.wake)
 	}
@@ -76,12 +77,13 @@ func (l *writerLoop[O]) startKeepAlives(period time.Duration) {
 	})
 }
 
-func (l *writerLoop[O]) run() {
+func (l *writerLoop[O]) run(pass pace.Pass) {
 	c, shared := l.conn, l.conn.Shared
 	shared.writers.Add(1)
 	shared.Node.Memory().AddForSocket(writerBytes)
 	stop, err := true, ErrStopped // the outcome after a panic
-	shared.Node.Guard(func() { stop, err = l.work() })
+	shared.Node.Guard(func() { stop, err = l.work(&pass) })
+	pass.Leave()
 	shared.Node.Memory().AddForSocket(-writerBytes)
 	shared.writers.Add(-1)
 	if !stop {
@@ -95,7 +97,7 @@ func (l *writerLoop[O]) run() {
 }
 
 // work does jobs until there are none. It reports whether the loop has stopped for good.
-func (l *writerLoop[O]) work() (stop bool, err error) {
+func (l *writerLoop[O]) work(pass *pace.Pass) (stop bool, err error) {
 	c, w := l.conn, l.conn.writer
 	var idle writerWait
 	for {
@@ -104,6 +106,7 @@ func (l *writerLoop[O]) work() (stop bool, err error) {
 			return false, nil
 		}
 		err := w.flush()
+		pass.Leave()
 		if err == nil && jobs&jobEndPeriod != 0 && !w.endPeriod() {
 			c.Answer(*w.keepAliveItem)
 			if err = w.flush(); !c.SparseKeepAlives {
@@ -122,7 +125,7 @@ func (l *writerLoop[O]) work() (stop bool, err error) {
 		case err != nil:
 			return true, err
 		case jobs&jobFinish != 0:
-			if c.Linger {
+			if c.Linger || c.IsWebSocket() {
 				c.linger()
 			}
 			return true, nil

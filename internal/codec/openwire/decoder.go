@@ -73,6 +73,22 @@ func (d *Decoder) Ready() bool {
 	return err != nil || (size <= len(buffered)-sizePrefixBytes && !d.needsAdmission(size))
 }
 
+// Drained reports whether the decoder is between frames, and has no input buffered.
+func (d *Decoder) Drained() bool {
+	return d.err == nil && d.pendingBytes == 0 && len(d.in.buffered()) == 0 && d.in.err == nil
+}
+
+// Release gives up the read buffers of a decoder that is drained. The next read takes another.
+func (d *Decoder) Release() { d.in.release() }
+
+// AwaitFrame waits until the next frame has started to arrive.
+func (d *Decoder) AwaitFrame() error {
+	if !d.Drained() {
+		return nil
+	}
+	return d.in.fill(1)
+}
+
 // Decode returns the next command, which is never nil and belongs to the caller.
 //
 // The end of the input is io.EOF between frames and io.ErrUnexpectedEOF within one.

@@ -61,6 +61,21 @@ func (in *input) takeBusyBuffer() bool {
 	return true
 }
 
+// returnBusyBuffer needs the buffer to be drained.
+func (in *input) returnBusyBuffer() {
+	busyBuffers.Put((*[busyBufferBytes]byte)(in.buf))
+	if in.moveTo(in.small); in.lender != nil {
+		in.lender.ReturnInput()
+	}
+}
+
+func (in *input) release() {
+	if in.isBusy() {
+		in.returnBusyBuffer()
+	}
+	*in = input{source: in.source, lender: in.lender}
+}
+
 // moveTo copies the unread bytes to the front of the buffer for the next read.
 func (in *input) moveTo(buf []byte) { in.buf, in.start, in.end = buf, 0, copy(buf, in.buffered()) }
 
@@ -130,10 +145,7 @@ func (in *input) makeRoom(n int) {
 	switch {
 	case in.isBusy() && !in.saturated && in.start == in.end && n <= smallBufferBytes:
 		// The source is drained, so the next read may wait for a long time.
-		busyBuffers.Put((*[busyBufferBytes]byte)(in.buf))
-		if in.moveTo(in.small); in.lender != nil {
-			in.lender.ReturnInput()
-		}
+		in.returnBusyBuffer()
 	case in.buf == nil:
 		in.small = make([]byte, idleBufferBytes)
 		in.moveTo(in.small)

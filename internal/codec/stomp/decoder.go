@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // Limits on what comes before a frame's body. The first two are ActiveMQ's.
@@ -51,7 +52,8 @@ type Decoder struct {
 	Budget *Budget
 
 	source io.Reader
-	in     *bufio.Reader
+	// in is nil from Release until the next read.
+	in *bufio.Reader
 	// outgrown is set if the small buffer has been filled, and is yet to be replaced.
 	outgrown bool
 	started  bool
@@ -70,8 +72,27 @@ func NewDecoder(r io.Reader, maxFrameBytes int) *Decoder {
 	return &Decoder{source: r, in: bufio.NewReaderSize(r, smallBufferBytes), MaxFrameBytes: maxFrameBytes}
 }
 
-// HeldBytes is the size of the read buffer.
-func (d *Decoder) HeldBytes() int { return d.in.Size() }
+var largeBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, largeBufferBytes) }}
+
+// HeldBytes is the size of the buffer for the next read.
+func (d *Decoder) HeldBytes() int {
+	if d.in == nil {
+		return largeBufferBytes
+	}
+	return d.in.Size()
+}
+
+// Drained drops the heart-beats that have arrived, and reports whether no other input is buffered.
+func (d *Decoder) Drained() bool { return d.in == nil || !d.dropFiller() }
+
+// Release gives up the read buffer of a decoder that is drained. The next read takes another.
+func (d *Decoder) Release() {
+	if d.in != nil && d.in.Size() == largeBufferBytes {
+		d.in.Reset(nil)
+		largeBuffers.Put(d.in)
+	}
+	d.in = nil
+}
 
 // filler is what may stand between frames: heart-beats, and stray NULs.
 const filler = "\r\n\x00"
@@ -99,8 +120,9 @@ func (d *Decoder) Decode() (*Frame, error) {
 
 // buffered returns what has arrived, and waits only if that is nothing.
 func (d *Decoder) buffered() ([]byte, error) {
-	if d.outgrown && d.in.Buffered() == 0 {
-		d.in, d.outgrown = bufio.NewReaderSize(d.source, largeBufferBytes), false
+	if d.in == nil || d.outgrown && d.in.Buffered() == 0 {
+		d.in, d.outgrown = largeBuffers.Get().(*bufio.Reader), false
+		d.in.Reset(d.source)
 	}
 	if _, err := d.in.Peek(1); err != nil {
 		return nil, err
@@ -111,19 +133,31 @@ func (d *Decoder) buffered() ([]byte, error) {
 
 func (d *Decoder) skipFiller() error {
 	for {
-		b, err := d.buffered()
-		if err != nil {
-			return err
-		}
-		if protocol := foreignByte[b[0]]; !d.started && protocol != "" {
-			return &ForeignError{protocol}
-		}
-		d.started = true
-		rest := bytes.TrimLeft(b, filler)
-		if _, err := d.in.Discard(len(b) - len(rest)); err != nil || len(rest) > 0 {
+		if started, err := d.SkipHeartBeats(); started || err != nil {
 			return err
 		}
 	}
+}
+
+// SkipHeartBeats waits for input, and reports whether a frame has started after the heart-beats in it.
+func (d *Decoder) SkipHeartBeats() (started bool, err error) {
+	b, err := d.buffered()
+	if err != nil {
+		return false, err
+	}
+	if protocol := foreignByte[b[0]]; !d.started && protocol != "" {
+		return false, &ForeignError{protocol}
+	}
+	d.started = true
+	return d.dropFiller(), nil
+}
+
+// dropFiller reports whether more input is buffered.
+func (d *Decoder) dropFiller() (more bool) {
+	b, _ := d.in.Peek(d.in.Buffered()) // never more than is there
+	rest := bytes.TrimLeft(b, filler)
+	_, _ = d.in.Discard(len(b) - len(rest)) // nor is this
+	return len(rest) > 0
 }
 
 // foreignByte names the other protocols that can be recognised by their first byte.
@@ -277,6 +311,9 @@ func (d *Decoder) readToNUL(f *Frame) error {
 
 // Ready reports whether Decode would return without reading from the stream.
 func (d *Decoder) Ready() bool {
+	if d.in == nil {
+		return false
+	}
 	b, _ := d.in.Peek(d.in.Buffered()) // never more than is there
 	command, b, _ := bytes.Cut(bytes.TrimLeft(b, filler), []byte{'\n'})
 	counted, length := isCounted(string(bytes.TrimSpace(command))), -1

@@ -55,7 +55,7 @@ func handle(ctx context.Context, shared *transport.Shared, socket net.Conn, memb
 // Open implements transport.Protocol.
 func (c *connection) Open() error {
 	if err := c.negotiate(); errors.Is(err, wire.ErrNotOpenWire) {
-		return fmt.Errorf("%w: STOMP and HTTP have ports of their own, and TLS must be on at both ends or neither", err)
+		return fmt.Errorf("%w: each protocol has a port of its own, and TLS must be on at both ends or neither", err)
 	} else if err != nil {
 		return err
 	}
@@ -138,14 +138,28 @@ const maxAnswersBeforeLogin = 32
 // logInAgain opens another connection on the socket, perhaps for another user. An application server's pool
 // removes the connection when a borrower gives it back, and lends the socket to the next borrower.
 func (c *connection) logInAgain(cmd *wire.ConnectionInfo) error {
-	// This wait ends, since a send waits for room only until its destination's timeout.
+	c.decoder.SetMaxFrameBytes(transport.LoginFrameBytes)
 	select {
 	case <-c.removed:
+	case <-time.After(c.Shared.LoginTime()):
+		return errStillClosing
 	case <-c.Context().Done():
 		return context.Cause(c.Context())
 	}
-	c.decoder.SetMaxFrameBytes(transport.LoginFrameBytes)
 	return c.logIn(cmd)
+}
+
+var errStillClosing = errors.New("the socket's previous connection has sends that still wait for room, so the next one could not log in in time")
+
+// awaitNextLogin waits for a frame on a socket whose connection was removed. The socket may lie in a pool for as
+// long as it answers keep-alives. But nobody is logged in, so each frame has a login's limits on size and time.
+func (c *connection) awaitNextLogin() error {
+	c.decoder.SetMaxFrameBytes(transport.LoginFrameBytes)
+	err := c.decoder.AwaitFrame()
+	if err == nil {
+		c.Reader.Deadline = time.Now().Add(c.Shared.LoginTime())
+	}
+	return err
 }
 
 // logIn reads up to the ConnectionInfo, and starts with first if that is not nil. It keeps a refused client's socket

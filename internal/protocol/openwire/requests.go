@@ -1,6 +1,8 @@
 package openwire
 
 import (
+	"time"
+
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
@@ -42,6 +44,12 @@ func (c *connection) Decode(batch []request) ([]request, error) {
 		}
 		return batch, c.logInAgain(cmd)
 	}
+	if c.removed != nil {
+		if err := c.awaitNextLogin(); err != nil {
+			return batch, err
+		}
+		defer func() { c.Reader.Deadline = time.Time{} }()
+	}
 	awaited := false
 	for len(batch) == 0 || len(batch) < transport.MaxBatch && c.decoder.Ready() {
 		cmd, err := c.decoder.Decode()
@@ -72,6 +80,15 @@ func (c *connection) Decode(batch []request) ([]request, error) {
 		return batch, c.Reader.Awaited()
 	}
 	return batch, c.Reader.Streamed(len(batch))
+}
+
+// Drained implements transport.Idler.
+func (c *connection) Drained() bool { return c.nextLogin == nil && c.decoder.Drained() }
+
+// Idle implements transport.Idler.
+func (c *connection) Idle() {
+	c.decoder.Release()
+	c.SetDecoderBytes(c.decoder.HeldBytes())
 }
 
 var errNetworkOfBrokers = model.Refuse(model.Refused, "KeelMQ does not take part in networks of brokers")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/model"
@@ -79,4 +80,21 @@ func TestPollFindsWhatItsConnectionSentWithoutWaiting(t *testing.T) {
 		}
 		check(p.Call(wiretest.Ack(d, wire.AckStandard)))
 	}
+}
+
+func TestSocketBetweenTwoLoginsHasALoginsLimits(t *testing.T) {
+	t.Parallel()
+	b := start(t, func(_ *node.Config, shared *transport.Shared) { shared.LoginTimeout = 2 * time.Second })
+	pooled := func() *wiretest.Peer {
+		p := b.dial()
+		check(p.Call(&wire.RemoveInfo{ObjectID: p.ID}))
+		return p
+	}
+	resting, slow, large := pooled(), pooled(), pooled()
+	must(large.Conn.Write([]byte{0, 1, 0, 0}))
+	expectHangUp(t, large)
+	must(slow.Conn.Write([]byte{0, 0, 0, 100, 3}))
+	expectHangUp(t, slow)
+	// That took longer than a login may, and a socket that only lies in a pool is still open.
+	check(resting.Call(&wire.ConnectionInfo{ConnectionID: resting.ID, ClientID: "next"}))
 }

@@ -4,7 +4,6 @@ package stomp
 import (
 	"context"
 	"errors"
-	"io"
 	"net"
 	"sync/atomic"
 
@@ -17,8 +16,6 @@ import (
 // connection implements transport.Protocol.
 type connection struct {
 	*transport.Conn[outgoing]
-	// webSocket is nil on a port for plain STOMP.
-	webSocket *transport.WebSocketOptions
 
 	// framesRead numbers the frames after CONNECT.
 	framesRead atomic.Int64
@@ -58,35 +55,22 @@ type connection struct {
 	lastFrame int64
 }
 
-// Handle is a transport.Handler for STOMP straight on a socket.
+// Handle is a transport.Handler.
 func Handle(ctx context.Context, shared *transport.Shared, socket net.Conn) {
-	serve(ctx, shared, socket, nil)
-}
-
-// WebSocketHandler returns a transport.Handler for STOMP over WebSocket. origins is as in transport.WebSocketOptions.
-func WebSocketHandler(origins []string) transport.Handler {
-	options := &transport.WebSocketOptions{Subprotocols: []string{"v12.stomp", "v11.stomp", "v10.stomp", "stomp"}, Origins: origins, Text: true}
-	return func(ctx context.Context, shared *transport.Shared, socket net.Conn) {
-		serve(ctx, shared, socket, options)
-	}
-}
-
-func serve(ctx context.Context, shared *transport.Shared, socket net.Conn, webSocket *transport.WebSocketOptions) {
 	transport.Run(ctx, shared, socket, "STOMP", func(c *transport.Conn[outgoing]) transport.Protocol[request, outgoing] {
 		c.Linger = true
-		return &connection{Conn: c, webSocket: webSocket}
+		return &connection{Conn: c}
 	})
 }
 
+// OverWebSocket returns STOMP for a transport.WebSocketHandler.
+func OverWebSocket() transport.WebSocketProtocol {
+	return transport.WebSocketProtocol{Subprotocols: []string{"v12.stomp", "v11.stomp", "v10.stomp", "stomp"}, Text: true, Handle: Handle}
+}
+
 // Open implements transport.Protocol.
-func (c *connection) Open() (err error) {
-	var in io.Reader = &c.Reader
-	if c.webSocket != nil {
-		if in, err = c.AcceptWebSocket(*c.webSocket); err != nil {
-			return explainWrongPort(c.Socket, err)
-		}
-	}
-	c.decoder = wire.NewDecoder(in, transport.LoginFrameBytes)
+func (c *connection) Open() error {
+	c.decoder = wire.NewDecoder(&c.Reader, transport.LoginFrameBytes)
 	first, err := c.decoder.Decode()
 	if err != nil {
 		return explainWrongPort(c.Socket, err)

@@ -48,11 +48,11 @@ func TestWrongPortIsExplained(t *testing.T) {
 	b.expectLog("speaks TLS, not STOMP: TLS must be on at both ends")
 
 	b.dial(b.WebSocketAddr()).post("CONNECT", "")
-	b.expectLog("this port is for STOMP over WebSocket")
+	b.expectLog("speaks STOMP, not WebSocket")
 	b.dial(b.OpenWireAddr()).post("CONNECT", "", "accept-version", "1.2")
-	b.expectLog("STOMP and HTTP have ports of their own")
+	b.expectLog("speaks STOMP, not OpenWire")
 	b.dial(b.HTTPAddr()).post("CONNECT", "", "accept-version", "1.2")
-	b.expectLog("OpenWire and STOMP have ports of their own")
+	b.expectLog("speaks STOMP, not HTTP")
 }
 
 func TestLateHeartBeatIsForgivenAndSilenceIsNot(t *testing.T) {

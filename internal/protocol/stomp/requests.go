@@ -49,6 +49,9 @@ func (c *connection) Decode(batch []request) ([]request, error) {
 	}
 	c.ReturnInput()
 	c.SetDecoderBytes(c.decoder.HeldBytes())
+	if started, err := c.decoder.SkipHeartBeats(); !started {
+		return batch, err
+	}
 	for len(batch) == 0 || len(batch) < transport.MaxBatch && c.decoder.Ready() {
 		f, err := c.decoder.Decode()
 		if err != nil {
@@ -82,6 +85,15 @@ func (c *connection) Decode(batch []request) ([]request, error) {
 		batch = append(batch, r)
 	}
 	return batch, nil
+}
+
+// Drained implements transport.Idler.
+func (c *connection) Drained() bool { return c.unsubscribing == nil && c.decoder.Drained() }
+
+// Idle implements transport.Idler.
+func (c *connection) Idle() {
+	c.decoder.Release()
+	c.SetDecoderBytes(0)
 }
 
 // Handle implements transport.Protocol.
