@@ -60,7 +60,8 @@ var mayImport = map[string]string{
 	"broker/base":       "broker/clock broker/commit broker/departure broker/memory broker/room",
 	"broker/dedup":      "broker/commit broker/memory storage/record",
 	"broker/queue":      foundation,
-	"broker/route":      foundation + "broker/queue",
+	"broker/retained":   foundation + "broker/queue",
+	"broker/route":      foundation + "broker/queue broker/retained",
 	"broker/rights":     "broker/route storage/record",
 	"broker/schedule":   foundation + "broker/queue broker/route",
 	"broker/consumer":   foundation + "broker/queue broker/route broker/rights",
@@ -123,7 +124,7 @@ var mayImport = map[string]string{
 const (
 	vocabulary = "codec/primitive container model/... "
 	foundation = "storage/record broker/base broker/clock broker/commit broker/departure broker/memory broker/room "
-	parts      = foundation + "broker/queue broker/route broker/rights broker/dedup broker/schedule broker/consumer broker/deadletter broker/txn broker/bulk "
+	parts      = foundation + "broker/queue broker/retained broker/route broker/rights broker/dedup broker/schedule broker/consumer broker/deadletter broker/txn broker/bulk "
 )
 
 // deterministic packages get their time and their input from the caller, so that a simulation can drive them from

@@ -24,6 +24,8 @@ type User struct {
 	// Subject is the whole subject of the user's client certificate, or empty.
 	Subject Subject
 	Groups  []string
+	// ClientIDs limits the ids for which a right with ClientIDSegment holds.
+	ClientIDs ClientIDs
 }
 
 // Group gives its users rights over the queues and topics that match its patterns.
@@ -91,12 +93,20 @@ func New(users []User, groups []Group) *Accounts {
 // Allows reports whether one of the user's rights covers all that d's name matches.
 // It takes no lock and allocates nothing.
 func (a *Accounts) Allows(user string, action model.Action, d model.Destination) bool {
+	return a.AllowsClient(user, "", action, d)
+}
+
+// AllowsClient is Allows for a client with an id. It implements model.ClientAccess.
+func (a *Accounts) AllowsClient(user, clientID string, action model.Action, d model.Destination) bool {
 	acct := a.byName[user]
 	if acct == nil || d.IsTemporary() {
 		return false
 	}
+	if !acct.ClientIDs.has(clientID) {
+		clientID = ""
+	}
 	for _, r := range acct.groups {
-		for range r[action].Covering(d) {
+		if r.cover(action, d, user, clientID) {
 			return true
 		}
 	}

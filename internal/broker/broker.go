@@ -94,7 +94,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 func (b *Broker) recover(state *record.State) {
 	b.Routes.Recover(state)
 	b.Transactions.Recover(state)
-	garbage := b.Queues.Recover(state.Levels)
+	garbage := b.Queues.Recover(b.Routes.Retained.Recover(state.Levels))
 	b.Routes.SetObserver(routeObserver{b})
 	b.Transactions.RecoverAcks(state.Holds)
 	for _, q := range garbage {

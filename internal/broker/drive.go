@@ -64,7 +64,7 @@ func (b *Broker) SwitchFormat(done func()) {
 		b.Dedup.SaveForFormat2()
 		b.Transactions.SaveForFormat2()
 	}
-	b.Routes.StoreRetained(func() { b.Log.WhenCommitted(done) })
+	b.Routes.StoreHistories(func() { b.Log.WhenCommitted(done) })
 }
 
 // WaitingProtections describes, for an operator, what the broker cannot promise until it leaves a format.

@@ -16,6 +16,7 @@ type User struct {
 	Certificate        Name         `key:"certificate"`
 	CertificateSubject Subject      `key:"certificate-subject"`
 	Groups             []Name       `key:"groups"`
+	ClientIDs          ClientIDs    `key:"client-ids"`
 
 	Place Place
 }
@@ -53,10 +54,10 @@ func (h *PasswordHash) UnmarshalText(text []byte) error {
 
 // Group is an auth.Group.
 type Group struct {
-	Name  Name          `key:"name"`
-	Read  []Destination `key:"read"`
-	Write []Destination `key:"write"`
-	Admin []Destination `key:"admin"`
+	Name  Name    `key:"name"`
+	Read  []Right `key:"read"`
+	Write []Right `key:"write"`
+	Admin []Right `key:"admin"`
 
 	Place Place
 }
@@ -121,7 +122,7 @@ func (c *Config) checkAccounts() error {
 	case anonymous && c.hasAccounts() && groups[auth.Anonymous] == nil:
 		return errors.New("anonymous access beside users or groups needs a group named anonymous, to say what such clients may do")
 	}
-	return nil
+	return c.checkClientIDs(groups)
 }
 
 func suggestGroup(wrong Name, names []string) string {
@@ -144,6 +145,7 @@ func (c *Config) Accounts() *auth.Accounts {
 	}
 	for _, u := range c.Users {
 		user := auth.User{Name: string(u.Name), PasswordHash: string(u.PasswordHash), Certificate: string(u.Certificate), Subject: auth.Subject(u.CertificateSubject)}
+		user.ClientIDs = auth.ClientIDs(u.ClientIDs)
 		for _, name := range u.Groups {
 			user.Groups = append(user.Groups, string(name))
 		}
@@ -156,7 +158,7 @@ func (c *Config) Accounts() *auth.Accounts {
 	return auth.New(users, groups)
 }
 
-func destinations(list []Destination) (converted []model.Destination) {
+func destinations(list []Right) (converted []model.Destination) {
 	for _, d := range list {
 		converted = append(converted, model.Destination(d))
 	}

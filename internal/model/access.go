@@ -18,3 +18,9 @@ type Access interface {
 	// wildcards, the answer must hold for every name that it matches.
 	Allows(user string, action Action, d Destination) bool
 }
+
+// ClientAccess is an Access whose rules may also depend on the client's id.
+type ClientAccess interface {
+	Access
+	AllowsClient(user, clientID string, action Action, d Destination) bool
+}

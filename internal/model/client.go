@@ -24,6 +24,8 @@ type ConnInfo struct {
 	ClaimedUser string
 	// SharesClientID lets other connections have the same client id, if they set it too.
 	SharesClientID bool
+	// PassingTopics is set if the connection's sends do not create the topics that they name.
+	PassingTopics bool
 }
 
 // ConsumerSpec is what a client asks for when it subscribes.

@@ -79,6 +79,7 @@ type Header struct {
 	Encoding   Encoding
 	Persistent bool
 	Compressed bool
+	Retention  Retention
 }
 
 // External locates the data of an ExternalBody.

@@ -24,6 +24,9 @@ func (s *Session) admit(m *model.Message, tx *model.TxID) (plan route.Plan, err 
 			return plan, err
 		}
 	}
+	if err := s.admitRetention(m, migrated); err != nil {
+		return plan, err
+	}
 	if err := s.validate(m); err != nil {
 		return plan, err
 	}
@@ -35,7 +38,12 @@ func (s *Session) admit(m *model.Message, tx *model.TxID) (plan route.Plan, err 
 			m.OriginalDestination = model.Destination{}
 		}
 	}
-	if err := user.PrepareToSend(m.Destination); err != nil {
+	if s.conn.Info.PassingTopics {
+		err = user.PrepareToPublish(m.Destination)
+	} else {
+		err = user.PrepareToSend(m.Destination)
+	}
+	if err != nil {
 		return plan, err
 	}
 	if migrated {
@@ -50,6 +58,18 @@ func (s *Session) admit(m *model.Message, tx *model.TxID) (plan route.Plan, err 
 		err = user.PrepareToSend(m.ReplyTo)
 	}
 	return plan, err
+}
+
+// admitRetention finds out whether a message is to be retained. In format 1, a message to a queue merely keeps its property.
+func (s *Session) admitRetention(m *model.Message, migrated bool) error {
+	log := s.broker.Log
+	if !migrated && (m.Destination.Kind == model.Topic || log.Format() >= record.Format2) {
+		m.AdoptRetention()
+	}
+	if m.Retention == model.NotRetained {
+		return nil
+	}
+	return log.Require(record.Format2, "a retained message")
 }
 
 // dispatchSlack is what a message must leave free in an OpenWire frame. Its dispatch

@@ -234,3 +234,30 @@ func TestFormat1RefusesOrLeavesOutWhatItCannotHold(t *testing.T) {
 		t.Errorf("the transactions' messages are %+v", got)
 	}
 }
+
+// left is the retained messages that a sender has left on some topics: one that has been replaced, one that expires and one that has been removed.
+func left(c *client) steps {
+	retained := func(suffix, body string) *openwire.Message {
+		topic := c.topic()
+		topic.Name += suffix
+		return c.with(c.message(topic, body), "ActiveMQ.Retain", primitive.Bool(true))
+	}
+	expiring := retained(".expiring", "until 2286")
+	expiring.Expiration = 1e13
+	return steps{
+		write: func() {
+			c.send(retained("", "old"), retained("", "new"), expiring, retained(".removed-again", "old"), retained(".removed-again", ""))
+		},
+		find: func() {
+			all := c.topic()
+			all.Name += ".>"
+			c.subscribe(openwire.ConsumerInfo{Destination: all, Retroactive: true})
+			c.send(c.message(c.topic(), "live"))
+			for _, want := range []string{"new", "until 2286", "live"} {
+				if m := c.receive().Message; string(m.Content) != want || (c.property(m, "ActiveMQ.Retained").Kind() == primitive.KindNull) != (want == "live") {
+					c.t.Errorf("got %+v, want %q", m, want)
+				}
+			}
+		},
+	}
+}

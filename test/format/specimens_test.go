@@ -54,6 +54,7 @@ var specimens = []specimen{
 	{"bulky", 2, bulky},
 	{"history", 2, history},
 	{"removed", 2, removed},
+	{"left", 2, left},
 	{"selective", 2, selective},
 	{"unfinished", 2, unfinished},
 	{"transacted", 2, transacted},

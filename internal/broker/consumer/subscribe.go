@@ -221,6 +221,7 @@ func (c *Consumer) openSubscription() error {
 		c.subscription = old
 		old.Resume(c, row)
 		old.Select(spec.Selector)
+		old.ReplayAgain(spec.Retroactive)
 		c.attach(old.Queue, nil)
 	default:
 		err = c.startSubscription(old, row)

@@ -72,6 +72,7 @@ func (o *Operator) Remove(name model.Destination, done func(error)) {
 	default:
 		if err = d.CheckRemovable(); err == nil {
 			d.Remove()
+			o.broker.Routes.Retained.Clear(d.Name)
 		}
 	}
 	o.confirm(err, done)

@@ -69,6 +69,7 @@ func (q *Queue) dispatch() {
 		l.continueSearch()
 	}
 	q.endTurns()
+	q.checkFrontTaken()
 	if f := q.whenEmpty; f != nil && q.depth == 0 {
 		q.whenEmpty = nil
 		f()
@@ -115,6 +116,9 @@ func (r *Reader) nextPairing() pairing {
 		return pairing{}
 	}
 	for _, cur := range r.cursors {
+		if r.queue.gates != nil && cur.level.id.Priority != frontPriority {
+			break
+		}
 		for cur.skipped < min(len(cur.cache), lookahead) {
 			it := cur.cache[cur.skipped]
 			if it.Message.Expired(r.queue.set.Clock.Now()) {

@@ -35,6 +35,7 @@ func (q *Queue) maintain() (stalled *Reader) {
 	q.watched = false
 	q.sweepExpired()
 	q.forgetReturned()
+	q.checkFrontTaken()
 	hasPositions := q.freeEmptyTables()
 	cache := &q.set.Memory.Cache
 	for r := range q.readers.All() {
@@ -80,7 +81,7 @@ func (r *Reader) checkProgress(tight bool) (stalled bool) {
 	if moved || r.job != nil || r.large.Waiting() || q.returning > 0 {
 		return false
 	}
-	if r.nextReady() == nil || q.paused {
+	if r.nextReady() == nil || q.paused || q.Gated() {
 		if tight {
 			r.evictAll()
 		}

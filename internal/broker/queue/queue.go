@@ -79,6 +79,8 @@ type Queue struct {
 	waits         Waits
 
 	expiry expirySweep
+	// gates is nil unless a new subscriber is getting retained messages.
+	gates *gates
 	// whenEmpty is called once, when the depth is zero.
 	whenEmpty                       func()
 	paused, deleted, awake, watched bool
@@ -189,7 +191,9 @@ func (q *Queue) readersFor(m *model.Message) []*Reader {
 }
 
 // held reports whether the queue may deliver nothing now.
-func (q *Queue) held() bool { return q.paused || q.returning > 0 }
+func (q *Queue) held() bool {
+	return q.paused || q.returning > 0 || q.gates != nil && q.gates.count[Everything] > 0
+}
 
 func (q *Queue) levelFor(m *model.Message) *Level {
 	if q.Policy.PriorityOrder {
@@ -228,6 +232,7 @@ func (q *Queue) Delete() {
 	for len(q.jobs) > 0 {
 		q.jobs[0].endJob()
 	}
+	q.checkFrontTaken()
 	q.set.Waiters.RoomFreed()
 	if q.unsettled > 0 {
 		q.set.handler.RemoveParked(q, reason)

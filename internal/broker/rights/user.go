@@ -17,15 +17,23 @@ type Checker struct {
 type User struct {
 	checker *Checker
 	Name    string
+	// clientID is empty if the user does not act as a client.
+	clientID string
 }
 
-func (c *Checker) User(name string) User { return User{c, name} }
+func (c *Checker) User(name string) User { return User{c, name, ""} }
+
+// Client returns a user who also has the rights that name a client id.
+func (c *Checker) Client(name, clientID string) User { return User{c, name, clientID} }
 
 // Checked reports whether the broker has access rules.
 func (u User) Checked() bool { return u.checker.Access != nil }
 
 // Granted reports whether the rules themselves grant a right, without the exceptions that Allowed makes.
 func (u User) Granted(action model.Action, d model.Destination) bool {
+	if access, ok := u.checker.Access.(model.ClientAccess); ok {
+		return access.AllowsClient(u.Name, u.clientID, action, d)
+	}
 	return !u.Checked() || u.checker.Access.Allows(u.Name, action, d)
 }
 
@@ -123,6 +131,17 @@ func (u User) MayChange(s *route.Subscription) error {
 		return model.SubscriptionInUseError{ClientID: row.ClientID, Name: row.Name, Sharing: row.Sharing}
 	}
 	return nil
+}
+
+// PrepareToPublish is PrepareToSend for a sender whose messages create no topic, unless the topic's policy needs that.
+func (u User) PrepareToPublish(to model.Destination) error {
+	if !u.checker.Routes.Reaches(to) {
+		return u.PrepareToSend(to)
+	}
+	if err := model.CheckName(model.DestinationInvalid, "the destination's name", to.Name); err != nil {
+		return err
+	}
+	return u.May(model.Write, to)
 }
 
 // PrepareToSend checks the right to send to every member of a destination, and then creates those that are missing.

@@ -152,7 +152,7 @@ func (b *Binding) deliverToSubscriber(m *model.Message, body *commit.Body) {
 
 // offer delivers a message straight to the subscriber, or drops it. If it does neither, it reports that the message belongs in the backlog.
 func (b *Binding) offer(m *model.Message) (backlog bool) {
-	return b.offerIf(b.Queue.Depth() == int64(b.Queue.Unsettled()) && !b.Queue.Paused(), m)
+	return b.offerIf(b.Queue.Depth() == int64(b.Queue.Unsettled()) && !b.Queue.Paused() && !b.Queue.Gated(), m)
 }
 
 // directReceiver returns the receiver that gets a message without the backlog, or nil.

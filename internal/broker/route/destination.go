@@ -27,6 +27,8 @@ type Destination struct {
 	Owner    *Owner
 	lastUsed time.Duration
 	declared bool
+	// unlisted is set for a destination that has been removed, and for a stand-in; see passing.go.
+	unlisted bool
 
 	// virtualTopic is the topic, or pattern of topics, that feeds a queue through binding.
 	virtualTopic string
@@ -149,6 +151,7 @@ func (t *Table) add(name model.Destination, row record.QueueRow, owner *Owner) *
 // Remove deletes the destination and, in the background, its messages.
 func (d *Destination) Remove() {
 	t := d.table
+	d.unlisted = true
 	delete(t.byName, d.Name)
 	t.all.Remove(d)
 	t.Memory.Pool.Add(memory.Destinations, -memory.DestinationBytes(d.Name))
@@ -170,7 +173,7 @@ func (d *Destination) Remove() {
 	} else if d.Queue != nil {
 		d.Queue.Delete()
 	}
-	d.removeRetained()
+	d.removeHistory()
 	t.observer.DestinationRemoved(d)
 }
 

@@ -15,10 +15,10 @@ import (
 // A message leaves in two steps. Once it is past the policy's limits it is retired, and no new subscriber gets it. It is erased
 // later if a subscriber that came earlier has yet to read it, or if there are too many to erase in one locked call.
 type history struct {
-	// Slot is the history's place in retainedStore.longest.
+	// Slot is the history's place in historyStore.longest.
 	container.Slot
 	topic    *Destination
-	messages []*retained
+	messages []*pastMessage
 	// Messages are numbered in the order of their arrival. first is the number of messages[0].
 	first int
 	// retired counts the messages at the front that wait to be erased, and keptBytes is the size of the others.
@@ -35,9 +35,9 @@ type history struct {
 // Before implements container.Ranked.
 func (h *history) Before(other *history) bool { return len(h.messages) > len(other.messages) }
 
-func (h *history) kept() int       { return len(h.messages) - h.retired }
-func (h *history) end() int        { return h.first + len(h.messages) }
-func (h *history) last() *retained { return h.messages[len(h.messages)-1] }
+func (h *history) kept() int          { return len(h.messages) - h.retired }
+func (h *history) end() int           { return h.first + len(h.messages) }
+func (h *history) last() *pastMessage { return h.messages[len(h.messages)-1] }
 
 // keepsHistory reports whether new subscribers get more of the topic's messages than the last.
 func (d *Destination) keepsHistory() bool {
@@ -56,7 +56,7 @@ func (h *history) limits() model.History {
 	return model.History{Messages: max(h.recovered, 1)}
 }
 
-func (h *history) add(r *retained) {
+func (h *history) add(r *pastMessage) {
 	h.messages = append(h.messages, r)
 	if h.keptBytes += int64(r.bytes()); len(h.messages) > 1 {
 		h.countEarlier(1)
@@ -66,12 +66,12 @@ func (h *history) add(r *retained) {
 // countEarlier follows a change in the number of messages before the last. The last is charged for with its topic.
 func (h *history) countEarlier(change int) {
 	t := h.topic.table
-	t.retained.earlier += change
+	t.histories.earlier += change
 	t.Memory.Pool.Add(memory.Destinations, change*memory.RetainedBytes)
 	if len(h.messages) > 1 {
-		t.retained.longest.Put(h)
+		t.histories.longest.Put(h)
 	} else {
-		t.retained.longest.Remove(h)
+		t.histories.longest.Remove(h)
 	}
 }
 
@@ -119,7 +119,7 @@ func (h *history) eraseOldest(ch *commit.Change, reason departure.Reason) {
 	}
 	// A burst must not leave its room in the slice behind, which is no longer charged for.
 	if len(h.messages) == 1 {
-		h.messages = []*retained{h.messages[0]}
+		h.messages = []*pastMessage{h.messages[0]}
 	}
 }
 
@@ -134,8 +134,8 @@ func (h *history) erase(ch *commit.Change, most int) int {
 		}
 	}
 	if t := h.topic.table; erasable > most {
-		t.retained.unswept.Add(h)
-		t.sweepRetained()
+		t.histories.unswept.Add(h)
+		t.sweepHistories()
 	}
 	return min(erasable, most)
 }
@@ -156,9 +156,9 @@ func (h *history) tidy(most int) (erased int) {
 	return erased
 }
 
-// sweepRetained erases one slice of messages for each commit, until none is left that nobody needs.
-func (t *Table) sweepRetained() {
-	s := &t.retained
+// sweepHistories erases one slice of messages for each commit, until none is left that nobody needs.
+func (t *Table) sweepHistories() {
+	s := &t.histories
 	if s.sweeping || s.unswept.Len() == 0 {
 		return
 	}
@@ -171,14 +171,14 @@ func (t *Table) sweepRetained() {
 				left -= h.tidy(left)
 			}
 			s.sweeping = false
-			t.sweepRetained()
+			t.sweepHistories()
 		})
 	})
 }
 
-// limitRetained follows the growth of a history. If the histories have outgrown their memory, the longest loses its oldest message.
-func (t *Table) limitRetained(ch *commit.Change) {
-	s, pool := &t.retained, &t.Memory.Pool
+// limitHistories follows the growth of a history. If the histories have outgrown their memory, the longest loses its oldest message.
+func (t *Table) limitHistories(ch *commit.Change) {
+	s, pool := &t.histories, &t.Memory.Pool
 	if s.longest.Len() == 0 || s.earlier*memory.RetainedBytes <= pool.Limit()/8 && pool.Check(memory.Destinations, 0) == nil {
 		return
 	}

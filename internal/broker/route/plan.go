@@ -45,7 +45,7 @@ type deadEnd struct {
 }
 
 // Plan follows composites and forwarding for a valid message. It reaches each destination once, so forwarding in a circle ends.
-// Like any first use, it creates the destinations that it reaches. It changes nothing else.
+// Like any first use, it creates the destinations that it reaches, other than a topic that the message alone names. It changes nothing else.
 func (t *Table) Plan(m *model.Message) Plan { return t.plan(m, false) }
 
 // PlanAsIs is Plan for a message that no client has just sent, so that send rules leave it alone.
@@ -61,8 +61,9 @@ func (t *Table) plan(m *model.Message, asIs bool) Plan {
 		}
 		return p
 	}
-	if d := t.byName[m.Destination]; d != nil && d.Policy.Forward == nil {
-		p.only[0].Destination = d
+	named := t.reach(m.Destination)
+	if named != nil && named.Policy.Forward == nil {
+		p.only[0].Destination = named
 		return p
 	}
 	names, _ := model.AppendMembers(nil, m.Destination)
@@ -76,7 +77,10 @@ func (t *Table) plan(m *model.Message, asIs bool) Plan {
 			p.deadEnds = append(p.deadEnds, deadEnd{names[i], departure.DestinationRemoved})
 			continue
 		}
-		d, ruled, forwarded := t.Ensure(names[i]), arriving[i], false
+		d, ruled, forwarded := named, arriving[i], false
+		if i > 0 || d == nil {
+			d = t.Ensure(names[i])
+		}
 		if !asIs {
 			ruled = d.Policy.Send.Apply(ruled)
 		}
@@ -90,7 +94,7 @@ func (t *Table) plan(m *model.Message, asIs bool) Plan {
 		if d.Policy.Forward == nil || d.Policy.KeepCopy || d.Policy.KeepUnmatched && !forwarded {
 			p.several = append(p.several, target{Destination: d, ruled: ruled})
 		} else if !forwarded {
-			p.deadEnds = append(p.deadEnds, deadEnd{d.Name, departure.Unrouted})
+			p.deadEnds = append(p.deadEnds, deadEnd{d.countedAs(), departure.Unrouted})
 		}
 	}
 	if p.several == nil && p.deadEnds == nil {
@@ -169,7 +173,7 @@ func (p *Plan) CopyBytes() (bytes int) {
 	m := p.Message
 	for _, d := range p.targets() {
 		bytes += m.Bytes() - len(m.Content) + d.audience().count(stored)*record.SlotBytes
-		if d.retains() {
+		if d.retains() || m.Retention == model.Retain {
 			bytes += min(m.Bytes(), maxCachedRetainedBytes)
 		}
 	}
@@ -258,7 +262,7 @@ func (p *Plan) LackOfRoom() (time.Duration, error) {
 			}
 		}
 		// A deduplication key, a schedule and a retained message take disk even if no queue does.
-		if disk.Full() != nil && (model.HasBrokerProperties(m) || d.retains()) {
+		if disk.Full() != nil && (model.HasBrokerProperties(m) || d.retains() || d.takesRetained(m, p.asIs) && !model.HasEmptyPayload(m)) {
 			return d.Policy.FullTimeout, disk.Full()
 		}
 		if err := disk.CheckLateCommits(); err != nil {

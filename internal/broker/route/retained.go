@@ -1,219 +1,88 @@
 package route
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
-	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/retained"
 	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// retained is a message that a topic keeps for new subscribers. It is an entry of the queue record.RetainedID, and if the
-// entry is logged, a row names it. Format 1 has no such queue, and stores a topic's whole last message in a row.
-type retained struct {
-	// message is nil if only the store has it.
-	message *model.Message
-	// row is set if the message is stored as in format 1, and entry otherwise.
-	row   *record.RetainedRow
-	entry record.Ref
-	// since is when the topic got the message, in Unix milliseconds.
-	since    int64
-	unlogged bool
-	// awaitsFormat2 is set if the message is unlogged only because format 1 cannot store it.
-	awaitsFormat2 bool
-}
+// A retroactive subscriber gets two things, as on ActiveMQ: first the retained message that a sender has left on each topic, and
+// then the history that each topic's policy keeps.
 
-// maxCachedRetainedBytes is the largest retained message that stays in memory, or that format 1 stores.
-const maxCachedRetainedBytes = record.PartBytes
-
-func (r *retained) bytes() int {
-	if r.row != nil {
-		return r.message.Bytes()
-	}
-	return int(r.entry.Bytes)
-}
-
-// Retained counts the messages that the topic keeps for new subscribers.
-func (d *Destination) Retained() int {
-	if d.history == nil {
-		return 0
-	}
-	return d.history.kept()
-}
-
-// retains reports whether the topic keeps each new message. A topic that has retained messages keeps
-// updating them even without the policy, so that a later leader with the policy hands out nothing stale.
-func (d *Destination) retains() bool { return d.Policy.Retains() || d.history != nil }
-
-func (d *Destination) entryRow(r *retained) *record.RetainedEntryRow {
-	return &record.RetainedEntryRow{Topic: d.Name.Name, Entry: r.entry, Since: r.since}
-}
-
-// retain makes m the topic's last message, and returns its position among the retained messages.
-func (d *Destination) retain(ch *commit.Change, m *model.Message, body *commit.Body) model.Position {
-	t, h := d.table, d.ensureHistory()
-	before := len(h.messages)
-	if h.kept() > 0 && (h.limits().Messages == 1 || h.last().awaitsFormat2) {
-		for h.kept() > 0 {
-			h.retireOldest()
-		}
-		h.erase(ch, fewErasures)
-	}
-	r := d.store(ch, m, body)
-	h.add(r)
-	if h.tidy(fewErasures); len(h.messages) > max(before, 1) {
-		t.limitRetained(ch)
-	}
-	return r.entry.Position
-}
-
-// store writes a message that the topic is to retain.
-func (d *Destination) store(ch *commit.Change, m *model.Message, body *commit.Body) *retained {
-	t := d.table
-	r := &retained{unlogged: !m.Persistent || d.Name.IsTemporary(), since: t.Clock.Now()}
-	// A longer history is always read from the store.
-	if m.Bytes() <= maxCachedRetainedBytes && !t.Memory.Retained.Full() && !d.keepsHistory() {
-		r.message = m
-		t.Memory.Retained.Add(m.Bytes())
-	}
-	if t.Log.Format() == record.Format1 && d.Policy.History != (model.History{}) && !t.retained.warnedOfHistory {
-		t.retained.warnedOfHistory = true
-		t.Logger.Warn("a topic retains only its last message",
-			"topic", d.Name.Name, "reason", t.Log.Require(record.Format2, "retaining more than one message of a topic"))
-	}
-	if !r.unlogged && t.Log.Format() == record.Format1 {
-		if r.message != nil {
-			r.row = &record.RetainedRow{ID: t.Log.NextPosition(), Message: *m}
-			r.message = &r.row.Message
-			ch.Save(r.row)
-			return r
-		}
-		if r.unlogged, r.awaitsFormat2 = true, true; !t.retained.warnedOfFormat {
-			t.retained.warnedOfFormat = true
-			t.Logger.Warn("a retained message would not survive a restart or a failover",
-				"topic", d.Name.Name, "reason", t.Log.Require(record.Format2, "storing a retained message that does not fit in memory"))
-		}
-	}
-	if r.entry = t.retained.queue.Insert(ch, 0, commit.Item{Message: m, Unlogged: r.unlogged}, body); !r.unlogged {
-		ch.Save(d.entryRow(r))
-	}
-	return r
-}
-
-// erase undoes store.
-func (d *Destination) erase(ch *commit.Change, r *retained, reason departure.Reason) {
-	t := d.table
-	if r.message != nil {
-		t.Memory.Retained.Add(-r.message.Bytes())
-	}
-	if r.row != nil {
-		ch.Erase(r.row)
-		t.Departures.Depart(d.Name, nil, reason)
+// ReplayRetained gives a new binding the retained messages and the histories of its topics, and then calls done.
+// The tracker's confirmations wait for that.
+func (b *Binding) ReplayRetained(retroactive bool, tracker *commit.Tracker, done func()) {
+	r := b.retainedReplay(retroactive)
+	if r == nil {
+		b.startHistories(b.planHistories(retroactive), tracker, done)
 		return
 	}
-	if t.retained.queue.Erase(ch, r.entry, r.unlogged, d.Name, reason); !r.unlogged {
-		ch.Erase(d.entryRow(r))
+	// The gate keeps a history's last message, which may be in memory, behind the retained messages.
+	b.Queue.Gate(queue.Everything, 1)
+	cursors := b.planHistories(retroactive)
+	tracker.Expect()
+	r.Whole = b.subscriber == nil || cursors != nil
+	r.Abandoned = func() {
+		b.startHistories(cursors, tracker, done)
+		tracker.Finish()
 	}
-}
-
-func (d *Destination) ensureHistory() *history {
-	if t := d.table; d.history == nil {
-		d.history, d.agedOut = &history{topic: d}, false
-		t.retaining.Add(d.Name, d)
-		if t.spare.update(d); d.Policy.History.Age > 0 {
-			t.retained.aging.Add(d.history)
+	r.Done = func(err error) {
+		if err != nil {
+			b.refuse(err)
 		}
+		r.Abandoned()
 	}
-	return d.history
+	b.table.Retained.Start(r)
+	b.Queue.Gate(queue.Everything, -1)
 }
 
-func (d *Destination) dropHistory() {
-	t := d.table
-	t.retained.aging.Remove(d.history)
-	d.history = nil
-	t.retaining.Remove(d.Name, d)
-	t.spare.update(d)
-}
-
-// removeRetained follows the removal of the topic. A long history is erased in the background, oldest first.
-// Its last row is marked, so that the next leader finishes the removal if the term ends.
-func (d *Destination) removeRetained() {
-	h := d.history
-	if h == nil {
+// ReplayAgain gives a retroactive subscriber who resumes the subscription the retained messages once more, as ActiveMQ does.
+// It does nothing if the subscription is shared, or the subscriber has yet to consume the last ones.
+func (s *Subscription) ReplayAgain(retroactive bool) {
+	if s.row.Sharing != model.Unshared || s.Queue.Gated() || s.Queue.HasFront() {
 		return
 	}
-	h.removed = true
-	d.dropHistory()
-	d.table.Log.Atomic(func(ch *commit.Change) {
-		h.erase(ch, fewErasures)
-		for _, r := range slices.Backward(h.messages) {
-			if !r.unlogged {
-				row := d.entryRow(r)
-				row.Removed = true
-				ch.Save(row)
-				return
-			}
-		}
+	if r := s.retainedReplay(retroactive); r != nil {
+		r.Done = func(error) {} // without room for the copies, the subscriber must still be able to drain its backlog
+		s.table.Retained.Start(r)
+	}
+}
+
+// retainedReplay returns nil if the binding is to get no retained message.
+func (b *Binding) retainedReplay(retroactive bool) *retained.Replay {
+	t := b.table
+	if t.Retained.IsEmpty() {
+		return nil
+	}
+	topics := slices.DeleteFunc(slices.Clone(b.topics), func(topic model.Destination) bool {
+		return topic.Kind != model.Topic || model.IsAdvisory(topic) || !retroactive && !t.PolicyOf(topic).AlwaysRetroactive
 	})
+	if len(topics) == 0 {
+		return nil
+	}
+	return &retained.Replay{
+		Queue: b.Queue, Topics: topics, Live: b.subscriber != nil, Selector: b.selector,
+		// The right to a durable subscription's pattern covers every topic that it matches.
+		MayRead: func(topic model.Destination) bool { return b.subscriber == nil || b.subscriber.MayRead(topic) },
+		Give: func(ch *commit.Change, m *model.Message) {
+			if b.notFrom == "" || b.notFrom != m.ID.Producer.Connection {
+				b.Queue.PutInFront(ch, m, &commit.Body{})
+			}
+		},
+	}
 }
 
-// resumeRemovals hands the messages of removed topics to the sweep, and returns the rows of the other messages.
-func (t *Table) resumeRemovals(rows []record.RetainedEntryRow) (others []record.RetainedEntryRow) {
-	removedThrough := map[string]model.Position{}
-	for _, row := range rows {
-		if row.Removed {
-			removedThrough[row.Topic] = row.Entry.Position
+// refuse ends a new subscription that cannot have all its retained messages. Its client has not yet been told that it exists.
+func (b *Binding) refuse(reason error) {
+	if b.subscriber != nil {
+		b.subscriber.Evict(reason)
+	} else if s := b.table.SubscriptionOf(b.Queue); s != nil && !s.saved {
+		if s.holder != nil {
+			s.holder.Evict(reason)
 		}
-	}
-	removed := map[string]*history{}
-	for _, row := range rows {
-		if row.Entry.Position > removedThrough[row.Topic] {
-			others = append(others, row)
-			continue
-		}
-		h := removed[row.Topic]
-		if h == nil {
-			h = &history{topic: &Destination{table: t, Name: model.Destination{Kind: model.Topic, Name: row.Topic}}, removed: true}
-			removed[row.Topic] = h
-			t.retained.unswept.Add(h)
-		}
-		h.add(&retained{entry: row.Entry})
-	}
-	return others
-}
-
-func (t *Table) recoverRetained(state *record.State) {
-	t.retained.queue = t.queues.AddInternal(record.RetainedID)
-	t.retained.large.Resume = t.readRetained
-	var histories []*history
-	restore := func(topic model.Destination, r *retained) {
-		h := t.Ensure(topic).ensureHistory()
-		h.add(r)
-		if h.recovered++; h.recovered == 1 {
-			histories = append(histories, h)
-		}
-	}
-	// A topic's row of format 1 is older than any of its entries, and the entries come in their order.
-	for _, row := range state.Retained {
-		restore(row.Message.Destination, &retained{message: &row.Message, row: &row, since: row.Message.Arrival})
-		t.Memory.Retained.Add(row.Message.Bytes())
-	}
-	for _, row := range t.resumeRemovals(state.RetainedEntries) {
-		restore(model.Destination{Kind: model.Topic, Name: row.Topic}, &retained{entry: row.Entry, since: cmp.Or(row.Since, t.Clock.Now())})
-	}
-	unwanted := 0
-	for _, h := range histories {
-		if !h.topic.Policy.Retains() {
-			unwanted++
-		}
-		if h.trim(); h.retired > 0 {
-			t.retained.unswept.Add(h)
-		}
-	}
-	if t.sweepRetained(); unwanted > 0 {
-		t.Logger.Warn("some topics have retained messages and no policy such as retain-last, so subscribers do not get the messages: "+
-			"restore the policy, or remove the topics", "topics", unwanted)
+		s.Remove()
 	}
 }

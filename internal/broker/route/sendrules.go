@@ -11,7 +11,7 @@ import (
 // ApplySendRules changes a client's new message as the policy of the destination that it names demands.
 // The members of a composite, and the destinations that the message is forwarded to, apply theirs in the plan.
 func (t *Table) ApplySendRules(m *model.Message) {
-	if d := t.byName[m.Destination]; d != nil {
+	if d := t.reach(m.Destination); d != nil {
 		if ruled := d.Policy.Send.Apply(m); ruled != m {
 			*m = *ruled
 		}

@@ -19,6 +19,9 @@ func (p *Plan) Spaces() (spaces commit.Spaces) {
 		if d.retains() || len(p.storedQueues(d)) > 0 {
 			spaces.Add(!m.Persistent || d.Name.IsTemporary())
 		}
+		if d.takesRetained(m, p.asIs) {
+			spaces.Add(false)
+		}
 		if slices.ContainsFunc(d.audience().candidates(live, m), (*Binding).isBehind) {
 			spaces.Add(true)
 		}

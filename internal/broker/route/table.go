@@ -11,6 +11,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/retained"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -38,6 +39,8 @@ type Observer interface {
 // Table is a broker's destinations, bindings, durable subscriptions and retained messages.
 type Table struct {
 	base.Parts
+	Retained *retained.Store
+
 	cfg      Config
 	queues   *queue.Set
 	observer Observer
@@ -48,6 +51,8 @@ type Table struct {
 	names, retaining model.NameTree[*Destination]
 	patterns         patterns
 	spare            spareTopics
+	// passing is the last stand-in for a topic that does not exist, or nil.
+	passing *Destination
 	// These are the destinations and subscriptions whose policies remove them when they are unused.
 	removedWhenIdle      container.Set[*Destination]
 	removedWhenAbandoned container.Set[*Subscription]
@@ -60,7 +65,7 @@ type Table struct {
 	volatile map[subscriptionKey]*Subscription
 	// producers counts the producers that name each destination.
 	producers map[model.Destination]int
-	retained  retainedStore
+	histories historyStore
 	fanOuts   fanOuts
 	// enqueued counts the messages put in a queue or a topic, and expired those of topics that expired outside any queue.
 	enqueued, enqueuedBytes, expired uint64
@@ -73,7 +78,7 @@ func NewTable(parts base.Parts, queues *queue.Set, cfg Config) *Table {
 	return &Table{
 		Parts: parts, queues: queues, cfg: cfg, patterns: patterns{byName: map[model.Destination]*bindings{}},
 		byName: map[model.Destination]*Destination{}, subscriptions: map[subscriptionKey]*Subscription{}, producers: map[model.Destination]int{},
-		declared: setOf(cfg.Declared),
+		declared: setOf(cfg.Declared), Retained: retained.NewStore(parts),
 	}
 }
 
@@ -173,7 +178,7 @@ func (t *Table) Recover(state *record.State) {
 	for _, row := range state.Subscriptions {
 		t.recoverSubscription(row)
 	}
-	t.recoverRetained(state)
+	t.recoverHistories(state)
 	t.createDeclared()
 }
 
@@ -193,8 +198,9 @@ func (t *Table) SaveForFormat2() {
 // Maintain is called once a second. It removes the subscriptions, destinations and selectors that have long been unused, and
 // the retained messages that have grown too old, if their policy says so.
 func (t *Table) Maintain() {
-	if t.retained.awaitsRoom && t.Disk.Full() == nil && !t.Disk.CopyingPaused() {
-		t.StoreRetained(func() {})
+	t.Retained.Maintain()
+	if t.histories.awaitsRoom && t.Disk.Full() == nil && !t.Disk.CopyingPaused() {
+		t.StoreHistories(func() {})
 	}
 	if t.trimSpareTopics(clock.SliceWork / removalWork); t.removing {
 		return
@@ -203,7 +209,7 @@ func (t *Table) Maintain() {
 	clock.InSlices(t.Clock, t.removedWhenAbandoned.Snapshot(), (*Subscription).removeIfAbandoned, func() {
 		clock.InSlices(t.Clock, t.removedWhenIdle.Snapshot(), (*Destination).removeIfIdle, func() {
 			clock.InSlices(t.Clock, t.forgetting.Snapshot(), (*knownSelectors).forgetAbandoned, func() {
-				clock.InSlices(t.Clock, t.retained.aging.Snapshot(), func(h *history) int { return h.tidy(fewErasures) }, func() { t.removing = false })
+				clock.InSlices(t.Clock, t.histories.aging.Snapshot(), func(h *history) int { return h.tidy(fewErasures) }, func() { t.removing = false })
 			})
 		})
 	})

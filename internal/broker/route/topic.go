@@ -36,7 +36,7 @@ func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*
 	ch.CountCopies(len(queues) + audience.estimate(live, m))
 	unselected := audience.leftOutBy(queues)
 	if unselected > 0 {
-		d.table.Departures.DepartMany(d.Name, nil, departure.Unselected, uint64(unselected))
+		d.table.Departures.DepartMany(d.countedAs(), nil, departure.Unselected, uint64(unselected))
 	}
 	switch {
 	case len(queues) > 0 && !asIs && slices.ContainsFunc(queues, hasSendRules):
@@ -53,10 +53,20 @@ func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*
 			item.Position = position
 		}
 	}
-	ch.Publish(commit.Publication{To: (*subscribers)(d), Item: item, Stored: len(queues) > 0 || d.Policy.Retains(), Counted: unselected > 0})
+	stored := len(queues) > 0 || d.Policy.Retains()
+	if d.takesRetained(m, asIs) {
+		stored = true
+		d.table.Retained.Keep(ch, m, body)
+	}
+	ch.Publish(commit.Publication{To: (*subscribers)(d), Item: item, Stored: stored, Counted: unselected > 0})
 	if d.Policy.Advisories.Has(model.AdviseDelivered) {
 		d.table.queues.Adviser.MessageArrived(d.Name, m)
 	}
+}
+
+// takesRetained reports whether a message sets or removes the topic's retained message. One that an operator moves does neither.
+func (d *Destination) takesRetained(m *model.Message, asIs bool) bool {
+	return m.Retention == model.Retain && d.Name.Kind == model.Topic && !asIs
 }
 
 // subscribers is a topic as a commit.Audience. It gives messages to the topic's live bindings.
@@ -65,11 +75,11 @@ type subscribers Destination
 func (s *subscribers) Order() *commit.Order { return &s.order }
 
 func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
-	d, t, m, offered := (*Destination)(s), s.table, p.Item.Message, false
+	d, t, m, offered := (*Destination)(s).current(), s.table, p.Item.Message, false
 	if m.Expired(t.Clock.Now()) {
 		if t.expired++; !p.Stored {
 			s.expired++
-			t.Departures.Depart(s.Name, nil, departure.Expired)
+			t.Departures.Depart(d.countedAs(), nil, departure.Expired)
 		}
 		m.ForgetVerdicts()
 		return
@@ -105,10 +115,10 @@ func (d *Destination) endPublication(p *commit.Publication, offered bool) {
 		return
 	}
 	if !p.Stored && !p.Counted {
-		t.Departures.Depart(d.Name, nil, departure.NoSubscriber)
+		t.Departures.Depart(d.countedAs(), nil, departure.NoSubscriber)
 	}
 	// A topic that retains has stored the message even if no subscription wants it.
-	if d.Policy.Advisories.Has(model.AdviseNoConsumer) && (!p.Stored || d.Policy.Retains() && len(d.storedQueuesFor(m)) == 0) {
+	if d.Policy.Advisories.Has(model.AdviseNoConsumer) && (!p.Stored || (d.Policy.Retains() || m.Retention == model.Retain) && len(d.storedQueuesFor(m)) == 0) {
 		t.queues.Adviser.MessageUnwanted(d.Name, m)
 	}
 }

@@ -50,6 +50,8 @@ func FormatOf(op Op) Format {
 		return op.Key.Table.format()
 	case *Erase:
 		return op.Key.Table.format()
+	case *Retain, *Unretain:
+		return Format2
 	}
 	return Format1
 }

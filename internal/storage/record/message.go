@@ -53,7 +53,7 @@ func (d *HeaderDecoder) Decode(h *model.Header, b []byte) error {
 func hasTaggedFields(h *model.Header) bool {
 	return h.Transaction != nil ||
 		h.Encoding != model.JMSEncoding || h.Annotations != nil ||
-		h.MQTTProperties != "" || len(h.Skipped) > 0
+		h.MQTTProperties != "" || h.Retention != model.NotRetained || len(h.Skipped) > 0
 }
 
 func (c *coder) taggedHeader(h *model.Header) (skipped []byte) {
@@ -62,6 +62,7 @@ func (c *coder) taggedHeader(h *model.Header) (skipped []byte) {
 		field{required(2), h.Encoding != model.JMSEncoding, func(c *coder) { c.encoding(&h.Encoding) }},
 		field{optional(3), h.Annotations != nil, func(c *coder) { c.ownedBytes(&h.Annotations) }},
 		field{optional(4), h.MQTTProperties != "", func(c *coder) { c.text(&h.MQTTProperties) }},
+		field{required(6), h.Retention != model.NotRetained, func(c *coder) { unsigned(c, &h.Retention) }},
 	)
 }
 

@@ -12,7 +12,7 @@ const PartBytes = 512 << 10
 //	format | kind, fields | kind, fields | …
 type Record []Op
 
-// Op is one change to the store: a *Put, *Remove, *Part, *DropBlob, *Mark, *Save or *Erase.
+// Op is one change to the store: a *Put, *Remove, *Part, *DropBlob, *Mark, *Save, *Erase, *Retain or *Unretain.
 type Op interface {
 	// Size is roughly the length of the encoding.
 	Size() int
@@ -30,6 +30,9 @@ const (
 	opMark
 	opSave
 	opErase
+	// Format 2 added the rest.
+	opRetain
+	opUnretain
 )
 
 // Put stores a message in each of its slots, and takes a reference to Blob for each.
@@ -189,6 +192,10 @@ func Decode(b []byte) (Record, error) {
 			op = &Save{Tagged: Format(b[0]) >= Format2}
 		case opErase:
 			op = new(Erase)
+		case opRetain:
+			op = new(Retain)
+		case opUnretain:
+			op = new(Unretain)
 		default:
 			return nil, unknown("operation", uint64(kind))
 		}

@@ -21,6 +21,8 @@ type Read struct {
 	HeadersOnly bool
 	// UnloggedOnly leaves out the entries that are in the log.
 	UnloggedOnly bool
+	// Retained, if set, asks for retained messages in place of a level.
+	Retained *RetainedRead
 
 	// The broker's commit.Log sets the remaining fields.
 
@@ -53,6 +55,7 @@ type Page struct {
 	NextDue int64
 	// Expiration is the earliest among the entries that Filter turned down, or zero.
 	Expiration int64
+	Retained   RetainedPage
 
 	// A page has covered nothing if one of these is set, and the read must be repeated.
 

@@ -227,7 +227,7 @@ func (r *RetainedRow) code(c *coder) {
 	c.bytes(&r.Message.Content)
 }
 
-// RetainedEntryRow names the entry of queue RetainedID that is one of a topic's retained messages.
+// RetainedEntryRow names the entry of queue HistoryID that is one of a topic's retained messages.
 type RetainedEntryRow struct {
 	Topic string
 	Entry Ref

@@ -81,6 +81,10 @@ func (s *Store) applyAll(sp space, ops []record.Op) error {
 			}
 		case *record.Erase:
 			s.buffer.delete(rowKey(op.Key))
+		case *record.Retain:
+			err = s.retain(op)
+		case *record.Unretain:
+			err = s.unretain(op)
 		}
 		if err != nil {
 			return err

@@ -40,6 +40,8 @@ type export struct {
 	last       record.Slot
 	headers    record.HeaderDecoder
 	bodies     lookups
+	// replacedRetained counts the retained messages that Depths includes, and that a replayed record has removed.
+	replacedRetained int64
 }
 
 // Depths returns how many entries each queue should have, and whether all the counts could be read.
@@ -67,7 +69,7 @@ func (r *Reader) Export(gaps bool, emit func(record.Op) error) (Contents, error)
 	x.bodies.Reader = r
 	defer x.bodies.close()
 	depths, counted, err := r.Depths()
-	for _, step := range []func() error{x.readRows, x.nameQueues, x.parts, x.entries, x.otherRows} {
+	for _, step := range []func() error{x.readRows, x.nameQueues, x.parts, x.entries, x.otherRows, x.checkTopics} {
 		if err == nil {
 			err = step()
 		}
@@ -75,6 +77,7 @@ func (r *Reader) Export(gaps bool, emit func(record.Op) error) (Contents, error)
 	if err != nil {
 		return Contents{}, err
 	}
+	depths[record.RetainedQueue] -= x.replacedRetained
 	contents := Contents{Uncounted: x.rowsIncomplete || !counted}
 	for id, depth := range depths {
 		if x.holdings[id] == nil && x.rowsIncomplete && depth > 0 {
@@ -126,7 +129,8 @@ func (x *export) nameQueues() (err error) {
 		}
 	}
 	x.holdings[record.ScheduleID] = &Holding{Name: "schedule"}
-	x.holdings[record.RetainedID] = &Holding{Name: "retained messages"}
+	x.holdings[record.HistoryID] = &Holding{Name: "topic histories"}
+	x.holdings[record.RetainedQueue] = &Holding{Name: "retained messages"}
 	if x.rows.Format() > record.Format1 {
 		err = x.emit(record.SaveRow(&record.FormatRow{Format: x.rows.Format()}))
 	}
@@ -183,6 +187,8 @@ func (x *export) entries() error {
 			return nil
 		case put == nil:
 			return nil
+		case slot.Queue == record.RetainedQueue:
+			return x.retainedMessage(put, to.Name)
 		case h == nil:
 			// The queue's row is lost, so nothing says whether these messages are live. Put them in a new queue
 			// for an operator to look at.
@@ -233,7 +239,7 @@ func (x *export) putOf(slot record.Slot, value []byte) (*record.Put, model.Desti
 }
 
 func (x *export) markDispatched() error {
-	if x.last.Queue == 0 || x.last.Queue == record.ScheduleID || x.last.Queue == record.RetainedID {
+	if x.last.Queue == 0 || x.last.Queue == record.ScheduleID || x.last.Queue == record.HistoryID {
 		return nil
 	}
 	return x.emit(&record.Mark{Level: x.last.Level, Position: x.last.Position})

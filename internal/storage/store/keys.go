@@ -8,7 +8,7 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// key is a key of the database. All have the same length, so that they can
+// key is a key of the database, other than a topicKey. All have the same length, so that they can
 // index a map without allocating. Integers are big-endian.
 //
 //	space | table | a (8)  | b (1)    | c (8) | d (8)     value
@@ -20,6 +20,7 @@ import (
 //	        refs    blob id                               references, parts (varints)
 //	        row     table               id      sub       record.Row
 //	        loose   blob id                               empty: the blob has no reference yet
+//	        topic   see topicKey                          record.Ref of the topic's retained message
 type key [27]byte
 
 // space separates the data that the log replicates from the unlogged data, which is lost when a term ends.
@@ -43,6 +44,7 @@ const (
 	refsTable  table = 'n'
 	rowTable   table = 'r'
 	looseTable table = 'u'
+	topicTable table = 'v'
 )
 
 func makeKey(s space, t table, a uint64, b byte, c, d uint64) (k key) {

@@ -27,6 +27,9 @@ func (s *Store) Read(r record.Read) (record.Page, error) {
 	p.Meter = cmp.Or(r.Meter, &s.idleMeter)
 	p.Meter.BeginPage(r.InSteps)
 	defer p.Meter.EndPage()
+	if r.Retained != nil {
+		return p.readRetained()
+	}
 	err := p.addSource(logged)
 	if err == nil {
 		err = p.addSource(unlogged)

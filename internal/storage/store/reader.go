@@ -25,7 +25,8 @@ type Reader struct {
 	overlay map[key][]byte
 	sorted  []key
 	// change is the net change to each queue's depth from the records that the store has not applied.
-	change map[model.QueueID]int64
+	change     map[model.QueueID]int64
+	unretained map[string]unretained
 
 	mu      sync.Mutex // Pebble may report damage from any goroutine
 	damaged map[string]bool
@@ -142,6 +143,10 @@ func (r *Reader) Replay(data []byte, applied bool) error {
 			r.overlay[rowKey(op.Key)] = op.Value
 		case *record.Erase:
 			r.overlay[rowKey(op.Key)] = nil
+		case *record.Retain:
+			r.replayUnretain(op.Topic, op.Entry.Position-1, applied)
+		case *record.Unretain:
+			r.replayUnretain(op.Topic, op.Through, applied)
 		}
 	}
 	return nil

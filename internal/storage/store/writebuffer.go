@@ -12,6 +12,8 @@ type writeBuffer struct {
 	writes []write
 	// index finds a key in writes. It leaves out the deletions of entries, since nothing follows those.
 	index map[key]int
+	// topics is the writes to topicTable, with nil for a deletion.
+	topics map[topicKey][]byte
 	// dropped counts the elements of writes that are no longer in effect.
 	dropped int
 	bytes   int
@@ -145,6 +147,9 @@ func (b *writeBuffer) writeTo(kv KV) error {
 				return err
 			}
 		}
+	}
+	if err := b.writeTopics(batch); err != nil {
+		return err
 	}
 	clear(b.writes)
 	clear(b.index)

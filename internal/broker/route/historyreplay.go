@@ -13,9 +13,9 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// retainedStore holds the retained messages, and gives new subscribers those that are not in memory.
+// historyStore holds the retained messages, and gives new subscribers those that are not in memory.
 // It reads one page for each commit, and the subscribers take turns.
-type retainedStore struct {
+type historyStore struct {
 	queue   *queue.Queue
 	replays []*replay
 	reading bool
@@ -99,12 +99,10 @@ func (t *Table) retainingTopics(topics []model.Destination) []*Destination {
 	return found.Items()
 }
 
-// ReplayRetained gives a new binding the retained messages of each of its topics, and then calls done.
-// The tracker's confirmations wait for that.
-func (b *Binding) ReplayRetained(retroactive bool, tracker *commit.Tracker, done func()) {
+// planHistories gives a new binding those of its topics' past messages that are in memory, and returns the cursors of the others.
+func (b *Binding) planHistories(retroactive bool) (toRead []*cursor) {
 	t := b.table
 	b.retroactive = retroactive
-	var toRead []*cursor
 	for i, d := range t.retainingTopics(b.topics) {
 		h := d.history
 		switch h.trim(); {
@@ -114,17 +112,22 @@ func (b *Binding) ReplayRetained(retroactive bool, tracker *commit.Tracker, done
 		case b.subscriber != nil && d.order.Waiting() > 0: // the subscriber gets the message when it is published
 		// Reading the rest from the store spreads the work over many locked calls.
 		case h.last().row != nil, h.last().message != nil && i < clock.SliceWork && !model.IsCostly(b.selector, &h.last().message.Header):
-			b.giveRetained(h.last().message, &commit.Body{}, false)
+			b.givePast(h.last().message, &commit.Body{}, false)
 		default:
 			toRead = append(toRead, lastOf(h))
 		}
 	}
+	return toRead
+}
+
+// startHistories reads those messages for the binding, and then calls done. The tracker's confirmations wait for that.
+func (b *Binding) startHistories(toRead []*cursor, tracker *commit.Tracker, done func()) {
 	if toRead == nil {
 		done()
 		return
 	}
 	tracker.Expect()
-	t.startReplay(&replay{b, toRead, func() {
+	b.table.startReplay(&replay{b, toRead, func() {
 		b.Queue.SetPaused(false)
 		done()
 		tracker.Finish()
@@ -136,7 +139,7 @@ func (b *Binding) beginHistory(h *history) *cursor {
 	b.Queue.SetPaused(true)
 	c := &cursor{history: h, next: h.first + h.retired, until: h.end(), inOrder: true}
 	if oldest := h.messages[h.retired]; oldest.row != nil {
-		b.giveRetained(oldest.message, &commit.Body{}, true)
+		b.givePast(oldest.message, &commit.Body{}, true)
 		c.next++
 	}
 	h.readers.Add(c)
@@ -149,16 +152,16 @@ func (b *Binding) getsFromHistory(topic *Destination, position model.Position) b
 	return position != 0 && position < model.Position(b.Queue.ID) && (b.retroactive || topic.Policy.AlwaysRetroactive)
 }
 
-// StoreRetained logs the persistent retained messages that format 1 could not store, and then calls done.
+// StoreHistories logs the persistent retained messages that format 1 could not store, and then calls done.
 // If the disk has no room for them, it calls done without waiting, and Maintain stores the rest later.
-func (t *Table) StoreRetained(done func()) {
+func (t *Table) StoreHistories(done func()) {
 	r := &replay{done: done}
 	for _, d := range t.all.Items() {
 		if d.Retained() > 0 && d.history.last().awaitsFormat2 {
 			r.cursors = append(r.cursors, lastOf(d.history))
 		}
 	}
-	if t.retained.awaitsRoom = false; r.cursors == nil {
+	if t.histories.awaitsRoom = false; r.cursors == nil {
 		done()
 		return
 	}
@@ -166,17 +169,18 @@ func (t *Table) StoreRetained(done func()) {
 }
 
 func (t *Table) startReplay(r *replay) {
+	r.cursors = slices.DeleteFunc(r.cursors, func(c *cursor) bool { return len(c.messages) == 0 })
 	slices.SortFunc(r.cursors, func(a, b *cursor) int { return cmp.Compare(a.last().entry.Position, b.last().entry.Position) })
 	// A message that was retained a moment ago is in the store only after its commit.
 	t.Log.WhenCommitted(func() {
-		if t.retained.replays = append(t.retained.replays, r); !t.retained.reading {
-			t.readRetained()
+		if t.histories.replays = append(t.histories.replays, r); !t.histories.reading {
+			t.readHistory()
 		}
 	})
 }
 
-// giveRetained puts the message ahead of those that were sent after the subscriber came, if inFront is set.
-func (b *Binding) giveRetained(m *model.Message, body *commit.Body, inFront bool) {
+// givePast puts the message ahead of those that were sent after the subscriber came, if inFront is set.
+func (b *Binding) givePast(m *model.Message, body *commit.Body, inFront bool) {
 	q, log := b.Queue, b.table.Log
 	switch {
 	case m.Expired(b.table.Clock.Now()) || !b.accepts(m):
@@ -191,9 +195,9 @@ func (b *Binding) giveRetained(m *model.Message, body *commit.Body, inFront bool
 	}
 }
 
-// readRetained reads the next page of the first replay in line.
-func (t *Table) readRetained() {
-	s, large := &t.retained, &t.Memory.Large
+// readHistory reads the next page of the first replay in line.
+func (t *Table) readHistory() {
+	s, large := &t.histories, &t.Memory.Large
 	if t.Disk.CopyingPaused() {
 		t.abandonCopyingReplays()
 	}
@@ -222,7 +226,7 @@ func (t *Table) readRetained() {
 			large.Charge(-firstBytes)
 			r.takePage(wanted, page)
 			s.replays = append(s.replays, container.PopFront(&s.replays))
-			t.Log.WhenCommitted(t.readRetained)
+			t.Log.WhenCommitted(t.readHistory)
 		}
 		if r.to == nil {
 			take()
@@ -250,21 +254,18 @@ func (r *replay) finish() {
 // abandonCopyingReplays ends the replays that would fill the last of the disk. It removes the
 // durable subscriptions among them, which no client has been told exist.
 func (t *Table) abandonCopyingReplays() {
-	for _, r := range t.retained.replays {
+	for _, r := range t.histories.replays {
 		if r.to == nil {
-			r.cursors, t.retained.awaitsRoom = nil, true
-		} else if s := t.SubscriptionOf(r.to.Queue); s != nil && !s.saved && !r.ended() {
-			if s.holder != nil {
-				s.holder.Evict(errNoRoomForRetained)
-			}
-			s.Remove()
+			r.cursors, t.histories.awaitsRoom = nil, true
+		} else if r.to.subscriber == nil && !r.ended() {
+			r.to.refuse(errNoRoomForRetained)
 		}
 	}
 }
 
 // wantedMessage is a message that a page is asked for.
 type wantedMessage struct {
-	*retained
+	*pastMessage
 	cursor *cursor
 	number int
 }
@@ -292,11 +293,11 @@ func (r *replay) takePage(wanted []wantedMessage, page record.Page) {
 		}
 		switch e := container.PopFront(&page.Entries); {
 		case c.removed || w.number < c.first: // the message has been erased since the page was read
-		case !c.inOrder && (c.kept() == 0 || c.last() != w.retained): // the message is too old, or a newer one went the usual way
+		case !c.inOrder && (c.kept() == 0 || c.last() != w.pastMessage): // the message is too old, or a newer one went the usual way
 		case r.to == nil:
 			c.topic.table.Log.Atomic(func(ch *commit.Change) { c.topic.retain(ch, e.Message, &commit.Body{}) })
 		case !r.to.Queue.Deleted():
-			r.to.giveRetained(e.Message, commit.BodyIn(e.Blob, e.Unlogged), c.inOrder)
+			r.to.givePast(e.Message, commit.BodyIn(e.Blob, e.Unlogged), c.inOrder)
 		}
 	}
 }
