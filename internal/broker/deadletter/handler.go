@@ -106,6 +106,10 @@ func (h *Handler) queueFor(q *queue.Queue, m *model.Message) (to model.Destinati
 	if !policy.Keeps(m) || policy.IsDeadLetterQueue(q.Name) || q.Deleted() {
 		return to, false
 	}
+	// A subscriber's backlog may outlive its temporary topic, and may hold advisories that only its user may see.
+	if q.Kind == queue.Backlog && (m.Advisory != nil || h.routes.IsGone(from)) {
+		return to, false
+	}
 	to = model.Destination{Kind: model.Queue, Name: policy.Queue}
 	if !from.IsTemporary() {
 		if q.Kind == queue.Durable && policy.PerSubscription {
