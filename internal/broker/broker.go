@@ -62,7 +62,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	if cfg.Clustered {
 		b.Memory.Pool.SetAside(int(memory.ReplicationBytes(cfg.MemoryBytes)))
 	}
-	b.Waiters = new(room.Waiters)
+	b.Waiters = room.NewWaiters(b.Clock.Later)
 	b.Disk = room.NewDisk(b.Waiters)
 	b.Meters = &model.Meters{Locked: model.Meter{Progress: cfg.LockedProgress}, Read: model.Meter{Progress: cfg.ReadProgress}}
 	b.Log.ReadMeter = &b.Meters.Read

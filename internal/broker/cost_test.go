@@ -472,7 +472,7 @@ func TestIdleGroupsOfManyQueuesKeepToTheirPartOfThePool(t *testing.T) {
 	b.requireEmpty()
 }
 
-func TestSendRulesKeepTheVerdictsThatTheyCannotChange(t *testing.T) {
+func TestCostlySelectorsAreJudgedOnTheCopyThatSendRulesHaveChanged(t *testing.T) {
 	const terms = 200
 	b, reports, most := newScaleBroker(t), 0, 0
 	b.cfg.Broker.LockedProgress = func() { reports++ }
@@ -486,8 +486,8 @@ func TestSendRulesKeepTheVerdictsThatTheyCannotChange(t *testing.T) {
 	b.start(0)
 	by, subscriber, a, got := b.bystander("side", ""), b.connect("subscriber"), b.connect("app"), ""
 	costly := strings.Repeat("a LIKE '%x_y%' OR ", terms)
-	for i, text := range []string{costly + "TRUE", costly + "FALSE", "JMSExpiration > 0", "JMSExpiration = 0"} {
-		subscriber.subscribe(model.ConsumerSpec{Destination: destination("topic://news"), Selector: b.selector(text), Prefetch: 10},
+	for i, text := range []string{costly + "TRUE", costly + "FALSE", costly + "JMSExpiration > 0", costly + "JMSExpiration = 0"} {
+		subscriber.subscribe(model.ConsumerSpec{Destination: destination("topic://news"), Selector: b.selector(text), Subscription: fmt.Sprint(i), Prefetch: 10},
 			func(model.Delivery) { got += fmt.Sprint(i) })
 	}
 	a.sendMany(1, "topic://news,other", nil, func(_ int, m *model.Message) {

@@ -7,10 +7,13 @@ import (
 	"testing"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/bulk"
+	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/session"
+	"github.com/keelmq/keelmq/internal/testkit/sim"
 )
 
 // These tests are about a send that waits while its subscribers' costly selectors are evaluated.
@@ -115,5 +118,76 @@ func TestTransactionKeepsABoundedNumberOfVerdicts(t *testing.T) {
 	}
 	if kept == 0 || kept > sends/2 {
 		t.Errorf("%d of %d messages keep their verdicts", kept, sends)
+	}
+}
+
+func TestCostlySelectorHoldsUpNobodyWhereverItsMessageComesFrom(t *testing.T) {
+	const terms = 200
+	large := func(a *app) func(int, *model.Message) {
+		return func(_ int, m *model.Message) {
+			m.Properties = a.properties(primitive.Map{"a": primitive.String(strings.Repeat("x", 128<<10))})
+		}
+	}
+	tx := txID("1")
+	// The subscriber comes between before and after.
+	for name, c := range map[string]struct {
+		subscription  string
+		before, after func(*app)
+	}{
+		"retained in format 1": {"s", func(a *app) { a.sendMany(1, "topic://news", nil, large(a)) }, nil},
+		"a history that began in format 1": {"s", func(a *app) {
+			a.sendMany(1, "topic://news", nil, large(a))
+			a.Call(func(c *broker.Broker) { c.SwitchFormat(func() {}) })
+		}, nil},
+		"forwarded with an original destination": {"s", nil, func(a *app) {
+			a.sendMany(1, "topic://news,topic://other", nil, func(i int, m *model.Message) {
+				large(a)(i, m)
+				m.OriginalDestination = destination("earlier")
+			})
+		}},
+		"a commit after the subscriber came": {"s", func(a *app) {
+			a.Call(func(*broker.Broker) { a.must(a.conn.Begin(*tx)) })
+			a.sendMany(1, "topic://news", tx, large(a))
+		}, func(a *app) { a.Call(func(*broker.Broker) { a.conn.Commit(*tx, false, a.must) }) }},
+		"a move": {"s", func(a *app) { a.sendMany(1, "orders", nil, large(a)) }, func(a *app) {
+			a.Call(func(c *broker.Broker) {
+				order := bulk.Order{Verb: bulk.Move, Queue: "orders", To: destination("topic://news")}
+				operator.New(a.t.Context(), c, "").Start(order, func(_ bulk.Status, err error) { a.must(err) })
+			})
+		}},
+		"a commit that the subscriber overtakes": {"", func(a *app) {
+			a.Held[sim.Commit] = true
+			a.sendMany(1, "orders,topic://news", nil, large(a))
+		}, func(a *app) { clear(a.Held) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b, reports, most := newScaleBroker(t), 0, 0
+			b.cfg.Broker.LockedProgress = func() { reports++ }
+			b.cfg.Broker.Policy = func(d model.Destination) model.Policy {
+				p := model.DefaultPolicy()
+				if c.after == nil && d == destination("topic://news") {
+					p.History.Messages = 5
+				}
+				return p
+			}
+			b.start(0)
+			a, got := b.connect("app"), 0
+			if c.before != nil {
+				c.before(a)
+			}
+			costly := b.selector(strings.Repeat("a LIKE '%x_y%' OR ", terms) + "TRUE")
+			spec := model.ConsumerSpec{Destination: destination("topic://news"), Selector: costly, Subscription: c.subscription, Retroactive: true, Prefetch: 10}
+			b.connect("subscriber").subscribe(spec, func(model.Delivery) { got++ })
+			if c.after != nil {
+				c.after(a)
+			}
+			// There is one report for each term, and a round has several locked calls.
+			for moved := true; moved; moved = b.Round() {
+				most, reports = max(most, reports), 0
+			}
+			if got != 1 || most > terms/2 {
+				t.Errorf("%d messages came, and one round evaluated %d terms", got, most)
+			}
+		})
 	}
 }

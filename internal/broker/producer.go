@@ -61,6 +61,8 @@ func (p *Producer) Close() {
 	p.conn.broker.Extension.ProducerRemoved(p)
 }
 
+func (p *Producer) Conn() *Conn { return p.conn }
+
 // Closed reports whether the producer has been removed.
 func (p *Producer) Closed() bool { return !p.conn.producers.Has(p) }
 

@@ -1,8 +1,10 @@
 package broker_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
@@ -161,5 +163,65 @@ func TestLongListOfStatisticsIsSentInSlices(t *testing.T) {
 	}
 	if b.Settle(); replies != (requests-1)*200 || refused != 1 || confirmedAt < 200 {
 		t.Errorf("%d replies came, %d before the first confirmation, and %d requests were refused", replies, confirmedAt, refused)
+	}
+}
+
+func TestManyWaitingSendersTryAgainInSlices(t *testing.T) {
+	const senders = 2000
+	b := newScaleBroker(t)
+	a, confirmed := b.connect("app"), 0
+	b.Call(func(c *broker.Broker) {
+		c.Disk.SetFull(errors.New("the disk is full"))
+		for i := range int64(senders) {
+			handle := model.Handle{Connection: a.id, Value: i + 1}
+			p, err := a.conn.OpenSender(handle, destination("orders"))
+			b.must(err)
+			p.Send(&model.Message{Header: model.Header{ID: model.MessageID{Producer: handle, Sequence: 1}, Destination: destination("orders")}},
+				nil, session.Awaited, func(err error) {
+					b.must(err)
+					confirmed++
+				})
+		}
+	})
+	b.settleInSteps(func(c *broker.Broker) int { return c.Waiters.Len() }, 600, func() { b.Broker().Disk.SetFull(nil) })
+	if confirmed != senders {
+		t.Errorf("%d sends were confirmed", confirmed)
+	}
+}
+
+func TestManyTimersFireInSlices(t *testing.T) {
+	b := newScaleBroker(t)
+	a, ended := b.connect("app"), 0
+	receivers := a.subscribeThrong(model.ConsumerSpec{Destination: destination("orders")}, func(model.Delivery) { ended++ })
+	b.Call(func(*broker.Broker) {
+		for _, r := range receivers {
+			r.Pull(time.Millisecond)
+		}
+	})
+	if b.Jump(time.Millisecond); ended > throng/2 {
+		t.Errorf("one locked call ended %d pulls", ended)
+	}
+	if b.Wait(time.Millisecond); ended != throng {
+		t.Errorf("%d pulls ended", ended)
+	}
+}
+
+func TestFiguresOfATopicWithManySubscribersAreAddedInSlices(t *testing.T) {
+	b := newScaleBroker(t)
+	receivers := b.connect("app").subscribeThrong(model.ConsumerSpec{Destination: destination("topic://news")}, nil)
+	consumers := -1
+	b.Call(func(c *broker.Broker) {
+		inspect.New(t.Context(), c, "").Destination(destination("topic://news"), func(s inspect.DestinationStatus, err error) {
+			b.must(err)
+			consumers = s.Consumers
+		})
+	})
+	// A subscriber leaves before each slice, so one pass in a single call would count exactly those that are left.
+	closed := 0
+	for ; consumers < 0; closed++ {
+		b.Call(func(*broker.Broker) { receivers[closed].Close(model.Seen{}) })
+	}
+	if left := throng - closed; consumers <= left || consumers > throng {
+		t.Errorf("the topic has %d consumers after %d locked calls", consumers, closed)
 	}
 }

@@ -1,9 +1,6 @@
 package model
 
 import (
-	"maps"
-	"strings"
-
 	"github.com/keelmq/keelmq/internal/model/selector"
 )
 
@@ -23,7 +20,7 @@ func IsCostly(s *selector.Selector, h *Header) bool { return s != nil && CostOf(
 // Trial evaluates some selectors on one message, a bounded step at a time. The message keeps the verdicts.
 type Trial struct {
 	fields    fields
-	verdicts  *verdicts
+	matches   map[*selector.Selector]bool
 	selectors []*selector.Selector
 	// first is the evaluation of the first of selectors, once it has begun.
 	first *selector.Evaluation
@@ -33,12 +30,21 @@ type Trial struct {
 type verdicts struct {
 	of      *Header
 	matches map[*selector.Selector]bool
+	// ofCopies has the verdicts of the copies that go to other topics, or that send rules have changed.
+	ofCopies map[Destination]map[*selector.Selector]bool
 }
 
-// NewTrial takes over the list of selectors.
+// ensureVerdicts returns the verdicts that a Trial may add to.
+func (m *Message) ensureVerdicts() *verdicts {
+	if m.ownVerdicts() == nil {
+		m.verdicts = &verdicts{of: &m.Header, matches: map[*selector.Selector]bool{}}
+	}
+	return m.verdicts
+}
+
+// NewTrial takes over the list of selectors. The message keeps the verdicts that it has.
 func (m *Meter) NewTrial(message *Message, selectors []*selector.Selector) *Trial {
-	message.verdicts = &verdicts{&message.Header, map[*selector.Selector]bool{}}
-	return &Trial{fields: fields{header: &message.Header, meter: m}, verdicts: message.verdicts, selectors: selectors}
+	return &Trial{fields: fields{header: &message.Header, meter: m}, matches: message.ensureVerdicts().matches, selectors: selectors}
 }
 
 // Step does about StepCost of the work, and reports whether all is done.
@@ -52,7 +58,7 @@ func (t *Trial) Step() (done bool) {
 		t.fields.meter.spend(len(s.String()))
 		cost += CostOf(s, h)
 		if matches, done := t.first.Step(StepCost / max(h.fieldBytes(), 1)); done {
-			t.verdicts.matches[s], t.first, t.selectors = matches, nil, t.selectors[1:]
+			t.matches[s], t.first, t.selectors = matches, nil, t.selectors[1:]
 		}
 	}
 	return len(t.selectors) == 0
@@ -64,8 +70,17 @@ func (m *Message) Verdict(s *selector.Selector) (matches, known bool) {
 	return matches, known
 }
 
-// Verdicts counts the selectors that the message has a verdict for.
-func (m *Message) Verdicts() int { return len(m.ownVerdicts()) }
+// Verdicts counts the verdicts that the message keeps, for itself and for its copies.
+func (m *Message) Verdicts() int {
+	if m.ownVerdicts() == nil {
+		return 0
+	}
+	n := len(m.verdicts.matches)
+	for _, matches := range m.verdicts.ofCopies {
+		n += len(matches)
+	}
+	return n
+}
 
 func (m *Message) ownVerdicts() map[*selector.Selector]bool {
 	if v := m.verdicts; v != nil && v.of == &m.Header {
@@ -74,34 +89,35 @@ func (m *Message) ownVerdicts() map[*selector.Selector]bool {
 	return nil
 }
 
-// ForgetVerdicts frees the verdicts, which can take far more memory than the message. The Trial must have ended.
+// ForgetVerdicts frees the verdicts, which can take far more memory than the message.
 func (m *Message) ForgetVerdicts() {
 	if m.ownVerdicts() != nil {
-		m.verdicts.matches = nil
+		m.verdicts.matches, m.verdicts.ofCopies = nil, nil
 	}
 }
 
 // Readdressed returns the copy of a message that goes to a member of its composite destination, or that is forwarded.
-// Selectors see the original destination, so a copy for a topic keeps the verdicts.
 func (m *Message) Readdressed(to Destination) *Message {
 	copied := new(*m)
-	copied.Destination, copied.OriginalDestination = to, m.Destination
-	if matches := m.ownVerdicts(); matches != nil && !to.IsQueue() && m.OriginalDestination.IsZero() {
-		copied.verdicts = &verdicts{&copied.Header, matches}
-	}
+	copied.Destination, copied.OriginalDestination, copied.verdicts = to, m.Destination, nil
 	return copied
 }
 
-// InheritVerdicts is for a topic's copy that send rules have changed. The copy gets those verdicts of the
-// original that hold whatever the persistence and the times are.
+// KeepVerdictsOf has the message keep what Trials find for the copy that goes to one topic. Each plan makes that copy anew.
+func (m *Message) KeepVerdictsOf(copied *Message) {
+	v := m.ensureVerdicts()
+	if v.ofCopies == nil {
+		v.ofCopies = map[Destination]map[*selector.Selector]bool{}
+	}
+	v.ofCopies[copied.Destination] = copied.ensureVerdicts().matches
+}
+
+// InheritVerdicts gives a copy the verdicts that the original has kept for it.
 func (m *Message) InheritVerdicts(original *Message) {
-	if original.Verdicts() == 0 || !original.OriginalDestination.IsZero() {
+	if original.ownVerdicts() == nil {
 		return
 	}
-	matches := maps.Clone(original.ownVerdicts())
-	maps.DeleteFunc(matches, func(s *selector.Selector, _ bool) bool {
-		text := s.String()
-		return strings.Contains(text, "JMSDeliveryMode") || strings.Contains(text, "JMSTimestamp") || strings.Contains(text, "JMSExpiration")
-	})
-	m.verdicts = &verdicts{&m.Header, matches}
+	if matches := original.verdicts.ofCopies[m.Destination]; matches != nil {
+		m.verdicts = &verdicts{of: &m.Header, matches: matches}
+	}
 }

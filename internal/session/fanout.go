@@ -25,7 +25,9 @@ func (s *Session) countCopies(request func()) {
 	marked := f.unmarked
 	f.unmarked = 0
 	log.WhenCopied(func() {
-		f.behind -= marked
+		if f.behind -= marked; s.waiting.Len() > 0 {
+			s.broker.Waiters.RoomFreed()
+		}
 		s.out.Resume()
 	})
 }

@@ -218,7 +218,8 @@ func (p *Sender) countWaiting(pending *send, change int) {
 // Retry implements room.Waiter. It accepts the sends that now have room, and refuses those that are out of time.
 func (p *Sender) Retry() {
 	b := p.session.broker
-	for len(p.waiting) > 0 && p.waiting[0].huge == nil {
+	// If the sends have many subscribers, countCopies has the rest retried once the store has caught up.
+	for len(p.waiting) > 0 && p.waiting[0].huge == nil && !p.session.fanOut.pauses() {
 		// The destinations may have changed during the wait.
 		first := &p.waiting[0]
 		plan := b.Routes.Plan(first.message)

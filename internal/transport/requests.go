@@ -2,6 +2,8 @@ package transport
 
 import (
 	"context"
+	"runtime"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
 )
@@ -9,16 +11,29 @@ import (
 // MaxBatch bounds the requests in one locked call.
 const MaxBatch = 256
 
-// handleBatch makes one locked call, and one more after each pause.
+// A batch that has held the lock for longBatch goes on in another locked call. The clock is read once for each timedRequests.
+const (
+	longBatch     = 2 * time.Millisecond
+	timedRequests = 4
+)
+
+// handleBatch makes one locked call, and one more after each pause or each longBatch.
 func handleBatch[R, O any](c *Conn[O], p Protocol[R, O], batch []R) error {
 	sends := countSends(p, batch)
 	if err := throttleSends(c, sends); err != nil {
 		return err
 	}
 	// A huge message stays in memory until it is written, so its frame must stay charged.
-	writing := false
+	writing, yielded := false, false
 	handle := func(*broker.Broker) {
-		for ; len(batch) > 0 && !c.Session.Paused() && !p.Paused(&batch[0]); batch = batch[1:] {
+		var began time.Time
+		if yielded = false; len(batch) > timedRequests {
+			began = time.Now()
+		}
+		for handled := 0; len(batch) > 0 && !c.Session.Paused() && !p.Paused(&batch[0]); batch, handled = batch[1:], handled+1 {
+			if yielded = handled > 0 && handled%timedRequests == 0 && time.Since(began) >= longBatch; yielded {
+				break
+			}
 			if !c.Session.Aborted() || p.IsSend(&batch[0]) {
 				p.Handle(batch[0])
 			}
@@ -35,7 +50,9 @@ func handleBatch[R, O any](c *Conn[O], p Protocol[R, O], batch []R) error {
 		if !called {
 			return ErrStopped
 		}
-		if len(batch) > 0 || writing {
+		if yielded {
+			runtime.Gosched() // so that a goroutine that waits for the lock gets it first
+		} else if len(batch) > 0 || writing {
 			select {
 			case <-c.resumed:
 			case <-c.ctx.Done():

@@ -84,6 +84,29 @@ func BenchmarkGrowthOfFanOut(b *testing.B) {
 	}}.compare(b)
 }
 
+// The size is in subscribers that are not durable, on ten connections. They each get 20 small messages.
+func BenchmarkGrowthOfLiveFanOut(b *testing.B) {
+	const connections, messages = 10, 20
+	var peers []*wiretest.Peer
+	load{size: 10_000, largeMemoryMiB: 1024, largeSettings: highLimits, prepare: func(r *rig, subscribers int) {
+		peers = nil
+		for range connections {
+			p := r.dial()
+			subscribeMany(p, subscribers/connections, func(int) openwire.ConsumerInfo {
+				return openwire.ConsumerInfo{Destination: topic("subject"), PrefetchSize: 1000}
+			})
+			peers = append(peers, p)
+		}
+	}, run: func(r *rig, subscribers int) {
+		for range messages {
+			r.fill(topic("subject"), 1, 100, false)
+			for _, p := range peers {
+				drain(p, subscribers/connections)
+			}
+		}
+	}}.compare(b)
+}
+
 // The size is in topics, each with a wildcard subscription of its own. They all get a message, and then close at once.
 func BenchmarkGrowthOfWildcardSubscriptions(b *testing.B) {
 	load{size: 1000, run: func(r *rig, devices int) {

@@ -64,36 +64,15 @@ func (x *extension) Subscribed(subscriber *consumer.Consumer, to *route.Binding)
 	if !slices.ContainsFunc(to.Topics(), func(t model.Destination) bool { return model.IsAdvisory(t) || model.HasWildcard(t) }) {
 		return
 	}
-	destinations, conns := b.Routes.Temporaries(), []*broker.Conn(nil)
+	r := &recital{extension: x, subscriber: subscriber, to: to}
 	// Every Java connection subscribes for the temporary destinations alone, so the rest must cost it nothing.
 	if slices.ContainsFunc(to.Topics(), func(t model.Destination) bool { return model.IsAdvisory(t) && !model.IsAboutTemporaries(t) }) {
-		lasting := slices.DeleteFunc(slices.Clone(b.Routes.All()), func(d *route.Destination) bool { return d.Owner != nil })
-		destinations, conns = slices.Concat(destinations, lasting), b.Conns()
+		r.listAll()
 	} else if !to.Wants(destinationAdvisories[model.TempQueue]) && !to.Wants(destinationAdvisories[model.TempTopic]) {
 		return
 	}
-	// Each of these says nothing if its subject has gone by the time it runs.
-	var news []func()
-	tell := func(isOver func() bool, advise func()) {
-		news = append(news, func() {
-			if !subscriber.Closed() && !isOver() {
-				advise()
-			}
-		})
-	}
-	for _, d := range destinations {
-		tell(func() bool { return !d.Exists() }, func() { x.adviseDestination(to, model.DestinationAdded, d) })
-	}
-	for _, conn := range conns {
-		tell(conn.Closed, func() { x.adviseConnection(to, model.ConnectionAdded, conn) })
-		for _, c := range conn.Consumers() {
-			tell(c.Closed, func() { x.adviseConsumer(to, model.ConsumerAdded, c) })
-		}
-		for _, p := range conn.Producers() {
-			tell(p.Closed, func() { x.adviseProducer(to, model.ProducerAdded, p) })
-		}
-	}
-	subscriber.Client.Tracker.InSlices(news, adviseWork)
+	r.temporaries = slices.Clone(b.Routes.Temporaries())
+	subscriber.Client.Tracker.Repeat(r.tellNext, adviseWork)
 }
 
 // adviseWork is what building and sending one message counts for in a slice.

@@ -28,6 +28,8 @@ type operation struct {
 	// For the message that was last admitted, moveTo is the plan of a move, and replayTo the queue of a replay.
 	moveTo   route.Plan
 	replayTo *queue.Queue
+	// judged is the last message of a move whose subscribers' selectors were costly, and judgedCopy its copy, which has the verdicts.
+	judged, judgedCopy *model.Message
 }
 
 func (op *operation) start() {
@@ -43,6 +45,7 @@ func (op *operation) start() {
 		},
 		HeadersOnly: op.Verb == Purge || op.Verb == Delete,
 		Admit:       op.admit,
+		Prepare:     op.judge,
 		Each: func(ch *commit.Change, e queue.Entry, m *model.Message) {
 			e.Remove(ch, op.copy(ch, m, e.Body()))
 			op.countHandled(1)
@@ -64,6 +67,9 @@ func (op *operation) admit(m *model.Message) bool {
 		if model.HasDeadLetterTTL(&m.Header) {
 			moved.Expiration = 0
 		}
+		if m == op.judged {
+			moved = op.judgedCopy
+		}
 		op.moveTo = op.routes.PlanAsIs(moved)
 		_, op.Err = op.moveTo.LackOfRoom()
 	case Replay:
@@ -81,6 +87,15 @@ func (op *operation) admit(m *model.Message) bool {
 	}
 	op.job.Stopped = op.Err != nil
 	return op.Err == nil
+}
+
+// judge returns the work of evaluating the costly selectors of a move's target on the message that was last admitted, or nil.
+func (op *operation) judge(m *model.Message) func(done func()) {
+	if op.Verb != Move || m == op.judged || !op.moveTo.IsCostly() {
+		return nil
+	}
+	op.judged, op.judgedCopy = m, op.moveTo.Message
+	return func(done func()) { op.moveTo.Judge(func() bool { return !op.job.Stopped }, done) }
 }
 
 // origin returns the one queue that a dead letter failed in. Sending a subscription's dead letter

@@ -64,13 +64,17 @@ func (c *Clock) Set(t *Timer, delay time.Duration) {
 // Stop does nothing if the timer is not set.
 func (c *Clock) Stop(t *Timer) { c.timers.Remove(t) }
 
+// maxFired is how many timers one locked call fires.
+const maxFired = SliceWork / 2
+
 // FireDue fires the timers whose time has come, earliest first. It also runs one slice of long work.
+// If very many timers are due, it leaves the rest to the next locked call.
 func (c *Clock) FireDue() {
 	if c.sliceDue {
 		c.sliceDue, c.work = false, 0
 		container.PopFront(&c.later)()
 	}
-	for c.timers.Len() > 0 && c.timers.Items()[0].when <= c.uptime {
+	for fired := 0; fired < maxFired && c.timers.Len() > 0 && c.timers.Items()[0].when <= c.uptime; fired++ {
 		t := c.timers.Items()[0]
 		c.timers.Remove(t)
 		t.Fire()

@@ -33,3 +33,15 @@ func InSlices[T any](c *Clock, items []T, visit func(T) (work int), done func())
 		c.Later(func() { InSlices(c, items, visit, done) })
 	}
 }
+
+// Repeat is InSlices for work that has no list. It calls step until that reports false. Each step counts for so much further work.
+func (c *Clock) Repeat(step func() (more bool), work int, done func()) {
+	for taken := 0; c.work < SliceWork || taken < fewItems; taken++ {
+		if !step() {
+			done()
+			return
+		}
+		c.work += 1 + work
+	}
+	c.Later(func() { c.Repeat(step, work, done) })
+}

@@ -3,7 +3,6 @@ package commit
 import (
 	"time"
 
-	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/container"
 )
 
@@ -78,13 +77,10 @@ func (t *Tracker) GiveUp(patience time.Duration) bool {
 	return true
 }
 
-// InSlices runs some steps over as many locked calls as it takes. Each counts for so much work. Confirm waits for those that do not run at once.
-func (t *Tracker) InSlices(steps []func(), work int) {
+// Repeat is clock.Clock.Repeat. Confirm waits for the steps that do not run at once.
+func (t *Tracker) Repeat(step func() (more bool), work int) {
 	finished, waits := false, false
-	clock.InSlices(t.log.clock, steps, func(step func()) int {
-		step()
-		return work
-	}, func() {
+	t.log.clock.Repeat(step, work, func() {
 		if finished = true; waits {
 			t.Finish()
 		}

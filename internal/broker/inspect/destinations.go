@@ -10,6 +10,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -57,14 +58,19 @@ type DestinationStatus struct {
 
 // StatusOf reads nothing from the store, so OldestArrival may be out of date.
 func StatusOf(b *broker.Broker, d *route.Destination) DestinationStatus {
-	s := DestinationStatus{
-		Name: d.Name, Producers: b.Routes.Producers(d.Name), Counts: queue.Counts{Enqueued: d.Enqueued(), Expired: d.ExpiredOnArrival()},
-		Paused: d.Queue != nil && d.Queue.Paused(), MaxMessages: d.Policy.MaxMessages, MaxBytes: d.Policy.MaxBytes,
-	}
+	s := ownStatusOf(b, d)
 	for _, q := range d.Queues() {
 		s.add(q)
 	}
 	return s
+}
+
+// ownStatusOf leaves out the figures of the destination's queues.
+func ownStatusOf(b *broker.Broker, d *route.Destination) DestinationStatus {
+	return DestinationStatus{
+		Name: d.Name, Producers: b.Routes.Producers(d.Name), Counts: queue.Counts{Enqueued: d.Enqueued(), Expired: d.ExpiredOnArrival()},
+		Paused: d.Queue != nil && d.Queue.Paused(), MaxMessages: d.Policy.MaxMessages, MaxBytes: d.Policy.MaxBytes,
+	}
 }
 
 // QuotaUsed is the part of the quota that is in use, or zero if there is no quota. Sends wait from 1.
@@ -137,16 +143,28 @@ func (in *Inspector) statusesOf(destinations []*route.Destination, done func([]D
 		}
 		return len(queues) - before
 	}
-	describe := func(d *route.Destination) int {
-		if d.Exists() {
-			list = append(list, StatusOf(in.broker, d))
+	// unadded is the queues that the last status has yet to count. A topic may have 100,000.
+	var unadded []*queue.Queue
+	describe := func() (more bool) {
+		switch {
+		case in.ctx.Err() != nil:
+			return false
+		case len(unadded) > 0:
+			if q := container.PopFront(&unadded); !q.Deleted() {
+				list[len(list)-1].add(q)
+			}
+		case len(readable) == 0:
+			done(list, nil)
+			return false
+		default:
+			if d := container.PopFront(&readable); d.Exists() {
+				list, unadded = append(list, ownStatusOf(in.broker, d)), d.Queues()
+			}
 		}
-		return len(d.Queues())
+		return true
 	}
 	inSlices(in, destinations, gather, func() {
-		in.findOldest(queues, func() {
-			inSlices(in, readable, describe, func() { done(list, nil) })
-		})
+		in.findOldest(queues, func() { in.broker.Clock.Repeat(describe, 0, func() {}) })
 	})
 }
 

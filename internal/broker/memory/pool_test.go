@@ -103,3 +103,13 @@ func TestClosingAnAccountGivesEverythingBack(t *testing.T) {
 		t.Errorf("%d and %d bytes are still counted", held, bytes)
 	}
 }
+
+func TestReturnedMessagesLeaveRoomForNewClients(t *testing.T) {
+	b := newBudget(NewProcess(memoryBytes))
+	for b.Unsettled.Allowance() > 1 {
+		b.Unsettled.AddReturned(1000)
+	}
+	if err := b.Pool.Check(Consumers, b.Pool.Limit()/16); err != nil {
+		t.Error(err)
+	}
+}

@@ -12,6 +12,8 @@ type Unsettled struct {
 	pool       *Pool
 	shareBytes int
 	messages   int
+	// returned counts the messages that have come back to their queues. They share this memory, so that they cannot keep new clients out either.
+	returned int
 	// protocolBytes is what the protocols keep, beyond DeliveryBytes for each message.
 	protocolBytes int
 	// lowestAllowance is the lowest Allowance that has held a consumer back since the last call of Eased, or zero.
@@ -24,10 +26,15 @@ const ScarceUnsettled = 100
 // Add counts more messages, or fewer if n is negative.
 func (u *Unsettled) Add(n int) { u.messages += n }
 
+// AddReturned counts more messages that have come back and wait in their queues, or fewer if n is negative.
+func (u *Unsettled) AddReturned(n int) { u.returned += n }
+
 // Used is in messages.
 func (u *Unsettled) Used() int { return u.messages }
 
-func (u *Unsettled) bytes() int         { return u.messages*DeliveryBytes + u.protocolBytes }
+func (u *Unsettled) bytes() int {
+	return u.messages*DeliveryBytes + u.returned*ReturnedBytes + u.protocolBytes
+}
 func (u *Unsettled) borrowedBytes() int { return max(u.bytes()-u.shareBytes, 0) }
 
 // Allowance is how many unsettled messages one consumer may hold now. It is never zero, so every consumer keeps moving.

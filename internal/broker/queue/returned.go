@@ -155,7 +155,7 @@ func (q *Queue) forgetReturned() {
 
 func (s *Set) countReturned(change int) {
 	s.returnedEntries += change
-	s.Memory.Pool.Add(memory.Destinations, change*memory.ReturnedBytes)
+	s.Memory.Unsettled.AddReturned(change)
 }
 
 // maxReturnedEntries keeps the returned entries to a small part of the pool.

@@ -3,12 +3,14 @@ package route
 import (
 	"slices"
 
+	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -36,6 +38,8 @@ type fanOut struct {
 	// left is the bindings that have yet to be offered the message, once started is set.
 	left             []*Binding
 	started, offered bool
+	// trial is set while their costly selectors are being evaluated.
+	trial *model.Trial
 	// awaited counts the earlier messages that this one waits for, and followers is those that wait for this one.
 	awaited   int
 	followers []*fanOut
@@ -51,16 +55,22 @@ const (
 	// fewSubscribers is how many subscribers get a message at once, however much the locked call has done already.
 	fewSubscribers = 64
 	// copiesPerWork is how many subscribers count as one of clock.SliceWork.
-	copiesPerWork = 2
+	copiesPerWork   = 2
+	maxCopiesAtOnce = clock.SliceWork * copiesPerWork
 	// maxFanOuts bounds the messages that wait. Senders are paused long before that, but the broker's own advisories are not.
 	maxFanOuts = 4096
 	// minKeptBytes is the least content that is worth sharing between the slices of one message.
 	minKeptBytes = 4 << 10
 )
 
-// canPublishNow reports whether a message may go to so many subscribers in this locked call, and if so counts that work.
-func (t *Table) canPublishNow(topic model.Destination, m *model.Message, subscribers int) bool {
-	if all := &t.fanOuts; all.count > 0 && (all.lastTo[topic] != nil || all.lastFrom[m.ID.Producer.Connection] != nil) {
+// canPublishNow reports whether a message may go to its live bindings in this locked call, and if so counts that work.
+func (t *Table) canPublishNow(to audience, m *model.Message) bool {
+	if all := &t.fanOuts; all.count > 0 && (all.lastTo[to.topic.Name] != nil || all.lastFrom[m.ID.Producer.Connection] != nil) {
+		return false
+	}
+	subscribers := to.estimate(live, m)
+	// A sender has waited for costly selectors already. But the broker's own messages have not, and a subscriber may have come since.
+	if subscribers > maxCopiesAtOnce || to.pendingSelectors(live, m, nil) > model.StepCost {
 		return false
 	}
 	if subscribers <= fewSubscribers {
@@ -130,6 +140,16 @@ func (f *fanOut) advance() (finished bool) {
 	if !f.started {
 		f.started, f.left = true, slices.Clone(f.topic.audience().candidates(live, m))
 		t.Clock.Spend(1 + len(f.left)/(16*copiesPerWork))
+		var selectors []*selector.Selector
+		if f.topic.audience().pendingSelectors(live, m, &selectors) > model.StepCost {
+			f.trial = t.Meters.Locked.NewTrial(m, selectors)
+		}
+	}
+	if f.trial != nil {
+		if t.Clock.Spend(clock.SliceWork); f.trial.Step() {
+			f.trial = nil
+		}
+		return false
 	}
 	n := min(len(f.left), max(t.Clock.WorkLeft()*copiesPerWork, fewSubscribers))
 	t.Clock.Spend(n / copiesPerWork)

@@ -48,6 +48,8 @@ type cursor struct {
 	// inOrder is set if the messages must all reach the subscriber, ahead of newer ones.
 	// Otherwise the cursor is for a last message, which a newer message replaces.
 	inOrder bool
+	// row, if set, is a message of format 1 that comes before next. It is in memory, and no read would find it.
+	row *pastMessage
 }
 
 func lastOf(h *history) *cursor { return &cursor{history: h, next: h.end() - 1, until: h.end()} }
@@ -103,7 +105,14 @@ func (t *Table) retainingTopics(topics []model.Destination) []*Destination {
 func (b *Binding) planHistories(retroactive bool) (toRead []*cursor) {
 	t := b.table
 	b.retroactive = retroactive
-	for i, d := range t.retainingTopics(b.topics) {
+	cost := 0
+	affords := func(m *model.Message) bool {
+		if cost += selectorBytesPerCopy * copiesPerWork; b.selector != nil {
+			cost += model.CostOf(b.selector, &m.Header)
+		}
+		return cost <= model.StepCost
+	}
+	for _, d := range t.retainingTopics(b.topics) {
 		h := d.history
 		switch h.trim(); {
 		case !d.replaysTo(retroactive):
@@ -111,8 +120,10 @@ func (b *Binding) planHistories(retroactive bool) (toRead []*cursor) {
 			toRead = append(toRead, b.beginHistory(h))
 		case b.subscriber != nil && d.order.Waiting() > 0: // the subscriber gets the message when it is published
 		// Reading the rest from the store spreads the work over many locked calls.
-		case h.last().row != nil, h.last().message != nil && i < clock.SliceWork && !model.IsCostly(b.selector, &h.last().message.Header):
+		case h.last().message != nil && affords(h.last().message):
 			b.givePast(h.last().message, &commit.Body{}, false)
+		case h.last().row != nil:
+			toRead = append(toRead, &cursor{history: h, row: h.last()})
 		default:
 			toRead = append(toRead, lastOf(h))
 		}
@@ -127,11 +138,38 @@ func (b *Binding) startHistories(toRead []*cursor, tracker *commit.Tracker, done
 		return
 	}
 	tracker.Expect()
-	b.table.startReplay(&replay{b, toRead, func() {
-		b.Queue.SetPaused(false)
+	b.giveRows(slices.Clone(toRead), func() {
+		b.table.startReplay(&replay{b, toRead, func() {
+			b.Queue.SetPaused(false)
+			done()
+			tracker.Finish()
+		}})
+	})
+}
+
+// giveRows gives the binding the cursors' messages of format 1, over as many locked calls as it takes, and then calls done.
+func (b *Binding) giveRows(cursors []*cursor, done func()) {
+	t := b.table
+	var entries []record.Entry
+	var batch []*cursor
+	for len(cursors) > 0 && len(batch) < clock.SliceWork && !b.Queue.Deleted() {
+		if c := container.PopFront(&cursors); c.row != nil {
+			// The copy takes the verdict, which the topic's own message would keep for good.
+			batch, entries = append(batch, c), append(entries, record.Entry{Message: new(*c.row.message)})
+		}
+	}
+	if batch == nil {
 		done()
-		tracker.Finish()
-	}})
+		return
+	}
+	b.judgeEntries(entries, func() {
+		for i, c := range batch {
+			if stale := c.removed || !c.inOrder && (c.kept() == 0 || c.last() != c.row); !stale && !b.Queue.Deleted() {
+				b.givePast(entries[i].Message, &commit.Body{}, c.inOrder)
+			}
+		}
+		t.Log.WhenCommitted(func() { t.Clock.Later(func() { b.giveRows(cursors, done) }) })
+	})
 }
 
 // beginHistory pauses the binding's queue, so that new messages wait there until the retained ones are in front of them.
@@ -139,8 +177,7 @@ func (b *Binding) beginHistory(h *history) *cursor {
 	b.Queue.SetPaused(true)
 	c := &cursor{history: h, next: h.first + h.retired, until: h.end(), inOrder: true}
 	if oldest := h.messages[h.retired]; oldest.row != nil {
-		b.givePast(oldest.message, &commit.Body{}, true)
-		c.next++
+		c.row, c.next = oldest, c.next+1
 	}
 	h.readers.Add(c)
 	return c

@@ -113,13 +113,14 @@ func (p *Plan) targets() []target {
 // copyFor returns the message as a target stores it.
 func (p *Plan) copyFor(t *target) *model.Message {
 	m := cmp.Or(t.ruled, p.Message)
-	if t.Name == m.Destination {
+	if m == p.Message && t.Name == m.Destination {
 		return m
 	}
 	if t.copy == nil {
-		if t.copy = m.Readdressed(t.Name); m != p.Message && t.Queue == nil {
-			t.copy.InheritVerdicts(p.Message)
+		if t.copy = m; t.Name != m.Destination {
+			t.copy = m.Readdressed(t.Name)
 		}
+		t.copy.InheritVerdicts(p.Message)
 	}
 	return t.copy
 }
@@ -139,8 +140,7 @@ func (p *Plan) Deposit(ch *commit.Change, body *commit.Body) {
 		t.Departures.Depart(end.at, nil, end.reason)
 	}
 	body.Shared = body.Shared || len(targets) > 1
-	_, cost := p.pendingSelectors(false)
-	ch.CountCopies(cost / selectorBytesPerCopy)
+	ch.CountCopies(p.SelectorCost() / selectorBytesPerCopy)
 	for i := range targets {
 		d := &targets[i]
 		d.lastUsed = t.Clock.Uptime()
@@ -151,7 +151,7 @@ func (p *Plan) Deposit(ch *commit.Change, body *commit.Body) {
 		}
 	}
 	// A topic needs the verdicts of its own copy until it has published that copy.
-	if m := p.Message; m.Verdicts() > 0 && !slices.ContainsFunc(targets, func(d target) bool { return d.Queue == nil && d.Name == m.Destination }) {
+	if m := p.Message; m.Verdicts() > 0 && !slices.ContainsFunc(targets, func(d target) bool { return d.Queue == nil && d.copy == nil }) {
 		m.ForgetVerdicts()
 	}
 }

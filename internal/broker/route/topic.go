@@ -85,7 +85,7 @@ func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
 		return
 	}
 	audience := d.audience()
-	if !t.canPublishNow(s.Name, m, audience.estimate(live, m)) {
+	if !t.canPublishNow(audience, m) {
 		d.publishLater(p)
 		return
 	}

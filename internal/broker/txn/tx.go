@@ -74,6 +74,8 @@ const (
 	maxInlineSendBytes = commit.RecordBytes
 	maxInlineCopies    = 4 * commit.SliceCopies
 	maxInlineAcks      = 8192
+	// maxInlineSelectorCost is for the selectors that its sends have no verdicts for.
+	maxInlineSelectorCost = 4 * model.StepCost
 )
 
 func (tx *Tx) State() State { return tx.state }
@@ -242,12 +244,15 @@ func (tx *Tx) commit(tracker *commit.Tracker, done func()) {
 		tx.commitStaged(done)
 		return
 	}
-	plans, copyBytes, copies := make([]route.Plan, len(tx.sends)), 0, 0
+	plans, copyBytes, copies, cost := make([]route.Plan, len(tx.sends)), 0, 0, 0
 	for i, message := range tx.sends {
 		plans[i] = m.routes.Plan(message)
 		copyBytes, copies = copyBytes+plans[i].CopyBytes(), copies+plans[i].Subscribers()
+		if cost <= maxInlineSelectorCost {
+			cost += plans[i].SelectorCost()
+		}
 	}
-	if copyBytes > maxInlineSendBytes || len(plans) > 1 && copies > maxInlineCopies {
+	if copyBytes > maxInlineSendBytes || cost > maxInlineSelectorCost || len(plans) > 1 && copies > maxInlineCopies {
 		tx.commitStaged(done)
 		return
 	}
