@@ -65,6 +65,7 @@ var mayImport = map[string]string{
 	"broker/rights":     "broker/route storage/record",
 	"broker/schedule":   foundation + "broker/queue broker/route",
 	"broker/consumer":   foundation + "broker/queue broker/route broker/rights",
+	"broker/device":     foundation + "broker/queue broker/retained broker/route broker/rights broker/consumer",
 	"broker/bulk":       foundation + "broker/queue broker/route broker/rights broker/schedule",
 	"broker/deadletter": foundation + "broker/queue broker/route broker/rights broker/schedule broker/consumer",
 	"broker/txn":        foundation + "broker/queue broker/route broker/rights broker/dedup broker/consumer",
@@ -124,7 +125,7 @@ var mayImport = map[string]string{
 const (
 	vocabulary = "codec/primitive container model/... "
 	foundation = "storage/record broker/base broker/clock broker/commit broker/departure broker/memory broker/room "
-	parts      = foundation + "broker/queue broker/retained broker/route broker/rights broker/dedup broker/schedule broker/consumer broker/deadletter broker/txn broker/bulk "
+	parts      = foundation + "broker/queue broker/retained broker/route broker/rights broker/dedup broker/schedule broker/consumer broker/deadletter broker/txn broker/bulk broker/device "
 )
 
 // deterministic packages get their time and their input from the caller, so that a simulation can drive them from

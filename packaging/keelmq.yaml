@@ -16,6 +16,8 @@ data: /var/lib/keelmq
 #amqp: off
 #mqtt: off
 #websocket: off
+## How long the persistent session of an MQTT 3 client outlives its connection.
+#mqtt-session-expiry: 720h
 ## The console, the HTTP API and /metrics.
 #http: 127.0.0.1:8161
 ## The host of those that are not set here.

@@ -20,6 +20,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/deadletter"
 	"github.com/keelmq/keelmq/internal/broker/dedup"
 	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/device"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/rights"
@@ -45,6 +46,7 @@ type Broker struct {
 	DeadLetters  *deadletter.Handler
 	Transactions *txn.Manager
 	Operations   *bulk.Operations
+	Devices      *device.Sessions
 	Extension    Extension
 
 	connections connections
@@ -66,7 +68,9 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	b.Disk = room.NewDisk(b.Waiters)
 	b.Meters = &model.Meters{Locked: model.Meter{Progress: cfg.LockedProgress}, Read: model.Meter{Progress: cfg.ReadProgress}}
 	b.Log.ReadMeter = &b.Meters.Read
-	b.Departures = departure.NewCounter(cfg.Logger, func(d model.Destination) bool { return b.Routes.Lookup(d) != nil })
+	b.Departures = departure.NewCounter(cfg.Logger, func(d model.Destination) bool {
+		return b.Routes.Lookup(d) != nil || d == model.DeviceSessions
+	})
 
 	b.Extension = cfg.Extension(b)
 	b.Dedup = dedup.NewIndex(b.Log, &b.Memory.Pool, limits.DedupKeys, limits.DedupProducers)
@@ -83,6 +87,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	b.Queues.SetHandler(b.DeadLetters)
 	b.Transactions = txn.NewManager(b.Parts, b.Queues, b.Routes, b.Dedup, b.Consumers, b, limits.Transactions)
 	b.Operations = bulk.NewOperations(b.Parts, b.Routes, b.Scheduler, b.DeadLetters)
+	b.Devices = device.NewSessions(b.Parts, b.Queues, b.Routes, b.Rights, b, cfg.SessionExpiry)
 	b.connections = newConnections(b.Log, b.Clock)
 	b.recover(state)
 	b.maintenance.Fire = b.maintain
@@ -93,6 +98,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 // recover gives each part its rows, and takes up the work that the last leader left. It reads no message.
 func (b *Broker) recover(state *record.State) {
 	b.Routes.Recover(state)
+	b.Devices.Recover(state)
 	b.Transactions.Recover(state)
 	garbage := b.Queues.Recover(b.Routes.Retained.Recover(state.Levels))
 	b.Routes.SetObserver(routeObserver{b})

@@ -31,6 +31,9 @@ func (conn *Conn) Close(seen model.Seen, lost bool) {
 	}
 	all := &conn.broker.connections
 	conn.MarkClosed()
+	if conn.Device != nil {
+		conn.Device.Close()
+	}
 	all.all.Remove(conn)
 	delete(all.byID, conn.Info.ID)
 	all.releaseClientID(conn)

@@ -31,7 +31,9 @@ type Config struct {
 	Access model.Access
 	// StampUser has a broker without Access stamp each message with the name that its sender claims.
 	StampUser bool
-	Limits    Limits
+	// SessionExpiry is how long an MQTT session outlives its connection, if its client cannot name an expiry.
+	SessionExpiry time.Duration
+	Limits        Limits
 	// MemoryBytes is the memory setting, which package memory divides into shares.
 	MemoryBytes int64
 	// Memory is shared with the rest of the process. If it is nil, the broker makes one from MemoryBytes.

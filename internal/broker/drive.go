@@ -88,6 +88,7 @@ func WaitingProtections(format record.Format) []string {
 // Stop closes every connection, and lowers the dispatch marks to what consumers may have
 // seen. The node goes on until Settled, and then discards the broker.
 func (b *Broker) Stop(reason error) {
+	b.Devices.Stop()
 	b.Disconnect(reason)
 	b.Queues.LowerMarks()
 	b.Log.FlushSoon()

@@ -38,6 +38,8 @@ type Config struct {
 	AMQP Address `key:"amqp" flag:"where to listen for AMQP 1.0 clients, such as 127.0.0.1:5672, or off"`
 	MQTT Address `key:"mqtt" flag:"where to listen for MQTT clients, such as 127.0.0.1:1883, or off"`
 
+	MQTTSessionExpiry Duration `key:"mqtt-session-expiry" min:"1s" flag:"how long the session of an MQTT 3 client outlives its connection"`
+
 	WebSocket        Address `key:"websocket" flag:"where to listen for STOMP, AMQP and MQTT over WebSocket, such as 127.0.0.1:61614, or off"`
 	WebSocketOrigins Origins `key:"websocket-origins" flag:"the web pages that may use it, such as https://app.example.com, with commas between them"`
 
@@ -101,6 +103,8 @@ func Default() *Config {
 		WatchdogPolicy:  WatchdogPolicy(watchdog.Halt),
 		Scheduling:      true,
 		TimeZone:        TimeZone{time.Local},
+
+		MQTTSessionExpiry: Duration(activemq.SessionExpiry),
 	}
 }
 
@@ -140,7 +144,7 @@ func (c *Config) Broker() broker.Config {
 	}
 	set, base := c.Limits, cfg.Limits
 	cfg.MaxFrameBytes = int64(c.MaxFrameSize)
-	cfg.StampUser = bool(c.StampUser)
+	cfg.StampUser, cfg.SessionExpiry = bool(c.StampUser), time.Duration(c.MQTTSessionExpiry)
 	cfg.Limits.CacheBytes = cmp.Or(int(set.Cache), base.CacheBytes)
 	cfg.Limits.Unsettled = cmp.Or(int(set.Unsettled), base.Unsettled)
 	cfg.Limits.Destinations = cmp.Or(int(set.Destinations), base.Destinations)

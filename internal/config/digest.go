@@ -20,17 +20,18 @@ import (
 func (c *Config) Digests() peer.Settings {
 	digests := peer.Settings{}
 	for key, text := range map[string]string{
-		"anonymous":      canonicalOf(c.Anonymous),
-		"users":          canonicalInAnyOrder(c.Users),
-		"destinations":   canonicalInAnyOrder(c.declared()),
-		"groups":         canonicalInAnyOrder(c.Groups),
-		"limits":         canonicalOf(c.Limits),
-		"max-frame-size": canonicalOf(c.MaxFrameSize),
-		"policies":       canonicalOf(append([]Policy{}, c.Policies...)),
-		"scheduling":     canonicalOf(c.Scheduling),
-		"stamp-user":     canonicalOf(c.StampUser),
-		"time-zone":      canonicalZone(c.TimeZone.Location),
-		"virtual-topics": canonicalOf(c.VirtualTopics),
+		"anonymous":           canonicalOf(c.Anonymous),
+		"users":               canonicalInAnyOrder(c.Users),
+		"destinations":        canonicalInAnyOrder(c.declared()),
+		"groups":              canonicalInAnyOrder(c.Groups),
+		"limits":              canonicalOf(c.Limits),
+		"max-frame-size":      canonicalOf(c.MaxFrameSize),
+		"mqtt-session-expiry": canonicalOf(c.MQTTSessionExpiry),
+		"policies":            canonicalOf(append([]Policy{}, c.Policies...)),
+		"scheduling":          canonicalOf(c.Scheduling),
+		"stamp-user":          canonicalOf(c.StampUser),
+		"time-zone":           canonicalZone(c.TimeZone.Location),
+		"virtual-topics":      canonicalOf(c.VirtualTopics),
 	} {
 		sum := sha256.Sum256([]byte(text))
 		digests[key] = hex.EncodeToString(sum[:16])

@@ -20,6 +20,8 @@ type ConnInfo struct {
 	Protocol string
 	// FormerUser is set if the socket has just had a connection with the same id, and is the user of that connection.
 	FormerUser string
+	// Device is set for an MQTT client, which takes over the client id from an earlier connection of its kind.
+	Device bool
 	// ClaimedUser is the name that the client gave. Nobody has checked it.
 	ClaimedUser string
 	// SharesClientID lets other connections have the same client id, if they set it too.
@@ -67,6 +69,8 @@ type Delivery struct {
 	// PerhapsUnseen is set if Redeliveries counts a delivery that may never have reached an application.
 	PerhapsUnseen bool
 	FirstInGroup  bool
+	// MQTT is set for an MQTT client.
+	MQTT *MQTTDelivery
 }
 
 // Ref returns the name by which the delivery is acknowledged.

@@ -51,6 +51,8 @@ type send struct {
 	huge *hugeSend
 	// inFrame is set for a huge send that has not had to wait for anything else. The transport counts its memory.
 	inFrame bool
+	// packetID is set for an MQTT publish of QoS 2.
+	packetID uint16
 }
 
 // OpenSender adds a sender. If to is zero, each message names its own destination.
@@ -78,15 +80,19 @@ func (p *Sender) Close() { p.producer.Close() }
 // Send takes over the message. It calls done with nil when the message is stored or has joined
 // the transaction, and otherwise with the refusal. txID is nil outside a transaction.
 func (p *Sender) Send(m *model.Message, txID *model.TxID, mode Mode, done func(error)) {
-	s := p.session
-	pending := send{message: m, mode: mode, done: done, since: s.broker.Clock.Uptime()}
+	p.start(send{message: m, mode: mode, done: done}, txID)
+}
+
+func (p *Sender) start(pending send, txID *model.TxID) {
+	s, m := p.session, pending.message
+	pending.since = s.broker.Clock.Uptime()
 	m.Transaction = s.producerTx(txID)
 	plan, err := s.admit(m, txID)
 	if err == nil && txID != nil {
 		pending.tx, err = s.conn.Transactions.WorkIn(*txID, false)
 	}
 	if err != nil {
-		s.RefuseSend(m.Destination, txID, mode, err, done)
+		s.RefuseSend(m.Destination, txID, pending.mode, err, pending.done)
 		return
 	}
 	if plan.IsCostly() || s.conn.Announcing() {
@@ -182,7 +188,13 @@ func (p *Sender) accept(pending *send, plan *route.Plan) {
 	if pending.mode != Awaited && pending.tx == nil {
 		p.session.sentUnawaited = true
 	}
-	p.session.countCopies(func() { p.producer.Accept(plan, pending.tx, pending.done) })
+	p.session.countCopies(func() {
+		if pending.packetID == 0 {
+			p.producer.Accept(plan, pending.tx, pending.done)
+		} else {
+			p.acceptOnce(pending, plan)
+		}
+	})
 	if m, tx := pending.message, pending.tx; tx != nil && m.Verdicts() > 0 {
 		if sends := tx.Status().Sends; sends > 1 && sends*int64(m.Verdicts()) > maxTxVerdicts {
 			m.ForgetVerdicts()

@@ -102,6 +102,7 @@ const maxWaitingBytes = 1 << 20
 func (s *Session) Paused() bool {
 	waiting := s.conn.WaitingBytes
 	return !s.Closed() && (s.conn.Transactions.Paused() || s.order.pauses() || s.fanOut.pauses() || s.judging > 0 || s.conn.Busy() ||
+		s.conn.Device != nil && s.conn.Device.Paused() ||
 		waiting > maxWaitingBytes || waiting > 0 && s.broker.Memory.WaitingSends.Exceeded())
 }
 

@@ -15,6 +15,9 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 )
 
+// SessionExpiry outlasts a device's holiday. ActiveMQ keeps an MQTT session for ever, and so lets a dead device fill the disk.
+const SessionExpiry = 30 * 24 * time.Hour
+
 // DefaultConfig behaves as a stock ActiveMQ does, within memoryBytes.
 func DefaultConfig(memoryBytes int64) broker.Config {
 	return broker.Config{
@@ -25,6 +28,7 @@ func DefaultConfig(memoryBytes int64) broker.Config {
 		Logger:        slog.New(slog.DiscardHandler),
 		MaxFrameBytes: 100 << 20,
 		MemoryBytes:   memoryBytes,
+		SessionExpiry: SessionExpiry,
 		Extension: func(b *broker.Broker) broker.Extension {
 			return &extension{broker: b, consumers: map[model.Destination]int{}}
 		},

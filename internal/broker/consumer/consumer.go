@@ -24,6 +24,9 @@ type Consumer struct {
 	binding      *route.Binding
 	subscription *route.Subscription
 	browser      *queue.Browser
+	// outlet is set for a consumer of an MQTT client. sent then counts its deliveries, with those that it never held.
+	outlet Outlet
+	sent   uint64
 
 	unsettled unsettled
 	prefetch  int
@@ -82,6 +85,9 @@ func (c *Consumer) MayRead(d model.Destination) bool {
 
 func (c *Consumer) Ready() bool {
 	if !c.hasWindow() {
+		if c.outlet != nil && !c.closed {
+			c.awaitOutput() // the consumers of an MQTT client share one window
+		}
 		return false
 	}
 	ready := !c.Client.congested && c.Client.set.output.admits(c)
@@ -108,6 +114,8 @@ func (c *Consumer) hasWindow() bool {
 	switch {
 	case c.closed, c.Client.closed, held >= c.maxUnsettled, c.Client.set.Memory.Unsettled.HoldsBack(held):
 		return false
+	case c.outlet != nil:
+		return c.outlet.HasWindow()
 	case c.Spec.Credited:
 		return c.credit.left > 0
 	case c.prefetch == 0:
@@ -171,6 +179,10 @@ func (c *Consumer) ResumeIfReady() {
 }
 
 func (c *Consumer) Deliver(e queue.Entry, m *model.Message, from model.Destination, firstInGroup bool) {
+	if c.outlet != nil {
+		c.outlet.Take(e, m)
+		return
+	}
 	s := c.Client.set
 	if c.unsettled.live == 0 {
 		c.lastSettled = s.Clock.Uptime()
@@ -247,7 +259,9 @@ func (c *Consumer) Close(seen model.Seen) {
 	for _, member := range c.members {
 		s.patterns.Remove(member, c)
 	}
-	s.count--
+	if s.count--; c.outlet != nil {
+		s.outlets--
+	}
 	c.stopWatching()
 	s.Memory.Pool.Add(memory.Consumers, -memory.ConsumerBytes(&c.Spec))
 	c.giveBack(seen)

@@ -20,7 +20,8 @@ type Set struct {
 	observer Observer
 	limit    int
 
-	count int
+	// count includes the consumers that have outlets. Those are bounded by the connections and the memory, and not by limit.
+	count, outlets int
 	// patterns is the consumers with wildcards, which are attached to queues as those appear.
 	patterns model.NameTree[*Consumer]
 	// polls is the consumers whose pull ends as soon as it is clear that no message is queued.
@@ -55,7 +56,8 @@ func NewSet(parts base.Parts, queues *queue.Set, routes *route.Table, observer O
 	return s
 }
 
-func (s *Set) Len() int { return s.count }
+// Len counts the consumers that the limit applies to.
+func (s *Set) Len() int { return s.count - s.outlets }
 
 // Dispatched counts the deliveries of this term.
 func (s *Set) Dispatched() uint64 { return s.dispatched }

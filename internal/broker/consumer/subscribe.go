@@ -26,7 +26,7 @@ func (cl *Client) Subscribe(spec model.ConsumerSpec) (*Consumer, error) {
 	}
 	c := &Consumer{Client: cl, Spec: spec, prefetch: max(spec.Prefetch, 0), maxUnsettled: math.MaxInt}
 	c.pullTimer.Fire = c.endPull
-	if s.count >= s.limit {
+	if s.Len() >= s.limit && spec.Sharing != model.SharedGroup {
 		return nil, model.OverLimit("consumers", s.limit, "consumers")
 	}
 	if err := cmp.Or(s.Memory.Pool.Check(memory.Consumers, memory.ConsumerBytes(&spec)), c.checkMembers(), c.checkSharing()); err != nil {
@@ -102,6 +102,9 @@ func (c *Consumer) createMembers() error {
 
 // Wants reports whether the consumer names or matches a destination, and may read it.
 func (c *Consumer) Wants(d *route.Destination) bool {
+	if c.outlet != nil {
+		return c.outlet.Wants(d.Name)
+	}
 	named := slices.ContainsFunc(c.members, func(m model.Destination) bool {
 		return m == d.Name || model.HasWildcard(m) && model.Matches(m, d.Name)
 	})

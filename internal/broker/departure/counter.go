@@ -48,7 +48,7 @@ type Source struct {
 	account    *Account
 }
 
-// Subscriber has a Subscription if it is durable, and otherwise an Address.
+// Subscriber has a Subscription if it is durable, and otherwise an Address. An MQTT session has neither.
 type Subscriber struct{ ClientID, Subscription, Address string }
 
 // Left is the queue's departures in this term.
@@ -95,11 +95,12 @@ func (c *Counter) logDiscard(from model.Destination, queue *Source, reason Reaso
 	attrs := []slog.Attr{slog.String("destination", from.String()), slog.String("reason", reason.String()), slog.String("because", reasons[reason].discard)}
 	if queue != nil && queue.Subscriber != (Subscriber{}) {
 		s := &queue.Subscriber
-		which := slog.String("address", s.Address)
+		attrs = append(attrs, slog.String("client", s.ClientID))
 		if s.Subscription != "" {
-			which = slog.String("subscription", s.Subscription)
+			attrs = append(attrs, slog.String("subscription", s.Subscription))
+		} else if s.Address != "" {
+			attrs = append(attrs, slog.String("address", s.Address))
 		}
-		attrs = append(attrs, slog.String("client", s.ClientID), which)
 	}
 	c.logger.LogAttrs(context.Background(), reasons[reason].level, "discarded a message; later ones for the same destination and reason are only counted", attrs...)
 }

@@ -24,6 +24,8 @@ const (
 	Unselected
 	Duplicate
 	RetentionFull
+	SessionFull
+	TooLarge
 	// Internal is for a message that leaves one of the broker's own queues as planned: a scheduled
 	// message falls due, a staged transaction is applied, or a retained message is replaced.
 	Internal
@@ -70,6 +72,11 @@ var reasons = [reasonCount]struct {
 		name: "retention_full", level: slog.LevelWarn,
 		discard: "the index of retained messages has used up its memory, so the topic keeps fewer than its policy allows",
 	},
+	SessionFull: {
+		name: "session_full", level: slog.LevelWarn,
+		discard: "an MQTT session is at its max-messages or max-bytes, and its client has stopped taking messages",
+	},
+	TooLarge: {name: "too_large", level: slog.LevelWarn, discard: "it is over the maximum packet size of an MQTT subscriber"},
 	Internal: {name: "internal"},
 }
 

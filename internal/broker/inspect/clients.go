@@ -70,7 +70,7 @@ func (in *Inspector) Consumers(of model.Destination, done func([]ConsumerStatus,
 	}
 	describe := func(c *consumer.Consumer) int {
 		if window := c.Window(); !c.Closed() && wanted(c) {
-			s := ConsumerStatus{ConsumerSpec: c.Spec, Conn: c.Client.Info, Dispatched: c.Delivered(), Unsettled: window.Unsettled, Backlog: c.Backlog()}
+			s := ConsumerStatus{ConsumerSpec: c.Spec, Conn: c.Client.Info, Dispatched: c.Dispatched(), Unsettled: window.Unsettled, Backlog: c.Backlog()}
 			if s.Prefetch = c.Prefetch(); s.Unsettled > 0 {
 				s.Holding = window.SinceSettled
 			}

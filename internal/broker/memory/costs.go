@@ -27,6 +27,14 @@ const (
 	GroupBytes     = 64
 	DedupKeyBytes  = 96
 	sequencesBytes = 512
+	// sessionBytes is an MQTT session with its queue, and filterBytes one of its subscriptions.
+	sessionBytes = 1280
+	filterBytes  = 576
+	// FlightBytes is a packet id that the broker has given an MQTT client, and PacketIDBytes one that the client has given the broker.
+	FlightBytes   = 192
+	PacketIDBytes = 16
+	// WillBytes is an MQTT will, without its message.
+	WillBytes = 256
 	// patternBytes is what a destination with a wildcard takes in the index of patterns.
 	patternBytes = 640
 	// selectorFactor is the size of a parsed selector, for each byte of its text.
@@ -69,3 +77,11 @@ func sourceBytes(source model.Destination) int {
 
 // SequencesBytes is the cost of remembering which numbers a producer has sent.
 func SequencesBytes(producer model.Handle) int { return sequencesBytes + len(producer.Connection) }
+
+// SessionBytes is the cost of an MQTT session, without its filters and its connection.
+func SessionBytes(clientID, user string) int { return sessionBytes + len(clientID) + len(user) }
+
+// FilterBytes is the cost of a subscription of an MQTT session.
+func FilterBytes(f *model.DeviceFilter) int {
+	return filterBytes + sourceBytes(f.Topic) + len(f.Share)
+}

@@ -27,13 +27,15 @@ const (
 	OpenTransactions
 	// Duplicates is the keys and sequence numbers by which a duplicate is recognised.
 	Duplicates
+	// Sessions is the MQTT sessions and wills that outlive their connections. The others count as Connections.
+	Sessions
 
 	kindCount
 )
 
 // String is the kind's name in errors, metrics and the manual.
 func (k Kind) String() string {
-	return [...]string{"connections", "consumers", "producers", "destinations", "transactions", "duplicates"}[k]
+	return [...]string{"connections", "consumers", "producers", "destinations", "transactions", "duplicates", "sessions"}[k]
 }
 
 // Limit is the pool's size in bytes.

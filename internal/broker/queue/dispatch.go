@@ -121,7 +121,7 @@ func (r *Reader) nextPairing() pairing {
 		}
 		for cur.skipped < min(len(cur.cache), lookahead) {
 			it := cur.cache[cur.skipped]
-			if it.Message.Expired(r.queue.set.Clock.Now()) {
+			if it.Message.Expired(r.queue.set.Clock.Now()) && !r.queue.keeps(it.Position) {
 				r.expire(cur, it.Message)
 				continue
 			}

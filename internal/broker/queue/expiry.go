@@ -191,7 +191,7 @@ func (w *sweep) expire(l *Level, entries []record.Entry) {
 	}
 	var positions []model.Position
 	for _, e := range entries {
-		if !l.Available(e.Position) {
+		if !l.Available(e.Position) || q.keeps(e.Position) {
 			leaveAlone(e.Position, e.Position)
 		} else if mayExpire(e.Message) {
 			positions = append(positions, e.Position)

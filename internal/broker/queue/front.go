@@ -25,10 +25,11 @@ func (q *Queue) PutLogged(ch *commit.Change, m *model.Message, body *commit.Body
 	q.levelFor(m).put(ch, commit.Item{Message: m}, body)
 }
 
-func (l *Level) put(ch *commit.Change, it commit.Item, body *commit.Body) {
+func (l *Level) put(ch *commit.Change, it commit.Item, body *commit.Body) model.Position {
 	it.Position = l.queue.set.Log.NextPosition()
 	ch.WriteMessage([]record.Slot{l.slot(it.Position)}, &it, body)
 	l.count(1, it.Bytes)
 	l.queue.enqueued++
 	ch.Publish(commit.Publication{To: l, Item: it})
+	return it.Position
 }

@@ -57,6 +57,7 @@ func (l *Level) count(change int64, bytes uint32) {
 	l.depth += change
 	l.queue.depth += change
 	l.queue.bytes += change * int64(bytes)
+	l.queue.countKept(Amount{change, change * int64(bytes)})
 }
 
 // Available reports whether an entry that exists is waiting, and not with a consumer or a transaction.

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -26,9 +27,11 @@ const (
 	// Backlog belongs to a topic's subscriber that is not durable. A message leaves
 	// the backlog when it is dispatched, unless the backlog has KeepsUnsettled.
 	Backlog
+	// Session belongs to an MQTT session that is stored. Any other MQTT session has a Backlog.
+	Session
 )
 
-// Spec describes a queue. It does not change.
+// Spec describes a queue. It does not change, apart from the policy of an MQTT session.
 type Spec struct {
 	ID     model.QueueID
 	Kind   Kind
@@ -36,6 +39,8 @@ type Spec struct {
 	// Name is zero unless the kind is Named.
 	Name   model.Destination
 	Source departure.Source
+	// Keeper is set for the queue of an MQTT session.
+	Keeper Keeper
 	// MaxPending, if set, bounds a Backlog in messages.
 	MaxPending int
 	// KeepsUnsettled is set for a Backlog whose consumers can give a message back.
@@ -145,6 +150,9 @@ func (q *Queue) countUnsettled(change int, bytes uint32) {
 func (q *Queue) String() string {
 	if s := &q.Source.Subscriber; s.Subscription != "" {
 		return q.Sharing.Noun() + " " + s.ClientID + ":" + s.Subscription
+	}
+	if q.Keeper != nil {
+		return fmt.Sprintf("MQTT session %.100q", q.Source.Subscriber.ClientID)
 	}
 	return q.Name.String()
 }

@@ -46,7 +46,7 @@ func (q *Queue) Full() error {
 	switch quota, unit := q.QuotaReached(q.Used()); {
 	case q.set.Disk.Full() != nil:
 		return q.set.Disk.Full()
-	case quota == 0:
+	case quota == 0, q.Keeper != nil && q.Keeper.Stalled():
 		return nil
 	case q.claimed.Messages > 0:
 		return model.Refuse(model.LimitReached, "%s is full (%d %s, counting transactions): consume from it, end them or raise its max-%[3]s", q, quota, unit)

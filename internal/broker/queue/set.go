@@ -25,6 +25,8 @@ type Set struct {
 
 	all  container.Set[*Queue]
 	byID map[model.QueueID]*Queue
+	// kept is what the queues of MQTT sessions hold.
+	kept Amount
 	// groups counts the message groups that the queues remember.
 	groups int
 	// readers is the readers that consumers use.
@@ -145,6 +147,7 @@ func (s *Set) Recover(states []record.LevelState) (garbage []*Queue) {
 		q.depth += l.depth
 		q.recovered += state.Depth
 		q.bytes += int64(state.Bytes)
+		q.countKept(Amount{l.depth, int64(state.Bytes)})
 		l.addSpan(span{state.Head.Position, state.Tail, state.Expiration})
 	}
 	return garbage

@@ -26,6 +26,8 @@ type Binding struct {
 	memberOf []*bindings
 	// oneOf is set for each of the several bindings that feed a selector-aware queue.
 	oneOf *knownSelectors
+	// filter is set for the binding of an MQTT session, which has no topics of its own.
+	filter *Filter
 	// retroactive is set if the subscriber asked for retained messages.
 	retroactive bool
 }

@@ -54,7 +54,8 @@ func (s *bindings) remove(b *Binding) {
 }
 
 func (s *bindings) count(b *Binding, change int) {
-	if b.kind() == stored && b.Queue.HasQuota() {
+	// The quota of an MQTT session may change while its filters are bound.
+	if b.kind() == stored && (b.filter != nil || b.Queue.HasQuota()) {
 		s.quotas += change
 	}
 	if b.selector != nil {
@@ -109,6 +110,7 @@ func (d *Destination) audience() audience {
 	if p := &d.table.patterns; d.Queue == nil && len(p.byName) > 0 {
 		a.patterns = slices.Collect(p.tree.Matching(d.Name))
 	}
+	a.patterns = d.table.filters.appendMatching(a.patterns, d.Name)
 	return a
 }
 
@@ -145,18 +147,24 @@ func (a audience) hasSelectors() bool {
 // candidates returns, once each, the bindings whose selectors may match a message. The caller must not change the slice.
 func (a audience) candidates(kind bindingKind, m *model.Message) []*Binding {
 	meter := &a.topic.table.Meters.Locked
-	return a.gather(func(s *bindings) []*Binding { return model.Candidates(meter, &s.byKind[kind], &m.Header) })
+	return a.gather(m, func(s *bindings) []*Binding { return model.Candidates(meter, &s.byKind[kind], &m.Header) })
 }
 
 func (a audience) all(kind bindingKind) []*Binding {
-	return a.gather(func(s *bindings) []*Binding { return slices.Collect(s.byKind[kind].All()) })
+	return a.gather(nil, func(s *bindings) []*Binding { return slices.Collect(s.byKind[kind].All()) })
 }
 
-func (a audience) gather(pick func(*bindings) []*Binding) []*Binding {
-	gathered := slices.Clip(pick(a.topic.named))
+// gather takes one filter for each MQTT session that wants the message, which may be nil.
+func (a audience) gather(m *model.Message, pick func(*bindings) []*Binding) []*Binding {
+	gathered, filters := slices.Clip(pick(a.topic.named)), &a.topic.table.filters
+	filters.gatherings++
 	for _, s := range a.patterns {
 		for _, b := range pick(s) {
-			if len(b.topics) == 1 || b.firstToWant(a.topic.Name) == s.name {
+			if b.filter != nil {
+				if b.filter.joins(filters.gatherings, m) {
+					gathered = append(gathered, b)
+				}
+			} else if len(b.topics) == 1 || b.firstToWant(a.topic.Name) == s.name {
 				gathered = append(gathered, b)
 			}
 		}

@@ -50,6 +50,7 @@ type Table struct {
 	// names has all destinations, and retaining the topics that have a retained message.
 	names, retaining model.NameTree[*Destination]
 	patterns         patterns
+	filters          filters
 	spare            spareTopics
 	// passing is the last stand-in for a topic that does not exist, or nil.
 	passing *Destination
@@ -79,6 +80,7 @@ func NewTable(parts base.Parts, queues *queue.Set, cfg Config) *Table {
 		Parts: parts, queues: queues, cfg: cfg, patterns: patterns{byName: map[model.Destination]*bindings{}},
 		byName: map[model.Destination]*Destination{}, subscriptions: map[subscriptionKey]*Subscription{}, producers: map[model.Destination]int{},
 		declared: setOf(cfg.Declared), Retained: retained.NewStore(parts),
+		filters: filters{exact: map[string]*bindings{}, patterns: patterns{byName: map[model.Destination]*bindings{}}},
 	}
 }
 

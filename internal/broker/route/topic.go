@@ -38,6 +38,8 @@ func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*
 	if unselected > 0 {
 		d.table.Departures.DepartMany(d.countedAs(), nil, departure.Unselected, uint64(unselected))
 	}
+	wanted := len(queues)
+	queues = queue.Taking(queues, m)
 	switch {
 	case len(queues) > 0 && !asIs && slices.ContainsFunc(queues, hasSendRules):
 		putByTheirRules(ch, queues, m, body)
@@ -58,7 +60,7 @@ func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*
 		stored = true
 		d.table.Retained.Keep(ch, m, body)
 	}
-	ch.Publish(commit.Publication{To: (*subscribers)(d), Item: item, Stored: stored, Counted: unselected > 0})
+	ch.Publish(commit.Publication{To: (*subscribers)(d), Item: item, Stored: stored, Counted: unselected > 0 || len(queues) < wanted})
 	if d.Policy.Advisories.Has(model.AdviseDelivered) {
 		d.table.queues.Adviser.MessageArrived(d.Name, m)
 	}

@@ -50,7 +50,7 @@ func (c *coder) finish() error {
 	return nil
 }
 
-func unsigned[T ~uint8 | ~uint32 | ~uint64](c *coder, v *T) {
+func unsigned[T ~uint8 | ~uint16 | ~uint32 | ~uint64](c *coder, v *T) {
 	if !c.reading {
 		c.buf = binary.AppendUvarint(c.buf, uint64(*v))
 		return

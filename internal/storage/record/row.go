@@ -19,8 +19,12 @@ const (
 	connectionTable
 	rosterTable
 	heuristicTable
+	sessionTable
+	filterTable
+	packetTable
+	willTable
 
-	lastTable = heuristicTable
+	lastTable = willTable
 )
 
 // RowKey names a row. ID is drawn from the position counter.

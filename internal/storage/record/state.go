@@ -23,6 +23,10 @@ type State struct {
 	Connections     []ConnectionRow
 	Rosters         []RosterRow
 	Heuristics      []HeuristicRow
+	Sessions        []SessionRow
+	Filters         []FilterRow
+	Packets         []PacketRow
+	Wills           []WillRow
 	// Switches has one row, once the store has been switched from format 1.
 	Switches []FormatRow
 }
@@ -51,6 +55,10 @@ func (s *State) tables() [lastTable + 1]rowList {
 		connectionTable:    listOf(&s.Connections),
 		rosterTable:        listOf(&s.Rosters),
 		heuristicTable:     listOf(&s.Heuristics),
+		sessionTable:       listOf(&s.Sessions),
+		filterTable:        listOf(&s.Filters),
+		packetTable:        listOf(&s.Packets),
+		willTable:          listOf(&s.Wills),
 	}
 }
 

@@ -112,6 +112,11 @@ func (x *export) readRows() error {
 	for _, row := range x.rows.Holds {
 		x.referenced[row.Entry.Slot] = false
 	}
+	for _, row := range x.rows.Packets {
+		if row.HasEntry() {
+			x.referenced[row.Slot()] = false
+		}
+	}
 	for _, row := range x.rows.RetainedEntries {
 		x.referenced[row.Entry.Slot] = false
 	}
@@ -139,6 +144,9 @@ func (x *export) nameQueues() (err error) {
 	}
 	for _, row := range slices.Backward(x.rows.Subscriptions) {
 		own(row.ID, fmt.Sprintf("subscription %q of %q", row.Name, row.ClientID), &row)
+	}
+	for _, row := range slices.Backward(x.rows.Sessions) {
+		own(row.ID, fmt.Sprintf("MQTT session %q", row.ClientID), &row)
 	}
 	for _, row := range x.rows.Transactions {
 		own(row.ID, fmt.Sprintf("transaction %d", row.ID), &row)
@@ -251,12 +259,18 @@ func (x *export) otherRows() error {
 	for _, row := range x.rows.Rows() {
 		keep := true
 		switch r := row.(type) {
-		case *record.FormatRow, *record.QueueRow, *record.SubscriptionRow, *record.TransactionRow:
+		case *record.FormatRow, *record.QueueRow, *record.SubscriptionRow, *record.SessionRow, *record.TransactionRow:
 			keep = false
 		case *record.HoldRow:
 			keep = x.referenced[r.Entry.Slot]
 		case *record.RetainedEntryRow:
 			keep = x.referenced[r.Entry.Slot]
+		case *record.PacketRow:
+			// The next leader releases the id of a message that is lost, as it does for one that was not logged.
+			r.Unlogged = r.Unlogged || r.HasEntry() && !x.referenced[r.Slot()]
+			if keep = r.State != record.AwaitsRelease; !keep {
+				duplicateChecks = append(duplicateChecks, row)
+			}
 		case *record.ProducerRow, *record.DedupRow:
 			keep, duplicateChecks = false, append(duplicateChecks, row)
 		}
@@ -264,8 +278,8 @@ func (x *export) otherRows() error {
 			rows = append(rows, row)
 		}
 	}
-	// After damage, leave out the producer sequences and the deduplication keys. They would make the broker drop a
-	// lost message when its sender sends it again.
+	// After damage, leave out the producer sequences, the deduplication keys and the packet ids of MQTT publishers. They
+	// would make the broker drop a lost message when its sender sends it again.
 	if !x.rowsIncomplete && len(x.Damage()) == 0 {
 		rows = append(rows, duplicateChecks...)
 	}

@@ -12,7 +12,9 @@ import (
 // unlogged. It is zero once every message is gone.
 type Census struct {
 	Entries, Bodies, Levels, Blobs, LooseBlobs, Parts int
-	Transactions, Holds                       int
+	Transactions, Holds                               int
+	// DeviceRows counts the rows of MQTT sessions and wills.
+	DeviceRows int
 	// ValueBytes is the size of the entries, the bodies and the parts.
 	ValueBytes int
 }
@@ -52,6 +54,8 @@ func TakeCensus(kv store.KV) (c Census, err error) {
 				c.Transactions++
 			case new(record.HoldRow).Key().Table:
 				c.Holds++
+			case new(record.SessionRow).Key().Table, new(record.FilterRow).Key().Table, new(record.PacketRow).Key().Table, new(record.WillRow).Key().Table:
+				c.DeviceRows++
 			}
 		}
 	}

@@ -1,0 +1,143 @@
+package session
+
+import (
+	"time"
+
+	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/device"
+	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/container"
+	"github.com/keelmq/keelmq/internal/model"
+)
+
+// Device is an MQTT client's side of its session. It takes the place of senders and receivers.
+// Its deliveries go to Output.Deliver, with Delivery.MQTT set.
+type Device struct {
+	session *Session
+	conn    *device.Conn
+	// sender is nil until the client publishes.
+	sender *Sender
+	// answers is the publishes of QoS 1 and 2 that have not been answered, oldest first.
+	answers []*answer
+}
+
+// DeviceOutput is what MQTT needs besides Output.
+type DeviceOutput = device.Output
+
+// These are the reasons for an eviction that MQTT has codes for.
+var (
+	ErrTakenOver      = broker.ErrTakenOver
+	ErrSessionRemoved = device.ErrRemoved
+)
+
+// OpenDevice resumes or starts the MQTT session of a connection that has ConnInfo.Device. It must be called in
+// the locked call that opened the connection. It calls accepted once the session and the will are stored.
+// Until then the session is paused, and gets no delivery.
+func (s *Session) OpenDevice(spec model.DeviceSpec, out DeviceOutput, accepted func(sessionPresent bool)) (*Device, error) {
+	if spec.Will != nil {
+		if _, err := s.admit(spec.Will, nil); err != nil {
+			return nil, err
+		}
+	}
+	conn, present, err := s.broker.Devices.Open(s.conn.Client, &spec, out)
+	if err != nil {
+		return nil, err
+	}
+	s.conn.Device = conn
+	conn.Accept(func() { accepted(present) })
+	return &Device{session: s, conn: conn}, nil
+}
+
+// Publish takes over a message, and calls done with nil once the message is stored, or else with the refusal.
+// At QoS 1 and 2, the calls of done keep the order of the publishes.
+//
+// At QoS 2, a packet id that has not been released marks a repeat, which is confirmed and not routed.
+func (d *Device) Publish(m *model.Message, qos model.QoS, packetID uint16, done func(error)) {
+	if qos > model.AtMostOnce {
+		done = d.inOrder(done)
+	}
+	var err error
+	if qos != model.ExactlyOnce {
+		packetID = 0
+	} else if d.conn.DropRepeat(packetID, m, done) {
+		return
+	} else {
+		err = d.conn.CheckRoomForID()
+	}
+	if err == nil && d.sender == nil {
+		d.sender, err = d.session.OpenSenderWithoutResends()
+	}
+	if err != nil {
+		done(err)
+		return
+	}
+	d.conn.Stamp(m)
+	d.sender.start(send{message: m, mode: Unawaited, done: done, packetID: packetID}, nil)
+}
+
+// Refuse calls done with err, in the order of the publishes. It is for one that the protocol could not turn into a message.
+func (d *Device) Refuse(err error, done func(error)) { d.inOrder(done)(err) }
+
+type answer struct {
+	done  func(error)
+	err   error
+	known bool
+}
+
+// inOrder returns a function that calls done once the earlier publishes have been answered.
+func (d *Device) inOrder(done func(error)) func(error) {
+	a := &answer{done: done}
+	d.answers = append(d.answers, a)
+	return func(err error) {
+		a.err, a.known = err, true
+		for len(d.answers) > 0 && d.answers[0].known {
+			first := container.PopFront(&d.answers)
+			first.done(first.err)
+		}
+	}
+}
+
+// acceptOnce is Sender.accept for QoS 2. The client may have repeated the publish while it waited for room.
+func (p *Sender) acceptOnce(pending *send, plan *route.Plan) {
+	if conn := p.session.conn.Device; !conn.DropRepeat(pending.packetID, pending.message, pending.done) {
+		conn.AcceptOnce(pending.packetID, func() { p.producer.Accept(plan, nil, pending.done) })
+	}
+}
+
+// Release handles a PUBREL, and calls done once the client may use the packet id again.
+func (d *Device) Release(packetID uint16, done func(found bool)) { d.conn.Release(packetID, done) }
+
+// Acknowledge, Received and Completed handle a PUBACK, a PUBREC and a PUBCOMP. Each reports whether a delivery
+// that awaits such a packet has the id. A message that has failed is discarded, and counted as rejected.
+
+func (d *Device) Acknowledge(packetID uint16, failed bool) bool {
+	return d.conn.Acknowledge(packetID, failed)
+}
+func (d *Device) Received(packetID uint16, failed bool) bool {
+	return d.conn.Received(packetID, failed)
+}
+func (d *Device) Completed(packetID uint16) bool { return d.conn.Completed(packetID) }
+
+// Skip discards a delivery that has turned out too large for the client, and was not written. The id is zero at QoS 0.
+func (d *Device) Skip(packetID uint16) { d.conn.Skip(packetID) }
+
+// Subscribe adds filters, or replaces the options of those that exist. It calls done with a result for each
+// once they are stored, unless the connection ends first. No message of a new filter is delivered before that.
+func (d *Device) Subscribe(filters []model.DeviceFilter, done func(results []error)) {
+	d.conn.Subscribe(filters, done)
+}
+
+// Unsubscribe removes filters. It calls done once that is stored, unless the connection ends first.
+func (d *Device) Unsubscribe(filters []model.DeviceFilter, done func(found []bool)) {
+	d.conn.Unsubscribe(filters, done)
+}
+
+// SetExpiry changes how long the session outlives the connection. It refuses to make a session last that was not to.
+func (d *Device) SetExpiry(expiry time.Duration) error { return d.conn.SetExpiry(expiry) }
+
+// Disconnect precedes Session.Close for a client that has said goodbye. Any other end publishes the will.
+func (d *Device) Disconnect(keepWill bool) {
+	if !keepWill {
+		d.conn.CancelWill()
+	}
+}
