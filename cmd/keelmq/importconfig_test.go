@@ -20,7 +20,7 @@ func TestImportedConfigurationStartsABroker(t *testing.T) {
 	if err := cmd.ExecuteContext(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if !strings.Contains(notes.String(), "no MQTT") || strings.Count(notes.String(), "\n") != 1 || strings.Contains(out.String(), "a=b,c") {
+	if strings.Count(notes.String(), "\n") != 1 || strings.Contains(out.String(), "a=b,c") {
 		t.Errorf("it printed\n%s\nand noted\n%s", &out, &notes)
 	}
 	dir := t.TempDir()
@@ -33,8 +33,8 @@ func TestImportedConfigurationStartsABroker(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer broker.Close()
-	if broker.STOMPAddr() == "" {
-		t.Error("the STOMP connector was lost")
+	if broker.STOMPAddr() == "" || broker.MQTTAddr() == "" {
+		t.Error("a connector was lost")
 	}
 }
 

@@ -82,7 +82,7 @@ func TestAcceptingNeverOpensAProtectedBroker(t *testing.T) {
 		{"cachedLDAPAuthorizationMap", "", `<plugins>` + guest + `<authorizationPlugin><map><cachedLDAPAuthorizationMap/></map></authorizationPlugin></plugins>`},
 		{"groupClass", "", `<plugins>` + users("p") + authorization(`<authorizationEntry queue="a" read="g" groupClass="x.User"/>`) + `</plugins>`},
 		{"needClientAuth", "", connectors("tcp://0.0.0.0:1?needClientAuth=true")},
-		{"amqp", "", connectors("amqp+ssl://0.0.0.0:1?needClientAuth=true")},
+		{"https", "", connectors("https://0.0.0.0:1?needClientAuth=true")},
 		{"allowedHosts", "", connectors("tcp://0.0.0.0:1?transport.allowedHosts=a")},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -15,11 +15,8 @@ import (
 // protocols gives KeelMQ's protocol for a connector's scheme, once +nio and +ssl are taken off.
 var protocols = map[string]string{
 	"tcp": "openwire", "nio": "openwire", "ssl": "openwire", "auto": "openwire", "stomp": "stomp", "ws": "websocket", "wss": "websocket",
+	"amqp": "amqp", "mqtt": "mqtt",
 }
-
-// stockPorts has the connectors in ActiveMQ's stock file whose protocols KeelMQ lacks. Nearly every file has them,
-// whether or not any client does. So the summary names an unchanged one, and only a changed one stops the import.
-var stockPorts = map[string]string{"amqp": "5672", "mqtt": "1883"}
 
 type connector struct {
 	// at is where the file has the connector, and options holds the options of its URL.
@@ -66,6 +63,9 @@ func (c *converter) readConnectors(broker *bean) (served []*connector) {
 		if raw, ok := b.raw("uri"); !ok {
 			c.out.UpdateClients = c.out.UpdateClients || updates
 		} else if k := c.parseConnector(b.placeOf("uri"), raw); k != nil {
+			if k.protocol == "mqtt" {
+				c.readLinkStealing(b)
+			}
 			k.updateClients, all = updates && k.protocol == "openwire", append(all, k)
 		}
 	}
@@ -77,22 +77,16 @@ func (c *converter) readConnectors(broker *bean) (served []*connector) {
 		}
 	}
 	served = slices.DeleteFunc(slices.Clone(all), func(k *connector) bool { return k.protocol == "" })
-	var stock []string
 	for _, k := range all {
 		const cannotConnect = "KeelMQ lacks this transport, so its clients will not be able to connect"
 		switch at := k.placeOfTransport(); {
 		case k.protocol != "":
-		case len(served) > 0 && k.isStock():
-			stock = append(stock, strings.ToUpper(k.transport))
 		case len(served) == 0 && k.secure:
 			// KeelMQ's default listeners will take its place, and those ask for no certificate.
 			c.guard(at, cannotConnect)
 		default:
 			c.change(at, cannotConnect)
 		}
-	}
-	if len(stock) > 0 {
-		c.mention("no " + strings.Join(slices.Compact(stock), " or ") + " yet")
 	}
 	return served
 }
@@ -145,12 +139,6 @@ func (k *connector) parseURL(text string) bool {
 	return err == nil && k.uri.Port() != "" && k.uri.Fragment == "" && new(config.Address).UnmarshalText([]byte(k.uri.Host)) == nil
 }
 
-func (k *connector) isStock() bool {
-	return k.uri != nil && k.uri.Port() != "" && k.uri.Port() == stockPorts[k.uri.Scheme] && !slices.ContainsFunc(k.options.properties, func(p *property) bool {
-		return p.name != "maximumConnections" && !strings.EqualFold(p.name, "wireFormat.maxFrameSize")
-	})
-}
-
 func (c *converter) readOptions(k *connector) {
 	options := k.options
 	// Take any spelling, and the strictest of several, since the author clearly wanted client certificates.
@@ -183,14 +171,29 @@ func (c *converter) readOptions(k *connector) {
 	if detected, _ := c.text(options, "auto.protocols"); k.transport == "auto" {
 		switch detected {
 		case "default":
-		case "stomp":
-			k.protocol = "stomp"
+		case "stomp", "amqp", "mqtt":
+			k.protocol = detected
 		default:
 			c.change(k.placeOfTransport(), "this port will serve OpenWire alone, so clients of other protocols will need another")
 		}
 	}
-	if k.protocol == "websocket" {
+	switch k.protocol {
+	case "websocket":
 		c.mention("web pages must be listed in websocket-origins")
+	case "amqp":
+		// ActiveMQ's default transformer is native. The table has the class of one that is named.
+		if options.property("transformer") == nil && options.property("wireFormat.transformer") == nil {
+			c.mention("JMS and STOMP clients get AMQP messages converted, not as their raw encoding")
+		}
+	case "mqtt":
+		c.readLinkStealing(options)
 	}
 	c.classify(options, false)
+}
+
+// readLinkStealing is for an MQTT connector, on which a second connection takes the first one's place by default.
+func (c *converter) readLinkStealing(b *bean) {
+	if !c.flag(b, "allowLinkStealing", true) {
+		c.change(b.placeOf("allowLinkStealing"), "a second MQTT connection with the same client id will take the first one's place, where it was refused")
+	}
 }

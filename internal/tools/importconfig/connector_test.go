@@ -52,6 +52,11 @@ func TestEveryConnectorBecomesAListener(t *testing.T) {
 		{connectors("auto+ssl://0.0.0.0:1?auto.protocols=default", "stomp://localhost:2"), "openwire 0.0.0.0:1 tls, stomp localhost:2, " + console + " tls", true},
 		{connectors("ssl://0.0.0.0:1?transport.needClientAuth=true&amp;needClientAuth=false", "stomp+nio+ssl://0.0.0.0:2?wantClientAuth=true", "wss://0.0.0.0:3/"),
 			"openwire 0.0.0.0:1 needs, stomp 0.0.0.0:2 wants, websocket 0.0.0.0:3 tls, " + console + " needs", true},
+		{connectors("amqp+nio://localhost:1?transport.transformer=jms&amp;wireFormat.allowNonSaslConnections=true", "mqtt+nio+ssl://localhost:2?allowLinkStealing=true"),
+			"amqp localhost:1, mqtt localhost:2 tls, " + console + " tls", false},
+		{connectors("amqp+ssl://localhost:1?needClientAuth=true", "auto+nio://localhost:2?auto.protocols=amqp",
+			"mqtt://localhost:3?transport.subscriptionStrategy=mqtt-default-subscriptions"),
+			"amqp localhost:1 needs, amqp localhost:2, mqtt localhost:3, " + console + " needs", false},
 		{`<transportConnector name="openwire" updateClusterClients="true"/>`, "openwire 127.0.0.1:61616 updates, stomp 127.0.0.1:61613, " + console, false},
 	} {
 		var options Options
@@ -69,7 +74,7 @@ func TestEveryConnectorBecomesAListener(t *testing.T) {
 }
 
 func TestConnectorsLimitsAllowAllThatAnyAllowed(t *testing.T) {
-	if cfg, _ := load(t, fixture, Options{}); cfg.Limits.Connections != 500 || cfg.MaxFrameSize != 10<<20 || cfg.Memory != 1<<30 {
+	if cfg, _ := load(t, fixture, Options{}); cfg.Limits.Connections != 600 || cfg.MaxFrameSize != 10<<20 || cfg.Memory != 1<<30 {
 		t.Errorf("got %+v", cfg)
 	}
 	cfg, _ := load(t, write(t, brokerXML(connectors("tcp://localhost:1?maximumConnections=2147483647&amp;wireFormat.maxFrameSize=9223372036854775807"))), Options{})

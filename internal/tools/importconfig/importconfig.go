@@ -55,6 +55,8 @@ type settings struct {
 	Name          string          `yaml:"name,omitempty"`
 	OpenWire      string          `yaml:"openwire,omitempty"`
 	STOMP         string          `yaml:"stomp,omitempty"`
+	AMQP          string          `yaml:"amqp,omitempty"`
+	MQTT          string          `yaml:"mqtt,omitempty"`
 	WebSocket     string          `yaml:"websocket,omitempty"`
 	HTTP          string          `yaml:"http,omitempty"`
 	TLS           sharedTLS       `yaml:"tls,omitempty"`

@@ -101,7 +101,7 @@ func start(t *testing.T, text []byte) {
 	var replace func(*yaml.Node)
 	replace = func(n *yaml.Node) {
 		for i, child := range n.Content {
-			if n.Kind == yaml.MappingNode && i%2 == 1 && slices.Contains([]string{"openwire", "stomp", "websocket", "http", "address"}, n.Content[i-1].Value) {
+			if n.Kind == yaml.MappingNode && i%2 == 1 && slices.Contains([]string{"openwire", "stomp", "amqp", "mqtt", "websocket", "http", "address"}, n.Content[i-1].Value) {
 				if _, _, err := net.SplitHostPort(child.Value); err == nil {
 					child.SetString("127.0.0.1:0")
 				}
@@ -156,7 +156,7 @@ func TestAFileLikeTheStockOneGetsOneLine(t *testing.T) {
 		`<persistenceAdapter><kahaDB directory="${activemq.data}/kahadb"/></persistenceAdapter>`+
 		connectors("tcp://0.0.0.0:61616"+limits, "amqp://0.0.0.0:5672"+limits, "mqtt://0.0.0.0:1883"+limits)+
 		`</broker><import resource="jetty.xml"/></beans>`), Options{})
-	const want = "Imported activemq.xml: no AMQP or MQTT yet; a slow subscriber keeps 256 MiB, not 1,000 messages; " +
+	const want = "Imported activemq.xml: JMS and STOMP clients get AMQP messages converted, not as their raw encoding; a slow subscriber keeps 256 MiB, not 1,000 messages; " +
 		"other machines need no password, as before; 3 harmless left out (--verbose lists them)."
 	if result.Summary != want || len(result.Accepted) > 0 {
 		t.Errorf("got %q and %q", result.Summary, result.Accepted)
@@ -169,8 +169,8 @@ func TestEveryChangeIsListedAtOnceAndNeedsItsOwnName(t *testing.T) {
 		<networkConnectors><networkConnector password="hunter2"/>
 			<networkConnector/></networkConnectors>`+
 		entries(`<policyEntry queue="a" strictOrderDispatch="true" maxDestinations="-1"/><policyEntry topic="a" strictOrderDispatch="true"/>`)+
-		connectors("tcp://localhost:1?soTimeout=1&amp;a%0Aanonymous:%20x=1", "amqp://localhost:5673", "auto://localhost:2")))
-	names := []string{"persistent", "deleteAllMessagesOnStartup", "novelty", "networkConnector", "strictOrderDispatch", "a_anonymous__x", "amqp", "auto"}
+		connectors("tcp://localhost:1?soTimeout=1&amp;a%0Aanonymous:%20x=1", "udp://localhost:5673", "auto://localhost:2")))
+	names := []string{"persistent", "deleteAllMessagesOnStartup", "novelty", "networkConnector", "strictOrderDispatch", "a_anonymous__x", "udp", "auto"}
 	_, result := accept(t, file, names...)
 	expectText(t, string(result.YAML), "# Accepted: "+file+":3: networkConnector (2 times): KeelMQ joins no network")
 	expectText(t, strings.Join(result.Harmless, "\n"), "useMirroredQueues in <broker>: KeelMQ behaves as this value asks", "soTimeout in <uri>", "useJmx")
@@ -215,10 +215,14 @@ func TestAValueThatCannotBeCarriedOverStopsTheImport(t *testing.T) {
 		"discardingDLQBrokerPlugin":           plugins(`<redeliveryPlugin/><discardingDLQBrokerPlugin/>`),
 		"offlineDurableSubscriberTimeout": brokerWith(`offlineDurableSubscriberTimeout="1000"`,
 			virtual(`<virtualTopic selectorAware="true"/>`)+`<plugins><virtualSelectorCacheBrokerPlugin/></plugins>`),
-		"mqtt":         brokerXML(connectors("mqtt://0.0.0.0:1883")),
-		"import":       `<beans><broker/><import resource="camel.xml"/></beans>`,
-		"camelContext": `<beans><broker/><camelContext><route/></camelContext></beans>`,
-		"profile":      `<beans><beans profile="test"><broker/></beans></beans>`,
+		"http":                 brokerXML(connectors("http://0.0.0.0:8080")),
+		"transformer":          brokerXML(connectors("amqp://localhost:1?transport.transformer=native")),
+		"subscriptionStrategy": brokerXML(connectors("mqtt://localhost:1?transport.subscriptionStrategy=mqtt-virtual-topic-subscriptions")),
+		"defaultKeepAlive":     brokerXML(connectors("mqtt://localhost:1?transport.defaultKeepAlive=60000")),
+		"allowLinkStealing":    brokerXML(`<transportConnector uri="mqtt://localhost:1" allowLinkStealing="false"/>`),
+		"import":               `<beans><broker/><import resource="camel.xml"/></beans>`,
+		"camelContext":         `<beans><broker/><camelContext><route/></camelContext></beans>`,
+		"profile":              `<beans><beans profile="test"><broker/></beans></beans>`,
 	} {
 		t.Run(name, func(t *testing.T) { accept(t, write(t, text), name) })
 	}

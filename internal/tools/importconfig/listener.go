@@ -82,7 +82,7 @@ func (l listener) collides(other listener) bool {
 	return port == otherPort && port != "0" && (every(host) || every(otherHost) || numeric(host) == numeric(otherHost))
 }
 
-// writeShortForm writes the keys openwire, stomp and websocket, which flags can override. It returns false if a
+// writeShortForm writes a key for each protocol, which flags can override. It returns false if a
 // protocol has two listeners, or if two differ in their TLS.
 func (c *converter) writeShortForm(listeners []listener, console listener, hasConsole bool) bool {
 	out := c.out
@@ -90,7 +90,7 @@ func (c *converter) writeShortForm(listeners []listener, console listener, hasCo
 	if !hasConsole {
 		out.HTTP = string(config.Off)
 	}
-	keys := map[string]*string{"openwire": &out.OpenWire, "stomp": &out.STOMP, "websocket": &out.WebSocket}
+	keys := map[string]*string{"openwire": &out.OpenWire, "stomp": &out.STOMP, "amqp": &out.AMQP, "mqtt": &out.MQTT, "websocket": &out.WebSocket}
 	for _, l := range listeners {
 		if keys[l.Protocol] == nil || l.TLS != console.TLS && l.TLS != (tlsSettings{}) {
 			return false

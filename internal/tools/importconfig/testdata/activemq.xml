@@ -83,7 +83,7 @@
     <transportConnectors>
       <transportConnector name="openwire" uri="nio://127.0.0.1:0?maximumConnections=300&amp;wireFormat.maxFrameSize=10485760"/>
       <transportConnector name="stomp" uri="stomp://127.0.0.1:0?maximumConnections=200&amp;wireFormat.maxFrameSize=1048576"/>
-      <transportConnector name="mqtt" uri="mqtt://127.0.0.1:1883"/>
+      <transportConnector name="mqtt" uri="mqtt://127.0.0.1:0?maximumConnections=100&amp;wireFormat.maxFrameSize=65536"/>
     </transportConnectors>
   </broker>
 </beans>
