@@ -33,6 +33,8 @@ var sections = []section{
 	{name: "nats", about: "through the Go clients, against JetStream", measure: (*session).nats, print: (*report).nats},
 	{name: "cluster", about: "three nodes against three JetStream replicas", measure: (*session).cluster, print: (*report).cluster},
 	{name: "clients", about: "the Go client against the Java client, on KeelMQ", measure: (*session).clients, print: (*report).clients},
+	{name: "mqtt", about: "100 MQTT publishers at QoS 1 and 0, against Mosquitto", measure: (*session).mqtt, print: (*report).mqtt},
+	{name: "devices", about: "up to 100,000 MQTT clients: memory, and their return after a failover", measure: (*session).devices, print: (*report).devices},
 	{name: "compare", about: "the Java workloads against --baseline; runs only if it is named", measure: (*session).compare, print: (*report).compare},
 }
 
@@ -41,7 +43,7 @@ type options struct {
 	round, warmup, javaWarmup time.Duration
 	workloads, baselines      []string
 
-	runs, slowRuns, messages int
+	runs, slowRuns, messages, fleetSize int
 
 	out, data, keelmq string
 	reportOnly        bool
@@ -81,6 +83,7 @@ func parseOptions() (o options, err error) {
 	flag.IntVar(&o.runs, "runs", 3, "runs of each case in machine and idle")
 	flag.IntVar(&o.slowRuns, "slow-runs", 1, "runs of each case in backlog and deep")
 	flag.IntVar(&o.messages, "messages", 1_000_000, "depth of the backlog")
+	flag.IntVar(&o.fleetSize, "devices", mostDevices, "clients in devices, if the limit on open files allows so many")
 	flag.StringVar(&o.out, "out", "results", "`directory` for each section's raw results, report.md and performance.svg")
 	flag.StringVar(&o.data, "data", "/var/tmp", "`directory` on the disk to measure, for the brokers' data")
 	flag.StringVar(&o.keelmq, "keelmq", "", "`binary` to measure (default: build this checkout with CGO_ENABLED=0)")
@@ -112,8 +115,8 @@ func parseOptions() (o options, err error) {
 			return o, fmt.Errorf("%q is not a workload: see --help", name)
 		}
 	}
-	if min(o.rounds, o.runs, o.slowRuns, o.messages) < 1 || o.round < time.Millisecond || o.warmup < 0 || o.javaWarmup < 0 {
-		return o, errors.New("rounds, runs, --round and --messages must be positive, and a warm-up cannot be negative")
+	if min(o.rounds, o.runs, o.slowRuns, o.messages, o.fleetSize) < 1 || o.round < time.Millisecond || o.warmup < 0 || o.javaWarmup < 0 {
+		return o, errors.New("rounds, runs, --round, --messages and --devices must be positive, and a warm-up cannot be negative")
 	}
 	for _, s := range sections {
 		if slices.Contains(names, s.name) || (len(names) == 0 && s.name != "compare") {
