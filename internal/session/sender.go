@@ -77,6 +77,9 @@ func (s *Session) OpenSenderWithoutResends() (*Sender, error) {
 // Close removes the sender. Its sends that wait for room go on waiting.
 func (p *Sender) Close() { p.producer.Close() }
 
+// Waiting reports whether one of the sender's sends waits for room.
+func (p *Sender) Waiting() bool { return len(p.waiting) > 0 }
+
 // Send takes over the message. It calls done with nil when the message is stored or has joined
 // the transaction, and otherwise with the refusal. txID is nil outside a transaction.
 func (p *Sender) Send(m *model.Message, txID *model.TxID, mode Mode, done func(error)) {

@@ -27,6 +27,12 @@ func (c *Conn[O]) AdmitFrame(size int) error { return c.admit(size, true) }
 // The two use separate budgets. With one, growing frames could hold all of it while each waited for more.
 func (c *Conn[O]) AdmitUnsizedFrame() error { return c.admit(UnsizedFrameBytes, false) }
 
+// HoldFrame is AdmitFrame, or AdmitUnsizedFrame if sized is false, for a message that arrives over several calls of Decode.
+// The caller gives the memory back, and sets the Reader's deadline.
+func (c *Conn[O]) HoldFrame(size int, sized bool) (deadline time.Time, release func(), err error) {
+	return c.reserve(size, sized)
+}
+
 func (c *Conn[O]) admit(size int, sized bool) error {
 	deadline, release, err := c.reserve(size, sized)
 	if err == nil {

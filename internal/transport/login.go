@@ -46,14 +46,27 @@ func (c *Conn[O]) AwaitLeader() (err error) {
 
 // OpenSession checks a login and opens the session. It fills in the user and the address of info. If it
 // succeeds, it calls opened in the same locked call and returns its error. A protocol may call it again once the session has finished closing.
-func (c *Conn[O]) OpenSession(login Login, info model.ConnInfo, opened func() error) (err error) {
+func (c *Conn[O]) OpenSession(login Login, info model.ConnInfo, opened func() error) error {
+	who, err := c.LogIn(login)
+	if err != nil {
+		return err
+	}
+	info.User, info.ClaimedUser = who.User, who.ClaimedUser
+	return c.OpenSessionAs(info, opened)
+}
+
+// LogIn is the first half of OpenSession, for a protocol that must answer a login before it knows the client's id. It fills in only the users.
+func (c *Conn[O]) LogIn(login Login) (who model.ConnInfo, err error) {
 	if err := c.memory.admit(); err != nil {
-		return err
+		return who, err
 	}
-	if info.User, err = c.Shared.logIn(c.ctx, c.Socket, login); err != nil {
-		return err
-	}
-	info.ClaimedUser = strings.Clone(login.User)
+	who.ClaimedUser = strings.Clone(login.User)
+	who.User, err = c.Shared.logIn(c.ctx, c.Socket, login)
+	return who, err
+}
+
+// OpenSessionAs is the second half of OpenSession. info has the users that LogIn has returned.
+func (c *Conn[O]) OpenSessionAs(info model.ConnInfo, opened func() error) (err error) {
 	scheme := "tcp://"
 	if c.IsWebSocket() {
 		scheme = "ws://"

@@ -41,8 +41,10 @@ type outbox[O any] struct {
 	// queued measures items, and writing measures what has been taken and is not yet written.
 	queued, writing load
 	// full is set from when the broker is told that there is no room until it is told otherwise.
-	full   bool
-	closed bool
+	full bool
+	// stalled keeps the outbox full, although all of it has been taken.
+	stalled bool
+	closed  bool
 }
 
 type load struct{ bytes, answers int }
@@ -83,7 +85,7 @@ func (o *outbox[O]) deliver(item O, bytes int, slow bool) (room bool) {
 func (o *outbox[O]) watchDrain() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	unwritten := o.writing.bytes+o.queued.bytes > 0
+	unwritten := o.writing.bytes+o.queued.bytes > 0 || o.stalled
 	o.full = o.full || unwritten
 	return unwritten
 }
@@ -93,13 +95,20 @@ func (o *outbox[O]) charge(bytes int) (tight bool) {
 	return bytes != 0 && o.shared.Node.Memory().AddOutput(bytes)
 }
 
-func (o *outbox[O]) answer(item O) {
+func (o *outbox[O]) answer(item O, slow bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !o.closed {
 		o.add(item)
 		o.queued.answers++
+		o.hasSlow = o.hasSlow || slow
 	}
+}
+
+func (o *outbox[O]) stall(stalled bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.stalled, o.full = stalled, o.full || stalled
 }
 
 func (o *outbox[O]) add(item O) {
@@ -146,7 +155,7 @@ func (o *outbox[O]) written() (drained bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.endWrite()
-	if drained = o.full && !o.hasLarge && o.queued.bytes < memory.SmallOutputBytes; drained {
+	if drained = o.full && !o.stalled && !o.hasLarge && o.queued.bytes < memory.SmallOutputBytes; drained {
 		o.full = false
 	}
 	return drained
