@@ -51,6 +51,10 @@ func FromAMQP(encoded []byte, now int64, limitBytes int) (*model.Message, error)
 		return nil, model.Refuse(model.MessageInvalid, "the message's properties and annotations take more than the limit of %d bytes: move the data to the body", model.MaxPropertiesBytes)
 	}
 	m.Body = bodyKind(&sections, p.ContentType, v.bodyType, max(len(encoded), limitBytes-m.VariableBytes()))
+	if model.AsksToRetain(&m.Header) && !IsSlow(m) && model.HasEmptyPayload(ToJMS(m)) {
+		_ = v.properties.Add(model.EmptyBodyProperty, primitive.Bool(true)) // a boolean always encodes
+		m.Properties = v.properties.Bytes()
+	}
 	return m, nil
 }
 
@@ -70,7 +74,7 @@ func (v *view) overflowed() bool {
 
 // add leaves out what JMS cannot hold. AMQP receivers still get it.
 func (v *view) add(name string, value amqp.Value) {
-	if !isSimple(value) || name == "" || len(name) > math.MaxUint16 {
+	if !isSimple(value) || len(name) > math.MaxUint16 {
 		return
 	}
 	if v.tooLarge = v.tooLarge || len(value) > model.MaxPropertiesBytes; !v.tooLarge {
@@ -84,17 +88,18 @@ func (v *view) addText(name, value string) {
 	}
 }
 
-// keyText returns "" for a key that is not text, or is too long to name a property.
-func keyText(key amqp.Value) string {
+// keyText is not ok for a key that is not text, or is too long to name a property.
+func keyText(key amqp.Value) (text string, ok bool) {
 	if !key.Kind().IsText() || len(key) > math.MaxUint16 {
-		return ""
+		return "", false
 	}
-	return string(key.Bytes())
+	return string(key.Bytes()), true
 }
 
 func (v *view) addAll(prefix string, section amqp.Value) {
 	for entries := section.Elements(); entries.Len() > 0 && !v.overflowed(); {
-		if key, value := keyText(entries.Next()), entries.Next(); key != "" {
+		key, ok := keyText(entries.Next())
+		if value := entries.Next(); ok {
 			v.add(prefix+key, value)
 		}
 	}
@@ -103,7 +108,8 @@ func (v *view) addAll(prefix string, section amqp.Value) {
 func (v *view) addAnnotations(section amqp.Value, now int64) {
 	var due, delay amqp.Value
 	for entries := section.Elements(); entries.Len() > 0 && !v.overflowed(); {
-		switch key, value := keyText(entries.Next()), entries.Next(); key {
+		key, _ := keyText(entries.Next())
+		switch value := entries.Next(); key {
 		case "", userAnnotation:
 		case bodyTypeAnnotation:
 			v.bodyType = smallNumber(value)

@@ -25,6 +25,9 @@ const (
 	vendorPrefix = "JMS_AMQP_"
 )
 
+// plainContentTypeProperty is the content type of a message from STOMP or MQTT. ContentTypeProperty goes before it.
+const plainContentTypeProperty = "content-type"
+
 // The message annotations that have a meaning here.
 const (
 	bodyTypeAnnotation     = "x-opt-jms-msg-type"

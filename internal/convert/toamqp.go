@@ -184,6 +184,7 @@ func appendSection(dst []byte, d amqp.Descriptor, entries primitive.Map) []byte 
 func sortProperties(encoded []byte, p *amqp.Properties) (application, annotations, footer primitive.Map) {
 	application, _ = primitive.DecodeMap(encoded) // checked on arrival
 	annotations, footer = primitive.Map{}, primitive.Map{}
+	p.ContentType = wellFormed(application[plainContentTypeProperty].Text())
 	for name, v := range application {
 		if !strings.HasPrefix(name, vendorPrefix) {
 			continue

@@ -72,8 +72,14 @@ func AsksToRetain(h *Header) bool {
 	return strings.EqualFold(text, "true")
 }
 
+// EmptyBodyProperty marks an AMQP message that asks to be retained and has an empty body. The broker cannot read such a message's content.
+const EmptyBodyProperty = "JMS_AMQP_EmptyBody"
+
 // HasEmptyPayload reports whether a message's body has no bytes, or no text.
 func HasEmptyPayload(m *Message) bool {
+	if m.Encoding == AMQPEncoding {
+		return Property(&m.Header, EmptyBodyProperty).Bool()
+	}
 	const textLengthBytes = 4
 	return len(m.Content) == 0 || m.Body == TextBody && !m.Compressed && len(m.Content) <= textLengthBytes
 }
