@@ -150,7 +150,7 @@ func (a *adminCall) showMessage(bodyOnly bool, segments ...string) error {
 		{"ID", m.ID}, {"Destination", m.Destination}, {"Original destination", m.OriginalDestination}, {"Reply to", m.ReplyTo},
 		{"Correlation id", m.CorrelationID}, {"Type", m.Type}, {"User", m.User}, {"Group", m.Group}, {"Priority", m.Priority},
 		{"Persistent", m.Persistent}, {"Sent", formatTime(m.Timestamp)}, {"Arrived", formatTime(m.Arrival)}, {"Expires", formatTime(m.Expires)},
-		{"Redeliveries", m.Redeliveries}, {"Unsettled", m.Unsettled},
+		{"Redeliveries", m.Redeliveries}, {"Unsettled", m.Unsettled}, {"Encoding", m.Encoding},
 	}, func(row []any) bool { return row[1] == "" })
 	for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
 		rows = append(rows, []any{"Property " + name, fmt.Sprintf("%s (%s)", m.Properties[name], m.PropertyTypes[name])})

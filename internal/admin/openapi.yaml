@@ -956,6 +956,7 @@ components:
           type: object
           additionalProperties: {type: string}
           description: Has the Java type of each property.
+        encoding: {type: string, description: 'amqp for a message that is stored as an AMQP client sent it. The other fields then show it as JMS sees it.'}
         bodyType: {type: string, description: 'Empty, text, bytes, map, stream, object or blob.'}
         body: {type: string, description: As bodyEncoding says. That of a blob is its URL.}
         bodyEncoding: {type: string, description: 'Text, base64, or json for a map or a stream.'}

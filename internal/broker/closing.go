@@ -35,6 +35,7 @@ func (conn *Conn) Close(seen model.Seen, lost bool) {
 		conn.Device.Close()
 	}
 	all.all.Remove(conn)
+	all.byProtocol[conn.Info.Protocol]--
 	delete(all.byID, conn.Info.ID)
 	all.releaseClientID(conn)
 	if c := (&closing{conn: conn, seen: seen, lost: lost}); !c.advance(fewSteps) {

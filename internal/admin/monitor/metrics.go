@@ -158,6 +158,9 @@ func (s *scrape) addOverview(o inspect.Overview) {
 	s.counter("duplicates_total", "Resends and repeated keys that were confirmed and dropped.", o.Duplicates)
 	s.addDepartureTotals(o.Departures)
 	s.gauge("connections", "Client connections.", float64(o.Connections))
+	for protocol, count := range o.ConnectionsByProtocol {
+		s.gauge("protocol_connections", "Client connections of the protocol.", float64(count), label{"protocol", protocol})
+	}
 	s.gauge("scheduled_messages", "Messages that are not yet due, redeliveries included.", float64(o.Scheduled))
 	s.gauge("blocked_producers", "Producers whose sends wait for room.", float64(o.BlockedProducers))
 	s.gauge("disk_full", "1 while sends wait for lack of disk.", truth(o.DiskFull))

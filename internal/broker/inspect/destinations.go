@@ -26,6 +26,7 @@ type Overview struct {
 	// Since is when the term began, and with it the running counts.
 	Since                                    time.Time
 	Connections, Destinations, Subscriptions int
+	ConnectionsByProtocol                    map[string]int
 	Scheduled                                int64
 	BlockedProducers                         int
 	DiskFull                                 bool
@@ -36,7 +37,8 @@ func (in *Inspector) Overview(done func(Overview, error)) {
 	done(Overview{
 		Shares: b.Memory.Gauges(), Pool: b.Memory.Pool.Holdings(),
 		Totals: b.Totals(), Limits: b.Config.Limits, Format: b.Log.Format(), Since: b.Clock.Started(),
-		Connections: len(b.Conns()), Destinations: len(b.Routes.All()), Subscriptions: b.Routes.SubscriptionCount(),
+		Connections: len(b.Conns()), ConnectionsByProtocol: b.ConnsByProtocol(),
+		Destinations: len(b.Routes.All()), Subscriptions: b.Routes.SubscriptionCount(),
 		Scheduled: b.Scheduler.Queue().Depth(), BlockedProducers: b.Waiters.Len(), DiskFull: b.Disk.Full() != nil,
 	}, nil)
 }

@@ -42,7 +42,7 @@ export function showMessage(m, actions = () => null) {
     h('div.row', null, h('h2', null, 'Message'), m.unsettled && badge('in', 'with a consumer'), h('button.end', {type: 'button', onclick: close}, 'Close')),
     facts([
       ['Id', m.id], ['Destination', m.destination], ['Original destination', m.originalDestination], ['Reply to', m.replyTo],
-      ['Correlation id', m.correlationId], ['Type', m.type], ['Group', m.group], ['User', m.user],
+      ['Correlation id', m.correlationId], ['Type', m.type], ['Group', m.group], ['User', m.user], ['Encoding', m.encoding],
       ['Sent', m.timestamp && moment(m.timestamp)], ['Expires', m.expires && moment(m.expires)],
       ['Delivery', `${m.persistent ? 'persistent' : 'non-persistent'}, priority ${m.priority}, redeliveries ${m.redeliveries}`],
     ]),
