@@ -78,6 +78,7 @@ var mayImport = map[string]string{
 	"session":           parts + "broker",
 	"transport":         "broker broker/memory node pace rawsocket session",
 	"protocol":          "", // only the cases that run against every protocol
+	"protocol/amqp":     "auth codec/amqp convert session transport",
 	"protocol/openwire": "broker/activemq codec/openwire convert session transport",
 	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp convert session transport",
 
@@ -116,6 +117,7 @@ var mayImport = map[string]string{
 	"testkit/sim/world/...": "broker/... node/... session storage/... testkit/sim/...",
 	"testkit/testbroker":    "codec/openwire",
 	"testkit/wiretest":      "client/conn codec/openwire",
+	"testkit/amqptest":      "codec/amqp",
 	"testkit/testcert":      "",
 	"testkit/testdisk":      "",
 	"testkit/testheap":      "",

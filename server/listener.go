@@ -12,6 +12,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/config"
+	"github.com/keelmq/keelmq/internal/protocol/amqp"
 	"github.com/keelmq/keelmq/internal/protocol/openwire"
 	"github.com/keelmq/keelmq/internal/protocol/stomp"
 	"github.com/keelmq/keelmq/internal/transport"
@@ -64,6 +65,8 @@ func (s *Server) handler(p config.Protocol) transport.Handler {
 		return openwire.Handle
 	case config.STOMP:
 		return stomp.Handle
+	case config.AMQP:
+		return amqp.Handle
 	}
 	return nil
 }

@@ -28,6 +28,7 @@ var drivers = []driver{
 	openWire,
 	{name: "STOMP", dial: dialSTOMP, lacks: longHeaders | verbatimNames},
 	{name: "WebSocket", dial: dialWebSocket, lacks: longHeaders | verbatimNames},
+	{name: "AMQP", dial: dialAMQP, lacks: verbatimNames},
 	{name: "HTTP", dial: dialHTTP, lacks: consuming},
 }
 
@@ -68,6 +69,7 @@ type delivery struct {
 	// Each driver keeps what it needs to acknowledge the delivery.
 	dispatch *openwire.MessageDispatch
 	ackID    string
+	amqpID   uint32
 }
 
 // sender is a connection. Unless it says otherwise, each method of a sender or a client waits for the broker's answer.

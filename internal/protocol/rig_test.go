@@ -37,6 +37,7 @@ const (
 
 var settings = fmt.Sprintf(`
 stomp: 127.0.0.1:0
+amqp: 127.0.0.1:0
 websocket: 127.0.0.1:0
 http: 127.0.0.1:0
 memory: 64MiB

@@ -36,7 +36,7 @@ func TestAbortedConsumerLearnsWhyAndLosesNothing(t *testing.T) {
 			held := r.gets(c, "a", false)
 			_, err := c.receive()
 			r.refused(err, "aborted a slow consumer of queue://impatient.*slow-consumer.ack-timeout")
-			r.refused(c.accept(held), "aborted the consumer|unexpected ACK")
+			r.refused(c.accept(held), "aborted the consumer|unexpected ACK|without the outcome")
 			r.ok(c.send(message{to: orders, body: "the connection still works"}))
 			if !r.logged("aborted a slow consumer") || !strings.Contains(r.metrics(), "\nkeelmq_slow_consumers_aborted_total 1\n") {
 				t.Error("the abort was not logged, or not counted once")
