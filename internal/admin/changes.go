@@ -81,6 +81,7 @@ const (
 
 func v1Order(verb bulk.Verb) route {
 	return v1Route("POST /queues/{name}/"+string(verb), "", func(w http.ResponseWriter, r *request) error {
+		r.limitLongOrders()
 		body, err := decodeBody[api.Order](r, maxOrderBytes)
 		if err != nil {
 			return err

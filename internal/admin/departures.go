@@ -14,7 +14,7 @@ import (
 )
 
 func listDepartures(r *request) (api.List[api.Departure], error) {
-	all, err := ask(r, (*operator.Operator).Departures)
+	all, err := askForList(r, (*operator.Operator).Departures)
 	if err != nil {
 		return api.List[api.Departure]{}, err
 	}

@@ -16,7 +16,8 @@ import (
 
 func jolokiaRoutes() (routes []route) {
 	handle := func(w http.ResponseWriter, r *request) error {
-		return jolokia.Serve(w, r.Request, jolokiaSource{monitorSource{r}, w, sync.OnceValue(r.beginReading)})
+		r.limitLongOrders()
+		return jolokia.Serve(w, r.Request, jolokiaSource{monitorSource{r, r.server.activeMQRoom}, w, sync.OnceValue(r.beginReading)})
 	}
 	for _, method := range []string{"GET ", "POST "} {
 		for _, path := range []string{jolokia.Path, jolokia.Path + "/"} {

@@ -32,9 +32,10 @@ func listOf[S, T any](r *request, items []S, compare func(a, b S) int, convert f
 		return list, err
 	}
 	slices.SortFunc(items, compare)
-	list = api.List[T]{Items: []T{}, Total: len(items)}
-	items = items[min(offset, len(items)):]
-	for _, item := range items[:min(limit, len(items))] {
+	list.Total, items = len(items), items[min(offset, len(items)):]
+	items = items[:min(limit, len(items))]
+	list.Items = make([]T, 0, len(items))
+	for _, item := range items {
 		list.Items = append(list.Items, convert(item))
 	}
 	return list, nil
@@ -79,7 +80,7 @@ func (r *request) destination(kind model.DestinationKind) model.Destination {
 
 func listDestinations(kind model.DestinationKind) func(*request) (api.List[api.Destination], error) {
 	return func(r *request) (api.List[api.Destination], error) {
-		all, err := ask(r, (*operator.Operator).Destinations)
+		all, err := askForList(r, (*operator.Operator).Destinations)
 		if err != nil {
 			return api.List[api.Destination]{}, err
 		}
@@ -101,7 +102,7 @@ func getDestination(kind model.DestinationKind) func(*request) (api.Destination,
 }
 
 func listSubscriptions(r *request) (api.List[api.Subscription], error) {
-	all, err := ask(r, (*operator.Operator).Subscriptions)
+	all, err := askForList(r, (*operator.Operator).Subscriptions)
 	if err != nil {
 		return api.List[api.Subscription]{}, err
 	}
@@ -121,7 +122,7 @@ func partyOf(info model.ConnInfo) api.Party {
 }
 
 func listConnections(r *request) (api.List[api.Connection], error) {
-	all, err := ask(r, (*operator.Operator).Connections)
+	all, err := askForList(r, (*operator.Operator).Connections)
 	if err != nil {
 		return api.List[api.Connection]{}, err
 	}
@@ -138,7 +139,7 @@ func listConsumers(r *request) (api.List[api.Consumer], error) {
 	if name := r.parameter("destination"); name != "" {
 		of = literalName(name)
 	}
-	all, err := ask(r, func(o *operator.Operator, done func([]inspect.ConsumerStatus, error)) { o.Consumers(of, done) })
+	all, err := askForList(r, func(o *operator.Operator, done func([]inspect.ConsumerStatus, error)) { o.Consumers(of, done) })
 	if err != nil {
 		return api.List[api.Consumer]{}, err
 	}
@@ -197,7 +198,7 @@ func listTransactions(r *request) (api.List[api.Transaction], error) {
 	if !slices.Contains([]string{"", "open", "prepared", "committed", "rolled_back"}, state) {
 		return api.List[api.Transaction]{}, invalid("state must be open or prepared, or committed or rolled_back for what an operator has decided")
 	}
-	all, err := ask(r, (*operator.Operator).Transactions)
+	all, err := askForList(r, (*operator.Operator).Transactions)
 	if err != nil {
 		return api.List[api.Transaction]{}, err
 	}

@@ -15,12 +15,12 @@ import (
 
 func monitorRoutes() []route {
 	metrics := func(w http.ResponseWriter, r *request) error {
-		monitor.Metrics(w, r.Request, monitorSource{r})
+		monitor.Metrics(w, r.Request, monitorSource{r, r.server.scrapeRoom})
 		return nil
 	}
 	page := func(name string, write func(context.Context, http.ResponseWriter, monitor.Source) error) route {
 		return route{Pattern: "GET /admin/xml/" + name, Monitor: true, Handle: func(w http.ResponseWriter, r *request) error {
-			return write(r.Context(), w, monitorSource{r})
+			return write(r.Context(), w, monitorSource{r, r.server.activeMQRoom})
 		}}
 	}
 	return []route{
@@ -30,7 +30,10 @@ func monitorRoutes() []route {
 }
 
 // monitorSource is a monitor.Source with the rights of a request's user.
-type monitorSource struct{ request *request }
+type monitorSource struct {
+	request *request
+	room    *listingRoom
+}
 
 func (m monitorSource) Node() monitor.Node {
 	s := m.request.server
@@ -71,7 +74,7 @@ func (m monitorSource) Overview(ctx context.Context) (inspect.Overview, error) {
 }
 
 func (m monitorSource) Destinations(ctx context.Context) ([]inspect.DestinationStatus, error) {
-	return askWithin(ctx, m.request, (*operator.Operator).Destinations)
+	return askForListWithin(ctx, m.request, m.room, (*operator.Operator).Destinations)
 }
 
 func (m monitorSource) Destination(ctx context.Context, name model.Destination) (inspect.DestinationStatus, error) {
@@ -79,19 +82,19 @@ func (m monitorSource) Destination(ctx context.Context, name model.Destination) 
 }
 
 func (m monitorSource) Departures(ctx context.Context) ([]departure.Account, error) {
-	return askWithin(ctx, m.request, (*operator.Operator).Departures)
+	return askForListWithin(ctx, m.request, m.room, (*operator.Operator).Departures)
 }
 
 func (m monitorSource) Subscriptions(ctx context.Context) ([]inspect.SubscriptionStatus, error) {
-	return askWithin(ctx, m.request, (*operator.Operator).Subscriptions)
+	return askForListWithin(ctx, m.request, m.room, (*operator.Operator).Subscriptions)
 }
 
 func (m monitorSource) Consumers(ctx context.Context) ([]inspect.ConsumerStatus, error) {
-	return askWithin(ctx, m.request, func(o *operator.Operator, done func([]inspect.ConsumerStatus, error)) {
+	return askForListWithin(ctx, m.request, m.room, func(o *operator.Operator, done func([]inspect.ConsumerStatus, error)) {
 		o.Consumers(model.Destination{}, done)
 	})
 }
 
 func (m monitorSource) Transactions(ctx context.Context) ([]txn.Status, error) {
-	return askWithin(ctx, m.request, (*operator.Operator).Transactions)
+	return askForListWithin(ctx, m.request, m.room, (*operator.Operator).Transactions)
 }

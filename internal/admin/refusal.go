@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
@@ -75,5 +76,9 @@ func writeError(w http.ResponseWriter, r *http.Request, err error) {
 func writeJSON[T any](w http.ResponseWriter, status int, v T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(v) // it fails only if the client has gone
+	if list, ok := any(v).(interface{ WriteJSON(io.Writer) error }); ok {
+		_ = list.WriteJSON(w) // it fails only if the client has gone
+		return
+	}
+	_ = json.NewEncoder(w).Encode(v) // likewise
 }

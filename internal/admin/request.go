@@ -23,7 +23,9 @@ type request struct {
 	User    string
 	server  *Server
 	changes bool
-	term    *node.Term
+	// lists is set once the request has memory for listings.
+	lists bool
+	term  *node.Term
 	// releases give back what the request has reserved.
 	releases []func()
 	// lifetime is the request's context without the deadline, for work such as a slow download.
@@ -43,6 +45,8 @@ func (r *request) readBody(maxBytes int64) ([]byte, error) {
 	body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, maxBytes))
 	if _, long := errors.AsType[*http.MaxBytesError](err); long {
 		return nil, refuse(http.StatusRequestEntityTooLarge, "too_large", "the request is longer than the limit of %d bytes", maxBytes)
+	} else if _, refused := errors.AsType[*refusal](err); refused {
+		return nil, err
 	} else if err != nil {
 		return nil, invalid("the body cannot be read: %v", err)
 	}
@@ -53,7 +57,7 @@ func (r *request) readBody(maxBytes int64) ([]byte, error) {
 const lockTimeout = 5 * time.Second
 
 // ask calls f under the broker's lock, with the user's rights, and waits for it to call done. Most
-// methods of an Operator fit as they are: ask(r, (*operator.Operator).Destinations).
+// methods of an Operator fit as they are: ask(r, (*operator.Operator).Overview). A list needs askForList.
 //
 // Only the leader can answer. On another node, the error is a redirect to the leader (307), or
 // has status 503 if there is no leader. All of one request's calls go to the same term.

@@ -46,6 +46,9 @@ type Server struct {
 	lockWaiters chan struct{}
 	// reading and sending bound the messages that requests hold in memory.
 	reading, sending *semaphore.Weighted
+	// ordering bounds the long bodies of other requests.
+	ordering                          *semaphore.Weighted
+	apiRoom, scrapeRoom, activeMQRoom *listingRoom
 }
 
 // route is a handler, and the checks that a request must pass to reach it. By default it needs a user, and refuses
@@ -81,7 +84,9 @@ func New(cfg Config) *Server {
 	s := &Server{
 		Config: cfg, node: cfg.Shared.Node, logger: cfg.Shared.Logger, started: time.Now(), mux: http.NewServeMux(),
 		lockWaiters: make(chan struct{}, maxLockWaiters),
-		reading:     semaphore.NewWeighted(maxBrowsers), sending: semaphore.NewWeighted(maxSendBytes),
+		reading:     semaphore.NewWeighted(maxBrowsers), sending: semaphore.NewWeighted(maxSendBytes), ordering: semaphore.NewWeighted(maxLongOrders),
+		apiRoom: newListingRoom(cfg.Shared.MemoryBytes, 50), scrapeRoom: newListingRoom(cfg.Shared.MemoryBytes, 400),
+		activeMQRoom: newListingRoom(cfg.Shared.MemoryBytes, 200),
 	}
 	for _, route := range slices.Concat(s.apiRoutes(), monitorRoutes(), jolokiaRoutes(), restRoutes(), consoleRoutes()) {
 		s.mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(route, w, r) })

@@ -12,6 +12,7 @@ import (
 )
 
 func createSubscription(w http.ResponseWriter, r *request) error {
+	r.limitLongOrders()
 	body, err := decodeBody[api.NewSubscription](r, maxOrderBytes)
 	if err != nil {
 		return err

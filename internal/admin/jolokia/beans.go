@@ -25,7 +25,7 @@ type bean struct {
 	read   func() (attributes, error)
 }
 
-// deferred is an attribute that takes another listing from the broker, and so is worked out only if it is wanted.
+// deferred is an attribute that lists beans, and so is worked out only if it is wanted.
 type deferred func() ([]any, error)
 
 // values reads the bean, with those of its deferred attributes that are wanted. No names means all.
@@ -48,6 +48,8 @@ type registry struct {
 	overview     func() (inspect.Overview, error)
 	destinations func() ([]inspect.DestinationStatus, error)
 	subscribers  func() (*subscribers, error)
+	// spentBytes is the memory of the answer that is being built.
+	spentBytes int64
 }
 
 func newRegistry(ctx context.Context, source Source) *registry {
@@ -86,6 +88,9 @@ func (r *registry) find(pattern objectName) ([]bean, error) {
 			if d.Name.IsQueue() {
 				b.class = queueClass
 			}
+			if err := r.spend(beanBytes); err != nil {
+				return nil, err
+			}
 			found = append(found, b)
 		}
 	}
@@ -101,6 +106,9 @@ func (r *registry) find(pattern objectName) ([]bean, error) {
 			return nil, err
 		}
 		if pattern.matches(s.name) {
+			if err := r.spend(beanBytes); err != nil {
+				return nil, err
+			}
 			found = append(found, s.bean())
 		}
 	}
@@ -192,9 +200,7 @@ func (r *registry) brokerAttributes() (attributes, error) {
 		return nil, err
 	}
 	var depth int64
-	names := map[model.DestinationKind][]any{model.Queue: {}, model.Topic: {}, model.TempQueue: {}, model.TempTopic: {}}
 	for _, d := range destinations {
-		names[d.Name.Kind] = append(names[d.Name.Kind], r.nameOf(d.Name).asValue())
 		if d.Name.IsQueue() {
 			depth += d.Depth
 		}
@@ -208,10 +214,10 @@ func (r *registry) brokerAttributes() (attributes, error) {
 		"TotalMessageCount":       depth,
 		"MemoryLimit":             int64(o.Limits.CacheBytes),
 		"MemoryPercentUsage":      percent(int64(o.CacheBytes), int64(o.Limits.CacheBytes)),
-		"Queues":                  names[model.Queue],
-		"Topics":                  names[model.Topic],
-		"TemporaryQueues":         names[model.TempQueue],
-		"TemporaryTopics":         names[model.TempTopic],
+		"Queues":                  r.destinationNames(destinations, model.Queue),
+		"Topics":                  r.destinationNames(destinations, model.Topic),
+		"TemporaryQueues":         r.destinationNames(destinations, model.TempQueue),
+		"TemporaryTopics":         r.destinationNames(destinations, model.TempTopic),
 
 		"QueueSubscribers":                r.subscriberNames(model.Queue, false, true),
 		"TopicSubscribers":                r.subscriberNames(model.Topic, false, true),
@@ -221,6 +227,19 @@ func (r *registry) brokerAttributes() (attributes, error) {
 		"InactiveDurableTopicSubscribers": r.subscriberNames(model.Topic, true, false),
 	})
 	return a, nil
+}
+
+// destinationNames is an attribute that lists the destinations of one kind.
+func (r *registry) destinationNames(destinations []inspect.DestinationStatus, kind model.DestinationKind) deferred {
+	return func() (names []any, err error) {
+		names = []any{}
+		for i := 0; i < len(destinations) && err == nil; i++ {
+			if d := destinations[i].Name; d.Kind == kind {
+				names, err = r.appendName(names, r.nameOf(d))
+			}
+		}
+		return names, err
+	}
 }
 
 func (r *registry) healthAttributes() (attributes, error) {

@@ -271,6 +271,7 @@ func cutSegment(path string) (segment, rest string) {
 }
 
 func (r *registry) answer(request jolokiaRequest, query url.Values) jolokiaResponse {
+	r.spentBytes = 0
 	ignoreErrors := cmp.Or(string(request.Config.IgnoreErrors), query.Get("ignoreErrors")) == "true"
 	canonical := cmp.Or(string(request.Config.CanonicalNaming), query.Get("canonicalNaming")) != "false"
 	maxDepth, depthErr := strconv.ParseUint(cmp.Or(string(request.Config.MaxDepth), query.Get("maxDepth"), "0"), 10, 31)
@@ -325,8 +326,8 @@ func (r *registry) answer(request jolokiaRequest, query url.Values) jolokiaRespo
 func (r *registry) search(pattern objectName, canonical bool) ([]any, error) {
 	beans, err := r.find(pattern)
 	names := make([]any, len(beans))
-	for i, b := range beans {
-		names[i] = b.name.format(canonical)
+	for i := 0; i < len(beans) && err == nil; i++ {
+		names[i], err = r.format(beans[i].name, canonical)
 	}
 	return names, err
 }
@@ -394,9 +395,14 @@ func (r *registry) readAll(pattern objectName, wanted []string, canonical bool) 
 				picked[attribute] = value
 			}
 		}
-		if len(picked) > 0 {
-			byName[b.name.format(canonical)] = picked
+		if len(picked) == 0 {
+			continue
 		}
+		name, err := r.format(b.name, canonical)
+		if err = cmp.Or(err, r.spend(attributeBytes*len(picked))); err != nil {
+			return nil, err
+		}
+		byName[name] = picked
 	}
 	if len(byName) == 0 {
 		return nil, badRequest("No matching attributes %v found on MBeans %s", wanted, pattern.format(false))

@@ -39,7 +39,11 @@ func (r *registry) list(path string, maxDepth int, canonical bool) (any, error) 
 				return nil, err
 			}
 		}
-		_, keys, _ := strings.Cut(b.name.format(canonical), ":")
+		name, err := r.format(b.name, canonical)
+		if err != nil {
+			return nil, err
+		}
+		_, keys, _ := strings.Cut(name, ":")
 		byKeys[keys] = description
 	}
 	if domain != "" {

@@ -78,9 +78,6 @@ func (n objectName) format(canonical bool) string {
 	return n.domain + ":" + strings.Join(parts, ",")
 }
 
-// asValue is how Jolokia writes a name in an attribute.
-func (n objectName) asValue() attributes { return attributes{"objectName": n.format(true)} }
-
 func (n objectName) isPattern() bool {
 	return n.open || strings.ContainsAny(n.domain, "*?") ||
 		slices.ContainsFunc(n.keys, func(k nameKey) bool { return strings.ContainsAny(k.value, "*?") })

@@ -33,6 +33,9 @@ func (r *registry) listSubscribers() (*subscribers, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := r.spend(subscriberBytes * (len(consumers) + len(subscriptions))); err != nil {
+		return nil, err
+	}
 	found, durables := new(subscribers), map[[2]string]*subscriber{}
 	for i := range subscriptions {
 		d := &subscriptions[i]
@@ -82,7 +85,9 @@ func (r *registry) subscriberNames(kind model.DestinationKind, durable, active b
 		names := []any{}
 		for _, s := range subscribers.all {
 			if s.consumer.Destination.Kind == kind && (s.durable != nil) == durable && s.active == active {
-				names = append(names, s.name.asValue())
+				if names, err = r.appendName(names, s.name); err != nil {
+					return nil, err
+				}
 			}
 		}
 		return names, nil
@@ -98,7 +103,9 @@ func (r *registry) subscribersOf(d model.Destination) deferred {
 		}
 		names := []any{}
 		for _, i := range slices.Compact(slices.Sorted(subscribers.byDestination.Matching(d))) {
-			names = append(names, subscribers.all[i].name.asValue())
+			if names, err = r.appendName(names, subscribers.all[i].name); err != nil {
+				return nil, err
+			}
 		}
 		return names, nil
 	}

@@ -166,6 +166,7 @@ func (in *Inspector) statusesOf(destinations []*route.Destination, done func([]D
 		return true
 	}
 	inSlices(in, destinations, gather, func() {
+		list = slices.Grow(list, len(readable))
 		in.findOldest(queues, func() { in.broker.Clock.Repeat(describe, 0, func() {}) })
 	})
 }

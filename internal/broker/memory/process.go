@@ -17,7 +17,7 @@ type Process struct {
 }
 
 // processPurposes is the shares that a Process counts.
-var processPurposes = []Purpose{Store, WriteBuffer, Log, Output, Frames, UnsizedFrames}
+var processPurposes = []Purpose{Store, WriteBuffer, Log, Output, Frames, UnsizedFrames, Listings}
 
 func NewProcess(memoryBytes int64) *Process {
 	p := &Process{MemoryBytes: memoryBytes}

@@ -36,6 +36,8 @@ const (
 	Frames
 	// UnsizedFrames is the start of the large frames that do not state their size.
 	UnsizedFrames
+	// Listings is the HTTP answers that list what the broker holds. A listing that is larger than the share takes its room from Collector.
+	Listings
 	// LargeMessages is the large messages that are on their way from the store to a client.
 	LargeMessages
 	// Deliveries is what is remembered about unsettled messages. It may borrow from Clients.
@@ -54,7 +56,7 @@ var table = [purposeCount]struct {
 	Program:       {"program", 5},
 	Collector:     {"collector", 15},
 	Store:         {"store", 10},
-	WriteBuffer:   {"write-buffer", 8},
+	WriteBuffer:   {"write-buffer", 7},
 	Log:           {"log", 3},
 	Cache:         {"cache", 5},
 	Output:        {"output", 2},
@@ -64,6 +66,7 @@ var table = [purposeCount]struct {
 	Rejections:    {"rejections", 1},
 	Frames:        {"frames", 4},
 	UnsizedFrames: {"unsized-frames", 1},
+	Listings:      {"listings", 1},
 	LargeMessages: {"large-messages", 3},
 	Deliveries:    {"deliveries", 1},
 	Clients:       {"clients", 39},
