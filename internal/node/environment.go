@@ -104,6 +104,8 @@ type Tuning struct {
 	ReserveBytes int64
 	// RetainBytes is the most journal that is kept for members that lag.
 	RetainBytes int64
+	// ReadAheadBytes is how much of the journal a start reads while it opens the store.
+	ReadAheadBytes int64
 	// SegmentBytes and InflightBytes are described at raftlog.Config. Zero chooses a default.
 	SegmentBytes, InflightBytes int64
 
@@ -124,7 +126,7 @@ func DefaultTuning(memoryBytes int64) Tuning {
 	return Tuning{
 		// Single sends may pass the backlog's limit by half.
 		BacklogBytes: int(memory.Log.Of(memoryBytes) * 2 / 3), WriteBufferBytes: int(memory.WriteBuffer.Of(memoryBytes) / writeBufferFactor),
-		SyncBytes: 2 << 20, PipelineBytes: 256 << 10, StoreWakeBytes: 256 << 10, ReserveBytes: 512 << 20, RetainBytes: 1 << 30,
+		SyncBytes: 2 << 20, PipelineBytes: 256 << 10, StoreWakeBytes: 256 << 10, ReserveBytes: 512 << 20, RetainBytes: 1 << 30, ReadAheadBytes: 96 << 20,
 		InflightBytes: memory.InflightBytes(memoryBytes), TickPeriod: tickPeriod, QuickSyncTime: 2 * time.Millisecond,
 		IdleFlushDelay: 2 * time.Second, SnapshotRetryDelay: time.Second, FoundingFormat: record.NewestFormat,
 	}

@@ -25,6 +25,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/node/space"
 	"github.com/keelmq/keelmq/internal/storage/datadir"
+	"github.com/keelmq/keelmq/internal/storage/journal"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 	"github.com/keelmq/keelmq/internal/storage/store"
 	"github.com/keelmq/keelmq/watchdog"
@@ -186,6 +187,10 @@ func (n *Node) openFiles() error {
 	}
 	if err := n.checkIdentity(); err != nil {
 		return err
+	}
+	// Opening the store mostly waits for syncs, so the journal is read meanwhile.
+	if bytes := n.env.Tuning.ReadAheadBytes; bytes > 0 {
+		n.goroutines.start(func() { journal.ReadAhead(n.cfg.FS, n.dir.Journal(), bytes) })
 	}
 	if err := n.store.open(); err != nil {
 		return err

@@ -11,7 +11,7 @@ const AheadBytes = 2 << 20
 
 // At most aheadSlices slices of aheadSliceParts parts are on their way to the store. Other clients' records wait for no more than that.
 const (
-	aheadSlices     = 3
+	aheadSlices     = 2
 	aheadSliceParts = 2
 )
 
