@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/memory"
 )
@@ -36,4 +37,26 @@ func paceCollector(ctx context.Context) {
 	// The runtime counts a heap as at least 4 MiB.
 	debug.SetGCPercent(max(100, int(100*minGarbageBytes/max(live[0].Value.Uint64(), 4<<20))))
 	runtime.AddCleanup(new(*byte), paceCollector, ctx)
+}
+
+// settleDelay is when the start is taken to be over.
+const settleDelay = time.Second
+
+// shedStart gives back the memory that only the start has needed. The result cancels that, or waits for it.
+func shedStart() (stop func()) {
+	done := make(chan struct{})
+	timer := time.AfterFunc(settleDelay, func() {
+		defer close(done)
+		// A broker that has collected by itself is busy, and would only fetch the free pages again.
+		cycles := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}}
+		if metrics.Read(cycles); cycles[0].Value.Uint64() == 0 {
+			debug.FreeOSMemory()
+		}
+		unmapProgram()
+	})
+	return func() {
+		if !timer.Stop() {
+			<-done
+		}
+	}
 }

@@ -103,6 +103,7 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer s.restMonitor(ctx)()
+	defer shedStart()()
 	reported := make(chan struct{})
 	go func() {
 		defer close(reported)
