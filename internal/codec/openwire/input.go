@@ -2,6 +2,7 @@ package openwire
 
 import (
 	"io"
+	"runtime"
 	"sync"
 )
 
@@ -16,6 +17,10 @@ const (
 	// buffer's sizes are the frame's size divided by powers of growthFactor, so all its allocations add up to 4/3
 	// of the frame.
 	growthFactor = 4
+
+	// copyStepBytes is the most that is copied at once. Go cannot interrupt a copy, and a garbage collection
+	// that waits for one stops other goroutines too.
+	copyStepBytes = 256 << 10
 
 	maxEmptyReads = 100
 )
@@ -122,8 +127,12 @@ func grown(arrived []byte, total int) []byte {
 	for size/growthFactor > len(arrived) {
 		size /= growthFactor
 	}
-	b := make([]byte, size)
-	return b[:copy(b, arrived)]
+	b := append(make([]byte, 0, size), arrived[:min(len(arrived), copyStepBytes)]...)
+	for len(b) < len(arrived) {
+		runtime.Gosched()
+		b = append(b, arrived[len(b):min(len(arrived), len(b)+copyStepBytes)]...)
+	}
+	return b
 }
 
 // fill reads until n bytes are buffered. The buffer must hold so many.
