@@ -52,6 +52,7 @@ func getBroker(r *request) (api.Broker, error) {
 		Destinations: o.Destinations, Subscriptions: o.Subscriptions, Transactions: o.Transactions, Scheduled: o.Scheduled,
 		Unsettled: o.Unsettled, MaxUnsettled: o.Limits.Unsettled, CacheBytes: o.CacheBytes, MaxCacheBytes: o.Limits.CacheBytes,
 		DiskFull:   o.DiskFull,
+		Retained:   o.Retained.Messages,
 		DataFormat: int(o.Format), NewestDataFormat: int(record.NewestFormat), WaitingProtections: broker.WaitingProtections(o.Format),
 	}, err
 }

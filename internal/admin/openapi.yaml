@@ -511,6 +511,35 @@ paths:
       responses:
         '204': {description: Done.}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/mqtt/retained:
+    get:
+      operationId: listRetained
+      summary: Get a page of the retained messages, by topic (needs read on all that the filter matches)
+      parameters:
+        - {$ref: '#/components/parameters/topicFilter'}
+        - {$ref: '#/components/parameters/cursor'}
+        - {$ref: '#/components/parameters/pageLimit'}
+        - {$ref: '#/components/parameters/maxBodyBytes'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/RetainedPage'}
+        default: {$ref: '#/components/responses/Error'}
+    delete:
+      operationId: removeRetained
+      summary: Remove the retained messages that a filter matches, for up to 2 s (needs the filter, and admin on all that it matches)
+      parameters:
+        - {$ref: '#/components/parameters/topicFilter'}
+        - {$ref: '#/components/parameters/cursor'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/RetainedRemoval'}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/schedules:
     get:
       operationId: listSchedules
@@ -647,6 +676,11 @@ components:
       name: origin
       in: query
       description: The origin of a group of dead letters.
+      schema: {type: string}
+    topicFilter:
+      name: filter
+      in: query
+      description: An MQTT filter, or a JMS name or pattern after topic://. A leading wildcard matches the topics that start with $ too.
       schema: {type: string}
     cursor:
       name: cursor
@@ -790,7 +824,7 @@ components:
       description: The figures of the whole broker.
       type: object
       required: [countedSince, enqueued, dispatched, dequeued, expired, deadLettered, dropped, duplicates, discarded, connections, consumers, producers,
-        blockedProducers, destinations, subscriptions, transactions, scheduled, unsettled, maxUnsettled, cacheBytes, maxCacheBytes, diskFull,
+        blockedProducers, destinations, subscriptions, transactions, scheduled, retained, unsettled, maxUnsettled, cacheBytes, maxCacheBytes, diskFull,
         dataFormat, newestDataFormat]
       properties:
         countedSince: {type: string, format: date-time, description: 'When the running counts of every answer were last zero: at a start or a
@@ -811,6 +845,7 @@ components:
         subscriptions: {type: integer, format: int64}
         transactions: {type: integer, format: int64}
         scheduled: {type: integer, format: int64}
+        retained: {type: integer, format: int64, description: Counts the retained messages. It may be a second old.}
         unsettled: {type: integer, format: int64}
         maxUnsettled: {type: integer, format: int64}
         cacheBytes: {type: integer, format: int64}
@@ -989,6 +1024,30 @@ components:
           type: array
           items: {$ref: '#/components/schemas/Schedule'}
         next: {type: string, description: The cursor of the next page. It is absent after the last.}
+    Retained:
+      description: The message that a topic keeps for new subscribers.
+      type: object
+      required: [topic, qos, message]
+      properties:
+        topic: {type: string, description: The name that MQTT's clients see. The message's destination is the name in JMS.}
+        qos: {type: integer, format: int64}
+        message: {$ref: '#/components/schemas/Message'}
+    RetainedPage:
+      description: Some retained messages. It can be short, or empty, without being the last.
+      type: object
+      required: [items]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/Retained'}
+        next: {type: string, description: The cursor of the next page. It is absent after the last.}
+    RetainedRemoval:
+      description: What one request has removed.
+      type: object
+      required: [removed]
+      properties:
+        removed: {type: integer, format: int64}
+        next: {type: string, description: The cursor with which to repeat the request. It is absent once nothing is left.}
     NewMessage:
       description: A message to send.
       type: object
@@ -1094,7 +1153,7 @@ components:
       required: [code, text, advice]
       properties:
         code: {type: string, description: 'One of paused, no_consumer, awaiting_redelivery, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling, no_credit, no_selector_match,
-            group_pinned, exclusive_consumer, open_transaction, prepared_transaction, consumer_unsettled_limit, broker_unsettled_limit, queue_full, disk_full,
+            retained_first, group_pinned, exclusive_consumer, open_transaction, prepared_transaction, consumer_unsettled_limit, broker_unsettled_limit, queue_full, disk_full,
             consumers_busy and broker_stalled.'}
         text: {type: string, description: Says what is the matter.}
         advice: {type: string, description: Says what to do about it.}

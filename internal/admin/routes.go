@@ -50,6 +50,9 @@ func (s *Server) apiRoutes() []route {
 		v1Route("PUT /subscriptions/{clientId}/{name}", "", createSubscription),
 		v1Change("DELETE /subscriptions/{clientId}/{name}", unsubscribe),
 
+		v1("GET /mqtt/retained", "filter cursor limit maxBodyBytes", listRetained),
+		v1("DELETE /mqtt/retained", "filter cursor", removeRetained),
+
 		v1("GET /departures", "destination "+list, listDepartures),
 		v1("GET /consumers", "destination "+list, listConsumers),
 		v1("GET /connections", list, listConnections),

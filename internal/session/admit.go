@@ -69,6 +69,9 @@ func (s *Session) admitRetention(m *model.Message, migrated bool) error {
 	if m.Retention == model.NotRetained {
 		return nil
 	}
+	if to := m.Destination; to.Kind == model.Topic && model.HasWildcard(to) {
+		return model.Refuse(model.DestinationInvalid, "a retained message needs a topic without a wildcard, and %.200s has one", to)
+	}
 	return log.Require(record.Format2, "a retained message")
 }
 

@@ -134,6 +134,7 @@ type Broker struct {
 	Subscriptions    int    `json:"subscriptions"`
 	Transactions     int    `json:"transactions"`
 	Scheduled        int64  `json:"scheduled"`
+	Retained         uint64 `json:"retained"`
 	Unsettled        int    `json:"unsettled"`
 	MaxUnsettled     int    `json:"maxUnsettled"`
 	CacheBytes       int    `json:"cacheBytes"`
@@ -448,7 +449,7 @@ type Explanation struct {
 // Finding is one thing that holds a queue up.
 type Finding struct {
 	// Code is one of paused, no_consumer, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling, no_credit,
-	// no_selector_match, group_pinned, exclusive_consumer, open_transaction, prepared_transaction,
+	// no_selector_match, retained_first, group_pinned, exclusive_consumer, open_transaction, prepared_transaction,
 	// consumer_unsettled_limit, broker_unsettled_limit, queue_full, disk_full, consumers_busy and
 	// broker_stalled.
 	Code string `json:"code"`

@@ -42,6 +42,7 @@ func TestInChromium(t *testing.T) {
 		"queues are made, and messages sent, saved and moved":      singleMessagesCanBeManaged,
 		"one dead letter, or all of any queue, can be replayed":    anyQueueCanBeReplayed,
 		"subscriptions and schedules can be deleted":               subscriptionsAndSchedulesCanBeDeleted,
+		"retained messages can be searched and removed":            retainedMessagesCanBeRemoved,
 		"branches are decided and clients disconnected":            clientsCanBeOverruled,
 		"a page on another site can change nothing":                otherSitesAreRefused,
 		"a page speaks STOMP over WebSocket":                       pageSpeaksSTOMP,

@@ -162,6 +162,10 @@ func (s *scrape) addOverview(o inspect.Overview) {
 		s.gauge("protocol_connections", "Client connections of the protocol.", float64(count), label{"protocol", protocol})
 	}
 	s.gauge("scheduled_messages", "Messages that are not yet due, redeliveries included.", float64(o.Scheduled))
+	s.gauge("retained_messages", "Topics that have a sender's retained message.", float64(o.Retained.Messages))
+	s.gauge("retained_bytes", "Size of the retained messages.", float64(o.Retained.Bytes))
+	s.gauge("retained_replays", "New subscriptions that are still getting retained messages.", float64(o.Retained.Replays))
+	s.counter("retained_replayed_total", "Retained messages given to new subscriptions.", o.Retained.Replayed)
 	s.gauge("blocked_producers", "Producers whose sends wait for room.", float64(o.BlockedProducers))
 	s.gauge("disk_full", "1 while sends wait for lack of disk.", truth(o.DiskFull))
 	s.gauge("waiting_protections", "Protections that wait for keelmq upgrade to switch the data format.", float64(len(broker.WaitingProtections(o.Format))))

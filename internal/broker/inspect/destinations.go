@@ -9,6 +9,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/retained"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
@@ -23,6 +24,8 @@ type Overview struct {
 	Shares []memory.Gauge
 	Pool   memory.Holdings
 	Format record.Format
+	// Retained is the messages that senders have left on topics.
+	Retained retained.Status
 	// Since is when the term began, and with it the running counts.
 	Since                                    time.Time
 	Connections, Destinations, Subscriptions int
@@ -35,7 +38,7 @@ type Overview struct {
 func (in *Inspector) Overview(done func(Overview, error)) {
 	b := in.broker
 	done(Overview{
-		Shares: b.Memory.Gauges(), Pool: b.Memory.Pool.Holdings(),
+		Shares: b.Memory.Gauges(), Pool: b.Memory.Pool.Holdings(), Retained: b.Routes.Retained.Status(),
 		Totals: b.Totals(), Limits: b.Config.Limits, Format: b.Log.Format(), Since: b.Clock.Started(),
 		Connections: len(b.Conns()), ConnectionsByProtocol: b.ConnsByProtocol(),
 		Destinations: len(b.Routes.All()), Subscriptions: b.Routes.SubscriptionCount(),

@@ -139,6 +139,7 @@ func (i *inquiry) checkQueue(storeAnswers bool) {
 		i.found("no_consumer", nil, "It has no consumer.",
 			"Start one. If one is running, check its broker URL, its rights and how it spells "+name+": letter case counts.")
 	}
+	i.checkRetained()
 	const stallAdvice = "Look at the broker's disk, its log and its cluster. The watchdog acts if this lasts."
 	if stalled, _ := i.broker.Queues.Stalled(); !storeAnswers {
 		i.found("broker_stalled", nil, "The broker has not been able to write or read its messages for "+spell(storePatience)+".", stallAdvice)

@@ -17,6 +17,8 @@ type Bookmark struct {
 	// Major is a queue's priority level, counted down from 10, or a time in the schedule.
 	Major    int64
 	Position model.Position
+	// Topic takes the place of both for retained messages.
+	Topic string
 }
 
 // MessagePage is some of the messages of a queue or of the schedule. It may be
@@ -147,7 +149,7 @@ func (p *pager) readQueue(q *queue.Queue, at Bookmark) {
 	}
 	p.read(r, at, func(page record.Page) {
 		for i, e := range page.Entries {
-			if i > 0 && p.endsAt(Bookmark{at.Major, e.Position}) {
+			if i > 0 && p.endsAt(Bookmark{Major: at.Major, Position: e.Position}) {
 				return
 			}
 			p.add(StoredMessage{
@@ -158,7 +160,7 @@ func (p *pager) readQueue(q *queue.Queue, at Bookmark) {
 		if page.Done {
 			p.readQueue(q, Bookmark{Major: at.Major + 1})
 		} else {
-			p.readQueue(q, Bookmark{at.Major, page.Next.Position})
+			p.readQueue(q, Bookmark{Major: at.Major, Position: page.Next.Position})
 		}
 	})
 }
@@ -171,9 +173,9 @@ func (in *Inspector) Schedule(f model.Filter, from Bookmark, limit int, done fun
 
 func (p *pager) readSchedule(at record.Place) {
 	r := record.Read{Level: p.broker.Scheduler.Queue().InsertLevel(), From: at, To: schedule.EndOfTime, MaxBytes: memory.PageBytes, Filter: p.picks}
-	p.read(r, Bookmark{at.Due, at.Position}, func(page record.Page) {
+	p.read(r, Bookmark{Major: at.Due, Position: at.Position}, func(page record.Page) {
 		for i, e := range page.Entries {
-			if i > 0 && p.endsAt(Bookmark{e.Due, e.Position}) {
+			if i > 0 && p.endsAt(Bookmark{Major: e.Due, Position: e.Position}) {
 				return
 			}
 			if m := e.Message; p.user.MaySee(m.Destination) == nil {
@@ -182,7 +184,7 @@ func (p *pager) readSchedule(at record.Place) {
 		}
 		if page.Done {
 			p.done(p.page, nil)
-		} else if !p.endsAt(Bookmark{page.Next.Due, page.Next.Position}) {
+		} else if !p.endsAt(Bookmark{Major: page.Next.Due, Position: page.Next.Position}) {
 			p.readSchedule(page.Next)
 		}
 	})

@@ -68,7 +68,7 @@ func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*
 
 // takesRetained reports whether a message sets or removes the topic's retained message. One that an operator moves does neither.
 func (d *Destination) takesRetained(m *model.Message, asIs bool) bool {
-	return m.Retention == model.Retain && d.Name.Kind == model.Topic && !asIs
+	return m.Retention == model.Retain && d.Name.Kind == model.Topic && !asIs && !model.HasWildcard(d.Name)
 }
 
 // subscribers is a topic as a commit.Audience. It gives messages to the topic's live bindings.

@@ -13,6 +13,7 @@ import {compact} from './format.js';
 import {History, sum} from './history.js';
 import {overview} from './overview.js';
 import {queue, queues} from './queues.js';
+import {retained} from './retained.js';
 import {scheduled} from './scheduled.js';
 import {topics} from './topics.js';
 import {linkTo, notice, sentence} from './widgets.js';
@@ -23,6 +24,7 @@ const SECTIONS = [
   {id: 'topics', label: 'Topics', page: topics, icon: 'M2 8h12M6 8c3 0 3-5 8-5M6 8c3 0 3 5 8 5'},
   {id: 'dead-letters', label: 'Dead letters', page: deadLetters, icon: 'M8 2l6.5 11.5h-13zM8 6.5v3M8 11.5v.1', count: s => sum(s.queues.filter(looksDead), 'depth')},
   {id: 'scheduled', label: 'Scheduled', page: scheduled, icon: 'M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3l2 1.5', count: s => s.broker.scheduled},
+  {id: 'retained', label: 'Retained', page: retained, icon: 'M4 2h8v12l-4-3-4 3z', count: s => s.broker.retained},
   {id: 'clients', label: 'Clients', page: clients, icon: 'M5.5 2v3M10.5 2v3M3.5 5h9v2.5a4.5 4.5 0 01-9 0zM8 12v2.5', count: s => s.broker.connections},
   {id: 'cluster', label: 'Cluster', page: cluster, icon: 'M2.5 2.5h11v4.5h-11zM2.5 9h11v4.5h-11zM5 4.75h.1M5 11.25h.1'},
 ];

@@ -95,12 +95,14 @@ export function askToSend(kind, name) {
   });
 }
 
+const BY_SELECTOR = {parameter: 'selector', label: 'Selector', example: "region = 'EU'"};
+
 /**
- * A card that pages through route by cursor, with a selector. It stays still while someone reads it,
+ * A card that pages through route by cursor, with a selector or another search. It stays still while someone reads it,
  * and loads again only when asked or after a change made from this page.
  */
-export function pager({title, route, query, columns, empty, actions, signal}) {
-  const input = h('input', {type: 'search', placeholder: "Selector, such as region = 'EU'", 'aria-label': 'Selector', spellcheck: 'false'});
+export function pager({title, route, query, columns, empty, actions, signal, search = BY_SELECTOR}) {
+  const input = h('input', {type: 'search', placeholder: `${search.label}, such as ${search.example}`, 'aria-label': search.label, spellcheck: 'false'});
   const body = h('div');
   let selector = '';
   let cursors = [''];
@@ -114,7 +116,7 @@ export function pager({title, route, query, columns, empty, actions, signal}) {
     };
     let content;
     try {
-      const page = await getMessages(route(), {...query, selector, cursor: cursors.at(-1), limit: PAGE_SIZE, maxBodyBytes: PREVIEW_BYTES});
+      const page = await getMessages(route(), {...query, [search.parameter]: selector, cursor: cursors.at(-1), limit: PAGE_SIZE, maxBodyBytes: PREVIEW_BYTES});
       const nothing = selector ? 'No message matches.' : empty;
       content = [
         page.items.length > 0 ? rowsOf(columns, page.items) : h('p.empty', null, page.next ? 'No match yet. Next searches further.' : nothing),
