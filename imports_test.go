@@ -79,6 +79,7 @@ var mayImport = map[string]string{
 	"transport":         "broker broker/memory node pace rawsocket session",
 	"protocol":          "", // only the cases that run against every protocol
 	"protocol/amqp":     "auth codec/amqp convert session transport",
+	"protocol/mqtt":     "codec/mqtt codec/openwire convert session transport",
 	"protocol/openwire": "broker/activemq codec/openwire convert session transport",
 	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp convert session transport",
 
@@ -118,6 +119,7 @@ var mayImport = map[string]string{
 	"testkit/testbroker":    "codec/openwire",
 	"testkit/wiretest":      "client/conn codec/openwire",
 	"testkit/amqptest":      "codec/amqp",
+	"testkit/mqtttest":      "",
 	"testkit/testcert":      "",
 	"testkit/testdisk":      "",
 	"testkit/testheap":      "",

@@ -13,6 +13,7 @@ import (
 	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/protocol/amqp"
+	"github.com/keelmq/keelmq/internal/protocol/mqtt"
 	"github.com/keelmq/keelmq/internal/protocol/openwire"
 	"github.com/keelmq/keelmq/internal/protocol/stomp"
 	"github.com/keelmq/keelmq/internal/transport"
@@ -67,6 +68,8 @@ func (s *Server) handler(p config.Protocol) transport.Handler {
 		return stomp.Handle
 	case config.AMQP:
 		return amqp.Handle
+	case config.MQTT:
+		return mqtt.Handle
 	}
 	return nil
 }

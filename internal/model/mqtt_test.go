@@ -99,10 +99,9 @@ func TestMQTTFiltersDoNotGetAdvisories(t *testing.T) {
 
 func TestEveryProtocolCanSetQoSAndRetain(t *testing.T) {
 	for qos := range ExactlyOnce + 1 {
-		for _, retain := range []bool{false, true} {
-			if h := (&Header{Properties: PublishProperties(qos, retain)}); QoSOf(h) != qos || AsksToRetain(h) != retain {
-				t.Errorf("QoS %d, retain %t came back as %d, %t", qos, retain, QoSOf(h), AsksToRetain(h))
-			}
+		m := WithProperties(&Message{Header: Header{Properties: PublishProperties(qos)}}, primitive.Map{RetainProperty: primitive.Bool(true)})
+		if plain := (&Header{Properties: PublishProperties(qos)}); QoSOf(plain) != qos || AsksToRetain(plain) || QoSOf(&m.Header) != qos || !AsksToRetain(&m.Header) {
+			t.Errorf("QoS %d came back as %d and %d, or the retain flag was misread", qos, QoSOf(plain), QoSOf(&m.Header))
 		}
 	}
 	text := WithProperties(&Message{}, primitive.Map{QoSProperty: primitive.String("0"), RetainProperty: primitive.String("TRUE")})

@@ -27,30 +27,21 @@ const (
 	RetainedProperty = "ActiveMQ.Retained"
 )
 
-// publishProperties is indexed by the QoS, and then by the retain flag.
-var publishProperties = func() (encoded [ExactlyOnce + 1][2][]byte) {
+var publishProperties = func() (encoded [ExactlyOnce + 1][]byte) {
 	for qos := range encoded {
-		properties := primitive.Map{QoSProperty: primitive.Int(int32(qos))}
-		encoded[qos][0], _ = primitive.AppendMap(nil, properties) // a number and a boolean always encode
-		properties[RetainProperty] = primitive.Bool(true)
-		encoded[qos][1], _ = primitive.AppendMap(nil, properties)
+		encoded[qos], _ = primitive.AppendMap(nil, primitive.Map{QoSProperty: primitive.Int(int32(qos))}) // a number always encodes
 	}
 	return encoded
 }()
 
-// PublishProperties returns the encoded properties of an MQTT message that has only its flags. All such messages share them.
-func PublishProperties(qos QoS, retain bool) []byte {
-	if retain {
-		return slices.Clip(publishProperties[qos][1])
-	}
-	return slices.Clip(publishProperties[qos][0])
-}
+// PublishProperties returns the encoded properties of an MQTT message that has only its QoS. All such messages share them.
+func PublishProperties(qos QoS) []byte { return slices.Clip(publishProperties[qos]) }
 
 // QoSOf returns the highest QoS at which a message is delivered. If the sender chose none, a persistent message gets
 // all that the subscription allows, and any other gets QoS 1, as in ActiveMQ.
 func QoSOf(h *Header) QoS {
 	for qos := range publishProperties {
-		if bytes.Equal(h.Properties, publishProperties[qos][0]) {
+		if bytes.Equal(h.Properties, publishProperties[qos]) {
 			return QoS(qos)
 		}
 	}

@@ -38,18 +38,18 @@ var invalidMessages = []struct {
 	{0, message{to: orders, body: strings.Repeat("x", 2<<20-8<<10)}, "raise max-frame-size"},
 	{longHeaders, message{to: orders, correlationID: strings.Repeat("x", 16_001)}, "the limit is 16000"},
 	{longHeaders, message{to: orders, properties: with("p", strings.Repeat("x", 1<<20))}, "move the data to the body"},
-	{0, message{to: orders, properties: with("", "x")}, "property has no name"},
+	{propertyMaps, message{to: orders, properties: with("", "x")}, "property has no name"},
 	{verbatimNames, message{to: orders, replyTo: "queue://a,topic://"}, "has no name"},
 	{verbatimNames, message{to: orders, replyTo: "queue://a?share=100%"}, "for options"},
 	{0, message{to: orders, properties: with("_AMQ_DUPL_ID", strings.Repeat("k", 4097))}, "the limit is 4096"},
 	{0, message{to: orders, properties: with("AMQ_SCHEDULED_DELAY", "soon")}, "whole number from -3153600000000 to"},
 	{0, message{to: orders, properties: with("AMQ_SCHEDULED_CRON", "daily")}, "AMQ_SCHEDULED_CRON"},
 	{0, message{to: "queue://" + strings.Repeat("n", 1025)}, "the limit is 1024"},
-	{0, message{to: orders + ",topic://"}, "has no name"},
-	{0, message{to: orders + strings.Repeat(",q", 256)}, "256 members"},
+	{composites, message{to: orders + ",topic://"}, "has no name"},
+	{composites, message{to: orders + strings.Repeat(",q", 256)}, "256 members"},
 	{verbatimNames, message{to: orders + "?share=100%"}, "for options"},
-	{0, message{to: "temp-queue://gone"}, gone},
-	{0, message{to: orders + ",temp-queue://gone"}, gone},
+	{composites, message{to: "temp-queue://gone"}, gone},
+	{composites, message{to: orders + ",temp-queue://gone"}, gone},
 }
 
 var cases = []struct {
@@ -77,7 +77,7 @@ var cases = []struct {
 		s.hangUp()
 		r.refused(err, "password")
 	}},
-	{"a send needs the right to every member", 0, func(r *rig) {
+	{"a send needs the right to every member", composites, func(r *rig) {
 		s := r.sender(shop)
 		r.refused(s.send(message{to: news}), `"shop" may not write to topic://news`)
 		r.refused(s.send(message{to: orders + "," + inbox}), `"shop" may not write to queue://in`)
@@ -95,7 +95,7 @@ var cases = []struct {
 			r.Errorf("the user is %q, and the properties are %s", m.User, m.Properties)
 		}
 	}},
-	{"a composite's empty members are left out", 0, func(r *rig) {
+	{"a composite's empty members are left out", composites, func(r *rig) {
 		r.ok(r.sender(admin).send(message{to: orders + ",," + inbox, body: "both"}))
 		r.holdsOnly(orders, "both")
 		r.holdsOnly(inbox, "both")
@@ -146,7 +146,7 @@ var cases = []struct {
 			r.Errorf("it arrived after %v", time.Since(began))
 		}
 	}},
-	{"a composite destination reaches each member", 0, func(r *rig) {
+	{"a composite destination reaches each member", composites, func(r *rig) {
 		reader := r.subscriber(news)
 		r.send(orders+","+inbox+","+news, "for all")
 		r.gets(reader, "for all", false)

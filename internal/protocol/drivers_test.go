@@ -30,6 +30,8 @@ var drivers = []driver{
 	{name: "WebSocket", dial: dialWebSocket, lacks: longHeaders | verbatimNames},
 	{name: "AMQP", dial: dialAMQP, lacks: verbatimNames},
 	{name: "HTTP", dial: dialHTTP, lacks: consuming},
+	// MQTT consumes only from topics, with no transactions and no dead letters.
+	{name: "MQTT", dial: dialMQTT, lacks: consuming | longHeaders | verbatimNames | composites | propertyMaps},
 }
 
 var openWire = driver{name: "OpenWire", dial: dialOpenWire}
@@ -50,6 +52,10 @@ const (
 	longHeaders
 	// verbatimNames is passing any destination and reply destination to the broker unchanged.
 	verbatimNames
+	// composites is composite and temporary destinations.
+	composites
+	// propertyMaps is giving the broker each property as it is. MQTT's user properties are a list, in which a name may be empty.
+	propertyMaps
 )
 
 // login has an empty clientID if any will do.

@@ -39,6 +39,7 @@ var settings = fmt.Sprintf(`
 stomp: 127.0.0.1:0
 amqp: 127.0.0.1:0
 websocket: 127.0.0.1:0
+mqtt: 127.0.0.1:0
 http: 127.0.0.1:0
 memory: 64MiB
 max-frame-size: 2MiB
@@ -48,8 +49,11 @@ users:
   - {name: rival, password-hash: %[1]q, groups: [shops]}
 groups:
   - {name: admins, read: &all ["queue://>", "topic://>"], write: *all, admin: *all}
-  - {name: shops, read: [orders, "topic://news"], write: [orders]}
+  - {name: shops, read: [orders, "topic://news"], write: [orders, "topic://queue.orders"]}
 policies:
+  - {topic: queue.orders, forward: [{queue: orders}]}
+  - {topic: queue.briefly, forward: [{queue: briefly}]}
+  - {topic: queue.patiently, forward: [{queue: patiently}]}
   - {queue: briefly, max-messages: 1, full-timeout: %[2]v}
   - {queue: patiently, max-messages: 1, full-timeout: 1h}
   - {queue: impatient, slow-consumer: {ack-timeout: 1s}}

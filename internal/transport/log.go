@@ -60,6 +60,14 @@ func (c *Conn[O]) LogRefusal(to model.Destination, reason error) {
 	}
 }
 
+// LogRefusedSubscription is LogRefusal for a protocol whose answer to a subscription may not have the cause.
+func (c *Conn[O]) LogRefusedSubscription(reason error) {
+	if omitted, ok := c.Shared.refusals.admit(logKind{"a subscription", model.CodeOf(reason)}, time.Now()); ok {
+		c.Shared.Logger.Warn(c.name+" subscription refused", "peer", c.Socket.RemoteAddr().String(),
+			"reason", fmt.Sprintf("%.1000s", reason.Error()), "omitted", omitted)
+	}
+}
+
 func (c *Conn[O]) logEnd(reason error) {
 	if c.opened || !c.Shared.logWrongPort(c.Socket, c.name, c.Reader.first) {
 		c.Shared.logEnd(c.Socket, c.name, reason)

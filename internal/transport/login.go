@@ -110,7 +110,13 @@ func (s *Shared) logIn(ctx context.Context, socket net.Conn, login Login) (strin
 		// The check timed out. Do not call that a denial, since a denied client does not try again.
 		return "", model.Refuse(model.LimitReached, "%v", err)
 	} else if err != nil {
-		return "", model.Refuse(model.Denied, "%v", err)
+		return "", LoginError{err.Error()}
 	}
 	return user, nil
 }
+
+// LoginError refuses credentials. Any other denial is for a known user who lacks a right.
+type LoginError struct{ text string }
+
+func (e LoginError) Error() string  { return e.text }
+func (LoginError) Code() model.Code { return model.Denied }

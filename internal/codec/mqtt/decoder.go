@@ -73,6 +73,14 @@ func (d *Decoder) Next(p *Packet) error {
 	return nil
 }
 
+// PeekType waits for the first byte of the next packet, and returns the packet's type.
+func (d *Decoder) PeekType() (Type, error) {
+	if err := d.fill(1); err != nil {
+		return 0, err
+	}
+	return Type(d.buf[d.start] >> 4), nil
+}
+
 // Ready reports whether Next would return without reading from the stream.
 func (d *Decoder) Ready() bool {
 	headerBytes, bodyBytes := d.header()
