@@ -308,11 +308,7 @@ func TestLockedCallDispatchesToABoundedNumberOfSubscriptions(t *testing.T) {
 		a.subscribe(model.ConsumerSpec{Destination: destination("topic://news"), Subscription: fmt.Sprint(i), Prefetch: 1}, func(model.Delivery) { got++ })
 	}
 	b.Settle()
-	b.Held[sim.Slice] = true
-	if a.sendMany(1, "topic://news", nil, nil); got == 0 || got > subscriptions/2 {
-		t.Errorf("the commit brought %d deliveries", got)
-	}
-	clear(b.Held)
+	b.settleInSteps(dispatched, subscriptions/2, func() { a.post("topic://news", "", true, b.must) })
 	if b.Settle(); got != subscriptions {
 		t.Errorf("%d of %d subscriptions got the message", got, subscriptions)
 	}

@@ -28,11 +28,11 @@ func (a *app) subscribeThrong(spec model.ConsumerSpec, receive func(model.Delive
 	return receivers
 }
 
-// post sends a message that is not persistent, within a locked call. Its type is its name.
-func (a *app) post(to, name string, done func(error)) {
+// post sends a message within a locked call. Its type is its name.
+func (a *app) post(to, name string, persistent bool, done func(error)) {
 	a.sequence++
 	a.producer.Send(&model.Message{Header: model.Header{
-		ID: model.MessageID{Producer: model.Handle{Connection: a.id}, Sequence: a.sequence}, Destination: destination(to), Type: name,
+		ID: model.MessageID{Producer: model.Handle{Connection: a.id}, Sequence: a.sequence}, Destination: destination(to), Type: name, Persistent: persistent,
 	}}, nil, session.Awaited, done)
 }
 
@@ -55,10 +55,10 @@ func TestMessageReachesManySubscribersInSlicesAndInOrder(t *testing.T) {
 		}
 	}
 	b.settleInSteps(dispatched, mostCopies, func() {
-		a.post("topic://news.all", "a", confirm("a"))
-		a.post("topic://news.few", "b", confirm("b"))
-		rival.post("topic://news.all", "c", confirm("c"))
-		if other.post("topic://news.other", "x", confirm("x")); confirmed != "x" || !a.conn.Paused() {
+		a.post("topic://news.all", "a", false, confirm("a"))
+		a.post("topic://news.few", "b", false, confirm("b"))
+		rival.post("topic://news.all", "c", false, confirm("c"))
+		if other.post("topic://news.other", "x", false, confirm("x")); confirmed != "x" || !a.conn.Paused() {
 			t.Errorf("the confirmations so far are %q, and the sender's pause is %v", confirmed, a.conn.Paused())
 		}
 		receivers[throng-1].Close(model.Seen{})
@@ -113,7 +113,7 @@ func TestManySubscribersHearOfATemporaryDestinationBeforeItIsUsed(t *testing.T) 
 	b.settleInSteps(dispatched, mostCopies, func() {
 		b.must(a.conn.AddDestination(destination("temp-queue://app:1")))
 		a.conn.Confirm(func() { heardAt = append(heardAt, heard) })
-		a.post("requests", "request", b.must)
+		a.post("requests", "request", false, b.must)
 	})
 	if fmt.Sprint(heardAt) != fmt.Sprint([]int{throng, throng}) {
 		t.Errorf("at the answer and at the request, %v subscribers had heard", heardAt)
@@ -149,5 +149,54 @@ func TestRoomInASocketResumesAFewOfItsManyConsumers(t *testing.T) {
 		if b.Settle(); got != before+100 {
 			t.Fatalf("after %d messages, room for 100 brought %d", before, got-before)
 		}
+	}
+}
+
+func TestManyDurableSubscriptionsSeeAMessageInSlicesAndInOrder(t *testing.T) {
+	b := newScaleBroker(t)
+	subscribers, a, other := b.connect("subscribers"), b.connect("app"), b.connect("other")
+	got, total := make([]string, throng), 0
+	b.Call(func(*broker.Broker) {
+		for i := range throng {
+			spec := model.ConsumerSpec{Handle: model.Handle{Value: int64(i)}, Destination: destination("topic://news"), Subscription: fmt.Sprint(i), Prefetch: 10}
+			if i == throng-1 {
+				spec.Destination = destination("topic://news,topic://few")
+			}
+			subscribers.receive = append(subscribers.receive, func(d model.Delivery) {
+				got[i] += d.Message.Type
+				total++
+			})
+			_, err := subscribers.conn.OpenReceiver(spec)
+			b.must(err)
+		}
+	})
+	totalAtPing := -1
+	other.subscribe(model.ConsumerSpec{Destination: destination("side"), Prefetch: 1}, func(model.Delivery) { totalAtPing = total })
+	b.Settle()
+	visible := func(c *broker.Broker) (n int) {
+		for _, q := range c.Queues.All() {
+			n += int(q.Waiting()) + q.Unsettled()
+		}
+		return n
+	}
+	confirmed := ""
+	b.settleInSteps(visible, mostCopies, func() {
+		a.post("topic://news", "a", true, func(err error) {
+			if confirmed += "a"; err != nil || visible(b.Broker()) < throng {
+				t.Errorf("the send is confirmed with %v when %d copies are visible", err, visible(b.Broker()))
+			}
+			// Most of the subscriptions have yet to dispatch the message, and must not hold this one up.
+			other.post("side", "ping", false, b.must)
+		})
+		a.post("topic://few", "b", false, func(error) { confirmed += "b" })
+		a.post("topic://news", "c", false, func(error) { confirmed += "c" })
+	})
+	for i, messages := range got {
+		if messages != "ac" && i < throng-1 || messages != "abc" && i == throng-1 {
+			t.Fatalf("subscription %d got %q", i, messages)
+		}
+	}
+	if confirmed != "abc" || totalAtPing < 0 || totalAtPing > throng/2 {
+		t.Errorf("the confirmations are %q, and the other queue's message came after %d deliveries", confirmed, totalAtPing)
 	}
 }

@@ -51,6 +51,9 @@ type Order struct {
 // Waiting is how many publications wait for a commit.
 func (o *Order) Waiting() int { return o.waiting }
 
+// CountWaiting is for a publication that another audience hands on: 1 when its change is made, and -1 when it arrives.
+func (o *Order) CountWaiting(change int) { o.waiting += change }
+
 // Atomic calls f to make a change. If a change is already under way, f adds to that one.
 func (l *Log) Atomic(f func(*Change)) {
 	ch := &l.change

@@ -22,8 +22,10 @@ func (l *Log) WhenApplied(f func()) {
 	l.WhenCommitted(func() { l.Read(record.Read{}, func(record.Page) { f() }) })
 }
 
-// WhenCopied is WhenApplied, and also waits until the messages have reached their live subscribers.
-func (l *Log) WhenCopied(f func()) { l.WhenApplied(func() { l.AfterDelays(f) }) }
+// WhenCopied is WhenApplied, and also covers the copies that the messages' publications make.
+func (l *Log) WhenCopied(f func()) {
+	l.WhenPublished(func() { l.Read(record.Read{}, func(record.Page) { f() }) })
+}
 
 // Slice is the writes that long work makes in one locked call.
 type Slice struct {

@@ -182,7 +182,7 @@ func (a *Attachment) ExpectsMore() bool { return a.reader.large.Waiting() || a.r
 
 // awaitsMessage reports whether the reader waits for something that ends soon, and then wakes the queue.
 func (r *Reader) awaitsMessage() bool {
-	return r.awaitsCommit || r.queue.awake || r.queue.returning > 0 || slices.ContainsFunc(r.cursors, func(cur *cursor) bool {
+	return r.awaitsCommit || r.queue.state != asleep || r.queue.returning > 0 || slices.ContainsFunc(r.cursors, func(cur *cursor) bool {
 		return cur.reading || len(cur.cache) > 0 && cur.level.mark < cur.level.proposedMark
 	})
 }

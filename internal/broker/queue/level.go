@@ -23,6 +23,8 @@ type Level struct {
 	// search is nil unless a keyed reader is behind. searchWanted is set if one may be waiting for a page.
 	search       *search
 	searchWanted bool
+	// spreads counts the spreads that the level has yet to see.
+	spreads int32
 
 	// mark is the committed dispatch mark. No logged entry past the mark is dispatched, so the next leader
 	// knows which entries to flag as redelivered. proposedMark is the mark once the log has caught up.
@@ -102,7 +104,17 @@ func initialRedeliveries(h *model.Header, p, inheritedMark model.Position) int32
 func (l *Level) Order() *commit.Order { return &l.order }
 
 // Publish implements commit.Audience.
-func (l *Level) Publish(p *commit.Publication, _ *commit.Body) { l.makeVisible(p.Item) }
+func (l *Level) Publish(p *commit.Publication, _ *commit.Body) {
+	s := l.queue.set
+	if l.spreads == 0 || len(s.spreads) == 0 {
+		l.makeVisible(p.Item)
+		return
+	}
+	// An earlier entry may still be on its way to the level.
+	sp := s.newSpread(p.Item, []record.Slot{l.slot(p.Item.Position)})
+	sp.add(l)
+	sp.Publish(p, nil)
+}
 
 func (l *Level) makeVisible(it commit.Item) {
 	q := l.queue
@@ -133,8 +145,11 @@ func (s *Set) writeMarks(r *commit.Record) {
 		l.markMoved = false
 		r.Add(&record.Mark{Level: l.id, Position: position})
 		r.AfterCommit(func() {
-			l.mark = position
-			l.queue.wake()
+			if l.mark = position; l.queue.wasInBackground {
+				l.queue.wakeInBackground()
+			} else {
+				l.queue.wake()
+			}
 		})
 	}
 	clear(s.movedMarks)

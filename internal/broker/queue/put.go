@@ -3,6 +3,7 @@ package queue
 import (
 	"slices"
 
+	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/model"
@@ -18,13 +19,26 @@ func (q *Queue) Put(ch *commit.Change, m *model.Message, body *commit.Body) {
 func Put(ch *commit.Change, queues []*Queue, m *model.Message, body *commit.Body) {
 	it := commit.Item{Message: m, Unlogged: !m.Persistent || queues[0].Unlogged()}
 	slots := write(ch, queues, &it, body)
+	var many *spread
+	if len(queues) > fewQueues {
+		many = queues[0].set.newSpread(it, slots)
+		ch.Publish(commit.Publication{To: many, Item: it})
+	}
+	// If a consumer is waiting, the mark moves in this record, and dispatch needs no sync of its own.
+	// For thousands of queues that would take too long, and dispatch moves their marks a slice at a time.
+	movesMarks := !it.Unlogged && len(queues) <= clock.SliceWork
 	for i, q := range queues {
 		l := q.levelFor(m)
 		it.Position = slots[i].Position
-		q.idleSince = q.set.Clock.Uptime()
-		ch.Publish(commit.Publication{To: l, Item: it})
-		// If a consumer is waiting, the mark moves in this record, and dispatch needs no sync of its own.
-		if !it.Unlogged && !q.paused && slices.ContainsFunc(q.readersFor(m), (*Reader).isWaiting) {
+		if q.idleSince = q.set.Clock.Uptime(); many == nil {
+			ch.Publish(commit.Publication{To: l, Item: it})
+		} else {
+			if l.order.Waiting() > 0 {
+				ch.WaitForLog()
+			}
+			many.add(l)
+		}
+		if movesMarks && !q.paused && slices.ContainsFunc(q.readersFor(m), (*Reader).isWaiting) {
 			l.moveMark(it.Position)
 		}
 		if q.Policy.Advisories != 0 {
@@ -39,12 +53,17 @@ func (s *Set) PutInBacklogs(backlogs []*Queue, m *model.Message, body *commit.Bo
 		return
 	}
 	it := commit.Item{Message: m, Unlogged: true}
-	s.Log.Atomic(func(ch *commit.Change) {
+	put := func(ch *commit.Change) {
 		for i, slot := range write(ch, backlogs, &it, body) {
 			it.Position = slot.Position
 			backlogs[i].levelFor(m).makeVisible(it)
 		}
-	})
+	}
+	if len(backlogs) > backgroundTurns {
+		s.Log.Atomic(func(ch *commit.Change) { s.inBackground(func() { put(ch) }) })
+	} else {
+		s.Log.Atomic(put)
+	}
 }
 
 func write(ch *commit.Change, queues []*Queue, it *commit.Item, body *commit.Body) []record.Slot {

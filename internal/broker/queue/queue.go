@@ -87,8 +87,11 @@ type Queue struct {
 	// gates is nil unless a new subscriber is getting retained messages.
 	gates *gates
 	// whenEmpty is called once, when the depth is zero.
-	whenEmpty                       func()
-	paused, deleted, awake, watched bool
+	whenEmpty                func()
+	paused, deleted, watched bool
+	state                    wakefulness
+	// wasInBackground is set if the queue was last woken along with thousands of others.
+	wasInBackground bool
 	// hadRedelivery is set once the schedule may hold a message of the queue.
 	hadRedelivery bool
 	// idleSince is when a consumer last left, or a message last came or went.
@@ -176,15 +179,6 @@ func (q *Queue) AwaitsRedelivery() bool {
 // IdleFor reports whether the queue is empty, and has seen no message and lost no consumer for so long.
 func (q *Queue) IdleFor(d time.Duration) bool {
 	return q.depth == 0 && q.set.Clock.Since(q.idleSince) >= d && !q.AwaitsRedelivery()
-}
-
-// wake has Dispatch look at the queue.
-func (q *Queue) wake() {
-	if !q.awake {
-		q.awake = true
-		q.set.awake = append(q.set.awake, q)
-		q.watch()
-	}
 }
 
 func (q *Queue) wakeReaders() {

@@ -32,7 +32,10 @@ type Set struct {
 	// readers is the readers that consumers use.
 	readers map[readerKey]*Reader
 	// awake is the queues that Dispatch has to look at.
-	awake []*Queue
+	awake      []*Queue
+	background background
+	// spreads is the messages that many queues have yet to see, oldest first.
+	spreads []*spread
 	// watched is the queues that Maintain has to look at.
 	watched     []*Queue
 	maintaining bool
@@ -110,7 +113,7 @@ func (s *Set) Dispatch() (dispatched bool) {
 	served := 0
 	for ; served < len(s.awake) && s.hasTime(); served++ {
 		q := s.awake[served]
-		s.awake[served], q.awake = nil, false
+		s.awake[served], q.state = nil, asleep
 		s.dispatchWork++
 		q.dispatch()
 	}
@@ -118,6 +121,7 @@ func (s *Set) Dispatch() (dispatched bool) {
 		s.awake = s.awake[:0]
 	} else {
 		s.awake = s.awake[served:]
+		s.deferAwake()
 	}
 	if len(s.awake)+len(s.pendingReturns) > 0 && !s.continues {
 		s.continues = true
@@ -127,7 +131,7 @@ func (s *Set) Dispatch() (dispatched bool) {
 }
 
 // Awake counts the queues that Dispatch has yet to look at.
-func (s *Set) Awake() int { return len(s.awake) }
+func (s *Set) Awake() int { return len(s.awake) + len(s.background.queues) }
 
 func (s *Set) hasTime() bool { return s.dispatchWork < clock.SliceWork }
 

@@ -13,7 +13,9 @@ import (
 func (d *Destination) storedQueuesFor(m *model.Message) (queues []*queue.Queue) {
 	t := d.table
 	t.routings++
-	for _, b := range d.audience().candidates(stored, m) {
+	candidates := d.audience().candidates(stored, m)
+	queues = slices.Grow(queues, len(candidates))
+	for _, b := range candidates {
 		// A selector-aware queue gets one copy, however many of its selectors match.
 		if b.oneOf != nil && b.oneOf.routed == t.routings || !b.accepts(m) {
 			continue

@@ -152,3 +152,26 @@ func TestOldClientAcknowledgesOneMessageOnEachSubscription(t *testing.T) {
 		c.gets("2", "subscription", subscription)
 	}
 }
+
+// The broker takes several locked calls for each of these frames, and must still handle them in order.
+func TestFramesThatCoverThousandsOfMessagesKeepTheirOrder(t *testing.T) {
+	const count = 5000
+	b := start(t)
+	c := b.connect()
+	c.fill(count, 1)
+	takeAll := func() (ids []string) {
+		c.subscribe(orders, "ack", "client", "activemq.prefetchSize", strconv.Itoa(2*count))
+		for range count + 1 {
+			ids = append(ids, c.next().Get("ack"))
+		}
+		return ids
+	}
+	takeAll()
+	c.post("UNSUBSCRIBE", "", "id", "s")
+	ids := takeAll()
+	c.postAll(
+		frame("BEGIN", "", "transaction", "t"), frame("ACK", "", "id", ids[count], "transaction", "t"), frame("ABORT", "", "transaction", "t"),
+		frame("ACK", "", "id", ids[count-1]), frame("UNSUBSCRIBE", "", "id", "s"),
+	)
+	c.subscribe(orders).gets("end")
+}
