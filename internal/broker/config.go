@@ -40,6 +40,8 @@ type Config struct {
 	Memory *memory.Process
 	// MaxFrameBytes is the largest frame that clients are told to expect. A message must fit in one.
 	MaxFrameBytes int64
+	// AheadBytes replaces commit.AheadBytes, unless it is zero. The simulation lowers it.
+	AheadBytes int
 	// Location is the time zone of cron schedules.
 	Location *time.Location
 	Logger   *slog.Logger

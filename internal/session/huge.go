@@ -1,6 +1,8 @@
 package session
 
 import (
+	"cmp"
+
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/route"
@@ -22,7 +24,7 @@ func (s *Session) WritesAhead() bool { return s.hugeSends > 0 }
 
 // spacesAhead returns where a send's content must be written before the send is accepted. It is mostly zero.
 func (p *Sender) spacesAhead(pending *send, plan *route.Plan) commit.Spaces {
-	if len(pending.message.Content) <= commit.AheadBytes || p.session.dropped {
+	if len(pending.message.Content) <= cmp.Or(p.session.broker.Config.AheadBytes, commit.AheadBytes) || p.session.dropped {
 		return commit.Spaces{}
 	}
 	return p.producer.Spaces(plan, pending.tx)

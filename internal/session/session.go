@@ -101,7 +101,7 @@ const maxWaitingBytes = 1 << 20
 // A pause always ends, at the latest when the sends that caused it time out.
 func (s *Session) Paused() bool {
 	waiting := s.conn.WaitingBytes
-	return !s.Closed() && (s.conn.Transactions.Paused() || s.order.pauses() || s.fanOut.pauses() || s.judging > 0 || s.conn.Busy() ||
+	return !s.Closed() && (s.conn.Transactions.Paused() || s.order.pauses() || s.fanOut.pauses() || s.judging > 0 || s.WritesAhead() || s.conn.Busy() ||
 		s.conn.Device != nil && s.conn.Device.Paused() ||
 		waiting > maxWaitingBytes || waiting > 0 && s.broker.Memory.WaitingSends.Exceeded())
 }

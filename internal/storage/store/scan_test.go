@@ -150,3 +150,27 @@ func TestHugeBlobIsReadInSteps(t *testing.T) {
 		t.Errorf("the last step has %v, or the wrong content", got)
 	}
 }
+
+func TestExportCopiesBodiesAndCountsAMissingOneAsLost(t *testing.T) {
+	fs := vfs.NewMem()
+	s := openTestStore(t, fs)
+	s.commit(record.Format2.SwitchRecord()...)
+	s.commit(record.SaveRow(&record.QueueRow{ID: testLane.Queue, Name: "orders"}), putWithBody(1, 10, 2000), putWithBody(2, 10, 2000), putWithBody(3, 10, 2000))
+	must(t, s.WriteOut())
+	s.buffer.delete(entryKey(logged, testLane, slotAt(2).Place).body())
+	s.flush()
+	s.close()
+
+	r, err := OpenReader(fs, "store")
+	must(t, err)
+	defer r.Close()
+	contents, err := r.Export(false, func(op record.Op) error {
+		if put, ok := op.(*record.Put); ok && !bytes.Equal(put.Content, bodyAt(put.Slots[0].Position, 2000)) {
+			t.Errorf("position %d has the wrong body", put.Slots[0].Position)
+		}
+		return nil
+	})
+	if must(t, err); len(contents.Holdings) != 1 || contents.Holdings[0].Intact != 2 || contents.Holdings[0].Lost != 1 || len(r.Damage()) == 0 {
+		t.Errorf("the export found %+v, and the damage %q", contents, r.Damage())
+	}
+}

@@ -80,7 +80,7 @@ func newPlan(s *scheduler) plan {
 	p.earlyFaults, p.upgradeAt = s.oneIn(3), pick(s, 0, 2*time.Second)
 	p.tuning.StoreWakeBytes, p.tightDisks = p.tuning.BacklogBytes/4, p.tuning.ReserveBytes == 8<<20 && s.oneIn(2)
 	p.broker = activemq.DefaultConfig(512 << 20)
-	p.broker.Policy = policyOf
+	p.broker.Policy, p.broker.AheadBytes = policyOf, 256*kib
 	p.broker.Limits.CacheBytes = pick(s, 1, 4*kib, 32*kib, 64<<20)
 
 	share := pick(s, 2, 3, 6)
