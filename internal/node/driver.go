@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -248,10 +249,16 @@ func (d *driver) runAlarm() error {
 	for d.wait(d.alarm, d.Done()) {
 		d.mu.Lock()
 		d.alarmAt = time.Time{}
+		goesOn := false
 		if t := d.term; t != nil {
-			t.callLocked(t.watchQueues)
+			t.alarmed = true
+			goesOn = t.callLocked(t.watchQueues) && t.broker.Clock.HasWork()
+			t.alarmed = false
 		}
-		d.mu.Unlock()
+		if d.mu.Unlock(); goesOn {
+			// Go preempts a goroutine that has run for 10 ms. If that came during a slice, the lock would stay held while others ran.
+			runtime.Gosched()
+		}
 	}
 	return nil
 }

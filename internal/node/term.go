@@ -34,6 +34,8 @@ type Term struct {
 	// stallProgress tells one stall of a queue from the next.
 	stallProgress uint64
 	callStarted   time.Time
+	// alarmed is set during a locked call of the alarm.
+	alarmed bool
 }
 
 // Lead waits until this node serves clients. In a cluster it waits only through
@@ -91,7 +93,10 @@ func (t *Term) callLocked(f func(*broker.Broker)) bool {
 		o.CallBegan(t, now, d.shortage.state)
 	}
 	d.paths.call.Do(func() {
-		b.Begin(now)
+		// Long work goes on in the alarm's calls alone, so that no client's call or commit lasts a slice longer.
+		if b.Begin(now); !t.alarmed {
+			b.Clock.LeaveSlice()
+		}
 		t.reportDisk(b)
 		f(b)
 		b.End()

@@ -7,6 +7,9 @@ const SliceWork = 2048
 // so other callers get the lock in between, however much long work there is.
 func (c *Clock) Later(f func()) { c.later = append(c.later, f) }
 
+// LeaveSlice keeps the present locked call from running a function that waits. Another call must then follow by the Deadline.
+func (c *Clock) LeaveSlice() { c.sliceDue = false }
+
 // HasWork reports whether a function waits for a later locked call.
 func (c *Clock) HasWork() bool { return len(c.later) > 0 }
 

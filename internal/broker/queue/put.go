@@ -18,7 +18,8 @@ func (q *Queue) Put(ch *commit.Change, m *model.Message, body *commit.Body) {
 // Put adds a message to one or more queues, with a single operation. The queues must all be unlogged, or all logged.
 func Put(ch *commit.Change, queues []*Queue, m *model.Message, body *commit.Body) {
 	it := commit.Item{Message: m, Unlogged: !m.Persistent || queues[0].Unlogged()}
-	slots := write(ch, queues, &it, body)
+	var few [1]*Level
+	levels, slots := write(ch, few[:0], queues, &it, body)
 	var many *spread
 	if len(queues) > fewQueues {
 		many = queues[0].set.newSpread(it, slots)
@@ -28,8 +29,9 @@ func Put(ch *commit.Change, queues []*Queue, m *model.Message, body *commit.Body
 	// For thousands of queues that would take too long, and dispatch moves their marks a slice at a time.
 	movesMarks := !it.Unlogged && len(queues) <= clock.SliceWork
 	for i, q := range queues {
-		l := q.levelFor(m)
+		l := levels[i]
 		it.Position = slots[i].Position
+		l.countArrival(&it)
 		if q.idleSince = q.set.Clock.Uptime(); many == nil {
 			ch.Publish(commit.Publication{To: l, Item: it})
 		} else {
@@ -54,9 +56,12 @@ func (s *Set) PutInBacklogs(backlogs []*Queue, m *model.Message, body *commit.Bo
 	}
 	it := commit.Item{Message: m, Unlogged: true}
 	put := func(ch *commit.Change) {
-		for i, slot := range write(ch, backlogs, &it, body) {
-			it.Position = slot.Position
-			backlogs[i].levelFor(m).makeVisible(it)
+		var few [1]*Level
+		levels, slots := write(ch, few[:0], backlogs, &it, body)
+		for i, l := range levels {
+			it.Position = slots[i].Position
+			l.countArrival(&it)
+			l.makeVisible(it)
 		}
 	}
 	if len(backlogs) > backgroundTurns {
@@ -66,18 +71,25 @@ func (s *Set) PutInBacklogs(backlogs []*Queue, m *model.Message, body *commit.Bo
 	}
 }
 
-func write(ch *commit.Change, queues []*Queue, it *commit.Item, body *commit.Body) []record.Slot {
-	slots := make([]record.Slot, len(queues))
-	for i, q := range queues {
-		slots[i] = q.levelFor(it.Message).slot(q.set.Log.NextPosition())
+// write appends each queue's level to levels. The caller must count the message in each.
+func write(ch *commit.Change, levels []*Level, queues []*Queue, it *commit.Item, body *commit.Body) ([]*Level, []record.Slot) {
+	// Thousands of queues are not in the processor's cache, and a loop that does nothing else fetches many of them at once.
+	levels = slices.Grow(levels, len(queues))
+	for _, q := range queues {
+		levels = append(levels, q.levelFor(it.Message))
+	}
+	slots, log := make([]record.Slot, len(queues)), queues[0].set.Log
+	for i, l := range levels {
+		slots[i] = l.slot(log.NextPosition())
 	}
 	ch.WriteMessage(slots, it, body)
-	for _, q := range queues {
-		q.levelFor(it.Message).count(1, it.Bytes)
-		q.enqueued++
-		q.enqueuedBytes += uint64(it.Message.Bytes())
-	}
-	return slots
+	return levels, slots
+}
+
+func (l *Level) countArrival(it *commit.Item) {
+	l.count(1, it.Bytes)
+	l.queue.enqueued++
+	l.queue.enqueuedBytes += uint64(it.Message.Bytes())
 }
 
 // Bypass counts a message that enters a Backlog and leaves it at once, without being stored.
