@@ -12,6 +12,7 @@ import (
 	"net"
 	"runtime"
 	"runtime/pprof"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -21,6 +22,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/testkit/amqptest"
 	"github.com/keelmq/keelmq/internal/testkit/testcert"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
@@ -125,7 +127,7 @@ var costs = []cost{
 // enough. An amount that is far too high would refuse clients for no reason. Run with -v to see the figures.
 func TestChargesCoverWhatThingsReallyCost(t *testing.T) {
 	defer func(rate int) { runtime.MemProfileRate = rate }(runtime.MemProfileRate)
-	for _, cost := range costs {
+	for _, cost := range slices.Concat(costs, amqpCosts) {
 		t.Run(cost.name, func(t *testing.T) {
 			c := newCostClient(t, cost)
 			used, charged := c.measure()
@@ -153,10 +155,11 @@ type costClient struct {
 	peer     *wiretest.Peer
 	producer *wiretest.Producer
 	stomp    *bufio.Reader
+	amqp     *amqptest.Peer
 }
 
 func newCostClient(t *testing.T, cost cost) *costClient {
-	c, settings := &costClient{t: t}, "stomp: 127.0.0.1:0\nwebsocket: 127.0.0.1:0\nmemory: 512MiB\n"
+	c, settings := &costClient{t: t}, "stomp: 127.0.0.1:0\namqp: 127.0.0.1:0\nwebsocket: 127.0.0.1:0\nmemory: 512MiB\n"
 	if cost.secure {
 		ca := testcert.Authority(t)
 		own := ca.Issue(t, "broker")

@@ -38,6 +38,7 @@ memory: 64 MiB
 time-zone: UTC
 http: 127.0.0.1:0
 openwire: 127.0.0.1:0
+amqp: 127.0.0.1:0
 users:
   - {name: shop, password-hash: %[1]q, groups: [all]}
   - {name: stranger, password-hash: %[1]q, groups: [clients]}
@@ -49,6 +50,7 @@ policies:
   - {topic: "*.bulky", retain-last: true}
   - {queue: "*.redelivered", redelivery: {max: 1, delay: 36500d}}
   - {queue: "*.dead", dead-letter: {prefix: DLQ.}}
+  - {queue: "*.amqp", dead-letter: {prefix: DLQ.}}
   - {topic: "*.replayed", dead-letter: {prefix: DLQ.}}
   - {queue: "*.prioritised", priority-order: true}
   - {topic: "*.history", retain-messages: 2}

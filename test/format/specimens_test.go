@@ -59,6 +59,7 @@ var specimens = []specimen{
 	{"unfinished", 2, unfinished},
 	{"transacted", 2, transacted},
 	{"latin1", 2, latin1},
+	{"amqp", 2, amqpEncoded},
 	{"created", 2, created},
 	{"pooled", 2, pooled},
 	{"forced", 2, func(c *client) steps { return heuristic(c, "commit", openwire.TxRollback, "xaErrorCode:7") }},
