@@ -70,6 +70,7 @@ var kinds = map[string]func(*session, block) error{
 	"java":     (*session).compileJava,
 	"java run": (*session).runJava,
 	"python":   (*session).runPython,
+	"javascript": (*session).runJavaScript,
 
 	"yaml":            checkConfiguration,
 	"yaml prometheus": (*session).checkPrometheus,

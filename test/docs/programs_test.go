@@ -23,12 +23,15 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	_ "github.com/Azure/go-amqp" // keeps the module in go.mod, for the block that goImports lends it to
 )
 
 // goImports are what a fragment of Go may use without saying so.
 var goImports = []string{
 	"context", "errors", "fmt", "log", "testing", "time",
 	"github.com/keelmq/keelmq", "github.com/keelmq/keelmq/keelmqtest", "github.com/keelmq/keelmq/server",
+	"github.com/Azure/go-amqp",
 }
 
 // goSurroundings declares what the text around a fragment takes for granted.
@@ -62,7 +65,7 @@ func goProgram(fragment string) string {
 	body += "func fragment() error {\n//line block:1\n" + fragment + "return nil\n}\n"
 	head := "package main\n"
 	for _, name := range goImports {
-		if mentions(body, path.Base(name)+`\.[A-Z]`) {
+		if mentions(body, strings.TrimPrefix(path.Base(name), "go-")+`\.[A-Z]`) {
 			head += fmt.Sprintf("import %q\n", name)
 		}
 	}
@@ -179,6 +182,14 @@ func (s *session) runJava(b block) error {
 	// A fixed host and port keep the client's id generator from looking up a name and opening a socket.
 	return s.call("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", javaClassPath(),
 		"-Dactivemq.idgenerator.hostname=localhost", "-Dactivemq.idgenerator.localport=4", source)
+}
+
+// runJavaScript finds its packages where "npm ci" in test/interop has put them.
+func (s *session) runJavaScript(b block) error {
+	if err := checkLocal(strings.ReplaceAll(b.text, "', port: ", ":")); err != nil || !interop || s.idle {
+		return err
+	}
+	return s.call("env", "NODE_PATH="+filepath.Join(root, "test/interop/node_modules"), "node", "-e", s.localize(b.text))
 }
 
 func (s *session) runPython(b block) error {
