@@ -1,5 +1,10 @@
 package record
 
+import (
+	"encoding/binary"
+	"slices"
+)
+
 // From format 2 on, tagged fields may follow the fixed fields of a row or an envelope:
 //
 //	tag (varint) | value (bytes) | tag | value | …
@@ -31,10 +36,12 @@ func (c *coder) tagged(fields ...field) (skipped []byte) {
 	if !c.reading {
 		for _, f := range fields {
 			if f.present && !c.omitTagged {
-				value := coder{buf: []byte{}}
-				f.code(&value)
+				// Write the value in place, and then put its length before it as coder.bytes does.
 				unsigned(c, &f.tag)
-				c.bytes(&value.buf)
+				start := len(c.buf)
+				f.code(c)
+				var length [binary.MaxVarintLen64]byte
+				c.buf = slices.Insert(c.buf, start, binary.AppendUvarint(length[:0], uint64(len(c.buf)-start)+1)...)
 				c.wroteTagged = true
 			}
 		}
