@@ -27,6 +27,8 @@ type connection struct {
 	assembly assembly
 	// sent numbers the client's messages.
 	sent int64
+	// pipelining counts down the sends since the client last had many without an outcome.
+	pipelining int
 	// failure is an error of Handle that ends the connection.
 	failure *wire.Error
 
@@ -39,6 +41,8 @@ type connection struct {
 	oneLink [1]*link
 	// serial numbers links, temporary destinations and transactions.
 	serial int64
+	// unfinished counts the client's sends that have no outcome yet.
+	unfinished int
 	// confirming is set while the answer to an attach, a detach or an end waits for the log. Later frames wait
 	// too, so that the client hears of each link and channel before it hears of any use of them.
 	confirming bool

@@ -150,7 +150,7 @@ func TestFullQueueStopsCreditAndTheConnectionCanStillDrainIt(t *testing.T) {
 	if slices.ContainsFunc(p.Backlog, func(f amqptest.Frame) bool { flow, ok := f.Body.(*wire.Flow); return ok && isCredit(flow) }) {
 		t.Fatal("a link whose messages wait for room got more credit")
 	}
-	r.ok(must(p.Receiver("full")).Grant(uint32(credit)+1))
+	r.ok(must(p.Receiver("full")).Grant(uint32(credit) + 1))
 	r.ok(p.Settle(r.gets(p, "fills it", 0).ID, accepted))
 	for i := range credit {
 		r.ok(p.Settle(r.gets(p, text(i), 0).ID, accepted))

@@ -85,10 +85,24 @@ func (c *connection) Decode(batch []request) ([]request, error) {
 	return batch, c.paceReads(batch)
 }
 
-// paceReads lets a fast stream of settlements and presettled messages gather in the socket, since nobody waits for those.
+// A client that has so many sends without an outcome, or grants so much credit at once, does not wait for each.
+const (
+	pipelinedSends = 8
+	ampleCredit    = 100
+	// pipeliningLasts is for how many more sends a client counts as such, since each commit answers all that it has sent.
+	pipeliningLasts = 64
+)
+
+// paceReads lets a fast stream gather in the socket, unless its client waits for an answer to one of the frames.
+// Most clients write each frame by itself, and waking for each would cost more than handling it.
 func (c *connection) paceReads(batch []request) error {
 	for i := range batch {
-		if r := &batch[i]; !r.disposition.Settled && !r.transfer.Settled {
+		r := &batch[i]
+		switch {
+		case r.disposition.Settled, r.transfer.Settled:
+		case r.kind == wire.TransferFrame && c.pipelining > 0:
+		case r.kind == wire.FlowFrame && r.flow.Credit.Or(r.flow.IncomingWindow) >= ampleCredit && !r.flow.Drain && !r.flow.Echo:
+		default:
 			return c.Reader.Awaited()
 		}
 	}

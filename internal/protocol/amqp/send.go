@@ -121,13 +121,18 @@ func (l *link) send(r *request) {
 	if err == nil && to.IsZero() {
 		err = wire.InvalidField.Errorf(`the message has no address: set its "to", or attach the link to a target with an address`)
 	}
-	done := d.finish
+	if c.unfinished++; c.unfinished >= pipelinedSends {
+		c.pipelining = pipeliningLasts
+	} else if c.pipelining > 0 {
+		c.pipelining--
+	}
+	done := d.finishSend
 	if d.settled {
 		done = func(err error) {
 			if err != nil {
 				c.LogRefusal(to, err)
 			}
-			d.finish(err)
+			d.finishSend(err)
 		}
 	}
 	if err != nil {
@@ -144,6 +149,11 @@ type incoming struct {
 	settled bool
 	// accepted is the state to report if all goes well.
 	accepted *wire.State
+}
+
+func (d incoming) finishSend(err error) {
+	d.link.channel.conn.unfinished--
+	d.finish(err)
 }
 
 // finish tells the client what has become of the delivery. If the client has settled it, only a detach can tell of an error.
