@@ -57,7 +57,9 @@ func TestBareMessageIsUnchangedOnEveryRoad(t *testing.T) {
 			if !d.Annotations.Lookup("x-opt-delivery-delay").IsNull() {
 				t.Error("the message would be delayed again if it were sent on")
 			}
-			r.ok(p.Confirm(d.ID, outcome))
+		}
+		for id := range uint32(len(bares)) {
+			r.ok(p.Confirm(id, outcome))
 		}
 		r.ok(p.Close())
 		if slices.SortFunc(got, func(a, b []byte) int { return len(a) - len(b) }); !slices.EqualFunc(got, bares, bytes.Equal) {
