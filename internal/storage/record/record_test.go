@@ -69,6 +69,7 @@ func fill(random *rand.Rand, v reflect.Value, inAdvisory bool) {
 func clearTaggedFields(h *model.Header) {
 	h.Transaction = nil
 	h.Encoding, h.Annotations = model.JMSEncoding, nil
+	h.MQTTProperties, h.Retention = "", model.NotRetained
 }
 
 func filled[T any](random *rand.Rand) *T {
@@ -163,7 +164,11 @@ func TestFormatDoesNotChange(t *testing.T) {
 
 func TestTruncatedOrExtendedBytesAreRefused(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
-	header := EncodeHeader(filled[model.Header](random))
+	h := filled[model.Header](random)
+	// A header that is cut between two tagged fields is a sound one, so this header has just one.
+	clearTaggedFields(h)
+	h.Annotations = []byte("annotations")
+	header := EncodeHeader(h)
 	for n := range len(header) {
 		if err := DecodeHeader(new(model.Header), header[:n]); !errors.Is(err, ErrMalformed) {
 			t.Errorf("a header cut to %d of %d bytes gives %v", n, len(header), err)
