@@ -5,6 +5,7 @@ go 1.26.0
 replace github.com/keelmq/keelmq => ../
 
 require (
+	github.com/Azure/go-amqp v1.7.0
 	github.com/dustin/go-humanize v1.1.0
 	github.com/keelmq/keelmq v0.0.0
 	github.com/nats-io/nats.go v1.56.0

@@ -32,6 +32,7 @@ var sections = []section{
 	{name: "idle", about: "start and memory, against ActiveMQ", measure: (*session).idle, print: (*report).idle},
 	{name: "nats", about: "through the Go clients, against JetStream", measure: (*session).nats, print: (*report).nats},
 	{name: "cluster", about: "three nodes against three JetStream replicas", measure: (*session).cluster, print: (*report).cluster},
+	{name: "amqp", about: "through go-amqp, against RabbitMQ's quorum queues and KeelMQ's OpenWire", measure: (*session).amqp, print: (*report).amqp},
 	{name: "clients", about: "the Go client against the Java client, on KeelMQ", measure: (*session).clients, print: (*report).clients},
 	{name: "mqtt", about: "100 MQTT publishers at QoS 1 and 0, against Mosquitto", measure: (*session).mqtt, print: (*report).mqtt},
 	{name: "devices", about: "up to 100,000 MQTT clients: memory, and their return after a failover", measure: (*session).devices, print: (*report).devices},
@@ -67,7 +68,7 @@ func main() {
 }
 
 func parseOptions() (o options, err error) {
-	flag.IntVar(&o.rounds, "rounds", 20, "rounds for each broker, in java, nats, cluster, clients and compare")
+	flag.IntVar(&o.rounds, "rounds", 20, "rounds for each broker, in the sections that have rounds")
 	flag.DurationVar(&o.round, "round", 400*time.Millisecond, "length of a round")
 	flag.DurationVar(&o.warmup, "warmup", 3*time.Second, "traffic for each broker before its rounds")
 	flag.DurationVar(&o.javaWarmup, "java-warmup", 20*time.Second, "the same for the Java client and ActiveMQ; less leaves them cold, which flatters KeelMQ")
