@@ -45,6 +45,7 @@ type member struct {
 	self         peer.NodeAddress
 	dir, address string
 	node         *node.Node
+	handle       transport.Handler
 	stop         func() error
 	// stalled, while it is set, holds back writes to files whose path has it.
 	stalled atomic.Pointer[string]
@@ -73,12 +74,16 @@ func (m *member) await(what string, done func() bool) {
 	}
 }
 
-// startMembers returns the leader of three.
+// startMembers returns the leader of three that serve OpenWire.
 func startMembers(t *testing.T, w *watchdog.Watchdog) *member {
+	return startMembersFor(t, w, openwire.Handle)
+}
+
+func startMembersFor(t *testing.T, w *watchdog.Watchdog, handle transport.Handler) *member {
 	t.Parallel()
 	all := make([]*member, 3)
 	for i := range all {
-		all[i] = &member{t: t, all: all, self: peer.NodeAddress{Name: fmt.Sprint("n", i), Address: testbroker.ReserveAddr(t)}, dir: t.TempDir(), address: testbroker.ReserveAddr(t), watchdog: w}
+		all[i] = &member{t: t, all: all, self: peer.NodeAddress{Name: fmt.Sprint("n", i), Address: testbroker.ReserveAddr(t)}, dir: t.TempDir(), address: testbroker.ReserveAddr(t), watchdog: w, handle: handle}
 	}
 	for _, m := range all {
 		m.start()
@@ -119,7 +124,7 @@ func (m *member) start() {
 	m.check(err)
 	listen := func() (net.Listener, error) { return net.Listen("tcp", m.address) }
 	listener := transport.Serve(transport.ListenWhileLeading(net.TCPAddrFromAddrPort(netip.MustParseAddrPort(m.address)), listen, n),
-		&transport.Shared{Node: n, Logger: logger, MaxConnections: 100, MaxFrameBytes: 8 << 20, MemoryBytes: memoryBytes}, openwire.Handle)
+		&transport.Shared{Node: n, Logger: logger, MaxConnections: 100, MaxFrameBytes: 8 << 20, MemoryBytes: memoryBytes}, m.handle)
 	m.node, m.stop = n, sync.OnceValue(func() error { return errors.Join(n.Close(), listener.Close()) })
 }
 

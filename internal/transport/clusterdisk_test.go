@@ -17,7 +17,11 @@ const smallDiskBytes = 48 << 20
 
 // withSmallFollower returns a leader that refuses sends as soon as a disk is full, and a follower on an empty small disk.
 func withSmallFollower(t *testing.T) (leader, follower *member, disk *testdisk.Disk) {
-	leader, disk = startMembers(t, nil), testdisk.New(smallDiskBytes)
+	return shrinkFollower(startMembers(t, nil))
+}
+
+func shrinkFollower(first *member) (leader, follower *member, disk *testdisk.Disk) {
+	leader, disk = first, testdisk.New(smallDiskBytes)
 	follower = leader.others()[0]
 	leader.check(errors.Join(follower.stop(), leader.stop()))
 	follower.disk = disk

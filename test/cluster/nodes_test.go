@@ -21,6 +21,7 @@ import (
 const (
 	clientPort = "61616"
 	peerPort   = "61617"
+	amqpPort   = "5672"
 	secret     = "a secret for tests only"
 )
 
@@ -109,7 +110,7 @@ func (n *node) start() {
 	must(n.t, err)
 	defer log.Close()
 	cmd := child("ip", "netns", "exec", n.namespace, n.program, "serve", "--data", n.data(), "--node", n.name, "--cluster", strings.Join(list, ","),
-		"--cluster-secret-file", filepath.Join(n.dir, "secret"), "--openwire", n.ip+":"+clientPort, "--anonymous", "--stomp", "off", "--http", "off")
+		"--cluster-secret-file", filepath.Join(n.dir, "secret"), "--openwire", n.ip+":"+clientPort, "--amqp", n.ip+":"+amqpPort, "--anonymous", "--stomp", "off", "--http", "off")
 	cmd.Stderr = log
 	must(n.t, cmd.Start())
 	exited := make(chan struct{})

@@ -60,6 +60,7 @@ func startWorkload(t *testing.T, c *cluster) *workload {
 	w.goSends("go-tx", sendPause, "kept", "kept.too", "for.go", "kept")
 	w.startMoves()
 	w.startSpecialSends()
+	w.startAMQP()
 	w.awaitService()
 	return w
 }
@@ -129,6 +130,7 @@ func (w *workload) finish() {
 		must(w.t, client.Send(w.ctx, destination, m))
 	}
 	w.await(func() string { return unless(len(w.ends) == 3, "only %v have been consumed to the end", w.ends) })
+	w.finishAMQP()
 	w.browse(client, "moved", 2)
 	w.browse(client, "delayed", 1)
 }
