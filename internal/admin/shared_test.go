@@ -40,7 +40,7 @@ func TestEveryViewShowsASharedSubscriptionWithItsConsumers(t *testing.T) {
 	}
 	r.refused("conflict", "has a consumer at", "DELETE", "/subscriptions/@global/s", "")
 
-	const series = `keelmq_subscription_messages{topic="prices",client_id="@global",subscription="s"`
+	const series = `keelmq_subscription_messages{client_id="@global",subscription="s",topic="prices"`
 	for path, texts := range map[string][]string{
 		"/metrics":                   {series + "} 1\n", series + `,volatile="true"} 1` + "\n"},
 		"/admin/xml/subscribers.jsp": {`clientId="@global"`, `active="yes"`},

@@ -30,7 +30,7 @@ const gatherTimeout = 5 * time.Second
 func Metrics(w http.ResponseWriter, r *http.Request, source Source) {
 	ctx, cancel := context.WithTimeout(r.Context(), gatherTimeout)
 	defer cancel()
-	s := &scrape{descriptions: map[string]*prometheus.Desc{}}
+	s := &scrape{descriptions: map[series]*prometheus.Desc{}}
 	node := source.Node()
 	s.addNode(node)
 	complete := !node.Leader || s.addLeader(ctx, source) == nil
@@ -46,11 +46,17 @@ func Metrics(w http.ResponseWriter, r *http.Request, source Source) {
 
 // scrape is the samples of one request, as a prometheus.Collector.
 type scrape struct {
-	descriptions map[string]*prometheus.Desc
+	descriptions map[series]*prometheus.Desc
 	samples      []prometheus.Metric
 }
 
 type label struct{ name, value string }
+
+// series is a metric with one set of labels. Only some subscriptions have the label volatile.
+type series struct {
+	name   string
+	labels int
+}
 
 func (s *scrape) Describe(chan<- *prometheus.Desc) {}
 
@@ -75,10 +81,11 @@ func (s *scrape) add(kind prometheus.ValueType, name, help string, value float64
 			values[i] = strconv.Quote(l.value) // Java can send half of a surrogate pair
 		}
 	}
-	if s.descriptions[name] == nil {
-		s.descriptions[name] = prometheus.NewDesc("keelmq_"+name, help, names, nil)
+	key := series{name, len(labels)}
+	if s.descriptions[key] == nil {
+		s.descriptions[key] = prometheus.NewDesc("keelmq_"+name, help, names, nil)
 	}
-	s.samples = append(s.samples, prometheus.MustNewConstMetric(s.descriptions[name], kind, value, values...))
+	s.samples = append(s.samples, prometheus.MustNewConstMetric(s.descriptions[key], kind, value, values...))
 }
 
 func truth(b bool) float64 {
