@@ -39,6 +39,7 @@ time-zone: UTC
 http: 127.0.0.1:0
 openwire: 127.0.0.1:0
 amqp: 127.0.0.1:0
+mqtt: 127.0.0.1:0
 users:
   - {name: shop, password-hash: %[1]q, groups: [all]}
   - {name: stranger, password-hash: %[1]q, groups: [clients]}

@@ -61,6 +61,7 @@ var specimens = []specimen{
 	{"latin1", 2, latin1},
 	{"amqp", 2, amqpEncoded},
 	{"created", 2, created},
+	{"described", 2, described},
 	{"pooled", 2, pooled},
 	{"forced", 2, func(c *client) steps { return heuristic(c, "commit", openwire.TxRollback, "xaErrorCode:7") }},
 	{"abandoned", 2, func(c *client) steps { return heuristic(c, "rollback", openwire.TxCommitTwoPhase, "xaErrorCode:6") }},

@@ -67,8 +67,11 @@ func (b *broker) exchange(input string) string {
 
 func hello(version byte, password string) string {
 	body := "\x00\x04MQTT" + string([]byte{version}) + "\xc2\x00\x00" + strings.Repeat("\x00", int(version)-4) + "\x00\x01c\x00\x05admin\x00\x06" + password
-	return "\x10" + string([]byte{byte(len(body))}) + body
+	return "\x10" + counted(body)
 }
+
+// counted puts its length before a text of under 128 bytes.
+func counted(text string) string { return string([]byte{byte(len(text))}) + text }
 
 func TestPacketsBehindAConnectWaitForItsOutcome(t *testing.T) {
 	b := newBroker(t)
@@ -114,15 +117,13 @@ func TestSilenceEndsAConnectionWithItsReason(t *testing.T) {
 func TestOnlyANormalDisconnectCancelsTheWill(t *testing.T) {
 	b := newBroker(t)
 	watcher := b.subscriber("will")
-	ps := packets.Properties{ContentType: "text/plain", User: []packets.User{{Key: "b", Value: "1"}, {Key: "a", Value: "2"}}}
-	for _, code := range []byte{0, 4, 0x80} {
-		sent := ps
-		sent.WillDelayInterval = new(uint32(0))
-		c := b.connect(packets.Connect{WillTopic: "will", WillMessage: []byte{code}, WillProperties: &sent})
-		b.ok(c.Post(&packets.Disconnect{ReasonCode: code}))
-		b.ends(c)
+	// Paho leaves most of a will's properties out, so this CONNECT is written by hand.
+	const properties = "\x18\x00\x00\x00\x00" + "\x26\x00\x01b\x00\x011" + "\x03\x00\x01t" + "\x26\x00\x01a\x00\x012"
+	for _, code := range []string{"\x00", "\x04", "\x80"} {
+		body := "\x00\x04MQTT\x05\xc6\x00\x00\x00\x00\x00" + counted(properties) + "\x00\x04will\x00\x01" + code + "\x00\x05admin\x00\x06" + password
+		b.exchange("\x10" + counted(body) + "\xe0\x01" + code)
 	}
-	b.equal(*b.gets(watcher, "\x04", "\x80").Properties, ps)
+	b.equal(*b.gets(watcher, "\x04", "\x80").Properties, packets.Properties{ContentType: "t", User: []packets.User{{Key: "b", Value: "1"}, {Key: "a", Value: "2"}}})
 }
 
 func TestADisconnectCanEndAStoredSession(t *testing.T) {

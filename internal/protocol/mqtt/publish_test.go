@@ -176,14 +176,14 @@ func TestEachFilterGetsItsOwnAnswer(t *testing.T) {
 	b.equal(b.logged("MQTT subscription refused"), true)
 }
 
-func TestOnePacketMayHaveTenThousandFilters(t *testing.T) {
+func TestFiltersPastTheSessionsLimitAreRefused(t *testing.T) {
 	b := newBroker(t)
 	c, subscribe := b.connect(lasting("gateway")), &packets.Subscribe{PacketID: 1}
 	for i := range 10_000 {
 		subscribe.Subscriptions = append(subscribe.Subscriptions, packets.SubOptions{Topic: "t/" + strconv.Itoa(i), QoS: 1})
 	}
 	b.ok(c.Post(subscribe))
-	b.equal(string(await[*packets.Suback](b, c).Reasons), strings.Repeat("\x01", 10_000))
-	b.ok(c.Publish(message("t/9999", "the last", 1)))
+	b.equal(string(await[*packets.Suback](b, c).Reasons), strings.Repeat("\x01", 4096)+strings.Repeat("\x97", 10_000-4096))
+	b.ok(c.Publish(message("t/4095", "the last", 1)))
 	b.gets(c, "the last")
 }
