@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
@@ -91,7 +92,11 @@ var cases = []struct {
 	}},
 	{"a sender's own property JMSXUserID is dropped", 0, func(r *rig) {
 		r.ok(r.sender(shop).send(message{to: orders, properties: map[string]string{"JMSXUserID": admin, "kept": "yes"}}))
-		if m := ask[api.MessagePage](r, "/queues/"+strings.TrimPrefix(orders, "queue://")+"/messages").Items[0]; m.User != shop || len(m.Properties) != 1 {
+		m := ask[api.MessagePage](r, "/queues/"+strings.TrimPrefix(orders, "queue://")+"/messages").Items[0]
+		if r.driver.name == "MQTT" {
+			delete(m.Properties, model.QoSProperty) // every publish has it
+		}
+		if m.User != shop || len(m.Properties) != 1 {
 			r.Errorf("the user is %q, and the properties are %s", m.User, m.Properties)
 		}
 	}},

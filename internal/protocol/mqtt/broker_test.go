@@ -40,7 +40,7 @@ const (
 
 // settings ends with the list of users, which a test may continue.
 var settings = fmt.Sprintf(`
-stomp: 127.0.0.1:0
+amqp: 127.0.0.1:0
 websocket: 127.0.0.1:0
 http: 127.0.0.1:0
 memory: 128MiB

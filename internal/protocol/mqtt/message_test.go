@@ -1,12 +1,14 @@
 package mqtt_test
 
 import (
+	"context"
 	"errors"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/Azure/go-amqp"
 	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/keelmq/keelmq"
@@ -96,6 +98,34 @@ func TestJMSMessagesAreTranslated(t *testing.T) {
 		b.equal(b.gets(c, "{a=1.5, b=true}").QoS, byte(2))
 		send(keelmq.Text(large))
 		b.gets(c, large)
+	}
+}
+
+func TestMessagesCrossToAndFromAMQP(t *testing.T) {
+	b := newBroker(t)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	conn := must(amqp.Dial(ctx, "amqp://"+b.AMQPAddr(), &amqp.ConnOptions{SASLType: amqp.SASLTypePlain(admin, password)}))
+	defer conn.Close()
+	session, c := must(conn.NewSession(ctx, nil)), b.subscriber("out/#")
+	receiver, sender := must(session.NewReceiver(ctx, "topic://in.>", nil)), must(session.NewSender(ctx, "topic://out.a", nil))
+
+	sent := packets.Properties{ContentType: "image/png", CorrelationData: []byte("\x00\xff"), User: []packets.User{{Key: "k", Value: "v"}}}
+	b.ok(c.Publish(with(sent, message("in/a", "\xff", 1))))
+	m, err := receiver.Receive(ctx, nil)
+	b.ok(err)
+	b.equal([]any{m.GetData(), m.Header.Durable, *m.Properties.ContentType, m.Properties.CorrelationID, m.ApplicationProperties["k"]},
+		[]any{[]byte("\xff"), true, sent.ContentType, sent.CorrelationData, "v"})
+
+	b.ok(sender.Send(ctx, &amqp.Message{
+		Data: m.Data, Header: &amqp.MessageHeader{Durable: true}, ApplicationProperties: map[string]any{"k": "v"},
+		Properties: &amqp.MessageProperties{ContentType: m.Properties.ContentType, CorrelationID: m.Properties.CorrelationID},
+	}, nil))
+	p := b.gets(c, "\xff")
+	b.equal([]any{p.Topic, p.QoS, *p.Properties}, []any{"out/a", byte(2), sent})
+	for _, text := range []string{"\U0001F600", strings.Repeat("\U0001F600", 100_000)} {
+		b.ok(sender.Send(ctx, &amqp.Message{Value: text}, nil))
+		b.equal(*b.gets(c, text).Properties, packets.Properties{PayloadFormat: new(byte(1))})
 	}
 }
 
