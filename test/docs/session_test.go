@@ -50,13 +50,14 @@ type session struct {
 }
 
 // ports are those of a lone broker, of "cluster local", and of the second broker in a migration.
-var ports = []int{5672, 61613, 61616, 61617, 61623, 61626, 61627, 61633, 61636, 61637, 8161, 8171, 8181}
+var ports = []int{1883, 5672, 61613, 61616, 61617, 61623, 61626, 61627, 61633, 61636, 61637, 8161, 8171, 8181}
 
 func newSession(t *testing.T) *session {
 	s := &session{t: t, dir: t.TempDir(), portOffset: reservePorts(t), stops: map[string]func(){}}
 	for _, port := range ports {
 		s.names = append(s.names, fmt.Sprint(":", port), fmt.Sprint(":", port+s.portOffset), fmt.Sprint("port: ", port), fmt.Sprint("port: ", port+s.portOffset))
 	}
+	s.names = append(s.names, `", 1883)`, fmt.Sprint(`", `, 1883+s.portOffset, ")"))
 	s.names = append(s.names, `", 61613)`, fmt.Sprint(`", `, 61613+s.portOffset, ")"), "$HOME/keelmq", root)
 	for _, dir := range []string{"/etc/", "/opt/", "/srv/", "/var/"} {
 		s.names = append(s.names, dir, s.dir+dir)

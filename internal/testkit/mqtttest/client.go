@@ -105,11 +105,11 @@ func Await[P packets.Packet](c *Client) (found P, err error) {
 			}
 			c.early = append(c.early, p)
 		}
-		switch p := c.early[i].(type) {
-		case P:
+		if p, ok := c.early[i].(P); ok {
 			c.early = slices.Delete(c.early, i, i+1)
 			return p, nil
-		case *packets.Disconnect:
+		}
+		if p, ok := c.early[i].(*packets.Disconnect); ok {
 			return found, refusal(p.ReasonCode, p.Properties)
 		}
 	}
