@@ -200,3 +200,31 @@ func TestManyDurableSubscriptionsSeeAMessageInSlicesAndInOrder(t *testing.T) {
 		t.Errorf("the confirmations are %q, and the other queue's message came after %d deliveries", confirmed, totalAtPing)
 	}
 }
+
+func TestFanOutDoesNotPauseTheSenderToAnotherTopic(t *testing.T) {
+	b := newScaleBroker(t)
+	subscribers, a, other := b.connect("subscribers"), b.connect("app"), b.connect("other")
+	subscribers.subscribeThrong(model.ConsumerSpec{Destination: destination("topic://news"), Prefetch: 1}, func(model.Delivery) {})
+	for range 10 {
+		subscribers.subscribe(model.ConsumerSpec{Destination: destination("topic://few"), Prefetch: 1000}, func(model.Delivery) {})
+	}
+	b.Settle()
+	b.Call(func(*broker.Broker) {
+		a.post("topic://news", "", false, b.must)
+		for !other.conn.Paused() {
+			other.post("topic://few", "", false, b.must)
+		}
+	})
+	// The other sender must be waiting only for the store. These steps make no locked call, so the fan-out stands still.
+	before := b.Counts.Reads
+	for _, step := range []sim.Step{sim.HandOff, sim.Read} {
+		for b.Step(step) {
+		}
+	}
+	if reads := b.Counts.Reads - before; reads < 2 {
+		t.Errorf("the other sender's pause waits for the fan-out: it has asked the store %d times", reads)
+	}
+	if b.Settle(); other.conn.Paused() || a.conn.Paused() {
+		t.Error("a sender is still paused")
+	}
+}

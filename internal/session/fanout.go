@@ -5,7 +5,7 @@ import "github.com/keelmq/keelmq/internal/broker/commit"
 // fanOut paces a session whose messages go to many subscribers. A hundred bytes to 20,000 durable subscriptions are a small
 // request, and 20,000 writes for the store. So the session pauses until the store has caught up with it, and other senders go first.
 type fanOut struct {
-	// behind counts the copies that the store may not have applied. unmarked counts the copies made since the last call of WhenCopied.
+	// behind counts the copies that the store may not have applied. unmarked counts the copies made since the last call of WhenApplied.
 	behind, unmarked int
 }
 
@@ -24,10 +24,12 @@ func (s *Session) countCopies(request func()) {
 	}
 	marked := f.unmarked
 	f.unmarked = 0
-	log.WhenCopied(func() {
+	applied := func() {
 		if f.behind -= marked; s.waiting.Len() > 0 {
 			s.broker.Waiters.RoomFreed()
 		}
 		s.out.Resume()
-	})
+	}
+	// Publishing may make further copies, for the subscribers that are behind.
+	s.conn.Tracker.WhenPublished(func() { log.WhenApplied(applied) })
 }

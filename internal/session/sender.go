@@ -149,7 +149,13 @@ func (p *Sender) judge(pending send, plan *route.Plan) {
 		p.countWaiting(&pending, -1)
 		s.waitingChanged()
 	}
-	plan.Judge(wanted, func() { b.Log.AfterDelays(judged) })
+	plan.Judge(wanted, func() {
+		if s.conn.Announcing() {
+			b.Log.AfterDelays(judged)
+		} else {
+			judged()
+		}
+	})
 }
 
 // obstacle returns why a send has to wait, and for how long it may.

@@ -112,7 +112,7 @@ func (s *Session) Paused() bool {
 func (s *Session) AwaitsSends() bool {
 	if s.sentUnawaited && !s.awaitingSends && !s.Closed() && s.conn.Tracker.HasUnpublished() {
 		s.awaitingSends = true
-		s.broker.Log.WhenPublished(func() {
+		s.conn.Tracker.WhenPublished(func() {
 			s.awaitingSends = false
 			s.out.Resume()
 		})

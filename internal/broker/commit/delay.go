@@ -46,8 +46,24 @@ func (l *Log) AfterDelays(f func()) {
 	}
 }
 
-// WhenPublished calls f once all that is written so far has committed, and has reached its audience.
-func (l *Log) WhenPublished(f func()) { l.WhenCommitted(func() { l.AfterDelays(f) }) }
+// WhenPublished calls f once all that is written so far has committed and has reached its audience. delays is what Delays returned
+// before the caller's changes. If no Delay has begun since, f does not wait for the earlier publications of others.
+func (l *Log) WhenPublished(delays uint64, f func()) {
+	l.WhenCommitted(func() { l.afterDelaysIf(l.Delays() > delays, f) })
+}
+
+// WhenPublished is Log.WhenPublished for the changes that called Follow.
+func (t *Tracker) WhenPublished(f func()) {
+	t.log.WhenCommitted(func() { t.log.afterDelaysIf(t.delayed > 0, f) })
+}
+
+func (l *Log) afterDelaysIf(delayed bool, f func()) {
+	if delayed {
+		l.AfterDelays(f)
+	} else {
+		f()
+	}
+}
 
 // confirmAfterDelays takes a tracker and a function that may each be nil.
 func (l *Log) confirmAfterDelays(t *Tracker, done func(error)) {

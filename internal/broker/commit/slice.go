@@ -22,18 +22,14 @@ func (l *Log) WhenApplied(f func()) {
 	l.WhenCommitted(func() { l.Read(record.Read{}, func(record.Page) { f() }) })
 }
 
-// WhenCopied is WhenApplied, and also covers the copies that the messages' publications make.
-func (l *Log) WhenCopied(f func()) {
-	l.WhenPublished(func() { l.Read(record.Read{}, func(record.Page) { f() }) })
-}
-
 // Slice is the writes that long work makes in one locked call.
 type Slice struct {
 	log           *Log
 	bytes, copies int
+	delays        uint64
 }
 
-func (l *Log) BeginSlice() Slice { return Slice{l, l.bytes, l.copies} }
+func (l *Log) BeginSlice() Slice { return Slice{l, l.bytes, l.copies, l.Delays()} }
 
 func (s Slice) hasManyCopies() bool { return s.log.copies-s.copies >= SliceCopies }
 
@@ -43,7 +39,7 @@ func (s Slice) Full() bool { return s.log.bytes-s.bytes >= SliceBytes || s.hasMa
 // Wait calls f when the next slice may begin.
 func (s Slice) Wait(f func()) {
 	if s.hasManyCopies() {
-		s.log.WhenCopied(f)
+		s.log.WhenPublished(s.delays, func() { s.log.WhenApplied(f) })
 	} else {
 		s.log.WhenCommitted(f)
 	}

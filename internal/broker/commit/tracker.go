@@ -25,7 +25,7 @@ func (l *Log) NewTracker() Tracker { return Tracker{log: l} }
 // Cover makes Confirm wait for all that has been written so far.
 func (t *Tracker) Cover() { t.last = t.log.last() }
 
-// HasUnpublished reports whether a change that called Follow has yet to reach its audience. Log.WhenPublished waits for that.
+// HasUnpublished reports whether a change that called Follow has yet to reach its audience. WhenPublished waits for that.
 func (t *Tracker) HasUnpublished() bool { return t.unpublished > 0 || t.delayed > 0 }
 
 // CoverSends makes Confirm wait for the changes that called Follow.

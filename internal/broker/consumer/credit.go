@@ -69,7 +69,7 @@ func (c *Consumer) Drain(done func(unused int)) {
 	}
 	s, d := c.Client.set, &drain{done: done, awaitsSends: c.Client.Tracker.HasUnpublished()}
 	if c.credit.drain = d; d.awaitsSends {
-		s.Log.WhenPublished(func() { d.awaitsSends = false })
+		c.Client.Tracker.WhenPublished(func() { d.awaitsSends = false })
 	}
 	s.drains.Add(c)
 }

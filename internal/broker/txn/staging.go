@@ -126,11 +126,11 @@ func (tx *Tx) applyCommitted(done func()) {
 		}
 		return func(done func()) { m.routes.Judge(message, done) }
 	}
-	routed := m.confirmOnceRouted(func() { tx.finishRequest(done) })
+	routed, delays := m.confirmOnceRouted(func() { tx.finishRequest(done) }), m.Log.Delays()
 	tx.acks.Take(remove, func() {
 		tx.staging.Drain(routing, func() {
 			m.Log.Erase(&tx.row)
-			m.Log.WhenPublished(func() {
+			m.Log.WhenPublished(delays, func() {
 				tx.forget()
 				routed()
 			})
