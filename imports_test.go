@@ -32,7 +32,7 @@ var mayImport = map[string]string{
 	"./examples/...": "./ ./keelmqtest ./server ./watchdog",
 	"./test/...":     "./ ./keelmqtest ./server ./test/...",
 	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth client/brokerurl config node node/peer storage/backup tools/... version storage/record",
-	"./server":       "./watchdog admin auth broker broker/activemq broker/memory config drowse node node/peer protocol/... transport version storage/record",
+	"./server":       "./watchdog admin admin/api auth broker broker/activemq broker/memory config drowse node node/peer protocol/... transport version storage/record",
 
 	"client/wait":      "",
 	"client/values":    "codec/openwire codec/primitive",

@@ -3,6 +3,7 @@ package keelmqtest_test
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"strings"
 	"testing"
@@ -64,5 +65,26 @@ func TestRestartWaitsForAPortThatIsTakenForAMoment(t *testing.T) {
 	broker.Restart()
 	if err := broker.Client().Ping(t.Context()); err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestAMQPAndMQTTAreServedAcrossARestart(t *testing.T) {
+	broker := keelmqtest.Start(t)
+	exchanges := map[string]struct{ request, answer string }{
+		broker.AMQPAddr(): {"AMQP\x03\x01\x00\x00", "AMQP"},
+		broker.MQTTAddr(): {"\x10\x0d\x00\x04MQTT\x04\x02\x00\x3c\x00\x01c", "\x20\x02\x00\x00"},
+	}
+	broker.Restart()
+	for address, e := range exchanges {
+		socket, err := net.Dial("tcp", address)
+		if err != nil {
+			t.Fatal(err)
+		}
+		answer := make([]byte, len(e.answer))
+		_, writeErr := io.WriteString(socket, e.request)
+		_, err = io.ReadFull(socket, answer)
+		if err = errors.Join(writeErr, err, socket.Close()); err != nil || string(answer) != e.answer {
+			t.Errorf("%q was answered with %q and the error %v", e.request, answer, err)
+		}
 	}
 }

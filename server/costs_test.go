@@ -49,6 +49,12 @@ var costs = []cost{
 	{name: "a STOMP connection with TLS", count: 200, secure: true, create: func(c *costClient, _ int) {
 		c.dialSTOMP(tls.Client(c.socket(c.server.STOMPAddr()), c.tls), "1.2")
 	}},
+	{name: "an MQTT client with a subscription", count: 400, create: func(c *costClient, i int) {
+		socket := c.socket(c.server.MQTTAddr())
+		in, id := bufio.NewReaderSize(socket, 16), fmt.Sprintf("%04d", i)
+		c.exchange(socket, in, "\x10\x10\x00\x04MQTT\x04\x00\x00\x3c\x00\x04"+id, 2, "\x20")
+		c.exchange(socket, in, "\x82\x11\x00\x07\x00\x0cdevices/"+id+"\x01", 7, "\x90")
+	}},
 	{name: "a WebSocket", count: 1000, create: func(c *costClient, _ int) { c.dialWebSocket() }},
 	{name: "a session with a producer", count: 1000, create: func(c *costClient, i int) {
 		c.post(&wire.SessionInfo{SessionID: wire.SessionID{ConnectionID: c.peer.ID, Value: int64(i)}})
@@ -159,7 +165,7 @@ type costClient struct {
 }
 
 func newCostClient(t *testing.T, cost cost) *costClient {
-	c, settings := &costClient{t: t}, "stomp: 127.0.0.1:0\namqp: 127.0.0.1:0\nwebsocket: 127.0.0.1:0\nmemory: 512MiB\n"
+	c, settings := &costClient{t: t}, "stomp: 127.0.0.1:0\namqp: 127.0.0.1:0\nmqtt: 127.0.0.1:0\nwebsocket: 127.0.0.1:0\nmemory: 512MiB\n"
 	if cost.secure {
 		ca := testcert.Authority(t)
 		own := ca.Issue(t, "broker")

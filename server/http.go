@@ -6,15 +6,23 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/internal/admin"
+	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/config"
 )
 
 // serveHTTP gives every HTTP listener the same server, so that they share its limits.
 func (s *Server) serveHTTP(l *listener) io.Closer {
 	if s.admin == nil {
-		s.admin = admin.New(admin.Config{Shared: s.shared, Watchdog: s.watchdog, Hosts: s.httpHosts(), Certificates: s.certificates})
+		s.admin = admin.New(admin.Config{Shared: s.shared, Watchdog: s.watchdog, Hosts: s.httpHosts(), Certificates: s.certificates, Listeners: s.describeListeners()})
 	}
 	return s.admin.Serve(string(l.Name), l.socket)
+}
+
+func (s *Server) describeListeners() (all []api.Listener) {
+	for _, l := range s.listeners {
+		all = append(all, api.Listener{Name: string(l.Name), Protocol: string(l.Protocol), Address: l.bound.String(), TLS: l.tls != nil})
+	}
+	return all
 }
 
 // httpHosts returns the names that are known to be this machine's.

@@ -228,7 +228,7 @@ func TestCommandsShowTablesAndJSONAndKeepTextAsText(t *testing.T) {
 	must(t, err)
 	m := jsonFrom[api.Message](o, "browse", "orders", "--selector", "n = 2")
 	for command, pattern := range map[string]string{
-		"status":                      `Health +ok\n`,
+		"status":                      `Health +ok\nPorts +openwire 127.0.0.1:\d+, .*http 127`,
 		"queues":                      `(?s)^NAME +DEPTH.*\na\\x1b\[2J\\tb\\n\\u202e +1 .*\norders +3 +1 `,
 		"queues --match orders":       `^NAME.*\norders .*\n$`,
 		"topics create prices":        "topic://prices exists",

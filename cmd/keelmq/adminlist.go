@@ -67,6 +67,7 @@ func newStatusCommand() *cobra.Command {
 		return writeTable(a, "", append([][]string{
 			{"Broker", fmt.Sprintf("%s, version %s, up since %s", node.BrokerName, node.Version, formatTime(node.Started))},
 			{"Health", node.Health.Status + textIf(b.DiskFull, ", but the disk is full") + expiring(node) + textIf(!node.Leading, "; the leader is "+node.LeaderURL)},
+			{"Ports", ports(node)},
 			{"Clients", fmt.Sprintf("connections %d, consumers %d, producers %d (blocked %d)", b.Connections, b.Consumers, b.Producers, b.BlockedProducers)},
 			{"Holding", fmt.Sprintf("destinations %d, durable subscriptions %d, transactions %d, scheduled %d, unsettled %d",
 				b.Destinations, b.Subscriptions, b.Transactions, b.Scheduled, b.Unsettled)},
@@ -75,6 +76,14 @@ func newStatusCommand() *cobra.Command {
 			{"Cache", size(b.CacheBytes) + " of " + size(b.MaxCacheBytes)},
 		}, formatRows(b, cluster)...), func(row []string) []any { return []any{row[0], row[1]} })
 	})
+}
+
+func ports(node api.Node) string {
+	var all []string
+	for _, l := range node.Listeners {
+		all = append(all, l.Protocol+" "+l.Address+textIf(l.TLS, " (TLS)"))
+	}
+	return cmp.Or(strings.Join(all, ", "), "not reported by this release")
 }
 
 // expiring returns the text that status adds to the health line if a certificate is due for renewal.

@@ -79,7 +79,7 @@ func (r *request) node() api.Node {
 	certificates := s.certificates()
 	return api.Node{
 		BrokerName: s.node.BrokerName(), BrokerID: s.node.BrokerID(), Version: s.Shared.Version, Started: s.started.UTC(),
-		Certificates: certificates, Health: healthWith(certificates, s.health()),
+		Certificates: certificates, Listeners: s.Listeners, Health: healthWith(certificates, s.health()),
 		User: r.User, Watchdog: s.Watchdog != nil, Leading: status.Role == node.RoleLeader, LeaderURL: leaderURL(r.Context(), status),
 	}
 }

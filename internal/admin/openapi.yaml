@@ -768,6 +768,16 @@ components:
         leading: {type: boolean}
         leaderUrl: {type: string, description: 'The base URL of the leader, if that is another node.'}
         certificates: {type: array, items: {$ref: '#/components/schemas/Certificate'}, description: Absent if the node uses none.}
+        listeners: {type: array, items: {$ref: '#/components/schemas/Listener'}}
+    Listener:
+      description: One of a node's ports for clients. A follower keeps all but those of http closed.
+      type: object
+      required: [name, protocol, address, tls]
+      properties:
+        name: {type: string}
+        protocol: {type: string, description: 'One of openwire, stomp, amqp, mqtt, websocket and http.'}
+        address: {type: string}
+        tls: {type: boolean}
     Certificate:
       description: When the certificates in one of a node's files stop working.
       type: object

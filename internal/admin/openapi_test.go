@@ -100,7 +100,7 @@ func TestOpenAPIHasExactlyTheRoutesAndTheirParameters(t *testing.T) {
 func TestOpenAPIHasExactlyTheFieldsOfEachType(t *testing.T) {
 	types := map[string]reflect.Type{}
 	for _, v := range []any{
-		api.Error{}, api.Health{}, api.Node{}, api.Certificate{}, api.Cluster{}, api.Member{}, api.Progress{}, api.Broker{}, api.Destination{}, api.Subscription{},
+		api.Error{}, api.Health{}, api.Node{}, api.Certificate{}, api.Listener{}, api.Cluster{}, api.Member{}, api.Progress{}, api.Broker{}, api.Destination{}, api.Subscription{},
 		api.Connection{}, api.Consumer{}, api.Transaction{}, api.Message{}, api.MessagePage{}, api.Schedule{}, api.SchedulePage{},
 		api.NewMessage{}, api.NewSubscription{}, api.Sent{}, api.DeadLetters{}, api.DeadLetterGroup{}, api.Order{}, api.Operation{}, api.Explanation{}, api.Finding{},
 		api.Retained{}, api.RetainedPage{}, api.RetainedRemoval{},

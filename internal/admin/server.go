@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
@@ -31,6 +32,7 @@ type Config struct {
 	Hosts []string
 	// Certificates, if set, lists when the node's certificates expire.
 	Certificates func() []auth.Expiry
+	Listeners    []api.Listener
 }
 
 // Server is an http.Handler.

@@ -13,6 +13,8 @@ func TestTheListAndTheShortFormOpenOnlyThePortsThatTheyName(t *testing.T) {
 		{"", "", "openwire 127.0.0.1:61616, stomp 127.0.0.1:61613, http 127.0.0.1:8161"},
 		{"stomp: off\nhttp: 5", "default-host=::", "openwire [::]:61616, http 127.0.0.1:5"},
 		{shared, "websocket=4 stomp=off", "openwire 127.0.0.1:61616 /all, websocket 127.0.0.1:4 /all, http 127.0.0.1:8161"},
+		{shared + "mqtt: 1883", "amqp=5672 stomp=off http=off", "openwire 127.0.0.1:61616 /all, amqp 127.0.0.1:5672 /all, mqtt 127.0.0.1:1883 /all"},
+		{"listeners:\n- {protocol: mqtt, address: 1}\n- {protocol: mqtt, address: 2, tls: {key-store: /own}}", "", "mqtt 127.0.0.1:1, mqtt-2 127.0.0.1:2 /own"},
 		{"listeners: []", "", ""},
 		{two, "default-host=0.0.0.0", "openwire 127.0.0.1:1 /own, openwire-2 127.0.0.1:2"},
 		{two + "http: 3", "", "openwire 127.0.0.1:1 /own, openwire-2 127.0.0.1:2, http 127.0.0.1:3"},

@@ -49,6 +49,16 @@ type Node struct {
 	LeaderURL string `json:"leaderUrl,omitempty"`
 	// Certificates is absent if the node uses none.
 	Certificates []Certificate `json:"certificates,omitempty"`
+	Listeners    []Listener    `json:"listeners,omitempty"`
+}
+
+// Listener is one of a node's ports for clients. A follower keeps all but those of http closed.
+type Listener struct {
+	Name string `json:"name"`
+	// Protocol is openwire, stomp, amqp, mqtt, websocket or http.
+	Protocol string `json:"protocol"`
+	Address  string `json:"address"`
+	TLS      bool   `json:"tls"`
 }
 
 // Certificate says when the certificates in one of a node's files stop working.
