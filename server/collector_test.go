@@ -24,7 +24,7 @@ func TestCollectorIsLaxOnlyWhileTheHeapIsSmall(t *testing.T) {
 	lax, usual := func(p uint64) bool { return p > 100 }, func(p uint64) bool { return p == 100 }
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	paceCollector(ctx)
+	paceCollector(ctx, func() int { return 0 })
 	awaitPercent("a small heap", lax)
 	large := make([]byte, 2*minGarbageBytes)
 	awaitPercent("a large heap", usual)
@@ -32,4 +32,12 @@ func TestCollectorIsLaxOnlyWhileTheHeapIsSmall(t *testing.T) {
 	awaitPercent("a small heap again", lax)
 	cancel()
 	awaitPercent("after the end", usual)
+}
+
+func TestConnectionsEarnLittleGarbage(t *testing.T) {
+	for connections, want := range map[int]int{0: 100, 50_000: 51, 100_000: 25} {
+		if got := gcPercent(600<<20, connections); got != want {
+			t.Errorf("with %d connections GOGC is %d, want %d", connections, got, want)
+		}
+	}
 }

@@ -95,13 +95,20 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	tuneCollector(ctx, int64(settings.Memory))
+	var clients atomic.Pointer[transport.Shared]
+	tuneCollector(ctx, int64(settings.Memory), func() int {
+		if shared := clients.Load(); shared != nil {
+			return shared.Connections()
+		}
+		return 0
+	})
 	s, err := start(ctx, settings, cfg.Logger)
 	if errors.Is(err, errClosed) {
 		return nil
 	} else if err != nil {
 		return err
 	}
+	clients.Store(s.shared)
 	defer s.restMonitor(ctx)()
 	defer shedStart()()
 	reported := make(chan struct{})
