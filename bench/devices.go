@@ -108,6 +108,7 @@ func (s *session) runDevices(ctx context.Context, f *farm, c deviceCase, count i
 	if err != nil {
 		return nil, err
 	}
+	time.Sleep(2 * time.Second) // until the broker has given back the memory of its start
 	before, _, err := residentKiB(f.pids()[leader])
 	if err != nil {
 		return nil, err

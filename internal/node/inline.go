@@ -10,7 +10,10 @@ type InlineWrite interface {
 }
 
 // maxInlineWrites is how many one goroutine does. More are worth spreading over the connections' own writers.
-const maxInlineWrites = 64
+const maxInlineWrites = 256
+
+// usualInlineWrites is how many need no allocation.
+const usualInlineWrites = 64
 
 // inlineWrites collects the writes that follow from the current locked call.
 type inlineWrites struct {
@@ -44,7 +47,7 @@ func (d *driver) lockForCall() {
 func (d *driver) unlockAfterCall() {
 	w := &d.inline
 	w.mu.Lock()
-	due := append(make([]InlineWrite, 0, maxInlineWrites), w.list...)
+	due := append(make([]InlineWrite, 0, usualInlineWrites), w.list...)
 	clear(w.list)
 	w.collecting, w.list = false, w.list[:0]
 	w.mu.Unlock()
