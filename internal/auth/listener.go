@@ -101,7 +101,7 @@ func (s *meteredSocket) Read(p []byte) (int, error) {
 	}
 	s.swapTurn(pace.Pass{}, false)
 	n, err := s.Conn.Read(p[:min(len(p), s.left)])
-	if n > 0 {
+	if n > 0 && !s.succeeded.Load() {
 		s.swapTurn(s.computing.Enter(s.handshakeEnded), false)
 	}
 	if n > 0 && s.left == maxHandshakeBytes && p[0] != handshakeRecord {

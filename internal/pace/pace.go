@@ -47,10 +47,17 @@ func (g *Gate) Run(task func(Pass)) {
 	}
 }
 
-// Enter waits for room. If done is closed first it returns no place, and its place is unused until the round ends.
+// Enter waits for room. If done is closed first it returns no place.
 func (g *Gate) Enter(done <-chan struct{}) Pass {
-	entered := make(chan Pass, 1)
-	if pass, ok := g.enterOrQueue(func(pass Pass) { entered <- pass }); ok {
+	entered := make(chan Pass)
+	handOver := func(pass Pass) {
+		select {
+		case entered <- pass:
+		case <-done:
+			pass.Leave()
+		}
+	}
+	if pass, ok := g.enterOrQueue(handOver); ok {
 		return pass
 	}
 	select {

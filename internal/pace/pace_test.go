@@ -47,6 +47,11 @@ func TestTasksStartInOrderAndStalledOnesHoldUpOneRound(t *testing.T) {
 		if g.Enter(done) != (Pass{}) {
 			t.Error("a full gate gave a place")
 		}
+		passes[5].Leave()
+		synctest.Wait()
+		if began := time.Now(); g.Enter(nil) == (Pass{}) || time.Since(began) > 0 {
+			t.Error("a task that had given up kept a place")
+		}
 		time.Sleep(lease)
 	})
 }
