@@ -1,7 +1,9 @@
 package admin_test
 
 import (
+	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -92,4 +94,22 @@ func TestManyAndLargeRetainedMessagesArePagedAndRemoved(t *testing.T) {
 	if removal, err := r.api.RemoveRetained(r.ctx, "#"); err != nil || removal.Removed != many || len(r.retainedTopics(params{})) > 0 {
 		t.Errorf("got %+v, %v", removal, err)
 	}
+}
+
+func TestExplanationSaysThatRetainedMessagesComeFirst(t *testing.T) {
+	r := start(t, "")
+	r.do("PUT", "/subscriptions/reader/s", `{"topic": "t.>"}`)
+	for _, topic := range []string{"t.1", "t.2", "t.3", "t.4"} {
+		r.do("POST", "/topics/"+topic+"/messages", `{"body": "`+strings.Repeat("x", 300<<10)+`", "properties": {"ActiveMQ.Retain": true}}`)
+	}
+	client, err := keelmq.New("tcp://" + r.broker.OpenWireAddr() + "?jms.clientID=reader&jms.useRetroactiveConsumer=true&jms.prefetchPolicy.all=1")
+	r.must(err)
+	defer client.Close()
+	r.must(client.Receive(r.ctx, keelmq.Topic("t.>"), func(context.Context, *keelmq.Message) error {
+		e := get[api.Explanation](r, "/subscriptions/reader/s/explanation", nil)
+		if !slices.ContainsFunc(e.Findings, func(f api.Finding) bool { return f.Code == "retained_first" }) {
+			t.Errorf("got %+v", e)
+		}
+		return nil
+	}, keelmq.Durable("s")))
 }

@@ -112,6 +112,7 @@ func (n *node) start() {
 	cmd := child("ip", "netns", "exec", n.namespace, n.program, "serve", "--data", n.data(), "--node", n.name, "--cluster", strings.Join(list, ","),
 		"--cluster-secret-file", filepath.Join(n.dir, "secret"), "--openwire", n.ip+":"+clientPort, "--amqp", n.ip+":"+amqpPort, "--anonymous", "--stomp", "off", "--http", "off")
 	cmd.Stderr = log
+	cmd.Args = append(cmd.Args, "--mqtt", n.ip+":"+mqttPort)
 	must(n.t, cmd.Start())
 	exited := make(chan struct{})
 	n.process, n.exited = cmd.Process, exited

@@ -58,6 +58,7 @@ func startWorkload(t *testing.T, c *cluster) *workload {
 	w.goSends("go", sendPause, "kept")
 	w.goSends("go-live", sendPause, "for.java")
 	w.goSends("go-tx", sendPause, "kept", "kept.too", "for.go", "kept")
+	w.startMQTT()
 	w.startMoves()
 	w.startSpecialSends()
 	w.startAMQP()
@@ -133,6 +134,7 @@ func (w *workload) finish() {
 	w.finishAMQP()
 	w.browse(client, "moved", 2)
 	w.browse(client, "delayed", 1)
+	w.finishMQTT()
 }
 
 // judge checks the history against what the leader holds.
@@ -191,6 +193,7 @@ func TestFaultsLoseNothing(t *testing.T) {
 		if found := w.judge(); len(found) > 0 {
 			t.Errorf("on node %s:\n%s", n.name, found)
 		}
+		w.judgeRetained()
 	}
 	t.Logf("%d faults; %s", len(plan), w.summary())
 }

@@ -252,7 +252,8 @@ func left(c *client) steps {
 			all := c.topic()
 			all.Name += ".>"
 			c.subscribe(openwire.ConsumerInfo{Destination: all, Retroactive: true})
-			c.send(c.message(c.topic(), "live"))
+			other := connect(c.t, c.broker, c.name+".publisher")
+			other.send(other.message(c.topic(), "live"))
 			for _, want := range []string{"new", "until 2286", "live"} {
 				if m := c.receive().Message; string(m.Content) != want || (c.property(m, "ActiveMQ.Retained").Kind() == primitive.KindNull) != (want == "live") {
 					c.t.Errorf("got %+v, want %q", m, want)

@@ -25,15 +25,23 @@ func (b *Binding) ReplayRetained(retroactive bool, tracker *commit.Tracker, done
 	cursors := b.planHistories(retroactive)
 	tracker.Expect()
 	r.Whole = b.subscriber == nil || cursors != nil
-	r.Abandoned = func() {
+	goOn := func() {
 		b.startHistories(cursors, tracker, done)
 		tracker.Finish()
 	}
+	r.Abandoned = goOn
 	r.Done = func(err error) {
-		if err != nil {
-			b.refuse(err)
+		if err == nil {
+			goOn()
+			return
 		}
-		r.Abandoned()
+		// Start may fail at once, while the consumer is still being added to its connection.
+		b.table.Clock.Later(func() {
+			if !b.Queue.Deleted() {
+				b.refuse(err)
+			}
+			goOn()
+		})
 	}
 	b.table.Retained.Start(r)
 	b.Queue.Gate(queue.Everything, -1)
