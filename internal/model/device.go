@@ -12,6 +12,9 @@ type DeviceSpec struct {
 	KeepAlive time.Duration
 	// ReceiveMaximum is how many deliveries of QoS 1 and 2 the client takes at once, or zero if it does not say.
 	ReceiveMaximum int
+	// ResendsRefused is set for MQTT 3, whose clients learn of a refusal only by losing the connection, and then publish again.
+	// Once a publish has waited for room in vain, the later ones are refused too, since they would overtake its resend.
+	ResendsRefused bool
 	// Will may be nil.
 	Will      *Message
 	WillDelay time.Duration

@@ -18,7 +18,8 @@ type Device struct {
 	// sender is nil until the client publishes.
 	sender *Sender
 	// answers is the publishes of QoS 1 and 2 that have not been answered, oldest first.
-	answers []*answer
+	answers        []*answer
+	resendsRefused bool
 }
 
 // DeviceOutput is what MQTT needs besides Output.
@@ -45,7 +46,7 @@ func (s *Session) OpenDevice(spec model.DeviceSpec, out DeviceOutput, accepted f
 	}
 	s.conn.Device = conn
 	conn.Accept(func() { accepted(present) })
-	return &Device{session: s, conn: conn}, nil
+	return &Device{session: s, conn: conn, resendsRefused: spec.ResendsRefused}, nil
 }
 
 // Publish takes over a message, and calls done with nil once the message is stored, or else with the refusal.
@@ -72,6 +73,7 @@ func (d *Device) Publish(m *model.Message, qos model.QoS, packetID uint16, done 
 		return
 	}
 	d.conn.Stamp(m)
+	d.sender.stopsAtRefusal = d.resendsRefused
 	d.sender.start(send{message: m, mode: Unawaited, done: done, packetID: packetID}, nil)
 }
 

@@ -23,6 +23,9 @@ type Sender struct {
 	timer   clock.Timer
 	// lostSend is set if a send was still waiting for room when the connection was lost.
 	lostSend bool
+	// With stopsAtRefusal, refusal is why a send has waited in vain. No later send is then accepted.
+	refusal        error
+	stopsAtRefusal bool
 }
 
 // Mode says how much a client relies on a send before it knows the outcome.
@@ -161,6 +164,9 @@ func (p *Sender) judge(pending send, plan *route.Plan) {
 // obstacle returns why a send has to wait, and for how long it may.
 func (p *Sender) obstacle(pending *send, plan *route.Plan) (time.Duration, error) {
 	b, m, tx := p.session.broker, pending.message, pending.tx
+	if p.refusal != nil {
+		return 0, p.refusal
+	}
 	if tx != nil && tx.State() != txn.Open {
 		return 0, nil
 	}
@@ -263,6 +269,9 @@ func (p *Sender) endWait(plan *route.Plan, err error) {
 	pending := container.PopFront(&p.waiting)
 	if pending.huge != nil {
 		s.endHuge(pending.huge)
+	}
+	if p.stopsAtRefusal && err != nil {
+		p.refusal = err
 	}
 	p.lostSend = p.lostSend || s.dropped && err != nil
 	if len(p.waiting) == 0 {

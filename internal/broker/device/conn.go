@@ -61,7 +61,7 @@ func (all *Sessions) Open(client *consumer.Client, spec *model.DeviceSpec, out O
 			return nil, false, err
 		}
 	}
-	hadState := all.clientReturned(client, present) || s != nil
+	all.clientReturned(client, present)
 	if !present {
 		if s != nil {
 			s.end()
@@ -73,9 +73,8 @@ func (all *Sessions) Open(client *consumer.Client, spec *model.DeviceSpec, out O
 		will.ID, will.Session = all.Log.NextPosition(), s.row.ID
 		all.Log.Save(&all.addWill(*will).row)
 	}
-	if hadState || s.Stored() || will != nil {
-		client.Tracker.Cover()
-	}
+	// Even if nothing was written now, the client's earlier session may have ended a moment ago.
+	client.Tracker.Cover()
 	return c, present, nil
 }
 

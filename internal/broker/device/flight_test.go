@@ -182,3 +182,16 @@ func TestASharedDeliveryAtQoS2StaysWithItsClient(t *testing.T) {
 		r.expectNothingLeft()
 	})
 }
+
+func TestNoPublishOvertakesOneThatItsClientWillSendAgain(t *testing.T) {
+	r := newRig(t, withPolicy(func(p *model.Policy) { p.MaxMessages, p.FullTimeout = 1, time.Second }))
+	version3 := clean
+	version3.ResendsRefused = true
+	reader, p := r.join("reader", persistent, 1, "a"), r.join("p", version3, 0)
+	r.publish("a", 1, "fills")
+	p.send(message("a", "1", 1), 1, 1).Wait(time.Second / 2)
+	p.send(message("a", "2", 1), 1, 2).Wait(time.Second / 2)
+	reader.puback("fills")
+	p.send(message("a", "3", 1), 1, 3).expect("stored 1 refused: limit", "stored 2 refused: limit", "stored 3 refused: limit")
+	reader.expect("fills q1")
+}

@@ -156,7 +156,7 @@ func message(topic, payload string, qos model.QoS) *model.Message {
 	to, _ := model.MQTTTopic(topic)
 	return &model.Message{Content: []byte(payload), Header: model.Header{
 		ID: model.MessageID{Producer: model.Handle{Connection: "socket", Session: -1, Value: 1}}, Destination: to, Body: model.BytesBody,
-		Persistent: qos > model.AtMostOnce, Properties: model.PublishProperties(qos, false),
+		Persistent: qos > model.AtMostOnce, Properties: model.PublishProperties(qos),
 	}}
 }
 

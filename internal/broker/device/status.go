@@ -26,6 +26,8 @@ type Status struct {
 	// Discarded counts the messages that the session has gone without in this term.
 	Discarded uint64
 	HasWill   bool
+	// SinceMoved is how long ago the client last took a message, or had none to take.
+	SinceMoved time.Duration
 }
 
 // Owner is empty if the broker had no users.
@@ -45,7 +47,7 @@ func (s *Session) Status(maxFilters int) Status {
 	status := Status{
 		ClientID: s.row.ClientID, User: s.row.User, Stored: s.Stored(), Expiry: s.expiry(), FilterCount: s.filters.all.Len(),
 		Depth: q.Depth(), Bytes: q.Bytes(), InFlight: len(s.flights), Unreleased: len(s.unreleased), HasWill: s.will() != nil,
-		Discarded: left.Dropped() + left[departure.SessionFull] + left[departure.TooLarge],
+		Discarded: left.Dropped() + left[departure.SessionFull] + left[departure.TooLarge], SinceMoved: s.all.Clock.Since(s.movedAt),
 	}
 	if c := s.conn; c != nil {
 		status.Connection, status.Address = c.client.Info.ID, c.client.Info.Address

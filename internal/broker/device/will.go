@@ -91,13 +91,12 @@ func (w *will) remove() {
 	all.Log.Erase(&w.row)
 }
 
-// clientReturned deals with the will of a client's last connection, and reports whether there was one. A will that
-// is due goes out now, so that it cannot follow the messages in which the client says that it is back.
-func (all *Sessions) clientReturned(client *consumer.Client, resumes bool) bool {
+// clientReturned deals with the will of a client's last connection. A will that is due goes
+// out now, so that it cannot follow the messages in which the client says that it is back.
+func (all *Sessions) clientReturned(client *consumer.Client, resumes bool) {
 	w := all.wills[willKey{client.Info.ClientID, client.Info.User}]
 	switch {
 	case w == nil:
-		return false
 	case w.interrupted, resumes && !w.isDue():
 		w.remove()
 	default:
@@ -108,7 +107,6 @@ func (all *Sessions) clientReturned(client *consumer.Client, resumes bool) bool 
 			w.publish(m)
 		}
 	}
-	return true
 }
 
 // message returns nil, and logs why, if the will cannot be published.

@@ -111,7 +111,7 @@ func (c *connection) logIn(connect *wire.Connect) error {
 // deviceSpec also takes over the client's limits.
 func (c *connection) deviceSpec(connect *wire.Connect) (spec model.DeviceSpec, err error) {
 	c.keepAlive, c.wantsProblems = seconds(uint32(connect.KeepAliveSeconds)), true
-	spec = model.DeviceSpec{CleanStart: connect.CleanStart, KeepAlive: c.keepAlive}
+	spec = model.DeviceSpec{CleanStart: connect.CleanStart, KeepAlive: c.keepAlive, ResendsRefused: c.version != wire.V5}
 	if c.version != wire.V5 && !connect.CleanStart {
 		spec.Expiry = model.DefaultSessionExpiry
 	}
