@@ -63,6 +63,8 @@ type Options struct {
 	// Reckless adds damage that the product is known not to survive: to the only copy of a journal's last batch,
 	// in a power cut that also takes the high-water mark's last write.
 	Reckless bool
+	// guests, if set, adds more clients. The function that it returns has them finish, and says what they still wait for.
+	guests func(*world) (unfinished func() string)
 }
 
 const (
@@ -91,7 +93,7 @@ func Run(seed uint64, options Options) (report Report, err error) {
 		report, w.output = Report{Tally: slices.Clone(w.tally), Events: s.serial, Elapsed: s.now}, nil
 		s.finish()
 	}()
-	w.spawn(&w.life, w.play)
+	w.spawn(&w.life, func() { w.play(options.guests) })
 	for w.phase != over && w.violation == nil {
 		if s.step(); s.serial > maxEvents {
 			w.violate(Hung, "the run has not ended after %d events", maxEvents)
@@ -100,13 +102,17 @@ func Run(seed uint64, options Options) (report Report, err error) {
 	return report, nil
 }
 
-func (w *world) play() {
+func (w *world) play(guests func(*world) func() string) {
 	w.populate()
+	unfinished := func() string { return "" }
+	if guests != nil {
+		unfinished = guests(w)
+	}
 	w.injectFaults()
 	w.heal()
 
 	w.phase = draining
-	w.demand(Hung, "the queues do not drain", w.undrained)
+	w.demand(Hung, "the queues do not drain", func() string { return cmp.Or(unfinished(), w.undrained()) })
 	w.ledger.balance(w.latestTerm)
 
 	w.phase = leaving
