@@ -23,6 +23,7 @@ import (
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/testkit/amqptest"
+	"github.com/keelmq/keelmq/internal/testkit/mqtttest"
 	"github.com/keelmq/keelmq/internal/testkit/testcert"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
@@ -133,7 +134,7 @@ var costs = []cost{
 // enough. An amount that is far too high would refuse clients for no reason. Run with -v to see the figures.
 func TestChargesCoverWhatThingsReallyCost(t *testing.T) {
 	defer func(rate int) { runtime.MemProfileRate = rate }(runtime.MemProfileRate)
-	for _, cost := range slices.Concat(costs, amqpCosts) {
+	for _, cost := range slices.Concat(costs, amqpCosts, deviceCosts) {
 		t.Run(cost.name, func(t *testing.T) {
 			c := newCostClient(t, cost)
 			used, charged := c.measure()
@@ -162,6 +163,7 @@ type costClient struct {
 	producer *wiretest.Producer
 	stomp    *bufio.Reader
 	amqp     *amqptest.Peer
+	device   *mqtttest.Client
 }
 
 func newCostClient(t *testing.T, cost cost) *costClient {

@@ -23,8 +23,10 @@ const (
 	defaultDeadQueue = "ActiveMQ.DLQ"
 )
 
-// pager reads messages or schedules page by page.
+// pager reads a listing page by page.
 type pager[T any] struct {
+	// noun names an item that is not a message, and so has no body.
+	noun       string
 	parameters query
 	limit      int
 	headings   string
@@ -36,8 +38,11 @@ func (p *pager[T]) show(a *adminCall, segments ...string) error {
 	if p.limit < 0 {
 		return errors.New("--limit cannot be negative")
 	}
-	if p.parameters["maxBodyBytes"] = strconv.Itoa(tableBodyBytes); a.json {
-		p.parameters["maxBodyBytes"] = strconv.Itoa(jsonBodyBytes)
+	noun := cmp.Or(p.noun, "message")
+	if p.noun == "" {
+		if p.parameters["maxBodyBytes"] = strconv.Itoa(tableBodyBytes); a.json {
+			p.parameters["maxBodyBytes"] = strconv.Itoa(jsonBodyBytes)
+		}
 	}
 	for shown := 0; ; {
 		if p.parameters["limit"] = strconv.Itoa(pageSize); p.limit > 0 {
@@ -54,12 +59,12 @@ func (p *pager[T]) show(a *adminCall, segments ...string) error {
 		case err != nil:
 			return err
 		case page.Next == "" && shown == 0 && !a.json:
-			a.note("There are no such messages.")
+			a.note("There are no such %ss.", noun)
 			return nil
 		case page.Next == "":
 			return nil
 		case shown == p.limit && shown > 0:
-			a.note("That is the first %s, and there may be more: --limit 0 shows all.", messageCount(shown))
+			a.note("That is the first %d %s%s, and there may be more: --limit 0 shows all.", shown, noun, textIf(shown > 1, "s"))
 			return nil
 		}
 		p.parameters["cursor"] = page.Next

@@ -39,6 +39,11 @@ func (a *adminCall) complete(prefix string) []string {
 		})
 	case "OPERATION":
 		names = namesOf(a, "operations", func(o api.Operation) string { return textIf(o.State == api.Running, o.ID) })
+	case "SESSION":
+		page, _ := get[api.SessionPage](a, query{"prefix": prefix}, "mqtt", "sessions") // a shell has nowhere to show an error
+		for _, s := range page.Items {
+			names = append(names, s.ClientID)
+		}
 	case "SCHEDULE":
 		names = namesOf(a, "schedules", func(s api.Schedule) string { return s.ID })
 	}

@@ -22,7 +22,8 @@ func newExplainCommand() *cobra.Command {
 		Use:   "explain QUEUE|URL",
 		Short: "Say why a queue is not draining, or which waits a URL leaves unbounded in Java",
 		Long: `Say in plain words why a queue is not draining, and what to do about it.
-For a durable or a shared subscription, use "keelmq subscriptions explain".
+For a durable or a shared subscription, use "keelmq subscriptions explain",
+and for an MQTT client, "keelmq mqtt explain".
 
 Given a broker URL instead, say which waits it leaves unbounded in ActiveMQ's Java client,
 and what to add. That needs no broker, and connects to nothing.`,

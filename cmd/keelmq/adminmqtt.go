@@ -8,5 +8,6 @@ func newMQTTCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(newRetainedCommand(), newRemoveRetainedCommand())
+	cmd.AddCommand(sessionCommands()...)
 	return cmd
 }

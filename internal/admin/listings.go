@@ -53,6 +53,7 @@ func getBroker(r *request) (api.Broker, error) {
 		Unsettled: o.Unsettled, MaxUnsettled: o.Limits.Unsettled, CacheBytes: o.CacheBytes, MaxCacheBytes: o.Limits.CacheBytes,
 		DiskFull:   o.DiskFull,
 		Retained:   o.Retained.Messages,
+		Sessions:   o.Sessions.Connected + o.Sessions.Offline,
 		DataFormat: int(o.Format), NewestDataFormat: int(record.NewestFormat), WaitingProtections: broker.WaitingProtections(o.Format),
 	}, err
 }

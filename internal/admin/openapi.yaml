@@ -458,6 +458,57 @@ paths:
       responses:
         '204': {description: Done.}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/mqtt/sessions:
+    get:
+      operationId: listSessions
+      summary: Get a page of the user's own MQTT sessions, or of all with read on every topic
+      parameters:
+        - {$ref: '#/components/parameters/clientIdPrefix'}
+        - {$ref: '#/components/parameters/sessionState'}
+        - {$ref: '#/components/parameters/minDepth'}
+        - {$ref: '#/components/parameters/cursor'}
+        - {$ref: '#/components/parameters/sessionLimit'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SessionPage'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/mqtt/sessions/{clientId}:
+    get:
+      operationId: getSession
+      summary: Get an MQTT session with all its filters
+      parameters:
+        - {$ref: '#/components/parameters/clientId'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Session'}
+        default: {$ref: '#/components/responses/Error'}
+    delete:
+      operationId: removeSession
+      summary: Delete an MQTT session with its messages, and close its connection (needs its owner, or admin on every topic)
+      parameters:
+        - {$ref: '#/components/parameters/clientId'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/mqtt/sessions/{clientId}/explanation:
+    get:
+      operationId: explainSession
+      summary: Say why an MQTT client is not getting its messages
+      parameters:
+        - {$ref: '#/components/parameters/clientId'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Explanation'}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/departures:
     get:
       operationId: listDepartures
@@ -682,6 +733,25 @@ components:
       in: query
       description: An MQTT filter, or a JMS name or pattern after topic://. A leading wildcard matches the topics that start with $ too.
       schema: {type: string}
+    clientIdPrefix:
+      name: prefix
+      in: query
+      description: How the client id begins.
+      schema: {type: string}
+    sessionState:
+      name: state
+      in: query
+      schema: {type: string, enum: [connected, offline]}
+    minDepth:
+      name: minDepth
+      in: query
+      description: The fewest messages that a session must hold.
+      schema: {type: integer, minimum: 0}
+    sessionLimit:
+      name: limit
+      in: query
+      description: The most sessions to return.
+      schema: {type: integer, minimum: 1, maximum: 1000, default: 50}
     cursor:
       name: cursor
       in: query
@@ -834,7 +904,7 @@ components:
       description: The figures of the whole broker.
       type: object
       required: [countedSince, enqueued, dispatched, dequeued, expired, deadLettered, dropped, duplicates, discarded, connections, consumers, producers,
-        blockedProducers, destinations, subscriptions, transactions, scheduled, retained, unsettled, maxUnsettled, cacheBytes, maxCacheBytes, diskFull,
+        blockedProducers, destinations, subscriptions, transactions, scheduled, retained, sessions, unsettled, maxUnsettled, cacheBytes, maxCacheBytes, diskFull,
         dataFormat, newestDataFormat]
       properties:
         countedSince: {type: string, format: date-time, description: 'When the running counts of every answer were last zero: at a start or a
@@ -853,6 +923,7 @@ components:
         blockedProducers: {type: integer, format: int64}
         destinations: {type: integer, format: int64}
         subscriptions: {type: integer, format: int64}
+        sessions: {type: integer, format: int64, description: Counts the MQTT sessions.}
         transactions: {type: integer, format: int64}
         scheduled: {type: integer, format: int64}
         retained: {type: integer, format: int64, description: Counts the retained messages. It may be a second old.}
@@ -1058,6 +1129,49 @@ components:
       properties:
         removed: {type: integer, format: int64}
         next: {type: string, description: The cursor with which to repeat the request. It is absent once nothing is left.}
+    Session:
+      description: The session of an MQTT client.
+      type: object
+      required: [clientId, connected, persistent, expirySeconds, offlineSeconds, filters, filterCount, depth, bytes, inFlight, unreleased, discarded, hasWill]
+      properties:
+        clientId: {type: string}
+        user: {type: string, description: Owns the session.}
+        connected: {type: boolean}
+        connectionId: {type: string, description: Absent while the client is away.}
+        address: {type: string, description: Absent while the client is away.}
+        persistent: {type: boolean, description: True if the session is stored.}
+        expirySeconds: {type: number, description: How long the session outlives a connection.}
+        offlineSeconds: {type: number, description: How much of that has passed.}
+        filters:
+          type: array
+          description: Only the first 10 in a page.
+          items: {$ref: '#/components/schemas/SessionFilter'}
+        filterCount: {type: integer, format: int64}
+        depth: {type: integer, format: int64, description: The messages that wait. In a persistent session it includes those in flight.}
+        bytes: {type: integer, format: int64}
+        inFlight: {type: integer, format: int64, description: The deliveries that the client has not finished.}
+        unreleased: {type: integer, format: int64, description: The client's publishes of QoS 2 that await their PUBREL.}
+        discarded: {type: integer, format: int64, description: The messages that did not fit the session or its client.}
+        hasWill: {type: boolean}
+    SessionFilter:
+      description: A subscription of an MQTT session.
+      type: object
+      required: [filter, qos]
+      properties:
+        filter: {type: string, description: Spelt as in MQTT.}
+        qos: {type: integer, format: int64}
+        noLocal: {type: boolean}
+        retainAsPublished: {type: boolean}
+        subscriptionId: {type: integer, format: int64}
+    SessionPage:
+      description: Some MQTT sessions, in the order of their client ids.
+      type: object
+      required: [items]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/Session'}
+        next: {type: string, description: The cursor of the next page. It is absent after the last.}
     NewMessage:
       description: A message to send.
       type: object
@@ -1164,7 +1278,7 @@ components:
       properties:
         code: {type: string, description: 'One of paused, no_consumer, awaiting_redelivery, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling, no_credit, no_selector_match,
             retained_first, group_pinned, exclusive_consumer, open_transaction, prepared_transaction, consumer_unsettled_limit, broker_unsettled_limit, queue_full, disk_full,
-            consumers_busy and broker_stalled.'}
+            consumers_busy and broker_stalled; for an MQTT session also session_offline, no_filter and messages_discarded.'}
         text: {type: string, description: Says what is the matter.}
         advice: {type: string, description: Says what to do about it.}
         connectionId: {type: string, description: 'That of the client concerned, if there is one.'}

@@ -52,6 +52,10 @@ func (s *Server) apiRoutes() []route {
 
 		v1("GET /mqtt/retained", "filter cursor limit maxBodyBytes", listRetained),
 		v1("DELETE /mqtt/retained", "filter cursor", removeRetained),
+		v1("GET /mqtt/sessions", "prefix state minDepth cursor limit", listSessions),
+		v1("GET /mqtt/sessions/{clientId}", "", getSession),
+		v1("GET /mqtt/sessions/{clientId}/explanation", "", explainSession),
+		v1Change("DELETE /mqtt/sessions/{clientId}", removeSession),
 
 		v1("GET /departures", "destination "+list, listDepartures),
 		v1("GET /consumers", "destination "+list, listConsumers),

@@ -63,6 +63,8 @@ var specimens = []specimen{
 	{"created", 2, created},
 	{"described", 2, described},
 	{"pooled", 2, pooled},
+	{"session", 2, session},
+	{"will", 2, will},
 	{"forced", 2, func(c *client) steps { return heuristic(c, "commit", openwire.TxRollback, "xaErrorCode:7") }},
 	{"abandoned", 2, func(c *client) steps { return heuristic(c, "rollback", openwire.TxCommitTwoPhase, "xaErrorCode:6") }},
 }

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -149,6 +150,13 @@ func interrupt(t *testing.T, path string) {
 		if row.Removed = strings.HasSuffix(row.Topic, ".removed"); row.Removed {
 			ops = append(ops, record.SaveRow(&row))
 			break
+		}
+	}
+	// The next start would write this, and the copy of the store is taken before that.
+	for _, row := range state.Sessions {
+		if row.OfflineSince == 0 && strings.HasSuffix(row.ClientID, ".other") {
+			row.OfflineSince, row.Interrupted = time.Now().UnixMilli(), true
+			ops = append(ops, record.SaveRow(&row))
 		}
 	}
 	commit(log.Propose(progress.Term, ops.Encode()))

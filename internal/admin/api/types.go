@@ -145,6 +145,7 @@ type Broker struct {
 	Transactions     int    `json:"transactions"`
 	Scheduled        int64  `json:"scheduled"`
 	Retained         uint64 `json:"retained"`
+	Sessions         int    `json:"sessions"`
 	Unsettled        int    `json:"unsettled"`
 	MaxUnsettled     int    `json:"maxUnsettled"`
 	CacheBytes       int    `json:"cacheBytes"`
@@ -461,7 +462,7 @@ type Finding struct {
 	// Code is one of paused, no_consumer, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling, no_credit,
 	// no_selector_match, retained_first, group_pinned, exclusive_consumer, open_transaction, prepared_transaction,
 	// consumer_unsettled_limit, broker_unsettled_limit, queue_full, disk_full, consumers_busy and
-	// broker_stalled.
+	// broker_stalled; for an MQTT session also session_offline, no_filter and messages_discarded.
 	Code string `json:"code"`
 	// Text says what is the matter.
 	Text string `json:"text"`

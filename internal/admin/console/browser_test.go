@@ -43,6 +43,7 @@ func TestInChromium(t *testing.T) {
 		"one dead letter, or all of any queue, can be replayed":    anyQueueCanBeReplayed,
 		"subscriptions and schedules can be deleted":               subscriptionsAndSchedulesCanBeDeleted,
 		"retained messages can be searched and removed":            retainedMessagesCanBeRemoved,
+		"MQTT sessions can be paged, searched and removed":         sessionsCanBeRemoved,
 		"branches are decided and clients disconnected":            clientsCanBeOverruled,
 		"a page on another site can change nothing":                otherSitesAreRefused,
 		"a page speaks STOMP over WebSocket":                       pageSpeaksSTOMP,

@@ -176,6 +176,7 @@ func (s *scrape) addOverview(o inspect.Overview) {
 	s.gauge("blocked_producers", "Producers whose sends wait for room.", float64(o.BlockedProducers))
 	s.gauge("disk_full", "1 while sends wait for lack of disk.", truth(o.DiskFull))
 	s.gauge("waiting_protections", "Protections that wait for keelmq upgrade to switch the data format.", float64(len(broker.WaitingProtections(o.Format))))
+	s.addSessions(o.Sessions)
 	s.addShares(o.Shares)
 	s.addPool(o.Pool)
 	for _, limit := range []struct {

@@ -7,6 +7,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/device"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/retained"
@@ -32,6 +33,7 @@ type Overview struct {
 	ConnectionsByProtocol                    map[string]int
 	Scheduled                                int64
 	BlockedProducers                         int
+	Sessions                                 device.Counts
 	DiskFull                                 bool
 }
 
@@ -41,7 +43,7 @@ func (in *Inspector) Overview(done func(Overview, error)) {
 		Shares: b.Memory.Gauges(), Pool: b.Memory.Pool.Holdings(), Retained: b.Routes.Retained.Status(),
 		Totals: b.Totals(), Limits: b.Config.Limits, Format: b.Log.Format(), Since: b.Clock.Started(),
 		Connections: len(b.Conns()), ConnectionsByProtocol: b.ConnsByProtocol(),
-		Destinations: len(b.Routes.All()), Subscriptions: b.Routes.SubscriptionCount(),
+		Destinations: len(b.Routes.All()), Subscriptions: b.Routes.SubscriptionCount(), Sessions: b.Devices.Counts(),
 		Scheduled: b.Scheduler.Queue().Depth(), BlockedProducers: b.Waiters.Len(), DiskFull: b.Disk.Full() != nil,
 	}, nil)
 }
