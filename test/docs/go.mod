@@ -5,6 +5,7 @@ go 1.26.0
 replace github.com/keelmq/keelmq => ../../
 
 require (
+	github.com/Azure/go-amqp v1.7.0
 	github.com/keelmq/keelmq v0.0.0
 	github.com/magiconair/properties v1.18.13
 	github.com/yuin/goldmark v1.8.7
