@@ -60,7 +60,7 @@ func arrive(sections ...[]byte) *model.Message {
 
 func leave(m *model.Message) amqp.Message {
 	head, body := AppendAMQP(nil, &model.Delivery{Message: m, Destination: cmp.Or(m.Destination, model.Destination{Kind: model.Queue, Name: "q"})}, now)
-	encoded := append(head, body...)
+	encoded := slices.Concat(head, body)
 	if err := amqp.Check(encoded); err != nil {
 		panic(err)
 	}

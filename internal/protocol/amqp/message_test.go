@@ -52,7 +52,10 @@ func TestBareMessageIsUnchangedOnEveryRoad(t *testing.T) {
 		p, _ := r.subscribe(from, uint32(len(bares)))
 		var got [][]byte
 		for range bares {
-			d := must(p.Receive())
+			d, err := p.Receive()
+			if err != nil {
+				t.Fatalf("%s: %v after %d messages; the operations are %s, and %s is %s", road, err, len(got), r.get("/api/v1/operations"), from, r.get("/api/v1/queues/"+from))
+			}
 			got = append(got, d.Rest)
 			if !d.Annotations.Lookup("x-opt-delivery-delay").IsNull() {
 				t.Error("the message would be delayed again if it were sent on")
