@@ -70,11 +70,8 @@ func TestBareMessageIsUnchangedOnEveryRoad(t *testing.T) {
 		}
 	}
 	order := func(queue, verb string, o api.Order) {
-		r.eventually("the messages are in "+queue, func() bool {
-			d, err := api.Get[api.Destination](r.Context(), r.api(), "/queues/"+queue, nil)
-			return err == nil && d.Depth == int64(len(bares))
-		})
-		must(api.Post[api.Operation](r.Context(), r.api(), "/queues/"+queue+"/"+verb, o))
+		id := must(api.Post[api.Operation](r.Context(), r.api(), "/queues/"+queue+"/"+verb, o)).ID
+		r.eventually("the "+verb+" is done", func() bool { return ask[api.Operation](r, "/operations/"+id).State == "done" })
 	}
 
 	send("q", delayed...)
