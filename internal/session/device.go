@@ -58,11 +58,12 @@ func (d *Device) Publish(m *model.Message, qos model.QoS, packetID uint16, done 
 		done = d.inOrder(done)
 	}
 	var err error
-	if qos != model.ExactlyOnce {
+	switch {
+	case qos != model.ExactlyOnce:
 		packetID = 0
-	} else if d.conn.DropRepeat(packetID, m, done) {
+	case d.conn.DropRepeat(packetID, m, done):
 		return
-	} else {
+	default:
 		err = d.conn.CheckRoomForID()
 	}
 	if err == nil && d.sender == nil {

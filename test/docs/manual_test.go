@@ -65,11 +65,11 @@ var kinds = map[string]func(*session, block) error{
 	"console":       (*session).runTranscript,
 	"console fails": (*session).runTranscript,
 
-	"go":       func(_ *session, b block) error { return checkGo(b.text) },
-	"go run":   (*session).runGo,
-	"java":     (*session).compileJava,
-	"java run": (*session).runJava,
-	"python":   (*session).runPython,
+	"go":         func(_ *session, b block) error { return checkGo(b.text) },
+	"go run":     (*session).runGo,
+	"java":       (*session).compileJava,
+	"java run":   (*session).runJava,
+	"python":     (*session).runPython,
 	"javascript": (*session).runJavaScript,
 
 	"yaml":            checkConfiguration,
