@@ -76,10 +76,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	b.Dedup = dedup.NewIndex(b.Log, &b.Memory.Pool, limits.DedupKeys, limits.DedupProducers)
 	b.Queues = queue.NewSet(b.Parts)
 	b.Queues.Adviser = b.Extension
-	b.Routes = route.NewTable(b.Parts, b.Queues, route.Config{
-		Policy: cfg.Policy, VirtualTopics: cfg.VirtualTopics, Declared: cfg.Declared,
-		MaxDestinations: limits.Destinations, HasUsers: cfg.Access != nil,
-	})
+	b.Routes = route.NewTable(b.Parts, b.Queues, b.routeConfig())
 	b.Rights = &rights.Checker{Access: cfg.Access, Routes: b.Routes}
 	b.Scheduler = schedule.NewScheduler(b.Parts, b.Queues, b.Routes, schedule.Config{Location: cfg.Location, IgnoreTimetables: cfg.IgnoreTimetables}, state)
 	b.Consumers = consumer.NewSet(b.Parts, b.Queues, b.Routes, b.Extension, limits.Consumers)

@@ -41,6 +41,8 @@ type driver struct {
 
 	// serving is term, once its broker has started.
 	serving atomic.Pointer[Term]
+	// settings is nil until Reconfigure is called. It changes only under the lock.
+	settings atomic.Pointer[broker.Settings]
 	// progress rises while the broker works.
 	progress                     atomic.Uint64
 	bulkThrottle, singleThrottle throttle
@@ -83,7 +85,10 @@ func (d *driver) beginTerm(number uint64) {
 // startBroker builds a term's broker and lets it serve, unless the term has ended meanwhile. It runs on the store's goroutine.
 func (d *driver) startBroker(t *Term, state *record.State) {
 	n := d.node
-	cfg := n.cfg.Broker
+	cfg, settings := n.cfg.Broker, d.settings.Load()
+	if settings != nil {
+		cfg = cfg.With(*settings)
+	}
 	cfg.BrokerID, cfg.Clustered, cfg.Logger = n.BrokerID(), n.Clustered(), d.logger
 	cfg.LockedProgress, cfg.ReadProgress = t.noteProgress, func() { n.store.noteProgress() }
 	b := broker.New(cfg, t.number, state, d.now())
@@ -96,13 +101,28 @@ func (d *driver) startBroker(t *Term, state *record.State) {
 		o.BrokerStarted(t, b, state)
 	}
 	t.broker = b
-	t.callLocked(func(*broker.Broker) {})
+	t.callLocked(func(b *broker.Broker) {
+		if latest := d.settings.Load(); latest != settings {
+			b.Reconfigure(*latest)
+		}
+	})
 	d.serving.Store(t)
 	if n.cluster != nil {
 		n.cluster.ports.update(func(f *portFacts) { f.served = t })
 	}
 	close(d.termReady)
 	d.termReady = make(chan struct{})
+}
+
+// Reconfigure gives new settings to the broker of the present term, if there is one, and to that of every later term.
+// The caller must not hold the broker's lock.
+func (n *Node) Reconfigure(s broker.Settings) {
+	d := n.driver
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.settings.Store(&s); d.term != nil && !d.term.stopping {
+		d.term.callLocked(func(b *broker.Broker) { b.Reconfigure(s) })
+	}
 }
 
 // endTerm discards the broker, if there is a term. The clients see that the term's context has ended. The caller holds the lock.
