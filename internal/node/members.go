@@ -42,6 +42,9 @@ func (c *cluster) answerAsLeader(ctx context.Context, request peer.Request) erro
 	if request.Op == peer.Survey {
 		return nil
 	}
+	if request.Op == peer.Tell {
+		return c.node.hear(ctx, request.Subject, request.Body)
+	}
 	if c.changing.Swap(true) {
 		return peer.Errorf(peer.NotReady, "another change to the cluster is under way")
 	}

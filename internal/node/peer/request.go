@@ -17,7 +17,13 @@ type Request struct {
 	Cluster ID `json:"cluster,omitzero"`
 	// Disk is what ReportDisk reports.
 	Disk Disk `json:"disk,omitzero"`
+	// Subject and Body are what Tell passes on. The body follows the request as a frame of its own.
+	Subject string `json:"subject,omitzero"`
+	Body    []byte `json:"-"`
 }
+
+// MaxBodyBytes is the limit on Request.Body.
+const MaxBodyBytes = 32 << 20
 
 // Op is what a Request asks for.
 type Op string
@@ -39,6 +45,8 @@ const (
 	Transfer Op = "transfer"
 	// ReportDisk tells the leader how full the disk of Request.Node is.
 	ReportDisk Op = "disk"
+	// Tell gives the leader a body, which must not be empty, for the part of it that handles Request.Subject.
+	Tell Op = "tell"
 )
 
 type reply struct {
@@ -54,7 +62,10 @@ func Ask(ctx context.Context, credentials Credentials, address string, request R
 	}
 	defer c.close()
 	var r reply
-	if err = c.writeJSON(request); err == nil {
+	if err = c.writeJSON(request); err == nil && request.Op == Tell {
+		err = c.write(sealFrame(append(make([]byte, frameHeaderBytes), request.Body...)))
+	}
+	if err == nil {
 		err = c.readJSON(&r)
 	}
 	if err != nil {
@@ -124,6 +135,13 @@ func (t *Transport) serveRequest(c *conn) {
 	if self := t.Self(); request.Cluster != 0 && request.Cluster != self.Cluster {
 		c.finish(reply{outcome: outcomeOf(Errorf(Mismatch, "node %q is not in cluster %s", self.Name, request.Cluster))})
 		return
+	}
+	if request.Op == Tell {
+		body, err := c.readFrame(MaxBodyBytes)
+		if err != nil {
+			return
+		}
+		request.Body = slices.Clone(body)
 	}
 	status, err := t.cfg.Answer(c.ctx, request)
 	c.finish(reply{outcomeOf(err), status})

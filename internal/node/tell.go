@@ -1,0 +1,36 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/node/peer"
+)
+
+// tellTimeout bounds TellLeader's request to another node.
+const tellTimeout = 45 * time.Second
+
+// TellLeader has the leader, which may be this node, run its handler for a subject. It makes one attempt.
+// An error of the handler arrives with its text, and with its code if it is a peer.Error.
+func (n *Node) TellLeader(ctx context.Context, subject string, body []byte) error {
+	if n.driver.servingTerm() != nil {
+		return n.hear(ctx, subject, body)
+	}
+	if c := n.cluster; c != nil {
+		status := c.published.Load()
+		for _, m := range status.Members {
+			if m.ID == status.Leader && m.ID != status.ID {
+				_, err := c.ask(ctx, tellTimeout, m.Address, peer.Request{Op: peer.Tell, Cluster: peer.ID(n.clusterID.Load()), Subject: subject, Body: body})
+				return err
+			}
+		}
+	}
+	return ErrNotLeader
+}
+
+func (n *Node) hear(ctx context.Context, subject string, body []byte) error {
+	if handle := n.cfg.Handlers[subject]; handle != nil {
+		return handle(ctx, body)
+	}
+	return peer.Errorf(peer.Refused, "%q is not a subject that this node knows", subject)
+}
