@@ -60,11 +60,11 @@ func (s *Server) rights() model.Access {
 }
 
 // authenticator returns nil if everyone is let in.
-func (s *Server) authenticator() func(context.Context, transport.Login) (string, error) {
+func (s *Server) authenticator() func(context.Context, transport.Login) (model.Principal, error) {
 	if s.accounts == nil {
 		return nil
 	}
-	return func(ctx context.Context, login transport.Login) (string, error) {
+	return func(ctx context.Context, login transport.Login) (model.Principal, error) {
 		return s.accounts.Authenticate(ctx, auth.Login(login))
 	}
 }

@@ -110,7 +110,7 @@ func (r *request) start(order bulk.Order, target string) (bulk.Status, error) {
 	}
 	return await(r, func(b *broker.Broker, done func(bulk.Status, error)) {
 		order.To = to.resolve(b)
-		operator.New(r.lifetime, b, r.User).Start(order, done)
+		operator.New(r.lifetime, b, r.Principal).Start(order, done)
 	})
 }
 

@@ -10,11 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/auth"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
-func (s *Server) guard(route route, r *request) (err error) {
+func (s *Server) guard(route route, r *request) error {
 	if route.Probe {
 		return nil
 	}
@@ -25,7 +25,8 @@ func (s *Server) guard(route route, r *request) (err error) {
 	if isCrossSite(route, r.Request) {
 		return refuse(http.StatusForbidden, "cross_site", "the broker takes no requests from other sites")
 	}
-	r.User, err = s.logIn(r.Request)
+	who, err := s.logIn(r.Request)
+	r.setPrincipal(who)
 	return err
 }
 
@@ -95,9 +96,9 @@ func (r *request) guardChange(w http.ResponseWriter, madeUpOrigin bool) error {
 		"the broker takes no changes from other sites, or from a browser that does not name the site: in a script, send the broker's own address as Origin")
 }
 
-func (s *Server) logIn(r *http.Request) (string, error) {
+func (s *Server) logIn(r *http.Request) (model.Principal, error) {
 	if s.Shared.Authenticate == nil {
-		return "", nil
+		return model.Principal{}, nil
 	}
 	login := transport.Login{TLS: r.TLS}
 	var given bool
@@ -105,15 +106,16 @@ func (s *Server) logIn(r *http.Request) (string, error) {
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // net/http wrote it
 	login.Address = net.TCPAddrFromAddrPort(peer)
 	user, err := s.Shared.Authenticate(r.Context(), login)
+	_, unchecked := errors.AsType[model.UncheckedLoginError](err)
 	switch {
 	case err == nil:
 		return user, nil
-	case errors.Is(err, auth.ErrBusy):
-		return "", unavailable("%v", err)
+	case unchecked:
+		return model.Principal{}, unavailable("%v", err)
 	case !given && !hasCertificate(r.TLS):
-		return "", refuse(http.StatusUnauthorized, "unauthenticated", "the broker needs a user and a password")
+		return model.Principal{}, refuse(http.StatusUnauthorized, "unauthenticated", "the broker needs a user and a password")
 	}
-	return "", refuse(http.StatusUnauthorized, "unauthenticated", "%v", err)
+	return model.Principal{}, refuse(http.StatusUnauthorized, "unauthenticated", "%v", err)
 }
 
 func hasCertificate(state *tls.ConnectionState) bool {

@@ -13,16 +13,18 @@ import (
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
 )
 
 // request is a request whose host, origin and user have been checked. Its context has a deadline.
 type request struct {
 	*http.Request
-	// User is empty if the broker has no users.
-	User    string
-	server  *Server
-	changes bool
+	// User is the Principal's name. It is empty if the broker has no users.
+	User      string
+	Principal model.Principal
+	server    *Server
+	changes   bool
 	// lists is set once the request has memory for listings.
 	lists bool
 	term  *node.Term
@@ -31,6 +33,8 @@ type request struct {
 	// lifetime is the request's context without the deadline, for work such as a slow download.
 	lifetime context.Context
 }
+
+func (r *request) setPrincipal(who model.Principal) { r.User, r.Principal = who.Name, who }
 
 // PathValue returns a segment of the path as the broker's text. A name that a STOMP client has sent in bytes that
 // are not UTF-8 is therefore reached by the same bytes.
@@ -62,7 +66,7 @@ const lockTimeout = 5 * time.Second
 // Only the leader can answer. On another node, the error is a redirect to the leader (307), or
 // has status 503 if there is no leader. All of one request's calls go to the same term.
 func ask[T any](r *request, f func(o *operator.Operator, done func(T, error))) (T, error) {
-	return await(r, func(c *broker.Broker, done func(T, error)) { f(operator.New(r.lifetime, c, r.User), done) })
+	return await(r, func(c *broker.Broker, done func(T, error)) { f(operator.New(r.lifetime, c, r.Principal), done) })
 }
 
 // do is ask for a change that has no result.

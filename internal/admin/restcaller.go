@@ -38,7 +38,7 @@ func restRoutes() (routes []route) {
 // restCaller is a rest.Caller with the rights of a request's user.
 type restCaller struct{ request *request }
 
-func (c restCaller) User() string                        { return c.request.User }
+func (c restCaller) Principal() model.Principal          { return c.request.Principal }
 func (c restCaller) Locked(f func(*broker.Broker)) error { return c.request.locked(f) }
 
 func (c restCaller) Term() (*node.Term, error) {

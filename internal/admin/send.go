@@ -178,7 +178,7 @@ func (r *request) produce(m *model.Message, to, replyTo clientName) error {
 	_, err := await(r, func(c *broker.Broker, done func(struct{}, error)) {
 		var err error
 		var producer *session.Sender
-		conn, err = session.Open(c, model.ConnInfo{ID: handle.Connection, ClientID: handle.Connection, User: r.User, Address: r.RemoteAddr, Protocol: "http"}, noOutput{})
+		conn, err = session.Open(c, model.ConnInfo{ID: handle.Connection, ClientID: handle.Connection, User: r.User, Login: &r.Principal, Address: r.RemoteAddr, Protocol: "http"}, noOutput{})
 		if err == nil {
 			producer, err = conn.OpenSenderWithoutResends()
 		}

@@ -30,7 +30,7 @@ func createSubscription(w http.ResponseWriter, r *request) error {
 	}
 	_, err = await(r, func(b *broker.Broker, done func(struct{}, error)) {
 		spec.Topic = topic.resolve(b)
-		operator.New(r.lifetime, b, r.User).Subscribe(spec, func(err error) { done(struct{}{}, err) })
+		operator.New(r.lifetime, b, r.Principal).Subscribe(spec, func(err error) { done(struct{}{}, err) })
 	})
 	if err != nil {
 		return err

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/bcrypt"
+
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // Login is the credentials that a client presents.
@@ -28,8 +30,14 @@ type Login struct {
 	TLS *tls.ConnectionState
 }
 
+// Tokens checks logins whose password is an access token.
+type Tokens interface {
+	IsToken(password string) bool
+	Authenticate(context.Context, Login) (model.Principal, error)
+}
+
 // ErrBusy is the error of a login that was not checked before its context ended. It may succeed later.
-var ErrBusy = errors.New("the login could not be checked in time, because many others have failed or are waiting: try again")
+var ErrBusy error = model.UncheckedLoginError{Text: "the login could not be checked in time, because many others have failed or are waiting: try again"}
 
 const (
 	// refusalDelay is the shortest time in which a wrong password is refused. It also hides whether the user
@@ -53,33 +61,54 @@ type limiter struct {
 	penaltyEnd time.Time
 }
 
-// Authenticate returns the name of the user that a login identifies. Give ctx a deadline, because a failure takes
+// Authenticate returns the user that a login identifies. Give ctx a deadline, because a failure takes
 // a second or more. The error is safe to show to the client.
-func (a *Accounts) Authenticate(ctx context.Context, login Login) (string, error) {
-	for _, acct := range a.certificateHolders(login.TLS) {
+func (a *Accounts) Authenticate(ctx context.Context, login Login) (model.Principal, error) {
+	for i, acct := range a.certificateHolders(login.TLS) {
 		if acct != nil && (login.User == "" || login.User == acct.Name || login.LiteralUser == acct.Name) {
-			return acct.Name, nil
+			if i == 0 {
+				return model.Principal{Name: acct.Name, Credential: subjectCredential + string(acct.Subject)}, nil
+			}
+			return model.Principal{Name: acct.Name, Credential: certificateCredential + acct.Certificate}, nil
 		}
 	}
 	if login.User == "" && login.Password == "" {
 		if a.anonymous {
-			return Anonymous, nil
+			return model.LocalUser(Anonymous), nil
 		}
-		return "", errors.New("this broker needs a user name and a password, or a user's certificate")
+		return model.Principal{}, errors.New("this broker needs a user name and a password, or a user's certificate")
 	}
 	refuseAt := time.Now().Add(refusalDelay)
+	if a.Tokens != nil && a.Tokens.IsToken(login.Password) {
+		who, err := a.Tokens.Authenticate(ctx, login)
+		return a.acceptOutsider(ctx, who, err, refuseAt)
+	}
 	acct := a.byName[login.User]
 	if literal := a.byName[login.LiteralUser]; literal != nil {
 		acct = literal
 	}
 	switch right, err := a.checkWithLimiter(ctx, acct, login); {
 	case err != nil:
-		return "", ErrBusy
-	case right:
-		return acct.Name, nil
+		return model.Principal{}, ErrBusy
+	case right != nil:
+		return model.Principal{Name: acct.Name, Credential: right.id}, nil
 	}
 	_ = sleepUntil(ctx, refuseAt) // the answer is the same if ctx ends first
-	return "", fmt.Errorf("the user name %.64q or its password is wrong", login.User)
+	return model.Principal{}, fmt.Errorf("the user name %.64q or its password is wrong", login.User)
+}
+
+// acceptOutsider takes the answer of a directory or a provider. It refuses a local user's name, and holds every
+// refusal back until refuseAt.
+func (a *Accounts) acceptOutsider(ctx context.Context, who model.Principal, err error, refuseAt time.Time) (model.Principal, error) {
+	if err == nil {
+		if err = a.Admits(&who); err == nil {
+			return who, nil
+		}
+	}
+	if _, unchecked := errors.AsType[model.UncheckedLoginError](err); !unchecked {
+		_ = sleepUntil(ctx, refuseAt) // the answer is the same if ctx ends first
+	}
+	return model.Principal{}, err
 }
 
 // certificateHolders looks up the subject and then each name of a client's certificate, if that was verified. The
@@ -99,22 +128,23 @@ func (a *Accounts) certificateHolders(state *tls.ConnectionState) []*account {
 	return holders
 }
 
-func (a *Accounts) checkWithLimiter(ctx context.Context, acct *account, login Login) (right bool, err error) {
+// checkWithLimiter returns the password that the login has, or nil.
+func (a *Accounts) checkWithLimiter(ctx context.Context, acct *account, login Login) (right *password, err error) {
 	l := a.limiterOf(acct, login.Address)
 	select {
 	case l.busy <- struct{}{}:
 		defer func() { <-l.busy }()
 	case <-ctx.Done():
-		return false, ctx.Err()
+		return nil, ctx.Err()
 	}
 	if err := sleepUntil(ctx, l.penaltyEnd.Add(-failureBurst*failureInterval)); err != nil {
-		return false, err
+		return nil, err
 	}
 	right, err = a.checkPassword(ctx, acct, login.Password)
-	if err == nil && !right && login.LiteralPassword != "" && login.LiteralPassword != login.Password {
+	if err == nil && right == nil && login.LiteralPassword != "" && login.LiteralPassword != login.Password {
 		right, err = a.checkPassword(ctx, acct, login.LiteralPassword)
 	}
-	if err == nil && !right {
+	if err == nil && right == nil {
 		now := time.Now()
 		l.penaltyEnd = now.Add(max(l.penaltyEnd.Sub(now), 0) + failureInterval)
 	}
@@ -125,9 +155,12 @@ func (a *Accounts) checkWithLimiter(ctx context.Context, acct *account, login Lo
 // share a limiter. Otherwise a client could hold up every limiter by inventing names.
 func (a *Accounts) limiterOf(acct *account, address net.Addr) *limiter {
 	key := struct {
-		account *account
+		user    string
 		network netip.Prefix
-	}{account: acct}
+	}{}
+	if acct != nil {
+		key.user = acct.Name
+	}
 	if tcp, ok := address.(*net.TCPAddr); ok {
 		// One IPv6 host commonly has a whole /64.
 		ip := tcp.AddrPort().Addr().Unmap()
@@ -136,32 +169,50 @@ func (a *Accounts) limiterOf(acct *account, address net.Addr) *limiter {
 	return &a.limiters[maphash.Comparable(a.limiterSeed, key)%limiterCount]
 }
 
-// checkPassword runs bcrypt only until the user has logged in once. After that it compares a cached digest.
-func (a *Accounts) checkPassword(ctx context.Context, acct *account, password string) (bool, error) {
-	if acct == nil || acct.PasswordHash == "" || len(password) > MaxPasswordBytes {
-		return false, nil
-	}
-	mac := hmac.New(sha256.New, a.digestKey)
-	mac.Write([]byte(password))
-	digest := mac.Sum(nil)
-	if acct.known.Load() == nil {
-		select {
-		case a.hashers <- struct{}{}:
-			defer func() { <-a.hashers }()
-		case <-ctx.Done():
-			return false, ctx.Err()
-		}
-	}
-	if known := acct.known.Load(); known != nil {
-		return hmac.Equal(*known, digest), nil
-	}
+// checkPassword returns the one of the user's passwords that was given, or nil. It runs bcrypt for a password only
+// until the user has logged in with it once. After that it compares a cached digest.
+func (a *Accounts) checkPassword(ctx context.Context, acct *account, given string) (*password, error) {
 	// bcrypt takes "a" and "a\x00a" for the same password. Refuse the second, or it would be cached in place of
 	// the real one.
-	right := !strings.Contains(password, "\x00") && bcrypt.CompareHashAndPassword([]byte(acct.PasswordHash), []byte(password)) == nil
-	if right {
-		acct.known.Store(&digest)
+	if acct == nil || len(given) > MaxPasswordBytes || strings.Contains(given, "\x00") {
+		return nil, nil
 	}
+	mac := hmac.New(sha256.New, a.digestKey)
+	mac.Write([]byte(given))
+	digest := mac.Sum(nil)
+	if right, decided := acct.recall(digest); decided {
+		return right, nil
+	}
+	select {
+	case a.hashers <- struct{}{}:
+		defer func() { <-a.hashers }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if right, decided := acct.recall(digest); decided { // another login has hashed it meanwhile
+		return right, nil
+	}
+	for _, p := range acct.passwords {
+		if p.known.Load() == nil && bcrypt.CompareHashAndPassword([]byte(p.hash), []byte(given)) == nil {
+			p.known.Store(&digest)
+			return p, nil
+		}
+	}
+	right, _ := acct.recall(digest) // or has done so during this one's hashing
 	return right, nil
+}
+
+// recall looks for a password among those whose digests are known. decided is false if only bcrypt can tell.
+func (acct *account) recall(digest []byte) (right *password, decided bool) {
+	decided = true
+	for _, p := range acct.passwords {
+		if known := p.known.Load(); known == nil {
+			decided = false
+		} else if hmac.Equal(*known, digest) {
+			return p, true
+		}
+	}
+	return nil, decided
 }
 
 func sleepUntil(ctx context.Context, t time.Time) error {

@@ -41,7 +41,7 @@ func timed(ctx context.Context, a *Accounts, login Login) (string, time.Duration
 	defer cancel()
 	start := time.Now()
 	user, err := a.Authenticate(ctx, login)
-	return user, time.Since(start), err
+	return user.Name, time.Since(start), err
 }
 
 func TestOnlyTheRightPasswordIsLetInAndEveryRefusalTakesASecond(t *testing.T) {

@@ -28,14 +28,14 @@ func TestRightThatNamesTheClientCoversOnlyItsOwnTopics(t *testing.T) {
 		{"ann", "x", "b.ann.x", true}, {"ann", "x", "b.x.ann", false},
 		{"fleet", "s-1", "d.s-1", true}, {"fleet", "t-1", "d.t-1", false}, {"one", "s", "d.s", true}, {"one", "s1", "d.s1", false},
 	} {
-		if got := a.AllowsClient(c.user, c.id, model.Read, topic(c.name)); got != c.want {
+		if got := a.Allows(&model.Principal{Name: c.user}, c.id, model.Read, topic(c.name)); got != c.want {
 			t.Errorf("user %q with the id %q may read %s: %t", c.user, c.id, c.name, got)
 		}
 	}
-	if a.AllowsClient("ann", "x", model.Write, topic("d.x")) || a.AllowsClient("ann", "x", model.Read, model.Destination{Kind: model.Queue, Name: "d.x"}) {
+	if a.Allows(&model.Principal{Name: "ann"}, "x", model.Write, topic("d.x")) || a.Allows(&model.Principal{Name: "ann"}, "x", model.Read, model.Destination{Kind: model.Queue, Name: "d.x"}) {
 		t.Error("the right covers another action or kind")
 	}
-	if n := testing.AllocsPerRun(10, func() { a.AllowsClient("ann", "x", model.Read, topic("d.x.y")) }); n > 0 {
+	if n := testing.AllocsPerRun(10, func() { a.Allows(&model.Principal{Name: "ann"}, "x", model.Read, topic("d.x.y")) }); n > 0 {
 		t.Errorf("a check makes %v allocations", n)
 	}
 }

@@ -15,14 +15,26 @@ const (
 
 // rights is a group's patterns for each action. A check costs no more with ten thousand patterns than with one.
 type rights struct {
-	fixed [model.Admin + 1]model.NameTree[struct{}]
+	fixed [model.Monitor + 1]model.NameTree[struct{}]
 	// personal has the patterns that name the user or the client. Each is under its name with "*" for those segments.
-	personal [model.Admin + 1]model.NameTree[string]
+	personal [model.Monitor + 1]model.NameTree[string]
+	powers   []model.Power
+}
+
+// holder is who a right is checked for.
+type holder struct {
+	// clientID is empty if there is none, or it does not count.
+	user, clientID string
+	// outside is set for a user from a directory or a token. Such a user has no ClientIDs, so a client id alone
+	// would reach the destinations of every other user's clients. It counts only beside the user's name.
+	outside bool
 }
 
 func newRights(g Group) *rights {
-	r := new(rights)
-	for action, granted := range map[model.Action][]model.Destination{model.Read: g.Read, model.Write: g.Write, model.Admin: g.Admin} {
+	r := &rights{powers: g.Powers}
+	for action, granted := range map[model.Action][]model.Destination{
+		model.Read: g.Read, model.Write: g.Write, model.Admin: g.Admin, model.Browse: g.Browse, model.Monitor: g.Monitor,
+	} {
 		for _, d := range granted {
 			segments := strings.Split(d.Name, ".")
 			if !slices.ContainsFunc(segments, isPersonal) {
@@ -42,26 +54,35 @@ func newRights(g Group) *rights {
 
 func isPersonal(segment string) bool { return segment == UserSegment || segment == ClientIDSegment }
 
-// cover reports whether a right covers all that d's name matches. clientID is empty if there is none, or it does not count.
-func (r *rights) cover(action model.Action, d model.Destination, user, clientID string) bool {
+// cover reports whether a right covers all that d's name matches, or a right that includes this one does.
+func (r *rights) cover(action model.Action, d model.Destination, by holder) bool {
 	for range r.fixed[action].Covering(d) {
 		return true
 	}
 	for pattern := range r.personal[action].Covering(d) {
-		if namesOwner(pattern, d.Name, user, clientID) {
+		if namesOwner(pattern, d.Name, by) {
 			return true
 		}
+	}
+	switch action {
+	case model.Monitor:
+		return r.cover(model.Browse, d, by)
+	case model.Browse:
+		return r.cover(model.Read, d, by)
 	}
 	return false
 }
 
 // namesOwner reports whether a name has the user and the client id in the segments where a pattern asks for them.
 // It compares, and never puts either into the pattern, so neither can add a segment or a wildcard.
-func namesOwner(pattern, name, user, clientID string) bool {
+func namesOwner(pattern, name string, by holder) bool {
+	if by.outside && !strings.Contains(pattern, UserSegment) {
+		return false
+	}
 	for want := range strings.SplitSeq(pattern, ".") {
 		var got string
 		got, name, _ = strings.Cut(name, ".")
-		if want == UserSegment && !isSegmentFor(got, user) || want == ClientIDSegment && !isSegmentFor(got, clientID) {
+		if want == UserSegment && !isSegmentFor(got, by.user) || want == ClientIDSegment && !isSegmentFor(got, by.clientID) {
 			return false
 		}
 	}

@@ -27,12 +27,12 @@ func TestRightsAreDeniedUnlessGranted(t *testing.T) {
 		{"ann", model.Read, "a.>", false}, {"ann", model.Read, "*.b", false}, {"ann", model.Read, "topic://a.b", false}, {"ann", model.Write, "a.b", false},
 		{"ann", model.Read, "x", false}, {"ann", model.Admin, "temp-queue://x", false}, {"bob", model.Read, "a.b", false}, {"", model.Read, "a.b", false},
 	} {
-		if got := a.Allows(c.user, c.action, named(c.name)); got != c.want {
+		if got := a.Allows(&model.Principal{Name: c.user}, "", c.action, named(c.name)); got != c.want {
 			t.Errorf("%q may %s %s: %v", c.user, c.action, c.name, got)
 		}
 	}
 	d := named("topic://a.b.c")
-	if n := testing.AllocsPerRun(10, func() { a.Allows("ann", model.Write, d) }); n > 0 {
+	if n := testing.AllocsPerRun(10, func() { a.Allows(&model.Principal{Name: "ann"}, "", model.Write, d) }); n > 0 {
 		t.Errorf("a check allocates %v times", n)
 	}
 }
@@ -55,7 +55,7 @@ func TestPatternsAgreeWithTheBroker(t *testing.T) {
 		a := New([]User{{Name: "ann", Groups: []string{"g"}}}, []Group{group})
 		for range 20 {
 			asked := name()
-			if want := slices.ContainsFunc(granted, func(p string) bool { return model.Covers(p, asked) }); a.Allows("ann", model.Read, model.Destination{Kind: model.Queue, Name: asked}) != want {
+			if want := slices.ContainsFunc(granted, func(p string) bool { return model.Covers(p, asked) }); a.Allows(&model.Principal{Name: "ann"}, "", model.Read, model.Destination{Kind: model.Queue, Name: asked}) != want {
 				t.Fatalf("%q cover %q: want %v", granted, asked, want)
 			}
 		}
@@ -71,7 +71,7 @@ func BenchmarkAllows(b *testing.B) {
 			}
 			a, d := New([]User{{Name: "ann", Groups: []string{"g"}}}, []Group{g}), named("orders.0.eu")
 			for b.Loop() {
-				a.Allows("ann", model.Write, d)
+				a.Allows(&model.Principal{Name: "ann"}, "", model.Write, d)
 			}
 		})
 	}

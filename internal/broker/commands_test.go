@@ -79,9 +79,9 @@ func (s *script) request(c command) {
 	case "forget":
 		conn().Forget(*txID(args[0]), answer)
 	case "decide-commit", "decide-rollback":
-		operator.New(s.t.Context(), s.broker, "operator").Decide(txID(args[0]).XID, verb == "decide-commit", answer)
+		operator.New(s.t.Context(), s.broker, model.LocalUser("operator")).Decide(txID(args[0]).XID, verb == "decide-commit", answer)
 	case "forget-as-operator":
-		operator.New(s.t.Context(), s.broker, "operator").Forget(txID(args[0]).XID, answer)
+		operator.New(s.t.Context(), s.broker, model.LocalUser("operator")).Forget(txID(args[0]).XID, answer)
 	case "prepare":
 		conn().Prepare(*txID(args[0]), func(readOnly bool, err error) {
 			if readOnly {
@@ -112,7 +112,7 @@ func (s *script) request(c command) {
 	case "upgrade":
 		s.broker.SwitchFormat(func() {})
 	case "departures", "dead-letters", "explain", "operations", "browse", "move", "replay", "purge", "schedule", "backup":
-		s.operate(c, operator.New(s.t.Context(), s.broker, cmp.Or(c.text("by"), "app")))
+		s.operate(c, operator.New(s.t.Context(), s.broker, model.LocalUser(cmp.Or(c.text("by"), "app"))))
 	case "disk-free":
 		s.broker.Disk.SetFull(nil)
 	default:

@@ -51,9 +51,9 @@ func (s *script) requestShared(c command) {
 	case "remove-member":
 		s.broker.Routes.Group(args[0]).RemoveMember()
 	case "unsubscribe-as-operator":
-		operator.New(s.t.Context(), s.broker, "operator").Unsubscribe(args[0], args[1], func(err error) { s.refused(verb, err) })
+		operator.New(s.t.Context(), s.broker, model.LocalUser("operator")).Unsubscribe(args[0], args[1], func(err error) { s.refused(verb, err) })
 	case "subscriptions":
-		operator.New(s.t.Context(), s.broker, "operator").Subscriptions(func(list []inspect.SubscriptionStatus, _ error) {
+		operator.New(s.t.Context(), s.broker, model.LocalUser("operator")).Subscriptions(func(list []inspect.SubscriptionStatus, _ error) {
 			slices.SortFunc(list, func(a, b inspect.SubscriptionStatus) int {
 				return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.Subscription, b.Subscription), cmp.Compare(a.Sharing, b.Sharing))
 			})

@@ -51,7 +51,7 @@ func TestCountsOfRemovedDestinationsDoNotPileUp(t *testing.T) {
 	}
 	var all []departure.Account
 	b.Call(func(c *broker.Broker) {
-		operator.New(t.Context(), c, "").Departures(func(list []departure.Account, _ error) { all = list })
+		operator.New(t.Context(), c, model.Principal{}).Departures(func(list []departure.Account, _ error) { all = list })
 	})
 	b.Wait(time.Millisecond)
 	kept := false

@@ -152,7 +152,7 @@ func TestCostlySelectorHoldsUpNobodyWhereverItsMessageComesFrom(t *testing.T) {
 		"a move": {"s", func(a *app) { a.sendMany(1, "orders", nil, large(a)) }, func(a *app) {
 			a.Call(func(c *broker.Broker) {
 				order := bulk.Order{Verb: bulk.Move, Queue: "orders", To: destination("topic://news")}
-				operator.New(a.t.Context(), c, "").Start(order, func(_ bulk.Status, err error) { a.must(err) })
+				operator.New(a.t.Context(), c, model.Principal{}).Start(order, func(_ bulk.Status, err error) { a.must(err) })
 			})
 		}},
 		"a commit that the subscriber overtakes": {"", func(a *app) {

@@ -67,7 +67,7 @@ func TestOperatorsTakeTurnsAtLargeMessages(t *testing.T) {
 		for range 5 {
 			ctx, end := context.WithCancel(t.Context())
 			ends = append(ends, end)
-			operator.New(ctx, c, "").Browse("orders", model.Filter{}, inspect.Bookmark{}, 10, func(page inspect.MessagePage, err error) {
+			operator.New(ctx, c, model.Principal{}).Browse("orders", model.Filter{}, inspect.Bookmark{}, 10, func(page inspect.MessagePage, err error) {
 				b.must(err)
 				got += len(page.Messages)
 			})

@@ -37,12 +37,12 @@ func TestCostlySelectorsReportProgressWhereTheyRun(t *testing.T) {
 	subscribe("orders", true)
 	want("a browser", 0, terms)
 	b.Call(func(c *broker.Broker) {
-		operator.New(t.Context(), c, "").Browse("orders", model.Filter{Selector: costly}, inspect.Bookmark{}, 1, func(_ inspect.MessagePage, err error) { b.must(err) })
+		operator.New(t.Context(), c, model.Principal{}).Browse("orders", model.Filter{Selector: costly}, inspect.Bookmark{}, 1, func(_ inspect.MessagePage, err error) { b.must(err) })
 	})
 	want("an operator's search", 0, terms)
 	b.Call(func(c *broker.Broker) {
 		order := bulk.Order{Verb: bulk.Delete, Queue: "orders", Filter: model.Filter{Selector: costly}}
-		operator.New(t.Context(), c, "").Start(order, func(_ bulk.Status, err error) { b.must(err) })
+		operator.New(t.Context(), c, model.Principal{}).Start(order, func(_ bulk.Status, err error) { b.must(err) })
 	})
 	want("an operator's order", 0, terms)
 	subscribe("orders", false)

@@ -245,11 +245,19 @@ func (s *script) configure(c command) bool {
 // denials is user, action and pattern. Everything else is allowed.
 type denials [][]string
 
-func (d *denials) Allows(user string, action model.Action, name model.Destination) bool {
+func (*denials) HasPower(*model.Principal, model.Power) bool { return true }
+func (*denials) Admits(*model.Principal) error               { return nil }
+
+func (d *denials) Allows(who *model.Principal, _ string, action model.Action, name model.Destination) bool {
 	return !slices.ContainsFunc(*d, func(rule []string) bool {
 		pattern := destination(rule[2])
-		return rule[0] == user && strings.HasPrefix(action.String(), rule[1]) && pattern.Kind == name.Kind && model.Match(pattern.Name, name.Name)
+		return rule[0] == who.Name && denies(rule[1], action) && pattern.Kind == name.Kind && model.Match(pattern.Name, name.Name)
 	})
+}
+
+// denies reports whether a rule's verb denies an action. Denying "read" also denies the rights that it includes.
+func denies(verb string, action model.Action) bool {
+	return strings.HasPrefix(action.String(), verb) || verb == "read" && (action == model.Browse || action == model.Monitor)
 }
 
 func (s *script) policyOf(d model.Destination) model.Policy {

@@ -93,7 +93,7 @@ func TestConsumerOfManyQueuesComesAndGoesInSlices(t *testing.T) {
 	b.Held[sim.Slice] = true
 	b.Call(func(c *broker.Broker) {
 		consumer.Close(model.Seen{})
-		inspect.New(t.Context(), c, "").Explain(last, func(_ inspect.Explanation, err error) { b.must(err) })
+		inspect.New(t.Context(), c, model.Principal{}).Explain(last, func(_ inspect.Explanation, err error) { b.must(err) })
 	})
 	if n := attached(); n < many/2 {
 		t.Errorf("one locked call left %d queues attached", n)
@@ -211,7 +211,7 @@ func TestFiguresOfATopicWithManySubscribersAreAddedInSlices(t *testing.T) {
 	receivers := b.connect("app").subscribeThrong(model.ConsumerSpec{Destination: destination("topic://news")}, nil)
 	consumers := -1
 	b.Call(func(c *broker.Broker) {
-		inspect.New(t.Context(), c, "").Destination(destination("topic://news"), func(s inspect.DestinationStatus, err error) {
+		inspect.New(t.Context(), c, model.Principal{}).Destination(destination("topic://news"), func(s inspect.DestinationStatus, err error) {
 			b.must(err)
 			consumers = s.Consumers
 		})

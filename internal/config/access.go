@@ -11,12 +11,13 @@ import (
 
 // User is an auth.User.
 type User struct {
-	Name               Name         `key:"name"`
-	PasswordHash       PasswordHash `key:"password-hash"`
-	Certificate        Name         `key:"certificate"`
-	CertificateSubject Subject      `key:"certificate-subject"`
-	Groups             []Name       `key:"groups"`
-	ClientIDs          ClientIDs    `key:"client-ids"`
+	Name                 Name         `key:"name"`
+	PasswordHash         PasswordHash `key:"password-hash"`
+	PreviousPasswordHash PasswordHash `key:"previous-password-hash"`
+	Certificate          Name         `key:"certificate"`
+	CertificateSubject   Subject      `key:"certificate-subject"`
+	Groups               []Name       `key:"groups"`
+	ClientIDs            ClientIDs    `key:"client-ids"`
 
 	Place Place
 }
@@ -27,6 +28,8 @@ func (u *User) check() error {
 		return errors.New("the user needs a name")
 	case u.Name == auth.Anonymous:
 		return errors.New("the name anonymous is kept for clients that give none: set anonymous: true to let those in")
+	case u.PasswordHash == "" && u.PreviousPasswordHash != "":
+		return fmt.Errorf("%s has a previous-password-hash and no password-hash: give the new password's hash too", quote(string(u.Name)))
 	case u.PasswordHash == "" && u.Certificate == "" && u.CertificateSubject == "":
 		return fmt.Errorf(`%s needs a certificate, or a password-hash from "keelmq hash-password"`, quote(string(u.Name)))
 	case strings.HasPrefix(strings.ToUpper(string(u.Certificate)), "CN="):
@@ -54,10 +57,13 @@ func (h *PasswordHash) UnmarshalText(text []byte) error {
 
 // Group is an auth.Group.
 type Group struct {
-	Name  Name    `key:"name"`
-	Read  []Right `key:"read"`
-	Write []Right `key:"write"`
-	Admin []Right `key:"admin"`
+	Name    Name    `key:"name"`
+	Monitor []Right `key:"monitor"`
+	Browse  []Right `key:"browse"`
+	Read    []Right `key:"read"`
+	Write   []Right `key:"write"`
+	Admin   []Right `key:"admin"`
+	Broker  []Power `key:"broker"`
 
 	Place Place
 }
@@ -68,6 +74,22 @@ func (g *Group) check() error {
 	}
 	return nil
 }
+
+// Power is a model.Power, by its name.
+type Power model.Power
+
+func (p *Power) UnmarshalText(text []byte) error {
+	var names []string
+	for _, power := range model.Powers {
+		if names = append(names, power.String()); power.String() == string(text) {
+			*p = Power(power)
+			return nil
+		}
+	}
+	return fmt.Errorf("%s is not a power over the broker: those are %s", quote(string(text)), strings.Join(names, ", "))
+}
+
+func (p Power) MarshalText() ([]byte, error) { return []byte(model.Power(p).String()), nil }
 
 // Destination is a Pattern after "queue://" or "topic://", or after STOMP's "/queue/" or "/topic/". With none it is for queues.
 type Destination model.Destination
@@ -145,7 +167,7 @@ func (c *Config) Accounts() *auth.Accounts {
 	}
 	for _, u := range c.Users {
 		user := auth.User{Name: string(u.Name), PasswordHash: string(u.PasswordHash), Certificate: string(u.Certificate), Subject: auth.Subject(u.CertificateSubject)}
-		user.ClientIDs = auth.ClientIDs(u.ClientIDs)
+		user.ClientIDs, user.PreviousPasswordHash = auth.ClientIDs(u.ClientIDs), string(u.PreviousPasswordHash)
 		for _, name := range u.Groups {
 			user.Groups = append(user.Groups, string(name))
 		}
@@ -153,7 +175,14 @@ func (c *Config) Accounts() *auth.Accounts {
 	}
 	var groups []auth.Group
 	for _, g := range c.Groups {
-		groups = append(groups, auth.Group{Name: string(g.Name), Read: destinations(g.Read), Write: destinations(g.Write), Admin: destinations(g.Admin)})
+		group := auth.Group{
+			Name: string(g.Name), Monitor: destinations(g.Monitor), Browse: destinations(g.Browse),
+			Read: destinations(g.Read), Write: destinations(g.Write), Admin: destinations(g.Admin),
+		}
+		for _, p := range g.Broker {
+			group.Powers = append(group.Powers, model.Power(p))
+		}
+		groups = append(groups, group)
 	}
 	return auth.New(users, groups)
 }

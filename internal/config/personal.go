@@ -49,7 +49,7 @@ func (ids *ClientIDs) UnmarshalText(text []byte) error {
 func (c *Config) checkClientIDs(groups map[Name]*Group) error {
 	trusting := map[Name]bool{}
 	for name, g := range groups {
-		trusting[name] = slices.ContainsFunc(slices.Concat(g.Read, g.Write, g.Admin), Right.trustsClientID)
+		trusting[name] = slices.ContainsFunc(slices.Concat(g.Monitor, g.Browse, g.Read, g.Write, g.Admin), Right.trustsClientID)
 	}
 	var holders []*User
 	for i, u := range c.Users {

@@ -39,7 +39,7 @@ func TestRightsThatAClientCouldWidenAreRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	for id, want := range map[string]bool{"a-1": true, "b-1": false} {
-		if c.Accounts().AllowsClient("a", id, model.Write, model.Destination{Kind: model.Topic, Name: "d." + id}) != want {
+		if c.Accounts().Allows(&model.Principal{Name: "a"}, id, model.Write, model.Destination{Kind: model.Topic, Name: "d." + id}) != want {
 			t.Errorf("the id %s counts: %t", id, !want)
 		}
 	}

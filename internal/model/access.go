@@ -3,24 +3,41 @@ package model
 // Action is what a user can be allowed to do with a destination.
 type Action uint8
 
-// The actions. Reading or writing creates a destination; removing one takes Admin.
+// The actions. Reading or writing creates a destination; removing one takes Admin. Browse sees messages and takes
+// none, and Monitor sees only figures. Read includes Browse, which includes Monitor.
 const (
 	Read Action = iota
 	Write
 	Admin
+	Browse
+	Monitor
 )
 
-func (a Action) String() string { return [...]string{"read", "write to", "administer"}[a] }
-
-// Access says who may do what. It is called for every send, under the broker's lock.
-type Access interface {
-	// Allows is given a queue or a topic, never a composite. If the name has
-	// wildcards, the answer must hold for every name that it matches.
-	Allows(user string, action Action, d Destination) bool
+func (a Action) String() string {
+	return [...]string{"read", "write to", "administer", "browse", "monitor"}[a]
 }
 
-// ClientAccess is an Access whose rules may also depend on the client's id.
-type ClientAccess interface {
-	Access
-	AllowsClient(user, clientID string, action Action, d Destination) bool
+// Power is a right over the whole broker. No right to a destination includes one.
+type Power uint8
+
+// The powers. SettingsPower shows and changes the live settings, and AuditPower reads the audit trail.
+const (
+	SettingsPower Power = iota
+	AuditPower
+)
+
+// Powers lists every power.
+var Powers = [...]Power{SettingsPower, AuditPower}
+
+// String returns the power's name in the settings.
+func (p Power) String() string { return [...]string{"settings", "audit"}[p] }
+
+// Access says who may do what. It is called for every send, under the broker's lock, so no method may wait.
+type Access interface {
+	// Allows is given a queue or a topic, never a composite. If the name has wildcards, the answer must hold for
+	// every name that it matches. clientID is empty if the user does not act as a client.
+	Allows(who *Principal, clientID string, action Action, d Destination) bool
+	HasPower(who *Principal, p Power) bool
+	// Admits returns a refusal if a login, which other settings may have accepted, does not stand under these.
+	Admits(who *Principal) error
 }

@@ -15,7 +15,9 @@ type ConnInfo struct {
 	ID       string
 	ClientID string
 	// User is the authenticated user, or empty if the broker has no users.
-	User     string
+	User string
+	// Login is the rest of what is known of User. If it is nil, User is a local user.
+	Login    *Principal
 	Address  string
 	Protocol string
 	// FormerUser is set if the socket has just had a connection with the same id, and is the user of that connection.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"strings"
 	"time"
@@ -51,7 +52,7 @@ func (c *Conn[O]) OpenSession(login Login, info model.ConnInfo, opened func() er
 	if err != nil {
 		return err
 	}
-	info.User, info.ClaimedUser = who.User, who.ClaimedUser
+	info.User, info.Login, info.ClaimedUser = who.User, who.Login, who.ClaimedUser
 	return c.OpenSessionAs(info, opened)
 }
 
@@ -61,7 +62,8 @@ func (c *Conn[O]) LogIn(login Login) (who model.ConnInfo, err error) {
 		return who, err
 	}
 	who.ClaimedUser = strings.Clone(login.User)
-	who.User, err = c.Shared.logIn(c.ctx, c.Socket, login)
+	principal, err := c.Shared.logIn(c.ctx, c.Socket, login)
+	who.SetPrincipal(principal)
 	return who, err
 }
 
@@ -94,23 +96,23 @@ func (c *Conn[O]) OpenSessionAs(info model.ConnInfo, opened func() error) (err e
 }
 
 // logIn returns the user that the credentials stand for, or a refusal.
-func (s *Shared) logIn(ctx context.Context, socket net.Conn, login Login) (string, error) {
+func (s *Shared) logIn(ctx context.Context, socket net.Conn, login Login) (model.Principal, error) {
 	if s.Connections() > s.MaxConnections {
-		return "", model.Refuse(model.LimitReached,
+		return model.Principal{}, model.Refuse(model.LimitReached,
 			"the broker is at its limit of %d connections: close some or raise %s", s.MaxConnections, cmp.Or(s.ConnectionsLimitedBy, "limits.connections"))
 	}
 	if s.Authenticate == nil {
-		return "", nil
+		return model.Principal{}, nil
 	}
 	login.Address, login.TLS = socket.RemoteAddr(), tlsState(socket)
 	ctx, cancel := context.WithTimeout(ctx, s.LoginTime())
 	defer cancel()
 	user, err := s.Authenticate(ctx, login)
-	if err != nil && ctx.Err() != nil {
-		// The check timed out. Do not call that a denial, since a denied client does not try again.
-		return "", model.Refuse(model.LimitReached, "%v", err)
+	if _, unchecked := errors.AsType[model.UncheckedLoginError](err); unchecked || err != nil && ctx.Err() != nil {
+		// The login was not checked. Do not call that a denial, since a denied client does not try again.
+		return model.Principal{}, model.Refuse(model.LimitReached, "%v", err)
 	} else if err != nil {
-		return "", LoginError{err.Error()}
+		return model.Principal{}, LoginError{err.Error()}
 	}
 	return user, nil
 }

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
 )
 
@@ -24,7 +25,7 @@ type Shared struct {
 	Version string
 	// Authenticate returns the user that a login stands for. It may block, and
 	// its error is shown to the client. If it is nil, everyone is let in.
-	Authenticate   func(context.Context, Login) (user string, err error)
+	Authenticate   func(context.Context, Login) (model.Principal, error)
 	MaxConnections int
 	// ConnectionsLimitedBy names what to raise for more connections, if that is not limits.connections.
 	ConnectionsLimitedBy string

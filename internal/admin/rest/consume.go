@@ -128,7 +128,7 @@ func (v *visit) read(r *http.Request, p parameters) error {
 	if v.wait = maxWait; millis >= 0 && millis < maxWait.Milliseconds() {
 		v.wait = time.Duration(millis) * time.Millisecond
 	}
-	v.oneShot, v.client = strings.EqualFold(p.Get("oneShot"), "true"), client{v.User(), p.Get("clientId")}
+	v.oneShot, v.client = strings.EqualFold(p.Get("oneShot"), "true"), client{v.Principal().Name, p.Get("clientId")}
 	if cookie, missing := r.Cookie(sessionCookie); v.client.id == "" && missing == nil {
 		v.client.id = cookie.Value
 	}
@@ -160,7 +160,7 @@ func (v *visit) open(b *broker.Broker) (err error) {
 				return err
 			}
 		}
-		if rd, err = openReader(b, model.ConnInfo{User: v.client.user, Address: v.address}, name, v.selector, keep); err != nil {
+		if rd, err = openReader(b, model.ConnInfo{User: v.client.user, Login: new(v.Principal()), Address: v.address}, name, v.selector, keep); err != nil {
 			return err
 		}
 		if keep {

@@ -18,8 +18,8 @@ const Path = "/api/message"
 
 // Caller is what the HTTP server does for one request.
 type Caller interface {
-	// User is empty if the broker has no users.
-	User() string
+	// Principal is zero if the broker has no users.
+	Principal() model.Principal
 	// Term fails unless this node leads.
 	Term() (*node.Term, error)
 	// Locked runs f under the broker's lock, unless the request ends first. After an error f may still be running.
@@ -67,7 +67,7 @@ func (e *Endpoint) Serve(w http.ResponseWriter, r *http.Request, c Caller) error
 		return e.consume(w, r, c, term, p)
 	case p.Get("action") == "unsubscribe" && p.Has("clientId"):
 		kept := e.subscriptionsOf(term)
-		return c.Locked(func(*broker.Broker) { kept.unsubscribe(client{c.User(), p.Get("clientId")}) })
+		return c.Locked(func(*broker.Broker) { kept.unsubscribe(client{c.Principal().Name, p.Get("clientId")}) })
 	}
 	return send(w, c, p)
 }

@@ -80,7 +80,7 @@ func (x *extension) sendStatistics(ch *commit.Change, request *model.Message, do
 			}
 		})
 	}
-	b.Clock.Later(func() { inspect.New(context.Background(), b, "").FindOldest(needOldest, sendReplies) })
+	b.Clock.Later(func() { inspect.New(context.Background(), b, model.Principal{}).FindOldest(needOldest, sendReplies) })
 }
 
 // statisticsFor returns a function for each reply, which gives the figures when the reply is sent.

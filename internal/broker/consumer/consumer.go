@@ -78,9 +78,17 @@ func (c *Consumer) ReadyForAdvisory() bool {
 	return !c.Spec.Presettled && c.hasWindow() && c.unsettled.live < advisoryBurst
 }
 
+// Needs returns the right that the consumer takes. Only a queue's browser gets by with less than model.Read.
+func (c *Consumer) Needs() model.Action {
+	if c.Spec.Browser && c.Spec.SubscriptionOf == "" {
+		return model.Browse
+	}
+	return model.Read
+}
+
 // MayRead keeps a migration's parked messages from a consumer that does not name their queue.
 func (c *Consumer) MayRead(d model.Destination) bool {
-	return c.Client.User.Allowed(model.Read, d) && (d != model.ParkedSchedules || c.Spec.Destination == d)
+	return c.Client.User.Allowed(c.Needs(), d) && (d != model.ParkedSchedules || c.Spec.Destination == d)
 }
 
 func (c *Consumer) Ready() bool {

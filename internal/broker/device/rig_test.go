@@ -353,9 +353,12 @@ func (c *client) disconnect(keepWill bool) {
 // denials is "user action topic", with the action's first word. Everything else is allowed.
 type denials map[string]bool
 
-func (d denials) Allows(user string, action model.Action, name model.Destination) bool {
+func (denials) HasPower(*model.Principal, model.Power) bool { return true }
+func (denials) Admits(*model.Principal) error               { return nil }
+
+func (d denials) Allows(who *model.Principal, _ string, action model.Action, name model.Destination) bool {
 	verb, _, _ := strings.Cut(action.String(), " ")
-	return !d[user+" "+verb+" "+name.Name]
+	return !d[who.Name+" "+verb+" "+name.Name]
 }
 
 func (d denials) configure(cfg *broker.Config) { cfg.Access = d }

@@ -115,7 +115,7 @@ func (w *will) message() *model.Message {
 	m := &model.Message{Content: []byte(w.row.Content)}
 	err := record.DecodeHeader(&m.Header, []byte(w.row.Header))
 	if err == nil {
-		err = all.rights.Client(w.row.User, w.row.ClientID).May(model.Write, m.Destination)
+		err = all.rights.Client(model.LocalUser(w.row.User), w.row.ClientID).May(model.Write, m.Destination)
 	}
 	if err != nil {
 		all.Logger.Warn("discarded the will of an MQTT client", "client", w.row.ClientID, "error", err)

@@ -21,7 +21,7 @@ func TestExplainNamesAFullDiskAndAStoreThatDoesNotAnswer(t *testing.T) {
 	}, now)
 	c.Disk.SetFull(errors.New("full"))
 	var got []inspect.Explanation
-	inspect.New(t.Context(), c, "").Explain("q", func(e inspect.Explanation, err error) {
+	inspect.New(t.Context(), c, model.Principal{}).Explain("q", func(e inspect.Explanation, err error) {
 		if got = append(got, e); err != nil {
 			t.Error(err)
 		}

@@ -26,7 +26,7 @@ type Inspector struct {
 }
 
 // New returns an inspector that stops reading when ctx ends.
-func New(ctx context.Context, b *broker.Broker, user string) *Inspector {
+func New(ctx context.Context, b *broker.Broker, user model.Principal) *Inspector {
 	return &Inspector{broker: b, ctx: ctx, user: b.Rights.User(user)}
 }
 

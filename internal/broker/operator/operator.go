@@ -27,7 +27,7 @@ type Operator struct {
 }
 
 // New returns an operator that stops reading when ctx ends.
-func New(ctx context.Context, b *broker.Broker, user string) *Operator {
+func New(ctx context.Context, b *broker.Broker, user model.Principal) *Operator {
 	return &Operator{Inspector: inspect.New(ctx, b, user), broker: b, user: b.Rights.User(user)}
 }
 

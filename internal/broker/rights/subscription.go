@@ -24,7 +24,7 @@ func (u User) CreateSubscription(row record.SubscriptionRow, sel *selector.Selec
 		if err := u.May(model.Admin, topic); err != nil {
 			return err
 		}
-		if row.User != "" && !u.checker.Client(row.User, row.ClientID).Granted(model.Read, topic) {
+		if row.User != "" && !u.checker.Client(model.LocalUser(row.User), row.ClientID).Granted(model.Read, topic) {
 			return model.Refuse(model.Refused, "the owner %.100q is not a user who may read %s", row.User, topic)
 		}
 	}

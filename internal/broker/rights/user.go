@@ -13,28 +13,38 @@ type Checker struct {
 	Routes *route.Table
 }
 
-// User is a name with its rights.
+// User is a login with its rights.
 type User struct {
 	checker *Checker
 	Name    string
+	who     *model.Principal
 	// clientID is empty if the user does not act as a client.
 	clientID string
 }
 
-func (c *Checker) User(name string) User { return User{c, name, ""} }
+func (c *Checker) User(who model.Principal) User { return c.Client(who, "") }
 
 // Client returns a user who also has the rights that name a client id.
-func (c *Checker) Client(name, clientID string) User { return User{c, name, clientID} }
+func (c *Checker) Client(who model.Principal, clientID string) User {
+	return User{c, who.Name, &who, clientID}
+}
+
+func (u User) Principal() model.Principal { return *u.who }
+
+// MayExercise returns a refusal unless the user has a power over the whole broker.
+func (u User) MayExercise(p model.Power) error {
+	if !u.Checked() || u.checker.Access.HasPower(u.who, p) {
+		return nil
+	}
+	return model.Refuse(model.Denied, "user %q is in no group with \"broker: [%s]\"", u.Name, p)
+}
 
 // Checked reports whether the broker has access rules.
 func (u User) Checked() bool { return u.checker.Access != nil }
 
 // Granted reports whether the rules themselves grant a right, without the exceptions that Allowed makes.
 func (u User) Granted(action model.Action, d model.Destination) bool {
-	if access, ok := u.checker.Access.(model.ClientAccess); ok {
-		return access.AllowsClient(u.Name, u.clientID, action, d)
-	}
-	return !u.Checked() || u.checker.Access.Allows(u.Name, action, d)
+	return !u.Checked() || u.checker.Access.Allows(u.who, u.clientID, action, d)
 }
 
 // Allowed reports whether the user has a right to a destination, which must not be composite.

@@ -64,7 +64,7 @@ func (b *rig) depth(queue string) (depth int) {
 	answered, n := make(chan struct{}), b.shared.Node
 	if term, err := n.Lead(b.t.Context()); err == nil {
 		term.Call(func(c *broker.Broker) {
-			operator.New(b.t.Context(), c, "").Destination(model.Destination{Kind: model.Queue, Name: queue}, func(s inspect.DestinationStatus, _ error) {
+			operator.New(b.t.Context(), c, model.Principal{}).Destination(model.Destination{Kind: model.Queue, Name: queue}, func(s inspect.DestinationStatus, _ error) {
 				depth = int(s.Depth)
 				close(answered)
 			})

@@ -16,17 +16,20 @@ import (
 // onlyAliceWritesOrders lets everyone do everything else.
 type onlyAliceWritesOrders struct{}
 
-func (onlyAliceWritesOrders) Allows(user string, action model.Action, d model.Destination) bool {
-	return user == "alice" || action != model.Write || d.Name != orders.Name
+func (onlyAliceWritesOrders) HasPower(*model.Principal, model.Power) bool { return true }
+func (onlyAliceWritesOrders) Admits(*model.Principal) error               { return nil }
+
+func (onlyAliceWritesOrders) Allows(who *model.Principal, _ string, action model.Action, d model.Destination) bool {
+	return who.Name == "alice" || action != model.Write || d.Name != orders.Name
 }
 
 func withUsers(cfg *node.Config, shared *transport.Shared) {
 	cfg.Broker.Access = onlyAliceWritesOrders{}
-	shared.Authenticate = func(_ context.Context, login transport.Login) (string, error) {
+	shared.Authenticate = func(_ context.Context, login transport.Login) (model.Principal, error) {
 		if login.Password != "secret" {
-			return "", errors.New("wrong password")
+			return model.Principal{}, errors.New("wrong password")
 		}
-		return login.User, nil
+		return model.LocalUser(login.User), nil
 	}
 }
 

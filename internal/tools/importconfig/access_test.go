@@ -22,7 +22,7 @@ func authorization(entries string) string {
 func expectLogin(t *testing.T, cfg *config.Config, name, password string) {
 	t.Helper()
 	login := auth.Login{User: name, Password: password, Address: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}
-	if user, err := cfg.Accounts().Authenticate(t.Context(), login); user != name {
+	if user, err := cfg.Accounts().Authenticate(t.Context(), login); user.Name != name {
 		t.Errorf("%s logged in as %q: %v", name, user, err)
 	}
 }
@@ -48,7 +48,7 @@ func TestUsersKeepTheirPasswordsAndGainNoRights(t *testing.T) {
 		{"shop", model.Write, "tips", true},
 		{"anonymous", model.Write, "tips", false},
 	} {
-		if accounts.Allows(c.user, c.action, destination(c.name)) != c.want {
+		if accounts.Allows(&model.Principal{Name: c.user}, "", c.action, destination(c.name)) != c.want {
 			t.Errorf("whether %s may %s %s is not %v", c.user, c.action, c.name, c.want)
 		}
 	}
@@ -56,7 +56,7 @@ func TestUsersKeepTheirPasswordsAndGainNoRights(t *testing.T) {
 
 func TestUsersWithoutAuthorizationMayDoEverythingAndStrangersNothing(t *testing.T) {
 	cfg, _ := load(t, write(t, brokerXML(`<property name="plugins"><list>`+users("p")+`</list></property>`+connectors("tcp://0.0.0.0:1"))), Options{})
-	if accounts := cfg.Accounts(); bool(cfg.Anonymous) || !accounts.Allows("u", model.Admin, destination("topic://>")) {
+	if accounts := cfg.Accounts(); bool(cfg.Anonymous) || !accounts.Allows(&model.Principal{Name: "u"}, "", model.Admin, destination("topic://>")) {
 		t.Errorf("got %+v", cfg)
 	}
 }
@@ -91,7 +91,7 @@ func TestAcceptingNeverOpensAProtectedBroker(t *testing.T) {
 				c.parts += connectors("tcp://0.0.0.0:1")
 			}
 			cfg, result := accept(t, write(t, brokerWith(c.attributes, c.parts), "login.config", ldap), c.name)
-			if bool(cfg.Anonymous) || len(cfg.Users) != 1 || cfg.Accounts().Allows(string(cfg.Users[0].Name), model.Read, destination("a")) ||
+			if bool(cfg.Anonymous) || len(cfg.Users) != 1 || cfg.Accounts().Allows(&model.Principal{Name: string(cfg.Users[0].Name)}, "", model.Read, destination("a")) ||
 				strings.Contains(string(result.YAML), "hunter2") {
 				t.Errorf("got\n%s", result.YAML)
 			}
@@ -104,7 +104,7 @@ func TestAcceptingNeverOpensAProtectedBroker(t *testing.T) {
 
 func TestAcceptingAPluginKeepsTheRightsThatTheFileLists(t *testing.T) {
 	cfg, _ := accept(t, write(t, plugins(users("##p")+authorization(`<authorizationEntry queue="a" read="g"/>`)+`<bean class="com.example.Log"/>`)), "Log")
-	if expectLogin(t, cfg, "u", "#p"); !cfg.Accounts().Allows("u", model.Read, destination("a")) {
+	if expectLogin(t, cfg, "u", "#p"); !cfg.Accounts().Allows(&model.Principal{Name: "u"}, "", model.Read, destination("a")) {
 		t.Error("the user lost its right")
 	}
 }
@@ -112,7 +112,7 @@ func TestAcceptingAPluginKeepsTheRightsThatTheFileLists(t *testing.T) {
 func TestRightsThatDifferStopTheImport(t *testing.T) {
 	const queues = `<authorizationEntry queue="Consumer.A.>" read="g"/>`
 	cfg, result := accept(t, write(t, plugins(users("p")+authorization(queues))), "virtualTopicRights")
-	if expectText(t, result.Accepted[0], `grant read on "topic://VirtualTopic.>"`); cfg.Accounts().Allows("u", model.Read, destination("topic://VirtualTopic.a")) {
+	if expectText(t, result.Accepted[0], `grant read on "topic://VirtualTopic.>"`); cfg.Accounts().Allows(&model.Principal{Name: "u"}, "", model.Read, destination("topic://VirtualTopic.a")) {
 		t.Error("the user gained a right")
 	}
 	temporary := func(groups string) string {
@@ -141,7 +141,7 @@ func TestJAASUsersComeFromPropertiesFiles(t *testing.T) {
 	var got []string
 	for _, user := range []string{"ann", "bob", "anonymous"} {
 		for _, queue := range []string{"orders", "menu", "tips"} {
-			if a := cfg.Accounts(); a.Allows(user, model.Read, destination(queue)) || a.Allows(user, model.Write, destination(queue)) {
+			if a := cfg.Accounts(); a.Allows(&model.Principal{Name: user}, "", model.Read, destination(queue)) || a.Allows(&model.Principal{Name: user}, "", model.Write, destination(queue)) {
 				got = append(got, user+":"+queue)
 			}
 		}
@@ -186,8 +186,8 @@ func TestAMistakeInJAASsFilesNamesItsPlace(t *testing.T) {
 func TestAPrefixGrantsARightOnlyInAList(t *testing.T) {
 	cfg, _ := accept(t, write(t, plugins(users("p")+authorization(`<authorizationEntry queue="queue://secret" read="g"/>
 		<authorizationEntry queue="topic://>" write="g"/><authorizationEntry queue="a,topic://b" read="g"/>`))), "queue")
-	if a := cfg.Accounts(); a.Allows("u", model.Read, destination("secret")) || a.Allows("u", model.Write, destination("topic://b")) ||
-		!a.Allows("u", model.Read, destination("topic://b")) {
+	if a := cfg.Accounts(); a.Allows(&model.Principal{Name: "u"}, "", model.Read, destination("secret")) || a.Allows(&model.Principal{Name: "u"}, "", model.Write, destination("topic://b")) ||
+		!a.Allows(&model.Principal{Name: "u"}, "", model.Read, destination("topic://b")) {
 		t.Errorf("got %+v", cfg.Groups)
 	}
 }
