@@ -41,6 +41,7 @@ func TestBadMQTTNamesAreRefused(t *testing.T) {
 func TestJMSNamesReachMQTTAsValidNames(t *testing.T) {
 	for name, want := range map[string]string{
 		"a*b.c": "a%2Ab/c", "a.>": "a/%3E", "a*2Fb": "a%2A2Fb", "*24SYS": "%2A24SYS", "a\x00": "a%00", "\xed\xa0\x80": "%ED%A0%80", "a*0A": "a%2A0A", "a\u0085b": "a%C2%85b",
+		"a*2Cb.c*d.": "a,b/c%2Ad/",
 	} {
 		if got := MQTTName(Destination{Topic, name}); got != want {
 			t.Errorf("%q is %q, want %q", name, got, want)

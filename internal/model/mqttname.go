@@ -144,6 +144,14 @@ func AppendMQTTName(dst []byte, topic Destination) []byte {
 	if strings.IndexByte(name, '*') < 0 && strings.IndexByte(name, '>') < 0 && IsMQTTText(name) {
 		return appendSwapped(dst, name)
 	}
+	// Each level is judged by itself, so that the name still matches a filter that spells out the other levels.
+	for level := range strings.SplitSeq(name, ".") {
+		dst = append(appendMQTTLevel(dst, level), '/')
+	}
+	return dst[:len(dst)-1]
+}
+
+func appendMQTTLevel(dst []byte, name string) []byte {
 	if text, ok := unescapeMQTT(name); ok && !strings.ContainsAny(text, "+#") {
 		return append(dst, text...)
 	}
