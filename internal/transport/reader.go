@@ -39,6 +39,9 @@ var ErrSilent = errors.New("the peer has gone silent")
 // was paused, the deadline may have passed although the peer's bytes are waiting.
 const timeoutRetry = 100 * time.Millisecond
 
+// maxDeadlineSlack is how much longer than its limit a peer may be silent, so that not every read needs a new deadline.
+const maxDeadlineSlack = 100 * time.Millisecond
+
 func (r *Reader) Read(p []byte) (n int, err error) {
 	if r.webSocket != nil {
 		n, err = r.webSocket.Read(p)
@@ -65,14 +68,14 @@ func (r *Reader) readSocket(p []byte) (int, error) {
 		}
 		p = p[:min(int64(len(p)), r.Quota-r.read)]
 	}
-	// Setting a deadline is costly. So set it an eighth further than needed, and keep it for as long as it is far enough.
+	// Setting a deadline is costly. So set it a little further than needed, and keep it for as long as it is far enough.
 	want := r.Deadline
 	if r.idle.overdue {
 		r.idle.overdue, want = false, longAgo
 	} else if r.Silence > 0 {
-		quiet := time.Now().Add(r.Silence)
-		if quiet.After(r.armed) || r.armed.Sub(quiet) > r.Silence/8 {
-			quiet = quiet.Add(r.Silence / 8)
+		quiet, slack := time.Now().Add(r.Silence), min(r.Silence/8, maxDeadlineSlack)
+		if quiet.After(r.armed) || r.armed.Sub(quiet) > slack {
+			quiet = quiet.Add(slack)
 		} else {
 			quiet = r.armed
 		}
