@@ -46,8 +46,8 @@ type connection struct {
 	// ending is set once the broker has decided to close the connection. No later request takes effect.
 	ending *ending
 
-	// wroteLast is set once a packet has been written that nothing may follow. It belongs to Encode.
-	wroteLast bool
+	// These belong to Encode. wroteLast is set once a packet has been written that nothing may follow.
+	wroteConnack, wroteLast bool
 }
 
 // goodbye is a client's DISCONNECT.

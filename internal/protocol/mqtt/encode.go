@@ -83,6 +83,9 @@ func (c *connection) Encode(out *transport.FrameWriter, items []outgoing) (after
 			}
 			continue
 		case wire.PINGRESP:
+			if !c.wroteConnack { // the stall watch does not know that the login still waits for its commit
+				continue
+			}
 			out.Buf = wire.AppendPingresp(out.Buf)
 		case wire.PUBACK, wire.PUBREC, wire.PUBREL, wire.PUBCOMP:
 			out.Buf = wire.AppendAck(out.Buf, c.version, item.kind, item.id, item.reason, nil)
@@ -90,7 +93,7 @@ func (c *connection) Encode(out *transport.FrameWriter, items []outgoing) (after
 			if len(item.encoded) == 0 {
 				continue
 			}
-			out.Buf = append(out.Buf, item.encoded...)
+			out.Buf, c.wroteConnack = append(out.Buf, item.encoded...), true
 		}
 		err = out.EndFrame(nil, 0)
 	}

@@ -110,6 +110,15 @@ func TestPingsAreAnsweredWhilePublishesWaitForRoom(t *testing.T) {
 	b.ok(<-posted)
 }
 
+func TestAPingIsAnsweredIfItIsAllThatWaits(t *testing.T) {
+	b := newBroker(t)
+	worker, c := b.fill(patiently), b.connect(packets.Connect{KeepAlive: 3})
+	b.ok(c.Post(numbered(1, message(patiently, strings.Repeat("x", 1200<<10), 1)), &packets.Pingreq{}))
+	b.hears(c, "PINGRESP")
+	b.take(worker, patiently)
+	b.equal(await[*packets.Puback](b, c).PacketID, uint16(1))
+}
+
 func TestAPublishBeforeADisconnectOutlastsItsWait(t *testing.T) {
 	b := newBroker(t)
 	worker, c := b.fill(patiently), b.client()

@@ -64,7 +64,7 @@ func (c *connection) Decode(batch []request) ([]request, error) {
 		}
 		batch, awaited = append(batch, r), awaited || r.kind != wire.PUBLISH || r.qos > model.AtMostOnce
 	}
-	if published {
+	if len(batch) > 0 {
 		c.watchForStall()
 	}
 	switch {

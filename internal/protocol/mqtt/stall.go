@@ -18,14 +18,14 @@ type stallWatch struct {
 
 	mu    sync.Mutex
 	timer *time.Timer
-	// handling is set while a batch with a publish is being handled, and seen once the timer has found that batch.
+	// handling is set while a batch is being handled, and seen once the timer has found that batch.
 	handling, seen, running bool
 }
 
 // maxStallPeriod is well within the time that clients wait for a PINGRESP.
 const maxStallPeriod = 2 * time.Second
 
-// watchForStall is called with a batch that has a publish.
+// watchForStall is called before a batch is handled.
 func (c *connection) watchForStall() {
 	if c.keepAlive == 0 {
 		return
