@@ -1,9 +1,11 @@
 package session
 
 import (
+	"slices"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/device"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/container"
@@ -18,7 +20,10 @@ type Device struct {
 	// sender is nil until the client publishes.
 	sender *Sender
 	// answers is the publishes of QoS 1 and 2 that have not been answered, oldest first.
-	answers        []*answer
+	answers []*answer
+	// With resendsRefused, refusal is the first of a publish of QoS 1 or 2. The client will send
+	// that publish again on its next connection, so no later one may be accepted on this one.
+	refusal        error
 	resendsRefused bool
 }
 
@@ -54,14 +59,22 @@ func (s *Session) OpenDevice(spec model.DeviceSpec, out DeviceOutput, accepted f
 //
 // At QoS 2, a packet id that has not been released marks a repeat, which is confirmed and not routed.
 func (d *Device) Publish(m *model.Message, qos model.QoS, packetID uint16, done func(error)) {
-	if qos > model.AtMostOnce {
-		done = d.inOrder(done)
-	}
-	var err error
-	switch {
-	case qos != model.ExactlyOnce:
+	if qos != model.ExactlyOnce {
 		packetID = 0
+	}
+	original := d.waitingWith(packetID)
+	if qos > model.AtMostOnce {
+		done = d.inOrder(packetID, done)
+	}
+	err := d.refusal
+	switch {
+	case err != nil, packetID == 0:
 	case d.conn.DropRepeat(packetID, m, done):
+		return
+	case original != nil:
+		// If the repeat waited too, the client might release the id before the repeat's turn came.
+		d.session.broker.Departures.Depart(m.Destination, nil, departure.Duplicate)
+		original.repeats = append(original.repeats, done)
 		return
 	default:
 		err = d.conn.CheckRoomForID()
@@ -79,20 +92,39 @@ func (d *Device) Publish(m *model.Message, qos model.QoS, packetID uint16, done 
 }
 
 // Refuse calls done with err, in the order of the publishes. It is for one that the protocol could not turn into a message.
-func (d *Device) Refuse(err error, done func(error)) { d.inOrder(done)(err) }
+func (d *Device) Refuse(err error, done func(error)) { d.inOrder(0, done)(err) }
 
 type answer struct {
-	done  func(error)
-	err   error
-	known bool
+	done func(error)
+	// repeats takes the same outcome as done.
+	repeats []func(error)
+	err     error
+	known   bool
+	// packetID is set at QoS 2.
+	packetID uint16
+}
+
+// waitingWith returns the unanswered publish of QoS 2 that has a packet id, provided that some publish waits for room.
+func (d *Device) waitingWith(packetID uint16) *answer {
+	if packetID != 0 && d.sender != nil && d.sender.Waiting() {
+		if i := slices.IndexFunc(d.answers, func(a *answer) bool { return a.packetID == packetID && !a.known }); i >= 0 {
+			return d.answers[i]
+		}
+	}
+	return nil
 }
 
 // inOrder returns a function that calls done once the earlier publishes have been answered.
-func (d *Device) inOrder(done func(error)) func(error) {
-	a := &answer{done: done}
+func (d *Device) inOrder(packetID uint16, done func(error)) func(error) {
+	a := &answer{done: done, packetID: packetID}
 	d.answers = append(d.answers, a)
 	return func(err error) {
-		a.err, a.known = err, true
+		if a.err, a.known = err, true; d.resendsRefused && d.refusal == nil {
+			d.refusal = err
+		}
+		for _, repeat := range a.repeats {
+			repeat(err)
+		}
 		for len(d.answers) > 0 && d.answers[0].known {
 			first := container.PopFront(&d.answers)
 			first.done(first.err)
@@ -100,9 +132,15 @@ func (d *Device) inOrder(done func(error)) func(error) {
 	}
 }
 
-// acceptOnce is Sender.accept for QoS 2. The client may have repeated the publish while it waited for room.
+var errSuperseded = model.Refuse(model.Refused, "the client resumed its session while a publish of QoS 2 was still waiting for room, and has to send that publish again")
+
+// acceptOnce is Sender.accept for QoS 2. A publish that waits for room can outlast its connection. If the
+// client is back by then, only its resend is accepted, since the client may release the packet id at any time.
 func (p *Sender) acceptOnce(pending *send, plan *route.Plan) {
-	if conn := p.session.conn.Device; !conn.DropRepeat(pending.packetID, pending.message, pending.done) {
+	switch conn := p.session.conn.Device; {
+	case conn.Superseded():
+		pending.done(errSuperseded)
+	case !conn.DropRepeat(pending.packetID, pending.message, pending.done):
 		conn.AcceptOnce(pending.packetID, func() { p.producer.Accept(plan, nil, pending.done) })
 	}
 }

@@ -25,7 +25,9 @@ type Conn struct {
 	unanswered int
 	// pausing counts the requests that must finish before the client's next one.
 	pausing int
-	closed  bool
+	// number is the connection's place among those of its session.
+	number uint32
+	closed bool
 }
 
 // Output is what MQTT needs of a client besides its deliveries. It must not wait or call the broker.
@@ -146,6 +148,8 @@ func (c *Conn) resume(s *Session) error {
 
 func (c *Conn) attach(s *Session, expiry time.Duration) {
 	c.session, s.conn, s.inbox.Offline = s, c, false
+	s.connections++
+	c.number = s.connections
 	s.all.offline.Remove(s)
 	// A session from the time when the broker had no users goes to the first user who resumes it.
 	owner := cmp.Or(s.row.User, c.client.Info.User)

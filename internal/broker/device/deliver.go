@@ -30,7 +30,7 @@ func (c *Conn) Wants(topic model.Destination) bool {
 // Take implements consumer.Outlet, for the messages of the session's own queue.
 func (c *Conn) Take(e queue.Entry, m *model.Message) {
 	s := c.session
-	g := s.filters.grant(m, s.row.ID)
+	g := s.filters.grant(m, &s.inbox)
 	if id, begun := s.unsent[e.Position]; begun {
 		c.takeAgain(s.flights[id], &e, m, &g)
 		return
@@ -60,22 +60,24 @@ func (c *Conn) Take(e queue.Entry, m *model.Message) {
 		}
 		c.send(c.consumer, d, false)
 	default:
-		f := s.addFlight(record.PacketRow{PacketID: g.PacketID, State: awaiting(g.QoS), Position: e.Position})
-		if s.Stored() && (g.QoS == model.ExactlyOnce || !derived) {
-			f.Priority, f.Unlogged = e.Ref().Priority, e.Unlogged()
-			s.saveFlight(f)
+		f := s.addFlight(record.PacketRow{PacketID: g.PacketID, State: awaiting(g.QoS), Position: e.Position, Retain: g.Retain})
+		if s.Stored() {
+			// While the client is paused, its filters may be changing: see saveFlights.
+			if f.Priority, f.Unlogged = e.Ref().Priority, e.Unlogged(); g.QoS == model.ExactlyOnce || !derived || c.Paused() {
+				s.saveFlight(f)
+			}
 		}
 		c.launch(f, c.consumer, &e, d, f.saved)
 	}
 }
 
-// takeAgain sends an entry that has a stored packet id, with the QoS that it had then.
+// takeAgain sends an entry that has a packet id already, with the QoS and the retain flag that it had then.
 func (c *Conn) takeAgain(f *flight, e *queue.Entry, m *model.Message, g *grant) {
 	s := c.session
 	if delete(s.unsent, f.Position); len(s.unsent) == 0 {
 		s.unsent = nil
 	}
-	g.PacketID, g.QoS, g.Duplicate = f.PacketID, model.ExactlyOnce, !f.fresh
+	g.PacketID, g.QoS, g.Retain, g.Duplicate = f.PacketID, model.ExactlyOnce, f.Retain, !f.fresh
 	if f.fresh, f.resent = false, !f.fresh; f.State == record.AwaitsAck {
 		g.QoS = model.AtLeastOnce
 	}

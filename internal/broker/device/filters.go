@@ -115,10 +115,10 @@ type grant struct {
 
 // grant is worked out when a message is delivered, and not when it is queued. So an entry needs
 // to hold nothing but the message, and new options for a filter also apply to its backlog.
-func (fs *filters) grant(m *model.Message, own model.QueueID) (g grant) {
+func (fs *filters) grant(m *model.Message, in *route.Inbox) (g grant) {
 	var space [fewFilters]*filter
 	for _, f := range fs.matching(space[:0], m.Destination) {
-		if f.Admits(m, own) {
+		if f.Admits(m, in) {
 			g.add(f, m)
 		}
 	}

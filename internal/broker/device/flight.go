@@ -2,6 +2,7 @@ package device
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 
@@ -68,6 +69,18 @@ func (s *Session) saveFlight(f *flight) {
 	s.save(&f.PacketRow)
 }
 
+// saveFlights precedes a change of the filters. Without a row, the next leader would work out the QoS of a resend from the new filters.
+func (s *Session) saveFlights() {
+	if !s.Stored() {
+		return
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.flights)) {
+		if f := s.flights[id]; !f.saved && f.member == nil {
+			s.saveFlight(f)
+		}
+	}
+}
+
 // removeFlight frees the id at once. A later row with the same id follows the erasure in the log.
 func (s *Session) removeFlight(f *flight) {
 	if delete(s.flights, f.PacketID); len(s.flights) == 0 {
@@ -85,11 +98,11 @@ func (s *Session) markUnsent(f *flight) {
 	s.unsent[f.Position] = f.PacketID
 }
 
-// suspendFlights is for a connection that has ended. It leaves the flights as the next leader would find them.
+// suspendFlights is for a connection that has ended. The messages of the session's own queue keep their ids.
 func (s *Session) suspendFlights() {
 	for _, f := range s.flights {
-		switch f.holder, f.member = nil, nil; {
-		case !f.saved:
+		switch f.holder = nil; {
+		case !s.Stored(), f.member != nil:
 			s.removeFlight(f)
 		case f.HasEntry():
 			s.markUnsent(f)

@@ -195,3 +195,87 @@ func TestNoPublishOvertakesOneThatItsClientWillSendAgain(t *testing.T) {
 	p.send(message("a", "3", 1), 1, 3).expect("stored 1 refused: limit", "stored 2 refused: limit", "stored 3 refused: limit")
 	reader.expect("fills q1")
 }
+
+func TestAResendKeepsItsQoSAfterItsFilterHasChanged(t *testing.T) {
+	for name, change := range map[string]func(*client){
+		"lowered": func(c *client) { c.subscribe(filterOf("a", 0)) },
+		"raised":  func(c *client) { c.subscribe(filterOf("a", 2)) },
+		"joined":  func(c *client) { c.subscribe(filterOf("+", 2)) },
+		"removed": func(c *client) { c.unsubscribe("a") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachBreak(t, func(_ *testing.T, r *rig, cut func(*client)) {
+				c := r.join("d", persistent, 1, "a").subscribe(filterOf("#", 0))
+				r.publish("a", 2, "sent")
+				change(c.expect("suback", "sent q1"))
+				cut(c)
+				r.connect("d", persistent).expect("present", "sent q1 dup").expectIDsOf(c, "sent").puback("sent")
+				r.expectNothingLeft()
+			})
+		})
+	}
+}
+
+func TestASharedDeliveryAtQoS2HasItsOwnRetainFlag(t *testing.T) {
+	eachBreak(t, func(_ *testing.T, r *rig, cut func(*client)) {
+		asPublished, ownAsPublished := filterOf("$share/g/a", 2), filterOf("b", 0)
+		asPublished.RetainAsPublished, ownAsPublished.RetainAsPublished = true, true
+		c := r.join("d", persistent, 2, "$share/g/b").subscribe(asPublished, ownAsPublished).expect("suback", "suback")
+		r.retain("a", "one", 2)
+		r.retain("b", "two", 2)
+		cut(c.expect("one q2 retain", "two q0 retain", "two q2"))
+		r.connect("d", persistent).expect("present", "one q2 dup retain", "two q2 dup")
+	})
+}
+
+func TestNoPublishOvertakesOneThatWasRefusedAtOnce(t *testing.T) {
+	r := newRig(t, denials{"ann write no": true}.configure)
+	version3 := clean.as("ann")
+	version3.ResendsRefused = true
+	reader, p := r.join("reader", persistent, 1, "a"), r.join("p", version3, 0)
+	r.do(func(*broker.Broker) {
+		p.device.Publish(message("a", "1", 1), 1, 1, p.answer("1"))
+		p.device.Publish(message("no", "2", 1), 1, 2, p.answer("2"))
+		p.device.Publish(message("a", "3", 1), 1, 3, p.answer("3"))
+	})
+	p.expect("1", "2 refused: denied", "3 refused: denied")
+	reader.expect("1 q1")
+}
+
+func TestAResendKeepsItsQoSIfItsFilterChangesBeforeItsTurn(t *testing.T) {
+	r := newRig(t)
+	c := r.join("d", persistent, 1, "a")
+	r.publish("a", 2, "1", "2")
+	c.expect("1 q1", "2 q1").drop()
+	again := r.connect("d", persistent.window(1)).subscribe(filterOf("a", 0)).expect("present", "1 q1 dup", "suback")
+	again.puback("1").expect("2 q1 dup").sync()
+	r.crash(0)
+	r.connect("d", persistent).expect("present", "2 q1 dup").expectIDsOf(c, "2").puback("2")
+	r.expectNothingLeft()
+}
+
+func TestARepeatThatWaitsBehindOtherPublishesIsRoutedOnce(t *testing.T) {
+	r := newRig(t, withPolicy(func(p *model.Policy) { p.MaxMessages = 1 }))
+	reader, p := r.join("reader", persistent, 1, "a"), r.join("p", persistent, 0)
+	r.publish("a", 1, "first")
+	p.send(message("a", "once", 2), 2, 7).send(message("a", "other", 2), 2, 8).send(message("a", "once", 2), 2, 7).expect()
+	reader.puback("first").sync()
+	p.expect("stored once").release(7).expect("pubcomp true")
+	reader.puback("once", "other").sync()
+	reader.expect("first q1", "once q1", "other q1")
+	p.expect("stored other", "stored once").send(message("a", "next", 2), 2, 7)
+	reader.expect("next q1")
+}
+
+func TestAPublishThatAnEarlierConnectionLeftWaitingIsRoutedOnce(t *testing.T) {
+	r := newRig(t, withPolicy(func(p *model.Policy) { p.MaxMessages, p.FullTimeout = 1, 10*time.Second }))
+	reader := r.join("reader", persistent, 1, "a")
+	r.publish("a", 1, "first")
+	r.join("p", persistent, 0).send(message("a", "once", 2), 2, 7).disconnect(false)
+	p := r.join("p", persistent, 0).send(message("a", "once", 2), 2, 7)
+	reader.puback("first").Wait(11 * time.Second)
+	p.expect("stored once").release(7)
+	reader.puback("once").sync()
+	p.send(message("a", "next", 2), 2, 7)
+	reader.expect("first q1", "once q1", "next q1")
+}

@@ -1,6 +1,9 @@
 package device
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
+
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/memory"
@@ -8,8 +11,17 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// Stamp names the publisher's session in a message's id, for the filters that have NoLocal.
-func (c *Conn) Stamp(m *model.Message) { m.ID.Producer.Value = int64(c.session.row.ID) }
+// Stamp names the publisher in a message's id, for the filters that have NoLocal.
+func (c *Conn) Stamp(m *model.Message) { m.ID.Producer.Value = c.session.inbox.Publisher }
+
+// publisherOf returns the number that stands for a client id in a message's id. It is far above the numbers that other protocols give their producers.
+func publisherOf(clientID string) int64 {
+	sum := sha256.Sum256([]byte(clientID))
+	return int64(binary.BigEndian.Uint64(sum[:])>>2 | 1<<62)
+}
+
+// Superseded reports whether the client has resumed its session on a later connection.
+func (c *Conn) Superseded() bool { return c.number != c.session.connections }
 
 // CheckRoomForID refuses a publish of QoS 2 if there is no memory for its packet id. A session's
 // first few ids are never refused, so that a client can go on publishing to a broker that is full of sessions.

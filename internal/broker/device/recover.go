@@ -114,8 +114,9 @@ func (all *Sessions) recoverWill(row record.WillRow, s *Session, wills int) {
 	if s != nil {
 		w.dueAt = min(w.delay(), s.expiry()) - s.offlineFor()
 	}
-	if w.interrupted = s == nil || s.row.Interrupted; w.interrupted {
-		w.dueAt = max(w.dueAt, graceFor(time.Duration(row.KeepAliveSeconds)*time.Second, wills))
+	if s == nil || s.row.Interrupted {
+		w.graceEnd = graceFor(time.Duration(row.KeepAliveSeconds)*time.Second, wills)
+		w.dueAt = max(w.dueAt, w.graceEnd)
 	}
 	all.pending.Put(w)
 }

@@ -25,7 +25,7 @@ func (c *Conn) replayRetained(f *filter, done func(error)) {
 		Queue: q, Topics: []model.Destination{f.Topic}, Live: !s.Stored(), Whole: s.Stored(),
 		MayRead: func(topic model.Destination) bool { return !model.MQTTHides(f.Topic, topic) },
 		Give: func(ch *commit.Change, m *model.Message) {
-			if f.Admits(m, s.row.ID) {
+			if f.Admits(m, &s.inbox) {
 				q.PutInFront(ch, m, &commit.Body{})
 			}
 		},

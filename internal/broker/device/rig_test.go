@@ -300,6 +300,13 @@ func (r *rig) publish(topic string, qos model.QoS, payloads ...string) {
 	}
 }
 
+func (r *rig) retain(topic, payload string, qos model.QoS) {
+	r.t.Helper()
+	m := message(topic, payload, qos)
+	m.Retention = model.Retain
+	r.publishMessage(m, qos)
+}
+
 func (r *rig) publishMessage(m *model.Message, qos model.QoS) {
 	r.t.Helper()
 	r.join("publisher", clean, 0).send(m, qos, 1).expect("stored " + string(m.Content)).drop()

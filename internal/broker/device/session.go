@@ -30,6 +30,8 @@ type Session struct {
 	// movedAt is when the client last took a message, or had none to take.
 	movedAt     time.Duration
 	lastSpareID uint16
+	// connections counts those that the session has had in this term.
+	connections uint32
 
 	// These maps are nil while they are empty, since most sessions are idle.
 
@@ -42,7 +44,7 @@ type Session struct {
 }
 
 func (all *Sessions) add(row record.SessionRow, kind queue.Kind) *Session {
-	s := &Session{all: all, row: row}
+	s := &Session{all: all, row: row, inbox: route.Inbox{Publisher: publisherOf(row.ClientID)}}
 	s.inbox.Queue = all.queues.Add(queue.Spec{
 		ID: row.ID, Kind: kind, Policy: all.policyFor(noFilters), Keeper: s,
 		Source: departure.Source{Destination: model.DeviceSessions, Subscriber: departure.Subscriber{ClientID: row.ClientID}},
@@ -157,8 +159,8 @@ func (s *Session) end() {
 	s.charge(-memory.SessionBytes(s.row.ClientID, s.row.User) - len(s.flights)*memory.FlightBytes - len(s.unreleased)*memory.PacketIDBytes)
 	s.filters, s.flights, s.unsent, s.unreleased = filters{}, nil, nil, nil
 	s.Queue().Delete()
-	if w := s.will(); w != nil && !w.interrupted {
-		w.schedule(0)
+	if w := s.will(); w != nil {
+		w.schedule(max(w.graceEnd-all.Clock.Uptime(), 0))
 	}
 }
 
@@ -198,5 +200,5 @@ func (s *Session) Declines(m *model.Message) (departure.Reason, bool) {
 	}
 	// QoS 0 has the bound of any subscriber that is not durable.
 	limit := q.Policy.MaxPendingBytes
-	return departure.SlowSubscriber, limit > 0 && q.Bytes() >= limit && s.filters.grant(m, s.row.ID).QoS == model.AtMostOnce
+	return departure.SlowSubscriber, limit > 0 && q.Bytes() >= limit && s.filters.grant(m, &s.inbox).QoS == model.AtMostOnce
 }

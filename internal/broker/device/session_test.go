@@ -3,12 +3,14 @@ package device_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
@@ -309,4 +311,72 @@ func TestManyFiltersAreAddedInSlicesUpToTheLimit(t *testing.T) {
 	r.publish("t/4095", 1, "last")
 	r.connect("d", persistent).expect("present", "last q1")
 	r.expectNothingLeft()
+}
+
+func TestNoLocalGoesByTheClientID(t *testing.T) {
+	r := newRig(t)
+	m := message("a", "from an earlier session", 1)
+	m.Retention = model.Retain
+	r.join("d", clean, 0).send(m, 1, 1).drop()
+	own := filterOf("a", 1)
+	own.NoLocal = true
+	c := r.join("d", persistent, 0).subscribe(own).expect("suback")
+
+	// Other protocols number their producers from 1, as the broker does its sessions.
+	r.do(func(b *broker.Broker) {
+		s, err := session.Open(b, model.ConnInfo{ID: "jms", ClientID: "jms"}, &client{rig: r})
+		r.must(err)
+		m := message("a", "from JMS", 1)
+		m.ID = model.MessageID{Producer: model.Handle{Connection: "jms", Session: 1, Value: int64(b.Devices.Lookup("d").Queue().ID)}, Sequence: 1}
+		sender, err := s.OpenSender(m.ID.Producer, model.Destination{})
+		r.must(err)
+		sender.Send(m, nil, session.Awaited, r.must)
+	})
+	c.expect("from JMS q1")
+}
+
+func TestSubscribingAgainCannotPileUpRetainedMessagesPastTheQuota(t *testing.T) {
+	for name, limit := range map[string]func(*model.Policy){
+		"messages": func(p *model.Policy) { p.MaxMessages = 3 },
+		"bytes":    func(p *model.Policy) { p.MaxBytes = 3000 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, payload := newRig(t, withPolicy(limit)), strings.Repeat("x", 1000)
+			r.retain("a", payload, 1)
+			c := r.join("d", persistent.window(1), 1, "a", "a", "a")
+			c.subscribe(filterOf("a", 1)).expect("suback refused: limit")
+			r.crash(0)
+			c = r.join("d", persistent.window(1), 0).subscribe(filterOf("a", 1)).expect("suback refused: limit")
+			c.puback(payload, payload, payload).heard = nil
+			c.subscribe(filterOf("a", 1)).expect("suback", payload+" q1 retain")
+		})
+	}
+}
+
+func TestANewFilterGetsNoLiveMessageThatIsOlderThanItsRetainedOne(t *testing.T) {
+	r := newRig(t)
+	r.do(func(b *broker.Broker) {
+		for i := range 3 * clock.SliceWork {
+			c := &client{rig: r, deliveries: map[string]model.MQTTDelivery{}}
+			_, d, err := r.open(b, fmt.Sprint("crowd-", i), clean, c, func(bool) {})
+			r.must(err)
+			d.Subscribe([]model.DeviceFilter{filterOf("a", 0)}, func([]error) {})
+		}
+	})
+	early, late, p := r.join("early", clean, 0, "+"), r.join("late", clean, 0), r.join("p", clean, 0)
+	noRetained := filterOf("a", 0)
+	noRetained.RetainHandling = 2
+	r.do(func(*broker.Broker) {
+		p.device.Publish(message("a", "oldest", 0), 0, 0, r.must)
+		p.device.Publish(message("a", "older", 0), 0, 0, r.must)
+		newest := message("a", "newest", 0)
+		newest.Retention = model.Retain
+		p.device.Publish(newest, 0, 0, r.must)
+		early.device.Subscribe([]model.DeviceFilter{noRetained}, func([]error) {})
+		late.device.Subscribe([]model.DeviceFilter{filterOf("a", 0)}, func([]error) {})
+	})
+	early.expect("oldest q0", "older q0", "newest q0")
+	if len(late.heard) != 1 || !strings.HasPrefix(late.heard[0], "newest") {
+		t.Errorf("the new filter got %q, want only the newest message", late.heard)
+	}
 }

@@ -90,7 +90,7 @@ func (m *member) Take(e queue.Entry, message *model.Message) {
 			slot := s.Queue().Adopt(ch, &e, message)
 			f := s.addFlight(record.PacketRow{
 				PacketID: g.PacketID, State: record.AwaitsReceipt, Priority: slot.Priority, Position: slot.Position,
-				Unlogged: e.Unlogged(), Shared: true, SubscriptionID: m.filter.ID,
+				Unlogged: e.Unlogged(), Shared: true, SubscriptionID: m.filter.ID, Retain: g.Retain,
 			})
 			f.fresh = true
 			s.saveFlight(f)

@@ -50,6 +50,7 @@ func (c *Conn) Subscribe(filters []model.DeviceFilter, done func([]error)) {
 	results, unfinished := make([]error, len(filters)), 1
 	c.unanswered++
 	c.pausing++
+	c.session.saveFlights()
 	finish := func() {
 		if unfinished--; unfinished == 0 {
 			c.unpause()
@@ -133,6 +134,7 @@ func (c *Conn) addFilter(spec model.DeviceFilter) (*filter, error) {
 func (c *Conn) Unsubscribe(filters []model.DeviceFilter, done func(found []bool)) {
 	s, found, loosens := c.session, make([]bool, len(filters)), false
 	c.pausing++
+	s.saveFlights()
 	c.eachFilter(len(filters), func(i int) {
 		if f := s.filters.find(keyOf(&filters[i])); f != nil {
 			found[i], loosens = true, loosens || s.Queue().Policy != s.all.policyFor(noFilters)

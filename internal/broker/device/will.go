@@ -21,8 +21,8 @@ type will struct {
 	row record.WillRow
 	// dueAt is an uptime.
 	dueAt time.Duration
-	// interrupted is set if the connection ended with a leader's term, and so through no fault of the client.
-	interrupted bool
+	// graceEnd is zero unless the connection ended with a leader's term, and so through no fault of the client. The will is not due before it.
+	graceEnd time.Duration
 }
 
 // willKey has the user, since a will can outlast its session, and another user may then take the client id.
@@ -97,7 +97,7 @@ func (all *Sessions) clientReturned(client *consumer.Client, resumes bool) {
 	w := all.wills[willKey{client.Info.ClientID, client.Info.User}]
 	switch {
 	case w == nil:
-	case w.interrupted, resumes && !w.isDue():
+	case w.graceEnd != 0, resumes && !w.isDue():
 		w.remove()
 	default:
 		if m := w.message(); m != nil && all.Disk.CopyingPaused() {
@@ -127,7 +127,7 @@ func (w *will) message() *model.Message {
 		m.Expiration += now - m.Timestamp
 	}
 	m.ID, m.Timestamp, m.Arrival = all.Log.NextMessageID(), now, now
-	m.ID.Producer.Value = int64(w.row.Session)
+	m.ID.Producer.Value = publisherOf(w.row.ClientID)
 	return m
 }
 

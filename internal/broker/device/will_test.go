@@ -135,3 +135,15 @@ func TestManyWillsAndSessionsEndInSlices(t *testing.T) {
 	}
 	r.expectNothingLeft()
 }
+
+func TestRemovingASessionAfterAFailoverEndsTheDelayOfItsWill(t *testing.T) {
+	r := newRig(t)
+	r.join("d", persistent.withWill("wills", "gone", time.Hour), 0)
+	r.crash(0)
+	watcher := r.watch()
+	r.do(func(b *broker.Broker) { b.Devices.Lookup("d").Remove() })
+	r.Wait(29 * time.Second)
+	watcher.expect()
+	r.Wait(2 * time.Second)
+	watcher.expect("gone q1")
+}

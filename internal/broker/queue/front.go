@@ -16,8 +16,14 @@ func (q *Queue) PutInFront(ch *commit.Change, m *model.Message, body *commit.Bod
 }
 
 // HasFront reports whether a message that PutInFront added is still in the queue.
-func (q *Queue) HasFront() bool {
-	return len(q.levels) > 0 && q.levels[0].id.Priority == frontPriority && q.levels[0].depth > 0
+func (q *Queue) HasFront() bool { return q.Front().Messages > 0 }
+
+// Front measures the messages that PutInFront added and that are still in the queue.
+func (q *Queue) Front() Amount {
+	if len(q.levels) == 0 || q.levels[0].id.Priority != frontPriority {
+		return Amount{}
+	}
+	return Amount{q.levels[0].depth, q.levels[0].bytes}
 }
 
 // PutLogged is Put for an internal queue that must keep even a non-persistent message across a restart.

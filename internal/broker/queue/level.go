@@ -14,12 +14,12 @@ type Level struct {
 	queue       *Queue
 	firstUnread model.Position
 	// tail is the last position that consumers may see.
-	tail        model.Position
-	order       commit.Order
-	depth       int64
-	taken       map[model.Position]struct{}
-	returned    returnedEntries
-	expirations expirations
+	tail         model.Position
+	order        commit.Order
+	depth, bytes int64
+	taken        map[model.Position]struct{}
+	returned     returnedEntries
+	expirations  expirations
 	// search is nil unless a keyed reader is behind. searchWanted is set if one may be waiting for a page.
 	search       *search
 	searchWanted bool
@@ -57,6 +57,7 @@ func (l *Level) slot(p model.Position) record.Slot {
 
 func (l *Level) count(change int64, bytes uint32) {
 	l.depth += change
+	l.bytes += change * int64(bytes)
 	l.queue.depth += change
 	l.queue.bytes += change * int64(bytes)
 	l.queue.countKept(Amount{change, change * int64(bytes)})

@@ -145,7 +145,7 @@ func (s *Set) Recover(states []record.LevelState) (garbage []*Queue) {
 			garbage = append(garbage, q)
 		}
 		l := q.level(state.Level.Priority)
-		l.firstUnread, l.tail, l.depth = state.Head.Position, state.Tail, int64(state.Depth)
+		l.firstUnread, l.tail, l.depth, l.bytes = state.Head.Position, state.Tail, int64(state.Depth), int64(state.Bytes)
 		l.inheritedMark = min(state.Mark, state.Tail)
 		l.mark, l.proposedMark, l.lastSeen = l.inheritedMark, l.inheritedMark, l.inheritedMark
 		q.depth += l.depth

@@ -42,7 +42,6 @@ type Replay struct {
 	topic     int
 	next      string
 	pageBytes int
-	copied    queue.Amount
 	large     memory.Ticket
 	// running is set until the replay ends, and answered once Done has been called.
 	running, answered bool
@@ -198,7 +197,6 @@ func (r *Replay) take(page record.Page) (logged bool, next func()) {
 		})
 		s.replayed++
 		s.Disk.Use(int64(e.Bytes))
-		r.copied = r.copied.Plus(queue.Amount{Messages: 1, Bytes: int64(e.Bytes)})
 	}
 	if r.next, r.pageBytes = page.Retained.Next, max(laterPageBytes, page.NextBytes); page.Done {
 		r.topic, r.next, r.pageBytes = r.topic+1, "", firstPageBytes
@@ -226,13 +224,13 @@ func (r *Replay) advance() {
 var errNoDisk = model.Refuse(model.LimitReached, "the broker's disk has no room for the retained messages of a new subscription: subscribe again once it has")
 
 // lackOfRoom lets a replay that keeps only a page go on while the disk is full, unless the disk's reserve is running out too.
-// A quota limits what one replay copies. A subscriber whose backlog is at the quota can then still subscribe again, and drain it.
+// A quota counts only the copies of retained messages. A subscriber whose backlog is at the quota can then still subscribe again, and drain it.
 func (r *Replay) lackOfRoom() error {
 	disk := r.store.Disk
 	if disk.CopyingPaused() || r.Whole && disk.Full() != nil {
 		return errNoDisk
 	}
-	if quota, unit := r.Queue.QuotaReached(r.copied); quota > 0 && r.Whole {
+	if quota, unit := r.Queue.QuotaReached(r.Queue.Front()); quota > 0 && r.Whole {
 		return model.Refuse(model.LimitReached, "the retained messages of %s would fill the subscription (%d %s): subscribe to fewer topics, or raise its max-%[3]s",
 			r.Topics[r.topic], quota, unit)
 	}

@@ -103,6 +103,8 @@ func (p *patterns) remove(s *bindings) {
 type audience struct {
 	topic    *Destination
 	patterns []*bindings
+	// boundBy, unless it is zero, has gather leave out the filters that took effect after that position.
+	boundBy model.Position
 }
 
 func (d *Destination) audience() audience {
@@ -161,7 +163,7 @@ func (a audience) gather(m *model.Message, pick func(*bindings) []*Binding) []*B
 	for _, s := range a.patterns {
 		for _, b := range pick(s) {
 			if b.filter != nil {
-				if b.filter.joins(filters.gatherings, m) {
+				if (a.boundBy == 0 || b.filter.boundAt <= a.boundBy) && b.filter.joins(filters.gatherings, m) {
 					gathered = append(gathered, b)
 				}
 			} else if len(b.topics) == 1 || b.firstToWant(a.topic.Name) == s.name {

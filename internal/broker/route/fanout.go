@@ -33,7 +33,7 @@ type fanOuts struct {
 type fanOut struct {
 	topic *Destination
 	commit.Publication
-	// published is the last position at the time of publication. A subscriber whose queue is newer does not get the message.
+	// published is the last position at the time of publication. A subscriber whose queue or filter is newer does not get the message.
 	published model.Position
 	// left is the bindings that have yet to be offered the message, once started is set.
 	left             []*Binding
@@ -138,10 +138,12 @@ func (t *Table) continueFanOuts() {
 func (f *fanOut) advance() (finished bool) {
 	t, m := f.topic.table, f.Item.Message
 	if !f.started {
-		f.started, f.left = true, slices.Clone(f.topic.audience().candidates(live, m))
+		audience := f.topic.audience()
+		audience.boundBy = f.published
+		f.started, f.left = true, slices.Clone(audience.candidates(live, m))
 		t.Clock.Spend(1 + len(f.left)/(16*copiesPerWork))
 		var selectors []*selector.Selector
-		if f.topic.audience().pendingSelectors(live, m, &selectors) > model.StepCost {
+		if audience.pendingSelectors(live, m, &selectors) > model.StepCost {
 			f.trial = t.Meters.Locked.NewTrial(m, selectors)
 		}
 	}

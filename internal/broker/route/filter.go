@@ -12,6 +12,8 @@ type Inbox struct {
 	Queue *queue.Queue
 	// Subscriber is nil if the session is stored.
 	Subscriber Subscriber
+	// Publisher is the producer's value in the ids of the messages that the session's client publishes.
+	Publisher int64
 	// Offline keeps out the messages that would be delivered at QoS 0.
 	Offline bool
 	// gathered is the last gathering that has the inbox.
@@ -23,6 +25,8 @@ type Filter struct {
 	model.DeviceFilter
 	inbox   *Inbox
 	binding Binding
+	// boundAt is the log's last position when the filter took effect.
+	boundAt model.Position
 }
 
 // filters is the bindings of all filters. Devices mostly have a name each, which a map holds in less memory than a tree.
@@ -35,7 +39,7 @@ type filters struct {
 
 // Bind puts a filter into effect.
 func (t *Table) Bind(f *Filter, in *Inbox) {
-	f.inbox = in
+	f.inbox, f.boundAt = in, t.Log.LastPosition()
 	f.binding = Binding{table: t, Queue: in.Queue, subscriber: in.Subscriber, filter: f}
 	if model.HasWildcard(f.Topic) {
 		t.filters.patterns.ensure(f.Topic).add(&f.binding)
@@ -61,10 +65,9 @@ func (t *Table) Unbind(f *Filter) {
 	}
 }
 
-// Admits reports whether a message that the filter's pattern matches is for the session whose queue is own.
-// The id of a message from MQTT names the queue of its publisher's session.
-func (f *Filter) Admits(m *model.Message, own model.QueueID) bool {
-	return !model.MQTTHides(f.Topic, m.Destination) && (!f.NoLocal || m.ID.Producer.Value != int64(own))
+// Admits reports whether a message that the filter's pattern matches is for an inbox.
+func (f *Filter) Admits(m *model.Message, in *Inbox) bool {
+	return !model.MQTTHides(f.Topic, m.Destination) && (!f.NoLocal || m.ID.Producer.Value != in.Publisher)
 }
 
 // joins reports whether the filter adds its inbox to a gathering. m is nil for a gathering of all bindings.
@@ -74,7 +77,7 @@ func (f *Filter) joins(gathering uint64, m *model.Message) bool {
 	case in.gathered == gathering:
 		return false
 	case m == nil:
-	case !f.Admits(m, in.Queue.ID), in.Offline && (f.QoS == model.AtMostOnce || model.QoSOf(&m.Header) == model.AtMostOnce):
+	case !f.Admits(m, in), in.Offline && (f.QoS == model.AtMostOnce || model.QoSOf(&m.Header) == model.AtMostOnce):
 		return false
 	}
 	in.gathered = gathering

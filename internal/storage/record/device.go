@@ -76,6 +76,8 @@ type PacketRow struct {
 	// Shared is set if the entry came from a shared subscription, whose identifier is then SubscriptionID.
 	Shared         bool
 	SubscriptionID uint32
+	// Retain is the flag that the message is sent with.
+	Retain bool
 }
 
 // HasEntry reports whether the row's message is still in the session's queue.
@@ -103,7 +105,7 @@ func (r *PacketRow) code(c *coder) {
 	}
 	unsigned(c, &r.Priority)
 	unsigned(c, &r.Position)
-	c.flags(&r.Unlogged, &r.Shared)
+	c.flags(&r.Unlogged, &r.Shared, &r.Retain)
 	unsigned(c, &r.SubscriptionID)
 	c.tagged()
 }
