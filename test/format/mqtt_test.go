@@ -53,7 +53,7 @@ func session(c *client) steps {
 			unlogged.Persistent = false
 			c.send(unlogged)
 			await[*packets.Publish](t, d)
-			publish(other, topic, "sent", 2)
+			must(t, other.Publish(&packets.Publish{Topic: topic, Payload: []byte("sent"), QoS: 2, Retain: true, Properties: &packets.Properties{ContentType: "text/plain"}}))
 			publish(other, topic, "unacknowledged", 1)
 			must(t, d.Post(unreleased))
 			await[*packets.Pubrec](t, d)
@@ -72,7 +72,8 @@ func session(c *client) steps {
 			publish(other, c.name+"/jobs", "job", 2)
 			for _, want := range []string{"sent", "unacknowledged", "once", "job"} {
 				p, err := d.Receive()
-				if must(t, err); string(p.Payload) != want || p.Duplicate != (want != "job") || *p.Properties.SubscriptionIdentifier != 5 || p.Properties.ContentType != "text/plain" {
+				if must(t, err); string(p.Payload) != want || p.Duplicate != (want != "job") || p.Retain != (want == "sent") ||
+					*p.Properties.SubscriptionIdentifier != 5 || p.Properties.ContentType != "text/plain" {
 					t.Errorf("got %v, want %q", p, want)
 				}
 			}
