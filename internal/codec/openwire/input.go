@@ -103,7 +103,9 @@ func (in *input) nextLarge(n int) ([]byte, error) {
 		if err := in.fill(smallBufferBytes); err != nil {
 			return nil, err
 		}
-		in.large = grown(in.buffered(), n)
+		// The lender may have agreed during fill, and the largest buffer then holds later frames too.
+		arrived := in.buffered()
+		in.large = grown(arrived[:min(len(arrived), n)], n)
 		in.start, in.saturated = in.start+len(in.large), false
 	}
 	for len(in.large) < n {
