@@ -6,16 +6,59 @@ import (
 	"net"
 
 	"github.com/keelmq/keelmq/internal/auth"
+	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
-func (s *Server) loadAccess() (err error) {
-	s.accounts = s.settings.Accounts()
-	if s.settings.TLS.On() {
+// access is who may log in under one version of the settings. It never changes.
+type access struct {
+	settings *config.Config
+	// accounts is nil if everyone may do everything.
+	accounts *auth.Accounts
+}
+
+// newAccess dials nothing and does not change old, which may be nil. Even with an error it returns an access,
+// which refuses the logins that it cannot check.
+func (s *Server) newAccess(settings *config.Config, old *access) (*access, error) {
+	a := &access{settings: settings, accounts: settings.Accounts()}
+	if a.accounts == nil {
+		return a, nil
+	}
+	if old != nil {
+		a.accounts.Inherit(old.accounts)
+	}
+	return a, nil
+}
+
+// retire releases what an access does not share with the one that stays, which may be nil.
+func (a *access) retire(kept *access) {}
+
+// rights returns nil if everyone may do everything.
+func (a *access) rights() model.Access {
+	if a.accounts == nil {
+		return nil
+	}
+	return a.accounts
+}
+
+func (s *Server) loadAccess() error {
+	first, err := s.newAccess(s.settings, nil)
+	if s.access.Store(first); err == nil && s.settings.TLS.On() {
 		s.tls, err = auth.LoadTLS(s.settings.TLS.Files(), s.logger)
 	}
 	return err
+}
+
+func (s *Server) hasNoUsers() bool { return s.access.Load().accounts == nil }
+
+// authenticate lets everyone in, as nobody, while there are no users.
+func (s *Server) authenticate(ctx context.Context, login transport.Login) (model.Principal, error) {
+	accounts := s.access.Load().accounts
+	if accounts == nil {
+		return model.Principal{}, nil
+	}
+	return accounts.Authenticate(ctx, auth.Login(login))
 }
 
 // loadTLS returns nil for a plain listener.
@@ -31,7 +74,7 @@ func (s *Server) loadTLS(l *listener) (*auth.TLS, error) {
 
 // checkExposure refuses to open a broker without users to other machines, unless that was asked for.
 func (s *Server) checkExposure(setting string, address *net.TCPAddr) error {
-	if address.IP.IsLoopback() || len(s.settings.Users) > 0 || bool(s.settings.Anonymous) {
+	if address.IP.IsLoopback() || !s.hasNoUsers() || bool(s.settings.Anonymous) {
 		return nil
 	}
 	return fmt.Errorf("%s %s can be reached from other machines, and there are no users: "+
@@ -43,28 +86,10 @@ func (s *Server) warnOfExposure() {
 	for _, l := range s.listeners {
 		switch {
 		case l.bound.IP.IsLoopback():
-		case s.accounts == nil:
+		case s.hasNoUsers():
 			s.logger.Warn("there are no users, so whoever can connect may do everything", "listener", l.Name)
 		case len(s.settings.Users) > 0 && l.tls == nil:
 			s.logger.Warn("TLS is off, so passwords cross the network in the clear", "listener", l.Name)
 		}
-	}
-}
-
-// rights returns nil if everyone may do everything.
-func (s *Server) rights() model.Access {
-	if s.accounts == nil {
-		return nil
-	}
-	return s.accounts
-}
-
-// authenticator returns nil if everyone is let in.
-func (s *Server) authenticator() func(context.Context, transport.Login) (model.Principal, error) {
-	if s.accounts == nil {
-		return nil
-	}
-	return func(ctx context.Context, login transport.Login) (model.Principal, error) {
-		return s.accounts.Authenticate(ctx, auth.Login(login))
 	}
 }

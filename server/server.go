@@ -28,9 +28,10 @@ type Server struct {
 	settings  *config.Config
 	logger    *slog.Logger
 	listeners []*listener
-	// accounts is nil if everyone may do everything. tls is nil unless the settings at the top turn TLS on.
-	accounts *auth.Accounts
-	tls      *auth.TLS
+	// access is replaced by each version of the live settings.
+	access atomic.Pointer[access]
+	// tls is nil unless the settings at the top turn TLS on.
+	tls *auth.TLS
 	// clusterTLS is nil unless the nodes of a cluster authenticate one another with certificates.
 	clusterTLS *auth.TLS
 	watchdog   *watchdog.Watchdog
@@ -141,6 +142,7 @@ func start(ctx context.Context, settings *config.Config, logger *slog.Logger) (*
 		}
 		s.stop(err)
 		s.watchdog.Stop()
+		s.access.Load().retire(nil)
 		s.finish(err)
 		return nil, errors.Join(err, s.closeListeners())
 	}
@@ -185,7 +187,7 @@ func (s *Server) open() (err error) {
 	}
 	s.releaseReservedPorts()
 	brokerConfig := settings.Broker()
-	brokerConfig.Access = s.rights()
+	brokerConfig.Access = s.access.Load().rights()
 	s.watchdog.Start()
 	s.node, err = node.Open(node.Config{
 		Dir: string(settings.Data), MemoryBytes: int64(settings.Memory), Broker: brokerConfig, Logger: s.logger, Watchdog: s.watchdog,
@@ -195,7 +197,7 @@ func (s *Server) open() (err error) {
 		return err
 	}
 	s.shared = &transport.Shared{
-		Node: s.node, Logger: s.logger, Version: version.String(), Authenticate: s.authenticator(),
+		Node: s.node, Logger: s.logger, Version: version.String(), Authenticate: s.authenticate, NoUsers: s.hasNoUsers,
 		MaxFrameBytes: int64(settings.MaxFrameSize), MemoryBytes: int64(settings.Memory),
 	}
 	s.shared.MaxConnections, s.shared.ConnectionsLimitedBy = connectionLimit(settings, openFileLimit())
@@ -230,6 +232,7 @@ func (s *Server) supervise() {
 	s.watchdog.Stop()
 	awaitCertificateWatch()
 	awaitMemberWatch()
+	s.access.Load().retire(nil)
 	if cause := context.Cause(s.stopping); !errors.Is(cause, errClosed) {
 		err = cause
 	}

@@ -97,7 +97,7 @@ func (r *request) guardChange(w http.ResponseWriter, madeUpOrigin bool) error {
 }
 
 func (s *Server) logIn(r *http.Request) (model.Principal, error) {
-	if s.Shared.Authenticate == nil {
+	if !s.Shared.HasUsers() {
 		return model.Principal{}, nil
 	}
 	login := transport.Login{TLS: r.TLS}

@@ -44,7 +44,7 @@ func (s *Server) Serve(name string, socket net.Listener) *Listener {
 	// unparsed has the connections whose last bytes were not a request. net/http closes those without logging anything.
 	var unparsed sync.Map
 	headerBytes := maxHeaderBytes
-	if s.Shared.Authenticate != nil {
+	if s.Shared.HasUsers() {
 		headerBytes = maxGuardedHeaderBytes
 	}
 	l := &Listener{done: make(chan struct{}), server: &http.Server{

@@ -108,7 +108,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) dispatch(w http.ResponseWriter, r *http.Request) {
-	if s.Shared.Authenticate != nil {
+	if s.Shared.HasUsers() {
 		defer closeAfterAnswer(w)()
 	}
 	h := w.Header()

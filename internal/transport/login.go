@@ -101,7 +101,7 @@ func (s *Shared) logIn(ctx context.Context, socket net.Conn, login Login) (model
 		return model.Principal{}, model.Refuse(model.LimitReached,
 			"the broker is at its limit of %d connections: close some or raise %s", s.MaxConnections, cmp.Or(s.ConnectionsLimitedBy, "limits.connections"))
 	}
-	if s.Authenticate == nil {
+	if !s.HasUsers() {
 		return model.Principal{}, nil
 	}
 	login.Address, login.TLS = socket.RemoteAddr(), tlsState(socket)

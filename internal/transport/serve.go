@@ -25,7 +25,9 @@ type Shared struct {
 	Version string
 	// Authenticate returns the user that a login stands for. It may block, and
 	// its error is shown to the client. If it is nil, everyone is let in.
-	Authenticate   func(context.Context, Login) (model.Principal, error)
+	Authenticate func(context.Context, Login) (model.Principal, error)
+	// NoUsers, if set, reports whether Authenticate lets everyone in at present.
+	NoUsers        func() bool
 	MaxConnections int
 	// ConnectionsLimitedBy names what to raise for more connections, if that is not limits.connections.
 	ConnectionsLimitedBy string
@@ -163,3 +165,6 @@ func (s *Shared) BrokerName() string { return s.Node.BrokerName() }
 
 // Clustered reports whether another node could take over from this one.
 func (s *Shared) Clustered() bool { return s.Node.Clustered() }
+
+// HasUsers reports whether a client must log in. The answer may change while the broker runs.
+func (s *Shared) HasUsers() bool { return s.Authenticate != nil && (s.NoUsers == nil || !s.NoUsers()) }

@@ -124,7 +124,7 @@ func (c *connection) negotiate() error {
 		// A Java client sends its first keep-alive only after the initial delay.
 		c.Reader.Silence = min(peer.MaxInactivity, maxSilence) + terms.InitialDelay
 	}
-	if c.Shared.Authenticate == nil {
+	if !c.Shared.HasUsers() {
 		// Java logs in when a connection is first used, which may be much later.
 		c.Reader.Deadline = time.Time{}
 	} else {
