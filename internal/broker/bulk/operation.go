@@ -55,7 +55,7 @@ func (op *operation) start() {
 	if op.Verb == Purge {
 		op.countHandled(op.deadLetters.RemoveParked(op.queue, departure.Deleted))
 	}
-	op.queue.Start(&op.job)
+	op.queue.StartWithArrivals(&op.job)
 }
 
 // admit stops the operation if the message's target is full, and skips a message that cannot be replayed.

@@ -30,6 +30,8 @@ type Job struct {
 	reader *Reader
 	// only is set for a job that handles some given entries of that level, and no others.
 	only *Level
+	// awaitsArrivals is set while messages before End may still be on their way into the queue.
+	awaitsArrivals bool
 }
 
 // jobSlice is the most entries that a job handles between two commits.
@@ -39,6 +41,17 @@ const jobSlice = 2048
 func (q *Queue) Start(j *Job) {
 	j.reader = q.addReader(nil, j)
 	q.jobs = append(q.jobs, j.reader)
+}
+
+// StartWithArrivals is Start for a job that must not end before it has seen the messages that are written and not yet committed.
+func (q *Queue) StartWithArrivals(j *Job) {
+	q.Start(j)
+	j.awaitsArrivals = true
+	q.set.Log.WhenPublished(0, func() {
+		if j.awaitsArrivals = false; !j.reader.removed {
+			j.reader.wake()
+		}
+	})
 }
 
 // startAt begins a job for the entries at some sorted positions.
@@ -59,7 +72,7 @@ func (q *Queue) runJobs() {
 	for i := 0; i < len(q.jobs); i++ {
 		r := q.jobs[i]
 		r.advanceJob()
-		if r.job.Stopped || r.job.End != 0 && r.Finished() {
+		if r.job.Stopped || r.job.End != 0 && !r.job.awaitsArrivals && r.Finished() {
 			r.endJob()
 			i--
 		}
