@@ -23,7 +23,11 @@ const (
 )
 
 // lowWaterSocket is a socket that can be told how many bytes must arrive before it wakes its reader.
-type lowWaterSocket interface{ setLowWater(bytes int) error }
+type lowWaterSocket interface {
+	setLowWater(bytes int) error
+	// unreadBytes returns zero after an error.
+	unreadBytes() int
+}
 
 // stream is the current run of commands that want no answer.
 type stream struct {
@@ -33,7 +37,11 @@ type stream struct {
 	// lasted is set once gathering has gone on for a whole sample.
 	lasted    bool
 	restUntil time.Time
+	ahead     aheadStream
 }
+
+// Gathering reports whether the next read will probably bring many commands, and will not wait for long.
+func (r *Reader) Gathering() bool { return r.stream.gathering }
 
 // Streamed says that the last reads brought n commands, none of which wants an answer.
 func (r *Reader) Streamed(n int) error {
@@ -54,16 +62,18 @@ func (r *Reader) Streamed(n int) error {
 
 // Awaited says that the last reads brought a command whose sender waits for the answer.
 func (r *Reader) Awaited() error {
-	r.stream.commands, r.stream.bytes = 0, 0
+	r.stream.commands, r.stream.bytes, r.stream.ahead.mark = 0, 0, 0
 	return r.stopGathering()
 }
 
 // gather reads from a stream that is being gathered. If the stream has paused, it stops gathering and returns no bytes.
 func (r *Reader) gather(p []byte) (int, error) {
-	if r.Deadline.IsZero() {
-		if n, err := r.readUntil(p, time.Now().Add(gatherWait)); !errors.Is(err, os.ErrDeadlineExceeded) {
+	began, unread := time.Now(), 0
+	for now, waits := began, r.Deadline.IsZero(); waits; waits = r.waitsOn(now.Sub(began), &unread) {
+		if n, err := r.readUntil(p, now.Add(gatherWait)); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}
+		now = time.Now()
 	}
 	return 0, r.stopGathering()
 }

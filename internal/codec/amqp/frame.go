@@ -73,6 +73,8 @@ type Lender interface {
 type Reader struct {
 	// LimitBytes is the largest frame that is accepted, up to MaxFrameBytes.
 	LimitBytes int
+	// ExpectsMuch is set while the source gathers many frames for each read. The reader then keeps its large buffer.
+	ExpectsMuch bool
 
 	source     io.Reader
 	lender     Lender
@@ -168,7 +170,7 @@ func (r *Reader) makeRoom(n int) (err error) {
 			r.moveTo(largeBuffers.Get().(*[MaxFrameBytes]byte)[:])
 			return nil
 		}
-	case r.buf == nil, large && !r.saturated && r.Buffered() == 0: // the source is drained, so the next read may wait for long
+	case r.buf == nil, large && !r.saturated && !r.ExpectsMuch && r.Buffered() == 0: // the source is drained, so the next read may wait for long
 		r.moveTo(smallBuffers.Get().(*[smallBufferBytes]byte)[:])
 		return nil
 	}
