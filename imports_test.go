@@ -109,7 +109,7 @@ var mayImport = map[string]string{
 
 	"tools/importconfig/...": "auth config tools/importconfig/schema",
 	"tools/javaurl":          "client/brokerurl",
-	"tools/migrate":          "client/brokerurl client/conn codec/openwire tools/migrate/...",
+	"tools/migrate":          "client/brokerurl client/conn codec/openwire convert tools/migrate/...",
 	"tools/migrate/joblog":   "codec/openwire",
 	"tools/migrate/merge":    "",
 	"tools/workload":         "./ client/brokerurl client/conn client/wait codec/openwire",

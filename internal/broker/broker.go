@@ -82,7 +82,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	b.Consumers = consumer.NewSet(b.Parts, b.Queues, b.Routes, b.Extension, limits.Consumers)
 	b.DeadLetters = deadletter.NewHandler(b.Parts, b.Routes, b.Scheduler, b.Rights, b.Extension)
 	b.Queues.SetHandler(b.DeadLetters)
-	b.Transactions = txn.NewManager(b.Parts, b.Queues, b.Routes, b.Dedup, b.Consumers, b, limits.Transactions)
+	b.Transactions = txn.NewManager(b.Parts, b.Queues, b.Routes, b.Dedup, b.Consumers, b, b.DeadLetters, limits.Transactions)
 	b.Operations = bulk.NewOperations(b.Parts, b.Routes, b.Scheduler, b.DeadLetters)
 	b.Devices = device.NewSessions(b.Parts, b.Queues, b.Routes, b.Rights, b, cfg.SessionExpiry)
 	b.connections = newConnections(b.Log, b.Clock)

@@ -148,7 +148,7 @@ func TestHeaderAndPropertiesBecomeThoseOfJMS(t *testing.T) {
 		t.Errorf("the properties are %v", got)
 	}
 	wantHeader := model.Header{
-		ID: model.MessageID{Text: "order-1"}, Destination: model.Destination{Kind: model.Topic, Name: "news"}, ReplyTo: model.Destination{Kind: model.TempQueue, Name: "ID:a:1"},
+		ID: model.MessageID{Text: "AMQP_NO_PREFIX:order-1"}, Destination: model.Destination{Kind: model.Topic, Name: "news"}, ReplyTo: model.Destination{Kind: model.TempQueue, Name: "ID:a:1"},
 		CorrelationID: "AMQP_ULONG:7", Type: "invoice", UserID: "ann", GroupID: "g", GroupSequence: 3, Timestamp: 12, Expiration: now + 5000,
 		Priority: 9, Persistent: true, Body: model.BytesBody, Encoding: model.AMQPEncoding, Properties: m.Properties,
 	}
@@ -288,4 +288,17 @@ func FuzzAMQPMessage(f *testing.F) {
 		}
 		leave(converted)
 	})
+}
+
+// A JMS responder copies the JMSMessageID of the request into the correlation id of its reply.
+func TestRequesterGetsItsOwnIDBack(t *testing.T) {
+	for _, id := range []amqp.Value{text("order-1"), text("ID:a:1"), text("AMQP_NO_PREFIX:a"), text("ID:AMQP_ULONG:1"), amqp.AppendUlong(nil, 7)} {
+		request, err := FromAMQP((&amqp.Properties{MessageID: id}).Append(nil), now, 1<<20)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := idValue(request.ID.String()); !bytes.Equal(got, id) {
+			t.Errorf("%q is %s in JMS, and comes back as %q", id, request.ID, got)
+		}
+	}
 }

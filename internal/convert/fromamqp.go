@@ -13,6 +13,9 @@ import (
 // maxPriority is the highest priority of JMS.
 const maxPriority = 9
 
+// SlackBytes is what a converted body must leave free in an OpenWire frame, for the headers and a dead letter's properties.
+const SlackBytes = 32 << 10
+
 // FromAMQP checks an encoded message, and returns it with the header that JMS would see. The message keeps encoded as its content.
 // Its Destination is its "to", which may be zero, and of its ID only the Text is set. now is in Unix milliseconds.
 //
@@ -37,7 +40,8 @@ func FromAMQP(encoded []byte, now int64, limitBytes int) (*model.Message, error)
 	} else if ttl > 0 {
 		m.Expiration = now + int64(ttl)
 	}
-	v := view{bodyType: -1}
+	// Each delivery copies the annotations, including those that JMS cannot hold.
+	v := view{bodyType: -1, tooLarge: len(sections.Annotations) > model.MaxPropertiesBytes}
 	if size := len(sections.ApplicationProperties) + len(sections.Annotations); size > 0 {
 		v.properties.Grow(min(size+size/2, model.MaxPropertiesBytes))
 	}
@@ -64,7 +68,7 @@ type view struct {
 	// toKind and replyKind are zero, and bodyType is -1, unless an annotation gives them.
 	toKind, replyKind model.DestinationKind
 	bodyType          int64
-	// tooLarge is set if one value alone is over the limit.
+	// tooLarge is set if one value or section alone is over the limit.
 	tooLarge bool
 }
 
@@ -143,6 +147,24 @@ func (v *view) addAnnotations(section amqp.Value, now int64) {
 	}
 }
 
+// ReceiversAnnotations returns the properties that stand for the annotations of a "modified" outcome, or nil.
+// It leaves out what JMS cannot hold, and what only the broker may say.
+func ReceiversAnnotations(annotations amqp.Value) (properties primitive.Map) {
+	if len(annotations) == 0 {
+		return nil
+	}
+	for entries := annotations.Elements(); entries.Len() > 0; {
+		key, ok := keyText(entries.Next())
+		if value := entries.Next(); ok && isSimple(value) && !staysBehind(key) {
+			if properties == nil {
+				properties = primitive.Map{}
+			}
+			properties[annotationPrefix+primitive.KeepEveryByte(key)] = jmsValue(value)
+		}
+	}
+	return properties
+}
+
 // wholeNumber also takes a floating-point number, which is all that some clients have, and digits in a string.
 func wholeNumber(v amqp.Value) (n int64, ok bool) {
 	if v.IsNull() || !isSimple(v) || len(v) > 64 {
@@ -178,7 +200,7 @@ func destinationKind(v amqp.Value) model.DestinationKind {
 }
 
 func (v *view) addProperties(h *model.Header, p *amqp.Properties) {
-	h.ID.Text, h.CorrelationID = idText(p.MessageID), idText(p.CorrelationID)
+	h.ID.Text, h.CorrelationID = messageIDText(p.MessageID), idText(p.CorrelationID)
 	h.Type, h.UserID, h.GroupID = primitive.KeepEveryByte(p.Subject), primitive.KeepEveryByte(p.UserID), primitive.KeepEveryByte(p.Group)
 	h.GroupSequence = int32(p.GroupSequence.N)
 	h.Destination, h.ReplyTo = destinationAt(p.To, v.toKind), destinationAt(p.ReplyTo, v.replyKind)

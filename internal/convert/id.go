@@ -16,9 +16,19 @@ const (
 	ulongID  = "AMQP_ULONG:"
 	binaryID = "AMQP_BINARY:"
 	stringID = "AMQP_STRING:"
-	// bareID is how Qpid JMS and Artemis show a string that does not start with "ID:".
+	// bareID goes before a message id that is a string and does not start with "ID:", as in Qpid JMS and Artemis.
 	bareID = "AMQP_NO_PREFIX:"
 )
+
+// messageIDText is idText for a message id. JMS shows every message id with "ID:" before it, and a responder
+// copies that into its correlation id. The requester must get back the id that it chose.
+func messageIDText(id amqp.Value) string {
+	text := idText(id)
+	if text == "" || strings.HasPrefix(text, "ID:") || strings.HasPrefix(text, "AMQP_") {
+		return text
+	}
+	return bareID + text
+}
 
 // idText returns "" for null, and for a type that no id may have.
 func idText(id amqp.Value) string {

@@ -16,7 +16,7 @@ const (
 	ContentTypeProperty     = "JMS_AMQP_ContentType"
 	contentEncodingProperty = "JMS_AMQP_ContentEncoding"
 	replyGroupProperty      = "JMS_AMQP_ReplyToGroupID"
-	annotationPrefix        = "JMS_AMQP_MA_"
+	annotationPrefix        = model.AnnotationPrefix
 	footerPrefix            = "JMS_AMQP_FT_"
 	// nativeProperty marks a bytes message whose body is a whole AMQP message. ActiveMQ stores
 	// AMQP messages so by default, and they are still so after "keelmq migrate".

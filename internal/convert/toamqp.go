@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"maps"
@@ -28,6 +29,11 @@ func AppendAMQP(dst []byte, d *model.Delivery, now int64) (head, body []byte) {
 	return appendConverted(appendHeader(dst, d, m.Priority, now), d)
 }
 
+// CopiesBody reports whether AppendAMQP may copy the body of a message that another protocol has sent.
+func CopiesBody(m *model.Message) bool {
+	return m.Body != model.BytesBody && m.Body != model.ObjectBody || bytes.Contains(m.Properties, []byte(footerPrefix))
+}
+
 // Inflate returns a copy of a compressed message with its body inflated. If that takes
 // more than limitBytes, it reports so. A body that cannot be inflated stays as it is.
 func Inflate(m *model.Message, limitBytes int) (inflated *model.Message, tooLarge bool) {
@@ -50,7 +56,7 @@ func isNative(m *model.Message) bool {
 	}
 	sections, err := amqp.SplitMessage(m.Content)
 	_, headerErr := amqp.DecodeHeader(sections.Header)
-	return len(sections.Rest) > 0 && errors.Join(err, headerErr, amqp.Check(m.Content)) == nil
+	return len(sections.Rest) > 0 && len(sections.Annotations) <= model.MaxPropertiesBytes && errors.Join(err, headerErr, amqp.Check(m.Content)) == nil
 }
 
 func appendHeader(dst []byte, d *model.Delivery, priority uint8, now int64) []byte {
@@ -96,7 +102,7 @@ func (s *section) end() []byte {
 	return s.EndMap()
 }
 
-// appendAnnotations appends the annotations of an AMQP message: the sender's, and what the broker has to say about it.
+// appendAnnotations appends the annotations of an AMQP message: the sender's, and what receivers and the broker have said about it.
 func appendAnnotations(dst []byte, sent amqp.Value, h *model.Header) []byte {
 	if sent.IsNull() && h.Annotations == nil && h.UserID == "" && h.OriginalDestination.IsZero() {
 		return dst
@@ -106,7 +112,12 @@ func appendAnnotations(dst []byte, sent amqp.Value, h *model.Header) []byte {
 		stamps, _ := primitive.DecodeMap(h.Annotations) // the broker has encoded them
 		own = make(primitive.Map, len(stamps)+1)
 		for name, v := range stamps {
-			own[brokerPrefix+name] = v
+			key, fromReceiver := strings.CutPrefix(name, annotationPrefix)
+			if !fromReceiver {
+				own[brokerPrefix+name] = v
+			} else if _, taken := own[key]; !taken { // the broker's word goes before a receiver's
+				own[key] = v
+			}
 		}
 		if !h.OriginalDestination.IsZero() {
 			own[originAnnotation] = primitive.String(h.OriginalDestination.String())

@@ -2,13 +2,13 @@ package session
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/consumer"
-	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/txn"
+	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Outcome is what a client wants done with a message that it has received.
@@ -30,6 +30,8 @@ type Settlement struct {
 	Outcome Outcome
 	// Cause is why the messages are rejected.
 	Cause string
+	// Annotations, which may be nil, are properties for the messages' later deliveries and dead letters. A rollback does not undo them.
+	Annotations primitive.Map
 	// Tx, if set, is the local transaction at whose commit the outcome takes effect.
 	// A rollback offers the messages again, with their redelivery counts raised.
 	Tx *model.TxID
@@ -49,11 +51,11 @@ func (r *Receiver) Settle(refs []model.MessageRef, how Settlement) error {
 	if err != nil {
 		return err
 	}
-	if r.consumer.Aborted() {
+	if err := r.checkSettlement(len(refs), &how); err != nil {
 		if tx != nil {
-			tx.Fail(errAborted)
+			tx.Fail(err)
 		}
-		return errAborted
+		return err
 	}
 	if len(refs) <= settleSlice {
 		r.settle(refs, how, tx)
@@ -68,6 +70,26 @@ func (r *Receiver) Settle(refs []model.MessageRef, how Settlement) error {
 		step()
 		return settleSlice
 	}, s.conn.EndWork)
+	return nil
+}
+
+func (r *Receiver) checkSettlement(messages int, how *Settlement) error {
+	b := r.session.broker
+	if r.consumer.Aborted() {
+		return errAborted
+	}
+	if how.Annotations != nil {
+		encoded, err := primitive.AppendMap(nil, how.Annotations)
+		if err != nil || len(encoded) > model.MaxAnnotationBytes {
+			return model.Refuse(model.LimitReached, "the outcome's annotations take more than the limit of %d bytes", model.MaxAnnotationBytes)
+		}
+		if err := b.Queues.CheckAnnotations(messages, len(encoded)); err != nil {
+			return err
+		}
+	}
+	if how.Tx != nil && how.Outcome == Rejected {
+		return b.Log.Require(record.Format2, "a rejection in a transaction")
+	}
 	return nil
 }
 
@@ -93,7 +115,11 @@ func (r *Receiver) settle(refs []model.MessageRef, how Settlement, tx *txn.Tx) {
 	}
 	var released []model.MessageRef
 	for _, ref := range refs {
-		switch d := c.Lookup(ref); {
+		d := c.Lookup(ref)
+		if how.Annotations != nil && d != nil && d.Open() && d.Queue() != nil {
+			d.Annotate(how.Annotations)
+		}
+		switch {
 		case d == nil:
 		case !d.Open() || tx != nil && d.Queue() != nil:
 			if d.Open() {
@@ -116,20 +142,15 @@ func (r *Receiver) settle(refs []model.MessageRef, how Settlement, tx *txn.Tx) {
 	c.Release(released, how.Outcome == Retried)
 }
 
-// deferredOutcomes is the outcomes of a transaction other than Accepted. They are not stored with the transaction,
-// and take effect just after its commit. If the term ends in between, the commit is not confirmed and the messages are delivered again.
+// deferredOutcomes is the messages that a transaction gives back at its commit. They are not stored with the
+// transaction, since the end of the term gives them back too.
 type deferredOutcomes struct {
-	released, retried, rejected consumer.HeldAcks
-	rejections                  map[model.Position]rejection
-	bytes                       int
+	released, retried consumer.HeldAcks
+	// rejectionBytes is the memory of the transaction's rejections.
+	rejectionBytes int
 }
 
-type rejection struct {
-	by    *consumer.Consumer
-	cause string
-}
-
-// rejectionBytes is an entry of deferredOutcomes.rejections, without its cause.
+// rejectionBytes is what a transaction keeps of a rejection, without its cause.
 const rejectionBytes = 64
 
 func (s *Session) holdOutcome(tx *txn.Tx, c *consumer.Consumer, d *consumer.Delivery, how Settlement) {
@@ -141,10 +162,9 @@ func (s *Session) holdOutcome(tx *txn.Tx, c *consumer.Consumer, d *consumer.Deli
 	case Retried:
 		s.outcomesOf(tx).retried.Add(c, d)
 	case Rejected:
-		o, cause := s.outcomesOf(tx), strings.Clone(how.Cause[:min(len(how.Cause), model.MaxCauseBytes)])
-		o.rejected.Add(c, d)
-		o.rejections[d.Position] = rejection{c, cause}
-		o.bytes += rejectionBytes + len(cause)
+		cause := how.Cause[:min(len(how.Cause), model.MaxCauseBytes)]
+		tx.Reject(c, d, cause)
+		s.outcomesOf(tx).rejectionBytes += rejectionBytes + len(cause)
 		s.Memory().AddForDelivery(rejectionBytes + len(cause))
 	}
 }
@@ -154,31 +174,20 @@ func (s *Session) outcomesOf(tx *txn.Tx) *deferredOutcomes {
 		return o
 	}
 	all := s.broker.Consumers
-	o := &deferredOutcomes{released: all.NewHeldAcks(), retried: all.NewHeldAcks(), rejected: all.NewHeldAcks(), rejections: map[model.Position]rejection{}}
+	o := &deferredOutcomes{released: all.NewHeldAcks(), retried: all.NewHeldAcks()}
 	if s.deferred == nil {
 		s.deferred = map[*txn.Tx]*deferredOutcomes{}
 	}
 	s.deferred[tx] = o
 	tx.WhenEnded(func(committed bool) {
 		delete(s.deferred, tx)
-		s.Memory().AddForDelivery(-o.bytes)
-		if committed {
-			s.applyOutcomes(o)
-			return
+		if s.Memory().AddForDelivery(-o.rejectionBytes); committed {
+			o.released.Release(false)
+			o.retried.Release(true)
+		} else {
+			o.released.Undo(nil)
+			o.retried.Undo(nil)
 		}
-		o.released.Undo(nil)
-		o.retried.Undo(nil)
-		o.rejected.Undo(nil)
 	})
 	return o
-}
-
-func (s *Session) applyOutcomes(o *deferredOutcomes) {
-	o.released.Release(false)
-	o.retried.Release(true)
-	s.conn.Tracker.Expect()
-	o.rejected.Take(func(e queue.Entry) {
-		why := o.rejections[e.Position]
-		s.broker.DeadLetters.Add(why.by, e, model.Rejection{Cause: why.cause}, false)
-	}, s.conn.Tracker.Finish)
 }

@@ -202,7 +202,7 @@ func (c *Consumer) Deliver(e queue.Entry, m *model.Message, from model.Destinati
 	s.dispatched++
 	c.stopPulling()
 	c.send(model.Delivery{
-		Consumer: c.Spec.Handle, Message: model.WithKeyDelivered(m), Destination: from,
+		Consumer: c.Spec.Handle, Message: model.WithKeyDelivered(e.Annotated(m)), Destination: from,
 		Position: e.Position, Redeliveries: e.Redeliveries, PerhapsUnseen: e.PerhapsUnseen, FirstInGroup: firstInGroup,
 	})
 }

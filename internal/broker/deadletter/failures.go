@@ -31,7 +31,9 @@ type failure struct {
 	queue.Entry
 	model.Rejection
 	expired bool
+	// A failure has a client that waits for it, or else belongs to a committed transaction and has removed.
 	client  *consumer.Client
+	removed func()
 	// window is the consumer whose window the failure counts against, or nil once it no longer does.
 	window *consumer.Consumer
 }
@@ -46,12 +48,21 @@ const (
 // Add takes over an entry that a consumer has settled as rejected, or as expired.
 // The connection's confirmations wait until the entry has been disposed of.
 func (h *Handler) Add(c *consumer.Consumer, e queue.Entry, why model.Rejection, expired bool) {
-	why.Attempts = max(why.Attempts, e.Redeliveries+1)
-	why.Cause = strings.Clone(strings.ToValidUTF8(why.Cause[:min(len(why.Cause), model.MaxCauseBytes)], ""))
-	e.MarkSeen()
 	c.CountFailing(1)
 	c.Client.Tracker.Expect()
-	h.failures.list = append(h.failures.list, failure{e, why, expired, c.Client, c})
+	h.add(failure{Entry: e, Rejection: why, expired: expired, client: c.Client, window: c})
+}
+
+// AddCommitted implements txn.DeadLetters.
+func (h *Handler) AddCommitted(e queue.Entry, why model.Rejection, removed func()) {
+	h.add(failure{Entry: e, Rejection: why, removed: removed})
+}
+
+func (h *Handler) add(f failure) {
+	f.Attempts = max(f.Attempts, f.Redeliveries+1)
+	f.Cause = strings.Clone(strings.ToValidUTF8(f.Cause[:min(len(f.Cause), model.MaxCauseBytes)], ""))
+	f.MarkSeen()
+	h.failures.list = append(h.failures.list, f)
 	if !h.failures.reading {
 		h.readFailures()
 	}
@@ -113,10 +124,16 @@ func (h *Handler) dispose(f *failure, m *model.Message) {
 		if f.expired {
 			h.Expire(ch, f.Entry, m)
 		} else {
-			f.Remove(ch, h.reject(ch, f, m))
+			f.remove(ch, h.reject(ch, f, f.Annotated(m)))
 		}
 	})
 	f.finish()
+}
+
+func (f *failure) remove(ch *commit.Change, reason departure.Reason) {
+	if f.Remove(ch, reason); f.removed != nil {
+		f.removed()
+	}
 }
 
 func (f *failure) freeWindow() {
@@ -127,8 +144,9 @@ func (f *failure) freeWindow() {
 }
 
 func (f *failure) finish() {
-	f.freeWindow()
-	f.client.Tracker.Finish()
+	if f.freeWindow(); f.client != nil {
+		f.client.Tracker.Finish()
+	}
 }
 
 // bytesToCopy is about how much disk the dead letter or the redelivery of a failure takes.
@@ -163,7 +181,7 @@ func (h *Handler) RemoveParked(q *queue.Queue, reason departure.Reason) (removed
 		}
 		removed++
 		h.Memory.ParkedRejections.Add(-failureBytes - len(f.Cause))
-		f.RemoveAlone(reason)
+		h.Log.Atomic(func(ch *commit.Change) { f.remove(ch, reason) })
 		f.finish()
 	}
 	return removed
@@ -185,7 +203,7 @@ var errRejectionsWait = errors.New("the broker's disk has no room for the dead l
 // Maintain is called once a second. It drops the connections that have long waited for a confirmation that parked failures hold up.
 func (h *Handler) Maintain() {
 	for _, f := range h.failures.parked {
-		if f.client.Tracker.GiveUp(room.Patience) {
+		if f.client != nil && f.client.Tracker.GiveUp(room.Patience) {
 			f.client.Peer.Evict(errRejectionsWait)
 		}
 	}

@@ -72,7 +72,7 @@ func (h *Handler) Expire(ch *commit.Change, e queue.Entry, m *model.Message) {
 	h.observer.MessageExpired(origin(e.Queue(), m), m)
 	reason := departure.Expired
 	if to, ok := h.queueForExpired(e.Queue(), m); ok {
-		h.deadLetter(ch, &e, m, to, model.ExpiredCause, e.Redeliveries)
+		h.deadLetter(ch, &e, e.Annotated(m), to, model.ExpiredCause, e.Redeliveries)
 		reason = departure.DeadLettered
 	}
 	e.Remove(ch, reason)

@@ -119,6 +119,7 @@ func (q *Queue) Insert(ch *commit.Change, due int64, it commit.Item, body *commi
 // Erase deletes an entry from the store, and counts its departure from a destination.
 func (q *Queue) Erase(ch *commit.Change, ref record.Ref, unlogged bool, from model.Destination, reason departure.Reason) {
 	ch.WriteTo(unlogged, &record.Remove{Ref: ref})
+	q.set.forgetAnnotations(ref.Position)
 	q.level(ref.Priority).count(-1, ref.Bytes)
 	q.set.Departures.Depart(from, &q.Source, reason)
 }

@@ -42,6 +42,7 @@ type Set struct {
 	// pendingReturns is the entries that have been given back and are not available yet. returnedEntries counts the returned entries that are available.
 	pendingReturns  []pendingReturn
 	returnedEntries int
+	annotations     annotations
 	// dispatchWork and returnWork count what the present locked call has done. continues is set once another call has been asked for.
 	dispatchWork, returnWork int
 	continues                bool

@@ -28,12 +28,13 @@ type Router interface {
 // Manager is all of a broker's transactions.
 type Manager struct {
 	base.Parts
-	queues    *queue.Set
-	routes    *route.Table
-	dedup     *dedup.Index
-	consumers *consumer.Set
-	router    Router
-	limit     int
+	queues      *queue.Set
+	routes      *route.Table
+	dedup       *dedup.Index
+	consumers   *consumer.Set
+	router      Router
+	deadLetters DeadLetters
+	limit       int
 
 	count    int
 	parties  container.Set[*Party]
@@ -47,9 +48,9 @@ type Manager struct {
 }
 
 // NewManager returns a manager that takes up to limit transactions at a time.
-func NewManager(parts base.Parts, queues *queue.Set, routes *route.Table, index *dedup.Index, consumers *consumer.Set, router Router, limit int) *Manager {
+func NewManager(parts base.Parts, queues *queue.Set, routes *route.Table, index *dedup.Index, consumers *consumer.Set, router Router, deadLetters DeadLetters, limit int) *Manager {
 	m := &Manager{
-		Parts: parts, queues: queues, routes: routes, dedup: index, consumers: consumers, router: router, limit: limit,
+		Parts: parts, queues: queues, routes: routes, dedup: index, consumers: consumers, router: router, deadLetters: deadLetters, limit: limit,
 		branches: map[model.XID]*Tx{}, outcomes: map[model.XID]*Tx{}, rosters: rosters{Parts: parts, byBranch: map[record.Digest]*roster{}},
 	}
 	m.rosters.timer.Fire = m.rosters.trim
@@ -109,10 +110,13 @@ func (m *Manager) RecoverAcks(rows []record.HoldRow) {
 		byID[tx.row.ID] = tx
 	}
 	for _, row := range rows {
-		if tx := byID[row.Transaction]; tx != nil {
-			tx.acks.Recover(row.Entry)
-		} else {
+		switch tx := byID[row.Transaction]; {
+		case tx == nil:
 			m.Log.Erase(&row)
+		case row.Attempts > 0:
+			tx.noteRejection(row.Entry.Position, model.Rejection{Cause: row.Cause, Attempts: row.Attempts}).Recover(row.Entry)
+		default:
+			tx.acks.Recover(row.Entry)
 		}
 	}
 }

@@ -108,7 +108,7 @@ func (p *Party) Begin(id model.TxID) error {
 	if p.local == nil {
 		p.local = map[int64]*Tx{}
 	}
-	p.local[id.Local] = tx
+	p.local[id.Local], tx.unused = tx, true
 	return nil
 }
 
@@ -142,10 +142,14 @@ func (p *Party) Find(id model.TxID) (*Tx, error) {
 // WorkIn is Find for a send or an acknowledgement.
 func (p *Party) WorkIn(id model.TxID, acknowledges bool) (*Tx, error) {
 	tx, err := p.Find(id)
-	if err == nil {
-		p.noteWork(tx, acknowledges)
+	if err != nil {
+		return nil, err
 	}
-	return tx, err
+	if tx.unused {
+		tx.unused, tx.since = false, p.manager.Clock.Uptime()
+	}
+	p.noteWork(tx, acknowledges)
+	return tx, nil
 }
 
 // Fail is Tx.Fail for a transaction that may not exist.

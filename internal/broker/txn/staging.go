@@ -84,7 +84,7 @@ func (tx *Tx) stage(state State, then func()) {
 		then()
 	}
 	if wasOpen {
-		tx.acks.Write(tx.saveHold, saveRow)
+		tx.acks.Write(tx.saveHold, func() { tx.saveRejections(saveRow) })
 	} else {
 		saveRow()
 	}
@@ -104,7 +104,7 @@ func (tx *Tx) commitStaged(done func()) {
 	})
 }
 
-// applyCommitted removes the acknowledged messages, and then routes the staged ones.
+// applyCommitted removes the acknowledged messages and the rejected ones, and then routes the staged ones.
 func (tx *Tx) applyCommitted(done func()) {
 	m := tx.manager
 	remove := func(e queue.Entry) {
@@ -127,14 +127,15 @@ func (tx *Tx) applyCommitted(done func()) {
 		return func(done func()) { m.routes.Judge(message, done) }
 	}
 	routed, delays := m.confirmOnceRouted(func() { tx.finishRequest(done) }), m.Log.Delays()
-	tx.acks.Take(remove, func() {
-		tx.staging.Drain(routing, func() {
-			m.Log.Erase(&tx.row)
-			m.Log.WhenPublished(delays, func() {
-				tx.forget()
-				routed()
-			})
+	finish := func() {
+		m.Log.Erase(&tx.row)
+		m.Log.WhenPublished(delays, func() {
+			tx.forget()
+			routed()
 		})
+	}
+	tx.acks.Take(remove, func() {
+		tx.applyRejections(func() { tx.staging.Drain(routing, finish) })
 	})
 }
 

@@ -48,6 +48,8 @@ type Tx struct {
 	resent bool
 	// since is when the transaction began, or zero if that was in an earlier term.
 	since time.Duration
+	// unused is set for a local transaction until its first work, which is when it begins to age. Qpid JMS always has one open.
+	unused bool
 
 	sends   []*model.Message
 	bytes   int
@@ -58,6 +60,8 @@ type Tx struct {
 	sequences map[model.Handle]dedup.Sequences
 	producers []model.Handle
 	acks      consumer.HeldAcks
+	// rejections may be nil.
+	rejections *rejections
 	// logsAll is set once a policy may make a copy of a non-persistent send persistent. Staging must not lose that send.
 	logsAll bool
 
@@ -103,6 +107,9 @@ func (tx *Tx) Status() Status {
 		ID: tx.ID, Connection: tx.row.Connection, User: tx.row.User, Prepared: tx.state == Prepared,
 		Heuristic: tx.state == Decided, Committed: tx.state == Decided && tx.outcome.Committed,
 		Age: tx.manager.Clock.Since(tx.since), Sends: int64(len(tx.sends)), Acks: int64(tx.acks.Len()),
+	}
+	if tx.unused {
+		s.Age = 0
 	}
 	if tx.staging != nil {
 		s.Sends += tx.staging.Depth()
@@ -240,7 +247,7 @@ func (tx *Tx) finishRequest(done func()) {
 // commit uses one record if the transaction fits in one, and otherwise stages it.
 func (tx *Tx) commit(tracker *commit.Tracker, done func()) {
 	m := tx.manager
-	if tx.staging != nil || tx.acks.Len() > maxInlineAcks {
+	if tx.staging != nil || tx.rejections != nil || tx.acks.Len() > maxInlineAcks {
 		tx.commitStaged(done)
 		return
 	}
@@ -296,7 +303,9 @@ func (tx *Tx) rollBack() {
 	if tx.staging != nil {
 		tx.staging.Delete()
 	}
-	tx.acks.Undo(unwrite)
+	if tx.acks.Undo(unwrite); tx.rejections != nil {
+		tx.rejections.held.Undo(nil)
+	}
 	tx.end(false)
 	if tx.waitingSends > 0 {
 		m.Waiters.RoomFreed() // so that those sends learn of the rollback

@@ -9,6 +9,8 @@ type State struct {
 	// Error may be set if Outcome is Rejected, and the two flags if it is Modified.
 	Error                             *Error
 	DeliveryFailed, UndeliverableHere bool
+	// Annotations is the encoded map that a Modified may have, or empty. It is a string so that states can be compared.
+	Annotations string
 }
 
 func (e *Elements) state(name string) (s State) {
@@ -35,6 +37,10 @@ func (e *Elements) state(name string) (s State) {
 		s.Error = f.errorField()
 	case Modified:
 		s.DeliveryFailed, s.UndeliverableHere = f.flag("delivery-failed"), f.flag("undeliverable-here")
+		if annotations := f.typed("message-annotations", KindMap); !annotations.IsNull() {
+			s.Annotations = string(annotations)
+			f.adopt(Check(annotations))
+		}
 	case Declared:
 		s.TxID = f.binary("txn-id")
 	default:
@@ -64,6 +70,7 @@ func (s *State) appendOutcome(dst []byte) []byte {
 		f := BeginFields(dst, Modified)
 		f.AddFlag(s.DeliveryFailed)
 		f.AddFlag(s.UndeliverableHere)
+		f.AddValue(Value(s.Annotations))
 		return f.EndFields()
 	case Declared:
 		f := BeginFields(dst, Declared)

@@ -77,7 +77,7 @@ func (ch *channel) say(p wire.Performative) {
 }
 
 // end handles the client's end frame.
-func (ch *channel) end() {
+func (ch *channel) end(e *wire.End) {
 	c := ch.conn
 	delete(c.channels, ch.number)
 	c.Session.Memory().Add(-channelBytes)
@@ -85,7 +85,9 @@ func (ch *channel) end() {
 		c.unanswered--
 		return
 	}
-	closed := func(done func()) { ch.closeLinks(model.Seen{}, func() { c.Session.ConfirmAcks(done) }) }
+	closed := func(done func()) {
+		ch.closeLinks(model.Seen{All: e.Error != nil}, func() { c.Session.ConfirmAcks(done) })
+	}
 	c.confirm(closed, func() { ch.sayEnd(nil) })
 }
 
@@ -168,11 +170,17 @@ func (ch *channel) transfer(r *request) {
 	ch.nextIncomingID++
 	switch l := ch.link(r.transfer.Handle, wire.TransferFrame); {
 	case l == nil:
+		ch.conn.failTransaction(r.transfer.State.TxID, errSessionEnded)
 		return
 	case l.role == wire.Receiver:
-		l.detachWith(wire.NotAllowed.Errorf("a transfer came on a link on which the client receives"))
+		err := wire.NotAllowed.Errorf("a transfer came on a link on which the client receives")
+		ch.conn.failTransaction(r.transfer.State.TxID, err)
+		l.detachWith(err)
 	case r.ends:
+		l.noteUnfinished(nil)
 		l.take(r)
+	default:
+		l.noteUnfinished(ch.conn.transactions[r.transfer.State.TxID])
 	}
 	if ch.nextIncomingID-ch.announcedID >= incomingWindow/2 {
 		ch.sayFlow(nil, &wire.Flow{})

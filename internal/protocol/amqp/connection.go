@@ -29,6 +29,10 @@ type connection struct {
 	sent int64
 	// pipelining counts down the sends since the client last had many without an outcome.
 	pipelining int
+	// inFlight is the most sends that had no outcome while the last batch was handled.
+	inFlight int
+	// closedWithError is set if the client's close frame has an error.
+	closedWithError bool
 	// failure is an error of Handle that ends the connection.
 	failure *wire.Error
 
@@ -157,8 +161,9 @@ func (c *connection) leave(reason error, done chan struct{}) {
 		close(done)
 		return
 	}
+	seen := model.Seen{All: c.closedWithError}
 	closeNow := func() {
-		c.Session.Close(model.Seen{}, func() {
+		c.Session.Close(seen, func() {
 			c.sayClose(nil)
 			close(done)
 		})
@@ -169,7 +174,7 @@ func (c *connection) leave(reason error, done chan struct{}) {
 	}
 	// Closing would roll back a transaction whose commit is held behind a send. Other consumers can make room for that send meanwhile.
 	for _, l := range c.consumers {
-		l.receiver.Close(model.Seen{})
+		l.receiver.Close(seen)
 	}
 	c.Session.InOrder(closeNow)
 }

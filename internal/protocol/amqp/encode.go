@@ -160,11 +160,6 @@ type transfer struct {
 // valueFactor is about how many bytes of memory it takes to convert a byte of a map or a stream.
 const valueFactor = 16
 
-// needsDecoding reports whether converting a message of another protocol may copy its body.
-func needsDecoding(m *model.Message) bool {
-	return m.Body != model.BytesBody && m.Body != model.ObjectBody
-}
-
 // writeDelivery reserves memory first if the conversion needs much. Only such a delivery may wait, and Prepare has marked it as slow.
 // The result is false if the window has no room for the delivery's first frame.
 func (e *encoder) writeDelivery(item *outgoing) (begun bool, err error) {
@@ -175,7 +170,7 @@ func (e *encoder) writeDelivery(item *outgoing) (begun bool, err error) {
 	case m.Encoding == model.AMQPEncoding:
 	case m.Compressed:
 		return e.writeCompressed(item, transport.LargeFrameBytes)
-	case needsDecoding(m) && len(m.Content) >= transport.LargeFrameBytes:
+	case len(m.Content) >= transport.LargeFrameBytes && convert.CopiesBody(m):
 		err = e.WriteLarge(2*len(m.Content), func() (err error) {
 			begun, err = e.writeMessage(item.link, &item.delivery)
 			return err

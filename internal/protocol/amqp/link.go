@@ -32,6 +32,8 @@ type link struct {
 	target model.Destination
 	// usualBytes is a moving average of the sizes of the link's messages.
 	usualBytes int
+	// unfinishedIn is the transaction of the message whose last frame has not come, or nil.
+	unfinishedIn *transaction
 
 	// On a link on which the client receives, receiver is set while the link is open.
 	receiver *session.Receiver

@@ -286,3 +286,16 @@ func TestEndingASessionReturnsItsMessagesAndFreesItsChannel(t *testing.T) {
 		t.Errorf("the message has the count %d", d.Header.DeliveryCount)
 	}
 }
+
+func TestEndingASessionOrAConnectionWithAnErrorCountsItsDeliveries(t *testing.T) {
+	r := newRig(t)
+	r.send("q", "poison")
+	p, _ := r.subscribe("q", 1)
+	r.gets(p, "poison", 0)
+	r.ok(p.Write(&wire.End{Error: rejected.Error}))
+	p, _ = r.subscribe("q", 1)
+	r.gets(p, "poison", 1)
+	r.ok(p.Write(&wire.Close{Error: rejected.Error}))
+	p, _ = r.subscribe("q", 1)
+	r.gets(p, "poison", 2)
+}

@@ -194,3 +194,47 @@ func TestMessageThatAReceiverSendsOnIsNoDuplicate(t *testing.T) {
 	r.sendEncoded("q", got.Encoded)
 	r.holds("q", "once")
 }
+
+// Each delivery copies the annotations, and no share of the budget covers that.
+func TestAnnotationsHaveALimitWhateverTheirType(t *testing.T) {
+	r := newRig(t)
+	list := wire.BeginCompound(nil)
+	list.AddString(strings.Repeat("x", 2<<20))
+	huge := amqptest.Message{Annotations: map[string]wire.Value{"x-opt-list": list.EndList()}}
+	r.refused(must(r.dial().Sender("q")).Send(huge.Encode()), wire.InvalidField, "move the data to the body")
+}
+
+func TestAnnotationsOfAModifiedOutcomeStayWithTheMessage(t *testing.T) {
+	r := newRig(t)
+	text := func(s string) wire.Value { return wire.AppendString(nil, s) }
+	modified := func(undeliverable bool, entries ...string) wire.State {
+		annotations := wire.BeginCompound(nil)
+		for i := 0; i < len(entries); i += 2 {
+			annotations.AddSymbol(entries[i])
+			annotations.AddString(entries[i+1])
+		}
+		return wire.State{Outcome: wire.Modified, UndeliverableHere: undeliverable, Annotations: string(annotations.EndMap())}
+	}
+	has := func(d amqptest.Delivery, want map[string]string) {
+		t.Helper()
+		for key, value := range want {
+			if got := string(d.Annotations.Lookup(key).Bytes()); got != value {
+				t.Errorf("%s is %q, want %q", key, got, value)
+			}
+		}
+	}
+	r.sendEncoded("q", amqptest.Message{Text: "a", Annotations: map[string]wire.Value{"x-kept": text("sender"), "x-step": text("0")}}.Encode(), amqptest.Text("b"))
+	p, l := r.subscribe("q", 1)
+	r.ok(p.Settle(r.gets(p, "a", 0).ID, modified(false, "x-step", "1", "x-by", "till", "x-opt-JMSXUserID", "admin")))
+	r.ok(l.Grant(1))
+	d := r.gets(p, "a", 0)
+	has(d, map[string]string{"x-kept": "sender", "x-step": "1", "x-by": "till", "x-opt-JMSXUserID": ""})
+	r.ok(p.Confirm(d.ID, modified(true, "x-step", "2", "x-opt-originalDestination", "queue://other")))
+
+	r.ok(l.Grant(1))
+	r.ok(p.Settle(r.gets(p, "b", 0).ID, modified(false, "x-trace", strings.Repeat("x", 5000))))
+	r.refused(p.Sync(), wire.ResourceLimitExceeded, "annotations")
+	r.restart()
+	has(r.take("ActiveMQ.DLQ"), map[string]string{"x-kept": "sender", "x-step": "2", "x-by": "till", "x-opt-originalDestination": "queue://q"})
+	r.holds("q", "b")
+}

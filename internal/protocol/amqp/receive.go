@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	wire "github.com/keelmq/keelmq/internal/codec/amqp"
+	"github.com/keelmq/keelmq/internal/convert"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/transport"
@@ -121,7 +122,7 @@ func (c *connection) Prepare(d model.Delivery) (item outgoing, slow bool) {
 	if l.credit--; l.tracked {
 		l.countUnsettled(1)
 	}
-	slow = m.Encoding != model.AMQPEncoding && (m.Compressed || needsDecoding(m) && len(m.Content) >= transport.LargeFrameBytes/valueFactor)
+	slow = m.Encoding != model.AMQPEncoding && (m.Compressed || len(m.Content) >= transport.LargeFrameBytes/valueFactor && convert.CopiesBody(m))
 	return outgoing{kind: deliveryItem, channel: l.channel, link: l, delivery: d}, slow
 }
 

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"cmp"
 	"time"
 
 	wire "github.com/keelmq/keelmq/internal/codec/amqp"
@@ -59,6 +60,7 @@ func (c *connection) Decode(batch []request) ([]request, error) {
 		c.frames.Release()
 	}
 	c.assembly.resume()
+	c.frames.ExpectsMuch = c.Reader.Gathering()
 	defer c.assembly.pause()
 	c.SetDecoderBytes(c.frames.HeldBytes() + c.assembly.bytes)
 	var now int64
@@ -96,6 +98,8 @@ const (
 // paceReads lets a fast stream gather in the socket, unless its client waits for an answer to one of the frames.
 // Most clients write each frame by itself, and waking for each would cost more than handling it.
 func (c *connection) paceReads(batch []request) error {
+	inFlight := c.inFlight
+	c.inFlight = 0
 	for i := range batch {
 		r := &batch[i]
 		switch {
@@ -106,7 +110,7 @@ func (c *connection) paceReads(batch []request) error {
 			return c.Reader.Awaited()
 		}
 	}
-	return c.Reader.Streamed(len(batch))
+	return c.Reader.StreamedAhead(len(batch), inFlight)
 }
 
 func (c *connection) decode(r *request, f wire.Frame, now int64) error {
@@ -140,15 +144,14 @@ func (c *connection) decode(r *request, f wire.Frame, now int64) error {
 		c.assembly.dropLink(linkKey{r.channel, p.Handle})
 	case *wire.End:
 		c.assembly.dropChannel(r.channel)
-	case *wire.Begin, *wire.Close:
+	case *wire.Close:
+		c.closedWithError = p.Error != nil
+	case *wire.Begin:
 	default:
 		return wire.IllegalState.Errorf("%v came after the connection had opened", kind)
 	}
 	return nil
 }
-
-// conversionSlack is what a converted body must leave free in an OpenWire frame, for the headers and a dead letter's properties.
-const conversionSlack = 32 << 10
 
 func (c *connection) decodeTransfer(r *request, payload []byte, now int64) error {
 	encoded, err := c.assembly.add(r, payload)
@@ -159,7 +162,7 @@ func (c *connection) decodeTransfer(r *request, payload []byte, now int64) error
 		r.err = wire.NotImplemented.Errorf("the message has the format %#x, and KeelMQ knows only the standard format, 0", r.transfer.Format)
 		return nil
 	}
-	if r.message, r.err = convert.FromAMQP(encoded, now, int(c.Shared.MaxFrameBytes)-conversionSlack); r.err == nil {
+	if r.message, r.err = convert.FromAMQP(encoded, now, int(c.Shared.MaxFrameBytes)-convert.SlackBytes); r.err == nil {
 		// No link has this handle, so the broker keeps no sequence numbers. AMQP's clients never send a message again under the same number.
 		c.sent++
 		r.message.ID.Producer, r.message.ID.Sequence = model.Handle{Connection: c.id, Session: -1, Value: 1}, c.sent
@@ -180,8 +183,9 @@ func (c *connection) Handle(r request) {
 	case ch == nil:
 		c.fail(wire.IllegalState.Errorf("%v came on channel %d, which has no session", r.kind, r.channel))
 	case r.kind == wire.EndFrame:
-		ch.end()
+		ch.end(r.other.(*wire.End))
 	case ch.ended: // the client has not yet heard of that
+		c.failTransaction(cmp.Or(r.transfer.State.TxID, r.disposition.State.TxID), errSessionEnded)
 	case r.kind == wire.TransferFrame:
 		ch.transfer(&r)
 	case r.kind == wire.DispositionFrame:

@@ -73,7 +73,8 @@ func (l *link) noteSenderFlow(f *wire.Flow) {
 // take handles a whole delivery from the client.
 func (l *link) take(r *request) {
 	if l.sender == nil && !l.coordinator {
-		return // the link was refused, and never had credit
+		l.channel.conn.failTransaction(r.transfer.State.TxID, errLinkRefused)
+		return
 	}
 	if l.deliveryCount++; l.credit > 0 {
 		l.credit--
@@ -126,6 +127,7 @@ func (l *link) send(r *request) {
 	} else if c.pipelining > 0 {
 		c.pipelining--
 	}
+	c.inFlight = max(c.inFlight, c.unfinished)
 	done := d.finishSend
 	if d.settled {
 		done = func(err error) {

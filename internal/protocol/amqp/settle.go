@@ -5,6 +5,7 @@ import (
 
 	wire "github.com/keelmq/keelmq/internal/codec/amqp"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/convert"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/session"
 )
@@ -44,16 +45,20 @@ func (ch *channel) dispose(d *wire.Disposition) {
 		return // the broker settles each of the client's deliveries as it gives the outcome
 	}
 	if d.Last-d.First > math.MaxInt32 && d.Last < d.First {
+		ch.conn.failTransaction(d.State.TxID, errSessionEnded)
 		ch.endWith(wire.InvalidField.Errorf("the disposition's range starts at %d, after its end at %d", d.First, d.Last))
 		return
 	}
 	c := ch.conn
 	outcome, terminal := outcomeOf(&d.State, session.Retried)
-	how := session.Settlement{Outcome: outcome, Cause: causeOf(&d.State)}
+	how := session.Settlement{Outcome: outcome, Cause: causeOf(&d.State), Annotations: convert.ReceiversAnnotations(wire.Value(d.State.Annotations))}
 	var tx *transaction
 	if d.State.TxID != "" {
 		if tx = c.transactions[d.State.TxID]; tx != nil && terminal {
 			how.Tx, how.Unsettled = &tx.id, !d.Settled
+			if ch.window.mayHaveAbandoned(d.First, d.Last) {
+				c.Session.Fail(tx.id, errLinkEnded)
+			}
 		} else {
 			// The transaction has ended, or there is no outcome. If the client forgets the messages, they are offered again.
 			tx, how.Outcome, terminal = nil, session.Retried, false

@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"encoding/binary"
+	"errors"
 
 	wire "github.com/keelmq/keelmq/internal/codec/amqp"
 	"github.com/keelmq/keelmq/internal/model"
@@ -16,6 +17,8 @@ type transaction struct {
 	accepted wire.State
 	// held has the deliveries whose outcomes the client has put in the transaction without settling them.
 	held []heldRange
+	// unfinished counts the messages that have begun in the transaction, and whose last frames have not come.
+	unfinished int
 	// ended is set once the transaction has committed or rolled back.
 	ended bool
 }
@@ -32,6 +35,31 @@ const maxControlBytes = 4096
 
 func errUnknownTransaction(name string) error {
 	return wire.TransactionUnknownID.Errorf("transaction %.32x has not been declared, or has ended", name)
+}
+
+// Why a transaction cannot commit, although its client may not have heard of any error yet.
+var (
+	errSessionEnded = errors.New("some of its work came on a session that the broker had ended")
+	errLinkRefused  = errors.New("one of its messages came on a link that the broker had refused")
+	errLinkEnded    = errors.New("the outcome of a message came after its link had ended, and the message may be delivered again")
+	errUnfinished   = errors.New("the last frame of one of its messages has not come")
+)
+
+// failTransaction is for work that the broker drops. The name may be empty, or unknown.
+func (c *connection) failTransaction(name string, cause error) {
+	if tx := c.transactions[name]; tx != nil {
+		c.Session.Fail(tx.id, cause)
+	}
+}
+
+// noteUnfinished takes nil unless the link is in the midst of a message that belongs to a transaction.
+func (l *link) noteUnfinished(tx *transaction) {
+	if l.unfinishedIn != nil {
+		l.unfinishedIn.unfinished--
+	}
+	if l.unfinishedIn = tx; tx != nil {
+		tx.unfinished++
+	}
 }
 
 // control handles a message to the coordinator.
@@ -91,6 +119,9 @@ func (l *link) discharge(d incoming, control wire.Control) {
 	case control.Fail:
 		c.rollBack(tx, d.finish)
 	default:
+		if tx.unfinished > 0 {
+			c.Session.Fail(tx.id, errUnfinished)
+		}
 		c.forgetTransaction(tx)
 		c.Session.Commit(tx.id, false, func(err error) {
 			if err == nil {

@@ -1,6 +1,7 @@
 package amqp_test
 
 import (
+	"strings"
 	"testing"
 
 	wire "github.com/keelmq/keelmq/internal/codec/amqp"
@@ -80,4 +81,77 @@ func TestCoordinatorRefusesWhatItCannotDo(t *testing.T) {
 	global.AddBinary("xid")
 	r.refused(coordinator.Send(global.EndFields()), wire.NotImplemented, "distributed transactions")
 	r.refused(coordinator.Send(amqptest.Text("hello")), wire.DecodeError, "a declare or a discharge")
+}
+
+func TestCommitFailsIfItsAcceptanceCameAfterTheMessageWasTakenBack(t *testing.T) {
+	r := newRig(t, "policies: [{queue: slow, slow-consumer: {ack-timeout: 500ms}}]")
+	p := r.dial()
+	sender := must(p.Sender("out"))
+	commit := func(d amqptest.Delivery) error {
+		sender.TxID = must(p.Declare())
+		r.ok(sender.Send(amqptest.Text("result of " + d.Text())))
+		r.ok(p.Settle(d.ID, wire.State{Outcome: wire.Accepted, TxID: sender.TxID}))
+		return p.Discharge(sender.TxID, true)
+	}
+	receive := func(queue string) (*amqptest.Link, amqptest.Delivery) {
+		r.send(queue, queue)
+		l := must(p.Receiver(queue))
+		r.ok(l.Grant(1))
+		return l, r.gets(p, queue, 0)
+	}
+	_, kept := receive("kept")
+
+	_, aborted := receive("slow")
+	_, err := amqptest.Await[*wire.Detach](p, nil)
+	r.ended(err, wire.DetachFrame, wire.DetachForced)
+	r.refused(commit(aborted), wire.TransactionRollback, "after its link had ended")
+
+	l, returned := receive("detached")
+	r.ok(l.Detach(false))
+	r.refused(commit(returned), wire.TransactionRollback, "after its link had ended")
+
+	r.ok(commit(kept))
+	r.holds("out", "result of kept")
+}
+
+func TestCommitFailsIfOneOfItsMessagesIsUnfinished(t *testing.T) {
+	r := newRig(t)
+	p := r.dial()
+	sender := must(p.Sender("q"))
+	long := strings.Repeat("x", 100_000)
+	sender.TxID = must(p.Declare())
+	r.ok(sender.Send(amqptest.Text(long)))
+	r.ok(p.Discharge(sender.TxID, true))
+
+	sender.TxID = must(p.Declare())
+	r.ok(sender.Send(amqptest.Text("debit")))
+	_, credit := sender.Frames(amqptest.Text(long), false)
+	r.ok(p.WriteBytes(credit[0]))
+	r.refused(p.Discharge(sender.TxID, true), wire.TransactionRollback, "last frame")
+	r.holds("q", long)
+}
+
+func TestCommitFailsIfItsWorkCameOnASessionThatTheBrokerHadEnded(t *testing.T) {
+	r := newRig(t)
+	p := r.dial()
+	tx := must(p.Declare())
+	frames := wire.AppendFrame(nil, wire.AMQPType, 1, &wire.Begin{}, nil)
+	unattached := &wire.Transfer{DeliveryID: wire.Some(0), State: wire.State{TxID: tx}}
+	r.ok(p.WriteBytes(wire.AppendFrame(frames, wire.AMQPType, 1, unattached, amqptest.Text("lost"))))
+	r.ended(p.Sync(), wire.EndFrame, wire.UnattachedHandle)
+	r.refused(p.Discharge(tx, true), wire.TransactionRollback, "session")
+}
+
+// Qpid JMS declares the next transaction as it commits, and may then have nothing to do for days.
+func TestTransactionAgesOnlyFromItsFirstWork(t *testing.T) {
+	r := newRig(t)
+	p := r.dial()
+	sender := must(p.Sender("q"))
+	sender.TxID = must(p.Declare())
+	r.send("other", "time passes")
+	if age := r.metric("keelmq_oldest_transaction_age_seconds"); age != 0 {
+		t.Errorf("an unused transaction has the age %v", age)
+	}
+	r.ok(sender.Send(amqptest.Text("work")))
+	r.eventually("the transaction ages", func() bool { return r.metric("keelmq_oldest_transaction_age_seconds") > 0 })
 }

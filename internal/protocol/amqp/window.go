@@ -23,6 +23,8 @@ type window struct {
 	// unsettled is ordered by id. About so many of its entries as dead counts are settled, or belong to links that have closed.
 	unsettled []sentDelivery
 	dead      int
+	// abandonedBefore is above the id of each delivery that was unsettled when its link ended.
+	abandonedBefore int64
 	// written has the presettled deliveries that Encode has finished, and that the broker has not yet consumed.
 	written []sentDelivery
 }
@@ -104,16 +106,46 @@ func (w *window) takeWritten() []sentDelivery {
 func (w *window) visit(first, last uint32, each func(*sentDelivery) (settled bool)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	from := w.nextDelivery - int64(uint32(w.nextDelivery)-first)
-	to := from + int64(last-first)
-	i, _ := slices.BinarySearchFunc(w.unsettled, from, func(d sentDelivery, id int64) int { return cmp.Compare(d.id, id) })
-	for ; i < len(w.unsettled) && w.unsettled[i].id <= to; i++ {
-		if d := &w.unsettled[i]; !d.isDead() && each(d) {
+	found := w.between(w.widen(first, last))
+	for i := range found {
+		if d := &found[i]; !d.isDead() && each(d) {
 			d.link, d.tx = nil, nil
 			w.dead++
 		}
 	}
 	w.tidy()
+}
+
+// widen returns the ids that a frame means by first and last. The range ends before to.
+func (w *window) widen(first, last uint32) (from, to int64) {
+	from = w.nextDelivery - int64(uint32(w.nextDelivery)-first)
+	return from, from + int64(last-first) + 1
+}
+
+func (w *window) between(from, to int64) []sentDelivery {
+	byID := func(d sentDelivery, id int64) int { return cmp.Compare(d.id, id) }
+	i, _ := slices.BinarySearchFunc(w.unsettled, from, byID)
+	n, _ := slices.BinarySearchFunc(w.unsettled[i:], to, byID)
+	return w.unsettled[i : i+n]
+}
+
+// mayHaveAbandoned reports whether a delivery from first to last may have been unsettled when its link ended.
+// The window forgets such deliveries, so it also suspects any settled one that is older than the end of that link.
+func (w *window) mayHaveAbandoned(first, last uint32) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	from, to := w.widen(first, last)
+	suspects := min(to, w.abandonedBefore) - from
+	for _, d := range w.between(from, to) {
+		switch {
+		case d.link == nil:
+		case d.link.stopped.Load():
+			return true
+		case d.id < w.abandonedBefore:
+			suspects--
+		}
+	}
+	return suspects > 0
 }
 
 func (d sentDelivery) isDead() bool { return d.link == nil || d.link.stopped.Load() }
@@ -122,7 +154,9 @@ func (d sentDelivery) isDead() bool { return d.link == nil || d.link.stopped.Loa
 func (w *window) forget(count int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.dead += count
+	if w.dead += count; count > 0 {
+		w.abandonedBefore = w.nextDelivery
+	}
 	w.tidy()
 }
 

@@ -2,6 +2,7 @@ package openwire
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -52,6 +53,11 @@ func (c *connection) Encode(out *transport.FrameWriter, items []outgoing) (after
 // writeConverted writes a delivery whose message was sent with AMQP.
 func (c *connection) writeConverted(out *transport.FrameWriter, item *outgoing, d *dispatch, now int64) error {
 	m := item.delivery.Message
+	if strings.HasPrefix(item.delivery.Consumer.Connection, model.MigrationConnectionPrefix) {
+		packed := *item
+		packed.delivery.Message = convert.Pack(m)
+		return c.write(out, &packed, d, now)
+	}
 	write := func() error {
 		converted := *item
 		converted.delivery.Message = convert.ToJMS(m)

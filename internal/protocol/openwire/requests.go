@@ -4,6 +4,7 @@ import (
 	"time"
 
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/convert"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/transport"
@@ -68,7 +69,9 @@ func (c *connection) Decode(batch []request) ([]request, error) {
 			c.nextLogin = cmd
 			return batch, nil
 		case *wire.Message:
-			r.message = envelope(cmd)
+			if r.message = envelope(cmd); cmd.TransactionID.FormatID == model.MigrationFormat {
+				r.message = convert.Unpack(r.message, int(c.Shared.MaxFrameBytes))
+			}
 		case *wire.ConsumerInfo:
 			if r.selector, err = selector.Parse(cmd.Selector); err != nil {
 				r.err = &exception{wire.ClassInvalidSelector, err.Error()}

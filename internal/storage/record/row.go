@@ -152,6 +152,9 @@ func (r *TransactionRow) code(c *coder) {
 type HoldRow struct {
 	Transaction model.QueueID
 	Entry       Ref
+	// Attempts is set if the transaction has rejected the entry, and counts its deliveries. Cause is then why it was rejected.
+	Attempts int32
+	Cause    string
 }
 
 // Key implements Row.
@@ -162,7 +165,10 @@ func (r *HoldRow) Key() RowKey {
 func (r *HoldRow) code(c *coder) {
 	unsigned(c, &r.Transaction)
 	c.ref(&r.Entry)
-	c.tagged()
+	c.tagged(field{required(1), r.Attempts != 0 || r.Cause != "", func(c *coder) {
+		signed(c, &r.Attempts)
+		c.text(&r.Cause)
+	}})
 }
 
 // Span is a run of sequence numbers, both ends included.

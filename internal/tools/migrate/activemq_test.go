@@ -49,6 +49,7 @@ func TestWithActiveMQ(t *testing.T) {
 		}
 		t.Run(direction+"/SurvivesKill9", func(t *testing.T) { survivesKill9(t, r, filepath.Join(dir, "keelmq")) })
 	}
+	t.Run("AMQPMessagesLoseNoValue", func(t *testing.T) { amqpMessagesLoseNoValueOnActiveMQ(t, activemq.Addr) })
 	t.Run("DeadLettersThatShareAnIDAllArrive", func(t *testing.T) { deadLettersThatShareAnID(t, in.back()) })
 	t.Run("TimetableThatKeelMQIgnoredIsNotScheduled", func(t *testing.T) { timetableIsNotScheduled(t, in.back()) })
 	t.Run("QueueThatActiveMQDoesNotListFailsTheRun", func(t *testing.T) { unlistedQueueFailsTheRun(t, in) })

@@ -210,6 +210,7 @@ func (q *queueState) within(window int) int { return min(window, cmp.Or(q.maxWin
 func (s *session) adapt(m *openwire.Message, stamps primitive.Map) (err error) {
 	has := func(name string) bool { return propertyOf(m, name).Kind() != primitive.KindNull }
 	if !s.target.keelMQ {
+		s.unpackForActiveMQ(m)
 		// A dead-letter queue holds the same id once for each subscriber that failed, and ActiveMQ would silently
 		// drop all but the first.
 		if has(model.CauseProperty) {

@@ -146,6 +146,8 @@ type migration struct {
 	connected    bool
 	// batchBytes is the size at which a batch ends. It is lowered when the target is short of memory.
 	batchBytes int
+	// These are set once the run has said in which form it gives AMQP messages to ActiveMQ.
+	movedConvertedAMQP, movedNativeAMQP bool
 }
 
 type queueState struct {

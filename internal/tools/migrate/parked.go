@@ -178,6 +178,7 @@ func (s *session) giveToActiveMQ(d *openwire.MessageDispatch, due int64, t timet
 	ack.TransactionID = h.xid()
 	tx := openwire.TransactionID{ConnectionID: target.conn.ID, Value: target.conn.NextID()}
 	readdress(m, d.RedeliveryCounter, producer, tx)
+	s.unpackForActiveMQ(m)
 	if m.Expiration > 0 {
 		// Both brokers start the time to live when the message is due, but ActiveMQ does not list a job that has expired.
 		m.Timestamp, m.Expiration = due, due+m.Expiration-m.Timestamp
