@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/Azure/go-amqp"
+
+	wire "github.com/keelmq/keelmq/internal/codec/amqp"
+	"github.com/keelmq/keelmq/internal/testkit/amqptest"
 )
 
 // amqpTimeout is how long an AMQP client waits for a node before it tries another. A frozen node accepts sockets, and says nothing.
@@ -35,6 +38,7 @@ func (w *workload) startAMQP() {
 	w.amqpSends("amqp-ahead", "queue://amqp.work", 8, 8*sendPause)
 	w.amqpSends("amqp-publisher", "topic://amqp.news", 1, 4*sendPause)
 	w.amqpSends("amqp-sharer", "topic://amqp.shared", 1, 4*sendPause)
+	w.amqpCommits("amqp-tx", "kept", "kept.too", "kept")
 }
 
 // finishAMQP follows the end of the sends, and gives the receivers time to get what was accepted. The checker names whatever is still missing.
@@ -126,6 +130,58 @@ func (w *workload) amqpSends(producer, address string, burst int, pause time.Dur
 			}
 			return err
 		})
+	})
+}
+
+// amqpCommits starts numbered transactions over several queues, and rolls back every fifth. go-amqp has no transactions.
+func (w *workload) amqpCommits(producer string, queues ...string) {
+	w.expect(producer, queues...)
+	number := 0
+	transact := func(p *amqptest.Peer, relay *amqptest.Link) (err error) {
+		began, commit, result := time.Now(), number%5 != 4, refused
+		relay.TxID, err = p.Declare()
+		// Like Qpid JMS, do not wait for the outcomes of the sends.
+		for part := 0; part < len(queues) && err == nil; part++ {
+			m := amqptest.Message{Text: label{producer, number, part}.String() + padding, Properties: wire.Properties{To: queues[part]}}
+			_, err = relay.Post(m.Encode(), false)
+		}
+		if err == nil {
+			err = p.Discharge(relay.TxID, commit)
+			_, rejected := err.(*wire.Error) //nolint:errorlint // a wrapped one has ended the connection, and says nothing of the commit
+			if commit && err == nil {
+				result = confirmed
+			} else if commit && !rejected {
+				result = unknown
+			}
+		}
+		number, p.Backlog = number+1, nil
+		w.noteSend(producer, result, began, time.Now())
+		return err
+	}
+	visit := func(n *node) {
+		socket, err := net.DialTimeout("tcp", n.ip+":"+amqpPort, amqpTimeout)
+		if err != nil {
+			return
+		}
+		defer socket.Close()
+		hangUp := time.AfterFunc(amqpTimeout, func() { socket.Close() })
+		defer hangUp.Stop()
+		p, err := amqptest.Open(socket, amqptest.Options{})
+		var relay *amqptest.Link
+		if err == nil {
+			relay, err = p.Sender("")
+		}
+		for ; err == nil && w.sending.Err() == nil; time.Sleep(4 * sendPause) {
+			hangUp.Reset(amqpTimeout)
+			err = transact(p, relay)
+		}
+	}
+	w.running.Go(func() {
+		defer w.locked(func() { delete(w.producing, producer) })
+		for i := 0; w.sending.Err() == nil; i++ {
+			visit(w.cluster.nodes[i%len(w.cluster.nodes)])
+			time.Sleep(4 * sendPause)
+		}
 	})
 }
 
