@@ -50,6 +50,13 @@ groups:
         annotations:
           summary: The certificate of {{ $labels.setting }} on {{ $labels.instance }} has expired, so new connections fail
 
+      - alert: KeelMQLDAPServerDown
+        expr: keelmq_ldap_server_up == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use the LDAP server {{ $labels.server }}: its log says why"
+
       - alert: KeelMQSendsBlocked
         expr: keelmq_disk_full == 1 or keelmq_blocked_producers > 0
         for: 1m

@@ -78,6 +78,14 @@ data: /var/lib/keelmq
 #    read: [queue://orders.>, topic://prices.*]
 #    write: [queue://orders.>]
 
+## Logins from a directory. Its groups give the rights of the groups above that have the same names.
+#ldap:
+#  servers: [ldaps://ldap.example.com]
+#  bind-dn: cn=keelmq,ou=services,dc=example,dc=com
+#  bind-password-file: ldap.password
+#  user-base: ou=people,dc=example,dc=com
+#  group-base: ou=groups,dc=example,dc=com
+
 ## TLS for every listener. The user keelmq must be able to read the files.
 #tls:
 #  cert: cert.pem

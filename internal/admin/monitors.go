@@ -47,6 +47,9 @@ func (m monitorSource) Node() monitor.Node {
 	for _, c := range s.certificates() {
 		node.Certificates = append(node.Certificates, monitor.Certificate(c))
 	}
+	if s.Directory != nil {
+		node.Directory = s.Directory()
+	}
 	if !cluster.Clustered {
 		return node
 	}

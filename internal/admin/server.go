@@ -16,6 +16,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/auth"
+	"github.com/keelmq/keelmq/internal/auth/directory"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/transport"
@@ -32,7 +33,9 @@ type Config struct {
 	Hosts []string
 	// Certificates, if set, lists when the node's certificates expire.
 	Certificates func() []auth.Expiry
-	Listeners    []api.Listener
+	// Directory, if set, returns the figures of the LDAP directory, or nil while there is none.
+	Directory func() *directory.Status
+	Listeners []api.Listener
 }
 
 // Server is an http.Handler.

@@ -44,6 +44,8 @@ type Group struct {
 type Accounts struct {
 	// Tokens, if set, checks the passwords that are access tokens. Set it before any other goroutine uses the accounts.
 	Tokens Tokens
+	// Directory, if set, checks the names that no local user has. Set it as early as Tokens.
+	Directory Directory
 
 	byName, byCertificate map[string]*account
 	bySubject             map[Subject]*account
@@ -182,6 +184,11 @@ func (a *Accounts) Admits(who *model.Principal) error {
 		return model.Refuse(model.Denied, "the name %.64q belongs to a user in the broker's own settings, and not to one from %s", who.Name, who.Source)
 	case who.Source == model.OIDCSource && a.Tokens == nil:
 		return model.Refuse(model.Denied, "user %.64q logged in with a token, and the broker no longer takes tokens", who.Name)
+	case who.Source == model.LDAPSource && a.Directory == nil:
+		return model.Refuse(model.Denied, "user %.64q is from an LDAP directory, and the broker no longer has one", who.Name)
+	case who.Source == model.LDAPSource && !slices.ContainsFunc(who.Groups, a.HasGroup):
+		// A directory has the whole company, and any login may hold connections and temporary queues.
+		return model.Refuse(model.Denied, "the LDAP directory has user %.64q in none of the broker's groups", who.Name)
 	case who.Source != model.LocalSource:
 	case acct == nil:
 		return model.Refuse(model.Denied, "user %.64q has been removed", who.Name)

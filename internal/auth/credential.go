@@ -22,9 +22,9 @@ func ReadCredential(setting, name string) (string, error) {
 	return strings.ReplaceAll(text, "\uFEFF", ""), err
 }
 
-// readPassword drops only the line ending, since a password may end with a space. If the file cannot be opened, the
+// ReadPassword drops only the line ending, since a password may end with a space. If the file cannot be opened, the
 // error leaves out its name, which may be the password itself.
-func readPassword(setting, name string) (string, error) {
+func ReadPassword(setting, name string) (string, error) {
 	text, err := ReadCredential(setting, name)
 	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
 		return "", fmt.Errorf("%s: cannot read the file (%w): give the name of a file that holds the password", setting, pathErr.Err)

@@ -87,6 +87,10 @@ func (a *Accounts) Authenticate(ctx context.Context, login Login) (model.Princip
 	if literal := a.byName[login.LiteralUser]; literal != nil {
 		acct = literal
 	}
+	if acct == nil && a.Directory != nil {
+		who, err := a.Directory.Authenticate(ctx, login)
+		return a.acceptOutsider(ctx, who, err, refuseAt)
+	}
 	switch right, err := a.checkWithLimiter(ctx, acct, login); {
 	case err != nil:
 		return model.Principal{}, ErrBusy
@@ -94,7 +98,12 @@ func (a *Accounts) Authenticate(ctx context.Context, login Login) (model.Princip
 		return model.Principal{Name: acct.Name, Credential: right.id}, nil
 	}
 	_ = sleepUntil(ctx, refuseAt) // the answer is the same if ctx ends first
-	return model.Principal{}, fmt.Errorf("the user name %.64q or its password is wrong", login.User)
+	return model.Principal{}, WrongLogin(login.User)
+}
+
+// WrongLogin is the one refusal for a wrong password and for a user who does not exist, wherever that user is kept.
+func WrongLogin(user string) error {
+	return fmt.Errorf("the user name %.64q or its password is wrong", user)
 }
 
 // acceptOutsider takes the answer of a directory or a provider. It refuses a local user's name, and holds every

@@ -74,10 +74,10 @@ func (t *TLS) read() (texts fileTexts, err error) {
 		{"key", t.files.Key, readPEM, &texts.key},
 		{t.settings.ca, t.files.ClientCA, readPEM, &texts.clientCA},
 		{"key-store", t.files.KeyStore, readFile, &texts.keyStore},
-		{"key-store-password-file", t.files.KeyStorePasswordFile, readPassword, &texts.keyStorePassword},
-		{"key-password-file", t.files.KeyPasswordFile, readPassword, &texts.keyPassword},
+		{"key-store-password-file", t.files.KeyStorePasswordFile, ReadPassword, &texts.keyStorePassword},
+		{"key-password-file", t.files.KeyPasswordFile, ReadPassword, &texts.keyPassword},
 		{"trust-store", t.files.TrustStore, readFile, &texts.trustStore},
-		{"trust-store-password-file", t.files.TrustStorePasswordFile, readPassword, &texts.trustStorePassword},
+		{"trust-store-password-file", t.files.TrustStorePasswordFile, ReadPassword, &texts.trustStorePassword},
 	} {
 		if f.name != "" && err == nil {
 			*f.text, err = f.read(t.settings.errorPrefix+f.key, f.name)

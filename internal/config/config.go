@@ -57,6 +57,7 @@ type Config struct {
 	Anonymous Bool    `key:"anonymous" flag:"let in clients that give no credentials, even from other machines"`
 	Users     []User  `key:"users"`
 	Groups    []Group `key:"groups"`
+	LDAP      *LDAP   `key:"ldap"`
 	StampUser Bool    `key:"stamp-user" flag:"on a broker without users, set JMSXUserID to the name that the sender gave"`
 
 	Node              Name     `key:"node" flag:"this node's name in a cluster"`
@@ -114,6 +115,7 @@ func (c *Config) Check() error {
 		c.TLS.checkFiles(),
 		c.checkListeners(),
 		c.checkAccounts(),
+		c.checkLDAP(),
 		c.checkDestinations(),
 	)
 }

@@ -113,6 +113,7 @@ func (s *scrape) addNode(n Node) {
 		s.gauge("certificate_expiry_timestamp_seconds", "When the certificate in the setting's file expires.", float64(c.Expires.Unix()), setting)
 		s.gauge("certificate_expiring", "1 if that certificate is due for renewal, or has expired.", truth(c.Expiring), setting)
 	}
+	s.addDirectory(n.Directory)
 	for _, m := range n.Members {
 		s.gauge("member_connected", "1 if this node is in touch with the member of its cluster.", truth(m.Connected), label{"member", m.Name})
 		for _, key := range m.DifferingSettings {

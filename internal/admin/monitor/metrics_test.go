@@ -17,6 +17,7 @@ import (
 
 	"github.com/keelmq/keelmq"
 	"github.com/keelmq/keelmq/internal/admin/monitor"
+	"github.com/keelmq/keelmq/internal/auth/directory"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/broker/txn"
@@ -87,7 +88,10 @@ func TestMetricsGiveTheBrokersFigures(t *testing.T) {
 }
 
 // inCluster has the figures that a lone broker lacks.
-var inCluster = monitor.Node{Certificates: []monitor.Certificate{{}}, DiskBytes: 1, Members: []monitor.Member{{Name: "a", LagBytes: new(int64), DifferingSettings: []string{"users"}}}}
+var inCluster = monitor.Node{
+	Certificates: []monitor.Certificate{{}}, DiskBytes: 1, Members: []monitor.Member{{Name: "a", LagBytes: new(int64), DifferingSettings: []string{"users"}}},
+	Directory: &directory.Status{Up: map[directory.Server]bool{"ldaps://a:636": true}},
+}
 
 func TestEveryMetricIsDocumentedAndEveryAlertUsesRealOnes(t *testing.T) {
 	t.Parallel()

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/auth/directory"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/broker/memory"
@@ -52,6 +53,8 @@ type Node struct {
 	// Members is empty for a lone broker.
 	Members      []Member
 	Certificates []Certificate
+	// Directory is nil unless the settings have ldap.
+	Directory *directory.Status
 }
 
 // Certificate says when the certificates in the file of a setting stop working, and whether they are due for renewal.

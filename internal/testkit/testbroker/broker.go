@@ -94,7 +94,7 @@ func (b *Broker) Start() error {
 		return err
 	}
 	cmd := exec.Command(b.command[0], b.command[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = append(os.Environ(), b.env...), log, log, dieWithParent()
+	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = append(os.Environ(), b.env...), log, log, DieWithParent()
 	if err := errors.Join(cmd.Start(), log.Close()); err != nil {
 		return err
 	}

@@ -31,6 +31,8 @@ type logins struct {
 	accounts []account
 	// guest, if not nil, is a client without credentials.
 	guest *account
+	// directory, if not nil, has further users.
+	directory *ldapSettings
 	// byCertificate is true if clients over TLS log in with their certificates.
 	byCertificate bool
 }
@@ -74,7 +76,7 @@ func (c *converter) readAccess(broker *bean, connectors []*connector) *access {
 		}
 	}
 	if plugin := a.authorization; plugin != nil {
-		if a.rights = c.readRights(plugin, a.everyone()); !c.understands(plugin) {
+		if a.rights = c.readRights(plugin, &a.logins); !c.understands(plugin) {
 			a.rights = nil
 		}
 		c.checkVirtualTopicRights(a)
@@ -148,7 +150,7 @@ func (c *converter) usable(u account) bool {
 func (c *converter) checkAccess(a *access, connectors []*connector) {
 	switch {
 	case c.findings.guards > 0, len(c.findings.refusals) > 0:
-	case a.authentication != nil && len(a.everyone()) == 0:
+	case a.authentication != nil && len(a.everyone()) == 0 && a.directory == nil:
 		c.refuse(a.authentication.place(), "it lets nobody in, while KeelMQ without users lets everyone in: add a user")
 	case a.authentication == nil && a.authorization != nil && len(connectors) > 0:
 		c.refuse(a.authorization.place(), "there are no users to have these rights: add a <simpleAuthenticationPlugin>")
@@ -175,11 +177,13 @@ func (c *converter) writeAccess(a *access, connectors []*connector) error {
 		if g := a.rights[anyGroup]; !locked {
 			g.Read = []string{everything[0].String(), everything[1].String()}
 			g.Write, g.Admin = g.Read, g.Read
-		} else if len(a.accounts) > 0 {
+		} else if len(a.accounts) > 0 || a.directory != nil {
 			c.mention("the users have NO RIGHTS until you fill in groups")
 		}
 	}
-	if len(a.everyone()) == 0 {
+	if a.directory != nil {
+		c.writeLDAP(a)
+	} else if len(a.everyone()) == 0 {
 		// KeelMQ without users lets everyone in.
 		a.accounts = []account{{name: "nobody", password: rand.Text()}}
 		c.mention(`the broker is LOCKED until you replace the user "nobody", whose password is unknown`)

@@ -36,7 +36,7 @@ type Options struct {
 	TLSCert, TLSKey, TLSClientCA string
 	// KeyAlias picks one of several keys in a key store.
 	KeyAlias string
-	// SecretsDir is where the passwords of key stores are written. It is made only if there are some.
+	// SecretsDir is where the passwords of key stores and of LDAP are written. It is made only if there are some.
 	SecretsDir string
 }
 
@@ -70,6 +70,7 @@ type settings struct {
 	Anonymous     bool            `yaml:"anonymous,omitempty"`
 	Users         []user          `yaml:"users,omitempty"`
 	Groups        []*group        `yaml:"groups,omitempty"`
+	LDAP          *ldapSettings   `yaml:"ldap,omitempty"`
 	Destinations  []string        `yaml:"destinations,omitempty"`
 	VirtualTopics *[]virtualTopic `yaml:"virtual-topics,omitempty"`
 	Policies      policies        `yaml:"policies,omitempty"`
@@ -193,7 +194,7 @@ func (c *converter) result() (*Result, error) {
 	}
 	result.YAML = out.Bytes()
 	if err := c.secrets.write(); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot save a key store's password: %w: name another directory with --secrets-dir", err), c.secrets.remove())
+		return nil, errors.Join(fmt.Errorf("cannot save a password: %w: name another directory with --secrets-dir", err), c.secrets.remove())
 	}
 	if err := tryOut(result.YAML); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s asks for what KeelMQ would refuse: %w", c.file, err), c.secrets.remove())

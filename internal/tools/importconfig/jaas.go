@@ -22,8 +22,10 @@ const (
 // password, and the second for logins with a certificate.
 var moduleReaders = map[bool]map[string]func(*converter, loginModule) logins{
 	false: {
-		jaasPackage + "PropertiesLoginModule": (*converter).readPasswordFiles,
-		jaasPackage + "GuestLoginModule":      (*converter).readGuestModule,
+		jaasPackage + "PropertiesLoginModule":      (*converter).readPasswordFiles,
+		jaasPackage + "GuestLoginModule":           (*converter).readGuestModule,
+		jaasPackage + "LDAPLoginModule":            (*converter).readLDAPModule,
+		jaasPackage + "EncryptableLDAPLoginModule": (*converter).readLDAPModule,
 	},
 	true: {
 		jaasPackage + "TextFileCertificateLoginModule": (*converter).readCertificateFiles,
@@ -88,6 +90,7 @@ func (c *converter) readModules(modules []loginModule, byCertificate bool) (all 
 		}
 		found := read(c, m)
 		c.addAccounts(&all, found.accounts)
+		c.addDirectory(&all, m, found.directory)
 		all.guest = cmp.Or(all.guest, found.guest)
 		// This module takes every client, so JAAS never asks the ones after it.
 		if found.guest != nil && !strings.EqualFold(m.options["credentialsInvalidate"], "true") {

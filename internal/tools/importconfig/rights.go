@@ -47,7 +47,7 @@ func (r rights) forGuest(guest *account) *group {
 	return all
 }
 
-func (c *converter) readRights(plugin *bean, users []account) rights {
+func (c *converter) readRights(plugin *bean, users *logins) rights {
 	r, grants := rights{}, 0
 	m := plugin.one("map", "authorizationMap")
 	if m == nil {
@@ -81,7 +81,7 @@ func (c *converter) readRights(plugin *bean, users []account) rights {
 		c.refuse(m.place(), "at most %d rights are converted", maxGrants)
 	}
 	if entry := m.one("tempDestinationAuthorizationEntry", "tempDestinationAuthorizationEntry"); entry != nil {
-		c.checkTemporaryRights(entry, users)
+		c.checkTemporaryRights(entry, slices.Concat(users.everyone(), users.directoryUsers(r)))
 	}
 	c.harmless(plugin.place(), "read and write also create a destination, so groups that had admin only for that no longer need it")
 	return r
@@ -109,7 +109,7 @@ func (c *converter) checkVirtualTopicRights(a *access) {
 		virtual = *c.out.VirtualTopics
 	}
 	seen := map[string]bool{}
-	for _, u := range a.everyone() {
+	for _, u := range slices.Concat(a.everyone(), a.directoryUsers(a.rights)) {
 		key := strings.Join(u.groups, ",")
 		if seen[key] {
 			continue
