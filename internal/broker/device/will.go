@@ -97,7 +97,7 @@ func (all *Sessions) clientReturned(client *consumer.Client, resumes bool) {
 	w := all.wills[willKey{client.Info.ClientID, client.Info.User}]
 	switch {
 	case w == nil:
-	case w.graceEnd != 0, resumes && !w.isDue():
+	case all.Clock.Uptime() < w.graceEnd, resumes && !w.isDue():
 		w.remove()
 	default:
 		if m := w.message(); m != nil && all.Disk.CopyingPaused() {

@@ -147,3 +147,15 @@ func TestRemovingASessionAfterAFailoverEndsTheDelayOfItsWill(t *testing.T) {
 	r.Wait(2 * time.Second)
 	watcher.expect("gone q1")
 }
+
+func TestACleanStartLongAfterAFailoverPublishesTheDelayedWill(t *testing.T) {
+	r := newRig(t)
+	r.join("prompt", persistent.withWill("wills", "cut off", time.Hour), 0)
+	r.join("late", persistent.withWill("wills", "gone", time.Hour), 0)
+	r.crash(0)
+	watcher := r.watch()
+	r.join("prompt", clean, 0).Wait(time.Minute)
+	watcher.expect()
+	r.join("late", clean, 0)
+	watcher.expect("gone q1")
+}
