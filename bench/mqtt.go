@@ -24,11 +24,17 @@ const (
 	qos0Window = 10
 )
 
-var mqttTargets = []struct {
+type mqttWorkload struct {
 	workload string
 	qos      byte
+	// inFlight is how many of a publisher's messages may await their confirmation. Paho for Python allows 20.
+	inFlight uint64
 	rate     target
-}{{"QoS 1", 1, atLeast(1)}, {"QoS 0", 0, atLeast(0.8)}}
+}
+
+var mqttTargets = []mqttWorkload{
+	{"QoS 1, waiting for each", 1, 1, atLeast(1)}, {"QoS 1, 20 in flight", 1, 20, atLeast(1)}, {"QoS 0", 0, 0, atLeast(0.8)},
+}
 
 func (s *session) mqtt(ctx context.Context) error {
 	version, err := output(ctx, "dpkg-query", "--show", "--showformat=${source:Upstream-Version}", "mosquitto")
@@ -37,7 +43,7 @@ func (s *session) mqtt(ctx context.Context) error {
 	}
 	s.results.Software, s.results.Method = append(s.results.Software, "Mosquitto "+version), s.roundsMethod(0)
 	for _, t := range mqttTargets {
-		entrants := []entrant{mqttEntrant(keelMQ, s.launchKeelMQForMQTT, t.qos), mqttEntrant(mosquitto, s.launchMosquitto, t.qos)}
+		entrants := []entrant{mqttEntrant(keelMQ, s.launchKeelMQForMQTT, t), mqttEntrant(mosquitto, s.launchMosquitto, t)}
 		if err := s.interleave(ctx, t.workload, 0, entrants); err != nil {
 			return err
 		}
@@ -49,10 +55,10 @@ func (p *report) mqtt(r *results) {
 	p.paragraph("## MQTT against Mosquitto, with 100 publishers")
 	p.paragraph("At QoS 1 the subscriber's session is persistent, so KeelMQ syncs each message before it confirms. Mosquitto syncs nothing.")
 	rate := [][]string{{"Messages/s", keelMQ, mosquitto, "÷ Mosquitto", "Target"}}
-	cpu := [][]string{{"Broker CPU per message, µs", keelMQ, mosquitto}}
+	cpu := [][]string{{"CPU per message, µs", keelMQ, mosquitto, "Clients of KeelMQ", "Clients of Mosquitto"}}
 	for _, t := range mqttTargets {
 		rate = append(rate, append(means(r, t.workload, rateKey, keelMQ, mosquitto), t.rate.cells(r, t.workload, rateKey, keelMQ, mosquitto)...))
-		cpu = append(cpu, means(r, t.workload, brokerCPUKey, keelMQ, mosquitto))
+		cpu = append(cpu, append(means(r, t.workload, brokerCPUKey, keelMQ, mosquitto), means(r, t.workload, clientCPUKey, keelMQ, mosquitto)[1:]...))
 	}
 	p.table(rate)
 	p.table(cpu)
@@ -78,7 +84,7 @@ func (s *session) launchMosquitto(f *farm) ([]string, error) {
 // An mqttDriver has publishers, each with a connection and a topic of its own, and one subscriber to all of those topics.
 // A body starts with its publisher's number and its own, and a message that is lost, doubled, damaged or late fails the round.
 type mqttDriver struct {
-	qos        byte
+	mqttWorkload
 	filler     []byte
 	subscriber *mqttClient
 	publishers []*mqttPublisher
@@ -86,8 +92,8 @@ type mqttDriver struct {
 
 type mqttPublisher struct {
 	*mqttClient
-	packet         []byte
-	sent, received uint64
+	packet                    []byte
+	sent, confirmed, received uint64
 	// window has a value for each message of QoS 0 that is on its way.
 	window chan struct{}
 }
@@ -98,7 +104,7 @@ const (
 	lastOfRound = 1 << 63
 )
 
-func mqttEntrant(system string, l launch, qos byte) entrant {
+func mqttEntrant(system string, l launch, w mqttWorkload) entrant {
 	return entrant{system, func(ctx context.Context, f *farm) (driver, error) {
 		addresses, err := l.listening(ctx, f)
 		if err != nil {
@@ -114,22 +120,22 @@ func mqttEntrant(system string, l launch, qos byte) entrant {
 			}
 			return c, err
 		}
-		d := &mqttDriver{qos: qos, filler: make([]byte, bodyBytes-mqttHeaderBytes)}
+		d := &mqttDriver{mqttWorkload: w, filler: make([]byte, bodyBytes-mqttHeaderBytes)}
 		rand.Read(d.filler)
-		if d.subscriber, err = dial(mqttLogin{clientID: "subscriber", persistent: qos > 0}, 64<<10); err != nil {
+		if d.subscriber, err = dial(mqttLogin{clientID: "subscriber", persistent: w.qos > 0}, 64<<10); err != nil {
 			return nil, err
 		}
 		for i := range uint64(mqttPublishers) {
-			c, err := dial(mqttLogin{clientID: fmt.Sprint("publisher-", i)}, 64)
+			c, err := dial(mqttLogin{clientID: fmt.Sprint("publisher-", i)}, 128)
 			if err != nil {
 				return nil, err
 			}
 			body := slices.Concat(binary.BigEndian.AppendUint64(nil, i), make([]byte, 8), d.filler)
 			d.publishers = append(d.publishers, &mqttPublisher{
-				mqttClient: c, packet: appendPublish(nil, fmt.Sprint("bench/", i), qos, body), window: make(chan struct{}, qos0Window),
+				mqttClient: c, packet: appendPublish(nil, fmt.Sprint("bench/", i), w.qos, body), window: make(chan struct{}, qos0Window),
 			})
 		}
-		return d, d.subscriber.subscribe("bench/+", qos)
+		return d, d.subscriber.subscribe("bench/+", w.qos)
 	}}
 }
 
@@ -140,7 +146,7 @@ func (d *mqttDriver) round(ctx context.Context, length time.Duration) (figures, 
 	var publishing sync.WaitGroup
 	for _, p := range d.publishers {
 		publishing.Go(func() {
-			if err := p.publishUntil(ctx, began.Add(length), d.qos); err != nil {
+			if err := p.publishUntil(ctx, began.Add(length), d.mqttWorkload); err != nil {
 				cancel(err)
 			}
 		})
@@ -154,10 +160,10 @@ func (d *mqttDriver) round(ctx context.Context, length time.Duration) (figures, 
 	return figures{messagesKey: float64(count), rateKey: float64(count) / elapsed.Seconds()}, context.Cause(ctx)
 }
 
-func (p *mqttPublisher) publishUntil(ctx context.Context, end time.Time, qos byte) error {
+func (p *mqttPublisher) publishUntil(ctx context.Context, end time.Time, w mqttWorkload) error {
 	err := p.SetDeadline(end.Add(patience))
-	for last := false; err == nil && !last; p.sent++ {
-		if qos == 0 {
+	for last := false; err == nil && !last; {
+		if w.qos == 0 {
 			select {
 			case p.window <- struct{}{}:
 			case <-ctx.Done():
@@ -169,7 +175,13 @@ func (p *mqttPublisher) publishUntil(ctx context.Context, end time.Time, qos byt
 			number |= lastOfRound
 		}
 		binary.BigEndian.PutUint64(p.packet[len(p.packet)-bodyBytes+8:], number)
-		err = p.publish(p.packet)
+		if p.sent++; w.qos > 0 { // the packet id comes before the empty properties
+			binary.BigEndian.PutUint16(p.packet[len(p.packet)-bodyBytes-3:], uint16(p.sent%w.inFlight+1))
+		}
+		_, err = p.Write(p.packet)
+		for ; err == nil && w.qos > 0 && (p.sent-p.confirmed == w.inFlight || last && p.confirmed < p.sent); p.confirmed++ {
+			err = p.awaitConfirmation()
+		}
 	}
 	return err
 }

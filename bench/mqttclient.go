@@ -84,18 +84,21 @@ func (c *mqttClient) subscribe(filter string, qos byte) error {
 	return nil
 }
 
-// appendPublish gives a message of QoS 1 the packet id 1, so a client may have only one in flight.
+// appendPublish gives a message of QoS 1 the packet id 1.
 func appendPublish(dst []byte, topic string, qos byte, payload []byte) []byte {
 	return appendPacket(dst, mqttPublish|qos<<1, mqttString(topic), []byte{0, 1}[:2*qos], []byte{0}, payload)
 }
 
-// publish waits for the confirmation of a packet from appendPublish, if that has QoS 1.
+// publish sends a PUBLISH of QoS 1, and waits for its confirmation.
 func (c *mqttClient) publish(packet []byte) error {
-	if packet[0] == mqttPublish {
-		_, err := c.Write(packet)
+	if _, err := c.Write(packet); err != nil {
 		return err
 	}
-	err := c.call(packet, mqttPubAck)
+	return c.awaitConfirmation()
+}
+
+func (c *mqttClient) awaitConfirmation() error {
+	err := c.await(mqttPubAck)
 	if err == nil && len(c.body) > 2 && c.body[2] >= 0x80 {
 		return fmt.Errorf("a publish was refused with %#x: %q", c.body[2], c.body[3:])
 	}
@@ -106,6 +109,10 @@ func (c *mqttClient) call(packet []byte, answer byte) error {
 	if _, err := c.Write(packet); err != nil {
 		return err
 	}
+	return c.await(answer)
+}
+
+func (c *mqttClient) await(answer byte) error {
 	first, err := c.next()
 	if err == nil && (first != answer || len(c.body) < 2) {
 		return fmt.Errorf("the broker sent the packet %#x with %.200q, in place of %#x", first, c.body, answer)
