@@ -44,6 +44,7 @@ func TestInChromium(t *testing.T) {
 		"subscriptions and schedules can be deleted":               subscriptionsAndSchedulesCanBeDeleted,
 		"retained messages can be searched and removed":            retainedMessagesCanBeRemoved,
 		"MQTT sessions can be paged, searched and removed":         sessionsCanBeRemoved,
+		"AMQP clients, subscriptions and messages are shown":       amqpIsShown,
 		"branches are decided and clients disconnected":            clientsCanBeOverruled,
 		"a page on another site can change nothing":                otherSitesAreRefused,
 		"a page speaks STOMP over WebSocket":                       pageSpeaksSTOMP,
