@@ -123,10 +123,17 @@ func (w *window) widen(first, last uint32) (from, to int64) {
 }
 
 func (w *window) between(from, to int64) []sentDelivery {
-	byID := func(d sentDelivery, id int64) int { return cmp.Compare(d.id, id) }
-	i, _ := slices.BinarySearchFunc(w.unsettled, from, byID)
-	n, _ := slices.BinarySearchFunc(w.unsettled[i:], to, byID)
-	return w.unsettled[i : i+n]
+	return w.unsettled[w.indexOf(from):w.indexOf(to)]
+}
+
+// indexOf returns the place of the first delivery with that id or a higher one.
+func (w *window) indexOf(id int64) int {
+	// The latest ids usually have no gaps.
+	if i := int64(len(w.unsettled)) - (w.nextDelivery - id); i >= 0 && i < int64(len(w.unsettled)) && w.unsettled[i].id == id {
+		return int(i)
+	}
+	i, _ := slices.BinarySearchFunc(w.unsettled, id, func(d sentDelivery, id int64) int { return cmp.Compare(d.id, id) })
+	return i
 }
 
 // mayHaveAbandoned reports whether a delivery from first to last may have been unsettled when its link ended.
