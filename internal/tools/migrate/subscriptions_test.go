@@ -159,7 +159,7 @@ func keepsASubscriptionThatIsInUseOrDiffers(t *testing.T, r route) {
 	other := d
 	other.selector = "odd = true"
 	other.create(t, r.to)
-	wantLeft(t, r.config(t, topicsOf(t)), Subscription, "another topic, selector or noLocal")
+	wantLeft(t, r.config(t, topicsOf(t)), Subscription, "another topic, selector")
 	c := connectAs(t, r.to, d.clientID)
 	must(t, c.Call(&openwire.RemoveSubscriptionInfo{ConnectionID: c.ID, ClientID: d.clientID, SubscriptionName: d.name}))
 	c.logOut()

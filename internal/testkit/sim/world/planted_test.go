@@ -59,8 +59,8 @@ var bugs = []bug{
 	},
 	{
 		"an ack applied to the wrong message", "broker/consumer/settle.go",
-		"return u.list[last : last+1], nil",
-		"if PLANTED { last = 0 }; return u.list[last : last+1], nil",
+		"run := Run{c, last.serial, last.serial + 1}",
+		"run := Run{c, last.serial, last.serial + 1}; if PLANTED { run = Run{c, u.firstSerial(), u.firstSerial() + 1} }",
 		Repeated, "the acknowledgement of",
 	},
 	{
