@@ -6,6 +6,7 @@ import (
 	"net"
 
 	"github.com/keelmq/keelmq/internal/auth"
+	ldap "github.com/keelmq/keelmq/internal/auth/directory"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/transport"
@@ -16,6 +17,8 @@ type access struct {
 	settings *config.Config
 	// accounts is nil if everyone may do everything.
 	accounts *auth.Accounts
+	// directory is nil unless the settings have ldap.
+	directory *ldap.Directory
 }
 
 // newAccess dials nothing and does not change old, which may be nil. Even with an error it returns an access,
@@ -28,11 +31,11 @@ func (s *Server) newAccess(settings *config.Config, old *access) (*access, error
 	if old != nil {
 		a.accounts.Inherit(old.accounts)
 	}
-	return a, nil
+	return a, s.addDirectory(a, old)
 }
 
 // retire releases what an access does not share with the one that stays, which may be nil.
-func (a *access) retire(kept *access) {}
+func (a *access) retire(kept *access) { a.retireDirectory(kept) }
 
 // rights returns nil if everyone may do everything.
 func (a *access) rights() model.Access {
@@ -54,11 +57,15 @@ func (s *Server) hasNoUsers() bool { return s.access.Load().accounts == nil }
 
 // authenticate lets everyone in, as nobody, while there are no users.
 func (s *Server) authenticate(ctx context.Context, login transport.Login) (model.Principal, error) {
-	accounts := s.access.Load().accounts
-	if accounts == nil {
-		return model.Principal{}, nil
+	for {
+		a := s.access.Load()
+		if a.accounts == nil {
+			return model.Principal{}, nil
+		}
+		if who, err := a.accounts.Authenticate(ctx, auth.Login(login)); !s.cutShort(a, err) {
+			return who, err
+		}
 	}
-	return accounts.Authenticate(ctx, auth.Login(login))
 }
 
 // loadTLS returns nil for a plain listener.

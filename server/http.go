@@ -14,6 +14,7 @@ import (
 func (s *Server) serveHTTP(l *listener) io.Closer {
 	if s.admin == nil {
 		s.admin = admin.New(admin.Config{Shared: s.shared, Watchdog: s.watchdog, Hosts: s.httpHosts(), Certificates: s.certificates, Listeners: s.describeListeners()})
+		s.admin.Directory = s.directoryStatus
 	}
 	return s.admin.Serve(string(l.Name), l.socket)
 }

@@ -150,6 +150,7 @@ func start(ctx context.Context, settings *config.Config, logger *slog.Logger) (*
 	for _, l := range s.listeners {
 		l.close = s.serve(l).Close
 	}
+	s.access.Load().watchDirectory()
 	s.opened.Store(true)
 	go s.supervise()
 

@@ -41,7 +41,7 @@ type LDAP struct {
 
 func (l *LDAP) check() error { return l.Settings().Check() }
 
-// Settings returns what directory.Open takes.
+// Settings returns what directory.New takes.
 func (l *LDAP) Settings() directory.Settings {
 	s := directory.Settings{
 		Servers: l.Servers, CAFile: string(l.CA), Cleartext: bool(l.Cleartext), BindDN: string(l.BindDN), BindPasswordFile: string(l.BindPasswordFile),

@@ -58,10 +58,10 @@ type Directory struct {
 	lastWarning                          atomic.Int64
 
 	// open ends at Close, and with it every exchange.
-	open     context.Context
-	shut     context.CancelFunc
-	watchers sync.WaitGroup
-	closing  sync.Once
+	open              context.Context
+	shut              context.CancelFunc
+	watchers          sync.WaitGroup
+	starting, closing sync.Once
 }
 
 // knownLogin is a name and a password that the directory has accepted.
@@ -73,9 +73,8 @@ type knownLogin struct {
 
 var errDown = model.UncheckedLoginError{Text: "the login could not be checked, because the LDAP directory is not available: try again, or see the broker's log"}
 
-// Open starts to watch the servers of settings that have passed Check. It does not wait for them. A server that is
-// down or a file that is missing is logged, and fails logins until it is mended.
-func Open(settings Settings, logger *slog.Logger) *Directory {
+// New returns the directory of settings that have passed Check. It reads no file and dials no server.
+func New(settings Settings, logger *slog.Logger) *Directory {
 	d := &Directory{
 		settings: settings.withDefaults(), logger: logger, limiters: newLimiters(), digestKey: []byte(rand.Text()),
 		logins: cache[knownLogin]{maxBytes: cacheBytes}, users: cache[user]{maxBytes: cacheBytes},
@@ -83,22 +82,31 @@ func Open(settings Settings, logger *slog.Logger) *Directory {
 	}
 	d.open, d.shut = context.WithCancel(context.Background())
 	for _, url := range settings.Servers {
-		s := &server{url: url, settings: &d.settings, logger: logger, failed: make(chan struct{}, 1)}
-		d.servers = append(d.servers, s)
-		d.watchers.Go(func() {
-			if url.Plain() && settings.Cleartext {
-				logger.Warn("ldap.cleartext is set, so passwords go to the LDAP server in the clear", "server", url)
-			}
-			s.watch(d.open)
-		})
+		d.servers = append(d.servers, &server{url: url, settings: &d.settings, logger: logger, failed: make(chan struct{}, 1)})
 	}
 	return d
+}
+
+// Watch starts to probe the servers, which otherwise the first login does. It does not wait for them. A server that is
+// down or a file that is missing is logged, and fails logins until it is mended.
+func (d *Directory) Watch() {
+	d.starting.Do(func() {
+		for _, s := range d.servers {
+			d.watchers.Go(func() {
+				if s.url.Plain() && d.settings.Cleartext {
+					d.logger.Warn("ldap.cleartext is set, so passwords go to the LDAP server in the clear", "server", s.url)
+				}
+				s.watch(d.open)
+			})
+		}
+	})
 }
 
 // Close ends every exchange and closes the connections. Later logins fail as if no server answered.
 func (d *Directory) Close() {
 	d.closing.Do(func() {
 		d.shut()
+		d.starting.Do(func() {})
 		d.watchers.Wait()
 		for _, places := range []chan struct{}{d.loginPlaces, d.recheckPlaces} {
 			for range cap(places) {
@@ -238,7 +246,7 @@ func (d *Directory) share(ctx context.Context, key string, question func() (user
 
 // ask puts a question about a user to the first server that answers it.
 func (d *Directory) ask(places chan struct{}, name string, question func(*connection) (user, error)) (u user, err error) {
-	if !slices.ContainsFunc(d.servers, (*server).up) {
+	if d.Watch(); !slices.ContainsFunc(d.servers, (*server).up) {
 		return u, errDown
 	}
 	select {
