@@ -32,7 +32,7 @@ var mayImport = map[string]string{
 	"./examples/...": "./ ./keelmqtest ./server ./watchdog",
 	"./test/...":     "./ ./keelmqtest ./server ./test/...",
 	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth client/brokerurl config node node/peer storage/backup tools/... version storage/record",
-	"./server":       "./watchdog admin admin/api auth auth/directory broker broker/activemq broker/memory config drowse node node/peer protocol/... transport version storage/record",
+	"./server":       "./watchdog admin admin/api auth auth/directory broker broker/activemq broker/memory config drowse node node/peer node/report protocol/... transport version storage/record",
 
 	"client/wait":      "",
 	"client/values":    "codec/openwire codec/primitive",
@@ -57,7 +57,8 @@ var mayImport = map[string]string{
 	"broker/departure":  "",
 	"broker/memory":     "broker/clock",
 	"broker/commit":     "broker/clock storage/record",
-	"broker/base":       "broker/clock broker/commit broker/departure broker/memory broker/room",
+	"broker/audit":      "broker/clock broker/commit broker/memory storage/record",
+	"broker/base":       "broker/audit broker/clock broker/commit broker/departure broker/memory broker/room",
 	"broker/dedup":      "broker/commit broker/memory storage/record",
 	"broker/queue":      foundation,
 	"broker/retained":   foundation + "broker/queue",
@@ -76,7 +77,7 @@ var mayImport = map[string]string{
 
 	// A protocol sees the broker only through a session.
 	"session":           parts + "broker",
-	"transport":         "broker broker/memory node pace rawsocket session",
+	"transport":         "broker broker/memory node node/report pace rawsocket session",
 	"protocol":          "", // only the cases that run against every protocol
 	"protocol/amqp":     "auth codec/amqp convert session transport",
 	"protocol/mqtt":     "codec/mqtt codec/openwire convert session transport",
@@ -94,12 +95,13 @@ var mayImport = map[string]string{
 	"auth/keystore":  "",
 	"config":         "./watchdog auth auth/directory broker broker/activemq node/peer",
 
-	"node":       "./watchdog broker broker/memory node/... storage/...",
-	"node/late":  "storage/record",
-	"node/lock":  "node/sched",
-	"node/peer":  "storage/raftlog storage/record",
-	"node/sched": "",
-	"node/space": "node/peer node/sched storage/store",
+	"node":        "./watchdog broker broker/memory node/... storage/...",
+	"node/late":   "storage/record",
+	"node/lock":   "node/sched",
+	"node/peer":   "storage/raftlog storage/record",
+	"node/report": "broker/audit",
+	"node/sched":  "",
+	"node/space":  "node/peer node/sched storage/store",
 
 	"storage/record":  "",
 	"storage/journal": "",
@@ -130,7 +132,7 @@ var mayImport = map[string]string{
 
 const (
 	vocabulary = "codec/primitive container model/... "
-	foundation = "storage/record broker/base broker/clock broker/commit broker/departure broker/memory broker/room "
+	foundation = "storage/record broker/audit broker/base broker/clock broker/commit broker/departure broker/memory broker/room "
 	parts      = foundation + "broker/queue broker/retained broker/route broker/rights broker/dedup broker/schedule broker/consumer broker/deadletter broker/txn broker/bulk broker/device "
 )
 

@@ -193,6 +193,7 @@ func (s *Server) open() (err error) {
 	s.node, err = node.Open(node.Config{
 		Dir: string(settings.Data), MemoryBytes: int64(settings.Memory), Broker: brokerConfig, Logger: s.logger, Watchdog: s.watchdog,
 		Cluster: cluster, Cancel: s.stopping.Done(),
+		Handlers: map[string]func(context.Context, []byte) error{auditSubject: s.hearAudit},
 	})
 	if err != nil {
 		return err
@@ -201,6 +202,7 @@ func (s *Server) open() (err error) {
 		Node: s.node, Logger: s.logger, Version: version.String(), Authenticate: s.authenticate, NoUsers: s.hasNoUsers,
 		MaxFrameBytes: int64(settings.MaxFrameSize), MemoryBytes: int64(settings.Memory),
 	}
+	s.shared.Audit = s.startReporter()
 	s.shared.MaxConnections, s.shared.ConnectionsLimitedBy = connectionLimit(settings, openFileLimit())
 	return nil
 }
@@ -228,6 +230,7 @@ func (s *Server) supervise() {
 	case <-s.node.Done():
 		s.stop(s.node.Err())
 	}
+	s.shared.Audit.Close()
 	// Close the node before the listeners. It drops the clients itself, and commits their acknowledgements.
 	err := cmp.Or(s.node.Close(), s.closeListeners())
 	s.watchdog.Stop()

@@ -6,7 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/operator"
+	"github.com/keelmq/keelmq/internal/model"
 )
 
 // backupStallTimeout is how long the client of a backup may read nothing. The backup as a whole has no time limit.
@@ -23,10 +25,22 @@ func (s *Server) backupRoute() route {
 			return refuse(http.StatusConflict, "conflict", "another backup is being taken: wait for it to end")
 		}
 		defer running.Unlock()
-		r.audit()
+		// The entry commits before the first byte leaves, and so is in the backup itself.
+		e := r.actor().Event(model.AuditBackup, "", "")
+		e.Outcome = model.AuditStarted
+		if _, err := await(r, func(b *broker.Broker, done func(struct{}, error)) {
+			b.Audit.Record(e)
+			b.Log.WhenCommitted(func() { done(struct{}{}, nil) })
+		}); err != nil {
+			return err
+		}
 		// The backup needs no cancellation. Its checkpoint stays valid if the term ends, and the next write fails if the client has gone.
 		out := &backupWriter{response: w}
 		err := s.node.Backup(context.WithoutCancel(r.Context()), out)
+		if e.Outcome = model.AuditDone; err != nil {
+			e.Outcome, e.Detail = model.AuditFailed, err.Error()
+		}
+		s.Shared.Audit.Report(e) // another node may lead by now
 		if err != nil && !out.began {
 			return unavailable("%v", err)
 		} else if err != nil {

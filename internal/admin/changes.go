@@ -94,7 +94,6 @@ func v1Order(verb bulk.Verb) route {
 		if err != nil {
 			return err
 		}
-		r.audit()
 		op := operationOf(status)
 		w.Header().Set("Location", "/api/v1/operations/"+op.ID)
 		writeJSON(w, http.StatusAccepted, op)
@@ -110,7 +109,7 @@ func (r *request) start(order bulk.Order, target string) (bulk.Status, error) {
 	}
 	return await(r, func(b *broker.Broker, done func(bulk.Status, error)) {
 		order.To = to.resolve(b)
-		operator.New(r.lifetime, b, r.Principal).Start(order, done)
+		r.operator(b).Start(order, done)
 	})
 }
 

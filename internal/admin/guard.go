@@ -27,6 +27,11 @@ func (s *Server) guard(route route, r *request) error {
 	}
 	who, err := s.logIn(r.Request)
 	r.setPrincipal(who)
+	// A browser's first request has no credentials, and only asks how to log in.
+	if err != nil && (r.Header.Get("Authorization") != "" || hasCertificate(r.TLS)) {
+		user, _, _ := r.BasicAuth()
+		r.auditLogin(user, err)
+	}
 	return err
 }
 

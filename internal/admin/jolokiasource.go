@@ -2,9 +2,7 @@ package admin
 
 import (
 	"context"
-	"log/slog"
 	"net/http"
-	"slices"
 	"sync"
 
 	"github.com/keelmq/keelmq/internal/admin/jolokia"
@@ -47,11 +45,7 @@ func (j jolokiaSource) AllowOperations() (context.Context, error) {
 	return ctx, r.findTerm()
 }
 
-func (j jolokiaSource) Audit(what []slog.Attr) {
-	r := j.request
-	who := []slog.Attr{slog.String("user", r.User), slog.String("address", r.RemoteAddr)}
-	r.server.logger.LogAttrs(r.lifetime, slog.LevelInfo, "an operator's request", slices.Concat(what, who)...)
-}
+func (j jolokiaSource) Refused(what string, err error) { j.request.auditDenial(what, err) }
 
 func (j jolokiaSource) Change(f func(*operator.Operator, func(error))) error { return do(j.request, f) }
 

@@ -66,7 +66,7 @@ const lockTimeout = 5 * time.Second
 // Only the leader can answer. On another node, the error is a redirect to the leader (307), or
 // has status 503 if there is no leader. All of one request's calls go to the same term.
 func ask[T any](r *request, f func(o *operator.Operator, done func(T, error))) (T, error) {
-	return await(r, func(c *broker.Broker, done func(T, error)) { f(operator.New(r.lifetime, c, r.Principal), done) })
+	return await(r, func(c *broker.Broker, done func(T, error)) { f(r.operator(c), done) })
 }
 
 // do is ask for a change that has no result.

@@ -56,8 +56,5 @@ func removeRetained(r *request) (api.RetainedRemoval, error) {
 		return api.RetainedRemoval{}, err
 	}
 	removal, err := ask(r, func(o *operator.Operator, done func(operator.Removal, error)) { o.RemoveRetained(topics, from, done) })
-	if err == nil {
-		r.server.logger.Info("an operator removed retained messages", "topics", topics.Name, "removed", removal.Removed, "user", r.User, "address", r.RemoteAddr)
-	}
 	return api.RetainedRemoval{Removed: removal.Removed, Next: topicCursor(removal.Next)}, err
 }

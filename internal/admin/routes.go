@@ -67,6 +67,7 @@ func (s *Server) apiRoutes() []route {
 		v1Change("POST /transactions/{id}/commit", decide(true)),
 		v1Change("POST /transactions/{id}/rollback", decide(false)),
 		v1Change("POST /transactions/{id}/forget", forgetBranch),
+		v1("GET /audit", "user action target outcome since until cursor limit", listAudit),
 		s.backupRoute(),
 		v1Route("POST /upgrade", "", upgrade),
 	}
@@ -116,14 +117,9 @@ func v1Change(pattern string, change func(*request, *operator.Operator, func(err
 		if err := do(r, func(o *operator.Operator, done func(error)) { change(r, o, done) }); err != nil {
 			return err
 		}
-		r.audit()
 		w.WriteHeader(http.StatusNoContent)
 		return nil
 	})
-}
-
-func (r *request) audit() {
-	r.server.logger.Info("an operator's request", "method", r.Method, "path", r.URL.Path, "user", r.User, "address", r.RemoteAddr)
 }
 
 // number reads a query parameter.

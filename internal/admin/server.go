@@ -159,6 +159,7 @@ func (s *Server) serve(route route, w http.ResponseWriter, r *http.Request) {
 		}
 		err = route.Handle(w, guarded)
 	}
+	guarded.auditDenial(r.Method+" "+r.URL.Path, err)
 	if model.CodeOf(err) == model.Denied && guarded.User == auth.Anonymous {
 		// Only this status makes a browser ask for a password.
 		err = refuse(http.StatusUnauthorized, "unauthenticated", "%v", err)

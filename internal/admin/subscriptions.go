@@ -30,12 +30,11 @@ func createSubscription(w http.ResponseWriter, r *request) error {
 	}
 	_, err = await(r, func(b *broker.Broker, done func(struct{}, error)) {
 		spec.Topic = topic.resolve(b)
-		operator.New(r.lifetime, b, r.Principal).Subscribe(spec, func(err error) { done(struct{}{}, err) })
+		r.operator(b).Subscribe(spec, func(err error) { done(struct{}{}, err) })
 	})
 	if err != nil {
 		return err
 	}
-	r.audit()
 	w.WriteHeader(http.StatusNoContent)
 	return nil
 }

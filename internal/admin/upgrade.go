@@ -1,18 +1,20 @@
 package admin
 
 import (
+	"fmt"
 	"net/http"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/operator"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // upgrade switches the broker to the newest data format, and answers once the switch is committed.
 func upgrade(w http.ResponseWriter, r *request) error {
 	r.changes = false
-	if err := do(r, (*operator.Operator).MayAdministerAll); err != nil {
+	if err := do(r, (*operator.Operator).MayUpgrade); err != nil {
 		return err
 	}
 	overview, err := ask(r, (*operator.Operator).Overview)
@@ -20,8 +22,16 @@ func upgrade(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	r.changes = true
+	e := r.actor().Event(model.AuditUpgrade, fmt.Sprintf("data format %d", record.NewestFormat), "")
+	proposed := false
 	switchFormat := func() error {
-		_, err := await(r, func(c *broker.Broker, done func(struct{}, error)) { c.SwitchFormat(func() { done(struct{}{}, nil) }) })
+		proposed = true
+		_, err := await(r, func(b *broker.Broker, done func(struct{}, error)) {
+			if b.Log.Format() < record.NewestFormat {
+				b.Audit.Record(e)
+			}
+			b.SwitchFormat(func() { done(struct{}{}, nil) })
+		})
 		return err
 	}
 	if overview.Format == record.NewestFormat {
@@ -30,9 +40,11 @@ func upgrade(w http.ResponseWriter, r *request) error {
 		err = r.server.node.Upgrade(r.Context(), switchFormat)
 	}
 	if err != nil {
+		if !proposed {
+			r.server.Shared.Audit.Report(e.Ended(err))
+		}
 		return err
 	}
-	r.audit()
 	w.WriteHeader(http.StatusNoContent)
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/audit"
 	"github.com/keelmq/keelmq/internal/broker/base"
 	"github.com/keelmq/keelmq/internal/broker/bulk"
 	"github.com/keelmq/keelmq/internal/broker/clock"
@@ -64,6 +65,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	if cfg.Clustered {
 		b.Memory.Pool.SetAside(int(memory.ReplicationBytes(cfg.MemoryBytes)))
 	}
+	b.Audit = audit.NewTrail(b.Log, b.Clock, &b.Memory.Pool, cfg.Logger, cfg.NodeName)
 	b.Waiters = room.NewWaiters(b.Clock.Later)
 	b.Disk = room.NewDisk(b.Waiters)
 	b.Meters = &model.Meters{Locked: model.Meter{Progress: cfg.LockedProgress}, Read: model.Meter{Progress: cfg.ReadProgress}}
@@ -94,6 +96,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 
 // recover gives each part its rows, and takes up the work that the last leader left. It reads no message.
 func (b *Broker) recover(state *record.State) {
+	b.Audit.Recover(state.Audit)
 	b.Routes.Recover(state)
 	b.Devices.Recover(state)
 	b.Transactions.Recover(state)
@@ -117,6 +120,7 @@ func (b *Broker) recover(state *record.State) {
 func (b *Broker) maintain() {
 	b.Clock.Set(&b.maintenance, time.Second)
 	b.Departures.Maintain()
+	b.Audit.Maintain()
 	b.Memory.Large.Maintain()
 	b.resumeHeldBackConsumers()
 	b.Consumers.EvictStuck(b.clients)

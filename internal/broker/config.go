@@ -18,6 +18,8 @@ type Config struct {
 	BrokerName string
 	// BrokerID is the same on every node and after every restart.
 	BrokerID string
+	// NodeName is empty on a lone broker.
+	NodeName string
 	// Clustered says that another node may have come to lead without this node's knowledge.
 	Clustered bool
 	// Policy is asked once for each destination, when the destination appears.

@@ -63,6 +63,7 @@ func (b *Broker) SwitchFormat(done func()) {
 		b.connections.reserved.saveForFormat2()
 		b.Dedup.SaveForFormat2()
 		b.Transactions.SaveForFormat2()
+		b.Audit.SaveForFormat2()
 	}
 	b.Routes.StoreHistories(func() { b.Log.WhenCommitted(done) })
 }
@@ -82,6 +83,7 @@ func WaitingProtections(format record.Format) []string {
 		"a selector-aware virtual topic leaves out the messages that no consumer wants",
 		"an XA branch that several connections share stays whole across a restart or a failover",
 		"a transaction manager learns of an operator's decision even after a restart or a failover",
+		"the audit trail survives a restart or a failover",
 	}
 }
 
@@ -91,6 +93,7 @@ func (b *Broker) Stop(reason error) {
 	b.Devices.Stop()
 	b.Disconnect(reason)
 	b.Queues.LowerMarks()
+	b.Audit.Stop()
 	b.Log.FlushSoon()
 }
 

@@ -90,6 +90,9 @@ func (d *driver) startBroker(t *Term, state *record.State) {
 		cfg = cfg.With(*settings)
 	}
 	cfg.BrokerID, cfg.Clustered, cfg.Logger = n.BrokerID(), n.Clustered(), d.logger
+	if n.Clustered() {
+		cfg.NodeName = n.cluster.Node
+	}
 	cfg.LockedProgress, cfg.ReadProgress = t.noteProgress, func() { n.store.noteProgress() }
 	b := broker.New(cfg, t.number, state, d.now())
 	d.mu.Lock()

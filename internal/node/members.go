@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node/peer"
 	"github.com/keelmq/keelmq/internal/storage/raftlog"
 )
@@ -34,7 +35,7 @@ func (c *cluster) answer(ctx context.Context, request peer.Request) (peer.Status
 	return status, err
 }
 
-func (c *cluster) answerAsLeader(ctx context.Context, request peer.Request) error {
+func (c *cluster) answerAsLeader(ctx context.Context, request peer.Request) (err error) {
 	t := c.node.driver.servingTerm()
 	if t == nil {
 		return ErrNotLeader
@@ -55,13 +56,14 @@ func (c *cluster) answerAsLeader(ctx context.Context, request peer.Request) erro
 		c.wait(nil, t.ctx.Done(), ctx.Done())
 		cancel(ErrNotLeader)
 	})
+	defer func() { t.audit(request, model.AuditDone, err) }()
 	switch request.Op {
 	case peer.Add, peer.Replace, peer.Join:
 		return c.admit(ctx, request)
 	case peer.Remove:
-		return c.remove(ctx, t, request.Node.Name)
+		return c.remove(ctx, t, request)
 	case peer.Transfer:
-		return c.transfer(t, request.Node.Name)
+		return c.transfer(t, request, request.Node.Name)
 	}
 	return peer.Errorf(peer.Refused, "%q is not a request that this node knows", request.Op)
 }
@@ -156,7 +158,8 @@ func (c *cluster) member(name string) (peer.Member, error) {
 	return m, peer.Errorf(peer.Refused, "no member is named %q: the members are %s", name, members)
 }
 
-func (c *cluster) remove(ctx context.Context, t *Term, name string) error {
+func (c *cluster) remove(ctx context.Context, t *Term, request peer.Request) error {
+	name := request.Node.Name
 	m, err := c.member(name)
 	if err != nil {
 		return err
@@ -164,14 +167,14 @@ func (c *cluster) remove(ctx context.Context, t *Term, name string) error {
 	if name != c.Node {
 		return c.removeMember(ctx, m.ID)
 	}
-	if err := c.transfer(t, ""); err != nil {
+	if err := c.transfer(t, request, ""); err != nil {
 		return err
 	}
 	return ErrNotLeader // the caller then asks the new leader
 }
 
 // transfer checks that a successor is ready before it drops the clients, so that a refusal costs them nothing.
-func (c *cluster) transfer(t *Term, name string) error {
+func (c *cluster) transfer(t *Term, request peer.Request, name string) error {
 	if name == c.Node {
 		return nil
 	}
@@ -187,6 +190,7 @@ func (c *cluster) transfer(t *Term, name string) error {
 	}) {
 		return peer.Errorf(peer.NotReady, "the next leader must be another voter that is in touch and has caught up")
 	}
+	t.audit(request, model.AuditStarted, nil)
 	if err := c.handOver(t, uint64(target.ID)); err != nil {
 		return peer.Errorf(peer.NotLeader, "%v", err)
 	}

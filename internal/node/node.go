@@ -38,7 +38,7 @@ type Config struct {
 	Dir string
 	// MemoryBytes is the broker's memory setting, of which the node takes its shares.
 	MemoryBytes int64
-	// Broker needs no BrokerID, Clustered, Logger or Memory: the node sets them.
+	// Broker needs no BrokerID, NodeName, Clustered, Logger or Memory: the node sets them.
 	Broker broker.Config
 	Logger *slog.Logger
 	// Watchdog may be nil.

@@ -42,7 +42,7 @@ var (
 func (s *Session) OpenDevice(spec model.DeviceSpec, out DeviceOutput, accepted func(sessionPresent bool)) (*Device, error) {
 	if spec.Will != nil {
 		if _, err := s.admit(spec.Will, nil); err != nil {
-			return nil, err
+			return nil, s.denied(model.AuditSend, spec.Will.Destination, err)
 		}
 	}
 	conn, present, err := s.broker.Devices.Open(s.conn.Client, &spec, out)

@@ -22,7 +22,7 @@ type Receiver struct {
 func (s *Session) OpenReceiver(spec model.ConsumerSpec) (*Receiver, error) {
 	c, err := s.conn.Subscribe(spec)
 	if err != nil {
-		return nil, err
+		return nil, s.denied(model.AuditSubscribe, spec.Destination, err)
 	}
 	return &Receiver{s, c}, nil
 }

@@ -64,7 +64,7 @@ type send struct {
 func (s *Session) OpenSender(handle model.Handle, to model.Destination) (*Sender, error) {
 	producer, err := s.conn.AddProducer(handle, to)
 	if err != nil {
-		return nil, err
+		return nil, s.denied(model.AuditSend, to, err)
 	}
 	sender := &Sender{session: s, producer: producer}
 	sender.timer.Fire = sender.Retry
@@ -307,6 +307,7 @@ func IsLostReply(to model.Destination, reason error) bool {
 // RefuseSend fails a send, and sees to it that no later request takes effect as though the send had succeeded.
 // A protocol calls it for a send that it could not turn into a message.
 func (s *Session) RefuseSend(to model.Destination, txID *model.TxID, mode Mode, err error, done func(error)) {
+	err = s.denied(model.AuditSend, to, err)
 	if txID != nil && mode != Awaited {
 		s.Fail(*txID, err)
 	}

@@ -6,6 +6,7 @@
 package session
 
 import (
+	"cmp"
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/memory"
@@ -60,7 +61,7 @@ func Open(b *broker.Broker, info model.ConnInfo, out Output) (*Session, error) {
 	s := &Session{broker: b, out: out}
 	conn, err := b.Connect(info, peer{out, s})
 	if err != nil {
-		return nil, err
+		return nil, b.Audit.Denied(&info, model.AuditLogin, "", err)
 	}
 	s.conn = conn
 	return s, nil
@@ -195,15 +196,28 @@ func (s *Session) CloseAll(receivers []*Receiver, seen model.Seen, senders []*Se
 }
 
 // AddDestination creates a destination. A temporary one ends with the session.
-func (s *Session) AddDestination(name model.Destination) error { return s.conn.AddDestination(name) }
+func (s *Session) AddDestination(name model.Destination) error {
+	return s.denied(model.AuditCreate, name, s.conn.AddDestination(name))
+}
 
 // RemoveDestination deletes a destination with its messages. One that does not exist is no error.
 func (s *Session) RemoveDestination(name model.Destination) error {
-	return s.conn.RemoveDestination(name)
+	return s.denied(model.AuditRemove, name, s.conn.RemoveDestination(name))
 }
 
 // Unsubscribe deletes a durable subscription with its messages. An empty clientID is the session's own.
 // Like an acknowledgement, the deletion waits behind a send that waits for room.
 func (s *Session) Unsubscribe(clientID, name string, done func(error)) {
-	s.PauseForSends(func() { done(s.conn.Unsubscribe(clientID, name)) })
+	s.PauseForSends(func() {
+		target := "durable subscription " + cmp.Or(clientID, s.conn.Info.ClientID) + ":" + name
+		done(s.broker.Audit.Denied(&s.conn.Info, model.AuditUnsubscribe, target, s.conn.Unsubscribe(clientID, name)))
+	})
+}
+
+// denied records err in the audit trail if it is a denial. The caller passes on the error that denied returns.
+func (s *Session) denied(action model.AuditAction, target model.Destination, err error) error {
+	if !model.NeedsAudit(err) {
+		return err
+	}
+	return s.broker.Audit.Denied(&s.conn.Info, action, target.String(), err)
 }

@@ -63,8 +63,17 @@ func (c *Conn[O]) LogIn(login Login) (who model.ConnInfo, err error) {
 	}
 	who.ClaimedUser = strings.Clone(login.User)
 	principal, err := c.Shared.logIn(c.ctx, c.Socket, login)
-	who.SetPrincipal(principal)
+	if who.SetPrincipal(principal); err != nil {
+		actor := model.Actor{User: login.User, Address: c.Socket.RemoteAddr().String(), Via: strings.ToLower(c.name)}
+		c.Shared.Audit.Report(actor.Event(model.AuditLogin, "", "").Ended(err))
+	}
 	return who, err
+}
+
+// CertificateUser tries a login with the client's certificate alone. The client has not asked for that, so a refusal is not audited.
+func (c *Conn[O]) CertificateUser() (string, error) {
+	who, err := c.Shared.logIn(c.ctx, c.Socket, Login{})
+	return who.Name, err
 }
 
 // OpenSessionAs is the second half of OpenSession. info has the users that LogIn has returned.

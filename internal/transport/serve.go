@@ -15,6 +15,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/node/report"
 )
 
 // Shared is the settings and the memory budgets that all of a broker's listeners have in common. Do not change it once a listener uses it.
@@ -27,7 +28,9 @@ type Shared struct {
 	// its error is shown to the client. If it is nil, everyone is let in.
 	Authenticate func(context.Context, Login) (model.Principal, error)
 	// NoUsers, if set, reports whether Authenticate lets everyone in at present.
-	NoUsers        func() bool
+	NoUsers func() bool
+	// Audit takes the refused logins. It may be nil.
+	Audit          *report.Reporter
 	MaxConnections int
 	// ConnectionsLimitedBy names what to raise for more connections, if that is not limits.connections.
 	ConnectionsLimitedBy string

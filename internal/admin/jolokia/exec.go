@@ -3,7 +3,6 @@ package jolokia
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"slices"
 	"strconv"
@@ -25,7 +24,7 @@ type operation struct {
 	returns    string
 	about      string
 	run        func(call) (any, error)
-	// readOnly leaves the operation out of the log.
+	// readOnly is set if the operation changes nothing.
 	readOnly bool
 }
 
@@ -87,21 +86,8 @@ func (r *registry) exec(name objectName, request jolokiaRequest) (any, error) {
 		return nil, noSuchBean(name.format(false))
 	case errors.Is(err, model.ErrNotFound):
 		return nil, thrown("javax.jms.InvalidDestinationException", "%v", err)
-	case err == nil && !op.readOnly:
-		r.source.Audit(c.describe(name, op))
 	}
 	return value, err
-}
-
-// describe leaves out a selector, which may quote what messages hold.
-func (c call) describe(bean objectName, op operation) []slog.Attr {
-	attrs := []slog.Attr{slog.String("bean", bean.format(false)), slog.String("operation", op.name)}
-	for _, p := range op.parameters {
-		if p != selectorParameter {
-			attrs = append(attrs, slog.String(p.name, fmt.Sprintf("%.1000s", c.arguments[p])))
-		}
-	}
-	return attrs
 }
 
 // findTarget takes a queue's name on trust if the user may not read the queue, since the right to administer it is enough for a purge.

@@ -318,6 +318,7 @@ func (r *registry) answer(request jolokiaRequest, query url.Values) jolokiaRespo
 		response.Value, err = json.Marshal(value)
 	}
 	if err != nil {
+		r.source.Refused(request.Type+" "+request.MBean, err)
 		return failure(&request, err)
 	}
 	return response

@@ -2,7 +2,6 @@ package jolokia
 
 import (
 	"context"
-	"log/slog"
 
 	"github.com/keelmq/keelmq/internal/admin/monitor"
 	"github.com/keelmq/keelmq/internal/broker/bulk"
@@ -17,8 +16,8 @@ type Source interface {
 	// AllowOperations is called once, before any part of a request that has an operation. It refuses a request from
 	// another site, and fails unless this node leads. It returns the context for the rest of the request.
 	AllowOperations() (context.Context, error)
-	// Audit logs an operation that has changed the broker.
-	Audit([]slog.Attr)
+	// Refused tells the audit trail of a request's failure, which Jolokia reports only inside its answer.
+	Refused(what string, err error)
 	// AwaitRoom is called before an answer of megabytes is made. Only a few requests have room at once, and each keeps it until it ends.
 	AwaitRoom() error
 	// Change runs f under the broker's lock, and waits for it to call done.

@@ -87,3 +87,14 @@ func encodeMap(m primitive.Map) []byte {
 	encoded, _ := primitive.AppendMap(nil, m) // short keys and flat values always encode
 	return encoded
 }
+
+// senderOf returns who sent a request to a service. One that a transaction has held may have outlived its connection.
+func (x *extension) senderOf(request *model.Message) model.Actor {
+	if conn := x.broker.Conn(request.ID.Producer.Connection); conn != nil && (!conn.User.Checked() || conn.Info.User == request.UserID) {
+		return conn.Info.Actor()
+	}
+	if x.broker.Rights.Access == nil { // nobody has checked the name
+		return model.Actor{}
+	}
+	return model.Actor{User: request.UserID}
+}

@@ -59,6 +59,9 @@ func (x *extension) serveMigration(ch *commit.Change, request *model.Message, do
 		x.broker.Scheduler.Scan(scan)
 		return
 	}
+	if model.NeedsAudit(err) {
+		x.broker.Audit.Record(x.senderOf(request).Event(model.AuditMigrate, "", "").Ended(err))
+	}
 	switch {
 	case done == nil:
 	case err != nil:
@@ -128,6 +131,7 @@ func (x *extension) removeEmptySubscription(ch *commit.Change, user rights.User,
 		if err := cmp.Or(user.MayMigrate(s), user.MayChange(s)); err != nil || s.Queue.Depth() > 0 {
 			return err
 		}
+		x.broker.Audit.Record(x.senderOf(request).Event(model.AuditUnsubscribe, s.Queue.String(), s.Holding()+", after its migration"))
 		s.Remove()
 	}
 	x.reply(ch, request, primitive.Map{})

@@ -2,6 +2,7 @@ package activemq
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
@@ -53,6 +54,18 @@ func rangeOf(h *model.Header) (from, to record.Place, err error) {
 	return record.Place{Due: start}, record.Place{Due: min(end, last-1) + 1}, cmp.Or(startErr, endErr)
 }
 
+func describeRange(from, to record.Place) string {
+	format := func(due int64) string { return time.UnixMilli(due).UTC().Format(time.RFC3339) }
+	text := "all"
+	if from.Due > 0 {
+		text += " from " + format(from.Due)
+	}
+	if to.Due < schedule.EndOfTime.Due {
+		text += " until " + format(to.Due-1)
+	}
+	return text
+}
+
 func isJob(h *model.Header, _ model.Position) bool        { return h.Target == 0 }
 func isRedelivery(h *model.Header, _ model.Position) bool { return h.Target != 0 }
 
@@ -65,13 +78,16 @@ func (x *extension) scanFor(request *model.Message) *schedule.Scan {
 	}
 	switch action := model.TextProperty(h, actionProperty); {
 	case action == "REMOVEALL":
+		b.Audit.Record(x.senderOf(request).Event(model.AuditUnschedule, "schedules", describeRange(from, to)))
 		return &schedule.Scan{From: from, To: to, Filter: isJob, Each: remove}
 	case action == "REMOVE":
 		id := model.TextProperty(h, schedule.JobProperty)
+		b.Audit.Record(x.senderOf(request).Event(model.AuditUnschedule, "schedule "+id, ""))
 		return &schedule.Scan{From: from, To: to, Each: remove, Filter: func(h *model.Header, p model.Position) bool {
 			return isJob(h, p) && schedule.JobID(h) == id
 		}}
 	case action == model.ReleaseRedeliveries:
+		b.Audit.RecordRepeated(x.senderOf(request).Event(model.AuditMigrate, "schedules", "released waiting redeliveries early"))
 		return x.releaseRedeliveries(model.TextProperty(h, "queue"), model.TextProperty(h, "topic"))
 	case request.ReplyTo.IsZero():
 		return nil

@@ -4,6 +4,7 @@ package base
 import (
 	"log/slog"
 
+	"github.com/keelmq/keelmq/internal/broker/audit"
 	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
@@ -21,6 +22,7 @@ type Parts struct {
 	Waiters    *room.Waiters
 	Meters     *model.Meters
 	Departures *departure.Counter
+	Audit      *audit.Trail
 	Logger     *slog.Logger
 	// Clustered says that another node may have come to lead without this node's knowledge.
 	Clustered bool

@@ -19,6 +19,7 @@ type operation struct {
 	*Operations
 	Status
 	user  rights.User
+	by    model.Actor
 	order Order
 	queue *queue.Queue
 	job   queue.Job
@@ -191,6 +192,7 @@ func (op *operation) finish() {
 	if !op.job.Stopped && op.Err == nil {
 		op.examined.Store(op.Total)
 	}
+	op.auditEnd()
 	logger := op.Logger
 	if op.Err != nil {
 		logger = logger.With("error", op.Err)

@@ -2,6 +2,7 @@
 package bulk
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -79,18 +80,19 @@ func NewOperations(parts base.Parts, routes *route.Table, scheduler *schedule.Sc
 }
 
 // Start begins an operation on a queue that the user administers. The operation goes on whether or not anyone follows it.
-func (all *Operations) Start(user rights.User, q *queue.Queue, order Order) (Status, error) {
+func (all *Operations) Start(user rights.User, by model.Actor, q *queue.Queue, order Order) (Status, error) {
 	if err := check(user, q, order); err != nil {
 		return Status{}, err
 	}
 	if err := all.makeRoom(); err != nil {
 		return Status{}, err
 	}
-	op := &operation{Operations: all, user: user, order: order, queue: q, Status: Status{
+	op := &operation{Operations: all, user: user, by: by, order: order, queue: q, Status: Status{
 		ID: uint64(all.Log.NextPosition()), Verb: order.Verb, Queue: order.Queue, To: order.To,
 		User: user.Name, Started: time.UnixMilli(all.Clock.Now()), Total: q.Depth(),
 	}}
 	all.list = append(all.list, op)
+	op.auditStart()
 	op.start()
 	return op.status(), nil
 }
@@ -143,7 +145,7 @@ func (all *Operations) List(user rights.User) (list []Status) {
 }
 
 // Cancel stops an operation. The messages that it has handled stay so.
-func (all *Operations) Cancel(user rights.User, id uint64) error {
+func (all *Operations) Cancel(user rights.User, by model.Actor, id uint64) error {
 	i := slices.IndexFunc(all.list, func(op *operation) bool { return op.ID == id })
 	if i < 0 {
 		return model.NotFound("operation %d", id)
@@ -151,6 +153,7 @@ func (all *Operations) Cancel(user rights.User, id uint64) error {
 	op := all.list[i]
 	err := user.MayOperate(model.Admin, op.queue.Name)
 	if err == nil && !op.Finished {
+		all.Audit.Record(by.Event(model.AuditCancel, op.queue.Name.String(), fmt.Sprintf("operation %d", id)))
 		op.Cancelled = true
 		op.job.Cancel()
 	}

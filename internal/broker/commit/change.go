@@ -68,11 +68,22 @@ func (l *Log) Atomic(f func(*Change)) {
 func (l *Log) Save(row record.Row)  { l.Atomic(func(ch *Change) { ch.Save(row) }) }
 func (l *Log) Erase(row record.Row) { l.Atomic(func(ch *Change) { ch.Erase(row) }) }
 
-// Write adds an operation to the log.
-func (ch *Change) Write(op record.Op) {
-	if record.FormatOf(op) > ch.log.format {
+// WriteWithNext adds an operation to the record that has the change under way, or else to the one that will have the next change.
+// Unlike a write of that change, it does not make the change's messages wait for the commit.
+func (l *Log) WriteWithNext(op record.Op) {
+	l.checkFormat(op)
+	l.openRecord().Add(op)
+}
+
+func (l *Log) checkFormat(op record.Op) {
+	if record.FormatOf(op) > l.format {
 		panic("commit: an operation needs a newer data format than the broker has switched to")
 	}
+}
+
+// Write adds an operation to the log.
+func (ch *Change) Write(op record.Op) {
+	ch.log.checkFormat(op)
 	ch.log.openRecord().Add(op)
 	ch.logged = true
 }

@@ -65,7 +65,7 @@ func (cl *Client) FindSubscription(name string, global bool) (model.ConsumerSpec
 		return model.ConsumerSpec{}, model.NoSubscriptionError{ClientID: clientID, Name: name}
 	}
 	if err := cl.User.MayUse(s); err != nil {
-		return model.ConsumerSpec{}, err
+		return model.ConsumerSpec{}, cl.set.Audit.Denied(&cl.Info, model.AuditSubscribe, s.Queue.String(), err)
 	}
 	sel, err := s.SubscribersSelector()
 	row := s.Row()

@@ -244,6 +244,7 @@ func (c *Consumer) startSubscription(old *route.Subscription, row record.Subscri
 	}
 	s.Log.Atomic(func(*commit.Change) {
 		if old != nil {
+			c.Client.auditRemoval(old, ", because its subscriber asked for another topic, selector or noLocal")
 			old.Remove()
 		}
 		c.subscription = s.routes.AddSubscription(row, c.members, c.Spec.Selector, c)
@@ -271,7 +272,12 @@ func (cl *Client) Unsubscribe(clientID, name string) error {
 			return err
 		}
 	}
+	cl.auditRemoval(s, "")
 	s.Remove()
 	cl.Tracker.Cover()
 	return nil
+}
+
+func (cl *Client) auditRemoval(s *route.Subscription, because string) {
+	cl.set.Audit.Record(cl.Info.Actor().Event(model.AuditUnsubscribe, s.Queue.String(), s.Holding()+because))
 }

@@ -66,6 +66,7 @@ func (all *Sessions) Open(client *consumer.Client, spec *model.DeviceSpec, out O
 	all.clientReturned(client, present)
 	if !present {
 		if s != nil {
+			s.auditEnd(client, "a clean start")
 			s.end()
 		}
 		s = all.start(client, spec.Expiry != 0)
@@ -225,6 +226,7 @@ func (c *Conn) Close() {
 		w.schedule(w.delay())
 	}
 	if s.conn = nil; s.row.ExpirySeconds == 0 {
+		s.auditEnd(c.client, "a disconnect with an expiry of 0")
 		s.end()
 	} else {
 		s.row.OfflineSince = all.Clock.Now()

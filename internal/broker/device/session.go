@@ -6,7 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/audit"
 	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
@@ -127,6 +129,13 @@ func (s *Session) Remove() {
 	}
 	if !s.Removed() {
 		s.end()
+	}
+}
+
+// auditEnd records that a client ends its stored session, if that destroys messages. Devices end empty sessions all the time.
+func (s *Session) auditEnd(client *consumer.Client, by string) {
+	if q := s.Queue(); s.Stored() && q.Depth() > 0 {
+		s.all.Audit.Record(client.Info.Actor().Event(model.AuditRemoveSession, q.String(), audit.Holding(q.Depth())+", by "+by))
 	}
 }
 

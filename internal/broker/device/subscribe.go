@@ -3,6 +3,7 @@ package device
 import (
 	"strings"
 
+	"github.com/keelmq/keelmq/internal/broker/audit"
 	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/model"
@@ -63,7 +64,9 @@ func (c *Conn) Subscribe(filters []model.DeviceFilter, done func([]error)) {
 	c.eachFilter(len(filters), func(i int) {
 		unfinished++
 		c.subscribe(filters[i], func(err error) {
-			results[i] = err
+			if results[i] = err; err != nil {
+				results[i] = c.session.all.Audit.Denied(&c.client.Info, model.AuditSubscribe, filters[i].Topic.String(), err)
+			}
 			finish()
 		})
 	}, finish)
@@ -138,6 +141,10 @@ func (c *Conn) Unsubscribe(filters []model.DeviceFilter, done func(found []bool)
 	c.eachFilter(len(filters), func(i int) {
 		if f := s.filters.find(keyOf(&filters[i])); f != nil {
 			found[i], loosens = true, loosens || s.Queue().Policy != s.all.policyFor(noFilters)
+			if q := s.Queue(); s.Stored() && q.Depth() > 0 {
+				detail := "from " + f.Topic.String() + ", while the session had " + audit.Messages(q.Depth())
+				s.all.Audit.RecordRepeated(c.client.Info.Actor().Event(model.AuditUnsubscribe, q.String(), detail))
+			}
 			s.removeFilter(f)
 		}
 	}, func() {

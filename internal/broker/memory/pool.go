@@ -41,7 +41,7 @@ func (k Kind) String() string {
 // Limit is the pool's size in bytes.
 func (p *Pool) Limit() int { return p.limit }
 
-// SetAside takes some bytes out of the pool for good.
+// SetAside takes some bytes out of the pool, or gives them back if bytes is negative.
 func (p *Pool) SetAside(bytes int) { p.limit -= bytes }
 
 // Add counts more in use, or less if bytes is negative.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/bulk"
@@ -24,11 +25,12 @@ type Operator struct {
 	*inspect.Inspector
 	broker *broker.Broker
 	user   rights.User
+	actor  model.Actor
 }
 
 // New returns an operator that stops reading when ctx ends.
 func New(ctx context.Context, b *broker.Broker, user model.Principal) *Operator {
-	return &Operator{Inspector: inspect.New(ctx, b, user), broker: b, user: b.Rights.User(user)}
+	return &Operator{Inspector: inspect.New(ctx, b, user), broker: b, user: b.Rights.User(user), actor: model.ActorOf(user, "", "")}
 }
 
 // confirm calls done with err at once, or with nil once all writes so far have committed.
@@ -44,21 +46,28 @@ func (o *Operator) mayAll(action model.Action) error {
 	return cmp.Or(o.user.MayOperate(action, model.EveryQueue), o.user.MayOperate(action, model.EveryTopic))
 }
 
-// MayAdministerAll succeeds for a user who administers everything. It answers once all
+// MayUpgrade succeeds for a user who administers everything. It answers once all
 // that has been accepted so far is committed.
-func (o *Operator) MayAdministerAll(done func(error)) { o.confirm(o.mayAll(model.Admin), done) }
+func (o *Operator) MayUpgrade(done func(error)) {
+	o.confirm(o.refused(model.AuditUpgrade, "", o.mayAll(model.Admin)), done)
+}
 
-// MayBackUp is MayAdministerAll for a user who may also read everything.
+// MayBackUp is MayUpgrade for a user who may also read everything.
 func (o *Operator) MayBackUp(done func(error)) {
-	o.confirm(cmp.Or(o.mayAll(model.Read), o.mayAll(model.Admin)), done)
+	o.confirm(o.refused(model.AuditBackup, "", cmp.Or(o.mayAll(model.Read), o.mayAll(model.Admin))), done)
 }
 
 // Create adds a queue or a topic, unless it exists.
 func (o *Operator) Create(name model.Destination, done func(error)) {
 	err := cmp.Or(model.CheckSingle(name), o.user.May(model.Admin, name))
 	if err == nil {
+		if o.broker.Routes.Lookup(name) != nil {
+			o.confirm(nil, done)
+			return
+		}
 		_, err = o.broker.Routes.Find(name)
 	}
+	err = o.audit(model.AuditCreate, name.String(), "", err)
 	o.confirm(err, done)
 }
 
@@ -71,17 +80,22 @@ func (o *Operator) Remove(name model.Destination, done func(error)) {
 		err = model.Refuse(model.Refused, "%s ends with its connection: close that instead", d.Name)
 	default:
 		if err = d.CheckRemovable(); err == nil {
+			o.record(model.AuditRemove, name.String(), d.Holding())
 			d.Remove()
 			o.broker.Routes.Retained.Clear(d.Name)
 		}
 	}
-	o.confirm(err, done)
+	o.confirm(o.refused(model.AuditRemove, name.String(), err), done)
 }
 
 // SetPaused stops or resumes a queue's dispatch. A paused queue still takes messages.
 func (o *Operator) SetPaused(queue string, paused bool, done func(error)) {
 	d, err := o.FindQueue(model.Admin, queue)
-	if err == nil {
+	action := model.AuditResume
+	if paused {
+		action = model.AuditPause
+	}
+	if err = o.audit(action, model.Queue.Prefix()+queue, "", err); err == nil {
 		d.SetPaused(paused)
 	}
 	o.confirm(err, done)
@@ -92,7 +106,8 @@ func (o *Operator) Unsubscribe(clientID, name string, done func(error)) {
 	// A volatile subscription always has a consumer, and is looked up only to say so.
 	s := cmp.Or(o.broker.Routes.Subscription(clientID, name), o.broker.Routes.Volatile(clientID, name))
 	if s == nil {
-		done(model.NotFound("durable subscription %s:%s", clientID, name))
+		target := "durable subscription " + clientID + ":" + name
+		done(o.refused(model.AuditUnsubscribe, target, model.NotFound("%s", target)))
 		return
 	}
 	err := o.user.MayOperate(model.Admin, s.Row().Topic)
@@ -101,7 +116,7 @@ func (o *Operator) Unsubscribe(clientID, name string, done func(error)) {
 	} else if err == nil && s.InUse() {
 		err = model.Refuse(model.Refused, "%s ends with its last MQTT session, and has %d: remove those sessions instead", s.Queue, s.Members())
 	}
-	if err == nil {
+	if err = o.audit(model.AuditUnsubscribe, s.Queue.String(), s.Holding(), err); err == nil {
 		s.Remove()
 	}
 	o.confirm(err, done)
@@ -115,16 +130,18 @@ func (o *Operator) Disconnect(id string, done func(error)) {
 	if conn := o.broker.Conn(id); err == nil && conn == nil {
 		err = model.NotFound("connection %s", id)
 	} else if err == nil {
+		o.record(model.AuditDisconnect, "connection "+id, fmt.Sprintf("client %q at %s", conn.Info.ClientID, conn.Info.Address))
 		conn.Peer.Evict(errClosedByOperator)
 	}
-	done(err)
+	o.confirm(o.refused(model.AuditDisconnect, "connection "+id, err), done)
 }
 
 // Unschedule deletes the scheduled message that has a job id, with its repeats.
 func (o *Operator) Unschedule(id string, done func(error)) {
 	scheduler := o.broker.Scheduler
+	target := "schedule " + id
 	if err := scheduler.CheckRoomForScan(); err != nil {
-		done(err)
+		done(o.refused(model.AuditUnschedule, target, err))
 		return
 	}
 	err := model.NotFound("schedule %s", id)
@@ -133,20 +150,22 @@ func (o *Operator) Unschedule(id string, done func(error)) {
 		Filter: func(h *model.Header, _ model.Position) bool { return id != "" && schedule.JobID(h) == id },
 		Each: func(ch *commit.Change, e record.Entry) {
 			if err = o.user.MayOperate(model.Admin, e.Message.Destination); err == nil {
+				o.record(model.AuditUnschedule, target, "for "+e.Message.Destination.String())
 				scheduler.Remove(ch, e, e.Message.Destination, departure.Deleted)
 			}
 		},
-		Done: func() { done(err) },
+		Done: func() { done(o.refused(model.AuditUnschedule, target, err)) },
 	})
 }
 
 // Start begins a purge, a deletion, a move or a replay, and calls done at once.
 func (o *Operator) Start(order bulk.Order, done func(bulk.Status, error)) {
-	if d, err := o.FindQueue(model.Admin, order.Queue); err != nil {
-		done(bulk.Status{}, err)
-	} else {
-		done(o.broker.Operations.Start(o.user, d.Queue, order))
+	var status bulk.Status
+	d, err := o.FindQueue(model.Admin, order.Queue)
+	if err == nil {
+		status, err = o.broker.Operations.Start(o.user, o.actor, d.Queue, order)
 	}
+	done(status, o.refused(model.AuditAction(order.Verb), model.Queue.Prefix()+order.Queue, err))
 }
 
 // Operations lists the running and the latest operations, oldest first.
@@ -156,25 +175,31 @@ func (o *Operator) Operations(done func([]bulk.Status, error)) {
 
 // Cancel stops an operation.
 func (o *Operator) Cancel(id uint64, done func(error)) {
-	o.confirm(o.broker.Operations.Cancel(o.user, id), done)
+	o.confirm(o.refused(model.AuditCancel, fmt.Sprintf("operation %d", id), o.broker.Operations.Cancel(o.user, o.actor, id)), done)
 }
 
 // Decide commits or rolls back a prepared XA branch in place of its transaction manager.
 func (o *Operator) Decide(xid model.XID, commit bool, done func(error)) {
+	done = o.auditingRefusal(txn.Decision(commit), xid, done)
 	if tx, err := o.findBranch(xid); err != nil {
 		done(err)
 	} else {
-		tx.Decide(commit, done)
+		tx.Decide(o.actor, commit, done)
 	}
 }
 
 // Forget drops the outcome of a branch that an operator decided, in place of its transaction manager.
 func (o *Operator) Forget(xid model.XID, done func(error)) {
+	done = o.auditingRefusal(model.AuditForget, xid, done)
 	if tx, err := o.findBranch(xid); err != nil {
 		done(err)
 	} else {
-		tx.Forget(done)
+		tx.Forget(o.actor, done)
 	}
+}
+
+func (o *Operator) auditingRefusal(action model.AuditAction, xid model.XID, done func(error)) func(error) {
+	return func(err error) { done(o.refused(action, model.TxID{XID: xid, XA: true}.String(), err)) }
 }
 
 func (o *Operator) findBranch(xid model.XID) (*txn.Tx, error) {

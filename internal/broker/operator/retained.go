@@ -3,6 +3,7 @@ package operator
 import (
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/audit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/model"
@@ -22,10 +23,13 @@ const removalTime = 2 * time.Second
 // RemoveRetained removes the retained messages of a topic or a pattern, from a name on, a page for each commit. It tells no subscriber.
 func (o *Operator) RemoveRetained(topics model.Destination, from string, done func(Removal, error)) {
 	if err := o.user.MayOperate(model.Admin, topics); err != nil {
-		done(Removal{}, err)
+		done(Removal{}, o.refused(model.AuditRemoveRetained, topics.String(), err))
 		return
 	}
 	b := o.broker
+	started := o.actor.Event(model.AuditRemoveRetained, topics.String(), "")
+	started.Outcome = model.AuditStarted
+	b.Audit.Record(started)
 	retained, began, result := b.Routes.Retained, b.Clock.Uptime(), Removal{Next: from}
 	var removePage func()
 	removePage = func() {
@@ -38,6 +42,7 @@ func (o *Operator) RemoveRetained(topics model.Destination, from string, done fu
 				removePage()
 				return
 			}
+			o.record(model.AuditRemoveRetained, topics.String(), "removed "+audit.Messages(int64(result.Removed)))
 			b.Log.WhenCommitted(func() { done(result, nil) })
 		})
 	}

@@ -23,5 +23,6 @@ func (o *Operator) Subscribe(s Subscription, done func(error)) {
 	if s.Shared {
 		row.Sharing = model.SharedDurable
 	}
-	o.confirm(o.user.CreateSubscription(row, s.Selector), done)
+	err := o.user.CreateSubscription(row, s.Selector)
+	o.confirm(o.audit(model.AuditCreate, "durable subscription "+s.ClientID+":"+s.Name, "to "+s.Topic.String(), err), done)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/audit"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/memory"
@@ -146,6 +147,14 @@ func (t *Table) add(name model.Destination, row record.QueueRow, owner *Owner) *
 		d.trackSelectors(setting != nil && setting.SelectorAware, row.Selectors)
 	}
 	return d
+}
+
+// Holding words, for the audit trail, what the removal of the destination destroys.
+func (d *Destination) Holding() string {
+	if d.Queue == nil {
+		return ""
+	}
+	return audit.Holding(d.Queue.Depth())
 }
 
 // Remove deletes the destination and, in the background, its messages.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/audit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
@@ -156,6 +157,11 @@ func (s *Subscription) OfflineFor() time.Duration {
 		return 0
 	}
 	return s.table.Clock.Since(s.offlineSince)
+}
+
+// Holding words, for the audit trail, what the removal of the subscription destroys.
+func (s *Subscription) Holding() string {
+	return "to " + s.row.Topic.String() + ", " + audit.Holding(s.Queue.Depth())
 }
 
 // Remove deletes the subscription and, in the background, its messages.

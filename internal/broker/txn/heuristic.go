@@ -2,6 +2,7 @@ package txn
 
 import (
 	"errors"
+	"strconv"
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/model"
@@ -17,7 +18,7 @@ import (
 var errDecidedByOperator = errors.New("an operator decided an XA branch that held messages of the connection")
 
 // Decide commits or rolls back a prepared XA branch in place of its transaction manager.
-func (tx *Tx) Decide(commits bool, done func(error)) {
+func (tx *Tx) Decide(by model.Actor, commits bool, done func(error)) {
 	m := tx.manager
 	notInDoubt := model.Refuse(model.TransactionState, "transaction %s is not in doubt: only a prepared one can be decided here", tx.ID)
 	if tx.state != Prepared {
@@ -36,6 +37,7 @@ func (tx *Tx) Decide(commits bool, done func(error)) {
 				c.Evict(errDecidedByOperator)
 			}
 		}
+		tx.audit(by, Decision(commits))
 		tx.outcome = &record.HeuristicRow{ID: m.Log.NextPosition(), XID: tx.ID.XID, Connection: tx.row.Connection, User: tx.row.User, Committed: commits}
 		m.addOutcome(*tx.outcome).since = tx.since
 		if commits {
@@ -48,12 +50,13 @@ func (tx *Tx) Decide(commits bool, done func(error)) {
 }
 
 // Forget drops the outcome of a branch that an operator has decided, and calls done once that has committed. It decides nothing.
-func (tx *Tx) Forget(done func(error)) {
+func (tx *Tx) Forget(by model.Actor, done func(error)) {
 	m := tx.manager
 	if tx.state != Decided {
 		done(model.Refuse(model.TransactionState, "transaction %s was not decided by an operator, so there is nothing to forget: commit it or roll it back", tx.ID))
 		return
 	}
+	tx.audit(by, model.AuditForget)
 	delete(m.outcomes, tx.ID.XID)
 	m.decided.Remove(tx)
 	m.countTransaction(-1)
@@ -61,6 +64,22 @@ func (tx *Tx) Forget(done func(error)) {
 		m.Log.Erase(tx.outcome)
 	}
 	m.Log.WhenCommitted(func() { done(nil) })
+}
+
+// Decision is the audit trail's action for Decide.
+func Decision(commits bool) model.AuditAction {
+	if commits {
+		return model.AuditCommit
+	}
+	return model.AuditRollback
+}
+
+func (tx *Tx) audit(by model.Actor, action model.AuditAction) {
+	detail := ""
+	if tx.row.User != "" {
+		detail = "a branch of user " + strconv.Quote(tx.row.User)
+	}
+	tx.manager.Audit.Record(by.Event(action, tx.ID.String(), detail))
 }
 
 func (m *Manager) addOutcome(row record.HeuristicRow) *Tx {

@@ -93,7 +93,7 @@ func (p *Party) Begin(id model.TxID) error {
 	var r *roster
 	if id.XA {
 		if r = m.rosters.open(id.XID, p.Client.User); r == nil {
-			return errForeign(id)
+			return p.refuseForeign(id)
 		}
 	}
 	tx := m.newTx(id, Open, record.TransactionRow{XID: id.XID, Connection: info.ID, User: info.User})
@@ -120,8 +120,19 @@ func (p *Party) join(tx *Tx) {
 	p.noteStart(tx)
 }
 
-func errForeign(id model.TxID) error {
-	return model.Refuse(model.Denied, "transaction %s belongs to another user", id)
+func (p *Party) refuseForeign(id model.TxID) error {
+	err := model.Refuse(model.Denied, "transaction %s belongs to another user", id)
+	return p.manager.Audit.Denied(&p.Client.Info, model.AuditRequest, id.String(), err)
+}
+
+// auditEnd records the ends that are no ordinary traffic: that of another user's branch, and the commit of a migration's batch.
+func (p *Party) auditEnd(tx *Tx, commits bool) {
+	switch info := &p.Client.Info; {
+	case tx.row.User != info.User:
+		tx.audit(info.Actor(), Decision(commits))
+	case commits && tx.ID.Migrates():
+		p.manager.Audit.RecordRepeated(info.Actor().Event(model.AuditMigrate, "", "committed a batch of messages"))
+	}
 }
 
 // Find returns a transaction that the connection may act in.
@@ -134,7 +145,7 @@ func (p *Party) Find(id model.TxID) (*Tx, error) {
 	case tx == nil:
 		return nil, model.NoTransactionError{ID: id}
 	case !p.Client.User.MayActFor(tx.row.User):
-		return nil, errForeign(id)
+		return nil, p.refuseForeign(id)
 	}
 	return tx, nil
 }
@@ -196,6 +207,7 @@ func (p *Party) Commit(id model.TxID, prepared bool, done func(error)) {
 		case prepared && tx.state != Prepared:
 			done(model.Refuse(model.TransactionState, "transaction %s has not been prepared", id))
 		default:
+			p.auditEnd(tx, true)
 			tx.commit(&p.Client.Tracker, succeed)
 		}
 	})
@@ -243,6 +255,7 @@ func (p *Party) Rollback(id model.TxID, done func(error)) {
 		return
 	}
 	if tx.state == Open {
+		p.auditEnd(tx, false)
 		tx.dropRoster()
 		tx.rollBack()
 		done(nil)
@@ -255,6 +268,7 @@ func (p *Party) Rollback(id model.TxID, done func(error)) {
 		case tx.state == Committed:
 			done(model.Refuse(model.TransactionState, "transaction %s is already committed", id))
 		default:
+			p.auditEnd(tx, false)
 			tx.rollBack()
 			m.Log.WhenCommitted(func() { done(nil) })
 		}
@@ -266,7 +280,7 @@ func (p *Party) Forget(id model.TxID, done func(error)) {
 	if tx, err := p.Find(id); err != nil {
 		p.manager.refuse(id, err, done)
 	} else {
-		tx.Forget(done)
+		tx.Forget(p.Client.Info.Actor(), done)
 	}
 }
 

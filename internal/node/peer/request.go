@@ -20,6 +20,8 @@ type Request struct {
 	// Subject and Body are what Tell passes on. The body follows the request as a frame of its own.
 	Subject string `json:"subject,omitzero"`
 	Body    []byte `json:"-"`
+	// Caller is the address that the request came from. The node that answers fills it in.
+	Caller string `json:"-"`
 }
 
 // MaxBodyBytes is the limit on Request.Body.
@@ -143,6 +145,7 @@ func (t *Transport) serveRequest(c *conn) {
 		}
 		request.Body = slices.Clone(body)
 	}
+	request.Caller = c.raw.RemoteAddr().String()
 	status, err := t.cfg.Answer(c.ctx, request)
 	c.finish(reply{outcomeOf(err), status})
 }

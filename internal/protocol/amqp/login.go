@@ -130,7 +130,7 @@ func (c *connection) negotiateSASL() (*credentials, error) {
 	mechanisms := []string{"PLAIN", "ANONYMOUS"}
 	// Clients prefer EXTERNAL even if they have a password. So offer it only for a certificate that stands for a user.
 	if c.HasCertificate() {
-		if holder := c.logIn(transport.Login{}); model.CodeOf(holder.err) != model.Denied && holder.info.User != auth.Anonymous {
+		if holder, err := c.CertificateUser(); model.CodeOf(err) != model.Denied && holder != auth.Anonymous {
 			mechanisms = slices.Insert(mechanisms, 0, "EXTERNAL")
 		}
 	}

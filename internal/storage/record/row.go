@@ -23,8 +23,9 @@ const (
 	filterTable
 	packetTable
 	willTable
+	auditTable
 
-	lastTable = willTable
+	lastTable = auditTable
 )
 
 // RowKey names a row. ID is drawn from the position counter.

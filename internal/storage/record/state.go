@@ -27,6 +27,7 @@ type State struct {
 	Filters         []FilterRow
 	Packets         []PacketRow
 	Wills           []WillRow
+	Audit           []AuditRow
 	// Switches has one row, once the store has been switched from format 1.
 	Switches []FormatRow
 }
@@ -59,6 +60,7 @@ func (s *State) tables() [lastTable + 1]rowList {
 		filterTable:        listOf(&s.Filters),
 		packetTable:        listOf(&s.Packets),
 		willTable:          listOf(&s.Wills),
+		auditTable:         listOf(&s.Audit),
 	}
 }
 
