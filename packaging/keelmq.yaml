@@ -38,6 +38,9 @@ data: /var/lib/keelmq
 ## debug, info, warn or error. Read the log with journalctl -u keelmq.
 #log-level: info
 
+## text, or json for one object on each line.
+#log-format: text
+
 ## How long a cluster's leader may be silent before it is replaced.
 #election-timeout: 750ms
 

@@ -31,7 +31,7 @@ type Config struct {
 	Settings map[string]string
 
 	// Logger receives the broker's log. The default writes to standard error,
-	// from the level that the setting log-level gives.
+	// as the settings log-level and log-format say.
 	Logger *slog.Logger
 }
 

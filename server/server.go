@@ -129,7 +129,7 @@ func Run(ctx context.Context, cfg Config) error {
 // start returns errClosed if ctx ends first.
 func start(ctx context.Context, settings *config.Config, logger *slog.Logger) (*Server, error) {
 	if logger == nil {
-		logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(settings.LogLevel)}))
+		logger = settings.Logger(os.Stderr)
 	}
 	s := &Server{settings: settings, logger: logger, done: make(chan struct{})}
 	s.stopping, s.stop = context.WithCancelCause(context.Background())

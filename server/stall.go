@@ -2,12 +2,15 @@ package server
 
 import (
 	"context"
+	"io"
+	"log/slog"
 	"path/filepath"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/activemq"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
+	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/watchdog"
 )
 
@@ -25,8 +28,12 @@ func (s *Server) stallReportFile() string {
 
 func (s *Server) newWatchdog() (*watchdog.Watchdog, error) {
 	policy := watchdog.Policy(s.settings.WatchdogPolicy)
+	var dump io.Writer
+	if s.settings.LogFormat == config.JSONLog {
+		dump = loggedDump{s.logger}
+	}
 	return watchdog.New(watchdog.Config{
-		Timeout: time.Duration(s.settings.WatchdogTimeout), Policy: policy, Logger: s.logger, ReportFile: s.stallReportFile(),
+		Timeout: time.Duration(s.settings.WatchdogTimeout), Policy: policy, Logger: s.logger, ReportFile: s.stallReportFile(), Dump: dump,
 		OnStall: []func(watchdog.Stall){func(stall watchdog.Stall) {
 			if s.advise("stalled", stall) && policy != watchdog.Log {
 				time.Sleep(advisoryGrace)
@@ -39,6 +46,14 @@ func (s *Server) newWatchdog() (*watchdog.Watchdog, error) {
 		},
 		Halt: s.halt,
 	})
+}
+
+// loggedDump makes the watchdog's dump one line of the log.
+type loggedDump struct{ logger *slog.Logger }
+
+func (d loggedDump) Write(dump []byte) (int, error) {
+	d.logger.Error("the goroutines at the time of the stall", "dump", string(dump))
+	return len(dump), nil
 }
 
 // advise publishes the watchdog's advisory. That needs the broker's lock, which may be what is stuck. The watchdog

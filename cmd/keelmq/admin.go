@@ -24,7 +24,7 @@ func addAdminCommands(root *cobra.Command) {
 		"inspect": {
 			newStatusCommand(), newDestinationsCommand("queue"), newDestinationsCommand("topic"), newSubscriptionsCommand(), newDeparturesCommand(),
 			newConsumersCommand(), newConnectionsCommand(), newSchedulesCommand(), newTransactionsCommand(), newOperationsCommand(),
-			newBrowseCommand(), newDeadLettersCommand(), newExplainCommand(), newMQTTCommand(),
+			newBrowseCommand(), newDeadLettersCommand(), newExplainCommand(), newMQTTCommand(), newAuditCommand(),
 		},
 		"operate": {
 			newPurgeCommand(), newDeleteCommand(), newMoveCommand(), newReplayCommand(),

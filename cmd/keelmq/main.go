@@ -65,7 +65,12 @@ func exit(err error) {
 		status = watchdog.ExitStatus
 		time.AfterFunc(exitMessageTimeout, func() { os.Exit(status) })
 	}
-	fmt.Fprintln(os.Stderr, "keelmq:", oneLine.Replace(strings.TrimSpace(config.HidePasswords(err.Error(), os.Args[1:]...))))
+	text := oneLine.Replace(strings.TrimSpace(config.HidePasswords(err.Error(), os.Args[1:]...)))
+	if logged, ok := errors.AsType[loggedError](err); ok {
+		logged.logger.Error("KeelMQ has failed", "error", text)
+	} else {
+		fmt.Fprintln(os.Stderr, "keelmq:", text)
+	}
 	os.Exit(status)
 }
 

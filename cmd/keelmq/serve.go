@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"log/slog"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -21,15 +23,45 @@ KEELMQ_MAX_FRAME_SIZE and max-frame-size. A flag beats a variable, which beats t
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			outliveTerminal()
 			cfg, err := serveConfig(cmd)
-			if err != nil {
-				return err
+			if err == nil {
+				err = server.Run(cmd.Context(), cfg)
 			}
-			return server.Run(cmd.Context(), cfg)
+			if err == nil {
+				return nil
+			}
+			if logger := jsonLogger(cmd); logger != nil {
+				return loggedError{err, logger}
+			}
+			return err
 		},
 	}
 	cmd.Flags().SortFlags = false
 	addSettingFlags(cmd)
 	return cmd
+}
+
+// loggedError is a failure that must go to a logger, since whatever reads standard error expects JSON.
+type loggedError struct {
+	error
+	logger *slog.Logger
+}
+
+func (e loggedError) Unwrap() error { return e.error }
+
+// jsonLogger returns nil unless serve is told to log JSON. It heeds as much of the settings as can be read.
+func jsonLogger(cmd *cobra.Command) *slog.Logger {
+	settings := config.Default()
+	file, _ := flagOrVariable(cmd, "config")
+	if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() { // a pipe cannot be read again
+		_ = settings.ReadFile(file) // the broker reports the error
+	}
+	if format, source := flagOrVariable(cmd, "log-format"); source != "" {
+		_ = settings.Set("log-format", format) // likewise
+	}
+	if settings.LogFormat != config.JSONLog {
+		return nil
+	}
+	return settings.Logger(os.Stderr)
 }
 
 // serveConfig gathers the flags and variables. It validates each value here, because only here can an error name

@@ -669,6 +669,26 @@ paths:
           content:
             application/octet-stream: {}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/audit:
+    get:
+      operationId: listAudit
+      summary: Get a page of the audit trail, newest first (needs the power audit)
+      parameters:
+        - {$ref: '#/components/parameters/auditUser'}
+        - {$ref: '#/components/parameters/auditAction'}
+        - {$ref: '#/components/parameters/auditTarget'}
+        - {$ref: '#/components/parameters/auditOutcome'}
+        - {$ref: '#/components/parameters/since'}
+        - {$ref: '#/components/parameters/until'}
+        - {$ref: '#/components/parameters/cursor'}
+        - {$ref: '#/components/parameters/auditLimit'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/AuditPage'}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/upgrade:
     post:
       operationId: upgradeDataFormat
@@ -747,6 +767,41 @@ components:
       in: query
       description: The fewest messages that a session must hold.
       schema: {type: integer, minimum: 0}
+    auditUser:
+      name: user
+      in: query
+      description: Only the entries of this user, in any letter case.
+      schema: {type: string}
+    auditAction:
+      name: action
+      in: query
+      description: Only these actions, separated by commas.
+      schema: {type: string}
+    auditTarget:
+      name: target
+      in: query
+      description: Only the entries whose target contains this text, in any letter case.
+      schema: {type: string}
+    auditOutcome:
+      name: outcome
+      in: query
+      description: Only these outcomes, separated by commas.
+      schema: {type: string}
+    since:
+      name: since
+      in: query
+      description: Only from this time on.
+      schema: {type: string, format: date-time}
+    until:
+      name: until
+      in: query
+      description: Only up to this time.
+      schema: {type: string, format: date-time}
+    auditLimit:
+      name: limit
+      in: query
+      description: The most entries to return.
+      schema: {type: integer, minimum: 1, maximum: 1000, default: 50}
     sessionLimit:
       name: limit
       in: query
@@ -1172,6 +1227,33 @@ components:
           type: array
           items: {$ref: '#/components/schemas/Session'}
         next: {type: string, description: The cursor of the next page. It is absent after the last.}
+    AuditEntry:
+      description: Who did what, or was refused.
+      type: object
+      required: [id, time, action, outcome]
+      properties:
+        id: {type: string, description: A number that rises by one with each entry.}
+        time: {type: string, format: date-time}
+        node: {type: string, description: The node of a cluster that was asked.}
+        user: {type: string, description: 'For a refused login, the name that was given.'}
+        userSource: {type: string, description: 'Who vouches for the user: local, ldap or oidc. It is absent if nobody does.'}
+        address: {type: string}
+        via: {type: string, description: The protocol or the other way by which the order came.}
+        action: {type: string, description: 'What was asked for, such as purge, remove, settings or login.'}
+        target: {type: string}
+        outcome: {type: string, description: 'One of done, started, refused and failed.'}
+        detail: {type: string, description: Words for a person to read.}
+        omitted: {type: integer, description: The entry stands for so many events that have no entry of their own.}
+    AuditPage:
+      description: Some entries of the audit trail, newest first.
+      type: object
+      required: [items, stored]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/AuditEntry'}
+        next: {type: string, description: The cursor of the next page. It is absent after the last.}
+        stored: {type: boolean, description: 'False in data format 1, where the trail ends with a restart or a failover.'}
     NewMessage:
       description: A message to send.
       type: object

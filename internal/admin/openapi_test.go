@@ -102,7 +102,7 @@ func TestOpenAPIHasExactlyTheFieldsOfEachType(t *testing.T) {
 	for _, v := range []any{
 		api.Error{}, api.Health{}, api.Node{}, api.Certificate{}, api.Listener{}, api.Cluster{}, api.Member{}, api.Progress{}, api.Broker{}, api.Destination{}, api.Subscription{},
 		api.Connection{}, api.Consumer{}, api.Transaction{}, api.Message{}, api.MessagePage{}, api.Schedule{}, api.SchedulePage{},
-		api.Session{}, api.SessionFilter{}, api.SessionPage{},
+		api.Session{}, api.SessionFilter{}, api.SessionPage{}, api.AuditEntry{}, api.AuditPage{},
 		api.NewMessage{}, api.NewSubscription{}, api.Sent{}, api.DeadLetters{}, api.DeadLetterGroup{}, api.Order{}, api.Operation{}, api.Explanation{}, api.Finding{},
 		api.Retained{}, api.RetainedPage{}, api.RetainedRemoval{},
 		api.List[api.Destination]{}, api.List[api.Subscription]{}, api.List[api.Connection]{}, api.List[api.Consumer]{},

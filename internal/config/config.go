@@ -49,9 +49,10 @@ type Config struct {
 	WatchdogTimeout Duration       `key:"watchdog-timeout" min:"100ms" flag:"how long the broker may be stuck before the watchdog acts"`
 	WatchdogPolicy  WatchdogPolicy `key:"watchdog-policy" flag:"what the watchdog does then: log, shutdown, halt or off"`
 
-	Scheduling Bool     `key:"scheduling" flag:"obey the AMQ_SCHEDULED_ properties that delay or repeat a message"`
-	TimeZone   TimeZone `key:"time-zone" flag:"the time zone of cron schedules, such as Europe/Paris"`
-	LogLevel   LogLevel `key:"log-level" flag:"the least that is logged: debug, info, warn or error"`
+	Scheduling Bool      `key:"scheduling" flag:"obey the AMQ_SCHEDULED_ properties that delay or repeat a message"`
+	TimeZone   TimeZone  `key:"time-zone" flag:"the time zone of cron schedules, such as Europe/Paris"`
+	LogLevel   LogLevel  `key:"log-level" flag:"the least that is logged: debug, info, warn or error"`
+	LogFormat  LogFormat `key:"log-format" flag:"how the log is written: text, or json for one object on each line"`
 
 	TLS       TLS     `key:"tls"`
 	Anonymous Bool    `key:"anonymous" flag:"let in clients that give no credentials, even from other machines"`

@@ -4,6 +4,7 @@
 // is called about once a second with {node, broker, queues}. signal aborts when the page is left.
 
 import {get} from './api.js';
+import {audit} from './audit.js';
 import {clients} from './clients.js';
 import {cluster, consoleLink} from './cluster.js';
 import {deadLetters} from './deadletters.js';
@@ -28,6 +29,7 @@ const SECTIONS = [
   {id: 'retained', label: 'Retained', page: retained, icon: 'M4 2h8v12l-4-3-4 3z', count: s => s.broker.retained},
   {id: 'clients', label: 'Clients', page: clients, icon: 'M5.5 2v3M10.5 2v3M3.5 5h9v2.5a4.5 4.5 0 01-9 0zM8 12v2.5', count: s => s.broker.connections},
   {id: 'sessions', label: 'MQTT sessions', page: sessions, icon: 'M4.5 4.5h7v7h-7zM6.5 2v2.5M9.5 2v2.5M6.5 11.5V14M9.5 11.5V14M2 8h2.5M11.5 8H14', count: s => s.broker.sessions},
+  {id: 'audit', label: 'Audit trail', page: audit, icon: 'M3.5 2h9v12h-9zM6 5.5h4M6 8h4M6 10.5h2'},
   {id: 'cluster', label: 'Cluster', page: cluster, icon: 'M2.5 2.5h11v4.5h-11zM2.5 9h11v4.5h-11zM5 4.75h.1M5 11.25h.1'},
 ];
 
