@@ -107,6 +107,7 @@ data: /var/lib/keelmq
 #node: a
 #cluster: a=10.0.0.1:61617,b=10.0.0.2:61617,c=10.0.0.3:61617
 #cluster-listen: 0.0.0.0:61617
+## The file is read again while the node runs. During a rotation it holds two secrets, with a line of --- between them.
 #cluster-secret-file: cluster.secret
 ## Or, in place of the secret, mutual TLS.
 #cluster-cert: node.pem

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
+	"os"
 
 	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/node/peer"
@@ -43,7 +43,7 @@ func (c *Config) Self() (peer.NodeAddress, error) {
 func (c *Config) ClusterCredentials(logger *slog.Logger) (peer.Credentials, *auth.TLS, error) {
 	switch {
 	case c.ClusterCert == "" && c.ClusterKey == "" && c.ClusterCA == "":
-		credentials, err := c.clusterSecret()
+		credentials, err := c.clusterSecret(logger)
 		return credentials, nil, err
 	case c.ClusterSecretFile != "":
 		return peer.Credentials{}, nil, errors.New("a cluster uses a secret or certificates, not both: drop --cluster-secret-file, or --cluster-cert, --cluster-key and --cluster-ca")
@@ -57,14 +57,18 @@ func (c *Config) ClusterCredentials(logger *slog.Logger) (peer.Credentials, *aut
 	return peer.Certificates(files.Current), files, nil
 }
 
-func (c *Config) clusterSecret() (peer.Credentials, error) {
-	if c.ClusterSecretFile == "" {
+func (c *Config) clusterSecret(logger *slog.Logger) (peer.Credentials, error) {
+	name := string(c.ClusterSecretFile)
+	if name == "" {
 		return peer.Credentials{}, nil
 	}
-	secret, err := auth.ReadCredential("--cluster-secret-file", string(c.ClusterSecretFile))
+	read := func() (string, error) { return auth.ReadCredential("--cluster-secret-file", name) }
+	text, err := read()
 	if err != nil {
 		return peer.Credentials{}, err
 	}
-	// Editors add a line ending on one machine and not on the next.
-	return peer.Secret(strings.TrimSpace(strings.ReplaceAll(secret, "\r\n", "\n")))
+	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() { // a pipe can be read only once
+		return peer.Secret(text)
+	}
+	return peer.RereadSecret(text, read, logger)
 }

@@ -71,6 +71,7 @@ func (t *Transport) serve(c *conn, h hello) error {
 		return err
 	}
 	c.startKeepAlive()
+	c.whenDistrusted(t.cfg.Credentials, c.dismiss)
 	switch h.Purpose {
 	case forMessages:
 		return t.serveMessages(c, h.From.ID)
@@ -106,6 +107,8 @@ func (t *Transport) admit(c *conn, h hello) error {
 		return from.MustRead(t.format)
 	case h.Purpose == forSnapshot:
 		return nil
+	case earlier != nil && h.Renews:
+		earlier.conn.dismiss()
 	case earlier != nil:
 		earlier.conn.hangUp()
 	}
@@ -131,7 +134,7 @@ func (t *Transport) serveMessages(c *conn, from ID) error {
 	for {
 		payload, err := c.readFrame(raftlog.MaxMessageBytes)
 		if err != nil {
-			if !errors.Is(err, os.ErrDeadlineExceeded) && t.ctx.Err() == nil {
+			if !errors.Is(err, os.ErrDeadlineExceeded) && t.ctx.Err() == nil && !c.dismissed.Load() {
 				t.inbox.hungUp(from)
 			}
 			return err

@@ -1,24 +1,22 @@
 package peer
 
 import (
-	"crypto/ed25519"
-	"crypto/pbkdf2"
-	"crypto/rand"
-	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"time"
 )
 
 // Credentials is how nodes know one another. Whoever has them can read and change
 // everything in the cluster. The zero value is none, which serves loopback only.
 type Credentials struct {
 	kind credentialKind
-	// config returns the settings for one handshake, which the caller must not change.
+	// config returns the settings for one handshake, which the caller may change.
 	config func() *tls.Config
+	// trusts reports whether the certificates that a peer showed at some time would have been accepted then, with the present credentials.
+	trusts func(shown []*x509.Certificate, at time.Time) bool
 }
 
 type credentialKind byte
@@ -41,54 +39,24 @@ func (k credentialKind) String() string {
 	return "an unknown kind of credentials"
 }
 
-const (
-	minSecretBytes = 16
-	// Anyone who connects sees the public key and can test guesses against it, so guesses are made costly.
-	secretRounds = 100_000
-)
-
-// Secret returns credentials made from a shared secret. Every holder derives the
-// same key from it, and accepts a TLS peer only if it has that key.
-func Secret(secret string) (Credentials, error) {
-	if len(secret) < minSecretBytes {
-		return Credentials{}, fmt.Errorf("the cluster's secret has %d bytes and needs at least %d: make one with `openssl rand -hex 32`", len(secret), minSecretBytes)
-	}
-	seed, err := pbkdf2.Key(sha256.New, secret, []byte("KeelMQ peer key 1"), secretRounds, ed25519.SeedSize)
-	if err != nil {
-		return Credentials{}, err
-	}
-	key := ed25519.NewKeyFromSeed(seed)
-	public := key.Public().(ed25519.PublicKey)
-	template := &x509.Certificate{}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, key)
-	if err != nil {
-		return Credentials{}, err
-	}
-	config := &tls.Config{
-		MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true,
-		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
-		// The comparison below takes the place of a chain of trust, in both directions.
-		ClientAuth: tls.RequireAnyClientCert, InsecureSkipVerify: true,
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if len(state.PeerCertificates) == 0 || !public.Equal(state.PeerCertificates[0].PublicKey) {
-				return errors.New("the two sides have different cluster secrets")
-			}
-			return nil
-		},
-	}
-	return Credentials{sharedSecret, func() *tls.Config { return config }}, nil
-}
-
 // Certificates returns credentials for mutual TLS. A peer needs a certificate from
 // one of the authorities and, if it is dialled, one that names its host.
 // Each handshake calls current for the node's certificate and the authorities, so both can be renewed.
 func Certificates(current func() (tls.Certificate, *x509.CertPool)) Credentials {
-	return Credentials{certificates, func() *tls.Config {
+	return Credentials{kind: certificates, config: func() *tls.Config {
 		own, authorities := current()
 		return &tls.Config{
 			MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true, Certificates: []tls.Certificate{own},
 			RootCAs: authorities, ClientCAs: authorities, ClientAuth: tls.RequireAndVerifyClientCert,
 		}
+	}, trusts: func(shown []*x509.Certificate, at time.Time) bool {
+		options := x509.VerifyOptions{CurrentTime: at, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
+		_, options.Roots = current()
+		for _, c := range shown[1:] {
+			options.Intermediates.AddCert(c)
+		}
+		_, err := shown[0].Verify(options)
+		return err == nil
 	}}
 }
 

@@ -9,7 +9,8 @@
 //	     8     2  protocol version, little-endian
 //	    10     1  0 no credentials, 1 shared secret, 2 certificates
 //
-// With credentials, TLS 1.3 follows. Everything after that is frames:
+// With credentials, TLS 1.3 follows. A caller with shared secrets names their keys
+// as its application protocols. Everything after that is frames:
 //
 //	offset  size
 //	     0     4  length n, little-endian; 0 is a keep-alive

@@ -61,8 +61,8 @@ func TestFramesKeepTheirJSON(t *testing.T) {
 	const nobodyFields = `"cluster":"0000000000000000","id":"0000000000000000","name":"","address":""`
 	refusal := outcome{&Error{Code: NotLeader, Text: "why"}}
 
-	wantFullJSON(t, hello{Purpose: forMessages, From: node, To: 0xb, Settings: Settings{"users": "1f"}},
-		`{"purpose":"messages","from":{`+nodeFields+`},"to":"000000000000000b","settings":{"users":"1f"}}`)
+	wantFullJSON(t, hello{Purpose: forMessages, From: node, To: 0xb, Settings: Settings{"users": "1f"}, Renews: true},
+		`{"purpose":"messages","from":{`+nodeFields+`},"to":"000000000000000b","settings":{"users":"1f"},"renews":true}`)
 	wantJSON(t, hello{Purpose: forRequest}, `{"purpose":"request","from":{`+nobodyFields+`},"to":"0000000000000000"}`)
 	wantFullJSON(t, refusal, `{"error":{"code":"not-leader","text":"why"}}`)
 	wantJSON(t, outcome{}, `{}`)
@@ -137,7 +137,7 @@ func TestSnapshotFilesKeepTheirBytes(t *testing.T) {
 func TestSecretKeepsItsKey(t *testing.T) {
 	want := ed25519.PublicKey(must(hex.DecodeString("65b047c75ab8d998e19b1a3ea86ada454ddaecaf968afea1af2c813e289e0b2f")))
 	config := must(Secret("sixteen bytes or more")).config()
-	if shown := must(x509.ParseCertificate(config.Certificates[0].Certificate[0])).PublicKey; !want.Equal(shown) {
+	if shown := must(x509.ParseCertificate(must(config.GetCertificate(&tls.ClientHelloInfo{})).Certificate[0])).PublicKey; !want.Equal(shown) {
 		t.Errorf("the node shows the key %x, want %x", shown, want)
 	}
 	if err := config.VerifyConnection(tls.ConnectionState{PeerCertificates: []*x509.Certificate{{PublicKey: want}}}); err != nil {

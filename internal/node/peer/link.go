@@ -69,7 +69,7 @@ func (l *link) run(ctx context.Context) {
 		if err == nil {
 			t.cfg.Logger.Info("connected to a peer", "peer", name, "address", address)
 			_ = l.setState(address, c.reads, nil) // the previous failure no longer matters
-			err = l.sendUntilFailure(c)
+			err = l.carry(ctx, c, name, address)
 			attempt, delay = attempt-1, minRedialDelay
 		}
 		if ctx.Err() != nil {

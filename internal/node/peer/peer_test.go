@@ -104,9 +104,12 @@ func TestOnlyMatchingCredentialsGetAnAnswer(t *testing.T) {
 	}
 	secret, other := must(Secret("sixteen bytes or more")), must(Secret("sixteen bytes or less"))
 	// A caller that skips its own check is still turned away.
-	unchecked := other.config().Clone()
-	unchecked.VerifyConnection = nil
-	careless := Credentials{other.kind, func() *tls.Config { return unchecked }}
+	careless := other
+	careless.config = func() *tls.Config {
+		unchecked := other.config()
+		unchecked.VerifyConnection = nil
+		return unchecked
+	}
 	for _, c := range []struct {
 		name         string
 		node, caller Credentials

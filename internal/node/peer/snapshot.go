@@ -46,6 +46,7 @@ func (t *Transport) SendSnapshot(ctx context.Context, r raftlog.SnapshotRequest,
 		return 0, err
 	}
 	defer c.close()
+	c.whenDistrusted(t.cfg.Credentials, c.hangUp)
 	// The receiver may refuse at any time, and that ends the writes.
 	answer := make(chan error, 1)
 	c.spawn(func() {
