@@ -199,7 +199,7 @@ func (s *Server) open() (err error) {
 		return err
 	}
 	s.shared = &transport.Shared{
-		Node: s.node, Logger: s.logger, Version: version.String(), Authenticate: s.authenticate, NoUsers: s.hasNoUsers,
+		Node: s.node, Logger: s.logger, Version: version.String(), Authenticate: s.authenticate, Recheck: s.recheck, NoUsers: s.hasNoUsers,
 		MaxFrameBytes: int64(settings.MaxFrameSize), MemoryBytes: int64(settings.Memory),
 	}
 	s.shared.Audit = s.startReporter()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"os"
@@ -30,6 +31,8 @@ type site struct {
 	credentials map[string]string
 	// settings are further settings for single nodes.
 	settings map[rune]map[string]string
+	// log, if set, also gets what the nodes log.
+	log io.Writer
 }
 
 func newSite(t *testing.T) *site {
@@ -78,8 +81,12 @@ func (s *site) try(name rune, list string) error {
 		settings["node"], settings["cluster"] = string(name), strings.Join(addresses, ",")
 		maps.Copy(settings, s.credentials)
 	}
+	log := s.Output()
+	if s.log != nil {
+		log = io.MultiWriter(log, s.log)
+	}
 	broker, err := server.Start(s.Context(), server.Config{
-		DataDir: s.data(name), OpenWire: s.clients[name], Settings: settings, Logger: slog.New(slog.NewTextHandler(s.Output(), nil)).With("on", string(name)),
+		DataDir: s.data(name), OpenWire: s.clients[name], Settings: settings, Logger: slog.New(slog.NewTextHandler(log, nil)).With("on", string(name)),
 	})
 	if err == nil {
 		s.running[name] = broker

@@ -35,7 +35,7 @@ func (s *Server) backupRoute() route {
 			return err
 		}
 		// The backup needs no cancellation. Its checkpoint stays valid if the term ends, and the next write fails if the client has gone.
-		out := &backupWriter{response: w}
+		out := &backupWriter{response: w, check: func() error { return operator.MayGoOnBackingUp(s.node.Access(), &r.Principal) }}
 		err := s.node.Backup(context.WithoutCancel(r.Context()), out)
 		if e.Outcome = model.AuditDone; err != nil {
 			e.Outcome, e.Detail = model.AuditFailed, err.Error()
@@ -56,9 +56,14 @@ func (s *Server) backupRoute() route {
 type backupWriter struct {
 	response http.ResponseWriter
 	began    bool
+	// check ends the backup of a user who has lost the right to it.
+	check func() error
 }
 
 func (w *backupWriter) Write(p []byte) (int, error) {
+	if err := w.check(); err != nil {
+		return 0, err
+	}
 	if !w.began {
 		w.began = true
 		w.response.Header().Set("Content-Type", "application/octet-stream")

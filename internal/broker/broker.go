@@ -53,6 +53,12 @@ type Broker struct {
 	connections connections
 	producers   int
 	maintenance clock.Timer
+
+	reconfiguration reconfiguration
+	// revocations is what has lost its right, gets no deliveries and is yet to be closed. revoking is set while a locked call is due for that.
+	revocations []revocation
+	revoking    bool
+	revoked     Revoked
 }
 
 // New builds the broker of a term from the store's state. The caller then calls End.
@@ -88,6 +94,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	b.Operations = bulk.NewOperations(b.Parts, b.Routes, b.Scheduler, b.DeadLetters)
 	b.Devices = device.NewSessions(b.Parts, b.Queues, b.Routes, b.Rights, b, cfg.SessionExpiry)
 	b.connections = newConnections(b.Log, b.Clock)
+	b.reconfiguration.walk = clock.NewWalk(b.Clock)
 	b.recover(state)
 	b.maintenance.Fire = b.maintain
 	b.Clock.Set(&b.maintenance, time.Second)

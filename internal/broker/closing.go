@@ -31,6 +31,7 @@ func (conn *Conn) Close(seen model.Seen, lost bool) {
 	}
 	all := &conn.broker.connections
 	conn.MarkClosed()
+	conn.stopLoginTimer()
 	if conn.Device != nil {
 		conn.Device.Close()
 	}

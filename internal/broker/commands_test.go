@@ -113,6 +113,11 @@ func (s *script) request(c command) {
 		s.broker.SwitchFormat(func() {})
 	case "departures", "dead-letters", "explain", "operations", "browse", "move", "replay", "purge", "schedule", "backup":
 		s.operate(c, operator.New(s.t.Context(), s.broker, model.LocalUser(cmp.Or(c.text("by"), "app"))))
+	case "apply":
+		s.broker.Reconfigure(s.cfg.Broker.Settings())
+		s.broker.WhenReconfigured(func() { answer(nil) })
+	case "sources":
+		s.answerRechecks(c)
 	case "disk-free":
 		s.broker.Disk.SetFull(nil)
 	default:
@@ -155,6 +160,7 @@ func (s *script) connect(c command, name string) {
 	}
 	client := s.clients[name]
 	info := model.ConnInfo{ID: name, ClientID: cmp.Or(c.text("as"), name), User: cmp.Or(c.text("user"), name), Address: "there", SharesClientID: c.is("shares")}
+	s.setLogin(c, &info)
 	conn, err := session.Open(s.broker, info, scriptOutput{s, client})
 	if !s.refused("connect", err) {
 		client.conn = conn

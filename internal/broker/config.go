@@ -22,7 +22,7 @@ type Config struct {
 	NodeName string
 	// Clustered says that another node may have come to lead without this node's knowledge.
 	Clustered bool
-	// Policy is asked once for each destination, when the destination appears.
+	// Policy is asked for each destination when the destination appears, and after each Reconfigure.
 	Policy        func(model.Destination) model.Policy
 	VirtualTopics []model.VirtualTopic
 	// Declared is the destinations that always exist.

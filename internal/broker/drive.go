@@ -111,6 +111,7 @@ type Totals struct {
 	StuckClosed uint64
 	// AbortedConsumers counts those that a slow-consumer policy has closed.
 	AbortedConsumers uint64
+	Revoked          Revoked
 
 	Consumers, Producers, Transactions int
 	// Unsettled is the messages dispatched and not yet acknowledged.
@@ -128,7 +129,7 @@ func (b *Broker) Totals() Totals {
 	return Totals{
 		Enqueued: enqueued, Dequeued: dequeued, Dispatched: b.Consumers.Dispatched(), Expired: expiredInTopics + expiredInQueues,
 		DeadLettered: deadLettered, Dropped: departures.Dropped(), Duplicates: departures[departure.Duplicate], Departures: departures,
-		StuckClosed: b.Consumers.Evicted(), AbortedConsumers: b.Consumers.Aborted(),
+		StuckClosed: b.Consumers.Evicted(), AbortedConsumers: b.Consumers.Aborted(), Revoked: b.revoked,
 		Consumers: b.Consumers.Len(), Producers: b.producers, Transactions: b.Transactions.Len(), Unsettled: m.Unsettled.Used(),
 		CacheBytes: m.Cache.Used(), TransactionBytes: m.Transactions.Used(), RetainedBytes: m.Retained.Used(), BlockedBytes: m.WaitingSends.Used(),
 	}

@@ -16,6 +16,8 @@ type Producer struct {
 	Handle model.Handle
 	// Destination is zero if each message names its own.
 	Destination model.Destination
+	// OnRevoked, if set, is called when the user turns out to have lost the right to Destination. It must not wait.
+	OnRevoked func(denial error)
 }
 
 // AddProducer checks the right to the destination, unless that is zero.

@@ -83,6 +83,7 @@ type script struct {
 	policies  []command
 	denied    denials
 	heard     []string
+	rechecks  []recheck
 }
 
 // client is a connection with one producer. It connects when first used, and
@@ -236,7 +237,9 @@ func (s *script) configure(c command) bool {
 	case "deny":
 		s.denied, s.cfg.Broker.Access = append(s.denied, c.words[1:]), &s.denied
 	default:
-		return false
+		if !s.configureLive(c) {
+			return false
+		}
 	}
 	c.checkAllUsed()
 	return true
@@ -246,7 +249,6 @@ func (s *script) configure(c command) bool {
 type denials [][]string
 
 func (*denials) HasPower(*model.Principal, model.Power) bool { return true }
-func (*denials) Admits(*model.Principal) error               { return nil }
 
 func (d *denials) Allows(who *model.Principal, _ string, action model.Action, name model.Destination) bool {
 	return !slices.ContainsFunc(*d, func(rule []string) bool {

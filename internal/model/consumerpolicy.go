@@ -70,16 +70,29 @@ const (
 // Has reports whether the set has any of some advisories.
 func (a Advisories) Has(some Advisories) bool { return a&some != 0 }
 
-// AbortedError is why the broker has closed a slow consumer.
+// AbortedError is why the broker has closed a consumer.
 type AbortedError struct {
 	Consumer       Handle
 	Destination    Destination
 	Why            string
 	EndsConnection bool
+	// Revoked is set if the consumer has lost its right. Otherwise it was slow.
+	Revoked bool
+}
+
+// Code implements Refusal.
+func (e *AbortedError) Code() Code {
+	if e.Revoked {
+		return Denied
+	}
+	return Refused
 }
 
 // Error starts with words that the Go client looks for, to tell that the connection is still good.
 func (e *AbortedError) Error() string {
+	if e.Revoked {
+		return fmt.Sprintf("the broker closed a consumer of %.200s: %s", e.Destination, e.Why)
+	}
 	if e.EndsConnection {
 		return fmt.Sprintf("the broker closed the connection of a slow consumer of %.200s: %s", e.Destination, e.Why)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node/late"
 	"github.com/keelmq/keelmq/internal/node/lock"
 	"github.com/keelmq/keelmq/internal/node/sched"
@@ -126,6 +127,14 @@ func (n *Node) Reconfigure(s broker.Settings) {
 	if d.settings.Store(&s); d.term != nil && !d.term.stopping {
 		d.term.callLocked(func(b *broker.Broker) { b.Reconfigure(s) })
 	}
+}
+
+// Access returns the rights of the latest settings, or nil if everyone may do everything. It takes no lock.
+func (n *Node) Access() model.Access {
+	if s := n.driver.settings.Load(); s != nil {
+		return s.Access
+	}
+	return n.cfg.Broker.Access
 }
 
 // endTerm discards the broker, if there is a term. The clients see that the term's context has ended. The caller holds the lock.

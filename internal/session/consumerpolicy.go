@@ -12,10 +12,13 @@ func (s *Session) PrefetchFor(spec *model.ConsumerSpec, asked int) int {
 	return s.broker.Routes.PolicyOf(members[0]).Consumers.PrefetchFor(spec, asked)
 }
 
+// FollowPolicy has later changes of policy resize the window, as PrefetchFor would for that request. SetPrefetch ends that.
+func (r *Receiver) FollowPolicy(askedPrefetch int) { r.consumer.FollowPolicy(askedPrefetch) }
+
 // Spec is what the receiver was opened with. The caller must not change it.
 func (r *Receiver) Spec() *model.ConsumerSpec { return &r.consumer.Spec }
 
-// OnAbort sets the function that tells the client why the broker has closed a slow receiver. The function must not wait.
+// OnAbort sets the function that tells the client why the broker has closed a receiver that was slow or has lost its right. The function must not wait.
 // If the reason ends the connection, the session is evicted afterwards. A session without such a function is always evicted.
 func (s *Session) OnAbort(tell func(*model.AbortedError)) { s.onAbort = tell }
 

@@ -247,8 +247,12 @@ func (p *Sender) Retry() {
 	b := p.session.broker
 	// If the sends have many subscribers, countCopies has the rest retried once the store has caught up.
 	for len(p.waiting) > 0 && p.waiting[0].huge == nil && !p.session.fanOut.pauses() {
-		// The destinations may have changed during the wait.
+		// The destinations and the user's rights may have changed during the wait.
 		first := &p.waiting[0]
+		if denial := p.session.conn.User.MaySend(first.message.Destination); denial != nil {
+			p.endWait(nil, denial)
+			continue
+		}
 		plan := b.Routes.Plan(first.message)
 		wait, full := p.obstacle(first, &plan)
 		if left := wait - b.Clock.Since(first.since); full != nil && left > 0 {

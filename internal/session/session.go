@@ -23,7 +23,7 @@ type Output interface {
 	// Resume says that Session.Paused may have become false.
 	Resume()
 	// Evict says that the broker has ended the session. If the reason is ErrSendRefused or a model.AbortedError,
-	// the protocol first writes what is queued.
+	// the protocol first writes what is queued. A reason with the code model.Denied says that the login has ended.
 	Evict(reason error)
 }
 

@@ -18,6 +18,8 @@ type gates struct {
 	readers *pace.Gate
 	// writers bounds the writer goroutines that have not finished their first write, and the sockets that are being closed.
 	writers *pace.Gate
+	// rechecks bounds the logins that are being checked again with their source.
+	rechecks *pace.Gate
 }
 
 // memoryPerLoginBytes is how much of the memory setting allows one login at a time. A login over a slow network takes
@@ -31,6 +33,7 @@ func (s *Shared) pacing() *gates {
 		g.sessions = pace.NewGate(8, 100*time.Millisecond)
 		g.readers = pace.NewGate(256, 25*time.Millisecond)
 		g.writers = pace.NewGate(256, 25*time.Millisecond)
+		g.rechecks = pace.NewGate(16, time.Second)
 	})
 	return g
 }

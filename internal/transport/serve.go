@@ -30,7 +30,9 @@ type Shared struct {
 	// NoUsers, if set, reports whether Authenticate lets everyone in at present.
 	NoUsers func() bool
 	// Audit takes the refused logins. It may be nil.
-	Audit          *report.Reporter
+	Audit *report.Reporter
+	// Recheck asks a login's source about it again, once its RecheckAt has come. It may block, and its error ends the connection.
+	Recheck        func(context.Context, model.Principal) (model.Principal, error)
 	MaxConnections int
 	// ConnectionsLimitedBy names what to raise for more connections, if that is not limits.connections.
 	ConnectionsLimitedBy string

@@ -161,6 +161,8 @@ func (s *scrape) addOverview(o inspect.Overview) {
 	s.counter("expired_total", "Messages whose time to live ran out.", o.Expired)
 	s.counter("dead_lettered_total", "Messages put in a dead-letter queue.", o.DeadLettered)
 	s.counter("slow_consumers_aborted_total", "Consumers that a slow-consumer policy has aborted.", o.AbortedConsumers)
+	s.counter("revoked_connections_total", "Connections that were closed because their login had ended or lost a right.", o.Revoked.Connections)
+	s.counter("revoked_consumers_total", "Consumers that were closed because they had lost their right.", o.Revoked.Consumers)
 	s.counter("dropped_total", "Messages dropped for slow subscribers that are not durable.", o.Dropped)
 	s.counter("stuck_connections_closed_total", "Connections that had stopped reading, and were closed to free their memory for other consumers.", o.StuckClosed)
 	s.counter("duplicates_total", "Resends and repeated keys that were confirmed and dropped.", o.Duplicates)

@@ -128,6 +128,9 @@ func (v *visit) read(r *http.Request, p parameters) error {
 	if v.wait = maxWait; millis >= 0 && millis < maxWait.Milliseconds() {
 		v.wait = time.Duration(millis) * time.Millisecond
 	}
+	if expires := v.Principal().Expires; !expires.IsZero() {
+		v.wait = min(v.wait, time.Until(expires))
+	}
 	v.oneShot, v.client = strings.EqualFold(p.Get("oneShot"), "true"), client{v.Principal().Name, p.Get("clientId")}
 	if cookie, missing := r.Cookie(sessionCookie); v.client.id == "" && missing == nil {
 		v.client.id = cookie.Value
@@ -153,6 +156,9 @@ func (v *visit) open(b *broker.Broker) (err error) {
 	}
 	key := subscriptionKey{v.client, name}
 	rd := v.kept.find(key)
+	// Each request logs in by itself. So a subscription outlasts the token that opened it, and a token's end only shortens the wait.
+	who := v.Principal()
+	who.Expires, who.RecheckAt = time.Time{}, time.Time{}
 	if rd == nil {
 		keep := !v.oneShot && !slices.ContainsFunc(members, model.Destination.IsQueue)
 		if keep {
@@ -160,7 +166,7 @@ func (v *visit) open(b *broker.Broker) (err error) {
 				return err
 			}
 		}
-		if rd, err = openReader(b, model.ConnInfo{User: v.client.user, Login: new(v.Principal()), Address: v.address}, name, v.selector, keep); err != nil {
+		if rd, err = openReader(b, model.ConnInfo{User: v.client.user, Login: &who, Address: v.address}, name, v.selector, keep); err != nil {
 			return err
 		}
 		if keep {
@@ -168,6 +174,8 @@ func (v *visit) open(b *broker.Broker) (err error) {
 		}
 	} else if v.selector != nil && v.selector.String() != rd.selector {
 		return model.Refuse(model.Refused, "this client's subscription to %s has another selector: unsubscribe first, or use another clientId", name)
+	} else if err := rd.renew(b, who, members); err != nil {
+		return err
 	}
 	rd.enter(!v.newCookie)
 	v.reader = rd
@@ -209,7 +217,9 @@ func (v *visit) pull(timeout time.Duration) (model.Delivery, error) {
 	case delivery := <-rd.arrivals:
 		return delivery, nil
 	case <-rd.ended.Done():
-		cause = context.Cause(rd.ended)
+		if cause = context.Cause(rd.ended); model.CodeOf(cause) == model.Denied {
+			return model.Delivery{}, cause
+		}
 	case <-v.term.Context().Done():
 		cause = context.Cause(v.term.Context())
 	case <-v.ctx.Done():

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -67,6 +68,19 @@ func openReader(b *broker.Broker, info model.ConnInfo, from model.Destination, s
 		return nil, err
 	}
 	return rd, nil
+}
+
+// renew gives a kept subscription the login of a later request, which may have other rights than the first.
+func (rd *reader) renew(b *broker.Broker, who model.Principal, topics []model.Destination) error {
+	user := b.Rights.User(who)
+	err := user.CheckLogin()
+	for _, topic := range topics {
+		err = cmp.Or(err, user.May(model.Read, topic))
+	}
+	if err == nil && user.Checked() {
+		rd.session.Renew(who)
+	}
+	return err
 }
 
 // Deliver reports no room after a message, so that the broker counts a large one against its memory until it is written.

@@ -2,6 +2,7 @@
 package bulk
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -158,4 +159,22 @@ func (all *Operations) Cancel(user rights.User, by model.Actor, id uint64) error
 		op.job.Cancel()
 	}
 	return err
+}
+
+// CheckRights stops the running operations that their users could not start now.
+func (all *Operations) CheckRights() {
+	for _, op := range all.list {
+		if op.Finished || op.job.Stopped {
+			continue
+		}
+		user, name := op.user, op.queue.Name
+		denial := cmp.Or(user.CheckLogin(), user.MayOperate(model.Admin, name))
+		if op.Verb == Move {
+			denial = cmp.Or(denial, user.MaySee(name), user.MaySend(op.To))
+		}
+		if denial != nil {
+			op.Err = denial
+			op.job.Cancel()
+		}
+	}
 }

@@ -24,7 +24,7 @@ type Peer interface {
 	Evict(reason error)
 	// Resume says that something which held the connection's requests back has ended.
 	Resume()
-	// Aborted says that a slow consumer has been closed. It evicts the connection if the reason says so.
+	// Aborted says that a consumer has been closed for being slow, or for lack of a right. It evicts the connection if the reason says so.
 	Aborted(*model.AbortedError)
 	// HeldUp reports whether a request of the connection waits for the broker, which may delay its acknowledgements.
 	HeldUp() bool
@@ -63,6 +63,9 @@ func (s *Set) NewClient(info model.ConnInfo, user rights.User, peer Peer) *Clien
 
 // Consumers returns the client's consumers. The slice is not a copy, and is valid until a consumer is added or closed.
 func (cl *Client) Consumers() []*Consumer { return cl.consumers.Items() }
+
+// SnapshotOfConsumers returns a copy of Consumers.
+func (cl *Client) SnapshotOfConsumers() []*Consumer { return cl.consumers.Snapshot() }
 
 // Congested reports whether the peer has no room for deliveries.
 func (cl *Client) Congested() bool { return cl.congested }
@@ -182,7 +185,7 @@ const ClosingWork = 4
 // as it takes. The client is Busy meanwhile, and the consumers get no more messages.
 func (cl *Client) CloseAll(consumers []*Consumer, seen model.Seen, others []func()) {
 	for _, c := range consumers {
-		c.maxUnsettled = 0
+		c.Halt()
 	}
 	finished, waits := false, false
 	clock.InSlices(cl.set.Clock, consumers, func(c *Consumer) int {

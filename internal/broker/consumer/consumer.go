@@ -38,6 +38,8 @@ type Consumer struct {
 	failing        int
 	maxUnsettled   int
 	strictPrefetch bool
+	// askedPrefetch is zero unless a change of policy may replace prefetch.
+	askedPrefetch int32
 	// acceptedSerial is the latest delivery that the client is known to have handled.
 	acceptedSerial uint64
 
@@ -49,6 +51,8 @@ type Consumer struct {
 	watched *watched
 	// attaching is set while a consumer of many queues is being attached to them.
 	attaching, closed, aborted bool
+	// lacksQueues is set once the consumer has had to leave out a matching queue that its user may not read.
+	lacksQueues bool
 	// replaying is set until the retained messages of a new credited subscriber are in its queue.
 	replaying bool
 	// heldUp is set while the consumer is in its client's list of that name.
@@ -68,6 +72,7 @@ func Of(a *queue.Attachment) *Consumer {
 func (c *Consumer) Info() *model.ConnInfo             { return &c.Client.Info }
 func (c *Consumer) Closed() bool                      { return c.closed }
 func (c *Consumer) HasPattern() bool                  { return c.hasPattern }
+func (c *Consumer) LastsOneRequest() bool             { return c.Spec.OneRequest }
 func (c *Consumer) Prefetch() int                     { return c.prefetch }
 func (c *Consumer) Delivered() uint64                 { return c.unsettled.nextSerial }
 func (c *Consumer) SettledThrough(serial uint64) bool { return c.unsettled.settledThrough(serial) }
@@ -133,6 +138,10 @@ func (c *Consumer) hasWindow() bool {
 	}
 	return held-c.extension < c.prefetch
 }
+
+// Halt is for a consumer that is about to be closed. The consumer gets no more messages.
+func (c *Consumer) Halt()        { c.maxUnsettled = 0 }
+func (c *Consumer) halted() bool { return c.maxUnsettled == 0 }
 
 // Window is the state of a consumer's credit, for an operator.
 type Window struct {
@@ -209,7 +218,7 @@ func (c *Consumer) Deliver(e queue.Entry, m *model.Message, from model.Destinati
 
 // SetPrefetch resizes the window. Shrinking it recalls no message.
 func (c *Consumer) SetPrefetch(prefetch int) {
-	c.prefetch = max(prefetch, 0)
+	c.prefetch, c.askedPrefetch = max(prefetch, 0), 0
 	c.ResumeIfReady()
 }
 

@@ -43,6 +43,7 @@ func (c *Consumer) PolicyChanged(q *queue.Queue) {
 	if limit := q.Policy.MaxUnsettled; limit > 0 {
 		c.maxUnsettled = min(c.maxUnsettled, limit)
 	}
+	c.Client.set.noteAttached(c, q)
 	c.watchFor(q)
 }
 

@@ -30,6 +30,7 @@ type Set struct {
 	drains              container.Set[*Consumer]
 	output              outputLine
 	slow                slowWatch
+	retuning            retuning
 	dispatched, evicted uint64
 
 	// sweeping has the consumers with work on many deliveries under way, each with the work that waits for its turn.
@@ -69,7 +70,7 @@ func (s *Set) QueueAdded(d *route.Destination) {
 		matching.Add(c)
 	}
 	for _, c := range matching.Items() {
-		if c.MayRead(d.Name) {
+		if c.takesFrom(d.Name) {
 			c.attach(d.Queue, c.Spec.Selector)
 		}
 	}

@@ -44,30 +44,40 @@ const (
 // Aborted counts the slow consumers that were aborted in this term.
 func (s *Set) Aborted() uint64 { return s.slow.aborted }
 
-// Aborted reports whether the broker has closed the consumer for being slow. Its client may not know that yet.
+// Aborted reports whether the broker has closed the consumer, for being slow or for lack of a right. Its client may not know that yet.
 func (c *Consumer) Aborted() bool { return c.aborted }
 
 // watchFor applies the policy of one of the consumer's queues. Among several queues, the strictest policy counts.
 func (c *Consumer) watchFor(q *queue.Queue) {
-	s, policy := c.Client.set, q.Policy.Consumers.Slow
-	if policy.AbortAfter == 0 && policy.AckTimeout == 0 && !q.Policy.Advisories.Has(model.AdviseSlowConsumer) {
-		return
+	if wantsWatch(q) {
+		c.watch(q.Policy.Consumers.Slow)
 	}
+}
+
+func wantsWatch(q *queue.Queue) bool {
+	p := &q.Policy.Consumers.Slow
 	// Java's own advisory consumer acknowledges only after hundreds of messages, and its connection depends on it.
-	if model.IsAdvisory(q.Source.Destination) {
-		return
-	}
+	return (p.AbortAfter != 0 || p.AckTimeout != 0 || q.Policy.Advisories.Has(model.AdviseSlowConsumer)) && !model.IsAdvisory(q.Source.Destination)
+}
+
+func (c *Consumer) watch(policy model.SlowConsumerPolicy) {
+	s := c.Client.set
 	if c.watched == nil {
 		c.watched = &watched{Consumer: c, settledAt: -1}
 		s.slow.all.Add(c.watched)
 		s.Memory.Pool.Add(memory.Consumers, watchedBytes)
 	}
-	p := &c.watched.policy
-	p.AbortAfter, p.AckTimeout = shorter(p.AbortAfter, policy.AbortAfter), shorter(p.AckTimeout, policy.AckTimeout)
-	p.AbortIdle, p.CloseConnection = p.AbortIdle || policy.AbortIdle, p.CloseConnection || policy.CloseConnection
+	c.watched.policy = stricter(c.watched.policy, policy)
 	if !s.slow.checking {
 		s.slow.checking, s.slow.began, s.slow.timer.Fire = true, s.Clock.Uptime(), s.checkWatched
 		s.Clock.Set(&s.slow.timer, checkPeriod)
+	}
+}
+
+func stricter(a, b model.SlowConsumerPolicy) model.SlowConsumerPolicy {
+	return model.SlowConsumerPolicy{
+		AbortAfter: shorter(a.AbortAfter, b.AbortAfter), AckTimeout: shorter(a.AckTimeout, b.AckTimeout),
+		AbortIdle: a.AbortIdle || b.AbortIdle, CloseConnection: a.CloseConnection || b.CloseConnection,
 	}
 }
 
@@ -97,7 +107,7 @@ func (s *Set) checkWatched() {
 
 // check adds elapsed to the time for which the consumer has been slow. It returns how many things it looked at.
 func (w *watched) check(elapsed time.Duration) (work int) {
-	if w.closed || w.Client.closed {
+	if w.watched != w || w.Client.closed {
 		return 0
 	}
 	// While the broker holds back the connection's requests, deliveries or dead letters, the delay is not the consumer's.

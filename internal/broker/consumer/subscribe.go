@@ -142,7 +142,7 @@ func (c *Consumer) attachAll() {
 	s := c.Client.set
 	c.attaching = true
 	clock.InSlices(s.Clock, c.matchingQueues(), func(d *route.Destination) int {
-		if !c.closed && d.Exists() && c.MayRead(d.Name) {
+		if !c.closed && d.Exists() && c.takesFrom(d.Name) {
 			c.attach(d.Queue, c.Spec.Selector)
 		}
 		return 1
@@ -185,7 +185,8 @@ func (c *Consumer) attach(q *queue.Queue, sel *selector.Selector) {
 		// Without its stored selector, the queue would not collect for the consumer after a crash.
 		c.Client.Tracker.Cover()
 	}
-	c.attachments.Add(q.Attach(c, sel, c.Spec.Priority, c.Spec.Exclusive || q.Policy.Consumers.Exclusive))
+	c.attachments.Add(q.Attach(c, sel, c.Spec.Priority, c.Spec.Exclusive))
+	c.Client.set.noteAttached(c, q)
 	c.watchFor(q)
 	c.ResumeIfReady()
 }

@@ -57,6 +57,20 @@ func (o *Operator) MayBackUp(done func(error)) {
 	o.confirm(o.refused(model.AuditBackup, "", cmp.Or(o.mayAll(model.Read), o.mayAll(model.Admin))), done)
 }
 
+// MayGoOnBackingUp is MayBackUp for a backup that has begun. It needs no broker, since a backup outlasts its term. access may be nil.
+func MayGoOnBackingUp(access model.Access, who *model.Principal) error {
+	if access == nil {
+		return nil
+	}
+	err := access.Admits(who)
+	for _, all := range [...]model.Destination{model.EveryQueue, model.EveryTopic} {
+		if err == nil && (!access.Allows(who, "", model.Read, all) || !access.Allows(who, "", model.Admin, all)) {
+			err = model.Refuse(model.Denied, "user %q may no longer read and administer %s", who.Name, all)
+		}
+	}
+	return err
+}
+
 // Create adds a queue or a topic, unless it exists.
 func (o *Operator) Create(name model.Destination, done func(error)) {
 	err := cmp.Or(model.CheckSingle(name), o.user.May(model.Admin, name))

@@ -75,11 +75,11 @@ func (k *keptHeaders) take(p model.Position) *model.Header {
 	return h
 }
 
-// adviseRemoval is for an entry that is being removed from a queue whose policy has advisories.
+// adviseRemoval is for an entry that is being removed. Its header may have been kept under an earlier policy.
 func (q *Queue) adviseRemoval(p model.Position, reason departure.Reason) {
 	h := q.set.keptHeaders.take(p)
 	switch {
-	case h == nil || reason != departure.Acknowledged:
+	case h == nil || reason != departure.Acknowledged || !q.Policy.Advisories.Has(model.AdviseConsumed):
 	case q.Kind == Named:
 		q.set.Adviser.MessageConsumed(q.Name, h)
 	default:

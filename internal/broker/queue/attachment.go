@@ -27,6 +27,8 @@ type Receiver interface {
 	Prefetch() int
 	// HasPattern reports whether the receiver was subscribed with a wildcard.
 	HasPattern() bool
+	// LastsOneRequest reports whether the receiver ends with an HTTP request.
+	LastsOneRequest() bool
 	// Delivered counts the receiver's deliveries. The count before a delivery is that delivery's serial.
 	Delivered() uint64
 	// SettledThrough reports whether every delivery up to a serial is settled.
@@ -48,7 +50,7 @@ type Attachment struct {
 }
 
 // Attach adds a receiver, whose dispatch starts when it answers AwaitCredit. If several receivers
-// are ready, the one with the highest priority is served. An exclusive receiver keeps all others out.
+// are ready, the one with the highest priority is served. An exclusive receiver keeps all others out, and the policy may make every receiver one.
 func (q *Queue) Attach(to Receiver, s *selector.Selector, priority int, exclusive bool) *Attachment {
 	r := q.readerFor(s)
 	q.set.served++
@@ -56,7 +58,7 @@ func (q *Queue) Attach(to Receiver, s *selector.Selector, priority int, exclusiv
 	r.attachments++
 	q.attachments.Add(a)
 	q.set.Memory.Pool.Add(memory.Consumers, memory.AttachmentBytes)
-	if exclusive && (q.exclusive == nil || priority > q.exclusive.rank.priority) {
+	if a.wantsExclusive() && (q.exclusive == nil || priority > q.exclusive.rank.priority) {
 		q.exclusive = a
 	}
 	a.awaitCredit()
@@ -98,17 +100,26 @@ func (a *Attachment) Detach() {
 		r.remove()
 	}
 	if q.exclusive == a {
-		q.exclusive = nil
-		for _, next := range q.attachments.Items() {
-			if next.exclusive && (q.exclusive == nil || next.Before(q.exclusive)) {
-				q.exclusive = next
-			}
-			next.makeReady()
-		}
+		q.electExclusive()
 	}
 	// Message groups still point at the attachment, and must not keep its connection in memory.
 	a.receiver, a.reader = nil, nil
 	q.wake()
+}
+
+func (a *Attachment) wantsExclusive() bool {
+	return a.exclusive || a.reader.queue.Policy.Consumers.Exclusive
+}
+
+// electExclusive chooses the exclusive attachment, if any wants to be, and brings back those that were kept out.
+func (q *Queue) electExclusive() {
+	q.exclusive = nil
+	for _, a := range q.attachments.Items() {
+		if a.wantsExclusive() && (q.exclusive == nil || a.Before(q.exclusive)) {
+			q.exclusive = a
+		}
+		a.makeReady()
+	}
 }
 
 // Attachments returns the queue's attachments. The slice is not a copy, and is valid until the next Attach or Detach.

@@ -43,6 +43,12 @@ func (s *Set) NewBrowser(queues []*Queue, sel *selector.Selector, to Receiver, d
 	return b
 }
 
+// Queues yields the queue of each level that the browser has yet to finish.
+func (b *Browser) Queues(yield func(*Queue) bool) {
+	for i := 0; i < len(b.levels) && !b.ended && yield(b.levels[i].queue); i++ {
+	}
+}
+
 // Start waits until the messages that were acknowledged before have left the store, and then begins.
 func (b *Browser) Start() {
 	b.set.Log.WhenCommitted(func() {

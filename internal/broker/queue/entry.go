@@ -54,7 +54,7 @@ func (e *Entry) CountExpired() { e.level.queue.expired++ }
 func (e *Entry) Remove(ch *commit.Change, reason departure.Reason) {
 	l, q, s := e.level, e.level.queue, e.level.queue.set
 	q.Erase(ch, e.Ref(), e.unlogged, q.Source.Destination, reason)
-	if q.Policy.Advisories != 0 {
+	if s.keptHeaders.byPosition != nil {
 		q.adviseRemoval(e.Position, reason)
 	}
 	q.countUnsettled(-1, e.bytes)

@@ -31,7 +31,7 @@ const (
 	Session
 )
 
-// Spec describes a queue. It does not change, apart from the policy of an MQTT session.
+// Spec describes a queue. It does not change, apart from the policy. PolicyChanged follows a change of that.
 type Spec struct {
 	ID     model.QueueID
 	Kind   Kind
@@ -166,6 +166,18 @@ func (q *Queue) SetPaused(paused bool) {
 		q.paused = paused
 		q.wakeReaders()
 	}
+}
+
+// PolicyChanged applies the parts of the policy that are not read anew for each message. It returns how many things it looked at.
+func (q *Queue) PolicyChanged() (work int) {
+	if a := q.exclusive; a == nil && q.Policy.Consumers.Exclusive || a != nil && !a.wantsExclusive() {
+		q.electExclusive()
+		work = q.attachments.Len()
+	}
+	if q.Overflow() > 1 {
+		q.wakeReaders()
+	}
+	return work
 }
 
 // ExpectRedelivery notes that the schedule may hold a message that will come back to the queue.

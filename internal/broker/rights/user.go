@@ -42,6 +42,14 @@ func (u User) MayExercise(p model.Power) error {
 // Checked reports whether the broker has access rules.
 func (u User) Checked() bool { return u.checker.Access != nil }
 
+// CheckLogin refuses a login that the present settings would not let in, as when its user or its password has been removed.
+func (u User) CheckLogin() error {
+	if !u.Checked() {
+		return nil
+	}
+	return u.checker.Access.Admits(u.who)
+}
+
 // Granted reports whether the rules themselves grant a right, without the exceptions that Allowed makes.
 func (u User) Granted(action model.Action, d model.Destination) bool {
 	return !u.Checked() || u.checker.Access.Allows(u.who, u.clientID, action, d)
@@ -154,13 +162,17 @@ func (u User) PrepareToPublish(to model.Destination) error {
 	return u.May(model.Write, to)
 }
 
-// PrepareToSend checks the right to send to every member of a destination, and then creates those that are missing.
-func (u User) PrepareToSend(to model.Destination) error {
-	var space [1]model.Destination
-	members, err := model.AppendMembers(space[:0], to)
-	if err != nil {
-		return err
+// MaySend checks the right to send to every member of a valid destination.
+func (u User) MaySend(to model.Destination) error {
+	if !u.Checked() {
+		return nil
 	}
+	var space [1]model.Destination
+	members, _ := model.AppendMembers(space[:0], to)
+	return u.maySendToEach(members)
+}
+
+func (u User) maySendToEach(members []model.Destination) error {
 	for _, member := range members {
 		action := model.Write
 		if member == model.SchedulerManagement {
@@ -169,6 +181,19 @@ func (u User) PrepareToSend(to model.Destination) error {
 		if err := u.May(action, member); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// PrepareToSend checks the right to send to every member of a destination, and then creates those that are missing.
+func (u User) PrepareToSend(to model.Destination) error {
+	var space [1]model.Destination
+	members, err := model.AppendMembers(space[:0], to)
+	if err == nil {
+		err = u.maySendToEach(members)
+	}
+	if err != nil {
+		return err
 	}
 	for _, member := range members {
 		if !model.IsService(member) {

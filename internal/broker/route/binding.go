@@ -30,6 +30,8 @@ type Binding struct {
 	filter *Filter
 	// retroactive is set if the subscriber asked for retained messages.
 	retroactive bool
+	// countsQuota and countsSendRules are how memberOf has counted the binding. The queue's policy may have changed since.
+	countsQuota, countsSendRules bool
 }
 
 // Subscriber is a topic's consumer as the table sees it.

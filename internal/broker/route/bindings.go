@@ -43,6 +43,9 @@ func (b *Binding) kind() bindingKind {
 func (s *bindings) len() int { return s.byKind[stored].Len() + s.byKind[live].Len() }
 
 func (s *bindings) add(b *Binding) {
+	if b.memberOf == nil {
+		b.notePolicy()
+	}
 	s.byKind[b.kind()].Add(b.selector, b)
 	s.count(b, 1)
 	b.memberOf = append(b.memberOf, s)
@@ -53,15 +56,31 @@ func (s *bindings) remove(b *Binding) {
 	s.count(b, -1)
 }
 
+func (b *Binding) notePolicy() {
+	// The quota of an MQTT session may change with each of its filters.
+	b.countsQuota = b.kind() == stored && (b.filter != nil || b.Queue.HasQuota())
+	b.countsSendRules = hasSendRules(b.Queue)
+}
+
+// recount follows a change of the queue's policy.
+func (b *Binding) recount() {
+	for _, s := range b.memberOf {
+		s.count(b, -1)
+	}
+	b.notePolicy()
+	for _, s := range b.memberOf {
+		s.count(b, 1)
+	}
+}
+
 func (s *bindings) count(b *Binding, change int) {
-	// The quota of an MQTT session may change while its filters are bound.
-	if b.kind() == stored && (b.filter != nil || b.Queue.HasQuota()) {
+	if b.countsQuota {
 		s.quotas += change
 	}
 	if b.selector != nil {
 		s.selectors += change
 	}
-	if hasSendRules(b.Queue) {
+	if b.countsSendRules {
 		s.sendRules += change
 	}
 	if k := b.oneOf; k != nil {

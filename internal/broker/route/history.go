@@ -24,7 +24,7 @@ type history struct {
 	// retired counts the messages at the front that wait to be erased, and keptBytes is the size of the others.
 	retired   int
 	keptBytes int64
-	// recovered is how many messages the topic had when the term began.
+	// recovered is how many messages the topic had when the term began, or when it lost its policy.
 	recovered int
 	// readers is the cursors that hold back the erasure of retired messages.
 	readers container.Set[*cursor]

@@ -21,7 +21,7 @@ type knownSelectors struct {
 	// list has a nil selector for the consumers without one, and for those whose selector did not fit.
 	list      []*knownSelector
 	textBytes int
-	// filters is false on a leader that lacks the setting. Such a leader still adds to the list, which the next leader may filter by.
+	// filters is false once the setting is gone. The list still grows, since the setting may return.
 	filters bool
 	// inEffect counts the selectors whose bindings are in effect.
 	inEffect int
@@ -49,7 +49,7 @@ func (d *Destination) trackSelectors(aware bool, stored []string) {
 	if !aware && stored == nil {
 		return
 	}
-	k := &knownSelectors{queue: d, filters: aware, forgetAfter: t.PolicyOf(d.binding.topics[0]).RemoveAbandonedAfter}
+	k := &knownSelectors{queue: d, filters: aware, forgetAfter: t.cfg.Policy(d.binding.topics[0]).RemoveAbandonedAfter}
 	for _, text := range stored {
 		sel, err := selector.Parse(text)
 		if err != nil {
@@ -68,11 +68,12 @@ func (d *Destination) trackSelectors(aware bool, stored []string) {
 // ConsumerAttached says that a consumer has begun to read a queue. It reports whether it wrote to the log.
 func (t *Table) ConsumerAttached(q *queue.Queue, sel *selector.Selector) (wrote bool) {
 	d := t.byName[q.Name]
-	if d == nil || d.selectors == nil {
-		return false
-	}
-	k := d.selectors
-	known := k.find(sel)
+	return d != nil && d.selectors != nil && d.selectors.note(sel) && d.selectors.changed()
+}
+
+// note counts a selector as used now, and reports whether it had to be added.
+func (k *knownSelectors) note(sel *selector.Selector) (added bool) {
+	d, t, known := k.queue, k.queue.table, k.find(sel)
 	if known == nil && sel != nil && !k.hasRoomFor(sel) {
 		if sel, known = nil, k.find(nil); known == nil && k.filters {
 			t.Logger.Warn("a queue has no room for another selector, and now gets every message of its virtual topic: "+
@@ -84,7 +85,7 @@ func (t *Table) ConsumerAttached(q *queue.Queue, sel *selector.Selector) (wrote 
 		return false
 	}
 	k.add(sel)
-	return k.changed()
+	return true
 }
 
 func (k *knownSelectors) find(sel *selector.Selector) *knownSelector {
@@ -189,7 +190,7 @@ func (k *knownSelectors) remove() {
 // forgetAbandoned does nothing while the queue has no consumer, since an empty list would have the queue take every message.
 func (k *knownSelectors) forgetAbandoned() (work int) {
 	d, t := k.queue, k.queue.table
-	if !d.Exists() || len(d.Queue.Attachments()) == 0 {
+	if !d.Exists() || len(d.Queue.Attachments()) == 0 || k.forgetAfter == 0 {
 		return 0
 	}
 	byText := make(map[string]*knownSelector, len(k.list))

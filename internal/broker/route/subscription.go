@@ -23,6 +23,8 @@ type Subscription struct {
 	sharers sharers
 	// offlineSince starts again with each term, so the broker's downtime does not count.
 	offlineSince time.Duration
+	// abandonedAfter is the policy's limit on the time offline, or zero. The limit has had this value since limitSince.
+	abandonedAfter, limitSince time.Duration
 	// saved is false while a new subscription waits for its retained messages. A crash
 	// then leaves no subscription, and the client's next try gets all those messages.
 	saved bool
@@ -68,10 +70,21 @@ func (t *Table) addSubscription(row record.SubscriptionRow, topics []model.Desti
 	s := &Subscription{row: row, Binding: t.bind(&Binding{topics: topics, Queue: q, selector: sel, notFrom: row.Connection})}
 	t.subscriptions[subscriptionKey{row.ClientID, row.Name}] = s
 	t.Memory.Pool.Add(memory.Destinations, s.bytes())
-	if q.Policy.RemoveAbandonedAfter > 0 {
-		t.removedWhenAbandoned.Add(s)
-	}
+	s.watchAbandonment()
 	return s
+}
+
+// watchAbandonment takes the limit from the queue's policy. A new limit counts from now, so that a change of settings removes nothing at once.
+func (s *Subscription) watchAbandonment() {
+	t, limit := s.table, s.Queue.Policy.RemoveAbandonedAfter
+	if limit == s.abandonedAfter {
+		return
+	}
+	if s.abandonedAfter, s.limitSince = limit, t.Clock.Uptime(); limit > 0 {
+		t.removedWhenAbandoned.Add(s)
+	} else {
+		t.removedWhenAbandoned.Remove(s)
+	}
 }
 
 func (s *Subscription) bytes() int {

@@ -19,7 +19,7 @@ import (
 
 // Config is the settings that routing depends on.
 type Config struct {
-	// Policy is asked once for each destination, when the destination appears.
+	// Policy is asked for each destination when the destination appears, and after each Reconfigure.
 	Policy        func(model.Destination) model.Policy
 	VirtualTopics []model.VirtualTopic
 	// Declared is the destinations that always exist.
@@ -174,7 +174,7 @@ func (t *Table) Recover(state *record.State) {
 		}
 	}
 	if unconfigured != nil {
-		t.Logger.Warn("some queues are fed by a virtual topic that this node's settings lack, and go on being fed: "+
+		t.Logger.Warn("some queues are fed by a virtual topic that the settings lack, and go on being fed: "+
 			"restore the setting, or remove the queues", "queues", len(unconfigured), "first", unconfigured[0])
 	}
 	for _, row := range state.Subscriptions {
@@ -221,7 +221,7 @@ func (t *Table) Maintain() {
 const removalWork = 8
 
 func (s *Subscription) removeIfAbandoned() (work int) {
-	if s.Queue.Deleted() || s.InUse() || s.OfflineFor() < s.Queue.Policy.RemoveAbandonedAfter {
+	if s.Queue.Deleted() || s.InUse() || s.abandonedAfter == 0 || min(s.OfflineFor(), s.table.Clock.Since(s.limitSince)) < s.abandonedAfter {
 		return 0
 	}
 	s.table.Logger.Info("removing an abandoned durable subscription", "client", s.row.ClientID, "name", s.row.Name, "messages", s.Queue.Depth())
@@ -230,7 +230,7 @@ func (s *Subscription) removeIfAbandoned() (work int) {
 }
 
 func (d *Destination) removeIfIdle() (work int) {
-	if !d.Exists() || !d.idleFor(d.Policy.RemoveIdleAfter) {
+	if !d.table.removedWhenIdle.Has(d) || !d.idleFor(d.Policy.RemoveIdleAfter) {
 		return 0
 	}
 	d.Remove()

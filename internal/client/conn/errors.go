@@ -145,16 +145,19 @@ func SendError(to openwire.Destination, err error) error {
 }
 
 // explainsAbort reports whether a ConnectionError only gives the reason for the ConsumerControl that follows it.
-// KeelMQ sends the two when it aborts a slow consumer, and the connection stays good.
+// KeelMQ sends the two when it aborts a slow consumer or closes one that has lost its right, and the connection stays good.
 func explainsAbort(t *openwire.Throwable) bool {
-	return t != nil && strings.HasPrefix(t.Message, "the broker aborted a slow consumer")
+	return t != nil && (strings.HasPrefix(t.Message, "the broker aborted a slow consumer") || strings.HasPrefix(t.Message, "the broker closed a consumer of"))
 }
 
 // endedByBroker returns why the broker has closed a subscription. ActiveMQ does not say.
 func (c *Conn) endedByBroker() error {
 	reason := c.abortReason
-	if c.abortReason = ""; reason == "" {
+	if c.abortReason = nil; reason == nil {
 		return ErrEndedByBroker
 	}
-	return fmt.Errorf("%w: %s", ErrEndedByBroker, reason)
+	if err := c.exception(reason); errors.Is(err, ErrDenied) {
+		return fmt.Errorf("%w: %w", ErrEndedByBroker, err)
+	}
+	return fmt.Errorf("%w: %s", ErrEndedByBroker, c.Config.Redact(reason.Message))
 }

@@ -122,7 +122,7 @@ func (c *connection) ExplainEviction(reason error) bool {
 	for _, l := range c.consumers {
 		l.stopped.Store(true)
 	}
-	c.sayClose(wire.ConnectionForced.Errorf("%v", reason))
+	c.sayClose(forced(wire.ConnectionForced, reason))
 	return true
 }
 
@@ -179,9 +179,17 @@ func (c *connection) leave(reason error, done chan struct{}) {
 	c.Session.InOrder(closeNow)
 }
 
-// tellAborted detaches a link whose consumer the broker has closed for being slow.
+// tellAborted detaches a link whose consumer the broker has closed.
 func (c *connection) tellAborted(reason *model.AbortedError) {
 	if l := c.consumers[reason.Consumer.Value]; l != nil && !reason.EndsConnection {
-		l.detachWith(wire.DetachForced.Errorf("%v", reason))
+		l.detachWith(forced(wire.DetachForced, reason))
 	}
+}
+
+// forced is the error with which the broker ends a connection or a link. It has the given condition, unless a login or a right has gone.
+func forced(condition wire.Condition, reason error) *wire.Error {
+	if model.CodeOf(reason) == model.Denied {
+		condition = wire.UnauthorizedAccess
+	}
+	return condition.Errorf("%v", reason)
 }

@@ -39,6 +39,9 @@ func (l *link) openSender(a, answer *wire.Attach) (err error) {
 	if err == nil {
 		l.sender, err = c.Session.OpenSender(l.brokerHandle(), l.target)
 	}
+	if err == nil {
+		l.sender.OnRevoked(func(denial error) { l.detachWith(errorOf(denial)) })
+	}
 	return err
 }
 

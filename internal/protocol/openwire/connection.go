@@ -39,6 +39,8 @@ type connection struct {
 	id       wire.ConnectionID
 	sessions map[int64]*jmsSession
 	replays  replays
+	// evicted is set once the client has been told that its login has ended.
+	evicted bool
 }
 
 // Handle is a transport.Handler.

@@ -23,9 +23,11 @@ func (c *connection) resize(cmd *wire.ConsumerControl) {
 	// After a failover, Java subscribes with a prefetch of zero, and asks for its real one in this way.
 	// Other clients size their window as they go, and only by chance ask for the default.
 	if spec := consumer.Spec(); spec.Prefetch == 0 {
-		prefetch = c.prefetchFor(spec, prefetch)
+		consumer.SetPrefetch(c.prefetchFor(spec, prefetch))
+		consumer.FollowPolicy(prefetch)
+	} else {
+		consumer.SetPrefetch(prefetch)
 	}
-	consumer.SetPrefetch(prefetch)
 }
 
 // tellAborted gives the reason in a ConnectionError, since a ConsumerControl has no field for one. The reason goes
@@ -38,4 +40,15 @@ func (c *connection) tellAborted(reason *model.AbortedError) {
 	}
 	c.answer(&wire.ConnectionError{Exception: c.throwable(reason)})
 	c.answer(&wire.ConsumerControl{ConsumerID: consumerID(reason.Consumer), Close: true})
+}
+
+// ExplainEviction implements transport.Explainer. It tells a client whose login has ended. For any other reason the
+// client only loses its socket, so that a failover client reconnects without troubling its application.
+func (c *connection) ExplainEviction(reason error) bool {
+	if model.CodeOf(reason) != model.Denied {
+		return false
+	}
+	c.answer(&wire.ConnectionError{Exception: c.throwable(reason)})
+	c.evicted = true
+	return true
 }

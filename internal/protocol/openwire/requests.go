@@ -103,7 +103,7 @@ func (c *connection) Handle(r request) {
 			c.LogRefusal(destinationOf(cmd.Destination), illegalState("connection %s is closed", c.id))
 		}
 		// If the broker has ended the connection, do not answer. The client will reconnect and repeat the command.
-		if c.Context().Err() == nil && r.command.Head().ResponseRequired {
+		if c.Context().Err() == nil && !c.evicted && r.command.Head().ResponseRequired {
 			c.finish(r.command, illegalState("connection %s is closed", c.id))
 		}
 		return

@@ -115,7 +115,8 @@ func (c *connection) addConsumer(info *wire.ConsumerInfo, r request) error {
 	if spec.Subscription != "" && strings.HasPrefix(string(c.id), model.MigrationConnectionPrefix) {
 		spec.SubscriptionOf = info.ClientID
 	}
-	spec.Prefetch = c.prefetchFor(&spec, spec.Prefetch)
+	asked := spec.Prefetch
+	spec.Prefetch = c.prefetchFor(&spec, asked)
 	c.Session.OnAbort(c.tellAborted)
 	consumer, err := c.Session.OpenReceiver(spec)
 	if err != nil {
@@ -124,6 +125,7 @@ func (c *connection) addConsumer(info *wire.ConsumerInfo, r request) error {
 	if s.consumers == nil {
 		s.consumers = map[int64]*session.Receiver{}
 	}
+	consumer.FollowPolicy(asked)
 	s.consumers[id.Value] = consumer
 	return nil
 }

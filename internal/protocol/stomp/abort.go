@@ -13,10 +13,24 @@ func (c *connection) tellAborted(reason *model.AbortedError) {
 		c.closeSubscription(s, false)
 	}
 	if reason.EndsConnection {
-		// The ERROR need not wait behind messages that nobody can acknowledge any more.
-		for _, s := range c.subscriptions {
-			s.stopped.Store(true)
-		}
+		c.stopAll()
 	}
 	c.answer(f)
+}
+
+// stopAll is for a connection that ends. Its ERROR need not wait behind messages that nobody can acknowledge any more.
+func (c *connection) stopAll() {
+	for _, s := range c.subscriptions {
+		s.stopped.Store(true)
+	}
+}
+
+// ExplainEviction implements transport.Explainer, for a client whose login has ended.
+func (c *connection) ExplainEviction(reason error) bool {
+	if model.CodeOf(reason) != model.Denied {
+		return false
+	}
+	c.stopAll()
+	c.answer(errorFrame(reason, receipt{}))
+	return true
 }

@@ -115,8 +115,9 @@ func (c *connection) consumerSpec(f *wire.Frame) (*model.ConsumerSpec, error) {
 }
 
 func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *model.ConsumerSpec) {
-	if spec.Prefetch > 0 {
-		spec.Prefetch = max(c.Session.PrefetchFor(spec, spec.Prefetch), 1) // STOMP cannot pull
+	wanted := spec.Prefetch
+	if wanted > 0 {
+		spec.Prefetch = max(c.Session.PrefetchFor(spec, wanted), 1) // STOMP cannot pull
 	}
 	prefetch := spec.Prefetch
 	c.Session.OnAbort(c.tellAborted)
@@ -144,6 +145,7 @@ func (c *connection) subscribe(f *wire.Frame, asked receipt, spec *model.Consume
 	start := func() {
 		if !s.stopped.Load() && !c.Session.Closed() {
 			s.consumer.SetPrefetch(prefetch)
+			s.consumer.FollowPolicy(wanted)
 		}
 	}
 	if !asked.asked {
