@@ -148,8 +148,8 @@ func (d *Directory) Authenticate(ctx context.Context, login auth.Login) (model.P
 			u, err = d.logIn(ctx, form)
 		}
 	}
-	// Any login that a cached password was compared with is a guess, even if the directory is down or the client has gone.
-	limiter.leave(err != nil && (known.user != "" || !errors.Is(err, errDown)))
+	// While the cache would accept the right password, a wrong one is a guess even if the directory is down.
+	limiter.leave(err != nil && (d.fresh(known.checked) || !errors.Is(err, errDown)))
 	switch {
 	case err == nil:
 		d.accepted.Add(1)

@@ -350,11 +350,11 @@ func TestOnlyTheFirstLoginWaitsForAFrozenServer(t *testing.T) {
 	r.isDown()
 	r.logs("no answer within 1s")
 	start := time.Now()
-	for range 15 {
+	for range 500 {
 		r.isDown()
 	}
 	if took := time.Since(start); took > 10*time.Second {
-		t.Errorf("15 logins took %v", took)
+		t.Errorf("500 logins took %v", took)
 	}
 	s.Thaw()
 	r.recovers()

@@ -30,7 +30,7 @@ const (
 )
 
 // Like Active Directory, the server takes a bind with a DN and no password for an anonymous one, and has memberOf,
-// sAMAccountName and userAccountControl.
+// sAMAccountName and userAccountControl. Users may read the top entry, since ActiveMQ checks a password that way.
 const configuration = `include /etc/ldap/schema/core.schema
 include /etc/ldap/schema/cosine.schema
 include /etc/ldap/schema/nis.schema
@@ -52,7 +52,8 @@ rootdn %q
 rootpw %q
 index objectClass,uid,member eq
 access to attrs=userPassword by * auth
-access to * by dn.exact=%q read by * auth
+access to dn.base=%[3]q by users read
+access to * by dn.exact=%[6]q read by * auth
 overlay memberof
 `
 
