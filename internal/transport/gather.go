@@ -70,7 +70,7 @@ func (r *Reader) Awaited() error {
 func (r *Reader) gather(p []byte) (int, error) {
 	began, unread := time.Now(), 0
 	for now, waits := began, r.Deadline.IsZero(); waits; waits = r.waitsOn(now.Sub(began), &unread) {
-		if n, err := r.readUntil(p, now.Add(gatherWait)); !errors.Is(err, os.ErrDeadlineExceeded) {
+		if n, err := r.readUntil(p, now.Add(r.stream.ahead.step())); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}
 		now = time.Now()

@@ -116,6 +116,7 @@ func TestAClientThatRunsAheadIsGatheredOnlyAsFarAsItHasGone(t *testing.T) {
 
 		// This client waits for the answers after each burst, so each pause that finds the mark raised has delayed it.
 		const bursts, burst = 400, 32
+		r = &Reader{Socket: socket}
 		delayed := 0
 		for range bursts {
 			stream(burst-1, burst, fast)

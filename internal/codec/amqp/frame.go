@@ -202,3 +202,6 @@ func (r *Reader) Release() {
 
 // HeldBytes is the memory that the reader keeps, apart from what it was lent.
 func (r *Reader) HeldBytes() int { return min(len(r.buf), smallBufferBytes) }
+
+// IsLarge reports whether the reader holds the buffer that it was lent.
+func (r *Reader) IsLarge() bool { return len(r.buf) == MaxFrameBytes }

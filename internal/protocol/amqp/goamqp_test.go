@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -160,4 +161,30 @@ func TestGoAMQPOverWebSocket(t *testing.T) {
 	if m := must(must(s.NewReceiver(ctx, "q", nil)).Receive(ctx, nil)); !bytes.Equal(m.GetData(), body) {
 		t.Errorf("got %d bytes", len(m.GetData()))
 	}
+}
+
+// The broker gathers such a stream, and must still answer the end of each burst.
+func TestBurstsOfManySendsAreAllAcceptedInOrder(t *testing.T) {
+	r := newRig(t)
+	sender := must(r.session(nil).NewSender(r.Context(), "q", nil))
+	const bursts, burst = 10, 601
+	body := func(i int) string { return strconv.Itoa(i) + strings.Repeat(".", i%3000) }
+	for b := range bursts {
+		var receipts []goamqp.SendReceipt
+		for i := range burst {
+			m := &goamqp.Message{Header: &goamqp.MessageHeader{Durable: true, Priority: 4}, Value: body(b*burst + i)}
+			receipts = append(receipts, must(sender.SendWithReceipt(r.Context(), m, nil)))
+		}
+		for _, receipt := range receipts {
+			if _, ok := must(receipt.Wait(r.Context())).(*goamqp.StateAccepted); !ok {
+				t.Fatal("a message was not accepted")
+			}
+		}
+	}
+	p, _ := r.subscribe("q", bursts*burst)
+	for i := range bursts * burst {
+		r.ok(p.Settle(r.gets(p, body(i), 0).ID, accepted))
+	}
+	r.ok(p.Close())
+	r.holds("q")
 }

@@ -51,6 +51,9 @@ func (c *connection) Idle() {
 	c.SetDecoderBytes(0)
 }
 
+// gatheredBatchBytes is the size from which a batch takes no further read.
+const gatheredBatchBytes = 192 << 10
+
 // Decode implements transport.Protocol.
 func (c *connection) Decode(batch []request) ([]request, error) {
 	if c.failure != nil {
@@ -62,9 +65,15 @@ func (c *connection) Decode(batch []request) ([]request, error) {
 	c.assembly.resume()
 	c.frames.ExpectsMuch = c.Reader.Gathering()
 	defer c.assembly.pause()
-	c.SetDecoderBytes(c.frames.HeldBytes() + c.assembly.bytes)
+	// A batch goes on over several reads of a gathered stream, so that one sync covers all that has gathered.
+	spareBytes := 0
+	if c.frames.ExpectsMuch && c.frames.IsLarge() {
+		spareBytes = gatheredBatchBytes
+	}
+	c.SetDecoderBytes(c.frames.HeldBytes() + c.assembly.bytes + spareBytes)
+	hasNext := func() bool { return c.frames.Ready() || spareBytes > 0 && c.Reader.HasGathered(wire.MaxFrameBytes/8) }
 	var now int64
-	for more := true; more; more = len(batch) < transport.MaxBatch && c.frames.Ready() && !c.assembly.finished {
+	for more := true; more; more = len(batch) < transport.MaxBatch && !c.assembly.finished && hasNext() {
 		f, err := c.frames.Next()
 		if err != nil {
 			return batch, err
@@ -82,6 +91,9 @@ func (c *connection) Decode(batch []request) ([]request, error) {
 		}
 		if r.kind == wire.CloseFrame {
 			return batch, transport.ErrGoodbye
+		}
+		if spareBytes -= len(f.Body); r.other != nil { // such a frame may alias the buffer
+			spareBytes = 0
 		}
 	}
 	return batch, c.paceReads(batch)
