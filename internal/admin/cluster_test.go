@@ -79,3 +79,36 @@ func wantNoLeader(r *rig) {
 		r.Errorf("/healthz is %d and /readyz %d %s", alive, ready, body)
 	}
 }
+
+func TestAuditTrailHasAFollowersRefusalsAndSurvivesAFailover(t *testing.T) {
+	list := fmt.Sprintf("a=%s,b=%s,c=%s", testbroker.FreeAddr(), testbroker.FreeAddr(), testbroker.FreeAddr())
+	yaml, names := users(t, auditedRoot, auditor), []string{"a", "b", "c"}
+	var nodes []*rig
+	for _, name := range names {
+		nodes = append(nodes, start(t, yaml, params{"node": name, "cluster": list, "election-timeout": "2s"}))
+	}
+	awaitLeader := func() (leader int) {
+		nodes[0].until("a node leads", func() bool {
+			leader = slices.IndexFunc(nodes, func(r *rig) bool {
+				return r.curl("GET", "/api/v1/audit", "", "user", "auditor").status == http.StatusOK
+			})
+			return leader >= 0
+		})
+		return leader
+	}
+	first := awaitLeader()
+	root, follower := nodes[first].as("root"), (first+1)%3
+	root.do("POST", "/queues/payroll/messages", `{"body": "x"}`)
+	root.operate("payroll", "purge", api.Order{}, 1)
+	nodes[follower].as("stranger").refused("unauthenticated", "", "GET", "/node", "")
+	want := []string{"root http purge queue://payroll started", "root http purge queue://payroll done", "stranger http login refused"}
+	nodes[first].as("auditor").wantTrail(params{"action": "purge,login"}, want...)
+
+	root.must(nodes[first].broker.Close())
+	nodes = slices.Delete(nodes, first, first+1)
+	reader := nodes[awaitLeader()].as("auditor")
+	reader.wantTrail(params{"action": "purge,login"}, want...)
+	if got := get[api.AuditPage](reader, "/audit", params{"action": "purge,login"}).Items; got[0].Node != names[follower] || got[1].Node != names[first] {
+		t.Errorf("the entries name the wrong nodes: %+v", got)
+	}
+}

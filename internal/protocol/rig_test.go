@@ -48,7 +48,7 @@ users:
   - {name: shop, password-hash: %[1]q, groups: [shops]}
   - {name: rival, password-hash: %[1]q, groups: [shops]}
 groups:
-  - {name: admins, read: &all ["queue://>", "topic://>"], write: *all, admin: *all}
+  - {name: admins, read: &all ["queue://>", "topic://>"], write: *all, admin: *all, broker: [audit]}
   - {name: shops, read: [orders, "topic://news"], write: [orders, "topic://queue.orders"]}
 policies:
   - {topic: queue.orders, forward: [{queue: orders}]}

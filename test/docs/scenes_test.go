@@ -20,6 +20,10 @@ import (
 
 // scenes set up what a page, or a section of it, takes for granted. Each runs before the first block there.
 var scenes = map[string]func(*session){
+	"docs/audit.md": func(s *session) {
+		s.serve()
+		s.fill("payroll", 50, 10)
+	},
 	"docs/backup.md": func(s *session) {
 		s.serve()
 		s.fill("invoices", 500, 10)

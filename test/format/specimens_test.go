@@ -65,6 +65,7 @@ var specimens = []specimen{
 	{"pooled", 2, pooled},
 	{"session", 2, session},
 	{"will", 2, will},
+	{"audited", 2, audited},
 	{"forced", 2, func(c *client) steps { return heuristic(c, "commit", openwire.TxRollback, "xaErrorCode:7") }},
 	{"abandoned", 2, func(c *client) steps { return heuristic(c, "rollback", openwire.TxCommitTwoPhase, "xaErrorCode:6") }},
 }

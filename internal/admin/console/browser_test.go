@@ -45,6 +45,7 @@ func TestInChromium(t *testing.T) {
 		"retained messages can be searched and removed":            retainedMessagesCanBeRemoved,
 		"MQTT sessions can be paged, searched and removed":         sessionsCanBeRemoved,
 		"AMQP clients, subscriptions and messages are shown":       amqpIsShown,
+		"the audit trail can be paged and searched":                auditTrailCanBeSearched,
 		"branches are decided and clients disconnected":            clientsCanBeOverruled,
 		"a page on another site can change nothing":                otherSitesAreRefused,
 		"a page speaks STOMP over WebSocket":                       pageSpeaksSTOMP,
