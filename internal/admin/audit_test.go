@@ -1,7 +1,9 @@
 package admin_test
 
 import (
+	"crypto/tls"
 	"fmt"
+	"io"
 	"net/http"
 	"regexp"
 	"slices"
@@ -17,6 +19,7 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/testkit/mqtttest"
+	"github.com/keelmq/keelmq/internal/testkit/testcert"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
@@ -118,16 +121,16 @@ func TestClientsDestructiveOrdersAreAudited(t *testing.T) {
 	root.do("POST", "/queues/payroll/messages", `{"body": "x"}`)
 	r.must(p.Call(&openwire.DestinationInfo{ConnectionID: p.ID, Destination: wiretest.Queue("payroll"), Operation: openwire.DestinationRemove}))
 
+	producer, err := p.NewProducer()
+	r.must(err)
 	news := openwire.Destination{Kind: openwire.DestinationKind(model.Topic), Name: "news"}
 	for i, selector := range []string{"a = 1", "a = 2"} {
-		id := openwire.ConsumerID{ConnectionID: p.ID, SessionID: 1, Value: int64(100 + i)}
+		id := openwire.ConsumerID{ConnectionID: p.ID, SessionID: -1, Value: int64(100 + i)}
 		r.must(p.Call(&openwire.ConsumerInfo{ConsumerID: id, Destination: news, SubscriptionName: "s", Selector: selector}))
 		r.must(p.Call(&openwire.RemoveInfo{ObjectID: id}))
 	}
 	r.must(p.Call(&openwire.RemoveSubscriptionInfo{ConnectionID: p.ID, ClientID: "app", SubscriptionName: "s"}))
 
-	producer, err := p.NewProducer()
-	r.must(err)
 	m := producer.Message(openwire.Destination{Kind: news.Kind, Name: model.SchedulerManagement.Name}, nil)
 	m.Properties, err = primitive.AppendMap(nil, primitive.Map{"AMQ_SCHEDULER_ACTION": primitive.String("REMOVEALL")})
 	r.must(err)
@@ -232,4 +235,23 @@ func TestOrdinaryTrafficLeavesNoEntry(t *testing.T) {
 	if lines := r.trail(params{}); lines != nil {
 		t.Errorf("got %q", lines)
 	}
+}
+
+func TestAnUntrustedCertificateIsARefusedLogin(t *testing.T) {
+	ca := testcert.Authority(t)
+	own, stranger := ca.Issue(t, "broker"), ca.Client(testcert.Authority(t).Issue(t, "eve"))
+	r := start(t, users(t, auditor)+fmt.Sprintf("tls: {cert: %q, key: %q, client-ca: %q}\n", own.CertFile, own.KeyFile, ca.CertFile))
+	for _, address := range []string{r.broker.OpenWireAddr(), r.broker.HTTPAddr()} {
+		socket, err := tls.Dial("tcp", address, stranger)
+		r.must(err) // in TLS 1.3 the refusal follows the client's part of the handshake
+		if _, err := io.ReadAll(socket); err == nil {
+			t.Error("the certificate was accepted")
+		}
+		socket.Close()
+	}
+	client, err := api.NewClient("https://"+r.broker.HTTPAddr(), api.Options{User: "auditor", Password: "auditor", TLS: ca.Client(ca.Issue(t, "desk")), Timeout: patience})
+	r.must(err)
+	defer client.Close()
+	r.api = client
+	r.wantTrail(params{"action": "login"}, `eve (openwire|http) login refused .*unknown authority`, `eve (openwire|http) login refused .*unknown authority`)
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/node/peer"
 	"github.com/keelmq/keelmq/internal/testkit/testbroker"
 )
 
@@ -104,10 +105,15 @@ func TestAuditTrailHasAFollowersRefusalsAndSurvivesAFailover(t *testing.T) {
 	want := []string{"root http purge queue://payroll started", "root http purge queue://payroll done", "stranger http login refused"}
 	nodes[first].as("auditor").wantTrail(params{"action": "purge,login"}, want...)
 
+	_, err := peer.AskLeader(root.ctx, peer.Credentials{}, strings.Split(list, ",")[first][len("a="):], peer.Request{Op: peer.Remove, Node: peer.NodeAddress{Name: "d"}})
+	if peer.CodeOf(err) != peer.Refused {
+		t.Fatalf("the removal of a stranger gave %v", err)
+	}
 	root.must(nodes[first].broker.Close())
 	nodes = slices.Delete(nodes, first, first+1)
 	reader := nodes[awaitLeader()].as("auditor")
 	reader.wantTrail(params{"action": "purge,login"}, want...)
+	reader.wantTrail(params{"action": "cluster"}, `cluster cluster d refused no member is named`)
 	if got := get[api.AuditPage](reader, "/audit", params{"action": "purge,login"}).Items; got[0].Node != names[follower] || got[1].Node != names[first] {
 		t.Errorf("the entries name the wrong nodes: %+v", got)
 	}

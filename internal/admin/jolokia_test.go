@@ -290,8 +290,8 @@ func TestJolokiaLogsWhatAnOperationHasChanged(t *testing.T) {
 	r.must(r.broker.Close())
 	text, err := os.ReadFile(log.Name())
 	r.must(err)
-	for _, want := range []string{"operation=removeQueue name=orders ", "operation=moveMatchingMessagesTo destinationName=held user"} {
-		if !strings.Contains(string(text), want) {
+	for _, want := range []string{"action=remove outcome=done target=queue://orders ", "action=move outcome=started target=queue://orders ", "to queue://held", "via=jolokia"} {
+		if !strings.Contains(string(text), want) || strings.Contains(string(text), "private") {
 			t.Errorf("the log lacks %q:\n%s", want, text)
 		}
 	}

@@ -126,6 +126,14 @@ func (s *Shared) logIn(ctx context.Context, socket net.Conn, login Login) (model
 	return user, nil
 }
 
+// auditCertificate records a TLS handshake that has failed because the client's certificate is expired or untrusted.
+func (s *Shared) auditCertificate(socket net.Conn, protocol string, handshakeErr error) {
+	if refused, ok := errors.AsType[*tls.CertificateVerificationError](handshakeErr); ok && len(refused.UnverifiedCertificates) > 0 {
+		who := model.Actor{User: refused.UnverifiedCertificates[0].Subject.CommonName, Address: socket.RemoteAddr().String(), Via: strings.ToLower(protocol)}
+		s.Audit.Report(who.Event(model.AuditLogin, "", "").Ended(refused))
+	}
+}
+
 // LoginError refuses credentials. Any other denial is for a known user who lacks a right.
 type LoginError struct{ text string }
 

@@ -64,7 +64,9 @@ var remedies = map[string]string{
 func (s *Shared) logWrongPort(socket net.Conn, port string, first greeting) bool {
 	wanted, remedy := port, ""
 	if secure, ok := layer[*tls.Conn](socket); ok {
-		if plain, ok := errors.AsType[tls.RecordHeaderError](secure.Handshake()); ok && plain.Conn != nil {
+		err := secure.Handshake()
+		s.auditCertificate(socket, port, err)
+		if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
 			first, wanted = greeting{}, port+" over TLS"
 			if first.add(plain.RecordHeader[:]); first.protocol() == port || first.protocol() == "HTTP" && port == webSocketName {
 				remedy = remedies["TLS"]
