@@ -84,7 +84,7 @@ var mayImport = map[string]string{
 	"protocol/openwire": "broker/activemq codec/openwire convert session transport",
 	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp convert session transport",
 
-	"admin":          "./watchdog admin/... auth auth/directory broker broker/bulk broker/departure broker/device broker/inspect broker/memory broker/operator broker/txn codec/openwire convert node session transport storage/record",
+	"admin":          "./watchdog admin/... auth auth/directory broker broker/bulk broker/departure broker/device broker/inspect broker/memory broker/operator broker/rights broker/txn codec/openwire convert node session transport storage/record",
 	"admin/api":      "",
 	"admin/console":  "",
 	"admin/jolokia":  "admin/monitor broker/bulk broker/inspect broker/operator codec/openwire convert",

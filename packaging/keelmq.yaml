@@ -80,6 +80,11 @@ data: /var/lib/keelmq
 #  - name: sales
 #    read: [queue://orders.>, topic://prices.*]
 #    write: [queue://orders.>]
+#  # monitor sees figures, browse sees messages too, and neither takes any. broker grants powers over the whole broker.
+#  - name: platform
+#    monitor: [queue://>, topic://>]
+#    browse: [queue://ActiveMQ.DLQ]
+#    broker: [settings, audit]
 
 ## Logins from a directory. Its groups give the rights of the groups above that have the same names.
 #ldap:

@@ -341,8 +341,8 @@ groups: [{name: admins, admin: ["queue://>", "topic://>"]}]
 	o.want("^Purged 0 messages", "purge", "q", "--yes")
 
 	for _, listing := range []string{"departures", "consumers"} {
-		o.wantFailure("may not read queue://q", listing, "q")
-		o.wantFailure("may not read topic://absent", listing, "topic://absent")
+		o.wantFailure("may not monitor queue://q", listing, "q")
+		o.wantFailure("may not monitor topic://absent", listing, "topic://absent")
 		o.want("^$", listing)
 	}
 	o.want("^$", "departures", ">")

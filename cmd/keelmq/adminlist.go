@@ -126,14 +126,14 @@ func newDestinationsCommand(kind string) *cobra.Command {
 }
 
 // confirmOn asks for confirmation of an action on a destination. It replaces the %s in action with the
-// destination's name, and its depth if the user may read that.
+// destination's name, and its depth if the user may monitor that.
 func (a *adminCall) confirmOn(kind, name, action string) error {
 	if saidYes(a.cmd) {
 		return nil
 	}
 	d, err := get[api.Destination](a, nil, kind+"s", name)
 	// For a request without a login, the broker reports a missing right as "unauthenticated".
-	if refusal, ok := errors.AsType[*api.Error](err); ok && (refusal.Code == "denied" || strings.Contains(refusal.Message, " may not read ")) {
+	if refusal, ok := errors.AsType[*api.Error](err); ok && (refusal.Code == "denied" || strings.Contains(refusal.Message, " may not ")) {
 		return a.confirm(action, kind+"://"+name)
 	} else if err != nil {
 		return err

@@ -95,7 +95,7 @@ func listSchedules(r *request) (api.SchedulePage, error) {
 	result := api.SchedulePage{Items: []api.Schedule{}, Next: cursorOf(page.Next)}
 	for _, m := range page.Messages {
 		result.Items = append(result.Items, api.Schedule{
-			ID: m.JobID, Due: timeOf(m.Due), Message: messageOf(m, p.bodyBytes, maxPreviewInflatedBytes),
+			ID: m.JobID, Due: timeOf(m.Due), Rights: m.Rights.Keys(), Message: messageOf(m, p.bodyBytes, maxPreviewInflatedBytes),
 		})
 	}
 	return result, err

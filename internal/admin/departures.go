@@ -20,7 +20,7 @@ func listDepartures(r *request) (api.List[api.Departure], error) {
 	}
 	if name := r.parameter("destination"); name != "" {
 		of := literalName(name)
-		if err := r.mayRead(of); err != nil {
+		if err := r.mayMonitor(of); err != nil {
 			return api.List[api.Departure]{}, err
 		}
 		all = slices.DeleteFunc(all, func(d departure.Account) bool {
@@ -40,9 +40,9 @@ func listDepartures(r *request) (api.List[api.Departure], error) {
 	}, func(d api.Departure) api.Departure { return d })
 }
 
-// mayRead refuses a destination that the user may not read, whether or not it still exists. It accepts a pattern,
+// mayMonitor refuses a destination that the user may not monitor, whether or not it still exists. It accepts a pattern,
 // which lists only what the user may read.
-func (r *request) mayRead(d model.Destination) error {
+func (r *request) mayMonitor(d model.Destination) error {
 	if model.IsPattern(d.Name) {
 		return nil
 	}

@@ -104,12 +104,15 @@ func TestEveryRouteHoldsTheUserToItsRights(t *testing.T) {
 		}
 	}
 	position := root.messages("pay", nil)[0].Position
-	for _, path := range []string{"", "/messages", "/messages/" + position, "/messages/" + position + "/body", "/explanation", "/dead-letters"} {
-		reader.refused("denied", "may not read", "GET", "/queues/pay"+path, "")
+	for path, right := range map[string]string{
+		"": "monitor", "/explanation": "monitor",
+		"/messages": "browse", "/messages/" + position: "browse", "/messages/" + position + "/body": "browse", "/dead-letters": "browse",
+	} {
+		reader.refused("denied", "may not "+right, "GET", "/queues/pay"+path, "")
 		// Whether a queue exists is not told either.
-		reader.refused("denied", "may not read", "GET", "/queues/absent"+path, "")
+		reader.refused("denied", "may not "+right, "GET", "/queues/absent"+path, "")
 	}
-	reader.refused("denied", "may not read", "GET", "/consumers?destination=pay", "")
+	reader.refused("denied", "may not monitor", "GET", "/consumers?destination=pay", "")
 	reader.refused("denied", "may not write", "POST", "/queues/shop.orders/messages", "")
 	for _, who := range []*rig{reader, writer} {
 		for action, body := range (params{"purge": "", "pause": "", "resume": "", "replay": "", "delete": `{"limit": 1}`, "move": `{"to": "shop.held"}`}) {

@@ -210,7 +210,7 @@ func TestJolokiaListsAddsAndRemovesWithTheUsersRights(t *testing.T) {
 	for _, request := range []string{exec(shop, "purge"), exec(shop, "pause"), exec(brokerBean, "removeQueue", "shop"), exec(brokerBean, "addQueue", "x"), exec(queueBean+"a_b", "browse()")} {
 		r.wantJolokia(403, "may not", request, reader...)
 	}
-	r.wantJolokia(403, "may not read", exec(shop, "browse()"), keeper...)
+	r.wantJolokia(403, "may not browse", exec(shop, "browse()"), keeper...)
 	r.wantJolokia(403, "may not", exec(shop, "moveMatchingMessagesTo(java.lang.String,java.lang.String)", "", "x"), keeper...)
 	r.as("root").wantBodies("shop", nil, "x")
 	r.wantJolokia(200, "null", exec(shop, "purge"), keeper...)
@@ -224,7 +224,7 @@ func TestJolokiaListsAddsAndRemovesWithTheUsersRights(t *testing.T) {
 	r.wantJolokia(200, beans, "list/org.apache.activemq?maxDepth=1", reader...)
 	r.wantJolokia(200, `{"desc":"QueueSize","rw":false,"type":"long"}`, list+"/attr/QueueSize", reader...)
 	r.wantJolokia(200, `"int"`, list+"/op/removeMatchingMessages/1/args/1/type", reader...)
-	r.wantJolokia(403, "may not read", list, keeper...)
+	r.wantJolokia(403, "may not monitor", list, keeper...)
 	if all := jolokia[jolokiaAnswer](r, "list", "", root...); !strings.Contains(string(all.Value), `"addQueue":{"args":[{`) {
 		t.Errorf("got %.500s", all.Value)
 	}

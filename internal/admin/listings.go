@@ -52,6 +52,7 @@ func getBroker(r *request) (api.Broker, error) {
 		Destinations: o.Destinations, Subscriptions: o.Subscriptions, Transactions: o.Transactions, Scheduled: o.Scheduled,
 		Unsettled: o.Unsettled, MaxUnsettled: o.Limits.Unsettled, CacheBytes: o.CacheBytes, MaxCacheBytes: o.Limits.CacheBytes,
 		DiskFull:   o.DiskFull,
+		Rights:     rightsOf(o.Rights),
 		Retained:   o.Retained.Messages,
 		Sessions:   o.Sessions.Connected + o.Sessions.Offline,
 		DataFormat: int(o.Format), NewestDataFormat: int(record.NewestFormat), WaitingProtections: broker.WaitingProtections(o.Format),
@@ -68,7 +69,8 @@ func figuresOf(s inspect.DestinationStatus) api.Figures {
 
 func destinationOf(s inspect.DestinationStatus) api.Destination {
 	d := api.Destination{
-		Name: primitive.Escape(s.Name.Name), Kind: "topic", Temporary: s.Name.IsTemporary(), Paused: s.Paused, Producers: s.Producers, Figures: figuresOf(s),
+		Name: primitive.Escape(s.Name.Name), Kind: "topic", Temporary: s.Name.IsTemporary(), Paused: s.Paused, Producers: s.Producers,
+		Rights: s.Rights.Keys(), Figures: figuresOf(s),
 	}
 	if s.Name.IsQueue() {
 		d.Kind = "queue"
@@ -114,7 +116,7 @@ func listSubscriptions(r *request) (api.List[api.Subscription], error) {
 		return api.Subscription{
 			ClientID: primitive.Escape(s.ClientID), Name: primitive.Escape(s.Subscription), Kind: s.Sharing.String(),
 			Topic: primitive.Escape(s.Name.Name), Selector: s.Selector, NoLocal: s.NoLocal, User: s.User,
-			OfflineSeconds: seconds(s.Offline), Figures: figuresOf(s.DestinationStatus),
+			OfflineSeconds: seconds(s.Offline), Rights: s.Rights.Keys(), Figures: figuresOf(s.DestinationStatus),
 		}
 	})
 }

@@ -92,7 +92,7 @@ paths:
   /api/v1/queues:
     get:
       operationId: listQueues
-      summary: List the queues that the user may read
+      summary: List the queues that the user may monitor
       parameters:
         - {$ref: '#/components/parameters/match'}
         - {$ref: '#/components/parameters/offset'}
@@ -347,7 +347,7 @@ paths:
   /api/v1/topics:
     get:
       operationId: listTopics
-      summary: List the topics that the user may read
+      summary: List the topics that the user may monitor
       parameters:
         - {$ref: '#/components/parameters/match'}
         - {$ref: '#/components/parameters/offset'}
@@ -409,7 +409,7 @@ paths:
   /api/v1/subscriptions:
     get:
       operationId: listSubscriptions
-      summary: List the durable and the shared subscriptions to topics that the user may read
+      summary: List the durable and the shared subscriptions to topics that the user may monitor
       parameters:
         - {$ref: '#/components/parameters/offset'}
         - {$ref: '#/components/parameters/limit'}
@@ -512,7 +512,7 @@ paths:
   /api/v1/departures:
     get:
       operationId: listDepartures
-      summary: Count the messages that have left the destinations that the user may read, by reason
+      summary: Count the messages that have left the destinations that the user may monitor, by reason
       parameters:
         - {$ref: '#/components/parameters/destination'}
         - {$ref: '#/components/parameters/offset'}
@@ -527,7 +527,7 @@ paths:
   /api/v1/consumers:
     get:
       operationId: listConsumers
-      summary: List the consumers of destinations that the user may read
+      summary: List the consumers of destinations that the user may monitor
       parameters:
         - {$ref: '#/components/parameters/destination'}
         - {$ref: '#/components/parameters/offset'}
@@ -962,6 +962,7 @@ components:
         blockedProducers, destinations, subscriptions, transactions, scheduled, retained, sessions, unsettled, maxUnsettled, cacheBytes, maxCacheBytes, diskFull,
         dataFormat, newestDataFormat]
       properties:
+        rights: {$ref: '#/components/schemas/Rights'}
         countedSince: {type: string, format: date-time, description: 'When the running counts of every answer were last zero: at a start or a
             change of leader.'}
         enqueued: {type: integer, format: int64}
@@ -990,12 +991,24 @@ components:
         dataFormat: {type: integer, description: The format that the broker writes.}
         newestDataFormat: {type: integer, description: The format that an upgrade switches to.}
         waitingProtections: {type: array, items: {type: string}, description: What the broker can promise only after that switch.}
+    Rights:
+      description: The rights of the user who asks, on a broker that has users. A list of actions has some of monitor, browse, read, write and
+        admin, including those that another implies.
+      type: object
+      required: [broker, everyQueue, everyTopic, someQueue, someTopic]
+      properties:
+        broker: {type: array, items: {type: string}, description: The user's powers over the whole broker.}
+        everyQueue: {type: array, items: {type: string}, description: What the user may do with all queues.}
+        everyTopic: {type: array, items: {type: string}, description: What the user may do with all topics.}
+        someQueue: {type: array, items: {type: string}, description: What the user may do with at least one queue.}
+        someTopic: {type: array, items: {type: string}, description: What the user may do with at least one topic.}
     Destination:
       description: A queue or a topic. Apart from enqueued, a topic's figures are those of its present subscribers together.
       type: object
       required: [name, kind, temporary, paused, producers, depth, bytes, unsettled, consumers, oldestAgeSeconds, enqueued, dispatched, dequeued,
         expired, dropped]
       properties:
+        rights: {type: array, items: {type: string}, description: What the user may do with it. Absent if the broker has no users.}
         name: {type: string}
         kind: {type: string, description: Queue or topic.}
         temporary: {type: boolean}
@@ -1019,6 +1032,7 @@ components:
       required: [clientId, name, kind, topic, noLocal, offlineSeconds, depth, bytes, unsettled, consumers, oldestAgeSeconds, enqueued, dispatched, dequeued,
         expired, dropped]
       properties:
+        rights: {type: array, items: {type: string}, description: What the user may do with its topic. Absent if the broker has no users.}
         clientId: {type: string, description: Is @global for a shared subscription that belongs to no client id.}
         name: {type: string}
         kind: {type: string, description: 'One of durable, shared-durable, shared-volatile and mqtt-shared.'}
@@ -1148,6 +1162,7 @@ components:
       type: object
       required: [due, message]
       properties:
+        rights: {type: array, items: {type: string}, description: What the user may do with its destination. Absent if the broker has no users.}
         id: {type: string, description: 'Absent for a message that waits to be redelivered, which cannot be cancelled.'}
         due: {type: string, format: date-time}
         message: {$ref: '#/components/schemas/Message'}
@@ -1165,6 +1180,7 @@ components:
       type: object
       required: [topic, qos, message]
       properties:
+        rights: {type: array, items: {type: string}, description: What the user may do with the topic. Absent if the broker has no users.}
         topic: {type: string, description: The name that MQTT's clients see. The message's destination is the name in JMS.}
         qos: {type: integer, format: int64}
         message: {$ref: '#/components/schemas/Message'}

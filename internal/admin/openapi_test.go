@@ -104,7 +104,7 @@ func TestOpenAPIHasExactlyTheFieldsOfEachType(t *testing.T) {
 		api.Connection{}, api.Consumer{}, api.Transaction{}, api.Message{}, api.MessagePage{}, api.Schedule{}, api.SchedulePage{},
 		api.Session{}, api.SessionFilter{}, api.SessionPage{}, api.AuditEntry{}, api.AuditPage{},
 		api.NewMessage{}, api.NewSubscription{}, api.Sent{}, api.DeadLetters{}, api.DeadLetterGroup{}, api.Order{}, api.Operation{}, api.Explanation{}, api.Finding{},
-		api.Retained{}, api.RetainedPage{}, api.RetainedRemoval{},
+		api.Retained{}, api.RetainedPage{}, api.RetainedRemoval{}, api.Rights{},
 		api.List[api.Destination]{}, api.List[api.Subscription]{}, api.List[api.Connection]{}, api.List[api.Consumer]{},
 		api.List[api.Transaction]{}, api.Departure{}, api.List[api.Departure]{}, api.List[api.Operation]{},
 	} {

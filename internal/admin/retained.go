@@ -42,6 +42,7 @@ func listRetained(r *request) (api.RetainedPage, error) {
 	for _, m := range page.Messages {
 		result.Items = append(result.Items, api.Retained{
 			Topic: model.MQTTName(m.Destination), QoS: int(model.QoSOf(&m.Header)), Message: messageOf(m, bodyBytes, maxPreviewInflatedBytes),
+			Rights: m.Rights.Keys(),
 		})
 	}
 	return result, err

@@ -57,7 +57,7 @@ func TestRetainedMessagesAreListedAndRemovedWithinTheUsersRights(t *testing.T) {
 	if n := get[api.Broker](ann, "/broker", nil).Retained; n != 5 {
 		t.Errorf("the broker counts %d retained messages", n)
 	}
-	ann.refused("denied", "may not read", "GET", "/mqtt/retained", "")
+	ann.refused("denied", "may not browse", "GET", "/mqtt/retained", "")
 	ann.refused("denied", "may not administer", "DELETE", "/mqtt/retained?filter=home/ann/%23", "")
 	root.refused("invalid", "needs a filter", "DELETE", "/mqtt/retained", "")
 	root.refused("invalid", "whole last level", "DELETE", "/mqtt/retained?filter=%23/a", "")

@@ -93,10 +93,14 @@ func New(cfg Config) *Server {
 		apiRoom: newListingRoom(cfg.Shared.MemoryBytes, 50), scrapeRoom: newListingRoom(cfg.Shared.MemoryBytes, 400),
 		activeMQRoom: newListingRoom(cfg.Shared.MemoryBytes, 200),
 	}
-	for _, route := range slices.Concat(s.apiRoutes(), monitorRoutes(), jolokiaRoutes(), restRoutes(), consoleRoutes()) {
+	for _, route := range s.routes() {
 		s.mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(route, w, r) })
 	}
 	return s
+}
+
+func (s *Server) routes() []route {
+	return slices.Concat(s.apiRoutes(), monitorRoutes(), jolokiaRoutes(), restRoutes(), consoleRoutes())
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {

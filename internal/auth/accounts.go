@@ -213,6 +213,11 @@ func (a *Accounts) Allows(who *model.Principal, clientID string, action model.Ac
 	return a.anyGroup(who, func(r *rights) bool { return r.cover(action, d, by) })
 }
 
+// AllowsSome reports whether the user has a right to any queue, or to any topic.
+func (a *Accounts) AllowsSome(who *model.Principal, action model.Action, kind model.DestinationKind) bool {
+	return a.anyGroup(who, func(r *rights) bool { return r.coverSome(action, kind) })
+}
+
 // HasPower implements model.Access.
 func (a *Accounts) HasPower(who *model.Principal, p model.Power) bool {
 	return a.anyGroup(who, func(r *rights) bool { return slices.Contains(r.powers, p) })

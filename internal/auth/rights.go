@@ -18,7 +18,14 @@ type rights struct {
 	fixed [model.Monitor + 1]model.NameTree[struct{}]
 	// personal has the patterns that name the user or the client. Each is under its name with "*" for those segments.
 	personal [model.Monitor + 1]model.NameTree[string]
-	powers   []model.Power
+	// somewhere has each action and kind of destination for which the group has a pattern.
+	somewhere map[scope]bool
+	powers    []model.Power
+}
+
+type scope struct {
+	action model.Action
+	kind   model.DestinationKind
 }
 
 // holder is who a right is checked for.
@@ -31,11 +38,12 @@ type holder struct {
 }
 
 func newRights(g Group) *rights {
-	r := &rights{powers: g.Powers}
+	r := &rights{powers: g.Powers, somewhere: map[scope]bool{}}
 	for action, granted := range map[model.Action][]model.Destination{
 		model.Read: g.Read, model.Write: g.Write, model.Admin: g.Admin, model.Browse: g.Browse, model.Monitor: g.Monitor,
 	} {
 		for _, d := range granted {
+			r.somewhere[scope{action, d.Kind}] = true
 			segments := strings.Split(d.Name, ".")
 			if !slices.ContainsFunc(segments, isPersonal) {
 				r.fixed[action].Add(d, struct{}{})
@@ -64,13 +72,22 @@ func (r *rights) cover(action model.Action, d model.Destination, by holder) bool
 			return true
 		}
 	}
-	switch action {
-	case model.Monitor:
-		return r.cover(model.Browse, d, by)
-	case model.Browse:
-		return r.cover(model.Read, d, by)
+	greater, ok := includedIn(action)
+	return ok && r.cover(greater, d, by)
+}
+
+// coverSome reports whether the group allows an action on any destination of a kind.
+func (r *rights) coverSome(action model.Action, kind model.DestinationKind) bool {
+	greater, ok := includedIn(action)
+	return r.somewhere[scope{action, kind}] || ok && r.coverSome(greater, kind)
+}
+
+// includedIn returns the next greater right that includes an action, if there is one.
+func includedIn(action model.Action) (greater model.Action, ok bool) {
+	if action == model.Monitor {
+		return model.Browse, true
 	}
-	return false
+	return model.Read, action == model.Browse
 }
 
 // namesOwner reports whether a name has the user and the client id in the segments where a pattern asks for them.

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -107,9 +108,18 @@ func (conn *Conn) rechecked(who model.Principal, err error) {
 	case conn.login.stale:
 		conn.recheckNow()
 	case err != nil:
+		if _, unchecked := errors.AsType[model.UncheckedLoginError](err); !unchecked && model.CodeOf(err) != model.LimitReached {
+			conn.regroupWill(nil) // the source has disowned the user
+		}
 		conn.endLogin(err)
 	default:
 		conn.Renew(who)
+	}
+}
+
+func (conn *Conn) regroupWill(groups []string) {
+	if conn.Device != nil {
+		conn.Device.RegroupWill(groups)
 	}
 }
 
@@ -121,10 +131,11 @@ func (conn *Conn) Renew(who model.Principal) {
 		return
 	}
 	conn.Info.SetPrincipal(who)
-	conn.User = b.Rights.Client(who, conn.Info.ClientID)
+	conn.User = b.Rights.Connected(&conn.Info)
 	if conn.watchLogin(); who.Source == old.Source && slices.Equal(who.Groups, old.Groups) {
 		return
 	}
+	conn.regroupWill(who.Groups)
 	b.Waiters.RoomFreed()
 	w := clock.NewWalk(b.Clock)
 	w.Restart(func() { b.review(w, func() []*Conn { return []*Conn{conn} }) })

@@ -33,7 +33,7 @@ func (conn *Conn) AddProducer(handle model.Handle, destination model.Destination
 		return nil, model.Refuse(model.Refused, "producer %s does not belong to connection %s", handle, conn.Info.ID)
 	}
 	if !destination.IsZero() {
-		if err := conn.User.PrepareToSend(destination); err != nil {
+		if err := conn.User.PrepareToAddress(destination); err != nil {
 			return nil, err
 		}
 	}

@@ -17,6 +17,41 @@ func (a Action) String() string {
 	return [...]string{"read", "write to", "administer", "browse", "monitor"}[a]
 }
 
+// Actions is a set of actions.
+type Actions uint8
+
+// actionKeys is the actions' names in the settings, from the least to the greatest right.
+var actionKeys = [...]struct {
+	action Action
+	key    string
+}{{Monitor, "monitor"}, {Browse, "browse"}, {Read, "read"}, {Write, "write"}, {Admin, "admin"}}
+
+// ActionsWhere returns the actions that pass a test.
+func ActionsWhere(test func(Action) bool) (set Actions) {
+	for _, a := range actionKeys {
+		if test(a.action) {
+			set |= 1 << a.action
+		}
+	}
+	return set
+}
+
+// keysOfSets has the keys of every set, so that a listing of 100,000 queues does not make a slice for each.
+var keysOfSets = func() (all [1 << len(actionKeys)][]string) {
+	for set := range all {
+		all[set] = []string{}
+		for _, a := range actionKeys {
+			if set&(1<<a.action) != 0 {
+				all[set] = append(all[set], a.key)
+			}
+		}
+	}
+	return all
+}()
+
+// Keys returns the actions' names in the settings. The caller must not change the slice.
+func (set Actions) Keys() []string { return keysOfSets[set] }
+
 // Power is a right over the whole broker. No right to a destination includes one.
 type Power uint8
 

@@ -3,6 +3,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 
@@ -22,6 +23,8 @@ type ConnInfo struct {
 	Protocol string
 	// FormerUser is set if the socket has just had a connection with the same id, and is the user of that connection.
 	FormerUser string
+	// SiblingOf is set for a further connection of a client that has several, and is the id of that client.
+	SiblingOf string
 	// Device is set for an MQTT client, which takes over the client id from an earlier connection of its kind.
 	Device bool
 	// ClaimedUser is the name that the client gave. Nobody has checked it.
@@ -31,6 +34,9 @@ type ConnInfo struct {
 	// PassingTopics is set if the connection's sends do not create the topics that they name.
 	PassingTopics bool
 }
+
+// ClientIDForRights returns the id that counts for a right with a client id in it.
+func (info *ConnInfo) ClientIDForRights() string { return cmp.Or(info.SiblingOf, info.ClientID) }
 
 // ConsumerSpec is what a client asks for when it subscribes.
 type ConsumerSpec struct {

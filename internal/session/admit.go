@@ -41,7 +41,7 @@ func (s *Session) admit(m *model.Message, tx *model.TxID) (plan route.Plan, err 
 	if s.conn.Info.PassingTopics {
 		err = user.PrepareToPublish(m.Destination)
 	} else {
-		err = user.PrepareToSend(m.Destination)
+		err = user.PrepareToAddress(m.Destination)
 	}
 	if err != nil {
 		return plan, err
@@ -109,6 +109,10 @@ func (s *Session) validate(m *model.Message) error {
 		return b.Log.Require(record.Format2, "a message with MQTT 5 properties")
 	}
 	if model.IsService(m.Destination) {
+		// The broker finds the rights of a request's login through this id.
+		if info := &s.conn.Info; info.Principal().Source != model.LocalSource && m.ID.Producer.Connection != info.ID {
+			return model.Refuse(model.MessageInvalid, "the id of a request to %.200s must name the connection that sends it", m.Destination)
+		}
 		return b.Extension.CheckRequest(m)
 	}
 	return cmp.Or(b.Scheduler.Check(m), model.CheckDedupKey(m))

@@ -12,6 +12,8 @@ type Retained struct {
 	Topic   string  `json:"topic"`
 	QoS     int     `json:"qos"`
 	Message Message `json:"message"`
+	// Rights is what the user may do with the topic. It is absent if the broker has no users.
+	Rights []string `json:"rights,omitempty"`
 }
 
 // RetainedPage is some retained messages. It can be short, or empty, without being the last.

@@ -156,6 +156,8 @@ type Broker struct {
 	NewestDataFormat int `json:"newestDataFormat"`
 	// WaitingProtections describes what the broker can promise only after that switch.
 	WaitingProtections []string `json:"waitingProtections,omitempty"`
+	// Rights is those of the user who asks. It is absent if the broker has no users.
+	Rights *Rights `json:"rights,omitempty"`
 }
 
 // Figures is what a queue, a topic and a durable subscription have in common.
@@ -188,6 +190,8 @@ type Destination struct {
 	Paused    bool   `json:"paused"`
 	// Producers counts those that name the destination when they are made.
 	Producers int `json:"producers"`
+	// Rights is what the user may do with it. It is absent if the broker has no users.
+	Rights []string `json:"rights,omitempty"`
 	Figures
 }
 
@@ -205,6 +209,8 @@ type Subscription struct {
 	User string `json:"user,omitempty"`
 	// OfflineSeconds is how long it has had no consumer, at most since countedSince.
 	OfflineSeconds float64 `json:"offlineSeconds"`
+	// Rights is what the user may do with its topic. It is absent if the broker has no users.
+	Rights []string `json:"rights,omitempty"`
 	Figures
 }
 
@@ -342,6 +348,8 @@ type Schedule struct {
 	ID      string    `json:"id,omitempty"`
 	Due     time.Time `json:"due"`
 	Message Message   `json:"message"`
+	// Rights is what the user may do with its destination. It is absent if the broker has no users.
+	Rights []string `json:"rights,omitempty"`
 }
 
 // SchedulePage is some of the schedule. It can be short, or empty, without being the last.

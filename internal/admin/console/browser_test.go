@@ -273,20 +273,40 @@ func rightsHold(t *testing.T, chromium context.Context) {
 	file := filepath.Join(t.TempDir(), "keelmq.yaml")
 	must(t, os.WriteFile(file, fmt.Appendf(nil, `
 users: [{name: shop, password-hash: "%s", groups: [shop]}]
-groups: [{name: shop, read: [orders], write: [orders, payroll]}]
+groups: [{name: shop, read: [orders], write: [orders, payroll, stock, refunds], monitor: [stock, refunds], browse: [refunds], admin: [refunds]}]
 `, hash), 0o600))
 	s := startBroker(t, server.Config{ConfigFile: file})
 	client := connect(t, s, "", keelmq.WithCredentials("shop", "secret"))
-	sendNumbered(t, client, "payroll", 1)
-	sendNumbered(t, client, "orders", 1)
+	for _, queue := range []string{"payroll", "orders", "stock", "refunds"} {
+		sendNumbered(t, client, queue, 1)
+	}
 	b := openTab(t, chromium, "http://shop:secret@"+s.HTTPAddr())
 	b.sees("#identity", "shop at localhost")
 	b.sees("td a", "orders")
-	b.rows(1)
+	b.rows(3)
+	b.seesNo("#sections a", "Retained")
+	b.seesNo("#sections a", "Audit trail")
 	b.click("td a", "orders")
-	b.click("button", "Purge")
+	b.sees("button", "Send")
+	b.seesNo("button", "Purge")
+	b.click("button", "Open")
+	b.sees("dialog pre", "message 0")
+	b.seesNo("dialog button", "Delete")
+
+	b.await(`location.hash = "#/queues/stock"`)
+	b.sees(".notice", "and not its messages")
+	b.sees(".tile", "Depth1")
+	b.seesNo("button", "Search")
+
+	b.await(`location.hash = "#/queues/refunds"`)
+	b.click("button", "Move all")
+	b.fill("dialog input", "vault")
 	b.confirm()
 	b.sees("dialog .notice", `"shop" may not`)
+
+	b.await(`location.hash = "#/clients"`)
+	b.sees("td", "openwire")
+	b.seesNo("button", "Disconnect")
 }
 
 func freeAddress(t *testing.T) string {

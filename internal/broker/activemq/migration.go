@@ -31,7 +31,7 @@ func (x *extension) checkMigration(request *model.Message) error {
 	case action == model.ParkSchedule && b.Disk.CopyingPaused():
 		return model.Refuse(model.LimitReached, "the broker's disk has no room to take a message out of the schedule: consume or purge messages, or free some space")
 	case action == model.ListSchedules, action == model.ParkSchedule:
-		return cmp.Or(b.Rights.User(model.LocalUser(request.UserID)).May(model.Admin, model.SchedulerManagement), b.Scheduler.CheckRoomForScan())
+		return cmp.Or(b.Requester(request).May(model.Admin, model.SchedulerManagement), b.Scheduler.CheckRoomForScan())
 	default:
 		return model.Refuse(model.MessageInvalid, "%s does not know the action %.100q", request.Destination, action)
 	}
@@ -39,7 +39,7 @@ func (x *extension) checkMigration(request *model.Message) error {
 
 // serveMigration confirms a request after its last reply. done is nil for a request in a transaction.
 func (x *extension) serveMigration(ch *commit.Change, request *model.Message, done func(error)) {
-	h, user := &request.Header, x.broker.Rights.User(model.LocalUser(request.UserID))
+	h, user := &request.Header, x.broker.Requester(request)
 	var err error
 	switch model.TextProperty(h, model.MigrationAction) {
 	case model.Hello:
@@ -88,7 +88,7 @@ func (x *extension) subscriptionsToMigrate(request *model.Message) (replies []fu
 	slices.SortFunc(all, func(a, b *route.Subscription) int { return cmp.Compare(a.Queue.ID, b.Queue.ID) })
 	for _, s := range all {
 		replies = append(replies, func() primitive.Map {
-			if x.broker.Rights.User(model.LocalUser(request.UserID)).MayMigrate(s) != nil {
+			if x.broker.Requester(request).MayMigrate(s) != nil {
 				return primitive.Map{}
 			}
 			row := s.Row()
@@ -141,7 +141,7 @@ func (x *extension) removeEmptySubscription(ch *commit.Change, user rights.User,
 func (x *extension) migrationScan(user rights.User, request *model.Message) *schedule.Scan {
 	b, h := x.broker, &request.Header
 	mayMove := func(m *model.Message) bool {
-		return user.MaySee(m.Destination) == nil && user.MayOperate(model.Admin, m.Destination) == nil
+		return user.MayTake(m.Destination) == nil && user.MayOperate(model.Admin, m.Destination) == nil
 	}
 	if model.TextProperty(h, model.MigrationAction) == model.ListSchedules {
 		return &schedule.Scan{To: schedule.EndOfTime, Filter: isJob, Each: func(ch *commit.Change, e record.Entry) {

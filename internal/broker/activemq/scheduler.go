@@ -104,7 +104,7 @@ func (x *extension) scanFor(request *model.Message) *schedule.Scan {
 // sendCopy answers BROWSE with one scheduled message, if the request's sender may see it.
 func (x *extension) sendCopy(ch *commit.Change, request, m *model.Message) {
 	switch b := x.broker; {
-	case b.Rights.User(model.LocalUser(request.UserID)).MaySee(m.Destination) != nil:
+	case b.Requester(request).MaySee(m.Destination) != nil:
 	case b.Disk.Full() != nil:
 		b.Departures.Depart(request.ReplyTo, nil, departure.DiskFull)
 	default:

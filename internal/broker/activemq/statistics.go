@@ -16,15 +16,8 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-const (
-	destinationStatistics  = model.StatisticsPrefix + "Destination"
-	brokerStatistics       = model.StatisticsPrefix + "Broker"
-	subscriptionStatistics = model.StatisticsPrefix + "Subscription"
-	// endWithNull, as a suffix or a property, asks for an empty reply after the last.
-	endWithNull = destinationStatistics + ".List.End.With.Null"
-	// withOldest, as a property, asks for the figure firstMessageTimestamp.
-	withOldest = destinationStatistics + ".Include.First.Message.Timestamp"
-)
+// withOldest, as a property, asks for the figure firstMessageTimestamp.
+const withOldest = model.DestinationStatistics + ".Include.First.Message.Timestamp"
 
 func (x *extension) Serve(ch *commit.Change, request *model.Message, done func(error)) {
 	if request.Destination == model.MigrationService {
@@ -90,16 +83,15 @@ func (x *extension) statisticsFor(request *model.Message) (replies []func() prim
 	empty := func() primitive.Map { return nil }
 	switch {
 	case request.ReplyTo.IsZero():
-	case strings.HasPrefix(name, destinationStatistics):
-		pattern := strings.TrimPrefix(strings.TrimPrefix(name, destinationStatistics), ".")
-		pattern, terminated := strings.CutSuffix(pattern, "."+endWithNull)
+	case strings.HasPrefix(name, model.DestinationStatistics):
+		pattern, terminated := model.StatisticsPattern(request.Destination)
 		oldest := model.Property(&request.Header, withOldest).Kind() != primitive.KindNull
-		for _, d := range b.Routes.Matching(model.Destination{Kind: request.Destination.Kind, Name: pattern}) {
+		for _, d := range b.Routes.Matching(pattern) {
 			if replies = append(replies, func() primitive.Map { return x.destinationFigures(d, oldest) }); oldest {
 				needOldest = append(needOldest, d)
 			}
 		}
-		if terminated || model.Property(&request.Header, endWithNull).Kind() != primitive.KindNull {
+		if terminated || model.Property(&request.Header, model.EndWithNull).Kind() != primitive.KindNull {
 			replies = append(replies, empty)
 		}
 	case request.Destination == model.MigrationService:
@@ -111,9 +103,9 @@ func (x *extension) statisticsFor(request *model.Message) (replies []func() prim
 			replies = append(replies, func() primitive.Map { return subscriptionFigures(s) })
 		}
 		replies = append(replies, empty)
-	case strings.HasPrefix(name, brokerStatistics):
+	case strings.HasPrefix(name, model.BrokerStatistics):
 		replies = append(replies, x.brokerFigures)
-	case strings.HasPrefix(name, subscriptionStatistics):
+	case strings.HasPrefix(name, model.SubscriptionStatistics):
 		for _, conn := range b.Conns() {
 			for _, c := range conn.Consumers() {
 				replies = append(replies, func() primitive.Map { return consumerFigures(c) })

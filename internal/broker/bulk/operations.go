@@ -135,11 +135,15 @@ func (all *Operations) makeRoom() error {
 	return nil
 }
 
-// List returns the user's own operations and those on queues that the user may read, oldest first.
+// List returns the user's own operations and those on queues that the user may monitor, oldest first.
 func (all *Operations) List(user rights.User) (list []Status) {
 	for _, op := range all.list {
-		if op.User == user.Name || user.MayOperate(model.Read, op.queue.Name) == nil {
-			list = append(list, op.status())
+		if op.User == user.Name || user.Monitors(op.queue.Name) {
+			status := op.status()
+			if status.SkipReason != "" && op.User != user.Name && user.MaySee(op.queue.Name) != nil {
+				status.SkipReason = "one that only a user who may browse the queue is told of"
+			}
+			list = append(list, status)
 		}
 	}
 	return list

@@ -64,8 +64,8 @@ func (c *Consumer) checkMembers() (err error) {
 	}
 	for _, member := range c.members {
 		switch {
-		case !user.Allowed(model.Read, member):
-			return user.Denial(model.Read, member)
+		case !user.Allowed(c.Needs(), member):
+			return user.Denial(c.Needs(), member)
 		case durable && member.Kind != model.Topic:
 			return model.Refuse(model.DestinationInvalid, "a %s needs a topic, and %s is not one", c.Spec.Sharing.Noun(), member)
 		case durable && !user.Granted(model.Read, member):
@@ -78,7 +78,7 @@ func (c *Consumer) checkMembers() (err error) {
 	return nil
 }
 
-// createMembers creates the destinations that the consumer names.
+// createMembers creates the destinations that the consumer names. The right to browse creates none.
 func (c *Consumer) createMembers() error {
 	routes := c.Client.set.routes
 	for _, member := range c.members {
@@ -88,6 +88,9 @@ func (c *Consumer) createMembers() error {
 			if _, virtual := routes.VirtualTopicOf(member); !virtual || len(routes.Matching(member)) > 0 {
 				continue
 			}
+		}
+		if c.Spec.Browser && !c.Client.User.Allowed(model.Read, member) {
+			continue
 		}
 		if _, err := routes.Find(member); err != nil {
 			return err

@@ -120,7 +120,8 @@ func (h *Handler) queueFor(q *queue.Queue, m *model.Message) (to model.Destinati
 		return to, true
 	}
 	// Anyone may create a temporary queue and send to one. So both its owner and the sender need the right to the dead-letter queue.
-	return to, h.rights.User(model.LocalUser(h.routes.Lookup(from).Owner.User)).Allowed(model.Write, to) && h.rights.User(model.LocalUser(m.UserID)).Granted(model.Write, to)
+	owner, sender := h.rights.User(h.routes.Lookup(from).Owner.Conn.Principal()), h.rights.User(h.rights.Named(m.UserID))
+	return to, owner.Allowed(model.Write, to) && sender.Granted(model.Write, to)
 }
 
 // deadLetter copies a message to a dead-letter queue.

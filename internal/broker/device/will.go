@@ -33,8 +33,9 @@ func willRowOf(client *consumer.Client, spec *model.DeviceSpec) *record.WillRow 
 	if spec.Will == nil {
 		return nil
 	}
+	who := client.Info.Principal()
 	return &record.WillRow{
-		ClientID: client.Info.ClientID, User: client.Info.User,
+		ClientID: client.Info.ClientID, User: who.Name, Source: who.Source, Groups: who.Groups,
 		DelaySeconds: uint32(spec.WillDelay / time.Second), KeepAliveSeconds: uint32(spec.KeepAlive / time.Second),
 		Header: string(record.EncodeHeader(&spec.Will.Header)), Content: string(spec.Will.Content),
 	}
@@ -42,8 +43,12 @@ func willRowOf(client *consumer.Client, spec *model.DeviceSpec) *record.WillRow 
 
 func willBytes(row *record.WillRow) int {
 	// The header has the connection's id, whose length may differ a little from one connection to the next.
-	const step = 64
-	return memory.WillBytes + (len(row.ClientID)+len(row.User)+len(row.Header)+len(row.Content)+step-1)/step*step
+	const step, stringBytes = 64, 16
+	size := len(row.ClientID) + len(row.User) + len(row.Header) + len(row.Content)
+	for _, group := range row.Groups {
+		size += stringBytes + len(group)
+	}
+	return memory.WillBytes + (size+step-1)/step*step
 }
 
 func (all *Sessions) addWill(row record.WillRow) *will {
@@ -56,6 +61,11 @@ func (all *Sessions) addWill(row record.WillRow) *will {
 func (w *will) key() willKey         { return willKey{w.row.ClientID, w.row.User} }
 func (w *will) delay() time.Duration { return time.Duration(w.row.DelaySeconds) * time.Second }
 func (w *will) isDue() bool          { return w.dueAt <= w.all.Clock.Uptime() }
+
+// principal is the login that left the will. It has no end, since a will is for a client that has gone.
+func (w *will) principal() model.Principal {
+	return model.Principal{Name: w.row.User, Source: w.row.Source, Groups: w.row.Groups}
+}
 
 // Before implements container.Ranked. Wills that are due together keep the order of their connections.
 func (w *will) Before(other *will) bool {
@@ -75,6 +85,16 @@ func (s *Session) will() *will {
 
 func (c *Conn) will() *will {
 	return c.session.all.wills[willKey{c.client.Info.ClientID, c.client.Info.User}]
+}
+
+// RegroupWill gives the will, if there is one, the groups that the user's source now names.
+func (c *Conn) RegroupWill(groups []string) {
+	if w := c.will(); w != nil {
+		before := willBytes(&w.row)
+		w.row.Groups = groups
+		w.all.Memory.Pool.Add(chargedTo(w.row.DelaySeconds > 0), willBytes(&w.row)-before)
+		w.all.Log.Save(&w.row)
+	}
 }
 
 func (w *will) schedule(delay time.Duration) {
@@ -115,7 +135,7 @@ func (w *will) message() *model.Message {
 	m := &model.Message{Content: []byte(w.row.Content)}
 	err := record.DecodeHeader(&m.Header, []byte(w.row.Header))
 	if err == nil {
-		err = all.rights.Client(model.LocalUser(w.row.User), w.row.ClientID).May(model.Write, m.Destination)
+		err = all.rights.Client(w.principal(), w.row.ClientID).May(model.Write, m.Destination)
 	}
 	if err != nil {
 		all.Logger.Warn("discarded the will of an MQTT client", "client", w.row.ClientID, "error", err)

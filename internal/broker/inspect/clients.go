@@ -23,7 +23,7 @@ type ConnectionStatus struct {
 	Congested bool
 }
 
-// Connections lists the user's own connections, or all if the user may read every queue.
+// Connections lists the user's own connections, or all if the user may monitor every queue.
 func (in *Inspector) Connections(done func([]ConnectionStatus, error)) {
 	all := in.seesAll()
 	var list []ConnectionStatus
@@ -51,11 +51,11 @@ type ConsumerStatus struct {
 	Holding time.Duration
 }
 
-// Consumers lists the consumers of a destination. If that is zero, it lists those of all destinations that the user may read.
+// Consumers lists the consumers of a destination. If that is zero, it lists those of all destinations that the user may monitor.
 func (in *Inspector) Consumers(of model.Destination, done func([]ConsumerStatus, error)) {
-	wanted := func(c *consumer.Consumer) bool { return in.mayRead(c.Spec.Destination) }
+	wanted := func(c *consumer.Consumer) bool { return in.user.Monitors(c.Spec.Destination) }
 	if !of.IsZero() {
-		d, err := in.Find(model.Read, of)
+		d, err := in.Find(model.Monitor, of)
 		if err != nil {
 			done(nil, err)
 			return
@@ -84,7 +84,7 @@ func (in *Inspector) Consumers(of model.Destination, done func([]ConsumerStatus,
 }
 
 // Transactions lists those that are open, prepared, or decided by an operator and not yet forgotten.
-// It lists the user's own, or all if the user may read every queue.
+// It lists the user's own, or all if the user may monitor every queue.
 func (in *Inspector) Transactions(done func([]txn.Status, error)) {
 	all, decided := in.seesAll(), in.broker.Transactions.Decided()
 	var list []txn.Status

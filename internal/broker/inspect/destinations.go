@@ -11,6 +11,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/retained"
+	"github.com/keelmq/keelmq/internal/broker/rights"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
@@ -35,6 +36,8 @@ type Overview struct {
 	BlockedProducers                         int
 	Sessions                                 device.Counts
 	DiskFull                                 bool
+	// Rights is those of the user who asks, or nil if the broker has no users.
+	Rights *rights.Summary
 }
 
 func (in *Inspector) Overview(done func(Overview, error)) {
@@ -45,6 +48,7 @@ func (in *Inspector) Overview(done func(Overview, error)) {
 		Connections: len(b.Conns()), ConnectionsByProtocol: b.ConnsByProtocol(),
 		Destinations: len(b.Routes.All()), Subscriptions: b.Routes.SubscriptionCount(), Sessions: b.Devices.Counts(),
 		Scheduled: b.Scheduler.Queue().Depth(), BlockedProducers: b.Waiters.Len(), DiskFull: b.Disk.Full() != nil,
+		Rights: in.user.Summary(),
 	}, nil)
 }
 
@@ -57,6 +61,8 @@ type DestinationStatus struct {
 	Depth, Bytes                    int64
 	Unsettled, Consumers, Producers int
 	Paused                          bool
+	// Rights is what the user who asked for a listing may do with the destination.
+	Rights model.Actions
 	// MaxMessages and MaxBytes are the quota, or zero.
 	MaxMessages, MaxBytes int64
 	// OldestArrival is when the oldest message came, in Unix milliseconds, or zero if there is none.
@@ -118,14 +124,14 @@ func (s *DestinationStatus) add(q *queue.Queue) {
 	}
 }
 
-// Destinations lists, in no order, the queues and topics that the user may read.
+// Destinations lists, in no order, the queues and topics that the user may monitor.
 func (in *Inspector) Destinations(done func([]DestinationStatus, error)) {
 	in.statusesOf(slices.Clone(in.broker.Routes.All()), done)
 }
 
 // Destination returns the figures of one queue or topic.
 func (in *Inspector) Destination(name model.Destination, done func(DestinationStatus, error)) {
-	d, err := in.Find(model.Read, name)
+	d, err := in.Find(model.Monitor, name)
 	if err != nil {
 		done(DestinationStatus{}, err)
 		return
@@ -145,7 +151,7 @@ func (in *Inspector) statusesOf(destinations []*route.Destination, done func([]D
 	var list []DestinationStatus
 	gather := func(d *route.Destination) int {
 		before := len(queues)
-		if in.mayRead(d.Name) {
+		if in.user.Monitors(d.Name) {
 			readable, queues = append(readable, d), append(queues, d.Queues()...)
 		}
 		return len(queues) - before
@@ -166,6 +172,7 @@ func (in *Inspector) statusesOf(destinations []*route.Destination, done func([]D
 		default:
 			if d := container.PopFront(&readable); d.Exists() {
 				list, unadded = append(list, ownStatusOf(in.broker, d)), d.Queues()
+				list[len(list)-1].Rights = in.user.Over(d.Name)
 			}
 		}
 		return true
@@ -202,12 +209,12 @@ func statusOfSubscription(subscription *route.Subscription) SubscriptionStatus {
 	return s
 }
 
-// Subscriptions lists the durable and the shared subscriptions to topics that the user may read.
+// Subscriptions lists the durable and the shared subscriptions to topics that the user may monitor.
 func (in *Inspector) Subscriptions(done func([]SubscriptionStatus, error)) {
 	var queues []*queue.Queue
 	var list []SubscriptionStatus
 	gather := func(q *queue.Queue) int {
-		if (q.Kind == queue.Durable || q.Sharing != model.Unshared) && in.mayRead(q.Source.Destination) {
+		if (q.Kind == queue.Durable || q.Sharing != model.Unshared) && in.user.Monitors(q.Source.Destination) {
 			queues = append(queues, q)
 		}
 		return 0
@@ -217,7 +224,9 @@ func (in *Inspector) Subscriptions(done func([]SubscriptionStatus, error)) {
 		if subscription == nil {
 			return 0
 		}
-		list = append(list, statusOfSubscription(subscription))
+		status := statusOfSubscription(subscription)
+		status.Rights = in.user.Over(status.Name)
+		list = append(list, status)
 		return len(q.Levels())
 	}
 	inSlices(in, in.broker.Queues.All(), gather, func() {
@@ -227,11 +236,11 @@ func (in *Inspector) Subscriptions(done func([]SubscriptionStatus, error)) {
 	})
 }
 
-// Departures lists, in no order, the departures of the destinations that the user may read.
+// Departures lists, in no order, the departures of the destinations that the user may monitor.
 func (in *Inspector) Departures(done func([]departure.Account, error)) {
 	var list []departure.Account
 	inSlices(in, in.broker.Departures.Accounts(), func(a *departure.Account) int {
-		if in.mayRead(a.Destination) {
+		if in.user.Monitors(a.Destination) {
 			list = append(list, *a)
 		}
 		return 0

@@ -59,7 +59,7 @@ type inquiry struct {
 
 // Explain says why a queue is not draining.
 func (in *Inspector) Explain(name string, done func(Explanation, error)) {
-	d, err := in.FindQueue(model.Read, name)
+	d, err := in.FindQueue(model.Monitor, name)
 	if err != nil {
 		done(Explanation{}, err)
 		return
@@ -70,7 +70,7 @@ func (in *Inspector) Explain(name string, done func(Explanation, error)) {
 // ExplainSubscription is Explain for a durable or a shared subscription. A durable one goes before a volatile one of the same name.
 func (in *Inspector) ExplainSubscription(clientID, name string, done func(Explanation, error)) {
 	s := cmp.Or(in.broker.Routes.Subscription(clientID, name), in.broker.Routes.Volatile(clientID, name))
-	if s == nil || !in.mayRead(s.Row().Topic) {
+	if s == nil || !in.user.Monitors(s.Row().Topic) {
 		done(Explanation{}, model.NotFound("subscription %s:%s", clientID, name))
 		return
 	}
@@ -265,8 +265,12 @@ func (i *inquiry) checkReader(r *queue.Reader) (work int) {
 		if owner.Ready() {
 			why = "whose selector does not match its next message"
 		}
+		which := "A message group" // its name is part of the messages
+		if i.user.MaySee(i.queue.Source.Destination) == nil {
+			which = fmt.Sprintf("Message group %.100q", group)
+		}
 		i.found("group_pinned", owner.Info(),
-			fmt.Sprintf("Message group %.100q is pinned to the consumer %s, %s, while another consumer is idle.", group, describe(owner.Info()), why),
+			fmt.Sprintf("%s is pinned to the consumer %s, %s, while another consumer is idle.", which, describe(owner.Info()), why),
 			"A group stays with one consumer to keep its order. Mend that consumer, or spread the messages over more groups. "+disconnectAdvice)
 	}
 	return work

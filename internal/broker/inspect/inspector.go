@@ -60,19 +60,15 @@ func (in *Inspector) FindQueue(action model.Action, name string) (*route.Destina
 
 // findMessages is FindQueue for a request that shows what the messages contain.
 func (in *Inspector) findMessages(name string) (*queue.Queue, error) {
-	d, err := in.FindQueue(model.Read, name)
+	d, err := in.FindQueue(model.Browse, name)
 	if err != nil {
 		return nil, err
 	}
 	return d.Queue, in.user.MaySee(d.Name)
 }
 
-func (in *Inspector) mayRead(d model.Destination) bool {
-	return in.user.MayOperate(model.Read, d) == nil
-}
-
 // seesAll reports whether the user may see other users' connections and transactions.
-func (in *Inspector) seesAll() bool { return in.user.Allowed(model.Read, model.EveryQueue) }
+func (in *Inspector) seesAll() bool { return in.user.Allowed(model.Monitor, model.EveryQueue) }
 
 // inSlices is clock.InSlices for work that ends with the request.
 func inSlices[T any](in *Inspector, items []T, visit func(T) int, done func()) {

@@ -41,6 +41,8 @@ type StoredMessage struct {
 	Redelivered int32
 	// Unsettled is set while a consumer or a transaction has the message.
 	Unsettled bool
+	// Rights is what the user may do with the destination of a scheduled or a retained message.
+	Rights model.Actions
 }
 
 // A page ends at this size, or after searching for this long.
@@ -166,7 +168,7 @@ func (p *pager) readQueue(q *queue.Queue, at Bookmark) {
 }
 
 // Schedule returns up to limit of the messages that are not yet due, earliest first,
-// among those for destinations that the user may read.
+// among those for destinations that the user may browse.
 func (in *Inspector) Schedule(f model.Filter, from Bookmark, limit int, done func(MessagePage, error)) {
 	in.startPage(f, limit, done, func(p *pager) { p.readSchedule(record.Place{Due: from.Major, Position: from.Position}) })
 }
@@ -179,7 +181,7 @@ func (p *pager) readSchedule(at record.Place) {
 				return
 			}
 			if m := e.Message; p.user.MaySee(m.Destination) == nil {
-				p.add(StoredMessage{Message: m, Position: e.Position, Due: e.Due, JobID: schedule.JobID(&m.Header), Redelivered: m.Redeliveries})
+				p.add(StoredMessage{Message: m, Position: e.Position, Due: e.Due, JobID: schedule.JobID(&m.Header), Redelivered: m.Redeliveries, Rights: p.user.Over(m.Destination)})
 			}
 		}
 		if page.Done {

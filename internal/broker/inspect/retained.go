@@ -7,9 +7,9 @@ import (
 )
 
 // Retained returns up to limit of the retained messages of a topic or a pattern, in the order of their topics' names.
-// The user must be allowed to read all of the pattern, since a bookmark names a topic.
+// The user must be allowed to browse all of the pattern, since a bookmark names a topic.
 func (in *Inspector) Retained(topics model.Destination, from Bookmark, limit int, done func(MessagePage, error)) {
-	if err := in.user.MayOperate(model.Read, topics); err != nil {
+	if err := in.user.MayOperate(model.Browse, topics); err != nil {
 		done(MessagePage{}, err)
 		return
 	}
@@ -27,7 +27,7 @@ func (p *pager) readRetained(topics string, at Bookmark) {
 			if i > 0 && p.endsAt(Bookmark{Topic: e.Message.Destination.Name}) {
 				return
 			}
-			p.add(StoredMessage{Message: e.Message, Position: e.Position})
+			p.add(StoredMessage{Message: e.Message, Position: e.Position, Rights: p.user.Over(e.Message.Destination)})
 		}
 		if next := (Bookmark{Topic: page.Retained.Next}); page.Done {
 			p.done(p.page, nil)

@@ -30,9 +30,9 @@ type SessionPage struct {
 // listedFilters is how many of each session's filters a page shows.
 const listedFilters = 10
 
-// maySeeSession is true for the session's owner, and for a user who may read every topic.
+// maySeeSession is true for the session's owner, and for a user who may monitor every topic.
 func (in *Inspector) maySeeSession(s *device.Session) bool {
-	return s.Owner() != "" && s.Owner() == in.user.Name || in.user.Allowed(model.Read, model.EveryTopic)
+	return s.Owner() != "" && s.Owner() == in.user.Name || in.user.Allowed(model.Monitor, model.EveryTopic)
 }
 
 // Sessions lists up to limit of the MQTT sessions that the user may see.

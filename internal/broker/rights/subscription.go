@@ -24,7 +24,7 @@ func (u User) CreateSubscription(row record.SubscriptionRow, sel *selector.Selec
 		if err := u.May(model.Admin, topic); err != nil {
 			return err
 		}
-		if row.User != "" && !u.checker.Client(model.LocalUser(row.User), row.ClientID).Granted(model.Read, topic) {
+		if row.User != "" && !u.checker.Client(u.checker.Named(row.User), row.ClientID).Granted(model.Read, topic) {
 			return model.Refuse(model.Refused, "the owner %.100q is not a user who may read %s", row.User, topic)
 		}
 	}
@@ -92,5 +92,5 @@ func keepSubscription(old *route.Subscription, row record.SubscriptionRow) error
 // MayMigrate returns a refusal unless the user may move a subscription's messages: that takes the
 // rights to read and to administer its topics.
 func (u User) MayMigrate(s *route.Subscription) error {
-	return cmp.Or(u.MaySee(s.Row().Topic), u.MayOperate(model.Admin, s.Row().Topic))
+	return cmp.Or(u.MayTake(s.Row().Topic), u.MayOperate(model.Admin, s.Row().Topic))
 }

@@ -3,6 +3,9 @@
 package rights
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/model"
 )
@@ -11,6 +14,7 @@ import (
 type Checker struct {
 	Access model.Access
 	Routes *route.Table
+	logins recentLogins
 }
 
 // User is a login with its rights.
@@ -64,19 +68,21 @@ func (u User) Allowed(action model.Action, d model.Destination) bool {
 		// Anyone may reply to a temporary destination. Everything else is for its owner.
 		existing := u.checker.Routes.Lookup(d)
 		return action == model.Write || existing == nil || existing.Owner.User == u.Name
-	case action == model.Read && model.IsAboutTemporaries(d):
+	case action != model.Write && action != model.Admin && model.IsAboutTemporaries(d):
 		return true
 	case !u.Granted(action, d):
 		return false
-	case d == model.ParkedSchedules && action != model.Write:
+	case action == model.Write, action == model.Monitor:
+		return true
+	case d == model.ParkedSchedules:
 		// This queue holds scheduled messages for any destination.
 		return u.Granted(model.Admin, model.SchedulerManagement)
-	case action != model.Read:
+	case action == model.Admin:
 		return true
 	}
 	// Reading the queue of a virtual topic is a way to read the topic.
 	topic, virtual := u.checker.Routes.VirtualTopicOf(d)
-	return !virtual || u.Granted(model.Read, topic)
+	return !virtual || u.Granted(action, topic)
 }
 
 // May is Allowed with a refusal.
@@ -99,8 +105,8 @@ func (u User) MaySee(d model.Destination) error {
 	}
 	members, err := model.AppendMembers(nil, d)
 	for _, member := range members {
-		if !u.Allowed(model.Read, member) || member.IsTemporary() && u.checker.Routes.Lookup(member) == nil {
-			return u.Denial(model.Read, member)
+		if !u.Allowed(model.Browse, member) || member.IsTemporary() && u.checker.Routes.Lookup(member) == nil {
+			return u.Denial(model.Browse, member)
 		}
 	}
 	return err
@@ -119,6 +125,16 @@ func (u User) MayOperate(action model.Action, d model.Destination) error {
 		}
 	}
 	return err
+}
+
+// Monitors reports whether the user may see the figures of a destination, which may be composite.
+func (u User) Monitors(d model.Destination) bool {
+	return !u.Checked() || u.operates(model.Monitor, d, true)
+}
+
+// MayTake is MaySee for a user who is to take the messages away.
+func (u User) MayTake(d model.Destination) error {
+	return cmp.Or(u.MayOperate(model.Read, d), u.MaySee(d))
 }
 
 // MayActFor reports whether the user may see or decide an XA branch that owner began.
@@ -151,10 +167,10 @@ func (u User) MayChange(s *route.Subscription) error {
 	return nil
 }
 
-// PrepareToPublish is PrepareToSend for a sender whose messages create no topic, unless the topic's policy needs that.
+// PrepareToPublish is PrepareToAddress for a sender whose messages create no topic, unless the topic's policy needs that.
 func (u User) PrepareToPublish(to model.Destination) error {
 	if !u.checker.Routes.Reaches(to) {
-		return u.PrepareToSend(to)
+		return u.PrepareToAddress(to)
 	}
 	if err := model.CheckName(model.DestinationInvalid, "the destination's name", to.Name); err != nil {
 		return err
@@ -162,14 +178,29 @@ func (u User) PrepareToPublish(to model.Destination) error {
 	return u.May(model.Write, to)
 }
 
-// MaySend checks the right to send to every member of a valid destination.
+// PrepareToAddress is PrepareToSend for the destination of a client's own message, which may be a request for statistics.
+func (u User) PrepareToAddress(to model.Destination) error {
+	return u.prepare(to, u.monitorsSubjectsOf(to))
+}
+
+// PrepareToSend checks the right to send to every member of a destination, and then creates those that are missing.
+func (u User) PrepareToSend(to model.Destination) error { return u.prepare(to, false) }
+
+// MaySend is PrepareToAddress for a destination that is known to be valid. It creates nothing.
 func (u User) MaySend(to model.Destination) error {
-	if !u.Checked() {
+	if !u.Checked() || u.monitorsSubjectsOf(to) {
 		return nil
 	}
 	var space [1]model.Destination
 	members, _ := model.AppendMembers(space[:0], to)
 	return u.maySendToEach(members)
+}
+
+// monitorsSubjectsOf reports whether a destination is a request for statistics, and the user may monitor all that
+// it asks about. Such a request needs no right to write.
+func (u User) monitorsSubjectsOf(request model.Destination) bool {
+	subjects := model.StatisticsSubjects(request)
+	return subjects != nil && !slices.ContainsFunc(subjects, func(d model.Destination) bool { return !u.Granted(model.Monitor, d) })
 }
 
 func (u User) maySendToEach(members []model.Destination) error {
@@ -185,11 +216,10 @@ func (u User) maySendToEach(members []model.Destination) error {
 	return nil
 }
 
-// PrepareToSend checks the right to send to every member of a destination, and then creates those that are missing.
-func (u User) PrepareToSend(to model.Destination) error {
+func (u User) prepare(to model.Destination, allowed bool) error {
 	var space [1]model.Destination
 	members, err := model.AppendMembers(space[:0], to)
-	if err == nil {
+	if err == nil && !allowed {
 		err = u.maySendToEach(members)
 	}
 	if err != nil {

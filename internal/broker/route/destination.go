@@ -53,6 +53,7 @@ type Destination struct {
 // Owner is the connection that some temporary destinations end with.
 type Owner struct {
 	User        string
+	Conn        *model.ConnInfo
 	temporaries container.Set[*Destination]
 }
 

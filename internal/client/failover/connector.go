@@ -51,9 +51,24 @@ func NewPool(ctx context.Context, config *brokerurl.Config, onHealth func(Health
 func (p *Pool) NewConnector(clientID string, status *Status) *Connector {
 	k := &Connector{config: p.config, addresses: p.addresses, status: status, callWaiting: make(chan struct{}, 1)}
 	id := p.id + ":" + strconv.FormatInt(p.count.Add(1), 10)
-	k.identity.ID, k.identity.ClientID = openwire.ConnectionID(id), cmp.Or(clientID, p.config.ClientIDPrefix+id)
+	k.identity.ID, k.identity.ClientID = openwire.ConnectionID(id), clientID
+	if clientID == "" {
+		k.identity.ClientID = p.makeUpClientID(k.identity.ID)
+	}
 	k.ctx, k.cancel = context.WithCancel(p.ctx)
 	return k
+}
+
+// maxClientIDBytes is the longest client id that KeelMQ takes.
+const maxClientIDBytes = 1024
+
+// makeUpClientID returns an id that no other connection has. It starts with jms.clientID if that is set, so that
+// the rights of that id hold on all of the client's connections.
+func (p *Pool) makeUpClientID(id openwire.ConnectionID) string {
+	if sibling := openwire.SiblingClientID(p.config.ClientID, id); p.config.ClientID != "" && len(sibling) <= maxClientIDBytes {
+		return sibling
+	}
+	return p.config.ClientIDPrefix + string(id)
 }
 
 // A Connector keeps one connection logged in, and replaces it whenever it fails.

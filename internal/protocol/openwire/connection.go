@@ -220,7 +220,8 @@ func (c *connection) logIn(first wire.Command) error {
 
 func (c *connection) connect(cmd *wire.ConnectionInfo) error {
 	login := transport.Login{User: cmd.UserName, Password: cmd.Password}
-	err := c.OpenSession(login, model.ConnInfo{ID: string(cmd.ConnectionID), ClientID: cmd.ClientID, Protocol: "openwire"}, func() error {
+	info := model.ConnInfo{ID: string(cmd.ConnectionID), ClientID: cmd.ClientID, SiblingOf: cmd.SiblingOf(), Protocol: "openwire"}
+	err := c.OpenSession(login, info, func() error {
 		c.id, c.sessions = cmd.ConnectionID, map[int64]*jmsSession{implicitSession: {}}
 		c.Session.Memory().Add(sessionBytes)
 		// Java leaves the flag set after a failover, but replays only for the first connection of a socket.

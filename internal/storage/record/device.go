@@ -119,6 +119,9 @@ type WillRow struct {
 	DelaySeconds, KeepAliveSeconds uint32
 	// Header is from EncodeHeader.
 	Header, Content string
+	// Source and Groups are those of a login from a directory or with a token. The will is published with their rights.
+	Source model.Source
+	Groups []string
 }
 
 // Key implements Row.
@@ -133,5 +136,11 @@ func (r *WillRow) code(c *coder) {
 	unsigned(c, &r.KeepAliveSeconds)
 	c.text(&r.Header)
 	c.text(&r.Content)
-	c.tagged()
+	c.tagged(field{required(1), r.Source != model.LocalSource, func(c *coder) {
+		unsigned(c, &r.Source)
+		length(c, &r.Groups)
+		for i := range r.Groups {
+			c.text(&r.Groups[i])
+		}
+	}})
 }

@@ -1,6 +1,7 @@
 import {get, path, post, remove} from './api.js';
 import {h} from './dom.js';
 import {duration} from './format.js';
+import {has} from './rights.js';
 import {ask, badge, button, column, heading, table} from './widgets.js';
 
 /** These tables share their pages with others. */
@@ -42,6 +43,7 @@ const TRANSACTION_BADGES = {
 };
 
 function transactionActions(t) {
+  if (!has('everyQueue', 'admin')) return null;
   if (t.state === 'prepared') return h('div.row', null, decide(t, 'Commit', 'commit'), decide(t, 'Roll back', 'rollback'));
   return t.state !== 'open' && forget(t);
 }
@@ -57,7 +59,7 @@ export function clients() {
     column.number('Age', c => c.ageSeconds, duration),
     column.number('Consumers', c => c.consumers),
     column.number('Producers', c => c.producers),
-    column.plain('', c => button('Disconnect', () => disconnect(c), {look: '.danger', subject: c.id})),
+    column.plain('', c => has('everyQueue', 'admin') && button('Disconnect', () => disconnect(c), {look: '.danger', subject: c.id})),
   ], {empty: 'No client is connected.', maxRows: MAX_ROWS});
   const transactions = table('Transactions', [
     column.text('Id', t => t.id, t => t.id, '.wide.mono'),

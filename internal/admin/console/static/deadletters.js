@@ -4,6 +4,7 @@ import {looksDead} from './figures.js';
 import {count, moment, plural} from './format.js';
 import {askToDelete, browser} from './messages.js';
 import {order} from './operations.js';
+import {may, mayOnQueue, mayWriteAny} from './rights.js';
 import {ask, button, card, column, facts, field, heading, linkTo, rowsOf} from './widgets.js';
 
 const MAX_QUEUES = 20;
@@ -17,8 +18,8 @@ function askToReplay(queue, title, group) {
 
 function groupActions(queue, {cause, origin}) {
   const [group, subject] = [{cause, origin}, JSON.stringify([queue, origin, cause])];
-  return h('div.row', null,
-    button('Replay', () => askToReplay(queue, `Replay the dead letters with “${cause}”?`, group), {subject}),
+  return mayOnQueue(queue, 'admin') && h('div.row', null,
+    mayWriteAny() && button('Replay', () => askToReplay(queue, `Replay the dead letters with “${cause}”?`, group), {subject}),
     button('Delete', () => askToDelete(queue, `the dead letters from ${origin} with “${cause}”`, group), {look: '.danger', subject}));
 }
 
@@ -31,15 +32,16 @@ function groupsCard({name, depth}, {groups, ungrouped, complete}) {
     column.plain('', g => groupActions(name, g)),
   ];
   return card([h('a', {href: linkTo('queues', name)}, name), h('span.muted', null, ` · ${plural(depth, 'message')}`)],
-    groups.length > 0 && button('Replay all', () => askToReplay(name, `Replay every dead letter in ${name}?`), {subject: name}),
+    groups.length > 0 && mayOnQueue(name, 'admin') && mayWriteAny() && button('Replay all', () => askToReplay(name, `Replay every dead letter in ${name}?`), {subject: name}),
     groups.length > 0 ? rowsOf(columns, groups) : h('p.empty', null, 'This queue holds no dead letters.'),
     ungrouped > 0 && h('p.note', null, `Not in any group: ${plural(ungrouped, 'message')}.`),
     !complete && h('p.note', null, 'The queue is too deep to read at once, so these counts are of its first part.'));
 }
 
 function oneGroup(signal, queue, origin, cause) {
-  const summary = card('Group', groupActions(queue, {cause, origin}), facts([['Cause', cause], ['Came from', origin], ['Now in', queue]]));
-  return {title: 'Dead letters', element: [heading('Dead letters'), summary, browser(queue, signal, {cause, origin})], refresh() {}};
+  const actions = h('div');
+  const summary = card('Group', actions, facts([['Cause', cause], ['Came from', origin], ['Now in', queue]]));
+  return {title: 'Dead letters', element: [heading('Dead letters'), summary, browser(queue, signal, {cause, origin})], refresh: () => show(actions, groupActions(queue, {cause, origin}))};
 }
 
 export function deadLetters({signal}, only, origin, cause) {
@@ -56,10 +58,10 @@ export function deadLetters({signal}, only, origin, cause) {
   }
 
   async function refresh({queues}) {
-    const dead = queues.filter(q => (only == null ? looksDead(q) && q.depth > 0 : q.name === only)).sort((a, b) => b.depth - a.depth);
+    const dead = queues.filter(q => (only == null ? looksDead(q) && q.depth > 0 && may(q, 'browse') : q.name === only)).sort((a, b) => b.depth - a.depth);
     const content = [];
     for (const queue of dead.slice(0, MAX_QUEUES)) content.push(groupsCard(queue, await groupsOf(queue)));
-    const none = only == null ? 'No queue with "DLQ" or "dead" in its name holds a message.' : `There is no queue ${only}.`;
+    const none = only == null ? 'No queue with "DLQ" or "dead" in its name holds a message that you may see.' : `There is no queue ${only}.`;
     show(cards, content.length > 0 ? content : h('section.card', null, h('p.empty', null, none)),
       dead.length > MAX_QUEUES && h('p.muted', null, `The ${MAX_QUEUES} deepest of ${count(dead.length)} dead-letter queues.`));
   }

@@ -15,6 +15,7 @@ import {History, sum} from './history.js';
 import {overview} from './overview.js';
 import {queue, queues} from './queues.js';
 import {retained} from './retained.js';
+import {has, learnRights, mayBrowseAny} from './rights.js';
 import {scheduled} from './scheduled.js';
 import {sessions} from './sessions.js';
 import {topics} from './topics.js';
@@ -24,12 +25,13 @@ const SECTIONS = [
   {id: '', label: 'Overview', page: overview, icon: 'M1.5 8.5h3l2-5.5 3 10 2-4.5h3'},
   {id: 'queues', label: 'Queues', page: queues, detail: queue, icon: 'M2 4h12M2 8h12M2 12h7', count: s => s.queues.length},
   {id: 'topics', label: 'Topics', page: topics, icon: 'M2 8h12M6 8c3 0 3-5 8-5M6 8c3 0 3 5 8 5'},
-  {id: 'dead-letters', label: 'Dead letters', page: deadLetters, icon: 'M8 2l6.5 11.5h-13zM8 6.5v3M8 11.5v.1', count: s => sum(s.queues.filter(looksDead), 'depth')},
-  {id: 'scheduled', label: 'Scheduled', page: scheduled, icon: 'M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3l2 1.5', count: s => s.broker.scheduled},
-  {id: 'retained', label: 'Retained', page: retained, icon: 'M4 2h8v12l-4-3-4 3z', count: s => s.broker.retained},
+  {id: 'dead-letters', label: 'Dead letters', page: deadLetters, icon: 'M8 2l6.5 11.5h-13zM8 6.5v3M8 11.5v.1', count: s => sum(s.queues.filter(looksDead), 'depth'),
+    offered: () => has('someQueue', 'browse')},
+  {id: 'scheduled', label: 'Scheduled', page: scheduled, icon: 'M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3l2 1.5', count: s => s.broker.scheduled, offered: mayBrowseAny},
+  {id: 'retained', label: 'Retained', page: retained, icon: 'M4 2h8v12l-4-3-4 3z', count: s => s.broker.retained, offered: () => has('someTopic', 'browse')},
   {id: 'clients', label: 'Clients', page: clients, icon: 'M5.5 2v3M10.5 2v3M3.5 5h9v2.5a4.5 4.5 0 01-9 0zM8 12v2.5', count: s => s.broker.connections},
   {id: 'sessions', label: 'MQTT sessions', page: sessions, icon: 'M4.5 4.5h7v7h-7zM6.5 2v2.5M9.5 2v2.5M6.5 11.5V14M9.5 11.5V14M2 8h2.5M11.5 8H14', count: s => s.broker.sessions},
-  {id: 'audit', label: 'Audit trail', page: audit, icon: 'M3.5 2h9v12h-9zM6 5.5h4M6 8h4M6 10.5h2'},
+  {id: 'audit', label: 'Audit trail', page: audit, icon: 'M3.5 2h9v12h-9zM6 5.5h4M6 8h4M6 10.5h2', offered: () => has('broker', 'audit')},
   {id: 'cluster', label: 'Cluster', page: cluster, icon: 'M2.5 2.5h11v4.5h-11zM2.5 9h11v4.5h-11zM5 4.75h.1M5 11.25h.1'},
 ];
 
@@ -70,7 +72,7 @@ function navigate() {
 }
 
 function drawFrame() {
-  show(byId('sections'), SECTIONS.map(s => {
+  show(byId('sections'), SECTIONS.filter(s => s.offered?.() ?? true).map(s => {
     const n = state.broker && s.count?.(state);
     return h('a', {href: linkTo(s.id), 'aria-current': s === section && 'page'},
       svg('svg', {viewBox: '0 0 16 16', 'aria-hidden': 'true'}, svg('path', {d: s.icon})), s.label, n > 0 && h('small', null, compact(n)));
@@ -103,6 +105,7 @@ async function update() {
     error = e;
   }
   state = next;
+  learnRights(state);
   if (!state.broker) history.miss(Date.now());
   drawFrame();
   const shown = page;

@@ -4,6 +4,7 @@ import {getMessages, path, post, urlOf} from './api.js';
 import {h, show} from './dom.js';
 import {bytes, moment} from './format.js';
 import {order} from './operations.js';
+import {mayOnQueue, mayWriteAny} from './rights.js';
 import {ask, badge, button, card, column, facts, field, notice, openDialog, rowsOf, sentence, toast} from './widgets.js';
 
 const PAGE_SIZE = 25;
@@ -69,9 +70,11 @@ async function openMessage(queue, position) {
   showMessage(message, close => [
     h('a', {href: urlOf(`${route}/body`), download: true}, 'Download the body'),
     h('span.end'),
-    'dlqDeliveryFailureCause' in message.properties && button('Replay', () => order('replay', queue, only).then(close), {disabled}),
-    button('Move', () => askToMove(queue, 'this message', only, close), {disabled}),
-    button('Delete', () => askToDelete(queue, 'this message', only, close), {look: '.danger', disabled}),
+    mayOnQueue(queue, 'admin') && [
+      'dlqDeliveryFailureCause' in message.properties && mayWriteAny() && button('Replay', () => order('replay', queue, only).then(close), {disabled}),
+      mayWriteAny() && button('Move', () => askToMove(queue, 'this message', only, close), {disabled}),
+      button('Delete', () => askToDelete(queue, 'this message', only, close), {look: '.danger', disabled}),
+    ],
   ]);
 }
 
@@ -120,7 +123,7 @@ export function pager({title, route, query, columns, empty, actions, signal, sea
       const nothing = selector ? 'No message matches.' : empty;
       content = [
         page.items.length > 0 ? rowsOf(columns, page.items) : h('p.empty', null, page.next ? 'No match yet. Next searches further.' : nothing),
-        h('div.note.row', null, selector && page.items.length > 0 && actions?.(selector), h('span.end', null, `Page ${cursors.length}`),
+        h('div.note.row', null, selector && page.items.length > 0 && actions?.(selector, page.items), h('span.end', null, `Page ${cursors.length}`),
           button('Previous', turn(cursors.slice(0, -1)), {disabled: cursors.length === 1}),
           button('Next', turn([...cursors, page.next]), {disabled: !page.next})),
       ];
@@ -151,8 +154,8 @@ export function browser(queue, signal, group) {
     column.number('Size', m => m.bodyBytes, bytes),
     column.plain('', m => button('Open', () => openMessage(queue, m.position), {subject: m.id})),
   ];
-  const actions = selector => [
-    button('Move all that match', () => askToMove(queue, `every message where ${selector}`, {...group, selector})),
+  const actions = selector => mayOnQueue(queue, 'admin') && [
+    mayWriteAny() && button('Move all that match', () => askToMove(queue, `every message where ${selector}`, {...group, selector})),
     button('Delete all that match', () => askToDelete(queue, `every message where ${selector}`, {...group, selector}), {look: '.danger'}),
   ];
   return pager({title: 'Messages', route: () => path`/queues/${queue}/messages`, query: group, columns, empty: 'There are no messages.', actions, signal});

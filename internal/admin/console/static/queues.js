@@ -5,15 +5,28 @@ import {charts, looksDead, oldest, perSecond, queueTable, stateOf} from './figur
 import {bytes, count, duration, plural} from './format.js';
 import {askToMove, askToSend, browser} from './messages.js';
 import {order} from './operations.js';
+import {has, may, mayWriteAny} from './rights.js';
 import {ask, button, field, heading, linkTo, notice, sentence, tile} from './widgets.js';
 
 export function queues({history}) {
   const list = queueTable(history);
   const create = () => ask({title: 'New queue', verb: 'Create', fields: field('Name', 'name', {required: true})}, ({name}) => put(path`/queues/${name.trim()}`));
-  return {title: 'Queues', element: [heading('Queues', button('New queue', create)), list.element], refresh: state => list.draw(state.queues)};
+  const actions = h('div.row');
+
+  /**
+   * @param {{queues: object[]}} state
+   * @returns {void}
+   */
+  function refresh(state) {
+    show(actions, has('someQueue', 'admin') && button('New queue', create));
+    list.draw(state.queues);
+  }
+
+  return {title: 'Queues', element: [heading('Queues', actions), list.element], refresh};
 }
 
-function actionsFor({name, paused}) {
+function actionsFor(q) {
+  const {name, paused} = q;
   const purge = () => ask({title: `Purge ${name}?`, text: 'This deletes every message that no consumer holds. It cannot be undone.', verb: 'Purge', danger: true},
     () => order('purge', name));
   const destroy = () => ask({title: `Delete ${name}?`, text: 'This deletes the queue and its messages. It cannot be undone.', verb: 'Delete', danger: true},
@@ -22,11 +35,13 @@ function actionsFor({name, paused}) {
       location.hash = linkTo('queues');
     });
   return [
-    button('Send', () => askToSend('queues', name)),
-    button(paused ? 'Resume' : 'Pause', () => post(path`/queues/${name}/${paused ? 'resume' : 'pause'}`)),
-    button('Move all', () => askToMove(name, 'every message')),
-    button('Purge', purge, {look: '.danger'}),
-    button('Delete queue', destroy, {look: '.danger'}),
+    may(q, 'write') && button('Send', () => askToSend('queues', name)),
+    may(q, 'admin') && [
+      button(paused ? 'Resume' : 'Pause', () => post(path`/queues/${name}/${paused ? 'resume' : 'pause'}`)),
+      may(q, 'browse') && mayWriteAny() && button('Move all', () => askToMove(name, 'every message')),
+      button('Purge', purge, {look: '.danger'}),
+      button('Delete queue', destroy, {look: '.danger'}),
+    ],
   ];
 }
 
@@ -42,13 +57,17 @@ function quota({bytes: size, maxBytes, maxMessages}) {
 export function queue({history, signal}, name) {
   const [state, actions, tiles, notices] = [h('div.row'), h('div.row'), h('div.tiles'), h('div.notices')];
   const [graphs, consumers] = [charts(), consumerTable()];
+  const messages = h('div');
+  let list;
 
   async function refresh({queues: all}) {
     const q = all.find(candidate => candidate.name === name);
-    if (!q) throw new Refusal('not_found', `there is no queue ${name} that you may read`);
+    if (!q) throw new Refusal('not_found', `there is no queue ${name} that you may monitor`);
     const series = history.of(name);
-    show(state, stateOf(q, series.latest), looksDead(q) && h('a', {href: linkTo('dead-letters', name)}, 'Group by cause'));
+    show(state, stateOf(q, series.latest), looksDead(q) && may(q, 'browse') && h('a', {href: linkTo('dead-letters', name)}, 'Group by cause'));
     show(actions, actionsFor(q));
+    const content = may(q, 'browse') ? (list ??= browser(name, signal)) : notice('plain', 'You may see the figures of this queue, and not its messages.');
+    if (messages.firstChild !== content && !messages.firstChild?.isEqualNode(content)) messages.replaceChildren(content);
     show(tiles,
       tile('Depth', count(q.depth), quota(q)),
       tile('In', perSecond(series.latest.in), `${count(q.enqueued)} so far`),
@@ -62,5 +81,5 @@ export function queue({history, signal}, name) {
     consumers.draw(listed.items);
   }
 
-  return {title: name, queue: name, element: [heading(name, state, actions), notices, tiles, graphs.element, consumers.element, browser(name, signal)], refresh};
+  return {title: name, queue: name, element: [heading(name, state, actions), notices, tiles, graphs.element, consumers.element, messages], refresh};
 }

@@ -2,9 +2,10 @@ import {remove} from './api.js';
 import {h} from './dom.js';
 import {count, moment} from './format.js';
 import {pager, preview, showMessage} from './messages.js';
+import {may} from './rights.js';
 import {ask, button, column, heading, toast} from './widgets.js';
 
-/** @typedef {{topic: string, qos: number, message: {destination: string, arrival: string, expires?: string}}} Retained */
+/** @typedef {{topic: string, qos: number, rights?: string[], message: {destination: string, arrival: string, expires?: string}}} Retained */
 
 /**
  * @param {string} what names the messages for the user
@@ -38,12 +39,13 @@ export function retained({signal}) {
     column.plain('Arrived', (/** @type {Retained} */ r) => moment(r.message.arrival)),
     column.plain('', (/** @type {Retained} */ r) => h('div.row', null,
       button('Open', () => showMessage(r.message), {subject: r.topic}),
-      button('Remove', () => askToRemove(`the retained message of ${r.topic}`, r.message.destination), {look: '.danger', subject: r.topic}))),
+      may(r, 'admin') && button('Remove', () => askToRemove(`the retained message of ${r.topic}`, r.message.destination), {look: '.danger', subject: r.topic}))),
   ];
   const list = pager({
     title: 'By topic', route: () => '/mqtt/retained', columns, empty: 'No topic has a retained message.', signal,
     search: {parameter: 'filter', label: 'Topic filter', example: 'home/+/heat'},
-    actions: (/** @type {string} */ filter) => button('Remove all that match', () => askToRemove(`the retained messages of ${filter}`, filter), {look: '.danger'}),
+    actions: (/** @type {string} */ filter, /** @type {Retained[]} */ found) => found.every(r => may(r, 'admin')) &&
+      button('Remove all that match', () => askToRemove(`the retained messages of ${filter}`, filter), {look: '.danger'}),
   });
   return {title: 'Retained', element: [heading('Retained messages'), list], refresh() {}};
 }

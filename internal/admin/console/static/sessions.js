@@ -1,6 +1,7 @@
 import {get, path, remove} from './api.js';
 import {h, show} from './dom.js';
 import {bytes, count, duration, plural} from './format.js';
+import {has, isUser} from './rights.js';
 import {ask, badge, button, card, column, facts, heading, notice, openDialog, rowsOf, sentence} from './widgets.js';
 
 /**
@@ -49,7 +50,8 @@ const COLUMNS = [
   column.number('In flight', s => s.inFlight),
   column.number('Discarded', s => s.discarded),
   column.plain('', s => h('div.row', null,
-    button('Open', () => showSession(s.clientId), {subject: s.clientId}), button('Remove', () => removeSession(s), {look: '.danger', subject: s.clientId}))),
+    button('Open', () => showSession(s.clientId), {subject: s.clientId}),
+    (isUser(s.user) || has('everyTopic', 'admin')) && button('Remove', () => removeSession(s), {look: '.danger', subject: s.clientId}))),
 ];
 
 /** The broker may have 100,000 sessions, so it does the searching and the paging. */

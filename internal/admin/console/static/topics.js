@@ -2,6 +2,7 @@ import {get, path, remove} from './api.js';
 import {oldest} from './figures.js';
 import {duration} from './format.js';
 import {askToSend} from './messages.js';
+import {may} from './rights.js';
 import {ask, badge, button, column, heading, table} from './widgets.js';
 
 function unsubscribe({clientId, name}) {
@@ -26,7 +27,7 @@ export function topics() {
     column.number('Backlog', t => t.depth),
     column.number('Oldest', oldest, duration),
     column.number('Dropped', t => t.dropped),
-    column.plain('', t => button('Send', () => askToSend('topics', t.name), {subject: t.name})),
+    column.plain('', t => may(t, 'write') && button('Send', () => askToSend('topics', t.name), {subject: t.name})),
   ], {empty: 'No topics yet. One appears when a client first uses it.'});
   const durable = table('Durable and shared subscriptions', [
     column.text('Client id', s => s.clientId),
@@ -38,7 +39,7 @@ export function topics() {
     column.number('Consumers', s => s.consumers),
     column.number('Depth', s => s.depth),
     column.number('Oldest', oldest, duration),
-    column.plain('', s => button('Delete', () => unsubscribe(s), {look: '.danger', subject: JSON.stringify([s.clientId, s.name]), disabled: !removable(s)})),
+    column.plain('', s => may(s, 'admin') && button('Delete', () => unsubscribe(s), {look: '.danger', subject: JSON.stringify([s.clientId, s.name]), disabled: !removable(s)})),
   ], {empty: 'There are no durable or shared subscriptions.'});
 
   async function refresh() {
