@@ -112,7 +112,7 @@ func (c *Config) checkAccounts() error {
 	for i := range c.Groups {
 		g := &c.Groups[i]
 		if first := groups[g.Name]; first != nil {
-			return fmt.Errorf("%s: groups: %s is already on line %d", g.Place, quote(string(g.Name)), first.Place.Line)
+			return fmt.Errorf("%s: groups: %s is already %s", g.Place, quote(string(g.Name)), first.Place.where())
 		}
 		groups[g.Name], groupNames = g, append(groupNames, string(g.Name))
 	}
@@ -120,13 +120,13 @@ func (c *Config) checkAccounts() error {
 	for i := range c.Users {
 		u := &c.Users[i]
 		if first := names[u.Name]; first != nil {
-			return fmt.Errorf("%s: users: %s is already on line %d", u.Place, quote(string(u.Name)), first.Place.Line)
+			return fmt.Errorf("%s: users: %s is already %s", u.Place, quote(string(u.Name)), first.Place.where())
 		}
 		if first := certificates[u.Certificate]; first != nil && u.Certificate != "" {
-			return fmt.Errorf("%s: users: the certificate %s is already on line %d", u.Place, quote(string(u.Certificate)), first.Place.Line)
+			return fmt.Errorf("%s: users: the certificate %s is already %s", u.Place, quote(string(u.Certificate)), first.Place.where())
 		}
 		if first := subjects[u.CertificateSubject]; first != nil && u.CertificateSubject != "" {
-			return fmt.Errorf("%s: users: the same certificate-subject is already on line %d", u.Place, first.Place.Line)
+			return fmt.Errorf("%s: users: the same certificate-subject is already %s", u.Place, first.Place.where())
 		}
 		names[u.Name], certificates[u.Certificate], subjects[u.CertificateSubject] = u, u, u
 		if (u.Certificate != "" || u.CertificateSubject != "") && !c.verifiesClients() {

@@ -9,21 +9,32 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/keelmq/keelmq/internal/config/document"
 )
 
 // These limit how far YAML aliases can expand a small file.
 const (
 	maxValues     = 4 << 20
+	maxTextBytes  = 2 * maxFileBytes
 	maxMergeDepth = 20
 )
 
 // decoder fills a struct from YAML's nodes. The library's own decoding would name Go's
 // types in its errors, and give no line for a value that a type refuses.
 type decoder struct {
-	file   string
-	values int
+	// file is the name of a file or, with fromDocument, the label of an entry of the live settings.
+	file         string
+	fromDocument bool
+
+	values, textBytes int
+	// top has the value of each key at the top of the file.
+	top map[string]*yaml.Node
+	// sources says where the values of !env and !file came from.
+	sources map[*yaml.Node]string
 }
 
 // Place is the file and line of a list entry, for Config.Check's errors. The decoder fills it in if the entry's
@@ -33,7 +44,21 @@ type Place struct {
 	Line int
 }
 
-func (p Place) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
+// String returns only File for an entry of a document, which has no lines.
+func (p Place) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
+// where completes "is already".
+func (p Place) where() string {
+	if p.Line == 0 {
+		return "in " + p.File
+	}
+	return fmt.Sprintf("on line %d", p.Line)
+}
 
 // checker is a struct that validates its fields together.
 type checker interface{ check() error }
@@ -43,9 +68,9 @@ type optionalSection interface{ turnOff() }
 
 func (d *decoder) errorAt(node *yaml.Node, path string, err error) error {
 	if path == "" {
-		return fmt.Errorf("%s:%d: %w", d.file, node.Line, err)
+		return fmt.Errorf("%s: %w", Place{d.file, node.Line}, err)
 	}
-	return fmt.Errorf("%s:%d: %s: %w", d.file, node.Line, path, err)
+	return fmt.Errorf("%s: %s: %w", Place{d.file, node.Line}, path, err)
 }
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
@@ -54,16 +79,19 @@ func (d *decoder) resolve(node *yaml.Node) (*yaml.Node, error) {
 	if d.values++; d.values > maxValues {
 		return nil, d.errorAt(node, "", fmt.Errorf("with its aliases, the file has over %d values", maxValues))
 	}
-	if node.Kind == yaml.AliasNode {
-		return node.Alias, nil
-	}
-	return node, nil
+	return unaliased(node), nil
 }
 
 func (d *decoder) decode(node *yaml.Node, v reflect.Value, tag reflect.StructTag, path string) error {
 	node, err := d.resolve(node)
 	if err != nil {
 		return err
+	}
+	if err := d.substitute(node); err != nil {
+		return d.errorAt(node, path, err)
+	}
+	if d.textBytes += len(node.Value); d.textBytes > maxTextBytes {
+		return d.errorAt(node, path, fmt.Errorf("with its aliases, the file has over %s", Size(maxTextBytes)))
 	}
 	if v.Kind() == reflect.Pointer {
 		v.Set(reflect.New(v.Type().Elem()))
@@ -112,11 +140,15 @@ func (d *decoder) decodeValue(node *yaml.Node, v reflect.Value, tag reflect.Stru
 		err = fmt.Errorf(`%s is in curly quotes, which YAML takes for letters: type " in their place`, curlyQuoted.FindString(node.Value))
 	case isNull(node):
 		err = errNoValue
+	case node.Value == document.Hidden && v.Type() == reflect.TypeFor[PasswordHash]():
+		err = errors.New(`the hash was left out of these settings: get them with "keelmq config show --hashes"`)
+	case d.fromDocument && v.Type() == reflect.TypeFor[Path]() && !filepath.IsAbs(node.Value):
+		err = fmt.Errorf("every node reads %s for itself, so give it as an absolute path", quote(node.Value))
 	default:
 		err = setText(v, tag, node.Value)
 	}
 	if err != nil {
-		return d.errorAt(node, path, err)
+		return d.errorAt(node, path, d.explainSource(node, err))
 	}
 	if p, ok := v.Addr().Interface().(*Path); ok && !filepath.IsAbs(string(*p)) {
 		*p = Path(filepath.Join(filepath.Dir(d.file), string(*p)))
@@ -138,6 +170,9 @@ func (d *decoder) decodeCommaList(node *yaml.Node, v reflect.Value, tag reflect.
 		item, err := d.resolve(item)
 		if err != nil {
 			return err
+		}
+		if err := d.substitute(item); err != nil {
+			return d.errorAt(item, path, err)
 		}
 		if listBytes += len(item.Value); listBytes > maxFileBytes {
 			return d.errorAt(node, path, fmt.Errorf("with its aliases, the list has over %s", Size(maxFileBytes)))
@@ -199,6 +234,9 @@ func (d *decoder) decodeSection(node *yaml.Node, v reflect.Value, path string, m
 			return d.errorAt(key, path, fmt.Errorf("%s is already set on line %d", key.Value, first))
 		}
 		lines[key.Value] = key.Line
+		if path == "" && !d.fromDocument && !isNull(unaliased(pair[1])) {
+			d.top[key.Value] = pair[1]
+		}
 		if err := d.decode(pair[1], v.Field(i), v.Type().Field(i).Tag, strings.TrimPrefix(path+"."+key.Value, ".")); err != nil {
 			return err
 		}
@@ -225,12 +263,19 @@ func (d *decoder) merge(node *yaml.Node, v reflect.Value, path string, depth int
 	return nil
 }
 
-// keysOf returns the key of each field of a section.
+// sectionKeys remembers the results of keysOf, which a large file needs for each of its entries.
+var sectionKeys sync.Map
+
+// keysOf returns the key of each field of a section. The caller must not change the result.
 func keysOf(section reflect.Type) (keys []string) {
+	if known, ok := sectionKeys.Load(section); ok {
+		return known.([]string)
+	}
 	for field := range section.Fields() {
 		if key := field.Tag.Get("key"); key != "" {
 			keys = append(keys, key)
 		}
 	}
+	sectionKeys.Store(section, keys)
 	return keys
 }

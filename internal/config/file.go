@@ -17,29 +17,49 @@ const maxFileBytes = 16 << 20
 // ReadFile changes the settings that a YAML file names. A relative path in the
 // file starts at the file's directory.
 func (c *Config) ReadFile(name string) error {
+	_, err := c.Load(name)
+	return err
+}
+
+// Load is ReadFile, and also returns the file's live settings as a document.
+func (c *Config) Load(name string) (File, error) {
 	file, err := os.Open(name)
 	if err != nil {
-		return fmt.Errorf("cannot read the configuration: %w", err)
+		return File{}, fmt.Errorf("cannot read the configuration: %w", err)
 	}
 	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 	if err = errors.Join(err, file.Close()); err != nil {
-		return fmt.Errorf("cannot read the configuration: %w", err)
+		return File{}, fmt.Errorf("cannot read the configuration: %w", err)
 	}
 	if len(data) > maxFileBytes {
-		return fmt.Errorf("%s: a configuration may have at most %s", name, Size(maxFileBytes))
+		return File{}, fmt.Errorf("%s: a configuration may have at most %s", name, Size(maxFileBytes))
 	}
-	return c.Read(name, data)
+	return c.Parse(name, data)
 }
 
 // Read is ReadFile for a file that is in memory.
 func (c *Config) Read(name string, data []byte) error {
+	_, err := c.Parse(name, data)
+	return err
+}
+
+// Parse is Load for a file that is in memory.
+func (c *Config) Parse(name string, data []byte) (File, error) {
+	d := &decoder{file: name, top: map[string]*yaml.Node{}}
+	if err := d.read(data, c); err != nil {
+		return File{}, err
+	}
+	return d.contents(), nil
+}
+
+func (d *decoder) read(data []byte, c *Config) error {
+	name := d.file
 	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("<")) {
 		return fmt.Errorf("%s:1: this is XML, and KeelMQ's configuration is YAML", name)
 	}
 	if err := noBreakSpace.find(name, data); err != nil {
 		return err
 	}
-	d := &decoder{file: name}
 	documents, seen := yaml.NewDecoder(bytes.NewReader(data)), false
 	for {
 		var document yaml.Node
