@@ -31,8 +31,8 @@ var mayImport = map[string]string{
 	"./keelmqtest":   "./ ./server",
 	"./examples/...": "./ ./keelmqtest ./server ./watchdog",
 	"./test/...":     "./ ./keelmqtest ./server ./test/...",
-	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth client/brokerurl config node node/peer storage/backup tools/... version storage/record",
-	"./server":       "./watchdog admin admin/api auth auth/directory broker broker/activemq broker/memory config drowse node node/peer node/report protocol/... transport version storage/record",
+	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth client/brokerurl config node node/peer storage/backup tools/... version storage/record config/document settings",
+	"./server":       "./watchdog admin admin/api auth auth/directory broker broker/activemq broker/memory config drowse node node/peer node/report protocol/... transport version storage/record settings",
 
 	"client/wait":      "",
 	"client/values":    "codec/openwire codec/primitive",
@@ -60,6 +60,7 @@ var mayImport = map[string]string{
 	"broker/audit":      "broker/clock broker/commit broker/memory storage/record",
 	"broker/base":       "broker/audit broker/clock broker/commit broker/departure broker/memory broker/room",
 	"broker/dedup":      "broker/commit broker/memory storage/record",
+	"broker/versions":   foundation,
 	"broker/queue":      foundation,
 	"broker/retained":   foundation + "broker/queue",
 	"broker/route":      foundation + "broker/queue broker/retained",
@@ -84,7 +85,7 @@ var mayImport = map[string]string{
 	"protocol/openwire": "broker/activemq codec/openwire convert session transport",
 	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp convert session transport",
 
-	"admin":          "./watchdog admin/... auth auth/directory broker broker/bulk broker/departure broker/device broker/inspect broker/memory broker/operator broker/rights broker/txn codec/openwire convert node session transport storage/record",
+	"admin":          "./watchdog admin/... auth auth/directory broker broker/bulk broker/departure broker/device broker/inspect broker/memory broker/operator broker/rights broker/txn codec/openwire convert node session transport storage/record config/document settings",
 	"admin/api":      "",
 	"admin/console":  "",
 	"admin/jolokia":  "admin/monitor broker/bulk broker/inspect broker/operator codec/openwire convert",
@@ -93,7 +94,10 @@ var mayImport = map[string]string{
 	"auth":           "auth/keystore pace",
 	"auth/directory": "auth",
 	"auth/keystore":  "",
-	"config":         "./watchdog auth auth/directory broker broker/activemq node/peer",
+	"config":         "./watchdog auth auth/directory broker broker/activemq node/peer config/document",
+
+	"config/document": "",
+	"settings":        "auth broker broker/versions config/... node node/peer storage/datadir storage/record",
 
 	"node":        "./watchdog broker broker/memory node/... storage/...",
 	"node/late":   "storage/record",
@@ -133,7 +137,7 @@ var mayImport = map[string]string{
 const (
 	vocabulary = "codec/primitive container model/... "
 	foundation = "storage/record broker/audit broker/base broker/clock broker/commit broker/departure broker/memory broker/room "
-	parts      = foundation + "broker/queue broker/retained broker/route broker/rights broker/dedup broker/schedule broker/consumer broker/deadletter broker/txn broker/bulk broker/device "
+	parts      = foundation + "broker/queue broker/retained broker/route broker/rights broker/dedup broker/schedule broker/consumer broker/deadletter broker/txn broker/bulk broker/device broker/versions "
 )
 
 // deterministic packages get their time and their input from the caller, so that a simulation can drive them from

@@ -4,9 +4,13 @@
 package keelmqtest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -26,9 +30,18 @@ type Broker struct {
 // Start starts a broker, and stops it when the test ends. Its warnings go to the test's log.
 func Start(t testing.TB) *Broker {
 	t.Helper()
+	return StartWith(t, "")
+}
+
+// StartWith is Start for a broker with settings, which are the text of a YAML file such as
+// "policies: [{queue: orders, max-messages: 10}]". See docs/configuration.md for the keys.
+func StartWith(t testing.TB, settings string) *Broker {
+	t.Helper()
 	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	const free = "127.0.0.1:0"
 	b := &Broker{t: t, config: server.Config{DataDir: t.TempDir(), OpenWire: free, AMQP: free, MQTT: free, Logger: logger}}
+	b.config.ConfigFile = filepath.Join(t.TempDir(), "keelmq.yaml")
+	b.Configure(settings)
 	var err error
 	if b.server, err = server.Start(context.Background(), b.config); err != nil {
 		t.Fatalf("keelmqtest: start the broker: %v", err)
@@ -36,6 +49,20 @@ func Start(t testing.TB) *Broker {
 	b.config.OpenWire, b.config.AMQP, b.config.MQTT = b.server.OpenWireAddr(), b.server.AMQPAddr(), b.server.MQTTAddr()
 	t.Cleanup(b.Stop)
 	return b
+}
+
+// Configure replaces the broker's file of settings. Users, policies and the other live settings are in
+// effect when it returns. The other keys take effect with the next Restart.
+func (b *Broker) Configure(settings string) {
+	b.t.Helper()
+	// A broker refuses to reload an empty file.
+	err := os.WriteFile(b.config.ConfigFile, []byte(cmp.Or(strings.TrimRight(settings, " \t\n"), "users: []")), 0o600)
+	if err == nil && b.server != nil {
+		err = b.server.Reload(context.Background())
+	}
+	if err != nil {
+		b.t.Fatalf("keelmqtest: change the settings: %v", err)
+	}
 }
 
 // URL returns the broker's tcp:// URL, which does not change with a restart.

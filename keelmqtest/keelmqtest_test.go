@@ -88,3 +88,16 @@ func TestAMQPAndMQTTAreServedAcrossARestart(t *testing.T) {
 		}
 	}
 }
+
+func TestSettingsHoldFromTheStartAndChangeWhileItRuns(t *testing.T) {
+	broker := keelmqtest.StartWith(t, "policies: [{queue: orders, max-messages: 1, full-timeout: 1ms}]")
+	client := broker.Client()
+	send := func() error { return client.Send(t.Context(), orders, keelmq.Text("order")) }
+	if first, second := send(), send(); first != nil || second == nil {
+		t.Fatalf("with a quota of one, got %v and %v", first, second)
+	}
+	broker.Configure("")
+	if err := send(); err != nil {
+		t.Errorf("without the quota, got %v", err)
+	}
+}

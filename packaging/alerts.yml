@@ -31,6 +31,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} and node {{ $labels.member }} differ in {{ $labels.setting }}"
 
+      - alert: KeelMQSettingsFileRefused
+        expr: keelmq_settings_file_refused == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has refused its file of settings: its log says why"
+
       - alert: KeelMQDiskLow
         expr: keelmq_disk_free_bytes / keelmq_disk_size_bytes < 0.15
         for: 5m

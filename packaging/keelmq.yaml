@@ -1,4 +1,6 @@
-## KeelMQ's settings. They are read at the start: after a change, run systemctl restart keelmq.
+## KeelMQ's settings. After a change, run keelmq config check /etc/keelmq/keelmq.yaml. Then run systemctl reload keelmq for users,
+## groups, ldap, oidc, destinations, virtual-topics and policies, or systemctl restart keelmq for the other keys.
+## Any value can be !env NAME or !file PATH, which keeps a secret out of this file.
 ## To use a line that starts with one #, remove that. A relative path starts at this directory.
 
 ## The service may write only here. For another place, add ReadWritePaths= with systemctl edit keelmq.

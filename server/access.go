@@ -9,6 +9,7 @@ import (
 	ldap "github.com/keelmq/keelmq/internal/auth/directory"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/model"
+	live "github.com/keelmq/keelmq/internal/settings"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
@@ -80,8 +81,30 @@ func (s *Server) loadTLS(l *listener) (*auth.TLS, error) {
 }
 
 // checkExposure refuses to open a broker without users to other machines, unless that was asked for.
+//
+// If the file has no users, the log may have. Nobody is then let in until the log has been read.
 func (s *Server) checkExposure(setting string, address *net.TCPAddr) error {
-	if address.IP.IsLoopback() || !s.hasNoUsers() || bool(s.settings.Anonymous) {
+	err := exposure(s.settings, setting, address)
+	dir := string(s.settings.Data)
+	if err != nil && (live.HasBaseline(dir) || s.settings.Node == "" && live.HasData(dir)) {
+		s.access.Store(&access{settings: s.settings, accounts: auth.New(nil, nil)})
+		return nil
+	}
+	return err
+}
+
+// checkExposed returns an error if settings would leave one of the listeners open to everyone.
+func (s *Server) checkExposed(settings *config.Config) error {
+	for _, l := range s.listeners {
+		if err := exposure(settings, l.Setting(), l.bound); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func exposure(settings *config.Config, setting string, address *net.TCPAddr) error {
+	if address.IP.IsLoopback() || settings.HasAccounts() || bool(settings.Anonymous) {
 		return nil
 	}
 	return fmt.Errorf("%s %s can be reached from other machines, and there are no users: "+
@@ -95,7 +118,7 @@ func (s *Server) warnOfExposure() {
 		case l.bound.IP.IsLoopback():
 		case s.hasNoUsers():
 			s.logger.Warn("there are no users, so whoever can connect may do everything", "listener", l.Name)
-		case len(s.settings.Users) > 0 && l.tls == nil:
+		case l.tls == nil && (len(s.keeper.Current().Users) > 0 || !bool(s.settings.Anonymous)):
 			s.logger.Warn("TLS is off, so passwords cross the network in the clear", "listener", l.Name)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // Config configures a broker. Its fields beat Settings, which beat ConfigFile.
-// Environment variables are not read. See docs/configuration.md for the settings.
+// Environment variables are read only where the file says !env. See docs/configuration.md for the settings.
 type Config struct {
 	// DataDir is where messages are kept. The default is ./keelmq-data.
 	DataDir string
@@ -24,7 +24,8 @@ type Config struct {
 	// off by default. Port 0 and listeners in ConfigFile work as for OpenWire.
 	AMQP, MQTT string
 
-	// ConfigFile, if set, names a YAML file of settings.
+	// ConfigFile, if set, names a YAML file of settings. Its users, policies and other live
+	// settings are stored with the data, and [Server.Reload] applies their edits.
 	ConfigFile string
 
 	// Settings holds flags of "keelmq serve" by name, as in {"memory": "128MiB"}.
@@ -36,10 +37,10 @@ type Config struct {
 }
 
 // applyTo changes the settings that c names.
-func (c Config) applyTo(settings *config.Config) error {
+func (c Config) applyTo(settings *config.Config) (file config.File, err error) {
 	if c.ConfigFile != "" {
-		if err := settings.ReadFile(c.ConfigFile); err != nil {
-			return err
+		if file, err = settings.Load(c.ConfigFile); err != nil {
+			return file, err
 		}
 	}
 	values := map[string]string{}
@@ -51,8 +52,8 @@ func (c Config) applyTo(settings *config.Config) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if err := settings.Set(name, values[name]); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
+			return file, fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	return settings.Check()
+	return file, settings.Check()
 }

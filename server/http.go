@@ -15,6 +15,7 @@ func (s *Server) serveHTTP(l *listener) io.Closer {
 	if s.admin == nil {
 		s.admin = admin.New(admin.Config{Shared: s.shared, Watchdog: s.watchdog, Hosts: s.httpHosts(), Certificates: s.certificates, Listeners: s.describeListeners()})
 		s.admin.Directory = s.directoryStatus
+		s.admin.Settings = s.keeper
 	}
 	return s.admin.Serve(string(l.Name), l.socket)
 }

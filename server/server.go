@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/node"
+	live "github.com/keelmq/keelmq/internal/settings"
 	"github.com/keelmq/keelmq/internal/transport"
 	"github.com/keelmq/keelmq/internal/version"
 	"github.com/keelmq/keelmq/watchdog"
@@ -25,7 +27,12 @@ import (
 
 // A Server is a running broker. Its methods may be called from any goroutine.
 type Server struct {
-	settings  *config.Config
+	// settings is the node's own. Its live settings are only those of the start: ask keeper for the present ones.
+	settings *config.Config
+	// source and nodeKeys are what the broker was started with, for Reload.
+	source    Config
+	nodeKeys  map[string]string
+	keeper    *live.Keeper
 	logger    *slog.Logger
 	listeners []*listener
 	// access is replaced by each version of the live settings.
@@ -64,13 +71,14 @@ var errClosed = errors.New("the broker was closed")
 // watchdog finds it stuck, it stops, and [Server.Err] says why.
 func Start(ctx context.Context, cfg Config) (*Server, error) {
 	settings := config.Default()
-	if err := cfg.applyTo(settings); err != nil {
+	file, err := cfg.applyTo(settings)
+	if err != nil {
 		return nil, err
 	}
 	if settings.Listeners == nil {
 		settings.STOMP, settings.HTTP = cmp.Or(settings.STOMP, config.Off), cmp.Or(settings.HTTP, config.Off)
 	}
-	s, err := start(ctx, settings, cfg.Logger)
+	s, err := start(ctx, cfg, settings, file)
 	switch {
 	case ctx.Err() == nil:
 		return s, err
@@ -84,14 +92,18 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 
 // Run does what "keelmq serve" does, for a program whose only job is the broker.
 // Unlike [Start] it listens for STOMP and HTTP by default, sets Go's memory limit and the
-// collector's pace unless GOMEMLIMIT and GOGC do, and reports to systemd. On Linux it raises
+// collector's pace unless GOMEMLIMIT and GOGC do, and reports to systemd. It calls
+// [Server.Reload] on SIGHUP. On Linux it raises
 // GOMAXPROCS by one while a single client makes the broker sync often, unless that variable is set.
 //
 // It returns nil once ctx has ended and the broker has stopped in order, or else the
 // broker's failure. After a [watchdog.Stall] the program should exit with [watchdog.ExitStatus].
 func Run(ctx context.Context, cfg Config) error {
+	hangups := catchHangups()
+	defer signal.Stop(hangups)
 	settings := config.Default()
-	if err := cfg.applyTo(settings); err != nil {
+	file, err := cfg.applyTo(settings)
+	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -103,7 +115,7 @@ func Run(ctx context.Context, cfg Config) error {
 		}
 		return 0
 	})
-	s, err := start(ctx, settings, cfg.Logger)
+	s, err := start(ctx, cfg, settings, file)
 	if errors.Is(err, errClosed) {
 		return nil
 	} else if err != nil {
@@ -112,6 +124,7 @@ func Run(ctx context.Context, cfg Config) error {
 	clients.Store(s.shared)
 	defer s.restMonitor(ctx)()
 	defer shedStart()()
+	defer s.reloadOnHangups(hangups)()
 	reported := make(chan struct{})
 	go func() {
 		defer close(reported)
@@ -127,11 +140,13 @@ func Run(ctx context.Context, cfg Config) error {
 }
 
 // start returns errClosed if ctx ends first.
-func start(ctx context.Context, settings *config.Config, logger *slog.Logger) (*Server, error) {
+func start(ctx context.Context, cfg Config, settings *config.Config, file config.File) (*Server, error) {
+	logger := cfg.Logger
 	if logger == nil {
 		logger = settings.Logger(os.Stderr)
 	}
-	s := &Server{settings: settings, logger: logger, done: make(chan struct{})}
+	s := &Server{settings: settings, source: cfg, nodeKeys: file.NodeKeys, logger: logger, done: make(chan struct{})}
+	s.keeper = live.New(live.Config{File: config.Live{Config: new(*settings), Document: file.Document}, Host: settingsHost{s}, Logger: logger})
 	s.stopping, s.stop = context.WithCancelCause(context.Background())
 	var once sync.Once
 	s.finish = func(err error) { once.Do(func() { s.err = err; close(s.done) }) }
@@ -156,6 +171,9 @@ func start(ctx context.Context, settings *config.Config, logger *slog.Logger) (*
 
 	if err := s.awaitService(s.stopping); err != nil {
 		return nil, cmp.Or(s.Close(), errClosed)
+	}
+	if err := s.awaitSettings(); err != nil {
+		return nil, cmp.Or(s.Close(), err)
 	}
 	// Log on another goroutine. If the logger blocks and the watchdog halts the broker, start must still return.
 	logged := make(chan struct{})
@@ -192,8 +210,8 @@ func (s *Server) open() (err error) {
 	s.watchdog.Start()
 	s.node, err = node.Open(node.Config{
 		Dir: string(settings.Data), MemoryBytes: int64(settings.Memory), Broker: brokerConfig, Logger: s.logger, Watchdog: s.watchdog,
-		Cluster: cluster, Cancel: s.stopping.Done(),
-		Handlers: map[string]func(context.Context, []byte) error{auditSubject: s.hearAudit},
+		Cluster: cluster, Cancel: s.stopping.Done(), Settings: s.keeper,
+		Handlers: map[string]func(context.Context, []byte) error{auditSubject: s.hearAudit, live.Subject: s.keeper.Hear},
 	})
 	if err != nil {
 		return err
@@ -204,6 +222,8 @@ func (s *Server) open() (err error) {
 	}
 	s.shared.Audit = s.startReporter()
 	s.shared.MaxConnections, s.shared.ConnectionsLimitedBy = connectionLimit(settings, openFileLimit())
+	settings.Users = nil // there may be very many, and the keeper has them
+	s.keeper.Start(s.node)
 	return nil
 }
 
@@ -218,7 +238,7 @@ func (s *Server) logReady() {
 		attrs = append(attrs, slog.String(string(l.Name), l.bound.String()))
 	}
 	anyTLS := slices.ContainsFunc(s.listeners, func(l *listener) bool { return l.tls != nil })
-	attrs = append(attrs, slog.Bool("tls", anyTLS), slog.Int("users", len(s.settings.Users)), slog.String("memory", s.settings.Memory.String()))
+	attrs = append(attrs, slog.Bool("tls", anyTLS), slog.Int("users", len(s.keeper.Current().Users)), slog.String("memory", s.settings.Memory.String()))
 	s.logger.LogAttrs(context.Background(), slog.LevelInfo, "KeelMQ is ready", attrs...)
 }
 
@@ -233,6 +253,7 @@ func (s *Server) supervise() {
 	s.shared.Audit.Close()
 	// Close the node before the listeners. It drops the clients itself, and commits their acknowledgements.
 	err := cmp.Or(s.node.Close(), s.closeListeners())
+	awaitBriefly(s.keeper.Stop())
 	s.watchdog.Stop()
 	awaitCertificateWatch()
 	awaitMemberWatch()

@@ -40,6 +40,7 @@ func newRootCommand() *cobra.Command {
 		newSendCommand(),
 		newReceiveCommand(),
 		newBenchCommand(),
+		newConfigCommand(),
 		newImportConfigCommand(),
 		newHashPasswordCommand(),
 		newClusterCommand(),

@@ -15,7 +15,8 @@ func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a broker",
-		Long: `Run a broker until SIGINT or SIGTERM. It ignores SIGHUP, and needs no configuration.
+		Long: `Run a broker until SIGINT or SIGTERM. It needs no configuration.
+SIGHUP makes it apply the edits of its file's users, policies and other live settings.
 
 Every flag has a variable and a key in the YAML file: --max-frame-size is
 KEELMQ_MAX_FRAME_SIZE and max-frame-size. A flag beats a variable, which beats the file.`,

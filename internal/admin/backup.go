@@ -21,6 +21,10 @@ func (s *Server) backupRoute() route {
 		if err := do(r, (*operator.Operator).MayBackUp); err != nil {
 			return err
 		}
+		withSettings, err := r.backsUpSettings()
+		if err != nil {
+			return err
+		}
 		if !running.TryLock() {
 			return refuse(http.StatusConflict, "conflict", "another backup is being taken: wait for it to end")
 		}
@@ -36,7 +40,7 @@ func (s *Server) backupRoute() route {
 		}
 		// The backup needs no cancellation. Its checkpoint stays valid if the term ends, and the next write fails if the client has gone.
 		out := &backupWriter{response: w, check: func() error { return operator.MayGoOnBackingUp(s.node.Access(), &r.Principal) }}
-		err := s.node.Backup(context.WithoutCancel(r.Context()), out)
+		err = s.node.Backup(context.WithoutCancel(r.Context()), out, withSettings)
 		if e.Outcome = model.AuditDone; err != nil {
 			e.Outcome, e.Detail = model.AuditFailed, err.Error()
 		}

@@ -44,6 +44,9 @@ func (m monitorSource) Node() monitor.Node {
 		Shares: s.node.Memory().Gauges(), DataFormat: cluster.Format, LongestLockHold: s.node.LongestLockHold(),
 	}
 	node.DiskBytes, node.DiskFreeBytes = s.node.DiskSpace()
+	if s.Settings != nil {
+		node.Settings = monitor.Settings(s.Settings.Status())
+	}
 	for _, c := range s.certificates() {
 		node.Certificates = append(node.Certificates, monitor.Certificate(c))
 	}

@@ -689,6 +689,50 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/AuditPage'}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/settings:
+    get:
+      operationId: getSettings
+      summary: 'Read the live settings (needs broker: [settings])'
+      parameters:
+        - $ref: '#/components/parameters/settingsVersion'
+        - $ref: '#/components/parameters/hashes'
+      responses:
+        '200':
+          description: The version and its settings.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Settings'}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: applySettings
+      summary: 'Replace all the live settings at once (needs broker: [settings])'
+      description: The answer is a conflict if baseVersion is not in force. Settings that are wrong, or that would leave nobody
+        with the power to change them, are invalid. Nothing changes in either case.
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/NewSettings'}
+      responses:
+        '200':
+          description: The difference. Unless this was a dry run, the new settings are stored and in effect.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SettingsOutcome'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/settings/history:
+    get:
+      operationId: listSettingsVersions
+      summary: 'List the versions of the live settings, newest first (needs broker: [settings])'
+      parameters:
+        - $ref: '#/components/parameters/offset'
+        - $ref: '#/components/parameters/limit'
+      responses:
+        '200':
+          description: The versions that are kept.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SettingsVersionList'}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/upgrade:
     post:
       operationId: upgradeDataFormat
@@ -713,6 +757,16 @@ components:
       in: query
       description: How many items to skip.
       schema: {type: integer, minimum: 0}
+    settingsVersion:
+      name: version
+      in: query
+      description: An earlier version, in place of the one in force.
+      schema: {type: integer, minimum: 1}
+    hashes:
+      name: hashes
+      in: query
+      description: Include the hashes of passwords. Otherwise each is the text (hidden).
+      schema: {type: boolean}
     limit:
       name: limit
       in: query
@@ -1434,6 +1488,71 @@ components:
           type: array
           items: {$ref: '#/components/schemas/Transaction'}
         total: {type: integer, format: int64, description: Counts the items before offset and limit are applied.}
+    SettingsVersion:
+      description: One version of the live settings.
+      type: object
+      required: [version]
+      properties:
+        version: {type: integer, format: int64, description: "0 if the log has no settings, and the node's own file is in force."}
+        time: {type: string, format: date-time}
+        user: {type: string, description: The operator who applied it.}
+        address: {type: string, description: That operator's address.}
+        node: {type: string, description: The node from whose file it came.}
+        comment: {type: string}
+        summary: {type: string, description: 'The first changes, on one line.'}
+    SettingsVersionList:
+      description: A part of a sorted listing.
+      type: object
+      required: [items, total]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/SettingsVersion'}
+        total: {type: integer, format: int64, description: Counts the items before offset and limit are applied.}
+    Settings:
+      description: A version with its settings.
+      type: object
+      required: [version, settings]
+      properties:
+        version: {type: integer, format: int64, description: "0 if the log has no settings, and the node's own file is in force."}
+        time: {type: string, format: date-time}
+        user: {type: string, description: The operator who applied it.}
+        address: {type: string, description: That operator's address.}
+        node: {type: string, description: The node from whose file it came.}
+        comment: {type: string}
+        summary: {type: string, description: 'The first changes, on one line.'}
+        settings: {type: object, description: 'The live keys of a file, with every single value as a string.'}
+    NewSettings:
+      description: It has either settings or fromVersion.
+      type: object
+      properties:
+        baseVersion: {type: integer, format: int64, description: The version in force. Only a dry run may leave it out.}
+        settings: {type: object, description: The live keys of a file. A key that is left out is removed. Paths must be absolute.}
+        fromVersion: {type: integer, format: int64, description: An earlier version to apply again.}
+        comment: {type: string, maxLength: 1000}
+        dryRun: {type: boolean, description: 'Make every check, and change nothing.'}
+    SettingsOutcome:
+      type: object
+      required: [baseVersion, version, changes, totalChanges]
+      properties:
+        baseVersion: {type: integer, format: int64}
+        version: {type: integer, format: int64, description: 'It equals baseVersion after a dry run, or if nothing differs.'}
+        changes:
+          type: array
+          description: 'At most 1,000, with the removals first.'
+          items: {$ref: '#/components/schemas/SettingsChange'}
+        totalChanges: {type: integer}
+    SettingsChange:
+      description: 'What happens to one user, group, policy or other section.'
+      type: object
+      required: [kind, entry]
+      properties:
+        kind: {type: string, enum: [added, changed, removed]}
+        entry: {type: string}
+        details:
+          type: array
+          description: A line for each key that changes. It shows no hash.
+          items: {type: string}
     OperationList:
       description: A part of a sorted listing.
       type: object

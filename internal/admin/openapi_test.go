@@ -105,6 +105,7 @@ func TestOpenAPIHasExactlyTheFieldsOfEachType(t *testing.T) {
 		api.Session{}, api.SessionFilter{}, api.SessionPage{}, api.AuditEntry{}, api.AuditPage{},
 		api.NewMessage{}, api.NewSubscription{}, api.Sent{}, api.DeadLetters{}, api.DeadLetterGroup{}, api.Order{}, api.Operation{}, api.Explanation{}, api.Finding{},
 		api.Retained{}, api.RetainedPage{}, api.RetainedRemoval{}, api.Rights{},
+		api.Settings{}, api.SettingsVersion{}, api.List[api.SettingsVersion]{}, api.NewSettings{}, api.SettingsOutcome{}, api.SettingsChange{},
 		api.List[api.Destination]{}, api.List[api.Subscription]{}, api.List[api.Connection]{}, api.List[api.Consumer]{},
 		api.List[api.Transaction]{}, api.Departure{}, api.List[api.Departure]{}, api.List[api.Operation]{},
 	} {
@@ -186,7 +187,7 @@ func jsonType(t reflect.Type) string {
 		return "string"
 	case kind == reflect.Struct:
 		return t.Name()
-	case kind == reflect.Map:
+	case kind == reflect.Map || t == reflect.TypeFor[json.RawMessage]():
 		return "object"
 	case kind == reflect.Bool:
 		return "boolean"

@@ -68,6 +68,9 @@ func (s *Server) apiRoutes() []route {
 		v1Change("POST /transactions/{id}/rollback", decide(false)),
 		v1Change("POST /transactions/{id}/forget", forgetBranch),
 		v1("GET /audit", "user action target outcome since until cursor limit", listAudit),
+		v1("GET /settings", "version hashes", getSettings),
+		v1("POST /settings", "", applySettings),
+		v1("GET /settings/history", list, listSettings),
 		s.backupRoute(),
 		v1Route("POST /upgrade", "", upgrade),
 	}

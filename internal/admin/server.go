@@ -19,6 +19,7 @@ import (
 	"github.com/keelmq/keelmq/internal/auth/directory"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
+	"github.com/keelmq/keelmq/internal/settings"
 	"github.com/keelmq/keelmq/internal/transport"
 	"github.com/keelmq/keelmq/watchdog"
 )
@@ -36,6 +37,8 @@ type Config struct {
 	// Directory, if set, returns the figures of the LDAP directory, or nil while there is none.
 	Directory func() *directory.Status
 	Listeners []api.Listener
+	// Settings may be nil.
+	Settings *settings.Keeper
 }
 
 // Server is an http.Handler.
@@ -51,6 +54,8 @@ type Server struct {
 	lockWaiters chan struct{}
 	// reading and sending bound the messages that requests hold in memory.
 	reading, sending *semaphore.Weighted
+	// settingsRoom bounds the requests that hold a whole document of settings.
+	settingsRoom *semaphore.Weighted
 	// ordering bounds the long bodies of other requests.
 	ordering                          *semaphore.Weighted
 	apiRoom, scrapeRoom, activeMQRoom *listingRoom
@@ -91,7 +96,7 @@ func New(cfg Config) *Server {
 		lockWaiters: make(chan struct{}, maxLockWaiters),
 		reading:     semaphore.NewWeighted(maxBrowsers), sending: semaphore.NewWeighted(maxSendBytes), ordering: semaphore.NewWeighted(maxLongOrders),
 		apiRoom: newListingRoom(cfg.Shared.MemoryBytes, 50), scrapeRoom: newListingRoom(cfg.Shared.MemoryBytes, 400),
-		activeMQRoom: newListingRoom(cfg.Shared.MemoryBytes, 200),
+		activeMQRoom: newListingRoom(cfg.Shared.MemoryBytes, 200), settingsRoom: semaphore.NewWeighted(2),
 	}
 	for _, route := range s.routes() {
 		s.mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(route, w, r) })

@@ -29,6 +29,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/broker/schedule"
 	"github.com/keelmq/keelmq/internal/broker/txn"
+	"github.com/keelmq/keelmq/internal/broker/versions"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -48,6 +49,7 @@ type Broker struct {
 	Transactions *txn.Manager
 	Operations   *bulk.Operations
 	Devices      *device.Sessions
+	Versions     *versions.History
 	Extension    Extension
 
 	connections connections
@@ -93,6 +95,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	b.Transactions = txn.NewManager(b.Parts, b.Queues, b.Routes, b.Dedup, b.Consumers, b, b.DeadLetters, limits.Transactions)
 	b.Operations = bulk.NewOperations(b.Parts, b.Routes, b.Scheduler, b.DeadLetters)
 	b.Devices = device.NewSessions(b.Parts, b.Queues, b.Routes, b.Rights, b, cfg.SessionExpiry)
+	b.Versions = versions.New(b.Parts, state)
 	b.connections = newConnections(b.Log, b.Clock)
 	b.reconfiguration.walk = clock.NewWalk(b.Clock)
 	b.recover(state)

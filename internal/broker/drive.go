@@ -74,6 +74,7 @@ func WaitingProtections(format record.Format) []string {
 		return nil
 	}
 	return []string{
+		"users and policies are the same on every node, and keelmq config apply changes them",
 		"a durable subscription keeps its owner across a restart or a failover",
 		"the id of a connection with temporary destinations stays its user's across a restart or a failover",
 		"each destination keeps its own deduplication keys across a restart or a failover",

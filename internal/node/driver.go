@@ -172,6 +172,9 @@ func (d *driver) commit(p raftlog.Progress, syncTime time.Duration) {
 	d.lockForCall()
 	defer d.unlockAfterCall()
 	n, t, own := d.node, d.term, 0
+	if t == nil && n.cfg.Settings != nil && len(p.Committed) > 0 && len(d.inbox.entries) == 0 {
+		n.store.wake.NotifyAfter(followerStoreDelay)
+	}
 	for _, entry := range p.Committed {
 		d.inbox.entries = append(d.inbox.entries, entry)
 		n.store.unappliedBytes.Add(int64(len(entry.Data)))

@@ -47,6 +47,8 @@ type Config struct {
 	Cluster *ClusterConfig
 	// Cancel, if it is closed while Open waits for the disk, makes Open return ErrStopped. It may be nil.
 	Cancel <-chan struct{}
+	// Settings may be nil.
+	Settings SettingsFollower
 	// Handlers has, for each subject of TellLeader, what the leader does with the body.
 	Handlers map[string]func(ctx context.Context, body []byte) error
 	// Environment is nil except in the simulation.

@@ -73,7 +73,7 @@ func (s *storeLoop) open() (err error) {
 	if o := s.env.Observer; o != nil {
 		o.StoreOpened(s.state)
 	}
-	return nil
+	return s.tellSettings(SettingsFollower.Stored)
 }
 
 func (s *storeLoop) run() error {
@@ -96,7 +96,10 @@ func (s *storeLoop) doWork(work storeWork) (err error) {
 	var state *record.State
 	s.workBegan = s.now()
 	s.step(func() {
-		if err = s.applyEntries(work.entries); err == nil && work.load {
+		if err = s.applyEntries(work.entries); err == nil {
+			err = s.tellSettings(SettingsFollower.Stored)
+		}
+		if err == nil && work.load {
 			state, err = s.state.Load()
 		}
 		if err == nil {
@@ -107,6 +110,10 @@ func (s *storeLoop) doWork(work storeWork) (err error) {
 		return err
 	}
 	if state != nil {
+		s.progressAt.Store(0) // large settings take a while, and that is not a stuck store
+		if err := s.tellSettings(SettingsFollower.BeforeTerm); err != nil {
+			return err
+		}
 		s.pause(StoreHasResult)
 		s.node.driver.startBroker(work.term, state)
 	}

@@ -104,6 +104,9 @@ func (s *scrape) addNode(n Node) {
 	s.addShares(runtimeShares(n.MemoryBytes))
 	s.addShares(n.Shares)
 	s.gauge("data_format", "The format of this node's data directory.", float64(n.DataFormat))
+	s.gauge("settings_version", "The version of the live settings that this node has, or 0 if its own file is in force.", float64(n.Settings.Version))
+	s.gauge("settings_file_differs", "1 if this node's file has other live settings than those in force.", truth(n.Settings.FileDiffers))
+	s.gauge("settings_file_refused", "1 if this node's file was refused when it was last read.", truth(n.Settings.FileRefused))
 	if n.DiskBytes > 0 {
 		s.gauge("disk_size_bytes", "Size of the file system that holds the data directory.", float64(n.DiskBytes))
 		s.gauge("disk_free_bytes", "Free space on that file system.", float64(n.DiskFreeBytes))

@@ -55,6 +55,13 @@ type Node struct {
 	Certificates []Certificate
 	// Directory is nil unless the settings have ldap.
 	Directory *directory.Status
+	Settings  Settings
+}
+
+// Settings is how a node's live settings stand, as in settings.Status.
+type Settings struct {
+	Version                  uint64
+	FileDiffers, FileRefused bool
 }
 
 // Certificate says when the certificates in the file of a setting stop working, and whether they are due for renewal.

@@ -1,6 +1,10 @@
 package peer
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
 
 // Settings holds a digest for each key of the configuration that the nodes of a cluster must agree on.
 // The digests go only into the hellos that a node sends to other members.
@@ -22,13 +26,28 @@ func (t *Transport) DifferingSettings(id ID) []string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if c := t.callers[id]; c != nil {
-		return t.cfg.Settings.Differing(c.settings)
+		return t.differing(c.settings, t.format)
 	}
 	return nil
 }
 
+// inLog is the keys that the log holds from data format 2 on. The nodes' files may then differ in them.
+var inLog = []string{"users", "groups", "ldap", "oidc", "destinations", "virtual-topics", "policies"}
+
+func (t *Transport) differing(other Settings, format record.Format) (keys []string) {
+	for _, key := range t.cfg.Settings.Differing(other) {
+		if format < record.Format2 || !slices.Contains(inLog, key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
 func (t *Transport) warnOfDifferingSettings(h hello) {
-	if keys := t.cfg.Settings.Differing(h.Settings); keys != nil {
+	t.mu.Lock()
+	format := t.format
+	t.mu.Unlock()
+	if keys := t.differing(h.Settings, format); keys != nil {
 		t.cfg.Logger.Warn("a peer has other settings than this node, so a failover changes how the broker behaves: give every node the same",
 			"peer", h.From.Name, "settings", keys)
 	}

@@ -76,6 +76,9 @@ func writeRecords(ctx context.Context, f *frameWriter, fs vfs.FS, checkpoint str
 	}
 	if err == nil {
 		_, err = r.Export(false, func(op record.Op) error {
+			if m.WithoutSettings && record.SavesSettings(op) {
+				return nil
+			}
 			return cmp.Or(context.Cause(ctx), f.write(recordFrame, record.Record{op}.Encode()))
 		})
 	}

@@ -35,6 +35,8 @@ type Manifest struct {
 	Taken  time.Time `json:"taken"`
 	// Messages is an estimate, for showing progress.
 	Messages int64 `json:"messages"`
+	// WithoutSettings leaves the live settings out.
+	WithoutSettings bool `json:"withoutSettings,omitzero"`
 }
 
 const (

@@ -24,8 +24,10 @@ const (
 	packetTable
 	willTable
 	auditTable
+	settingsTable
+	settingsPartTable
 
-	lastTable = auditTable
+	lastTable = settingsPartTable
 )
 
 // RowKey names a row. ID is drawn from the position counter.

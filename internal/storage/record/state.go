@@ -28,6 +28,9 @@ type State struct {
 	Packets         []PacketRow
 	Wills           []WillRow
 	Audit           []AuditRow
+	Settings        []SettingsRow
+	// SettingsParts is left empty for a broker.
+	SettingsParts []SettingsPartRow
 	// Switches has one row, once the store has been switched from format 1.
 	Switches []FormatRow
 }
@@ -61,6 +64,8 @@ func (s *State) tables() [lastTable + 1]rowList {
 		packetTable:        listOf(&s.Packets),
 		willTable:          listOf(&s.Wills),
 		auditTable:         listOf(&s.Audit),
+		settingsTable:      listOf(&s.Settings),
+		settingsPartTable:  listOf(&s.SettingsParts),
 	}
 }
 
@@ -69,7 +74,7 @@ func (s *State) AddRow(table Table, value []byte) error {
 	if table == 0 || table > lastTable {
 		return unknown("table", uint64(table))
 	}
-	if table == retainedTable { // the row's message refers to these bytes
+	if table == retainedTable || table == settingsPartTable { // the row's content refers to these bytes
 		value = bytes.Clone(value)
 	}
 	c := reader(value)

@@ -78,9 +78,13 @@ func (s *Store) applyAll(sp space, ops []record.Op) error {
 			s.buffer.set(rowKey(op.Key), op.Value)
 			if op.Key == formatRowKey {
 				s.format, err = decodeFormat(op.Value)
+			} else if op.Key.Table == settingsTable {
+				err = s.noteSettings(op.Key, op.Value)
 			}
 		case *record.Erase:
-			s.buffer.delete(rowKey(op.Key))
+			if s.buffer.delete(rowKey(op.Key)); op.Key.Table == settingsTable {
+				err = s.noteSettings(op.Key, nil)
+			}
 		case *record.Retain:
 			err = s.retain(op)
 		case *record.Unretain:

@@ -69,7 +69,7 @@ func (r *Reader) Export(gaps bool, emit func(record.Op) error) (Contents, error)
 	x.bodies.Reader = r
 	defer x.bodies.close()
 	depths, counted, err := r.Depths()
-	for _, step := range []func() error{x.readRows, x.nameQueues, x.parts, x.entries, x.otherRows, x.checkTopics} {
+	for _, step := range []func() error{x.readRows, x.dropBrokenSettings, x.nameQueues, x.parts, x.entries, x.otherRows, x.checkTopics} {
 		if err == nil {
 			err = step()
 		}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/keelmq/keelmq/internal/model"
@@ -29,6 +30,7 @@ type Store struct {
 	bufferBytes int
 	meta        meta
 	format      record.Format
+	settings    []record.SettingsRow
 	buffer      writeBuffer
 	levels      map[levelID]*level
 	dirty       []*level
@@ -111,6 +113,9 @@ func Open(kv KV, bufferBytes int) (*Store, error) {
 	if s.format, err = FormatOf(kv); err != nil {
 		return nil, fmt.Errorf("read the store's data format: %w", err)
 	}
+	if err := s.loadSettings(); err != nil {
+		return nil, fmt.Errorf("read the store's settings: %w", err)
+	}
 	err = s.scan(levelTable, func(_, value []byte) error {
 		l := &level{space: logged}
 		if err := l.Decode(value); err != nil {
@@ -127,9 +132,12 @@ func Open(kv KV, bufferBytes int) (*Store, error) {
 	return s, s.wipeUnlogged()
 }
 
-func (s *Store) scan(t table, each func(key, value []byte) error) (err error) {
-	low := []byte{byte(logged), byte(t)}
-	it, err := s.kv.Iterate(low, []byte{byte(logged), byte(t) + 1})
+func (s *Store) scan(t table, each func(key, value []byte) error) error {
+	return s.scanRange([]byte{byte(logged), byte(t)}, []byte{byte(logged), byte(t) + 1}, each)
+}
+
+func (s *Store) scanRange(low, high []byte, each func(key, value []byte) error) (err error) {
+	it, err := s.kv.Iterate(low, high)
 	if err != nil {
 		return err
 	}
@@ -160,7 +168,9 @@ func (s *Store) Load() (*record.State, error) {
 	}
 	slices.SortFunc(state.Levels, func(a, b record.LevelState) int { return a.Level.Compare(b.Level) })
 	err := errors.Join(
-		s.scan(rowTable, func(key, value []byte) error { return state.AddRow(record.Table(firstID(key)), value) }),
+		// The documents of the settings are large, and no part of the broker reads them.
+		s.scanRows(state, 0, uint64(settingsPartTable)),
+		s.scanRows(state, uint64(settingsPartTable)+1, math.MaxUint64),
 		s.scan(looseTable, func(key, _ []byte) error {
 			state.LooseBlobs = append(state.LooseBlobs, record.BlobID(firstID(key)))
 			return nil

@@ -1,0 +1,104 @@
+// Package versions is the leader's list of the versions of the live settings. It stores each document without
+// reading it, and keeps the history within bounds.
+package versions
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/keelmq/keelmq/internal/broker/base"
+	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/storage/record"
+)
+
+const (
+	// The history has at most MaxVersions, whose documents take at most MaxBytes.
+	MaxVersions = 100
+	MaxBytes    = 64 << 20
+	// maxParts is the parts of the largest document.
+	maxParts = MaxBytes / 2 / record.PartBytes
+	// smallBytes is the largest document that a full disk takes, so that an operator can still remove a user.
+	smallBytes = 256 << 10
+)
+
+// ErrConflict refuses a change that was made for another version than the latest.
+var ErrConflict = errors.New("the settings have changed meanwhile")
+
+// History is the versions that are kept, oldest first. It includes a version that has not committed yet.
+type History struct {
+	base.Parts
+	rows []record.SettingsRow
+}
+
+// New returns the history that the store has.
+func New(parts base.Parts, state *record.State) *History {
+	return &History{Parts: parts, rows: slices.Clone(state.Settings)}
+}
+
+// Latest returns the number of the latest version, or zero if there is none.
+func (h *History) Latest() uint64 {
+	if len(h.rows) == 0 {
+		return 0
+	}
+	return h.rows[len(h.rows)-1].Version
+}
+
+// Version is a new version with its document.
+type Version struct {
+	row   record.SettingsRow
+	parts []*record.Save
+}
+
+// Prepare copies a document, which may be large, into a version's parts. Call it outside the lock.
+func Prepare(row record.SettingsRow, document []byte) Version {
+	v := Version{row: row}
+	v.row.Bytes = uint64(len(document))
+	for content := range slices.Chunk(document, record.PartBytes) {
+		v.parts = append(v.parts, record.SaveRow(&record.SettingsPartRow{Version: row.Version, Number: uint64(len(v.parts)), Content: content}))
+	}
+	return v
+}
+
+// Add proposes a version, if it is the one after the latest. It calls alongside within the change that makes the version count.
+func (h *History) Add(v Version, alongside func()) error {
+	if err := h.Log.Require(record.Format2, "changing the settings of a running broker"); err != nil {
+		return err
+	}
+	if v.row.Version != h.Latest()+1 {
+		return ErrConflict
+	}
+	if bytes := int64(v.row.Bytes); bytes > smallBytes {
+		if err := errors.Join(h.Disk.Full(), h.Disk.CheckFits(bytes)); err != nil {
+			return err
+		}
+	}
+	h.Disk.Use(int64(v.row.Bytes))
+	// The parts may fill several records. If the term ends before the row commits, the next
+	// version has the same number and replaces them, or trim erases them with that version.
+	for _, part := range v.parts {
+		h.Log.Atomic(func(ch *commit.Change) { ch.Write(part) })
+	}
+	v.row.Time = h.Clock.Now()
+	h.rows = append(h.rows, v.row)
+	h.Log.Atomic(func(ch *commit.Change) {
+		ch.Save(&v.row)
+		h.trim(ch)
+		alongside()
+	})
+	return nil
+}
+
+func (h *History) trim(ch *commit.Change) {
+	var bytes uint64
+	for _, row := range h.rows {
+		bytes += row.Bytes
+	}
+	for len(h.rows) > MaxVersions || bytes > MaxBytes && len(h.rows) > 1 {
+		oldest := &h.rows[0]
+		ch.Erase(oldest)
+		for number := range max(maxParts, oldest.Parts()) {
+			ch.Erase(&record.SettingsPartRow{Version: oldest.Version, Number: number})
+		}
+		bytes, h.rows = bytes-oldest.Bytes, h.rows[1:]
+	}
+}
