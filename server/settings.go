@@ -42,7 +42,7 @@ func (s *Server) reread() (config.File, error) {
 		return config.File{}, fmt.Errorf("%s is not a regular file, so it cannot be read again", name)
 	}
 	file, err := s.source.applyTo(config.Default())
-	if err == nil && file.Document.IsEmpty() && len(file.NodeKeys) == 0 && s.keeper.FileHasSettings() {
+	if err == nil && file.Blank && s.keeper.FileHasSettings() {
 		err = fmt.Errorf(`%s is empty, as if it were still being written: to remove all the live settings, give it "users: []"`, name)
 	}
 	return file, err

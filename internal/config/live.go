@@ -84,12 +84,14 @@ type File struct {
 	Document document.Document
 	// NodeKeys has the other keys that the file sets, which are each node's own. Their values are only for comparing.
 	NodeKeys map[string]string
+	// Blank is set if the file gives no key a value, not even an empty list.
+	Blank bool
 }
 
 // contents is called once the decoder has read a file without an error.
 func (d *decoder) contents() (f File) {
 	var b document.Builder
-	f.NodeKeys = map[string]string{}
+	f.NodeKeys, f.Blank = map[string]string{}, len(d.top) == 0
 	for field := range reflect.TypeFor[Config]().Fields() {
 		key := field.Tag.Get("key")
 		switch node := d.top[key]; {

@@ -51,8 +51,11 @@ type reload struct {
 	done     chan<- error
 }
 
-// retryDelay is the pause between attempts to reach a leader.
-const retryDelay = 250 * time.Millisecond
+// The pause between attempts starts at minRetryDelay, and doubles while they fail.
+const (
+	minRetryDelay = 250 * time.Millisecond
+	maxRetryDelay = 2 * time.Second
+)
 
 func newFile(k *Keeper, read config.Live) *file {
 	return &file{
@@ -116,14 +119,16 @@ func (f *file) run() {
 	}
 	_ = f.attempt() // it has logged its error
 	closeTried()
-	for {
+	for delay := minRetryDelay; ; {
 		var retry <-chan time.Time
 		if f.unsaved || f.pending && (f.current.Load().version() > 0 || !f.document.IsEmpty()) {
-			retry = time.After(retryDelay)
+			retry = time.After(delay)
 		}
 		select {
 		case <-retry:
-			_ = f.attempt()
+			if delay = min(2*delay, maxRetryDelay); f.attempt() == nil && !f.unsaved {
+				delay = minRetryDelay
+			}
 		case <-f.wake:
 			_ = f.attempt()
 		case r := <-f.reloads:
