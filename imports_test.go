@@ -32,7 +32,7 @@ var mayImport = map[string]string{
 	"./examples/...": "./ ./keelmqtest ./server ./watchdog",
 	"./test/...":     "./ ./keelmqtest ./server ./test/...",
 	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth client/brokerurl config node node/peer storage/backup tools/... version storage/record config/document settings",
-	"./server":       "./watchdog admin admin/api auth auth/directory broker broker/activemq broker/memory config drowse node node/peer node/report protocol/... transport version storage/record settings",
+	"./server":       "./watchdog admin admin/api admin/signin auth auth/directory auth/oidc broker broker/activemq broker/memory config drowse node node/peer node/report protocol/... transport version storage/record settings",
 
 	"client/wait":      "",
 	"client/values":    "codec/openwire codec/primitive",
@@ -85,16 +85,18 @@ var mayImport = map[string]string{
 	"protocol/openwire": "broker/activemq codec/openwire convert session transport",
 	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp convert session transport",
 
-	"admin":          "./watchdog admin/... auth auth/directory broker broker/bulk broker/departure broker/device broker/inspect broker/memory broker/operator broker/rights broker/txn codec/openwire convert node session transport storage/record config/document settings",
+	"admin":          "./watchdog admin/... auth auth/directory auth/oidc broker broker/bulk broker/departure broker/device broker/inspect broker/memory broker/operator broker/rights broker/txn codec/openwire convert node session transport storage/record config/document settings",
 	"admin/api":      "",
 	"admin/console":  "",
 	"admin/jolokia":  "admin/monitor broker/bulk broker/inspect broker/operator codec/openwire convert",
 	"admin/rest":     "broker broker/clock codec/openwire node session",
+	"admin/signin":   "",
 	"admin/monitor":  "auth/directory broker broker/departure broker/device broker/inspect broker/memory broker/txn storage/record",
 	"auth":           "auth/keystore pace",
 	"auth/directory": "auth",
+	"auth/oidc":      "auth",
 	"auth/keystore":  "",
-	"config":         "./watchdog auth auth/directory broker broker/activemq node/peer config/document",
+	"config":         "./watchdog auth auth/directory auth/oidc broker broker/activemq node/peer config/document",
 
 	"config/document": "",
 	"settings":        "auth broker broker/versions config/... node node/peer storage/datadir storage/record",
@@ -130,6 +132,7 @@ var mayImport = map[string]string{
 	"testkit/testcert":      "",
 	"testkit/testdisk":      "",
 	"testkit/testldap":      "testkit/testbroker testkit/testcert",
+	"testkit/testoidc":      "testkit/testcert",
 	"testkit/testheap":      "",
 	"testkit/testpromise":   "",
 }

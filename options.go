@@ -1,6 +1,7 @@
 package keelmq
 
 import (
+	"context"
 	"crypto/tls"
 	"log/slog"
 
@@ -19,6 +20,15 @@ type settings struct {
 // WithCredentials sets the user and password, in place of any in the URL.
 func WithCredentials(user, password string) Option {
 	return func(s *settings) { s.config.User, s.config.Password = user, password }
+}
+
+// WithToken logs in with an OpenID Connect access token in place of a password. The client calls token before each
+// login, perhaps from several goroutines at once, and token must return when its context ends.
+//
+// The broker closes a connection when its token expires. The client then connects again with the next token, as it
+// does after any lost connection. If token fails, the client tries again as if the broker were unreachable.
+func WithToken(token func(context.Context) (string, error)) Option {
+	return func(s *settings) { s.config.Token = token }
 }
 
 // WithTLS sets the configuration of ssl:// connections. The default trusts the system's roots. With

@@ -96,6 +96,11 @@ data: /var/lib/keelmq
 #  user-base: ou=people,dc=example,dc=com
 #  group-base: ou=groups,dc=example,dc=com
 
+## Access tokens from an OpenID Connect provider, whose claim "groups" names the groups above.
+#oidc:
+#  issuer: https://login.example.com/realms/staff
+#  audience: keelmq
+
 ## TLS for every listener. The user keelmq must be able to read the files.
 #tls:
 #  cert: cert.pem

@@ -2,11 +2,13 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 
 	"github.com/keelmq/keelmq/internal/auth"
 	ldap "github.com/keelmq/keelmq/internal/auth/directory"
+	"github.com/keelmq/keelmq/internal/auth/oidc"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/model"
 	live "github.com/keelmq/keelmq/internal/settings"
@@ -20,6 +22,8 @@ type access struct {
 	accounts *auth.Accounts
 	// directory is nil unless the settings have ldap.
 	directory *ldap.Directory
+	// provider is nil unless the settings have oidc.
+	provider *oidc.Provider
 }
 
 // newAccess dials nothing and does not change old, which may be nil. Even with an error it returns an access,
@@ -32,11 +36,16 @@ func (s *Server) newAccess(settings *config.Config, old *access) (*access, error
 	if old != nil {
 		a.accounts.Inherit(old.accounts)
 	}
-	return a, s.addDirectory(a, old)
+	return a, errors.Join(s.addDirectory(a, old), s.openProvider(a, old))
 }
 
 // retire releases what an access does not share with the one that stays, which may be nil.
-func (a *access) retire(kept *access) { a.retireDirectory(kept) }
+func (a *access) retire(kept *access) {
+	a.retireDirectory(kept)
+	if a.provider != nil && (kept == nil || kept.provider != a.provider) {
+		a.provider.Close()
+	}
+}
 
 // rights returns nil if everyone may do everything.
 func (a *access) rights() model.Access {
@@ -118,7 +127,7 @@ func (s *Server) warnOfExposure() {
 		case l.bound.IP.IsLoopback():
 		case s.hasNoUsers():
 			s.logger.Warn("there are no users, so whoever can connect may do everything", "listener", l.Name)
-		case l.tls == nil && (len(s.keeper.Current().Users) > 0 || !bool(s.settings.Anonymous)):
+		case l.tls == nil && (len(s.keeper.Current().Users) > 0 || s.takesTokens() || !bool(s.settings.Anonymous)):
 			s.logger.Warn("TLS is off, so passwords cross the network in the clear", "listener", l.Name)
 		}
 	}

@@ -13,9 +13,10 @@ import (
 // serveHTTP gives every HTTP listener the same server, so that they share its limits.
 func (s *Server) serveHTTP(l *listener) io.Closer {
 	if s.admin == nil {
-		s.admin = admin.New(admin.Config{Shared: s.shared, Watchdog: s.watchdog, Hosts: s.httpHosts(), Certificates: s.certificates, Listeners: s.describeListeners()})
-		s.admin.Directory = s.directoryStatus
-		s.admin.Settings = s.keeper
+		s.admin = admin.New(admin.Config{
+			Shared: s.shared, Watchdog: s.watchdog, Hosts: s.httpHosts(), Certificates: s.certificates, Listeners: s.describeListeners(),
+			Accounts: s.accounts, Sessions: s.sessions, Directory: s.directoryStatus, Settings: s.keeper,
+		})
 	}
 	return s.admin.Serve(string(l.Name), l.socket)
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/admin"
+	"github.com/keelmq/keelmq/internal/admin/signin"
 	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/node"
@@ -44,6 +45,7 @@ type Server struct {
 	watchdog   *watchdog.Watchdog
 	node       *node.Node
 	shared     *transport.Shared
+	sessions   *signin.Store
 	// admin is nil unless there is an HTTP listener.
 	admin *admin.Server
 
@@ -207,10 +209,12 @@ func (s *Server) open() (err error) {
 	s.releaseReservedPorts()
 	brokerConfig := settings.Broker()
 	brokerConfig.Access = s.access.Load().rights()
+	s.sessions = signin.New(s.tellMembers, s.logger)
+	s.startAccess(s.access.Load())
 	s.watchdog.Start()
 	s.node, err = node.Open(node.Config{
 		Dir: string(settings.Data), MemoryBytes: int64(settings.Memory), Broker: brokerConfig, Logger: s.logger, Watchdog: s.watchdog,
-		Cluster: cluster, Cancel: s.stopping.Done(), Settings: s.keeper,
+		Cluster: cluster, Cancel: s.stopping.Done(), Settings: s.keeper, AnswerNote: s.sessions.Answer,
 		Handlers: map[string]func(context.Context, []byte) error{auditSubject: s.hearAudit, live.Subject: s.keeper.Hear},
 	})
 	if err != nil {
@@ -218,6 +222,7 @@ func (s *Server) open() (err error) {
 	}
 	s.shared = &transport.Shared{
 		Node: s.node, Logger: s.logger, Version: version.String(), Authenticate: s.authenticate, Recheck: s.recheck, NoUsers: s.hasNoUsers,
+		TakesTokens:   s.takesTokens,
 		MaxFrameBytes: int64(settings.MaxFrameSize), MemoryBytes: int64(settings.Memory),
 	}
 	s.shared.Audit = s.startReporter()

@@ -124,6 +124,7 @@ func (s settingsHost) Install(settings *config.Config) broker.Settings {
 		next.accounts = auth.New(nil, nil)
 	}
 	s.access.Store(next)
+	s.startAccess(next)
 	next.watchDirectory()
 	old.retire(next)
 	forBroker := settings.Broker().Settings()

@@ -50,6 +50,8 @@ type adminCall struct {
 	timeout time.Duration
 	json    bool
 	client  *api.Client
+	// usesToken is set if the client logs in with an access token.
+	usesToken bool
 }
 
 // adminCommand gives cmd the flags that say where the broker is, and has it call run with a client.
@@ -70,7 +72,7 @@ func adminCommand(cmd *cobra.Command, run func(*adminCall) error) *cobra.Command
 		if a.client != nil {
 			a.client.Close()
 		}
-		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == "unauthenticated" {
+		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == "unauthenticated" && !a.usesToken {
 			err = fmt.Errorf("%w: set --user and $KEELMQ_PASSWORD", err)
 		}
 		if err != nil {
@@ -111,7 +113,11 @@ func (a *adminCall) connect(mayAsk bool) (err error) {
 	if o.TLS, err = a.tls.config(); err != nil {
 		return err
 	}
-	if o.Password, err = passwordOf(a.cmd, o.User, mayAsk); err != nil {
+	if o.Token, err = a.login.tokenSource(); err != nil {
+		return err
+	}
+	a.usesToken = o.Token != nil
+	if o.Password, err = passwordOf(a.cmd, o.User, mayAsk && !a.usesToken); err != nil {
 		return err
 	}
 	if a.client, err = api.NewClient(everyInterface.ReplaceAllString(address, "${1}localhost${2}"), o); err != nil {

@@ -58,7 +58,7 @@ func flagOrVariable(cmd *cobra.Command, name string) (value, source string) {
 }
 
 // commandVariables are the flags that have a variable, and are not a broker's settings.
-var commandVariables = []string{"config", "url", "user", "password", "ca", "cert", "key", "peer", "from", "to"}
+var commandVariables = []string{"config", "url", "user", "password", "token", "token-file", "ca", "cert", "key", "peer", "from", "to"}
 
 // checkVariables stops a command at a misspelt variable. The command might otherwise use the wrong broker, or serve without its settings.
 func checkVariables(cmd *cobra.Command, _ []string) error {
@@ -67,7 +67,7 @@ func checkVariables(cmd *cobra.Command, _ []string) error {
 	}
 	unknown, err := config.CheckVariables(os.Environ(), commandVariables, func(name string) bool {
 		flag := cmd.Flags().Lookup(name)
-		reads := flag != nil && !flag.Changed || name == "password" && cmd.Flags().Lookup("user") != nil
+		reads := flag != nil && !flag.Changed || (name == "password" || name == "token") && cmd.Flags().Lookup("user") != nil
 		return reads && os.Getenv(config.Variable(name)) == ""
 	})
 	if len(unknown) > 0 && cmd.Name() == "serve" {

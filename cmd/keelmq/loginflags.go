@@ -11,10 +11,11 @@ import (
 )
 
 // loginFlags say whom a command logs in as, whichever protocol it uses. A login in the broker's address comes first.
-type loginFlags struct{ user string }
+type loginFlags struct{ user, tokenFile string }
 
 func (f *loginFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.user, "user", "", "user `name` (default $KEELMQ_USER); the password is $KEELMQ_PASSWORD, or is asked for")
+	cmd.Flags().StringVar(&f.tokenFile, "token-file", "", "`file` with an access token to log in with (default $KEELMQ_TOKEN_FILE, or the token in $KEELMQ_TOKEN)")
 }
 
 func (f *loginFlags) name() string { return cmp.Or(f.user, os.Getenv("KEELMQ_USER")) }
@@ -24,6 +25,11 @@ func (f *loginFlags) clientOptions(cmd *cobra.Command, url string) ([]keelmq.Opt
 	inURL, err := brokerurl.Parse(url)
 	if err != nil || inURL.Password != "" {
 		return nil, nil // the client reports a bad URL
+	}
+	if inURL.User == "" {
+		if token, err := f.tokenSource(); err != nil || token != nil {
+			return []keelmq.Option{keelmq.WithToken(token)}, err
+		}
 	}
 	user := cmp.Or(inURL.User, f.name())
 	if user == "" {

@@ -35,7 +35,7 @@ func (r *request) operator(b *broker.Broker) *operator.Operator {
 // auditLogin records credentials that were refused with err. user is the name that came with them, if any.
 func (r *request) auditLogin(user string, err error) {
 	who := r.actor()
-	who.User, who.Source = user, ""
+	who.User, who.Source = model.HideToken(user), ""
 	r.server.Shared.Audit.Report(who.Event(model.AuditLogin, "", "").Ended(err))
 }
 

@@ -18,9 +18,9 @@ func consoleRoutes() []route {
 		return nil
 	}
 	return []route{
-		{Pattern: "GET /{$}", Handle: file, Page: true},
-		{Pattern: "GET /console/{file}", Handle: file},
-		{Pattern: "GET /admin/{$}", Handle: bookmark, Page: true},
-		{Pattern: "GET /admin/{page}", Handle: bookmark, Page: true},
+		{Pattern: "GET /{$}", Handle: file, Page: true, Public: true},
+		{Pattern: "GET /console/{file}", Handle: file, Public: true},
+		{Pattern: "GET /admin/{$}", Handle: bookmark, Page: true, Public: true},
+		{Pattern: "GET /admin/{page}", Handle: bookmark, Page: true, Public: true},
 	}
 }

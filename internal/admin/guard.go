@@ -1,17 +1,11 @@
 package admin
 
 import (
-	"crypto/tls"
-	"errors"
-	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/keelmq/keelmq/internal/model"
-	"github.com/keelmq/keelmq/internal/transport"
 )
 
 func (s *Server) guard(route route, r *request) error {
@@ -25,14 +19,10 @@ func (s *Server) guard(route route, r *request) error {
 	if isCrossSite(route, r.Request) {
 		return refuse(http.StatusForbidden, "cross_site", "the broker takes no requests from other sites")
 	}
-	who, err := s.logIn(r.Request)
-	r.setPrincipal(who)
-	// A browser's first request has no credentials, and only asks how to log in.
-	if err != nil && (r.Header.Get("Authorization") != "" || hasCertificate(r.TLS)) {
-		user, _, _ := r.BasicAuth()
-		r.auditLogin(user, err)
+	if route.Public {
+		return nil
 	}
-	return err
+	return r.logIn()
 }
 
 func hostName(hostPort string) string {
@@ -99,30 +89,4 @@ func (r *request) guardChange(w http.ResponseWriter, madeUpOrigin bool) error {
 	}
 	return refuse(http.StatusForbidden, "cross_site",
 		"the broker takes no changes from other sites, or from a browser that does not name the site: in a script, send the broker's own address as Origin")
-}
-
-func (s *Server) logIn(r *http.Request) (model.Principal, error) {
-	if !s.Shared.HasUsers() {
-		return model.Principal{}, nil
-	}
-	login := transport.Login{TLS: r.TLS}
-	var given bool
-	login.User, login.Password, given = r.BasicAuth()
-	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // net/http wrote it
-	login.Address = net.TCPAddrFromAddrPort(peer)
-	user, err := s.Shared.Authenticate(r.Context(), login)
-	_, unchecked := errors.AsType[model.UncheckedLoginError](err)
-	switch {
-	case err == nil:
-		return user, nil
-	case unchecked:
-		return model.Principal{}, unavailable("%v", err)
-	case !given && !hasCertificate(r.TLS):
-		return model.Principal{}, refuse(http.StatusUnauthorized, "unauthenticated", "the broker needs a user and a password")
-	}
-	return model.Principal{}, refuse(http.StatusUnauthorized, "unauthenticated", "%v", err)
-}
-
-func hasCertificate(state *tls.ConnectionState) bool {
-	return state != nil && len(state.PeerCertificates) > 0
 }

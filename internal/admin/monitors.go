@@ -53,6 +53,9 @@ func (m monitorSource) Node() monitor.Node {
 	if s.Directory != nil {
 		node.Directory = s.Directory()
 	}
+	if p := s.provider(); p != nil {
+		node.ProviderUp = new(p.Reachable())
+	}
 	if !cluster.Clustered {
 		return node
 	}

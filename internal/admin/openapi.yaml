@@ -10,6 +10,7 @@ servers:
   - {url: 'http://127.0.0.1:8161'}
 security:
   - basic: []
+  - bearer: []
   - {}
 paths:
   /healthz:
@@ -55,6 +56,57 @@ paths:
           description: The file.
           content:
             application/yaml: {}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/session:
+    get:
+      operationId: getSignIn
+      summary: Say who the caller is, and how a person can sign in to the console
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SignIn'}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: signIn
+      summary: Begin a session of the console on any node, and set its cookie
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Credentials'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/SignIn'}
+        default: {$ref: '#/components/responses/Error'}
+    delete:
+      operationId: signOut
+      summary: End the session of the request's cookie on every node
+      security: []
+      responses:
+        '204': {description: There is no such session any more.}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/session/oidc:
+    post:
+      operationId: visitProvider
+      summary: Begin a sign-in at the OpenID Connect provider
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/NewProviderVisit'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/ProviderVisit'}
         default: {$ref: '#/components/responses/Error'}
   /api/v1/node:
     get:
@@ -745,6 +797,7 @@ paths:
 components:
   securitySchemes:
     basic: {type: http, scheme: basic}
+    bearer: {type: http, scheme: bearer, bearerFormat: JWT, description: An access token from the provider in the oidc settings.}
   responses:
     Error:
       description: A refusal, or a pointer to the leader.
@@ -916,6 +969,35 @@ components:
       description: Percent-encoded, with a slash as %2F.
       schema: {type: string}
   schemas:
+    SignIn:
+      type: object
+      required: [hasUsers, session]
+      properties:
+        hasUsers: {type: boolean, description: False if everyone may do everything.}
+        user: {type: string, description: 'Absent if the caller has to sign in, or if the broker has no users.'}
+        session: {type: boolean, description: Whether the user is that of a session's cookie.}
+        provider: {type: string, description: The host of the OpenID Connect provider at which a person can sign in.}
+    Credentials:
+      type: object
+      description: A user and a password, or the other four fields.
+      properties:
+        user: {type: string}
+        password: {type: string}
+        attempt: {type: string, description: From the ProviderVisit.}
+        redirectUrl: {type: string, description: As in the NewProviderVisit.}
+        state: {type: string, description: From the provider's redirect.}
+        code: {type: string, description: From the provider's redirect.}
+    NewProviderVisit:
+      type: object
+      required: [redirectUrl]
+      properties:
+        redirectUrl: {type: string, description: 'The address of the console, as it is registered with the provider.'}
+    ProviderVisit:
+      type: object
+      required: [url, attempt]
+      properties:
+        url: {type: string, description: The provider's page.}
+        attempt: {type: string, description: A secret to keep until the provider has answered.}
     Error:
       description: The body of every answer whose status is 300 or more.
       type: object

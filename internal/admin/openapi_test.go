@@ -106,6 +106,7 @@ func TestOpenAPIHasExactlyTheFieldsOfEachType(t *testing.T) {
 		api.NewMessage{}, api.NewSubscription{}, api.Sent{}, api.DeadLetters{}, api.DeadLetterGroup{}, api.Order{}, api.Operation{}, api.Explanation{}, api.Finding{},
 		api.Retained{}, api.RetainedPage{}, api.RetainedRemoval{}, api.Rights{},
 		api.Settings{}, api.SettingsVersion{}, api.List[api.SettingsVersion]{}, api.NewSettings{}, api.SettingsOutcome{}, api.SettingsChange{},
+		api.SignIn{}, api.Credentials{}, api.NewProviderVisit{}, api.ProviderVisit{},
 		api.List[api.Destination]{}, api.List[api.Subscription]{}, api.List[api.Connection]{}, api.List[api.Consumer]{},
 		api.List[api.Transaction]{}, api.Departure{}, api.List[api.Departure]{}, api.List[api.Operation]{},
 	} {

@@ -65,7 +65,7 @@ func writeError(w http.ResponseWriter, r *http.Request, err error) {
 	e := refusalOf(err)
 	switch e.status {
 	case http.StatusUnauthorized:
-		w.Header().Set("WWW-Authenticate", `Basic realm="KeelMQ", charset="UTF-8"`)
+		challenge(w.Header(), r)
 	case http.StatusTemporaryRedirect:
 		w.Header().Set("Location", e.body.LeaderURL+r.URL.RequestURI())
 	}

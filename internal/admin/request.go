@@ -25,6 +25,8 @@ type request struct {
 	Principal model.Principal
 	server    *Server
 	changes   bool
+	// inSession is set if the user is that of the console's cookie.
+	inSession bool
 	// lists is set once the request has memory for listings.
 	lists bool
 	term  *node.Term

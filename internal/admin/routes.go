@@ -19,6 +19,8 @@ func (s *Server) apiRoutes() []route {
 		{Pattern: "GET /healthz", Handle: s.healthz, Probe: true},
 		{Pattern: "GET /readyz", Handle: s.readyz, Probe: true},
 		{Pattern: "GET /api/v1/openapi.yaml", Handle: serveOpenAPI, Page: true},
+		signInRoute("GET /session", getSignIn), signInRoute("POST /session", signIn), signInRoute("DELETE /session", signOut),
+		signInRoute("POST /session/oidc", visitProvider),
 		v1("GET /node", "", func(r *request) (api.Node, error) { return r.node(), nil }),
 		v1("GET /cluster", "", getCluster),
 		v1("GET /broker", "", getBroker),

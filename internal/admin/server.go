@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/admin/signin"
 	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/auth/directory"
 	"github.com/keelmq/keelmq/internal/model"
@@ -28,6 +29,9 @@ import (
 type Config struct {
 	// Shared gives the node, the users and the limits that the other listeners have.
 	Shared *transport.Shared
+	// Accounts returns the present users, or nil if there are none. It and Sessions are both set, or both nil.
+	Accounts func() *auth.Accounts
+	Sessions *signin.Store
 	// Watchdog is nil if it is turned off.
 	Watchdog *watchdog.Watchdog
 	// Hosts is the names that requests may be addressed to, besides localhost and IP addresses.
@@ -70,6 +74,8 @@ type route struct {
 	Handle func(http.ResponseWriter, *request) error
 	// Probe marks a health check, which needs no user and takes any Host. It must reveal almost nothing.
 	Probe bool
+	// Public needs no user. The sign-in page and its files are public.
+	Public bool
 	// Monitor accepts any Origin header unless a browser sent it, because monitoring tools
 	// send that header to Jolokia. Such a route must call guardChange before it changes anything.
 	Monitor bool
@@ -163,7 +169,7 @@ func (s *Server) serve(route route, w http.ResponseWriter, r *http.Request) {
 	defer guarded.release()
 	err := s.guard(route, guarded)
 	if err == nil {
-		if !route.Probe {
+		if !route.Probe && !route.Public {
 			keepConnection(w)
 		}
 		err = route.Handle(w, guarded)

@@ -189,6 +189,8 @@ func (a *Accounts) Admits(who *model.Principal) error {
 	case who.Source == model.LDAPSource && !slices.ContainsFunc(who.Groups, a.HasGroup):
 		// A directory has the whole company, and any login may hold connections and temporary queues.
 		return model.Refuse(model.Denied, "the LDAP directory has user %.64q in none of the broker's groups", who.Name)
+	case who.Source == model.OIDCSource && !a.Tokens.Admits(who):
+		return model.Refuse(model.Denied, "user %.64q logged in with a token, and the oidc settings have changed since: log in again", who.Name)
 	case who.Source != model.LocalSource:
 	case acct == nil:
 		return model.Refuse(model.Denied, "user %.64q has been removed", who.Name)

@@ -30,12 +30,6 @@ type Login struct {
 	TLS *tls.ConnectionState
 }
 
-// Tokens checks logins whose password is an access token.
-type Tokens interface {
-	IsToken(password string) bool
-	Authenticate(context.Context, Login) (model.Principal, error)
-}
-
 // ErrBusy is the error of a login that was not checked before its context ended. It may succeed later.
 var ErrBusy error = model.UncheckedLoginError{Text: "the login could not be checked in time, because many others have failed or are waiting: try again"}
 
@@ -64,6 +58,12 @@ type limiter struct {
 // Authenticate returns the user that a login identifies. Give ctx a deadline, because a failure takes
 // a second or more. The error is safe to show to the client.
 func (a *Accounts) Authenticate(ctx context.Context, login Login) (model.Principal, error) {
+	if model.IsToken(login.Password) {
+		return a.authenticateToken(ctx, login.Password)
+	}
+	if model.IsToken(login.User) {
+		return model.Principal{}, errors.New("the user name is a token: give the token as the password")
+	}
 	for i, acct := range a.certificateHolders(login.TLS) {
 		if acct != nil && (login.User == "" || login.User == acct.Name || login.LiteralUser == acct.Name) {
 			if i == 0 {
@@ -79,10 +79,6 @@ func (a *Accounts) Authenticate(ctx context.Context, login Login) (model.Princip
 		return model.Principal{}, errors.New("this broker needs a user name and a password, or a user's certificate")
 	}
 	refuseAt := time.Now().Add(refusalDelay)
-	if a.Tokens != nil && a.Tokens.IsToken(login.Password) {
-		who, err := a.Tokens.Authenticate(ctx, login)
-		return a.acceptOutsider(ctx, who, err, refuseAt)
-	}
 	acct := a.byName[login.User]
 	if literal := a.byName[login.LiteralUser]; literal != nil {
 		acct = literal

@@ -139,7 +139,7 @@ func (c *Config) checkAccounts() error {
 		}
 	}
 	switch anonymous := bool(c.Anonymous); {
-	case len(c.Groups) > 0 && len(c.Users) == 0 && c.LDAP == nil && !anonymous:
+	case len(c.Groups) > 0 && len(c.Users) == 0 && c.LDAP == nil && c.OIDC == nil && !anonymous:
 		return fmt.Errorf("%s: groups: there are no users to have these rights: add users, or set anonymous: true", c.Groups[0].Place)
 	case anonymous && c.hasAccounts() && groups[auth.Anonymous] == nil:
 		return errors.New("anonymous access beside users or groups needs a group named anonymous, to say what such clients may do")
@@ -154,7 +154,9 @@ func suggestGroup(wrong Name, names []string) string {
 	return ": add it under groups"
 }
 
-func (c *Config) hasAccounts() bool { return len(c.Users)+len(c.Groups) > 0 || c.LDAP != nil }
+func (c *Config) hasAccounts() bool {
+	return len(c.Users)+len(c.Groups) > 0 || c.LDAP != nil || c.OIDC != nil
+}
 
 // Accounts returns the users and their rights, or nil if everyone may do everything.
 func (c *Config) Accounts() *auth.Accounts {

@@ -59,6 +59,7 @@ type Config struct {
 	Users     []User  `key:"users"`
 	Groups    []Group `key:"groups"`
 	LDAP      *LDAP   `key:"ldap"`
+	OIDC      *OIDC   `key:"oidc"`
 	StampUser Bool    `key:"stamp-user" flag:"on a broker without users, set JMSXUserID to the name that the sender gave"`
 
 	Node              Name     `key:"node" flag:"this node's name in a cluster"`
@@ -117,6 +118,7 @@ func (c *Config) Check() error {
 		c.checkListeners(),
 		c.checkAccounts(),
 		c.checkLDAP(),
+		c.checkOIDC(),
 		c.checkDestinations(),
 	)
 }

@@ -97,7 +97,7 @@ type GroupMapping struct {
 
 func (m *GroupMapping) check() error {
 	if m.From == "" || len(m.To) == 0 {
-		return fmt.Errorf("an entry needs %q, a group of the directory, and %q, the broker's groups for its members", "from", "to")
+		return fmt.Errorf("an entry needs %q, a group of the directory or the provider, and %q, the broker's groups for its members", "from", "to")
 	}
 	return nil
 }

@@ -17,6 +17,10 @@ const changeTimeout = 10 * time.Second
 // answer handles a request from the command line or from a new node.
 func (c *cluster) answer(ctx context.Context, request peer.Request) (peer.Status, error) {
 	var err error
+	if answer := c.node.cfg.AnswerNote; request.Op == peer.Share && answer != nil {
+		note, err := answer(request.Note)
+		return peer.Status{Note: note}, err
+	}
 	if request.Op == peer.ReportDisk {
 		c.disks.receive(request.Node.Name, request.Disk)
 	} else if request.Op != peer.Describe {

@@ -28,6 +28,12 @@ func (n *Node) TellLeader(ctx context.Context, subject string, body []byte) erro
 	return ErrNotLeader
 }
 
+// Share passes a note to the member at an address, whether or not there is a leader, and returns its answer.
+func (n *Node) Share(ctx context.Context, address string, note []byte) ([]byte, error) {
+	status, err := n.cluster.ask(ctx, askTimeout, address, peer.Request{Op: peer.Share, Cluster: peer.ID(n.clusterID.Load()), Note: note})
+	return status.Note, err
+}
+
 func (n *Node) hear(ctx context.Context, subject string, body []byte) error {
 	if handle := n.cfg.Handlers[subject]; handle != nil {
 		return handle(ctx, body)

@@ -22,6 +22,14 @@ const (
 	LoginBytes = 2 * LoginFrameBytes
 )
 
+// TokenBytes is what a login may take beyond LoginFrameBytes and LoginBytes, for an access token.
+func (s *Shared) TokenBytes() int {
+	if s.TakesTokens != nil && s.TakesTokens() {
+		return model.MaxTokenBytes
+	}
+	return 0
+}
+
 // LoginTime is how long a login may take.
 func (s *Shared) LoginTime() time.Duration { return cmp.Or(s.LoginTimeout, LoginTimeout) }
 
@@ -61,10 +69,10 @@ func (c *Conn[O]) LogIn(login Login) (who model.ConnInfo, err error) {
 	if err := c.memory.admit(); err != nil {
 		return who, err
 	}
-	who.ClaimedUser = strings.Clone(login.User)
+	who.ClaimedUser = strings.Clone(model.HideToken(login.User))
 	principal, err := c.Shared.logIn(c.ctx, c.Socket, login)
 	if who.SetPrincipal(principal); err != nil {
-		actor := model.Actor{User: login.User, Address: c.Socket.RemoteAddr().String(), Via: strings.ToLower(c.name)}
+		actor := model.Actor{User: who.ClaimedUser, Address: c.Socket.RemoteAddr().String(), Via: strings.ToLower(c.name)}
 		c.Shared.Audit.Report(actor.Event(model.AuditLogin, "", "").Ended(err))
 	}
 	return who, err

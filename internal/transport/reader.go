@@ -30,7 +30,7 @@ type Reader struct {
 }
 
 // ErrOverQuota means that a peer has sent all that it may, and has not logged in.
-var ErrOverQuota = fmt.Errorf("the peer has sent %d KiB without logging in", LoginBytes>>10)
+var ErrOverQuota = errors.New("without logging in")
 
 // ErrSilent means that a peer has sent nothing for its limit, or too little by a deadline.
 var ErrSilent = errors.New("the peer has gone silent")
@@ -64,7 +64,7 @@ func (r *Reader) readSocket(p []byte) (int, error) {
 	}
 	if r.Quota > 0 {
 		if r.read >= r.Quota {
-			return 0, ErrOverQuota
+			return 0, fmt.Errorf("the peer has sent %d KiB %w", r.Quota>>10, ErrOverQuota)
 		}
 		p = p[:min(int64(len(p)), r.Quota-r.read)]
 	}

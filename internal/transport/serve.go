@@ -34,6 +34,8 @@ type Shared struct {
 	// Recheck asks a login's source about it again, once its RecheckAt has come. It may block, and its error ends the connection.
 	Recheck        func(context.Context, model.Principal) (model.Principal, error)
 	MaxConnections int
+	// TakesTokens, if set, reports whether a password may be an access token.
+	TakesTokens func() bool
 	// ConnectionsLimitedBy names what to raise for more connections, if that is not limits.connections.
 	ConnectionsLimitedBy string
 	// LoginTimeout is zero for the constant of that name.

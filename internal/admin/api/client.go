@@ -21,6 +21,7 @@ import (
 type Client struct {
 	base           *url.URL
 	user, password string
+	token          func(context.Context) (string, error)
 	timeout        time.Duration
 	http           *http.Client
 }
@@ -28,6 +29,8 @@ type Client struct {
 // Options is how a client connects. A user and password in the address take precedence over these.
 type Options struct {
 	User, Password string
+	// Token, if set, gives an access token for each request, in place of User and Password.
+	Token func(context.Context) (string, error)
 	// TLS, if set, also makes an address without a scheme mean https.
 	TLS *tls.Config
 	// Timeout bounds each call, and must be positive.
@@ -65,14 +68,14 @@ func NewClient(address string, o Options) (*Client, error) {
 	if host := base.Hostname(); host == "" || bare && base.Port() == "" {
 		base.Host = net.JoinHostPort(cmp.Or(host, "localhost"), cmp.Or(base.Port(), defaultPort))
 	}
-	c := &Client{base: base, user: o.User, password: o.Password, timeout: o.Timeout, http: &http.Client{
+	c := &Client{base: base, user: o.User, password: o.Password, token: o.Token, timeout: o.Timeout, http: &http.Client{
 		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS, DialContext: dial},
 		// net/http would drop the password on the way to another host.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 	if base.User != nil {
 		password, _ := base.User.Password()
-		c.user, c.password = base.User.Username(), cmp.Or(password, o.Password)
+		c.user, c.password, c.token = base.User.Username(), cmp.Or(password, o.Password), nil
 	}
 	base.User, base.Fragment = nil, ""
 	base.Path, base.RawPath = strings.TrimSuffix(strings.TrimRight(base.Path, "/"), "/api/v1"), ""
@@ -206,7 +209,13 @@ func (c *Client) exchange(ctx context.Context, method, path string, body []byte)
 	if body != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
-	if c.user != "" {
+	if c.token != nil {
+		token, err := c.token(ctx)
+		if err != nil {
+			return nil, err
+		}
+		request.Header.Set("Authorization", "Bearer "+token)
+	} else if c.user != "" {
 		request.SetBasicAuth(c.user, c.password)
 	}
 	response, err := c.http.Do(request)

@@ -48,6 +48,9 @@ func TestInChromium(t *testing.T) {
 		"the audit trail can be paged and searched":                auditTrailCanBeSearched,
 		"branches are decided and clients disconnected":            clientsCanBeOverruled,
 		"a page on another site can change nothing":                otherSitesAreRefused,
+		"a password signs in, and a sign-out reaches every tab":    passwordSignsInAndOut,
+		"an anonymous user can sign in":                            anonymousUserCanSignIn,
+		"a provider signs in, and the session follows it":          providerSignsIn,
 		"a page speaks STOMP over WebSocket":                       pageSpeaksSTOMP,
 	} {
 		t.Run(name, func(t *testing.T) { run(t, chromium) })
@@ -280,7 +283,8 @@ groups: [{name: shop, read: [orders], write: [orders, payroll, stock, refunds], 
 	for _, queue := range []string{"payroll", "orders", "stock", "refunds"} {
 		sendNumbered(t, client, queue, 1)
 	}
-	b := openTab(t, chromium, "http://shop:secret@"+s.HTTPAddr())
+	b := openTab(t, chromium, "http://"+s.HTTPAddr())
+	b.signIn("shop", "secret")
 	b.sees("#identity", "shop at localhost")
 	b.sees("td a", "orders")
 	b.rows(3)

@@ -117,6 +117,9 @@ func (s *scrape) addNode(n Node) {
 		s.gauge("certificate_expiring", "1 if that certificate is due for renewal, or has expired.", truth(c.Expiring), setting)
 	}
 	s.addDirectory(n.Directory)
+	if n.ProviderUp != nil {
+		s.gauge("oidc_up", "1 if this node got the OpenID Connect provider's keys when it last asked.", truth(*n.ProviderUp))
+	}
 	for _, m := range n.Members {
 		s.gauge("member_connected", "1 if this node is in touch with the member of its cluster.", truth(m.Connected), label{"member", m.Name})
 		for _, key := range m.DifferingSettings {

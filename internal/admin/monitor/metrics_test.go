@@ -90,7 +90,8 @@ func TestMetricsGiveTheBrokersFigures(t *testing.T) {
 // inCluster has the figures that a lone broker lacks.
 var inCluster = monitor.Node{
 	Certificates: []monitor.Certificate{{}}, DiskBytes: 1, Members: []monitor.Member{{Name: "a", LagBytes: new(int64), DifferingSettings: []string{"users"}}},
-	Directory: &directory.Status{Up: map[directory.Server]bool{"ldaps://a:636": true}},
+	ProviderUp: new(true),
+	Directory:  &directory.Status{Up: map[directory.Server]bool{"ldaps://a:636": true}},
 }
 
 func TestEveryMetricIsDocumentedAndEveryAlertUsesRealOnes(t *testing.T) {

@@ -55,7 +55,9 @@ type Node struct {
 	Certificates []Certificate
 	// Directory is nil unless the settings have ldap.
 	Directory *directory.Status
-	Settings  Settings
+	// ProviderUp is nil unless the settings have oidc.
+	ProviderUp *bool
+	Settings   Settings
 }
 
 // Settings is how a node's live settings stand, as in settings.Status.

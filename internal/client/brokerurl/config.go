@@ -1,6 +1,7 @@
 package brokerurl
 
 import (
+	"context"
 	"crypto/tls"
 	"log/slog"
 	"strings"
@@ -15,6 +16,9 @@ type Config struct {
 	Endpoints []Endpoint
 	TLS       *tls.Config // may be nil
 	Log       *slog.Logger
+
+	// Token, if set, gives the password of each login.
+	Token func(context.Context) (string, error)
 
 	User, Password string
 	ClientID       string

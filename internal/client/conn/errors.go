@@ -76,7 +76,7 @@ func (c *Conn) exception(t *openwire.Throwable) error {
 		t = &openwire.Throwable{Class: "an exception", Message: "no details"}
 	}
 	// Only the last part of the class counts, since javax.jms and jakarta.jms name the same exceptions.
-	e := &brokerError{class: t.Class[strings.LastIndexByte(t.Class, '.')+1:], text: c.Config.Redact(t.Message)}
+	e := &brokerError{class: t.Class[strings.LastIndexByte(t.Class, '.')+1:], text: c.redact(t.Message)}
 	e.missing = e.class == "InvalidDestinationException" || e.class == "JMSException" && strings.Contains(t.Message, "not exist")
 	switch e.class {
 	case "SecurityException", "JMSSecurityException", "ActiveMQSecurityException":
@@ -159,5 +159,5 @@ func (c *Conn) endedByBroker() error {
 	if err := c.exception(reason); errors.Is(err, ErrDenied) {
 		return fmt.Errorf("%w: %w", ErrEndedByBroker, err)
 	}
-	return fmt.Errorf("%w: %s", ErrEndedByBroker, c.Config.Redact(reason.Message))
+	return fmt.Errorf("%w: %s", ErrEndedByBroker, c.redact(reason.Message))
 }

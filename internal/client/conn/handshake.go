@@ -95,13 +95,19 @@ func describeEOF(err error) error {
 
 // Login logs in and opens the connection's session. reconnect says that the Identity has logged in before.
 func (c *Conn) Login(ctx context.Context, reconnect bool) error {
-	err := c.exchange(ctx, wait.Limit("connectionTimeout", c.Endpoint.ConnectTimeout), nil, &openwire.ConnectionInfo{
-		ConnectionID: c.ID, ClientID: c.ClientID, UserName: c.Config.User, Password: c.Config.Password,
+	password, err := c.password(ctx)
+	if err != nil {
+		return err
+	}
+	err = c.exchange(ctx, wait.Limit("connectionTimeout", c.Endpoint.ConnectTimeout), nil, &openwire.ConnectionInfo{
+		ConnectionID: c.ID, ClientID: c.ClientID, UserName: c.Config.User, Password: password,
 		ClientMaster: true, Manageable: true,
 		// These two flags make Artemis and ActiveMQ drop a message that is sent again.
 		FaultTolerant: true, FailoverReconnect: reconnect,
 	})
-	if err != nil {
+	if reconnect && c.isStaleToken(err) {
+		return errors.New(err.Error())
+	} else if err != nil {
 		return err
 	}
 	return c.Post(c.SessionInfo())

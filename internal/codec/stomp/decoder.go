@@ -17,6 +17,8 @@ const (
 	maxLineBytes = 10240
 	maxHeaders   = 1000
 	maxHeadBytes = 1 << 20
+	// maxLoginBytes is how far into a frame a passcode may reach whatever its length, since it may be an access token.
+	maxLoginBytes = 32 << 10
 )
 
 // The errors after which a stream cannot be read any further.
@@ -213,6 +215,7 @@ func (d *Decoder) readLine() (string, error) {
 			return "", &ForeignError{"AMQP"}
 		case bytes.IndexByte(part, 0) >= 0:
 			return "", fmt.Errorf("%w: a NUL byte comes before the blank line that ends the headers", ErrMalformed)
+		case bytes.HasPrefix(line, []byte("passcode:")) && d.size+taken <= maxLoginBytes:
 		case len(line) > maxLineBytes:
 			return "", fmt.Errorf("%w: a header line is longer than %d bytes", ErrTooLarge, maxLineBytes)
 		}

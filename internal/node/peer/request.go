@@ -22,6 +22,8 @@ type Request struct {
 	Body    []byte `json:"-"`
 	// Caller is the address that the request came from. The node that answers fills it in.
 	Caller string `json:"-"`
+	// Note is what Share passes on. It may have up to 40 KiB.
+	Note []byte `json:"note,omitzero"`
 }
 
 // MaxBodyBytes is the limit on Request.Body.
@@ -32,6 +34,8 @@ type Op string
 
 // The operations.
 const (
+	// Share gives any node a note about a console session. That node answers in Status.Note.
+	Share Op = "share"
 	// Describe asks any node for its status. The operations below are for the leader.
 	Describe Op = "describe"
 	// Survey is Describe for the leader only, which knows every member's progress.

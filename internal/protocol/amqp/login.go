@@ -39,7 +39,7 @@ type credentials struct {
 
 // Open implements transport.Protocol.
 func (c *connection) Open() error {
-	c.frames.LimitBytes = transport.LoginFrameBytes
+	c.frames.LimitBytes = transport.LoginFrameBytes + c.Shared.TokenBytes()
 	header, err := c.frames.ReadProtocolHeader()
 	var login *credentials
 	if err == nil && header == wire.SASLProtocolHeader {

@@ -21,7 +21,7 @@ const idPrefix = "ID:"
 
 // Open implements transport.Protocol.
 func (c *connection) Open() error {
-	c.decoder = wire.Decoder{Source: &c.Reader, MaxPacketBytes: transport.LoginBytes}
+	c.decoder = wire.Decoder{Source: &c.Reader, MaxPacketBytes: transport.LoginBytes + c.Shared.TokenBytes()}
 	connect, err := c.readConnect()
 	if c.version = connect.Version; err == nil {
 		err = c.logIn(&connect)

@@ -41,6 +41,8 @@ type connection struct {
 	replays  replays
 	// evicted is set once the client has been told that its login has ended.
 	evicted bool
+	// byToken is set if the password was an access token.
+	byToken bool
 }
 
 // Handle is a transport.Handler.
@@ -102,7 +104,7 @@ func (c *connection) negotiate() error {
 	if _, err := c.Socket.Write(frame); err != nil {
 		return err
 	}
-	c.decoder = wire.NewDecoder(&c.Reader, transport.LoginFrameBytes)
+	c.decoder = wire.NewDecoder(&c.Reader, c.loginFrameBytes())
 	peer, err := c.decoder.ReadOffer()
 	if err != nil {
 		return err
@@ -130,9 +132,13 @@ func (c *connection) negotiate() error {
 		// Java logs in when a connection is first used, which may be much later.
 		c.Reader.Deadline = time.Time{}
 	} else {
-		c.Reader.Quota = transport.LoginBytes
+		c.Reader.Quota = int64(transport.LoginBytes + c.Shared.TokenBytes())
 	}
 	return c.EndHandshake(keepAlivePeriod, outgoing{command: &wire.KeepAliveInfo{}})
+}
+
+func (c *connection) loginFrameBytes() int64 {
+	return int64(transport.LoginFrameBytes + c.Shared.TokenBytes())
 }
 
 const maxAnswersBeforeLogin = 32
@@ -140,7 +146,7 @@ const maxAnswersBeforeLogin = 32
 // logInAgain opens another connection on the socket, perhaps for another user. An application server's pool
 // removes the connection when a borrower gives it back, and lends the socket to the next borrower.
 func (c *connection) logInAgain(cmd *wire.ConnectionInfo) error {
-	c.decoder.SetMaxFrameBytes(transport.LoginFrameBytes)
+	c.decoder.SetMaxFrameBytes(c.loginFrameBytes())
 	select {
 	case <-c.removed:
 	case <-time.After(c.Shared.LoginTime()):
@@ -156,7 +162,7 @@ var errStillClosing = errors.New("the socket's previous connection has sends tha
 // awaitNextLogin waits for a frame on a socket whose connection was removed. The socket may lie in a pool for as
 // long as it answers keep-alives. But nobody is logged in, so each frame has a login's limits on size and time.
 func (c *connection) awaitNextLogin() error {
-	c.decoder.SetMaxFrameBytes(transport.LoginFrameBytes)
+	c.decoder.SetMaxFrameBytes(c.loginFrameBytes())
 	err := c.decoder.AwaitFrame()
 	if err == nil {
 		c.Reader.Deadline = time.Now().Add(c.Shared.LoginTime())
@@ -228,7 +234,7 @@ func (c *connection) connect(cmd *wire.ConnectionInfo) error {
 		if c.replays = (replays{}); cmd.FailoverReconnect && c.removed == nil {
 			c.replays = replays{active: true, open: map[wire.TransactionID]*replay{}}
 		}
-		c.removed = nil
+		c.removed, c.byToken = nil, model.IsToken(cmd.Password)
 		c.finish(cmd, nil)
 		return nil
 	})

@@ -50,5 +50,18 @@ func (c *connection) ExplainEviction(reason error) bool {
 	}
 	c.answer(&wire.ConnectionError{Exception: c.throwable(reason)})
 	c.evicted = true
+	if c.byToken {
+		c.closeConsumers()
+	}
 	return true
+}
+
+// closeConsumers is for Java's failover transport, which would retry an expired token for ever while its consumers
+// wait in silence. A closed consumer throws, and Spring's listener container then opens a new connection.
+func (c *connection) closeConsumers() {
+	for sessionID, s := range c.sessions {
+		for value := range s.consumers {
+			c.answer(&wire.ConsumerControl{ConsumerID: wire.ConsumerID{ConnectionID: c.id, SessionID: sessionID, Value: value}, Close: true})
+		}
+	}
 }

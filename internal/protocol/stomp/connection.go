@@ -70,7 +70,7 @@ func OverWebSocket() transport.WebSocketProtocol {
 
 // Open implements transport.Protocol.
 func (c *connection) Open() error {
-	c.decoder = wire.NewDecoder(&c.Reader, transport.LoginFrameBytes)
+	c.decoder = wire.NewDecoder(&c.Reader, transport.LoginFrameBytes+c.Shared.TokenBytes())
 	first, err := c.decoder.Decode()
 	if err != nil {
 		return explainWrongPort(c.Socket, err)

@@ -100,7 +100,7 @@ func (c *connection) openSession(f *wire.Frame, info model.ConnInfo) error {
 		c.producer, err = c.Session.OpenSenderWithoutResends()
 		return err
 	})
-	if model.CodeOf(err) == model.Denied && login.User != "" {
+	if model.CodeOf(err) == model.Denied && login.User != "" && !model.IsToken(login.Password) {
 		return model.Refuse(model.Denied, "the user name in login, or its password in passcode, is wrong")
 	}
 	return err

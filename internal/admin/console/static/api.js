@@ -3,6 +3,9 @@ const BASE = new URL('api/v1', location.origin + location.pathname).href;
 /** A little over the broker's own limits, so that its answer comes first. */
 const TIMEOUT_MS = {read: 22_000, change: 50_000};
 
+/** With this header, a missing session does not open the browser's own dialog for a password. */
+const MARK = {'KeelMQ-Console': '1'};
+
 export class Refusal extends Error {
   constructor(code, message) {
     super(message);
@@ -23,7 +26,7 @@ async function call(method, route, body, reviver) {
   let response, text;
   try {
     const signal = AbortSignal.timeout(method === 'GET' ? TIMEOUT_MS.read : TIMEOUT_MS.change);
-    response = await fetch(BASE + route, {method, body, signal, redirect: 'manual', headers: body ? {'Content-Type': 'application/json'} : {}});
+    response = await fetch(BASE + route, {method, body, signal, redirect: 'manual', headers: {...MARK, ...(body && {'Content-Type': 'application/json'})}});
     text = await response.text();
   } catch {
     throw new Refusal('unreachable', `the broker does not answer${method === 'GET' ? '' : ', so the change may or may not have been made'}`);

@@ -18,6 +18,7 @@ import {retained} from './retained.js';
 import {has, learnRights, mayBrowseAny} from './rights.js';
 import {scheduled} from './scheduled.js';
 import {sessions} from './sessions.js';
+import {accountButton, askToSignIn, enter} from './signin.js';
 import {topics} from './topics.js';
 import {linkTo, notice, sentence} from './widgets.js';
 
@@ -104,6 +105,7 @@ async function update() {
   } catch (e) {
     error = e;
   }
+  if (!next.node && error.code === 'unauthenticated') await askToSignIn(await get('/session').catch(() => ({hasUsers: true, session: false})), 'your session has ended');
   state = next;
   learnRights(state);
   if (!state.broker) history.miss(Date.now());
@@ -144,9 +146,10 @@ function setUpTheme() {
   });
 }
 
+setUpTheme();
+show(byId('account'), accountButton(await enter()));
 addEventListener('hashchange', navigate);
 addEventListener('refresh', () => wake());
 document.addEventListener('visibilitychange', () => wake());
 navigate();
 poll();
-setUpTheme();
