@@ -28,10 +28,12 @@ groups:
   - name: shop
     read: [shop.>, topic://shop.>, Consumer.shop.>, topic://VirtualTopic.shop, topic://ActiveMQ.Advisory.Expired.>]
     write: [shop.>, topic://shop.>]
+  - {name: support, browse: shop.>}
   - {name: anonymous, write: inbox}
 users:
   - {name: root, password-hash: HASH, groups: all}
   - {name: ann, password-hash: HASH, groups: shop}
+  - {name: sue, password-hash: HASH, groups: support}
   - {name: eve, password-hash: HASH}
 `, "HASH", string(hash))
 }

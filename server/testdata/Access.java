@@ -27,6 +27,7 @@ public class Access {
             logins();
             templateLogsInForEachMessage();
             wildcardsAndComposites();
+            browsing();
             virtualTopics();
             advisories();
             durableSubscriptions();
@@ -91,6 +92,16 @@ public class Access {
         MessageConsumer both = ann.createConsumer(queue("shop.w.*"));
         expect(both, "allowed");
         expect(both, "allowed");
+    }
+
+    static void browsing() throws Exception {
+        Session ann = session(connect("ann", "browsed")), sue = session(connect("sue", "browser"));
+        send(ann, queue("shop.browsed"), "kept");
+        Object seen = sue.createBrowser(queue("shop.browsed")).getEnumeration().nextElement();
+        check("kept".equals(((TextMessage) seen).getText()), "browsed " + seen);
+        check(!sue.createBrowser(queue("shop.mistyped")).getEnumeration().hasMoreElements(), "a missing queue has a message");
+        denied("consume with the right to browse", () -> sue.createConsumer(queue("shop.browsed")));
+        expect(ann.createConsumer(queue("shop.browsed")), "kept");
     }
 
     static void virtualTopics() throws Exception {
