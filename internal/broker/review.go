@@ -37,7 +37,9 @@ func (conn *Conn) review(w *clock.Walk) (work int) {
 		return 0
 	}
 	denial := conn.User.CheckLogin()
-	if denial == nil && conn.Device != nil {
+	if denial != nil && len(conn.User.Principal().Groups) > 0 {
+		conn.regroupWill(nil) // the will would otherwise keep the rights of the login that has been withdrawn
+	} else if denial == nil && conn.Device != nil {
 		// MQTT has no way to end one subscription of a client.
 		work, denial = conn.Device.CheckRights()
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
@@ -45,4 +46,36 @@ func TestARemovedRightEndsAConnectionAndItsDelayedWillButKeepsTheSession(t *test
 
 	r.reconfigure(denials{}.configure)
 	r.connect("d", persistent.as("ann")).expect("present", "kept q1")
+}
+
+// localOnly admits no login from a directory, and gives rights to every local user and every group.
+type localOnly struct{ denials }
+
+func (localOnly) Allows(who *model.Principal, _ string, _ model.Action, _ model.Destination) bool {
+	return who.Name != "ann" || len(who.Groups) > 0
+}
+
+func (localOnly) Admits(who *model.Principal) error {
+	if who.Source == model.LocalSource {
+		return nil
+	}
+	return model.Refuse(model.Denied, "there is no directory")
+}
+
+func TestAWithdrawnLoginFromADirectoryLeavesNoWill(t *testing.T) {
+	r := newRig(t, denials{}.configure)
+	watcher := r.watch()
+	c := r.join("d", clean.as("ann").withWill("wills", "gone", 0), 0)
+	r.do(func(b *broker.Broker) {
+		for _, conn := range b.Conns() {
+			if conn.Info.User == "ann" {
+				conn.Renew(model.Principal{Name: "ann", Source: model.LDAPSource, Groups: []string{"staff"}})
+			}
+		}
+	})
+	r.reconfigure(func(cfg *broker.Config) { cfg.Access = localOnly{} })
+	r.sync()
+	c.expect("evicted: there is no directory")
+	watcher.expect()
+	r.expectDepartures(departure.Rejected, 1)
 }
