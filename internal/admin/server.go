@@ -5,6 +5,7 @@ package admin
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -117,6 +118,13 @@ func (s *Server) routes() []route {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	answered := false
 	s.node.Guard(func() {
+		defer func() {
+			// A handler breaks off its response with this panic, which must not stop the node.
+			cause := recover()
+			if err, _ := cause.(error); cause != nil && !errors.Is(err, http.ErrAbortHandler) {
+				panic(cause)
+			}
+		}()
 		s.dispatch(w, r)
 		answered = true
 	})
