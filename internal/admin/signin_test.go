@@ -49,6 +49,12 @@ func (r *rig) wantStatus(want int, request string, headers ...string) {
 	}
 }
 
+// asksForAProvider gets past the guard without a login, and learns that this broker has none.
+func asksForAProvider(t *trial) error {
+	t.wantStatus(http.StatusConflict, "POST /api/v1/session/oidc")
+	return nil
+}
+
 const askNode = "GET /api/v1/node"
 
 func TestASessionHasItsUsersRightsUntilItIsSignedOut(t *testing.T) {
