@@ -22,7 +22,8 @@ func startChromium(t *testing.T) context.Context {
 	program, err := exec.LookPath("chromium")
 	must(t, err)
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.WindowSize(1280, 900),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true))
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("ignore-certificate-errors", true)) // the OpenID Connect provider's is from an authority of the test's own
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
 	}

@@ -59,7 +59,7 @@ export function askToSignIn(state, problem = '') {
 
   document.title = 'Sign in · KeelMQ';
   document.querySelectorAll('dialog, .sign-in').forEach(element => element.remove());
-  document.getElementById('view').replaceChildren();
+  document.querySelectorAll('#view, #identity').forEach(element => element.replaceChildren());
   document.body.append(h('form.sign-in.card.stack', {onsubmit},
     h('h1', null, h('img', {src: 'console/icon.svg', alt: '', width: 32, height: 32}), 'Sign in to KeelMQ'),
     alert,
