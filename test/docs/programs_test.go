@@ -29,7 +29,7 @@ import (
 
 // goImports are what a fragment of Go may use without saying so.
 var goImports = []string{
-	"context", "errors", "fmt", "log", "testing", "time",
+	"context", "errors", "fmt", "log", "os", "testing", "time",
 	"github.com/keelmq/keelmq", "github.com/keelmq/keelmq/keelmqtest", "github.com/keelmq/keelmq/server",
 	"github.com/Azure/go-amqp",
 }
