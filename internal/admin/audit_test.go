@@ -255,3 +255,10 @@ func TestAnUntrustedCertificateIsARefusedLogin(t *testing.T) {
 	r.api = client
 	r.wantTrail(params{"action": "login"}, `eve (openwire|http) login refused .*unknown authority`, `eve (openwire|http) login refused .*unknown authority`)
 }
+
+func TestSignInsToTheConsoleAreAudited(t *testing.T) {
+	r := start(t, users(t, auditedRoot, auditor))
+	r.postSignIn(`{"user": "root", "password": "private"}`)
+	r.signIn("root")
+	r.as("auditor").wantTrail(params{}, `root http login refused .*password is wrong`, `root http login done signed in to the console$`)
+}

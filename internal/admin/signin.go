@@ -121,6 +121,7 @@ func signIn(w http.ResponseWriter, r *request) error {
 	http.SetCookie(w, r.newCookie(r.server.Sessions.Begin(r.Context(), login)))
 	r.setPrincipal(login.Who)
 	r.inSession = true
+	r.server.Shared.Audit.Report(r.actor().Event(model.AuditLogin, "", "signed in to the console"))
 	r.writeSignIn(w)
 	return nil
 }
