@@ -74,7 +74,6 @@ func WaitingProtections(format record.Format) []string {
 		return nil
 	}
 	return []string{
-		"users and policies are the same on every node, and keelmq config apply changes them",
 		"a durable subscription keeps its owner across a restart or a failover",
 		"the id of a connection with temporary destinations stays its user's across a restart or a failover",
 		"each destination keeps its own deduplication keys across a restart or a failover",
@@ -84,6 +83,7 @@ func WaitingProtections(format record.Format) []string {
 		"a selector-aware virtual topic leaves out the messages that no consumer wants",
 		"an XA branch that several connections share stays whole across a restart or a failover",
 		"a transaction manager learns of an operator's decision even after a restart or a failover",
+		"users and policies are the same on every node, and keelmq config apply changes them",
 		"the audit trail survives a restart or a failover",
 	}
 }

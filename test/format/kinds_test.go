@@ -107,10 +107,14 @@ func (c *census) readStore(t *testing.T, dir string) (applied uint64) {
 	kv := openPebble(t, dir)
 	it, err := kv.Iterate([]byte("d"), []byte("e"))
 	must(t, err)
+	var rows record.State
 	// The layout is drawn at the store's key type.
 	for ok := it.SeekGE([]byte("d")); ok; ok = it.Next() {
 		if c.add("table", uint64(it.Key()[1])); it.Key()[1] == 'r' {
 			c.add("Table", binary.BigEndian.Uint64(it.Key()[2:]))
+			value, err := it.ValueAndErr()
+			must(t, err)
+			must(t, rows.AddRow(record.Table(binary.BigEndian.Uint64(it.Key()[2:])), value))
 		}
 	}
 	must(t, it.Close())
@@ -118,6 +122,7 @@ func (c *census) readStore(t *testing.T, dir string) (applied uint64) {
 	must(t, err)
 	state, err := s.Load()
 	must(t, err)
+	state.SettingsParts = rows.SettingsParts // Load leaves them out
 	c.walk(reflect.ValueOf(state))
 	for _, level := range state.Levels {
 		page, err := s.Read(record.Read{Level: level.Level, To: record.Place{Due: 1 << 62}, MaxBytes: 1 << 30})

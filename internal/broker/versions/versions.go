@@ -54,7 +54,7 @@ func Prepare(row record.SettingsRow, document []byte) Version {
 	v := Version{row: row}
 	v.row.Bytes = uint64(len(document))
 	for content := range slices.Chunk(document, record.PartBytes) {
-		v.parts = append(v.parts, record.SaveRow(&record.SettingsPartRow{Version: row.Version, Number: uint64(len(v.parts)), Content: content}))
+		v.parts = append(v.parts, record.SaveRow(&record.SettingsPartRow{Version: row.Version, Number: uint64(len(v.parts) + 1), Content: content}))
 	}
 	return v
 }
@@ -97,7 +97,7 @@ func (h *History) trim(ch *commit.Change) {
 		oldest := &h.rows[0]
 		ch.Erase(oldest)
 		for number := range max(maxParts, oldest.Parts()) {
-			ch.Erase(&record.SettingsPartRow{Version: oldest.Version, Number: number})
+			ch.Erase(&record.SettingsPartRow{Version: oldest.Version, Number: number + 1})
 		}
 		bytes, h.rows = bytes-oldest.Bytes, h.rows[1:]
 	}

@@ -18,7 +18,7 @@ func (s *Store) Settings() []record.SettingsRow { return s.settings }
 // SettingsDocument returns the document of a version that Settings lists.
 func (s *Store) SettingsDocument(version record.SettingsRow) (document []byte, err error) {
 	for number := range version.Parts() {
-		k := rowKey((&record.SettingsPartRow{Version: version.Version, Number: number}).Key())
+		k := rowKey((&record.SettingsPartRow{Version: version.Version, Number: number + 1}).Key())
 		value, isBuffered := s.buffer.get(k)
 		if !isBuffered {
 			if value, err = s.kv.Get(k[:]); err != nil {
@@ -71,7 +71,7 @@ func (x *export) dropBrokenSettings() error {
 	}
 	x.rows.Settings = slices.DeleteFunc(x.rows.Settings, broken)
 	x.rows.SettingsParts = slices.DeleteFunc(x.rows.SettingsParts, func(part record.SettingsPartRow) bool {
-		return !slices.ContainsFunc(x.rows.Settings, func(r record.SettingsRow) bool { return r.Version == part.Version && part.Number < r.Parts() })
+		return !slices.ContainsFunc(x.rows.Settings, func(r record.SettingsRow) bool { return r.Version == part.Version && part.Number <= r.Parts() })
 	})
 	return nil
 }
