@@ -31,7 +31,7 @@ var mayImport = map[string]string{
 	"./keelmqtest":   "./ ./server",
 	"./examples/...": "./ ./keelmqtest ./server ./watchdog",
 	"./test/...":     "./ ./keelmqtest ./server ./test/...",
-	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth client/brokerurl config node node/peer storage/backup tools/... version storage/record config/document settings",
+	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth client/brokerurl config node node/peer storage/backup tools/... version storage/record config/document settings terminal",
 	"./server":       "./watchdog admin admin/api admin/signin auth auth/directory auth/oidc broker broker/activemq broker/memory config drowse node node/peer node/report protocol/... transport version storage/record settings",
 
 	"client/wait":      "",
@@ -49,6 +49,7 @@ var mayImport = map[string]string{
 	"model/...": "",
 	"pace":      "",
 	"rawsocket": "",
+	"terminal":  "codec/primitive",
 	"version":   "",
 
 	// The broker's parts, from the bottom up. A part calls one above it only through an interface that it declares itself.
@@ -85,7 +86,7 @@ var mayImport = map[string]string{
 	"protocol/openwire": "broker/activemq codec/openwire convert session transport",
 	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp convert session transport",
 
-	"admin":          "./watchdog admin/... auth auth/directory auth/oidc broker broker/bulk broker/departure broker/device broker/inspect broker/memory broker/operator broker/rights broker/txn codec/openwire convert node session transport storage/record config/document settings",
+	"admin":          "./watchdog admin/... auth auth/directory auth/oidc broker broker/bulk broker/departure broker/device broker/inspect broker/memory broker/operator broker/rights broker/txn codec/openwire convert node session transport storage/record config/document settings terminal",
 	"admin/api":      "",
 	"admin/console":  "",
 	"admin/jolokia":  "admin/monitor broker/bulk broker/inspect broker/operator codec/openwire convert",

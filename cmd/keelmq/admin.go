@@ -15,6 +15,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 // addAdminCommands adds the commands that use a broker's HTTP API.
@@ -64,7 +65,7 @@ func adminCommand(cmd *cobra.Command, run func(*adminCall) error) *cobra.Command
 	addDurationFlag(cmd, &a.timeout, "timeout", time.Minute, "longest wait for each answer")
 	flags.BoolVar(&a.json, "json", false, "write only the JSON that the HTTP API gives, if any")
 	if cmd.Annotations[destroys] != "" {
-		addYesFlag(cmd)
+		terminal.AddYesFlag(cmd)
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		a.ctx, a.args = cmd.Context(), args
@@ -76,7 +77,7 @@ func adminCommand(cmd *cobra.Command, run func(*adminCall) error) *cobra.Command
 			err = fmt.Errorf("%w: set --user and $KEELMQ_PASSWORD", err)
 		}
 		if err != nil {
-			return errors.New(printable(err.Error()))
+			return errors.New(terminal.Printable(err.Error()))
 		}
 		return nil
 	}
@@ -127,7 +128,7 @@ func (a *adminCall) connect(mayAsk bool) (err error) {
 }
 
 func (a *adminCall) confirm(format string, args ...any) error {
-	return confirm(a.cmd, fmt.Sprintf(format, args...))
+	return terminal.Confirm(a.cmd, fmt.Sprintf(format, args...))
 }
 
 // query is the parameters of a request. Empty ones are left out.
@@ -169,13 +170,13 @@ func nameOf(kind, text string) (string, error) {
 
 // say writes a line of the result to standard output.
 func (a *adminCall) say(format string, args ...any) error {
-	_, err := fmt.Fprintln(a.cmd.OutOrStdout(), printable(fmt.Sprintf(format, args...)))
+	_, err := fmt.Fprintln(a.cmd.OutOrStdout(), terminal.Printable(fmt.Sprintf(format, args...)))
 	return err
 }
 
 // note writes a line that is not part of the result to standard error.
 func (a *adminCall) note(format string, args ...any) {
-	fmt.Fprintln(a.cmd.ErrOrStderr(), printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(a.cmd.ErrOrStderr(), terminal.Printable(fmt.Sprintf(format, args...)))
 }
 
 // writeTable writes a row for each item. headings is a comma-separated list.
@@ -187,7 +188,7 @@ func writeTable[T any](a *adminCall, headings string, items []T, row func(T) []a
 	for _, item := range items {
 		var cells []string
 		for _, cell := range row(item) {
-			cells = append(cells, cmp.Or(printable(fmt.Sprint(cell)), "-"))
+			cells = append(cells, cmp.Or(terminal.Printable(fmt.Sprint(cell)), "-"))
 		}
 		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}

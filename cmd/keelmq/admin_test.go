@@ -21,6 +21,7 @@ import (
 
 	"github.com/keelmq/keelmq"
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/terminal"
 	"github.com/keelmq/keelmq/internal/testkit/wiretest"
 )
 
@@ -163,7 +164,7 @@ func TestKillInTheMiddleOfAMoveLeavesEachMessageInOneQueue(t *testing.T) {
 		if cut = len(left) > 0; cut && (err == nil || !strings.Contains(err.Error(), "run the command again")) {
 			t.Errorf("the command said %v", err)
 		}
-		o.want(fmt.Sprintf("^Moved %s from", messageCount(len(left))), "move", from, to)
+		o.want(fmt.Sprintf("^Moved %s from", terminal.MessageCount(len(left))), "move", from, to)
 	}
 }
 

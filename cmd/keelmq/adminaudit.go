@@ -9,14 +9,15 @@ import (
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/config"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 func newAuditCommand() *cobra.Command {
 	var by, since, until string
 	var actions, outcomes []string
 	p := pager[api.AuditEntry]{noun: "event", headings: "TIME,USER,ADDRESS,VIA,ACTION,TARGET,OUTCOME,DETAIL", row: func(e api.AuditEntry) []any {
-		detail := textIf(e.Omitted > 0, fmt.Sprintf("(%d more) ", e.Omitted)) + e.Detail
-		return []any{formatTime(e.Time), e.User, e.Address, e.Via, e.Action, e.Target, e.Outcome, detail}
+		detail := terminal.TextIf(e.Omitted > 0, fmt.Sprintf("(%d more) ", e.Omitted)) + e.Detail
+		return []any{terminal.Time(e.Time), e.User, e.Address, e.Via, e.Action, e.Target, e.Outcome, detail}
 	}}
 	cmd := adminCommand(&cobra.Command{
 		Use: "audit [TARGET]", Short: "Show who changed or destroyed what, and who was refused", Args: cobra.MaximumNArgs(1),

@@ -13,12 +13,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 const (
 	pageSize = 500
 	// A table shows the start of each body. JSON has as much as a page can give.
-	tableBodyBytes   = 4 * previewRunes
+	tableBodyBytes   = 4 * terminal.PreviewRunes
 	jsonBodyBytes    = 16 << 10
 	defaultDeadQueue = "ActiveMQ.DLQ"
 )
@@ -64,7 +65,7 @@ func (p *pager[T]) show(a *adminCall, segments ...string) error {
 		case page.Next == "":
 			return nil
 		case shown == p.limit && shown > 0:
-			a.note("That is the first %d %s%s, and there may be more: --limit 0 shows all.", shown, noun, textIf(shown > 1, "s"))
+			a.note("That is the first %d %s%s, and there may be more: --limit 0 shows all.", shown, noun, terminal.TextIf(shown > 1, "s"))
 			return nil
 		}
 		p.parameters["cursor"] = page.Next
@@ -73,10 +74,10 @@ func (p *pager[T]) show(a *adminCall, segments ...string) error {
 
 func (p *pager[T]) write(a *adminCall, items []T, first bool) error {
 	if !a.json && len(items) > 0 {
-		return writeTable(a, textIf(first, p.headings), items, p.row)
+		return writeTable(a, terminal.TextIf(first, p.headings), items, p.row)
 	}
 	for _, item := range items {
-		if err := writeJSON(a.cmd.OutOrStdout(), item); err != nil {
+		if err := terminal.WriteJSON(a.cmd.OutOrStdout(), item); err != nil {
 			return err
 		}
 	}
@@ -85,9 +86,9 @@ func (p *pager[T]) write(a *adminCall, items []T, first bool) error {
 
 func preview(m api.Message) string {
 	if m.BodyEncoding == "base64" || m.BodyError != "" {
-		return fmt.Sprintf("(%s, %s)", m.BodyType, size(m.BodyBytes))
+		return fmt.Sprintf("(%s, %s)", m.BodyType, terminal.Size(m.BodyBytes))
 	}
-	return shorten(m.Body)
+	return terminal.Shorten(m.Body)
 }
 
 func propertiesOf(m api.Message) (pairs []string) {
@@ -101,8 +102,8 @@ func newBrowseCommand() *cobra.Command {
 	var selector, id, cause, origin string
 	var body bool
 	p := pager[api.Message]{headings: "POSITION,ID,ARRIVED,STATE,PROPERTIES,BODY", row: func(m api.Message) []any {
-		state := cmp.Or(textIf(m.Unsettled, "unsettled"), "waiting")
-		return []any{m.Position, m.ID, formatTime(m.Arrival), state, shorten(strings.Join(propertiesOf(m), " ")), preview(m)}
+		state := cmp.Or(terminal.TextIf(m.Unsettled, "unsettled"), "waiting")
+		return []any{m.Position, m.ID, terminal.Time(m.Arrival), state, terminal.Shorten(strings.Join(propertiesOf(m), " ")), preview(m)}
 	}}
 	cmd := adminCommand(&cobra.Command{
 		Use:   "browse QUEUE [POSITION]",
@@ -149,19 +150,19 @@ func (a *adminCall) showMessage(bodyOnly bool, segments ...string) error {
 		return err
 	}
 	if a.json {
-		return writeJSON(a.cmd.OutOrStdout(), m)
+		return terminal.WriteJSON(a.cmd.OutOrStdout(), m)
 	}
 	rows := slices.DeleteFunc([][]any{
 		{"ID", m.ID}, {"Destination", m.Destination}, {"Original destination", m.OriginalDestination}, {"Reply to", m.ReplyTo},
 		{"Correlation id", m.CorrelationID}, {"Type", m.Type}, {"User", m.User}, {"Group", m.Group}, {"Priority", m.Priority},
-		{"Persistent", m.Persistent}, {"Sent", formatTime(m.Timestamp)}, {"Arrived", formatTime(m.Arrival)}, {"Expires", formatTime(m.Expires)},
+		{"Persistent", m.Persistent}, {"Sent", terminal.Time(m.Timestamp)}, {"Arrived", terminal.Time(m.Arrival)}, {"Expires", terminal.Time(m.Expires)},
 		{"Redeliveries", m.Redeliveries}, {"Unsettled", m.Unsettled}, {"Encoding", m.Encoding},
 	}, func(row []any) bool { return row[1] == "" })
 	for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
 		rows = append(rows, []any{"Property " + name, fmt.Sprintf("%s (%s)", m.Properties[name], m.PropertyTypes[name])})
 	}
-	about := textIf(m.BodyEncoding == "base64", ", in base64") + textIf(m.BodyTruncated, ", cut short: --body gives all of it")
-	rows = append(rows, []any{"Body", cmp.Or(m.BodyError, m.BodyType+", "+size(m.BodyBytes)+about)})
+	about := terminal.TextIf(m.BodyEncoding == "base64", ", in base64") + terminal.TextIf(m.BodyTruncated, ", cut short: --body gives all of it")
+	rows = append(rows, []any{"Body", cmp.Or(m.BodyError, m.BodyType+", "+terminal.Size(m.BodyBytes)+about)})
 	err = writeTable(a, "", rows, func(row []any) []any { return row })
 	for line := range strings.Lines("\n" + m.Body) {
 		err = cmp.Or(err, a.say("%s", strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    ")))
@@ -172,7 +173,7 @@ func (a *adminCall) showMessage(bodyOnly bool, segments ...string) error {
 func newSchedulesCommand() *cobra.Command {
 	var selector string
 	p := pager[api.Schedule]{headings: "DUE,DESTINATION,ID,BODY", row: func(s api.Schedule) []any {
-		return []any{formatTime(s.Due), s.Message.Destination, cmp.Or(s.ID, "(redelivery)"), preview(s.Message)}
+		return []any{terminal.Time(s.Due), s.Message.Destination, cmp.Or(s.ID, "(redelivery)"), preview(s.Message)}
 	}}
 	cmd := adminCommand(&cobra.Command{Use: "schedules", Short: "List or remove messages that are not yet due", Args: cobra.NoArgs}, func(a *adminCall) error {
 		p.parameters = query{"selector": selector}
@@ -212,16 +213,16 @@ func newDeadLettersCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case a.json:
-			return writeJSON(a.cmd.OutOrStdout(), dead)
+			return terminal.WriteJSON(a.cmd.OutOrStdout(), dead)
 		case len(dead.Groups) == 0:
 			a.note("There are no dead letters in queue://%s.", name)
 		default:
 			err = writeTable(a, "COUNT,ORIGIN,FIRST,LAST,CAUSE", dead.Groups, func(g api.DeadLetterGroup) []any {
-				return []any{g.Count, g.Origin, formatTime(g.First), formatTime(g.Last), g.Cause}
+				return []any{g.Count, g.Origin, terminal.Time(g.First), terminal.Time(g.Last), g.Cause}
 			})
 		}
 		if dead.Ungrouped > 0 {
-			a.note("In no group: %s.", messageCount(dead.Ungrouped))
+			a.note("In no group: %s.", terminal.MessageCount(dead.Ungrouped))
 		}
 		if !dead.Complete {
 			a.note("The queue is too deep to read at once: these counts are of its oldest part.")

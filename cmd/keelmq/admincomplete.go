@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 // completionTimeout keeps a shell from hanging on a broker that does not answer.
@@ -30,15 +31,15 @@ func (a *adminCall) complete(prefix string) []string {
 	case "CLIENT-ID":
 		names = namesOf(a, "subscriptions", func(s api.Subscription) string { return s.ClientID })
 	case "SUBSCRIPTION":
-		names = namesOf(a, "subscriptions", func(s api.Subscription) string { return textIf(s.ClientID == a.args[0], s.Name) })
+		names = namesOf(a, "subscriptions", func(s api.Subscription) string { return terminal.TextIf(s.ClientID == a.args[0], s.Name) })
 	case "XID":
-		names = namesOf(a, "transactions", func(t api.Transaction) string { return textIf(t.State == "prepared", t.ID) })
+		names = namesOf(a, "transactions", func(t api.Transaction) string { return terminal.TextIf(t.State == "prepared", t.ID) })
 	case "DECIDED-XID":
 		names = namesOf(a, "transactions", func(t api.Transaction) string {
-			return textIf(t.State == "committed" || t.State == "rolled_back", t.ID)
+			return terminal.TextIf(t.State == "committed" || t.State == "rolled_back", t.ID)
 		})
 	case "OPERATION":
-		names = namesOf(a, "operations", func(o api.Operation) string { return textIf(o.State == api.Running, o.ID) })
+		names = namesOf(a, "operations", func(o api.Operation) string { return terminal.TextIf(o.State == api.Running, o.ID) })
 	case "SESSION":
 		page, _ := get[api.SessionPage](a, query{"prefix": prefix}, "mqtt", "sessions") // a shell has nowhere to show an error
 		for _, s := range page.Items {
@@ -50,7 +51,7 @@ func (a *adminCall) complete(prefix string) []string {
 	// Drop names that a shell would expand. Clients choose the names, and the completion scripts pass them through
 	// the shell's expansion.
 	return slices.Compact(slices.DeleteFunc(names, func(name string) bool {
-		return name == "" || !strings.HasPrefix(name, prefix) || printable(name) != name || strings.ContainsAny(name, "$`\\\"'()<>|&;")
+		return name == "" || !strings.HasPrefix(name, prefix) || terminal.Printable(name) != name || strings.ContainsAny(name, "$`\\\"'()<>|&;")
 	}))
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/terminal"
 	"github.com/keelmq/keelmq/internal/tools/javaurl"
 )
 
@@ -48,7 +49,7 @@ func showExplanation(a *adminCall, segments ...string) error {
 		return err
 	}
 	if a.json {
-		return writeJSON(a.cmd.OutOrStdout(), e)
+		return terminal.WriteJSON(a.cmd.OutOrStdout(), e)
 	}
 	lines := []string{e.Summary}
 	for _, f := range e.Findings {
@@ -73,7 +74,7 @@ func explainURL(a *adminCall, url string) error {
 		return fmt.Errorf("the URL cannot be read: %w", err)
 	}
 	if a.json {
-		return writeJSON(a.cmd.OutOrStdout(), r)
+		return terminal.WriteJSON(a.cmd.OutOrStdout(), r)
 	}
 	var before, after []string
 	if len(r.Problems) > 0 {
@@ -84,7 +85,7 @@ func explainURL(a *adminCall, url string) error {
 	}
 	after = append(append(after, ""), bulleted("Notes:", r.Notes)...)
 	return cmp.Or(a.sayAll(before), writeTable(a, "WAIT IN JAVA,LASTS,ADD", r.Waits, func(w javaurl.Wait) []any {
-		return []any{w.What, w.Limit + textIf(!w.Bounded, " (unbounded)"), w.Add}
+		return []any{w.What, w.Limit + terminal.TextIf(!w.Bounded, " (unbounded)"), w.Add}
 	}), a.sayAll(after))
 }
 

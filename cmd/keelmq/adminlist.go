@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 // showList writes a listing as a table or as JSON.
@@ -19,7 +20,7 @@ func showList[T any](a *adminCall, collection string, parameters query, headings
 	case err != nil:
 		return err
 	case a.json:
-		return writeJSON(a.cmd.OutOrStdout(), list)
+		return terminal.WriteJSON(a.cmd.OutOrStdout(), list)
 	case len(list.Items) == 0 && parameters["match"] != "":
 		a.note(`No %s match %q. In a pattern, "*" stands for one whole word between dots, and ">" for all the rest.`, collection, parameters["match"])
 		return nil
@@ -62,18 +63,18 @@ func newStatusCommand() *cobra.Command {
 			return err
 		}
 		if a.json {
-			return writeJSON(a.cmd.OutOrStdout(), brokerStatus{node, b, cluster})
+			return terminal.WriteJSON(a.cmd.OutOrStdout(), brokerStatus{node, b, cluster})
 		}
 		return writeTable(a, "", append([][]string{
-			{"Broker", fmt.Sprintf("%s, version %s, up since %s", node.BrokerName, node.Version, formatTime(node.Started))},
-			{"Health", node.Health.Status + textIf(b.DiskFull, ", but the disk is full") + expiring(node) + textIf(!node.Leading, "; the leader is "+node.LeaderURL)},
+			{"Broker", fmt.Sprintf("%s, version %s, up since %s", node.BrokerName, node.Version, terminal.Time(node.Started))},
+			{"Health", node.Health.Status + terminal.TextIf(b.DiskFull, ", but the disk is full") + expiring(node) + terminal.TextIf(!node.Leading, "; the leader is "+node.LeaderURL)},
 			{"Ports", ports(node)},
 			{"Clients", fmt.Sprintf("connections %d, consumers %d, producers %d (blocked %d)", b.Connections, b.Consumers, b.Producers, b.BlockedProducers)},
 			{"Holding", fmt.Sprintf("destinations %d, durable subscriptions %d, transactions %d, scheduled %d, unsettled %d",
 				b.Destinations, b.Subscriptions, b.Transactions, b.Scheduled, b.Unsettled)},
 			{"Counts", fmt.Sprintf("enqueued %d, dequeued %d, expired %d, dead-lettered %d, dropped %d, discarded %d, since %s",
-				b.Enqueued, b.Dequeued, b.Expired, b.DeadLettered, b.Dropped, b.Discarded, formatTime(b.CountedSince))},
-			{"Cache", size(b.CacheBytes) + " of " + size(b.MaxCacheBytes)},
+				b.Enqueued, b.Dequeued, b.Expired, b.DeadLettered, b.Dropped, b.Discarded, terminal.Time(b.CountedSince))},
+			{"Cache", terminal.Size(b.CacheBytes) + " of " + terminal.Size(b.MaxCacheBytes)},
 		}, formatRows(b, cluster)...), func(row []string) []any { return []any{row[0], row[1]} })
 	})
 }
@@ -81,7 +82,7 @@ func newStatusCommand() *cobra.Command {
 func ports(node api.Node) string {
 	var all []string
 	for _, l := range node.Listeners {
-		all = append(all, l.Protocol+" "+l.Address+textIf(l.TLS, " (TLS)"))
+		all = append(all, l.Protocol+" "+l.Address+terminal.TextIf(l.TLS, " (TLS)"))
 	}
 	return cmp.Or(strings.Join(all, ", "), "not reported by this release")
 }
@@ -89,7 +90,7 @@ func ports(node api.Node) string {
 // expiring returns the text that status adds to the health line if a certificate is due for renewal.
 func expiring(node api.Node) (text string) {
 	for _, c := range node.Certificates {
-		text += textIf(c.Expiring, "; the certificate of "+c.Setting+" expires at "+formatTime(c.Expires))
+		text += terminal.TextIf(c.Expiring, "; the certificate of "+c.Setting+" expires at "+terminal.Time(c.Expires))
 	}
 	return text
 }
@@ -104,8 +105,8 @@ func newDestinationsCommand(kind string) *cobra.Command {
 			return fmt.Errorf("--match: %w", err)
 		}
 		return showList(a, collection, query{"match": pattern}, "NAME,DEPTH,UNSETTLED,SIZE,OLDEST,CONSUMERS,ENQUEUED,DEQUEUED,STATE", func(d api.Destination) []any {
-			state := strings.TrimSpace(textIf(d.Paused, "paused ") + textIf(d.Temporary, "temporary"))
-			return []any{d.Name, d.Depth, d.Unsettled, size(d.Bytes), age(d.OldestAgeSeconds), d.Consumers, d.Enqueued, d.Dequeued, state}
+			state := strings.TrimSpace(terminal.TextIf(d.Paused, "paused ") + terminal.TextIf(d.Temporary, "temporary"))
+			return []any{d.Name, d.Depth, d.Unsettled, terminal.Size(d.Bytes), terminal.Age(d.OldestAgeSeconds), d.Consumers, d.Enqueued, d.Dequeued, state}
 		})
 	})
 	cmd.Flags().StringVar(&match, "match", "", "list only names that match a `pattern`, such as 'orders.>'")
@@ -128,7 +129,7 @@ func newDestinationsCommand(kind string) *cobra.Command {
 // confirmOn asks for confirmation of an action on a destination. It replaces the %s in action with the
 // destination's name, and its depth if the user may monitor that.
 func (a *adminCall) confirmOn(kind, name, action string) error {
-	if saidYes(a.cmd) {
+	if terminal.SaidYes(a.cmd) {
 		return nil
 	}
 	d, err := get[api.Destination](a, nil, kind+"s", name)
@@ -138,7 +139,7 @@ func (a *adminCall) confirmOn(kind, name, action string) error {
 	} else if err != nil {
 		return err
 	}
-	return a.confirm(action, fmt.Sprintf("%s://%s (now %s)", kind, name, messageCount(d.Depth)))
+	return a.confirm(action, fmt.Sprintf("%s://%s (now %s)", kind, name, terminal.MessageCount(d.Depth)))
 }
 
 // named wraps a command whose first argument is a queue or a topic, and passes it the bare name.
@@ -181,7 +182,7 @@ func confirmedCommand(use, short string, plan func(args []string) (action, done,
 func newSubscriptionsCommand() *cobra.Command {
 	cmd := adminCommand(&cobra.Command{Use: "subscriptions", Short: "List, create, explain or remove durable and shared subscriptions", Args: cobra.NoArgs}, func(a *adminCall) error {
 		return showList(a, "subscriptions", nil, "CLIENT ID,NAME,TOPIC,DEPTH,SIZE,OLDEST,OFFLINE FOR,USER,KIND,CONSUMERS,SELECTOR", func(s api.Subscription) []any {
-			return []any{s.ClientID, s.Name, s.Topic, s.Depth, size(s.Bytes), age(s.OldestAgeSeconds), age(s.OfflineSeconds), s.User, s.Kind, s.Consumers, shorten(s.Selector)}
+			return []any{s.ClientID, s.Name, s.Topic, s.Depth, terminal.Size(s.Bytes), terminal.Age(s.OldestAgeSeconds), terminal.Age(s.OfflineSeconds), s.User, s.Kind, s.Consumers, terminal.Shorten(s.Selector)}
 		})
 	})
 	cmd.AddCommand(newCreateSubscriptionCommand(), newExplainSubscriptionCommand(), confirmedCommand("remove CLIENT-ID SUBSCRIPTION", "Remove a durable subscription with its messages", func(args []string) (_, _, _ string, _ []string) {
@@ -195,7 +196,7 @@ func newDeparturesCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "departures [DEST]", Short: "Count the messages that have left, by destination and reason", Args: cobra.MaximumNArgs(1)}
 	return adminCommand(cmd, func(a *adminCall) error {
 		return showList(a, "departures", query{"destination": a.optionalArg()}, "DESTINATION,REASON,MESSAGES,OUTCOME", func(d api.Departure) []any {
-			return []any{d.Destination, d.Reason, d.Count, textIf(d.Discarded, "discarded")}
+			return []any{d.Destination, d.Reason, d.Count, terminal.TextIf(d.Discarded, "discarded")}
 		})
 	})
 }
@@ -205,8 +206,8 @@ func newConsumersCommand() *cobra.Command {
 	return adminCommand(cmd, func(a *adminCall) error {
 		const headings = "DESTINATION,CONNECTION,ADDRESS,PREFETCH,UNSETTLED,HELD FOR,DISPATCHED,OPTIONS"
 		return showList(a, "consumers", query{"destination": a.optionalArg()}, headings, func(c api.Consumer) []any {
-			options := textIf(c.Browser, "browser ") + textIf(c.Exclusive, "exclusive ") + textIf(c.Subscription != "", cmp.Or(c.SubscriptionKind, "durable")+" ") + shorten(c.Selector)
-			return []any{c.Destination, c.ConnectionID, c.Address, c.Prefetch, c.Unsettled, age(c.HoldingSeconds), c.Dispatched, strings.TrimSpace(options)}
+			options := terminal.TextIf(c.Browser, "browser ") + terminal.TextIf(c.Exclusive, "exclusive ") + terminal.TextIf(c.Subscription != "", cmp.Or(c.SubscriptionKind, "durable")+" ") + terminal.Shorten(c.Selector)
+			return []any{c.Destination, c.ConnectionID, c.Address, c.Prefetch, c.Unsettled, terminal.Age(c.HoldingSeconds), c.Dispatched, strings.TrimSpace(options)}
 		})
 	})
 }
@@ -214,8 +215,8 @@ func newConsumersCommand() *cobra.Command {
 func newConnectionsCommand() *cobra.Command {
 	return adminCommand(&cobra.Command{Use: "connections", Short: "List connections", Args: cobra.NoArgs}, func(a *adminCall) error {
 		return showList(a, "connections", nil, "ID,CLIENT ID,USER,ADDRESS,PROTOCOL,AGE,CONSUMERS,PRODUCERS,STATE", func(c api.Connection) []any {
-			state := strings.TrimSpace(textIf(c.Congested, "congested ") + textIf(c.BlockedBytes > 0, "blocked"))
-			return []any{c.ID, c.ClientID, c.User, c.Address, c.Protocol, age(c.AgeSeconds), c.Consumers, c.Producers, state}
+			state := strings.TrimSpace(terminal.TextIf(c.Congested, "congested ") + terminal.TextIf(c.BlockedBytes > 0, "blocked"))
+			return []any{c.ID, c.ClientID, c.User, c.Address, c.Protocol, terminal.Age(c.AgeSeconds), c.Consumers, c.Producers, state}
 		})
 	})
 }
@@ -231,8 +232,8 @@ func newTransactionsCommand() *cobra.Command {
 	var prepared bool
 	cmd := &cobra.Command{Use: "transactions", Short: "List transactions, or decide one that is in doubt", Args: cobra.NoArgs}
 	adminCommand(cmd, func(a *adminCall) error {
-		return showList(a, "transactions", query{"state": textIf(prepared, "prepared")}, "ID,STATE,AGE,SENDS,ACKS,CONNECTION,USER", func(t api.Transaction) []any {
-			return []any{t.ID, t.State, age(t.AgeSeconds), t.Sends, t.Acks, t.ConnectionID, t.User}
+		return showList(a, "transactions", query{"state": terminal.TextIf(prepared, "prepared")}, "ID,STATE,AGE,SENDS,ACKS,CONNECTION,USER", func(t api.Transaction) []any {
+			return []any{t.ID, t.State, terminal.Age(t.AgeSeconds), t.Sends, t.Acks, t.ConnectionID, t.User}
 		})
 	})
 	cmd.Flags().BoolVar(&prepared, "prepared", false, "list only prepared XA branches")
@@ -255,7 +256,7 @@ func newTransactionsCommand() *cobra.Command {
 func newOperationsCommand() *cobra.Command {
 	cmd := adminCommand(&cobra.Command{Use: "operations", Short: "List or cancel purges, deletions, moves and replays", Args: cobra.NoArgs}, func(a *adminCall) error {
 		return showList(a, "operations", nil, "ID,KIND,QUEUE,TO,USER,STARTED,HANDLED,STATE", func(o api.Operation) []any {
-			return []any{o.ID, o.Kind, o.Queue, o.To, o.User, formatTime(o.Started), o.Handled, o.State + textIf(o.Error != "", ": "+o.Error)}
+			return []any{o.ID, o.Kind, o.Queue, o.To, o.User, terminal.Time(o.Started), o.Handled, o.State + terminal.TextIf(o.Error != "", ": "+o.Error)}
 		})
 	})
 	cancel := &cobra.Command{Use: "cancel OPERATION", Short: "Stop an operation, keeping what it has done", Args: cobra.ExactArgs(1)}

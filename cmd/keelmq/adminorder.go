@@ -13,6 +13,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 const leftAloneHelp = `
@@ -149,9 +150,9 @@ func (a *adminCall) operate(kind, queue string, order api.Order) error {
 	if err != nil {
 		return err
 	}
-	bar := newMessageBar(a.cmd, kind)
+	bar := terminal.NewMessageBar(a.cmd, kind)
 	for pause := firstPoll; op.State == api.Running && err == nil; pause = min(2*pause, slowestPoll) {
-		bar.show(op.Examined, op.Total)
+		bar.Show(op.Examined, op.Total)
 		select {
 		case <-time.After(pause):
 		case <-interrupt:
@@ -164,9 +165,9 @@ func (a *adminCall) operate(kind, queue string, order api.Order) error {
 			}
 		}
 	}
-	if bar.clear(); err != nil {
+	if bar.Clear(); err != nil {
 		return fmt.Errorf("lost sight of the %s after at least %s (%w): each message is either handled or where it was, "+
-			`so look at "keelmq operations", and run the command again if need be`, kind, messageCount(op.Handled), err)
+			`so look at "keelmq operations", and run the command again if need be`, kind, terminal.MessageCount(op.Handled), err)
 	}
 	return a.report(op)
 }
@@ -175,12 +176,12 @@ var pastTense = map[string]string{"purge": "Purged", "delete": "Deleted", "move"
 
 func (a *adminCall) report(op api.Operation) (err error) {
 	if a.json {
-		err = writeJSON(a.cmd.OutOrStdout(), op)
+		err = terminal.WriteJSON(a.cmd.OutOrStdout(), op)
 	} else {
-		err = a.say("%s %s from queue://%s%s.", pastTense[op.Kind], messageCount(op.Handled), op.Queue, textIf(op.To != "", " to "+op.To))
+		err = a.say("%s %s from queue://%s%s.", pastTense[op.Kind], terminal.MessageCount(op.Handled), op.Queue, terminal.TextIf(op.To != "", " to "+op.To))
 	}
 	if op.Unsettled > 0 && !a.json {
-		a.note(`Consumers or transactions have %s, left alone: see "keelmq explain".`, messageCount(op.Unsettled))
+		a.note(`Consumers or transactions have %s, left alone: see "keelmq explain".`, terminal.MessageCount(op.Unsettled))
 	}
 	switch {
 	case op.State == api.Failed:
@@ -188,7 +189,7 @@ func (a *adminCall) report(op api.Operation) (err error) {
 	case op.State == api.Cancelled:
 		return fmt.Errorf("the %s was cancelled", op.Kind)
 	case op.Skipped > 0:
-		return fmt.Errorf("%s could not be replayed and stayed in the queue, such as %s", messageCount(op.Skipped), op.SkipReason)
+		return fmt.Errorf("%s could not be replayed and stayed in the queue, such as %s", terminal.MessageCount(op.Skipped), op.SkipReason)
 	}
 	return err
 }

@@ -7,11 +7,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 func newRetainedCommand() *cobra.Command {
 	p := pager[api.Retained]{headings: "TOPIC,QOS,ARRIVED,EXPIRES,BODY", row: func(r api.Retained) []any {
-		return []any{r.Topic, r.QoS, formatTime(r.Message.Arrival), formatTime(r.Message.Expires), preview(r.Message)}
+		return []any{r.Topic, r.QoS, terminal.Time(r.Message.Arrival), terminal.Time(r.Message.Expires), preview(r.Message)}
 	}}
 	cmd := adminCommand(&cobra.Command{
 		Use: "retained [FILTER]", Short: "List the retained messages, by topic", Args: cobra.MaximumNArgs(1),
@@ -44,13 +45,13 @@ func newRemoveRetainedCommand() *cobra.Command {
 		}
 		switch removal, err := a.client.RemoveRetained(a.ctx, a.args[0]); {
 		case err != nil && removal.Removed > 0:
-			return fmt.Errorf("after %s: %w", messageCount(removal.Removed), err)
+			return fmt.Errorf("after %s: %w", terminal.MessageCount(removal.Removed), err)
 		case err != nil:
 			return err
 		case a.json:
-			return writeJSON(a.cmd.OutOrStdout(), removal)
+			return terminal.WriteJSON(a.cmd.OutOrStdout(), removal)
 		default:
-			return a.say("Removed %s.", messageCount(removal.Removed))
+			return a.say("Removed %s.", terminal.MessageCount(removal.Removed))
 		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 // sessionCommands returns the commands under "keelmq mqtt" for sessions.
@@ -32,8 +33,8 @@ func newSessionsCommand() *cobra.Command {
 		for _, f := range s.Filters {
 			filters = append(filters, f.Filter)
 		}
-		more := textIf(s.FilterCount > len(filters), fmt.Sprintf(" (%d in all)", s.FilterCount))
-		return []any{s.ClientID, s.User, s.Address, age(s.OfflineSeconds), age(s.ExpirySeconds), s.Depth, s.InFlight, s.Discarded, shorten(strings.Join(filters, " ")) + more}
+		more := terminal.TextIf(s.FilterCount > len(filters), fmt.Sprintf(" (%d in all)", s.FilterCount))
+		return []any{s.ClientID, s.User, s.Address, terminal.Age(s.OfflineSeconds), terminal.Age(s.ExpirySeconds), s.Depth, s.InFlight, s.Discarded, terminal.Shorten(strings.Join(filters, " ")) + more}
 	}}
 	cmd := adminCommand(&cobra.Command{Use: "sessions [PREFIX]", Short: "List sessions, or those whose client id starts with a prefix", Args: cobra.MaximumNArgs(1)}, func(a *adminCall) error {
 		p.parameters = query{"prefix": a.optionalArg(), "state": state, "minDepth": strconv.Itoa(minDepth)}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/admin"
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 func newUpgradeCommand() *cobra.Command {
@@ -49,7 +50,7 @@ switch, older releases refuse the data and its backups, so take a backup first.
 		if b, err = get[api.Broker](a, nil, "broker"); err != nil {
 			return fmt.Errorf("the data has the newest format, but the broker's figures could not be read: %w", err)
 		}
-		return writeJSON(a.cmd.OutOrStdout(), b)
+		return terminal.WriteJSON(a.cmd.OutOrStdout(), b)
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/storage/backup"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 func newBackupCommand() *cobra.Command {
@@ -39,15 +40,15 @@ func takeBackup(a *adminCall) error {
 		if err := a.connect(true); err != nil {
 			return err
 		}
-		bar := newMessageBar(a.cmd, "backup")
-		defer bar.clear()
+		bar := terminal.NewMessageBar(a.cmd, "backup")
+		defer bar.Clear()
 		return a.client.Stream(a.ctx, http.MethodPost, api.Path("backup"), func(stream io.Reader) (err error) {
-			m, err = backup.Verify(a.ctx, io.TeeReader(stream, out), bar.show)
+			m, err = backup.Verify(a.ctx, io.TeeReader(stream, out), bar.Show)
 			return err
 		})
 	}
 	if a.args[0] == "-" {
-		if _, ok := terminal(a.cmd.OutOrStdout()); ok {
+		if _, ok := terminal.Descriptor(a.cmd.OutOrStdout()); ok {
 			return errors.New("a backup is not for a terminal: name a file, or redirect the output")
 		}
 		return fetch(a.cmd.OutOrStdout())
@@ -56,9 +57,9 @@ func takeBackup(a *adminCall) error {
 	case err != nil:
 		return err
 	case a.json:
-		return writeJSON(a.cmd.OutOrStdout(), m)
+		return terminal.WriteJSON(a.cmd.OutOrStdout(), m)
 	}
-	return a.say("Backed up %s to %s.", messageCount(m.Messages), a.args[0])
+	return a.say("Backed up %s to %s.", terminal.MessageCount(m.Messages), a.args[0])
 }
 
 // writeNewFile gives a file its name only once it is whole and on disk. Only its owner can read it.
@@ -126,22 +127,22 @@ func restore(cmd *cobra.Command, path string, verify, asJSON bool) error {
 		defer file.Close() //nolint:errcheck // it was only read
 		in = file
 	}
-	input := interruptibleReader(cmd.Context(), in)
+	input := terminal.InterruptibleReader(cmd.Context(), in)
 	defer input.Close() //nolint:errcheck // closing a pipe cannot fail
 	var m backup.Manifest
-	bar, outcome := newMessageBar(cmd, "restore"), "The backup is whole"
+	bar, outcome := terminal.NewMessageBar(cmd, "restore"), "The backup is whole"
 	if verify {
-		m, err = backup.Verify(cmd.Context(), input, bar.show)
+		m, err = backup.Verify(cmd.Context(), input, bar.Show)
 	} else {
-		m, err = backup.Restore(cmd.Context(), input, vfs.Default, string(settings.Data), bar.show)
+		m, err = backup.Restore(cmd.Context(), input, vfs.Default, string(settings.Data), bar.Show)
 		outcome = "Restored to " + string(settings.Data)
 	}
-	if bar.clear(); err != nil {
-		return errors.New(printable(err.Error()))
+	if bar.Clear(); err != nil {
+		return errors.New(terminal.Printable(err.Error()))
 	}
 	if asJSON {
-		return writeJSON(cmd.OutOrStdout(), m)
+		return terminal.WriteJSON(cmd.OutOrStdout(), m)
 	}
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: %s, taken from broker %q at %s.\n", outcome, messageCount(m.Messages), m.Broker, m.Taken.Format(time.RFC3339))
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: %s, taken from broker %q at %s.\n", outcome, terminal.MessageCount(m.Messages), m.Broker, m.Taken.Format(time.RFC3339))
 	return err
 }

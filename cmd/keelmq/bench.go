@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/config"
+	"github.com/keelmq/keelmq/internal/terminal"
 	"github.com/keelmq/keelmq/internal/tools/workload"
 )
 
@@ -106,15 +107,15 @@ func (b *benchCommand) run(cmd *cobra.Command) error {
 		}
 	}()
 
-	bar := newMessageBar(cmd, "bench")
-	b.Progress = func(received int64) { bar.show(received, b.Count) }
+	bar := terminal.NewMessageBar(cmd, "bench")
+	b.Progress = func(received int64) { bar.Show(received, b.Count) }
 	result, err := workload.Run(cmd.Context(), &b.queue, b.Config)
-	bar.clear()
+	bar.Clear()
 	switch {
 	case err != nil:
 		return err
 	case b.json:
-		return writeJSON(cmd.OutOrStdout(), result)
+		return terminal.WriteJSON(cmd.OutOrStdout(), result)
 	}
 	return printBench(cmd.OutOrStdout(), result)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/storage/backup"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 func newCheckCommand() *cobra.Command {
@@ -38,13 +39,13 @@ With --salvage it copies all that is intact into a new directory, which starts a
 			case len(args) == 1:
 				dir = args[0]
 			}
-			bar := newMessageBar(cmd, "check")
-			findings, err := backup.Check(cmd.Context(), dir, salvage, bar.show)
-			if bar.clear(); err != nil {
+			bar := terminal.NewMessageBar(cmd, "check")
+			findings, err := backup.Check(cmd.Context(), dir, salvage, bar.Show)
+			if bar.Clear(); err != nil {
 				return err
 			}
 			if asJSON {
-				err = writeJSON(cmd.OutOrStdout(), findings)
+				err = terminal.WriteJSON(cmd.OutOrStdout(), findings)
 			} else {
 				err = printFindings(cmd.OutOrStdout(), findings, salvage)
 			}
@@ -65,12 +66,12 @@ func printFindings(out io.Writer, f *backup.Findings, salvage string) error {
 	if len(f.Holdings) > 0 {
 		fmt.Fprintln(w, "HOLDER\tINTACT\tLOST")
 		for _, h := range f.Holdings {
-			fmt.Fprintf(w, "%s\t%d\t%d\n", printable(h.Name), h.Intact, h.Lost)
+			fmt.Fprintf(w, "%s\t%d\t%d\n", terminal.Printable(h.Name), h.Intact, h.Lost)
 		}
 		fmt.Fprintln(w)
 	}
 	for _, damage := range f.Damage {
-		fmt.Fprintln(w, "Damage:", printable(damage))
+		fmt.Fprintln(w, "Damage:", terminal.Printable(damage))
 	}
 	if f.Torn {
 		fmt.Fprintln(w, "The journal's last write is not whole, and is not known to have been synced, as after a power cut. A start leaves it out.")
@@ -80,11 +81,11 @@ func printFindings(out io.Writer, f *backup.Findings, salvage string) error {
 	}
 	switch intact, lost := f.Totals(); {
 	case len(f.Damage) == 0:
-		fmt.Fprintf(w, "No damage: %s intact.\n", messageCount(intact))
+		fmt.Fprintf(w, "No damage: %s intact.\n", terminal.MessageCount(intact))
 	case f.Uncounted:
-		fmt.Fprintf(w, "%s intact, %d known to be lost, and perhaps more that cannot be counted.\n", messageCount(intact), lost)
+		fmt.Fprintf(w, "%s intact, %d known to be lost, and perhaps more that cannot be counted.\n", terminal.MessageCount(intact), lost)
 	default:
-		fmt.Fprintf(w, "%s intact, %d lost.\n", messageCount(intact), lost)
+		fmt.Fprintf(w, "%s intact, %d lost.\n", terminal.MessageCount(intact), lost)
 	}
 	if salvage != "" {
 		fmt.Fprintf(w, "What is intact is now in %s. Start a broker on it with --data.\n", salvage)

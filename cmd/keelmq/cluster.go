@@ -15,6 +15,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/admin"
 	"github.com/keelmq/keelmq/internal/node/peer"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 func newClusterCommand() *cobra.Command {
@@ -34,8 +35,8 @@ from the same flags, variables and --config file as theirs. On a node's machine,
 	cmd.AddCommand(
 		status,
 		clusterCommand("add NAME=HOST:PORT", "Add a running node with an empty data directory; it votes once it has caught up", cobra.ExactArgs(1), (*clusterClient).add),
-		addYesFlag(clusterCommand("remove NAME", "Remove a member for good", cobra.ExactArgs(1), (*clusterClient).remove)),
-		addYesFlag(clusterCommand("replace NAME NEW=HOST:PORT", "Put a running node with an empty data directory in a member's place", cobra.ExactArgs(2), (*clusterClient).replace)),
+		terminal.AddYesFlag(clusterCommand("remove NAME", "Remove a member for good", cobra.ExactArgs(1), (*clusterClient).remove)),
+		terminal.AddYesFlag(clusterCommand("replace NAME NEW=HOST:PORT", "Put a running node with an empty data directory in a member's place", cobra.ExactArgs(2), (*clusterClient).replace)),
 		clusterCommand("transfer [NAME]", "Move leadership to a member, or to the best placed", cobra.MaximumNArgs(1), (*clusterClient).transfer),
 		newRecoverCommand(),
 		newLocalCommand(),
@@ -135,7 +136,7 @@ func (c *clusterClient) status([]string) error {
 		return err
 	}
 	if asJSON, _ := c.cmd.Flags().GetBool("json"); asJSON { // the flag exists
-		return errors.Join(err, writeJSON(c.cmd.OutOrStdout(), admin.ClusterOf(status)))
+		return errors.Join(err, terminal.WriteJSON(c.cmd.OutOrStdout(), admin.ClusterOf(status)))
 	}
 	return errors.Join(err, printStatus(c.cmd.OutOrStdout(), status))
 }
@@ -237,7 +238,7 @@ func (c *clusterClient) addVoter(op peer.Op, member peer.NodeAddress) error {
 
 func (c *clusterClient) remove(args []string) error {
 	name := strings.TrimSpace(args[0])
-	if err := confirm(c.cmd, "remove node "+name+" for good"); err != nil {
+	if err := terminal.Confirm(c.cmd, "remove node "+name+" for good"); err != nil {
 		return err
 	}
 	return c.removeMember(name)
@@ -266,7 +267,7 @@ func (c *clusterClient) replace(args []string) error {
 	if !ok {
 		return fmt.Errorf("no member is named %q: see keelmq cluster status", args[0])
 	}
-	if err := confirm(c.cmd, "remove node "+old.Name+" for good, and put a new node in its place"); err != nil {
+	if err := terminal.Confirm(c.cmd, "remove node "+old.Name+" for good, and put a new node in its place"); err != nil {
 		return err
 	}
 	if old.Name == member.Name || old.Address == member.Address {

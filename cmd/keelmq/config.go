@@ -15,6 +15,7 @@ import (
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/config/document"
 	"github.com/keelmq/keelmq/internal/settings"
+	"github.com/keelmq/keelmq/internal/terminal"
 	"github.com/keelmq/keelmq/server"
 )
 
@@ -42,7 +43,7 @@ and secrets that it names. This opens no port, and does not touch the data direc
 				err = server.Check(cfg)
 			}
 			if err == nil {
-				_, err = fmt.Fprintln(cmd.OutOrStdout(), printable(args[0]+" is valid."))
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), terminal.Printable(args[0]+" is valid."))
 			}
 			return err
 		},
@@ -98,7 +99,7 @@ func applySettings(a *adminCall, change api.NewSettings) error {
 	if err != nil {
 		return err
 	}
-	if !a.json || !saidYes(a.cmd) && !change.DryRun {
+	if !a.json || !terminal.SaidYes(a.cmd) && !change.DryRun {
 		showChanges(a, outcome)
 	}
 	done := fmt.Sprintf("Version %d has these settings already.", outcome.Version)
@@ -115,7 +116,7 @@ func applySettings(a *adminCall, change api.NewSettings) error {
 		done = fmt.Sprintf("Applied version %d.", outcome.Version)
 	}
 	if a.json {
-		return writeJSON(a.cmd.OutOrStdout(), outcome)
+		return terminal.WriteJSON(a.cmd.OutOrStdout(), outcome)
 	}
 	return a.say("%s", done)
 }
@@ -127,9 +128,9 @@ func showChanges(a *adminCall, outcome api.SettingsOutcome) {
 	}
 	marks := map[document.Kind]string{document.Added: "+", document.Changed: "~", document.Removed: "-"}
 	for _, c := range outcome.Changes {
-		fmt.Fprintln(out, marks[document.Kind(c.Kind)], printable(c.Entry))
+		fmt.Fprintln(out, marks[document.Kind(c.Kind)], terminal.Printable(c.Entry))
 		for _, line := range c.Details {
-			fmt.Fprintln(out, "   ", printable(line))
+			fmt.Fprintln(out, "   ", terminal.Printable(line))
 		}
 	}
 	if more := outcome.TotalChanges - len(outcome.Changes); more > 0 {
@@ -144,11 +145,11 @@ func newConfigShowCommand() *cobra.Command {
 	cmd.Flags().Uint64Var(&version, "version", 0, "print this earlier `version`")
 	cmd.Flags().BoolVar(&hashes, "hashes", false, "include the hashes of passwords, so that the result can be applied")
 	return adminCommand(cmd, func(a *adminCall) error {
-		s, err := get[api.Settings](a, query{"version": textIf(version != 0, strconv.FormatUint(version, 10)), "hashes": textIf(hashes, "true")}, "settings")
+		s, err := get[api.Settings](a, query{"version": terminal.TextIf(version != 0, strconv.FormatUint(version, 10)), "hashes": terminal.TextIf(hashes, "true")}, "settings")
 		if err != nil {
 			return err
 		} else if a.json {
-			return writeJSON(cmd.OutOrStdout(), s)
+			return terminal.WriteJSON(cmd.OutOrStdout(), s)
 		}
 		doc, err := document.FromJSON(s.Settings)
 		if err == nil {
@@ -165,13 +166,13 @@ func newConfigHistoryCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case a.json:
-			return writeJSON(a.cmd.OutOrStdout(), list)
+			return terminal.WriteJSON(a.cmd.OutOrStdout(), list)
 		case len(list.Items) == 0:
 			a.note("There are no versions yet.")
 			return nil
 		}
 		return writeTable(a, "VERSION,TIME,BY,COMMENT,CHANGE", list.Items, func(v api.SettingsVersion) []any {
-			return []any{v.Version, formatTime(v.Time), cmp.Or(textIf(v.Node != "", "the file of "+v.Node), v.User, v.Address), shorten(v.Comment), v.Summary}
+			return []any{v.Version, terminal.Time(v.Time), cmp.Or(terminal.TextIf(v.Node != "", "the file of "+v.Node), v.User, v.Address), terminal.Shorten(v.Comment), v.Summary}
 		})
 	})
 }
@@ -185,7 +186,7 @@ Run it on that node's machine. It needs no login, only the right to write to the
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			own, err := readSettings(cmd, "data")
 			if err == nil {
-				err = confirm(cmd, "let this node's file undo every change of the settings that it lacks")
+				err = terminal.Confirm(cmd, "let this node's file undo every change of the settings that it lacks")
 			}
 			if err == nil {
 				err = settings.RequestReset(string(own.Data))
@@ -197,5 +198,5 @@ Run it on that node's machine. It needs no login, only the right to write to the
 		},
 	}
 	addSettingFlags(cmd, "data")
-	return addYesFlag(cmd)
+	return terminal.AddYesFlag(cmd)
 }

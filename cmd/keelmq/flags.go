@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/config"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 // addSettingFlags adds --config and the flags of the named settings to a command. Without names, it adds the flags
@@ -71,7 +72,7 @@ func checkVariables(cmd *cobra.Command, _ []string) error {
 		return reads && os.Getenv(config.Variable(name)) == ""
 	})
 	if len(unknown) > 0 && cmd.Name() == "serve" {
-		fmt.Fprintln(cmd.ErrOrStderr(), printable("keelmq: these variables stand for no setting, and are ignored: "+strings.Join(unknown, ", ")))
+		fmt.Fprintln(cmd.ErrOrStderr(), terminal.Printable("keelmq: these variables stand for no setting, and are ignored: "+strings.Join(unknown, ", ")))
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/auth"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 func newHashPasswordCommand() *cobra.Command {
@@ -37,15 +38,15 @@ func newHashPasswordCommand() *cobra.Command {
 }
 
 func readPassword(cmd *cobra.Command) (string, error) {
-	fd, ok := terminal(cmd.InOrStdin())
+	fd, ok := terminal.Descriptor(cmd.InOrStdin())
 	if !ok {
-		return interruptibly(cmd.Context(), func() (string, error) { return pipedPassword(cmd.InOrStdin()) })
+		return terminal.Interruptibly(cmd.Context(), func() (string, error) { return pipedPassword(cmd.InOrStdin()) })
 	}
-	password, err := askPassword(cmd, fd, "Password: ")
+	password, err := terminal.AskPassword(cmd, fd, "Password: ")
 	if err != nil {
 		return "", err
 	}
-	again, err := askPassword(cmd, fd, "Again: ")
+	again, err := terminal.AskPassword(cmd, fd, "Again: ")
 	if err == nil && again != password {
 		err = errors.New("the two passwords differ")
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelmq/keelmq"
 	"github.com/keelmq/keelmq/internal/client/brokerurl"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 // loginFlags say whom a command logs in as, whichever protocol it uses. A login in the broker's address comes first.
@@ -42,8 +43,8 @@ func (f *loginFlags) clientOptions(cmd *cobra.Command, url string) ([]keelmq.Opt
 // passwordOf returns $KEELMQ_PASSWORD. If that is not set, it may ask on the terminal.
 func passwordOf(cmd *cobra.Command, user string, mayAsk bool) (string, error) {
 	password := os.Getenv("KEELMQ_PASSWORD")
-	if in, ok := terminal(cmd.InOrStdin()); ok && mayAsk && user != "" && password == "" {
-		return askPassword(cmd, in, "Password for "+user+": ")
+	if in, ok := terminal.Descriptor(cmd.InOrStdin()); ok && mayAsk && user != "" && password == "" {
+		return terminal.AskPassword(cmd, in, "Password for "+user+": ")
 	}
 	return password, nil
 }

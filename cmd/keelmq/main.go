@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/config"
+	"github.com/keelmq/keelmq/internal/terminal"
 	"github.com/keelmq/keelmq/internal/version"
 	"github.com/keelmq/keelmq/watchdog"
 )
@@ -51,7 +52,7 @@ func newRootCommand() *cobra.Command {
 		newVersionCommand(),
 	)
 	addAdminCommands(root)
-	acceptYes(root)
+	terminal.AcceptYes(root)
 	return root
 }
 

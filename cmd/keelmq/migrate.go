@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelmq/keelmq/internal/terminal"
 	"github.com/keelmq/keelmq/internal/tools/migrate"
 )
 
@@ -70,17 +71,17 @@ func (m *migrateCommand) run(cmd *cobra.Command, queues []string) (err error) {
 		return err
 	}
 	m.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-	bar := newMessageBar(cmd, "migrate")
-	m.Progress = bar.show
+	bar := terminal.NewMessageBar(cmd, "migrate")
+	m.Progress = bar.Show
 	report, err := migrate.Run(cmd.Context(), m.Config)
-	if bar.clear(); err != nil {
-		err = errors.New(printable(err.Error()))
+	if bar.Clear(); err != nil {
+		err = errors.New(terminal.Printable(err.Error()))
 	}
 	switch {
 	case err != nil && len(report.Queues)+len(report.Subscriptions)+len(report.Schedules)+len(report.LeftBehind) == 0:
 		return err
 	case m.json:
-		return cmp.Or(writeJSON(cmd.OutOrStdout(), report), err)
+		return cmp.Or(terminal.WriteJSON(cmd.OutOrStdout(), report), err)
 	}
 	return cmp.Or(m.print(cmd.OutOrStdout(), report), err)
 }
@@ -92,12 +93,12 @@ func (m *migrateCommand) print(out io.Writer, report migrate.Report) error {
 		counts = "TO MOVE"
 	}
 	row := func(q migrate.Queue, more ...string) {
-		cells := []string{printable(q.Name), figure(q.Left)}
+		cells := []string{terminal.Printable(q.Name), figure(q.Left)}
 		if !m.DryRun {
 			cells = []string{cells[0], figure(q.Moved), cells[1]}
 		}
 		if cells = append(cells, more...); q.Problem != "" {
-			cells = append(cells, printable(q.Problem))
+			cells = append(cells, terminal.Printable(q.Problem))
 		}
 		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
@@ -109,7 +110,7 @@ func (m *migrateCommand) print(out io.Writer, report migrate.Report) error {
 		fmt.Fprintf(w, "\nSUBSCRIPTION\t%s\tTOPIC\n", counts)
 	}
 	for _, s := range report.Subscriptions {
-		row(s.Queue, printable(s.Topic+textIf(s.Selector != "", " where "+shorten(s.Selector))+textIf(s.NoLocal, " (noLocal)")))
+		row(s.Queue, terminal.Printable(s.Topic+terminal.TextIf(s.Selector != "", " where "+terminal.Shorten(s.Selector))+terminal.TextIf(s.NoLocal, " (noLocal)")))
 	}
 	if len(report.Schedules) > 0 {
 		fmt.Fprintf(w, "\nSCHEDULED FOR\t%s\n", counts)
@@ -121,7 +122,7 @@ func (m *migrateCommand) print(out io.Writer, report migrate.Report) error {
 		fmt.Fprintln(w, "\nLEFT BEHIND\tNAME\tMESSAGES\tNOTE")
 	}
 	for _, l := range report.LeftBehind {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", l.Kind, printable(l.Name), figure(l.Messages), printable(l.Note))
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", l.Kind, terminal.Printable(l.Name), figure(l.Messages), terminal.Printable(l.Note))
 	}
 	return w.Flush()
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq"
+	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 // maxBodyBytes bounds what send reads for one message. It is the client's default frame limit.
@@ -100,7 +101,7 @@ func (s *sendCommand) run(cmd *cobra.Command, args []string) error {
 }
 
 func readBody(ctx context.Context, input io.Reader) ([]byte, error) {
-	return interruptibly(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(input, maxBodyBytes+1)) })
+	return terminal.Interruptibly(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(input, maxBodyBytes+1)) })
 }
 
 func (s *sendCommand) completeTemplate() (err error) {

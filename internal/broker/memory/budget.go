@@ -58,7 +58,8 @@ func (b *Budget) Gauges() []Gauge {
 	return []Gauge{
 		of(Cache, &b.Cache), of(Transactions, &b.Transactions), of(WaitingSends, &b.WaitingSends), of(Retained, &b.Retained),
 		of(Rejections, &b.ParkedRejections), of(LargeMessages, &b.Large.share),
-		gauge(Deliveries, u.bytes()-u.borrowedBytes(), u.shareBytes), gauge(Clients, b.Pool.Holdings().Total(), b.Pool.limit),
+		gauge(Deliveries, u.bytes()-u.borrowedBytes(), u.shareBytes),
+		gauge(Clients, b.Pool.Holdings().Total()+b.Pool.setAside, b.Pool.limit+b.Pool.setAside),
 	}
 }
 

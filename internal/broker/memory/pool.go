@@ -10,8 +10,9 @@ import "github.com/keelmq/keelmq/internal/model"
 type Pool struct {
 	process   *Process
 	unsettled *Unsettled
-	limit     int
-	used      [kindCount]int
+	// limit and setAside add up to the share.
+	limit, setAside int
+	used            [kindCount]int
 }
 
 // Kind is a kind of thing that the pool holds.
@@ -42,7 +43,7 @@ func (k Kind) String() string {
 func (p *Pool) Limit() int { return p.limit }
 
 // SetAside takes some bytes out of the pool, or gives them back if bytes is negative.
-func (p *Pool) SetAside(bytes int) { p.limit -= bytes }
+func (p *Pool) SetAside(bytes int) { p.limit, p.setAside = p.limit-bytes, p.setAside+bytes }
 
 // Add counts more in use, or less if bytes is negative.
 func (p *Pool) Add(k Kind, bytes int) { p.used[k] += bytes }

@@ -1,4 +1,5 @@
-package main
+// Package terminal is what the commands share to talk to a person: safe text, figures, questions and progress bars.
+package terminal
 
 import (
 	"encoding/json"
@@ -14,15 +15,15 @@ import (
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 )
 
-func writeJSON[T any](out io.Writer, v T) error {
+func WriteJSON[T any](out io.Writer, v T) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(v)
 }
 
-// printable escapes the characters that a terminal would interpret or that would break a table, and the bytes that
+// Printable escapes the characters that a terminal would interpret or that would break a table, and the bytes that
 // are not UTF-8. Most of what the commands show comes from clients.
-func printable(text string) string {
+func Printable(text string) string {
 	var out strings.Builder
 	for _, r := range primitive.Escape(text) {
 		if unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
@@ -35,10 +36,10 @@ func printable(text string) string {
 	return out.String()
 }
 
-func size[N int | int64](bytes N) string { return humanize.IBytes(uint64(bytes)) }
+func Size[N int | int64](bytes N) string { return humanize.IBytes(uint64(bytes)) }
 
-// age formats a number of seconds, and returns "" for zero.
-func age(seconds float64) string {
+// Age formats a number of seconds, and returns "" for zero.
+func Age(seconds float64) string {
 	switch d := time.Duration(seconds * float64(time.Second)); {
 	case d == 0:
 		return ""
@@ -49,32 +50,32 @@ func age(seconds float64) string {
 	}
 }
 
-func formatTime(t time.Time) string {
+func Time(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
 	return t.Local().Format(time.DateTime)
 }
 
-// textIf returns word if the condition holds, and otherwise "".
-func textIf(condition bool, word string) string {
+// TextIf returns word if the condition holds, and otherwise "".
+func TextIf(condition bool, word string) string {
 	if condition {
 		return word
 	}
 	return ""
 }
 
-// previewRunes is the most of a body or a selector that a table shows.
-const previewRunes = 60
+// PreviewRunes is the most of a body or a selector that a table shows.
+const PreviewRunes = 60
 
-func shorten(text string) string {
-	if runes := []rune(text); len(runes) > previewRunes {
-		return string(runes[:previewRunes-1]) + "…"
+func Shorten(text string) string {
+	if runes := []rune(text); len(runes) > PreviewRunes {
+		return string(runes[:PreviewRunes-1]) + "…"
 	}
 	return text
 }
 
-func messageCount[N int | int64](n N) string {
+func MessageCount[N int | int64](n N) string {
 	if n == 1 {
 		return "1 message"
 	}

@@ -1,4 +1,4 @@
-package main
+package terminal
 
 import (
 	"io"
@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// messageBar shows on a terminal how many messages a long job has done. Elsewhere it shows nothing.
-type messageBar struct {
+// MessageBar shows on a terminal how many messages a long job has done. Elsewhere it shows nothing.
+type MessageBar struct {
 	out   io.Writer // nil unless it is a terminal
 	title string
 	bar   *progressbar.ProgressBar
@@ -23,16 +23,16 @@ const (
 	redrawPeriod  = 100 * time.Millisecond
 )
 
-func newMessageBar(cmd *cobra.Command, title string) *messageBar {
-	b := &messageBar{title: title, next: time.Now().Add(progressDelay)}
-	if _, watched := terminal(cmd.ErrOrStderr()); watched {
+func NewMessageBar(cmd *cobra.Command, title string) *MessageBar {
+	b := &MessageBar{title: title, next: time.Now().Add(progressDelay)}
+	if _, watched := Descriptor(cmd.ErrOrStderr()); watched {
 		b.out = cmd.ErrOrStderr()
 	}
 	return b
 }
 
-// show updates the bar. total may be an estimate, and is zero or negative if it is unknown.
-func (b *messageBar) show(done, total int64) {
+// Show updates the bar. total may be an estimate, and is zero or negative if it is unknown.
+func (b *MessageBar) Show(done, total int64) {
 	if b.out == nil || time.Now().Before(b.next) {
 		return
 	}
@@ -40,7 +40,7 @@ func (b *messageBar) show(done, total int64) {
 		total = -1
 	}
 	if b.bar == nil || total != b.total {
-		b.clear()
+		b.Clear()
 		b.total, b.bar = total, progressbar.NewOptions64(total, progressbar.OptionSetWriter(b.out), progressbar.OptionSetDescription(b.title),
 			progressbar.OptionShowCount(), progressbar.OptionSetPredictTime(true), progressbar.OptionFullWidth(), progressbar.OptionSetSpinnerChangeInterval(0))
 	}
@@ -50,7 +50,7 @@ func (b *messageBar) show(done, total int64) {
 	_ = b.bar.Set64(done) // a bar that cannot be drawn changes nothing
 }
 
-func (b *messageBar) clear() {
+func (b *MessageBar) Clear() {
 	if b.bar != nil {
 		_ = b.bar.Clear() // as above
 	}
