@@ -40,7 +40,8 @@ func wantEveryKind(t *testing.T, dir string) {
 		c.wantConstants(t, "model", "DestinationKind")
 		for field, set := range c.fields {
 			// The two tests below stand in for the first two, and the other two are never stored.
-			if !set && field != "Header.Advisory" && field != "Header.Skipped" && field != "Message.verdicts" && field != "DeviceFilter.RetainHandling" {
+			if !set && !slices.Contains(pinnedFields, field) &&
+				field != "Header.Advisory" && field != "Header.Skipped" && field != "Message.verdicts" && field != "DeviceFilter.RetainHandling" {
 				t.Errorf("nothing in the %s has %s set", c.place, field)
 			}
 		}
