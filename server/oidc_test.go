@@ -192,7 +192,7 @@ func TestTheGoClientOutlivesItsTokens(t *testing.T) {
 		time.Sleep(5 * time.Millisecond)
 	}
 	stop()
-	<-ended
+	<-ended //nolint:errcheck // the consumer ends with its context
 }
 
 func TestAChangeOfSettingsEndsTheTokensAndSessionsThatItShould(t *testing.T) {

@@ -96,7 +96,8 @@ func TestASessionHasItsUsersRightsUntilItIsSignedOut(t *testing.T) {
 	if status, header, _ := r.raw("GET", "/api/v1/node", "Keelmq-Console", "1", "Authorization", basic); status != 401 || strings.Contains(header.Get("WWW-Authenticate"), "Basic") {
 		t.Errorf("the console got %d %v", status, header)
 	}
-	if other := start(t, users(t, "ann")).signIn("ann"); other[:strings.Index(other, "=")] == cookie[:strings.Index(cookie, "=")] {
+	name, _, _ := strings.Cut(cookie, "=")
+	if other := start(t, users(t, "ann")).signIn("ann"); strings.HasPrefix(other, name+"=") {
 		t.Error("two brokers on one host would overwrite each other's cookie")
 	}
 }

@@ -76,7 +76,7 @@ func TestAMistakeInLDAPNamesItsCause(t *testing.T) {
 		whole + "nested-filter: (memberUid=%user%)": "needs %dn%",
 		whole + "name-attribute: uid=":              "not the name of an attribute",
 		whole + "user-scope: base":                  "neither subtree nor one-level",
-		whole + "default-groups: suport":            `did you mean "support"?`,
+		whole + "default-groups: supprot":           `did you mean "support"?`,
 		whole + "group-map: {from: a, to: b}":       `keelmq.yaml:6: ldap: there is no group "b"`,
 		whole + "group-map: {from: a}":              "an entry needs",
 	} {

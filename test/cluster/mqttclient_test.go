@@ -171,9 +171,10 @@ func (c *mqttClient) receive(each func(*packets.PublishPacket) (more bool)) erro
 			if p.Qos < 2 || !unreleased[id] {
 				more = each(p) && more
 			}
-			if p.Qos == 1 {
+			switch p.Qos {
+			case 1:
 				c.send(&packets.PubackPacket{FixedHeader: packets.FixedHeader{MessageType: packets.Puback}, MessageID: id})
-			} else if p.Qos == 2 {
+			case 2:
 				unreleased[id] = true
 				c.send(&packets.PubrecPacket{FixedHeader: packets.FixedHeader{MessageType: packets.Pubrec}, MessageID: id})
 			}

@@ -46,8 +46,8 @@ func (c *cluster) restart(self int) {
 	}, slog.New(slog.DiscardHandler))
 }
 
-func (c *cluster) begin(user string) string {
-	return c.nodes[0].Begin(c.Context(), Login{Who: model.LocalUser(user)})
+func (c *cluster) begin() string {
+	return c.nodes[0].Begin(c.Context(), Login{Who: model.LocalUser("ann")})
 }
 
 func (c *cluster) want(want error, cookie string, nodes ...int) {
@@ -61,7 +61,7 @@ func (c *cluster) want(want error, cookie string, nodes ...int) {
 
 func TestASessionOutlivesARestartOfEachNode(t *testing.T) {
 	inCluster(t, func(c *cluster) {
-		cookie := c.begin("ann")
+		cookie := c.begin()
 		for i := range c.nodes {
 			c.restart(i)
 			time.Sleep(comparePeriod)
@@ -74,7 +74,7 @@ func TestASessionOutlivesARestartOfEachNode(t *testing.T) {
 
 func TestASignOutHoldsOnEveryNode(t *testing.T) {
 	inCluster(t, func(c *cluster) {
-		cookie, other := c.begin("ann"), c.begin("ann")
+		cookie, other := c.begin(), c.begin()
 		c.restart(1)
 		c.cut = 2
 		if err := c.nodes[1].End(c.Context(), cookie); err != nil {
@@ -93,7 +93,7 @@ func TestASignOutHoldsOnEveryNode(t *testing.T) {
 
 func TestASessionEndsWhenIdleOrOld(t *testing.T) {
 	inCluster(t, func(c *cluster) {
-		busy, idle, began := c.begin("ann"), c.begin("ann"), time.Now()
+		busy, idle, began := c.begin(), c.begin(), time.Now()
 		for range 2 {
 			time.Sleep(maxIdle / 2)
 			c.want(nil, busy, 0)

@@ -183,7 +183,7 @@ func (r *rig) connect(clientID string, l login) *client {
 	c := &client{rig: r, deliveries: map[string]model.MQTTDelivery{}}
 	r.do(func(b *broker.Broker) {
 		var err error
-		c.session, c.device, err = r.open(b, clientID, l, c, func(present bool) { c.hear(map[bool]string{false: "new", true: "present"}[present]) })
+		c.session, c.device, err = r.open(b, clientID, l, c, func(present bool) { c.hear("%s", map[bool]string{false: "new", true: "present"}[present]) })
 		if err != nil {
 			c.hear("refused: %s", codes[model.CodeOf(err)])
 		}

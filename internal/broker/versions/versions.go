@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// The history has at most MaxVersions, whose documents take at most MaxBytes.
+	// MaxVersions is the most that the history keeps. Their documents take at most MaxBytes.
 	MaxVersions = 100
 	MaxBytes    = 64 << 20
 	// maxParts is the parts of the largest document.

@@ -94,9 +94,9 @@ func TestSocketBetweenTwoLoginsHasALoginsLimits(t *testing.T) {
 		return p
 	}
 	resting, slow, large := pooled(), pooled(), pooled()
-	must(large.Conn.Write([]byte{0, 1, 0, 0}))
+	must(large.Write([]byte{0, 1, 0, 0}))
 	expectHangUp(t, large)
-	must(slow.Conn.Write([]byte{0, 0, 0, 100, 3}))
+	must(slow.Write([]byte{0, 0, 0, 100, 3}))
 	expectHangUp(t, slow)
 	// That took longer than a login may, and a socket that only lies in a pool is still open.
 	check(resting.Call(&wire.ConnectionInfo{ConnectionID: resting.ID, ClientID: "next"}))

@@ -1,6 +1,7 @@
 package stomp_test
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -33,7 +34,7 @@ func forEachLayer(t *testing.T, test func(b *broker, dial func() (c *client, pin
 					return b.over(must(tls.Dial("tcp", b.STOMPAddr(), config))), nil
 				}
 				var below net.Conn
-				dial := func(network, address string) (_ net.Conn, err error) {
+				dial := func(_ context.Context, network, address string) (_ net.Conn, err error) {
 					if scheme == "ws" {
 						below, err = net.Dial(network, address)
 					} else {
@@ -41,7 +42,7 @@ func forEachLayer(t *testing.T, test func(b *broker, dial func() (c *client, pin
 					}
 					return below, err
 				}
-				options := &websocket.DialOptions{HTTPClient: &http.Client{Transport: &http.Transport{Dial: dial, DialTLS: dial}}}
+				options := &websocket.DialOptions{HTTPClient: &http.Client{Transport: &http.Transport{DialContext: dial, DialTLSContext: dial}}}
 				ws, _, err := websocket.Dial(t.Context(), scheme+"://"+b.WebSocketAddr(), options) //nolint:bodyclose // Dial closes it
 				c := b.over(websocket.NetConn(t.Context(), must(ws, err), websocket.MessageText))
 				t.Cleanup(func() { _ = ws.CloseNow() })
