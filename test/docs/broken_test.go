@@ -52,7 +52,7 @@ var brokenPages = []struct {
 	{name: "FailingCommand", page: fence("sh", "keelmq check none | echo", "keelmq version"), want: "exit status 1"},
 	{name: "BrokerThatDoesNotStart", page: fence("sh", "keelmq serve --memory 1KiB"), want: "--memory"},
 	{name: "OtherHost", page: fence("sh", "keelmq explain tcp://mq.invalid:61616"), want: "cannot name the host"},
-	{name: "OtherPort", page: fence("sh", "keelmq explain tcp://localhost:5672"), want: "usual ports"},
+	{name: "OtherPort", page: fence("sh", "keelmq explain tcp://localhost:4222"), want: "usual ports"},
 	// No broker starts with so little memory, so these open no port even if the check is broken.
 	{name: "EveryInterface", page: fence("sh", "keelmq serve --memory 1KiB --openwire :61616"), want: "must have openwire off"},
 	{name: "FixedPort", page: fence("sh", "KEELMQ_HTTP=8161 keelmq serve --memory 1KiB"), want: "must have http off"},

@@ -27,7 +27,7 @@ import (
 
 var (
 	// basics need nothing but Go and a Unix system.
-	basics = []string{"keelmq", "go", "cd", "echo", "mkdir"}
+	basics = []string{"keelmq", "go", "cat", "cd", "echo", "mkdir", "mv", "sed"}
 	// debianTools run with the build tag interop.
 	debianTools = []string{"curl", "keytool", "zstd"}
 	// neverRun change the machine, use the network or ask at the terminal.
