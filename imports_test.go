@@ -28,7 +28,7 @@ var mayImport = map[string]string{
 	// The public packages and the programs.
 	"./":             "client/... codec/openwire codec/primitive",
 	"./watchdog":     "",
-	"./keelmqtest":   "./ ./server",
+	"./keelmqtest":   "./ ./server config",
 	"./examples/...": "./ ./keelmqtest ./server ./watchdog",
 	"./test/...":     "./ ./keelmqtest ./server ./test/...",
 	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth client/brokerurl config node node/peer storage/backup tools/... version storage/record config/document settings terminal",
@@ -115,7 +115,7 @@ var mayImport = map[string]string{
 	"storage/store":   "storage/record",
 	"storage/raftlog": "storage/journal storage/record",
 	"storage/datadir": "storage/journal storage/record",
-	"storage/backup":  "storage/datadir storage/journal storage/raftlog storage/store storage/record",
+	"storage/backup":  "config/document storage/datadir storage/journal storage/raftlog storage/store storage/record",
 
 	"tools/importconfig/...": "auth auth/directory config tools/importconfig/schema",
 	"tools/javaurl":          "client/brokerurl",

@@ -4,18 +4,20 @@
 package keelmqtest
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/keelmq/keelmq"
+	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/server"
 )
 
@@ -55,14 +57,34 @@ func StartWith(t testing.TB, settings string) *Broker {
 // effect when it returns. The other keys take effect with the next Restart.
 func (b *Broker) Configure(settings string) {
 	b.t.Helper()
-	// A broker refuses to reload an empty file.
-	err := os.WriteFile(b.config.ConfigFile, []byte(cmp.Or(strings.TrimRight(settings, " \t\n"), "users: []")), 0o600)
+	err := os.WriteFile(b.config.ConfigFile, []byte(settings), 0o600)
+	// A broker takes a file without this key for an accident, and keeps what it has stored. It reports any mistake itself.
+	if file, loadErr := config.Default().Load(b.config.ConfigFile); err == nil && loadErr == nil && !slices.Contains(file.LiveKeys, "users") {
+		err = os.WriteFile(b.config.ConfigFile, withoutUsers(settings), 0o600)
+	}
 	if err == nil && b.server != nil {
 		err = b.server.Reload(context.Background())
 	}
 	if err != nil {
 		b.t.Fatalf("keelmqtest: change the settings: %v", err)
 	}
+}
+
+// withoutUsers gives valid settings the key "users", with an empty list.
+func withoutUsers(settings string) []byte {
+	var file yaml.Node
+	if yaml.Unmarshal([]byte(settings), &file) != nil || len(file.Content) == 0 || file.Content[0].Kind != yaml.MappingNode {
+		return []byte("users: []")
+	}
+	top := file.Content[0]
+	top.Content = append(top.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: "users"}, &yaml.Node{Kind: yaml.SequenceNode})
+	for i := 0; i < len(top.Content)-2; i += 2 {
+		if top.Content[i].Value == "users" { // the key is there, and has no value
+			top.Content = slices.Delete(top.Content, i, i+2)
+		}
+	}
+	text, _ := yaml.Marshal(&file) // it was just parsed
+	return text
 }
 
 // URL returns the broker's tcp:// URL, which does not change with a restart.

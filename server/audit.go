@@ -22,6 +22,13 @@ func (s *Server) startReporter() *report.Reporter {
 	return report.Start(name, s.logger, s.tellAudit)
 }
 
+// auditPeer records a caller on the cluster's port that has the wrong secret or certificate.
+func (s *Server) auditPeer(address string, err error) {
+	if s.opened.Load() {
+		s.shared.Audit.Report(model.Actor{Address: address, Via: "cluster"}.Event(model.AuditLogin, "", "").Ended(err))
+	}
+}
+
 // tellAudit implements report.Store.
 func (s *Server) tellAudit(ctx context.Context, events []model.AuditEvent) error {
 	body, err := json.Marshal(events)

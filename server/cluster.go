@@ -50,7 +50,7 @@ func (s *Server) clusterConfig() (*node.ClusterConfig, error) {
 	}
 	return &node.ClusterConfig{
 		Node: self.Name, List: peer.List(settings.Cluster), Listener: socket, Credentials: credentials, Settings: settings.Digests(),
-		HTTP: s.advertisedHTTP(self), Listeners: listeners, ElectionTimeout: time.Duration(settings.ElectionTimeout),
+		HTTP: s.advertisedHTTP(self), Listeners: listeners, ElectionTimeout: time.Duration(settings.ElectionTimeout), Refused: s.auditPeer,
 	}, nil
 }
 

@@ -3,7 +3,6 @@
 package server
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -14,18 +13,6 @@ import (
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
 	"github.com/keelmq/keelmq/internal/transport"
 )
-
-// awaitEnd returns the reason that the broker gives for ending the connection.
-func (p *rawClient) awaitEnd() error {
-	p.t.Helper()
-	for {
-		cmd, err := p.decoder.Decode()
-		must(p.t, err)
-		if ended, ok := cmd.(*wire.ConnectionError); ok {
-			return errors.New(ended.Exception.Message)
-		}
-	}
-}
 
 func TestOpenConnectionsFollowTheDirectory(t *testing.T) {
 	t.Parallel()
@@ -100,4 +87,18 @@ func TestTheDirectoryIsALiveSetting(t *testing.T) {
 
 	must(t, reload(without))
 	wantError(t, bob.awaitEnd(), "the broker no longer has one")
+}
+
+func TestADirectorysOperatorCannotLockEveryoneOut(t *testing.T) {
+	t.Parallel()
+	_, file := companySettings(t)
+	mayApply := strings.Replace(file, "  - name: shop\n", "  - name: shop\n    broker: [settings]\n", 1)
+	mayApply = without("ann", mayApply) // only the directory's bob is left in that group
+	s := mustStart(t, configure(t, mayApply))
+	bob, err := s.authenticate(soon(t), transport.Login{User: "bob", Password: "bob's secret"})
+	must(t, err)
+	for _, next := range []string{without("ann", file), mayApply + "  cache: 1h\n"} {
+		wantError(t, applyAs(t, s, bob, next), "nobody could change the settings")
+	}
+	must(t, applyAs(t, s, bob, mayApply+"destinations: a\n"))
 }

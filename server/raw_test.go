@@ -166,3 +166,15 @@ func propertiesOf(t *testing.T, m *wire.Message) map[string]string {
 	}
 	return texts
 }
+
+// awaitEnd returns the reason that the broker gives for ending the connection.
+func (p *rawClient) awaitEnd() error {
+	p.t.Helper()
+	for {
+		cmd, err := p.decoder.Decode()
+		must(p.t, err)
+		if ended, ok := cmd.(*wire.ConnectionError); ok {
+			return errors.New(ended.Exception.Message)
+		}
+	}
+}

@@ -148,12 +148,12 @@ func start(ctx context.Context, cfg Config, settings *config.Config, file config
 		logger = settings.Logger(os.Stderr)
 	}
 	s := &Server{settings: settings, source: cfg, nodeKeys: file.NodeKeys, logger: logger, done: make(chan struct{})}
-	s.keeper = live.New(live.Config{File: config.Live{Config: new(*settings), Document: file.Document}, Host: settingsHost{s}, Logger: logger})
+	s.keeper = live.New(live.Config{File: config.Live{Config: new(*settings), Document: file.Document}, LiveKeys: file.LiveKeys, Host: settingsHost{s}, Logger: logger})
 	s.stopping, s.stop = context.WithCancelCause(context.Background())
 	var once sync.Once
 	s.finish = func(err error) { once.Do(func() { s.err = err; close(s.done) }) }
 	defer context.AfterFunc(ctx, func() { s.stop(errClosed) })()
-	if err := s.open(); err != nil {
+	if err := s.open(live.MemoryBytes(file.Document)); err != nil {
 		if errors.Is(err, node.ErrStopped) {
 			err = context.Cause(s.stopping)
 		}
@@ -191,7 +191,7 @@ func start(ctx context.Context, cfg Config, settings *config.Config, file config
 }
 
 // open binds the ports before it opens the data, which may take a while.
-func (s *Server) open() (err error) {
+func (s *Server) open(settingsBytes int) (err error) {
 	settings := s.settings
 	if err := s.loadAccess(); err != nil {
 		return err
@@ -208,7 +208,7 @@ func (s *Server) open() (err error) {
 	}
 	s.releaseReservedPorts()
 	brokerConfig := settings.Broker()
-	brokerConfig.Access = s.access.Load().rights()
+	brokerConfig.Access, brokerConfig.SettingsBytes = s.access.Load().rights(), settingsBytes
 	s.sessions = signin.New(s.tellMembers, s.logger)
 	s.startAccess(s.access.Load())
 	s.watchdog.Start()

@@ -19,7 +19,8 @@ import (
 // Reload reads [Config.ConfigFile] again, as SIGHUP makes "keelmq serve" do. It applies the edits of the live settings
 // that the file has had since it was last read: see docs/settings.md. A bad file changes nothing.
 //
-// A node of a cluster returns an error if it cannot reach a leader, and goes on trying.
+// It returns an error if it has left out an edit that may be stale. A node of a cluster also returns one
+// if it cannot reach a leader, and goes on trying.
 func (s *Server) Reload(ctx context.Context) error {
 	if s.source.ConfigFile == "" {
 		return errors.New("the broker was started without a file of settings, so there is nothing to reload")
@@ -32,7 +33,7 @@ func (s *Server) Reload(ctx context.Context) error {
 	if keys := differingKeys(s.nodeKeys, file.NodeKeys); keys != nil {
 		s.logger.Warn("some edits of the file take effect only after a restart", "keys", keys)
 	}
-	return s.keeper.Reload(ctx, file.Document)
+	return s.keeper.Reload(ctx, file)
 }
 
 func (s *Server) reread() (config.File, error) {

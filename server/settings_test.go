@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -92,7 +93,7 @@ func TestTheHistoryIsBounded(t *testing.T) {
 		t.Errorf("got %s, %v", v.Document.JSON(), err)
 	}
 	// The first edit may be stale, for all that the history can tell. The next one is not.
-	must(t, editAndReload(t, s, "destinations: [a, b]"))
+	wantError(t, editAndReload(t, s, "destinations: [a, b]"), "not taken", "destinations")
 	must(t, editAndReload(t, s, "destinations: [a, b, c]"))
 	if got := s.keeper.Current().Destinations; len(got) != 1 || got[0] != "c" {
 		t.Errorf("the destinations are %q", got)
@@ -139,12 +140,18 @@ func TestManyUsersFitInOneDocument(t *testing.T) {
 	must(t, editAndReload(t, s, strings.Replace(file.String(), "name: ann,", "name: bob,", 1)))
 	t.Log("the edit took", time.Since(began))
 	must(t, s.Close())
+	file.Reset()
 
 	must(t, os.WriteFile(cfg.ConfigFile, nil, 0o600))
-	must(t, os.Remove(cfg.DataDir+"/SETTINGS"))
 	began = time.Now()
 	s = mustStart(t, cfg)
 	t.Log("a start from the log took", time.Since(began))
+	runtime.GC()
+	var heap runtime.MemStats
+	runtime.ReadMemStats(&heap)
+	now, err := s.keeper.Read(soon(t), 0)
+	must(t, err)
+	t.Logf("the process's heap has %d MiB, and the budget counts %d MiB for the settings", heap.HeapAlloc>>20, settings.MemoryBytes(now.Document)>>20)
 	dial(t, s).as("bob", "bob", "secret")
 	if got := len(s.keeper.Current().Users); got != count+3 {
 		t.Errorf("there are %d users", got)

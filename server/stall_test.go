@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"net"
@@ -148,4 +149,27 @@ func TestLogPolicyCarriesOnAndAnnouncesAStuckBrokerOnceItMoves(t *testing.T) {
 	}
 	must(t, connect(t, "tcp://"+s.OpenWireAddr()).Send(soon(t), keelmq.Queue("orders"), keelmq.Text("after")))
 	must(t, s.Close())
+}
+
+func TestTheWatchdogsDumpIsOneLineOfAJSONLog(t *testing.T) {
+	cfg := stallsAfter(t, "halt\nlog-format: json")
+	log, err := os.Create(cfg.ConfigFile + ".log")
+	must(t, err)
+	defer log.Close()
+	cfg.Logger, os.Stderr = nil, log
+	s := mustStart(t, cfg)
+	defer jamBroker(t, s)()
+	<-s.Done()
+	text, err := os.ReadFile(log.Name())
+	must(t, err)
+	dumps := 0
+	for line := range strings.Lines(string(text)) {
+		var fields struct{ Dump string }
+		if must(t, json.Unmarshal([]byte(line), &fields)); strings.Contains(fields.Dump, "jamBroker") {
+			dumps++
+		}
+	}
+	if dumps != 1 {
+		t.Errorf("%d lines have the dump:\n%s", dumps, text)
+	}
 }

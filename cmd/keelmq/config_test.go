@@ -153,7 +153,6 @@ func TestAStaleFileUndoesNothing(t *testing.T) {
 	wantText(t, o.metrics(), "keelmq_settings_file_refused 1\n")
 
 	backup := filepath.Join(o.dir, "backup")
-	o.as("bob").wantFailure("broker: [settings]", "backup", backup)
 	o.as("root").want("", "backup", backup)
 	restored := &operator{T: t, dir: t.TempDir()}
 	_, err := runCommand(t.Context(), "restore", backup, "--data", filepath.Join(restored.dir, "keelmq-data"))
@@ -166,9 +165,10 @@ func TestAStaleFileUndoesNothing(t *testing.T) {
 	wantText(t, o.metrics(), "keelmq_settings_file_differs 0\n", "keelmq_settings_file_refused 0\n")
 }
 
-func TestABackupWithoutThePowerHasNoHashes(t *testing.T) {
+func TestABackupWithoutThePowerHasTheSettingsAndNoHashes(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, withUsers("app"))
+	o.apply(withUsers("app") + "policies: [{queue: orders, max-messages: 7}]")
 	backup := filepath.Join(o.dir, "backup")
 	o.as("app").want("", "backup", backup)
 	restored := &operator{T: t, dir: t.TempDir()}
@@ -176,7 +176,10 @@ func TestABackupWithoutThePowerHasNoHashes(t *testing.T) {
 	must(t, err)
 	restored.save("keelmq.yaml", "")
 	restored.start()
-	restored.want(`^# version 0\n$`, "config", "show")
+	restored.broker.await("a backup withheld the hashes")
+	restored.as("root").wantFailure("KEELMQ_PASSWORD", "config", "show")
+	restored.hangUp(withUsers("app"), reloaded)
+	restored.as("root").want("max-messages: 7", "config", "show")
 }
 
 func TestResetIsAWayBackIn(t *testing.T) {

@@ -21,7 +21,7 @@ func (s *Server) backupRoute() route {
 		if err := do(r, (*operator.Operator).MayBackUp); err != nil {
 			return err
 		}
-		withSettings, err := r.backsUpSettings()
+		withHashes, err := r.maySeeHashes()
 		if err != nil {
 			return err
 		}
@@ -40,7 +40,7 @@ func (s *Server) backupRoute() route {
 		}
 		// The backup needs no cancellation. Its checkpoint stays valid if the term ends, and the next write fails if the client has gone.
 		out := &backupWriter{response: w, check: func() error { return operator.MayGoOnBackingUp(s.node.Access(), &r.Principal) }}
-		err = s.node.Backup(context.WithoutCancel(r.Context()), out, withSettings)
+		err = s.node.Backup(context.WithoutCancel(r.Context()), out, withHashes)
 		if e.Outcome = model.AuditDone; err != nil {
 			e.Outcome, e.Detail = model.AuditFailed, err.Error()
 		}

@@ -36,18 +36,13 @@ func (r *request) keeper() (*settings.Keeper, error) {
 	return r.server.Settings, err
 }
 
-// backsUpSettings reports whether a backup includes the live settings, which have the hashes of passwords. They are left
-// out for a user without the power over them, unless a restore would then lose changes that no file has.
-func (r *request) backsUpSettings() (bool, error) {
+// maySeeHashes reports whether the user may have the hashes of passwords, which are among the live settings.
+func (r *request) maySeeHashes() (bool, error) {
 	if r.server.Settings == nil {
 		return true, nil
 	}
-	_, err := r.keeper()
-	switch {
-	case model.CodeOf(err) != model.Denied:
+	if _, err := r.keeper(); model.CodeOf(err) != model.Denied {
 		return true, err
-	case r.server.Settings.AheadOfFile():
-		return false, model.Refuse(model.Denied, `the live settings have changes that the broker's file lacks, so a backup must include them: it needs a user with "broker: [settings]"`)
 	}
 	return false, nil
 }

@@ -61,6 +61,8 @@ type Broker struct {
 	revocations []revocation
 	revoking    bool
 	revoked     Revoked
+	// settingsBytes is what budgetSettings has set aside.
+	settingsBytes int
 }
 
 // New builds the broker of a term from the store's state. The caller then calls End.
@@ -74,6 +76,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 		b.Memory.Pool.SetAside(int(memory.ReplicationBytes(cfg.MemoryBytes)))
 	}
 	b.Audit = audit.NewTrail(b.Log, b.Clock, &b.Memory.Pool, cfg.Logger, cfg.NodeName)
+	b.budgetSettings()
 	b.Waiters = room.NewWaiters(b.Clock.Later)
 	b.Disk = room.NewDisk(b.Waiters)
 	b.Meters = &model.Meters{Locked: model.Meter{Progress: cfg.LockedProgress}, Read: model.Meter{Progress: cfg.ReadProgress}}

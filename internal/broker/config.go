@@ -31,6 +31,8 @@ type Config struct {
 	IgnoreTimetables bool
 	// Access is nil if everyone may do everything.
 	Access model.Access
+	// SettingsBytes is the memory that the live settings take.
+	SettingsBytes int
 	// StampUser has a broker without Access stamp each message with the name that its sender claims.
 	StampUser bool
 	// SessionExpiry is how long an MQTT session outlives its connection, if its client cannot name an expiry.

@@ -3,6 +3,7 @@ package broker
 import (
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/audit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -113,6 +114,7 @@ type Totals struct {
 	// AbortedConsumers counts those that a slow-consumer policy has closed.
 	AbortedConsumers uint64
 	Revoked          Revoked
+	Audit            audit.Counts
 
 	Consumers, Producers, Transactions int
 	// Unsettled is the messages dispatched and not yet acknowledged.
@@ -130,7 +132,7 @@ func (b *Broker) Totals() Totals {
 	return Totals{
 		Enqueued: enqueued, Dequeued: dequeued, Dispatched: b.Consumers.Dispatched(), Expired: expiredInTopics + expiredInQueues,
 		DeadLettered: deadLettered, Dropped: departures.Dropped(), Duplicates: departures[departure.Duplicate], Departures: departures,
-		StuckClosed: b.Consumers.Evicted(), AbortedConsumers: b.Consumers.Aborted(), Revoked: b.revoked,
+		StuckClosed: b.Consumers.Evicted(), AbortedConsumers: b.Consumers.Aborted(), Revoked: b.revoked, Audit: b.Audit.Counts(),
 		Consumers: b.Consumers.Len(), Producers: b.producers, Transactions: b.Transactions.Len(), Unsettled: m.Unsettled.Used(),
 		CacheBytes: m.Cache.Used(), TransactionBytes: m.Transactions.Used(), RetainedBytes: m.Retained.Used(), BlockedBytes: m.WaitingSends.Used(),
 	}

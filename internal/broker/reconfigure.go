@@ -18,6 +18,7 @@ type reconfiguration struct {
 func (b *Broker) Reconfigure(s Settings) {
 	b.Config = b.Config.With(s)
 	b.Rights.Access = s.Access
+	b.budgetSettings()
 	b.Routes.Reconfigure(b.routeConfig())
 	b.Operations.CheckRights()
 	b.Waiters.RoomFreed() // a send that waits is refused if its right has gone

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/model"
 )
@@ -11,16 +12,19 @@ type Settings struct {
 	VirtualTopics []model.VirtualTopic
 	Declared      []model.Destination
 	Access        model.Access
+	// MemoryBytes is what the node needs to hold the settings.
+	MemoryBytes int
 }
 
 // Settings returns the fields that Reconfigure can change.
 func (cfg Config) Settings() Settings {
-	return Settings{Policy: cfg.Policy, VirtualTopics: cfg.VirtualTopics, Declared: cfg.Declared, Access: cfg.Access}
+	return Settings{Policy: cfg.Policy, VirtualTopics: cfg.VirtualTopics, Declared: cfg.Declared, Access: cfg.Access, MemoryBytes: cfg.SettingsBytes}
 }
 
 // With returns a copy that has other settings.
 func (cfg Config) With(s Settings) Config {
 	cfg.Policy, cfg.VirtualTopics, cfg.Declared, cfg.Access = s.Policy, s.VirtualTopics, s.Declared, s.Access
+	cfg.SettingsBytes = s.MemoryBytes
 	return cfg
 }
 
@@ -30,4 +34,16 @@ func (b *Broker) routeConfig() route.Config {
 		Policy: cfg.Policy, VirtualTopics: cfg.VirtualTopics, Declared: cfg.Declared,
 		MaxDestinations: cfg.Limits.Destinations, HasUsers: cfg.Access != nil,
 	}
+}
+
+// budgetSettings takes the memory of large settings out of the clients' share. It leaves half of that share, since
+// stored settings must open whatever the memory, and someone must be able to connect.
+func (b *Broker) budgetSettings() {
+	bytes := min(b.Config.SettingsBytes, int(memory.Clients.Of(b.Config.MemoryBytes)/2))
+	if bytes < b.Config.SettingsBytes && bytes != b.settingsBytes {
+		b.Logger.Warn("the live settings take over half of the memory for clients, so the broker may use more than its setting: raise memory",
+			"settingsMiB", b.Config.SettingsBytes>>20)
+	}
+	b.Memory.Pool.SetAside(bytes - b.settingsBytes)
+	b.settingsBytes = bytes
 }

@@ -82,6 +82,8 @@ func nodeOf(v *document.Value) *yaml.Node {
 type File struct {
 	// Document is the file's live settings.
 	Document document.Document
+	// LiveKeys has the live keys that the file sets, even to an empty list.
+	LiveKeys []string
 	// NodeKeys has the other keys that the file sets, which are each node's own. Their values are only for comparing.
 	NodeKeys map[string]string
 	// Blank is set if the file gives no key a value, not even an empty list.
@@ -94,6 +96,9 @@ func (d *decoder) contents() (f File) {
 	f.NodeKeys, f.Blank = map[string]string{}, len(d.top) == 0
 	for field := range reflect.TypeFor[Config]().Fields() {
 		key := field.Tag.Get("key")
+		if d.top[key] != nil && slices.Contains(document.Sections, key) {
+			f.LiveKeys = append(f.LiveKeys, key)
+		}
 		switch node := d.top[key]; {
 		case node == nil:
 		case !slices.Contains(document.Sections, key):

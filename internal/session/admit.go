@@ -109,8 +109,8 @@ func (s *Session) validate(m *model.Message) error {
 		return b.Log.Require(record.Format2, "a message with MQTT 5 properties")
 	}
 	if model.IsService(m.Destination) {
-		// The broker finds the rights of a request's login through this id.
-		if info := &s.conn.Info; info.Principal().Source != model.LocalSource && m.ID.Producer.Connection != info.ID {
+		// The broker finds the rights of a request's login through this id, and its address for the audit trail.
+		if m.ID.Producer.Connection != s.conn.Info.ID {
 			return model.Refuse(model.MessageInvalid, "the id of a request to %.200s must name the connection that sends it", m.Destination)
 		}
 		return b.Extension.CheckRequest(m)

@@ -108,9 +108,11 @@ func exists(dir, name string) bool {
 	return err == nil
 }
 
-func endReset(dir string) error {
-	if err := os.Remove(filepath.Join(dir, resetName)); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return err
+func removeRequests(dir string) error {
+	for _, name := range []string{resetName, datadir.RestoredName} {
+		if err := os.Remove(filepath.Join(dir, name)); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return err
+		}
 	}
 	return syncDir(dir)
 }

@@ -221,9 +221,11 @@ func hasAdministrator(accounts *auth.Accounts, now, next config.Live, by *model.
 		return true
 	}
 	holds := func(name string) bool { return accounts.HasPower(new(model.LocalUser(name)), model.SettingsPower) }
-	if holds(auth.Anonymous) || slices.ContainsFunc(next.Users, func(u config.User) bool { return holds(string(u.Name)) }) {
+	if holds(auth.Anonymous) || slices.ContainsFunc(next.Users, func(u config.User) bool { return holds(string(u.Name)) && !hashIsWithheld(u) }) {
 		return true
 	}
 	section := by.Source.String()
 	return by.Source != model.LocalSource && now.Document.Section(section) == next.Document.Section(section) && accounts.HasPower(by, model.SettingsPower)
 }
+
+func hashIsWithheld(u config.User) bool { return document.IsWithheld(string(u.PasswordHash)) }

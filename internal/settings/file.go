@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/node/peer"
+	"github.com/keelmq/keelmq/internal/storage/datadir"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -28,12 +30,16 @@ type file struct {
 	// tried is closed after the first attempt to propose the file.
 	tried                         chan struct{}
 	differs, refused, hasSettings atomic.Bool
-	// matched is the latest version that was found to equal the file.
-	matched atomic.Uint64
 
 	// The rest belongs to run. On a lone broker, anticipate uses it first.
 
 	document document.Document
+	// liveKeys is the live keys that the file has, even with an empty list.
+	liveKeys []string
+	// restored is set if the data has come from a backup, and has yet to be merged with a file.
+	restored bool
+	// skipped names the edits of document that were left out, or is nil.
+	skipped error
 	// pending is set until document has been taken or refused. reset is set if it is to replace all the settings.
 	pending, reset bool
 	// baseline is nil if there is none. unsaved is set while the data directory has an older one.
@@ -47,8 +53,8 @@ type file struct {
 }
 
 type reload struct {
-	document document.Document
-	done     chan<- error
+	file config.File
+	done chan<- error
 }
 
 // The pause between attempts starts at minRetryDelay, and doubles while they fail.
@@ -57,9 +63,9 @@ const (
 	maxRetryDelay = 2 * time.Second
 )
 
-func newFile(k *Keeper, read config.Live) *file {
+func newFile(k *Keeper, read config.Live, liveKeys []string) *file {
 	return &file{
-		Keeper: k, dir: string(read.Data), nodeName: string(cmp.Or(read.Node, read.Name)), document: read.Document, pending: true,
+		Keeper: k, dir: string(read.Data), nodeName: string(cmp.Or(read.Node, read.Name)), document: read.Document, liveKeys: liveKeys, pending: true,
 		wake: make(chan struct{}, 1), reloads: make(chan reload), tried: make(chan struct{}),
 	}
 }
@@ -69,7 +75,7 @@ func (f *file) loadBaseline() {
 	if f.baseline, err = readBaseline(f.dir); err != nil {
 		f.logger.Warn("the node's copy of its last file of settings cannot be read, so an edit since then is not taken", "file", baselineName, "reason", err)
 	}
-	f.reset = resetRequested(f.dir)
+	f.reset, f.restored = resetRequested(f.dir), exists(f.dir, datadir.RestoredName)
 	f.hasSettings.Store(!f.document.IsEmpty())
 }
 
@@ -81,10 +87,10 @@ func (k *Keeper) FileTried() <-chan struct{} { return k.file.tried }
 
 // Reload proposes the edits of a file that has been read again, and returns the outcome of the first attempt.
 // If no leader could be reached, the keeper goes on trying.
-func (k *Keeper) Reload(ctx context.Context, doc document.Document) error {
+func (k *Keeper) Reload(ctx context.Context, read config.File) error {
 	done := make(chan error, 1)
 	select {
-	case k.file.reloads <- reload{doc, done}:
+	case k.file.reloads <- reload{read, done}:
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	case <-k.ctx.Done():
@@ -100,9 +106,13 @@ func (k *Keeper) Reload(ctx context.Context, doc document.Document) error {
 
 // Refuse reports a file that cannot be used.
 func (k *Keeper) Refuse(err error) {
-	k.file.refused.Store(true)
-	k.logger.Error("the file of settings is refused, and nothing has changed", "reason", err)
-	k.host.Report(auditEvent(k.file.actor(), "settings", "").Ended(err))
+	k.file.report("the file of settings is refused, and nothing has changed", err)
+}
+
+func (f *file) report(text string, err error) {
+	f.refused.Store(true)
+	f.logger.Error(text, "reason", err)
+	f.host.Report(auditEvent(f.actor(), "settings", "").Ended(err))
 }
 
 func (f *file) actor() model.Actor { return fileOf(f.nodeName) }
@@ -132,38 +142,41 @@ func (f *file) run() {
 		case <-f.wake:
 			_ = f.attempt()
 		case r := <-f.reloads:
-			r.done <- f.reread(r.document)
+			r.done <- f.reread(r.file)
 		case <-f.ctx.Done():
 			return
 		}
 	}
 }
 
-func (f *file) reread(doc document.Document) error {
-	if err := f.reinstall(doc); err != nil {
+func (f *file) reread(read config.File) error {
+	if err := f.reinstall(read); err != nil {
 		f.Refuse(err)
 		return err
 	}
-	f.document, f.pending, f.reset = doc, true, resetRequested(f.dir)
-	f.hasSettings.Store(!doc.IsEmpty())
+	f.document, f.liveKeys, f.pending, f.reset, f.skipped = read.Document, read.LiveKeys, true, resetRequested(f.dir), nil
+	f.hasSettings.Store(!f.document.IsEmpty())
 	f.refused.Store(false)
 	f.differs.Store(false) // so that a difference is logged again
-	return f.attempt()
+	if err := f.attempt(); err != nil || f.skipped == nil {
+		return err
+	}
+	return fmt.Errorf("some edits of the file are not taken, since %w", f.skipped)
 }
 
 // reinstall does for this node what a restart would. If the log has no settings, it puts the file into effect.
 // Otherwise it gives the host another try at the files that the settings name.
-func (f *file) reinstall(doc document.Document) error {
+func (f *file) reinstall(read config.File) error {
 	f.adopting.Lock()
 	defer f.adopting.Unlock()
 	now := f.current.Load()
 	if now.version() > 0 {
-		f.install(now.Config)
+		f.install(now.Live)
 		return nil
 	}
-	next, err := f.check(now, Change{Document: doc})
-	if err == nil {
-		f.install(next.Config)
+	next, err := f.check(now, Change{Document: read.Document})
+	if err = cmp.Or(err, checkOpening(now.Document, read.Document, read.LiveKeys)); err == nil {
+		f.install(next)
 		f.current.Store(&state{Live: next})
 	}
 	return err
@@ -185,7 +198,7 @@ func (f *file) attempt() (err error) {
 		f.anticipated = false
 		f.adopting.Lock()
 		if err != nil {
-			f.install(f.current.Load().Config)
+			f.install(f.current.Load().Live)
 		}
 		f.adopting.Unlock()
 	}
@@ -206,52 +219,13 @@ func (f *file) logProblem(text string, err error) {
 	}
 }
 
-// plan is what a node's file asks of the settings in force.
-type plan struct {
-	// propose is not set if there is nothing to ask of the leader.
-	propose  bool
-	document document.Document
-	// skipped has the labels of the entries whose edits are stale.
-	skipped []string
-}
-
-func (f *file) plan(now *state, withStore storeAccess) (p plan, err error) {
-	switch {
-	case now.version() == 0 || f.reset:
-		return plan{propose: true, document: f.document}, nil
-	case f.baseline == nil:
-		return p, nil
-	}
-	edits := document.Diff(f.baseline.document, f.document)
-	if len(edits) == 0 {
-		return p, nil
-	}
-	p.propose, p.document = true, now.Document
-	if f.baseline.version < now.history[0].Version {
-		// The history no longer shows which of the edits the cluster has made and then replaced.
-		differs := map[string]bool{}
-		for _, c := range document.Diff(now.Document, f.document) {
-			differs[c.Label] = true
-		}
-		for _, edit := range edits {
-			if differs[edit.Label] {
-				p.skipped = append(p.skipped, edit.Label)
-			}
-		}
-		return p, nil
-	}
-	edit := document.Edit{Before: f.baseline.document, After: f.document}
-	p.document, p.skipped, err = edit.ApplyTo(now.Document, documents(withStore, f.baseline.version, now.version()))
-	return p, err
-}
-
 // maxLabels is how many entries a line of the log names.
 const maxLabels = 10
 
 func (f *file) propose() error {
 	now := f.current.Load()
 	if now.version() == 0 && (f.document.IsEmpty() || f.node.DataFormat() < record.Format2) {
-		return f.endReset() // the file is in force as it is
+		return f.endRequests() // the file is in force as it is
 	}
 	p, err := f.plan(now, f.node.ReadSettings)
 	switch {
@@ -259,6 +233,12 @@ func (f *file) propose() error {
 		return err
 	case !p.propose && f.baseline == nil:
 		f.setBaseline(f.versionOfFile(now))
+		return nil
+	case f.liveKeys == nil:
+		// The baseline stays for the time when the file is back.
+		if f.pending = false; !f.baseline.document.IsEmpty() {
+			f.logger.Warn(`the node no longer has a file with live settings, so the stored ones stay in force: to remove them, give the file "users: []"`)
+		}
 		return nil
 	case !p.propose:
 		f.baseline.document, f.pending = f.document, false // they are equal, and one copy will do
@@ -273,25 +253,31 @@ func (f *file) propose() error {
 		version++
 	}
 	if f.setBaseline(version); p.skipped != nil {
-		f.logger.Warn(`some edits of the file are not taken, because they may undo a later change: if you mean them, use "keelmq config apply"`,
-			"count", len(p.skipped), "entries", p.skipped[:min(len(p.skipped), maxLabels)])
+		// One of them may be the removal of a user, so this is as loud as a refused file.
+		f.skipped = fmt.Errorf(`they may undo a later change: if you mean them, use "keelmq config apply" (%d in all: %s)`,
+			len(p.skipped), strings.Join(p.skipped[:min(len(p.skipped), maxLabels)], ", "))
+		f.report("some edits of the file are not taken", f.skipped)
 	}
-	return f.endReset()
+	return f.endRequests()
 }
 
-func (f *file) endReset() error {
-	if !f.reset {
+// endRequests removes the files that ask for a reset, or tell of a restore.
+func (f *file) endRequests() error {
+	if !f.reset && !f.restored {
 		return nil
 	}
-	f.reset = false
-	if err := endReset(f.dir); err != nil {
-		return fmt.Errorf("remove %s, or the next start resets the settings again: %w", resetName, err)
+	f.reset, f.restored = false, false
+	if err := removeRequests(f.dir); err != nil {
+		return fmt.Errorf("remove this file, or the next start acts on it again: %w", err)
 	}
 	return nil
 }
 
 // versionOfFile returns the latest version that equals the file, or else the version in force.
 func (f *file) versionOfFile(now *state) uint64 {
+	if f.document.IsEmpty() {
+		return 1 // the file that comes later may be as old as the history
+	}
 	digest := f.document.Digest()
 	for _, row := range slices.Backward(now.history) {
 		if row.Digest == string(digest[:]) {
@@ -316,7 +302,7 @@ func (f *file) anticipate(s node.StoredSettings) {
 		return
 	}
 	if next, err := f.check(now, Change{Document: p.document}); err == nil { // otherwise attempt reports the error
-		f.install(next.Config)
+		f.install(next)
 		f.anticipated = true
 	}
 }
@@ -331,12 +317,13 @@ func (f *file) compare() {
 	if f.pending || f.baseline != nil && f.baseline.version == now.version()+1 { // this node has yet to see its own edit
 		return
 	}
+	if i := slices.IndexFunc(now.Users, hashIsWithheld); i >= 0 {
+		f.logger.Warn(`some users have no password, since a backup withheld the hashes: use "keelmq config apply" or "keelmq config reset"`,
+			"first", now.Users[i].Name)
+	}
 	var changes []document.Change
 	if !f.document.IsEmpty() {
 		changes = document.Diff(f.document, now.Document)
-	}
-	if f.matched.Store(0); changes == nil {
-		f.matched.Store(now.version())
 	}
 	if differed := f.differs.Swap(changes != nil); changes != nil && !differed {
 		f.logger.Warn(`the node's file differs from the live settings, which are in force: update it from "keelmq config show --hashes"`,

@@ -67,9 +67,3 @@ func documents(withStore storeAccess, first, last uint64) iter.Seq2[document.Doc
 		}
 	}
 }
-
-// AheadOfFile reports whether an operator has applied settings, and this node's file does not match the result.
-func (k *Keeper) AheadOfFile() bool {
-	matches := k.FileHasSettings() && k.file.matched.Load() == k.Status().Version
-	return !matches && slices.ContainsFunc(k.current.Load().history, func(r record.SettingsRow) bool { return r.Node == "" })
-}

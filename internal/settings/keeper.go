@@ -21,9 +21,11 @@ import (
 // Config is what a Keeper needs.
 type Config struct {
 	// File is the node's file as it was read at the start. It is in force until the log has a version.
-	File   config.Live
-	Host   Host
-	Logger *slog.Logger
+	File config.Live
+	// LiveKeys is that of config.File.
+	LiveKeys []string
+	Host     Host
+	Logger   *slog.Logger
 }
 
 // Host is the server that the settings are for.
@@ -89,7 +91,7 @@ func New(cfg Config) *Keeper {
 	k := &Keeper{host: cfg.Host, logger: cfg.Logger, started: make(chan struct{}), wake: make(chan struct{}, 1), busy: make(chan struct{}, 1)}
 	k.ctx, k.stop = context.WithCancel(context.Background())
 	k.current.Store(&state{Live: cfg.File})
-	k.file = newFile(k, cfg.File)
+	k.file = newFile(k, cfg.File, cfg.LiveKeys)
 	return k
 }
 
@@ -184,7 +186,7 @@ func (k *Keeper) adopt() error {
 		// The node must not serve with earlier settings, which may let in a user who was removed.
 		return fmt.Errorf("this node cannot use version %d of the live settings: %w", row.Version, err)
 	}
-	k.install(next.Config)
+	k.install(next.Live)
 	k.current.Store(next)
 	k.stored.CompareAndSwap(stored, nil)
 	notify(k.file.wake)
@@ -208,7 +210,18 @@ func (k *Keeper) decode(row record.SettingsRow, packed []byte) (config.Live, err
 }
 
 // install is called with adopting held.
-func (k *Keeper) install(settings *config.Config) { k.node.Reconfigure(k.host.Install(settings)) }
+func (k *Keeper) install(live config.Live) {
+	forBroker := k.host.Install(live.Config)
+	forBroker.MemoryBytes = MemoryBytes(live.Document)
+	k.node.Reconfigure(forBroker)
+}
+
+// MemoryBytes estimates what a node needs to hold a document, with the settings and the accounts that it makes of it.
+// It leaves out the first MiB, which the program's own share covers.
+func MemoryBytes(doc document.Document) int {
+	const bytesPerEntry = 400
+	return max(2*doc.Bytes()+bytesPerEntry*len(doc.Entries())-1<<20, 0)
+}
 
 func unpack(row record.SettingsRow, packed []byte) (document.Document, error) {
 	var digest document.Digest
@@ -222,7 +235,7 @@ type Status struct {
 	Version uint64
 	// FileDiffers is set if the node's file has live settings, and they are not those in force.
 	FileDiffers bool
-	// FileRefused is set if the file's last edit was refused.
+	// FileRefused is set if the file's last edit was refused, in whole or in part.
 	FileRefused bool
 }
 

@@ -106,7 +106,7 @@ func (s *scrape) addNode(n Node) {
 	s.gauge("data_format", "The format of this node's data directory.", float64(n.DataFormat))
 	s.gauge("settings_version", "The version of the live settings that this node has, or 0 if its own file is in force.", float64(n.Settings.Version))
 	s.gauge("settings_file_differs", "1 if this node's file has other live settings than those in force.", truth(n.Settings.FileDiffers))
-	s.gauge("settings_file_refused", "1 if this node's file was refused when it was last read.", truth(n.Settings.FileRefused))
+	s.gauge("settings_file_refused", "1 if this node's file was refused, in whole or in part, when it was last read.", truth(n.Settings.FileRefused))
 	if n.DiskBytes > 0 {
 		s.gauge("disk_size_bytes", "Size of the file system that holds the data directory.", float64(n.DiskBytes))
 		s.gauge("disk_free_bytes", "Free space on that file system.", float64(n.DiskFreeBytes))
@@ -169,6 +169,9 @@ func (s *scrape) addOverview(o inspect.Overview) {
 	s.counter("slow_consumers_aborted_total", "Consumers that a slow-consumer policy has aborted.", o.AbortedConsumers)
 	s.counter("revoked_connections_total", "Connections that were closed because their login had ended or lost a right.", o.Revoked.Connections)
 	s.counter("revoked_consumers_total", "Consumers that were closed because they had lost their right.", o.Revoked.Consumers)
+	s.gauge("audit_entries", "Entries in the audit trail.", float64(o.Audit.Entries))
+	s.counter("audit_refusals_total", "Refused logins and orders on all nodes. Repeats are added at the end of their minute.", o.Audit.Refusals)
+	s.counter("audit_dropped_total", "Entries that newer ones have pushed out of the audit trail.", o.Audit.Dropped)
 	s.counter("dropped_total", "Messages dropped for slow subscribers that are not durable.", o.Dropped)
 	s.counter("stuck_connections_closed_total", "Connections that had stopped reading, and were closed to free their memory for other consumers.", o.StuckClosed)
 	s.counter("duplicates_total", "Resends and repeated keys that were confirmed and dropped.", o.Duplicates)

@@ -29,6 +29,21 @@ type Trail struct {
 	lastID   uint64
 	sections [sectionCount]section
 	limiter  Limiter
+	counts   Counts
+}
+
+// Counts is the trail's figures. Refusals and Dropped start at zero in each term.
+type Counts struct {
+	Entries int
+	// Refusals includes those that have no entry of their own. Dropped is the entries that newer ones have pushed out.
+	Refusals, Dropped uint64
+}
+
+// Counts returns the present figures.
+func (t *Trail) Counts() Counts {
+	counts := t.counts
+	counts.Entries = len(t.entries)
+	return counts
 }
 
 // maxBytes bounds the trail of a broker with much memory, since each new leader reads all of it before it serves.
@@ -89,6 +104,9 @@ func (t *Trail) write(e model.AuditEvent) {
 // Keep adds an event that a node has already stamped, rate-limited and logged.
 func (t *Trail) Keep(e model.AuditEvent) {
 	row := &record.AuditRow{ID: t.lastID + 1, AuditEvent: Trim(e)}
+	if e.Outcome == model.AuditRefused {
+		t.counts.Refusals += max(e.Omitted, 1)
+	}
 	s := &t.sections[sectionOf(&row.AuditEvent)]
 	for dropped := 0; s.bytes > 0 && s.bytes+bytesOf(row) > s.limitBytes && dropped < maxDropped; dropped++ {
 		if old := t.drop(s); t.Stored() {
@@ -111,6 +129,7 @@ func (t *Trail) add(row *record.AuditRow) {
 
 func (t *Trail) drop(s *section) *record.AuditRow {
 	row := s.drop()
+	t.counts.Dropped++
 	i, _ := t.find(row.ID)
 	t.entries = slices.Delete(t.entries, i, i+1)
 	t.pool.SetAside(-bytesOf(row))

@@ -54,6 +54,11 @@ func (d Document) Entries() []Entry { return d.entries }
 // IsEmpty reports whether no live setting is set.
 func (d Document) IsEmpty() bool { return len(d.entries) == 0 }
 
+// HasAccounts reports whether clients must log in.
+func (d Document) HasAccounts() bool {
+	return slices.ContainsFunc([]string{"users", "groups", "ldap", "oidc"}, func(key string) bool { return d.Section(key) != "" })
+}
+
 // Section returns the JSON of a section that is not a list of entries, or "" if it is not set.
 func (d Document) Section(key string) string {
 	if i := slices.IndexFunc(d.entries, func(e Entry) bool { return e.Section == key }); i >= 0 {

@@ -80,6 +80,30 @@ func TestAnEditUndoesNoOtherChange(t *testing.T) {
 	}
 }
 
+func TestAnEditOlderThanTheHistoryRemovesAndAddsNothing(t *testing.T) {
+	before := parse(t, "{'users':[{'name':'ann','password-hash':'1','groups':['a','b']},{'name':'sue','password-hash':'1'},{'name':'eve'}]}")
+	current := parse(t, "{'users':[{'name':'ann','password-hash':'1','groups':['a','b']},{'name':'sue','password-hash':'3'},{'name':'eve'}]}")
+	after := parse(t, "{'users':[{'name':'ann','password-hash':'2','groups':['a','c']},{'name':'sue','password-hash':'2'},{'name':'joe'}]}")
+	want := parse(t, "{'users':[{'name':'ann','password-hash':'2','groups':['a']},{'name':'sue','password-hash':'3'}]}")
+	past := func(yield func(document.Document, error) bool) { yield(current, nil) }
+	got, skipped, err := document.Edit{Before: before, After: after, Gap: true}.ApplyTo(current, past)
+	if err != nil || got.Digest() != want.Digest() || !slices.Equal(skipped, []string{"user ann", "user sue", "user joe"}) {
+		t.Errorf("got %s, skipped %q, %v", got.JSON(), skipped, err)
+	}
+}
+
+func TestAWithheldHashComesBackOnlyFromItself(t *testing.T) {
+	doc := parse(t, "{'users':[{'name':'ann','password-hash':'SECRET1','previous-password-hash':'SECRET2'}]}")
+	withheld := doc.WithholdHashes()
+	if strings.Contains(string(withheld.JSON()), "SECRET") || withheld.WithholdHashes().Digest() != withheld.Digest() {
+		t.Errorf("got %s", withheld.JSON())
+	}
+	older := parse(t, "{'users':[{'name':'ann','password-hash':'SECRET0'}]}")
+	if withheld.RestoreHashes(older).Digest() != withheld.Digest() || withheld.RestoreHashes(withheld, doc).Digest() != doc.Digest() {
+		t.Errorf("got %s and %s", withheld.RestoreHashes(older).JSON(), withheld.RestoreHashes(doc).JSON())
+	}
+}
+
 func TestTheDifferenceNamesEachKeyAndShowsNoHash(t *testing.T) {
 	before := parse(t, `{'users':[{'name':'ann','password-hash':'SECRET1','groups':['a','b']},{'name':'eve'}],
 		'policies':[{'queue':'q.>','max-bytes':1,'exclusive':true}]}`)

@@ -11,6 +11,9 @@ import (
 type Edit struct {
 	// Before is the file as the node last read it, and After is the file now.
 	Before, After Document
+	// Gap is set if the history no longer reaches back to Before. Whatever the edit adds may then have come and gone, and is
+	// left out. So is a change to a value that the cluster has changed too. Removals are made as usual.
+	Gap bool
 }
 
 // ApplyTo makes the edit in a newer document. It changes only the values that differ between Before and After, so
@@ -46,7 +49,7 @@ func (e Edit) ApplyTo(current Document, past iter.Seq2[Document, error]) (merged
 		for _, state := range states[c.Label] {
 			history = append(history, Entry{JSON: state}.Value())
 		}
-		var m merger
+		m := merger{gap: e.Gap}
 		entry, existed := now[c.Label]
 		v := m.merge(c.before.Value(), c.after.Value(), entry.Value(), history)
 		if m.skipped {
@@ -71,20 +74,20 @@ func (e Edit) ApplyTo(current Document, past iter.Seq2[Document, error]) (merged
 }
 
 // merger merges one entry, and notes whether it left a change out.
-type merger struct{ skipped bool }
+type merger struct{ gap, skipped bool }
 
 // merge returns what the current value becomes, if the file's value went from before to after.
 func (m *merger) merge(before, after, current *Value, history []*Value) *Value {
 	switch {
 	case equal(before, after) || equal(after, current):
 		return current
-	case before.isSet() && after.isSet() && current.isSet() && (!equal(before, current) || !isConstant(history, current)):
+	case before.isSet() && after.isSet() && current.isSet() && (m.gap && len(after.texts()) > 0 || !equal(before, current) || !isConstant(history, current)):
 		return m.mergeSets(before, after, current, history)
 	case after == nil:
 		return m.unless(wasRemoved(history), nil, current)
 	case after.Keys != nil && current == nil:
 		// The entry or section has been removed, and an edit within it must not bring it back.
-		return m.unless(before != nil || !isConstant(history, nil), after, nil)
+		return m.unless(m.gap || before != nil || !isConstant(history, nil), after, nil)
 	case after.Keys != nil && current.Keys != nil:
 		merged := &Value{Keys: map[string]*Value{}}
 		for _, key := range KeysOf(after, current) {
@@ -99,7 +102,7 @@ func (m *merger) merge(before, after, current *Value, history []*Value) *Value {
 		return merged
 	}
 	// A list of entries is replaced as a whole, which would undo any other change to it.
-	undoes := after.Items != nil && !equal(before, current)
+	undoes := (after.Items != nil || m.gap) && !equal(before, current) || m.gap && before == nil
 	return m.unless(undoes || slices.ContainsFunc(history, func(v *Value) bool { return equal(v, after) }), after, current)
 }
 
@@ -122,6 +125,9 @@ func (m *merger) mergeSets(before, after, current *Value, history []*Value) *Val
 	additions := without(without(after.texts(), before.texts()), current.texts())
 	removals := without(without(before.texts(), after.texts()), without(before.texts(), current.texts()))
 	fresh, dropped := without(additions, known), without(removals, lost)
+	if m.gap {
+		fresh = nil
+	}
 	m.skipped = m.skipped || len(fresh) < len(additions) || len(dropped) < len(removals)
 	texts := append(without(current.texts(), dropped), fresh...)
 	if len(texts) == 0 && (after == nil || current == nil) {

@@ -41,6 +41,8 @@ func (t *Transport) accept() {
 			<-handshakes
 			if err == nil {
 				err = t.serve(c, h)
+			} else if CodeOf(err) == Mismatch && t.cfg.Refused != nil {
+				t.cfg.Refused(raw.RemoteAddr().String(), err)
 			}
 			if code := CodeOf(err); code == Mismatch || code == Garbled {
 				host, _, _ := net.SplitHostPort(raw.RemoteAddr().String())

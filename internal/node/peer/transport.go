@@ -32,6 +32,8 @@ type Config struct {
 	Wake func()
 	// Removed is called when a member says that the cluster has removed this node. It must not block.
 	Removed func()
+	// Refused, if set, is told of a caller whose credentials are not the cluster's. It must not block.
+	Refused func(address string, err error)
 	// Answer handles a request, and returns the node's status even with an error.
 	Answer func(context.Context, Request) (Status, error)
 	// Snapshot receives and installs a snapshot.

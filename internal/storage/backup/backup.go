@@ -74,13 +74,20 @@ func writeRecords(ctx context.Context, f *frameWriter, fs vfs.FS, checkpoint str
 	if err == nil {
 		err = f.write(manifestFrame, manifest)
 	}
+	emit := func(op record.Op) error {
+		return cmp.Or(context.Cause(ctx), f.write(recordFrame, record.Record{op}.Encode()))
+	}
+	var held heldSettings
 	if err == nil {
 		_, err = r.Export(false, func(op record.Op) error {
-			if m.WithoutSettings && record.SavesSettings(op) {
-				return nil
+			if save, ok := op.(*record.Save); ok && m.WithoutHashes && record.SavesSettings(op) {
+				return held.add(save)
 			}
-			return cmp.Or(context.Cause(ctx), f.write(recordFrame, record.Record{op}.Encode()))
+			return emit(op)
 		})
+	}
+	if err == nil {
+		err = held.emitWithoutHashes(emit)
 	}
 	if damage := r.Damage(); err == nil && len(damage) > 0 {
 		err = fmt.Errorf("its store is damaged (%s): stop it and run keelmq check", strings.Join(damage, "; "))
@@ -141,7 +148,7 @@ func Restore(ctx context.Context, r io.Reader, fs vfs.FS, dir string, progress P
 	if err != nil {
 		return m, err
 	}
-	err = build(fs, dir, m.Broker, func(apply func([]byte) error) (err error) {
+	err = build(fs, dir, m.Broker, true, func(apply func([]byte) error) (err error) {
 		m.Messages, err = f.eachRecord(ctx, &tally{progress: progress, total: m.Messages}, apply)
 		return err
 	})
@@ -155,8 +162,8 @@ const (
 
 // build makes a lone broker's data directory from the records that fill applies.
 // The directory has the lowest format that holds them.
-func build(fs vfs.FS, dir, name string, fill func(apply func([]byte) error) error) error {
-	format := record.Format1
+func build(fs vfs.FS, dir, name string, restored bool, fill func(apply func([]byte) error) error) error {
+	format, hasSettings := record.Format1, false
 	// The directory needs a log of its own. Without one it would count as empty and could found a cluster, whose
 	// other nodes would never get its data.
 	initLog := func(d *datadir.Dir) error {
@@ -167,6 +174,11 @@ func build(fs vfs.FS, dir, name string, fill func(apply func([]byte) error) erro
 		first, err := raftlog.Seed(raftlog.Config{FS: fs, Dir: d.Journal(), ID: id.RaftID, Name: id.Name})
 		if err != nil {
 			return err
+		}
+		if restored && hasSettings {
+			if err := d.MarkRestored(); err != nil {
+				return err
+			}
 		}
 		// A salvage may have lost the row of the switch, and kept other records that need it.
 		var switchRecord []byte
@@ -182,7 +194,9 @@ func build(fs vfs.FS, dir, name string, fill func(apply func([]byte) error) erro
 		return writeStore(fs, storeDir, func(s *store.Store) error {
 			return fill(func(data []byte) error {
 				format = max(format, record.EncodedFormat(data))
-				return s.Apply(store.Applied{}, data)
+				err := s.Apply(store.Applied{}, data)
+				hasSettings = len(s.Settings()) > 0
+				return err
 			})
 		})
 	}, initLog)

@@ -55,7 +55,7 @@ func Check(ctx context.Context, path, salvage string, progress Progress) (_ *Fin
 		return nil, fmt.Errorf("%q is inside the directory that is checked, which is never changed: choose another place", salvage)
 	}
 	result := make(chan *Findings, 1)
-	err = build(vfs.Default, salvage, "salvaged", func(apply func([]byte) error) (err error) {
+	err = build(vfs.Default, salvage, "salvaged", false, func(apply func([]byte) error) (err error) {
 		c := &checker{dir: dir}
 		defer func() { err = errors.Join(err, c.close()) }()
 		findings, err := c.inspect(ctx, progress)

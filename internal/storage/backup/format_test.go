@@ -18,7 +18,7 @@ func TestBuiltDirectoryHasTheLowestFormatThatHoldsItsRecords(t *testing.T) {
 		record.Format2: &record.SubscriptionRow{ID: 7, Name: "s", User: "ann"},
 	} {
 		fs := vfs.NewMem()
-		if err := build(fs, "data", "b", func(apply func([]byte) error) error { return apply(record.Record{record.SaveRow(row)}.Encode()) }); err != nil {
+		if err := build(fs, "data", "b", false, func(apply func([]byte) error) error { return apply(record.Record{record.SaveRow(row)}.Encode()) }); err != nil {
 			t.Fatal(err)
 		}
 		dir, err := datadir.Open(fs, "data")

@@ -35,8 +35,8 @@ type Manifest struct {
 	Taken  time.Time `json:"taken"`
 	// Messages is an estimate, for showing progress.
 	Messages int64 `json:"messages"`
-	// WithoutSettings leaves the live settings out.
-	WithoutSettings bool `json:"withoutSettings,omitzero"`
+	// WithoutHashes puts stand-ins for the hashes of passwords into the live settings.
+	WithoutHashes bool `json:"withoutHashes,omitzero"`
 }
 
 const (

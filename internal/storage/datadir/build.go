@@ -59,3 +59,15 @@ func (d *Dir) checkEmpty() error {
 	}
 	return nil
 }
+
+// RestoredName is an empty file, which says that the live settings have come from a backup and may be older than the node's file.
+const RestoredName = "SETTINGS.restored"
+
+// MarkRestored is for Build's initLog. Build syncs the directory afterwards.
+func (d *Dir) MarkRestored() error {
+	f, err := d.fs.Create(d.join(RestoredName), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
