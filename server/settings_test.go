@@ -143,17 +143,21 @@ func TestManyUsersFitInOneDocument(t *testing.T) {
 	file.Reset()
 
 	must(t, os.WriteFile(cfg.ConfigFile, nil, 0o600))
+	heapBytes := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	heapBefore := heapBytes()
 	began = time.Now()
 	s = mustStart(t, cfg)
 	t.Log("a start from the log took", time.Since(began))
-	runtime.GC()
-	var heap runtime.MemStats
-	runtime.ReadMemStats(&heap)
 	now, err := s.keeper.Read(soon(t), 0)
 	must(t, err)
-	t.Logf("the process's heap has %d MiB, and the budget counts %d MiB for the settings", heap.HeapAlloc>>20, settings.MemoryBytes(now.Document)>>20)
+	t.Logf("the heap has grown by %d MiB, and the budget counts %d MiB for the settings", (heapBytes()-heapBefore)>>20, settings.MemoryBytes(now.Document)>>20)
 	dial(t, s).as("bob", "bob", "secret")
-	if got := len(s.keeper.Current().Users); got != count+3 {
+	if got := len(s.keeper.Current().Users); got != count+4 {
 		t.Errorf("there are %d users", got)
 	}
 }

@@ -64,12 +64,13 @@ func TestUnsubscribesAreAudited(t *testing.T) {
 			continue
 		}
 		c := r.dial(d, admin, d.name).(client)
-		r.ok(c.subscribe(news, "kept"))
 		switch c := c.(type) {
 		case *stompClient:
-			r.ok(c.call("UNSUBSCRIBE", "", "destination", news))
+			r.ok(c.call("SUBSCRIBE", "", "destination", news, "id", "1", "activemq.subscriptionName", "kept"))
+			r.ok(c.call("UNSUBSCRIBE", "", "id", "1"))
 			r.ok(c.call("UNSUBSCRIBE", "", "id", "any", "activemq.subscriptionName", "kept"))
 		case *amqpClient:
+			r.ok(c.subscribe(news, "kept"))
 			r.ok(c.receiver.Detach(true))
 		}
 		want(strings.ToLower(d.name), "unsubscribe")
