@@ -219,7 +219,7 @@ func (k *Keeper) install(live config.Live) {
 // MemoryBytes estimates what a node needs to hold a document, with the settings and the accounts that it makes of it.
 // It leaves out the first MiB, which the program's own share covers.
 func MemoryBytes(doc document.Document) int {
-	const bytesPerEntry = 400
+	const bytesPerEntry = 750
 	return max(2*doc.Bytes()+bytesPerEntry*len(doc.Entries())-1<<20, 0)
 }
 
