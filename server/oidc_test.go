@@ -138,7 +138,8 @@ func TestAProviderThatIsDownDeniesNobodyAndSparesLocalUsers(t *testing.T) {
 	s := startWithTokens(t, issuer.YAML())
 	must(t, dial(t, s).as("ann", "ann", "secret").send("shop.a", ""))
 	for name, send := range tokenSenders {
-		if err := send(t, s, issuer.Token(nil), "shop.news"); err == nil || errors.Is(err, keelmq.ErrDenied) || !strings.Contains(err.Error(), "no usable answer") {
+		if err := send(t, s, issuer.Token(nil), "shop.news"); err == nil || errors.Is(err, keelmq.ErrDenied) || !strings.Contains(err.Error(), "no usable answer") ||
+			strings.Contains(err.Error(), "full") {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

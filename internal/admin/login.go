@@ -29,7 +29,7 @@ func (r *request) logIn() error {
 		who, err = r.headerUser()
 		// A request without credentials only asks how to log in.
 		if user, _, basic := r.BasicAuth(); err != nil && (hasCertificate(r.TLS) || r.Header.Get("Authorization") != "" && (!basic || !fromConsole(r.Request))) {
-			r.auditLogin(user, loginRefusal(err))
+			r.auditLogin(user, err)
 		}
 	}
 	if err != nil {

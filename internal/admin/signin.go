@@ -112,7 +112,7 @@ func signIn(w http.ResponseWriter, r *request) error {
 		}
 	}
 	if err != nil {
-		r.auditLogin(given.User, loginRefusal(err))
+		r.auditLogin(given.User, err)
 		return loginRefusal(err)
 	}
 	if old := r.cookie(); old != "" {

@@ -21,11 +21,11 @@ func (a *Accounts) authenticateToken(ctx context.Context, token string) (model.P
 		return model.Principal{}, errors.New("the password is a token, and the broker takes none, since its settings have no oidc section")
 	}
 	who, err := a.Tokens.Authenticate(ctx, token, a.HasGroup)
-	if err == nil {
-		err = a.Admits(&who)
-	}
 	if err != nil {
 		return model.Principal{}, err
+	}
+	if err := a.Admits(&who); err != nil {
+		return model.Principal{}, model.TokenRefusal{User: who.Name, Err: err}
 	}
 	return who, nil
 }

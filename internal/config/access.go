@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/auth"
@@ -94,12 +95,15 @@ func (p Power) MarshalText() ([]byte, error) { return []byte(model.Power(p).Stri
 // Destination is a Pattern after "queue://" or "topic://", or after STOMP's "/queue/" or "/topic/". With none it is for queues.
 type Destination model.Destination
 
+// brokenPrefix is a prefix that lacks a slash or its colon. As a queue's name, it would match nothing that was meant.
+var brokenPrefix = regexp.MustCompile(`^(?i:queue|topic)(:|//)`)
+
 func (d *Destination) UnmarshalText(text []byte) error {
 	parsed := model.ParseDestination(model.RespellSTOMP(string(text)), model.Queue)
 	if parsed.IsTemporary() {
 		return errors.New("a temporary destination needs no right: anyone may send to it, and only its owner may read it")
 	}
-	if parsed.Name == "" || strings.Contains(parsed.Name, "://") {
+	if parsed.Name == "" || strings.Contains(parsed.Name, "://") || parsed.Name == string(text) && brokenPrefix.MatchString(parsed.Name) {
 		return fmt.Errorf("%s is not a destination: write one like queue://orders.> or topic://prices", quote(string(text)))
 	}
 	*d = Destination(parsed)

@@ -103,6 +103,7 @@ func TestAMistakeNamesItsLineInPlainWords(t *testing.T) {
 		"users:\n- {name: a, password-hash: HASH}\n- {name: a, password-hash: HASH}":      `k.yaml:3: users: "a" is already on line 2`,
 		"groups: [{name: sales}]\nusers:\n- {name: a, password-hash: HASH, groups: sale}": `k.yaml:3: users: there is no group "sale": did you mean "sales"?`,
 		"groups:\n- {name: a, read: b}":                                                   `k.yaml:2: groups: there are no users`,
+		"groups:\n- {name: a, read: queue:/b}":                                            `k.yaml:2: groups.read: "queue:/b" is not a destination`,
 		"groups:\n- {name: a, read: topics://b}":                                          `k.yaml:2: groups.read: "topics://b" is not a destination`,
 		"groups:\n- name: a\n  read: [b, >]":                                              `k.yaml:3: a wildcard at the start of a value needs quotes`,
 		"anonymous: true\nusers: [{name: a, password-hash: HASH}]":                        `anonymous access beside users or groups needs a group named anonymous`,

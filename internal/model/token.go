@@ -1,6 +1,9 @@
 package model
 
-import "strings"
+import (
+	"errors"
+	"strings"
+)
 
 // MaxTokenBytes is the longest access token that is accepted. One that lists 200 groups by GUID has about 12 KiB.
 const MaxTokenBytes = 16 << 10
@@ -18,4 +21,20 @@ func HideToken(name string) string {
 		return "(a token)"
 	}
 	return name
+}
+
+// TokenRefusal refuses a token whose signature is good, so its user is known.
+type TokenRefusal struct {
+	User string
+	Err  error
+}
+
+func (e TokenRefusal) Error() string { return e.Err.Error() }
+
+// RefusedUser returns the name under which a refused login is recorded. given is the name that came with the login.
+func RefusedUser(given string, refusal error) string {
+	if token, ok := errors.AsType[TokenRefusal](refusal); ok {
+		return token.User
+	}
+	return HideToken(given)
 }

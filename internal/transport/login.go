@@ -72,7 +72,7 @@ func (c *Conn[O]) LogIn(login Login) (who model.ConnInfo, err error) {
 	who.ClaimedUser = strings.Clone(model.HideToken(login.User))
 	principal, err := c.Shared.logIn(c.ctx, c.Socket, login)
 	if who.SetPrincipal(principal); err != nil {
-		actor := model.Actor{User: who.ClaimedUser, Address: c.Socket.RemoteAddr().String(), Via: strings.ToLower(c.name)}
+		actor := model.Actor{User: model.RefusedUser(who.ClaimedUser, err), Address: c.Socket.RemoteAddr().String(), Via: strings.ToLower(c.name)}
 		c.Shared.Audit.Report(actor.Event(model.AuditLogin, "", "").Ended(err))
 	}
 	return who, err
@@ -129,7 +129,7 @@ func (s *Shared) logIn(ctx context.Context, socket net.Conn, login Login) (model
 		// The login was not checked. Do not call that a denial, since a denied client does not try again.
 		return model.Principal{}, model.Refuse(model.LimitReached, "%v", err)
 	} else if err != nil {
-		return model.Principal{}, LoginError{err.Error()}
+		return model.Principal{}, LoginError{err}
 	}
 	return user, nil
 }
@@ -143,7 +143,8 @@ func (s *Shared) auditCertificate(socket net.Conn, protocol string, handshakeErr
 }
 
 // LoginError refuses credentials. Any other denial is for a known user who lacks a right.
-type LoginError struct{ text string }
+type LoginError struct{ cause error }
 
-func (e LoginError) Error() string  { return e.text }
+func (e LoginError) Error() string  { return e.cause.Error() }
+func (e LoginError) Unwrap() error  { return e.cause }
 func (LoginError) Code() model.Code { return model.Denied }

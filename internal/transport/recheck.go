@@ -28,7 +28,7 @@ func (c *Conn[O]) Recheck(who model.Principal, done func(model.Principal, error)
 // recheck returns the same kinds of refusal as logIn.
 func (s *Shared) recheck(ctx context.Context, who model.Principal) (model.Principal, error) {
 	if s.Recheck == nil {
-		return who, LoginError{"the login has ended: connect again"}
+		return who, LoginError{errors.New("the login has ended: connect again")}
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.LoginTime())
 	defer cancel()
@@ -36,7 +36,7 @@ func (s *Shared) recheck(ctx context.Context, who model.Principal) (model.Princi
 	if _, unchecked := errors.AsType[model.UncheckedLoginError](err); unchecked || err != nil && ctx.Err() != nil {
 		return who, model.Refuse(model.LimitReached, "%v", err)
 	} else if err != nil {
-		return who, LoginError{err.Error()}
+		return who, LoginError{err}
 	}
 	return renewed, nil
 }

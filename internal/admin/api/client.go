@@ -215,6 +215,8 @@ func (c *Client) exchange(ctx context.Context, method, path string, body []byte)
 			return nil, err
 		}
 		request.Header.Set("Authorization", "Bearer "+token)
+	} else if strings.Contains(c.user, ":") {
+		return nil, fmt.Errorf("the user name %q has a colon, which HTTP's Basic authentication cannot carry: use a certificate or another user", c.user)
 	} else if c.user != "" {
 		request.SetBasicAuth(c.user, c.password)
 	}

@@ -196,5 +196,5 @@ func (p *Provider) grant(ctx context.Context, endpoints *gooidc.Provider, tokens
 	if err == nil && len(tokens.RefreshToken) > model.MaxTokenBytes {
 		err = fmt.Errorf("the provider's refresh token is longer than the limit of %d KiB", model.MaxTokenBytes>>10)
 	}
-	return Grant{Who: who, Subject: subject, RefreshToken: tokens.RefreshToken}, err
+	return Grant{Who: who, Subject: subject, RefreshToken: tokens.RefreshToken}, p.naming(stated, err)
 }

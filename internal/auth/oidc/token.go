@@ -19,13 +19,22 @@ import (
 // provider only if the token's key is new. The error is safe to show to the client, and never quotes the token.
 func (p *Provider) Authenticate(ctx context.Context, token string, isGroup func(string) bool) (model.Principal, error) {
 	verified, stated, err := p.verify(ctx, strings.TrimSpace(token), p.settings.Audience)
-	if err != nil {
-		return model.Principal{}, err
+	var who model.Principal
+	if err == nil {
+		who, err = p.principal(stated, verified.Expiry, isGroup)
 	}
-	return p.principal(stated, verified.Expiry, isGroup)
+	return who, p.naming(stated, err)
 }
 
-// verify checks a token's signature, issuer, audience and times.
+// naming adds the user of signed claims to a refusal, for the audit trail. Either argument may be nil.
+func (p *Provider) naming(signed claims, refusal error) error {
+	if name, err := signed.user(p.settings.UserClaims); refusal != nil && err == nil {
+		return model.TokenRefusal{User: name, Err: refusal}
+	}
+	return refusal
+}
+
+// verify checks a token's signature, issuer, audience and times. It returns the claims only if the signature is good.
 func (p *Provider) verify(ctx context.Context, token, audience string) (*gooidc.IDToken, claims, error) {
 	if len(token) > model.MaxTokenBytes {
 		return nil, nil, fmt.Errorf("the token is longer than the limit of %d KiB: have the provider put fewer groups in it", model.MaxTokenBytes>>10)

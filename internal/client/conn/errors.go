@@ -68,6 +68,7 @@ type brokerError struct {
 	class, text string
 	kind        error // one of the errors above, or nil
 	missing     bool  // the exception may mean that the destination does not exist
+	ofLogin     bool
 }
 
 // exception turns what the broker threw into an error. A broker may quote the password, so that is removed.
@@ -98,6 +99,9 @@ func (c *Conn) exception(t *openwire.Throwable) error {
 }
 
 func (e *brokerError) Error() string {
+	if e.ofLogin && errors.Is(e.kind, ErrFull) { // a login has no destination
+		return e.text
+	}
 	if e.kind != nil {
 		return fmt.Sprintf("%v: %s", e.kind, e.text)
 	}

@@ -105,6 +105,9 @@ func (c *Conn) Login(ctx context.Context, reconnect bool) error {
 		// These two flags make Artemis and ActiveMQ drop a message that is sent again.
 		FaultTolerant: true, FailoverReconnect: reconnect,
 	})
+	if refusal, ok := errors.AsType[*brokerError](err); ok {
+		refusal.ofLogin = true
+	}
 	if reconnect && c.isStaleToken(err) {
 		return errors.New(err.Error())
 	} else if err != nil {

@@ -9,12 +9,12 @@
 let known = {};
 
 /**
- * Keeps the latest state that has the leader's figures.
+ * Keeps the latest state that has the leader's figures, if there has been one.
  * @param {State} state
  * @returns {void}
  */
 export function learnRights(state) {
-  if (state.broker) known = state;
+  if (state.broker || !known.broker) known = state;
 }
 
 /**
@@ -25,11 +25,12 @@ export function learnRights(state) {
 export const may = (item, action) => item.rights?.includes(action) ?? true;
 
 /**
+ * Only the leader reports rights, so a follower offers a user nothing that needs one.
  * @param {keyof Rights} scope
  * @param {string} right is an action, or for the scope "broker" a power
  * @returns {boolean}
  */
-export const has = (scope, right) => known.broker?.rights?.[scope].includes(right) ?? true;
+export const has = (scope, right) => known.broker?.rights?.[scope].includes(right) ?? !known.node?.user;
 
 /**
  * @param {string} name
