@@ -11,6 +11,7 @@ import (
 	"time"
 
 	wire "github.com/keelmq/keelmq/internal/codec/openwire"
+	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
@@ -101,4 +102,16 @@ func TestADirectorysOperatorCannotLockEveryoneOut(t *testing.T) {
 		wantError(t, applyAs(t, s, bob, next), "nobody could change the settings")
 	}
 	must(t, applyAs(t, s, bob, mayApply+"destinations: a\n"))
+}
+
+func TestTheTrailNamesOnlyUsersWhoExist(t *testing.T) {
+	t.Parallel()
+	_, file := companySettings(t)
+	s := mustStart(t, configure(t, file))
+	for given, want := range map[string]string{"bob": "bob", "ann": "ann", "bob's secret": ""} {
+		_, err := s.authenticate(soon(t), transport.Login{User: given, Password: "wrong"})
+		if e := new(model.Actor).RefusedLogin(given, err); e.User != want || want == "" && strings.Contains(e.Detail, "secret") {
+			t.Errorf("%s: got %+v", given, e)
+		}
+	}
 }

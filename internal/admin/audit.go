@@ -34,9 +34,7 @@ func (r *request) operator(b *broker.Broker) *operator.Operator {
 
 // auditLogin records credentials that were refused with err. user is the name that came with them, if any.
 func (r *request) auditLogin(user string, err error) {
-	who := r.actor()
-	who.User, who.Source = model.RefusedUser(user, err), ""
-	r.server.Shared.Audit.Report(who.Event(model.AuditLogin, "", "").Ended(loginRefusal(err)))
+	r.server.Shared.Audit.Report(r.actor().RefusedLogin(user, err))
 }
 
 // auditDenial records err if it is a denial that the broker has not recorded. The target must not have a query, which may hold a selector.

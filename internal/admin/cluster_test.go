@@ -102,7 +102,7 @@ func TestAuditTrailHasAFollowersRefusalsAndSurvivesAFailover(t *testing.T) {
 	root.do("POST", "/queues/payroll/messages", `{"body": "x"}`)
 	root.operate("payroll", "purge", api.Order{}, 1)
 	nodes[follower].as("stranger").refused("unauthenticated", "", "GET", "/node", "")
-	want := []string{"root http purge queue://payroll started", "root http purge queue://payroll done", "stranger http login refused"}
+	want := []string{"root http purge queue://payroll started", "root http purge queue://payroll done", "http login refused the name is not a known user.s"}
 	nodes[first].as("auditor").wantTrail(params{"action": "purge,login"}, want...)
 
 	_, err := peer.AskLeader(root.ctx, peer.Credentials{}, strings.Split(list, ",")[first][len("a="):], peer.Request{Op: peer.Remove, Node: peer.NodeAddress{Name: "d"}})

@@ -1387,7 +1387,7 @@ components:
         id: {type: string, description: A number that rises by one with each entry.}
         time: {type: string, format: date-time}
         node: {type: string, description: The node of a cluster that was asked.}
-        user: {type: string, description: 'For a refused login, the name that was given.'}
+        user: {type: string, description: 'For a refused login, the name that was given, if a user has it.'}
         userSource: {type: string, description: 'Who vouches for the user: local, ldap or oidc. It is absent if nobody does.'}
         address: {type: string}
         via: {type: string, description: The protocol or the other way by which the order came.}

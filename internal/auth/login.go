@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"hash/maphash"
 	"net"
 	"net/netip"
@@ -94,12 +93,7 @@ func (a *Accounts) Authenticate(ctx context.Context, login Login) (model.Princip
 		return model.Principal{Name: acct.Name, Credential: right.id}, nil
 	}
 	_ = sleepUntil(ctx, refuseAt) // the answer is the same if ctx ends first
-	return model.Principal{}, WrongLogin(login.User)
-}
-
-// WrongLogin is the one refusal for a wrong password and for a user who does not exist, wherever that user is kept.
-func WrongLogin(user string) error {
-	return fmt.Errorf("the user name %.64q or its password is wrong", user)
+	return model.Principal{}, model.WrongLoginError{User: login.User, Exists: acct != nil}
 }
 
 // acceptOutsider takes the answer of a directory or a provider. It refuses a local user's name, and holds every

@@ -22,7 +22,7 @@ type AuditEvent struct {
 
 // Actor is who gave an order, and from where.
 type Actor struct {
-	// User is empty if the broker has no users. For a refused login, it is the name that was given.
+	// User is empty if the broker has no users. For a refused login, it is the name that was given, if a user has it.
 	User string `json:"user,omitzero"`
 	// Source is who vouches for the user, or empty if nobody does.
 	Source  string `json:"source,omitzero"`

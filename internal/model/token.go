@@ -2,6 +2,7 @@ package model
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 )
 
@@ -31,10 +32,28 @@ type TokenRefusal struct {
 
 func (e TokenRefusal) Error() string { return e.Err.Error() }
 
-// RefusedUser returns the name under which a refused login is recorded. given is the name that came with the login.
-func RefusedUser(given string, refusal error) string {
+// WrongLoginError is the one refusal for a wrong password and for a user who does not exist, wherever that user is kept.
+type WrongLoginError struct {
+	User string
+	// Exists is only for the audit trail. The client must not learn it.
+	Exists bool
+}
+
+func (e WrongLoginError) Error() string {
+	return fmt.Sprintf("the user name %.64q or its password is wrong", e.User)
+}
+
+// RefusedLogin returns the audit trail's event for a login with the name given. It leaves out a name that is not known
+// to be a user's, since that may be a password in the wrong field.
+func (a Actor) RefusedLogin(given string, refusal error) AuditEvent {
+	a.User, a.Source = HideToken(given), ""
+	_, unchecked := errors.AsType[UncheckedLoginError](refusal)
 	if token, ok := errors.AsType[TokenRefusal](refusal); ok {
-		return token.User
+		a.User = token.User
+	} else if wrong, ok := errors.AsType[WrongLoginError](refusal); ok && !wrong.Exists {
+		a.User, refusal = "", errors.New("the name is not a known user's")
+	} else if unchecked || CodeOf(refusal) == LimitReached {
+		a.User = ""
 	}
-	return HideToken(given)
+	return a.Event(AuditLogin, "", "").Ended(refusal)
 }

@@ -15,7 +15,7 @@ import (
 func TestRefusalsAreAuditedOnEveryProtocol(t *testing.T) {
 	r := newRig(t, openWire)
 	for _, d := range drivers {
-		via, guesser := strings.Replace(strings.ToLower(d.name), "websocket", "stomp", 1), "guesser-"+d.name
+		via, guesser := strings.Replace(strings.ToLower(d.name), "websocket", "stomp", 1), rival
 		want := func(user, action, target string) {
 			r.eventually(d.name+"'s refused "+action+" is in the trail", func() bool {
 				return slices.ContainsFunc(ask[api.AuditPage](r, "/audit").Items, func(e api.AuditEntry) bool {
@@ -44,7 +44,7 @@ func TestRefusalsAreAuditedOnEveryProtocol(t *testing.T) {
 	if metrics := r.metrics(); !strings.Contains(metrics, "\nkeelmq_audit_refusals_total ") || strings.Contains(metrics, "\nkeelmq_audit_refusals_total 0\n") {
 		t.Error("the metrics do not count the refusals")
 	}
-	if !r.logged("msg=audit action=login outcome=refused user=guesser-MQTT") || r.logged("a wrong password") {
+	if !r.logged("msg=audit action=login outcome=refused user=rival") || r.logged("a wrong password") {
 		t.Error("the log must have the refusal, and not the password")
 	}
 }

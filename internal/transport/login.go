@@ -72,8 +72,8 @@ func (c *Conn[O]) LogIn(login Login) (who model.ConnInfo, err error) {
 	who.ClaimedUser = strings.Clone(model.HideToken(login.User))
 	principal, err := c.Shared.logIn(c.ctx, c.Socket, login)
 	if who.SetPrincipal(principal); err != nil {
-		actor := model.Actor{User: model.RefusedUser(who.ClaimedUser, err), Address: c.Socket.RemoteAddr().String(), Via: strings.ToLower(c.name)}
-		c.Shared.Audit.Report(actor.Event(model.AuditLogin, "", "").Ended(err))
+		actor := model.Actor{Address: c.Socket.RemoteAddr().String(), Via: strings.ToLower(c.name)}
+		c.Shared.Audit.Report(actor.RefusedLogin(who.ClaimedUser, err))
 	}
 	return who, err
 }

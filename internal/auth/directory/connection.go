@@ -106,13 +106,13 @@ func (c *connection) bindToSearch() error {
 	return err
 }
 
-// checkPassword returns errRefused for a password that is wrong, or an account that is locked.
+// checkPassword returns errWrongPassword for a password that is wrong, or an account that is locked.
 func (c *connection) checkPassword(dn, password string) error {
 	c.boundAsUser = true
 	err := c.Bind(dn, password)
 	if ldap.IsErrorAnyOf(err, ldap.LDAPResultInvalidCredentials, ldap.LDAPResultInappropriateAuthentication, ldap.LDAPResultNoSuchObject,
 		ldap.LDAPResultUnwillingToPerform, ldap.LDAPResultConstraintViolation, ldap.LDAPResultInsufficientAccessRights) {
-		return fmt.Errorf("%w: %w", errRefused, err)
+		return fmt.Errorf("%w: %w", errWrongPassword, err)
 	}
 	return err
 }

@@ -156,7 +156,7 @@ func (d *Directory) Authenticate(ctx context.Context, login auth.Login) (model.P
 		return d.principal(u), nil
 	case errors.Is(err, errRefused):
 		d.refused.Add(1)
-		return model.Principal{}, auth.WrongLogin(login.User)
+		return model.Principal{}, model.WrongLoginError{User: login.User, Exists: errors.Is(err, errWrongPassword)}
 	}
 	d.unchecked.Add(1)
 	return model.Principal{}, err

@@ -103,7 +103,7 @@ func (r *rig) accepts(name, password string, want ...string) model.Principal {
 
 func (r *rig) refuses(name, password string) {
 	r.t.Helper()
-	if who, err := r.try(name, password); err == nil || err.Error() != auth.WrongLogin(name).Error() {
+	if who, err := r.try(name, password); err == nil || err.Error() != (model.WrongLoginError{User: name}).Error() {
 		r.t.Errorf("%.40q with %.40q logged in as %q: %v", name, password, who.Name, err)
 	}
 }

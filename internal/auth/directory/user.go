@@ -21,6 +21,8 @@ const (
 var (
 	// errRefused is the directory's "no". Its details are for the log, since they show whether a user exists.
 	errRefused = errors.New("the directory refuses the user")
+	// errWrongPassword is errRefused for a user who exists.
+	errWrongPassword = fmt.Errorf("%w", errRefused)
 	// errUnusable is a refusal that the directory's or the broker's administrator should hear of.
 	errUnusable = fmt.Errorf("%w, whose entry cannot be used", errRefused)
 )
