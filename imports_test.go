@@ -42,7 +42,7 @@ var mayImport = map[string]string{
 	"client/send":      "client/brokerurl client/conn client/failover client/wait codec/openwire",
 	"client/consume":   "client/brokerurl client/conn client/failover client/wait codec/openwire ./watchdog",
 
-	"codec/...": "codec/primitive",
+	"codec/...": "codec/buffer codec/primitive",
 	"container": "",
 	"convert":   "codec/amqp codec/openwire",
 	"drowse":    "",
@@ -81,7 +81,7 @@ var mayImport = map[string]string{
 	"session":           parts + "broker",
 	"transport":         "broker broker/memory node node/report pace rawsocket session",
 	"protocol":          "", // only the cases that run against every protocol
-	"protocol/amqp":     "auth codec/amqp convert session transport",
+	"protocol/amqp":     "auth codec/amqp codec/buffer convert session transport",
 	"protocol/mqtt":     "codec/mqtt codec/openwire convert session transport",
 	"protocol/openwire": "broker/activemq codec/openwire convert session transport",
 	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp convert session transport",

@@ -2,8 +2,9 @@ package openwire
 
 import (
 	"io"
-	"runtime"
 	"sync"
+
+	"github.com/keelmq/keelmq/internal/codec/buffer"
 )
 
 const (
@@ -17,10 +18,6 @@ const (
 	// buffer's sizes are the frame's size divided by powers of growthFactor, so all its allocations add up to 4/3
 	// of the frame.
 	growthFactor = 4
-
-	// copyStepBytes is the most that is copied at once. Go cannot interrupt a copy, and a garbage collection
-	// that waits for one stops other goroutines too.
-	copyStepBytes = 256 << 10
 
 	maxEmptyReads = 100
 )
@@ -129,12 +126,7 @@ func grown(arrived []byte, total int) []byte {
 	for size/growthFactor > len(arrived) {
 		size /= growthFactor
 	}
-	b := append(make([]byte, 0, size), arrived[:min(len(arrived), copyStepBytes)]...)
-	for len(b) < len(arrived) {
-		runtime.Gosched()
-		b = append(b, arrived[len(b):min(len(arrived), len(b)+copyStepBytes)]...)
-	}
-	return b
+	return buffer.Grown(arrived, size)
 }
 
 // fill reads until n bytes are buffered. The buffer must hold so many.

@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/keelmq/keelmq/internal/codec/buffer"
 )
 
 // Limits on what comes before a frame's body. The first two are ActiveMQ's.
@@ -303,7 +304,7 @@ func (d *Decoder) readToNUL(f *Frame) error {
 			return err
 		}
 		if len(part) > cap(f.Body)-len(f.Body) {
-			f.Body = slices.Grow(f.Body, max(len(part), min(len(f.Body), d.MaxFrameBytes-d.size)))
+			f.Body = buffer.Grown(f.Body, len(f.Body)+max(len(part), min(len(f.Body), d.MaxFrameBytes-d.size)))
 		}
 		f.Body = append(f.Body, part...)
 		if _, err := d.in.Discard(min(len(part)+1, len(b))); err != nil || whole {
