@@ -42,6 +42,8 @@ type idleState struct {
 	// patienceEnd is when a busy connection is next checked, and readBefore is how much it had read at the last check.
 	patienceEnd time.Time
 	readBefore  int64
+	// expectedBytes, unless it is zero, is how much must have come since the connection had read wokeAt. See expectInput.
+	wokeAt, expectedBytes int64
 }
 
 // longAgo is a deadline that lets TLS return what it holds, and keeps it from reading the socket.

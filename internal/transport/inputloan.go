@@ -11,6 +11,10 @@ func (c *Conn[O]) BorrowInput() bool {
 	return m.hasInputLoan
 }
 
+// HasRoomForInput reports whether the protocol may keep up to LargeFrameBytes of a message without a loan or a share. It must report
+// those bytes with SetDecoderBytes.
+func (c *Conn[O]) HasRoomForInput() bool { return c.Shared.Node.Memory().HasRoomForInput() }
+
 // ReturnInput is called once all that was read has been handled. Without a loan it does nothing.
 func (c *Conn[O]) ReturnInput() {
 	if m := &c.memory; m.hasInputLoan {

@@ -30,11 +30,13 @@ func (c *Conn[O]) AdmitUnsizedFrame() error { return c.admit(UnsizedFrameBytes, 
 // HoldFrame is AdmitFrame, or AdmitUnsizedFrame if sized is false, for a message that arrives over several calls of Decode.
 // The caller gives the memory back, and sets the Reader's deadline.
 func (c *Conn[O]) HoldFrame(size int, sized bool) (deadline time.Time, release func(), err error) {
+	c.Reader.activity.await(forFrameMemory)
+	defer c.Reader.activity.await(forNothing)
 	return c.reserve(size, sized)
 }
 
 func (c *Conn[O]) admit(size int, sized bool) error {
-	deadline, release, err := c.reserve(size, sized)
+	deadline, release, err := c.HoldFrame(size, sized)
 	if err == nil {
 		c.Reader.Deadline, c.frameShares = deadline, append(c.frameShares, release)
 	}

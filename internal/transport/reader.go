@@ -20,11 +20,12 @@ type Reader struct {
 	Quota int64
 
 	// armed is the deadline that the socket has.
-	armed  time.Time
-	read   int64
-	stream stream
-	idle   idleState
-	first  greeting
+	armed    time.Time
+	read     int64
+	stream   stream
+	idle     idleState
+	first    greeting
+	activity activity
 	// webSocket is nil on a plain or TLS socket.
 	webSocket *webSocket
 }
@@ -62,6 +63,11 @@ func (r *Reader) readSocket(p []byte) (int, error) {
 	if mayIdle {
 		return r.readOrIdle(p)
 	}
+	if r.idle.expectedBytes > 0 {
+		if n, err := r.readExpected(p); n > 0 || err != nil {
+			return n, err
+		}
+	}
 	if r.Quota > 0 {
 		if r.read >= r.Quota {
 			return 0, fmt.Errorf("the peer has sent %d KiB %w", r.Quota>>10, ErrOverQuota)
@@ -83,11 +89,13 @@ func (r *Reader) readSocket(p []byte) (int, error) {
 			want = quiet
 		}
 	}
+	r.activity.await(forPeer)
 	n, err := r.readUntil(p, want)
 	if errors.Is(err, os.ErrDeadlineExceeded) && !want.Equal(r.Deadline) {
 		n, err = r.readUntil(p, time.Now().Add(timeoutRetry))
 	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
+	r.activity.readBytes.Store(uint32(r.read))
+	if r.activity.await(forNothing); errors.Is(err, os.ErrDeadlineExceeded) {
 		err = ErrSilent
 	}
 	return n, err

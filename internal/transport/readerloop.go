@@ -39,6 +39,11 @@ func (l *readerLoop[R, O]) open() error {
 		return err
 	}
 	c.opened, c.Reader.Deadline, c.Reader.Quota = true, time.Time{}, 0
+	if l.idler != nil {
+		c.memory.releaseReader()
+		c.memory.reader = &reader{conn: c}
+		c.Shared.awakeReaders().add(c.memory.reader)
+	}
 	return l.read(false)
 }
 
@@ -83,11 +88,31 @@ func (l *readerLoop[R, O]) wake(err error, waited time.Duration) {
 	if l.quickWakes++; waited >= readerPatience {
 		l.quickWakes = 0
 	}
-	c.Shared.pacing().readers.Run(func(pass pace.Pass) {
-		l.pass = pass
-		c.Reader.idle.busy = c.memory.chargeReader(l.quickWakes >= busyWakes)
-		l.run(func() error { return l.read(true) })
+	all := c.Shared.awakeReaders()
+	r, consumer := &reader{conn: c}, c.delivered.Swap(false) || !c.hasSent
+	if c.memory.reader = r; err != nil {
+		all.add(r)
+	} else if !all.enter(r, consumer, l.leaveLine) {
+		return
+	}
+	c.Shared.pacing().readers.Run(l.resume)
+}
+
+func (l *readerLoop[R, O]) leaveLine(waited time.Duration) {
+	c := l.conn
+	c.Shared.pacing().readers.Go(func(pass pace.Pass) {
+		if c.Shared.readers.crowded.Load() {
+			c.Reader.expectInput(waited)
+		}
+		l.resume(pass)
 	})
+}
+
+// resume reads from a connection that has woken. A busy connection keeps its reader between frames, which needs room to spare.
+func (l *readerLoop[R, O]) resume(pass pace.Pass) {
+	c := l.conn
+	l.pass, c.Reader.idle.busy = pass, l.quickWakes >= busyWakes && c.Shared.Node.Memory().HasRoomForInput()
+	l.run(func() error { return l.read(true) })
 }
 
 // read decodes and handles requests. It returns nil when the connection is idle, or else the error that ends it.
@@ -96,8 +121,10 @@ func (l *readerLoop[R, O]) read(woken bool) error {
 	var batch []R
 	for ; ; woken = false {
 		var readErr error
+		c.Reader.idle.busy = c.Reader.idle.busy && !c.Shared.readers.crowded.Load()
 		c.Reader.idle.allowed = !woken && l.idler != nil && c.Reader.Deadline.IsZero() && l.idler.Drained()
 		batch, readErr = p.Decode(batch[:0])
+		c.Reader.idle.expectedBytes = 0
 		if err := handleBatch(c, p, batch); err != nil {
 			return err
 		}
@@ -105,6 +132,9 @@ func (l *readerLoop[R, O]) read(woken bool) error {
 			l.idler.Idle()
 			c.writer.trim()
 			return c.Reader.armForIdleness()
+		}
+		if errors.Is(readErr, errStalledMidFrame) {
+			c.cancel(readErr) // a goodbye would keep the reader for seconds
 		}
 		if readErr != nil {
 			return readErr

@@ -19,7 +19,12 @@ const (
 
 // handleBatch makes one locked call, and one more after each pause or each longBatch.
 func handleBatch[R, O any](c *Conn[O], p Protocol[R, O], batch []R) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	defer c.Reader.activity.batches.Add(1)
 	sends := countSends(p, batch)
+	c.hasSent = c.hasSent || sends > 0
 	if err := throttleSends(c, sends); err != nil {
 		return err
 	}

@@ -52,6 +52,8 @@ type Shared struct {
 	refusals, wrongPorts limitedLog
 	gates                gates
 	rosters              rosters
+	readersOnce          sync.Once
+	readers              readers
 	framesOnce           sync.Once
 	frames               *frameMemory
 	unsizedFrames        *frameMemory

@@ -13,8 +13,8 @@ const (
 	// A socket with TLS or WebSocket costs this much more.
 	tlsBytes       = 10 << 10
 	webSocketBytes = 3 << 10
-	// readerBytes is the stack of a reader goroutine that is not idle.
-	readerBytes = 8 << 10
+	// stackBytes is the goroutine of a connection that is logging in, or that cannot be idle.
+	stackBytes = 8 << 10
 )
 
 // socketMemory is a socket's part of the pool for clients. Its plain fields belong to the reader goroutine.
@@ -24,10 +24,11 @@ type socketMemory struct {
 	costBytes int
 	// admitted is set once that cost is charged. unadmitted is set while the socket counts among Shared.unadmitted.
 	admitted, unadmitted bool
-	// readerCharged or readerBorrowed is set while the connection is not idle.
-	readerCharged, readerBorrowed bool
+	stackCharged         bool
 	// hasInputLoan is set between BorrowInput and ReturnInput.
 	hasInputLoan bool
+	// reader is set while a connection that could be idle is not.
+	reader *reader
 	// decoderBytes and encoderBytes are what the protocol has reported.
 	decoderBytes, encoderBytes atomic.Int64
 }
@@ -40,7 +41,8 @@ func (m *socketMemory) open(shared *Shared, socket net.Conn, extraBytes int) boo
 		m.costBytes += tlsBytes
 	}
 	m.unadmitted = m.admit() != nil
-	m.chargeReader(false)
+	m.stackCharged = true
+	shared.Node.Memory().AddForSocket(stackBytes)
 	return !m.unadmitted || shared.unadmitted.Add(1) <= refusalSlack
 }
 
@@ -64,24 +66,16 @@ func (m *socketMemory) leaveUnadmitted() {
 	}
 }
 
-// chargeReader counts the reader goroutine's stack. It reports whether a busy reader may keep
-// that stack while it waits for input, which needs free room in the pool.
-func (m *socketMemory) chargeReader(busy bool) (mayKeep bool) {
-	process := m.shared.Node.Memory()
-	if m.readerBorrowed = busy && process.BorrowForInput(readerBytes); !m.readerBorrowed {
-		m.readerCharged = true
-		process.AddForSocket(readerBytes)
-	}
-	return m.readerBorrowed
-}
-
+// releaseReader is called when the reader goroutine ends.
 func (m *socketMemory) releaseReader() {
-	if process := m.shared.Node.Memory(); m.readerBorrowed {
-		process.ReturnForInput(readerBytes)
-	} else if m.readerCharged {
-		process.AddForSocket(-readerBytes)
+	if m.stackCharged {
+		m.stackCharged = false
+		m.shared.Node.Memory().AddForSocket(-stackBytes)
 	}
-	m.readerBorrowed, m.readerCharged = false, false
+	if m.reader != nil {
+		m.shared.awakeReaders().leave(m.reader)
+		m.reader = nil
+	}
 }
 
 // SetDecoderBytes says how much the protocol's decoder now keeps in buffers and caches. The pool counts that, but cannot refuse it.

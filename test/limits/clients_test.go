@@ -5,9 +5,11 @@ package limits
 import (
 	"bufio"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -147,4 +149,48 @@ func (r *rig) stopSendersMidFrame(senders int) {
 		must(p.Write(start))
 	}
 	r.fill(subject, 100, 1024, true)
+}
+
+// stopFullPoolMidFrame fills the pool with idle STOMP connections, which then all send a part of a frame.
+// The pool must stay near its size, a client that came earlier must still be served, and the line of stalled connections must move.
+func (r *rig) stopFullPoolMidFrame() {
+	p := r.dial()
+	producer := must(p.NewProducer())
+	must(p.Subscribe(subject, 1))
+	exchange := func() {
+		check(p.Call(producer.Message(subject, nil)))
+		drain(p, 1)
+	}
+	exchange()
+	var sockets []net.Conn
+	began := time.Now()
+	for {
+		socket := must(net.DialTimeout("tcp", r.stompAddr, wiretest.Patience))
+		r.tb.Cleanup(func() { socket.Close() })
+		check(socket.SetDeadline(time.Now().Add(5 * wiretest.Patience)))
+		must(io.WriteString(socket, "CONNECT\naccept-version:1.2\n\n\x00"))
+		if answer := must(bufio.NewReaderSize(socket, 256).ReadString(0)); strings.Contains(answer, "no memory") {
+			break
+		}
+		sockets = append(sockets, socket)
+	}
+	start := "SEND\ndestination:/queue/other\n\n" + strings.Repeat("x", 7000)
+	for _, socket := range sockets {
+		must(io.WriteString(socket, start))
+	}
+	r.report(float64(len(sockets)), "connections")
+	used, limit := must(r.metric(`keelmq_memory_share_used_bytes{share="clients"}`)), must(r.metric(`keelmq_memory_share_max_bytes{share="clients"}`))
+	if r.report(used/limit, "of-the-pool"); used > 1.05*limit {
+		r.tb.Errorf("the pool holds %.0f bytes of %.0f", used, limit)
+	}
+	r.report(time.Since(began).Seconds(), "fill-s")
+	began = time.Now()
+	exchange()
+	r.report(time.Since(began).Seconds(), "exchange-s")
+	middle := sockets[len(sockets)/2]
+	check(middle.SetDeadline(time.Now().Add(wiretest.Patience)))
+	if _, err := io.Copy(io.Discard, middle); errors.Is(err, os.ErrDeadlineExceeded) {
+		r.tb.Error("a stalled connection was not closed")
+	}
+	r.report(time.Since(began).Seconds(), "closed-s")
 }

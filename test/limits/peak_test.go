@@ -12,6 +12,13 @@ func TestTheBrokerKeepsWithinItsMemoryWhenEveryShareIsFull(t *testing.T) {
 	t.Log(r.figures)
 }
 
+func TestTheBrokerKeepsWithinItsMemoryWhenAFullPoolOfConnectionsStopsMidFrame(t *testing.T) {
+	r := newBareRig(t, t.TempDir(), 96, "")
+	r.stopFullPoolMidFrame()
+	r.checkPeak()
+	t.Log(r.figures)
+}
+
 func TestTheBrokerKeepsWithinItsMemoryWhenManySendersStopMidFrame(t *testing.T) {
 	r := newBareRig(t, t.TempDir(), 128, "")
 	r.stopSendersMidFrame(2000)

@@ -63,7 +63,7 @@ func poolFull(k Kind, memoryBytes int64) error {
 
 func (p *Pool) usedBy(k Kind) int {
 	if k == Connections {
-		return p.used[k] + int(p.process.socketBytes.Load())
+		return p.used[k] + int(p.process.socketBytes.Load()+p.process.lentToReaders())
 	}
 	return p.used[k]
 }
@@ -72,9 +72,12 @@ func (p *Pool) usedBy(k Kind) int {
 // consume when destinations have filled the pool, as after a restart with less memory.
 func (p *Pool) reservedBytes() int { return p.limit / 128 }
 
+// openBytes is the pool without the readers' reserve.
+func (p *Pool) openBytes() int { return p.limit - int(p.process.ReaderReserveBytes()) }
+
 // ceiling is the most that a kind may hold, given what the others hold now.
 func (p *Pool) ceiling(k Kind) int {
-	bytes := p.limit - p.lentBytes()
+	bytes := p.openBytes() - p.lentBytes()
 	for other := range kindCount {
 		if other != k {
 			bytes -= max(p.usedBy(other), p.reservedBytes())
@@ -87,7 +90,7 @@ func (p *Pool) lentBytes() int { return p.unsettled.borrowedBytes() + p.lentToOu
 
 // lendableBytes is the room that no kind holds or has reserved.
 func (p *Pool) lendableBytes() int {
-	bytes := p.limit
+	bytes := p.openBytes()
 	for k := range kindCount {
 		bytes -= max(p.usedBy(k), p.reservedBytes())
 	}
@@ -113,6 +116,7 @@ func (p *Pool) Holdings() Holdings {
 	for k := range kindCount {
 		h.ByKind[k] = p.usedBy(k)
 	}
+	h.ByKind[Connections] += int(min(p.process.readerBytes.Load(), p.process.ReaderReserveBytes()))
 	return h
 }
 

@@ -14,6 +14,8 @@ type Process struct {
 	socketBytes, socketLimit atomic.Int64
 	// inputBytes is the part of socketBytes that is lent by BorrowForInput.
 	inputBytes atomic.Int64
+	// readerBytes is not part of socketBytes. What exceeds the readers' reserve counts against socketLimit too.
+	readerBytes atomic.Int64
 }
 
 // processPurposes is the shares that a Process counts.
@@ -24,7 +26,7 @@ func NewProcess(memoryBytes int64) *Process {
 	for purpose := range purposeCount {
 		p.limit[purpose] = purpose.Of(memoryBytes)
 	}
-	p.socketLimit.Store(p.limit[Clients])
+	p.socketLimit.Store(p.limit[Clients] - p.ReaderReserveBytes())
 	return p
 }
 
@@ -45,7 +47,7 @@ func (p *Process) Gauges() []Gauge {
 
 // ReserveForSocket is AddForSocket for a newcomer that can be refused.
 func (p *Process) ReserveForSocket(bytes int) error {
-	if p.socketBytes.Add(int64(bytes)) > p.socketLimit.Load() {
+	if p.socketBytes.Add(int64(bytes))+p.lentToReaders() > p.socketLimit.Load() {
 		p.AddForSocket(-bytes)
 		return poolFull(Connections, p.MemoryBytes)
 	}

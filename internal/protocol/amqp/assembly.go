@@ -6,13 +6,15 @@ import (
 	"time"
 
 	wire "github.com/keelmq/keelmq/internal/codec/amqp"
+	"github.com/keelmq/keelmq/internal/codec/buffer"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
 // assembly joins the frames of the messages that a client is sending, and has memory for them. It belongs to the reader goroutine.
 //
-// Up to transport.LargeFrameBytes need no share of the budget. Beyond that the connection takes a ticket, which is a share for unsized
-// frames, and beyond the ticket's size a share for sized frames too. It always takes them in this order, and never waits for
+// Up to transport.LargeFrameBytes need no share of the budget, unless memory is scarce. Beyond that the connection takes a ticket, which is
+// a share for unsized frames, and beyond the ticket's size a share for sized frames too.
+// It always takes them in this order, and never waits for
 // a second sized share while it holds one. So connections cannot hold each other up for ever.
 type assembly struct {
 	conn     *transport.Conn[outgoing]
@@ -27,6 +29,8 @@ type assembly struct {
 	shareBytes    int
 	// bufferOnTicket is set while the ticket stands in for a loan of the large read buffer.
 	bufferOnTicket bool
+	// scarce is set if memory was short when the partials last grew.
+	scarce bool
 	// patience is how long the client may take to send what the memory is held for, and pausedAt is when the broker last stopped reading.
 	patience time.Duration
 	pausedAt time.Time
@@ -92,7 +96,7 @@ func (a *assembly) add(r *request, payload []byte) (encoded []byte, err error) {
 	}
 	a.dropLink(key)
 	if a.finished = true; cap(p.data)-len(p.data) > len(p.data)/8 { // the broker counts a message by its length
-		return bytes.Clone(p.data), nil
+		return buffer.Grown(p.data, len(p.data)), nil
 	}
 	return p.data, nil
 }
@@ -131,15 +135,26 @@ func (a *assembly) append(p *partial, payload []byte, last bool) error {
 		if err := a.reserve(others+room, others+max(room, expected)); err != nil {
 			return err
 		}
-		p.data, a.bytes = append(make([]byte, 0, room), p.data...), others+room
+		p.data, a.bytes = buffer.Grown(p.data, room), others+room
 	}
 	p.data = append(p.data, payload...)
 	return nil
 }
 
+// scarceFreeBytes is covered by what the transport charges for any reader.
+const scarceFreeBytes = 4 << 10
+
+// freeBytes is how much the partials may take without a ticket.
+func (a *assembly) freeBytes() int {
+	if a.scarce {
+		return scarceFreeBytes
+	}
+	return transport.LargeFrameBytes + partialBytes
+}
+
 // reserve waits until the connection may hold so many bytes. It will probably need expectedBytes in the end.
 func (a *assembly) reserve(bytes, expectedBytes int) error {
-	if bytes <= transport.LargeFrameBytes+partialBytes {
+	if a.scarce = !a.conn.HasRoomForInput(); bytes <= a.freeBytes() {
 		return nil
 	}
 	if err := a.takeTicket(); err != nil || bytes <= max(a.shareBytes, transport.UnsizedFrameBytes) || a.shareBytes >= a.limitBytes() {
@@ -201,10 +216,10 @@ func (a *assembly) resume() {
 		a.releaseShare()
 	}
 	switch deadline := &a.conn.Reader.Deadline; {
-	case a.bytes <= transport.LargeFrameBytes+partialBytes && !a.bufferOnTicket:
+	case a.bytes <= a.freeBytes() && !a.bufferOnTicket:
 		a.ticket()
 		a.ticket, *deadline = nil, time.Time{}
-	case finished, a.bytes <= transport.LargeFrameBytes+partialBytes: // what the ticket was held for has arrived
+	case finished, a.bytes <= a.freeBytes(): // what the ticket was held for has arrived
 		*deadline = time.Now().Add(a.patience)
 	case !deadline.IsZero():
 		*deadline = deadline.Add(time.Since(a.pausedAt))
