@@ -313,12 +313,20 @@ func (c *costClient) measure() (usedBytes, chargedBytes int64) {
 	records := make([]runtime.MemProfileRecord, 2*n+100)
 	n, _ = runtime.MemProfile(records, false)
 	for _, r := range records[:n] {
-		if !allocatedElsewhere(r.Stack()) {
+		elsewhere, known := elsewhereByStack[r.Stack0]
+		if !known {
+			elsewhere = allocatedElsewhere(r.Stack())
+			elsewhereByStack[r.Stack0] = elsewhere
+		}
+		if !elsewhere {
 			usedBytes += r.InUseBytes()
 		}
 	}
 	return usedBytes, chargedBytes
 }
+
+// elsewhereByStack saves looking up the same thousands of stacks for each measurement.
+var elsewhereByStack = map[[32]uintptr]bool{}
 
 // allocatedElsewhere reports whether an allocation is the test's own, or belongs to the shares of the store and the log.
 func allocatedElsewhere(stack []uintptr) bool {
