@@ -50,6 +50,13 @@ func TestNameTreeAgreesWithMatch(t *testing.T) {
 			check("Matching", asked, tree.Matching(asked), func(stored string) bool { return Match(stored, asked.Name) })
 			check("Covering", asked, tree.Covering(asked), func(stored string) bool { return Covers(stored, asked.Name) })
 			check("Within", asked, tree.Within(asked), func(stored string) bool { return Match(asked.Name, stored) })
+			var found []int
+			for search := tree.Search(asked); !search.Done(); {
+				found = search.Step(found)
+			}
+			if want := slices.Collect(tree.Within(asked)); !slices.Equal(found, want) {
+				t.Fatalf("Search(%v) in %v: got %v, want %v", asked, names, found, want)
+			}
 		}
 		for item, name := range names {
 			tree.Remove(name, item)

@@ -2,7 +2,6 @@ package activemq
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/rights"
@@ -77,30 +76,26 @@ func (x *extension) subscriptionNamedBy(h *model.Header) *route.Subscription {
 	return x.broker.Routes.Subscription(model.TextProperty(h, "clientId"), model.TextProperty(h, "name"))
 }
 
-// subscriptionsToMigrate is statisticsFor for model.ListSubscriptions. A user who may not move a subscription learns only that it exists.
-func (x *extension) subscriptionsToMigrate(request *model.Message) (replies []func() primitive.Map) {
+// subscriptionsToMigrate answers model.ListSubscriptions. A user who may not move a subscription learns only that it exists.
+func (x *extension) subscriptionsToMigrate(request *model.Message) replies {
 	var all []*route.Subscription
 	if model.TextProperty(&request.Header, "name") == "" {
 		all = x.broker.Routes.Subscriptions()
 	} else if s := x.subscriptionNamedBy(&request.Header); s != nil {
 		all = append(all, s)
 	}
-	slices.SortFunc(all, func(a, b *route.Subscription) int { return cmp.Compare(a.Queue.ID, b.Queue.ID) })
-	for _, s := range all {
-		replies = append(replies, func() primitive.Map {
-			if x.broker.Requester(request).MayMigrate(s) != nil {
-				return primitive.Map{}
-			}
-			row := s.Row()
-			return primitive.Map{
-				"clientId": primitive.String(row.ClientID), "name": primitive.String(row.Name), "topic": primitive.String(row.Topic.Name),
-				"selector": primitive.String(row.Selector), "noLocal": primitive.Bool(row.NoLocal), "user": primitive.String(row.User),
-				"depth": long(s.Queue.Depth()), "online": primitive.Bool(s.Holder() != nil), "eitherWay": primitive.Bool(row.EitherWay),
-				"shared": primitive.Bool(row.Sharing != model.Unshared),
-			}
-		})
-	}
-	return replies
+	return repliesAbout(all, func(s *route.Subscription) primitive.Map {
+		if x.broker.Requester(request).MayMigrate(s) != nil {
+			return primitive.Map{}
+		}
+		row := s.Row()
+		return primitive.Map{
+			"clientId": primitive.String(row.ClientID), "name": primitive.String(row.Name), "topic": primitive.String(row.Topic.Name),
+			"selector": primitive.String(row.Selector), "noLocal": primitive.Bool(row.NoLocal), "user": primitive.String(row.User),
+			"depth": long(s.Queue.Depth()), "online": primitive.Bool(s.Holder() != nil), "eitherWay": primitive.Bool(row.EitherWay),
+			"shared": primitive.Bool(row.Sharing != model.Unshared),
+		}
+	}, false)
 }
 
 func createSubscription(user rights.User, h *model.Header) error {

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/schedule"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
@@ -66,6 +68,9 @@ func describeRange(from, to record.Place) string {
 	return text
 }
 
+// repliesPerSlice is how many entries one locked call answers with.
+const repliesPerSlice = clock.SliceWork / (1 + replyWork)
+
 func isJob(h *model.Header, _ model.Position) bool        { return h.Target == 0 }
 func isRedelivery(h *model.Header, _ model.Position) bool { return h.Target != 0 }
 
@@ -92,13 +97,15 @@ func (x *extension) scanFor(request *model.Message) *schedule.Scan {
 	case request.ReplyTo.IsZero():
 		return nil
 	case action == model.ListRedeliveries:
-		return &schedule.Scan{To: schedule.EndOfTime, Filter: isRedelivery, Each: func(ch *commit.Change, e record.Entry) {
+		return &schedule.Scan{To: schedule.EndOfTime, Filter: isRedelivery, MaxEntries: repliesPerSlice, Each: func(ch *commit.Change, e record.Entry) {
 			if q := b.Queues.ByID(e.Message.Target); q != nil && !q.Deleted() {
 				x.reply(ch, request, primitive.Map{"destinationName": primitive.String(q.String())})
 			}
 		}}
 	}
-	return &schedule.Scan{From: from, To: to, Filter: isJob, Each: func(ch *commit.Change, e record.Entry) { x.sendCopy(ch, request, e.Message) }}
+	return &schedule.Scan{From: from, To: to, Filter: isJob, MaxEntries: repliesPerSlice, Each: func(ch *commit.Change, e record.Entry) {
+		x.sendCopy(ch, request, e.Message)
+	}}
 }
 
 // sendCopy answers BROWSE with one scheduled message, if the request's sender may see it.
@@ -115,18 +122,20 @@ func (x *extension) sendCopy(ch *commit.Change, request, m *model.Message) {
 
 func (x *extension) releaseRedeliveries(queues, topics string) *schedule.Scan {
 	// The filter runs without the lock, so it gets a set of its own.
-	chosen := map[model.QueueID]bool{}
-	for _, d := range x.broker.Routes.All() {
-		if d.Name.Kind == model.Queue && model.Covers(queues, d.Name.Name) {
-			chosen[d.Queue.ID] = true
+	b, chosen := x.broker, map[model.QueueID]bool{}
+	choose := func(q *queue.Queue) (work int) {
+		if s := b.Routes.SubscriptionOf(q); s != nil && q.Kind == queue.Durable {
+			if topics != "" && model.Covers(topics, s.Topics()[0].Name) {
+				chosen[q.ID] = true
+			}
+		} else if q.Kind == queue.Named && q.Name.Kind == model.Queue && model.Covers(queues, q.Name.Name) {
+			chosen[q.ID] = true
 		}
+		return 0
 	}
-	for _, s := range x.broker.Routes.Subscriptions() {
-		if topics != "" && model.Covers(topics, s.Topics()[0].Name) {
-			chosen[s.Queue.ID] = true
-		}
+	return &schedule.Scan{
+		To: schedule.EndOfTime, Each: b.Scheduler.Fire,
+		Prepare: func(done func()) { clock.InSlices(b.Clock, b.Queues.All(), choose, done) },
+		Filter:  func(h *model.Header, _ model.Position) bool { return chosen[h.Target] },
 	}
-	return &schedule.Scan{To: schedule.EndOfTime, Each: x.broker.Scheduler.Fire, Filter: func(h *model.Header, _ model.Position) bool {
-		return chosen[h.Target]
-	}}
 }

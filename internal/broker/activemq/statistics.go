@@ -1,12 +1,9 @@
 package activemq
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"strings"
 
-	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
@@ -38,6 +35,8 @@ func (x *extension) Serve(ch *commit.Change, request *model.Message, done func(e
 const (
 	// maxShortList is the most replies that a request gets within its own locked call.
 	maxShortList = 64
+	// maxShortSearch is how many steps the search for destinations takes there.
+	maxShortSearch = 4 * maxShortList
 	// maxLongLists is how many longer lists may be under way.
 	maxLongLists = 16
 	// replyWork is what one reply counts for in a slice.
@@ -51,68 +50,107 @@ func (x *extension) checkStatistics() error {
 	return nil
 }
 
+// replies is the answer to a request for statistics. figures gives those of one reply, at the time when the reply is sent.
+type replies struct {
+	count   int
+	figures func(i int) primitive.Map
+	// terminated adds an empty reply after the last.
+	terminated bool
+	// needOldest is the destinations whose oldest message must be looked up first.
+	needOldest []*route.Destination
+}
+
+func repliesAbout[T any](things []T, figures func(T) primitive.Map, terminated bool) replies {
+	return replies{count: len(things), figures: func(i int) primitive.Map { return figures(things[i]) }, terminated: terminated}
+}
+
+// sendNext reports false if no reply was left. sent counts the replies.
+func (r *replies) sendNext(sent *int, send func(primitive.Map)) bool {
+	switch {
+	case *sent < r.count:
+		send(r.figures(*sent))
+	case *sent == r.count && r.terminated:
+		send(nil)
+	default:
+		return false
+	}
+	*sent++
+	return true
+}
+
 // sendStatistics confirms the request after its last reply.
 func (x *extension) sendStatistics(ch *commit.Change, request *model.Message, done func(error)) {
-	b := x.broker
-	replies, needOldest := x.statisticsFor(request)
-	if len(replies) <= maxShortList && len(needOldest) == 0 {
-		for _, figures := range replies {
-			x.reply(ch, request, figures())
+	b, sent := x.broker, 0
+	gather, result := x.statisticsFor(request)
+	more := true
+	for steps := 0; more && steps < maxShortSearch; steps++ {
+		more = gather()
+	}
+	if r := result(); !more && r.count <= maxShortList && len(r.needOldest) == 0 {
+		for more = true; more; {
+			more = r.sendNext(&sent, func(figures primitive.Map) { x.reply(ch, request, figures) })
 		}
 		ch.AfterCommit(done)
 		return
 	}
 	x.longLists++
-	sendReplies := func() {
-		clock.InSlices(b.Clock, replies, func(figures func() primitive.Map) int {
-			b.Log.Atomic(func(ch *commit.Change) { x.reply(ch, request, figures()) })
-			return replyWork
-		}, func() {
-			if x.longLists--; done != nil {
-				b.Log.WhenCommitted(func() { done(nil) })
-			}
-		})
+	send := func(figures primitive.Map) { b.Log.Atomic(func(ch *commit.Change) { x.reply(ch, request, figures) }) }
+	finish := func() {
+		if x.longLists--; done != nil {
+			b.Log.WhenCommitted(func() { done(nil) })
+		}
 	}
-	b.Clock.Later(func() { inspect.New(context.Background(), b, model.Principal{}).FindOldest(needOldest, sendReplies) })
+	b.Clock.Later(func() {
+		b.Clock.Repeat(gather, 0, func() {
+			r := result()
+			inspect.New(context.Background(), b, model.Principal{}).FindOldest(r.needOldest, func() {
+				b.Clock.Repeat(func() bool { return r.sendNext(&sent, send) }, replyWork, finish)
+			})
+		})
+	})
 }
 
-// statisticsFor returns a function for each reply, which gives the figures when the reply is sent.
-// It also returns the destinations whose oldest message must be looked up first.
-func (x *extension) statisticsFor(request *model.Message) (replies []func() primitive.Map, needOldest []*route.Destination) {
-	b, name := x.broker, request.Destination.Name
-	empty := func() primitive.Map { return nil }
-	switch {
-	case request.ReplyTo.IsZero():
-	case strings.HasPrefix(name, model.DestinationStatistics):
-		pattern, terminated := model.StatisticsPattern(request.Destination)
-		oldest := model.Property(&request.Header, withOldest).Kind() != primitive.KindNull
-		for _, d := range b.Routes.Matching(pattern) {
-			if replies = append(replies, func() primitive.Map { return x.destinationFigures(d, oldest) }); oldest {
-				needOldest = append(needOldest, d)
-			}
-		}
-		if terminated || model.Property(&request.Header, model.EndWithNull).Kind() != primitive.KindNull {
-			replies = append(replies, empty)
-		}
-	case request.Destination == model.MigrationService:
-		replies = x.subscriptionsToMigrate(request)
-	case name == model.DurableStatistics:
-		subscriptions := b.Routes.Subscriptions()
-		slices.SortFunc(subscriptions, func(a, b *route.Subscription) int { return cmp.Compare(a.Queue.ID, b.Queue.ID) })
-		for _, s := range subscriptions {
-			replies = append(replies, func() primitive.Map { return subscriptionFigures(s) })
-		}
-		replies = append(replies, empty)
-	case strings.HasPrefix(name, model.BrokerStatistics):
-		replies = append(replies, x.brokerFigures)
-	case strings.HasPrefix(name, model.SubscriptionStatistics):
-		for _, conn := range b.Conns() {
-			for _, c := range conn.Consumers() {
-				replies = append(replies, func() primitive.Map { return consumerFigures(c) })
-			}
-		}
+// statisticsFor returns a step that gathers what the request asks about. Once that has reported false, result has the replies.
+func (x *extension) statisticsFor(request *model.Message) (gather func() (more bool), result func() replies) {
+	if name := request.Destination.Name; request.ReplyTo.IsZero() || !strings.HasPrefix(name, model.DestinationStatistics) {
+		r := x.otherStatistics(request)
+		return func() bool { return false }, func() replies { return r }
 	}
-	return replies, needOldest
+	pattern, terminated := model.StatisticsPattern(request.Destination)
+	terminated = terminated || model.Property(&request.Header, model.EndWithNull).Kind() != primitive.KindNull
+	oldest := model.Property(&request.Header, withOldest).Kind() != primitive.KindNull
+	var found []*route.Destination
+	search := x.broker.Routes.Search([]model.Destination{pattern}, func(d *route.Destination) int {
+		found = append(found, d)
+		return 0
+	})
+	return search.Step, func() replies {
+		r := repliesAbout(found, func(d *route.Destination) primitive.Map { return x.destinationFigures(d, oldest) }, terminated)
+		if oldest {
+			r.needOldest = found
+		}
+		return r
+	}
+}
+
+// otherStatistics only copies pointers, however long the list is.
+func (x *extension) otherStatistics(request *model.Message) replies {
+	switch b, name := x.broker, request.Destination.Name; {
+	case request.ReplyTo.IsZero():
+	case request.Destination == model.MigrationService:
+		return x.subscriptionsToMigrate(request)
+	case name == model.DurableStatistics:
+		return repliesAbout(b.Routes.Subscriptions(), subscriptionFigures, true)
+	case strings.HasPrefix(name, model.BrokerStatistics):
+		return replies{count: 1, figures: func(int) primitive.Map { return x.brokerFigures() }}
+	case strings.HasPrefix(name, model.SubscriptionStatistics):
+		var consumers []*consumer.Consumer
+		for _, conn := range b.Conns() {
+			consumers = append(consumers, conn.Consumers()...)
+		}
+		return repliesAbout(consumers, consumerFigures, false)
+	}
+	return replies{}
 }
 
 // reply sends a map message, or an empty one if figures is nil.

@@ -32,6 +32,9 @@ func (w *Walk) Then(f func()) {
 	})
 }
 
+// Repeat adds a step that runs until it reports false.
+func (w *Walk) Repeat(step func() (more bool)) { w.added = append(w.added, step) }
+
 // Visit adds a step for each item. An item may have ceased to exist by the time it is visited.
 // visit returns how many further things it looked at.
 func Visit[T any](w *Walk, items []T, visit func(T) (work int)) {

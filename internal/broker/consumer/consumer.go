@@ -171,17 +171,27 @@ func (c *Consumer) Pending() int64 {
 	return c.Backlog()
 }
 
-// UnsettledIn counts the consumer's unsettled messages of a queue that it is attached to, and also returns how many it looked at.
-func (c *Consumer) UnsettledIn(q *queue.Queue) (n, work int) {
+// CountUnsettledIn returns a step for Clock.Repeat. The steps count the consumer's unsettled messages
+// of a queue that it is attached to, and pass each part of the count to add.
+func (c *Consumer) CountUnsettledIn(q *queue.Queue, add func(n int)) (step func() (more bool)) {
 	if c.attachments.Len() == 1 {
-		return c.unsettled.live, 0
-	}
-	for d := range c.unsettled.all() {
-		if d.Queue() == q {
-			n++
+		return func() bool {
+			add(c.unsettled.live)
+			return false
 		}
 	}
-	return n, c.unsettled.live
+	left := c.everything()
+	return func() bool {
+		n := 0
+		visited := left.visit(fewDeliveries, func(d *Delivery) {
+			if d.Queue() == q {
+				n++
+			}
+		})
+		add(n)
+		c.Client.set.Clock.Spend(visited / deliveriesPerWork)
+		return left.Span() > 0
+	}
 }
 
 // ResumeIfReady brings the consumer back into dispatch if it can take more.

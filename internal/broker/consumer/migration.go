@@ -1,9 +1,6 @@
 package consumer
 
-import (
-	"github.com/keelmq/keelmq/internal/broker/queue"
-	"github.com/keelmq/keelmq/internal/model"
-)
+import "github.com/keelmq/keelmq/internal/model"
 
 // borrowSubscription lets a migration consume or browse another client's durable subscription.
 // Unlike openSubscription, it never creates or replaces one, and leaves the owner as it is.
@@ -20,7 +17,8 @@ func (c *Consumer) borrowSubscription() error {
 		return model.Refuse(model.Refused, "%s cannot be migrated: let its consumers empty it", s.Queue)
 	}
 	if spec.Browser {
-		c.browser = cl.set.queues.NewBrowser([]*queue.Queue{s.Queue}, nil, c, c.endPull)
+		c.browser = cl.set.queues.NewBrowser(nil, c, c.endPull)
+		c.browser.Add(s.Queue)
 		c.browser.Start()
 		return nil
 	}

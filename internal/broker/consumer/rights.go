@@ -49,23 +49,22 @@ func (c *Consumer) FollowRights(w *clock.Walk) (work int) {
 	if c.closed || !c.hasPattern || c.browser != nil || c.subscription != nil {
 		return 0
 	}
-	var matching []*route.Destination
-	if c.lacksQueues {
-		matching = c.matchingQueues()
-	}
-	attached := map[*queue.Queue]bool{}
+	lacksQueues, attached := c.lacksQueues, map[*queue.Queue]bool{}
 	clock.Visit(w, c.attachments.Snapshot(), func(a *queue.Attachment) int {
 		switch q := a.Queue(); {
 		case q == nil || q.Kind != queue.Named:
 		case !c.takesFrom(q.Name):
 			a.Detach()
-		case matching != nil:
+		case lacksQueues:
 			attached[q] = true
 		}
 		return 1
 	})
-	clock.Visit(w, matching, func(d *route.Destination) int {
-		if attached[d.Queue] || c.closed || c.attaching || !d.Exists() || !c.MayRead(d.Name) {
+	if !lacksQueues {
+		return 0
+	}
+	w.Repeat(c.searchQueues(func(d *route.Destination) int {
+		if attached[d.Queue] || c.attaching || !c.MayRead(d.Name) {
 			return 1
 		}
 		// Another walk may have attached the consumer meanwhile.
@@ -77,8 +76,8 @@ func (c *Consumer) FollowRights(w *clock.Walk) (work int) {
 		}
 		c.attach(d.Queue, c.Spec.Selector)
 		return len(others) + ClosingWork
-	})
-	return len(matching) / 4
+	}))
+	return 1
 }
 
 // takesFrom is MayRead for a queue that the consumer matches, and notes a queue that it has to leave out.

@@ -5,12 +5,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/route"
-	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -45,8 +43,7 @@ func (cl *Client) Subscribe(spec model.ConsumerSpec) (*Consumer, error) {
 			return nil, err
 		}
 	case spec.Browser:
-		c.browser = s.queues.NewBrowser(c.readableQueues(), spec.Selector, c, c.endBrowse)
-		c.browser.Start()
+		c.browseAll()
 	default:
 		c.attachAll()
 	}
@@ -85,7 +82,7 @@ func (c *Consumer) createMembers() error {
 		if model.HasWildcard(member) {
 			c.hasPattern = true
 			// A pattern is created as a queue only for a virtual topic's consumer, which needs a queue to collect in if none matches yet.
-			if _, virtual := routes.VirtualTopicOf(member); !virtual || len(routes.Matching(member)) > 0 {
+			if _, virtual := routes.VirtualTopicOf(member); !virtual || routes.HasMatch(member) {
 				continue
 			}
 		}
@@ -114,42 +111,34 @@ func (c *Consumer) Wants(d *route.Destination) bool {
 	return named && c.MayRead(d.Name)
 }
 
-// matchingQueues returns, once each, the existing queues that the consumer names or matches.
-func (c *Consumer) matchingQueues() []*route.Destination {
-	routes := c.Client.set.routes
-	if len(c.members) == 1 && c.members[0].IsQueue() {
-		return routes.Matching(c.members[0])
-	}
-	var queues container.Set[*route.Destination]
-	for _, member := range c.members {
-		if member.IsQueue() {
-			for _, d := range routes.Matching(member) {
-				queues.Add(d)
-			}
-		}
-	}
-	return queues.Items()
+// searchQueues returns a search for the existing queues that the consumer names or matches. The search ends if the consumer closes.
+func (c *Consumer) searchQueues(visit func(*route.Destination) (work int)) (step func() (more bool)) {
+	queues := slices.DeleteFunc(slices.Clone(c.members), func(member model.Destination) bool { return !member.IsQueue() })
+	search := c.Client.set.routes.Search(queues, visit)
+	return func() bool { return !c.closed && search.Step() }
 }
 
-// readableQueues returns those that the consumer may read.
-func (c *Consumer) readableQueues() (queues []*queue.Queue) {
-	for _, d := range c.matchingQueues() {
+func (c *Consumer) browseAll() {
+	s := c.Client.set
+	c.browser = s.queues.NewBrowser(c.Spec.Selector, c, c.endBrowse)
+	s.Clock.Repeat(c.searchQueues(func(d *route.Destination) int {
 		if c.MayRead(d.Name) {
-			queues = append(queues, d.Queue)
+			c.browser.Add(d.Queue)
 		}
-	}
-	return queues
+		return 1
+	}), 0, c.browser.Start)
 }
 
+// attachAll leaves the queues that appear from now on to Set.QueueAdded.
 func (c *Consumer) attachAll() {
 	s := c.Client.set
 	c.attaching = true
-	clock.InSlices(s.Clock, c.matchingQueues(), func(d *route.Destination) int {
-		if !c.closed && d.Exists() && c.takesFrom(d.Name) {
+	s.Clock.Repeat(c.searchQueues(func(d *route.Destination) int {
+		if c.takesFrom(d.Name) {
 			c.attach(d.Queue, c.Spec.Selector)
 		}
 		return 1
-	}, func() { c.attaching = false })
+	}), 0, func() { c.attaching = false })
 	for _, member := range c.members {
 		if c.hasPattern && member.IsQueue() {
 			s.patterns.Add(member, c)

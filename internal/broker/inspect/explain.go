@@ -87,7 +87,7 @@ func (in *Inspector) explainQueue(q *queue.Queue, statusNow func() DestinationSt
 		}
 		i.checkQueue(storeAnswers)
 		in.eachTransaction(i.checkTransaction, func() {
-			inSlices(in, slices.Clone(q.Attachments()), i.checkConsumer, func() {
+			i.checkConsumers(func() {
 				inSlices(in, i.readers, i.checkReader, func() { done(i.conclude(status), nil) })
 			})
 		})
@@ -181,7 +181,26 @@ func isWorking(c *consumer.Consumer) bool {
 	return c.Delivered() > uint64(w.Unsettled) && w.SinceSettled < atWork
 }
 
-func (i *inquiry) checkConsumer(a *queue.Attachment) (work int) {
+// checkConsumers counts what each consumer holds of the queue, and then checks that consumer. A consumer of many queues may hold millions of messages.
+func (i *inquiry) checkConsumers(done func()) {
+	left, held := slices.Clone(i.queue.Attachments()), 0
+	var count func() (more bool)
+	i.broker.Clock.Repeat(func() bool {
+		if len(left) == 0 || i.ctx.Err() != nil {
+			return false
+		}
+		if c := consumer.Of(left[0]); c != nil && count == nil {
+			count = c.CountUnsettledIn(i.queue, func(n int) { held += n })
+		}
+		if count == nil || !count() {
+			i.broker.Clock.Spend(i.checkConsumer(left[0], held))
+			left, held, count = left[1:], 0, nil
+		}
+		return true
+	}, 0, done)
+}
+
+func (i *inquiry) checkConsumer(a *queue.Attachment, held int) (work int) {
 	q, c, reader := i.queue, consumer.Of(a), a.Reader()
 	if c == nil || c.Closed() || c.Client.Closed() {
 		return 0
@@ -189,7 +208,6 @@ func (i *inquiry) checkConsumer(a *queue.Attachment) (work int) {
 	if a.Eligible() && i.consumerOf[reader] == nil {
 		i.readers, i.consumerOf[reader] = append(i.readers, reader), c
 	}
-	held, work := c.UnsettledIn(q)
 	open := i.broker.Conn(c.Info().ID).Transactions.Open()
 	wanted := a.Eligible() && q.Waiting() > 0 && !reader.Finished() && !q.Paused()
 	switch {
@@ -199,7 +217,7 @@ func (i *inquiry) checkConsumer(a *queue.Attachment) (work int) {
 	default:
 		i.checkIdleConsumer(c, open, held-i.transacted[c], wanted)
 	}
-	return work + len(open)
+	return len(open)
 }
 
 // checkIdleConsumer is for a consumer that settles nothing, although it holds messages or messages wait for it.

@@ -29,18 +29,20 @@ type browsedLevel struct {
 	next, end model.Position
 }
 
-// NewBrowser returns a browser that calls done after its last message. The caller then calls Start.
-func (s *Set) NewBrowser(queues []*Queue, sel *selector.Selector, to Receiver, done func()) *Browser {
+// NewBrowser returns a browser that calls done after its last message. The caller then calls Add for each queue, and Start.
+func (s *Set) NewBrowser(sel *selector.Selector, to Receiver, done func()) *Browser {
 	b := &Browser{set: s, to: to, selector: sel, done: done, waiting: true}
 	b.large.Resume = b.Resume
-	for _, q := range queues {
-		for _, l := range q.levels {
-			if l.depth > 0 {
-				b.levels = append(b.levels, browsedLevel{Level: l, end: l.End()})
-			}
+	return b
+}
+
+// Add includes the messages that a queue holds now.
+func (b *Browser) Add(q *Queue) {
+	for _, l := range q.levels {
+		if l.depth > 0 {
+			b.levels = append(b.levels, browsedLevel{Level: l, end: l.End()})
 		}
 	}
-	return b
 }
 
 // Queues yields the queue of each level that the browser has yet to finish.

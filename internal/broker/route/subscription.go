@@ -2,8 +2,6 @@ package route
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/audit"
@@ -49,9 +47,6 @@ func (t *Table) SubscriptionOf(q *queue.Queue) *Subscription {
 	return nil
 }
 
-// Subscriptions returns the durable subscriptions, in no order.
-func (t *Table) Subscriptions() []*Subscription { return slices.Collect(maps.Values(t.subscriptions)) }
-
 func (t *Table) SubscriptionCount() int { return len(t.subscriptions) }
 
 // AddSubscription makes a subscription for a consumer. The subscription is not stored until Save.
@@ -69,6 +64,7 @@ func (t *Table) addSubscription(row record.SubscriptionRow, topics []model.Desti
 	})
 	s := &Subscription{row: row, Binding: t.bind(&Binding{topics: topics, Queue: q, selector: sel, notFrom: row.Connection})}
 	t.subscriptions[subscriptionKey{row.ClientID, row.Name}] = s
+	t.subscriptionOrder.add(s)
 	t.Memory.Pool.Add(memory.Destinations, s.bytes())
 	s.watchAbandonment()
 	return s
@@ -181,6 +177,7 @@ func (s *Subscription) Holding() string {
 func (s *Subscription) Remove() {
 	t := s.table
 	delete(t.subscriptions, subscriptionKey{s.row.ClientID, s.row.Name})
+	t.subscriptionOrder.remove(s)
 	t.Memory.Pool.Add(memory.Destinations, -s.bytes())
 	t.removedWhenAbandoned.Remove(s)
 	t.Log.Erase(&s.row)

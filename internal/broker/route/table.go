@@ -58,10 +58,11 @@ type Table struct {
 	removedWhenIdle      container.Set[*Destination]
 	removedWhenAbandoned container.Set[*Subscription]
 	// forgetting is the selector-aware queues whose policies forget unused selectors.
-	forgetting    container.Set[*knownSelectors]
-	removing      bool
-	declared      map[model.Destination]bool
-	subscriptions map[subscriptionKey]*Subscription
+	forgetting        container.Set[*knownSelectors]
+	removing          bool
+	declared          map[model.Destination]bool
+	subscriptions     map[subscriptionKey]*Subscription
+	subscriptionOrder subscriptionOrder
 	// volatile is the shared subscriptions that are not stored.
 	volatile map[subscriptionKey]*Subscription
 	// producers counts the producers that name each destination.
@@ -93,17 +94,6 @@ func (t *Table) Lookup(name model.Destination) *Destination { return t.byName[na
 // All and Temporaries return slices that are not copies, and are valid until a destination is added or removed.
 func (t *Table) All() []*Destination         { return t.all.Items() }
 func (t *Table) Temporaries() []*Destination { return t.temporaries.Items() }
-
-// Matching returns the existing destinations that a name or a pattern stands for.
-func (t *Table) Matching(pattern model.Destination) []*Destination {
-	if !model.HasWildcard(pattern) {
-		if d := t.byName[pattern]; d != nil {
-			return []*Destination{d}
-		}
-		return nil
-	}
-	return slices.Collect(t.names.Within(pattern))
-}
 
 // PolicyOf returns the policy of a destination, whether or not the destination exists.
 func (t *Table) PolicyOf(name model.Destination) *model.Policy {

@@ -14,6 +14,10 @@ import (
 // Scan visits the entries that are due in a range of time.
 type Scan struct {
 	From, To record.Place
+	// Prepare may be nil. It is long work that comes before the first page, when the scan has its turn.
+	Prepare func(done func())
+	// MaxEntries, if set, bounds the entries of one locked call.
+	MaxEntries int
 	// Filter may be nil. It runs on the store's goroutine, without the lock.
 	Filter func(*model.Header, model.Position) bool
 	// Each may call Scheduler.Remove or Scheduler.Fire.
@@ -44,7 +48,12 @@ func (s *Scheduler) Scan(scan *Scan) {
 }
 
 func (s *Scheduler) scanPage(scan *Scan) {
-	r := record.Read{From: scan.From, To: scan.To, Filter: scan.Filter, UnloggedOnly: scan.unloggedOnly}
+	if prepare := scan.Prepare; prepare != nil {
+		scan.Prepare, s.reading = nil, true
+		prepare(func() { s.scanPage(scan) })
+		return
+	}
+	r := record.Read{From: scan.From, To: scan.To, Filter: scan.Filter, MaxEntries: scan.MaxEntries, UnloggedOnly: scan.unloggedOnly}
 	s.read(r, scan.Each, func(page record.Page) {
 		if scan.From = page.Next; page.Done {
 			container.PopFront(&s.scans)

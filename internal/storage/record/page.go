@@ -15,6 +15,8 @@ type Read struct {
 	// MaxBytes ends the page once its messages take that much memory. A page
 	// may always hold one message.
 	MaxBytes int
+	// MaxEntries, if set, ends the page once it has that many.
+	MaxEntries int
 	// MaxEntryBytes, if set, ends the page before a larger entry.
 	MaxEntryBytes int
 	// HeadersOnly leaves out the content, unless that is stored with the header.

@@ -97,7 +97,8 @@ func (p *pageReader) fill() error {
 			return nil
 		}
 		p.page.Next = place
-		if p.scanned > 0 && p.pageBytes >= p.MaxBytes || p.scanned == maxScanEntries || p.scanBytes >= maxScanBytes || p.Meter.PageIsFull() {
+		full := p.pageBytes >= p.MaxBytes || p.MaxEntries > 0 && len(p.page.Entries) == p.MaxEntries
+		if p.scanned > 0 && full || p.scanned == maxScanEntries || p.scanBytes >= maxScanBytes || p.Meter.PageIsFull() {
 			return nil
 		}
 		for len(only) > 0 && only[0] < place.Position {
