@@ -298,3 +298,19 @@ func TestFormat1RefusesARetainedMessage(t *testing.T) {
 	}
 	b.must(a.send("queue://q", flagged))
 }
+
+func TestSubscribersGetRetainedMessagesOnTheLastOfTheDisk(t *testing.T) {
+	for name, history := range map[string]model.History{"no history": {}, "history": {Messages: 5}} {
+		t.Run(name, func(t *testing.T) {
+			b := newRetainingBroker(t, 512<<20, history)
+			b.connectPassing("app").sendMany(2, "topic://t", nil, onOwnTopics)
+			b.Call(func(c *broker.Broker) {
+				c.Disk.SetFull(fmt.Errorf("the disk is full"))
+				c.Disk.SetCopyingPaused(true)
+			})
+			if got := b.retainedOf("topic://t.*"); len(got) < 2 || !slices.Equal(got[:2], []int64{1, 2}) {
+				t.Errorf("the subscriber gets %v", got)
+			}
+		})
+	}
+}

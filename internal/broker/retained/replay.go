@@ -184,7 +184,16 @@ func (r *Replay) take(page record.Page) (logged bool, next func()) {
 		return false, nil
 	}
 	entries := slices.DeleteFunc(page.Entries, func(e record.Entry) bool { return !r.MayRead(e.Message.Destination) })
-	if err := r.lackOfRoom(); err != nil && len(entries) > 0 {
+	err, nextBytes := r.lackOfRoom(), laterPageBytes
+	if r.Live && !r.Whole && s.Disk.CopyingPaused() {
+		if bytes := bytesOf(entries); bytes <= maxLoanBytes {
+			if !s.loan.take(r.Queue, bytes) {
+				return false, r.awaitLoan
+			}
+			err, nextBytes = nil, firstPageBytes
+		}
+	}
+	if err != nil && len(entries) > 0 {
 		if r.answered {
 			return false, func() { s.awaitingDisk = append(s.awaitingDisk, r) }
 		}
@@ -198,7 +207,7 @@ func (r *Replay) take(page record.Page) (logged bool, next func()) {
 		s.replayed++
 		s.Disk.Use(int64(e.Bytes))
 	}
-	if r.next, r.pageBytes = page.Retained.Next, max(laterPageBytes, page.NextBytes); page.Done {
+	if r.next, r.pageBytes = page.Retained.Next, max(nextBytes, page.NextBytes); page.Done {
 		r.topic, r.next, r.pageBytes = r.topic+1, "", firstPageBytes
 	}
 	return logged || r.Queue.FrontAwaitsCommit(), r.advance
@@ -211,19 +220,30 @@ func (r *Replay) advance() {
 	case r.Whole:
 		r.askForPage()
 	default:
-		if !r.answered {
-			r.answered = true
-			r.Queue.Gate(queue.BehindFront, 1)
-			r.Queue.Gate(queue.Everything, -1)
-			r.Done(nil)
-		}
+		r.answerEarly()
 		r.Queue.WhenFrontIsTaken(r.askForPage)
 	}
+}
+
+// answerEarly calls Done, unless it has been called, and lets the queue deliver the copies that it has.
+func (r *Replay) answerEarly() {
+	if !r.answered {
+		r.answered = true
+		r.Queue.Gate(queue.BehindFront, 1)
+		r.Queue.Gate(queue.Everything, -1)
+		r.Done(nil)
+	}
+}
+
+func (r *Replay) awaitLoan() {
+	r.answerEarly()
+	r.store.loan.waiting = append(r.store.loan.waiting, r)
 }
 
 var errNoDisk = model.Refuse(model.LimitReached, "the broker's disk has no room for the retained messages of a new subscription: subscribe again once it has")
 
 // lackOfRoom lets a replay that keeps only a page go on while the disk is full, unless the disk's reserve is running out too.
+// The replay then needs the store's loan.
 // A quota counts only the copies of retained messages. A subscriber whose backlog is at the quota can then still subscribe again, and drain it.
 func (r *Replay) lackOfRoom() error {
 	disk := r.store.Disk

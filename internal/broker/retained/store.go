@@ -27,6 +27,7 @@ type Store struct {
 	readingBytes int
 	// awaitingDisk is the replays that wait for room on the disk.
 	awaitingDisk []*Replay
+	loan         loan
 	replays      int
 	replayed     uint64
 }
@@ -102,6 +103,7 @@ const sweepPageBytes = 256 << 10
 
 // Maintain is called once a second. It removes the messages that have expired, and brings the totals up to date.
 func (s *Store) Maintain() {
+	s.loan.review(s.Disk.CopyingPaused())
 	if !s.Disk.CopyingPaused() {
 		waiting := s.awaitingDisk
 		s.awaitingDisk = nil

@@ -24,7 +24,8 @@ func (b *Binding) ReplayRetained(retroactive bool, tracker *commit.Tracker, done
 	b.Queue.Gate(queue.Everything, 1)
 	cursors := b.planHistories(retroactive)
 	tracker.Expect()
-	r.Whole = b.subscriber == nil || cursors != nil
+	// A history must follow all the retained messages. On a full disk that order gives way, so that the subscriber is not refused.
+	r.Whole = b.subscriber == nil || cursors != nil && b.table.Disk.Full() == nil
 	goOn := func() {
 		b.startHistories(cursors, tracker, done)
 		tracker.Finish()
