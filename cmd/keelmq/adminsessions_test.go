@@ -37,3 +37,15 @@ func TestSessionsSurviveAKillAndCanBeListedCheckedAndRemoved(t *testing.T) {
 		t.Errorf("got %+v", left)
 	}
 }
+
+func TestExplainShowsTheBacklogOfASharedSubscription(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "mqtt: 127.0.0.1:0\n")
+	d, err := mqtttest.Dial(o.broker.await(`KeelMQ is ready.* mqtt=(\S+)`), &packets.Connect{ProtocolVersion: 4, ClientID: "worker"})
+	must(t, err)
+	must(t, d.Subscribe("$share/g/jobs", 1))
+	must(t, d.Disconnect())
+	o.want(`"worker" is empty`, "mqtt", "explain", "worker")
+	must(t, o.broker.client().Send(soon(t), keelmq.Topic("jobs"), keelmq.Text("one")))
+	o.want(`"worker" is not draining.*shared subscriptions hold 1 message(?s).*"\$share/g/jobs" holds 1 message`, "mqtt", "explain", "worker")
+}

@@ -1512,7 +1512,7 @@ components:
       properties:
         code: {type: string, description: 'One of paused, no_consumer, awaiting_redelivery, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling, no_credit, no_selector_match,
             retained_first, group_pinned, exclusive_consumer, open_transaction, prepared_transaction, consumer_unsettled_limit, broker_unsettled_limit, queue_full, disk_full,
-            consumers_busy and broker_stalled; for an MQTT session also session_offline, no_filter and messages_discarded.'}
+            consumers_busy and broker_stalled; for an MQTT session also session_offline, no_filter, shared_backlog and messages_discarded.'}
         text: {type: string, description: Says what is the matter.}
         advice: {type: string, description: Says what to do about it.}
         connectionId: {type: string, description: 'That of the client concerned, if there is one.'}

@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
@@ -75,9 +76,17 @@ func (s *Session) admitRetention(m *model.Message, migrated bool) error {
 	return log.Require(record.Format2, "a retained message")
 }
 
-// dispatchSlack is what a message must leave free in an OpenWire frame. Its dispatch
+// DispatchSlack is what a message must leave free in an OpenWire frame. Its dispatch
 // is larger than its send, and larger again as a dead letter.
-const dispatchSlack = 16 << 10
+const DispatchSlack = 16 << 10
+
+// TooLargeError refuses a message that leaves too little of a frame free.
+type TooLargeError struct{ bytes, limitBytes int64 }
+
+func (TooLargeError) Code() model.Code { return model.MessageInvalid }
+func (e TooLargeError) Error() string {
+	return fmt.Sprintf("the message is too large: it takes %d bytes, and the limit is %d; raise max-frame-size", e.bytes, e.limitBytes)
+}
 
 // validate refuses a message that some consumer could not be sent or could not read. Such a
 // consumer would lose its connection at every try, and never get past the message.
@@ -90,8 +99,8 @@ func (s *Session) validate(m *model.Message) error {
 	if err != nil {
 		return err
 	}
-	if limit := b.Config.MaxFrameBytes - dispatchSlack; wireBytes > limit {
-		return model.Refuse(model.MessageInvalid, "the message is too large: it takes %d bytes, and the limit is %d; raise max-frame-size", wireBytes, limit)
+	if limit := b.Config.MaxFrameBytes - DispatchSlack; wireBytes > limit {
+		return TooLargeError{wireBytes, limit}
 	}
 	if err := checkProperties(m.Properties); err != nil {
 		return err

@@ -36,14 +36,36 @@ var (
 	ErrSessionRemoved = device.ErrRemoved
 )
 
+// OpenForDevice is Open for an MQTT client. A client that is refused for its will, or for what else it asks of the
+// session, leaves the earlier connection with its client id alone. OpenDevice must follow, with the same spec.
+func OpenForDevice(b *broker.Broker, info model.ConnInfo, out Output, spec model.DeviceSpec) (*Session, error) {
+	return open(b, info, out, func(conn *broker.Conn) error {
+		if spec.Will != nil {
+			spec.Will = new(*spec.Will) // admitting changes a message
+		}
+		trial := &Session{broker: b, conn: conn}
+		if err := trial.admitWill(spec.Will); err != nil {
+			return err
+		}
+		return b.Devices.CheckTakeOver(conn.Client, &spec)
+	})
+}
+
+// admitWill takes nil for a client without a will.
+func (s *Session) admitWill(will *model.Message) error {
+	if will == nil {
+		return nil
+	}
+	_, err := s.admit(will, nil)
+	return s.denied(model.AuditSend, will.Destination, err)
+}
+
 // OpenDevice resumes or starts the MQTT session of a connection that has ConnInfo.Device. It must be called in
 // the locked call that opened the connection. It calls accepted once the session and the will are stored.
 // Until then the session is paused, and gets no delivery.
 func (s *Session) OpenDevice(spec model.DeviceSpec, out DeviceOutput, accepted func(sessionPresent bool)) (*Device, error) {
-	if spec.Will != nil {
-		if _, err := s.admit(spec.Will, nil); err != nil {
-			return nil, s.denied(model.AuditSend, spec.Will.Destination, err)
-		}
+	if err := s.admitWill(spec.Will); err != nil {
+		return nil, err
 	}
 	conn, present, err := s.broker.Devices.Open(s.conn.Client, &spec, out)
 	if err != nil {

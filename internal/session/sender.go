@@ -114,7 +114,7 @@ func (p *Sender) submit(pending *send, plan *route.Plan, inFrame bool) {
 		if full != nil {
 			plan.AdviseFull()
 		}
-		p.beginWait(*pending, wait)
+		p.beginWait(*pending, route.NextTry(wait, full))
 	} else if spaces := p.spacesAhead(pending, plan); spaces != (commit.Spaces{}) {
 		pending.inFrame = inFrame
 		p.beginWait(*pending, 0)
@@ -256,7 +256,7 @@ func (p *Sender) Retry() {
 		plan := b.Routes.Plan(first.message)
 		wait, full := p.obstacle(first, &plan)
 		if left := wait - b.Clock.Since(first.since); full != nil && left > 0 {
-			b.Clock.Set(&p.timer, left)
+			b.Clock.Set(&p.timer, route.NextTry(left, full))
 			return
 		}
 		if spaces := p.spacesAhead(first, &plan); full == nil && spaces != (commit.Spaces{}) {

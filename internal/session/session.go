@@ -58,8 +58,12 @@ type Session struct {
 
 // Open starts a session. It ends one that has the same id, since that one's client has reconnected.
 func Open(b *broker.Broker, info model.ConnInfo, out Output) (*Session, error) {
+	return open(b, info, out, nil)
+}
+
+func open(b *broker.Broker, info model.ConnInfo, out Output, vet func(*broker.Conn) error) (*Session, error) {
 	s := &Session{broker: b, out: out}
-	conn, err := b.Connect(info, peer{out, s})
+	conn, err := b.Connect(info, peer{out, s}, vet)
 	if err != nil {
 		return nil, b.Audit.Denied(&info, model.AuditLogin, "", err)
 	}

@@ -56,12 +56,26 @@ func (c *Conn[O]) AwaitLeader() (err error) {
 // OpenSession checks a login and opens the session. It fills in the user and the address of info. If it
 // succeeds, it calls opened in the same locked call and returns its error. A protocol may call it again once the session has finished closing.
 func (c *Conn[O]) OpenSession(login Login, info model.ConnInfo, opened func() error) error {
+	return c.logInAndOpen(session.Open, login, info, opened)
+}
+
+// opener is session.Open, or a variant of it.
+type opener func(*broker.Broker, model.ConnInfo, session.Output) (*session.Session, error)
+
+// OpenDeviceSession is OpenSession for an MQTT client.
+func (c *Conn[O]) OpenDeviceSession(login Login, info model.ConnInfo, spec model.DeviceSpec, opened func() error) error {
+	return c.logInAndOpen(func(b *broker.Broker, info model.ConnInfo, out session.Output) (*session.Session, error) {
+		return session.OpenForDevice(b, info, out, spec)
+	}, login, info, opened)
+}
+
+func (c *Conn[O]) logInAndOpen(open opener, login Login, info model.ConnInfo, opened func() error) error {
 	who, err := c.LogIn(login)
 	if err != nil {
 		return err
 	}
 	info.User, info.Login, info.ClaimedUser = who.User, who.Login, who.ClaimedUser
-	return c.OpenSessionAs(info, opened)
+	return c.openSession(open, info, opened)
 }
 
 // LogIn is the first half of OpenSession, for a protocol that must answer a login before it knows the client's id. It fills in only the users.
@@ -85,7 +99,11 @@ func (c *Conn[O]) CertificateUser() (string, error) {
 }
 
 // OpenSessionAs is the second half of OpenSession. info has the users that LogIn has returned.
-func (c *Conn[O]) OpenSessionAs(info model.ConnInfo, opened func() error) (err error) {
+func (c *Conn[O]) OpenSessionAs(info model.ConnInfo, opened func() error) error {
+	return c.openSession(session.Open, info, opened)
+}
+
+func (c *Conn[O]) openSession(open opener, info model.ConnInfo, opened func() error) (err error) {
 	scheme := "tcp://"
 	if c.IsWebSocket() {
 		scheme = "ws://"
@@ -98,7 +116,7 @@ func (c *Conn[O]) OpenSessionAs(info model.ConnInfo, opened func() error) (err e
 		if previous != nil && previous.Info().ID == info.ID {
 			info.FormerUser = previous.Info().User
 		}
-		if c.Session, err = session.Open(b, info, c); err == nil {
+		if c.Session, err = open(b, info, c); err == nil {
 			if err = opened(); err != nil {
 				c.Session.Drop()
 			}

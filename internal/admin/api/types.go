@@ -470,7 +470,7 @@ type Finding struct {
 	// Code is one of paused, no_consumer, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling, no_credit,
 	// no_selector_match, retained_first, group_pinned, exclusive_consumer, open_transaction, prepared_transaction,
 	// consumer_unsettled_limit, broker_unsettled_limit, queue_full, disk_full, consumers_busy and
-	// broker_stalled; for an MQTT session also session_offline, no_filter and messages_discarded.
+	// broker_stalled; for an MQTT session also session_offline, no_filter, shared_backlog and messages_discarded.
 	Code string `json:"code"`
 	// Text says what is the matter.
 	Text string `json:"text"`

@@ -25,6 +25,8 @@ type Conn struct {
 	unanswered int
 	// pausing counts the requests that must finish before the client's next one.
 	pausing int
+	// catchingUpUntil is an uptime. Until then, the sends that have waited for a client that was away go on waiting.
+	catchingUpUntil time.Duration
 	// number is the connection's place among those of its session.
 	number uint32
 	closed bool
@@ -62,6 +64,7 @@ func (all *Sessions) Open(client *consumer.Client, spec *model.DeviceSpec, out O
 		if err := c.resume(s); err != nil {
 			return nil, false, err
 		}
+		c.catchingUpUntil = all.Clock.Uptime() + minPatience
 	}
 	all.clientReturned(client, present)
 	if !present {
@@ -79,6 +82,11 @@ func (all *Sessions) Open(client *consumer.Client, spec *model.DeviceSpec, out O
 	// Even if nothing was written now, the client's earlier session may have ended a moment ago.
 	client.Tracker.Cover()
 	return c, present, nil
+}
+
+// CheckTakeOver refuses a client that Open would refuse even once its earlier connection has closed.
+func (all *Sessions) CheckTakeOver(client *consumer.Client, spec *model.DeviceSpec) error {
+	return all.checkOpen(client, spec, willRowOf(client, spec), true)
 }
 
 func (all *Sessions) checkOpen(client *consumer.Client, spec *model.DeviceSpec, will *record.WillRow, present bool) error {

@@ -26,12 +26,12 @@ func TestSessionsTakeANewPolicyWhetherOrNotTheirClientsAreThere(t *testing.T) {
 	c.expect("1 q1")
 	r.publish("b/x", 1, "4", "5", "6")
 	p := r.join("p", clean, 0)
-	p.send(message("b/x", "7", 1), 1, 1).expect("stored 7 refused: limit")
+	p.send(message("b/x", "7", 1), 1, 1).expect()
 
 	r.reconfigure(withPolicy(func(*model.Policy) {}))
 	c.expect("2 q1", "3 q1")
-	p.send(message("b/x", "8", 1), 1, 2).expect("stored 8")
-	r.connect("away", persistent).expect("present", "4 q1", "5 q1", "6 q1", "8 q1")
+	p.send(message("b/x", "8", 1), 1, 2).expect("stored 7", "stored 8")
+	r.connect("away", persistent).expect("present", "4 q1", "5 q1", "6 q1", "7 q1", "8 q1")
 }
 
 func TestARemovedRightEndsAConnectionAndItsDelayedWillButKeepsTheSession(t *testing.T) {

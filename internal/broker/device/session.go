@@ -192,7 +192,19 @@ func (s *Session) Stalled() bool {
 	if c := s.conn; c != nil && c.inFlight == 0 && !c.client.Congested() {
 		return false
 	}
-	return s.all.Clock.Since(s.movedAt) >= max(s.Queue().Policy.FullTimeout, minPatience)
+	return s.all.Clock.Since(s.movedAt) >= s.stallsAfter()
+}
+
+func (s *Session) stallsAfter() time.Duration { return max(s.Queue().Policy.FullTimeout, minPatience) }
+
+// Patience implements queue.Keeper. A client's absence must get no send refused, so the send outwaits the session however short
+// its full-timeout is. The client may have taken its last message well after the send began, so the limit is twice as long.
+func (s *Session) Patience() (wait, stallsIn time.Duration) {
+	wait = s.Queue().Policy.FullTimeout
+	if c := s.conn; c == nil || s.all.Clock.Uptime() < c.catchingUpUntil {
+		wait = max(wait, 2*s.stallsAfter())
+	}
+	return wait, s.stallsAfter() - s.all.Clock.Since(s.movedAt)
 }
 
 // Full reports whether the session is at its quota.

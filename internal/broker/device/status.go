@@ -59,3 +59,22 @@ func (s *Session) Status(maxFilters int) Status {
 	}
 	return status
 }
+
+// SharedBacklog is the messages in a shared subscription that a session belongs to.
+type SharedBacklog struct {
+	Name  string
+	Depth int64
+}
+
+// SharedBacklogs returns the session's shared subscriptions that hold messages, and how many they hold together.
+func (s *Session) SharedBacklogs() (backlogs []SharedBacklog, depth int64) {
+	for _, f := range s.filters.all.Items() {
+		if f.Share == "" {
+			continue
+		}
+		if group := s.all.routes.Group(f.Share); group != nil && group.Queue.Depth() > 0 {
+			backlogs, depth = append(backlogs, SharedBacklog{f.Share, group.Queue.Depth()}), depth+group.Queue.Depth()
+		}
+	}
+	return backlogs, depth
+}

@@ -108,13 +108,21 @@ func (in *Inspector) ExplainSession(clientID string, done func(Explanation, erro
 			`Reconnect the client without a clean start. If it is gone for good, use "keelmq mqtt remove-session".`)
 	}
 	figures := fmt.Sprintf("holds %s, has %d in flight and has %s.", counted(status.Depth, "message"), status.InFlight, counted(status.FilterCount, "filter"))
+	backlogs, shared := s.SharedBacklogs()
+	if shared > 0 {
+		figures += fmt.Sprintf(" Its shared subscriptions hold %s.", counted(shared, "message"))
+	}
 	switch {
-	case status.Depth == 0 && status.InFlight == 0:
+	case status.Depth == 0 && status.InFlight == 0 && shared == 0:
 		e.State, e.Summary = "empty", fmt.Sprintf("%s is empty, and has %s.", q, counted(status.FilterCount, "filter"))
 	case len(i.findings) > 0:
 		e.State, e.Summary = "stuck", fmt.Sprintf("%s is not draining: it %s", q, figures)
 	default:
 		e.Summary = fmt.Sprintf("%s is draining: it %s", q, figures)
+	}
+	for _, b := range backlogs[:min(len(backlogs), listedFilters)] {
+		i.found("shared_backlog", nil, fmt.Sprintf("Its shared subscription %.200q holds %s, for whichever member can take them.", b.Name, counted(b.Depth, "message")),
+			`To see what holds them up, give `+model.GlobalClientID+` and that name to "keelmq subscriptions explain".`)
 	}
 	i.checkSessionLimits(s, &status)
 	e.Findings = i.findings

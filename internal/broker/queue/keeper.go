@@ -2,6 +2,7 @@ package queue
 
 import (
 	"slices"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
@@ -15,6 +16,8 @@ type Keeper interface {
 	Keeps(model.Position) bool
 	// Stalled reports whether the session has stopped taking messages. Its quota then holds no sender back.
 	Stalled() bool
+	// Patience returns how long a send may wait in all for room in the session, and how soon the session stalls if it takes nothing more.
+	Patience() (wait, stallsIn time.Duration)
 	// Declines reports whether the session goes without its copy of a message, and why.
 	Declines(*model.Message) (departure.Reason, bool)
 }

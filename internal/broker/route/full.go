@@ -1,7 +1,9 @@
 package route
 
 import (
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/model"
@@ -30,4 +32,30 @@ func (p *Plan) AdviseFull() {
 			}
 		}
 	}
+}
+
+// sessionFullError is the lack of room in an MQTT session. It also ends when the session stalls, which nothing announces.
+type sessionFullError struct {
+	error
+	stallsIn time.Duration
+}
+
+func (e sessionFullError) Unwrap() error { return e.error }
+
+// waitFor returns what LackOfRoom does for a full queue of a topic.
+func waitFor(q *queue.Queue, full error, diskIsFull bool) (time.Duration, error) {
+	if q.Keeper == nil || diskIsFull {
+		return q.Policy.FullTimeout, full
+	}
+	wait, stallsIn := q.Keeper.Patience()
+	return wait, sessionFullError{full, stallsIn}
+}
+
+// NextTry returns how soon a send should ask again, if it may wait for so much longer and LackOfRoom has returned full.
+// A crowd of sessions may stall one after another, so the send asks at most once a second.
+func NextTry(left time.Duration, full error) time.Duration {
+	if e, ok := errors.AsType[sessionFullError](full); ok {
+		return min(left, max(e.stallsIn, time.Second))
+	}
+	return left
 }

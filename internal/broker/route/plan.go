@@ -257,7 +257,7 @@ func (p *Plan) LackOfRoom() (time.Duration, error) {
 		} else if disk.Full() != nil || d.audience().hasQuota() {
 			for _, q := range p.storedQueues(d) {
 				if err := q.Full(); err != nil {
-					return q.Policy.FullTimeout, err
+					return waitFor(q, err, disk.Full() != nil)
 				}
 			}
 		}

@@ -160,3 +160,15 @@ func TestFormat1ServesWhatItCanStore(t *testing.T) {
 	_, err := b.try(lasting("device"))
 	b.refused(err, 0x83, "keelmq upgrade")
 }
+
+func TestAConnectThatIsRefusedForItsWillTakesNothingOver(t *testing.T) {
+	b := newBroker(t)
+	watcher := b.subscriber("open/#")
+	first := b.connect(packets.Connect{ClientID: "d", Username: sensor, WillTopic: "open/will", WillMessage: []byte("gone")})
+	_, err := b.try(packets.Connect{ClientID: "d", Username: sensor, WillTopic: "closed", WillMessage: []byte("gone")})
+	b.refused(err, 0x87, "may not write")
+	b.ok(first.Publish(message("open/state", "still here", 1)))
+	b.gets(watcher, "still here")
+	b.connect(packets.Connect{ClientID: "d", Username: sensor, WillTopic: "open/will", WillMessage: []byte("gone")})
+	b.ends(first, "DISCONNECT 0x8e")
+}

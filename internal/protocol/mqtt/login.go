@@ -92,7 +92,7 @@ func (c *connection) logIn(connect *wire.Connect) error {
 		return wire.Errorf(wire.ServerUnavailable, "this node is not serving clients: %v", err)
 	}
 	login := transport.Login{User: string(connect.User), Password: string(connect.Password)}
-	err = c.OpenSession(login, info, func() (err error) {
+	err = c.OpenDeviceSession(login, info, spec, func() (err error) {
 		c.Session.Memory().Add(connectionBytes)
 		c.unanswered++
 		c.device, err = c.Session.OpenDevice(spec, c, func(present bool) {
