@@ -258,6 +258,7 @@ func (s *Server) supervise() {
 	s.shared.Audit.Close()
 	// Close the node before the listeners. It drops the clients itself, and commits their acknowledgements.
 	err := cmp.Or(s.node.Close(), s.closeListeners())
+	s.shared.LogOmitted()
 	awaitBriefly(s.keeper.Stop())
 	s.watchdog.Stop()
 	awaitCertificateWatch()

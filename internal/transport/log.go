@@ -7,9 +7,11 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
+	"unicode"
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/model"
@@ -25,11 +27,23 @@ type limitedLog struct {
 	logged  map[logKind]bool
 	// omitted counts the lines left out since the last line.
 	omitted int
+	// summary reports that count at the end of the period, since no later line may come. It is nil while none is due.
+	summary *time.Timer
 }
 
 type logKind struct {
 	subject string
-	code    model.Code
+	cause   string
+}
+
+// refusalKind leaves the digits out of the cause, since refusals that differ only in a size or an id are alike.
+func refusalKind(subject string, reason error) logKind {
+	return logKind{subject, strings.Map(func(r rune) rune {
+		if unicode.IsDigit(r) {
+			return -1
+		}
+		return r
+	}, fmt.Sprintf("%.200s", reason.Error()))}
 }
 
 const (
@@ -51,10 +65,38 @@ func (l *limitedLog) admit(kind logKind, now time.Time) (omitted int, ok bool) {
 	return omitted, true
 }
 
-// LogRefusal logs a refused send whose client may never read the answer. The destination may be zero.
+// admitRefusal is admit for the log of refusals.
+func (s *Shared) admitRefusal(kind logKind) (omitted int, ok bool) {
+	l := &s.refusals
+	if omitted, ok = l.admit(kind, time.Now()); !ok {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.summary == nil {
+			l.summary = time.AfterFunc(time.Until(l.started.Add(logPeriod)), s.LogOmitted)
+		}
+	}
+	return omitted, ok
+}
+
+// LogOmitted logs how many refusals have been left out since the last line, if any have. Call it once the connections have ended.
+func (s *Shared) LogOmitted() {
+	l := &s.refusals
+	l.mu.Lock()
+	omitted := l.omitted
+	if l.summary != nil {
+		l.summary.Stop()
+	}
+	l.omitted, l.summary = 0, nil
+	l.mu.Unlock()
+	if omitted > 0 {
+		s.Logger.Warn("more sends or subscriptions were refused", "omitted", omitted)
+	}
+}
+
+// LogRefusal logs a refused send. The destination may be zero.
 func (c *Conn[O]) LogRefusal(to model.Destination, reason error) {
-	kind := logKind{fmt.Sprintf("%.200s", to), model.CodeOf(reason)}
-	if omitted, ok := c.Shared.refusals.admit(kind, time.Now()); ok {
+	kind := refusalKind(fmt.Sprintf("%.200s", to), reason)
+	if omitted, ok := c.Shared.admitRefusal(kind); ok {
 		c.Shared.Logger.Warn(c.name+" send refused", "peer", c.Socket.RemoteAddr().String(), "destination", kind.subject,
 			"reason", fmt.Sprintf("%.1000s", reason.Error()), "omitted", omitted)
 	}
@@ -62,7 +104,7 @@ func (c *Conn[O]) LogRefusal(to model.Destination, reason error) {
 
 // LogRefusedSubscription is LogRefusal for a protocol whose answer to a subscription may not have the cause.
 func (c *Conn[O]) LogRefusedSubscription(reason error) {
-	if omitted, ok := c.Shared.refusals.admit(logKind{"a subscription", model.CodeOf(reason)}, time.Now()); ok {
+	if omitted, ok := c.Shared.admitRefusal(refusalKind("a subscription", reason)); ok {
 		c.Shared.Logger.Warn(c.name+" subscription refused", "peer", c.Socket.RemoteAddr().String(),
 			"reason", fmt.Sprintf("%.1000s", reason.Error()), "omitted", omitted)
 	}

@@ -196,3 +196,14 @@ func TestFiltersPastTheSessionsLimitAreRefused(t *testing.T) {
 	b.ok(c.Publish(message("t/4095", "the last", 1)))
 	b.gets(c, "the last")
 }
+
+func TestEachCauseOfARefusalIsLoggedAndRepeatsAreCounted(t *testing.T) {
+	b := newBroker(t)
+	c := b.client()
+	for _, name := range []string{"JMSXGroupSeq", "AMQ_SCHEDULED_DELAY", "JMSXGroupSeq", "JMSXGroupSeq"} {
+		b.refused(c.Publish(with(packets.Properties{User: []packets.User{{Key: name, Value: "x"}}}, message("t", "x", 1))), 0x83, name)
+		b.equal(b.logged("property "+name), true)
+	}
+	b.restart()
+	b.equal(b.logged(`were refused" omitted=2`), true)
+}
