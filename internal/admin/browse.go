@@ -143,7 +143,7 @@ func serveBody(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	data, _, err := bodyOf(m.Message, r.server.maxInflatedBytes())
+	data, _, err := shownBodyOf(m.Message, r.server.maxInflatedBytes())
 	if err != nil {
 		return refuse(http.StatusConflict, "conflict", "%v", err)
 	}

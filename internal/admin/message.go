@@ -43,7 +43,7 @@ func messageOf(m inspect.StoredMessage, maxBodyBytes, maxInflatedBytes int) api.
 	for name, value := range properties {
 		out.Properties[name], out.PropertyTypes[name] = jsonOf(value), value.Kind().String()
 	}
-	data, encoding, err := bodyOf(m.Message, maxInflatedBytes)
+	data, encoding, err := shownBodyOf(m.Message, maxInflatedBytes)
 	if err != nil {
 		out.BodyEncoding, out.BodyBytes, out.BodyTruncated, out.BodyError = textEncoding, len(m.Content), true, err.Error()
 		return out
@@ -74,6 +74,14 @@ const (
 	base64Encoding = "base64"
 	jsonEncoding   = "json"
 )
+
+// shownBodyOf is bodyOf for an operator, who gets a simple AMQP value as JSON and not in AMQP's encoding.
+func shownBodyOf(m *model.Message, maxInflatedBytes int) (data []byte, encoding string, err error) {
+	if value, ok := convert.SimpleValue(m); ok {
+		return jsonOf(value), jsonEncoding, nil
+	}
+	return bodyOf(m, maxInflatedBytes)
+}
 
 // bodyOf returns what a body holds, and the encoding that JSON can carry it in.
 func bodyOf(m *model.Message, maxInflatedBytes int) (data []byte, encoding string, err error) {

@@ -6,6 +6,7 @@
 package convert
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/model"
@@ -63,9 +64,15 @@ const javaObjectType = "application/x-java-serialized-object"
 // bodyTypes is indexed by the value of bodyTypeAnnotation.
 var bodyTypes = [...]model.BodyKind{model.NoBody, model.ObjectBody, model.MapBody, model.BytesBody, model.StreamBody, model.TextBody}
 
-// ParseAddress reads an address such as "topic://prices?consumer.retroactive=true". One without a prefix is of the given kind.
+// stompPrefix leaves out STOMP's temporary destinations, whose names mean something only on one STOMP connection.
+var stompPrefix = regexp.MustCompile(`(^|,)\s*/(queue|topic)/`)
+
+// ParseAddress reads an address such as "topic://prices?consumer.retroactive=true" or "/topic/prices". One without a prefix is of the given kind.
 func ParseAddress(address string, kind model.DestinationKind) (d model.Destination, options string) {
 	address, options, _ = strings.Cut(address, "?")
+	if strings.Contains(address, "/queue/") || strings.Contains(address, "/topic/") {
+		address = stompPrefix.ReplaceAllString(address, "$1$2://")
+	}
 	d = model.ParseDestination(address, kind)
 	d.Name = strings.TrimSpace(d.Name)
 	return d, options

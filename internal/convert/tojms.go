@@ -240,3 +240,16 @@ func streamContent(body []byte) (content []byte) {
 	}
 	return content
 }
+
+// SimpleValue returns the value of an AMQP body that is one number, boolean, symbol or the like. JMS has no body for such a value.
+func SimpleValue(m *model.Message) (value primitive.Value, ok bool) {
+	if m.Encoding != model.AMQPEncoding || m.Body != model.BytesBody {
+		return value, false
+	}
+	sections, _ := amqp.SplitMessage(m.Content) // checked on arrival
+	v := sections.FirstBody()
+	if v.IsNull() || !isSimple(v) || v.Kind() == amqp.KindBinary || v.Kind() == amqp.KindString || len(v) >= slowBytes {
+		return value, false
+	}
+	return jmsValue(v), true
+}

@@ -7,6 +7,7 @@ import (
 
 	wire "github.com/keelmq/keelmq/internal/codec/amqp"
 	"github.com/keelmq/keelmq/internal/codec/buffer"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
@@ -107,7 +108,7 @@ func (a *assembly) checkSize(p *partial, more int) *wire.Error {
 	size, others := len(p.data)+more, a.bytes-cap(p.data)-len(a.partials)*partialBytes
 	switch limit := a.limitBytes(); {
 	case size > limit:
-		return wire.MessageSizeExceeded.Errorf("the message is too large: the limit is %d bytes; raise max-frame-size", limit)
+		return wire.MessageSizeExceeded.Errorf("the message is too large: the limit is %d bytes; raise max-frame-size", limit-session.DispatchSlack)
 	case size+others > limit:
 		return wire.ResourceLimitExceeded.Errorf("the messages that this connection is sending at once take more than %d bytes: "+
 			"send them one after another, or raise max-frame-size", limit)

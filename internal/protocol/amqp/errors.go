@@ -6,6 +6,7 @@ import (
 
 	wire "github.com/keelmq/keelmq/internal/codec/amqp"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/transport"
 )
 
@@ -38,6 +39,8 @@ func errorOf(err error) *wire.Error {
 		condition = wire.NotFound
 	case errors.As(err, new(model.SubscriptionInUseError)):
 		condition = wire.ResourceLocked
+	case errors.As(err, new(session.TooLargeError)):
+		condition = wire.MessageSizeExceeded
 	case !known:
 		condition = wire.NotAllowed
 	}

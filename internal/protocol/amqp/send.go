@@ -22,7 +22,7 @@ const (
 // openSender opens a link on which the client sends, and completes the answer to its attach.
 func (l *link) openSender(a, answer *wire.Attach) (err error) {
 	c, t := l.channel.conn, a.Target
-	l.deliveryCount, answer.MaxMessageBytes = a.InitialDeliveryCount, uint64(c.Shared.MaxFrameBytes)
+	l.deliveryCount, answer.MaxMessageBytes = a.InitialDeliveryCount, uint64(c.Shared.MaxFrameBytes-session.DispatchSlack)
 	switch {
 	case t == nil:
 		return wire.InvalidField.Errorf("the link has no target: for the anonymous relay, give a target without an address")
@@ -131,14 +131,12 @@ func (l *link) send(r *request) {
 		c.pipelining--
 	}
 	c.inFlight = max(c.inFlight, c.unfinished)
-	done := d.finishSend
-	if d.settled {
-		done = func(err error) {
-			if err != nil {
-				c.LogRefusal(to, err)
-			}
-			d.finishSend(err)
+	done := func(err error) {
+		// If the connection is ending, the client sends an unsettled message again.
+		if err != nil && (d.settled || c.Context().Err() == nil) {
+			c.LogRefusal(to, err)
 		}
+		d.finishSend(err)
 	}
 	if err != nil {
 		c.Session.RefuseSend(to, txID, mode, err, done)
