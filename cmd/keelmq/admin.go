@@ -168,6 +168,17 @@ func nameOf(kind, text string) (string, error) {
 	return text, nil
 }
 
+// checkSpelling refuses a name with a prefix if the broker lists another destination under exactly that text.
+func (a *adminCall) checkSpelling(kind, typed, meant string) error {
+	if typed == meant {
+		return nil
+	}
+	if err := a.connect(true); err != nil {
+		return err
+	}
+	return a.client.CheckSpelling(a.ctx, kind, typed, meant)
+}
+
 // say writes a line of the result to standard output.
 func (a *adminCall) say(format string, args ...any) error {
 	_, err := fmt.Fprintln(a.cmd.OutOrStdout(), terminal.Printable(fmt.Sprintf(format, args...)))

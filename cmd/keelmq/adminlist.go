@@ -146,6 +146,9 @@ func (a *adminCall) confirmOn(kind, name, action string) error {
 func named(kind string, run func(a *adminCall, name string) error) func(*adminCall) error {
 	return func(a *adminCall) error {
 		name, err := nameOf(kind, a.args[0])
+		if err == nil {
+			err = a.checkSpelling(kind, a.args[0], name)
+		}
 		if err != nil {
 			return err
 		}

@@ -40,3 +40,18 @@ func TestAQueueWithAPrefixInItsNameIsReachedWithAnotherPrefix(t *testing.T) {
 	o.want(`^Moved 1 message .* to queue://q\.`, "move", name, "q?x=1", "--limit", "1")
 	o.want(`^Removed`, "queues", "remove", name, "--yes")
 }
+
+func TestAListedNameNeverStandsForAnotherQueue(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "")
+	o.fill("orders", 3)
+	o.want(`^Paused queue://orders\.`, "pause", "/queue/orders")
+	for _, name := range []string{"/queue/orders", "temp-queue://orders"} {
+		o.fill(name, 1)
+		for _, args := range [][]string{{"purge", name, "--yes"}, {"browse", name}, {"queues", "remove", name, "--yes"}, {"move", "orders", name}} {
+			o.wantFailure("write queue://"+name+" for the first", args...)
+		}
+		o.want(`^Purged 1 message `, "purge", "queue://"+name, "--yes")
+	}
+	o.want(`^Purged 3 messages `, "purge", "orders", "--yes")
+}

@@ -69,6 +69,10 @@ func newMoveCommand() *cobra.Command {
 				return err
 			}
 		}
+		meant := model.ParseDestination(model.RespellSTOMP(order.To), model.Queue)
+		if err := a.checkSpelling("queue", order.To, meant.Name); err != nil {
+			return err
+		}
 		return a.operate("move", name, order)
 	}))
 }
