@@ -44,7 +44,7 @@ var mayImport = map[string]string{
 
 	"codec/...": "codec/buffer codec/primitive",
 	"container": "",
-	"convert":   "codec/amqp codec/openwire",
+	"convert":   "codec/amqp codec/mqtt codec/openwire",
 	"drowse":    "",
 	"model/...": "",
 	"pace":      "",

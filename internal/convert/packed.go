@@ -17,8 +17,11 @@ const (
 	packedProperty = "JMS_AMQP_KEELMQ_ANNOTATIONS"
 )
 
-// Pack takes a message in AMQP's encoding. The result shares its content.
+// Pack takes a message in AMQP's encoding, or one with MQTT 5 properties. The result shares its content.
 func Pack(m *model.Message) *model.Message {
+	if m.Encoding != model.AMQPEncoding {
+		return packMQTT(m)
+	}
 	packed := &model.Message{Header: m.Header, Content: m.Content}
 	packed.Encoding, packed.Body, packed.Annotations = model.JMSEncoding, model.BytesBody, nil
 	return model.WithProperties(packed, primitive.Map{
@@ -28,6 +31,13 @@ func Pack(m *model.Message) *model.Message {
 
 // Unpack reverses Pack, and returns any other message as it is. maxFrameBytes is the broker's limit.
 func Unpack(m *model.Message, maxFrameBytes int) *model.Message {
+	if out := unpackAMQP(m, maxFrameBytes); out != m || !hasPackedMQTT(m.Properties) {
+		return out
+	}
+	return unpackMQTT(m)
+}
+
+func unpackAMQP(m *model.Message, maxFrameBytes int) *model.Message {
 	if m.Body != model.BytesBody || m.Compressed || primitive.Check(m.Properties) != nil {
 		return m
 	}
@@ -49,7 +59,7 @@ func Unpack(m *model.Message, maxFrameBytes int) *model.Message {
 // UnpackForActiveMQ returns a packed message as a JMS message, which all of ActiveMQ's clients can read. If JMS cannot hold all
 // of the message, it stays in AMQP's encoding and native is set. Any other message is returned as it is.
 func UnpackForActiveMQ(m *model.Message) (out *model.Message, native bool) {
-	switch sent := Unpack(m, math.MaxInt32); {
+	switch sent := unpackAMQP(m, math.MaxInt32); {
 	case sent == m:
 		return m, false
 	case fitsJMS(sent):

@@ -218,3 +218,12 @@ func (ps Properties) appendTo(dst []byte, v Version) []byte {
 	}
 	return append(appendVarint(dst, len(ps)), ps...)
 }
+
+// CheckForPublish refuses a list that a client could not put in a PUBLISH.
+func (ps Properties) CheckForPublish() error {
+	f := fields{packet: PUBLISH, rest: ps.appendTo(nil, V5)}
+	if f.properties(V5, inPublish); f.err != nil {
+		return f.err
+	}
+	return nil
+}

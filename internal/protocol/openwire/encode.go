@@ -40,7 +40,7 @@ func (c *connection) Encode(out *transport.FrameWriter, items []outgoing) (after
 	}()
 	now := time.Now().UnixMilli()
 	for i := 0; i < len(items) && err == nil; i++ {
-		if m := items[i].delivery.Message; m != nil && m.Encoding != model.JMSEncoding {
+		if m := items[i].delivery.Message; m != nil && (m.Encoding != model.JMSEncoding || m.MQTTProperties != "") {
 			err = c.writeConverted(out, &items[i], d, now)
 		} else {
 			err = c.write(out, &items[i], d, now)
@@ -50,7 +50,7 @@ func (c *connection) Encode(out *transport.FrameWriter, items []outgoing) (after
 	return nil, err
 }
 
-// writeConverted writes a delivery whose message was sent with AMQP.
+// writeConverted writes a delivery whose message was sent with AMQP, or with MQTT 5 properties.
 func (c *connection) writeConverted(out *transport.FrameWriter, item *outgoing, d *dispatch, now int64) error {
 	m := item.delivery.Message
 	if strings.HasPrefix(item.delivery.Consumer.Connection, model.MigrationConnectionPrefix) {

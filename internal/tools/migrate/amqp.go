@@ -6,9 +6,9 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// unpackForActiveMQ changes a message that was sent to KeelMQ with AMQP, and that KeelMQ has packed for the migration.
-// It says so once in a run for each of the two forms that such a message can take.
+// unpackForActiveMQ changes a message that KeelMQ has packed. It says so once in a run for each of the two forms of an AMQP message.
 func (m *migration) unpackForActiveMQ(message *openwire.Message) {
+	message.Properties = convert.WithoutPackedMQTT(message.Properties)
 	packed := &model.Message{
 		Header:  model.Header{Body: model.BodyKind(message.BodyType), Compressed: message.Compressed, Properties: message.Properties},
 		Content: message.Content,
