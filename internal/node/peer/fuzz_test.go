@@ -29,6 +29,7 @@ type recording struct {
 
 func (r *recording) Read(p []byte) (int, error)     { return r.in.Read(p) }
 func (r *recording) Write(p []byte) (int, error)    { return r.out.Write(p) }
+func (*recording) RemoteAddr() net.Addr             { return &net.TCPAddr{} }
 func (*recording) Close() error                     { return nil }
 func (*recording) SetReadDeadline(time.Time) error  { return nil }
 func (*recording) SetWriteDeadline(time.Time) error { return nil }

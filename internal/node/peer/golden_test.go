@@ -69,12 +69,12 @@ func TestFramesKeepTheirJSON(t *testing.T) {
 	wantJSON(t, welcome{Reads: 2}, `{"reads":2}`)
 	wantJSON(t, welcome{}, `{}`)
 
-	wantFullJSON(t, Request{Op: ReportDisk, Node: b, Cluster: 0xc, Disk: DiskCritical},
-		`{"op":"disk","seat":{"name":"b","address":"two:2"},"cluster":"000000000000000c","disk":2}`)
+	wantFullJSON(t, Request{Op: ReportDisk, Node: b, Cluster: 0xc, Disk: DiskCritical, Subject: "audit", Note: []byte{1}},
+		`{"op":"disk","seat":{"name":"b","address":"two:2"},"cluster":"000000000000000c","disk":2,"subject":"audit","note":"AQ=="}`)
 	wantJSON(t, Request{Op: Add, Node: b, Cluster: 0xc}, `{"op":"add","seat":{"name":"b","address":"two:2"},"cluster":"000000000000000c"}`)
 	wantJSON(t, Request{Op: Describe}, `{"op":"describe","seat":{"name":"","address":""}}`)
 	wantFullJSON(t, reply{refusal, Status{
-		Node: node, Clustered: true, Role: Follower, Leader: "b", Term: 2, Commit: 3, Format: 1, List: List{a, b}, Problem: "what",
+		Node: node, Clustered: true, Role: Follower, Leader: "b", Term: 2, Commit: 3, Format: 1, List: List{a, b}, Problem: "what", Note: []byte{2},
 		Members: []Member{{
 			ID: 0xb, NodeAddress: b, HTTP: "http://two:4", Learner: true, Connected: true, Reads: 2, DifferingSettings: []string{"users"}, Problem: "how",
 			Progress: &Progress{Match: 4, LagBytes: 5, Active: true, CaughtUp: true, Snapshot: true}, DiskFull: true,
@@ -83,7 +83,7 @@ func TestFramesKeepTheirJSON(t *testing.T) {
 		`"members":[{"id":"000000000000000b","name":"b","address":"two:2","http":"http://two:4","learner":true,"connected":true,"reads":2,`+
 		`"differingSettings":["users"],"problem":"how",`+
 		`"progress":{"match":4,"lagBytes":5,"active":true,"caughtUp":true,"snapshot":true},"diskFull":true}],`+
-		`"format":1,"list":[{"name":"a","address":"one:1"},{"name":"b","address":"two:2"}],"problem":"what"}}`)
+		`"format":1,"list":[{"name":"a","address":"one:1"},{"name":"b","address":"two:2"}],"problem":"what","note":"Ag=="}}`)
 	wantJSON(t, reply{}, `{"status":{`+nobodyFields+`,"clustered":false,"role":"","term":0,"commit":0,"members":null}}`)
 
 	wantFullJSON(t, raftlog.SnapshotRequest{From: 1<<63 + 1, To: 2, Term: 3, Index: 4}, `{"from":9223372036854775809,"to":2,"term":3,"index":4}`)
