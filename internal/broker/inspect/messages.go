@@ -3,6 +3,7 @@ package inspect
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/memory"
@@ -63,6 +64,9 @@ type pager struct {
 	// largeBytes is the size of the next entry, if the last read stopped short of it.
 	largeBytes int
 	large      memory.Ticket
+	// visible tells whose scheduled messages the user may see, if checked is set. It changes only between reads.
+	visible map[model.Destination]bool
+	checked bool
 }
 
 // startPage waits until the messages that were acknowledged before have left the store, and then calls read.
@@ -170,14 +174,50 @@ func (p *pager) readQueue(q *queue.Queue, at Bookmark) {
 // Schedule returns up to limit of the messages that are not yet due, earliest first,
 // among those for destinations that the user may browse.
 func (in *Inspector) Schedule(f model.Filter, from Bookmark, limit int, done func(MessagePage, error)) {
-	in.startPage(f, limit, done, func(p *pager) { p.readSchedule(record.Place{Due: from.Major, Position: from.Position}) })
+	in.startPage(f, limit, done, func(p *pager) {
+		p.visible, p.checked = map[model.Destination]bool{}, in.user.Checked()
+		p.readSchedule(record.Place{Due: from.Major, Position: from.Position})
+	})
+}
+
+// maxVisible bounds the destinations whose rights a page remembers.
+const maxVisible = 4096
+
+// picksScheduled never tries the filter on a message that the user may not see. The page's bookmark would tell whether
+// it matched. Rights can be checked only under the lock, so a message for a new destination is always picked.
+func (p *pager) picksScheduled(h *model.Header, at model.Position) bool {
+	visible, known := p.visibility(h.Destination)
+	return !known || visible && p.picks(h, at)
+}
+
+func (p *pager) visibility(d model.Destination) (visible, known bool) {
+	visible, known = p.visible[d]
+	return visible || !p.checked, known || !p.checked
+}
+
+func (p *pager) learnVisibility(entries []record.Entry) {
+	if len(p.visible) >= maxVisible {
+		clear(p.visible)
+	}
+	for _, e := range entries {
+		d := e.Message.Destination
+		d.Name = strings.Clone(d.Name) // or the map would keep the message alive
+		p.visible[d] = p.user.MaySee(d) == nil
+	}
 }
 
 func (p *pager) readSchedule(at record.Place) {
-	r := record.Read{Level: p.broker.Scheduler.Queue().InsertLevel(), From: at, To: schedule.EndOfTime, MaxBytes: memory.PageBytes, Filter: p.picks}
+	r := record.Read{Level: p.broker.Scheduler.Queue().InsertLevel(), From: at, To: schedule.EndOfTime, MaxBytes: memory.PageBytes, Filter: p.picksScheduled}
 	p.read(r, Bookmark{Major: at.Due, Position: at.Position}, func(page record.Page) {
 		for i, e := range page.Entries {
-			if i > 0 && p.endsAt(Bookmark{Major: e.Due, Position: e.Position}) {
+			place := record.Place{Due: e.Due, Position: e.Position}
+			_, known := p.visibility(e.Message.Destination)
+			if (i > 0 || !known && place != at) && p.endsAt(Bookmark{Major: e.Due, Position: e.Position}) {
+				return
+			}
+			if !known {
+				p.learnVisibility(page.Entries[i:])
+				p.readSchedule(place)
 				return
 			}
 			if m := e.Message; p.user.MaySee(m.Destination) == nil {

@@ -10,8 +10,10 @@ import (
 
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/activemq"
+	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/session"
 	"github.com/keelmq/keelmq/internal/testkit/sim"
 )
@@ -181,5 +183,36 @@ func TestAWillKeepsTheLatestGroupsOfItsLoginOverACrash(t *testing.T) {
 		if r.Wait(5 * time.Minute); len(watcher.got) != want {
 			t.Errorf("in the group %s: got %d wills, want %d", group, len(watcher.got), want)
 		}
+	}
+}
+
+func TestASearchOfTheScheduleTellsNothingOfMessagesThatTheUserMayNotBrowse(t *testing.T) {
+	r := newRig(t)
+	sender := r.connect("sender", "ann", "all")
+	for _, to := range []string{"replies", "payroll", "replies", "payroll", "replies"} {
+		r.must(sender.send(sender.message(to, primitive.Map{
+			"AMQ_SCHEDULED_DELAY": primitive.Long(time.Hour.Milliseconds()), "kind": primitive.String(to), "pay": primitive.Long(7),
+		})))
+	}
+	search := func(text string) (bookmarks []inspect.Bookmark) {
+		sel, err := selector.Parse(text)
+		r.must(err)
+		found := 0
+		for at := (inspect.Bookmark{}); len(bookmarks) == 0 || at != (inspect.Bookmark{}); bookmarks = append(bookmarks, at) {
+			r.do(func(b *broker.Broker) {
+				eve := inspect.New(t.Context(), b, model.Principal{Name: "eve", Source: model.LDAPSource})
+				eve.Schedule(model.Filter{Selector: sel}, at, 1, func(page inspect.MessagePage, err error) {
+					r.must(err)
+					at, found = page.Next, found+len(page.Messages)
+				})
+			})
+		}
+		if found != 3 {
+			t.Errorf("%s: found %d messages, want 3", text, found)
+		}
+		return bookmarks
+	}
+	if right, wrong := search("kind = 'replies' OR pay = 7"), search("kind = 'replies' OR pay = 8"); !slices.Equal(right, wrong) {
+		t.Errorf("a right guess gives the bookmarks %v, and a wrong one %v", right, wrong)
 	}
 }
