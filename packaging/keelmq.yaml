@@ -100,6 +100,7 @@ data: /var/lib/keelmq
 #oidc:
 #  issuer: https://login.example.com/realms/staff
 #  audience: keelmq
+#  user-prefix: sso-
 
 ## TLS for every listener. The user keelmq must be able to read the files.
 #tls:

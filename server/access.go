@@ -9,6 +9,7 @@ import (
 	"github.com/keelmq/keelmq/internal/auth"
 	ldap "github.com/keelmq/keelmq/internal/auth/directory"
 	"github.com/keelmq/keelmq/internal/auth/oidc"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/model"
 	live "github.com/keelmq/keelmq/internal/settings"
@@ -56,6 +57,7 @@ func (a *access) rights() model.Access {
 }
 
 func (s *Server) loadAccess() error {
+	s.memory = memory.NewProcess(int64(s.settings.Memory))
 	first, err := s.newAccess(s.settings, nil)
 	if s.access.Store(first); err == nil && s.settings.TLS.On() {
 		s.tls, err = auth.LoadTLS(s.settings.TLS.Files(), s.logger)

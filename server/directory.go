@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	ldap "github.com/keelmq/keelmq/internal/auth/directory"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
@@ -19,7 +20,7 @@ func (s *Server) addDirectory(a, old *access) (err error) {
 	if old != nil && old.directory != nil && reflect.DeepEqual(settings, old.settings.LDAP.Settings()) {
 		a.directory = old.directory
 	} else {
-		a.directory, err = ldap.New(settings, s.logger), settings.CheckFiles()
+		a.directory, err = ldap.New(settings, memory.DirectoryCacheBytes(s.memory.MemoryBytes), s.memory.AddForSocket, s.logger), settings.CheckFiles()
 	}
 	a.accounts.Directory = a.directory
 	return err

@@ -230,3 +230,32 @@ func TestAChangeOfSettingsEndsTheTokensAndSessionsThatItShould(t *testing.T) {
 	want(401)(browser.Get(api + "/node")) //nolint:bodyclose // want closes it
 	wantError(t, tokenSenders["API"](t, s, issuer.Token(nil), "shop.news"), "no oidc section")
 }
+
+func TestABackupBreaksOffWhenItsTokenExpires(t *testing.T) {
+	t.Parallel()
+	issuer := testoidc.NewIssuer(t)
+	s := startWithTokens(t, issuer.YAML())
+	root := connect(t, "tcp://"+s.OpenWireAddr(), keelmq.WithCredentials("root", "secret"))
+	for range 24 { // more than the sockets' buffers hold
+		must(t, root.Send(soon(t), keelmq.Queue("orders"), keelmq.Text(strings.Repeat("x", 1<<20))))
+	}
+	// A slow machine may not begin the backup within the token's life.
+	for life := int64(2); ; life *= 2 {
+		expires := time.Now().Unix() + life
+		request, err := http.NewRequestWithContext(soon(t), http.MethodPost, "http://"+s.HTTPAddr()+"/api/v1/backup", nil)
+		must(t, err)
+		request.Header.Set("Authorization", "Bearer "+issuer.Token(testoidc.Claims{"groups": "all", "exp": expires}))
+		request.Close = true
+		response, err := http.DefaultClient.Do(request)
+		must(t, err)
+		late := time.Now().Unix() >= expires
+		time.Sleep(time.Until(time.Unix(expires, 0)))
+		n, err := io.Copy(io.Discard, response.Body)
+		must(t, response.Body.Close())
+		if response.StatusCode == http.StatusOK && err != nil {
+			return
+		} else if response.StatusCode == http.StatusOK || !late {
+			t.Fatalf("got %s and %d bytes", response.Status, n)
+		}
+	}
+}

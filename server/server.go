@@ -18,6 +18,7 @@ import (
 	"github.com/keelmq/keelmq/internal/admin"
 	"github.com/keelmq/keelmq/internal/admin/signin"
 	"github.com/keelmq/keelmq/internal/auth"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/node"
 	live "github.com/keelmq/keelmq/internal/settings"
@@ -46,6 +47,8 @@ type Server struct {
 	node       *node.Node
 	shared     *transport.Shared
 	sessions   *signin.Store
+	// memory is made before the node, since the directory and the sessions are counted in it.
+	memory *memory.Process
 	// admin is nil unless there is an HTTP listener.
 	admin *admin.Server
 
@@ -208,8 +211,8 @@ func (s *Server) open(settingsBytes int) (err error) {
 	}
 	s.releaseReservedPorts()
 	brokerConfig := settings.Broker()
-	brokerConfig.Access, brokerConfig.SettingsBytes = s.access.Load().rights(), settingsBytes
-	s.sessions = signin.New(s.tellMembers, s.logger)
+	brokerConfig.Access, brokerConfig.SettingsBytes, brokerConfig.Memory = s.access.Load().rights(), settingsBytes, s.memory
+	s.sessions = signin.New(s.tellMembers, memory.ConsoleSessionBytes(s.memory.MemoryBytes), s.memory.AddForSocket, s.logger)
 	s.startAccess(s.access.Load())
 	s.watchdog.Start()
 	s.node, err = node.Open(node.Config{

@@ -39,7 +39,7 @@ func (s *Server) backupRoute() route {
 			return err
 		}
 		// The backup needs no cancellation. Its checkpoint stays valid if the term ends, and the next write fails if the client has gone.
-		out := &backupWriter{response: w, check: func() error { return operator.MayGoOnBackingUp(s.node.Access(), &r.Principal) }}
+		out := &backupWriter{response: w, check: func() error { return r.mayGoOnBackingUp(withHashes && s.Settings != nil) }}
 		err = s.node.Backup(context.WithoutCancel(r.Context()), out, withHashes)
 		if e.Outcome = model.AuditDone; err != nil {
 			e.Outcome, e.Detail = model.AuditFailed, err.Error()
@@ -55,6 +55,21 @@ func (s *Server) backupRoute() route {
 		}
 		return nil
 	})
+}
+
+// mayGoOnBackingUp follows the login as an open connection does, since a backup may take hours.
+func (r *request) mayGoOnBackingUp(withHashes bool) error {
+	if accounts := r.server.accounts(); accounts != nil {
+		who, err := accounts.Recheck(r.lifetime, r.Principal)
+		if err != nil {
+			return err
+		}
+		r.setPrincipal(who)
+	}
+	if expires := r.Principal.Expires; !expires.IsZero() && !time.Now().Before(expires) {
+		return model.Refuse(model.Denied, "the token of user %.64q has expired: take the backup with one that lasts longer", r.User)
+	}
+	return operator.MayGoOnBackingUp(r.server.node.Access(), &r.Principal, withHashes)
 }
 
 type backupWriter struct {

@@ -184,7 +184,8 @@ func (r *request) sessionUser() (model.Principal, error) {
 		return renew(ctx, accounts, login)
 	})
 	if err == nil {
-		err = accounts.Admits(&who)
+		// This is answered from the directory's cache, unless the settings have changed.
+		who, err = accounts.Recheck(r.Context(), who)
 	}
 	if _, unchecked := errors.AsType[model.UncheckedLoginError](err); err != nil && !unchecked {
 		err = signin.ErrEnded

@@ -46,10 +46,13 @@ type Accounts struct {
 	Tokens Tokens
 	// Directory, if set, checks the names that no local user has. Set it as early as Tokens.
 	Directory Directory
+	// TokenPrefix, if set, starts the name of every token's user, and so that of no directory's. Set it as early as Tokens.
+	TokenPrefix string
 
 	byName, byCertificate map[string]*account
 	bySubject             map[Subject]*account
 	groups                map[string]*rights
+	groupNames            []string
 	anonymous             bool
 	*loginState
 }
@@ -121,7 +124,7 @@ func New(users []User, groups []Group) *Accounts {
 		groups: map[string]*rights{}, loginState: newLoginState(),
 	}
 	for _, g := range groups {
-		a.groups[g.Name] = newRights(g)
+		a.groups[g.Name], a.groupNames = newRights(g), append(a.groupNames, g.Name)
 	}
 	for _, u := range users {
 		acct := &account{User: u}
@@ -186,7 +189,9 @@ func (a *Accounts) Admits(who *model.Principal) error {
 		return model.Refuse(model.Denied, "user %.64q logged in with a token, and the broker no longer takes tokens", who.Name)
 	case who.Source == model.LDAPSource && a.Directory == nil:
 		return model.Refuse(model.Denied, "user %.64q is from an LDAP directory, and the broker no longer has one", who.Name)
-	case who.Source == model.LDAPSource && !slices.ContainsFunc(who.Groups, a.HasGroup):
+	case who.Source == model.LDAPSource && a.TokenPrefix != "" && strings.HasPrefix(who.Name, a.TokenPrefix):
+		return model.Refuse(model.Denied, "the name %.64q starts with oidc.user-prefix, so it belongs to a token's user and not to the directory's", who.Name)
+	case who.Source == model.LDAPSource && !a.anyGroup(who, func(*rights) bool { return true }):
 		// A directory has the whole company, and any login may hold connections and temporary queues.
 		return model.Refuse(model.Denied, "the LDAP directory has user %.64q in none of the broker's groups", who.Name)
 	case who.Source == model.OIDCSource && !a.Tokens.Admits(who):
@@ -225,13 +230,26 @@ func (a *Accounts) HasPower(who *model.Principal, p model.Power) bool {
 	return a.anyGroup(who, func(r *rights) bool { return slices.Contains(r.powers, p) })
 }
 
+// fewGroups is how many of a login's groups are quicker to look up one by one than to search.
+const fewGroups = 16
+
 // anyGroup reports whether one of the groups of a login grants something.
 func (a *Accounts) anyGroup(who *model.Principal, grants func(*rights) bool) bool {
 	if who.Source == model.LocalSource {
 		acct := a.byName[who.Name]
 		return acct != nil && slices.ContainsFunc(acct.groups, grants)
 	}
-	return !a.isLocalName(who.Name) && slices.ContainsFunc(who.Groups, func(name string) bool {
+	if a.isLocalName(who.Name) {
+		return false
+	}
+	// A directory may have a user in thousands of groups that mean nothing here. They are kept, since the settings may gain one.
+	if len(who.Groups) > max(len(a.groupNames), fewGroups) {
+		return slices.ContainsFunc(a.groupNames, func(name string) bool {
+			_, member := slices.BinarySearch(who.Groups, name)
+			return member && grants(a.groups[name])
+		})
+	}
+	return slices.ContainsFunc(who.Groups, func(name string) bool {
 		r := a.groups[name]
 		return r != nil && grants(r)
 	})

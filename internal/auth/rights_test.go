@@ -76,3 +76,14 @@ func BenchmarkAllows(b *testing.B) {
 		})
 	}
 }
+
+func TestAmongThousandsOfADirectorysGroupsOnlyTheBrokersCount(t *testing.T) {
+	a := New(nil, []Group{{Name: "g05000", Read: []model.Destination{named("a")}}, {Name: "other", Read: []model.Destination{named("b")}}})
+	who := &model.Principal{Name: "ann", Source: model.LDAPSource}
+	for i := range 10_000 {
+		who.Groups = append(who.Groups, fmt.Sprintf("g%05d", i))
+	}
+	if !a.Allows(who, "", model.Read, named("a")) || a.Allows(who, "", model.Read, named("b")) {
+		t.Error("the user does not have just the rights of g05000")
+	}
+}

@@ -190,7 +190,11 @@ func (c *Config) Accounts() *auth.Accounts {
 		}
 		groups = append(groups, group)
 	}
-	return auth.New(users, groups)
+	accounts := auth.New(users, groups)
+	if c.OIDC != nil {
+		accounts.TokenPrefix = string(c.OIDC.UserPrefix)
+	}
+	return accounts
 }
 
 func destinations(list []Right) (converted []model.Destination) {

@@ -7,7 +7,7 @@ import "time"
 type Principal struct {
 	Name   string
 	Source Source
-	// Groups is the groups that a directory or a token gave the user. Those of a local user are in the settings.
+	// Groups is the groups that a directory or a token gave the user, sorted. Those of a local user are in the settings.
 	Groups []string
 	// Expires is when the login ends, and RecheckAt is when its source must be asked again. Zero means never.
 	Expires, RecheckAt time.Time

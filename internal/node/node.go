@@ -115,7 +115,7 @@ func newNode(cfg Config) *Node {
 	if cfg.Environment == nil {
 		cfg.Environment = productionEnvironment(cfg)
 	}
-	cfg.Broker.Memory = memory.NewProcess(cfg.MemoryBytes)
+	cfg.Broker.Memory = cmp.Or(cfg.Broker.Memory, memory.NewProcess(cfg.MemoryBytes))
 	n := &Node{runner: newRunner(cfg), cfg: cfg, closed: make(chan struct{})}
 	n.cfg.FS = watchedFS{cfg.FS, n}
 	n.driver, n.log, n.store = newDriver(n), newLogLoop(n), newStoreLoop(n)

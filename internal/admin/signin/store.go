@@ -65,9 +65,12 @@ const (
 // ErrEnded is the error for a cookie that stands for no session.
 var ErrEnded = errors.New("the session has ended: sign in again")
 
-// New returns a store without sessions.
-func New(tell Tell, logger *slog.Logger) *Store {
-	return &Store{tell: tell, logger: logger, searches: make(chan struct{}, maxSearches), table: table{sessions: map[string]*session{}}}
+// New returns a store without sessions. It holds up to maxBytes, and tells charge of each change in its size.
+func New(tell Tell, maxBytes int, charge func(bytes int), logger *slog.Logger) *Store {
+	return &Store{
+		tell: tell, logger: logger, searches: make(chan struct{}, maxSearches),
+		table: table{sessions: map[string]*session{}, maxBytes: maxBytes, charge: charge},
+	}
 }
 
 // keyOf keeps cookies themselves out of the nodes' memory and messages.

@@ -43,7 +43,7 @@ func (c *cluster) restart(self int) {
 			}
 		}
 		return answers
-	}, slog.New(slog.DiscardHandler))
+	}, 4<<20, func(int) {}, slog.New(slog.DiscardHandler))
 }
 
 func (c *cluster) begin() string {
@@ -156,7 +156,8 @@ func TestARefreshTokenIsUsedOnceAndAnOutageEndsNoSession(t *testing.T) {
 }
 
 func TestOneUsersFloodOfSignInsEndsNobodyElsesSession(t *testing.T) {
-	s := New(func(context.Context, []byte) [][]byte { return nil }, slog.New(slog.DiscardHandler))
+	charged := 0
+	s := New(func(context.Context, []byte) [][]byte { return nil }, 4<<20, func(bytes int) { charged += bytes }, slog.New(slog.DiscardHandler))
 	ann, last := s.Begin(t.Context(), Login{Who: model.LocalUser("ann")}), ""
 	for range 30_000 {
 		last = s.Begin(t.Context(), Login{Who: model.LocalUser("script")})
@@ -166,7 +167,7 @@ func TestOneUsersFloodOfSignInsEndsNobodyElsesSession(t *testing.T) {
 			t.Error(err)
 		}
 	}
-	if len(s.sessions) > 9000 || s.bytes > maxTableBytes {
-		t.Errorf("there are %d sessions in %d bytes", len(s.sessions), s.bytes)
+	if len(s.sessions) > 9000 || s.bytes > 4<<20 || charged != s.bytes {
+		t.Errorf("there are %d sessions in %d bytes, of which %d are charged", len(s.sessions), s.bytes, charged)
 	}
 }

@@ -8,14 +8,19 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// table is the sessions by key, within maxTableBytes.
+// table is the sessions by key, within maxBytes. 4 MiB have room for about 8,000 sessions by password, or 2,000
+// with a refresh token of 1.5 KiB.
 type table struct {
-	sessions map[string]*session
-	bytes    int
+	sessions        map[string]*session
+	bytes, maxBytes int
+	// charge is told of each change in bytes.
+	charge func(bytes int)
 }
 
-// maxTableBytes has room for about 8,000 sessions by password, or 2,000 with a refresh token of 1.5 KiB.
-const maxTableBytes = 4 << 20
+func (t *table) grow(bytes int) {
+	t.bytes += bytes
+	t.charge(bytes)
+}
 
 // session is one node's view of a session. A node that knows of none has only the key.
 type session struct {
@@ -80,16 +85,17 @@ func (t *table) find(key string, now time.Time) session {
 
 func (t *table) put(s session) {
 	if kept := t.sessions[s.Key]; kept != nil {
-		t.bytes += s.size() - kept.size()
+		t.grow(s.size() - kept.size())
 		*kept = s
 		return
 	}
-	t.sessions[s.Key], t.bytes = &s, t.bytes+s.size()
+	t.sessions[s.Key] = &s
+	t.grow(s.size())
 }
 
 func (t *table) remove(key string) {
 	if kept := t.sessions[key]; kept != nil {
-		t.bytes -= kept.size()
+		t.grow(-kept.size())
 		delete(t.sessions, key)
 	}
 }
@@ -97,7 +103,7 @@ func (t *table) remove(key string) {
 // trim makes room once the table is full. It takes the room from whoever has the most sessions, so that a script that
 // signs in for each request signs nobody else out. It frees an eighth, so that it seldom runs.
 func (t *table) trim(now time.Time) (dropped int, user string) {
-	if t.bytes <= maxTableBytes {
+	if t.bytes <= t.maxBytes {
 		return 0, ""
 	}
 	all := slices.SortedFunc(maps.Values(t.sessions), func(a, b *session) int { return b.Used.Compare(a.Used) })
@@ -116,7 +122,7 @@ func (t *table) trim(now time.Time) (dropped int, user string) {
 		ranked[rank] = append(ranked[rank], s)
 	}
 	for _, s := range slices.Backward(slices.Concat(ranked...)) {
-		if t.bytes <= maxTableBytes/8*7 {
+		if t.bytes <= t.maxBytes/8*7 {
 			break
 		}
 		if t.remove(s.Key); dropped == 0 {

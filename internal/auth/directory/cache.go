@@ -8,9 +8,11 @@ const entryOverheadBytes = 200
 // A cache keeps the entries that were written last, within maxBytes. It has two generations: when the new one has half
 // of the bytes, the old one is dropped. Every entry in use is written again once it is stale, so those stay.
 type cache[V any] struct {
-	maxBytes int
+	// charge is told of each change in the bytes that the cache holds.
+	charge func(bytes int)
 
 	mu           sync.Mutex
+	maxBytes     int
 	newer, older map[string]sized[V]
 	newerBytes   int
 	olderBytes   int
@@ -37,6 +39,7 @@ func (c *cache[V]) put(key string, value V, bytes int) {
 	bytes += len(key) + entryOverheadBytes
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	defer c.chargeSince(c.newerBytes + c.olderBytes)
 	c.newerBytes, c.olderBytes = c.newerBytes-c.newer[key].bytes, c.olderBytes-c.older[key].bytes
 	delete(c.newer, key)
 	delete(c.older, key)
@@ -50,6 +53,20 @@ func (c *cache[V]) put(key string, value V, bytes int) {
 	}
 	c.newer[key] = sized[V]{value, bytes}
 	c.newerBytes += bytes
+}
+
+func (c *cache[V]) chargeSince(bytesBefore int) {
+	if change := c.newerBytes + c.olderBytes - bytesBefore; change != 0 {
+		c.charge(change)
+	}
+}
+
+// close empties the cache for good.
+func (c *cache[V]) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer c.chargeSince(c.newerBytes + c.olderBytes)
+	c.newer, c.older, c.newerBytes, c.olderBytes, c.maxBytes = nil, nil, 0, 0, 0
 }
 
 func (c *cache[V]) use() (bytes int, evicted uint64) {

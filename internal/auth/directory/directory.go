@@ -29,8 +29,6 @@ const (
 	// Logins and checks of open connections have their own places, so that neither can hold up the other.
 	concurrentLogins   = 8
 	concurrentRechecks = 4
-	// cacheBytes bounds each of the two caches.
-	cacheBytes = 4 << 20
 	// recheckRetry is how soon an open connection is checked again if no server answered.
 	recheckRetry = 5 * time.Second
 	// warningInterval is the least time between two warnings about single users.
@@ -74,10 +72,11 @@ type knownLogin struct {
 var errDown = model.UncheckedLoginError{Text: "the login could not be checked, because the LDAP directory is not available: try again, or see the broker's log"}
 
 // New returns the directory of settings that have passed Check. It reads no file and dials no server.
-func New(settings Settings, logger *slog.Logger) *Directory {
+// Its caches hold up to cacheBytes together, and tell charge of each change in their size.
+func New(settings Settings, cacheBytes int, charge func(bytes int), logger *slog.Logger) *Directory {
 	d := &Directory{
 		settings: settings.withDefaults(), logger: logger, limiters: newLimiters(), digestKey: []byte(rand.Text()),
-		logins: cache[knownLogin]{maxBytes: cacheBytes}, users: cache[user]{maxBytes: cacheBytes},
+		logins: cache[knownLogin]{maxBytes: cacheBytes / 2, charge: charge}, users: cache[user]{maxBytes: cacheBytes / 2, charge: charge},
 		loginPlaces: make(chan struct{}, concurrentLogins), recheckPlaces: make(chan struct{}, concurrentRechecks),
 	}
 	d.open, d.shut = context.WithCancel(context.Background())
@@ -116,6 +115,8 @@ func (d *Directory) Close() {
 		for _, s := range d.servers {
 			s.closeIdle()
 		}
+		d.logins.close()
+		d.users.close()
 	})
 }
 

@@ -30,7 +30,17 @@ func TestANameStaysOneValueOfAFilter(t *testing.T) {
 }
 
 func TestTheCacheKeepsItsBoundAndTheEntriesInUse(t *testing.T) {
-	c := cache[int]{maxBytes: 100_000}
+	charged := 0
+	c := cache[int]{maxBytes: 100_000, charge: func(bytes int) { charged += bytes }}
+	defer func() {
+		if bytes, _ := c.use(); charged != bytes {
+			t.Errorf("the cache has %d bytes, and has charged %d", bytes, charged)
+		}
+		c.close()
+		if c.put("late", 1, 1); charged != 0 {
+			t.Errorf("a closed cache has charged %d bytes", charged)
+		}
+	}()
 	for i := range 10_000 {
 		c.put(fmt.Sprint(i), i, 50)
 		if i%100 == 0 {

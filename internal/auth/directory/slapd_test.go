@@ -51,7 +51,7 @@ func open(t *testing.T, s *testldap.Server, changes ...func(*Settings)) *rig {
 		t.Fatal(err)
 	}
 	r := &rig{t: t}
-	r.Directory = New(settings, slog.New(slog.NewTextHandler(r, &slog.HandlerOptions{Level: slog.LevelDebug})))
+	r.Directory = New(settings, 8<<20, func(int) {}, slog.New(slog.NewTextHandler(r, &slog.HandlerOptions{Level: slog.LevelDebug})))
 	r.Watch()
 	t.Cleanup(func() {
 		if r.Close(); strings.Contains(r.log.String(), "secret") || t.Failed() {

@@ -29,7 +29,9 @@ type Settings struct {
 	// CAFile, if set, replaces the system's authorities.
 	CAFile string
 	// UserClaims is tried in order. The first claim that a token has is the user's name.
-	UserClaims  []string
+	UserClaims []string
+	// UserPrefix is put before each name.
+	UserPrefix  string
 	GroupsClaim string
 	// GroupMap gives the broker's groups for each of the provider's. If it is empty, the names are the same.
 	GroupMap map[string][]string
@@ -69,7 +71,7 @@ const (
 // Open reads the files that the settings name, and dials nothing. If a file cannot be read, Open returns the error
 // together with a provider, which then works as far as it can without that file.
 func Open(s Settings, logger *slog.Logger) (*Provider, error) {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", strings.TrimSuffix(s.Issuer, "/"), s.Audience, s.UserClaims, s.GroupsClaim))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", strings.TrimSuffix(s.Issuer, "/"), s.Audience, s.UserClaims, s.UserPrefix, s.GroupsClaim))
 	p := &Provider{
 		settings: s, fingerprint: hex.EncodeToString(sum[:8]), logger: logger,
 		exchanges: make(chan struct{}, maxExchanges), wanted: make(chan struct{}, 1),

@@ -88,6 +88,9 @@ func (p *Provider) principal(c claims, expires time.Time, isGroup func(string) b
 	if err != nil {
 		return model.Principal{}, err
 	}
+	if name = p.settings.UserPrefix + name; len(name) > model.MaxNameBytes {
+		return model.Principal{}, fmt.Errorf("the user name %.64q is too long with oidc.user-prefix", name)
+	}
 	theirs, err := c.groups(p.settings.GroupsClaim)
 	if err != nil {
 		return model.Principal{}, fmt.Errorf("the token of %.64q %w", name, err)
@@ -110,6 +113,7 @@ func (p *Provider) principal(c claims, expires time.Time, isGroup func(string) b
 	if len(ours) == 0 {
 		return model.Principal{}, fmt.Errorf("the token of %.64q names none of the broker's groups in its claim %q", name, p.settings.GroupsClaim)
 	}
+	slices.Sort(ours)
 	return model.Principal{Name: name, Source: model.OIDCSource, Groups: ours, Expires: expires, Credential: strings.Join(credential, "\n")}, nil
 }
 

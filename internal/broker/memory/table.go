@@ -110,6 +110,12 @@ type Gauge struct {
 // InflightBytes is how much a leader may send to one follower without an answer.
 func InflightBytes(memoryBytes int64) int64 { return min(max(memoryBytes/64, 1<<20), 8<<20) }
 
+// DirectoryCacheBytes is the most that the LDAP directory's cache may take out of Clients.
+func DirectoryCacheBytes(memoryBytes int64) int { return int(min(8<<20, Clients.Of(memoryBytes)/8)) }
+
+// ConsoleSessionBytes is the most that the console's sessions may take out of Clients.
+func ConsoleSessionBytes(memoryBytes int64) int { return int(min(4<<20, Clients.Of(memoryBytes)/16)) }
+
 // ReplicationBytes is what a leader keeps for its followers, and takes out of Clients: the newest entries of its log,
 // which are twice InflightBytes, and the older entries on their way to a follower that lags.
 // A follower serves no clients, so the entries that it has yet to store use the same share.

@@ -58,7 +58,7 @@ func (o *Operator) MayBackUp(done func(error)) {
 }
 
 // MayGoOnBackingUp is MayBackUp for a backup that has begun. It needs no broker, since a backup outlasts its term. access may be nil.
-func MayGoOnBackingUp(access model.Access, who *model.Principal) error {
+func MayGoOnBackingUp(access model.Access, who *model.Principal, withHashes bool) error {
 	if access == nil {
 		return nil
 	}
@@ -67,6 +67,9 @@ func MayGoOnBackingUp(access model.Access, who *model.Principal) error {
 		if err == nil && (!access.Allows(who, "", model.Read, all) || !access.Allows(who, "", model.Admin, all)) {
 			err = model.Refuse(model.Denied, "user %q may no longer read and administer %s", who.Name, all)
 		}
+	}
+	if err == nil && withHashes && !access.HasPower(who, model.SettingsPower) {
+		err = model.Refuse(model.Denied, "user %q may no longer see the password hashes, which the backup includes", who.Name)
 	}
 	return err
 }

@@ -35,7 +35,7 @@ func TestAnImportedDirectoryGivesTheGroupsThatActiveMQsModuleGives(t *testing.T)
 	cfg, _ := load(t, file, Options{SecretsDir: t.TempDir()})
 	settings := cfg.LDAP.Settings()
 	settings.CAFile, settings.Timeout = s.CAFile, time.Minute
-	d := directory.New(settings, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	d := directory.New(settings, 8<<20, func(int) {}, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	defer d.Close()
 	who, err := d.Authenticate(t.Context(), auth.Login{User: "ann", Password: "secret"})
 	if err != nil {
