@@ -253,3 +253,22 @@ func TestAnIssuerIsTakenAsPeopleTypeItButNeverInTheClear(t *testing.T) {
 		}
 	}
 }
+
+func TestAUserInfoEndpointThatFailsGivesNobodyAnotherName(t *testing.T) {
+	t.Parallel()
+	issuer := testoidc.NewIssuer(t)
+	p := open(t, issuer, func(s *oidc.Settings) { s.UserClaims = []string{"preferred_username", "sub"} })
+	page, attempt, err := p.Begin(t.Context(), "https://mq.example.com/")
+	if err != nil {
+		t.Fatal(err)
+	}
+	u, _ := url.Parse(page)
+	issuer.Mux.HandleFunc("/token", func(w http.ResponseWriter, _ *http.Request) {
+		id := issuer.Token(claims{"aud": "console", "sub": "1234", "nonce": u.Query().Get("nonce")})
+		_ = json.NewEncoder(w).Encode(claims{"access_token": "opaque", "id_token": id})
+	})
+	issuer.Mux.HandleFunc("/userinfo", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	if grant, err := p.Finish(t.Context(), attempt, "https://mq.example.com/", u.Query().Get("state"), "good", isGroup); !isUnchecked(err) {
+		t.Errorf("got the user %q and %v", grant.Who.Name, err)
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	gooidc "github.com/coreos/go-oidc/v3/oidc"
@@ -183,7 +184,7 @@ func (p *Provider) grant(ctx context.Context, endpoints *gooidc.Provider, tokens
 	}
 	if (stated.find(p.settings.UserClaims[0]) == nil || stated.find(p.settings.GroupsClaim) == nil) && endpoints.UserInfoEndpoint() != "" {
 		info, err := endpoints.UserInfo(gooidc.ClientContext(ctx, p.client), oauth2.StaticTokenSource(tokens))
-		if _, down := errors.AsType[*url.Error](err); down {
+		if isOutage(err) {
 			return Grant{}, unchecked("the user's groups could not be fetched")
 		}
 		// The endpoint refuses an access token that is meant for the broker alone.
@@ -197,4 +198,10 @@ func (p *Provider) grant(ctx context.Context, endpoints *gooidc.Provider, tokens
 		err = fmt.Errorf("the provider's refresh token is longer than the limit of %d KiB", model.MaxTokenBytes>>10)
 	}
 	return Grant{Who: who, Subject: subject, RefreshToken: tokens.RefreshToken}, p.naming(stated, err)
+}
+
+// isOutage tells a UserInfo endpoint that is down from one that refuses. The library gives the status only as the start of its error.
+func isOutage(err error) bool {
+	_, unreachable := errors.AsType[*url.Error](err)
+	return unreachable || err != nil && (strings.HasPrefix(err.Error(), "5") || strings.HasPrefix(err.Error(), "429"))
 }

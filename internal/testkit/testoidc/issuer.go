@@ -54,7 +54,8 @@ func NewIssuer(t testing.TB) *Issuer {
 	t.Cleanup(server.Close)
 	i.URL = server.URL
 	i.Mux.HandleFunc("/.well-known/openid-configuration", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(w, `{"issuer": %q, "jwks_uri": "%[1]s/keys", "authorization_endpoint": "%[1]s/authorize", "token_endpoint": "%[1]s/token"}`, i.URL)
+		fmt.Fprintf(w, `{"issuer": %q, "jwks_uri": "%[1]s/keys", "authorization_endpoint": "%[1]s/authorize", "token_endpoint": "%[1]s/token",
+			"userinfo_endpoint": "%[1]s/userinfo"}`, i.URL)
 	})
 	i.Mux.HandleFunc("/keys", func(w http.ResponseWriter, _ *http.Request) {
 		i.Fetches.Add(1)
