@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/keelmq/keelmq/internal/client/brokerurl"
 )
@@ -28,7 +29,7 @@ func WithCredentials(user, password string) Option {
 // The broker closes a connection when its token expires. The client then connects again with the next token, as it
 // does after any lost connection. If token fails, the client tries again as if the broker were unreachable.
 func WithToken(token func(context.Context) (string, error)) Option {
-	return func(s *settings) { s.config.Token = token }
+	return func(s *settings) { s.config.Token, s.config.LoggedIn = token, new(atomic.Bool) }
 }
 
 // WithTLS sets the configuration of ssl:// connections. The default trusts the system's roots. With

@@ -196,6 +196,31 @@ func TestTheGoClientOutlivesItsTokens(t *testing.T) {
 	<-ended //nolint:errcheck // the consumer ends with its context
 }
 
+func TestAStaleTokenDoesNotEndTheNewConsumerOfARunningClient(t *testing.T) {
+	t.Parallel()
+	issuer := testoidc.NewIssuer(t)
+	var stale atomic.Bool
+	client := connect(t, "tcp://"+startWithTokens(t, issuer.YAML()).OpenWireAddr(), keelmq.WithToken(func(context.Context) (string, error) {
+		if stale.Swap(false) {
+			return issuer.Token(testoidc.Claims{"exp": 1}), nil
+		}
+		return issuer.Token(nil), nil
+	}))
+	must(t, client.Send(soon(t), keelmq.Queue("shop.a"), keelmq.Text("x")))
+	stale.Store(true)
+	ctx, stop := context.WithCancel(soon(t))
+	defer stop()
+	var got atomic.Bool
+	err := client.Consume(ctx, keelmq.Queue("shop.a"), func(context.Context, *keelmq.Message) error {
+		got.Store(true)
+		stop()
+		return nil
+	})
+	if !got.Load() || stale.Load() {
+		t.Errorf("got a message: %v, used the stale token: %v, ended with %v", got.Load(), !stale.Load(), err)
+	}
+}
+
 func TestAChangeOfSettingsEndsTheTokensAndSessionsThatItShould(t *testing.T) {
 	t.Parallel()
 	issuer, users := testoidc.NewIssuer(t), accounts(t, bcrypt.MinCost)+"http: 127.0.0.1:0\n"

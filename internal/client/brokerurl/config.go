@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/client/wait"
@@ -19,6 +20,8 @@ type Config struct {
 
 	// Token, if set, gives the password of each login.
 	Token func(context.Context) (string, error)
+	// LoggedIn is set with Token. It tells whether any of the client's connections has logged in.
+	LoggedIn *atomic.Bool
 
 	User, Password string
 	ClientID       string

@@ -108,10 +108,13 @@ func (c *Conn) Login(ctx context.Context, reconnect bool) error {
 	if refusal, ok := errors.AsType[*brokerError](err); ok {
 		refusal.ofLogin = true
 	}
-	if reconnect && c.isStaleToken(err) {
+	if c.isStaleToken(err) && c.Config.LoggedIn.Load() {
 		return errors.New(err.Error())
 	} else if err != nil {
 		return err
+	}
+	if c.Config.Token != nil {
+		c.Config.LoggedIn.Store(true)
 	}
 	return c.Post(c.SessionInfo())
 }
