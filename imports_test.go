@@ -92,6 +92,7 @@ var mayImport = map[string]string{
 	"admin/jolokia":  "admin/monitor broker/bulk broker/inspect broker/operator codec/openwire convert",
 	"admin/rest":     "broker broker/clock codec/openwire node session",
 	"admin/signin":   "",
+	"admin/web":      "admin/api admin/jolokia admin/signin auth auth/oidc transport",
 	"admin/monitor":  "auth/directory broker broker/departure broker/device broker/inspect broker/memory broker/txn storage/record",
 	"auth":           "auth/keystore pace",
 	"auth/directory": "auth",

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/admin/web"
 	"github.com/keelmq/keelmq/internal/node"
 )
 
@@ -65,8 +66,7 @@ func leaderURL(ctx context.Context, status node.ClusterStatus) string {
 	if !follows(status) {
 		return ""
 	}
-	listener, _ := ctx.Value(listenerKey{}).(string)
-	return status.LeaderHTTP(listener)
+	return status.LeaderHTTP(web.ListenerOf(ctx))
 }
 
 func withoutLeader(status node.ClusterStatus) string {

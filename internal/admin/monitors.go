@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/keelmq/keelmq/internal/admin/monitor"
+	"github.com/keelmq/keelmq/internal/admin/web"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/broker/operator"
@@ -19,12 +20,12 @@ func monitorRoutes() []route {
 		return nil
 	}
 	page := func(name string, write func(context.Context, http.ResponseWriter, monitor.Source) error) route {
-		return route{Pattern: "GET /admin/xml/" + name, Monitor: true, Handle: func(w http.ResponseWriter, r *request) error {
+		return route{Pattern: "GET /admin/xml/" + name, Traits: web.Monitor, Handle: func(w http.ResponseWriter, r *request) error {
 			return write(r.Context(), w, monitorSource{r, r.server.activeMQRoom})
 		}}
 	}
 	return []route{
-		{Pattern: "GET /metrics", Handle: metrics, Monitor: true},
+		{Pattern: "GET /metrics", Handle: metrics, Traits: web.Monitor},
 		page("queues.jsp", monitor.QueuesPage), page("topics.jsp", monitor.TopicsPage), page("subscribers.jsp", monitor.SubscribersPage),
 	}
 }
@@ -53,7 +54,7 @@ func (m monitorSource) Node() monitor.Node {
 	if s.Directory != nil {
 		node.Directory = s.Directory()
 	}
-	if p := s.provider(); p != nil {
+	if p := s.web.Provider(); p != nil {
 		node.ProviderUp = new(p.Reachable())
 	}
 	if !cluster.Clustered {

@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/admin/web"
 	"github.com/keelmq/keelmq/internal/testkit/testpromise"
 )
 
@@ -83,11 +84,11 @@ func TestOpenAPIHasExactlyTheRoutesAndTheirParameters(t *testing.T) {
 		if delete(documented, route.Pattern); !ok {
 			t.Errorf("openapi.yaml lacks %s", route.Pattern)
 		}
-		if route.Probe || route.Page {
+		if route.Traits&(web.Probe|web.Page) != 0 {
 			continue
 		}
 		// A route names its parameters when it refuses another.
-		err := route.Handle(httptest.NewRecorder(), &request{Request: httptest.NewRequest("GET", "/?unknown=1", nil)})
+		err := route.Handle(httptest.NewRecorder(), &request{Call: web.Call{Request: httptest.NewRequest("GET", "/?unknown=1", nil)}})
 		if takes := "takes " + strings.Join(want, ", "); len(want) == 0 && !strings.Contains(err.Error(), "takes no") || len(want) > 0 && !strings.HasSuffix(err.Error(), takes) {
 			t.Errorf("%s: openapi.yaml has the parameters %q, but the route says: %v", route.Pattern, want, err)
 		}

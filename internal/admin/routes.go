@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/admin/web"
 	"github.com/keelmq/keelmq/internal/broker/bulk"
 	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/model"
@@ -16,11 +17,11 @@ import (
 func (s *Server) apiRoutes() []route {
 	const list = "offset limit"
 	return []route{
-		{Pattern: "GET /healthz", Handle: s.healthz, Probe: true},
-		{Pattern: "GET /readyz", Handle: s.readyz, Probe: true},
-		{Pattern: "GET /api/v1/openapi.yaml", Handle: serveOpenAPI, Page: true},
-		signInRoute("GET /session", getSignIn), signInRoute("POST /session", signIn), signInRoute("DELETE /session", signOut),
-		signInRoute("POST /session/oidc", visitProvider),
+		{Pattern: "GET /healthz", Handle: s.healthz, Traits: web.Probe},
+		{Pattern: "GET /readyz", Handle: s.readyz, Traits: web.Probe},
+		{Pattern: "GET /api/v1/openapi.yaml", Handle: serveOpenAPI, Traits: web.Page},
+		signInRoute("GET /session", web.GetSignIn), signInRoute("POST /session", web.SignIn), signInRoute("DELETE /session", web.SignOut),
+		signInRoute("POST /session/oidc", web.VisitProvider),
 		v1("GET /node", "", func(r *request) (api.Node, error) { return r.node(), nil }),
 		v1("GET /cluster", "", getCluster),
 		v1("GET /broker", "", getBroker),
@@ -114,6 +115,13 @@ func v1[T any](pattern, parameters string, handle func(*request) (T, error)) rou
 		}
 		return err
 	})
+}
+
+// signInRoute is a route that needs no user, and that any node answers.
+func signInRoute(pattern string, handle func(http.ResponseWriter, *web.Call) error) route {
+	route := v1Route(pattern, "", func(w http.ResponseWriter, r *request) error { return handle(w, &r.Call) })
+	route.Traits = web.Public
+	return route
 }
 
 // v1Change answers with no content. change runs under the broker's lock.

@@ -1,4 +1,4 @@
-package admin
+package web
 
 import (
 	"encoding/json"
@@ -12,33 +12,29 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// refusal is an error with its HTTP status.
-type refusal struct {
-	status int
-	body   api.Error
+// Refusal is an error with its HTTP status.
+type Refusal struct {
+	Status int
+	Body   api.Error
 }
 
-func (e *refusal) Error() string { return e.body.Message }
+func (e *Refusal) Error() string { return e.Body.Message }
 
-// refuse returns an error that is answered with the given status and api.Error code.
-func refuse(status int, code, format string, args ...any) error {
-	return &refusal{status, api.Error{Code: code, Message: fmt.Sprintf(format, args...)}}
+// Refuse returns an error that is answered with the given status and api.Error code.
+func Refuse(status int, code, format string, args ...any) error {
+	return &Refusal{status, api.Error{Code: code, Message: fmt.Sprintf(format, args...)}}
 }
 
-func invalid(format string, args ...any) error {
-	return refuse(http.StatusBadRequest, "invalid", format, args...)
+func Invalid(format string, args ...any) error {
+	return Refuse(http.StatusBadRequest, "invalid", format, args...)
 }
 
-func unavailable(format string, args ...any) error {
-	return refuse(http.StatusServiceUnavailable, "unavailable", format, args...)
+func Unavailable(format string, args ...any) error {
+	return Refuse(http.StatusServiceUnavailable, "unavailable", format, args...)
 }
 
-func outcomeUnknown(cause error) error {
-	return refuse(http.StatusServiceUnavailable, "outcome_unknown", "the change may or may not have been made: %v", cause)
-}
-
-func refusalOf(err error) *refusal {
-	if e, ok := errors.AsType[*refusal](err); ok {
+func refusalOf(err error) *Refusal {
+	if e, ok := errors.AsType[*Refusal](err); ok {
 		return e
 	}
 	status, code := http.StatusConflict, "conflict"
@@ -58,22 +54,22 @@ func refusalOf(err error) *refusal {
 			status, code = http.StatusNotFound, "not_found"
 		}
 	}
-	return &refusal{status, api.Error{Code: code, Message: primitive.Escape(err.Error())}}
+	return &Refusal{status, api.Error{Code: code, Message: primitive.Escape(err.Error())}}
 }
 
 func writeError(w http.ResponseWriter, r *http.Request, err error) {
 	e := refusalOf(err)
-	switch e.status {
+	switch e.Status {
 	case http.StatusUnauthorized:
 		challenge(w.Header(), r)
 	case http.StatusTemporaryRedirect:
-		w.Header().Set("Location", e.body.LeaderURL+r.URL.RequestURI())
+		w.Header().Set("Location", e.Body.LeaderURL+r.URL.RequestURI())
 	}
-	writeJSON(w, e.status, e.body)
+	WriteJSON(w, e.Status, e.Body)
 }
 
-// writeJSON answers with v.
-func writeJSON[T any](w http.ResponseWriter, status int, v T) {
+// WriteJSON answers with v.
+func WriteJSON[T any](w http.ResponseWriter, status int, v T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	if list, ok := any(v).(interface{ WriteJSON(io.Writer) error }); ok {

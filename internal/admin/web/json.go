@@ -1,4 +1,4 @@
-package admin
+package web
 
 import (
 	"bytes"
@@ -11,15 +11,15 @@ import (
 	"unicode/utf8"
 )
 
-// decodeBody reads one JSON object. An empty body is an empty object.
-func decodeBody[T any](r *request, maxBytes int64) (v T, err error) {
-	body, err := r.readBody(maxBytes)
+// DecodeBody reads one JSON object. An empty body is an empty object.
+func DecodeBody[T any](r *Call, maxBytes int64) (v T, err error) {
+	body, err := r.ReadBody(maxBytes)
 	if err != nil {
 		return v, err
 	}
 	if !utf8.Valid(body) {
 		// The decoder would put U+FFFD in its place, and say nothing.
-		return v, invalid("the body is not UTF-8: convert it, or send bytes in base64")
+		return v, Invalid("the body is not UTF-8: convert it, or send bytes in base64")
 	}
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\ufeff"))))
 	decoder.DisallowUnknownFields()
@@ -29,7 +29,7 @@ func decodeBody[T any](r *request, maxBytes int64) (v T, err error) {
 		}
 	}
 	if !errors.Is(err, io.EOF) {
-		return v, invalid("the body is not the JSON that /api/v1/openapi.yaml describes: %s", explainJSON[T](err))
+		return v, Invalid("the body is not the JSON that /api/v1/openapi.yaml describes: %s", explainJSON[T](err))
 	}
 	return v, nil
 }

@@ -1,4 +1,4 @@
-package admin
+package web
 
 import (
 	"context"
@@ -36,6 +36,12 @@ type (
 	listenerKey struct{}
 )
 
+// ListenerOf returns the name of the listener that took a request, given the request's context.
+func ListenerOf(ctx context.Context) string {
+	name, _ := ctx.Value(listenerKey{}).(string)
+	return name
+}
+
 const noRequest = "it sent no valid HTTP request: each protocol has a port of its own, and TLS must be on at both ends or neither"
 
 // Serve answers requests until the result is closed. A follower redirects them to the leader's listener of the same name.
@@ -56,17 +62,17 @@ func (s *Server) Serve(name string, socket net.Listener) *Listener {
 			return context.WithValue(context.WithValue(ctx, listenerKey{}, name), connKey{}, conn)
 		},
 		DisableGeneralOptionsHandler: true, MaxHeaderBytes: headerBytes,
-		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelWarn),
-		ReadHeaderTimeout: headerTimeout, ReadTimeout: changeTimeout + headerTimeout, WriteTimeout: changeTimeout + headerTimeout, IdleTimeout: idleTimeout,
+		ErrorLog:          slog.NewLogLogger(s.Shared.Logger.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: headerTimeout, ReadTimeout: ChangeTimeout + headerTimeout, WriteTimeout: ChangeTimeout + headerTimeout, IdleTimeout: idleTimeout,
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			switch {
 			case state == http.StateClosed:
 				open.Add(-1)
 				_, invalid := unparsed.LoadAndDelete(conn)
 				// net/http does not recover a panic in this hook.
-				s.node.Guard(func() {
+				s.Shared.Node.Guard(func() {
 					if !s.Shared.LogWrongPort(conn, "HTTP") && invalid {
-						s.logger.Warn("HTTP connection closed", "peer", conn.RemoteAddr().String(), "reason", noRequest)
+						s.Shared.Logger.Warn("HTTP connection closed", "peer", conn.RemoteAddr().String(), "reason", noRequest)
 					}
 				})
 			case state == http.StateActive:
@@ -78,10 +84,10 @@ func (s *Server) Serve(name string, socket net.Listener) *Listener {
 			}
 		},
 	}}
-	go s.node.Guard(func() {
+	go s.Shared.Node.Guard(func() {
 		defer close(l.done)
 		if err := l.server.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
-			s.logger.Error("cannot serve HTTP", "address", socket.Addr(), "error", err)
+			s.Shared.Logger.Error("cannot serve HTTP", "address", socket.Addr(), "error", err)
 		}
 	})
 	return l

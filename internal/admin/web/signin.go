@@ -1,4 +1,4 @@
-package admin
+package web
 
 import (
 	"context"
@@ -21,36 +21,30 @@ import (
 // maxSignInBytes has room for a token in place of the password.
 const maxSignInBytes = model.MaxTokenBytes + 4<<10
 
-// signInRoute is a route that needs no user, and that any node answers.
-func signInRoute(pattern string, handle func(http.ResponseWriter, *request) error) route {
-	route := v1Route(pattern, "", func(w http.ResponseWriter, r *request) error {
-		if r.Method == http.MethodPost {
-			// Nobody has logged in, so the body gets no longer than the headers did. net/http lifts the deadline at the body's end.
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(headerTimeout)) // it fails only if the client has gone
-		}
-		return handle(w, r)
-	})
-	route.Public = true
-	return route
+// decodeSignIn gives the body no longer than the headers had, since nobody has logged in. net/http lifts the deadline at the body's end.
+func decodeSignIn[T any](w http.ResponseWriter, r *Call) (T, error) {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(headerTimeout)) // it fails only if the client has gone
+	return DecodeBody[T](r, maxSignInBytes)
 }
 
-// accounts returns nil if the broker has no users.
-func (s *Server) accounts() *auth.Accounts {
+// CurrentAccounts returns nil if the broker has no users.
+func (s *Server) CurrentAccounts() *auth.Accounts {
 	if s.Accounts == nil {
 		return nil
 	}
 	return s.Accounts()
 }
 
-// provider returns nil if the settings name none.
-func (s *Server) provider() (p *oidc.Provider) {
-	if accounts := s.accounts(); accounts != nil {
+// Provider returns nil if the settings name none.
+func (s *Server) Provider() (p *oidc.Provider) {
+	if accounts := s.CurrentAccounts(); accounts != nil {
 		p, _ = accounts.Tokens.(*oidc.Provider)
 	}
 	return p
 }
 
-func getSignIn(w http.ResponseWriter, r *request) error {
+// GetSignIn tells the console who is signed in, and how one signs in.
+func GetSignIn(w http.ResponseWriter, r *Call) error {
 	// A session that cannot be renewed must not hide the sign-in page, where a local user can still get in.
 	if err := r.logIn(); err != nil && !fromConsole(r.Request) && r.Header.Get("Authorization") != "" {
 		return err
@@ -59,47 +53,49 @@ func getSignIn(w http.ResponseWriter, r *request) error {
 	return nil
 }
 
-func (r *request) writeSignIn(w http.ResponseWriter) {
+func (r *Call) writeSignIn(w http.ResponseWriter) {
 	state := api.SignIn{HasUsers: r.server.Shared.HasUsers(), User: r.User, Session: r.inSession}
-	if p := r.server.provider(); p != nil && p.SignsIn() {
+	if p := r.server.Provider(); p != nil && p.SignsIn() {
 		state.Provider = p.Host()
 	}
-	writeJSON(w, http.StatusOK, state)
+	WriteJSON(w, http.StatusOK, state)
 }
 
-var errNoProvider = refuse(http.StatusConflict, "conflict", "the broker's settings name no OpenID Connect provider")
+var errNoProvider = Refuse(http.StatusConflict, "conflict", "the broker's settings name no OpenID Connect provider")
 
-func visitProvider(w http.ResponseWriter, r *request) error {
-	visit, err := decodeBody[api.NewProviderVisit](r, maxSignInBytes)
+// VisitProvider begins a sign-in at the OpenID Connect provider.
+func VisitProvider(w http.ResponseWriter, r *Call) error {
+	visit, err := decodeSignIn[api.NewProviderVisit](w, r)
 	if err != nil {
 		return err
 	}
-	p := r.server.provider()
+	p := r.server.Provider()
 	if p == nil {
 		return errNoProvider
 	}
 	if u, err := url.Parse(visit.RedirectURL); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
-		return invalid("redirectUrl must be the console's address")
+		return Invalid("redirectUrl must be the console's address")
 	}
 	page, attempt, err := p.Begin(r.Context(), visit.RedirectURL)
 	if err != nil {
-		return unavailable("%v", err)
+		return Unavailable("%v", err)
 	}
-	writeJSON(w, http.StatusOK, api.ProviderVisit{URL: page, Attempt: string(attempt)})
+	WriteJSON(w, http.StatusOK, api.ProviderVisit{URL: page, Attempt: string(attempt)})
 	return nil
 }
 
-func signIn(w http.ResponseWriter, r *request) error {
-	given, err := decodeBody[api.Credentials](r, maxSignInBytes)
-	accounts, provider := r.server.accounts(), r.server.provider()
+// SignIn begins a session of the console.
+func SignIn(w http.ResponseWriter, r *Call) error {
+	given, err := decodeSignIn[api.Credentials](w, r)
+	accounts, provider := r.server.CurrentAccounts(), r.server.Provider()
 	var login signin.Login
 	switch {
 	case err != nil:
 		return err
 	case accounts == nil:
-		return refuse(http.StatusConflict, "conflict", "the broker has no users, so nobody needs to sign in")
+		return Refuse(http.StatusConflict, "conflict", "the broker has no users, so nobody needs to sign in")
 	case (given.Password == "") == (given.Code == ""):
-		return invalid("give a user and a password, or the provider's answer")
+		return Invalid("give a user and a password, or the provider's answer")
 	case given.Password != "":
 		login.Who, err = r.authenticate(transport.Login{User: given.User, Password: given.Password})
 		login.RenewAt = login.Who.RecheckAt
@@ -119,14 +115,15 @@ func signIn(w http.ResponseWriter, r *request) error {
 		_ = r.server.Sessions.End(r.Context(), old) // the browser is about to forget that cookie in any case
 	}
 	http.SetCookie(w, r.newCookie(r.server.Sessions.Begin(r.Context(), login)))
-	r.setPrincipal(login.Who)
+	r.SetPrincipal(login.Who)
 	r.inSession = true
-	r.server.Shared.Audit.Report(r.actor().Event(model.AuditLogin, "", "signed in to the console"))
+	r.server.Shared.Audit.Report(r.Actor().Event(model.AuditLogin, "", "signed in to the console"))
 	r.writeSignIn(w)
 	return nil
 }
 
-func signOut(w http.ResponseWriter, r *request) error {
+// SignOut ends that session.
+func SignOut(w http.ResponseWriter, r *Call) error {
 	if cookie := r.cookie(); cookie != "" {
 		if err := r.server.Sessions.End(r.Context(), cookie); err != nil {
 			return loginRefusal(err)
@@ -145,12 +142,12 @@ const securePrefix = "__Host-"
 // cookieName is the same on all nodes of a cluster. It differs between clusters, since a browser sends a cookie to
 // every port of a host.
 func (s *Server) cookieName() string {
-	sum := sha256.Sum256([]byte(s.node.BrokerID()))
+	sum := sha256.Sum256([]byte(s.Shared.Node.BrokerID()))
 	return fmt.Sprintf("keelmq-%x", sum[:4])
 }
 
 // newCookie has no expiry, so the browser drops it when it quits. Origin reveals a proxy that has ended the TLS.
-func (r *request) newCookie(value string) *http.Cookie {
+func (r *Call) newCookie(value string) *http.Cookie {
 	c := &http.Cookie{Name: r.server.cookieName(), Value: value, Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode}
 	if c.Secure = r.TLS != nil || strings.HasPrefix(r.Header.Get("Origin"), "https://"); c.Secure {
 		c.Name = securePrefix + c.Name
@@ -159,7 +156,7 @@ func (r *request) newCookie(value string) *http.Cookie {
 }
 
 // cookie returns the value of the session's cookie, or "".
-func (r *request) cookie() string {
+func (r *Call) cookie() string {
 	if r.server.Sessions == nil || r.Header.Get("Cookie") == "" {
 		return ""
 	}
@@ -175,8 +172,8 @@ func (r *request) cookie() string {
 }
 
 // sessionUser returns an error that matches signin.ErrEnded unless there is a session, or might be one.
-func (r *request) sessionUser() (model.Principal, error) {
-	cookie, accounts := r.cookie(), r.server.accounts()
+func (r *Call) sessionUser() (model.Principal, error) {
+	cookie, accounts := r.cookie(), r.server.CurrentAccounts()
 	if cookie == "" || accounts == nil {
 		return model.Principal{}, signin.ErrEnded
 	}

@@ -1,4 +1,4 @@
-package admin
+package web
 
 import (
 	"net/http"
@@ -8,18 +8,18 @@ import (
 	"strings"
 )
 
-func (s *Server) guard(route route, r *request) error {
-	if route.Probe {
+func (s *Server) guard(traits Traits, r *Call) error {
+	if traits.has(Probe) {
 		return nil
 	}
 	if host := hostName(r.Host); !s.knowsHost(host) {
-		return refuse(http.StatusMisdirectedRequest, "foreign_host",
+		return Refuse(http.StatusMisdirectedRequest, "foreign_host",
 			"the broker does not answer to the name %.253q: use its IP address, or add the name to the setting http-hosts", host)
 	}
-	if isCrossSite(route, r.Request) {
-		return refuse(http.StatusForbidden, "cross_site", "the broker takes no requests from other sites")
+	if isCrossSite(traits, r.Request) {
+		return Refuse(http.StatusForbidden, "cross_site", "the broker takes no requests from other sites")
 	}
-	if route.Public {
+	if traits.has(Public) {
 		return nil
 	}
 	return r.logIn()
@@ -43,32 +43,32 @@ func (s *Server) knowsHost(host string) bool {
 
 // isCrossSite is stricter than http.CrossOriginProtection, which lets every GET through:
 // a GET here can start a search of a deep queue with the browser's saved password.
-func isCrossSite(route route, r *http.Request) bool {
+func isCrossSite(traits Traits, r *http.Request) bool {
 	switch r.Header.Get("Sec-Fetch-Site") {
 	case "same-origin", "none":
 		return false
 	case "":
 		// It is not a browser, or it is one on plain HTTP to another machine.
 		origin := r.Header.Get("Origin")
-		if origin == "" || route.Monitor {
+		if origin == "" || traits.has(Monitor) {
 			return false
 		}
 		u, err := url.Parse(origin)
 		return err != nil || !strings.EqualFold(u.Host, r.Host)
 	}
-	return !route.Page || !changesNothing(r) || r.Header.Get("Sec-Fetch-Dest") != "document"
+	return !traits.has(Page) || !changesNothing(r) || r.Header.Get("Sec-Fetch-Dest") != "document"
 }
 
-// guardChange is for ActiveMQ's endpoints, where even a GET may change the broker. isCrossSite is not enough for those.
+// GuardChange is for ActiveMQ's endpoints, where even a GET may change the broker. isCrossSite is not enough for those.
 // On plain HTTP to another machine, a browser's GET has neither Sec-Fetch-Site nor Origin, and a page can withhold the Referer.
 //
 // ActiveMQ's Jolokia demands an Origin, so scripts send one such as http://localhost. madeUpOrigin lets a
 // program that is not a browser name any host that the broker answers to.
-func (r *request) guardChange(w http.ResponseWriter, madeUpOrigin bool) error {
+func (r *Call) GuardChange(w http.ResponseWriter, madeUpOrigin bool) error {
 	h := r.Header
 	if r.Method == http.MethodHead {
 		w.Header().Set("Allow", "GET, POST")
-		return refuse(http.StatusMethodNotAllowed, "method_not_allowed", "HEAD would change the broker and drop the answer")
+		return Refuse(http.StatusMethodNotAllowed, "method_not_allowed", "HEAD would change the broker and drop the answer")
 	}
 	source := h.Get("Origin")
 	if source == "" && r.Method == http.MethodGet {
@@ -87,6 +87,6 @@ func (r *request) guardChange(w http.ResponseWriter, madeUpOrigin bool) error {
 		source != "" && madeUpOrigin && !browser && r.server.knowsHost(hostName(source)):
 		return nil
 	}
-	return refuse(http.StatusForbidden, "cross_site",
+	return Refuse(http.StatusForbidden, "cross_site",
 		"the broker takes no changes from other sites, or from a browser that does not name the site: in a script, send the broker's own address as Origin")
 }

@@ -1,4 +1,4 @@
-package admin
+package web
 
 import (
 	"crypto/tls"
@@ -20,7 +20,7 @@ const consoleHeader = "Keelmq-Console"
 func fromConsole(r *http.Request) bool { return r.Header.Get(consoleHeader) != "" }
 
 // logIn finds the user of a request: by its session, or else by its Authorization header, or else by its certificate.
-func (r *request) logIn() error {
+func (r *Call) logIn() error {
 	if !r.server.Shared.HasUsers() {
 		return nil
 	}
@@ -35,16 +35,16 @@ func (r *request) logIn() error {
 	if err != nil {
 		return loginRefusal(err)
 	}
-	r.setPrincipal(who)
+	r.SetPrincipal(who)
 	return nil
 }
 
-func (r *request) headerUser() (model.Principal, error) {
+func (r *Call) headerUser() (model.Principal, error) {
 	login := transport.Login{TLS: r.TLS}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	bearer, given := strings.EqualFold(scheme, "Bearer"), false
 	switch {
-	case bearer && r.server.provider() != nil:
+	case bearer && r.server.Provider() != nil:
 		if login.Password, given = token, true; !model.IsToken(token) {
 			return model.Principal{}, errors.New("the bearer token is not a JSON Web Token: ask the provider for an access token for the broker's audience")
 		}
@@ -56,7 +56,7 @@ func (r *request) headerUser() (model.Principal, error) {
 	case err == nil || given || hasCertificate(r.TLS):
 	case bearer:
 		err = errors.New("the broker takes no tokens, since its settings have no oidc section")
-	case r.server.provider() != nil:
+	case r.server.Provider() != nil:
 		err = errors.New("the broker needs a user and a password, or an access token")
 	default:
 		err = errors.New("the broker needs a user and a password")
@@ -64,7 +64,7 @@ func (r *request) headerUser() (model.Principal, error) {
 	return who, err
 }
 
-func (r *request) authenticate(login transport.Login) (model.Principal, error) {
+func (r *Call) authenticate(login transport.Login) (model.Principal, error) {
 	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // net/http wrote it
 	login.Address = net.TCPAddrFromAddrPort(peer)
 	return r.server.Shared.Authenticate(r.Context(), login)
@@ -72,9 +72,9 @@ func (r *request) authenticate(login transport.Login) (model.Principal, error) {
 
 func loginRefusal(err error) error {
 	if _, unchecked := errors.AsType[model.UncheckedLoginError](err); unchecked {
-		return unavailable("%v", err)
+		return Unavailable("%v", err)
 	}
-	return refuse(http.StatusUnauthorized, "unauthenticated", "%v", err)
+	return Refuse(http.StatusUnauthorized, "unauthenticated", "%v", err)
 }
 
 // challenge names the ways to log in, for an answer with status 401.
