@@ -1516,6 +1516,97 @@ components:
         text: {type: string, description: Says what is the matter.}
         advice: {type: string, description: Says what to do about it.}
         connectionId: {type: string, description: 'That of the client concerned, if there is one.'}
+        messageId: {type: string, description: 'That of the message concerned, if there is one and the user may browse it.'}
+        remedies:
+          type: array
+          items: {$ref: '#/components/schemas/Remedy'}
+    Diagnosis:
+      description: What is wrong with the whole broker, as far as the user may see.
+      type: object
+      required: [status, summary, safeToRestart, node, complete, problems, omitted]
+      properties:
+        status: {type: string, description: 'Ok, warning or critical. It is the severity of the worst problem, and ok if there are only notices.'}
+        summary: {type: string}
+        safeToRestart: {type: boolean, description: False if any problem has blocksRestart.}
+        node: {type: string, description: The name of the node that answers.}
+        complete: {type: boolean, description: False if a part could not be examined. A problem then says which part.}
+        problems:
+          description: The worst first.
+          type: array
+          items: {$ref: '#/components/schemas/Problem'}
+        omitted:
+          description: Counts the problems that are over the limit for their code.
+          type: array
+          items: {$ref: '#/components/schemas/Omission'}
+    Problem:
+      description: A finding about one part of the broker.
+      type: object
+      required: [severity, subject, blocksRestart, code, text, advice]
+      properties:
+        severity: {type: string, description: 'Critical, warning or notice.'}
+        subject: {$ref: '#/components/schemas/Subject'}
+        blocksRestart: {type: boolean, description: True if no node should be stopped until the problem is gone.}
+        code: {type: string, description: The manual's page on diagnosis lists the codes.}
+        text: {type: string, description: Says what is the matter.}
+        advice: {type: string, description: Says what to do about it. It is empty if the causes say that.}
+        connectionId: {type: string, description: 'That of the client concerned, if there is one.'}
+        messageId: {type: string, description: 'That of the message concerned, if there is one and the user may browse it.'}
+        remedies:
+          type: array
+          items: {$ref: '#/components/schemas/Remedy'}
+        causes:
+          description: The findings behind this one, such as why a queue is stuck.
+          type: array
+          items: {$ref: '#/components/schemas/Finding'}
+    Subject:
+      description: What a problem or a remedy is about.
+      type: object
+      required: [kind]
+      properties:
+        kind: {type: string, description: 'Broker, node, queue, subscription, session, connection, transaction, link or standby.'}
+        name: {type: string, description: Absent for the broker. That of a connection or a transaction is its id.}
+        clientId: {type: string, description: Set for a subscription.}
+    Remedy:
+      description: A step that an operator can take. A page can offer it as a button, and a shell as a command.
+      type: object
+      required: [action, label, command, subject]
+      properties:
+        action: {type: string, description: 'One of explain, resume, browse, dead_letters, purge, disconnect, remove_subscription, remove_session,
+            consumers, connections, schedules, transactions, cluster, links and command. The last has no button.'}
+        label: {type: string, description: 'Says what the step does, in a few words.'}
+        command: {type: string, description: 'The same step for a shell, with its arguments quoted.'}
+        subject: {$ref: '#/components/schemas/Subject'}
+        messageId: {type: string, description: Narrows browse to one message.}
+        denied: {type: boolean, description: True if the user lacks the right to take the step.}
+    Omission:
+      description: Counts the problems of one code and severity that a diagnosis does not list.
+      type: object
+      required: [code, severity, count]
+      properties:
+        code: {type: string}
+        severity: {type: string}
+        count: {type: integer}
+    Series:
+      description: A destination's depth and rates over time, in steps of equal length.
+      type: object
+      required: [recordedSince, stepSeconds, points]
+      properties:
+        recordedSince: {type: string, format: date-time, description: The earliest time that has figures. A restart or a change of leader moves it up.}
+        stepSeconds: {type: number}
+        points:
+          description: The oldest first. The last one ends now.
+          type: array
+          items: {$ref: '#/components/schemas/Point'}
+    Point:
+      description: One step of a series.
+      type: object
+      required: [time, depth, peakDepth, enqueueRate, dequeueRate]
+      properties:
+        time: {type: string, format: date-time, description: The end of the step.}
+        depth: {type: integer, format: int64, description: The depth at that time.}
+        peakDepth: {type: integer, format: int64, description: The highest depth during the step.}
+        enqueueRate: {type: number, description: Messages a second.}
+        dequeueRate: {type: number, description: Messages a second.}
     DestinationList:
       description: A part of a sorted listing.
       type: object

@@ -105,6 +105,7 @@ func TestOpenAPIHasExactlyTheFieldsOfEachType(t *testing.T) {
 		api.Connection{}, api.Consumer{}, api.Transaction{}, api.Message{}, api.MessagePage{}, api.Schedule{}, api.SchedulePage{},
 		api.Session{}, api.SessionFilter{}, api.SessionPage{}, api.AuditEntry{}, api.AuditPage{},
 		api.NewMessage{}, api.NewSubscription{}, api.Sent{}, api.DeadLetters{}, api.DeadLetterGroup{}, api.Order{}, api.Operation{}, api.Explanation{}, api.Finding{},
+		api.Diagnosis{}, api.Problem{}, api.Subject{}, api.Remedy{}, api.Omission{}, api.Series{}, api.Point{},
 		api.Retained{}, api.RetainedPage{}, api.RetainedRemoval{}, api.Rights{},
 		api.Settings{}, api.SettingsVersion{}, api.List[api.SettingsVersion]{}, api.NewSettings{}, api.SettingsOutcome{}, api.SettingsChange{},
 		api.SignIn{}, api.Credentials{}, api.NewProviderVisit{}, api.ProviderVisit{},

@@ -478,4 +478,7 @@ type Finding struct {
 	Advice string `json:"advice"`
 	// ConnectionID is that of the client concerned, if there is one.
 	ConnectionID string `json:"connectionId,omitempty"`
+	// MessageID is that of the message concerned, if there is one and the user may browse it.
+	MessageID string   `json:"messageId,omitempty"`
+	Remedies  []Remedy `json:"remedies,omitempty"`
 }
