@@ -98,7 +98,7 @@ var mayImport = map[string]string{
 	"auth/directory": "auth",
 	"auth/oidc":      "auth",
 	"auth/keystore":  "",
-	"config":         "./watchdog auth auth/directory auth/oidc broker broker/activemq node/peer config/document",
+	"config":         "./watchdog auth auth/directory auth/oidc broker broker/activemq client/brokerurl node/peer config/document",
 
 	"config/document": "",
 	"settings":        "auth broker broker/versions config/... node node/peer storage/datadir storage/record",
@@ -133,6 +133,7 @@ var mayImport = map[string]string{
 	"testkit/mqtttest":      "",
 	"testkit/testcert":      "",
 	"testkit/testdisk":      "",
+	"testkit/testnet":       "",
 	"testkit/testldap":      "testkit/testbroker testkit/testcert",
 	"testkit/testoidc":      "testkit/testcert",
 	"testkit/testheap":      "",
