@@ -1,5 +1,5 @@
 ## KeelMQ's settings. After a change, run keelmq config check /etc/keelmq/keelmq.yaml. Then run systemctl reload keelmq for users,
-## groups, ldap, oidc, destinations, virtual-topics and policies, or systemctl restart keelmq for the other keys.
+## groups, ldap, oidc, destinations, virtual-topics, policies and links, or systemctl restart keelmq for the other keys.
 ## Any value can be !env NAME or !file PATH, which keeps a secret out of this file.
 ## To use a line that starts with one #, remove that. A relative path starts at this directory.
 
@@ -129,6 +129,14 @@ data: /var/lib/keelmq
 ## Where OpenWire and AMQP clients reach this node. The cluster then tells them its members.
 #advertise: mq1.example.com
 #update-clients: true
+
+## Links to other brokers, KeelMQ or ActiveMQ. Messages follow their consumers across a link, in both directions.
+#links:
+#  - name: hq
+#    url: failover:(ssl://mq1.example.com:61617,ssl://mq2.example.com:61617)
+#    user: branch
+#    password-file: hq.password
+#    forward: [queue://sales.>]
 
 #policies:
 #  - queue: ">"

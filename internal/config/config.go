@@ -78,6 +78,7 @@ type Config struct {
 	Destinations  []Declared     `key:"destinations"`
 	VirtualTopics []VirtualTopic `key:"virtual-topics"`
 	Policies      []Policy       `key:"policies"`
+	Links         []Link         `key:"links"`
 }
 
 // Limits holds the fields of broker.Limits, and the limit on connections. Zero means the default.
@@ -120,6 +121,7 @@ func (c *Config) Check() error {
 		c.checkLDAP(),
 		c.checkOIDC(),
 		c.checkDestinations(),
+		c.checkLinks(),
 	)
 }
 
