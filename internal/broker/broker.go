@@ -51,6 +51,7 @@ type Broker struct {
 	Devices      *device.Sessions
 	Versions     *versions.History
 	Extension    Extension
+	Network      Network
 
 	connections connections
 	producers   int
@@ -85,14 +86,17 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 		return b.Routes.Lookup(d) != nil || d == model.DeviceSessions
 	})
 
-	b.Extension = cfg.Extension(b)
+	b.Extension, b.Network = cfg.Extension(b), noNetwork{}
+	if cfg.Network != nil {
+		b.Network = cfg.Network(b)
+	}
 	b.Dedup = dedup.NewIndex(b.Log, &b.Memory.Pool, limits.DedupKeys, limits.DedupProducers)
 	b.Queues = queue.NewSet(b.Parts)
 	b.Queues.Adviser = b.Extension
 	b.Routes = route.NewTable(b.Parts, b.Queues, b.routeConfig())
 	b.Rights = &rights.Checker{Access: cfg.Access, Routes: b.Routes}
 	b.Scheduler = schedule.NewScheduler(b.Parts, b.Queues, b.Routes, schedule.Config{Location: cfg.Location, IgnoreTimetables: cfg.IgnoreTimetables}, state)
-	b.Consumers = consumer.NewSet(b.Parts, b.Queues, b.Routes, b.Extension, limits.Consumers)
+	b.Consumers = consumer.NewSet(b.Parts, b.Queues, b.Routes, consumerObserver{b.Extension, b.Network}, limits.Consumers)
 	b.DeadLetters = deadletter.NewHandler(b.Parts, b.Routes, b.Scheduler, b.Rights, b.Extension)
 	b.Queues.SetHandler(b.DeadLetters)
 	b.Transactions = txn.NewManager(b.Parts, b.Queues, b.Routes, b.Dedup, b.Consumers, b, b.DeadLetters, limits.Transactions)
@@ -116,6 +120,7 @@ func (b *Broker) recover(state *record.State) {
 	garbage := b.Queues.Recover(b.Routes.Retained.Recover(state.Levels))
 	b.Routes.SetObserver(routeObserver{b})
 	b.Transactions.RecoverAcks(state.Holds)
+	b.Network.Recover(state)
 	for _, q := range garbage {
 		q.Delete()
 	}
@@ -141,6 +146,7 @@ func (b *Broker) maintain() {
 	b.DeadLetters.Maintain()
 	b.Queues.Maintain()
 	b.Routes.Maintain()
+	b.Network.Maintain()
 }
 
 // Route sends an accepted message on its way. It cannot fail. If done is not nil, it is
@@ -172,6 +178,7 @@ func (b routeObserver) DestinationAdded(d *route.Destination) {
 		b.Consumers.QueueAdded(d)
 	}
 	b.Extension.DestinationAdded(d)
+	b.Network.DestinationAdded(d)
 }
 
 func (b routeObserver) DestinationRemoved(d *route.Destination) {
@@ -181,9 +188,11 @@ func (b routeObserver) DestinationRemoved(d *route.Destination) {
 		b.Scheduler.QueueRemoved(d.Queue)
 	}
 	b.Extension.DestinationRemoved(d)
+	b.Network.DestinationRemoved(d)
 }
 
 func (b routeObserver) SubscriptionRemoved(s *route.Subscription) {
 	b.Scheduler.QueueRemoved(s.Queue)
 	b.Extension.SubscriptionRemoved(s)
+	b.Network.SubscriptionRemoved(s)
 }

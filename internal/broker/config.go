@@ -27,6 +27,8 @@ type Config struct {
 	VirtualTopics []model.VirtualTopic
 	// Declared is the destinations that always exist.
 	Declared []model.Destination
+	// Links is the other brokers that this one dials.
+	Links []model.Link
 	// IgnoreTimetables delivers a new message at once, whatever its AMQ_SCHEDULED_ properties say.
 	IgnoreTimetables bool
 	// Access is nil if everyone may do everything.
@@ -51,6 +53,8 @@ type Config struct {
 	Logger   *slog.Logger
 	// Extension is called once for each term, before most of the broker's parts exist.
 	Extension func(*Broker) Extension
+	// Network is called like Extension. If it is nil, the broker has no links and refuses peers.
+	Network func(*Broker) Network
 	// LockedProgress is called now and then while selectors are evaluated under the lock,
 	// and ReadProgress while they are evaluated for a read, on the goroutine of that read.
 	LockedProgress, ReadProgress func()

@@ -11,6 +11,7 @@ type Settings struct {
 	Policy        func(model.Destination) model.Policy
 	VirtualTopics []model.VirtualTopic
 	Declared      []model.Destination
+	Links         []model.Link
 	Access        model.Access
 	// MemoryBytes is what the node needs to hold the settings.
 	MemoryBytes int
@@ -18,13 +19,13 @@ type Settings struct {
 
 // Settings returns the fields that Reconfigure can change.
 func (cfg Config) Settings() Settings {
-	return Settings{Policy: cfg.Policy, VirtualTopics: cfg.VirtualTopics, Declared: cfg.Declared, Access: cfg.Access, MemoryBytes: cfg.SettingsBytes}
+	return Settings{Policy: cfg.Policy, VirtualTopics: cfg.VirtualTopics, Declared: cfg.Declared, Links: cfg.Links, Access: cfg.Access, MemoryBytes: cfg.SettingsBytes}
 }
 
 // With returns a copy that has other settings.
 func (cfg Config) With(s Settings) Config {
 	cfg.Policy, cfg.VirtualTopics, cfg.Declared, cfg.Access = s.Policy, s.VirtualTopics, s.Declared, s.Access
-	cfg.SettingsBytes = s.MemoryBytes
+	cfg.Links, cfg.SettingsBytes = s.Links, s.MemoryBytes
 	return cfg
 }
 

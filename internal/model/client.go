@@ -33,6 +33,10 @@ type ConnInfo struct {
 	SharesClientID bool
 	// PassingTopics is set if the connection's sends do not create the topics that they name.
 	PassingTopics bool
+	// Link is the name of the link that the connection belongs to, or empty. Dialled is set if this broker dials that link.
+	// The connection then acts for the broker itself, and no access rule applies to it.
+	Link    string
+	Dialled bool
 }
 
 // ClientIDForRights returns the id that counts for a right with a client id in it.

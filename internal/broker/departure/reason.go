@@ -26,6 +26,8 @@ const (
 	RetentionFull
 	SessionFull
 	TooLarge
+	// Forwarded is for a message that another broker has confirmed over a link.
+	Forwarded
 	// Internal is for a message that leaves one of the broker's own queues as planned: a scheduled
 	// message falls due, a staged transaction is applied, or a retained message is replaced.
 	Internal
@@ -76,8 +78,9 @@ var reasons = [reasonCount]struct {
 		name: "session_full", level: slog.LevelWarn,
 		discard: "an MQTT session is at its max-messages or max-bytes, and its client has stopped taking messages",
 	},
-	TooLarge: {name: "too_large", level: slog.LevelWarn, discard: "it is over the maximum packet size of an MQTT subscriber"},
-	Internal: {name: "internal"},
+	TooLarge:  {name: "too_large", level: slog.LevelWarn, discard: "it is over the maximum packet size of an MQTT subscriber"},
+	Forwarded: {name: "forwarded", dequeues: true},
+	Internal:  {name: "internal"},
 }
 
 func (r Reason) String() string { return reasons[r].name }
