@@ -32,7 +32,7 @@ var mayImport = map[string]string{
 	"./examples/...": "./ ./keelmqtest ./server ./watchdog",
 	"./test/...":     "./ ./keelmqtest ./server ./test/...",
 	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth client/brokerurl config node node/peer storage/backup tools/... version storage/record config/document settings terminal",
-	"./server":       "./watchdog admin admin/api admin/signin auth auth/directory auth/oidc broker broker/activemq broker/memory config drowse node node/peer node/report protocol/... transport version storage/record settings",
+	"./server":       "./watchdog admin admin/api admin/signin auth auth/directory auth/oidc broker broker/activemq broker/memory config dial drowse link node node/peer node/report protocol/... transport version storage/record settings",
 
 	"client/wait":      "",
 	"client/values":    "codec/openwire codec/primitive",
@@ -79,11 +79,13 @@ var mayImport = map[string]string{
 
 	// A protocol sees the broker only through a session.
 	"session":           parts + "broker",
+	"link":              parts + "broker session",
+	"dial":              "broker client/brokerurl client/conn link node protocol/openwire transport",
 	"transport":         "broker broker/memory node node/report pace rawsocket session",
 	"protocol":          "", // only the cases that run against every protocol
 	"protocol/amqp":     "auth codec/amqp codec/buffer convert session transport",
 	"protocol/mqtt":     "codec/mqtt codec/openwire convert session transport",
-	"protocol/openwire": "broker/activemq codec/openwire convert session transport",
+	"protocol/openwire": "broker/activemq codec/openwire convert link session transport",
 	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp convert session transport",
 
 	"admin":          "./watchdog admin/... auth auth/directory auth/oidc broker broker/bulk broker/departure broker/device broker/inspect broker/memory broker/operator broker/rights broker/txn codec/openwire convert node session transport storage/record config/document settings terminal",
@@ -126,7 +128,7 @@ var mayImport = map[string]string{
 	"tools/workload":         "./ client/brokerurl client/conn client/wait codec/openwire",
 
 	"testkit/sim":           "broker storage/raftlog storage/store storage/record",
-	"testkit/sim/world/...": "broker/... node/... session storage/... testkit/sim/...",
+	"testkit/sim/world/...": "broker/... link node/... session storage/... testkit/sim/...",
 	"testkit/testbroker":    "codec/openwire",
 	"testkit/wiretest":      "client/conn codec/openwire",
 	"testkit/amqptest":      "codec/amqp",
@@ -148,7 +150,7 @@ const (
 
 // deterministic packages get their time and their input from the caller, so that a simulation can drive them from
 // one seed.
-const deterministic = "broker/... container model session node node/late node/lock node/space storage/journal storage/raftlog storage/store testkit/sim/..."
+const deterministic = "broker/... container link model session node node/late node/lock node/space storage/journal storage/raftlog storage/store testkit/sim/..."
 
 // clockFunctions are the functions of package time that read the clock or wait for it.
 var clockFunctions = []string{"After", "AfterFunc", "NewTicker", "NewTimer", "Now", "Since", "Sleep", "Tick", "Until"}

@@ -20,6 +20,7 @@ import (
 	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/config"
+	"github.com/keelmq/keelmq/internal/link"
 	"github.com/keelmq/keelmq/internal/node"
 	live "github.com/keelmq/keelmq/internal/settings"
 	"github.com/keelmq/keelmq/internal/transport"
@@ -212,6 +213,7 @@ func (s *Server) open(settingsBytes int) (err error) {
 	s.releaseReservedPorts()
 	brokerConfig := settings.Broker()
 	brokerConfig.Access, brokerConfig.SettingsBytes, brokerConfig.Memory = s.access.Load().rights(), settingsBytes, s.memory
+	brokerConfig.Network = link.New
 	s.sessions = signin.New(s.tellMembers, memory.ConsoleSessionBytes(s.memory.MemoryBytes), s.memory.AddForSocket, s.logger)
 	s.startAccess(s.access.Load())
 	s.watchdog.Start()
@@ -253,6 +255,7 @@ func (s *Server) logReady() {
 // supervise stops the parts, in order, once the broker is closed or has failed.
 func (s *Server) supervise() {
 	awaitCertificateWatch, awaitMemberWatch := s.watchCertificates(), s.watchMembers()
+	awaitLinks := s.dialLinks()
 	select {
 	case <-s.stopping.Done():
 	case <-s.node.Done():
@@ -261,6 +264,7 @@ func (s *Server) supervise() {
 	s.shared.Audit.Close()
 	// Close the node before the listeners. It drops the clients itself, and commits their acknowledgements.
 	err := cmp.Or(s.node.Close(), s.closeListeners())
+	awaitLinks()
 	s.shared.LogOmitted()
 	awaitBriefly(s.keeper.Stop())
 	s.watchdog.Stop()

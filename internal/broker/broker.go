@@ -64,6 +64,7 @@ type Broker struct {
 	revoked     Revoked
 	// settingsBytes is what budgetSettings has set aside.
 	settingsBytes int
+	stopping      bool
 }
 
 // New builds the broker of a term from the store's state. The caller then calls End.

@@ -92,12 +92,16 @@ func WaitingProtections(format record.Format) []string {
 // Stop closes every connection, and lowers the dispatch marks to what consumers may have
 // seen. The node goes on until Settled, and then discards the broker.
 func (b *Broker) Stop(reason error) {
+	b.stopping = true
 	b.Devices.Stop()
 	b.Disconnect(reason)
 	b.Queues.LowerMarks()
 	b.Audit.Stop()
 	b.Log.FlushSoon()
 }
+
+// Stopping reports whether Stop has been called.
+func (b *Broker) Stopping() bool { return b.stopping }
 
 // Settled reports whether every acknowledgement received so far is in the log.
 func (b *Broker) Settled() bool {

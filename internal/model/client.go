@@ -83,6 +83,8 @@ type Delivery struct {
 	FirstInGroup  bool
 	// MQTT is set for an MQTT client.
 	MQTT *MQTTDelivery
+	// Link is set for another broker.
+	Link *Crossing
 }
 
 // Ref returns the name by which the delivery is acknowledged.

@@ -174,3 +174,6 @@ func (f *fields) Field(name string) primitive.Value {
 	}
 	return f.decoded[name]
 }
+
+// PathOf returns the path of the message that the test of selector.Restrict is given.
+func PathOf(m selector.Fields) []string { return selector.MessageOf(m).(*fields).header.Path() }

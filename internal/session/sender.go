@@ -56,6 +56,8 @@ type send struct {
 	inFrame bool
 	// packetID is set for an MQTT publish of QoS 2.
 	packetID uint16
+	// alongside is set for a message from a link.
+	alongside func(*commit.Change) bool
 }
 
 // OpenSender adds a sender. If to is zero, each message names its own destination.
@@ -113,6 +115,10 @@ func (p *Sender) submit(pending *send, plan *route.Plan, inFrame bool) {
 	if wait, full := p.obstacle(pending, plan); full != nil || len(p.waiting) > 0 {
 		if full != nil {
 			plan.AdviseFull()
+		}
+		if full != nil && pending.alongside != nil {
+			pending.done(full)
+			return
 		}
 		p.beginWait(*pending, route.NextTry(wait, full))
 	} else if spaces := p.spacesAhead(pending, plan); spaces != (commit.Spaces{}) {
@@ -204,10 +210,13 @@ func (p *Sender) accept(pending *send, plan *route.Plan) {
 		p.session.sentUnawaited = true
 	}
 	p.session.countCopies(func() {
-		if pending.packetID == 0 {
-			p.producer.Accept(plan, pending.tx, pending.done)
-		} else {
+		switch {
+		case pending.alongside != nil:
+			p.acceptRelayed(pending, plan)
+		case pending.packetID != 0:
 			p.acceptOnce(pending, plan)
+		default:
+			p.producer.Accept(plan, pending.tx, pending.done)
 		}
 	})
 	if m, tx := pending.message, pending.tx; tx != nil && m.Verdicts() > 0 {

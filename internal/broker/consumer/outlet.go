@@ -8,7 +8,7 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// Outlet stands between a consumer and its MQTT client. It decides for each message
+// Outlet stands between a consumer and its MQTT client or its link. It decides for each message
 // whether the client has to acknowledge it, and when the message may be sent.
 type Outlet interface {
 	// HasWindow reports whether the client may be given another message. After false, the outlet calls Client.ResumeConsumers once it may.

@@ -132,7 +132,7 @@ func (d *Destination) beginSelectors() (work int) {
 	k := d.selectors
 	for _, a := range d.Queue.Attachments() {
 		if r := a.Receiver(); !r.LastsOneRequest() {
-			k.note(a.Reader().Selector())
+			k.note(a.Reader().Selector().Unrestricted())
 		}
 		work += 1 + len(k.list)/8
 	}

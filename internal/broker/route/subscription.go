@@ -62,7 +62,7 @@ func (t *Table) addSubscription(row record.SubscriptionRow, topics []model.Desti
 		ID: row.ID, Kind: queue.Durable, Policy: t.PolicyOf(topics[0]), Sharing: row.Sharing,
 		Source: departure.Source{Destination: row.Topic, Subscriber: departure.Subscriber{ClientID: row.ClientID, Subscription: row.Name}},
 	})
-	s := &Subscription{row: row, Binding: t.bind(&Binding{topics: topics, Queue: q, selector: sel, notFrom: row.Connection})}
+	s := &Subscription{row: row, Binding: t.bind(&Binding{topics: topics, Queue: q, selector: sel, notFrom: row.Connection, ofLink: row.User == model.LinkOwner})}
 	t.subscriptions[subscriptionKey{row.ClientID, row.Name}] = s
 	t.subscriptionOrder.add(s)
 	t.Memory.Pool.Add(memory.Destinations, s.bytes())

@@ -44,6 +44,8 @@ type Table struct {
 	cfg      Config
 	queues   *queue.Set
 	observer Observer
+	// countInterest is nil until WatchInterest.
+	countInterest func(Interest, int)
 
 	all, temporaries container.Set[*Destination]
 	byName           map[model.Destination]*Destination

@@ -26,8 +26,13 @@ const (
 	auditTable
 	settingsTable
 	settingsPartTable
+	linkTable
+	demandTable
+	claimTable
+	receiptTable
+	seenTable
 
-	lastTable = settingsPartTable
+	lastTable = seenTable
 )
 
 // RowKey names a row. ID is drawn from the position counter.
