@@ -31,8 +31,12 @@ var mayImport = map[string]string{
 	"./keelmqtest":   "./ ./server config",
 	"./examples/...": "./ ./keelmqtest ./server ./watchdog",
 	"./test/...":     "./ ./keelmqtest ./server ./test/...",
-	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth client/brokerurl config node node/peer storage/backup tools/... version storage/record config/document settings terminal",
 	"./server":       "./watchdog admin admin/api admin/signin auth auth/directory auth/oidc broker broker/activemq broker/memory config dial drowse link node node/peer node/report protocol/... transport version storage/record settings",
+	"./cmd/keelmq":   "./ ./server ./watchdog admin admin/api auth cli/... client/brokerurl config node node/peer storage/backup tools/... version storage/record config/document settings terminal",
+
+	"cli":            "./ auth client/brokerurl config terminal",
+	"cli/clustercmd": "admin admin/api cli config node node/peer terminal",
+	"cli/messaging":  "./ cli client/brokerurl config terminal tools/migrate tools/workload",
 
 	"client/wait":      "",
 	"client/values":    "codec/openwire codec/primitive",

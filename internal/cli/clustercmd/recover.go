@@ -1,4 +1,4 @@
-package main
+package clustercmd
 
 import (
 	"errors"
@@ -7,6 +7,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/spf13/cobra"
 
+	"github.com/keelmq/keelmq/internal/cli"
 	"github.com/keelmq/keelmq/internal/node"
 )
 
@@ -31,7 +32,7 @@ func newRecoverCommand() *cobra.Command {
 Without --accept-data-loss it only says what the node holds, and what may be lost.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := readSettings(cmd, "data")
+			settings, err := cli.ReadSettings(cmd, "data")
 			if err != nil {
 				return err
 			}
@@ -51,7 +52,7 @@ Without --accept-data-loss it only says what the node holds, and what may be los
 			return err
 		},
 	}
-	addSettingFlags(cmd, "data")
+	cli.AddSettingFlags(cmd, "data")
 	cmd.Flags().BoolVar(&accept, "accept-data-loss", false, "go ahead")
 	return cmd
 }

@@ -1,4 +1,5 @@
-package main
+// Package messaging has the commands that are a broker's clients: send, receive, bench and migrate.
+package messaging
 
 import (
 	"cmp"
@@ -13,33 +14,34 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq"
+	"github.com/keelmq/keelmq/internal/cli"
 )
 
 // brokerFlags are the flags of the commands that are a broker's clients.
 type brokerFlags struct {
 	url     string
 	timeout time.Duration
-	login   loginFlags
-	tls     tlsFlags
+	login   cli.LoginFlags
+	tls     cli.TLSFlags
 }
 
 func (f *brokerFlags) add(cmd *cobra.Command, timeoutUsage string) {
 	// The variable is not the flag's default, because --help would show a password in it.
 	cmd.Flags().StringVar(&f.url, "url", "", "broker `URL`, with any login as tcp://USER:PASSWORD@HOST (default $KEELMQ_URL, or tcp://localhost:61616)")
-	addDurationFlag(cmd, &f.timeout, "timeout", 0, timeoutUsage)
-	f.login.add(cmd)
-	f.tls.add(cmd)
+	cli.AddDurationFlag(cmd, &f.timeout, "timeout", 0, timeoutUsage)
+	f.login.Add(cmd)
+	f.tls.Add(cmd)
 }
 
 func (f *brokerFlags) connect(cmd *cobra.Command) (*keelmq.Client, error) {
 	logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	url := cmp.Or(f.url, os.Getenv("KEELMQ_URL"), "tcp://localhost:61616")
-	options, err := f.login.clientOptions(cmd, url)
+	options, err := f.login.ClientOptions(cmd, url)
 	if err != nil {
 		return nil, err
 	}
 	options = append(options, keelmq.WithLogger(logger))
-	if secure, err := f.tls.config(); err != nil {
+	if secure, err := f.tls.Config(); err != nil {
 		return nil, err
 	} else if secure != nil {
 		options = append(options, keelmq.WithTLS(secure))

@@ -1,4 +1,5 @@
-package main
+// Package cli has the flags that several commands share: settings, durations, logins and TLS.
+package cli
 
 import (
 	"errors"
@@ -14,9 +15,9 @@ import (
 	"github.com/keelmq/keelmq/internal/terminal"
 )
 
-// addSettingFlags adds --config and the flags of the named settings to a command. Without names, it adds the flags
+// AddSettingFlags adds --config and the flags of the named settings to a command. Without names, it adds the flags
 // of all settings.
-func addSettingFlags(cmd *cobra.Command, names ...string) {
+func AddSettingFlags(cmd *cobra.Command, names ...string) {
 	cmd.Flags().String("config", "", "a YAML `file` of a broker's settings")
 	for _, f := range config.Default().Flags() {
 		switch {
@@ -29,16 +30,16 @@ func addSettingFlags(cmd *cobra.Command, names ...string) {
 	}
 }
 
-// readSettings reads the named settings as serve would. Each must have its flag from addSettingFlags.
-func readSettings(cmd *cobra.Command, names ...string) (*config.Config, error) {
+// ReadSettings reads the named settings as serve would. Each must have its flag from AddSettingFlags.
+func ReadSettings(cmd *cobra.Command, names ...string) (*config.Config, error) {
 	settings := config.Default()
-	if file, _ := flagOrVariable(cmd, "config"); file != "" {
+	if file, _ := FlagOrVariable(cmd, "config"); file != "" {
 		if err := settings.ReadFile(file); err != nil {
 			return nil, err
 		}
 	}
 	for _, name := range names {
-		if value, source := flagOrVariable(cmd, name); source != "" {
+		if value, source := FlagOrVariable(cmd, name); source != "" {
 			if err := settings.Set(name, value); err != nil {
 				return nil, fmt.Errorf("%s: %w", source, err)
 			}
@@ -47,8 +48,8 @@ func readSettings(cmd *cobra.Command, names ...string) (*config.Config, error) {
 	return settings, nil
 }
 
-// flagOrVariable returns a value and where it came from, which is "" if neither is set. An empty variable is not set.
-func flagOrVariable(cmd *cobra.Command, name string) (value, source string) {
+// FlagOrVariable returns a value and where it came from, which is "" if neither is set. An empty variable is not set.
+func FlagOrVariable(cmd *cobra.Command, name string) (value, source string) {
 	if f := cmd.Flags().Lookup(name); f.Changed {
 		return f.Value.String(), "--" + name
 	}
@@ -61,8 +62,8 @@ func flagOrVariable(cmd *cobra.Command, name string) (value, source string) {
 // commandVariables are the flags that have a variable, and are not a broker's settings.
 var commandVariables = []string{"config", "url", "user", "password", "token", "token-file", "ca", "cert", "key", "peer", "from", "to"}
 
-// checkVariables stops a command at a misspelt variable. The command might otherwise use the wrong broker, or serve without its settings.
-func checkVariables(cmd *cobra.Command, _ []string) error {
+// CheckVariables stops a command at a misspelt variable. The command might otherwise use the wrong broker, or serve without its settings.
+func CheckVariables(cmd *cobra.Command, _ []string) error {
 	if slices.Contains([]string{"help", "version", cobra.ShellCompRequestCmd}, cmd.Name()) {
 		return nil
 	}
@@ -77,8 +78,8 @@ func checkVariables(cmd *cobra.Command, _ []string) error {
 	return err
 }
 
-// explainFlagError points to the right flag if the broker's address was given in that of another protocol.
-func explainFlagError(cmd *cobra.Command, err error) error {
+// ExplainFlagError points to the right flag if the broker's address was given in that of another protocol.
+func ExplainFlagError(cmd *cobra.Command, err error) error {
 	addressFlags := []string{"url", "http", "peer"}
 	if wrong, ok := strings.CutPrefix(err.Error(), "unknown flag: --"); ok && slices.Contains(addressFlags, wrong) {
 		if i := slices.IndexFunc(addressFlags, func(name string) bool { return cmd.Flags().Lookup(name) != nil }); i >= 0 && cmd.Name() != "serve" {
@@ -88,9 +89,9 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
 }
 
-// addDurationFlag adds a flag that accepts the same durations as the configuration file, such as 7d. None of those
+// AddDurationFlag adds a flag that accepts the same durations as the configuration file, such as 7d. None of those
 // is negative.
-func addDurationFlag(cmd *cobra.Command, to *time.Duration, name string, fallback time.Duration, usage string) {
+func AddDurationFlag(cmd *cobra.Command, to *time.Duration, name string, fallback time.Duration, usage string) {
 	*to = fallback
 	cmd.Flags().Var((*durationValue)(to), name, usage)
 }

@@ -1,4 +1,4 @@
-package main
+package messaging
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq"
+	"github.com/keelmq/keelmq/internal/cli"
 	"github.com/keelmq/keelmq/internal/terminal"
 )
 
@@ -30,7 +31,7 @@ type sendCommand struct {
 	properties []string
 }
 
-func newSendCommand() *cobra.Command {
+func NewSendCommand() *cobra.Command {
 	var s sendCommand
 	cmd := &cobra.Command{
 		Use:   "send DEST [BODY]",
@@ -56,8 +57,8 @@ With --lines, blank lines are left out. With --bytes as well they are sent, and 
 	flags.StringVar(&s.replyTo, "reply-to", "", "JMSReplyTo, as a `DEST`")
 	flags.StringVar(&m.Group, "group", "", "JMSXGroupID")
 	flags.IntVar(&m.Priority, "priority", 4, "JMSPriority, from 0 to 9")
-	addDurationFlag(cmd, &m.TTL, "ttl", 0, "time after which the message expires")
-	addDurationFlag(cmd, &m.Delay, "delay", 0, "time for which the broker holds the message")
+	cli.AddDurationFlag(cmd, &m.TTL, "ttl", 0, "time after which the message expires")
+	cli.AddDurationFlag(cmd, &m.Delay, "delay", 0, "time for which the broker holds the message")
 	flags.StringVar(&m.DedupKey, "dedup-key", "", "`key` by which the broker drops a repeat of this message")
 	flags.BoolVar(&m.NonPersistent, "non-persistent", false, "let the broker lose the message in a restart")
 	return cmd

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -11,17 +11,17 @@ import (
 	"github.com/keelmq/keelmq/internal/auth"
 )
 
-// tlsFlags name the files with which a command verifies a broker and identifies itself.
-type tlsFlags struct{ ca, cert, key string }
+// TLSFlags name the files with which a command verifies a broker and identifies itself.
+type TLSFlags struct{ ca, cert, key string }
 
-func (f *tlsFlags) add(cmd *cobra.Command) {
+func (f *TLSFlags) Add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.ca, "ca", "", "PEM `file` of the authorities behind a broker's certificate (default $KEELMQ_CA)")
 	cmd.Flags().StringVar(&f.cert, "cert", "", "PEM `file` of a client certificate (default $KEELMQ_CERT)")
 	cmd.Flags().StringVar(&f.key, "key", "", "PEM `file` of its key, if that is not in the same file (default $KEELMQ_KEY)")
 }
 
-// config returns nil unless a file is named.
-func (f *tlsFlags) config() (_ *tls.Config, err error) {
+// Config returns nil unless a file is named.
+func (f *TLSFlags) Config() (_ *tls.Config, err error) {
 	ca, cert, key := cmp.Or(f.ca, os.Getenv("KEELMQ_CA")), cmp.Or(f.cert, os.Getenv("KEELMQ_CERT")), cmp.Or(f.key, os.Getenv("KEELMQ_KEY"))
 	switch {
 	case key != "" && cert == "":

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"context"
@@ -14,9 +14,9 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// tokenSource returns nil unless the command logs in with an access token. The file is read for each login, so that
+// TokenSource returns nil unless the command logs in with an access token. The file is read for each login, so that
 // another program can keep it fresh.
-func (f *loginFlags) tokenSource() (func(context.Context) (string, error), error) {
+func (f *LoginFlags) TokenSource() (func(context.Context) (string, error), error) {
 	name, source := f.tokenFile, "--token-file"
 	switch {
 	case name != "" && f.user != "":

@@ -1,4 +1,4 @@
-package main
+package messaging
 
 import (
 	"cmp"
@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/keelmq/keelmq/internal/cli"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/terminal"
 	"github.com/keelmq/keelmq/internal/tools/workload"
@@ -25,13 +26,13 @@ const benchCleanupTimeout = 10 * time.Second
 type benchCommand struct {
 	workload.Config
 	queue workload.OpenWire
-	login loginFlags
-	tls   tlsFlags
+	login cli.LoginFlags
+	tls   cli.TLSFlags
 	size  string
 	json  bool
 }
 
-func newBenchCommand() *cobra.Command {
+func NewBenchCommand() *cobra.Command {
 	var b benchCommand
 	cmd := &cobra.Command{
 		Use:   "bench",
@@ -56,12 +57,12 @@ It uses a new queue under keelmq.bench, and removes it afterwards.`,
 	flags.BoolVar(&b.queue.Separate, "separate", false, "give each sender and consumer its own client, in place of one for all")
 	flags.StringVar(&b.size, "size", "1KiB", "`bytes` in each body, which cannot be compressed")
 	flags.BoolVar(&b.queue.NonPersistent, "non-persistent", false, "let the broker confirm without storing")
-	addDurationFlag(cmd, &b.Duration, "duration", 10*time.Second, "time to measure for")
-	addDurationFlag(cmd, &b.Warmup, "warmup", time.Second, "time to run before measuring; it is repeated until the consumers keep pace")
+	cli.AddDurationFlag(cmd, &b.Duration, "duration", 10*time.Second, "time to measure for")
+	cli.AddDurationFlag(cmd, &b.Warmup, "warmup", time.Second, "time to run before measuring; it is repeated until the consumers keep pace")
 	flags.Int64Var(&b.Count, "count", 0, "measure this many messages, in place of --duration and --warmup")
-	addDurationFlag(cmd, &b.Timeout, "timeout", 30*time.Second, "longest wait for the broker; the URL's timeouts apply too")
-	b.login.add(cmd)
-	b.tls.add(cmd)
+	cli.AddDurationFlag(cmd, &b.Timeout, "timeout", 30*time.Second, "longest wait for the broker; the URL's timeouts apply too")
+	b.login.Add(cmd)
+	b.tls.Add(cmd)
 	flags.BoolVar(&b.json, "json", false, "write the result as JSON")
 	return cmd
 }
@@ -83,10 +84,10 @@ func (b *benchCommand) configure(cmd *cobra.Command) error {
 	}
 	b.queue.URL = cmp.Or(b.queue.URL, os.Getenv("KEELMQ_URL"), "tcp://localhost:61616")
 	b.queue.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	if b.queue.Login, err = b.login.clientOptions(cmd, b.queue.URL); err != nil {
+	if b.queue.Login, err = b.login.ClientOptions(cmd, b.queue.URL); err != nil {
 		return err
 	}
-	b.queue.TLS, err = b.tls.config()
+	b.queue.TLS, err = b.tls.Config()
 	return err
 }
 

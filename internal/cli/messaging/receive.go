@@ -1,4 +1,4 @@
-package main
+package messaging
 
 import (
 	"context"
@@ -26,7 +26,7 @@ type receiveCommand struct {
 	durable  string
 }
 
-func newReceiveCommand() *cobra.Command {
+func NewReceiveCommand() *cobra.Command {
 	var r receiveCommand
 	cmd := &cobra.Command{
 		Use:   "receive DEST",
@@ -143,8 +143,8 @@ func (r *receiveCommand) write(out io.Writer, m *keelmq.Message) error {
 	return err
 }
 
-// A receivedMessage is what --json writes. Fields that api.Message also has use the same JSON names.
-type receivedMessage struct {
+// A ReceivedMessage is what --json writes. Fields that api.Message also has use the same JSON names.
+type ReceivedMessage struct {
 	ID                  string `json:"id"`
 	Destination         string `json:"destination"`
 	BodyType            string `json:"bodyType"`
@@ -166,8 +166,8 @@ type receivedMessage struct {
 	OriginalDestination string `json:"originalDestination,omitempty"`
 }
 
-func newReceivedMessage(m *keelmq.Message) receivedMessage {
-	return receivedMessage{
+func newReceivedMessage(m *keelmq.Message) ReceivedMessage {
+	return ReceivedMessage{
 		ID: m.ID, Destination: primitive.Escape(m.Destination.String()), BodyType: m.Kind.String(), Body: receivedBody(m),
 		Properties: jsonValue(m.Properties), Timestamp: jsonTime(m.Timestamp), Expires: jsonTime(m.Expires),
 		Persistent: !m.NonPersistent, Priority: m.Priority, Redelivered: m.Redelivered, Attempt: m.Attempt,

@@ -1,4 +1,4 @@
-package main
+package messaging
 
 import (
 	"encoding/json"
@@ -18,7 +18,7 @@ func TestBenchChecksEveryMessageAndLeavesOthersAlone(t *testing.T) {
 		"--senders 2 --consumers 2 --separate --non-persistent",
 	} {
 		var out strings.Builder
-		must(t, s.execute(newBenchCommand(), nil, &out, strings.Fields(flags+" --count 100 --json")))
+		must(t, s.execute(NewBenchCommand(), nil, &out, strings.Fields(flags+" --count 100 --json")))
 		var got workload.Result
 		must(t, json.Unmarshal([]byte(out.String()), &got))
 		if got.Messages != 100 || got.Checked != 100 || got.PerSecond <= 0 || got.P50Micros <= 0 || got.P99Micros < got.P50Micros {
@@ -41,6 +41,6 @@ func TestBenchNamesWhatIsWrong(t *testing.T) {
 		"--count 5 --duration 1s":      "one or the other",
 		"--timeout 50ms":               "unreachable",
 	} {
-		s.wantError(s.execute(newBenchCommand(), nil, io.Discard, strings.Fields(flags)), want)
+		s.wantError(s.execute(NewBenchCommand(), nil, io.Discard, strings.Fields(flags)), want)
 	}
 }

@@ -1,4 +1,5 @@
-package main
+// Package clustercmd has the commands that talk to the nodes of a cluster through their peer ports.
+package clustercmd
 
 import (
 	"context"
@@ -14,11 +15,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin"
+	"github.com/keelmq/keelmq/internal/cli"
 	"github.com/keelmq/keelmq/internal/node/peer"
 	"github.com/keelmq/keelmq/internal/terminal"
 )
 
-func newClusterCommand() *cobra.Command {
+// localPeerAddress is the first node of "keelmq cluster local".
+const localPeerAddress = "127.0.0.1:61617"
+
+// New returns "keelmq cluster", with local as its last subcommand.
+func New(local *cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cluster",
 		Short: "Show and change a cluster",
@@ -39,7 +45,7 @@ from the same flags, variables and --config file as theirs. On a node's machine,
 		terminal.AddYesFlag(clusterCommand("replace NAME NEW=HOST:PORT", "Put a running node with an empty data directory in a member's place", cobra.ExactArgs(2), (*clusterClient).replace)),
 		clusterCommand("transfer [NAME]", "Move leadership to a member, or to the best placed", cobra.MaximumNArgs(1), (*clusterClient).transfer),
 		newRecoverCommand(),
-		newLocalCommand(),
+		local,
 	)
 	return cmd
 }
@@ -61,8 +67,8 @@ func clusterCommand(use, short string, args cobra.PositionalArgs, run func(*clus
 	c := &clusterClient{cmd: cmd}
 	cmd.Flags().SortFlags = false
 	cmd.Flags().String("peer", "", "any node's peer `address`, HOST:PORT (default: those in --cluster, or "+localPeerAddress+")")
-	addSettingFlags(cmd, clusterSettings...)
-	addDurationFlag(cmd, &c.timeout, "timeout", 15*time.Second, "how long to wait for the leader to accept a request")
+	cli.AddSettingFlags(cmd, clusterSettings...)
+	cli.AddDurationFlag(cmd, &c.timeout, "timeout", 15*time.Second, "how long to wait for the leader to accept a request")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if err := c.configure(); err != nil {
 			return err
@@ -76,14 +82,14 @@ func (c *clusterClient) configure() error {
 	if c.timeout <= 0 {
 		return errors.New("--timeout must be more than 0")
 	}
-	settings, err := readSettings(c.cmd, clusterSettings...)
+	settings, err := cli.ReadSettings(c.cmd, clusterSettings...)
 	if err != nil {
 		return err
 	}
 	if c.credentials, _, err = settings.ClusterCredentials(slog.New(slog.DiscardHandler)); err != nil {
 		return err
 	}
-	if text, source := flagOrVariable(c.cmd, "peer"); source != "" {
+	if text, source := cli.FlagOrVariable(c.cmd, "peer"); source != "" {
 		address, err := peer.ParseAddress(text)
 		if err != nil {
 			return fmt.Errorf("%s: %w", source, err)
@@ -169,10 +175,15 @@ func printStatus(out io.Writer, s peer.Status) error {
 			fmt.Fprintf(out, "node %s runs an older release, which reads only data format %d\n", m.Name, m.Reads)
 		}
 		if len(m.DifferingSettings) > 0 {
-			fmt.Fprintln(out, settingsDifference(m.Name, s.Name, m.DifferingSettings))
+			fmt.Fprintln(out, SettingsDifference(m.Name, s.Name, m.DifferingSettings))
 		}
 	}
 	return err
+}
+
+// SettingsDifference says that two nodes differ in the settings with the given keys.
+func SettingsDifference(member, self string, keys []string) string {
+	return fmt.Sprintf("node %s differs from node %s in %s: give every node the same settings", member, self, strings.Join(keys, ", "))
 }
 
 func stateOf(m peer.Member) string {

@@ -1,4 +1,4 @@
-package main
+package messaging
 
 import (
 	"cmp"
@@ -14,17 +14,18 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelmq/keelmq/internal/cli"
 	"github.com/keelmq/keelmq/internal/terminal"
 	"github.com/keelmq/keelmq/internal/tools/migrate"
 )
 
 type migrateCommand struct {
 	migrate.Config
-	tls  tlsFlags
+	tls  cli.TLSFlags
 	json bool
 }
 
-func newMigrateCommand() *cobra.Command {
+func NewMigrateCommand() *cobra.Command {
 	var m migrateCommand
 	cmd := &cobra.Command{
 		Use:   "migrate --from URL --to URL [DEST...]",
@@ -51,8 +52,8 @@ It may be killed at any moment. Run it again with the same URLs: nothing is lost
 	flags.StringVar(&m.SchedulerDir, "scheduler-dir", "", "`folder` of the source ActiveMQ's scheduler, for what it tells no client")
 	flags.BoolVar(&m.AcceptChangedSchedules, "accept-changed-schedules", false,
 		"without --scheduler-dir, move ActiveMQ's schedules as persistent, with new ids and no JMSType")
-	addDurationFlag(cmd, &m.Timeout, "timeout", 30*time.Second, "longest wait for a broker")
-	m.tls.add(cmd)
+	cli.AddDurationFlag(cmd, &m.Timeout, "timeout", 30*time.Second, "longest wait for a broker")
+	m.tls.Add(cmd)
 	flags.BoolVar(&m.json, "json", false, "write the report as JSON")
 	return cmd
 }
@@ -67,7 +68,7 @@ func (m *migrateCommand) run(cmd *cobra.Command, queues []string) (err error) {
 	case m.Timeout <= 0:
 		return errors.New("--timeout must be more than 0")
 	}
-	if m.TLS, err = m.tls.config(); err != nil {
+	if m.TLS, err = m.tls.Config(); err != nil {
 		return err
 	}
 	m.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))

@@ -1,4 +1,4 @@
-package main
+package messaging
 
 import (
 	"encoding/json"
@@ -25,6 +25,13 @@ type shell struct {
 	broker *keelmqtest.Broker
 }
 
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func newShell(t *testing.T) shell { return shell{t, keelmqtest.Start(t)} }
 
 func (s shell) execute(cmd *cobra.Command, in io.Reader, out io.Writer, args []string) error {
@@ -37,7 +44,7 @@ func (s shell) execute(cmd *cobra.Command, in io.Reader, out io.Writer, args []s
 }
 
 func (s shell) send(input string, args ...string) error {
-	return s.execute(newSendCommand(), strings.NewReader(input), io.Discard, args)
+	return s.execute(NewSendCommand(), strings.NewReader(input), io.Discard, args)
 }
 
 func (s shell) mustSend(input string, args ...string) {
@@ -50,7 +57,7 @@ func (s shell) mustSend(input string, args ...string) {
 func (s shell) receive(args ...string) string {
 	s.Helper()
 	var out strings.Builder
-	if err := s.execute(newReceiveCommand(), nil, &out, append([]string{"--timeout", "1m"}, args...)); err != nil {
+	if err := s.execute(NewReceiveCommand(), nil, &out, append([]string{"--timeout", "1m"}, args...)); err != nil {
 		s.Fatal(err)
 	}
 	return out.String()
@@ -101,7 +108,7 @@ func TestSendFindsTheSameLinesHoweverTheFileWasSaved(t *testing.T) {
 	} {
 		for j, input := range []io.Reader{strings.NewReader(file), iotest.OneByteReader(strings.NewReader(file))} {
 			queue := fmt.Sprint("q", i, ".", j)
-			if err := s.execute(newSendCommand(), input, io.Discard, []string{queue, "--lines"}); err != nil {
+			if err := s.execute(NewSendCommand(), input, io.Discard, []string{queue, "--lines"}); err != nil {
 				t.Fatal(err)
 			}
 			var got []string
@@ -166,7 +173,7 @@ func TestSendNamesWhatIsWrong(t *testing.T) {
 	}
 	s.broker.Stop()
 	s.wantError(s.send("", "q", "a", "--timeout", "300ms"), "unreachable")
-	s.wantError(s.execute(newReceiveCommand(), nil, io.Discard, []string{"q", "--count", "0", "--timeout", "300ms"}), "unreachable")
+	s.wantError(s.execute(NewReceiveCommand(), nil, io.Discard, []string{"q", "--count", "0", "--timeout", "300ms"}), "unreachable")
 }
 
 // A fullDisk takes a number of writes and then fails.
@@ -182,7 +189,7 @@ func (d *fullDisk) Write(p []byte) (int, error) {
 func TestReceiveAcknowledgesOnlyWhatItHasWritten(t *testing.T) {
 	s := newShell(t)
 	s.mustSend("1\n2\n3\n4\n5\n", "q", "--lines")
-	s.wantError(s.execute(newReceiveCommand(), nil, &fullDisk{room: 2}, []string{"q", "--count", "0"}), "no space left")
+	s.wantError(s.execute(NewReceiveCommand(), nil, &fullDisk{room: 2}, []string{"q", "--count", "0"}), "no space left")
 	s.wantReceived("3\n", "q")
 	if left := s.queued("q"); len(left) != 2 || left[0].Redelivered {
 		t.Errorf("%d messages are left, or one that was never written is flagged", len(left))
@@ -192,7 +199,7 @@ func TestReceiveAcknowledgesOnlyWhatItHasWritten(t *testing.T) {
 func TestReceiveFailsOnATimeoutOnlyIfItWantedMore(t *testing.T) {
 	s := newShell(t)
 	s.wantReceived("", "q", "--count", "0", "--timeout", "1s")
-	s.wantError(s.execute(newReceiveCommand(), nil, io.Discard, []string{"q", "--timeout", "1s"}), "no message")
+	s.wantError(s.execute(NewReceiveCommand(), nil, io.Discard, []string{"q", "--timeout", "1s"}), "no message")
 }
 
 func TestReceiveWritesEveryKindOfBody(t *testing.T) {
