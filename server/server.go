@@ -240,6 +240,7 @@ func (s *Server) open(settingsBytes int) (err error) {
 func (s *Server) logReady() {
 	s.logLastStall()
 	s.warnOfExposure()
+	s.warnOfPlainLinks(s.settings.Links, nil)
 	s.warnOfLargeCache()
 	s.warnOfFewFiles()
 	data, _ := filepath.Abs(string(s.settings.Data)) // it fails only without a working directory

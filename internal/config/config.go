@@ -149,6 +149,9 @@ func (c *Config) Broker() broker.Config {
 			cfg.VirtualTopics = append(cfg.VirtualTopics, v.forBroker())
 		}
 	}
+	for i := range c.Links {
+		cfg.Links = append(cfg.Links, c.Links[i].forBroker())
+	}
 	set, base := c.Limits, cfg.Limits
 	cfg.MaxFrameBytes = int64(c.MaxFrameSize)
 	cfg.StampUser, cfg.SessionExpiry = bool(c.StampUser), time.Duration(c.MQTTSessionExpiry)

@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	// MaxHops is the bound in the tag of Link.Hops.
-	MaxHops  = 16
 	maxLinks = 1000
 	// maxLinkPatterns bounds each list of a link. The lists travel in one frame, and become advisory topics at the other broker.
 	maxLinkPatterns = 500
@@ -33,7 +31,7 @@ type Link struct {
 	Exclude      []LinkDestination `key:"exclude"`
 	Forward      []LinkDestination `key:"forward"`
 
-	Hops                  Count `key:"hops" min:"1" max:"16"`
+	Hops                  Count `key:"hops" min:"1" max:"30"`
 	TemporaryDestinations *Bool `key:"temporary-destinations"`
 
 	Place Place
@@ -63,6 +61,33 @@ func (l *Link) check() error {
 	}
 	return nil
 }
+
+func (l *Link) forBroker() model.Link {
+	link := model.Link{
+		Name: string(l.Name), URL: string(l.URL), Duplex: l.Duplex == nil || bool(*l.Duplex),
+		LinkScope: model.LinkScope{
+			Destinations: linkDestinations(l.Destinations), Exclude: linkDestinations(l.Exclude), Forward: linkDestinations(l.Forward),
+			Hops: int(l.Hops), NoTemporaries: l.TemporaryDestinations != nil && !bool(*l.TemporaryDestinations),
+		},
+		Login: linkLogin{l}, Revision: canonicalOf(Link{User: l.User, PasswordFile: l.PasswordFile, TLS: l.TLS}),
+	}
+	if l.Destinations != nil && len(l.Destinations) == 0 { // the broker takes an empty list for all destinations
+		link.Destinations = link.Forward
+	}
+	return link
+}
+
+func linkDestinations(list []LinkDestination) (converted []model.Destination) {
+	for _, d := range list {
+		converted = append(converted, model.Destination(d))
+	}
+	return converted
+}
+
+// linkLogin is a model.LinkLogin.
+type linkLogin struct{ *Link }
+
+func (l linkLogin) TLS() (*tls.Config, error) { return l.Link.TLS.Load() }
 
 // Credentials reads the password from its file.
 func (l *Link) Credentials() (user, password string, err error) {

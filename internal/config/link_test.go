@@ -114,6 +114,32 @@ func TestLinksAreLiveSettings(t *testing.T) {
 	}
 }
 
+func TestTheBrokerGetsALinksDefaults(t *testing.T) {
+	sales := []model.Destination{{Kind: model.Queue, Name: "sales"}}
+	for entry, want := range map[string]model.Link{
+		"": {Duplex: true},
+		fmt.Sprintf("duplex: false, temporary-destinations: false, hops: %d", model.MaxLinkHops): {LinkScope: model.LinkScope{Hops: model.MaxLinkHops, NoTemporaries: true}},
+		"forward: sales":                   {Duplex: true, LinkScope: model.LinkScope{Forward: sales}},
+		"forward: sales, destinations: []": {Duplex: true, LinkScope: model.LinkScope{Forward: sales, Destinations: sales}},
+	} {
+		c, _, err := readLinks(`name: hq, url: "tcp://a:1", ` + entry)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := c.Broker().Links[0]
+		if want.Name, want.URL, want.Revision = "hq", "tcp://a:1", got.Revision; !got.Equal(&want) {
+			t.Errorf("%s gave %+v, want %+v", entry, got, want)
+		}
+	}
+	if _, _, err := readLinks(fmt.Sprintf(`name: hq, url: "tcp://a:1", hops: %d`, model.MaxLinkHops+1)); err == nil {
+		t.Error("the settings allow more hops than the broker")
+	}
+	c, _, _ := readLinks(`name: a, url: "ssl://a:1", user: me`, `name: b, url: "ssl://a:1", user: me`, `name: c, url: "ssl://a:1", user: me, tls: {ca: ca.pem}`)
+	if l := c.Broker().Links; l[0].Revision != l[1].Revision || l[1].Revision == l[2].Revision {
+		t.Errorf("a link must dial again exactly when its login changes: got %+v", l)
+	}
+}
+
 func TestALinkReadsItsPasswordAtEachDial(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "secret")
 	c, _, err := readLinks(fmt.Sprintf(`name: hq, url: "tcp://a:1", user: me, password-file: %q`, file))

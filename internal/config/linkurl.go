@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -63,4 +64,12 @@ func (u LinkURL) Parsed() *brokerurl.Config {
 // AllTLS reports whether every address needs TLS.
 func (u LinkURL) AllTLS() bool {
 	return !slices.ContainsFunc(u.Parsed().Endpoints, func(e brokerurl.Endpoint) bool { return !e.TLS })
+}
+
+// LeavesInTheClear reports whether some address is without TLS, and may be on another machine.
+func (u LinkURL) LeavesInTheClear() bool {
+	return slices.ContainsFunc(u.Parsed().Endpoints, func(e brokerurl.Endpoint) bool {
+		host, _, _ := net.SplitHostPort(e.Address)
+		return !e.TLS && !strings.EqualFold(host, "localhost") && !net.ParseIP(host).IsLoopback()
+	})
 }

@@ -144,9 +144,9 @@ func (c *converter) readHops(b *bean) int64 {
 	}
 	if hops == 0 {
 		c.change(b.place(), "a TTL of 0 stopped messages from following consumers, and now they will make one hop")
-	} else if hops < 0 || hops > config.MaxHops {
-		c.mention(fmt.Sprintf("a message crosses at most %d links", config.MaxHops))
-		return config.MaxHops
+	} else if hops < 0 || hops > model.MaxLinkHops {
+		c.mention(fmt.Sprintf("a message crosses at most %d links", model.MaxLinkHops))
+		return model.MaxLinkHops
 	}
 	return max(hops, 1)
 }

@@ -28,7 +28,7 @@ func TestStaticNetworkConnectorsBecomeLinks(t *testing.T) {
 			"- name: NC url: failover:(tcp://a:1,tcp://b:2) duplex: false hops: 1 - name: NC-2 url: tcp://c:3 duplex: false hops: 1",
 		`uri="static:failover:(tcp://a:1,tcp://b:2)">`:                        "- name: NC url: failover:(tcp://a:1,tcp://b:2) duplex: false hops: 1",
 		one + `messageTTL="-1" consumerTTL="2" conduitSubscriptions="false">`: least + "hops: 2",
-		one + `networkTTL="-1" bridgeTempDestinations="false">`:               least + "hops: 16 temporary-destinations: false",
+		one + `networkTTL="-1" bridgeTempDestinations="false">`:               least + "hops: 30 temporary-destinations: false",
 		one + `autoStart="false">`:                                            "",
 		one + `><dynamicallyIncludedDestinations/>`:                           least + "hops: 1",
 		one + `><dynamicallyIncludedDestinations><queue physicalName="a.>"/><topic physicalName="b"/></dynamicallyIncludedDestinations>

@@ -149,7 +149,7 @@ var table = []section{
 			"a link always waits for confirmations, and drops repeats"},
 		{Harmless, "conduitSubscriptions conduitNetworkQueueSubscriptions", "a link always sends a message once, and only if a selector at the other broker wants it"},
 		{Harmless, "dynamicOnly syncDurableSubs", "a link always serves durable subscribers, even those that are offline"},
-		{Harmless, "decreaseNetworkConsumerPriority consumerPriorityBase", "KeelMQ has its own rule for sharing a queue between a link and its consumers"},
+		{Harmless, "decreaseNetworkConsumerPriority consumerPriorityBase", "a link shares a queue with the local consumers as an equal, and takes the shortest route"},
 		{Harmless, "brokerName brokerService brokerURL clientIdToken localUri objectName useBrokerNameAsIdSees", javaOnly},
 		{Harmless, "gcDestinationViews gcSweepTime", noJMX},
 		{Changes, "advisoryForFailedForward=false", "KeelMQ dead-letters a message that the other broker refuses, and sends no advisory of that"},
