@@ -25,7 +25,7 @@ func addAdminCommands(root *cobra.Command) {
 	for group, commands := range map[string][]*cobra.Command{
 		"inspect": {
 			newStatusCommand(), newDestinationsCommand("queue"), newDestinationsCommand("topic"), newSubscriptionsCommand(), newDeparturesCommand(),
-			newConsumersCommand(), newConnectionsCommand(), newSchedulesCommand(), newTransactionsCommand(), newOperationsCommand(),
+			newConsumersCommand(), newConnectionsCommand(), newLinksCommand(), newSchedulesCommand(), newTransactionsCommand(), newOperationsCommand(),
 			newBrowseCommand(), newDeadLettersCommand(), newExplainCommand(), newMQTTCommand(), newAuditCommand(),
 		},
 		"operate": {

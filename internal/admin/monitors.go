@@ -108,3 +108,7 @@ func (m monitorSource) Consumers(ctx context.Context) ([]inspect.ConsumerStatus,
 func (m monitorSource) Transactions(ctx context.Context) ([]txn.Status, error) {
 	return askForListWithin(ctx, m.request, m.room, (*operator.Operator).Transactions)
 }
+
+func (m monitorSource) Links(ctx context.Context) ([]model.LinkStatus, error) {
+	return askForListWithin(ctx, m.request, m.room, (*operator.Operator).Links)
+}

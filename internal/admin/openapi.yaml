@@ -643,6 +643,29 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/RetainedRemoval'}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/links:
+    get:
+      operationId: listLinks
+      summary: List the links to other brokers (empty without monitor on every queue)
+      parameters:
+        - {$ref: '#/components/parameters/offset'}
+        - {$ref: '#/components/parameters/limit'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/LinkList'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/links/{id}:
+    delete:
+      operationId: forgetLink
+      summary: Give up a link that is down and is not in the settings, with the topics' messages that have collected for it (needs admin on every queue and topic)
+      parameters:
+        - {$ref: '#/components/parameters/id'}
+      responses:
+        '204': {description: Done.}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/schedules:
     get:
       operationId: listSchedules
@@ -1336,6 +1359,62 @@ components:
       properties:
         removed: {type: integer, format: int64}
         next: {type: string, description: The cursor with which to repeat the request. It is absent once nothing is left.}
+    Link:
+      description: A link to another broker, which either of the two may have dialled. Its counts start with the leader's term.
+      type: object
+      required: [id, name, dialled, duplex, state, since, waiting, waitingBytes, inFlight, lagSeconds, inDoubt, stranded, perhapsStranded, sent, received,
+        returned, duplicates, refused, destinations, destinationCount]
+      properties:
+        id: {type: string, description: Unique.}
+        name: {type: string, description: 'The name that the dialling broker gave it, so links that others dial may share one.'}
+        dialled: {type: boolean, description: True if this broker dials.}
+        url: {type: string, description: Absent unless the link is in this broker's settings.}
+        duplex: {type: boolean, description: 'If false, messages only leave the broker that dials.'}
+        state: {type: string, enum: [up, connecting, down], description: A link is connecting until its first attempt has ended.}
+        since: {type: string, format: date-time, description: When the link came into its state.}
+        lastError: {type: string, description: 'Why the link last failed, or the last refusal of a message. It stays when its cause has gone.'}
+        lastErrorTime: {type: string, format: date-time}
+        peer: {type: string, description: The other broker's name.}
+        peerKind: {type: string, enum: [keelmq, activemq]}
+        address: {type: string, description: That of the last connection.}
+        user: {type: string, description: Whom the other broker logged in as.}
+        waiting: {type: integer, format: int64, description: 'The messages here that wait to cross, those in flight included.'}
+        waitingBytes: {type: integer, format: int64}
+        inFlight: {type: integer, format: int64, description: The messages that have been sent and not yet confirmed.}
+        lagSeconds: {type: number, description: The age of the oldest waiting message.}
+        inDoubt: {type: integer, format: int64, description: The messages that were in flight when the link went down. No consumer gets them until it is up or forgotten.}
+        stranded: {type: integer, format: int64, description: 'The messages in queues that have received from the link, and have no consumer at any site.'}
+        perhapsStranded: {type: integer, format: int64, description: The messages that went to an ActiveMQ which will not send them back to their consumers here.}
+        sent: {type: integer, format: int64}
+        received: {type: integer, format: int64}
+        returned: {type: integer, format: int64, description: The part of sent that went back towards a consumer.}
+        duplicates: {type: integer, format: int64, description: The repeats that this broker has dropped.}
+        refused: {type: integer, format: int64, description: The messages that either broker has refused.}
+        destinations:
+          type: array
+          description: The 20 with the most waiting messages.
+          items: {$ref: '#/components/schemas/LinkDestination'}
+        destinationCount: {type: integer, format: int64}
+    LinkDestination:
+      description: A queue, or a name or pattern of topics, on a link.
+      type: object
+      required: [destination, wanted, forwarded, durable, full, waiting, lagSeconds]
+      properties:
+        destination: {type: string, description: 'With its prefix, as in queue://orders.'}
+        wanted: {type: boolean, description: True if a consumer at another site asks for its messages.}
+        forwarded: {type: boolean, description: True if its messages cross without that.}
+        durable: {type: boolean, description: True if a topic's messages collect while the link is down.}
+        full: {type: boolean, description: True while the other broker has no room for its messages.}
+        waiting: {type: integer, format: int64}
+        lagSeconds: {type: number}
+    LinkList:
+      type: object
+      required: [items, total]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/Link'}
+        total: {type: integer, format: int64}
     Session:
       description: The session of an MQTT client.
       type: object

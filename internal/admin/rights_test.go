@@ -93,6 +93,8 @@ var httpRules = []rule{
 	{route: "GET /api/v1/consumers", needs: "monitor", given: aConsumer, shows: quotedName},
 	{route: "GET /api/v1/connections", needs: "monitor", given: aConsumer, shows: "{id}"},
 	{route: "DELETE /api/v1/connections/{id}", needs: "admin", given: aConsumer},
+	{route: "GET /api/v1/links", needs: "monitor", given: aLinkThatIsDown, shows: quotedName},
+	{route: "DELETE /api/v1/links/{id}", needs: "admin", given: aLinkThatIsDown},
 	{route: "GET /api/v1/schedules", needs: "browse", given: aSchedule, shows: content},
 	{route: "DELETE /api/v1/schedules/{id}", needs: "admin", given: aSchedule},
 	{route: "GET /api/v1/transactions", needs: "monitor", given: aBranch, shows: "{id}"},

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/eclipse/paho.golang/packets"
 
@@ -23,7 +24,7 @@ const content = "the-secret-content"
 func startWithHolders(t *testing.T) *rig {
 	const everything, other = `[">", "topic://>"]`, `["other.>", "topic://other.>"]`
 	groups := []string{
-		fmt.Sprintf("root, read: %s, write: %[1]s, admin: %[1]s, broker: [settings, audit]", everything),
+		fmt.Sprintf("root, read: %s, write: %[1]s, admin: %[1]s, broker: [settings, audit, peer]", everything),
 		fmt.Sprintf("%s, monitor: %s, browse: %[2]s, read: %[2]s, write: %[2]s, admin: %[2]s", elsewhere, other),
 	}
 	for _, user := range holders {
@@ -177,4 +178,20 @@ func aBranch(t *trial) {
 func aDecidedBranch(t *trial) {
 	aBranch(t)
 	t.do("POST", "/transactions/"+t.id+"/rollback", "")
+}
+
+// aLinkThatIsDown is that of an ActiveMQ which has dialled and gone.
+func aLinkThatIsDown(t *trial) {
+	p, err := wiretest.Negotiate(t.broker.OpenWireAddr(), 0)
+	t.must(err)
+	t.must(p.Post(&openwire.BrokerInfo{BrokerID: "ID:other", BrokerName: "other", NetworkConnection: true, NetworkProperties: "name=" + t.name}))
+	t.must(p.Call(&openwire.ConnectionInfo{ConnectionID: p.ID, ClientID: t.name, UserName: "root", Password: "root"}))
+	t.must(p.Close())
+	for ; t.id == ""; time.Sleep(time.Millisecond) { // get fails once the rig's time is up
+		for _, l := range get[api.List[api.Link]](t.rig, "/links", nil).Items {
+			if l.Name == t.name && l.State == api.LinkDown {
+				t.id = l.ID
+			}
+		}
+	}
 }

@@ -64,6 +64,8 @@ func (s *Server) apiRoutes() []route {
 		v1("GET /consumers", "destination "+list, listConsumers),
 		v1("GET /connections", list, listConnections),
 		v1Change("DELETE /connections/{id}", disconnect),
+		v1("GET /links", list, listLinks),
+		v1Change("DELETE /links/{id}", forgetLink),
 		v1("GET /schedules", "selector cursor limit maxBodyBytes", listSchedules),
 		v1Change("DELETE /schedules/{id}", unschedule),
 		v1("GET /transactions", "state "+list, listTransactions),

@@ -88,6 +88,7 @@ const (
 	AuditRemoveSession  AuditAction = "remove-session"
 	AuditRemoveRetained AuditAction = "remove-retained"
 	AuditDisconnect     AuditAction = "disconnect"
+	AuditForgetLink     AuditAction = "forget-link"
 
 	AuditCommit   AuditAction = "commit"
 	AuditRollback AuditAction = "rollback"
@@ -106,7 +107,7 @@ const (
 var AuditActions = []AuditAction{
 	AuditSettings, AuditUpgrade, AuditBackup, AuditCluster, AuditMigrate, AuditPurge, AuditDelete, AuditMove, AuditReplay, AuditCancel,
 	AuditCreate, AuditRemove, AuditPause, AuditResume, AuditUnsubscribe, AuditUnschedule, AuditRemoveSession, AuditRemoveRetained,
-	AuditDisconnect, AuditCommit, AuditRollback, AuditForget, AuditLogin, AuditSend, AuditSubscribe, AuditRequest, AuditOverflow,
+	AuditDisconnect, AuditForgetLink, AuditCommit, AuditRollback, AuditForget, AuditLogin, AuditSend, AuditSubscribe, AuditRequest, AuditOverflow,
 }
 
 // AuditOutcome is how an order ended. Its numbers are stored.

@@ -142,6 +142,11 @@ func (s *scrape) addLeader(ctx context.Context, source Source) error {
 		return err
 	}
 	s.addTransactions(transactions)
+	links, err := source.Links(ctx)
+	if err != nil {
+		return err
+	}
+	s.addLinks(links)
 	destinations, err := source.Destinations(ctx)
 	if err != nil {
 		return err

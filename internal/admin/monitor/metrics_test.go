@@ -96,7 +96,7 @@ var inCluster = monitor.Node{
 
 func TestEveryMetricIsDocumentedAndEveryAlertUsesRealOnes(t *testing.T) {
 	t.Parallel()
-	page := startBroker(t).get("/metrics") + scrape(scripted{node: inCluster})
+	page := startBroker(t).get("/metrics") + scrape(scripted{node: inCluster}) + scrape(scripted{node: monitor.Node{Leader: true}})
 	doc, err := os.ReadFile("../../../docs/monitoring.md")
 	must(t, err)
 	kinds := strings.NewReplacer("keelmq_queue_", "keelmq_KIND_", "keelmq_topic_", "keelmq_KIND_", "keelmq_subscription_", "keelmq_KIND_")
@@ -116,7 +116,7 @@ func TestEveryMetricIsDocumentedAndEveryAlertUsesRealOnes(t *testing.T) {
 
 func TestPromisedMetricsRemain(t *testing.T) {
 	t.Parallel()
-	page := startBroker(t).get("/metrics") + scrape(scripted{node: inCluster})
+	page := startBroker(t).get("/metrics") + scrape(scripted{node: inCluster}) + scrape(scripted{node: monitor.Node{Leader: true}})
 	labelValue := regexp.MustCompile(`="(\\.|[^"\\])*"`)
 	var lines []string
 	for series := range samples(t, page) {
@@ -151,6 +151,26 @@ func (scripted) Departures(context.Context) ([]departure.Account, error) { retur
 
 func (scripted) Subscriptions(context.Context) ([]inspect.SubscriptionStatus, error) { return nil, nil }
 func (scripted) Transactions(context.Context) ([]txn.Status, error)                  { return nil, nil }
+
+func (scripted) Links(context.Context) ([]model.LinkStatus, error) {
+	return []model.LinkStatus{
+		{ID: "hq", Name: "hq", Dialled: true, Peer: "hq", State: model.LinkDown, LastError: "cut", LastErrorAt: time.Unix(1000, 0), LinkLag: model.LinkLag{Waiting: 7, Age: time.Minute}},
+		{ID: "hq@1", Name: "hq", Peer: "localhost", State: model.LinkUp, Received: 1},
+		{ID: "hq@2", Name: "hq", Peer: "localhost", State: model.LinkUp, Received: 2},
+	}, nil
+}
+
+func TestEachLinkHasItsOwnSeriesWhateverItsName(t *testing.T) {
+	page := scrape(scripted{node: monitor.Node{Leader: true}})
+	for _, want := range []string{
+		`up{id="hq",link="hq"} 0`, `lag_seconds{id="hq",link="hq"} 60`, `waiting_messages{id="hq",link="hq"} 7`, `last_error_timestamp_seconds{id="hq",link="hq"} 1000`,
+		`up{id="hq@1",link="hq",peer="localhost"} 1`, `received_total{id="hq@1",link="hq",peer="localhost"} 1`, `received_total{id="hq@2",link="hq",peer="localhost"} 2`,
+	} {
+		if !strings.Contains(page, "\nkeelmq_link_"+want+"\n") {
+			t.Errorf("the scrape lacks keelmq_link_%s", want)
+		}
+	}
+}
 
 func scrape(source monitor.Source) string {
 	w := httptest.NewRecorder()

@@ -29,6 +29,7 @@ type Source interface {
 	Departures(context.Context) ([]departure.Account, error)
 	Consumers(context.Context) ([]inspect.ConsumerStatus, error)
 	Transactions(context.Context) ([]txn.Status, error)
+	Links(context.Context) ([]model.LinkStatus, error)
 }
 
 // Node is what a process knows of itself, whether it leads or not.

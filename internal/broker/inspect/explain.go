@@ -140,6 +140,7 @@ func (i *inquiry) checkQueue(storeAnswers bool) {
 			"Start one. If one is running, check its broker URL, its rights and how it spells "+name+": letter case counts.")
 	}
 	i.checkRetained()
+	i.checkLinks()
 	const stallAdvice = "Look at the broker's disk, its log and its cluster. The watchdog acts if this lasts."
 	if stalled, _ := i.broker.Queues.Stalled(); !storeAnswers {
 		i.found("broker_stalled", nil, "The broker has not been able to write or read its messages for "+spell(storePatience)+".", stallAdvice)
@@ -214,6 +215,8 @@ func (i *inquiry) checkConsumer(a *queue.Attachment, held int) (work int) {
 	case held == 0 && !wanted:
 	case isWorking(c):
 		i.working++
+	case c.Info().Link != "":
+		i.checkIdleLink(c)
 	default:
 		i.checkIdleConsumer(c, open, held-i.transacted[c], wanted)
 	}
@@ -268,7 +271,9 @@ func (i *inquiry) checkReader(r *queue.Reader) (work int) {
 	if waiting <= 0 || i.queue.Paused() {
 		return 0
 	}
-	if r.Selector() != nil && r.Finished() {
+	if conn.Link != "" && r.Finished() {
+		i.unwantedBeyond(conn.Link)
+	} else if r.Selector() != nil && r.Finished() {
 		i.found("no_selector_match", conn,
 			fmt.Sprintf("The selector of the consumer %s matches none of the %s: %.500s", describe(conn), counted(waiting, "waiting message"), r.Selector()),
 			`Compare it with the properties that "keelmq browse" shows. A number sent as a string does not equal a number.`)

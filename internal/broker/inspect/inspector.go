@@ -23,6 +23,8 @@ type Inspector struct {
 	broker *broker.Broker
 	ctx    context.Context
 	user   rights.User
+	// links is nil until knownLinks has been called.
+	links *[]model.LinkStatus
 }
 
 // New returns an inspector that stops reading when ctx ends.
