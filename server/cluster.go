@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/admin/relay"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/node"
 	"github.com/keelmq/keelmq/internal/node/peer"
@@ -48,9 +49,13 @@ func (s *Server) clusterConfig() (*node.ClusterConfig, error) {
 	if err := s.checkClash(setting, socket.Addr().(*net.TCPAddr)); err != nil {
 		return nil, errors.Join(err, socket.Close())
 	}
+	s.relay = relay.New(func(ctx context.Context, address string) (net.Conn, error) {
+		return peer.OpenTunnel(ctx, credentials, address, s.node.ClusterStatus().Cluster)
+	})
 	return &node.ClusterConfig{
 		Node: self.Name, List: peer.List(settings.Cluster), Listener: socket, Credentials: credentials, Settings: settings.Digests(),
 		HTTP: s.advertisedHTTP(self), Listeners: listeners, ElectionTimeout: time.Duration(settings.ElectionTimeout), Refused: s.auditPeer,
+		Tunnel: s.relay.Admit,
 	}, nil
 }
 

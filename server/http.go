@@ -10,15 +10,27 @@ import (
 	"github.com/keelmq/keelmq/internal/config"
 )
 
-// serveHTTP gives every HTTP listener the same server, so that they share its limits.
 func (s *Server) serveHTTP(l *listener) io.Closer {
+	return s.httpServer().Serve(string(l.Name), l.socket)
+}
+
+// serveRelay answers the requests that followers pass on, even if this node has no HTTP listener.
+func (s *Server) serveRelay() (stop func() error) {
+	if s.relay == nil {
+		return func() error { return nil }
+	}
+	return s.httpServer().Serve("", s.relay).Close
+}
+
+// httpServer gives every HTTP listener the same server, so that they share its limits.
+func (s *Server) httpServer() *admin.Server {
 	if s.admin == nil {
 		s.admin = admin.New(admin.Config{
 			Shared: s.shared, Watchdog: s.watchdog, Hosts: s.httpHosts(), Certificates: s.certificates, Listeners: s.describeListeners(),
-			Accounts: s.accounts, Sessions: s.sessions, Directory: s.directoryStatus, Settings: s.keeper,
+			Accounts: s.accounts, Sessions: s.sessions, Directory: s.directoryStatus, Settings: s.keeper, Relay: s.relay,
 		})
 	}
-	return s.admin.Serve(string(l.Name), l.socket)
+	return s.admin
 }
 
 func (s *Server) describeListeners() (all []api.Listener) {

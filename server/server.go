@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/admin"
+	"github.com/keelmq/keelmq/internal/admin/relay"
 	"github.com/keelmq/keelmq/internal/admin/signin"
 	"github.com/keelmq/keelmq/internal/auth"
 	"github.com/keelmq/keelmq/internal/broker/memory"
@@ -53,6 +54,8 @@ type Server struct {
 	// admin is nil unless there is an HTTP listener.
 	admin *admin.Server
 
+	// relay is nil on a lone broker.
+	relay *relay.Relay
 	// opened is set once the fields above have been set. The watchdog starts earlier, so its callbacks must check
 	// opened.
 	opened atomic.Bool
@@ -173,7 +176,7 @@ func start(ctx context.Context, cfg Config, settings *config.Config, file config
 	}
 	s.access.Load().watchDirectory()
 	s.opened.Store(true)
-	go s.supervise()
+	go s.supervise(s.serveRelay())
 
 	if err := s.awaitService(s.stopping); err != nil {
 		return nil, cmp.Or(s.Close(), errClosed)
@@ -254,7 +257,7 @@ func (s *Server) logReady() {
 }
 
 // supervise stops the parts, in order, once the broker is closed or has failed.
-func (s *Server) supervise() {
+func (s *Server) supervise(stopRelay func() error) {
 	awaitCertificateWatch, awaitMemberWatch := s.watchCertificates(), s.watchMembers()
 	awaitLinks := s.dialLinks()
 	select {
@@ -264,7 +267,7 @@ func (s *Server) supervise() {
 	}
 	s.shared.Audit.Close()
 	// Close the node before the listeners. It drops the clients itself, and commits their acknowledgements.
-	err := cmp.Or(s.node.Close(), s.closeListeners())
+	err := cmp.Or(s.node.Close(), s.closeListeners(), stopRelay())
 	awaitLinks()
 	s.shared.LogOmitted()
 	awaitBriefly(s.keeper.Stop())

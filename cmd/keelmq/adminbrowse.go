@@ -98,13 +98,19 @@ func propertiesOf(m api.Message) (pairs []string) {
 	return pairs
 }
 
-func newBrowseCommand() *cobra.Command {
-	var selector, id, cause, origin string
-	var body bool
-	p := pager[api.Message]{headings: "POSITION,ID,ARRIVED,STATE,PROPERTIES,BODY", row: func(m api.Message) []any {
+var errNeedsPosition = errors.New("--body needs the POSITION of a message")
+
+func messagePager() *pager[api.Message] {
+	return &pager[api.Message]{headings: "POSITION,ID,ARRIVED,STATE,PROPERTIES,BODY", row: func(m api.Message) []any {
 		state := cmp.Or(terminal.TextIf(m.Unsettled, "unsettled"), "waiting")
 		return []any{m.Position, m.ID, terminal.Time(m.Arrival), state, terminal.Shorten(strings.Join(propertiesOf(m), " ")), preview(m)}
 	}}
+}
+
+func newBrowseCommand() *cobra.Command {
+	var selector, id, cause, origin string
+	var body bool
+	p := messagePager()
 	cmd := adminCommand(&cobra.Command{
 		Use:   "browse QUEUE [POSITION]",
 		Short: "Show a queue's messages without taking them",
@@ -119,7 +125,7 @@ With --json, each message is a line.`,
 		case len(a.args) == 2:
 			return a.showMessage(body, "queues", name, "messages", a.args[1])
 		case body:
-			return errors.New("--body needs the POSITION of a message")
+			return errNeedsPosition
 		}
 		p.parameters = query{"selector": selector, "id": id, "cause": cause, "origin": origin}
 		return p.show(a, "queues", name, "messages")

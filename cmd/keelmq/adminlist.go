@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -117,29 +116,16 @@ func newDestinationsCommand(kind string) *cobra.Command {
 			return a.change(kind+"://"+name+" exists.", http.MethodPut, collection, name)
 		})),
 		adminCommand(remove, named(kind, func(a *adminCall, name string) error {
-			if err := a.confirmOn(kind, name, "remove %s with its messages"); err != nil {
-				return err
-			}
-			return a.change("Removed "+kind+"://"+name+".", http.MethodDelete, collection, name)
+			return a.removeWithMessages(kind+"://"+name, func() (int64, error) {
+				d, err := get[api.Destination](a, nil, collection, name)
+				if err == nil && kind == "topic" {
+					err = errNoCount // a topic's own messages are the retained ones, which its depth leaves out
+				}
+				return d.Depth, err
+			}, collection, name)
 		})),
 	)
 	return cmd
-}
-
-// confirmOn asks for confirmation of an action on a destination. It replaces the %s in action with the
-// destination's name, and its depth if the user may monitor that.
-func (a *adminCall) confirmOn(kind, name, action string) error {
-	if terminal.SaidYes(a.cmd) {
-		return nil
-	}
-	d, err := get[api.Destination](a, nil, kind+"s", name)
-	// For a request without a login, the broker reports a missing right as "unauthenticated".
-	if refusal, ok := errors.AsType[*api.Error](err); ok && (refusal.Code == "denied" || strings.Contains(refusal.Message, " may not ")) {
-		return a.confirm(action, kind+"://"+name)
-	} else if err != nil {
-		return err
-	}
-	return a.confirm(action, fmt.Sprintf("%s://%s (now %s)", kind, name, terminal.MessageCount(d.Depth)))
 }
 
 // named wraps a command whose first argument is a queue or a topic, and passes it the bare name.
@@ -183,15 +169,12 @@ func confirmedCommand(use, short string, plan func(args []string) (action, done,
 }
 
 func newSubscriptionsCommand() *cobra.Command {
-	cmd := adminCommand(&cobra.Command{Use: "subscriptions", Short: "List, create, explain or remove durable and shared subscriptions", Args: cobra.NoArgs}, func(a *adminCall) error {
+	cmd := adminCommand(&cobra.Command{Use: "subscriptions", Short: "List, create, explain, browse or remove durable and shared subscriptions", Args: cobra.NoArgs}, func(a *adminCall) error {
 		return showList(a, "subscriptions", nil, "CLIENT ID,NAME,TOPIC,DEPTH,SIZE,OLDEST,OFFLINE FOR,USER,KIND,CONSUMERS,SELECTOR", func(s api.Subscription) []any {
 			return []any{s.ClientID, s.Name, s.Topic, s.Depth, terminal.Size(s.Bytes), terminal.Age(s.OldestAgeSeconds), terminal.Age(s.OfflineSeconds), s.User, s.Kind, s.Consumers, terminal.Shorten(s.Selector)}
 		})
 	})
-	cmd.AddCommand(newCreateSubscriptionCommand(), newExplainSubscriptionCommand(), confirmedCommand("remove CLIENT-ID SUBSCRIPTION", "Remove a durable subscription with its messages", func(args []string) (_, _, _ string, _ []string) {
-		name := "durable subscription " + args[0] + ":" + args[1]
-		return "remove " + name + " and its messages", "Removed " + name + ".", http.MethodDelete, []string{"subscriptions", args[0], args[1]}
-	}))
+	cmd.AddCommand(newCreateSubscriptionCommand(), newExplainSubscriptionCommand(), newBrowseSubscriptionCommand(), newRemoveSubscriptionCommand())
 	return cmd
 }
 

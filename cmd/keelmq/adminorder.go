@@ -27,10 +27,13 @@ func newPurgeCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1), Annotations: destructive(),
 	}
 	return adminCommand(cmd, named("queue", func(a *adminCall, name string) error {
-		if err := a.confirmOn("queue", name, "delete every message in %s"); err != nil {
+		order, err := a.countAndConfirm("purge", name, api.Order{}, func(messages string, _ api.Count) string {
+			return fmt.Sprintf("delete every message in queue://%s (now %s)", name, messages)
+		})
+		if err != nil {
 			return err
 		}
-		return a.operate("purge", name, api.Order{})
+		return a.operate("purge", name, order)
 	}))
 }
 
@@ -46,7 +49,10 @@ func newDeleteCommand() *cobra.Command {
 		if conditions == "" {
 			return errors.New("say which messages to delete, with --selector, --id, --position, --cause, --origin or --limit, or use purge for all")
 		}
-		if err := a.confirmOn("queue", name, "delete from %s the messages picked by "+strings.ReplaceAll(conditions, "%", "%%")); err != nil {
+		order, err := a.countAndConfirm("delete", name, order, func(messages string, _ api.Count) string {
+			return fmt.Sprintf("delete from queue://%s %s picked by %s", name, messages, conditions)
+		})
+		if err != nil {
 			return err
 		}
 		return a.operate("delete", name, order)
@@ -64,17 +70,31 @@ func newMoveCommand() *cobra.Command {
 	order := addOrderFlags(cmd)
 	return adminCommand(cmd, named("queue", func(a *adminCall, name string) error {
 		order, _ := order()
-		if order.To = strings.TrimSpace(a.args[1]); strings.HasPrefix(model.RespellSTOMP(order.To), "topic://") {
-			if err := a.confirmOn("queue", name, "publish messages of %s to a topic, which keeps them only for its present subscribers"); err != nil {
-				return err
-			}
-		}
+		order.To = strings.TrimSpace(a.args[1])
 		meant := model.ParseDestination(model.RespellSTOMP(order.To), model.Queue)
 		if err := a.checkSpelling("queue", order.To, meant.Name); err != nil {
 			return err
 		}
+		// A script may rely on a move to create its queue, so only a person is asked about that.
+		if _, attended := terminal.Descriptor(cmd.InOrStdin()); attended || !meant.IsQueue() {
+			var err error
+			if order, err = a.countAndConfirm("move", name, order, func(messages string, c api.Count) string { return moveQuestion(name, messages, *c.Target) }); err != nil {
+				return err
+			}
+		}
 		return a.operate("move", name, order)
 	}))
+}
+
+// moveQuestion returns "" for a move to a queue that exists.
+func moveQuestion(queue, messages string, to api.Target) string {
+	switch {
+	case strings.HasPrefix(to.Destination, "topic://"):
+		return fmt.Sprintf("publish %s of queue://%s to %s, which keeps them only for its present subscribers", messages, queue, to.Destination)
+	case !to.Exists:
+		return fmt.Sprintf("create %s, which does not exist, and move %s there", to.Destination, messages)
+	}
+	return ""
 }
 
 func newReplayCommand() *cobra.Command {
@@ -136,15 +156,20 @@ func addOrderFlags(cmd *cobra.Command) func() (api.Order, string) {
 // Polling starts fast, since most operations are over at once.
 const firstPoll, slowestPoll = 2 * time.Millisecond, 200 * time.Millisecond
 
-// operate starts an operation and follows it to its end. An interrupt cancels it.
-func (a *adminCall) operate(kind, queue string, order api.Order) error {
+// prepareOrder connects, unless the order cannot be sent.
+func (a *adminCall) prepareOrder(order api.Order) error {
 	// An order travels as JSON, which would replace such bytes and so name another destination or other messages.
 	for _, text := range []*string{&order.To, order.Origin, order.Cause, order.Selector} {
 		if text != nil && !utf8.ValidString(*text) {
 			return fmt.Errorf("%q is not UTF-8, so it cannot be a target or a condition", *text)
 		}
 	}
-	if err := a.connect(true); err != nil {
+	return a.connect(true)
+}
+
+// operate starts an operation and follows it to its end. An interrupt cancels it.
+func (a *adminCall) operate(kind, queue string, order api.Order) error {
+	if err := a.prepareOrder(order); err != nil {
 		return err
 	}
 	// An interrupt must not cancel the requests, or the operation would go on in the broker unnoticed.
@@ -184,6 +209,9 @@ func (a *adminCall) report(op api.Operation) (err error) {
 	} else {
 		err = a.say("%s %s from queue://%s%s.", pastTense[op.Kind], terminal.MessageCount(op.Handled), op.Queue, terminal.TextIf(op.To != "", " to "+op.To))
 	}
+	if op.CreatedTarget && !a.json {
+		a.note("%s did not exist, and was created.", op.To)
+	}
 	if op.Unsettled > 0 && !a.json {
 		a.note(`Consumers or transactions have %s, left alone: see "keelmq explain".`, terminal.MessageCount(op.Unsettled))
 	}
@@ -193,7 +221,7 @@ func (a *adminCall) report(op api.Operation) (err error) {
 	case op.State == api.Cancelled:
 		return fmt.Errorf("the %s was cancelled", op.Kind)
 	case op.Skipped > 0:
-		return fmt.Errorf("%s could not be replayed and stayed in the queue, such as %s", terminal.MessageCount(op.Skipped), op.SkipReason)
+		return fmt.Errorf("%s could not be %s and stayed in the queue, such as %s", terminal.MessageCount(op.Skipped), strings.ToLower(pastTense[op.Kind]), op.SkipReason)
 	}
 	return err
 }

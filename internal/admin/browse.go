@@ -69,13 +69,22 @@ func (r *request) beginReading() error {
 	return r.reserve(r.server.reading, 1)
 }
 
+// readPage reads the queue or the subscription that the path names.
+func (r *request) readPage(o *operator.Operator, f model.Filter, from inspect.Bookmark, limit int, done func(inspect.MessagePage, error)) {
+	if clientID := r.PathValue("clientId"); clientID != "" {
+		o.BrowseSubscription(clientID, r.PathValue("name"), f, from, limit, done)
+	} else {
+		o.Browse(r.PathValue("name"), f, from, limit, done)
+	}
+}
+
 func browse(r *request) (api.MessagePage, error) {
 	p, err := r.pageRequest()
 	if err = cmp.Or(err, r.beginReading()); err != nil {
 		return api.MessagePage{}, err
 	}
 	page, err := ask(r, func(o *operator.Operator, done func(inspect.MessagePage, error)) {
-		o.Browse(r.PathValue("name"), p.filter, p.from, p.limit, done)
+		r.readPage(o, p.filter, p.from, p.limit, done)
 	})
 	result := api.MessagePage{Items: []api.Message{}, Next: cursorOf(page.Next)}
 	for _, m := range page.Messages {
@@ -102,14 +111,17 @@ func listSchedules(r *request) (api.SchedulePage, error) {
 }
 
 func findMessage(r *request) (inspect.StoredMessage, error) {
-	queue, position := r.PathValue("name"), r.PathValue("position")
+	holder, position := r.destination(model.Queue).String(), r.PathValue("position")
+	if clientID := r.PathValue("clientId"); clientID != "" {
+		holder = "subscription " + clientID + ":" + r.PathValue("name")
+	}
 	filter, err := filterOf(api.Order{Positions: []string{position}})
 	if err = cmp.Or(err, r.beginReading()); err != nil {
 		return inspect.StoredMessage{}, err
 	}
 	for from := (inspect.Bookmark{}); ; {
 		page, err := ask(r, func(o *operator.Operator, done func(inspect.MessagePage, error)) {
-			o.Browse(queue, filter, from, 1, done)
+			r.readPage(o, filter, from, 1, done)
 		})
 		switch from = page.Next; {
 		case err != nil:
@@ -121,7 +133,7 @@ func findMessage(r *request) (inspect.StoredMessage, error) {
 		case len(page.Messages) > 0:
 			return page.Messages[0], nil
 		case from == inspect.Bookmark{}:
-			return inspect.StoredMessage{}, refuse(http.StatusNotFound, "not_found", "%s has no message at position %s", r.destination(model.Queue), position)
+			return inspect.StoredMessage{}, refuse(http.StatusNotFound, "not_found", "%s has no message at position %s", holder, position)
 		}
 	}
 }

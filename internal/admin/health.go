@@ -76,8 +76,15 @@ func withoutLeader(status node.ClusterStatus) string {
 // node returns the state of this node. It works on a follower too.
 func (r *request) node() api.Node {
 	s, status := r.server, r.server.node.ClusterStatus()
-	certificates := s.certificates()
+	certificates, name, leader := s.certificates(), "", ""
+	if status.Clustered {
+		name = status.Name
+	}
+	if follows(status) {
+		leader = status.Leader
+	}
 	return api.Node{
+		NodeName: name, LeaderName: leader,
 		BrokerName: s.node.BrokerName(), BrokerID: s.node.BrokerID(), Version: s.Shared.Version, Started: s.started.UTC(),
 		Certificates: certificates, Listeners: s.Listeners, Health: healthWith(certificates, s.health()),
 		User: r.User, Watchdog: s.Watchdog != nil, Leading: status.Role == node.RoleLeader, LeaderURL: leaderURL(r.Context(), status),

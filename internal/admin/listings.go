@@ -18,6 +18,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
@@ -45,7 +46,7 @@ func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 
 
 func getBroker(r *request) (api.Broker, error) {
 	o, err := ask(r, (*operator.Operator).Overview)
-	return api.Broker{
+	totals := api.Broker{
 		CountedSince: o.Since.UTC(), Enqueued: o.Enqueued, Dispatched: o.Dispatched, Dequeued: o.Dequeued, Expired: o.Expired,
 		DeadLettered: o.DeadLettered, Dropped: o.Dropped, Duplicates: o.Duplicates, Discarded: o.Departures.Discarded(),
 		Connections: o.Connections, Consumers: o.Consumers, Producers: o.Producers, BlockedProducers: o.BlockedProducers,
@@ -56,7 +57,11 @@ func getBroker(r *request) (api.Broker, error) {
 		Retained:   o.Retained.Messages,
 		Sessions:   o.Sessions.Connected + o.Sessions.Offline,
 		DataFormat: int(o.Format), NewestDataFormat: int(record.NewestFormat), WaitingProtections: broker.WaitingProtections(o.Format),
-	}, err
+	}
+	if totals.Rights != nil && !slices.Contains(totals.Rights.EveryQueue, "monitor") {
+		return ownTotals(r, totals)
+	}
+	return totals, err
 }
 
 func figuresOf(s inspect.DestinationStatus) api.Figures {
@@ -115,7 +120,7 @@ func listSubscriptions(r *request) (api.List[api.Subscription], error) {
 	}, func(s inspect.SubscriptionStatus) api.Subscription {
 		return api.Subscription{
 			ClientID: primitive.Escape(s.ClientID), Name: primitive.Escape(s.Subscription), Kind: s.Sharing.String(),
-			Topic: primitive.Escape(s.Name.Name), Selector: s.Selector, NoLocal: s.NoLocal, User: s.User,
+			Topic: primitive.Escape(s.Name.Name), Selector: selector.AsWritten(s.Selector), NoLocal: s.NoLocal, User: s.User,
 			OfflineSeconds: seconds(s.Offline), Rights: s.Rights.Keys(), Figures: figuresOf(s.DestinationStatus),
 		}
 	})
@@ -160,7 +165,7 @@ func listConsumers(r *request) (api.List[api.Consumer], error) {
 			c.SubscriptionKind = s.Sharing.String()
 		}
 		if s.Selector != nil {
-			c.Selector = s.Selector.String()
+			c.Selector = selector.AsWritten(s.Selector.String())
 		}
 		return c
 	})

@@ -182,6 +182,7 @@ paths:
       summary: Remove a queue that has no consumer, with its messages (needs admin)
       parameters:
         - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/maxMessages'}
       responses:
         '204': {description: Done.}
         default: {$ref: '#/components/responses/Error'}
@@ -296,9 +297,13 @@ paths:
   /api/v1/queues/{name}/purge:
     post:
       operationId: purge
-      summary: Start deleting every message (needs admin)
+      summary: Start deleting every message (needs admin). The only conditions are before and limit, from a count.
       parameters:
         - {$ref: '#/components/parameters/name'}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Order'}
       responses:
         '202':
           description: Started. Location names the operation.
@@ -359,6 +364,74 @@ paths:
           content:
             application/json:
               schema: {$ref: '#/components/schemas/Operation'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/purge/count:
+    post:
+      operationId: countPurge
+      summary: Count what a purge would take, and change nothing (needs the rights of that order)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Order'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Count'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/delete/count:
+    post:
+      operationId: countDelete
+      summary: Count what a deletion would take, and change nothing (needs the rights of that order)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Order'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Count'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/move/count:
+    post:
+      operationId: countMove
+      summary: Count what a move would take, and change nothing (needs the rights of that order)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Order'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Count'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/replay/count:
+    post:
+      operationId: countReplay
+      summary: Count what a replay would take, and change nothing (needs the rights of that order)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/Order'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Count'}
         default: {$ref: '#/components/responses/Error'}
   /api/v1/operations:
     get:
@@ -486,6 +559,54 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/Explanation'}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/subscriptions/{clientId}/{name}/messages:
+    get:
+      operationId: browseSubscription
+      summary: Get a page of a subscription's messages (needs browse on its topic)
+      parameters:
+        - {$ref: '#/components/parameters/clientId'}
+        - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/selector'}
+        - {$ref: '#/components/parameters/messageId'}
+        - {$ref: '#/components/parameters/cursor'}
+        - {$ref: '#/components/parameters/pageLimit'}
+        - {$ref: '#/components/parameters/maxBodyBytes'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/MessagePage'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/subscriptions/{clientId}/{name}/messages/{position}:
+    get:
+      operationId: getSubscriptionMessage
+      summary: Get a subscription's message with up to 1 MiB of its body (needs browse on its topic)
+      parameters:
+        - {$ref: '#/components/parameters/clientId'}
+        - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/position'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Message'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/subscriptions/{clientId}/{name}/messages/{position}/body:
+    get:
+      operationId: getSubscriptionBody
+      summary: Download the whole body of a subscription's message (needs browse on its topic)
+      parameters:
+        - {$ref: '#/components/parameters/clientId'}
+        - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/position'}
+      responses:
+        '200':
+          description: The file.
+          content:
+            application/octet-stream: {}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/subscriptions/{clientId}/{name}:
     put:
       operationId: createSubscription
@@ -507,6 +628,7 @@ paths:
       parameters:
         - {$ref: '#/components/parameters/clientId'}
         - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/maxMessages'}
       responses:
         '204': {description: Done.}
         default: {$ref: '#/components/responses/Error'}
@@ -545,6 +667,7 @@ paths:
       summary: Delete an MQTT session with its messages, and close its connection (needs its owner, or admin on every topic)
       parameters:
         - {$ref: '#/components/parameters/clientId'}
+        - {$ref: '#/components/parameters/maxMessages'}
       responses:
         '204': {description: Done.}
         default: {$ref: '#/components/responses/Error'}
@@ -614,6 +737,19 @@ paths:
       responses:
         '204': {description: Done.}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/mqtt/retained/count:
+    get:
+      operationId: countRetained
+      summary: Count what a removal of retained messages would take (needs admin on all that the filter matches)
+      parameters:
+        - {$ref: '#/components/parameters/topicFilter'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Count'}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/mqtt/retained:
     get:
       operationId: listRetained
@@ -636,6 +772,7 @@ paths:
       parameters:
         - {$ref: '#/components/parameters/topicFilter'}
         - {$ref: '#/components/parameters/cursor'}
+        - {$ref: '#/components/parameters/before'}
       responses:
         '200':
           description: OK.
@@ -833,6 +970,16 @@ components:
       in: query
       description: How many items to skip.
       schema: {type: integer, minimum: 0}
+    maxMessages:
+      name: maxMessages
+      in: query
+      description: Refuse with 409 if more messages than this would be lost.
+      schema: {type: integer, minimum: 0}
+    before:
+      name: before
+      in: query
+      description: That of a count. It leaves out the messages that have arrived since.
+      schema: {type: string}
     settingsVersion:
       name: version
       in: query
@@ -1053,6 +1200,8 @@ components:
         leaderUrl: {type: string, description: 'The base URL of the leader, if that is another node.'}
         certificates: {type: array, items: {$ref: '#/components/schemas/Certificate'}, description: Absent if the node uses none.}
         listeners: {type: array, items: {$ref: '#/components/schemas/Listener'}}
+        nodeName: {type: string, description: Absent on a lone broker.}
+        leaderName: {type: string, description: Present if this node follows another.}
     Listener:
       description: One of a node's ports for clients. A follower keeps all but those of http closed.
       type: object
@@ -1150,6 +1299,7 @@ components:
         dataFormat: {type: integer, description: The format that the broker writes.}
         newestDataFormat: {type: integer, description: The format that an upgrade switches to.}
         waitingProtections: {type: array, items: {type: string}, description: What the broker can promise only after that switch.}
+        partial: {type: boolean, description: 'True for a user who may not monitor every queue. The counts of messages, consumers, producers and destinations are then of the destinations that the user may monitor.'}
     Rights:
       description: The rights of the user who asks, on a broker that has users. A list of actions has some of monitor, browse, read, write and
         admin, including those that another implies.
@@ -1500,12 +1650,23 @@ components:
         priority: {type: integer, format: int64, description: From 0 to 9. The default is 4.}
         persistent: {type: boolean, description: True by default.}
         ttlSeconds: {type: number, description: 'The time to live. The default, 0, is for ever.'}
+        propertyTypes:
+          type: object
+          additionalProperties: {type: string, enum: [string, bool, byte, short, int, long, float, double]}
+          description: Gives properties another Java type. The value may then be a string.
+        wait: {type: boolean, default: true, description: 'With false, a send to a full queue is refused at once.'}
     Sent:
-      description: Confirms that a message is stored.
+      description: Says what has become of a message.
       type: object
-      required: [id]
+      required: [id, outcome, copies]
       properties:
         id: {type: string}
+        outcome:
+          type: string
+          description: >-
+            stored, scheduled, delivered (only to subscribers that are not durable), retained (only for later subscribers),
+            request (to one of the broker's services), or for a message that was dropped duplicate or unwanted.
+        copies: {type: integer, description: Counts the queues and the durable subscriptions that have stored it.}
     DeadLetters:
       description: The dead letters of a queue, in groups, largest first.
       type: object
@@ -1522,7 +1683,7 @@ components:
       required: [origin, cause, example, count]
       properties:
         origin: {type: string}
-        cause: {type: string, description: 'The first line of the cause, with # for each word that has a digit.'}
+        cause: {type: string, description: 'The first line of the cause, with # for each word that has a digit and is no error code.'}
         example: {type: string, description: 'The cause of one of them, in full.'}
         count: {type: integer, format: int64}
         first: {type: string, format: date-time}
@@ -1553,6 +1714,25 @@ components:
         origin: {type: string, description: That of a group of dead letters.}
         limit: {type: integer, format: int64, description: The most messages to handle.}
         to: {type: string, description: 'Where a move puts them: a queue''s name, or a name with queue:// or topic://.'}
+        before: {type: string, description: That of a count. It leaves out the messages that have arrived since.}
+    Count:
+      description: How many messages an order would take now. To bind the order to this count, pass it before, and count as its limit.
+      type: object
+      required: [count, complete, before, unsettled]
+      properties:
+        count: {type: integer, format: int64, description: 'Includes the messages that consumers hold, which an order takes only if they come back in time.'}
+        complete: {type: boolean, description: False if only a part could be read in 10 seconds. The count is then of that part.}
+        before: {type: string, description: Marks the moment of the count.}
+        unsettled: {type: integer, description: Counts all of the queue's messages that consumers and transactions hold.}
+        target: {$ref: '#/components/schemas/Target'}
+    Target:
+      description: Where a move would put its messages.
+      type: object
+      required: [destination, exists, stores]
+      properties:
+        destination: {type: string}
+        exists: {type: boolean, description: False if the move would create the destination.}
+        stores: {type: boolean, description: False for a topic that would give the messages only to the subscribers that are connected.}
     Operation:
       description: A purge, a deletion, a move or a replay.
       type: object
@@ -1569,10 +1749,11 @@ components:
         total: {type: integer, format: int64, description: The queue's depth at the start.}
         examined: {type: integer, format: int64, description: How much of total has been looked at.}
         handled: {type: integer, format: int64, description: Counts the messages whose deletion or move is on disk.}
-        skipped: {type: integer, format: int64, description: Counts the messages that a replay had nowhere to put. They stay in the queue.}
+        skipped: {type: integer, format: int64, description: Counts the messages that a move or a replay had nowhere to put. They stay in the queue.}
         skipReason: {type: string, description: About the first of those.}
         unsettled: {type: integer, format: int64, description: Counts the messages that consumers and transactions had at the end. They are left
             alone.}
+        createdTarget: {type: boolean, description: True if a move has created the queue that it moves to.}
     Explanation:
       description: Says why a queue is not draining.
       type: object

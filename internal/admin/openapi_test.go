@@ -106,6 +106,7 @@ func TestOpenAPIHasExactlyTheFieldsOfEachType(t *testing.T) {
 		api.Session{}, api.SessionFilter{}, api.SessionPage{}, api.AuditEntry{}, api.AuditPage{},
 		api.NewMessage{}, api.NewSubscription{}, api.Sent{}, api.DeadLetters{}, api.DeadLetterGroup{}, api.Order{}, api.Operation{}, api.Explanation{}, api.Finding{},
 		api.Diagnosis{}, api.Problem{}, api.Subject{}, api.Remedy{}, api.Omission{}, api.Series{}, api.Point{},
+		api.Count{}, api.Target{},
 		api.Retained{}, api.RetainedPage{}, api.RetainedRemoval{}, api.Rights{}, api.Link{}, api.LinkDestination{}, api.List[api.Link]{},
 		api.Settings{}, api.SettingsVersion{}, api.List[api.SettingsVersion]{}, api.NewSettings{}, api.SettingsOutcome{}, api.SettingsChange{},
 		api.SignIn{}, api.Credentials{}, api.NewProviderVisit{}, api.ProviderVisit{},

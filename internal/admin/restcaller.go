@@ -90,7 +90,8 @@ func (c restCaller) Send(m *model.Message) error {
 		return err
 	}
 	m.ID = newMessageID()
-	return c.request.produce(m, to, replyTo)
+	_, err = c.request.produce(m, to, replyTo, true)
+	return err
 }
 
 func (c restCaller) Content(m *model.Message) ([]byte, error) {

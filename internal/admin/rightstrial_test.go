@@ -138,6 +138,12 @@ func aSubscription(t *trial) {
 	t.do("PUT", t.expand("/subscriptions/{clientId}/{name}"), t.expand(`{"topic": "{name}", "user": "root"}`))
 }
 
+func aSubscriptionsMessage(t *trial) {
+	aSubscription(t)
+	t.do("POST", "/topics/"+t.name+"/messages", `{"body": "`+content+`"}`)
+	t.position = get[api.MessagePage](t.rig, t.expand("/subscriptions/{clientId}/{name}/messages"), nil).Items[0].Position
+}
+
 func aRetainedMessage(t *trial) {
 	t.must(t.device("root", t.name).Publish(&packets.Publish{Topic: t.name, Payload: []byte(content), QoS: 1, Retain: true, Properties: &packets.Properties{PayloadFormat: new(byte(1))}}))
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/admin/relay"
 	"github.com/keelmq/keelmq/internal/admin/signin"
 	"github.com/keelmq/keelmq/internal/admin/web"
 	"github.com/keelmq/keelmq/internal/auth"
@@ -41,6 +42,8 @@ type Config struct {
 	Listeners []api.Listener
 	// Settings may be nil.
 	Settings *settings.Keeper
+	// Relay is nil on a lone broker.
+	Relay *relay.Relay
 }
 
 // Server is an http.Handler.
@@ -89,6 +92,9 @@ func New(cfg Config) *Server {
 		s.web.Handle(route.Pattern, route.Traits, func(w http.ResponseWriter, call web.Call) error {
 			r := &request{Call: call, server: s, changes: call.MayChange}
 			defer r.release()
+			if route.Traits == 0 && r.relays() {
+				return r.relay(w)
+			}
 			return route.Handle(w, r)
 		})
 	}

@@ -22,8 +22,9 @@ type ClusterConfig struct {
 	// Listener is where peers connect. The node closes it.
 	Listener    peer.Listener
 	Credentials peer.Credentials
-	// Refused is that of peer.Config.
+	// Refused and Tunnel are those of peer.Config.
 	Refused func(address string, err error)
+	Tunnel  peer.TunnelHandler
 	// Settings is compared with that of each other node.
 	Settings peer.Settings
 	// HTTP is the URL of this node's HTTP API, for the others to point to.
@@ -122,7 +123,7 @@ func (c *cluster) start() {
 		self.Cluster = peer.ID(identity.ClusterID)
 	}
 	c.peers = c.env.StartPeers(peer.Config{
-		Self: self, List: c.List, Format: c.node.dir.Format(), Settings: c.Settings, Refused: c.Refused,
+		Self: self, List: c.List, Format: c.node.dir.Format(), Settings: c.Settings, Refused: c.Refused, Tunnel: c.Tunnel,
 		Credentials: c.Credentials, Logger: c.logger, Silence: max(minPeerSilence, 2*c.ElectionTimeout),
 		Guard: c.Guard, Wake: c.log.wake.Notify, Removed: func() { c.Fail(ErrRemoved) },
 		Snapshot: func(ctx context.Context, s *peer.Snapshot) error {

@@ -16,6 +16,11 @@ import (
 
 // Sender sends messages, which keep their order.
 type Sender struct {
+	// RefusesWhenFull makes a send fail at once where it would wait for room.
+	RefusesWhenFull bool
+	// OnAccept, if set, is told what becomes of each message, just before the broker accepts it.
+	OnAccept func(broker.Fate)
+
 	session  *Session
 	producer *broker.Producer
 	// waiting is the sends that wait for room, oldest first.
@@ -197,6 +202,9 @@ func (p *Sender) obstacle(pending *send, plan *route.Plan) (time.Duration, error
 			return 0, err
 		}
 	}
+	if p.RefusesWhenFull {
+		return 0, err
+	}
 	return wait, err
 }
 
@@ -205,6 +213,9 @@ func (p *Sender) obstacle(pending *send, plan *route.Plan) (time.Duration, error
 const maxTxVerdicts = 4 * commit.SliceCopies
 
 func (p *Sender) accept(pending *send, plan *route.Plan) {
+	if p.OnAccept != nil {
+		p.OnAccept(p.producer.Foresee(plan))
+	}
 	p.session.borrowDisk(plan)
 	if pending.mode != Awaited && pending.tx == nil {
 		p.session.sentUnawaited = true

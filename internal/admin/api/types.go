@@ -39,6 +39,10 @@ type Node struct {
 	BrokerID   string    `json:"brokerId"`
 	Version    string    `json:"version"`
 	Started    time.Time `json:"started"`
+	// NodeName is absent on a lone broker.
+	NodeName string `json:"nodeName,omitempty"`
+	// LeaderName is present if this node follows another.
+	LeaderName string `json:"leaderName,omitempty"`
 	// User is who asked. It is absent if the broker has no users.
 	User   string `json:"user,omitempty"`
 	Health Health `json:"health"`
@@ -156,6 +160,9 @@ type Broker struct {
 	NewestDataFormat int `json:"newestDataFormat"`
 	// WaitingProtections describes what the broker can promise only after that switch.
 	WaitingProtections []string `json:"waitingProtections,omitempty"`
+	// Partial is true for a user who may not monitor every queue. The counts of messages, consumers, producers and
+	// destinations are then of the destinations that the user may monitor.
+	Partial bool `json:"partial,omitempty"`
 	// Rights is those of the user who asks. It is absent if the broker has no users.
 	Rights *Rights `json:"rights,omitempty"`
 }
@@ -365,22 +372,31 @@ type NewMessage struct {
 	// BodyEncoding is text, the default, for a text message, or base64 for a bytes message.
 	BodyEncoding string `json:"bodyEncoding,omitempty"`
 	// Properties holds strings, booleans and numbers. A whole number becomes a long, and any other a double.
-	Properties    map[string]json.RawMessage `json:"properties,omitempty"`
-	ReplyTo       string                     `json:"replyTo,omitempty"`
-	CorrelationID string                     `json:"correlationId,omitempty"`
-	Type          string                     `json:"type,omitempty"`
-	Group         string                     `json:"group,omitempty"`
+	Properties map[string]json.RawMessage `json:"properties,omitempty"`
+	// PropertyTypes gives properties another Java type: string, bool, byte, short, int, long, float or double. The value may then be a string.
+	PropertyTypes map[string]string `json:"propertyTypes,omitempty"`
+	ReplyTo       string            `json:"replyTo,omitempty"`
+	CorrelationID string            `json:"correlationId,omitempty"`
+	Type          string            `json:"type,omitempty"`
+	Group         string            `json:"group,omitempty"`
 	// Priority is from 0 to 9. The default is 4.
 	Priority *int `json:"priority,omitempty"`
 	// Persistent is true by default.
 	Persistent *bool `json:"persistent,omitempty"`
 	// TTLSeconds is the time to live. The default, 0, is for ever.
 	TTLSeconds float64 `json:"ttlSeconds,omitempty"`
+	// Wait is true by default. With false, a send to a full queue is refused at once.
+	Wait *bool `json:"wait,omitempty"`
 }
 
-// Sent confirms that a message is stored.
+// Sent says what has become of a message.
 type Sent struct {
 	ID string `json:"id"`
+	// Outcome is stored, scheduled, delivered (only to subscribers that are not durable), retained (only for later subscribers),
+	// request (to one of the broker's services), or for a message that was dropped duplicate or unwanted.
+	Outcome string `json:"outcome"`
+	// Copies counts the queues and the durable subscriptions that have stored it.
+	Copies int `json:"copies"`
 }
 
 // DeadLetters is the dead letters of a queue, in groups, largest first.
@@ -395,7 +411,7 @@ type DeadLetters struct {
 // DeadLetterGroup is the dead letters that have one origin and one kind of cause.
 type DeadLetterGroup struct {
 	Origin string `json:"origin"`
-	// Cause is the first line of the cause, with # for each word that has a digit.
+	// Cause is the first line of the cause, with # for each word that has a digit and is no error code.
 	Cause string `json:"cause"`
 	// Example is the cause of one of them, in full.
 	Example string    `json:"example"`
@@ -419,6 +435,8 @@ type Order struct {
 	Limit *int64 `json:"limit,omitempty"`
 	// To is where a move puts them: a queue's name, or a name with queue:// or topic://.
 	To string `json:"to,omitempty"`
+	// Before is that of a count. It leaves out the messages that have arrived since.
+	Before string `json:"before,omitempty"`
 }
 
 // Operation is a purge, a deletion, a move or a replay.
@@ -440,7 +458,9 @@ type Operation struct {
 	Examined int64 `json:"examined"`
 	// Handled counts the messages whose deletion or move is on disk.
 	Handled int64 `json:"handled"`
-	// Skipped counts the messages that a replay had nowhere to put. They stay in the queue.
+	// CreatedTarget is true if a move has created the queue that it moves to.
+	CreatedTarget bool `json:"createdTarget,omitempty"`
+	// Skipped counts the messages that a move or a replay had nowhere to put. They stay in the queue.
 	Skipped int64 `json:"skipped"`
 	// SkipReason is about the first of those.
 	SkipReason string `json:"skipReason,omitempty"`

@@ -6,11 +6,16 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/keelmq/keelmq/internal/admin/relay"
 )
 
 func (s *Server) guard(traits Traits, r *Call) error {
 	if traits.has(Probe) {
 		return nil
+	}
+	if caller, relayed := relay.CallerOf(r.Request); relayed {
+		return r.adopt(caller)
 	}
 	if host := hostName(r.Host); !s.knowsHost(host) {
 		return Refuse(http.StatusMisdirectedRequest, "foreign_host",

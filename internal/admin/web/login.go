@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/keelmq/keelmq/internal/admin/relay"
 	"github.com/keelmq/keelmq/internal/admin/signin"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/transport"
@@ -36,6 +37,18 @@ func (r *Call) logIn() error {
 		return loginRefusal(err)
 	}
 	r.SetPrincipal(who)
+	return nil
+}
+
+// adopt takes the user whom a follower has logged in. The follower's settings may be behind, so this node must admit the user too.
+func (r *Call) adopt(caller relay.Caller) error {
+	r.RemoteAddr = caller.Address
+	if accounts := r.server.CurrentAccounts(); accounts != nil {
+		if err := accounts.Admits(&caller.User); err != nil {
+			return loginRefusal(err)
+		}
+		r.SetPrincipal(caller.User)
+	}
 	return nil
 }
 

@@ -34,7 +34,7 @@ type operation struct {
 }
 
 func (op *operation) start() {
-	end, filter := op.Log.LastPosition()+1, op.order.Filter
+	end, filter := op.order.End(op.Log.LastPosition()), op.order.Filter
 	op.job = queue.Job{
 		Filter: func(m *model.Meter, h *model.Header, p model.Position) bool {
 			// The job is also offered later messages, if a consumer gives them back.
@@ -54,12 +54,12 @@ func (op *operation) start() {
 		End: end, Done: op.scanRedeliveries,
 	}
 	if op.Verb == Purge {
-		op.countHandled(op.deadLetters.RemoveParked(op.queue, departure.Deleted))
+		op.countHandled(op.deadLetters.RemoveParked(op.queue, end, departure.Deleted))
 	}
 	op.queue.StartWithArrivals(&op.job)
 }
 
-// admit stops the operation if the message's target is full, and skips a message that cannot be replayed.
+// admit stops the operation if the message's target is full, and skips a message that has nowhere to go.
 func (op *operation) admit(m *model.Message) bool {
 	switch op.Verb {
 	case Move:
@@ -71,7 +71,10 @@ func (op *operation) admit(m *model.Message) bool {
 		if m == op.judged {
 			moved = op.judgedCopy
 		}
-		op.moveTo = op.routes.PlanAsIs(moved)
+		// A costly plan is admitted again once it has been judged.
+		if op.moveTo = op.routes.PlanAsIs(moved); (m == op.judged || !op.moveTo.IsCostly()) && op.skipsUnwanted(m) {
+			return false
+		}
 		_, op.Err = op.moveTo.LackOfRoom()
 	case Replay:
 		var err error
@@ -88,6 +91,17 @@ func (op *operation) admit(m *model.Message) bool {
 	}
 	op.job.Stopped = op.Err != nil
 	return op.Err == nil
+}
+
+// skipsUnwanted reports whether nobody would get the message that was last admitted to a move. The message then stays where it is.
+func (op *operation) skipsUnwanted(m *model.Message) bool {
+	if op.Verb != Move || !op.moveTo.Reach().Nobody() {
+		return false
+	}
+	if op.Skipped++; op.Skipped == 1 {
+		op.SkipReason = fmt.Sprintf("message %s: no subscriber or forwarding rule of %s wants it", m.ID, op.To)
+	}
+	return true
 }
 
 // judge returns the work of evaluating the costly selectors of a move's target on the message that was last admitted, or nil.
@@ -172,7 +186,7 @@ func (op *operation) scanRedeliveries() {
 			return h.Target == q.ID && filter(&op.Meters.Read, h, p)
 		},
 		Each: func(ch *commit.Change, e record.Entry) {
-			if e.Message.Target = 0; !op.job.Stopped && op.admit(e.Message) {
+			if e.Message.Target = 0; !op.job.Stopped && op.admit(e.Message) && !op.skipsUnwanted(e.Message) {
 				op.scheduler.Remove(ch, e, q.Name, op.copy(ch, e.Message, commit.BodyIn(e.Blob, e.Unlogged)))
 				op.countHandled(1)
 			}

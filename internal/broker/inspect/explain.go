@@ -15,6 +15,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/model/selector"
 )
 
 // Explanation says why a queue is not draining. Its text quotes names that clients chose.
@@ -275,7 +276,7 @@ func (i *inquiry) checkReader(r *queue.Reader) (work int) {
 		i.unwantedBeyond(conn.Link)
 	} else if r.Selector() != nil && r.Finished() {
 		i.found("no_selector_match", conn,
-			fmt.Sprintf("The selector of the consumer %s matches none of the %s: %.500s", describe(conn), counted(waiting, "waiting message"), r.Selector()),
+			fmt.Sprintf("The selector of the consumer %s matches none of the %s: %.500s", describe(conn), counted(waiting, "waiting message"), selector.AsWritten(r.Selector().String())),
 			`Compare it with the properties that "keelmq browse" shows. A number sent as a string does not equal a number.`)
 	}
 	var owners container.Set[*queue.Attachment]

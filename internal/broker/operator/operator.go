@@ -6,12 +6,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/keelmq/keelmq/internal/broker"
+	"github.com/keelmq/keelmq/internal/broker/audit"
 	"github.com/keelmq/keelmq/internal/broker/bulk"
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
+	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/rights"
 	"github.com/keelmq/keelmq/internal/broker/schedule"
 	"github.com/keelmq/keelmq/internal/broker/txn"
@@ -26,11 +29,27 @@ type Operator struct {
 	broker *broker.Broker
 	user   rights.User
 	actor  model.Actor
+	// maxLoss is the most messages that may go with a queue, a subscription or a session.
+	maxLoss int64
 }
 
 // New returns an operator that stops reading when ctx ends.
 func New(ctx context.Context, b *broker.Broker, user model.Principal) *Operator {
-	return &Operator{Inspector: inspect.New(ctx, b, user), broker: b, user: b.Rights.User(user), actor: model.ActorOf(user, "", "")}
+	return &Operator{Inspector: inspect.New(ctx, b, user), broker: b, user: b.Rights.User(user), actor: model.ActorOf(user, "", ""), maxLoss: math.MaxInt64}
+}
+
+// Losing makes the operator refuse to remove a queue, a subscription or a session that holds more than so many messages.
+func (o *Operator) Losing(maxMessages int64) *Operator {
+	o.maxLoss = maxMessages
+	return o
+}
+
+// checkLoss takes nil for a topic.
+func (o *Operator) checkLoss(q *queue.Queue) error {
+	if q == nil || q.Depth() <= o.maxLoss {
+		return nil
+	}
+	return model.Refuse(model.Refused, "nothing was removed: %s holds %s by now, and only %d were to go with it", q, audit.Messages(q.Depth()), o.maxLoss)
 }
 
 // confirm calls done with err at once, or with nil once all writes so far have committed.
@@ -96,7 +115,7 @@ func (o *Operator) Remove(name model.Destination, done func(error)) {
 	case d.Owner != nil:
 		err = model.Refuse(model.Refused, "%s ends with its connection: close that instead", d.Name)
 	default:
-		if err = d.CheckRemovable(); err == nil {
+		if err = cmp.Or(d.CheckRemovable(), o.checkLoss(d.Queue)); err == nil {
 			o.record(model.AuditRemove, name.String(), d.Holding())
 			d.Remove()
 			o.broker.Routes.Retained.Clear(d.Name)
@@ -132,6 +151,8 @@ func (o *Operator) Unsubscribe(clientID, name string, done func(error)) {
 		err = model.Refuse(model.Refused, "%s has a consumer at %s: close it first", s.Queue, s.Holder().Info().Address)
 	} else if err == nil && s.InUse() {
 		err = model.Refuse(model.Refused, "%s ends with its last MQTT session, and has %d: remove those sessions instead", s.Queue, s.Members())
+	} else if err == nil {
+		err = o.checkLoss(s.Queue)
 	}
 	if err = o.audit(model.AuditUnsubscribe, s.Queue.String(), s.Holding(), err); err == nil {
 		s.Remove()

@@ -249,7 +249,7 @@ func (q *Queue) Delete() {
 	q.checkFrontTaken()
 	q.set.Waiters.RoomFreed()
 	if q.unsettled > 0 {
-		q.set.handler.RemoveParked(q, reason)
+		q.set.handler.RemoveParked(q, q.set.Log.LastPosition()+1, reason)
 	}
 	if q.depth == 0 {
 		q.forget()

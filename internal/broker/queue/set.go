@@ -69,8 +69,8 @@ type Handler interface {
 	Expire(*commit.Change, Entry, *model.Message)
 	// CopiesExpired reports whether Expire would write a copy of the message.
 	CopiesExpired(*Queue, *model.Message) bool
-	// RemoveParked removes the queue's taken entries that wait for room on the disk, and returns how many there were.
-	RemoveParked(*Queue, departure.Reason) int64
+	// RemoveParked removes the queue's taken entries before a position that wait for room on the disk, and returns how many there were.
+	RemoveParked(*Queue, model.Position, departure.Reason) int64
 }
 
 // NewSet returns a set without queues. The caller must then call SetHandler.

@@ -36,6 +36,8 @@ type Op string
 const (
 	// Share gives any node a note about a console session. That node answers in Status.Note.
 	Share Op = "share"
+	// Tunnel turns the connection to any node into a stream of bytes. OpenTunnel sends it.
+	Tunnel Op = "tunnel"
 	// Describe asks any node for its status. The operations below are for the leader.
 	Describe Op = "describe"
 	// Survey is Describe for the leader only, which knows every member's progress.
@@ -140,6 +142,10 @@ func (t *Transport) serveRequest(c *conn) {
 	}
 	if self := t.Self(); request.Cluster != 0 && request.Cluster != self.Cluster {
 		c.finish(reply{outcome: outcomeOf(Errorf(Mismatch, "node %q is not in cluster %s", self.Name, request.Cluster))})
+		return
+	}
+	if request.Op == Tunnel && t.cfg.Tunnel != nil {
+		t.serveTunnel(c)
 		return
 	}
 	if request.Op == Tell {

@@ -36,6 +36,8 @@ type Config struct {
 	Refused func(address string, err error)
 	// Answer handles a request, and returns the node's status even with an error.
 	Answer func(context.Context, Request) (Status, error)
+	// Tunnel may be nil.
+	Tunnel TunnelHandler
 	// Snapshot receives and installs a snapshot.
 	Snapshot func(context.Context, *Snapshot) error
 }
