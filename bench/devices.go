@@ -42,11 +42,16 @@ const (
 )
 
 // memoryMiB is the setting that holds a fleet: the share for clients is 39% of it.
+// A leader takes up to 24 MiB of that share for its followers, which needs 64 MiB of the setting.
 func (c deviceCase) memoryMiB(devices int) int {
+	eachKiB, replicationMiB := 32, 0
 	if c.secure {
-		return max(devices*64>>10, 512)
+		eachKiB = 64
 	}
-	return max(devices*32>>10, 512)
+	if c.nodes > 1 {
+		replicationMiB = 64
+	}
+	return max(devices*eachKiB>>10+replicationMiB, 512)
 }
 
 func (s *session) devices(ctx context.Context) error {
