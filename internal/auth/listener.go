@@ -33,11 +33,16 @@ type listener struct {
 }
 
 // Accept does not wait for the handshake. The socket's first read or write does, and gets its error.
+//
+// Accept does wait behind the handshakes that are ready to compute. A crowd thus stays in the kernel's queue, where its time
+// has not begun. Otherwise the line would grow until every handshake in it timed out.
 func (l *listener) Accept() (net.Conn, error) {
 	socket, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
+	turn := l.computing.Enter(nil)
+	turn.Leave()
 	ctx, cancel := context.WithTimeout(context.Background(), handshakeTimeout)
 	metered := &meteredSocket{Conn: socket, left: maxHandshakeBytes, handshakeEnded: ctx.Done(), cancel: cancel, computing: l.computing}
 	secure := tls.Server(metered, l.config)
