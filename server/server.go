@@ -136,10 +136,10 @@ func Run(ctx context.Context, cfg Config) error {
 		s.reportToSystemd()
 	}()
 	defer context.AfterFunc(ctx, func() { s.stop(errClosed) })()
+	<-s.done
 	select {
 	case <-reported:
-		<-s.done
-	case <-s.done:
+	case <-time.After(lastReportTimeout):
 	}
 	return s.err
 }

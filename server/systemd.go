@@ -8,6 +8,9 @@ import (
 	"github.com/keelmq/keelmq/watchdog"
 )
 
+// lastReportTimeout is how long a stopped broker waits for systemd to take the report that it is stopping.
+const lastReportTimeout = time.Second
+
 // reportToSystemd tells systemd that the broker is ready, and feeds systemd's watchdog until the broker stops. It
 // returns at once if systemd has not asked for reports.
 func (s *Server) reportToSystemd() {
