@@ -102,9 +102,9 @@ func TestARestoreKeepsWhatWasAppliedAndTakesLaterEdits(t *testing.T) {
 	file := managed(t)
 	s := mustStart(t, configure(t, file))
 	must(t, applyAs(t, s, model.LocalUser("root"), without("sue", file)+"policies: [{queue: a, max-messages: 7}]"))
-	for _, withHashes := range []bool{true, false} {
+	for withHashes, powers := range map[bool][]model.Power{true: {model.SettingsPower}, false: nil} {
 		var stream bytes.Buffer
-		must(t, s.node.Backup(soon(t), &stream, withHashes))
+		must(t, s.node.Backup(soon(t), &stream, powers))
 		cfg := configure(t, without("eve", file))
 		_, err := backup.Restore(soon(t), &stream, vfs.Default, cfg.DataDir, nil)
 		must(t, err)

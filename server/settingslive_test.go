@@ -2,8 +2,10 @@ package server
 
 import (
 	"bytes"
+	"errors"
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -54,7 +56,7 @@ func TestSettingsArriveBySnapshotAndTheClusterIsAudited(t *testing.T) {
 	t.Parallel()
 	file := managed(t)
 	var stream bytes.Buffer
-	must(t, mustStart(t, configure(t, without("eve", file))).node.Backup(soon(t), &stream, true))
+	must(t, mustStart(t, configure(t, without("eve", file))).node.Backup(soon(t), &stream, model.Powers[:]))
 	secret, address := filepath.Join(t.TempDir(), "secret"), testbroker.ReserveAddr(t)
 	must(t, os.WriteFile(secret, []byte("a secret for tests only"), 0o600))
 	list := fmt.Sprintf("a=%s,b=%s", address, testbroker.ReserveAddr(t))
@@ -124,4 +126,26 @@ func TestARemovedUserLosesACrowdOfConnections(t *testing.T) {
 		wantError(t, c.awaitEnd(), "has been removed")
 	}
 	t.Logf("with %d connections and queues, the apply took %v, and all had their error after %v", *crowd, applied, time.Since(began))
+}
+
+func TestABackupHasTheAuditTrailOnlyForAUserWhoMayReadIt(t *testing.T) {
+	t.Parallel()
+	for powers, wantTrail := range map[string]bool{"[settings]": false, "[audit]": true} {
+		file := strings.Replace(managed(t), "[settings]", powers, 1) + "http: 127.0.0.1:0\n"
+		s := mustStart(t, configure(t, file))
+		request, err := http.NewRequestWithContext(soon(t), http.MethodPost, "http://"+s.HTTPAddr()+"/api/v1/backup", nil)
+		must(t, err)
+		request.SetBasicAuth("root", "secret")
+		request.Close = true
+		response, err := http.DefaultClient.Do(request)
+		must(t, err)
+		cfg := configure(t, file)
+		_, err = backup.Restore(soon(t), response.Body, vfs.Default, cfg.DataDir, nil)
+		must(t, errors.Join(err, response.Body.Close()))
+		inBroker(t, mustStart(t, cfg), func(b *broker.Broker) {
+			if got := slices.ContainsFunc(b.Audit.Entries(), func(e *record.AuditRow) bool { return e.Action == model.AuditBackup }); got != wantTrail {
+				t.Errorf("with broker: %s, the backup has the trail: %v", powers, got)
+			}
+		})
+	}
 }

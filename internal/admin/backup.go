@@ -18,10 +18,7 @@ func (s *Server) backupRoute() route {
 	var running sync.Mutex
 	return v1Route("POST /backup", "", func(w http.ResponseWriter, r *request) error {
 		r.changes = false
-		if err := do(r, (*operator.Operator).MayBackUp); err != nil {
-			return err
-		}
-		withHashes, err := r.maySeeHashes()
+		powers, err := ask(r, (*operator.Operator).MayBackUp)
 		if err != nil {
 			return err
 		}
@@ -39,8 +36,8 @@ func (s *Server) backupRoute() route {
 			return err
 		}
 		// The backup needs no cancellation. Its checkpoint stays valid if the term ends, and the next write fails if the client has gone.
-		out := &backupWriter{response: w, check: func() error { return r.mayGoOnBackingUp(withHashes && s.Settings != nil) }}
-		err = s.node.Backup(context.WithoutCancel(r.Context()), out, withHashes)
+		out := &backupWriter{response: w, check: func() error { return r.mayGoOnBackingUp(powers) }}
+		err = s.node.Backup(context.WithoutCancel(r.Context()), out, powers)
 		if e.Outcome = model.AuditDone; err != nil {
 			e.Outcome, e.Detail = model.AuditFailed, err.Error()
 		}
@@ -58,7 +55,7 @@ func (s *Server) backupRoute() route {
 }
 
 // mayGoOnBackingUp follows the login as an open connection does, since a backup may take hours.
-func (r *request) mayGoOnBackingUp(withHashes bool) error {
+func (r *request) mayGoOnBackingUp(powers []model.Power) error {
 	if accounts := r.server.accounts(); accounts != nil {
 		who, err := accounts.Recheck(r.lifetime, r.Principal)
 		if err != nil {
@@ -69,7 +66,7 @@ func (r *request) mayGoOnBackingUp(withHashes bool) error {
 	if expires := r.Principal.Expires; !expires.IsZero() && !time.Now().Before(expires) {
 		return model.Refuse(model.Denied, "the token of user %.64q has expired: take the backup with one that lasts longer", r.User)
 	}
-	return operator.MayGoOnBackingUp(r.server.node.Access(), &r.Principal, withHashes)
+	return operator.MayGoOnBackingUp(r.server.node.Access(), &r.Principal, powers)
 }
 
 type backupWriter struct {

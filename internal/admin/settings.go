@@ -36,17 +36,6 @@ func (r *request) keeper() (*settings.Keeper, error) {
 	return r.server.Settings, err
 }
 
-// maySeeHashes reports whether the user may have the hashes of passwords, which are among the live settings.
-func (r *request) maySeeHashes() (bool, error) {
-	if r.server.Settings == nil {
-		return true, nil
-	}
-	if _, err := r.keeper(); model.CodeOf(err) != model.Denied {
-		return true, err
-	}
-	return false, nil
-}
-
 func getSettings(r *request) (s api.Settings, err error) {
 	keeper, err := r.keeper()
 	if err != nil {

@@ -60,7 +60,7 @@ func (s *script) operate(c command, o *operator.Operator) {
 			}
 		})
 	case "backup":
-		o.MayBackUp(answer)
+		o.MayBackUp(func(_ []model.Power, err error) { answer(err) })
 	default:
 		order := bulk.Order{Verb: bulk.Verb(verb), Queue: args[0], Filter: model.Filter{Selector: s.selector(c.text("selector")), Cause: c.text("cause")}}
 		if len(args) > 1 {

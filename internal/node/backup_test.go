@@ -49,7 +49,7 @@ func TestCloseWaitsForTheCheckpointOfABackup(t *testing.T) {
 		}
 		return io.ErrClosedPipe
 	}
-	if err := n.Backup(t.Context(), io.Discard, true); err == nil {
+	if err := n.Backup(t.Context(), io.Discard, nil); err == nil {
 		t.Error("the backup succeeded without its checkpoint")
 	}
 	must(t, <-stopped)

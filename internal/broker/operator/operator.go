@@ -52,13 +52,19 @@ func (o *Operator) MayUpgrade(done func(error)) {
 	o.confirm(o.refused(model.AuditUpgrade, "", o.mayAll(model.Admin)), done)
 }
 
-// MayBackUp is MayUpgrade for a user who may also read everything.
-func (o *Operator) MayBackUp(done func(error)) {
-	o.confirm(o.refused(model.AuditBackup, "", cmp.Or(o.mayAll(model.Read), o.mayAll(model.Admin))), done)
+// MayBackUp is MayUpgrade for a user who may also read everything. It answers with the user's powers, which decide what the backup includes.
+func (o *Operator) MayBackUp(done func([]model.Power, error)) {
+	var powers []model.Power
+	for _, power := range model.Powers {
+		if o.user.MayExercise(power) == nil {
+			powers = append(powers, power)
+		}
+	}
+	o.confirm(o.refused(model.AuditBackup, "", cmp.Or(o.mayAll(model.Read), o.mayAll(model.Admin))), func(err error) { done(powers, err) })
 }
 
 // MayGoOnBackingUp is MayBackUp for a backup that has begun. It needs no broker, since a backup outlasts its term. access may be nil.
-func MayGoOnBackingUp(access model.Access, who *model.Principal, withHashes bool) error {
+func MayGoOnBackingUp(access model.Access, who *model.Principal, powers []model.Power) error {
 	if access == nil {
 		return nil
 	}
@@ -68,8 +74,10 @@ func MayGoOnBackingUp(access model.Access, who *model.Principal, withHashes bool
 			err = model.Refuse(model.Denied, "user %q may no longer read and administer %s", who.Name, all)
 		}
 	}
-	if err == nil && withHashes && !access.HasPower(who, model.SettingsPower) {
-		err = model.Refuse(model.Denied, "user %q may no longer see the password hashes, which the backup includes", who.Name)
+	for _, power := range powers {
+		if err == nil && !access.HasPower(who, power) {
+			err = model.Refuse(model.Denied, "user %q no longer has \"broker: [%s]\", which the backup's content needs", who.Name, power)
+		}
 	}
 	return err
 }

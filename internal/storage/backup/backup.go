@@ -83,6 +83,9 @@ func writeRecords(ctx context.Context, f *frameWriter, fs vfs.FS, checkpoint str
 			if save, ok := op.(*record.Save); ok && m.WithoutHashes && record.SavesSettings(op) {
 				return held.add(save)
 			}
+			if m.WithoutAudit && record.SavesAudit(op) {
+				return nil
+			}
 			return emit(op)
 		})
 	}

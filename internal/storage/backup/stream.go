@@ -37,6 +37,8 @@ type Manifest struct {
 	Messages int64 `json:"messages"`
 	// WithoutHashes puts stand-ins for the hashes of passwords into the live settings.
 	WithoutHashes bool `json:"withoutHashes,omitzero"`
+	// WithoutAudit leaves out the audit trail.
+	WithoutAudit bool `json:"withoutAudit,omitzero"`
 }
 
 const (

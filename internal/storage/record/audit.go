@@ -22,3 +22,9 @@ func (r *AuditRow) code(c *coder) {
 	unsigned(c, &r.Omitted)
 	c.tagged()
 }
+
+// SavesAudit reports whether the operation stores an entry of the audit trail.
+func SavesAudit(op Op) bool {
+	save, ok := op.(*Save)
+	return ok && save.Key.Table == auditTable
+}
