@@ -20,10 +20,11 @@ func TestASessionWorksOnEveryNodeAndOutlivesAFailover(t *testing.T) {
 		nodes = append(nodes, start(t, yaml, params{"node": name, "cluster": list, "election-timeout": "2s"}))
 	}
 	awaitLeader := func() (leader *rig) {
+		asAnn := []*rig{nodes[0].as("ann"), nodes[1].as("ann"), nodes[2].as("ann")} // each keeps a connection open
 		nodes[0].until("all are in touch, and one leads", func() bool {
 			leader = nil
-			for _, r := range nodes {
-				c := get[api.Cluster](r.as("ann"), "/cluster", nil)
+			for i, r := range nodes {
+				c := get[api.Cluster](asAnn[i], "/cluster", nil)
 				if c.Leader == "" || slices.ContainsFunc(c.Members, func(m api.Member) bool { return !m.Connected }) {
 					return false
 				} else if c.Role == "leader" {
