@@ -19,7 +19,7 @@ var amqpCosts = []cost{
 		_, err := c.amqp.Receiver("orders")
 		must(c.t, err)
 	})},
-	{name: "an unsettled message in AMQP", count: 3000, store: (*costClient).fillOrders, create: onOneAMQPPeer(func(c *costClient, i int) {
+	{name: "an unsettled message in AMQP", count: 10_000, store: (*costClient).fillOrders, create: onOneAMQPPeer(func(c *costClient, i int) {
 		if i == 0 {
 			receiver, err := c.amqp.Receiver("orders")
 			must(c.t, err)

@@ -137,12 +137,17 @@ func TestChargesCoverWhatThingsReallyCost(t *testing.T) {
 	for _, cost := range slices.Concat(costs, amqpCosts, deviceCosts) {
 		t.Run(cost.name, func(t *testing.T) {
 			c := newCostClient(t, cost)
-			used, charged := c.measure()
+			used, stacks, charged := c.measure()
+			goroutines := runtime.NumGoroutine()
 			runtime.MemProfileRate = 1
 			for i := range cost.count {
 				cost.create(c, i)
 			}
-			usedAfter, chargedAfter := c.measure()
+			usedAfter, stacksAfter, chargedAfter := c.measure()
+			// The stacks of earlier cases are freed at any time, so stacks count only for things that have a goroutine.
+			if runtime.NumGoroutine() > goroutines+cost.count/2 {
+				usedAfter += stacksAfter - stacks
+			}
 			used, charged = (usedAfter-used)/int64(cost.count), (chargedAfter-charged)/int64(cost.count)
 			// The measurement is off by up to a tenth, since stacks and maps grow in steps.
 			if t.Logf("costs %d bytes, and is charged %d", used, charged); charged < used*9/10 || charged > 3*used {
@@ -288,8 +293,8 @@ func (c *costClient) awaitIdleWriters() {
 	}
 }
 
-// measure returns the memory that is in use outside the store, and what the broker has charged for it.
-func (c *costClient) measure() (usedBytes, chargedBytes int64) {
+// measure returns the heap that is in use outside the store, the goroutines' stacks, and what the broker has charged for both.
+func (c *costClient) measure() (usedBytes, stackBytes, chargedBytes int64) {
 	c.sync()
 	runtime.MemProfileRate = 0
 	c.awaitIdleWriters()
@@ -308,7 +313,6 @@ func (c *costClient) measure() (usedBytes, chargedBytes int64) {
 	}
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	usedBytes = int64(stats.StackInuse)
 	n, _ := runtime.MemProfile(nil, false)
 	records := make([]runtime.MemProfileRecord, 2*n+100)
 	n, _ = runtime.MemProfile(records, false)
@@ -322,7 +326,7 @@ func (c *costClient) measure() (usedBytes, chargedBytes int64) {
 			usedBytes += r.InUseBytes()
 		}
 	}
-	return usedBytes, chargedBytes
+	return usedBytes, int64(stats.StackInuse), chargedBytes
 }
 
 // elsewhereByStack saves looking up the same thousands of stacks for each measurement.
