@@ -38,8 +38,20 @@ func (m message) inAMQP() []byte {
 	return out.Encode()
 }
 
-func (c *amqpClient) send(m message) error { return c.relay.Send(m.inAMQP()) }
-func (c *amqpClient) hangUp()              { c.peer.HangUp() }
+// send attaches the relay again if a refusal has ended the link, as one for the message's size does.
+func (c *amqpClient) send(m message) error {
+	refusal := c.relay.Send(m.inAMQP())
+	if ending, ok := errors.AsType[amqptest.Ending](refusal); ok && ending.Cause.Condition == amqp.MessageSizeExceeded {
+		relay, err := c.peer.Sender("")
+		if err != nil {
+			return err
+		}
+		c.relay = relay
+	}
+	return refusal
+}
+
+func (c *amqpClient) hangUp() { c.peer.HangUp() }
 
 func (c *amqpClient) subscribe(from, durableName string) (err error) {
 	source := &amqp.Terminus{Kind: amqp.Source, Address: from}
