@@ -3,6 +3,7 @@ package world
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker"
@@ -100,7 +101,7 @@ func (t *term) checkCall() {
 	switch {
 	case idle && totals.BlockedBytes == 0 && t.fullest != peer.DiskCritical && t.requests > 0:
 		p.violate(Hung, "node %s has nothing left to do, and %d requests to answer", p.machine.Name, t.requests)
-	case totals.BlockedBytes > 0 && p.uptime()-t.lastSendAt > fullTimeout:
+	case totals.BlockedBytes > 0 && p.uptime()-t.lastSendAt > fullTimeout && !slices.ContainsFunc(t.sockets, (*socket).writesAhead):
 		p.violate(Hung, "node %s keeps a send waiting for room for more than %s", p.machine.Name, fullTimeout)
 	case totals.TransactionBytes > p.plan.broker.Limits.CacheBytes/2:
 		p.violate(Bloated, "node %s has %d bytes of transactions in memory", p.machine.Name, totals.TransactionBytes)
