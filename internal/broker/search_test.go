@@ -13,9 +13,9 @@ import (
 	"github.com/keelmq/keelmq/internal/testkit/sim"
 )
 
-func (a *app) addQueues(format string, from, to int) {
+func (a *app) addQueues(format string, count int) {
 	a.Call(func(*broker.Broker) {
-		for i := from; i < to; i++ {
+		for i := range count {
 			a.must(a.conn.AddDestination(destination(fmt.Sprintf(format, i))))
 		}
 	})
@@ -24,12 +24,12 @@ func (a *app) addQueues(format string, from, to int) {
 func TestConsumerOfManyQueuesGetsEachOnceWhileTheyComeAndGo(t *testing.T) {
 	b := newScaleBroker(t)
 	a := b.connect("app")
-	a.addQueues("q.%d.in", 0, many)
+	a.addQueues("q.%d.in", many)
 	b.Settle()
 	a.subscribe(model.ConsumerSpec{Destination: destination("q.*.in,q.>")}, func(model.Delivery) {})
 	// These split a leaf that the search has yet to visit, and one that it has visited.
-	a.addQueues(fmt.Sprint("q.", many-1, ".%d"), 0, 20)
-	a.addQueues("q.0.%d", 0, 20)
+	a.addQueues(fmt.Sprint("q.", many-1, ".%d"), 20)
+	a.addQueues("q.0.%d", 20)
 	b.Call(func(*broker.Broker) { b.must(a.conn.RemoveDestination(destination(fmt.Sprint("q.", many-2, ".in")))) })
 	b.Settle()
 	b.Call(func(c *broker.Broker) {
@@ -46,7 +46,7 @@ func TestSearchThatMatchesLittleIsSlicedToo(t *testing.T) {
 		t.Run(fmt.Sprint("browser=", browser), func(t *testing.T) {
 			b := newScaleBroker(t)
 			a, got := b.connect("app"), 0
-			a.addQueues("q.%d.in", 0, many)
+			a.addQueues("q.%d.in", many)
 			a.sendMany(1, "q.last.out", nil, nil)
 			b.Settle()
 			b.Held[sim.Slice] = true

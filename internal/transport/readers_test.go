@@ -63,7 +63,11 @@ func (c *crowd) wake(n int, consumer bool, act func(*activitySample)) (last *cro
 // run lets time pass, and ends the readers whose connections were closed.
 func (c *crowd) run(d time.Duration) {
 	for range d / checkPeriod {
-		time.Sleep(checkPeriod)
+		// The watch takes the mutex, which orders its next check after all that the test has done.
+		c.mu.Lock()
+		next := time.After(checkPeriod)
+		c.mu.Unlock()
+		<-next
 		synctest.Wait()
 		for _, m := range c.members {
 			if m.started && m.reason != nil && !m.ended {

@@ -209,15 +209,16 @@ func (c *Client) exchange(ctx context.Context, method, path string, body []byte)
 	if body != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
-	if c.token != nil {
+	switch {
+	case c.token != nil:
 		token, err := c.token(ctx)
 		if err != nil {
 			return nil, err
 		}
 		request.Header.Set("Authorization", "Bearer "+token)
-	} else if strings.Contains(c.user, ":") {
+	case strings.Contains(c.user, ":"):
 		return nil, fmt.Errorf("the user name %q has a colon, which HTTP's Basic authentication cannot carry: use a certificate or another user", c.user)
-	} else if c.user != "" {
+	case c.user != "":
 		request.SetBasicAuth(c.user, c.password)
 	}
 	response, err := c.http.Do(request)

@@ -284,7 +284,7 @@ groups: [{name: shop, read: [orders], write: [orders, payroll, stock, refunds], 
 		sendNumbered(t, client, queue, 1)
 	}
 	b := openTab(t, chromium, "http://"+s.HTTPAddr())
-	b.signIn("shop", "secret")
+	b.signIn()
 	b.sees("#identity", "shop at localhost")
 	b.sees("td a", "orders")
 	b.rows(3)

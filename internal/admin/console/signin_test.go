@@ -58,10 +58,10 @@ func (b *tab) submitPassword(user, password string) {
 	b.leaveBy(".sign-in [type=submit]", "")
 }
 
-func (b *tab) signIn(user, password string) {
+func (b *tab) signIn() {
 	b.t.Helper()
-	b.submitPassword(user, password)
-	b.awaitAcrossPages("#identity", user+" at ")
+	b.submitPassword("shop", "secret")
+	b.awaitAcrossPages("#identity", "shop at ")
 }
 
 func passwordSignsInAndOut(t *testing.T, chromium context.Context) {
@@ -71,7 +71,7 @@ func passwordSignsInAndOut(t *testing.T, chromium context.Context) {
 	b.submitPassword("<b>shop", "wrong")
 	b.sees(".sign-in .notice", `"<b>shop" or its password is wrong`)
 	b.seesNo("button", "Continue with")
-	b.signIn("shop", "secret")
+	b.signIn()
 	b.sees("td code", "message 0")
 	b.await(`!document.cookie.includes('keelmq')`)
 
@@ -81,7 +81,7 @@ func passwordSignsInAndOut(t *testing.T, chromium context.Context) {
 	second.awaitAcrossPages(".sign-in h1", "Sign in")
 	b.sees(".sign-in .notice", "session has ended")
 	b.seesNo("td", "")
-	b.signIn("shop", "secret")
+	b.signIn()
 	b.sees("td code", "message 0")
 }
 
@@ -89,7 +89,7 @@ func anonymousUserCanSignIn(t *testing.T, chromium context.Context) {
 	b := openTab(t, chromium, "http://"+startBroker(t, withShop(t, "anonymous: true")).HTTPAddr())
 	b.sees("#identity", "anonymous at ")
 	b.click("footer button", "Sign in")
-	b.signIn("shop", "secret")
+	b.signIn()
 	b.leaveBy("footer button", "Sign out")
 	b.awaitAcrossPages("#identity", "anonymous at ")
 }
@@ -133,5 +133,5 @@ func providerSignsIn(t *testing.T, chromium context.Context) {
 	b.sees(".sign-in .notice", "session has ended")
 
 	provider.Stop()
-	b.signIn("shop", "secret")
+	b.signIn()
 }
