@@ -171,6 +171,8 @@ func TestTheGoClientOutlivesItsTokens(t *testing.T) {
 		})
 	}
 	sender, consumer := connect(t, url, source(&sent)), connect(t, url, source(&consumed))
+	// An expired token is final until a client has logged in once, and a consumer opens a second connection.
+	must(t, consumer.Send(soon(t), keelmq.Queue("shop.b"), keelmq.Text("x")))
 	ctx, stop := context.WithCancel(soon(t))
 	defer stop()
 	got, ended := make(chan *keelmq.Message, 1<<16), make(chan error, 1)
@@ -178,7 +180,7 @@ func TestTheGoClientOutlivesItsTokens(t *testing.T) {
 		ended <- consumer.Consume(ctx, queue, func(_ context.Context, m *keelmq.Message) error { got <- m; return nil })
 	}()
 	for n, last := 0, false; !last; n++ {
-		last = sent.Load() > 3 && consumed.Load() > 3
+		last = sent.Load() > 3 && consumed.Load() > 4
 		must(t, sender.Send(ctx, queue, keelmq.Text(strconv.Itoa(n))))
 		for arrived := false; !arrived; {
 			select {
