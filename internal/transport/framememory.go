@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"runtime"
 
 	"golang.org/x/sync/semaphore"
 
@@ -42,6 +43,10 @@ func (m *frameMemory) reserve(ctx context.Context, bytes int64) (release func(),
 	if err := m.share.Acquire(ctx, taken); err != nil {
 		m.oversized.Release(turns)
 		return nil, err
+	}
+	// The frame before this one is garbage by now. Two such frames do not fit in the collector's share, and Go's limit acts only afterwards.
+	if bytes > memory.Collector.Of(m.process.MemoryBytes)/2 {
+		runtime.GC()
 	}
 	m.process.Add(m.purpose, bytes)
 	return func() {
