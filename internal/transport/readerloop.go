@@ -21,7 +21,12 @@ type readerLoop[R, O any] struct {
 	pass pace.Pass
 	// quickWakes counts the waits in a row that were shorter than readerPatience.
 	quickWakes int
+	// batches counts the batches of requests since the login, up to regularBatches.
+	batches uint8
 }
+
+// regularBatches is how many batches make a connection a regular. Setting up a session takes fewer.
+const regularBatches = 8
 
 // yieldBatch is the size of a batch after which the reader lets other goroutines run. A client that streams never
 // makes its reader wait, and Go would let the reader keep its processor for 10 ms at a time.
@@ -89,7 +94,7 @@ func (l *readerLoop[R, O]) wake(err error, waited time.Duration) {
 		l.quickWakes = 0
 	}
 	all := c.Shared.awakeReaders()
-	r, consumer := &reader{conn: c}, c.delivered.Swap(false) || !c.hasSent
+	r, consumer := &reader{conn: c, regular: l.batches == regularBatches}, c.delivered.Swap(false) || !c.hasSent
 	if c.memory.reader = r; err != nil {
 		all.add(r)
 	} else if !all.enter(r, consumer, l.leaveLine) {
@@ -127,6 +132,9 @@ func (l *readerLoop[R, O]) read(woken bool) error {
 		c.Reader.idle.expectedBytes = 0
 		if err := handleBatch(c, p, batch); err != nil {
 			return err
+		}
+		if len(batch) > 0 {
+			l.batches = min(l.batches+1, regularBatches)
 		}
 		if l.pass.Leave(); c.Reader.idle.reached {
 			l.idler.Idle()

@@ -25,6 +25,7 @@ const readerBytes = 16 << 10
 //   - A connection whose peer has stalled in the middle of a frame is closed.
 //   - A client that streams may never be idle. So once it has been seen to make progress, it gives up its place.
 //   - Senders that wait for a full queue keep their readers. So the consumers that could drain the queue have a lane of their own.
+//   - Stalled peers may hold both lanes until they are closed. So a third lane is for regulars, which have been at work for a while.
 //   - A line may take only half of its lane's places. So a client that wakes later need not wait for a long line of stalled peers.
 type readers struct {
 	process *memory.Process
@@ -33,12 +34,15 @@ type readers struct {
 
 	mu sync.Mutex
 	// awake has the readers, oldest first.
-	awake              list.List
-	consumers, senders lane
-	watching           bool
+	awake                        list.List
+	consumers, senders, regulars lane
+	watching                     bool
 }
 
-// lane is half of the reserve, and the line for it.
+// lanes is the number of lanes.
+const lanes = 3
+
+// lane is a part of the reserve, and the line for it. Nobody waits for the regulars' lane.
 type lane struct {
 	taken int
 	line  []waitingReader
@@ -50,6 +54,8 @@ type reader struct {
 	element *list.Element
 	// lane is nil unless the reader has a place in the reserve.
 	lane *lane
+	// regular is set if the connection has handled several batches of requests.
+	regular bool
 	// evicted is set once the connection has been told to close.
 	evicted bool
 	// last is the activity that the watch saw stillChecks checks ago. The reader has made no progress since. sampled is set once there is one.
@@ -112,7 +118,7 @@ func (all *readers) enter(r *reader, consumer bool, start func(waited time.Durat
 		l = &all.consumers
 	}
 	places, _ := all.limits()
-	if all.admit(r, l, places) {
+	if all.admit(r, l, places) || r.regular && all.admit(r, &all.regulars, places) {
 		return true
 	}
 	l.line = append(l.line, waitingReader{r, start, time.Now()})
@@ -123,7 +129,7 @@ func (all *readers) enter(r *reader, consumer bool, start func(waited time.Durat
 
 // admit reports false unless the reader gets a loan, or one of so many places of its lane.
 func (all *readers) admit(r *reader, l *lane, places int) bool {
-	if _, loan := all.limits(); all.awake.Len()-all.consumers.taken-all.senders.taken >= loan {
+	if _, loan := all.limits(); all.awake.Len()-all.consumers.taken-all.senders.taken-all.regulars.taken >= loan {
 		if l.taken >= places {
 			return false
 		}
@@ -158,7 +164,7 @@ func (r *reader) leaveLane() {
 
 // limits returns how many places a lane has, and how many readers fit in the pool's free room.
 func (all *readers) limits() (places, loan int) {
-	return max(int(all.process.ReaderReserveBytes()/readerBytes/2), 2), int(all.process.ReaderLoanBytes() / readerBytes)
+	return max(int(all.process.ReaderReserveBytes()/readerBytes/lanes), 2), int(all.process.ReaderLoanBytes() / readerBytes)
 }
 
 func (all *readers) waiting() int { return len(all.consumers.line) + len(all.senders.line) }
@@ -193,7 +199,7 @@ func (all *readers) check() {
 	defer all.mu.Unlock()
 	all.startWaiting()
 	places, loan := all.limits()
-	if wanted := all.waiting() + max(all.awake.Len()-2*places-loan, 0); wanted > 0 {
+	if wanted := all.waiting() + max(all.awake.Len()-lanes*places-loan, 0); wanted > 0 {
 		all.evict(wanted)
 		all.startWaiting()
 	}

@@ -153,3 +153,16 @@ func TestLaterClientsPassALineOfStalledPeers(t *testing.T) {
 		}
 	})
 }
+
+func TestARegularPassesStalledPeersAtOnce(t *testing.T) {
+	withCrowd(t, func(c *crowd, places int) {
+		stalled := func(a *activitySample) { a.wait = forPeer }
+		c.wake(2*places, true, stalled)
+		c.wake(2*places, false, stalled)
+		m := &crowdMember{reader: reader{regular: true}, act: paused}
+		m.conn, c.members = m, append(c.members, m)
+		if m.started = c.enter(&m.reader, false, func(time.Duration) { m.started = true }); !m.started {
+			t.Error("the regular waits")
+		}
+	})
+}
