@@ -63,7 +63,11 @@ func (c *crowd) wake(n int, consumer bool, act func(*activitySample)) (last *cro
 // run lets time pass, and ends the readers whose connections were closed.
 func (c *crowd) run(d time.Duration) {
 	for range d / checkPeriod {
-		time.Sleep(checkPeriod)
+		// The watch takes the mutex, which orders its next check after all that the test has done.
+		c.mu.Lock()
+		next := time.After(checkPeriod)
+		c.mu.Unlock()
+		<-next
 		synctest.Wait()
 		for _, m := range c.members {
 			if m.started && m.reason != nil && !m.ended {
@@ -146,6 +150,19 @@ func TestLaterClientsPassALineOfStalledPeers(t *testing.T) {
 		last := c.wake(20*places, true, func(a *activitySample) { a.wait = forPeer })
 		if c.run(2 * time.Second); last.started || !c.wake(1, true, paused).started {
 			t.Errorf("the later client waits, or the line has ended (%v)", last.started)
+		}
+	})
+}
+
+func TestARegularPassesStalledPeersAtOnce(t *testing.T) {
+	withCrowd(t, func(c *crowd, places int) {
+		stalled := func(a *activitySample) { a.wait = forPeer }
+		c.wake(2*places, true, stalled)
+		c.wake(2*places, false, stalled)
+		m := &crowdMember{reader: reader{regular: true}, act: paused}
+		m.conn, c.members = m, append(c.members, m)
+		if m.started = c.enter(&m.reader, false, func(time.Duration) { m.started = true }); !m.started {
+			t.Error("the regular waits")
 		}
 	})
 }
