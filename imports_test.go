@@ -61,9 +61,10 @@ var mayImport = map[string]string{
 	"broker/room":       "",
 	"broker/departure":  "",
 	"broker/memory":     "broker/clock",
+	"broker/trend":      "broker/memory",
 	"broker/commit":     "broker/clock storage/record",
 	"broker/audit":      "broker/clock broker/commit broker/memory storage/record",
-	"broker/base":       "broker/audit broker/clock broker/commit broker/departure broker/memory broker/room",
+	"broker/base":       "broker/audit broker/clock broker/commit broker/departure broker/memory broker/room broker/trend",
 	"broker/dedup":      "broker/commit broker/memory storage/record",
 	"broker/versions":   foundation,
 	"broker/queue":      foundation,
@@ -92,10 +93,11 @@ var mayImport = map[string]string{
 	"protocol/openwire": "broker/activemq codec/openwire convert link session transport",
 	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp convert session transport",
 
-	"admin":          "./watchdog admin/... auth auth/directory auth/oidc broker broker/bulk broker/departure broker/device broker/inspect broker/memory broker/operator broker/rights broker/txn codec/openwire convert node session transport storage/record config/document settings terminal",
+	"admin":          "./watchdog admin/... auth auth/directory auth/oidc broker broker/bulk broker/departure broker/device broker/inspect broker/memory broker/operator broker/rights broker/trend broker/txn codec/openwire convert node session transport storage/record config/document settings terminal",
 	"admin/api":      "",
 	"admin/console":  "",
 	"admin/jolokia":  "admin/monitor broker/bulk broker/inspect broker/operator codec/openwire convert",
+	"admin/diagnose": "admin/api broker/inspect broker/memory terminal",
 	"admin/rest":     "broker broker/clock codec/openwire node session",
 	"admin/relay":    "",
 	"admin/signin":   "",
@@ -149,7 +151,7 @@ var mayImport = map[string]string{
 
 const (
 	vocabulary = "codec/primitive container model/... "
-	foundation = "storage/record broker/audit broker/base broker/clock broker/commit broker/departure broker/memory broker/room "
+	foundation = "storage/record broker/audit broker/base broker/clock broker/commit broker/departure broker/memory broker/room broker/trend "
 	parts      = foundation + "broker/queue broker/retained broker/route broker/rights broker/dedup broker/schedule broker/consumer broker/deadletter broker/txn broker/bulk broker/device broker/versions "
 )
 

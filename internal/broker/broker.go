@@ -28,6 +28,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/room"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/broker/schedule"
+	"github.com/keelmq/keelmq/internal/broker/trend"
 	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/broker/versions"
 	"github.com/keelmq/keelmq/internal/model"
@@ -56,6 +57,7 @@ type Broker struct {
 	connections connections
 	producers   int
 	maintenance clock.Timer
+	sampler     sampler
 
 	reconfiguration reconfiguration
 	// revocations is what has lost its right, gets no deliveries and is yet to be closed. revoking is set while a locked call is due for that.
@@ -79,6 +81,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	}
 	b.Audit = audit.NewTrail(b.Log, b.Clock, &b.Memory.Pool, cfg.Logger, cfg.NodeName)
 	b.budgetSettings()
+	b.Trends = trend.NewRecorder(&b.Memory.Charts)
 	b.Waiters = room.NewWaiters(b.Clock.Later)
 	b.Disk = room.NewDisk(b.Waiters)
 	b.Meters = &model.Meters{Locked: model.Meter{Progress: cfg.LockedProgress}, Read: model.Meter{Progress: cfg.ReadProgress}}
@@ -148,6 +151,7 @@ func (b *Broker) maintain() {
 	b.Queues.Maintain()
 	b.Routes.Maintain()
 	b.Network.Maintain()
+	b.sampleIfDue()
 }
 
 // Route sends an accepted message on its way. It cannot fail. If done is not nil, it is

@@ -23,8 +23,10 @@ type Config struct {
 	// Clustered says that another node may have come to lead without this node's knowledge.
 	Clustered bool
 	// Policy is asked for each destination when the destination appears, and after each Reconfigure.
-	Policy        func(model.Destination) model.Policy
-	VirtualTopics []model.VirtualTopic
+	Policy func(model.Destination) model.Policy
+	// DeadLetterQueues is the queues that Policy sends dead letters to.
+	DeadLetterQueues model.DeadLetterQueues
+	VirtualTopics    []model.VirtualTopic
 	// Declared is the destinations that always exist.
 	Declared []model.Destination
 	// Links is the other brokers that this one dials.

@@ -142,6 +142,7 @@ func defaultMemory(container, machine func() (uint64, error)) Size {
 func (c *Config) Broker() broker.Config {
 	cfg := activemq.DefaultConfig(int64(c.Memory))
 	cfg.BrokerName, cfg.Location, cfg.Policy = string(c.Name), c.TimeZone.Location, policyFunc(c.Policies)
+	cfg.DeadLetterQueues = deadLetterQueues(c.Policies)
 	cfg.Declared, cfg.IgnoreTimetables = c.declared(), !bool(c.Scheduling)
 	if c.VirtualTopics != nil {
 		cfg.VirtualTopics = nil

@@ -176,6 +176,20 @@ func policyFunc(policies []Policy) func(model.Destination) model.Policy {
 	}
 }
 
+func deadLetterQueues(policies []Policy) model.DeadLetterQueues {
+	queues := model.DeadLetterQueues{Names: map[string]bool{}, Prefixes: map[string]bool{}}
+	for _, p := range policies {
+		dead := &p.DeadLetter
+		if dead.Queue != "" {
+			queues.Names[string(dead.Queue)] = true
+		} else if dead.Prefix != "" {
+			queues.Prefixes[string(dead.Prefix)] = true
+		}
+		queues.PerSubscription = queues.PerSubscription || dead.PerSubscription != nil && bool(*dead.PerSubscription)
+	}
+	return queues
+}
+
 func (p *Policy) apply(to *model.Policy) {
 	setInt(&to.MaxBytes, p.MaxBytes)
 	setInt(&to.MaxMessages, p.MaxMessages)

@@ -56,7 +56,7 @@ func DefaultPolicy() Policy {
 	return Policy{
 		FullTimeout:     30 * time.Second,
 		MaxPendingBytes: 256 << 20,
-		DeadLetter:      DeadLetterPolicy{Queue: "ActiveMQ.DLQ"},
+		DeadLetter:      DeadLetterPolicy{Queue: DefaultDeadLetterQueue},
 		Redelivery:      RedeliveryPolicy{Delay: time.Second, Multiplier: 1},
 	}
 }

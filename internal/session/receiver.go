@@ -42,10 +42,13 @@ func (r *Receiver) Grant(n int) {
 	r.consumer.Tidy()
 }
 
-// MarkSeen says that the application has had some messages, so that they count as redelivered if they return to their queue.
+// MarkSeen says that the application has had some messages and gets them again. They count as redelivered if they return to their queue.
 func (r *Receiver) MarkSeen(messages model.Range) error {
 	run, err := r.find(messages, false, true)
-	r.sweep(run, consumer.InMemory, nil, (*consumer.Delivery).NoteSeen)
+	r.sweep(run, consumer.InMemory, nil, func(d *consumer.Delivery) {
+		d.NoteSeen()
+		d.NoteRetry(r.consumer.Info())
+	})
 	return err
 }
 

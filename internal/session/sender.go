@@ -63,6 +63,8 @@ type send struct {
 	packetID uint16
 	// alongside is set for a message from a link.
 	alongside func(*commit.Change) bool
+	// isRequest is set if the message is of no use unless a consumer is there to get it.
+	isRequest bool
 }
 
 // OpenSender adds a sender. If to is zero, each message names its own destination.
@@ -96,11 +98,20 @@ func (p *Sender) Send(m *model.Message, txID *model.TxID, mode Mode, done func(e
 	p.start(send{message: m, mode: mode, done: done}, txID)
 }
 
+// SendRequest is Send for a message whose sender waits for a reply. It is refused at once if no consumer is there to get it.
+func (p *Sender) SendRequest(m *model.Message, done func(error)) {
+	p.start(send{message: m, mode: Awaited, done: done, isRequest: true}, nil)
+}
+
 func (p *Sender) start(pending send, txID *model.TxID) {
 	s, m := p.session, pending.message
 	pending.since = s.broker.Clock.Uptime()
 	m.Transaction = s.producerTx(txID)
 	plan, err := s.admit(m, txID)
+	if err == nil && pending.isRequest && !plan.HasListener() {
+		// The Go client knows this refusal by its first words.
+		err = model.Refuse(model.Refused, "no responder: %.200s has no consumer", m.Destination)
+	}
 	if err == nil && txID != nil {
 		pending.tx, err = s.conn.Transactions.WorkIn(*txID, false)
 	}
@@ -282,7 +293,7 @@ func (p *Sender) Retry() {
 		if spaces := p.spacesAhead(first, &plan); full == nil && spaces != (commit.Spaces{}) {
 			p.writeAhead(&plan, spaces)
 		} else {
-			p.endWait(&plan, full)
+			p.endWait(&plan, p.session.nameLargest(full, first.message.Destination))
 		}
 	}
 }

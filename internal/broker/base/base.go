@@ -10,6 +10,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/room"
+	"github.com/keelmq/keelmq/internal/broker/trend"
 	"github.com/keelmq/keelmq/internal/model"
 )
 
@@ -23,6 +24,7 @@ type Parts struct {
 	Meters     *model.Meters
 	Departures *departure.Counter
 	Audit      *audit.Trail
+	Trends     *trend.Recorder
 	Logger     *slog.Logger
 	// Clustered says that another node may have come to lead without this node's knowledge.
 	Clustered bool

@@ -230,3 +230,8 @@ func (l *Log) HasSlicesDue() bool { return l.slicesDue > 0 }
 
 // AllCommitted reports whether no record is pending.
 func (l *Log) AllCommitted() bool { return l.last() == nil }
+
+// IsOfEarlierTerm reports whether a position was given out before this term began.
+func (l *Log) IsOfEarlierTerm(p model.Position) bool {
+	return p <= model.Position(l.self.Session)<<termBits
+}

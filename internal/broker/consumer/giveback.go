@@ -74,6 +74,9 @@ func (c *Consumer) returnOpen(seen model.Seen, seenTo uint64, done func()) {
 		}
 		if known := c.wasSeen(d, seen, seenTo); known || seen.All {
 			d.Redeliveries, d.PerhapsUnseen = d.Redeliveries+1, !known && surelySeen <= 0
+			if !d.PerhapsUnseen {
+				d.NoteReturn(queue.Returned, c.Info())
+			}
 		}
 		returned, surelySeen = append(returned, d.Entry), surelySeen-1
 	}, func() {

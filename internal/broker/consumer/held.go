@@ -194,6 +194,11 @@ func (h *HeldAcks) Undo(unwrite func(*queue.Entry)) {
 		if returns = c == nil || c.closed || d.forgotten; returns {
 			d.countRedelivery()
 		}
+		if c != nil && returns {
+			d.NoteReturn(queue.RolledBack, c.Info())
+		} else if c != nil {
+			d.NoteRollback(c.Info())
+		}
 		return returns
 	})
 }

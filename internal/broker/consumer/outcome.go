@@ -27,6 +27,7 @@ func (c *Consumer) Release(refs []model.MessageRef, counted bool) {
 		if d := c.Lookup(ref); d != nil && d.Open() && c.Fail(d, departure.DiskFull) {
 			if counted {
 				d.countRedelivery()
+				d.NoteReturn(queue.Returned, c.Info())
 			}
 			entries = append(entries, d.Entry)
 		}
@@ -37,9 +38,12 @@ func (c *Consumer) Release(refs []model.MessageRef, counted bool) {
 
 // Release is like Undo, but returns every message to its queue, as Consumer.Release does.
 func (h *HeldAcks) Release(counted bool) {
-	h.letGo(InMemory, func(_ *Consumer, d *Delivery) bool {
+	h.letGo(InMemory, func(c *Consumer, d *Delivery) bool {
 		if counted {
 			d.countRedelivery()
+		}
+		if counted && c != nil {
+			d.NoteReturn(queue.RolledBack, c.Info())
 		}
 		return true
 	})

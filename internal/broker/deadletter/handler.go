@@ -181,6 +181,7 @@ func (h *Handler) redeliverLater(ch *commit.Change, e *queue.Entry, m *model.Mes
 	}
 	again := model.WithProperties(m, primitive.Map{model.RedeliveryDelayProperty: primitive.Long(delay.Milliseconds())})
 	again.Redeliveries, again.Target = m.Redeliveries+1, q.ID
+	q.NoteRejection(m, again.Redeliveries, delay)
 	h.scheduler.At(ch, h.Clock.Now()+delay.Milliseconds()+1, again, e.Body())
 	return true
 }

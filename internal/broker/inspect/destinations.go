@@ -13,6 +13,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/retained"
 	"github.com/keelmq/keelmq/internal/broker/rights"
 	"github.com/keelmq/keelmq/internal/broker/route"
+	"github.com/keelmq/keelmq/internal/broker/trend"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -36,20 +37,39 @@ type Overview struct {
 	BlockedProducers                         int
 	Sessions                                 device.Counts
 	DiskFull                                 bool
+	Rates                                    trend.Rates
 	// Rights is those of the user who asks, or nil if the broker has no users.
 	Rights *rights.Summary
 }
 
 func (in *Inspector) Overview(done func(Overview, error)) {
 	b := in.broker
+	total, _ := b.TotalTrend()
 	done(Overview{
 		Shares: b.Memory.Gauges(), Pool: b.Memory.Pool.Holdings(), Retained: b.Routes.Retained.Status(),
 		Totals: b.Totals(), Limits: b.Config.Limits, Format: b.Log.Format(), Since: b.Clock.Started(),
 		Connections: len(b.Conns()), ConnectionsByProtocol: b.ConnsByProtocol(),
 		Destinations: len(b.Routes.All()), Subscriptions: b.Routes.SubscriptionCount(), Sessions: b.Devices.Counts(),
 		Scheduled: b.Scheduler.Queue().Depth(), BlockedProducers: b.Waiters.Len(), DiskFull: b.Disk.Full() != nil,
-		Rights: in.user.Summary(),
+		Rates: total.Rates(), Rights: in.user.Summary(),
 	}, nil)
+}
+
+// Limit is one of the settings under "limits", and how much of it is in use.
+type Limit struct {
+	Name      string
+	Used, Max int
+}
+
+func (o *Overview) LimitsInUse() []Limit {
+	return []Limit{
+		{"cache", o.CacheBytes, o.Limits.CacheBytes},
+		{"unsettled", o.Unsettled, o.Limits.Unsettled},
+		{"destinations", o.Destinations + o.Subscriptions, o.Limits.Destinations},
+		{"consumers", o.Consumers, o.Limits.Consumers},
+		{"producers", o.Producers, o.Limits.Producers},
+		{"transactions", o.Transactions, o.Limits.Transactions},
+	}
 }
 
 // DestinationStatus is a destination's figures. Apart from Enqueued, a topic's are
@@ -61,6 +81,11 @@ type DestinationStatus struct {
 	Depth, Bytes                    int64
 	Unsettled, Consumers, Producers int
 	Paused                          bool
+	// HoldsDeadLetters is set for a queue that a policy sends dead letters to.
+	HoldsDeadLetters bool
+	Rates            trend.Rates
+	// Failures is how often the poison message has failed, or zero if there is none.
+	Failures int32
 	// Rights is what the user who asked for a listing may do with the destination.
 	Rights model.Actions
 	// MaxMessages and MaxBytes are the quota, or zero.
@@ -83,6 +108,7 @@ func ownStatusOf(b *broker.Broker, d *route.Destination) DestinationStatus {
 	return DestinationStatus{
 		Name: d.Name, Producers: b.Routes.Producers(d.Name), Counts: queue.Counts{Enqueued: d.Enqueued(), Expired: d.ExpiredOnArrival()},
 		Paused: d.Queue != nil && d.Queue.Paused(), MaxMessages: d.Policy.MaxMessages, MaxBytes: d.Policy.MaxBytes,
+		HoldsDeadLetters: d.HoldsDeadLetters, Rates: d.Trend.Rates(),
 	}
 }
 
@@ -118,6 +144,9 @@ func (s *DestinationStatus) add(q *queue.Queue) {
 	s.Consumers += len(q.Attachments())
 	s.Unsettled += q.Unsettled()
 	s.OldestArrival = model.Earlier(s.OldestArrival, q.OldestArrival())
+	if p := q.Poison(); p != nil {
+		s.Failures = max(s.Failures, p.Failures)
+	}
 	if q.DropsDispatched() {
 		// A message leaves a backlog when it is dispatched, so only the subscriber knows what is unsettled.
 		s.Unsettled += consumer.Of(q.Attachments()[0]).Window().Unsettled
@@ -201,7 +230,7 @@ func statusOfSubscription(subscription *route.Subscription) SubscriptionStatus {
 		ClientID: row.ClientID, Subscription: row.Name, Selector: row.Selector, User: row.User, NoLocal: row.NoLocal, Sharing: row.Sharing,
 		Offline: subscription.OfflineFor(),
 	}
-	s.Name, s.Enqueued = row.Topic, q.Counts().Enqueued
+	s.Name, s.Enqueued, s.Rates = row.Topic, q.Counts().Enqueued, subscription.Trend.Rates()
 	if q.Kind == queue.Durable {
 		s.MaxMessages, s.MaxBytes = q.Policy.MaxMessages, q.Policy.MaxBytes
 	}

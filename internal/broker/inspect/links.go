@@ -74,7 +74,7 @@ func (i *inquiry) checkLinks() {
 		allowed := i.linkAllows(&l, name)
 		switch {
 		case l.State != model.LinkUp && (d.Waiting > 0 || unserved && allowed && (l.Sends || l.Dialled)):
-			text := fmt.Sprintf("%s has been down for %s, so no message crosses it.", LinkTitle(&l), spell(i.since(l.Since)))
+			text := fmt.Sprintf("%s has been down for %s, so no message crosses it.", LinkTitle(&l), Spell(i.since(l.Since)))
 			if l.LastError != "" && i.seesAll() {
 				text += " Its last error: " + l.LastError
 			}
@@ -90,7 +90,7 @@ func (i *inquiry) checkLinks() {
 		}
 		if d.PerhapsStranded > 0 {
 			i.found("link_stranded", nil, fmt.Sprintf("%s took %s to an ActiveMQ that will not send back those that nobody consumed.",
-				LinkTitle(&l), counted(d.PerhapsStranded, "message")), LinkStrandedAdvice)
+				LinkTitle(&l), Counted(d.PerhapsStranded, "message")), LinkStrandedAdvice)
 		}
 	}
 }
@@ -118,12 +118,12 @@ func (i *inquiry) checkIdleLink(c *consumer.Consumer) {
 		return
 	}
 	i.found("link_stalled", nil,
-		fmt.Sprintf("The broker at the other end of the link %.100q has confirmed none of %s for %s.", c.Info().Link, counted(w.Unsettled, "message"), spell(w.SinceSettled)),
+		fmt.Sprintf("The broker at the other end of the link %.100q has confirmed none of %s for %s.", c.Info().Link, Counted(w.Unsettled, "message"), Spell(w.SinceSettled)),
 		"That broker is full or stuck, or the network to it is slow or cut. Look at its log.")
 }
 
 // unwantedBeyond stands in for the finding no_selector_match, since a link's selector is not one that a client wrote.
 func (i *inquiry) unwantedBeyond(link string) {
-	i.found("link_no_match", nil, fmt.Sprintf("The link %.100q takes none of the %s.", link, counted(i.queue.Waiting(), "waiting message")),
+	i.found("link_no_match", nil, fmt.Sprintf("The link %.100q takes none of the %s.", link, Counted(i.queue.Waiting(), "waiting message")),
 		"No selector at another site matches them, or they have used up the link's hops, or they came from there in the last few seconds.")
 }

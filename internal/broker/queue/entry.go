@@ -20,6 +20,9 @@ type Entry struct {
 	unlogged      bool
 	// keyed is set if selector.Index.Rivals finds all the readers that could want the entry.
 	keyed bool
+	// retries counts the failures since the entry was dispatched. rolledBack is set if the last was a rollback.
+	rolledBack bool
+	retries    uint16
 }
 
 // Queue returns nil if there is nothing to remove or give back.
@@ -59,6 +62,7 @@ func (e *Entry) Remove(ch *commit.Change, reason departure.Reason) {
 	}
 	q.countUnsettled(-1, e.bytes)
 	q.idleSince = s.Clock.Uptime()
+	q.noteRemoval(e, reason)
 	if _, taken := l.taken[e.Position]; taken {
 		if p := e.Position; e.unlogged {
 			l.forgetAfterReads(p)

@@ -87,6 +87,9 @@ func write(ch *commit.Change, levels []*Level, queues []*Queue, it *commit.Item,
 }
 
 func (l *Level) countArrival(it *commit.Item) {
+	if l.queue.depth == 0 {
+		l.queue.filledAt = l.queue.set.Clock.Uptime()
+	}
 	l.count(1, it.Bytes)
 	l.queue.enqueued++
 	l.queue.enqueuedBytes += uint64(it.Message.Bytes())

@@ -2,6 +2,7 @@
 package room
 
 import (
+	"errors"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/model"
@@ -29,13 +30,24 @@ const Patience = 30 * time.Second
 
 func NewDisk(waiters *Waiters) *Disk { return &Disk{waiters: waiters} }
 
+// fullError is a refusal for lack of disk.
+type fullError struct{ error }
+
+func (e fullError) Unwrap() error { return e.error }
+
+// IsDiskFull reports whether err is a refusal for lack of disk.
+func IsDiskFull(err error) bool {
+	_, is := errors.AsType[fullError](err)
+	return is
+}
+
 // SetFull makes sends wait, and then fail with reason, until it is called with nil.
 func (d *Disk) SetFull(reason error) {
 	if d.full != nil && reason == nil {
 		d.waiters.RoomFreed()
 	}
 	if d.full = nil; reason != nil {
-		d.full = model.Refuse(model.LimitReached, "%v", reason)
+		d.full = fullError{model.Refuse(model.LimitReached, "%v", reason)}
 	}
 }
 
@@ -72,7 +84,7 @@ func (d *Disk) CheckFits(bytes int64) error {
 	if d.wantedBytes == 0 || bytes < d.wantedBytes {
 		d.wantedBytes = bytes
 	}
-	return model.Refuse(model.LimitReached, "the broker's disk is full for a message that takes %d bytes: consume or purge messages, or free some space", bytes)
+	return fullError{model.Refuse(model.LimitReached, "the broker's disk is full for a message that takes %d bytes: consume or purge messages, or free some space", bytes)}
 }
 
 // Use counts a message that has been accepted.

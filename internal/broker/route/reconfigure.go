@@ -46,6 +46,7 @@ func (d *Destination) refresh() (work int) {
 		return 0
 	}
 	d.Policy, d.declared = t.cfg.Policy(d.Name), t.declared[d.Name]
+	d.HoldsDeadLetters = t.cfg.DeadLetterQueues.Has(d.Name, t.cfg.Policy)
 	switch {
 	case d.Policy.RemoveIdleAfter == 0 || d.declared:
 		t.removedWhenIdle.Remove(d)

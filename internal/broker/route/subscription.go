@@ -8,6 +8,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
+	"github.com/keelmq/keelmq/internal/broker/trend"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/model/selector"
 	"github.com/keelmq/keelmq/internal/storage/record"
@@ -16,6 +17,7 @@ import (
 // Subscription is a durable or a shared subscription: a queue that topics feed. It has at most one consumer unless it is shared.
 type Subscription struct {
 	*Binding
+	Trend   trend.Track
 	row     record.SubscriptionRow
 	holder  Subscriber
 	sharers sharers
@@ -63,6 +65,7 @@ func (t *Table) addSubscription(row record.SubscriptionRow, topics []model.Desti
 		Source: departure.Source{Destination: row.Topic, Subscriber: departure.Subscriber{ClientID: row.ClientID, Subscription: row.Name}},
 	})
 	s := &Subscription{row: row, Binding: t.bind(&Binding{topics: topics, Queue: q, selector: sel, notFrom: row.Connection, ofLink: row.User == model.LinkOwner})}
+	s.Trend = trend.Begin(t.Clock.Uptime())
 	t.subscriptions[subscriptionKey{row.ClientID, row.Name}] = s
 	t.subscriptionOrder.add(s)
 	t.Memory.Pool.Add(memory.Destinations, s.bytes())
@@ -179,6 +182,7 @@ func (s *Subscription) Remove() {
 	delete(t.subscriptions, subscriptionKey{s.row.ClientID, s.row.Name})
 	t.subscriptionOrder.remove(s)
 	t.Memory.Pool.Add(memory.Destinations, -s.bytes())
+	t.Trends.Drop(&s.Trend)
 	t.removedWhenAbandoned.Remove(s)
 	t.Log.Erase(&s.row)
 	s.Binding.Remove()

@@ -20,8 +20,9 @@ import (
 // Config is the settings that routing depends on.
 type Config struct {
 	// Policy is asked for each destination when the destination appears, and after each Reconfigure.
-	Policy        func(model.Destination) model.Policy
-	VirtualTopics []model.VirtualTopic
+	Policy           func(model.Destination) model.Policy
+	DeadLetterQueues model.DeadLetterQueues
+	VirtualTopics    []model.VirtualTopic
 	// Declared is the destinations that always exist.
 	Declared []model.Destination
 	// MaxDestinations bounds queues, topics and durable subscriptions together.
