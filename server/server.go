@@ -51,8 +51,8 @@ type Server struct {
 	sessions   *signin.Store
 	// memory is made before the node, since the directory and the sessions are counted in it.
 	memory *memory.Process
-	// admin is nil unless there is an HTTP listener.
-	admin *admin.Server
+	// admin is nil until the node is open.
+	admin atomic.Pointer[admin.Server]
 
 	// relay is nil on a lone broker.
 	relay *relay.Relay
@@ -222,7 +222,7 @@ func (s *Server) open(settingsBytes int) (err error) {
 	s.watchdog.Start()
 	s.node, err = node.Open(node.Config{
 		Dir: string(settings.Data), MemoryBytes: int64(settings.Memory), Broker: brokerConfig, Logger: s.logger, Watchdog: s.watchdog,
-		Cluster: cluster, Cancel: s.stopping.Done(), Settings: s.keeper, AnswerNote: s.sessions.Answer,
+		Cluster: cluster, Cancel: s.stopping.Done(), Settings: s.keeper, AnswerNote: s.sessions.Answer, Examine: s.examine,
 		Handlers: map[string]func(context.Context, []byte) error{auditSubject: s.hearAudit, live.Subject: s.keeper.Hear},
 	})
 	if err != nil {
@@ -237,6 +237,7 @@ func (s *Server) open(settingsBytes int) (err error) {
 	s.shared.MaxConnections, s.shared.ConnectionsLimitedBy = connectionLimit(settings, openFileLimit())
 	settings.Users = nil // there may be very many, and the keeper has them
 	s.keeper.Start(s.node)
+	s.openAdmin()
 	return nil
 }
 

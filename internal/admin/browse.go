@@ -176,6 +176,7 @@ func getDeadLetters(r *request) (api.DeadLetters, error) {
 	result := api.DeadLetters{Groups: []api.DeadLetterGroup{}, Ungrouped: dead.Ungrouped, Complete: dead.Complete}
 	for _, g := range dead.Groups {
 		result.Groups = append(result.Groups, api.DeadLetterGroup{
+			Queue:  primitive.Escape(r.PathValue("name")),
 			Origin: primitive.Escape(g.Origin.String()), Cause: g.Cause, Example: g.Example, Count: g.Count, First: timeOf(g.First), Last: timeOf(g.Last),
 		})
 	}

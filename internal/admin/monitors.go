@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/keelmq/keelmq/internal/admin/diagnose"
 	"github.com/keelmq/keelmq/internal/admin/monitor"
 	"github.com/keelmq/keelmq/internal/admin/web"
 	"github.com/keelmq/keelmq/internal/broker/departure"
@@ -44,7 +45,8 @@ func (m monitorSource) Node() monitor.Node {
 		Leader: cluster.Role == node.RoleLeader, Problem: cluster.Problem, Stall: s.Watchdog.Err(), MemoryBytes: s.Shared.MemoryBytes,
 		Shares: s.node.Memory().Gauges(), DataFormat: cluster.Format, LongestLockHold: s.node.LongestLockHold(),
 	}
-	node.DiskBytes, node.DiskFreeBytes = s.node.DiskSpace()
+	disk := s.node.DiskOutlook()
+	node.DiskBytes, node.DiskFreeBytes, node.DiskReserveBytes = disk.SizeBytes, disk.FreeBytes, disk.ReserveBytes
 	if s.Settings != nil {
 		node.Settings = monitor.Settings(s.Settings.Status())
 	}
@@ -60,10 +62,17 @@ func (m monitorSource) Node() monitor.Node {
 	if !cluster.Clustered {
 		return node
 	}
-	for _, member := range cluster.Members {
+	view := ClusterOf(cluster)
+	if r := diagnose.RedundancyOf(view); node.Leader && r.Voters > 1 {
+		node.SpareVoters = new(r.Spare())
+	}
+	for _, member := range view.Members {
 		seen := monitor.Member{Name: member.Name, Connected: member.Connected, DifferingSettings: member.DifferingSettings}
 		if member.Progress != nil {
 			seen.LagBytes = &member.Progress.LagBytes
+		}
+		if node.Leader && !member.Learner {
+			seen.UpToDate = new(diagnose.UpToDate(view, member))
 		}
 		node.Members = append(node.Members, seen)
 	}

@@ -141,12 +141,86 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/Cluster'}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/explanation:
+    get:
+      operationId: diagnose
+      summary: Examine the whole broker. A node answers by itself if there is no leader.
+      parameters:
+        - {$ref: '#/components/parameters/problemLimit'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Diagnosis'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/series:
+    get:
+      operationId: getBrokerSeries
+      summary: The depth and rates of the whole broker over time (needs monitor on every queue)
+      parameters:
+        - {$ref: '#/components/parameters/seconds'}
+        - {$ref: '#/components/parameters/points'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Series'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/series:
+    get:
+      operationId: getQueueSeries
+      summary: A queue's depth and rates over time (needs monitor)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/seconds'}
+        - {$ref: '#/components/parameters/points'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Series'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/topics/{name}/series:
+    get:
+      operationId: getTopicSeries
+      summary: A topic's depth and rates over time (needs monitor)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/seconds'}
+        - {$ref: '#/components/parameters/points'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Series'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/subscriptions/{clientId}/{name}/series:
+    get:
+      operationId: getSubscriptionSeries
+      summary: A subscription's depth and rates over time (needs monitor)
+      parameters:
+        - {$ref: '#/components/parameters/clientId'}
+        - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/seconds'}
+        - {$ref: '#/components/parameters/points'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Series'}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/queues:
     get:
       operationId: listQueues
       summary: List the queues that the user may monitor
       parameters:
         - {$ref: '#/components/parameters/match'}
+        - {$ref: '#/components/parameters/sort'}
         - {$ref: '#/components/parameters/offset'}
         - {$ref: '#/components/parameters/limit'}
       responses:
@@ -475,6 +549,7 @@ paths:
       summary: List the topics that the user may monitor
       parameters:
         - {$ref: '#/components/parameters/match'}
+        - {$ref: '#/components/parameters/sort'}
         - {$ref: '#/components/parameters/offset'}
         - {$ref: '#/components/parameters/limit'}
       responses:
@@ -965,6 +1040,26 @@ components:
         application/json:
           schema: {$ref: '#/components/schemas/Error'}
   parameters:
+    problemLimit:
+      name: limit
+      in: query
+      description: How many problems of each code to give in full. The others are counted.
+      schema: {type: integer, minimum: 1, maximum: 500, default: 20}
+    seconds:
+      name: seconds
+      in: query
+      description: How far back to go.
+      schema: {type: integer, minimum: 1, maximum: 86400, default: 3600}
+    points:
+      name: points
+      in: query
+      description: The most points to give. A step is a multiple of 5 seconds.
+      schema: {type: integer, minimum: 1, maximum: 1000, default: 120}
+    sort:
+      name: sort
+      in: query
+      description: With depth or rate, the highest goes first. The rate is enqueueRate and dequeueRate together.
+      schema: {type: string, enum: [name, depth, rate], default: name}
     offset:
       name: offset
       in: query
@@ -1268,7 +1363,7 @@ components:
       type: object
       required: [countedSince, enqueued, dispatched, dequeued, expired, deadLettered, dropped, duplicates, discarded, connections, consumers, producers,
         blockedProducers, destinations, subscriptions, transactions, scheduled, retained, sessions, unsettled, maxUnsettled, cacheBytes, maxCacheBytes, diskFull,
-        dataFormat, newestDataFormat]
+        dataFormat, newestDataFormat, enqueueRate, dequeueRate]
       properties:
         rights: {$ref: '#/components/schemas/Rights'}
         countedSince: {type: string, format: date-time, description: 'When the running counts of every answer were last zero: at a start or a
@@ -1300,6 +1395,8 @@ components:
         newestDataFormat: {type: integer, description: The format that an upgrade switches to.}
         waitingProtections: {type: array, items: {type: string}, description: What the broker can promise only after that switch.}
         partial: {type: boolean, description: 'True for a user who may not monitor every queue. The counts of messages, consumers, producers and destinations are then of the destinations that the user may monitor.'}
+        enqueueRate: {type: number, description: 'Messages a second, over the last 5 seconds.'}
+        dequeueRate: {type: number, description: 'Messages a second, over the last 5 seconds.'}
     Rights:
       description: The rights of the user who asks, on a broker that has users. A list of actions has some of monitor, browse, read, write and
         admin, including those that another implies.
@@ -1315,7 +1412,7 @@ components:
       description: A queue or a topic. Apart from enqueued, a topic's figures are those of its present subscribers together.
       type: object
       required: [name, kind, temporary, paused, producers, depth, bytes, unsettled, consumers, oldestAgeSeconds, enqueued, dispatched, dequeued,
-        expired, dropped]
+        expired, dropped, enqueueRate, dequeueRate, redeliveries, deadLetterQueue]
       properties:
         rights: {type: array, items: {type: string}, description: What the user may do with it. Absent if the broker has no users.}
         name: {type: string}
@@ -1335,11 +1432,15 @@ components:
         dropped: {type: integer, format: int64}
         maxMessages: {type: integer, format: int64, description: Absent if there is no such limit.}
         maxBytes: {type: integer, format: int64, description: Absent if there is no such limit.}
+        enqueueRate: {type: number, description: 'Messages a second, over the last 5 seconds.'}
+        dequeueRate: {type: number, description: 'Messages a second, over the last 5 seconds.'}
+        redeliveries: {type: integer, format: int32, description: 'How often the poison message has failed, or 0 if there is none.'}
+        deadLetterQueue: {type: boolean, description: True for a queue that a policy sends dead letters to.}
     Subscription:
       description: A durable or a shared subscription.
       type: object
       required: [clientId, name, kind, topic, noLocal, offlineSeconds, depth, bytes, unsettled, consumers, oldestAgeSeconds, enqueued, dispatched, dequeued,
-        expired, dropped]
+        expired, dropped, enqueueRate, dequeueRate, redeliveries]
       properties:
         rights: {type: array, items: {type: string}, description: What the user may do with its topic. Absent if the broker has no users.}
         clientId: {type: string, description: Is @global for a shared subscription that belongs to no client id.}
@@ -1362,6 +1463,9 @@ components:
         dropped: {type: integer, format: int64}
         maxMessages: {type: integer, format: int64, description: Absent if there is no such limit.}
         maxBytes: {type: integer, format: int64, description: Absent if there is no such limit.}
+        enqueueRate: {type: number, description: 'Messages a second, over the last 5 seconds.'}
+        dequeueRate: {type: number, description: 'Messages a second, over the last 5 seconds.'}
+        redeliveries: {type: integer, format: int32, description: 'How often the poison message has failed, or 0 if there is none.'}
     Departure:
       description: Counts the messages that have left one destination for one reason, since countedSince.
       type: object
@@ -1680,7 +1784,7 @@ components:
     DeadLetterGroup:
       description: The dead letters that have one origin and one kind of cause.
       type: object
-      required: [origin, cause, example, count]
+      required: [origin, cause, example, count, queue]
       properties:
         origin: {type: string}
         cause: {type: string, description: 'The first line of the cause, with # for each word that has a digit and is no error code.'}
@@ -1688,6 +1792,7 @@ components:
         count: {type: integer, format: int64}
         first: {type: string, format: date-time}
         last: {type: string, format: date-time}
+        queue: {type: string, description: The name of the queue that holds them.}
     NewSubscription:
       description: A durable subscription to create. Its subscriber must ask for the same topic, selector and noLocal.
       type: object
@@ -1770,7 +1875,7 @@ components:
       type: object
       required: [code, text, advice]
       properties:
-        code: {type: string, description: 'One of paused, no_consumer, awaiting_redelivery, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling, no_credit, no_selector_match,
+        code: {type: string, description: 'One of paused, no_consumer, poison_message, awaiting_redelivery, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling, no_credit, no_selector_match,
             retained_first, group_pinned, exclusive_consumer, open_transaction, prepared_transaction, consumer_unsettled_limit, broker_unsettled_limit, queue_full, disk_full,
             consumers_busy and broker_stalled; for an MQTT session also session_offline, no_filter, shared_backlog and messages_discarded.'}
         text: {type: string, description: Says what is the matter.}
@@ -1831,7 +1936,7 @@ components:
       type: object
       required: [action, label, command, subject]
       properties:
-        action: {type: string, description: 'One of explain, resume, browse, dead_letters, purge, disconnect, remove_subscription, remove_session,
+        action: {type: string, description: 'One of explain, pause, resume, browse, dead_letters, purge, disconnect, remove_subscription, remove_session,
             consumers, connections, schedules, transactions, cluster, links and command. The last has no button.'}
         label: {type: string, description: 'Says what the step does, in a few words.'}
         command: {type: string, description: 'The same step for a shell, with its arguments quoted.'}

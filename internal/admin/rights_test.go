@@ -50,6 +50,11 @@ var httpRules = []rule{
 	{route: "GET /api/v1/node", needs: "a login"},
 	{route: "GET /api/v1/cluster", needs: "a login"},
 	{route: "GET /api/v1/broker", needs: "a login"},
+	{route: "GET /api/v1/explanation", needs: "monitor", given: aQueue, suffix: "?limit=500", shows: quotedName},
+	{route: "GET /api/v1/series", needs: "monitor"},
+	{route: "GET /api/v1/queues/{name}/series", needs: "monitor", given: aQueue},
+	{route: "GET /api/v1/topics/{name}/series", needs: "monitor", given: aTopic},
+	{route: "GET /api/v1/subscriptions/{clientId}/{name}/series", needs: "monitor", given: aSubscription},
 
 	{route: "GET /api/v1/queues", needs: "monitor", given: aQueue, shows: quotedName},
 	{route: "GET /api/v1/queues/{name}", needs: "monitor", given: aQueue},

@@ -25,8 +25,11 @@ func (s *Server) apiRoutes() []route {
 		v1("GET /node", "", func(r *request) (api.Node, error) { return r.node(), nil }),
 		v1("GET /cluster", "", getCluster),
 		v1("GET /broker", "", getBroker),
+		v1("GET /explanation", "limit", getDiagnosis),
+		v1Series("", seriesOfBroker), v1Series("/subscriptions/{clientId}/{name}", seriesOfSubscription),
+		v1Series("/queues/{name}", seriesOfDestination(model.Queue)), v1Series("/topics/{name}", seriesOfDestination(model.Topic)),
 
-		v1("GET /queues", "match "+list, listDestinations(model.Queue)),
+		v1("GET /queues", "match sort "+list, listDestinations(model.Queue)),
 		v1("GET /queues/{name}", "", getDestination(model.Queue)),
 		v1Change("PUT /queues/{name}", create(model.Queue)),
 		v1Removal("DELETE /queues/{name}", remove(model.Queue)),
@@ -44,7 +47,7 @@ func (s *Server) apiRoutes() []route {
 		v1("GET /operations/{id}", "", getOperation),
 		v1Change("POST /operations/{id}/cancel", cancelOperation),
 
-		v1("GET /topics", "match "+list, listDestinations(model.Topic)),
+		v1("GET /topics", "match sort "+list, listDestinations(model.Topic)),
 		v1("GET /topics/{name}", "", getDestination(model.Topic)),
 		v1Change("PUT /topics/{name}", create(model.Topic)),
 		v1Change("DELETE /topics/{name}", remove(model.Topic)),

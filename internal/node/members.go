@@ -21,6 +21,10 @@ func (c *cluster) answer(ctx context.Context, request peer.Request) (peer.Status
 		note, err := answer(request.Note)
 		return peer.Status{Note: note}, err
 	}
+	if examine := c.node.cfg.Examine; request.Op == peer.Examine && examine != nil {
+		note, err := examine()
+		return peer.Status{Note: note}, err
+	}
 	if request.Op == peer.ReportDisk {
 		c.disks.receive(request.Node.Name, request.Disk)
 	} else if request.Op != peer.Describe {

@@ -51,6 +51,8 @@ type Config struct {
 	Settings SettingsFollower
 	// Handlers has, for each subject of TellLeader, what the leader does with the body.
 	Handlers map[string]func(ctx context.Context, body []byte) error
+	// Examine gives what Node.Examine returns on another node.
+	Examine func() ([]byte, error)
 	// AnswerNote handles what another node passes to Share.
 	AnswerNote func(note []byte) ([]byte, error)
 	// Environment is nil except in the simulation.

@@ -56,7 +56,7 @@ type Subject struct {
 
 // Remedy is a step that an operator can take. A page can offer it as a button, and a shell as a command.
 type Remedy struct {
-	// Action is one of explain, resume, browse, dead_letters, purge, disconnect, remove_subscription, remove_session, consumers,
+	// Action is one of explain, pause, resume, browse, dead_letters, purge, disconnect, remove_subscription, remove_session, consumers,
 	// connections, schedules, transactions, cluster, links and command. The last has no button.
 	Action string `json:"action"`
 	// Label says what the step does, in a few words.

@@ -155,6 +155,9 @@ type Broker struct {
 	CacheBytes       int    `json:"cacheBytes"`
 	MaxCacheBytes    int    `json:"maxCacheBytes"`
 	DiskFull         bool   `json:"diskFull"`
+	// EnqueueRate and DequeueRate are in messages a second, over the last 5 seconds.
+	EnqueueRate float64 `json:"enqueueRate"`
+	DequeueRate float64 `json:"dequeueRate"`
 	// DataFormat is the format that the broker writes, and NewestDataFormat the one that an upgrade switches to.
 	DataFormat       int `json:"dataFormat"`
 	NewestDataFormat int `json:"newestDataFormat"`
@@ -182,6 +185,11 @@ type Figures struct {
 	Dequeued         uint64  `json:"dequeued"`
 	Expired          uint64  `json:"expired"`
 	Dropped          uint64  `json:"dropped"`
+	// EnqueueRate and DequeueRate are in messages a second, over the last 5 seconds.
+	EnqueueRate float64 `json:"enqueueRate"`
+	DequeueRate float64 `json:"dequeueRate"`
+	// Redeliveries is how often the poison message has failed, or 0 if there is none.
+	Redeliveries int32 `json:"redeliveries"`
 	// MaxMessages is absent if there is no such limit.
 	MaxMessages int64 `json:"maxMessages,omitempty"`
 	// MaxBytes is absent if there is no such limit.
@@ -195,6 +203,8 @@ type Destination struct {
 	Kind      string `json:"kind"`
 	Temporary bool   `json:"temporary"`
 	Paused    bool   `json:"paused"`
+	// DeadLetterQueue is true for a queue that a policy sends dead letters to.
+	DeadLetterQueue bool `json:"deadLetterQueue"`
 	// Producers counts those that name the destination when they are made.
 	Producers int `json:"producers"`
 	// Rights is what the user may do with it. It is absent if the broker has no users.
@@ -410,6 +420,8 @@ type DeadLetters struct {
 
 // DeadLetterGroup is the dead letters that have one origin and one kind of cause.
 type DeadLetterGroup struct {
+	// Queue is the name of the queue that holds them.
+	Queue  string `json:"queue"`
 	Origin string `json:"origin"`
 	// Cause is the first line of the cause, with # for each word that has a digit and is no error code.
 	Cause string `json:"cause"`
@@ -487,7 +499,7 @@ type Explanation struct {
 
 // Finding is one thing that holds a queue up.
 type Finding struct {
-	// Code is one of paused, no_consumer, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling, no_credit,
+	// Code is one of paused, no_consumer, poison_message, prefetch_full, not_acknowledging, not_reading, broker_output_limit, not_pulling, no_credit,
 	// no_selector_match, retained_first, group_pinned, exclusive_consumer, open_transaction, prepared_transaction,
 	// consumer_unsettled_limit, broker_unsettled_limit, queue_full, disk_full, consumers_busy and
 	// broker_stalled; for an MQTT session also session_offline, no_filter, shared_backlog and messages_discarded.

@@ -110,6 +110,7 @@ func (s *scrape) addNode(n Node) {
 	if n.DiskBytes > 0 {
 		s.gauge("disk_size_bytes", "Size of the file system that holds the data directory.", float64(n.DiskBytes))
 		s.gauge("disk_free_bytes", "Free space on that file system.", float64(n.DiskFreeBytes))
+		s.gauge("disk_reserve_bytes", "The free space below which sends wait.", float64(n.DiskReserveBytes))
 	}
 	for _, c := range n.Certificates {
 		setting := label{"setting", c.Setting}
@@ -120,7 +121,13 @@ func (s *scrape) addNode(n Node) {
 	if n.ProviderUp != nil {
 		s.gauge("oidc_up", "1 if this node got the OpenID Connect provider's keys when it last asked.", truth(*n.ProviderUp))
 	}
+	if n.SpareVoters != nil {
+		s.gauge("cluster_spare_voters", "How many more voters may fail before the cluster stops.", float64(*n.SpareVoters))
+	}
 	for _, m := range n.Members {
+		if m.UpToDate != nil {
+			s.gauge("member_up_to_date", "1 if the voter is in touch with the leader and has caught up.", truth(*m.UpToDate), label{"member", m.Name})
+		}
 		s.gauge("member_connected", "1 if this node is in touch with the member of its cluster.", truth(m.Connected), label{"member", m.Name})
 		for _, key := range m.DifferingSettings {
 			s.gauge("member_setting_differs", "1 for each setting in which the member differs from this node.", 1, label{"member", m.Name}, label{"setting", key})
@@ -196,19 +203,9 @@ func (s *scrape) addOverview(o inspect.Overview) {
 	s.addSessions(o.Sessions)
 	s.addShares(o.Shares)
 	s.addPool(o.Pool)
-	for _, limit := range []struct {
-		name       string
-		used, most int
-	}{
-		{"cache", o.CacheBytes, o.Limits.CacheBytes},
-		{"unsettled", o.Unsettled, o.Limits.Unsettled},
-		{"destinations", o.Destinations + o.Subscriptions, o.Limits.Destinations},
-		{"consumers", o.Consumers, o.Limits.Consumers},
-		{"producers", o.Producers, o.Limits.Producers},
-		{"transactions", o.Transactions, o.Limits.Transactions},
-	} {
-		s.gauge("limit_used", "How much of one of the broker's limits is in use.", float64(limit.used), label{"limit", limit.name})
-		s.gauge("limit_max", "The limit itself.", float64(limit.most), label{"limit", limit.name})
+	for _, limit := range o.LimitsInUse() {
+		s.gauge("limit_used", "How much of one of the broker's limits is in use.", float64(limit.Used), label{"limit", limit.Name})
+		s.gauge("limit_max", "The limit itself.", float64(limit.Max), label{"limit", limit.Name})
 	}
 }
 
@@ -243,6 +240,9 @@ func (s *scrape) addDestinations(destinations []inspect.DestinationStatus) {
 		s.addBacklog("queue", q, name)
 		s.addFlow("queue", q, name)
 		s.gauge("queue_paused", "1 while an operator has paused the queue.", truth(q.Paused), name)
+		if q.HoldsDeadLetters {
+			s.gauge("queue_holds_dead_letters", "1 for each queue that a policy sends dead letters to.", 1, name)
+		}
 	}
 	for _, t := range deepest(s, "topic", topics, itself) {
 		// A topic's other counts fall when a subscriber leaves, so they cannot be Prometheus counters.
@@ -268,13 +268,18 @@ func (s *scrape) addSubscriptions(subscriptions []inspect.SubscriptionStatus) {
 func deepest[T any](s *scrape, kind string, items []T, status func(T) inspect.DestinationStatus) []T {
 	slices.SortStableFunc(items, func(x, y T) int {
 		a, b := status(x), status(y)
-		return cmp.Or(cmp.Compare(b.Depth, a.Depth), cmp.Compare(b.Enqueued, a.Enqueued), cmp.Compare(a.Name.Name, b.Name.Name))
+		return cmp.Or(cmp.Compare(b.Failures, a.Failures), cmp.Compare(b.Depth, a.Depth), cmp.Compare(b.Enqueued, a.Enqueued), cmp.Compare(a.Name.Name, b.Name.Name))
 	})
 	kept := min(len(items), maxLabelled)
 	var depth int64
+	var oldest time.Duration
 	for _, item := range items[kept:] {
-		depth += status(item).Depth
+		d := status(item)
+		if depth += d.Depth; !d.HoldsDeadLetters {
+			oldest = max(oldest, OldestAge(d))
+		}
 	}
+	s.gauge("omitted_oldest_message_age_seconds", "Age of the oldest message in those that have no series, apart from dead letters.", oldest.Seconds(), label{"kind", kind})
 	s.gauge("omitted_destinations", "Queues, topics or subscriptions that have no series of their own.", float64(len(items)-kept), label{"kind", kind})
 	s.gauge("omitted_messages", "Messages in those.", float64(depth), label{"kind", kind})
 	return items[:kept]
@@ -292,6 +297,9 @@ func (s *scrape) addFlow(kind string, d inspect.DestinationStatus, labels ...lab
 	s.counter(kind+"_enqueued_total", "Messages put in the "+kind+".", d.Enqueued, labels...)
 	s.counter(kind+"_dequeued_total", "Messages that have left the "+kind+".", d.Dequeued, labels...)
 	s.counter(kind+"_expired_total", "Messages that expired in the "+kind+".", d.Expired, labels...)
+	if d.Failures > 0 {
+		s.gauge(kind+"_poison_failures", "How often the "+kind+"'s poison message has failed, while it has one.", float64(d.Failures), labels...)
+	}
 	if d.MaxBytes > 0 || d.MaxMessages > 0 {
 		s.gauge(kind+"_quota_used_ratio", "Share of max-bytes or max-messages in use, whichever is more.", d.QuotaUsed(), labels...)
 	}

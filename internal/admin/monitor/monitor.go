@@ -49,6 +49,10 @@ type Node struct {
 	DataFormat record.Format
 	// DiskBytes is the size of the data directory's file system, or zero if it cannot be told.
 	DiskBytes, DiskFreeBytes int64
+	// DiskReserveBytes is the free space at which sends begin to wait.
+	DiskReserveBytes int64
+	// SpareVoters is how many more voters may fail. Only the leader of several voters knows.
+	SpareVoters *int
 	// Problem says why a cluster has no leader, or why this node is not yet part of it.
 	Problem string
 	// Members is empty for a lone broker.
@@ -82,6 +86,8 @@ type Member struct {
 	DifferingSettings []string
 	// LagBytes is how far it is behind. Only a leader knows.
 	LagBytes *int64
+	// UpToDate is set by a leader, for a voter.
+	UpToDate *bool
 }
 
 func SortedDestinations(ctx context.Context, source Source) ([]inspect.DestinationStatus, error) {

@@ -38,6 +38,8 @@ const (
 	Share Op = "share"
 	// Tunnel turns the connection to any node into a stream of bytes. OpenTunnel sends it.
 	Tunnel Op = "tunnel"
+	// Examine asks any node for its own problems. That node answers in Status.Note.
+	Examine Op = "examine"
 	// Describe asks any node for its status. The operations below are for the leader.
 	Describe Op = "describe"
 	// Survey is Describe for the leader only, which knows every member's progress.

@@ -27,7 +27,7 @@ type Status struct {
 	List List `json:"list,omitempty"`
 	// Problem says what the node waits for, or what an operator has to fix.
 	Problem string `json:"problem,omitempty"`
-	// Note is the answer to Share, which fills in nothing else.
+	// Note is the answer to Share or Examine, which fill in nothing else.
 	Note []byte `json:"note,omitzero"`
 }
 

@@ -45,6 +45,7 @@ type Disk struct {
 	Queued atomic.Int64
 
 	compactions compactions
+	past        past
 	// ballastFailed is when the ballast last could not be written.
 	ballastFailed time.Time
 }
