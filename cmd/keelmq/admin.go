@@ -77,10 +77,10 @@ func adminCommand(cmd *cobra.Command, run func(*adminCall) error) *cobra.Command
 		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == "unauthenticated" && !a.usesToken {
 			err = fmt.Errorf("%w: set --user and $KEELMQ_PASSWORD", err)
 		}
-		if err != nil {
+		if _, isStatus := errors.AsType[exitStatus](err); err != nil && !isStatus {
 			return errors.New(terminal.Printable(err.Error()))
 		}
-		return nil
+		return err
 	}
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		a.ctx, a.args, a.timeout = cmd.Context(), args, min(a.timeout, completionTimeout)

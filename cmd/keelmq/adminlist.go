@@ -39,9 +39,10 @@ func (a *adminCall) optionalArg() string {
 
 // brokerStatus is what status --json writes.
 type brokerStatus struct {
-	Node    api.Node    `json:"node"`
-	Broker  api.Broker  `json:"broker"`
-	Cluster api.Cluster `json:"cluster"`
+	Node      api.Node      `json:"node"`
+	Broker    api.Broker    `json:"broker"`
+	Cluster   api.Cluster   `json:"cluster"`
+	Diagnosis api.Diagnosis `json:"diagnosis,omitzero"`
 }
 
 func newStatusCommand() *cobra.Command {
@@ -61,12 +62,16 @@ func newStatusCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		diagnosis, err := diagnosisForStatus(a)
+		if err != nil {
+			return err
+		}
 		if a.json {
-			return terminal.WriteJSON(a.cmd.OutOrStdout(), brokerStatus{node, b, cluster})
+			return terminal.WriteJSON(a.cmd.OutOrStdout(), brokerStatus{node, b, cluster, diagnosis})
 		}
 		return writeTable(a, "", append([][]string{
 			{"Broker", fmt.Sprintf("%s, version %s, up since %s", node.BrokerName, node.Version, terminal.Time(node.Started))},
-			{"Health", node.Health.Status + terminal.TextIf(b.DiskFull, ", but the disk is full") + expiring(node) + terminal.TextIf(!node.Leading, "; the leader is "+node.LeaderURL)},
+			{"Health", healthOf(diagnosis) + terminal.TextIf(b.DiskFull, ", but the disk is full") + expiring(node) + terminal.TextIf(!node.Leading, "; the leader is "+node.LeaderURL)},
 			{"Ports", ports(node)},
 			{"Clients", fmt.Sprintf("connections %d, consumers %d, producers %d (blocked %d)", b.Connections, b.Consumers, b.Producers, b.BlockedProducers)},
 			{"Holding", fmt.Sprintf("destinations %d, durable subscriptions %d, transactions %d, scheduled %d, unsettled %d",
@@ -74,7 +79,7 @@ func newStatusCommand() *cobra.Command {
 			{"Counts", fmt.Sprintf("enqueued %d, dequeued %d, expired %d, dead-lettered %d, dropped %d, discarded %d, since %s",
 				b.Enqueued, b.Dequeued, b.Expired, b.DeadLettered, b.Dropped, b.Discarded, terminal.Time(b.CountedSince))},
 			{"Cache", terminal.Size(b.CacheBytes) + " of " + terminal.Size(b.MaxCacheBytes)},
-		}, formatRows(b, cluster)...), func(row []string) []any { return []any{row[0], row[1]} })
+		}, append(formatRows(b, cluster), problemRows(diagnosis)...)...), func(row []string) []any { return []any{row[0], row[1]} })
 	})
 }
 

@@ -100,13 +100,13 @@ func moveQuestion(queue, messages string, to api.Target) string {
 func newReplayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "replay [QUEUE]", Short: "Move dead letters back to where each came from",
-		Long: "Move the dead letters in QUEUE, by default " + defaultDeadQueue + ", back to the queue or the durable\n" +
-			"subscription that each failed in." + leftAloneHelp,
+		Long: "Move the dead letters in QUEUE back to the queue or the durable subscription that each failed in.\n" +
+			"The default is " + defaultDeadQueue + " or, with --origin, every dead-letter queue that holds messages from there." + leftAloneHelp,
 		Example: `  keelmq replay --origin orders --cause 'java.sql.SQLException: connection refused'`,
 		Args:    cobra.MaximumNArgs(1),
 	}
 	order := addOrderFlags(cmd)
-	return adminCommand(cmd, onDeadQueue(func(a *adminCall, name string) error {
+	return adminCommand(cmd, onDeadQueues(func(a *adminCall, name string) error {
 		order, _ := order()
 		return a.operate("replay", name, order)
 	}))

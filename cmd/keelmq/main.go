@@ -64,7 +64,15 @@ const exitMessageTimeout = 250 * time.Millisecond
 
 var oneLine = strings.NewReplacer("\n\n", ". ", "\n\t", " ", "\n", "; ")
 
+// exitStatus is the error of a command that has said all there is to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
 func exit(err error) {
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		os.Exit(int(status))
+	}
 	status := 1
 	if _, stalled := errors.AsType[watchdog.Stall](err); stalled {
 		status = watchdog.ExitStatus
