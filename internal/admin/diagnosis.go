@@ -1,14 +1,17 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/admin/diagnose"
+	"github.com/keelmq/keelmq/internal/admin/relay"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/node"
@@ -26,22 +29,31 @@ var leaderChecks = []func(*request) ([]api.Problem, error){
 
 const defaultProblems, maxProblems = 20, 500
 
-// getDiagnosis answers even if there is no leader, or the broker is stuck. That is when it is needed most.
-func getDiagnosis(r *request) (api.Diagnosis, error) {
+// serveDiagnosis answers even if there is no leader, or the broker is stuck. That is when it is needed most.
+// A follower relays the request, and sends no redirect: the leader's HTTP listener may be off, or out of the caller's reach.
+func serveDiagnosis(w http.ResponseWriter, r *request) error {
 	limit, err := r.number("limit", defaultProblems, 1, maxProblems)
-	s, status := r.server, r.server.node.ClusterStatus()
-	if err == nil && leaderURL(r.Context(), status) != "" {
-		err = s.notLeading(r.Context())
-	}
 	if err != nil {
-		return api.Diagnosis{}, err
+		return err
 	}
+	if _, relayed := relay.CallerOf(r.Request); !relayed && r.server.Relay != nil && follows(r.server.node.ClusterStatus()) {
+		if err = r.relay(w); err == nil {
+			return nil
+		}
+	}
+	writeJSON(w, http.StatusOK, r.diagnose(limit, err))
+	return nil
+}
+
+// diagnose takes the reason for which the leader could not be asked, if it was tried.
+func (r *request) diagnose(limit int, relayErr error) api.Diagnosis {
+	s, status := r.server, r.server.node.ClusterStatus()
 	var report diagnose.Report
 	switch cluster := ClusterOf(status); {
 	case status.Role == node.RoleLeader:
 		report.Add(diagnose.Cluster(cluster)...)
 	case follows(status):
-		report.NotExamined(api.Subject{Kind: "broker"}, "The broker", fmt.Errorf("node %q leads, and has no HTTP listener", status.Leader))
+		report.NotExamined(api.Subject{Kind: "broker"}, "The broker", cmp.Or(relayErr, errLeaderChanged))
 	default:
 		report.AddGap(diagnose.NoLeader(cluster, withoutLeader(status)))
 	}
@@ -52,8 +64,10 @@ func getDiagnosis(r *request) (api.Diagnosis, error) {
 			report.NotExamined(api.Subject{Kind: "broker"}, "Parts of the broker", err)
 		}
 	}
-	return report.Diagnosis(status.Name, limit), nil
+	return report.Diagnosis(status.Name, limit)
 }
+
+var errLeaderChanged = errors.New("the leader has just changed")
 
 func (r *request) examineBroker(report *diagnose.Report, limit int) error {
 	survey, err := askForList(r, func(o *operator.Operator, done func(inspect.Survey, error)) { o.Survey(limit, done) })

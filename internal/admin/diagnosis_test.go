@@ -37,7 +37,7 @@ func problem(d api.Diagnosis, code, name string) *api.Problem {
 	return nil
 }
 
-// diagnosis waits for one that fits. Its client is new each time, so it does not remember a leader.
+// diagnosis waits for one that fits.
 func (r *rig) diagnosis(what string, fits func(api.Diagnosis) bool) (d api.Diagnosis) {
 	r.Helper()
 	var err error
@@ -47,9 +47,7 @@ func (r *rig) diagnosis(what string, fits func(api.Diagnosis) bool) (d api.Diagn
 		}
 	}()
 	r.until(what, func() bool {
-		fresh := r.as("")
-		defer fresh.api.Close()
-		d, err = api.Get[api.Diagnosis](r.ctx, fresh.api, "/explanation", nil)
+		d, err = api.Get[api.Diagnosis](r.ctx, r.api, "/explanation", nil)
 		return err == nil && fits(d)
 	})
 	return d
@@ -83,6 +81,10 @@ func TestDiagnosisCoversEveryNodeAndWorksWithoutALeader(t *testing.T) {
 	}
 	followers := slices.DeleteFunc([]string{"a", "b", "c"}, func(name string) bool { return name == leader })
 	gone, survivor := nodes[followers[0]], nodes[followers[1]]
+
+	if status, _, _ := survivor.raw("GET", "/api/v1/explanation"); status != http.StatusOK {
+		t.Errorf("a follower answers with the status %d", status)
+	}
 
 	gone.must(gone.broker.Close())
 	d := survivor.diagnosis("the node is missed", func(d api.Diagnosis) bool { return problem(d, "node_down", followers[0]) != nil })

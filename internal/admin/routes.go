@@ -25,7 +25,7 @@ func (s *Server) apiRoutes() []route {
 		v1("GET /node", "", func(r *request) (api.Node, error) { return r.node(), nil }),
 		v1("GET /cluster", "", getCluster),
 		v1("GET /broker", "", getBroker),
-		v1("GET /explanation", "limit", getDiagnosis),
+		v1Route("GET /explanation", "limit", serveDiagnosis),
 		v1Series("", seriesOfBroker), v1Series("/subscriptions/{clientId}/{name}", seriesOfSubscription),
 		v1Series("/queues/{name}", seriesOfDestination(model.Queue)), v1Series("/topics/{name}", seriesOfDestination(model.Topic)),
 
