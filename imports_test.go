@@ -112,13 +112,14 @@ var mayImport = map[string]string{
 	"config/document": "",
 	"settings":        "auth broker broker/versions config/... node node/peer storage/datadir storage/record",
 
-	"node":        "./watchdog broker broker/memory node/... storage/...",
-	"node/late":   "storage/record",
-	"node/lock":   "node/sched",
-	"node/peer":   "storage/raftlog storage/record",
-	"node/report": "broker/audit",
-	"node/sched":  "",
-	"node/space":  "node/peer node/sched storage/store",
+	"node":         "./watchdog broker broker/memory node/... storage/...",
+	"node/control": "broker/audit node/peer storage/datadir storage/raftlog storage/record",
+	"node/late":    "storage/record",
+	"node/lock":    "node/sched",
+	"node/peer":    "storage/raftlog storage/record",
+	"node/report":  "broker/audit",
+	"node/sched":   "",
+	"node/space":   "node/peer node/sched storage/store",
 
 	"storage/record":  "",
 	"storage/journal": "",
@@ -157,7 +158,7 @@ const (
 
 // deterministic packages get their time and their input from the caller, so that a simulation can drive them from
 // one seed.
-const deterministic = "broker/... container link model session node node/late node/lock node/space storage/journal storage/raftlog storage/store testkit/sim/..."
+const deterministic = "broker/... container link model session node node/control node/late node/lock node/space storage/journal storage/raftlog storage/store testkit/sim/..."
 
 // clockFunctions are the functions of package time that read the clock or wait for it.
 var clockFunctions = []string{"After", "AfterFunc", "NewTicker", "NewTimer", "Now", "Since", "Sleep", "Tick", "Until"}

@@ -219,3 +219,19 @@ groups:
         annotations:
           summary: "Messages were discarded as {{ $labels.reason }}: keelmq departures says where"
           runbook_url: https://github.com/keelmq/keelmq/blob/main/docs/alerts.md#keelmqmessagesdiscarded
+
+      - alert: KeelMQStandbyBehind
+        expr: keelmq_standby_lag_seconds > 60 or keelmq_standby_connected == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Standby {{ $labels.standby }} is out of touch or over a minute behind
+          runbook_url: https://github.com/keelmq/keelmq/blob/main/docs/alerts.md#keelmqstandbybehind
+
+      - alert: KeelMQOldSiteUnfenced
+        expr: keelmq_unfenced_nodes > 0 and keelmq_leader == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Nodes of the site that a standby has replaced may still serve clients
+          runbook_url: https://github.com/keelmq/keelmq/blob/main/docs/alerts.md#keelmqoldsiteunfenced

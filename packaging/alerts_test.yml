@@ -580,3 +580,43 @@ tests:
       - {series: 'keelmq_departures_total{job="keelmq",instance="a",reason="no_subscriber"}', values: 0+1x30}
     alert_rule_test:
       - {alertname: KeelMQMessagesDiscarded, eval_time: 20m}
+
+  - name: KeelMQStandbyBehind fires if its lag grows
+    interval: 1m
+    input_series:
+      - {series: 'keelmq_standby_lag_seconds{job="keelmq",instance="a",standby="dr"}', values: 0+60x30}
+    alert_rule_test:
+      - alertname: KeelMQStandbyBehind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: keelmq, instance: a, standby: dr}
+            exp_annotations:
+              summary: Standby dr is out of touch or over a minute behind
+              runbook_url: https://github.com/keelmq/keelmq/blob/main/docs/alerts.md#keelmqstandbybehind
+  - name: KeelMQStandbyBehind is quiet if it keeps up
+    interval: 1m
+    input_series:
+      - {series: 'keelmq_standby_lag_seconds{job="keelmq",instance="a",standby="dr"}', values: 0.1x30}
+    alert_rule_test:
+      - {alertname: KeelMQStandbyBehind, eval_time: 20m}
+
+  - name: KeelMQOldSiteUnfenced fires if old nodes stay silent
+    interval: 1m
+    input_series:
+      - {series: 'keelmq_unfenced_nodes{job="keelmq",instance="a"}', values: 3x30}
+      - {series: 'keelmq_leader{job="keelmq",instance="a"}', values: 1x30}
+    alert_rule_test:
+      - alertname: KeelMQOldSiteUnfenced
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: keelmq, instance: a}
+            exp_annotations:
+              summary: Nodes of the site that a standby has replaced may still serve clients
+              runbook_url: https://github.com/keelmq/keelmq/blob/main/docs/alerts.md#keelmqoldsiteunfenced
+  - name: KeelMQOldSiteUnfenced is quiet if all have confirmed
+    interval: 1m
+    input_series:
+      - {series: 'keelmq_unfenced_nodes{job="keelmq",instance="a"}', values: 0x30}
+      - {series: 'keelmq_leader{job="keelmq",instance="a"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: KeelMQOldSiteUnfenced, eval_time: 20m}

@@ -45,6 +45,7 @@ data: /var/lib/keelmq
 
 ## How long a cluster's leader may be silent before it is replaced.
 #election-timeout: 750ms
+#standby-wait: 10s
 
 ## The key connections has no default but what memory and the limit on open files allow.
 #limits:

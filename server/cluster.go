@@ -35,6 +35,11 @@ func (s *Server) clusterConfig() (*node.ClusterConfig, error) {
 			return nil, err
 		}
 	}
+	for _, address := range settings.StandbyOf {
+		if err := credentials.Allow(address); err != nil {
+			return nil, err
+		}
+	}
 	setting, address := "--cluster", bindAddress(self.Address)
 	if settings.ClusterListen != "" && settings.ClusterListen != config.Off {
 		setting, address = "--cluster-listen", string(settings.ClusterListen)
@@ -55,7 +60,8 @@ func (s *Server) clusterConfig() (*node.ClusterConfig, error) {
 	return &node.ClusterConfig{
 		Node: self.Name, List: peer.List(settings.Cluster), Listener: socket, Credentials: credentials, Settings: settings.Digests(),
 		HTTP: s.advertisedHTTP(self), Listeners: listeners, ElectionTimeout: time.Duration(settings.ElectionTimeout), Refused: s.auditPeer,
-		Tunnel: s.relay.Admit,
+		Tunnel:    s.relay.Admit,
+		StandbyOf: settings.StandbyOf, StandbyWait: time.Duration(settings.StandbyWait),
 	}, nil
 }
 

@@ -30,7 +30,7 @@ func addAdminCommands(root *cobra.Command) {
 		},
 		"operate": {
 			newPurgeCommand(), newDeleteCommand(), newMoveCommand(), newReplayCommand(),
-			newPauseCommand(), newResumeCommand(), newDisconnectCommand(), newUpgradeCommand(),
+			newPauseCommand(), newResumeCommand(), newDisconnectCommand(), newUpgradeCommand(), newStandbyCommand(),
 		},
 	} {
 		for _, cmd := range commands {

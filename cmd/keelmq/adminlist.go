@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -59,6 +60,9 @@ func newStatusCommand() *cobra.Command {
 			return err
 		}
 		cluster, err := get[api.Cluster](a, nil, "cluster")
+		if err == nil {
+			cluster, err = withStandbys(a, cluster)
+		}
 		if err != nil {
 			return err
 		}
@@ -79,7 +83,7 @@ func newStatusCommand() *cobra.Command {
 			{"Counts", fmt.Sprintf("enqueued %d, dequeued %d, expired %d, dead-lettered %d, dropped %d, discarded %d, since %s",
 				b.Enqueued, b.Dequeued, b.Expired, b.DeadLettered, b.Dropped, b.Discarded, terminal.Time(b.CountedSince))},
 			{"Cache", terminal.Size(b.CacheBytes) + " of " + terminal.Size(b.MaxCacheBytes)},
-		}, append(formatRows(b, cluster), problemRows(diagnosis)...)...), func(row []string) []any { return []any{row[0], row[1]} })
+		}, slices.Concat(standbyRows(cluster.Sites), formatRows(b, cluster), problemRows(diagnosis))...), func(row []string) []any { return []any{row[0], row[1]} })
 	})
 }
 

@@ -58,7 +58,7 @@ func (s *Server) readyz(w http.ResponseWriter, r *request) error {
 
 // follows reports whether another node is known to lead.
 func follows(status node.ClusterStatus) bool {
-	return status.Leader != "" && (status.Role == node.RoleFollower || status.Role == node.RoleLearner)
+	return status.Leader != "" && (status.Role == node.RoleFollower || status.Role == node.RoleLearner || status.Role == node.RoleStandby)
 }
 
 // leaderURL is "" unless another node leads and serves HTTP. ctx is that of a request.
@@ -99,11 +99,11 @@ func getCluster(r *request) (api.Cluster, error) {
 func ClusterOf(s node.ClusterStatus) api.Cluster {
 	cluster := api.Cluster{
 		ClusterID: s.Cluster.String(), ID: s.ID.String(), Name: s.Name, Clustered: s.Clustered, Role: string(s.Role), Leader: s.Leader,
-		Term: s.Term, Commit: s.Commit, Problem: s.Problem, Members: []api.Member{},
+		Term: s.Term, Commit: s.Commit, Problem: s.Problem, Members: []api.Member{}, Sites: sitesOf(s),
 	}
 	for _, m := range s.Members {
 		member := api.Member{
-			ID: m.ID.String(), Name: m.Name, Address: m.Address, HTTP: m.HTTP, Learner: m.Learner, Connected: m.Connected,
+			ID: m.ID.String(), Name: m.Name, Address: m.Address, HTTP: m.HTTP, Learner: m.Learner, Standby: m.Standby, Connected: m.Connected,
 			ReadsDataFormat: int(m.Reads), DifferingSettings: m.DifferingSettings, Problem: m.Problem, DiskFull: m.DiskFull,
 		}
 		if p := m.Progress; p != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/admin/diagnose"
 	"github.com/keelmq/keelmq/internal/admin/monitor"
 	"github.com/keelmq/keelmq/internal/admin/web"
@@ -42,7 +43,7 @@ func (m monitorSource) Node() monitor.Node {
 	cluster := s.node.ClusterStatus()
 	node := monitor.Node{
 		Name: s.node.BrokerName(), ID: s.node.BrokerID(), Version: s.Shared.Version, Started: s.started,
-		Leader: cluster.Role == node.RoleLeader, Problem: cluster.Problem, Stall: s.Watchdog.Err(), MemoryBytes: s.Shared.MemoryBytes,
+		Leader: cluster.Role == node.RoleLeader, Fenced: cluster.Role == node.RoleFenced, Problem: cluster.Problem, Stall: s.Watchdog.Err(), MemoryBytes: s.Shared.MemoryBytes,
 		Shares: s.node.Memory().Gauges(), DataFormat: cluster.Format, LongestLockHold: s.node.LongestLockHold(),
 	}
 	disk := s.node.DiskOutlook()
@@ -61,6 +62,12 @@ func (m monitorSource) Node() monitor.Node {
 	}
 	if !cluster.Clustered {
 		return node
+	}
+	if p := cluster.Promotion; p != nil {
+		node.Unfenced = len(p.Unfenced)
+	}
+	for _, s := range sitesOf(cluster).Standbys {
+		node.Standbys = append(node.Standbys, monitor.Standby{Name: s.Name, Connected: s.State != api.StandbyDisconnected, LagSeconds: s.LagSeconds, LagBytes: s.LagBytes})
 	}
 	view := ClusterOf(cluster)
 	if r := diagnose.RedundancyOf(view); node.Leader && r.Voters > 1 {

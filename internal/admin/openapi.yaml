@@ -214,6 +214,44 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/Series'}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/standby:
+    get:
+      operationId: getSites
+      summary: Get the standbys' lag, from the leader or from a standby
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Sites'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/standby/promotion:
+    get:
+      operationId: planPromotion
+      summary: Say what a promotion of this standby would do now (needs admin on every queue and topic)
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/PromotionPlan'}
+        default: {$ref: '#/components/responses/Error'}
+    post:
+      operationId: promote
+      summary: Promote this standby, and fence the old site (needs admin on every queue and topic)
+      description: The answer is a conflict if this node is no standby, if it has no copy yet, or if the old site does not hand over.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/PromotionOrder'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/PromotionPlan'}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/queues:
     get:
       operationId: listQueues
@@ -1323,7 +1361,7 @@ components:
         id: {type: string, description: That of the node that answers.}
         name: {type: string, description: That of the node that answers.}
         clustered: {type: boolean}
-        role: {type: string, description: 'Leader, follower, learner, candidate or joining.'}
+        role: {type: string, description: 'Leader, follower, learner, candidate, joining, standby or fenced.'}
         leader: {type: string, description: A member's name. It is absent if this node knows of none.}
         term: {type: integer, format: int64}
         commit: {type: integer, format: int64, description: The last entry of the log that this node knows to be committed.}
@@ -1331,6 +1369,59 @@ components:
           type: array
           items: {$ref: '#/components/schemas/Member'}
         problem: {type: string, description: 'Says what the node waits for, or what an operator has to mend.'}
+        standbys:
+          type: array
+          items: {$ref: '#/components/schemas/Standby'}
+          description: Every standby on the leader, and the node itself on a standby.
+        promotion: {$ref: '#/components/schemas/Promotion'}
+    Sites:
+      description: What the leader, or a standby, knows about the other sites.
+      type: object
+      properties:
+        standbys:
+          type: array
+          items: {$ref: '#/components/schemas/Standby'}
+          description: Every standby on the leader, and the node itself on a standby.
+        promotion: {$ref: '#/components/schemas/Promotion'}
+    Standby:
+      description: A node at another site that copies the log.
+      type: object
+      required: [name, address, state, lagSeconds, lagBytes]
+      properties:
+        name: {type: string}
+        address: {type: string}
+        state: {type: string, description: 'Up_to_date, catching_up, snapshot, disk_full or disconnected.'}
+        lagSeconds: {type: number, description: The age of the oldest confirmed write that it lacks.}
+        lagBytes: {type: integer, format: int64, description: The size of all that it lacks.}
+    Promotion:
+      description: How a cluster came from a standby.
+      type: object
+      required: [node, time, planned]
+      properties:
+        node: {type: string}
+        time: {type: string, format: date-time}
+        planned: {type: boolean}
+        unfenced: {type: array, items: {type: string}, description: The old nodes that have not confirmed that they have stopped serving.}
+    PromotionPlan:
+      description: What a standby's promotion would do, or has done.
+      type: object
+      required: [node, planned, lagSeconds, lagBytes, summary]
+      properties:
+        node: {type: string}
+        planned: {type: boolean, description: 'True if the old site hands over, so that nothing is lost.'}
+        leader: {type: string, description: The node that hands over.}
+        completeUntil: {type: string, format: date-time, description: The copy lacks nothing that was confirmed before this. It is absent if unknown.}
+        lastContact: {type: string, format: date-time, description: When a leader last answered.}
+        lagSeconds: {type: number}
+        lagBytes: {type: integer, format: int64}
+        answering: {type: array, items: {type: string}, description: The other members that answer.}
+        silent: {type: array, items: {type: string}, description: Those that do not.}
+        summary: {type: array, items: {type: string}, description: All that in sentences.}
+    PromotionOrder:
+      type: object
+      required: [acceptLoss]
+      properties:
+        acceptLoss: {type: boolean, description: 'True orders a takeover, without the old site. False orders a planned switch.'}
     Member:
       description: One node of a cluster.
       type: object
@@ -1341,6 +1432,7 @@ components:
         address: {type: string}
         http: {type: string, description: The base URL of its HTTP listener.}
         learner: {type: boolean}
+        standby: {type: boolean, description: 'True for a learner at another site, which never gets a vote.'}
         connected: {type: boolean, description: True if the node that answers hears from it.}
         progress: {$ref: '#/components/schemas/Progress'}
         readsDataFormat: {type: integer, description: The newest format that its release reads. It is absent unless the member is connected.}

@@ -109,6 +109,7 @@ func TestOpenAPIHasExactlyTheFieldsOfEachType(t *testing.T) {
 		api.Count{}, api.Target{},
 		api.Retained{}, api.RetainedPage{}, api.RetainedRemoval{}, api.Rights{}, api.Link{}, api.LinkDestination{}, api.List[api.Link]{},
 		api.Settings{}, api.SettingsVersion{}, api.List[api.SettingsVersion]{}, api.NewSettings{}, api.SettingsOutcome{}, api.SettingsChange{},
+		api.Sites{}, api.Standby{}, api.Promotion{}, api.PromotionPlan{}, api.PromotionOrder{},
 		api.SignIn{}, api.Credentials{}, api.NewProviderVisit{}, api.ProviderVisit{},
 		api.List[api.Destination]{}, api.List[api.Subscription]{}, api.List[api.Connection]{}, api.List[api.Consumer]{},
 		api.List[api.Transaction]{}, api.Departure{}, api.List[api.Departure]{}, api.List[api.Operation]{},

@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -19,6 +20,8 @@ type rule struct {
 	suffix, body string
 	// shows is what the answer has only if the request was allowed. Without it, the status decides.
 	shows string
+	// status, if set, is an error with which this broker answers a request that is allowed.
+	status int
 	// looks is set if the request must leave the queue as it was even when it is allowed. A GET is taken to look, unless it takes.
 	looks, takes bool
 	try          func(*trial) error
@@ -28,6 +31,7 @@ const (
 	jolokiaBroker = "org.apache.activemq:type=Broker,brokerName=localhost"
 	jolokiaQueue  = jolokiaBroker + ",destinationType=Queue,destinationName={name}"
 	jolokiaOK     = `"status":200`
+	notAStandby   = "is not a standby"
 	quotedName    = `{name}"`
 )
 
@@ -50,6 +54,9 @@ var httpRules = []rule{
 	{route: "GET /api/v1/node", needs: "a login"},
 	{route: "GET /api/v1/cluster", needs: "a login"},
 	{route: "GET /api/v1/broker", needs: "a login"},
+	{route: "GET /api/v1/standby", needs: "a login"},
+	{route: "GET /api/v1/standby/promotion", needs: "admin", shows: notAStandby, status: http.StatusConflict},
+	{route: "POST /api/v1/standby/promotion", needs: "admin", body: `{"acceptLoss": true}`, shows: notAStandby, status: http.StatusConflict},
 	{route: "GET /api/v1/explanation", needs: "monitor", given: aQueue, suffix: "?limit=500", shows: quotedName},
 	{route: "GET /api/v1/series", needs: "monitor"},
 	{route: "GET /api/v1/queues/{name}/series", needs: "monitor", given: aQueue},

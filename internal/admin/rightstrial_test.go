@@ -105,7 +105,7 @@ func (t *trial) attempt(r rule) (allowed bool, answer string) {
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound:
 		return false, answer
 	}
-	if response.StatusCode >= http.StatusBadRequest {
+	if response.StatusCode >= http.StatusBadRequest && response.StatusCode != r.status {
 		t.Errorf("%s%s: %s %.300s", r.route, r.suffix, response.Status, answer)
 	}
 	return strings.Contains(answer, t.expand(r.shows)), answer

@@ -115,6 +115,14 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 	return b
 }
 
+// DoubtDeliveries changes a state so that every entry from before a term counts as perhaps delivered. It is for a log
+// that has lost its end, and with it the latest dispatch marks.
+func DoubtDeliveries(state *record.State, term uint64) {
+	for i := range state.Levels {
+		state.Levels[i].Mark = max(state.Levels[i].Mark, commit.FirstPosition(term))
+	}
+}
+
 // recover gives each part its rows, and takes up the work that the last leader left. It reads no message.
 func (b *Broker) recover(state *record.State) {
 	b.Audit.Recover(state.Audit)

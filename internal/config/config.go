@@ -71,6 +71,9 @@ type Config struct {
 	ClusterCA         Path     `key:"cluster-ca" flag:"a PEM file with the authority that signs the nodes' certificates"`
 	ElectionTimeout   Duration `key:"election-timeout" min:"250ms" max:"1m" flag:"how long a leader may be silent, or stuck on its disk, before it is replaced"`
 
+	StandbyOf   PeerAddresses `key:"standby-of" flag:"makes a node without data the standby of a cluster at another site, given as HOST:PORT,HOST:PORT,..."`
+	StandbyWait Duration      `key:"standby-wait" flag:"how long after a start a cluster waits for a silent standby to say that it has not been promoted"`
+
 	Advertise     PublicAddress `key:"advertise" flag:"where clients reach this node's OpenWire port, as HOST or HOST:PORT, which makes the cluster tell them its members"`
 	UpdateClients *Bool         `key:"update-clients"`
 
@@ -103,6 +106,7 @@ func Default() *Config {
 		Memory:          defaultMemory(memlimit.FromCgroup, memlimit.FromSystem),
 		MaxFrameSize:    100 << 20,
 		ElectionTimeout: Duration(750 * time.Millisecond),
+		StandbyWait:     Duration(10 * time.Second),
 		WatchdogTimeout: Duration(30 * time.Second),
 		WatchdogPolicy:  WatchdogPolicy(watchdog.Halt),
 		Scheduling:      true,

@@ -72,6 +72,7 @@ const (
 	AuditBackup   AuditAction = "backup"
 	AuditCluster  AuditAction = "cluster"
 	AuditMigrate  AuditAction = "migrate"
+	AuditPromote  AuditAction = "promote"
 
 	AuditPurge  AuditAction = "purge"
 	AuditDelete AuditAction = "delete"
@@ -105,7 +106,7 @@ const (
 
 // AuditActions lists every action.
 var AuditActions = []AuditAction{
-	AuditSettings, AuditUpgrade, AuditBackup, AuditCluster, AuditMigrate, AuditPurge, AuditDelete, AuditMove, AuditReplay, AuditCancel,
+	AuditSettings, AuditUpgrade, AuditBackup, AuditCluster, AuditMigrate, AuditPromote, AuditPurge, AuditDelete, AuditMove, AuditReplay, AuditCancel,
 	AuditCreate, AuditRemove, AuditPause, AuditResume, AuditUnsubscribe, AuditUnschedule, AuditRemoveSession, AuditRemoveRetained,
 	AuditDisconnect, AuditForgetLink, AuditCommit, AuditRollback, AuditForget, AuditLogin, AuditSend, AuditSubscribe, AuditRequest, AuditOverflow,
 }

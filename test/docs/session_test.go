@@ -71,6 +71,7 @@ func newSession(t *testing.T) *session {
 	s.must(err)
 	t.Cleanup(func() {
 		s.stop("migrate")
+		s.stop("standby")
 		s.stop("broker")
 	})
 	return s
@@ -194,7 +195,7 @@ func (s *session) run(script string) (out string, err error) {
 }
 
 // converges matches the commands that only look, and whose answer may take a moment to become true.
-var converges = regexp.MustCompile(`^keelmq (cluster status|explain)\b`)
+var converges = regexp.MustCompile(`^keelmq (cluster status|explain|standby --http)\b`)
 
 func (s *session) runTranscript(b block) error {
 	steps := strings.Split("\n"+b.text, "\n$ ")
@@ -242,6 +243,9 @@ func (s *session) execute(next interp.ExecHandlerFunc) interp.ExecHandlerFunc {
 		case strings.HasPrefix(line, "keelmq serve "):
 			if err := s.checkListeners(args, interp.HandlerCtx(ctx).Env); err != nil {
 				return err
+			}
+			if slices.Contains(args, "--standby-of") {
+				return s.start(ctx, "standby", "KeelMQ is ready", args[1:])
 			}
 			return s.start(ctx, "broker", "KeelMQ is ready", args[1:])
 		case strings.HasPrefix(line, "keelmq cluster local "):

@@ -82,7 +82,7 @@ type Cluster struct {
 	// Name is that of the node that answers.
 	Name      string `json:"name"`
 	Clustered bool   `json:"clustered"`
-	// Role is leader, follower, learner, candidate or joining.
+	// Role is leader, follower, learner, candidate, joining, standby or fenced.
 	Role string `json:"role"`
 	// Leader is a member's name. It is absent if this node knows of none.
 	Leader string `json:"leader,omitempty"`
@@ -92,6 +92,7 @@ type Cluster struct {
 	Members []Member `json:"members"`
 	// Problem says what the node waits for, or what an operator has to mend.
 	Problem string `json:"problem,omitempty"`
+	Sites
 }
 
 // Member is one node of a cluster.
@@ -102,6 +103,8 @@ type Member struct {
 	// HTTP is the base URL of its HTTP listener.
 	HTTP    string `json:"http,omitempty"`
 	Learner bool   `json:"learner"`
+	// Standby is true for a learner at another site, which never gets a vote.
+	Standby bool `json:"standby,omitempty"`
 	// Connected is true if the node that answers hears from it.
 	Connected bool      `json:"connected"`
 	Progress  *Progress `json:"progress,omitempty"`

@@ -48,6 +48,7 @@ func Cluster(c api.Cluster) (problems []api.Problem) {
 	for _, m := range c.Members {
 		p := api.Problem{Severity: api.Warning, Subject: NodeSubject(m.Name), BlocksRestart: true, Finding: memberFinding(m)}
 		switch {
+		case m.Standby: // see Sites
 		case m.Learner && inTouch(m):
 			p.Code = "node_joining"
 			p.Text += " It has no vote yet."
@@ -72,7 +73,7 @@ func Cluster(c api.Cluster) (problems []api.Problem) {
 			Code: "no_redundancy", Text: "The cluster has 2 voters, so it stops if either fails.", Advice: "Add a third node.", Remedies: showCluster,
 		}})
 	}
-	return problems
+	return append(problems, Sites(c.Sites)...)
 }
 
 func inTouch(m api.Member) bool { return m.Connected && m.Progress != nil && m.Progress.Active }
@@ -100,8 +101,12 @@ func NoLeader(c api.Cluster, why string) api.Problem {
 		Code: "no_leader", Text: fmt.Sprintf("Node %q knows of no node that serves clients: %s.", c.Name, why),
 		Advice: "Start the nodes that are down, or mend the network between them. An election takes a few seconds.", Remedies: showCluster,
 	}}
+	if c.Role == "standby" || c.Role == "fenced" {
+		p.Advice = "See the runbook in docs/standby.md."
+		return p
+	}
 	for _, m := range c.Members {
-		if !m.Connected {
+		if !m.Connected && !m.Standby {
 			p.Causes = append(p.Causes, memberFinding(m))
 		}
 	}

@@ -118,6 +118,7 @@ func (s *scrape) addNode(n Node) {
 		s.gauge("certificate_expiring", "1 if that certificate is due for renewal, or has expired.", truth(c.Expiring), setting)
 	}
 	s.addDirectory(n.Directory)
+	s.addSites(n)
 	if n.ProviderUp != nil {
 		s.gauge("oidc_up", "1 if this node got the OpenID Connect provider's keys when it last asked.", truth(*n.ProviderUp))
 	}

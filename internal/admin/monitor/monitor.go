@@ -56,7 +56,11 @@ type Node struct {
 	// Problem says why a cluster has no leader, or why this node is not yet part of it.
 	Problem string
 	// Members is empty for a lone broker.
-	Members      []Member
+	Members  []Member
+	Standbys []Standby
+	// Fenced is set if a standby has replaced the cluster. Unfenced counts the old nodes that may serve on after a promotion.
+	Fenced       bool
+	Unfenced     int
 	Certificates []Certificate
 	// Directory is nil unless the settings have ldap.
 	Directory *directory.Status

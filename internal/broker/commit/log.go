@@ -67,10 +67,13 @@ const (
 // positions from being used again, so a stale acknowledgement cannot name a new message.
 const termBits = 40
 
+// FirstPosition is lower than every position that a term gives out, and higher than those of earlier terms.
+func FirstPosition(term uint64) model.Position { return model.Position(term << termBits) }
+
 // NewLog starts a term where the store's state ends.
 func NewLog(c *clock.Clock, brokerID string, term uint64, state *record.State) *Log {
 	l := &Log{
-		clock: c, format: state.Format(), lastPosition: max(state.LastPosition, model.Position(term<<termBits)),
+		clock: c, format: state.Format(), lastPosition: max(state.LastPosition, FirstPosition(term)),
 		self: model.Handle{Connection: brokerID, Session: int64(term)},
 	}
 	l.change.log, l.lazyTimer.Fire = l, l.FlushSoon

@@ -82,6 +82,16 @@ func (o *Operator) MayBackUp(done func([]model.Power, error)) {
 	o.confirm(o.refused(model.AuditBackup, "", cmp.Or(o.mayAll(model.Read), o.mayAll(model.Admin))), func(err error) { done(powers, err) })
 }
 
+// MayPromote refuses a user who lacks admin on any queue or topic. It needs no broker, since a standby has none. access may be nil.
+func MayPromote(access model.Access, who *model.Principal) error {
+	for _, all := range [...]model.Destination{model.EveryQueue, model.EveryTopic} {
+		if access != nil && !access.Allows(who, "", model.Admin, all) {
+			return model.Refuse(model.Denied, "user %q may not promote a standby: that needs admin on %s", who.Name, all)
+		}
+	}
+	return nil
+}
+
 // MayGoOnBackingUp is MayBackUp for a backup that has begun. It needs no broker, since a backup outlasts its term. access may be nil.
 func MayGoOnBackingUp(access model.Access, who *model.Principal, powers []model.Power) error {
 	if access == nil {

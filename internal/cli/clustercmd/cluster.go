@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin"
+	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/cli"
 	"github.com/keelmq/keelmq/internal/node/peer"
 	"github.com/keelmq/keelmq/internal/terminal"
@@ -44,6 +45,7 @@ from the same flags, variables and --config file as theirs. On a node's machine,
 		terminal.AddYesFlag(clusterCommand("remove NAME", "Remove a member for good", cobra.ExactArgs(1), (*clusterClient).remove)),
 		terminal.AddYesFlag(clusterCommand("replace NAME NEW=HOST:PORT", "Put a running node with an empty data directory in a member's place", cobra.ExactArgs(2), (*clusterClient).replace)),
 		clusterCommand("transfer [NAME]", "Move leadership to a member, or to the best placed", cobra.MaximumNArgs(1), (*clusterClient).transfer),
+		newPromoteCommand(),
 		newRecoverCommand(),
 		local,
 	)
@@ -157,6 +159,10 @@ func printStatus(out io.Writer, s peer.Status) error {
 	for _, m := range s.Members {
 		role := peer.Follower
 		switch {
+		case m.Standby:
+			role = peer.Standby
+		case s.Role == peer.Fenced && m.ID == s.ID:
+			role = peer.Fenced
 		case m.Learner:
 			role = peer.Learner
 		case m.Name == s.Leader:
@@ -167,6 +173,9 @@ func printStatus(out io.Writer, s peer.Status) error {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", m.Name, m.Address, role, stateOf(m), m.ID)
 	}
 	err := table.Flush()
+	if p := admin.ClusterOf(s).Promotion; p != nil {
+		fmt.Fprintln(out, DescribePromotion(p))
+	}
 	for _, m := range s.Members {
 		if m.Problem != "" {
 			fmt.Fprintf(out, "node %s: %s\n", m.Name, m.Problem)
@@ -188,6 +197,8 @@ func SettingsDifference(member, self string, keys []string) string {
 
 func stateOf(m peer.Member) string {
 	switch p := m.Progress; {
+	case m.Copy != nil:
+		return DescribeStandby(api.Standby{State: string(m.Copy.State), LagSeconds: m.Copy.Lag.Seconds(), LagBytes: m.Copy.LagBytes})
 	case !m.Connected:
 		return "out of touch"
 	case m.DiskFull:
@@ -226,6 +237,9 @@ func (c *clusterClient) addVoter(op peer.Op, member peer.NodeAddress) error {
 		switch {
 		case !ok:
 			return fmt.Errorf("node %s was removed again", member.Name)
+		case m.Standby:
+			_, err := fmt.Fprintf(c.cmd.OutOrStdout(), "%s is a standby\n", member.Name)
+			return err
 		case !m.Learner:
 			_, err := fmt.Fprintf(c.cmd.OutOrStdout(), "%s is a voter\n", member.Name)
 			return err
@@ -286,6 +300,11 @@ func (c *clusterClient) replace(args []string) error {
 	}
 	if err := c.addVoter(peer.Add, member); err != nil {
 		return err
+	}
+	if status, err = c.ask(peer.Request{Op: peer.Survey}); err != nil {
+		return err
+	} else if added, _ := status.Member(member.Name); added.Standby && !old.Standby {
+		return fmt.Errorf("node %s has joined as a standby, so the voter %s stays", member.Name, old.Name)
 	}
 	return c.removeMember(old.Name)
 }

@@ -1,13 +1,13 @@
-package world
+package sim
 
 import (
 	"time"
 	"unsafe"
 )
 
-// instant is what time.Now returns: a wall clock, which can be set, with a monotonic
+// Instant is what time.Now returns: a wall clock, which can be set, with a monotonic
 // one, which cannot. Package time has no way to make one, so this writes its fields.
-func instant(wall time.Time, monotonic time.Duration) (t time.Time) {
+func Instant(wall time.Time, monotonic time.Duration) (t time.Time) {
 	const hasMonotonic, nanosecondBits = 1 << 63, 30
 	fields := (*struct {
 		wall      uint64

@@ -1,4 +1,4 @@
-package node
+package control
 
 import (
 	"context"
@@ -19,22 +19,18 @@ const upgradeWait = 3 * time.Second
 // Upgrade calls switchFormat if every member reads the newest data format, and otherwise names those that
 // may not. A member has to be connected, since one that is down may be on its way back to the older release.
 // No node is admitted until switchFormat returns.
-func (n *Node) Upgrade(ctx context.Context, switchFormat func() error) error {
-	c := n.cluster
-	if c == nil {
-		return switchFormat()
-	}
-	ctx, cancel := c.withTimeout(ctx, upgradeWait, context.DeadlineExceeded)
+func (c *Controller) Upgrade(ctx context.Context, switchFormat func() error) error {
+	ctx, cancel := c.host.WithTimeout(ctx, upgradeWait, context.DeadlineExceeded)
 	defer cancel(nil)
-	_ = c.await(ctx, func(raftlog.Status) bool { // whoever is still absent is named below
-		return !slices.ContainsFunc(c.status().Members, func(m peer.Member) bool { return !m.Connected })
+	_ = c.host.Await(ctx, func(raftlog.Status) bool { // whoever is still absent is named below
+		return !slices.ContainsFunc(c.host.Status().Members, func(m peer.Member) bool { return !m.Connected })
 	})
 	if c.changing.Swap(true) {
 		return errors.New("another change to the cluster is under way: try again")
 	}
 	defer c.changing.Store(false)
 	var obstacles []string
-	for _, m := range c.status().Members {
+	for _, m := range c.host.Status().Members {
 		if !m.Connected {
 			obstacles = append(obstacles, fmt.Sprintf("node %q is out of touch: start it with this release, or remove it from the cluster", m.Name))
 		} else if m.Reads < record.NewestFormat {
