@@ -20,7 +20,7 @@ func consoleRoutes() []route {
 	}
 	return []route{
 		{Pattern: "GET /{$}", Handle: file, Traits: web.Page | web.Public},
-		{Pattern: "GET /console/{file}", Handle: file, Traits: web.Public},
+		{Pattern: "GET /console/{file...}", Handle: file, Traits: web.Public},
 		{Pattern: "GET /admin/{$}", Handle: bookmark, Traits: web.Page | web.Public},
 		{Pattern: "GET /admin/{page}", Handle: bookmark, Traits: web.Page | web.Public},
 	}

@@ -43,7 +43,7 @@ var httpRules = []rule{
 	{route: "GET /healthz", needs: "nothing"},
 	{route: "GET /readyz", needs: "nothing"},
 	{route: "GET /{$}", needs: "nothing"},
-	{route: "GET /console/{file}", needs: "nothing"},
+	{route: "GET /console/{file...}", needs: "nothing"},
 	{route: "GET /admin/{$}", needs: "nothing"},
 	{route: "GET /admin/{page}", needs: "nothing"},
 	{route: "GET /api/v1/session", needs: "nothing"},

@@ -65,7 +65,7 @@ func (t *trial) hangUp() {
 
 func (t *trial) expand(text string) string {
 	return strings.NewReplacer("{name}", t.name, "{clientId}", t.name, "{id}", t.id, "{position}", t.position,
-		"{$}", "", "{file}", "main.js", "{page}", "queues.jsp").Replace(text)
+		"{$}", "", "{file...}", "main.js", "{page}", "queues.jsp").Replace(text)
 }
 
 // state describes the trial's queue and topic.
