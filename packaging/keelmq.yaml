@@ -45,6 +45,8 @@ data: /var/lib/keelmq
 
 ## How long a cluster's leader may be silent before it is replaced.
 #election-timeout: 750ms
+
+## How long a cluster that starts waits for a silent standby to say that it has not been promoted.
 #standby-wait: 10s
 
 ## The key connections has no default but what memory and the limit on open files allow.
@@ -130,6 +132,9 @@ data: /var/lib/keelmq
 ## Where OpenWire and AMQP clients reach this node. The cluster then tells them its members.
 #advertise: mq1.example.com
 #update-clients: true
+
+## Only on a standby: the peer addresses of the cluster at the main site.
+#standby-of: 10.1.0.1:61617,10.1.0.2:61617
 
 ## Links to other brokers, KeelMQ or ActiveMQ. Messages follow their consumers across a link, in both directions.
 #links:
