@@ -162,6 +162,9 @@ func (c *converter) readLinkDestinations(b *bean, l *link) bool {
 	}
 	included := func(property string) (names []string) {
 		for _, listed := range b.find(property, "queue", "topic") {
+			if name, _ := listed.raw("physicalName"); strings.Contains(name, "forceDurable=true") {
+				c.change(place{line: listed.line, name: "forceDurable"}, "while the link is down for over 30 s, only durable subscribers' messages will collect: list the topic in forward to keep all")
+			}
 			for _, d := range c.named(listed) {
 				if !slices.ContainsFunc(excluded, func(outer model.Destination) bool { return covers(outer, d) }) {
 					names = append(names, d.String())

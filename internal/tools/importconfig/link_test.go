@@ -51,6 +51,7 @@ func TestStaticNetworkConnectorsBecomeLinks(t *testing.T) {
 
 func TestWhatALinkCannotDoStopsTheImport(t *testing.T) {
 	for connector, name := range map[string]string{
+		`uri="static:(tcp://a:1)"><dynamicallyIncludedDestinations><topic physicalName="a?forceDurable=true"/></dynamicallyIncludedDestinations>`: "forceDurable",
 		`uri="multicast://default">`:                            "networkConnector",
 		`uri="static:(http://a:1)">`:                            "networkConnector",
 		`uri="static:(tcp://me:hunter2@a:1)">`:                  "networkConnector",
