@@ -235,3 +235,28 @@ groups:
         annotations:
           summary: Nodes of the site that a standby has replaced may still serve clients
           runbook_url: https://github.com/keelmq/keelmq/blob/main/docs/alerts.md#keelmqoldsiteunfenced
+
+  - name: keelmq-links
+    rules:
+      - alert: KeelMQLinkDown
+        expr: keelmq_link_up == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The link {{ $labels.id }} is down
+          runbook_url: https://github.com/keelmq/keelmq/blob/main/docs/alerts.md#keelmqlinkdown
+
+      - alert: KeelMQLinkBehind
+        expr: keelmq_link_lag_seconds > 60 and keelmq_link_up == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A message has waited {{ $value | humanizeDuration }} for the link {{ $labels.id }}
+          runbook_url: https://github.com/keelmq/keelmq/blob/main/docs/alerts.md#keelmqlinkbehind
+
+      - alert: KeelMQLinkRefusals
+        expr: increase(keelmq_link_refused_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Messages were refused on the link {{ $labels.id }}
+          runbook_url: https://github.com/keelmq/keelmq/blob/main/docs/alerts.md#keelmqlinkrefusals

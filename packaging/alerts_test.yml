@@ -620,3 +620,62 @@ tests:
       - {series: 'keelmq_leader{job="keelmq",instance="a"}', values: 1x30}
     alert_rule_test:
       - {alertname: KeelMQOldSiteUnfenced, eval_time: 20m}
+
+  - name: KeelMQLinkDown fires if it stays down
+    interval: 1m
+    input_series:
+      - {series: 'keelmq_link_up{link="hq",id="hq"}', values: 0x30}
+    alert_rule_test:
+      - alertname: KeelMQLinkDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, link: hq, id: hq}
+            exp_annotations:
+              summary: The link hq is down
+              runbook_url: https://github.com/keelmq/keelmq/blob/main/docs/alerts.md#keelmqlinkdown
+  - name: KeelMQLinkDown is quiet if it is cut for a moment
+    interval: 1m
+    input_series:
+      - {series: 'keelmq_link_up{link="hq",id="hq"}', values: 1x19 0 1x10}
+    alert_rule_test:
+      - {alertname: KeelMQLinkDown, eval_time: 20m}
+
+  - name: KeelMQLinkBehind fires if messages wait for minutes
+    interval: 1m
+    input_series:
+      - {series: 'keelmq_link_lag_seconds{link="hq",id="hq"}', values: 120x30}
+      - {series: 'keelmq_link_up{link="hq",id="hq"}', values: 1x30}
+    alert_rule_test:
+      - alertname: KeelMQLinkBehind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, link: hq, id: hq}
+            exp_annotations:
+              summary: A message has waited 2m 0s for the link hq
+              runbook_url: https://github.com/keelmq/keelmq/blob/main/docs/alerts.md#keelmqlinkbehind
+  - name: KeelMQLinkBehind is quiet if they wait for seconds
+    interval: 1m
+    input_series:
+      - {series: 'keelmq_link_lag_seconds{link="hq",id="hq"}', values: 5x30}
+      - {series: 'keelmq_link_up{link="hq",id="hq"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: KeelMQLinkBehind, eval_time: 20m}
+
+  - name: KeelMQLinkRefusals fires if the count rises
+    interval: 1m
+    input_series:
+      - {series: 'keelmq_link_refused_total{link="hq",id="hq"}', values: 0+1x30}
+    alert_rule_test:
+      - alertname: KeelMQLinkRefusals
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, link: hq, id: hq}
+            exp_annotations:
+              summary: Messages were refused on the link hq
+              runbook_url: https://github.com/keelmq/keelmq/blob/main/docs/alerts.md#keelmqlinkrefusals
+  - name: KeelMQLinkRefusals is quiet if the count stays
+    interval: 1m
+    input_series:
+      - {series: 'keelmq_link_refused_total{link="hq",id="hq"}', values: 3x30}
+    alert_rule_test:
+      - {alertname: KeelMQLinkRefusals, eval_time: 20m}

@@ -25,6 +25,7 @@ var nodeChecks = []func(*Server) []api.Problem{
 // leaderChecks run on the leader, with the rights of the request's user.
 var leaderChecks = []func(*request) ([]api.Problem, error){
 	checkLimits,
+	checkLinks,
 }
 
 const defaultProblems, maxProblems = 20, 500

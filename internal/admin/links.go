@@ -3,8 +3,10 @@ package admin
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
+	"github.com/keelmq/keelmq/internal/admin/diagnose"
 	"github.com/keelmq/keelmq/internal/broker/operator"
 	"github.com/keelmq/keelmq/internal/codec/primitive"
 	"github.com/keelmq/keelmq/internal/model"
@@ -50,6 +52,11 @@ func linkOf(s model.LinkStatus) api.Link {
 		})
 	}
 	return l
+}
+
+func checkLinks(r *request) ([]api.Problem, error) {
+	links, err := askForList(r, (*operator.Operator).Links)
+	return diagnose.Links(links, time.Now()), err
 }
 
 func forgetLink(r *request, o *operator.Operator, done func(error)) {

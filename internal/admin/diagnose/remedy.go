@@ -57,6 +57,8 @@ func remediesOf(f inspect.Finding, s inspect.Subject) (remedies []api.Remedy) {
 		return page("connections", "List the connections")
 	case "broker_unsettled_limit":
 		return page("consumers", "List the consumers")
+	case "link_down", "link_full", "link_stalled", "link_excludes", "link_one_way", "link_no_match", "link_stranded":
+		return page("links", "List the links")
 	case "awaiting_redelivery":
 		return page("schedules", "List the scheduled messages")
 	case "shared_backlog":

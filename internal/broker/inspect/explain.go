@@ -159,7 +159,9 @@ func (i *inquiry) checkQueue(storeAnswers bool) {
 	if q.Paused() && q.Kind == queue.Named {
 		i.found("paused", nil, "The queue is paused, so nothing is dispatched.", "Resume it.")
 	}
-	if len(q.Attachments()) == 0 && q.Waiting() > 0 {
+	if unserved := len(q.Attachments()) == 0 && q.Waiting() > 0; unserved && i.collectsForLink(q) {
+		i.found("link_down", nil, "It collects messages for subscribers at another site, and its link is down.", "Mend the link. If the other broker is gone for good, forget the link.")
+	} else if unserved {
 		name := "the queue's name"
 		if q.Kind != queue.Named {
 			name = "its client id and the subscription's name"

@@ -127,3 +127,12 @@ func (i *inquiry) unwantedBeyond(link string) {
 	i.found("link_no_match", nil, fmt.Sprintf("The link %.100q takes none of the %s.", link, Counted(i.queue.Waiting(), "waiting message")),
 		"No selector at another site matches them, or they have used up the link's hops, or they came from there in the last few seconds.")
 }
+
+// collectsForLink reports whether a queue is that of a link's durable subscription.
+func (in *Inspector) collectsForLink(q *queue.Queue) bool {
+	if q.Kind != queue.Durable {
+		return false
+	}
+	s := in.broker.Routes.SubscriptionOf(q)
+	return s != nil && s.Row().User == model.LinkOwner
+}

@@ -177,6 +177,8 @@ func (s *surveyor) ailmentOf(q *queue.Queue) (_ Ailment, _ Grade, ails bool) {
 		return HasDeadLetters, Warning, unconsumed || q.Paused() || q.StillFor() >= atWork
 	case quota.QuotaUsed() > NearRatio:
 		return NearQuota, Warning, true
+	case s.collectsForLink(q): // the link's own problem says what waits, and why
+		return Stuck, Notice, false
 	case q.Kind == queue.Durable && unconsumed:
 		return Offline, warningIf(s.broker.Routes.SubscriptionOf(q).OfflineFor() >= abandonedAge), true
 	case q.Paused():
