@@ -154,7 +154,7 @@ func checkVariables(text string) error {
 	for _, name := range variable.FindAllString(text, -1) {
 		isSetting := name == config.Variable("config") ||
 			slices.ContainsFunc(config.Default().Flags(), func(f config.Flag) bool { return config.Variable(f.Name) == name })
-		if !isSetting && checkWords("cmd/keelmq", []string{name}) != nil {
+		if !isSetting && checkWords("cmd/keelmq", []string{name}) != nil && checkWords("internal/cli", []string{name}) != nil {
 			return fmt.Errorf("keelmq reads no variable %s", name)
 		}
 	}
