@@ -29,9 +29,10 @@ func TestRequestThatNobodyConsumesFailsSoonAndLeavesNothing(t *testing.T) {
 		wantNotStored(t, err)
 		wantText(t, err, "jms.responderTimeout")
 	}
-	if wantEqual(t, texts(drain(t, client, q))); sends.Load() != 2 {
+	if sends.Load() != 2 {
 		t.Errorf("the hook saw %d sends", sends.Load())
 	}
+	wantEqual(t, texts(drain(t, client, q)))
 
 	// With the limit off, the request waits in the queue, as a responder that scales from zero needs.
 	ctx, cancel := context.WithCancel(t.Context())
