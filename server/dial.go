@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 
-	"github.com/keelmq/keelmq/internal/dial"
+	linkdial "github.com/keelmq/keelmq/internal/dial"
 )
 
 // dialLinks starts a goroutine that dials the links of the settings. The returned function stops it, once the node has closed.
@@ -12,7 +12,7 @@ func (s *Server) dialLinks() (stop func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		s.node.Guard(func() { dial.Run(ctx, s.shared) })
+		s.node.Guard(func() { linkdial.Run(ctx, s.shared) })
 	}()
 	return func() {
 		cancel()
