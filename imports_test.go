@@ -97,7 +97,7 @@ var mayImport = map[string]string{
 	"admin/api":      "",
 	"admin/console":  "",
 	"admin/jolokia":  "admin/monitor broker/bulk broker/inspect broker/operator codec/openwire convert",
-	"admin/diagnose": "admin/api broker/inspect broker/memory terminal",
+	"admin/diagnose": "admin/api broker/inspect broker/memory",
 	"admin/rest":     "broker broker/clock codec/openwire node session",
 	"admin/relay":    "",
 	"admin/signin":   "",

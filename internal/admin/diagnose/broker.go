@@ -6,7 +6,6 @@ import (
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 	"github.com/keelmq/keelmq/internal/broker/memory"
-	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 var (
@@ -72,15 +71,15 @@ func problemOf(t inspect.Trouble) api.Problem {
 
 func holdersOf(h inspect.Holdings) (causes []api.Finding) {
 	for _, holder := range h.Largest {
-		f := api.Finding{Code: "holds_disk", Text: fmt.Sprintf("%s holds %s, in %s.", holder.Name, terminal.Size(holder.Bytes), terminal.MessageCount(holder.Depth))}
+		f := api.Finding{Code: "holds_disk", Text: fmt.Sprintf("%s holds %s, in %s.", holder.Name, size(holder.Bytes), inspect.Counted(holder.Depth, "message"))}
 		if holder.Subject.Kind != "" {
 			f.Remedies = []api.Remedy{explain(holder.Subject)}
 		}
 		causes = append(causes, f)
 	}
-	total := fmt.Sprintf("All messages together take %s.", terminal.Size(h.Bytes))
+	total := fmt.Sprintf("All messages together take %s.", size(h.Bytes))
 	if h.HiddenBytes > 0 {
-		total += fmt.Sprintf(" Of that, %s is in destinations that you may not monitor.", terminal.Size(h.HiddenBytes))
+		total += fmt.Sprintf(" Of that, %s is in destinations that you may not monitor.", size(h.HiddenBytes))
 	}
 	return append(causes, api.Finding{Code: "stored_messages", Text: total, Advice: "If the disk holds much more, other files fill it."})
 }

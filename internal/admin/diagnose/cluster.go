@@ -6,7 +6,6 @@ import (
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
-	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 var showCluster = []api.Remedy{{Action: "cluster", Label: "Show the cluster", Command: "keelmq cluster status", Subject: theBroker}}
@@ -90,7 +89,7 @@ func memberFinding(m api.Member) api.Finding {
 	case m.Progress.Snapshot:
 		f.Text = fmt.Sprintf("Node %q is getting a copy of the data.", m.Name)
 	default:
-		f.Text = fmt.Sprintf("Node %q is catching up, and lacks %s of the log.", m.Name, terminal.Size(m.Progress.LagBytes))
+		f.Text = fmt.Sprintf("Node %q is catching up, and lacks %s of the log.", m.Name, size(m.Progress.LagBytes))
 	}
 	return f
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
-	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 // Node is what only a node itself knows.
@@ -58,14 +57,14 @@ func (n *Node) Problems() (problems []api.Problem) {
 	const diskAdvice = "Consume or purge messages, free some space, or enlarge the volume."
 	d := n.Disk
 	room := max(d.FreeBytes-d.ReserveBytes, 0)
-	figures := fmt.Sprintf("It has %s free of %s, and sends wait below %s.", terminal.Size(d.FreeBytes), terminal.Size(d.SizeBytes), terminal.Size(d.ReserveBytes))
+	figures := fmt.Sprintf("It has %s free of %s, and sends wait below %s.", size(d.FreeBytes), size(d.SizeBytes), size(d.ReserveBytes))
 	switch {
 	case d.Full:
 		add(api.Critical, false, diskFull, diskAdvice, "The disk of node %q is full, so sends wait and then fail. %s", n.Name, figures)
 	case d.FullIn > 0 && d.FullIn < fillingTime:
 		add(api.Warning, false, diskFilling, diskAdvice, "The disk of node %q will be full in %s at this rate. %s", n.Name, inspect.Spell(d.FullIn), figures)
 	case float64(room) < lowDiskRatio*float64(d.SizeBytes):
-		add(api.Warning, false, diskLow, diskAdvice, "The disk of node %q has room for only %s more. %s", n.Name, terminal.Size(room), figures)
+		add(api.Warning, false, diskLow, diskAdvice, "The disk of node %q has room for only %s more. %s", n.Name, size(room), figures)
 	}
 	const renew = "Replace its file. The node needs no restart for that."
 	for _, c := range n.Certificates {

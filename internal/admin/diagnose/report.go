@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/keelmq/keelmq/internal/admin/api"
 	"github.com/keelmq/keelmq/internal/broker/inspect"
 )
@@ -115,3 +117,5 @@ func summaryOf(totals map[api.Severity]int, safeToRestart bool) string {
 	}
 	return summary
 }
+
+func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }

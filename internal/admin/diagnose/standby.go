@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/terminal"
 )
 
 // maxStandbyLag is the lag from which a standby that is in touch is a problem. The alert has the same.
@@ -31,7 +30,7 @@ func Sites(sites api.Sites) (problems []api.Problem) {
 		default:
 			continue
 		}
-		f.Text = fmt.Sprintf("The standby %q %s. If this site were lost now, the last %s and %s would be lost with it.", s.Name, doing, lag, terminal.Size(s.LagBytes))
+		f.Text = fmt.Sprintf("The standby %q %s. If this site were lost now, the last %s and %s would be lost with it.", s.Name, doing, lag, size(s.LagBytes))
 		problems = append(problems, api.Problem{Severity: api.Warning, Subject: NodeSubject(s.Name), Finding: f})
 	}
 	if p := sites.Promotion; p != nil && p.Unfenced != nil {
