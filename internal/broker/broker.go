@@ -50,7 +50,7 @@ type Broker struct {
 	Transactions *txn.Manager
 	Operations   *bulk.Operations
 	Devices      *device.Sessions
-	Versions     *versions.History
+	Versions     *versions.List
 	Extension    Extension
 	Network      Network
 

@@ -66,7 +66,7 @@ func (b *Broker) SwitchFormat(done func()) {
 		b.Transactions.SaveForFormat2()
 		b.Audit.SaveForFormat2()
 	}
-	b.Routes.StoreHistories(func() { b.Log.WhenCommitted(done) })
+	b.Routes.StoreRecent(func() { b.Log.WhenCommitted(done) })
 }
 
 // WaitingProtections describes, for an operator, what the broker cannot promise until it leaves a format.

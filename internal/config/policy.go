@@ -204,9 +204,9 @@ func (p *Policy) apply(to *model.Policy) {
 	setInt(&to.RemoveAbandonedAfter, p.RemoveAbandonedAfter)
 	setBool(&to.KeepCopy, p.KeepCopy)
 	setBool(&to.KeepUnmatched, p.KeepUnmatched)
-	setInt(&to.History.Messages, p.RetainMessages)
-	setInt(&to.History.Bytes, p.RetainBytes)
-	setInt(&to.History.Age, p.RetainFor)
+	setInt(&to.Recent.Messages, p.RetainMessages)
+	setInt(&to.Recent.Bytes, p.RetainBytes)
+	setInt(&to.Recent.Age, p.RetainFor)
 	setInt(&to.Send.DefaultTTL, p.DefaultTTL)
 	setInt(&to.Send.MaxTTL, p.MaxTTL)
 	if p.Persistence != nil {

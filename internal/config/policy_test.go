@@ -66,7 +66,7 @@ policies:
 		},
 		Redelivery:    model.RedeliveryPolicy{Max: -1, Delay: 8 * time.Second, MaxDelay: 9 * time.Second, Multiplier: 1.5},
 		KeepUnmatched: true,
-		History:       model.History{Messages: 21, Bytes: 22, Age: 23 * time.Second},
+		Recent:        model.Recent{Messages: 21, Bytes: 22, Age: 23 * time.Second},
 		Send:          model.SendRules{Persistence: model.NeverPersistent, DefaultTTL: 24 * time.Second, MaxTTL: 25 * time.Second},
 		Forward: []model.Forward{
 			{To: model.Destination{Kind: model.Queue, Name: "b"}},

@@ -36,16 +36,16 @@ type Policy struct {
 	KeepCopy bool
 	// KeepUnmatched delivers a message here if no Forward takes it.
 	KeepUnmatched bool
-	// History keeps more of a topic's messages than the last.
-	History History
-	Send    SendRules
+	// Recent keeps more of a topic's messages than the last.
+	Recent Recent
+	Send   SendRules
 }
 
 // Retains reports whether a topic keeps messages for new subscribers.
-func (p *Policy) Retains() bool { return p.RetainLast || p.History != History{} }
+func (p *Policy) Retains() bool { return p.RetainLast || p.Recent != Recent{} }
 
-// History is the limits on the messages that a topic retains. A limit of zero does not apply, and with none there is no history.
-type History struct {
+// Recent is the limits on the messages that a topic retains. A limit of zero does not apply, and with none the topic keeps at most its last message.
+type Recent struct {
 	Messages int
 	Bytes    int64
 	Age      time.Duration

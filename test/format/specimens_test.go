@@ -52,7 +52,7 @@ var specimens = []specimen{
 	{"reserved", 2, reserved},
 	{"virtual", 2, virtual},
 	{"bulky", 2, bulky},
-	{"history", 2, history},
+	{"history", 2, recentMessages},
 	{"removed", 2, removed},
 	{"left", 2, left},
 	{"selective", 2, selective},

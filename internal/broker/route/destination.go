@@ -45,8 +45,8 @@ type Destination struct {
 	named *bindings
 	// spare is the topic's place among the spare topics, or nil.
 	spare *list.Element
-	// history is nil unless the topic has retained messages. agedOut is set if it had some, and all have grown too old.
-	history   *history
+	// recent is nil unless the topic has retained messages. agedOut is set if it had some, and all have grown too old.
+	recent    *recentList
 	agedOut   bool
 	published uint64
 	// publishedBytes is the size of the published messages, and expired counts those that had expired by then and were not stored.
@@ -188,7 +188,7 @@ func (d *Destination) Remove() {
 	} else if d.Queue != nil {
 		d.Queue.Delete()
 	}
-	d.removeHistory()
+	d.removeRecent()
 	t.Trends.Drop(&d.Trend)
 	t.observer.DestinationRemoved(d)
 }

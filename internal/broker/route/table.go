@@ -70,7 +70,7 @@ type Table struct {
 	volatile map[subscriptionKey]*Subscription
 	// producers counts the producers that name each destination.
 	producers map[model.Destination]int
-	histories historyStore
+	recents   recentStore
 	fanOuts   fanOuts
 	// enqueued counts the messages put in a queue or a topic, and expired those of topics that expired outside any queue.
 	enqueued, enqueuedBytes, expired uint64
@@ -173,7 +173,7 @@ func (t *Table) Recover(state *record.State) {
 	for _, row := range state.Subscriptions {
 		t.recoverSubscription(row)
 	}
-	t.recoverHistories(state)
+	t.recoverRecent(state)
 	t.createDeclared()
 }
 
@@ -194,8 +194,8 @@ func (t *Table) SaveForFormat2() {
 // the retained messages that have grown too old, if their policy says so.
 func (t *Table) Maintain() {
 	t.Retained.Maintain()
-	if t.histories.awaitsRoom && t.Disk.Full() == nil && !t.Disk.CopyingPaused() {
-		t.StoreHistories(func() {})
+	if t.recents.awaitsRoom && t.Disk.Full() == nil && !t.Disk.CopyingPaused() {
+		t.StoreRecent(func() {})
 	}
 	if t.trimSpareTopics(clock.SliceWork / removalWork); t.removing {
 		return
@@ -204,7 +204,7 @@ func (t *Table) Maintain() {
 	clock.InSlices(t.Clock, t.removedWhenAbandoned.Snapshot(), (*Subscription).removeIfAbandoned, func() {
 		clock.InSlices(t.Clock, t.removedWhenIdle.Snapshot(), (*Destination).removeIfIdle, func() {
 			clock.InSlices(t.Clock, t.forgetting.Snapshot(), (*knownSelectors).forgetAbandoned, func() {
-				clock.InSlices(t.Clock, t.histories.aging.Snapshot(), func(h *history) int { return h.tidy(fewErasures) }, func() { t.removing = false })
+				clock.InSlices(t.Clock, t.recents.aging.Snapshot(), func(list *recentList) int { return list.tidy(fewErasures) }, func() { t.removing = false })
 			})
 		})
 	})

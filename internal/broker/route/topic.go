@@ -53,7 +53,7 @@ func (d *Destination) putInTopic(ch *commit.Change, m *model.Message, queues []*
 	}
 	item := commit.Item{Message: m}
 	if d.retains() {
-		if position := d.retain(ch, m, body); d.keepsHistory() {
+		if position := d.retain(ch, m, body); d.keepsRecent() {
 			item.Position = position
 		}
 	}
@@ -108,7 +108,7 @@ func (s *subscribers) Publish(p *commit.Publication, body *commit.Body) {
 
 // gets reports whether a live binding wants a message that one of its topics is publishing.
 func (b *Binding) gets(topic *Destination, it *commit.Item) bool {
-	return !b.getsFromHistory(topic, it.Position) && b.accepts(it.Message)
+	return !b.getsFromRecent(topic, it.Position) && b.accepts(it.Message)
 }
 
 // endPublication follows the last live binding. offered says whether any of them wanted the message.

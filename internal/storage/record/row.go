@@ -245,7 +245,7 @@ func (r *RetainedRow) code(c *coder) {
 	c.bytes(&r.Message.Content)
 }
 
-// RetainedEntryRow names the entry of queue HistoryID that is one of a topic's retained messages.
+// RetainedEntryRow names the entry of queue RecentID that is one of a topic's retained messages.
 type RetainedEntryRow struct {
 	Topic string
 	Entry Ref

@@ -134,7 +134,7 @@ func (x *export) nameQueues() (err error) {
 		}
 	}
 	x.holdings[record.ScheduleID] = &Holding{Name: "schedule"}
-	x.holdings[record.HistoryID] = &Holding{Name: "topic histories"}
+	x.holdings[record.RecentID] = &Holding{Name: "recent messages of topics"}
 	x.holdings[record.RetainedQueue] = &Holding{Name: "retained messages"}
 	if x.rows.Format() > record.Format1 {
 		err = x.emit(record.SaveRow(&record.FormatRow{Format: x.rows.Format()}))
@@ -247,7 +247,7 @@ func (x *export) putOf(slot record.Slot, value []byte) (*record.Put, model.Desti
 }
 
 func (x *export) markDispatched() error {
-	if x.last.Queue == 0 || x.last.Queue == record.ScheduleID || x.last.Queue == record.HistoryID {
+	if x.last.Queue == 0 || x.last.Queue == record.ScheduleID || x.last.Queue == record.RecentID {
 		return nil
 	}
 	return x.emit(&record.Mark{Level: x.last.Level, Position: x.last.Position})

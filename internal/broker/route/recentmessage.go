@@ -10,7 +10,7 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// pastMessage is a message that a topic keeps for new subscribers. It is an entry of the queue record.HistoryID, and if the
+// pastMessage is a message that a topic keeps for new subscribers. It is an entry of the queue record.RecentID, and if the
 // entry is logged, a row names it. Format 1 has no such queue, and stores a topic's whole last message in a row.
 type pastMessage struct {
 	// message is nil if only the store has it.
@@ -37,15 +37,15 @@ func (r *pastMessage) bytes() int {
 
 // Retained counts the messages that the topic keeps for new subscribers.
 func (d *Destination) Retained() int {
-	if d.history == nil {
+	if d.recent == nil {
 		return 0
 	}
-	return d.history.kept()
+	return d.recent.kept()
 }
 
 // retains reports whether the topic keeps each new message. A topic that has retained messages keeps
 // updating them even without the policy, so that a later leader with the policy hands out nothing stale.
-func (d *Destination) retains() bool { return d.Policy.Retains() || d.history != nil }
+func (d *Destination) retains() bool { return d.Policy.Retains() || d.recent != nil }
 
 func (d *Destination) entryRow(r *pastMessage) *record.RetainedEntryRow {
 	return &record.RetainedEntryRow{Topic: d.Name.Name, Entry: r.entry, Since: r.since}
@@ -53,18 +53,18 @@ func (d *Destination) entryRow(r *pastMessage) *record.RetainedEntryRow {
 
 // retain makes m the topic's last message, and returns its position among the retained messages.
 func (d *Destination) retain(ch *commit.Change, m *model.Message, body *commit.Body) model.Position {
-	t, h := d.table, d.ensureHistory()
-	before := len(h.messages)
-	if h.kept() > 0 && (h.limits().Messages == 1 || h.last().awaitsFormat2) {
-		for h.kept() > 0 {
-			h.retireOldest()
+	t, list := d.table, d.ensureRecent()
+	before := len(list.messages)
+	if list.kept() > 0 && (list.limits().Messages == 1 || list.last().awaitsFormat2) {
+		for list.kept() > 0 {
+			list.retireOldest()
 		}
-		h.erase(ch, fewErasures)
+		list.erase(ch, fewErasures)
 	}
 	r := d.store(ch, m, body)
-	h.add(r)
-	if h.tidy(fewErasures); len(h.messages) > max(before, 1) {
-		t.limitHistories(ch)
+	list.add(r)
+	if list.tidy(fewErasures); len(list.messages) > max(before, 1) {
+		t.limitRecent(ch)
 	}
 	return r.entry.Position
 }
@@ -73,13 +73,13 @@ func (d *Destination) retain(ch *commit.Change, m *model.Message, body *commit.B
 func (d *Destination) store(ch *commit.Change, m *model.Message, body *commit.Body) *pastMessage {
 	t := d.table
 	r := &pastMessage{unlogged: !m.Persistent || d.Name.IsTemporary(), since: t.Clock.Now()}
-	// A longer history is always read from the store.
-	if m.Bytes() <= maxCachedRetainedBytes && !t.Memory.Retained.Full() && !d.keepsHistory() {
+	// A longer list is always read from the store.
+	if m.Bytes() <= maxCachedRetainedBytes && !t.Memory.Retained.Full() && !d.keepsRecent() {
 		r.message = m
 		t.Memory.Retained.Add(m.Bytes())
 	}
-	if t.Log.Format() == record.Format1 && d.Policy.History != (model.History{}) && !t.histories.warnedOfHistory {
-		t.histories.warnedOfHistory = true
+	if t.Log.Format() == record.Format1 && d.Policy.Recent != (model.Recent{}) && !t.recents.warnedOfRecent {
+		t.recents.warnedOfRecent = true
 		t.Logger.Warn("a topic retains only its last message",
 			"topic", d.Name.Name, "reason", t.Log.Require(record.Format2, "retaining more than one message of a topic"))
 	}
@@ -90,13 +90,13 @@ func (d *Destination) store(ch *commit.Change, m *model.Message, body *commit.Bo
 			ch.Save(r.row)
 			return r
 		}
-		if r.unlogged, r.awaitsFormat2 = true, true; !t.histories.warnedOfFormat {
-			t.histories.warnedOfFormat = true
+		if r.unlogged, r.awaitsFormat2 = true, true; !t.recents.warnedOfFormat {
+			t.recents.warnedOfFormat = true
 			t.Logger.Warn("a retained message would not survive a restart or a failover",
 				"topic", d.Name.Name, "reason", t.Log.Require(record.Format2, "storing a retained message that does not fit in memory"))
 		}
 	}
-	if r.entry = t.histories.queue.Insert(ch, 0, commit.Item{Message: m, Unlogged: r.unlogged}, body); !r.unlogged {
+	if r.entry = t.recents.queue.Insert(ch, 0, commit.Item{Message: m, Unlogged: r.unlogged}, body); !r.unlogged {
 		ch.Save(d.entryRow(r))
 	}
 	return r
@@ -113,42 +113,42 @@ func (d *Destination) erase(ch *commit.Change, r *pastMessage, reason departure.
 		t.Departures.Depart(d.Name, nil, reason)
 		return
 	}
-	if t.histories.queue.Erase(ch, r.entry, r.unlogged, d.Name, reason); !r.unlogged {
+	if t.recents.queue.Erase(ch, r.entry, r.unlogged, d.Name, reason); !r.unlogged {
 		ch.Erase(d.entryRow(r))
 	}
 }
 
-func (d *Destination) ensureHistory() *history {
-	if t := d.table; d.history == nil {
-		d.history, d.agedOut = &history{topic: d}, false
+func (d *Destination) ensureRecent() *recentList {
+	if t := d.table; d.recent == nil {
+		d.recent, d.agedOut = &recentList{topic: d}, false
 		t.retaining.Add(d.Name, d)
-		if t.spare.update(d); d.Policy.History.Age > 0 {
-			t.histories.aging.Add(d.history)
+		if t.spare.update(d); d.Policy.Recent.Age > 0 {
+			t.recents.aging.Add(d.recent)
 		}
 	}
-	return d.history
+	return d.recent
 }
 
-func (d *Destination) dropHistory() {
+func (d *Destination) dropRecent() {
 	t := d.table
-	t.histories.aging.Remove(d.history)
-	d.history = nil
+	t.recents.aging.Remove(d.recent)
+	d.recent = nil
 	t.retaining.Remove(d.Name, d)
 	t.spare.update(d)
 }
 
-// removeHistory follows the removal of the topic. A long history is erased in the background, oldest first.
+// removeRecent follows the removal of the topic. A long list is erased in the background, oldest first.
 // Its last row is marked, so that the next leader finishes the removal if the term ends.
-func (d *Destination) removeHistory() {
-	h := d.history
-	if h == nil {
+func (d *Destination) removeRecent() {
+	list := d.recent
+	if list == nil {
 		return
 	}
-	h.removed = true
-	d.dropHistory()
+	list.removed = true
+	d.dropRecent()
 	d.table.Log.Atomic(func(ch *commit.Change) {
-		h.erase(ch, fewErasures)
-		for _, r := range slices.Backward(h.messages) {
+		list.erase(ch, fewErasures)
+		for _, r := range slices.Backward(list.messages) {
 			if !r.unlogged {
 				row := d.entryRow(r)
 				row.Removed = true
@@ -167,32 +167,32 @@ func (t *Table) resumeRemovals(rows []record.RetainedEntryRow) (others []record.
 			removedThrough[row.Topic] = row.Entry.Position
 		}
 	}
-	removed := map[string]*history{}
+	removed := map[string]*recentList{}
 	for _, row := range rows {
 		if row.Entry.Position > removedThrough[row.Topic] {
 			others = append(others, row)
 			continue
 		}
-		h := removed[row.Topic]
-		if h == nil {
-			h = &history{topic: &Destination{table: t, Name: model.Destination{Kind: model.Topic, Name: row.Topic}}, removed: true}
-			removed[row.Topic] = h
-			t.histories.unswept.Add(h)
+		list := removed[row.Topic]
+		if list == nil {
+			list = &recentList{topic: &Destination{table: t, Name: model.Destination{Kind: model.Topic, Name: row.Topic}}, removed: true}
+			removed[row.Topic] = list
+			t.recents.unswept.Add(list)
 		}
-		h.add(&pastMessage{entry: row.Entry})
+		list.add(&pastMessage{entry: row.Entry})
 	}
 	return others
 }
 
-func (t *Table) recoverHistories(state *record.State) {
-	t.histories.queue = t.queues.AddInternal(record.HistoryID)
-	t.histories.large.Resume = t.readHistory
-	var histories []*history
+func (t *Table) recoverRecent(state *record.State) {
+	t.recents.queue = t.queues.AddInternal(record.RecentID)
+	t.recents.large.Resume = t.readRecent
+	var recents []*recentList
 	restore := func(topic model.Destination, r *pastMessage) {
-		h := t.Ensure(topic).ensureHistory()
-		h.add(r)
-		if h.recovered++; h.recovered == 1 {
-			histories = append(histories, h)
+		list := t.Ensure(topic).ensureRecent()
+		list.add(r)
+		if list.recovered++; list.recovered == 1 {
+			recents = append(recents, list)
 		}
 	}
 	// A topic's row of format 1 is older than any of its entries, and the entries come in their order.
@@ -204,15 +204,15 @@ func (t *Table) recoverHistories(state *record.State) {
 		restore(model.Destination{Kind: model.Topic, Name: row.Topic}, &pastMessage{entry: row.Entry, since: cmp.Or(row.Since, t.Clock.Now())})
 	}
 	unwanted := 0
-	for _, h := range histories {
-		if !h.topic.Policy.Retains() {
+	for _, list := range recents {
+		if !list.topic.Policy.Retains() {
 			unwanted++
 		}
-		if h.trim(); h.retired > 0 {
-			t.histories.unswept.Add(h)
+		if list.trim(); list.retired > 0 {
+			t.recents.unswept.Add(list)
 		}
 	}
-	if t.sweepHistories(); unwanted > 0 {
+	if t.sweepRecent(); unwanted > 0 {
 		t.Logger.Warn("some topics have retained messages and no policy such as retain-last, so subscribers do not get the messages: "+
 			"restore the policy, or remove the topics", "topics", unwanted)
 	}

@@ -13,22 +13,22 @@ import (
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
-// historyStore holds the retained messages, and gives new subscribers those that are not in memory.
+// recentStore holds the retained messages, and gives new subscribers those that are not in memory.
 // It reads one page for each commit, and the subscribers take turns.
-type historyStore struct {
+type recentStore struct {
 	queue   *queue.Queue
 	replays []*replay
 	reading bool
 	large   memory.Ticket
 
-	// earlier counts the messages that are not their topic's last, and longest has the histories that hold them.
+	// earlier counts the messages that are not their topic's last, and longest has the lists that hold them.
 	earlier int
-	longest container.Heap[*history]
-	// aging is the histories with a limit on age, and unswept those with messages that can be erased.
-	aging, unswept container.Set[*history]
+	longest container.Heap[*recentList]
+	// aging is the lists with a limit on age, and unswept those with messages that can be erased.
+	aging, unswept container.Set[*recentList]
 	sweeping       bool
 
-	warnedOfFormat, warnedOfHistory bool
+	warnedOfFormat, warnedOfRecent bool
 	// awaitsRoom is set if the disk had no room to store the messages that format 1 could not.
 	awaitsRoom bool
 }
@@ -43,7 +43,7 @@ type replay struct {
 
 // cursor is the numbers of the messages that a replay has yet to read from one topic.
 type cursor struct {
-	*history
+	*recentList
 	next, until int
 	// inOrder is set if the messages must all reach the subscriber, ahead of newer ones.
 	// Otherwise the cursor is for a last message, which a newer message replaces.
@@ -52,7 +52,9 @@ type cursor struct {
 	row *pastMessage
 }
 
-func lastOf(h *history) *cursor { return &cursor{history: h, next: h.end() - 1, until: h.end()} }
+func lastOf(list *recentList) *cursor {
+	return &cursor{recentList: list, next: list.end() - 1, until: list.end()}
+}
 
 // finished also moves the cursor past the messages that have been erased.
 func (c *cursor) finished() bool {
@@ -94,15 +96,15 @@ func (t *Table) retainingTopics(topics []model.Destination) []*Destination {
 			for d := range t.retaining.Within(topic) {
 				found.Add(d)
 			}
-		} else if d := t.byName[topic]; d != nil && d.history != nil {
+		} else if d := t.byName[topic]; d != nil && d.recent != nil {
 			found.Add(d)
 		}
 	}
 	return found.Items()
 }
 
-// planHistories gives a new binding those of its topics' past messages that are in memory, and returns the cursors of the others.
-func (b *Binding) planHistories(retroactive bool) (toRead []*cursor) {
+// planRecent gives a new binding those of its topics' past messages that are in memory, and returns the cursors of the others.
+func (b *Binding) planRecent(retroactive bool) (toRead []*cursor) {
 	t := b.table
 	b.retroactive = retroactive
 	cost := 0
@@ -113,26 +115,26 @@ func (b *Binding) planHistories(retroactive bool) (toRead []*cursor) {
 		return cost <= model.StepCost
 	}
 	for _, d := range t.retainingTopics(b.topics) {
-		h := d.history
-		switch h.trim(); {
+		list := d.recent
+		switch list.trim(); {
 		case !d.replaysTo(retroactive):
-		case d.keepsHistory():
-			toRead = append(toRead, b.beginHistory(h))
+		case d.keepsRecent():
+			toRead = append(toRead, b.beginRecent(list))
 		case b.subscriber != nil && d.order.Waiting() > 0: // the subscriber gets the message when it is published
 		// Reading the rest from the store spreads the work over many locked calls.
-		case h.last().message != nil && affords(h.last().message):
-			b.givePast(h.last().message, &commit.Body{}, false)
-		case h.last().row != nil:
-			toRead = append(toRead, &cursor{history: h, row: h.last()})
+		case list.last().message != nil && affords(list.last().message):
+			b.givePast(list.last().message, &commit.Body{}, false)
+		case list.last().row != nil:
+			toRead = append(toRead, &cursor{recentList: list, row: list.last()})
 		default:
-			toRead = append(toRead, lastOf(h))
+			toRead = append(toRead, lastOf(list))
 		}
 	}
 	return toRead
 }
 
-// startHistories reads those messages for the binding, and then calls done. The tracker's confirmations wait for that.
-func (b *Binding) startHistories(toRead []*cursor, tracker *commit.Tracker, done func()) {
+// startRecent reads those messages for the binding, and then calls done. The tracker's confirmations wait for that.
+func (b *Binding) startRecent(toRead []*cursor, tracker *commit.Tracker, done func()) {
 	if toRead == nil {
 		done()
 		return
@@ -172,33 +174,33 @@ func (b *Binding) giveRows(cursors []*cursor, done func()) {
 	})
 }
 
-// beginHistory pauses the binding's queue, so that new messages wait there until the retained ones are in front of them.
-func (b *Binding) beginHistory(h *history) *cursor {
+// beginRecent pauses the binding's queue, so that new messages wait there until the retained ones are in front of them.
+func (b *Binding) beginRecent(list *recentList) *cursor {
 	b.Queue.SetPaused(true)
-	c := &cursor{history: h, next: h.first + h.retired, until: h.end(), inOrder: true}
-	if oldest := h.messages[h.retired]; oldest.row != nil {
+	c := &cursor{recentList: list, next: list.first + list.retired, until: list.end(), inOrder: true}
+	if oldest := list.messages[list.retired]; oldest.row != nil {
 		c.row, c.next = oldest, c.next+1
 	}
-	h.readers.Add(c)
+	list.readers.Add(c)
 	return c
 }
 
-// getsFromHistory reports whether a message that is being published was in the topic's history when the binding's replay began.
+// getsFromRecent reports whether a message that is being published was among the topic's recent ones when the binding's replay began.
 // position is the message's place there. A queue's id comes from the same counter as positions.
-func (b *Binding) getsFromHistory(topic *Destination, position model.Position) bool {
+func (b *Binding) getsFromRecent(topic *Destination, position model.Position) bool {
 	return position != 0 && position < model.Position(b.Queue.ID) && (b.retroactive || topic.Policy.AlwaysRetroactive)
 }
 
-// StoreHistories logs the persistent retained messages that format 1 could not store, and then calls done.
+// StoreRecent logs the persistent retained messages that format 1 could not store, and then calls done.
 // If the disk has no room for them, it calls done without waiting, and Maintain stores the rest later.
-func (t *Table) StoreHistories(done func()) {
+func (t *Table) StoreRecent(done func()) {
 	r := &replay{done: done}
 	for _, d := range t.all.Items() {
-		if d.Retained() > 0 && d.history.last().awaitsFormat2 {
-			r.cursors = append(r.cursors, lastOf(d.history))
+		if d.Retained() > 0 && d.recent.last().awaitsFormat2 {
+			r.cursors = append(r.cursors, lastOf(d.recent))
 		}
 	}
-	if t.histories.awaitsRoom = false; r.cursors == nil {
+	if t.recents.awaitsRoom = false; r.cursors == nil {
 		done()
 		return
 	}
@@ -210,8 +212,8 @@ func (t *Table) startReplay(r *replay) {
 	slices.SortFunc(r.cursors, func(a, b *cursor) int { return cmp.Compare(a.last().entry.Position, b.last().entry.Position) })
 	// A message that was retained a moment ago is in the store only after its commit.
 	t.Log.WhenCommitted(func() {
-		if t.histories.replays = append(t.histories.replays, r); !t.histories.reading {
-			t.readHistory()
+		if t.recents.replays = append(t.recents.replays, r); !t.recents.reading {
+			t.readRecent()
 		}
 	})
 }
@@ -232,9 +234,9 @@ func (b *Binding) givePast(m *model.Message, body *commit.Body, inFront bool) {
 	}
 }
 
-// readHistory reads the next page of the first replay in line.
-func (t *Table) readHistory() {
-	s, large := &t.histories, &t.Memory.Large
+// readRecent reads the next page of the first replay in line.
+func (t *Table) readRecent() {
+	s, large := &t.recents, &t.Memory.Large
 	if t.Disk.CopyingPaused() {
 		t.abandonCopyingReplays()
 	}
@@ -263,7 +265,7 @@ func (t *Table) readHistory() {
 			large.Charge(-firstBytes)
 			r.takePage(wanted, page)
 			s.replays = append(s.replays, container.PopFront(&s.replays))
-			t.Log.WhenCommitted(t.readHistory)
+			t.Log.WhenCommitted(t.readRecent)
 		}
 		if r.to == nil {
 			take()
@@ -291,9 +293,9 @@ func (r *replay) finish() {
 // abandonCopyingReplays ends the replays that would fill the last of the disk. It removes the
 // durable subscriptions among them, which no client has been told exist.
 func (t *Table) abandonCopyingReplays() {
-	for _, r := range t.histories.replays {
+	for _, r := range t.recents.replays {
 		if r.to == nil {
-			r.cursors, t.histories.awaitsRoom = nil, true
+			r.cursors, t.recents.awaitsRoom = nil, true
 		} else if r.to.subscriber == nil && !r.ended() {
 			r.to.refuse(errNoRoomForRetained)
 		}

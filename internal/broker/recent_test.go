@@ -14,14 +14,14 @@ import (
 	"github.com/keelmq/keelmq/internal/model"
 )
 
-// newRetainingBroker starts a broker in format 2, whose topics all have the same history.
-func newRetainingBroker(t *testing.T, memoryBytes int64, history model.History) *rig {
+// newRetainingBroker starts a broker in format 2, whose topics all have the same recent.
+func newRetainingBroker(t *testing.T, memoryBytes int64, recent model.Recent) *rig {
 	t.Parallel()
 	b := newBroker(t)
 	b.cfg.SegmentBytes, b.cfg.Broker.MemoryBytes, b.cfg.Broker.Limits.CacheBytes = 1<<20, memoryBytes, 1<<20
 	b.cfg.Broker.Policy = func(model.Destination) model.Policy {
 		p := model.DefaultPolicy()
-		p.History = history
+		p.Recent = recent
 		return p
 	}
 	b.start(0)
@@ -30,9 +30,9 @@ func newRetainingBroker(t *testing.T, memoryBytes int64, history model.History) 
 	return b
 }
 
-func TestTheLongestHistoryGivesWayWhenMemoryIsUsedUp(t *testing.T) {
+func TestTheLongestRecentListGivesWayWhenMemoryIsUsedUp(t *testing.T) {
 	const quiet, busy = 10, 8000
-	b := newRetainingBroker(t, 32<<20, model.History{Age: time.Hour})
+	b := newRetainingBroker(t, 32<<20, model.Recent{Age: time.Hour})
 	a := b.connect("app")
 	a.sendMany(quiet, "topic://quiet", nil, nil)
 	a.sendMany(busy, "topic://busy", nil, nil)
@@ -61,7 +61,7 @@ func TestTheLongestHistoryGivesWayWhenMemoryIsUsedUp(t *testing.T) {
 	b.Call(func(c *broker.Broker) {
 		b.must(a.conn.RemoveDestination(destination("topic://quiet,busy")))
 		if c.Totals().Departures[departure.DestinationRemoved] >= uint64(kept) {
-			t.Error("one locked call erased the whole history")
+			t.Error("one locked call erased all the recent messages")
 		}
 	})
 	b.Settle()
@@ -75,7 +75,7 @@ func TestTheLongestHistoryGivesWayWhenMemoryIsUsedUp(t *testing.T) {
 
 func TestACrashDoesNotBringBackATopicThatWasBeingRemoved(t *testing.T) {
 	const old = 3 * clock.SliceWork
-	b := newRetainingBroker(t, 512<<20, model.History{Age: time.Hour})
+	b := newRetainingBroker(t, 512<<20, model.Recent{Age: time.Hour})
 	a := b.connect("app")
 	a.sendMany(old, "topic://gone", nil, nil)
 	a.sendMany(old, "topic://again", nil, func(i int, m *model.Message) { m.Persistent = i < old-1 })
@@ -108,7 +108,7 @@ func TestACrashDoesNotBringBackATopicThatWasBeingRemoved(t *testing.T) {
 
 func TestSubscribersThatJoinABusyTopicSeeNoGapAndNoRepeat(t *testing.T) {
 	const retained = 50
-	b := newRetainingBroker(t, 512<<20, model.History{Messages: retained})
+	b := newRetainingBroker(t, 512<<20, model.Recent{Messages: retained})
 	publisher, a := b.connect("publisher"), b.connect("app")
 	random := rand.New(rand.NewPCG(1, 2))
 	var last []*int64
