@@ -57,30 +57,33 @@ var mayImport = map[string]string{
 	"version":   "",
 
 	// The broker's parts, from the bottom up. A part calls one above it only through an interface that it declares itself.
-	"broker/clock":      "",
-	"broker/room":       "",
-	"broker/departure":  "",
-	"broker/memory":     "broker/clock",
-	"broker/trend":      "broker/memory",
-	"broker/commit":     "broker/clock storage/record",
-	"broker/audit":      "broker/clock broker/commit broker/memory storage/record",
-	"broker/base":       "broker/audit broker/clock broker/commit broker/departure broker/memory broker/room broker/trend",
-	"broker/dedup":      "broker/commit broker/memory storage/record",
-	"broker/versions":   foundation,
-	"broker/queue":      foundation,
-	"broker/retained":   foundation + "broker/queue",
-	"broker/route":      foundation + "broker/queue broker/retained",
-	"broker/rights":     "broker/route storage/record",
-	"broker/schedule":   foundation + "broker/queue broker/route",
-	"broker/consumer":   foundation + "broker/queue broker/route broker/rights",
-	"broker/device":     foundation + "broker/queue broker/retained broker/route broker/rights broker/consumer",
-	"broker/bulk":       foundation + "broker/queue broker/route broker/rights broker/schedule",
-	"broker/deadletter": foundation + "broker/queue broker/route broker/rights broker/schedule broker/consumer",
-	"broker/txn":        foundation + "broker/queue broker/route broker/rights broker/dedup broker/consumer",
-	"broker":            parts,
-	"broker/inspect":    parts + "broker",
-	"broker/operator":   parts + "broker broker/inspect",
-	"broker/activemq":   parts + "broker broker/inspect",
+	"broker/clock":          "",
+	"broker/room":           "",
+	"broker/departure":      "",
+	"broker/memory":         "broker/clock",
+	"broker/trend":          "broker/memory",
+	"broker/commit":         "broker/clock storage/record",
+	"broker/audit":          "broker/clock broker/commit broker/memory storage/record",
+	"broker/history":        "broker/clock broker/commit broker/departure broker/memory broker/room storage/record",
+	"broker/base":           "broker/audit broker/clock broker/commit broker/departure broker/history broker/memory broker/room broker/trend",
+	"broker/dedup":          "broker/commit broker/memory storage/record",
+	"broker/versions":       foundation,
+	"broker/queue":          foundation,
+	"broker/retained":       foundation + "broker/queue",
+	"broker/route":          foundation + "broker/queue broker/retained",
+	"broker/rights":         "broker/route storage/record",
+	"broker/schedule":       foundation + "broker/queue broker/route",
+	"broker/consumer":       foundation + "broker/queue broker/route broker/rights",
+	"broker/device":         foundation + "broker/queue broker/retained broker/route broker/rights broker/consumer",
+	"broker/bulk":           foundation + "broker/queue broker/route broker/rights broker/schedule",
+	"broker/deadletter":     foundation + "broker/queue broker/route broker/rights broker/schedule broker/consumer",
+	"broker/txn":            foundation + "broker/queue broker/route broker/rights broker/dedup broker/consumer",
+	"broker":                parts,
+	"broker/history/orders": parts + "broker",
+	"broker/history/trace":  parts + "broker",
+	"broker/inspect":        parts + "broker broker/history/trace",
+	"broker/operator":       parts + "broker broker/history/orders broker/inspect",
+	"broker/activemq":       parts + "broker broker/inspect",
 
 	// A protocol sees the broker only through a session.
 	"session":           parts + "broker",
@@ -93,7 +96,7 @@ var mayImport = map[string]string{
 	"protocol/openwire": "broker/activemq codec/openwire convert link session transport",
 	"protocol/stomp":    "broker/activemq codec/openwire codec/stomp convert session transport",
 
-	"admin":          "./watchdog admin/... auth auth/directory auth/oidc broker broker/bulk broker/departure broker/device broker/inspect broker/memory broker/operator broker/rights broker/trend broker/txn codec/openwire convert node session transport storage/record config/document settings terminal",
+	"admin":          "./watchdog admin/... auth auth/directory auth/oidc broker broker/bulk broker/departure broker/device broker/history/... broker/inspect broker/memory broker/operator broker/rights broker/trend broker/txn codec/openwire convert node session transport storage/record config/document settings terminal",
 	"admin/api":      "",
 	"admin/console":  "",
 	"admin/jolokia":  "admin/monitor broker/bulk broker/inspect broker/operator codec/openwire convert",
@@ -152,7 +155,7 @@ var mayImport = map[string]string{
 
 const (
 	vocabulary = "codec/primitive container model/... "
-	foundation = "storage/record broker/audit broker/base broker/clock broker/commit broker/departure broker/memory broker/room broker/trend "
+	foundation = "storage/record broker/audit broker/base broker/clock broker/commit broker/departure broker/history broker/memory broker/room broker/trend "
 	parts      = foundation + "broker/queue broker/retained broker/route broker/rights broker/dedup broker/schedule broker/consumer broker/deadletter broker/txn broker/bulk broker/device broker/versions "
 )
 

@@ -40,6 +40,7 @@ var sections = []section{
 	{name: "devices", about: "up to 100,000 MQTT clients: memory, and their return after a failover", measure: (*session).devices, print: (*report).devices},
 	{name: "link", about: "a link with 50 ms of round trip, against two ActiveMQs", measure: (*session).link, print: (*report).link, isolated: true},
 	{name: "standby", about: "a standby with 50 ms of round trip: its lag, and its cost to the leader", measure: (*session).standby, print: (*report).standby, isolated: true},
+	{name: "history", about: "durable-32 with a history, against none", measure: (*session).history, print: (*report).history},
 	{name: "compare", about: "the Java workloads against --baseline; runs only if it is named", measure: (*session).compare, print: (*report).compare},
 }
 

@@ -27,6 +27,7 @@ func addAdminCommands(root *cobra.Command) {
 			newStatusCommand(), newDestinationsCommand("queue"), newDestinationsCommand("topic"), newSubscriptionsCommand(), newDeparturesCommand(),
 			newConsumersCommand(), newConnectionsCommand(), newLinksCommand(), newSchedulesCommand(), newTransactionsCommand(), newOperationsCommand(),
 			newBrowseCommand(), newDeadLettersCommand(), newExplainCommand(), newMQTTCommand(), newAuditCommand(),
+			newTraceCommand(), newHistoryCommand(),
 		},
 		"operate": {
 			newPurgeCommand(), newDeleteCommand(), newMoveCommand(), newReplayCommand(),

@@ -26,6 +26,7 @@ func newPurgeCommand() *cobra.Command {
 		Use: "purge QUEUE", Short: "Delete all of a queue's messages", Long: "Delete all of a queue's messages." + leftAloneHelp,
 		Args: cobra.ExactArgs(1), Annotations: destructive(),
 	}
+	askAboutHistory := addPurgeHistoryFlag(cmd)
 	return adminCommand(cmd, named("queue", func(a *adminCall, name string) error {
 		order, err := a.countAndConfirm("purge", name, api.Order{}, func(messages string, _ api.Count) string {
 			return fmt.Sprintf("delete every message in queue://%s (now %s)", name, messages)
@@ -33,7 +34,14 @@ func newPurgeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.operate("purge", name, order)
+		after, err := askAboutHistory(a, name)
+		if err != nil {
+			return err
+		}
+		if err := a.operate("purge", name, order); err != nil {
+			return err
+		}
+		return after()
 	}))
 }
 
@@ -156,28 +164,49 @@ func addOrderFlags(cmd *cobra.Command) func() (api.Order, string) {
 // Polling starts fast, since most operations are over at once.
 const firstPoll, slowestPoll = 2 * time.Millisecond, 200 * time.Millisecond
 
-// prepareOrder connects, unless the order cannot be sent.
-func (a *adminCall) prepareOrder(order api.Order) error {
-	// An order travels as JSON, which would replace such bytes and so name another destination or other messages.
-	for _, text := range []*string{&order.To, order.Origin, order.Cause, order.Selector} {
+// checkUTF8 is for the parts of an order. JSON would replace other bytes, and so name another destination or other messages.
+func checkUTF8(texts ...*string) error {
+	for _, text := range texts {
 		if text != nil && !utf8.ValidString(*text) {
 			return fmt.Errorf("%q is not UTF-8, so it cannot be a target or a condition", *text)
 		}
 	}
+	return nil
+}
+
+// prepareOrder connects, unless the order cannot be sent.
+func (a *adminCall) prepareOrder(order api.Order) error {
+	if err := checkUTF8(&order.To, order.Origin, order.Cause, order.Selector); err != nil {
+		return err
+	}
 	return a.connect(true)
 }
 
-// operate starts an operation and follows it to its end. An interrupt cancels it.
 func (a *adminCall) operate(kind, queue string, order api.Order) error {
 	if err := a.prepareOrder(order); err != nil {
 		return err
 	}
-	// An interrupt must not cancel the requests, or the operation would go on in the broker unnoticed.
-	interrupt := a.ctx.Done()
-	a.ctx = context.WithoutCancel(a.ctx)
-	op, err := api.Post[api.Operation](a.ctx, a.client, api.Path("queues", queue, kind), order)
+	op, err := a.follow(kind, func() (api.Operation, error) {
+		return api.Post[api.Operation](a.ctx, a.client, api.Path("queues", queue, kind), order)
+	})
 	if err != nil {
 		return err
+	}
+	return a.report(op)
+}
+
+// follow starts an operation and follows it to its end. An interrupt cancels it.
+func (a *adminCall) follow(kind string, start func() (api.Operation, error)) (api.Operation, error) {
+	if err := a.connect(true); err != nil {
+		return api.Operation{}, err
+	}
+	// An interrupt must not cancel the requests, or the operation would go on in the broker unnoticed.
+	interrupt := a.ctx.Done()
+	defer func(ctx context.Context) { a.ctx = ctx }(a.ctx)
+	a.ctx = context.WithoutCancel(a.ctx)
+	op, err := start()
+	if err != nil {
+		return op, err
 	}
 	bar := terminal.NewMessageBar(a.cmd, kind)
 	for pause := firstPoll; op.State == api.Running && err == nil; pause = min(2*pause, slowestPoll) {
@@ -195,10 +224,10 @@ func (a *adminCall) operate(kind, queue string, order api.Order) error {
 		}
 	}
 	if bar.Clear(); err != nil {
-		return fmt.Errorf("lost sight of the %s after at least %s (%w): each message is either handled or where it was, "+
+		return op, fmt.Errorf("lost sight of the %s after at least %s (%w): each message is either handled or where it was, "+
 			`so look at "keelmq operations", and run the command again if need be`, kind, terminal.MessageCount(op.Handled), err)
 	}
-	return a.report(op)
+	return op, nil
 }
 
 var pastTense = map[string]string{"purge": "Purged", "delete": "Deleted", "move": "Moved", "replay": "Replayed"}

@@ -91,14 +91,17 @@ func v1Order(verb bulk.Verb) route {
 			return err
 		}
 		status, err := r.start(order, body.To)
-		if err != nil {
-			return err
+		if err == nil {
+			writeOperation(w, status)
 		}
-		op := operationOf(status)
-		w.Header().Set("Location", "/api/v1/operations/"+op.ID)
-		writeJSON(w, http.StatusAccepted, op)
-		return nil
+		return err
 	})
+}
+
+func writeOperation(w http.ResponseWriter, status bulk.Status) {
+	op := operationOf(status)
+	w.Header().Set("Location", "/api/v1/operations/"+op.ID)
+	writeJSON(w, http.StatusAccepted, op)
 }
 
 // start begins an operation. target is a move's destination, as it was written.

@@ -545,6 +545,278 @@ paths:
             application/json:
               schema: {$ref: '#/components/schemas/Count'}
         default: {$ref: '#/components/responses/Error'}
+  /api/v1/trace:
+    get:
+      operationId: trace
+      summary: Tell what happened to a message, and where it is now (shows the destinations that the user may browse)
+      parameters:
+        - {$ref: '#/components/parameters/messageId'}
+        - {$ref: '#/components/parameters/correlationId'}
+        - {$ref: '#/components/parameters/selector'}
+        - {$ref: '#/components/parameters/destination'}
+        - {$ref: '#/components/parameters/since'}
+        - {$ref: '#/components/parameters/until'}
+        - {$ref: '#/components/parameters/traceLimit'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Trace'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/history:
+    get:
+      operationId: listHistories
+      summary: List the histories (shows those that the user may monitor)
+      parameters:
+        - {$ref: '#/components/parameters/match'}
+        - {$ref: '#/components/parameters/offset'}
+        - {$ref: '#/components/parameters/limit'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/HistoryList'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/history:
+    get:
+      operationId: listQueueHistory
+      summary: List a queue's kept messages, oldest first (needs browse)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/since'}
+        - {$ref: '#/components/parameters/until'}
+        - {$ref: '#/components/parameters/selector'}
+        - {$ref: '#/components/parameters/messageId'}
+        - {$ref: '#/components/parameters/cursor'}
+        - {$ref: '#/components/parameters/pageLimit'}
+        - {$ref: '#/components/parameters/maxBodyBytes'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/HistoryPage'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/history/{position}:
+    get:
+      operationId: getKeptQueueMessage
+      summary: Show one kept message (needs browse)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/position'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Message'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/history/{position}/body:
+    get:
+      operationId: getKeptQueueBody
+      summary: Download the whole body of a kept message (needs browse)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/position'}
+      responses:
+        '200':
+          description: The file.
+          content:
+            application/octet-stream: {}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/history/replay:
+    post:
+      operationId: replayQueueHistory
+      summary: Start sending kept messages again (needs admin and browse, and write on the target)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/HistoryOrder'}
+      responses:
+        '202':
+          description: Started. Location names the operation.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Operation'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/history/replay/count:
+    post:
+      operationId: countQueueHistoryReplay
+      summary: Count what that order would take, and change nothing (needs its rights)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/HistoryOrder'}
+      responses:
+        '200':
+          description: Here unsettled counts the messages that are left out because the queue still holds them.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Count'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/history/erase:
+    post:
+      operationId: eraseQueueHistory
+      summary: Start erasing kept messages with their events (needs admin, and browse for a selector)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/HistoryOrder'}
+      responses:
+        '202':
+          description: Started. Location names the operation.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Operation'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/queues/{name}/history/erase/count:
+    post:
+      operationId: countQueueHistoryErase
+      summary: Count what that order would take, and change nothing (needs its rights)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/HistoryOrder'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Count'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/topics/{name}/history:
+    get:
+      operationId: listTopicHistory
+      summary: List a topic's kept messages, oldest first (needs browse)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/since'}
+        - {$ref: '#/components/parameters/until'}
+        - {$ref: '#/components/parameters/selector'}
+        - {$ref: '#/components/parameters/messageId'}
+        - {$ref: '#/components/parameters/cursor'}
+        - {$ref: '#/components/parameters/pageLimit'}
+        - {$ref: '#/components/parameters/maxBodyBytes'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/HistoryPage'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/topics/{name}/history/{position}:
+    get:
+      operationId: getKeptTopicMessage
+      summary: Show one kept message (needs browse)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/position'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Message'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/topics/{name}/history/{position}/body:
+    get:
+      operationId: getKeptTopicBody
+      summary: Download the whole body of a kept message (needs browse)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+        - {$ref: '#/components/parameters/position'}
+      responses:
+        '200':
+          description: The file.
+          content:
+            application/octet-stream: {}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/topics/{name}/history/replay:
+    post:
+      operationId: replayTopicHistory
+      summary: Start sending kept messages again (needs admin and browse, and write on the target)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/HistoryOrder'}
+      responses:
+        '202':
+          description: Started. Location names the operation.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Operation'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/topics/{name}/history/replay/count:
+    post:
+      operationId: countTopicHistoryReplay
+      summary: Count what that order would take, and change nothing (needs its rights)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/HistoryOrder'}
+      responses:
+        '200':
+          description: Here unsettled counts the messages that are left out because the queue still holds them.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Count'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/topics/{name}/history/erase:
+    post:
+      operationId: eraseTopicHistory
+      summary: Start erasing kept messages with their events (needs admin, and browse for a selector)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/HistoryOrder'}
+      responses:
+        '202':
+          description: Started. Location names the operation.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Operation'}
+        default: {$ref: '#/components/responses/Error'}
+  /api/v1/topics/{name}/history/erase/count:
+    post:
+      operationId: countTopicHistoryErase
+      summary: Count what that order would take, and change nothing (needs its rights)
+      parameters:
+        - {$ref: '#/components/parameters/name'}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/HistoryOrder'}
+      responses:
+        '200':
+          description: OK.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Count'}
+        default: {$ref: '#/components/responses/Error'}
   /api/v1/operations:
     get:
       operationId: listOperations
@@ -1148,6 +1420,16 @@ components:
       in: query
       description: A message id.
       schema: {type: string}
+    correlationId:
+      name: correlationId
+      in: query
+      description: A correlation id.
+      schema: {type: string}
+    traceLimit:
+      name: limit
+      in: query
+      description: The most messages to trace.
+      schema: {type: integer, minimum: 1, maximum: 100, default: 20}
     cause:
       name: cause
       in: query
@@ -1506,6 +1788,7 @@ components:
       required: [name, kind, temporary, paused, producers, depth, bytes, unsettled, consumers, oldestAgeSeconds, enqueued, dispatched, dequeued,
         expired, dropped, enqueueRate, dequeueRate, redeliveries, deadLetterQueue]
       properties:
+        history: {$ref: '#/components/schemas/History', description: 'It is absent unless the destination has that policy, or still has kept messages.'}
         rights: {type: array, items: {type: string}, description: What the user may do with it. Absent if the broker has no users.}
         name: {type: string}
         kind: {type: string, description: Queue or topic.}
@@ -1930,13 +2213,135 @@ components:
         destination: {type: string}
         exists: {type: boolean, description: False if the move would create the destination.}
         stores: {type: boolean, description: False for a topic that would give the messages only to the subscribers that are connected.}
+    History:
+      description: 'What one destination''s history holds.'
+      type: object
+      required: [destination, messages, bytes, state, missed, gaveWay]
+      properties:
+        destination: {type: string, description: 'Has a prefix such as queue://. The destination itself may have been removed.'}
+        messages: {type: integer, format: int64}
+        bytes: {type: integer, format: int64, description: 'Includes the messages'' events and the index.'}
+        keepSeconds: {type: number, description: Absent if there is no limit on age.}
+        maxBytes: {type: integer, format: int64, description: Absent if there is no limit on size.}
+        state: {type: string, description: 'Recording, paused while the disk is short, or ended once the destination has lost its policy.'}
+        missed: {type: integer, format: int64, description: 'Counts the messages that arrived and were not kept, since countedSince.'}
+        gaveWay: {type: integer, format: int64, description: 'Counts the messages that were dropped early to free the disk, since countedSince.'}
+        rights:
+          type: array
+          items: {type: string}
+          description: What the user may do with the destination. It is absent if the broker has no users.
+    KeptMessage:
+      description: 'A message in a history, as it arrived.'
+      type: object
+      required: [message, outcome]
+      properties:
+        message: {$ref: '#/components/schemas/Message'}
+        outcome: {type: string, description: 'Waiting while the queue has the message, published for a topic, unknown if its end was not recorded, and otherwise the reason of a Departure, such as acknowledged or dead_lettered.'}
+        left: {type: string, format: date-time, description: When it left the queue.}
+        to: {type: string, description: 'Where it went as a dead letter, or by a move or a replay.'}
+    HistoryPage:
+      description: 'Some of a history, oldest first. It can be short, or empty, without being the last.'
+      type: object
+      required: [items]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/KeptMessage'}
+        next: {type: string, description: The cursor of the next page. It is absent after the last.}
+    HistoryOrder:
+      description: Picks the kept messages that meet all of its conditions. A condition that is present must not be empty.
+      type: object
+      properties:
+        since: {type: string, format: date-time, description: 'With until, bounds the time of arrival, both included.'}
+        until: {type: string, format: date-time}
+        selector: {type: string, description: A JMS selector.}
+        ids:
+          type: array
+          items: {type: string}
+          description: Lists message ids.
+        positions:
+          type: array
+          items: {type: string}
+        all: {type: boolean, description: Must be true if there is no other condition.}
+        before: {type: string, description: That of a Count. The order then leaves out the messages that have arrived since that count.}
+        limit: {type: integer, format: int64, description: The most messages to handle.}
+        to: {type: string, description: 'Where a replay sends them, if not to the destination itself: a queue''s name, or a name with queue:// or topic://.'}
+    Trace:
+      description: The lives of the messages that a search has found.
+      type: object
+      required: [messages, more]
+      properties:
+        messages:
+          type: array
+          items: {$ref: '#/components/schemas/TracedMessage'}
+        more: {type: boolean, description: True if further messages match than the limit allows.}
+        unsearched:
+          type: array
+          items: {type: string}
+          description: Names up to 20 of the queues and histories that could not be searched to their end in time. It is absent if the search was complete.
+    TracedMessage:
+      description: The life of one message id.
+      type: object
+      required: [id, message, events, copies]
+      properties:
+        id: {type: string}
+        message: {$ref: '#/components/schemas/Message', description: 'The earliest copy that was found. It has no body: copies says where to get one.'}
+        events:
+          type: array
+          items: {$ref: '#/components/schemas/TraceEvent'}
+          description: 'Oldest first. The last ones say where the message is now, if it is anywhere.'
+        omittedEvents: {type: integer, format: int64, description: Counts the events that were left out from the middle of a very long life.}
+        copies:
+          type: array
+          items: {$ref: '#/components/schemas/TraceCopy'}
+    TraceEvent:
+      description: 'One step in a message''s life.'
+      type: object
+      required: [time, kind, destination, text]
+      properties:
+        time: {type: string, format: date-time}
+        kind: {type: string, description: 'One of sent, forwarded, linked_in, due, migrated, delivered, linked_out, rolled_back, retried, returned, dead_lettered, postponed, moved, replayed, acknowledged, discarded and gone; or, for the present, waiting, unsettled and scheduled.'}
+        destination: {type: string, description: 'Where it happened, with a prefix such as queue://.'}
+        subscription: {type: string, description: 'Describes the topic''s subscription or the MQTT session, if it happened there.'}
+        text: {type: string, description: The whole event in one plain line.}
+        client: {$ref: '#/components/schemas/Party', description: 'The client, or the operator, that took part.'}
+        link: {type: string, description: Names the broker at the other end of a link.}
+        to: {type: string, description: Where the message went next.}
+        cause: {type: string, description: 'Why it was rolled back, returned, rejected or discarded.'}
+    TraceCopy:
+      description: One stay of a message in a destination.
+      type: object
+      required: [destination, position, kept, queued]
+      properties:
+        destination: {type: string, description: 'Has a prefix such as queue://.'}
+        position: {type: string}
+        kept: {type: boolean, description: 'True if the destination''s history has the message at that position.'}
+        queued: {type: boolean}
+    HistoryList:
+      description: A part of a sorted listing.
+      type: object
+      required: [items, total]
+      properties:
+        items:
+          type: array
+          items: {$ref: '#/components/schemas/History'}
+        total: {type: integer, format: int64, description: Counts the items before offset and limit are applied.}
+    Party:
+      description: Who is at the other end of a connection.
+      type: object
+      required: [clientId, address, protocol]
+      properties:
+        clientId: {type: string}
+        user: {type: string}
+        address: {type: string}
+        protocol: {type: string}
     Operation:
       description: A purge, a deletion, a move or a replay.
       type: object
       required: [id, kind, queue, started, state, total, examined, handled, skipped, unsettled]
       properties:
         id: {type: string}
-        kind: {type: string, description: 'Purge, delete, move or replay.'}
+        kind: {type: string, description: 'Purge, delete, move, replay, history-replay or history-erase.'}
         queue: {type: string}
         to: {type: string}
         user: {type: string}

@@ -107,6 +107,8 @@ func TestOpenAPIHasExactlyTheFieldsOfEachType(t *testing.T) {
 		api.NewMessage{}, api.NewSubscription{}, api.Sent{}, api.DeadLetters{}, api.DeadLetterGroup{}, api.Order{}, api.Operation{}, api.Explanation{}, api.Finding{},
 		api.Diagnosis{}, api.Problem{}, api.Subject{}, api.Remedy{}, api.Omission{}, api.Series{}, api.Point{},
 		api.Count{}, api.Target{},
+		api.History{}, api.List[api.History]{}, api.KeptMessage{}, api.HistoryPage{}, api.HistoryOrder{},
+		api.Trace{}, api.TracedMessage{}, api.TraceEvent{}, api.TraceCopy{}, api.Party{},
 		api.Retained{}, api.RetainedPage{}, api.RetainedRemoval{}, api.Rights{}, api.Link{}, api.LinkDestination{}, api.List[api.Link]{},
 		api.Settings{}, api.SettingsVersion{}, api.List[api.SettingsVersion]{}, api.NewSettings{}, api.SettingsOutcome{}, api.SettingsChange{},
 		api.Sites{}, api.Standby{}, api.Promotion{}, api.PromotionPlan{}, api.PromotionOrder{},

@@ -38,8 +38,8 @@ func startWithHolders(t *testing.T) *rig {
 			groups = append(groups, user+", "+strings.ReplaceAll(user, "+", ": "+everything+", ")+": "+everything)
 		}
 	}
-	const free = "127.0.0.1:0"
-	return start(t, users(t, groups...), params{"stomp": free, "websocket": free, "amqp": free, "mqtt": free}).as("root")
+	const free, histories = "127.0.0.1:0", `policies: [{queue: "*.kept", history: {keep: 1h}}, {topic: "*.kept", history: {keep: 1h}}]`
+	return start(t, users(t, groups...)+histories, params{"stomp": free, "websocket": free, "amqp": free, "mqtt": free}).as("root")
 }
 
 // A trial is one user's try of one rule. Its rig is root's.
@@ -127,6 +127,16 @@ func aTopic(t *trial) { t.do("PUT", "/topics/"+t.name, "") }
 func aPosition(t *trial) {
 	aQueue(t)
 	t.position = t.messages(t.name, nil)[0].Position
+}
+
+func aKeptMessage(t *trial)     { t.keep("/queues/") }
+func aKeptPublication(t *trial) { t.keep("/topics/") }
+
+func (t *trial) keep(kind string) {
+	t.name += ".kept"
+	t.do("PUT", kind+t.name, "")
+	t.do("POST", kind+t.name+"/messages", `{"body": "`+content+`", "correlationId": "`+t.name+`"}`)
+	t.position = get[api.HistoryPage](t.rig, kind+t.name+"/history", nil).Items[0].Message.Position
 }
 
 func anOperation(t *trial) {

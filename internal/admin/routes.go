@@ -16,7 +16,7 @@ import (
 
 func (s *Server) apiRoutes() []route {
 	const list = "offset limit"
-	return []route{
+	return append([]route{
 		{Pattern: "GET /healthz", Handle: s.healthz, Traits: web.Probe},
 		{Pattern: "GET /readyz", Handle: s.readyz, Traits: web.Probe},
 		{Pattern: "GET /api/v1/openapi.yaml", Handle: serveOpenAPI, Traits: web.Page},
@@ -42,8 +42,8 @@ func (s *Server) apiRoutes() []route {
 		v1("GET /queues/{name}/dead-letters", "", getDeadLetters),
 		v1("GET /queues/{name}/messages", "selector id cause origin cursor limit maxBodyBytes", browse),
 		v1("POST /queues/{name}/messages", "", send(model.Queue)),
-		v1("GET /queues/{name}/messages/{position}", "", getMessage),
-		v1Route("GET /queues/{name}/messages/{position}/body", "", serveBody),
+		v1("GET /queues/{name}/messages/{position}", "", finder(findQueued).get),
+		v1Route("GET /queues/{name}/messages/{position}/body", "", finder(findQueued).serveBody),
 		v1Order(bulk.Purge), v1Order(bulk.Delete), v1Order(bulk.Move), v1Order(bulk.Replay),
 		v1Count(bulk.Purge), v1Count(bulk.Delete), v1Count(bulk.Move), v1Count(bulk.Replay),
 		v1("GET /operations", list, listOperations),
@@ -58,8 +58,8 @@ func (s *Server) apiRoutes() []route {
 		v1("GET /subscriptions", list, listSubscriptions),
 		v1("GET /subscriptions/{clientId}/{name}/explanation", "", explainSubscription),
 		v1("GET /subscriptions/{clientId}/{name}/messages", "selector id cursor limit maxBodyBytes", browse),
-		v1("GET /subscriptions/{clientId}/{name}/messages/{position}", "", getMessage),
-		v1Route("GET /subscriptions/{clientId}/{name}/messages/{position}/body", "", serveBody),
+		v1("GET /subscriptions/{clientId}/{name}/messages/{position}", "", finder(findQueued).get),
+		v1Route("GET /subscriptions/{clientId}/{name}/messages/{position}/body", "", finder(findQueued).serveBody),
 		v1Route("PUT /subscriptions/{clientId}/{name}", "", createSubscription),
 		v1Removal("DELETE /subscriptions/{clientId}/{name}", unsubscribe),
 
@@ -89,7 +89,7 @@ func (s *Server) apiRoutes() []route {
 		v1("GET /settings/history", list, listSettings),
 		s.backupRoute(),
 		v1Route("POST /upgrade", "", upgrade),
-	}
+	}, historyRoutes()...)
 }
 
 func serveOpenAPI(w http.ResponseWriter, _ *request) error {

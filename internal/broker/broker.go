@@ -90,6 +90,7 @@ func New(cfg Config, term uint64, state *record.State, now time.Time) *Broker {
 		return b.Routes.Lookup(d) != nil || d == model.DeviceSessions
 	})
 
+	b.History = b.newRecorder()
 	b.Extension, b.Network = cfg.Extension(b), noNetwork{}
 	if cfg.Network != nil {
 		b.Network = cfg.Network(b)
@@ -129,7 +130,7 @@ func (b *Broker) recover(state *record.State) {
 	b.Routes.Recover(state)
 	b.Devices.Recover(state)
 	b.Transactions.Recover(state)
-	garbage := b.Queues.Recover(b.Routes.Retained.Recover(state.Levels))
+	garbage := b.Queues.Recover(b.History.Recover(state.Histories, b.Routes.Retained.Recover(state.Levels)))
 	b.Routes.SetObserver(routeObserver{b})
 	b.Transactions.RecoverAcks(state.Holds)
 	b.Network.Recover(state)
@@ -160,6 +161,7 @@ func (b *Broker) maintain() {
 	b.Routes.Maintain()
 	b.Network.Maintain()
 	b.sampleIfDue()
+	b.History.Maintain()
 }
 
 // Route sends an accepted message on its way. It cannot fail. If done is not nil, it is
@@ -167,6 +169,7 @@ func (b *Broker) maintain() {
 func (b *Broker) Route(ch *commit.Change, plan *route.Plan, body *commit.Body, done func(error)) {
 	m := plan.Message
 	if model.IsService(m.Destination) {
+		ch.Sender = nil // the reply is the broker's
 		b.Extension.Serve(ch, m, done)
 		return
 	}

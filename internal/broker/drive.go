@@ -86,6 +86,7 @@ func WaitingProtections(format record.Format) []string {
 		"a transaction manager learns of an operator's decision even after a restart or a failover",
 		"users and policies are the same on every node, and keelmq config apply changes them",
 		"the audit trail survives a restart or a failover",
+		"a destination keeps a history, if its policy says so",
 	}
 }
 
@@ -97,6 +98,7 @@ func (b *Broker) Stop(reason error) {
 	b.Disconnect(reason)
 	b.Queues.LowerMarks()
 	b.Audit.Stop()
+	b.History.Stop()
 	b.Log.FlushSoon()
 }
 

@@ -136,6 +136,7 @@ func (p *Producer) Accept(plan *route.Plan, tx *txn.Tx, done func(error)) {
 	default:
 		b.Log.Atomic(func(ch *commit.Change) {
 			ch.Follow(&p.conn.Tracker)
+			ch.Sender = &p.conn.Info
 			b.Route(ch, plan, &commit.Body{}, done)
 			if p.numbered(m) {
 				b.Dedup.AddSequences(ch, p.conn.Info.User, m.ID.Producer, record.Span{First: m.ID.Sequence, Last: m.ID.Sequence})

@@ -48,6 +48,8 @@ type Policy struct {
 	Persistence    *Persistence `key:"persistence"`
 	DefaultTTL     *Duration    `key:"default-ttl"`
 	MaxTTL         *Duration    `key:"max-ttl"`
+
+	History History `key:"history"`
 }
 
 func (p *Policy) check() error {
@@ -90,6 +92,21 @@ func checkPlain(name string) error {
 		return fmt.Errorf("messages cannot be sent to %s, which has a wildcard", quote(name))
 	}
 	return nil
+}
+
+// History changes a model.History.
+type History struct {
+	Keep     *Duration `key:"keep"`
+	MaxBytes *Size     `key:"max-bytes"`
+}
+
+func (h *History) apply(to *model.History) {
+	if h.Keep != nil && *h.Keep == 0 {
+		// Otherwise "keep: 0" under a wider policy with max-bytes would keep the messages for ever.
+		*to = model.History{}
+	}
+	setInt(&to.Keep, h.Keep)
+	setInt(&to.MaxBytes, h.MaxBytes)
 }
 
 // Redelivery changes a model.RedeliveryPolicy.
@@ -226,6 +243,7 @@ func (p *Policy) apply(to *model.Policy) {
 	setBool(&to.DeadLetter.PerSubscription, dead.PerSubscription)
 	setInt(&to.DeadLetter.TTL, dead.TTL)
 	p.applyToConsumers(to)
+	p.History.apply(&to.History)
 
 	setInt(&to.Redelivery.Max, p.Redelivery.Max)
 	setInt(&to.Redelivery.Delay, p.Redelivery.Delay)

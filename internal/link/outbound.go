@@ -164,6 +164,7 @@ func (l *Link) take(f *feed, e queue.Entry, m *model.Message) {
 		p.outcome = unsent
 		f.pause(returnDelay - age)
 	default:
+		e.Note(record.Delivered, &l.agent.Conn().Info, e.Redeliveries, "")
 		l.enqueue(p, m, to)
 		return
 	}

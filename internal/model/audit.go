@@ -80,6 +80,9 @@ const (
 	AuditReplay AuditAction = "replay"
 	AuditCancel AuditAction = "cancel"
 
+	AuditHistoryReplay AuditAction = "history-replay"
+	AuditHistoryErase  AuditAction = "history-erase"
+
 	AuditCreate         AuditAction = "create"
 	AuditRemove         AuditAction = "remove"
 	AuditPause          AuditAction = "pause"
@@ -107,6 +110,7 @@ const (
 // AuditActions lists every action.
 var AuditActions = []AuditAction{
 	AuditSettings, AuditUpgrade, AuditBackup, AuditCluster, AuditMigrate, AuditPromote, AuditPurge, AuditDelete, AuditMove, AuditReplay, AuditCancel,
+	AuditHistoryReplay, AuditHistoryErase,
 	AuditCreate, AuditRemove, AuditPause, AuditResume, AuditUnsubscribe, AuditUnschedule, AuditRemoveSession, AuditRemoveRetained,
 	AuditDisconnect, AuditForgetLink, AuditCommit, AuditRollback, AuditForget, AuditLogin, AuditSend, AuditSubscribe, AuditRequest, AuditOverflow,
 }

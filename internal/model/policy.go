@@ -38,7 +38,9 @@ type Policy struct {
 	KeepUnmatched bool
 	// Recent keeps more of a topic's messages than the last.
 	Recent Recent
-	Send   SendRules
+	// History keeps the messages after they leave, and what happened to each.
+	History History
+	Send    SendRules
 }
 
 // Retains reports whether a topic keeps messages for new subscribers.

@@ -7,6 +7,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/txn"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Receiver is a session's consumer.
@@ -48,6 +49,7 @@ func (r *Receiver) MarkSeen(messages model.Range) error {
 	r.sweep(run, consumer.InMemory, nil, func(d *consumer.Delivery) {
 		d.NoteSeen()
 		d.NoteRetry(r.consumer.Info())
+		d.Note(record.Retried, r.consumer.Info(), 0, "")
 	})
 	return err
 }

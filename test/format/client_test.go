@@ -56,6 +56,7 @@ policies:
   - {queue: "*.prioritised", priority-order: true}
   - {topic: "*.history", retain-messages: 2}
   - {topic: "*.removed", retain-messages: 2}
+  - {queue: "*.remembered", history: {keep: 36500d, max-bytes: 1GiB}}
 virtual-topics:
   - {topic: "*.selective", selector-aware: true}
 `

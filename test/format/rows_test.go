@@ -11,6 +11,7 @@ import (
 // pinnedFields is what no fixture has, because it takes a cluster, a directory, a minute's wait or a crash
 // at one moment. The test below holds the bytes of each.
 var pinnedFields = []string{
+	"HistoryRow.Floor",
 	"HoldRow.Attempts", "HoldRow.Cause", "WillRow.Source", "WillRow.Groups", "AuditEvent.Node", "AuditEvent.Outcome", "AuditEvent.Omitted",
 }
 

@@ -67,6 +67,7 @@ var specimens = []specimen{
 	{"will", 2, will},
 	{"audited", 2, audited},
 	{"applied", 2, applied},
+	{"remembered", 2, remembered},
 	{"forced", 2, func(c *client) steps { return heuristic(c, "commit", openwire.TxRollback, "xaErrorCode:7") }},
 	{"abandoned", 2, func(c *client) steps { return heuristic(c, "rollback", openwire.TxCommitTwoPhase, "xaErrorCode:6") }},
 }

@@ -212,6 +212,8 @@ type Destination struct {
 	Producers int `json:"producers"`
 	// Rights is what the user may do with it. It is absent if the broker has no users.
 	Rights []string `json:"rights,omitempty"`
+	// History is absent unless the destination has that policy, or still has kept messages.
+	History *History `json:"history,omitempty"`
 	Figures
 }
 
@@ -457,7 +459,7 @@ type Order struct {
 // Operation is a purge, a deletion, a move or a replay.
 type Operation struct {
 	ID string `json:"id"`
-	// Kind is purge, delete, move or replay.
+	// Kind is purge, delete, move, replay, history-replay or history-erase. For a topic's history, Queue is the topic with its prefix.
 	Kind    string    `json:"kind"`
 	Queue   string    `json:"queue"`
 	To      string    `json:"to,omitempty"`

@@ -194,6 +194,10 @@ func (s *scrape) addOverview(o inspect.Overview) {
 		s.gauge("protocol_connections", "Client connections of the protocol.", float64(count), label{"protocol", protocol})
 	}
 	s.gauge("scheduled_messages", "Messages that are not yet due, redeliveries included.", float64(o.Scheduled))
+	s.gauge("history_messages", "Messages that the histories keep.", float64(o.History.Messages))
+	s.gauge("history_bytes", "Size of the histories, with their events and indexes.", float64(o.History.Bytes))
+	s.counter("history_missed_total", "Messages that a history should have kept, and had no disk, memory or max-bytes for.", o.History.Missed)
+	s.counter("history_gave_way_total", "Kept messages that were dropped early to free the disk.", o.History.GaveWay)
 	s.gauge("retained_messages", "Topics that have a sender's retained message.", float64(o.Retained.Messages))
 	s.gauge("retained_bytes", "Size of the retained messages.", float64(o.Retained.Bytes))
 	s.gauge("retained_replays", "New subscriptions that are still getting retained messages.", float64(o.Retained.Replays))

@@ -18,11 +18,16 @@ import (
 type operation struct {
 	*Operations
 	Status
-	user  rights.User
-	by    model.Actor
-	order Order
-	queue *queue.Queue
-	job   queue.Job
+	user rights.User
+	by   model.Actor
+	// client is by, as a history names an operator.
+	client *model.ConnInfo
+	order  Order
+	// subject is the name of queue. A task has only the name.
+	subject model.Destination
+	task    *TaskSpec
+	queue   *queue.Queue
+	job     queue.Job
 	// examined is counted on the store's goroutine.
 	examined atomic.Int64
 	proposed int64
@@ -70,6 +75,8 @@ func (op *operation) admit(m *model.Message) bool {
 		}
 		if m == op.judged {
 			moved = op.judgedCopy
+		} else {
+			op.Log.Renumber(&moved.Header)
 		}
 		// A costly plan is admitted again once it has been judged.
 		if op.moveTo = op.routes.PlanAsIs(moved); (m == op.judged || !op.moveTo.IsCostly()) && op.skipsUnwanted(m) {
@@ -155,9 +162,10 @@ func (op *operation) origin(m *model.Message) (*queue.Queue, error) {
 // removes the message in the same change, so a crash finds the message in exactly one place.
 func (op *operation) copy(ch *commit.Change, m *model.Message, body *commit.Body) departure.Reason {
 	reason := departure.Moved
+	ch.Cause = &model.Cause{Way: model.ByMove, By: op.client, From: op.subject, To: op.To}
 	switch op.Verb {
 	case Purge, Delete:
-		reason = departure.Deleted
+		reason, ch.Cause.Way = departure.Deleted, model.ByDeletion
 	case Move:
 		op.moveTo.Deposit(ch, body)
 	case Replay:
@@ -166,6 +174,8 @@ func (op *operation) copy(ch *commit.Change, m *model.Message, body *commit.Body
 			model.DeadLetterExpirationProperty)
 		again.Expiration = 0 // a dead letter's expiration is its queue's, and not its sender's
 		again.Destination, again.OriginalDestination, again.Arrival, again.Redeliveries = m.OriginalDestination, model.Destination{}, op.Clock.Now(), 0
+		op.Log.Renumber(&again.Header)
+		ch.Cause.Way, ch.Cause.To = model.ByReplay, again.Destination
 		op.routes.Enqueue(ch, op.replayTo, again, body)
 	}
 	op.proposed++
@@ -200,9 +210,14 @@ func (op *operation) finish() {
 	if op.queue.Deleted() && op.Err == nil {
 		op.Err = model.Refuse(model.Refused, "%s was removed", op.queue)
 	}
-	op.Finished, op.Unsettled = true, op.queue.Unsettled()
+	op.Unsettled = op.queue.Unsettled()
+	op.end()
+}
+
+func (op *operation) end() {
+	op.Finished = true
 	// The operation stays in the list, and must not keep the filter's long lists or a message.
-	op.order, op.job.Filter, op.moveTo = Order{}, nil, route.Plan{}
+	op.order, op.task, op.job.Filter, op.moveTo = Order{}, nil, nil, route.Plan{}
 	if !op.job.Stopped && op.Err == nil {
 		op.examined.Store(op.Total)
 	}

@@ -110,6 +110,7 @@ func (all *Operations) Start(user rights.User, by model.Actor, q *queue.Queue, o
 		ID: uint64(all.Log.NextPosition()), Verb: order.Verb, Queue: order.Queue, To: order.To,
 		User: user.Name, Started: time.UnixMilli(all.Clock.Now()), Total: q.Depth(), CreatedTarget: created,
 	}}
+	op.subject, op.client = q.Name, by.AsClient()
 	all.list = append(all.list, op)
 	op.auditStart()
 	op.start()
@@ -163,9 +164,9 @@ func (all *Operations) makeRoom() error {
 // List returns the user's own operations and those on queues that the user may monitor, oldest first.
 func (all *Operations) List(user rights.User) (list []Status) {
 	for _, op := range all.list {
-		if op.User == user.Name || user.Monitors(op.queue.Name) {
+		if op.User == user.Name || user.Monitors(op.subject) {
 			status := op.status()
-			if status.SkipReason != "" && op.User != user.Name && user.MaySee(op.queue.Name) != nil {
+			if status.SkipReason != "" && op.User != user.Name && user.MaySee(op.subject) != nil {
 				status.SkipReason = "one that only a user who may browse the queue is told of"
 			}
 			list = append(list, status)
@@ -181,11 +182,11 @@ func (all *Operations) Cancel(user rights.User, by model.Actor, id uint64) error
 		return model.NotFound("operation %d", id)
 	}
 	op := all.list[i]
-	err := user.MayOperate(model.Admin, op.queue.Name)
+	err := user.MayOperate(model.Admin, op.subject)
 	if err == nil && !op.Finished {
-		all.Audit.Record(by.Event(model.AuditCancel, op.queue.Name.String(), fmt.Sprintf("operation %d", id)))
+		all.Audit.Record(by.Event(model.AuditCancel, op.subject.String(), fmt.Sprintf("operation %d", id)))
 		op.Cancelled = true
-		op.job.Cancel()
+		op.stop()
 	}
 	return err
 }
@@ -196,14 +197,16 @@ func (all *Operations) CheckRights() {
 		if op.Finished || op.job.Stopped {
 			continue
 		}
-		user, name := op.user, op.queue.Name
+		user, name := op.user, op.subject
 		denial := cmp.Or(user.CheckLogin(), user.MayOperate(model.Admin, name))
-		if op.Verb == Move {
+		if op.task != nil {
+			denial = cmp.Or(denial, op.task.CheckRights())
+		} else if op.Verb == Move {
 			denial = cmp.Or(denial, user.MaySee(name), user.MaySend(op.To))
 		}
 		if denial != nil {
 			op.Err = denial
-			op.job.Cancel()
+			op.stop()
 		}
 	}
 }

@@ -94,6 +94,17 @@ func (l *Log) NextMessageID() model.MessageID {
 	return model.MessageID{Producer: l.self, Sequence: l.selfSequence}
 }
 
+// Renumber gives a message that is to be delivered again a sequence number that no client has seen. Its JMSMessageID stays.
+// Java's failover client remembers the numbers that it has handled, and would reject the message unseen, as a duplicate.
+func (l *Log) Renumber(h *model.Header) {
+	text := h.ID.Text
+	if text == "" {
+		text = h.ID.String()
+	}
+	h.ID = l.NextMessageID()
+	h.ID.Text = text
+}
+
 // Format returns the data format that the broker writes.
 func (l *Log) Format() record.Format { return l.format }
 

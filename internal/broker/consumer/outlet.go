@@ -6,6 +6,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/model"
+	"github.com/keelmq/keelmq/internal/storage/record"
 )
 
 // Outlet stands between a consumer and its MQTT client or its link. It decides for each message
@@ -53,6 +54,7 @@ func (c *Consumer) Hold(e queue.Entry, m *model.Message) {
 	if c.unsettled.live == 0 {
 		c.lastSettled = s.Clock.Uptime()
 	}
+	e.Note(record.Delivered, c.Info(), e.Redeliveries, "")
 	c.unsettled.add(Delivery{Entry: e, sequence: uint32(m.ID.Sequence)})
 	s.Memory.Unsettled.Add(1)
 }

@@ -88,6 +88,16 @@ func (r Reason) String() string { return reasons[r].name }
 // Discards reports whether the message is gone without a consumer having handled it.
 func (r Reason) Discards() bool { return reasons[r].discard != "" }
 
+// Explain returns why the reason of that name discards a message, or "" if it does not.
+func Explain(name string) string {
+	for _, r := range reasons {
+		if r.name == name {
+			return r.discard
+		}
+	}
+	return ""
+}
+
 // Reasons returns the reasons that a destination's messages can leave for.
 func Reasons() []Reason {
 	all := make([]Reason, Internal)

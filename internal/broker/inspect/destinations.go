@@ -8,6 +8,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker/consumer"
 	"github.com/keelmq/keelmq/internal/broker/departure"
 	"github.com/keelmq/keelmq/internal/broker/device"
+	"github.com/keelmq/keelmq/internal/broker/history"
 	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/queue"
 	"github.com/keelmq/keelmq/internal/broker/retained"
@@ -29,6 +30,7 @@ type Overview struct {
 	Format record.Format
 	// Retained is the messages that senders have left on topics.
 	Retained retained.Status
+	History  history.Totals
 	// Since is when the term began, and with it the running counts.
 	Since                                    time.Time
 	Connections, Destinations, Subscriptions int
@@ -46,7 +48,7 @@ func (in *Inspector) Overview(done func(Overview, error)) {
 	b := in.broker
 	total, _ := b.TotalTrend()
 	done(Overview{
-		Shares: b.Memory.Gauges(), Pool: b.Memory.Pool.Holdings(), Retained: b.Routes.Retained.Status(),
+		Shares: b.Memory.Gauges(), Pool: b.Memory.Pool.Holdings(), Retained: b.Routes.Retained.Status(), History: b.History.Totals(),
 		Totals: b.Totals(), Limits: b.Config.Limits, Format: b.Log.Format(), Since: b.Clock.Started(),
 		Connections: len(b.Conns()), ConnectionsByProtocol: b.ConnsByProtocol(),
 		Destinations: len(b.Routes.All()), Subscriptions: b.Routes.SubscriptionCount(), Sessions: b.Devices.Counts(),
@@ -92,6 +94,8 @@ type DestinationStatus struct {
 	MaxMessages, MaxBytes int64
 	// OldestArrival is when the oldest message came, in Unix milliseconds, or zero if there is none.
 	OldestArrival int64
+	// History is nil unless the destination keeps one. Only a listing has it.
+	History *history.Status
 }
 
 // StatusOf reads nothing from the store, so OldestArrival may be out of date.
@@ -202,6 +206,7 @@ func (in *Inspector) statusesOf(destinations []*route.Destination, done func([]D
 			if d := container.PopFront(&readable); d.Exists() {
 				list, unadded = append(list, ownStatusOf(in.broker, d)), d.Queues()
 				list[len(list)-1].Rights = in.user.Over(d.Name)
+				list[len(list)-1].History = in.broker.History.StatusOf(d.Name, d.Policy.History)
 			}
 		}
 		return true

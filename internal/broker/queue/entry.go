@@ -3,6 +3,7 @@ package queue
 import (
 	"github.com/keelmq/keelmq/internal/broker/commit"
 	"github.com/keelmq/keelmq/internal/broker/departure"
+	"github.com/keelmq/keelmq/internal/broker/history"
 	"github.com/keelmq/keelmq/internal/model"
 	"github.com/keelmq/keelmq/internal/storage/record"
 )
@@ -23,6 +24,8 @@ type Entry struct {
 	// retries counts the failures since the entry was dispatched. rolledBack is set if the last was a rollback.
 	rolledBack bool
 	retries    uint16
+	// history takes the entry's events.
+	history history.Tag
 }
 
 // Queue returns nil if there is nothing to remove or give back.
@@ -56,6 +59,9 @@ func (e *Entry) CountExpired() { e.level.queue.expired++ }
 // Remove deletes the entry.
 func (e *Entry) Remove(ch *commit.Change, reason departure.Reason) {
 	l, q, s := e.level, e.level.queue, e.level.queue.set
+	if e.history != 0 {
+		e.note(history.LeftEvent(ch, reason))
+	}
 	q.Erase(ch, e.Ref(), e.unlogged, q.Source.Destination, reason)
 	if s.keptHeaders.byPosition != nil {
 		q.adviseRemoval(e.Position, reason)
@@ -98,5 +104,5 @@ func (s *Set) Withhold(ref record.Ref) Entry {
 	l := s.byID[ref.Queue].level(ref.Priority)
 	l.withhold(ref.Position)
 	l.queue.countUnsettled(1, ref.Bytes)
-	return Entry{level: l, Position: ref.Position, blob: ref.Blob, bytes: ref.Bytes}
+	return Entry{level: l, Position: ref.Position, blob: ref.Blob, bytes: ref.Bytes, history: s.History.TagOf(l.queue.Source.Destination)}
 }

@@ -67,7 +67,7 @@ func (t *Table) addSubscription(row record.SubscriptionRow, topics []model.Desti
 	s := &Subscription{row: row, Binding: t.bind(&Binding{topics: topics, Queue: q, selector: sel, notFrom: row.Connection, ofLink: row.User == model.LinkOwner})}
 	s.Trend = trend.Begin(t.Clock.Uptime())
 	t.subscriptions[subscriptionKey{row.ClientID, row.Name}] = s
-	t.subscriptionOrder.add(s)
+	t.subscriptionOrder.Add(s.row.ID, s)
 	t.Memory.Pool.Add(memory.Destinations, s.bytes())
 	s.watchAbandonment()
 	return s
@@ -180,7 +180,7 @@ func (s *Subscription) Holding() string {
 func (s *Subscription) Remove() {
 	t := s.table
 	delete(t.subscriptions, subscriptionKey{s.row.ClientID, s.row.Name})
-	t.subscriptionOrder.remove(s)
+	t.subscriptionOrder.Remove(s.row.ID, s)
 	t.Memory.Pool.Add(memory.Destinations, -s.bytes())
 	t.Trends.Drop(&s.Trend)
 	t.removedWhenAbandoned.Remove(s)
@@ -188,3 +188,6 @@ func (s *Subscription) Remove() {
 	s.Binding.Remove()
 	t.observer.SubscriptionRemoved(s)
 }
+
+// Subscriptions returns a copy of the list of durable subscriptions, oldest first.
+func (t *Table) Subscriptions() []*Subscription { return t.subscriptionOrder.Values() }

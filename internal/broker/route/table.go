@@ -65,7 +65,7 @@ type Table struct {
 	removing          bool
 	declared          map[model.Destination]bool
 	subscriptions     map[subscriptionKey]*Subscription
-	subscriptionOrder subscriptionOrder
+	subscriptionOrder container.Ordered[model.QueueID, Subscription]
 	// volatile is the shared subscriptions that are not stored.
 	volatile map[subscriptionKey]*Subscription
 	// producers counts the producers that name each destination.

@@ -31,8 +31,9 @@ const (
 	claimTable
 	receiptTable
 	seenTable
+	historyTable
 
-	lastTable = seenTable
+	lastTable = historyTable
 )
 
 // RowKey names a row. ID is drawn from the position counter.

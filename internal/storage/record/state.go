@@ -29,6 +29,7 @@ type State struct {
 	Wills           []WillRow
 	Audit           []AuditRow
 	Settings        []SettingsRow
+	Histories       []HistoryRow
 	// SettingsParts is left empty for a broker.
 	SettingsParts []SettingsPartRow
 	Links         []LinkRow
@@ -76,6 +77,7 @@ func (s *State) tables() [lastTable + 1]rowList {
 		claimTable:         listOf(&s.Claims),
 		receiptTable:       listOf(&s.Receipts),
 		seenTable:          listOf(&s.Seen),
+		historyTable:       listOf(&s.Histories),
 	}
 }
 
