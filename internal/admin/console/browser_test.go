@@ -43,6 +43,7 @@ var cases = []struct {
 	{"a question states its count, and the order takes no more", ordersAreBoundToTheirCounts, false},
 	{"a send has types and headers, and its outcome is told", sendsTellTheTruth, false},
 	{"lists follow the broker, and keep their filters", listsFollowTheBroker, false},
+	{"a message is traced, and history is replayed and erased", historyIsTracedAndReplayed, true},
 	{"links show their state, lag and last error", linksAreShown, false},
 	{"a standby's lag is shown", standbyIsShown, false},
 	{"a user sees and does only what their rights allow", rightsHold, false},
