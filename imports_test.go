@@ -139,7 +139,8 @@ var mayImport = map[string]string{
 	"tools/workload":         "./ client/brokerurl client/conn client/wait codec/openwire",
 
 	"testkit/sim":           "broker storage/raftlog storage/store storage/record",
-	"testkit/sim/world/...": "broker/... link node/... session storage/... testkit/sim/...",
+	"testkit/sim/sites":     "broker/... link session testkit/sim/...",
+	"testkit/sim/world/...": "broker/... node/... session storage/... testkit/sim/...",
 	"testkit/testbroker":    "codec/openwire",
 	"testkit/wiretest":      "client/conn codec/openwire",
 	"testkit/amqptest":      "codec/amqp",

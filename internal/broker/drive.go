@@ -65,6 +65,7 @@ func (b *Broker) SwitchFormat(done func()) {
 		b.Dedup.SaveForFormat2()
 		b.Transactions.SaveForFormat2()
 		b.Audit.SaveForFormat2()
+		b.Network.Reconfigure()
 	}
 	b.Routes.StoreRecent(func() { b.Log.WhenCommitted(done) })
 }

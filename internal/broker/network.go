@@ -11,7 +11,7 @@ import (
 type Network interface {
 	// Recover is called once the queues have their messages, and before any message is routed.
 	Recover(*record.State)
-	// Reconfigure follows a change of Config. Maintain is called once a second.
+	// Reconfigure follows a change of Config or of the data format. Maintain is called once a second.
 	Reconfigure()
 	Maintain()
 

@@ -18,8 +18,9 @@ import (
 type announcer struct {
 	// filter is the advisory topics that the peer has asked for. It is nil until the peer asks.
 	filter []model.Destination
-	// started is set once news has had all the wants, and synced once the peer has been told of those.
+	// started is set by the first announceAll, and synced once the peer has been told of all that it found. listing counts those under way.
 	started, synced bool
+	listing         int
 	told            map[wantKey]*Demand
 	lastID          int64
 	// news is the wants that may have changed, oldest first. temporaryNews counts the temporary destinations among them.
@@ -63,18 +64,22 @@ func (c *Connection) announceAll() {
 		c.started = true
 		c.withdrawFormerDurables()
 	}
-	var plain []*want
-	for _, w := range n.wants.all.Items() {
-		if w.isDurable() {
-			c.noteNews(w)
-		} else {
-			plain = append(plain, w)
+	all := n.wants.all.Snapshot()
+	visit := func(durable bool) func(*want) int {
+		return func(w *want) int {
+			if w.isDurable() == durable {
+				c.noteNews(w)
+			}
+			return 0
 		}
 	}
-	for _, w := range plain {
-		c.noteNews(w)
-	}
-	c.announceSoon()
+	c.listing++
+	clock.InSlices(n.b.Clock, all, visit(true), func() {
+		clock.InSlices(n.b.Clock, all, visit(false), func() {
+			c.listing--
+			c.announceSoon()
+		})
+	})
 }
 
 // withdrawFormerDurables ends an ActiveMQ's subscriptions for those who unsubscribed while the link was down. It has
@@ -129,7 +134,7 @@ func (c *Connection) announce() {
 	case len(c.news) > 0:
 		c.due = true
 		n.b.Clock.Set(&c.pause, announcePause)
-	case !c.synced:
+	case !c.synced && c.listing == 0:
 		for _, w := range c.gone {
 			c.noteNews(w)
 		}

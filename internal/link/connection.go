@@ -30,6 +30,8 @@ type Connection struct {
 	farewell bool
 	// hasReceipt is set once a KeelMQ has said which messages it has.
 	hasReceipt bool
+	// heardAll is set once a KeelMQ has announced all its durable demand. A backlog that was sent earlier might find no subscriber.
+	heardAll bool
 	// recheck is the queues whose feeds have put off a change. awaitsReturns is set if a feed waits for mayReturn.
 	recheck       container.Set[model.Destination]
 	awaitsReturns bool
@@ -52,6 +54,8 @@ type Hello struct {
 	// KeelMQ is set if the peer is one. Site is then its identity, if it has dialled.
 	KeelMQ bool
 	Site   string
+	// Reached is a position of the dialler's log, if the peer is a KeelMQ that has dialled.
+	Reached model.Position
 	// MaxMessageBytes is the largest message that the peer takes, or zero.
 	MaxMessageBytes int64
 
@@ -159,8 +163,14 @@ func (n *Network) linkFor(hello *Hello, user string) (*Link, error) {
 			return nil, err
 		}
 		return n.createLink(record.LinkRow{Label: label, Name: hello.Name}), nil
-	case l.row.Dialled || l.conn != nil && (l.row.PeerID != hello.PeerID || l.user != user):
+	case l.row.Dialled || l.conn != nil && (l.row.PeerID != hello.PeerID || l.row.User != user):
 		return nil, model.Refuse(model.ClientIDInvalid, "link %q is in use by the broker at %s: if that is another broker, give one of the links another name", label, l.address)
+	case l.hello.PeerID == hello.PeerID && hello.Reached < l.hello.Reached:
+		return nil, model.Refuse(model.ClientIDInvalid,
+			"link %q was last dialled by a newer copy of this broker, such as a promoted standby: stop this one, or run keelmq links forget at the peer", label)
+	case l.row.User != user && l.row.User != "" && (l.inDoubt > 0 || len(l.durable) > 0):
+		return nil, model.Refuse(model.ClientIDInvalid,
+			"link %q keeps messages for another user: log in as before, or give up those messages with keelmq links forget", label)
 	default:
 		return l, nil
 	}
@@ -174,7 +184,7 @@ const (
 
 func (c *Connection) start(hello Hello) {
 	l, b, info := c.link, c.link.net.b, c.session.Info()
-	l.conn, l.hello, l.address, l.user = c, hello, info.Address, info.User
+	l.conn, l.hello, l.address, l.row.User = c, hello, info.Address, info.User
 	l.row.Peer, l.row.PeerID, l.row.KeelMQ, l.row.LastUp = hello.PeerName, hello.PeerID, hello.KeelMQ, b.Clock.Now()
 	l.retired = false
 	l.setScope(hello.Scope)

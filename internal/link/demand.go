@@ -90,7 +90,8 @@ func (c *Connection) Demand(d Demand) {
 		l.noteRefusal(fmt.Errorf("the peer's demand is ignored: %w", err))
 		return
 	}
-	if slices.Contains(d.Path, n.b.Config.BrokerID) || len(d.Path) >= hopsOf(cmp.Or(l.hello.ConsumerHops, l.scope.Hops)) {
+	if slices.ContainsFunc(d.Path, func(id string) bool { return id == n.b.Config.BrokerID || len(id) > maxIdentityBytes }) ||
+		len(d.Path) >= hopsOf(cmp.Or(l.hello.ConsumerHops, l.scope.Hops)) {
 		return
 	}
 	d.Path = append(slices.Clip(d.Path), l.row.PeerID)
@@ -254,7 +255,9 @@ func (l *Link) removeRemote(r *remote) {
 		l.topics.Remove(r.Destination, r)
 		l.relayed -= min(len(r.Path)-1, 1)
 		f.demand--
-		f.withdrawn = l.conn != nil && l.sends()
+		if f.withdrawn = l.conn != nil && l.sends(); f.durable && l.row.KeelMQ {
+			f.keptUntil = n.b.Clock.Uptime() + keepTime
+		}
 		n.soon(f.refreshTopic)
 	}
 	if n.wantChanged(w); r.Destination.IsTemporary() {
@@ -317,7 +320,9 @@ func (c *Connection) Withdraw(d Demand, ended bool) {
 	if d.Subscription != "" {
 		for _, r := range slices.Clone(l.durable[d.Subscription]) {
 			if r.ClientID == d.ClientID || r.ClientID == "" && (d.Destination.IsZero() || strings.Contains(d.Destination.Name, r.Destination.Name)) {
-				l.removeRemote(r)
+				if l.removeRemote(r); ended || !l.row.KeelMQ && len(r.Path) == 1 {
+					r.feed.keptUntil, r.want.ended = 0, r.want.ended || r.want.local == nil
+				}
 			}
 		}
 		return
@@ -374,4 +379,8 @@ func (c *Connection) Synced() {
 	// ActiveMQ lists only what its dynamic list covers, and this broker gives it a list of everything if it has none.
 	complete := l.row.KeelMQ || l.row.Dialled && len(l.scope.Destinations) == 0
 	l.dropDemand(func(r *remote) bool { return !c.ended() && r.row != 0 && r.heardOn != c && (complete || listed(r)) })
+	l.net.soon(func() {
+		c.heardAll = true
+		l.refreshFeeds()
+	})
 }

@@ -45,6 +45,8 @@ type feed struct {
 	collecting   bool
 	// withdrawn is set if the peer has itself withdrawn the last demand.
 	withdrawn bool
+	// keptUntil is the uptime until which the messages then wait for the demand to come back.
+	keptUntil time.Duration
 }
 
 type feedKey struct {

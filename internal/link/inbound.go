@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/clock"
@@ -62,6 +63,9 @@ const (
 	// maxFilled bounds the queues in which a link looks for stranded messages.
 	maxFilled = 4 * model.MaxLinkDestinations
 )
+
+// deniedQueue is the origin of the dead letters that a peer had no right to send.
+var deniedQueue = model.Destination{Kind: model.Queue, Name: "KeelMQ.DeniedDestination"}
 
 // sendReceipt waits for a new commit. By then the messages of earlier connections are stored, and no other node can have taken more.
 func (c *Connection) sendReceipt() {
@@ -194,7 +198,8 @@ func (c *Connection) prepare(a *Arrival) {
 	l, m := c.link, a.Message
 	switch h := &m.Header; {
 	case m.Destination.IsQueue() && l.row.KeelMQ:
-		a.digests = append(a.digests[:0], digest(h, m.Destination, uint64(a.Position), ""))
+		// Two brokers use the same positions, so the digest also says whose it is.
+		a.digests = append(a.digests[:0], digest(h, m.Destination, uint64(a.Position), strconv.FormatUint(uint64(l.row.ID), 16)))
 	case m.Destination.IsQueue():
 		a.digests = append(a.digests[:0], queueDigest(h, m.Destination))
 	default:
@@ -275,8 +280,13 @@ func (c *Connection) refuse(a *Arrival, reason error) {
 		a.Answer(Refused, reason.Error())
 		return
 	}
+	m := c.session.Deliverable(a.Message)
+	if model.CodeOf(reason) == model.Denied {
+		// A replay must not deliver it, and the peer must not choose the dead-letter queue. The cause names the destination.
+		m.Destination = deniedQueue
+	}
 	c.conclude(a, func(ch *commit.Change) {
-		b.DeadLetters.Refused(ch, c.session.Deliverable(a.Message), fmt.Sprintf("refused on link %s: %v", l.row.Label, reason))
+		b.DeadLetters.Refused(ch, m, fmt.Sprintf("refused on link %s: %v", l.row.Label, reason))
 	})
 }
 

@@ -51,11 +51,11 @@ type Link struct {
 
 // health is what an operator sees of a link. Its times are Unix milliseconds.
 type health struct {
-	state         model.LinkState
-	since         int64
-	address, user string
-	lastError     string
-	lastErrorAt   int64
+	state       model.LinkState
+	since       int64
+	address     string
+	lastError   string
+	lastErrorAt int64
 	// loggedDown is set from the line that reports an outage until the line that reports its end.
 	loggedDown bool
 	// refusalLoggedAt is zero if no refusal has been logged.

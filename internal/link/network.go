@@ -14,6 +14,7 @@ import (
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/broker/clock"
 	"github.com/keelmq/keelmq/internal/broker/commit"
+	"github.com/keelmq/keelmq/internal/broker/memory"
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/container"
 	"github.com/keelmq/keelmq/internal/model"
@@ -39,6 +40,8 @@ type Network struct {
 	// lender owns the temporary destinations that belong to clients of other brokers.
 	lender route.Owner
 	seen   window
+	// parcels counts the memory of the messages on their way.
+	parcels memory.Account
 
 	// tasks is work on the broker that an event has caused. The broker's parts report events in the midst of their own work.
 	tasks   []func()
@@ -65,7 +68,7 @@ func New(b *broker.Broker) broker.Network {
 	return &Network{
 		b: b, site: b.Config.BrokerID, byLabel: map[string]*Link{},
 		feeds: map[model.Destination][]*feed{}, queuesDue: map[model.Destination]bool{},
-		lender: route.Owner{User: model.LinkOwner, Conn: new(model.ConnInfo)},
+		lender: route.Owner{User: model.LinkOwner, Conn: new(model.ConnInfo)}, parcels: b.Memory.NewAccount(),
 	}
 }
 
@@ -78,6 +81,9 @@ func Of(b *broker.Broker) *Network {
 // Site is this broker's identity towards its peers. A backup and a standby keep it.
 func (n *Network) Site() string { return n.site }
 
+// Reached is how far this broker's log has got. A promoted standby is far ahead of the site that it has replaced.
+func (n *Network) Reached() model.Position { return n.b.Log.LastPosition() }
+
 // Recover implements broker.Network.
 func (n *Network) Recover(state *record.State) {
 	byID := map[model.Position]*Link{}
@@ -87,19 +93,31 @@ func (n *Network) Recover(state *record.State) {
 		l.scope = model.LinkScope{Destinations: row.Destinations, Exclude: row.Exclude}
 		l.state, l.since, byID[row.ID] = model.LinkDown, row.LastUp, l
 	}
-	// A link's own row is erased last, so each of the other rows has one.
+	// A link's own row is erased last. So only a store that was salvaged can have other rows without it.
+	isOrphan := func(link model.Position, row record.Row) bool {
+		if byID[link] == nil {
+			n.b.Log.Erase(row)
+		}
+		return byID[link] == nil
+	}
 	for _, row := range state.Receipts {
-		byID[row.Link].receipt = row
+		if !isOrphan(row.Link, &row) {
+			byID[row.Link].receipt = row
+		}
 	}
 	for _, row := range state.Claims {
-		byID[row.Link].recoverClaims(row)
+		if !isOrphan(row.Link, &row) {
+			byID[row.Link].recoverClaims(row)
+		}
 	}
-	n.seen.recover(n, state.Seen, byID)
+	n.seen.recover(n, slices.DeleteFunc(slices.Clone(state.Seen), func(row record.SeenRow) bool { return isOrphan(row.Link, &row) }), byID)
 	if len(state.Links) > 0 {
 		n.recoverSubscriptions()
 	}
 	for _, row := range state.Demands {
-		byID[row.Link].recoverDemand(row)
+		if !isOrphan(row.Link, &row) {
+			byID[row.Link].recoverDemand(row)
+		}
 	}
 	n.applySettings()
 }
@@ -188,9 +206,6 @@ func (n *Network) DialFailed(name string, reason error) {
 
 // Maintain implements broker.Network.
 func (n *Network) Maintain() {
-	if !n.applied && n.b.Log.Format() >= record.Format2 {
-		n.applySettings()
-	}
 	if n.links.Len() == 0 || n.measuring {
 		return
 	}

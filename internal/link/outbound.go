@@ -100,8 +100,8 @@ const (
 	linkWindow = 8192
 	// maxUnsentBytes bounds the messages that wait in memory for their claims.
 	maxUnsentBytes = 1 << 20
-	// parcelsPerEntry is the memory of a parcel and its claim, counted in unsettled messages.
-	parcelsPerEntry = 3
+	// parcelBytes is the memory of a parcel and its claim, beyond that of an unsettled message.
+	parcelBytes = 320
 	// returnDelay is the least time for which a message stays before it goes back to an ActiveMQ. Until that broker
 	// has removed its own copy, it would take the message for a duplicate.
 	returnDelay = time.Second
@@ -151,7 +151,7 @@ func (l *Link) take(f *feed, e queue.Entry, m *model.Message) {
 	l.hold(p)
 	to := m.Destination
 	if f.destination.IsQueue() {
-		to, p.back = f.destination, !l.hop().allows(m.Path())
+		to, p.back = f.destination, slices.Contains(m.Path(), l.row.PeerID)
 	}
 	limit, age := l.hello.MaxMessageBytes, time.Duration(b.Clock.Now()-m.Arrival)*time.Millisecond
 	switch {
@@ -175,7 +175,12 @@ func (l *Link) hold(p *parcel) {
 	if l.held++; p.feed != nil {
 		p.feed.held++
 	}
-	l.net.b.Memory.Unsettled.Add(parcelsPerEntry)
+	l.net.countParcels(1)
+}
+
+func (n *Network) countParcels(change int) {
+	n.b.Memory.Unsettled.Add(change)
+	n.parcels.AddForDelivery(change * parcelBytes)
 }
 
 // enqueue numbers a parcel, and sends it once it has any claim that it needs.
@@ -233,7 +238,7 @@ func (l *Link) crossing(p *parcel, m *model.Message) *model.Crossing {
 	case !f.destination.IsQueue() && l.row.KeelMQ:
 		x.Covered, x.Fed = l.covered(m, p.Position), l.fed(m, p.Position)
 	case f.destination.Kind != model.Queue || l.row.KeelMQ:
-	case f.static || slices.ContainsFunc(path, func(id string) bool { return !isKeelMQ(id) }):
+	case f.static || slices.ContainsFunc(path, isActiveMQ):
 		p.oneWay = true
 	default:
 		// ActiveMQ never sends a message to a broker in its path. With no path, the message comes back if the consumers move
@@ -335,7 +340,7 @@ func (l *Link) settle(done *batch) {
 	})
 	b.Queues.GiveBack(back, nil)
 	for _, p := range done.parcels {
-		b.Memory.Unsettled.Add(-parcelsPerEntry)
+		l.net.countParcels(-1)
 		if l.held--; p.feed != nil {
 			p.feed.release()
 			p.feed.removeIfIdle()

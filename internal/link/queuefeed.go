@@ -229,7 +229,13 @@ type rival struct {
 func (w *need) rule(all []*need, local []*selector.Selector) *rule {
 	l := w.link
 	r := &rule{forward: l.hop()}
-	if w.demand == 0 || slices.Contains(local, nil) || len(local)+len(all) > maxRivals {
+	rivals := len(local)
+	for _, other := range all {
+		if other.link != l {
+			rivals++
+		}
+	}
+	if w.demand == 0 || slices.Contains(local, nil) || rivals > maxRivals {
 		return r
 	}
 	if !l.mayReturn() {

@@ -41,7 +41,7 @@ func (n *Network) Status() (all []model.LinkStatus) {
 
 func (l *Link) status() model.LinkStatus {
 	s := model.LinkStatus{
-		ID: l.row.Label, Name: l.row.Name, Dialled: l.row.Dialled, Peer: l.row.Peer, Address: l.address, User: l.user, KeelMQ: l.row.KeelMQ,
+		ID: l.row.Label, Name: l.row.Name, Dialled: l.row.Dialled, Peer: l.row.Peer, Address: l.address, User: l.row.User, KeelMQ: l.row.KeelMQ,
 		Sends: l.sends() || l.feeds.Len() > 0, Receives: l.receives(), State: l.state, Since: time.UnixMilli(l.since), LastError: l.lastError,
 		InDoubt: int64(l.inDoubt), Sent: l.sent, Received: l.received, Returned: l.returned, Duplicates: l.duplicates, Refused: l.refused,
 	}
@@ -51,14 +51,14 @@ func (l *Link) status() model.LinkStatus {
 	if l.lastError != "" {
 		s.LastErrorAt = time.UnixMilli(l.lastErrorAt)
 	}
-	all := l.destinations()
+	all, idle := l.destinations()
 	for _, d := range all {
 		s.Waiting, s.WaitingBytes, s.InFlight = s.Waiting+d.Waiting, s.WaitingBytes+d.WaitingBytes, s.InFlight+d.InFlight
 		s.Age, s.Stranded, s.PerhapsStranded = max(s.Age, d.Age), s.Stranded+d.Stranded, s.PerhapsStranded+d.PerhapsStranded
 	}
 	// The entries of an earlier term belong to no feed.
 	s.Waiting = max(s.Waiting, s.InDoubt)
-	if s.DestinationCount = len(all); len(all) > model.MaxLinkDestinations {
+	if s.DestinationCount = len(all) + idle; len(all) > model.MaxLinkDestinations {
 		all = mostWaiting(all)
 	}
 	slices.SortFunc(all, func(a, b model.LinkDestination) int {
@@ -82,7 +82,8 @@ func mostWaiting(all []model.LinkDestination) []model.LinkDestination {
 	return slices.Clone(all[:model.MaxLinkDestinations])
 }
 
-func (l *Link) destinations() (all []model.LinkDestination) {
+// destinations only counts the idle feeds that there is no room to list.
+func (l *Link) destinations() (all []model.LinkDestination, idle int) {
 	b, index := l.net.b, map[model.Destination]int{}
 	at := func(name model.Destination) *model.LinkDestination {
 		if _, ok := index[name]; !ok {
@@ -91,7 +92,10 @@ func (l *Link) destinations() (all []model.LinkDestination) {
 		return &all[index[name]]
 	}
 	for _, f := range l.feeds.Items() {
-		if f.destination.IsTemporary() && (f.queue == nil || f.queue.Depth() == 0) {
+		if empty := f.queue == nil || f.queue.Depth() == 0; empty && f.destination.IsTemporary() {
+			continue
+		} else if empty && len(all) >= model.MaxLinkDestinations {
+			idle++
 			continue
 		}
 		d := at(f.destination)
@@ -120,7 +124,7 @@ func (l *Link) destinations() (all []model.LinkDestination) {
 			at(name).PerhapsStranded = left.messages
 		}
 	}
-	return all
+	return all, idle
 }
 
 func (n *Network) isForwarded(queue model.Destination) bool {

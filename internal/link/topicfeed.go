@@ -3,6 +3,7 @@ package link
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/keelmq/keelmq/internal/broker/route"
 	"github.com/keelmq/keelmq/internal/model"
@@ -15,6 +16,10 @@ import (
 
 // maxSelectors is how many selectors are evaluated for a message and a link. If there are more, the message crosses.
 const maxSelectors = 256
+
+// keepTime is how long a durable backlog is kept when a KeelMQ stops asking for it without saying that the subscriber has gone.
+// A right or an address that is wrong for a while looks just like an unsubscription while the link was down.
+const keepTime = 24 * time.Hour
 
 // recoverSubscriptions gives the links their durable subscriptions.
 func (n *Network) recoverSubscriptions() {
@@ -77,7 +82,7 @@ func (f *feed) refreshTopic() {
 	}
 	switch {
 	case f.subscription == nil:
-	case !l.isSending():
+	case !l.isSending(), f.durable && !f.static && l.row.KeelMQ && !l.conn.heardAll, f.demand == 0 && !f.static && f.withdrawn && !f.servesOthers():
 		f.close()
 	case !f.isOpen() && f.open(model.ConsumerSpec{Subscription: f.subscription.Row().Name}):
 		f.consumer.ForwardSubscription(f.subscription)
@@ -89,9 +94,10 @@ func (f *feed) drains() bool {
 	if f.queue == nil || f.queue.Deleted() || f.queue.Depth() == 0 {
 		return false
 	}
-	if f.durable && !f.withdrawn {
-		return true
-	}
+	return f.durable && (!f.withdrawn || f.link.net.b.Clock.Uptime() < f.keptUntil) || f.servesOthers()
+}
+
+func (f *feed) servesOthers() bool {
 	l := f.link
 	l.net.b.Clock.Spend(l.feeds.Len() / taskWork)
 	return slices.ContainsFunc(l.feeds.Items(), func(other *feed) bool {
@@ -228,14 +234,14 @@ func (l *Link) coveredByPeer(m *model.Message) (brokers []string) {
 	}
 	for r := range l.topics.Matching(m.Destination) {
 		// ActiveMQ may exclude a topic that a pattern matches. A KeelMQ drops a second copy, so it can be given one.
-		if at := r.Path[0]; len(r.Path) == 2 && (r.Destination == m.Destination || !isKeelMQ(at)) && !slices.Contains(brokers, at) {
+		if at := r.Path[0]; len(r.Path) == 2 && (r.Destination == m.Destination || isActiveMQ(at)) && !slices.Contains(brokers, at) {
 			brokers = append(brokers, at)
 		}
 	}
 	return brokers
 }
 
-func isKeelMQ(brokerID string) bool { return strings.HasPrefix(brokerID, keelMQPrefix) }
+func isActiveMQ(brokerID string) bool { return !strings.HasPrefix(brokerID, keelMQPrefix) }
 
 // fed returns the queues that have had a virtual topic's message here. Their copies cross on demand, so the peer must not make its own.
 func (l *Link) fed(m *model.Message, position model.Position) (names []string) {

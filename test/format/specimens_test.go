@@ -68,6 +68,7 @@ var specimens = []specimen{
 	{"audited", 2, audited},
 	{"applied", 2, applied},
 	{"remembered", 2, remembered},
+	{"linked", 2, linked},
 	{"forced", 2, func(c *client) steps { return heuristic(c, "commit", openwire.TxRollback, "xaErrorCode:7") }},
 	{"abandoned", 2, func(c *client) steps { return heuristic(c, "rollback", openwire.TxCommitTwoPhase, "xaErrorCode:6") }},
 }

@@ -19,7 +19,8 @@ import (
 // Dialling is one try to open a link on a socket that this broker has dialled.
 type Dialling struct {
 	Link model.Link
-	// Site is this broker's identity, from link.Network.
+	// Site and Reached are from link.Network.
+	Reached        model.Position
 	Site           string
 	User, Password string
 	// Inactivity is how long the peer may be silent, or zero for no limit.

@@ -20,6 +20,9 @@ import (
 // siteProperty has a KeelMQ's identity, and shows that the dialler is one.
 const siteProperty = "keelmqSite"
 
+// reachedProperty has link.Hello.Reached.
+const reachedProperty = "keelmqReached"
+
 // opening is what a dialler has said before its login.
 type opening struct {
 	hello link.Hello
@@ -52,8 +55,9 @@ func openingOf(info *wire.BrokerInfo, version int32) (*opening, error) {
 	}
 	o.hello = link.Hello{
 		Name: cmp.Or(text("name"), "NC"), Duplex: info.DuplexConnection, PeerName: info.BrokerName, PeerID: string(info.BrokerID),
-		KeelMQ: text(siteProperty) != "", Site: text(siteProperty), ConsumerHops: p.GetInt("consumerTTL", 1),
-		Window: p.GetInt("prefetchSize", 0), Conduit: p.GetBool("conduitSubscriptions", true),
+		KeelMQ: text(siteProperty) != "", Site: text(siteProperty), Reached: model.Position(p.GetUint64(reachedProperty, 0)),
+		ConsumerHops: p.GetInt("consumerTTL", 1),
+		Window:       p.GetInt("prefetchSize", 0), Conduit: p.GetBool("conduitSubscriptions", true),
 		SyncsDurables: p.GetBool("syncDurableSubs", false) && version >= durableSyncVersion,
 		LowPriority:   p.GetBool("decreaseNetworkConsumerPriority", false),
 		Scope: model.LinkScope{
@@ -111,7 +115,7 @@ func (d *Dialling) networkProperties(toKeelMQ bool) string {
 		settings = append(settings, [2]string{"excludedDestinations", formatList(s.Exclude)})
 	}
 	if toKeelMQ {
-		settings = append(settings, [2]string{siteProperty, d.Site})
+		settings = append(settings, [2]string{siteProperty, d.Site}, [2]string{reachedProperty, strconv.FormatUint(uint64(d.Reached), 10)})
 	} else {
 		settings = append(settings, [2]string{"syncDurableSubs", "true"})
 	}

@@ -54,6 +54,8 @@ const (
 	advisoryPrefetch = 1000
 	// endedMark in a RemoveInfo of a KeelMQ says that the consumer has gone at its origin.
 	endedMark = 1
+	// endedConnection says the same in a RemoveSubscriptionInfo.
+	endedConnection = "ended"
 	// maxOpeningBytes bounds what a dialler may send before its login, which may list its durable subscribers.
 	maxOpeningBytes = 256 << 10
 )
@@ -242,7 +244,7 @@ func (p *peer) decodeAdvisory(m *wire.Message) (r request, err error) {
 		if name, ok := strings.CutPrefix(m.Destination.Name, model.AdvisoryPrefix+"Consumer.Topic."); ok {
 			d.Destination = model.Destination{Kind: model.Topic, Name: strings.ReplaceAll(name, "&sbquo;", ",")}
 		}
-		withdraw(d, false)
+		withdraw(d, p.keelMQ && news.ConnectionID == endedConnection)
 	case *wire.DestinationInfo:
 		switch d := (link.Demand{Destination: destinationOf(news.Destination), Path: pathOf(news.BrokerPath)}); {
 		case !d.Destination.IsTemporary():
@@ -364,7 +366,11 @@ func (p *peer) Withdraw(d link.Demand, ended bool) {
 	}
 	switch {
 	case d.Subscription != "":
-		p.advise(d.Destination, &wire.RemoveSubscriptionInfo{ClientID: d.ClientID, SubscriptionName: d.Subscription})
+		unsubscription := &wire.RemoveSubscriptionInfo{ClientID: d.ClientID, SubscriptionName: d.Subscription}
+		if ended && p.keelMQ {
+			unsubscription.ConnectionID = endedConnection
+		}
+		p.advise(d.Destination, unsubscription)
 	case d.Destination.IsTemporary():
 		p.advise(d.Destination, removal)
 		p.advise(d.Destination, &wire.DestinationInfo{Destination: wireDestination(d.Destination), Operation: wire.DestinationRemove, BrokerPath: wirePath(d.Path)})

@@ -124,7 +124,7 @@ func (c *connection) Idle() {
 	c.SetDecoderBytes(c.decoder.HeldBytes())
 }
 
-var errNetworkOfBrokers = model.Refuse(model.Refused, "a broker must say that it is one once, and before it logs in")
+var errNetworkOfBrokers = model.Refuse(model.Refused, "only a network connector takes part in networks of brokers, and it says so once, before it logs in")
 
 // Handle implements transport.Protocol.
 func (c *connection) Handle(r request) {

@@ -9,9 +9,9 @@ type LinkRow struct {
 	Label, Name string
 	// Site is this broker's identity towards its peers. Unlike the broker's id, it stays the same in a restored backup and in a standby.
 	Site string
-	// Peer is the other broker's name, and PeerID its id, as of the last connection.
-	Peer, PeerID    string
-	Dialled, KeelMQ bool
+	// Peer is the other broker's name, PeerID its id, and User its login here, as of the last connection.
+	Peer, PeerID, User string
+	Dialled, KeelMQ    bool
 	// LastUp is when the link was last known to be up, in Unix milliseconds.
 	LastUp int64
 	// The rest decides what the link's durable subscriptions collect.
@@ -24,7 +24,7 @@ func (r *LinkRow) Key() RowKey { return RowKey{Table: linkTable, ID: uint64(r.ID
 
 func (r *LinkRow) code(c *coder) {
 	unsigned(c, &r.ID)
-	for _, text := range [...]*string{&r.Label, &r.Name, &r.Site, &r.Peer, &r.PeerID} {
+	for _, text := range [...]*string{&r.Label, &r.Name, &r.Site, &r.Peer, &r.PeerID, &r.User} {
 		c.text(text)
 	}
 	c.flags(&r.Dialled, &r.KeelMQ)
