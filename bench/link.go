@@ -87,7 +87,8 @@ func (s *session) link(ctx context.Context) (err error) {
 // startPair has the broker at site A dial the one at site B.
 func startPair(ctx context.Context, f *farm, sites *testnet.Sites, port string, start pairLaunch) (*linkedPair, error) {
 	open := func(site testnet.Site, name, peer string) (*workload.OpenWire, error) {
-		queue := &workload.OpenWire{URL: "tcp://" + site.IP + ":" + port, QueueName: "across", Logger: slog.New(slog.DiscardHandler)}
+		// ActiveMQ syncs one connection's sends one by one, so the last of those in flight waits long. The workload notices a stall by itself.
+		queue := &workload.OpenWire{URL: "tcp://" + site.IP + ":" + port + "?jms.sendTimeout=600000", QueueName: "across", Logger: slog.New(slog.DiscardHandler)}
 		if err := start(f, site, name, port, peer); err != nil {
 			return nil, err
 		}
