@@ -96,7 +96,8 @@ func (t *Transport) admit(c *conn, h hello) error {
 	case t.left:
 		return Errorf(NotReady, "node %q is fenced", self.Name)
 	case self.Cluster != 0 && from.Cluster != self.Cluster && slices.Contains(t.removed, uint64(from.ID)):
-		return Errorf(NotReady, "node %q has gone on in a new cluster, without node %q", self.Name, from.Name)
+		return Errorf(Mismatch, "node %q belongs to cluster %s, and node %q has gone on without it in cluster %s: start node %[1]q on an empty directory",
+			from.Name, from.Cluster, self.Name, self.Cluster)
 	case self.Cluster != 0 && from.Cluster != self.Cluster:
 		return Errorf(Mismatch, "node %q belongs to cluster %s and node %q to cluster %s: check --cluster and --data on both",
 			from.Name, from.Cluster, self.Name, self.Cluster)
