@@ -12,7 +12,7 @@ const (
 	// AttachmentBytes ties a consumer to one queue, and includes a reader of that queue.
 	AttachmentBytes = 576
 	// BindingBytes ties a subscriber to its topics, and includes the subscriber's queue.
-	BindingBytes      = 832
+	BindingBytes      = 1024
 	queueBytes        = 1152
 	destinationBytes  = 1024
 	subscriptionBytes = 960
