@@ -132,9 +132,9 @@ func (m *machine) awaitCluster(what string, holds func(api.Cluster) bool) (clust
 	}
 }
 
-func (m *machine) awaitRole(role string) api.Cluster {
+func (m *machine) awaitRole(role string) {
 	m.Helper()
-	return m.awaitCluster(role, func(c api.Cluster) bool { return c.Role == role })
+	m.awaitCluster(role, func(c api.Cluster) bool { return c.Role == role })
 }
 
 func (m *machine) awaitStandby(what string, holds func(api.Standby) bool) api.Standby {

@@ -22,7 +22,8 @@ func encodeProperties(values map[string]json.RawMessage, types map[string]string
 	}
 	properties := primitive.Map{}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		text, javaType := string(values[name]), ""
+		text := string(values[name])
+		var javaType string
 		switch {
 		case strings.HasPrefix(text, `"`):
 			_ = json.Unmarshal(values[name], &text) // the request's decoder has checked it

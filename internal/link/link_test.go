@@ -94,8 +94,8 @@ func (s *scene) wantDepth(at *sites.Lone, queue string, want int64) {
 
 func statusOf(at *sites.Lone) model.LinkStatus { return at.Broker().Network.Status()[0] }
 
-func numbers(first, last int64) (all []int64) {
-	for n := first; n <= last; n++ {
+func numbers(last int64) (all []int64) {
+	for n := int64(1); n <= last; n++ {
 		all = append(all, n)
 	}
 	return all
@@ -119,7 +119,7 @@ func TestMessagesInDoubtWaitForThePeersReceipt(t *testing.T) {
 		}
 		cable.Unplugged = false
 		s.settle()
-		if got := slices.Sorted(slices.Values(slices.Concat(near.Numbers(), far.Numbers()))); !slices.Equal(got, numbers(1, 5)) {
+		if got := slices.Sorted(slices.Values(slices.Concat(near.Numbers(), far.Numbers()))); !slices.Equal(got, numbers(5)) {
 			t.Errorf("arrived: %t: the consumers got %v between them", arrived, got)
 		}
 		s.wantDepth(a, "q", 0)
@@ -144,7 +144,7 @@ func TestSourceRestoredFromABackupLosesAndRepeatsNothing(t *testing.T) {
 	a.Start()
 	s.Run(2 * time.Second)
 	s.send(producer, "q", 5)
-	s.wantGot(consumer, numbers(1, 20)...)
+	s.wantGot(consumer, numbers(20)...)
 	if links := b.Broker().Network.Status(); len(links) != 1 || links[0].Duplicates != 5 {
 		t.Errorf("the target reports %+v, want one link that has dropped 5 repeats", links)
 	}
@@ -166,7 +166,7 @@ func TestMessagesGoBackWhenTheirConsumerMoves(t *testing.T) {
 	}
 	moved := s.consume(a, "q", "")
 	s.settle()
-	s.wantGot(moved, numbers(1, 5)...)
+	s.wantGot(moved, numbers(5)...)
 }
 
 func TestMessagesStayForAConsumerThatIsBackAtOnce(t *testing.T) {
@@ -181,7 +181,7 @@ func TestMessagesStayForAConsumerThatIsBackAtOnce(t *testing.T) {
 	s.settle()
 	back := s.consume(b, "q", "")
 	s.Run(10 * time.Second)
-	if s.wantGot(back, numbers(1, 5)...); cable.Crossed != 5 {
+	if s.wantGot(back, numbers(5)...); cable.Crossed != 5 {
 		t.Errorf("%d messages have crossed, want 5", cable.Crossed)
 	}
 }
@@ -357,7 +357,7 @@ func TestFullQueueHoldsUpNoOther(t *testing.T) {
 	}
 	late := s.consume(b, "small", "")
 	s.Run(5 * time.Second)
-	s.wantGot(late, numbers(1, 40)...)
+	s.wantGot(late, numbers(40)...)
 }
 
 func TestRefusedMessageIsDeadLetteredAndTheLinkGoesOn(t *testing.T) {

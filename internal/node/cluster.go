@@ -230,11 +230,12 @@ func (c *cluster) adoptMembers(status raftlog.Status) {
 	var voters, learners, standbys peer.List
 	for _, m := range status.Members {
 		c.members = append(c.members, m.Member)
-		if m.Standby {
+		switch {
+		case m.Standby:
 			standbys = append(standbys, control.AddressOf(m.Member))
-		} else if m.Learner {
+		case m.Learner:
 			learners = append(learners, control.AddressOf(m.Member))
-		} else {
+		default:
 			voters = append(voters, control.AddressOf(m.Member))
 		}
 	}

@@ -73,7 +73,7 @@ func singleMessagesCanBeManaged(t *testing.T, open browser) {
 	b.click("dialog button", "Download the body")
 	b.await(`window.saved === %s && savedAs.startsWith('message-')`, typed)
 	b.click("dialog button", "Move")
-	b.moveTo("parked", "to queue://parked?")
+	b.moveToParked()
 	b.toast("Moved 1 message")
 	b.rows(4)
 
@@ -83,7 +83,7 @@ func singleMessagesCanBeManaged(t *testing.T, open browser) {
 	b.confirm("")
 	b.toast("Deleted 2 messages")
 	b.click(".heading button", "Move all")
-	b.moveTo("parked", "to queue://parked?")
+	b.moveToParked()
 	b.toast("Moved 2 messages")
 	wantNext(t, client, "parked", typed, "message 2", "message 3")
 }
@@ -102,7 +102,7 @@ func anyQueueCanBeReplayed(t *testing.T, open browser) {
 	b.confirm("Replay 1 dead letter?")
 	b.toast("Replayed 1 message")
 	b.click(".heading button", "Move all")
-	b.moveTo("parked", "to queue://parked?")
+	b.moveToParked()
 	b.toast("Moved 2 messages")
 
 	b.click("nav a", "Dead letters")

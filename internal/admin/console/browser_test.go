@@ -225,7 +225,7 @@ func messagesCanBeManaged(t *testing.T, open browser) {
 	search("n >= 27")
 	b.rows(3)
 	b.click("button", "Move all that match")
-	b.moveTo("parked", "to queue://parked?")
+	b.moveToParked()
 	b.toast("Moved 3 messages")
 	must(t, client.Receive(t.Context(), keelmq.Queue("parked"), func(_ context.Context, m *keelmq.Message) error {
 		if m.Text() != "message 27" {

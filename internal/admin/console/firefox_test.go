@@ -70,7 +70,7 @@ func startFirefox(t *testing.T) browser {
 	go b.read()
 	t.Cleanup(func() {
 		_ = b.conn.CloseNow() // the browser is about to go
-		for range b.answers { //nolint:revive // it waits for the reader
+		for range b.answers { // waits for the reader
 		}
 	})
 	must(t, b.call("session.new", object{"capabilities": object{"alwaysMatch": object{"acceptInsecureCerts": true}}}, nil))

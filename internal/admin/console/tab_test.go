@@ -66,11 +66,12 @@ func (b *tab) await(format string, args ...string) {
 	expression := script(format, args...)
 	for deadline := time.Now().Add(patience); ; {
 		result, err := b.evaluate(fmt.Sprintf(pollScript, expression))
-		if result == "true" {
+		switch {
+		case result == "true":
 			return
-		} else if time.Now().After(deadline) {
+		case time.Now().After(deadline):
 			b.fail("%s stays false (%v)", expression, err)
-		} else if err != nil {
+		case err != nil:
 			time.Sleep(50 * time.Millisecond)
 		}
 	}
@@ -123,12 +124,12 @@ func (b *tab) confirm(title string) {
 	b.click("dialog:last-of-type button[type=submit]", "")
 }
 
-// moveTo answers both questions of a move.
-func (b *tab) moveTo(target, question string) {
+// moveToParked answers both questions of a move.
+func (b *tab) moveToParked() {
 	b.t.Helper()
-	b.fill("dialog [name=to]", target)
+	b.fill("dialog [name=to]", "parked")
 	b.confirm("")
-	b.confirm(question)
+	b.confirm("to queue://parked?")
 }
 
 // toast waits for a message and dismisses it, so that it cannot be taken for a later one.

@@ -17,7 +17,8 @@ var showStandbys = []api.Remedy{{Action: "cluster", Label: "Show the standby", C
 func Sites(sites api.Sites) (problems []api.Problem) {
 	for _, s := range sites.Standbys {
 		lag := time.Duration(s.LagSeconds * float64(time.Second)).Round(time.Second)
-		f, doing := api.Finding{Code: "standby_behind", Remedies: showStandbys}, ""
+		f := api.Finding{Code: "standby_behind", Remedies: showStandbys}
+		var doing string
 		switch {
 		case s.State == api.StandbyDisconnected:
 			f.Code, doing, f.Advice = "standby_disconnected", "is out of touch", "Start it, or mend the line between the sites. It then catches up by itself."

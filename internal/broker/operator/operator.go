@@ -165,11 +165,13 @@ func (o *Operator) Unsubscribe(clientID, name string, done func(error)) {
 		return
 	}
 	err := o.user.MayOperate(model.Admin, s.Row().Topic)
-	if err == nil && s.Holder() != nil {
+	switch {
+	case err != nil:
+	case s.Holder() != nil:
 		err = model.Refuse(model.Refused, "%s has a consumer at %s: close it first", s.Queue, s.Holder().Info().Address)
-	} else if err == nil && s.InUse() {
+	case s.InUse():
 		err = model.Refuse(model.Refused, "%s ends with its last MQTT session, and has %d: remove those sessions instead", s.Queue, s.Members())
-	} else if err == nil {
+	default:
 		err = o.checkLoss(s.Queue)
 	}
 	if err = o.audit(model.AuditUnsubscribe, s.Queue.String(), s.Holding(), err); err == nil {
