@@ -137,18 +137,23 @@ func TestChargesCoverWhatThingsReallyCost(t *testing.T) {
 	for _, cost := range slices.Concat(costs, amqpCosts, deviceCosts) {
 		t.Run(cost.name, func(t *testing.T) {
 			c := newCostClient(t, cost)
-			used, stacks, charged := c.measure()
+			heap, stacks, charged := c.measure()
 			goroutines := runtime.NumGoroutine()
 			runtime.MemProfileRate = 1
 			for i := range cost.count {
 				cost.create(c, i)
 			}
-			usedAfter, stacksAfter, chargedAfter := c.measure()
-			// The stacks of earlier cases are freed at any time, so stacks count only for things that have a goroutine.
-			if runtime.NumGoroutine() > goroutines+cost.count/2 {
-				usedAfter += stacksAfter - stacks
+			heapAfter, stacksAfter, chargedAfter := c.measure()
+			// What earlier cases have left is freed at any time. So only the places whose memory has grown count,
+			// and stacks count only for things that have a goroutine.
+			var used int64
+			for place, bytes := range heapAfter {
+				used += max(bytes-heap[place], 0)
 			}
-			used, charged = (usedAfter-used)/int64(cost.count), (chargedAfter-charged)/int64(cost.count)
+			if runtime.NumGoroutine() > goroutines+cost.count/2 {
+				used += stacksAfter - stacks
+			}
+			used, charged = used/int64(cost.count), (chargedAfter-charged)/int64(cost.count)
 			// The measurement is off by up to a tenth, since stacks and maps grow in steps.
 			if t.Logf("costs %d bytes, and is charged %d", used, charged); charged < used*9/10 || charged > 3*used {
 				t.Error("the charge must be from one to three times the cost")
@@ -293,8 +298,9 @@ func (c *costClient) awaitIdleWriters() {
 	}
 }
 
-// measure returns the heap that is in use outside the store, the goroutines' stacks, and what the broker has charged for both.
-func (c *costClient) measure() (usedBytes, stackBytes, chargedBytes int64) {
+// measure returns the heap that is in use outside the store, by where it was allocated, and the goroutines' stacks.
+// It also returns what the broker has charged for both.
+func (c *costClient) measure() (heapBytes map[[32]uintptr]int64, stackBytes, chargedBytes int64) {
 	c.sync()
 	runtime.MemProfileRate = 0
 	c.awaitIdleWriters()
@@ -313,6 +319,7 @@ func (c *costClient) measure() (usedBytes, stackBytes, chargedBytes int64) {
 	}
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
+	heapBytes = map[[32]uintptr]int64{}
 	n, _ := runtime.MemProfile(nil, false)
 	records := make([]runtime.MemProfileRecord, 2*n+100)
 	n, _ = runtime.MemProfile(records, false)
@@ -323,10 +330,10 @@ func (c *costClient) measure() (usedBytes, stackBytes, chargedBytes int64) {
 			elsewhereByStack[r.Stack0] = elsewhere
 		}
 		if !elsewhere {
-			usedBytes += r.InUseBytes()
+			heapBytes[r.Stack0] += r.InUseBytes()
 		}
 	}
-	return usedBytes, int64(stats.StackInuse), chargedBytes
+	return heapBytes, int64(stats.StackInuse), chargedBytes
 }
 
 // elsewhereByStack saves looking up the same thousands of stacks for each measurement.
