@@ -28,7 +28,7 @@ const (
 	DedupKeyBytes  = 96
 	sequencesBytes = 512
 	// sessionBytes is an MQTT session with its queue, and filterBytes one of its subscriptions.
-	sessionBytes = 2176
+	sessionBytes = 2432
 	filterBytes  = 576
 	// FlightBytes is a packet id that the broker has given an MQTT client, and PacketIDBytes one that the client has given the broker.
 	FlightBytes   = 192
