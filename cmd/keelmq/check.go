@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelmq/keelmq/internal/cli"
 	"github.com/keelmq/keelmq/internal/storage/backup"
 	"github.com/keelmq/keelmq/internal/terminal"
 )
@@ -27,7 +26,7 @@ With --salvage it copies all that is intact into a new directory, which starts a
   keelmq check /var/lib/keelmq --salvage /var/lib/keelmq-salvaged`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			settings, err := cli.ReadSettings(cmd, "data")
+			settings, err := readSettings(cmd, "data")
 			if err != nil {
 				return err
 			}
@@ -56,7 +55,7 @@ With --salvage it copies all that is intact into a new directory, which starts a
 			return err
 		},
 	}
-	cli.AddSettingFlags(cmd, "data")
+	addSettingFlags(cmd, "data")
 	cmd.Flags().StringVar(&salvage, "salvage", "", "new `directory` for all that is intact")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "write the findings as JSON")
 	return cmd

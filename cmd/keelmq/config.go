@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/cli"
 	"github.com/keelmq/keelmq/internal/config"
 	"github.com/keelmq/keelmq/internal/config/document"
 	"github.com/keelmq/keelmq/internal/settings"
@@ -50,7 +49,7 @@ and secrets that it names. This opens no port, and does not touch the data direc
 		},
 	}
 	cmd.Flags().SortFlags = false
-	cli.AddSettingFlags(cmd)
+	addSettingFlags(cmd)
 	cmd.Flags().Lookup("config").Hidden = true
 	return cmd
 }
@@ -185,7 +184,7 @@ func newConfigResetCommand() *cobra.Command {
 Run it on that node's machine. It needs no login, only the right to write to the data directory.`,
 		Args: cobra.NoArgs, Annotations: destructive(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			own, err := cli.ReadSettings(cmd, "data")
+			own, err := readSettings(cmd, "data")
 			if err == nil {
 				err = terminal.Confirm(cmd, "let this node's file undo every change of the settings that it lacks")
 			}
@@ -198,6 +197,6 @@ Run it on that node's machine. It needs no login, only the right to write to the
 			return err
 		},
 	}
-	cli.AddSettingFlags(cmd, "data")
+	addSettingFlags(cmd, "data")
 	return terminal.AddYesFlag(cmd)
 }

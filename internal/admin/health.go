@@ -6,7 +6,6 @@ import (
 	"net/http"
 
 	"github.com/keelmq/keelmq/internal/admin/api"
-	"github.com/keelmq/keelmq/internal/admin/web"
 	"github.com/keelmq/keelmq/internal/node"
 )
 
@@ -58,7 +57,7 @@ func (s *Server) readyz(w http.ResponseWriter, r *request) error {
 
 // follows reports whether another node is known to lead.
 func follows(status node.ClusterStatus) bool {
-	return status.Leader != "" && (status.Role == node.RoleFollower || status.Role == node.RoleLearner || status.Role == node.RoleStandby)
+	return status.Leader != "" && (status.Role == node.RoleFollower || status.Role == node.RoleLearner)
 }
 
 // leaderURL is "" unless another node leads and serves HTTP. ctx is that of a request.
@@ -66,7 +65,8 @@ func leaderURL(ctx context.Context, status node.ClusterStatus) string {
 	if !follows(status) {
 		return ""
 	}
-	return status.LeaderHTTP(web.ListenerOf(ctx))
+	listener, _ := ctx.Value(listenerKey{}).(string)
+	return status.LeaderHTTP(listener)
 }
 
 func withoutLeader(status node.ClusterStatus) string {
@@ -76,15 +76,8 @@ func withoutLeader(status node.ClusterStatus) string {
 // node returns the state of this node. It works on a follower too.
 func (r *request) node() api.Node {
 	s, status := r.server, r.server.node.ClusterStatus()
-	certificates, name, leader := s.certificates(), "", ""
-	if status.Clustered {
-		name = status.Name
-	}
-	if follows(status) {
-		leader = status.Leader
-	}
+	certificates := s.certificates()
 	return api.Node{
-		NodeName: name, LeaderName: leader,
 		BrokerName: s.node.BrokerName(), BrokerID: s.node.BrokerID(), Version: s.Shared.Version, Started: s.started.UTC(),
 		Certificates: certificates, Listeners: s.Listeners, Health: healthWith(certificates, s.health()),
 		User: r.User, Watchdog: s.Watchdog != nil, Leading: status.Role == node.RoleLeader, LeaderURL: leaderURL(r.Context(), status),
@@ -99,11 +92,11 @@ func getCluster(r *request) (api.Cluster, error) {
 func ClusterOf(s node.ClusterStatus) api.Cluster {
 	cluster := api.Cluster{
 		ClusterID: s.Cluster.String(), ID: s.ID.String(), Name: s.Name, Clustered: s.Clustered, Role: string(s.Role), Leader: s.Leader,
-		Term: s.Term, Commit: s.Commit, Problem: s.Problem, Members: []api.Member{}, Sites: sitesOf(s),
+		Term: s.Term, Commit: s.Commit, Problem: s.Problem, Members: []api.Member{},
 	}
 	for _, m := range s.Members {
 		member := api.Member{
-			ID: m.ID.String(), Name: m.Name, Address: m.Address, HTTP: m.HTTP, Learner: m.Learner, Standby: m.Standby, Connected: m.Connected,
+			ID: m.ID.String(), Name: m.Name, Address: m.Address, HTTP: m.HTTP, Learner: m.Learner, Connected: m.Connected,
 			ReadsDataFormat: int(m.Reads), DifferingSettings: m.DifferingSettings, Problem: m.Problem, DiskFull: m.DiskFull,
 		}
 		if p := m.Progress; p != nil {

@@ -6,7 +6,6 @@ import (
 	"net/http"
 
 	"github.com/keelmq/keelmq/internal/admin/rest"
-	"github.com/keelmq/keelmq/internal/admin/web"
 	"github.com/keelmq/keelmq/internal/broker"
 	"github.com/keelmq/keelmq/internal/convert"
 	"github.com/keelmq/keelmq/internal/model"
@@ -17,7 +16,7 @@ import (
 func restRoutes() (routes []route) {
 	endpoint := new(rest.Endpoint)
 	handle := func(w http.ResponseWriter, r *request) error {
-		if err := r.GuardChange(w, false); err != nil {
+		if err := r.guardChange(w, false); err != nil {
 			return err
 		}
 		// A request for a message changes nothing until its answer has been written.
@@ -30,7 +29,7 @@ func restRoutes() (routes []route) {
 	}
 	for _, method := range []string{"GET ", "POST ", "DELETE "} {
 		for _, path := range []string{rest.Path, rest.Path + "/"} {
-			routes = append(routes, route{Pattern: method + path, Handle: handle, Traits: web.Waits})
+			routes = append(routes, route{Pattern: method + path, Handle: handle, Waits: true})
 		}
 	}
 	return routes
@@ -65,14 +64,14 @@ const maxUnsentBytes = 16 << 10
 func (c restCaller) ReadBody() ([]byte, error) {
 	r := c.request
 	if r.Method != http.MethodPost {
-		return r.ReadBody(maxUnsentBytes)
+		return r.readBody(maxUnsentBytes)
 	}
 	// A form is in memory once more, before its escapes are undone.
 	limit, err := r.reserveForSend(sendCopies + 1)
 	if err != nil {
 		return nil, err
 	}
-	return r.ReadBody(limit)
+	return r.readBody(limit)
 }
 
 func (c restCaller) ParseName(d model.Destination) (func(*broker.Broker) model.Destination, error) {
@@ -90,8 +89,7 @@ func (c restCaller) Send(m *model.Message) error {
 		return err
 	}
 	m.ID = newMessageID()
-	_, err = c.request.produce(m, to, replyTo, true)
-	return err
+	return c.request.produce(m, to, replyTo)
 }
 
 func (c restCaller) Content(m *model.Message) ([]byte, error) {

@@ -53,12 +53,9 @@ func removeRetained(r *request) (api.RetainedRemoval, error) {
 	if r.parameter("filter") == "" {
 		err = invalid(`a removal needs a filter: give "#", written %%23, to remove every retained message`)
 	}
-	before, beforeErr := parseBefore(r.parameter("before"))
-	if err = cmp.Or(err, beforeErr, r.beginReading()); err != nil {
+	if err = cmp.Or(err, r.beginReading()); err != nil {
 		return api.RetainedRemoval{}, err
 	}
-	removal, err := ask(r, func(o *operator.Operator, done func(operator.Removal, error)) {
-		o.RemoveRetained(topics, from, before, done)
-	})
+	removal, err := ask(r, func(o *operator.Operator, done func(operator.Removal, error)) { o.RemoveRetained(topics, from, done) })
 	return api.RetainedRemoval{Removed: removal.Removed, Next: topicCursor(removal.Next)}, err
 }

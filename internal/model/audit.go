@@ -72,16 +72,12 @@ const (
 	AuditBackup   AuditAction = "backup"
 	AuditCluster  AuditAction = "cluster"
 	AuditMigrate  AuditAction = "migrate"
-	AuditPromote  AuditAction = "promote"
 
 	AuditPurge  AuditAction = "purge"
 	AuditDelete AuditAction = "delete"
 	AuditMove   AuditAction = "move"
 	AuditReplay AuditAction = "replay"
 	AuditCancel AuditAction = "cancel"
-
-	AuditHistoryReplay AuditAction = "history-replay"
-	AuditHistoryErase  AuditAction = "history-erase"
 
 	AuditCreate         AuditAction = "create"
 	AuditRemove         AuditAction = "remove"
@@ -92,7 +88,6 @@ const (
 	AuditRemoveSession  AuditAction = "remove-session"
 	AuditRemoveRetained AuditAction = "remove-retained"
 	AuditDisconnect     AuditAction = "disconnect"
-	AuditForgetLink     AuditAction = "forget-link"
 
 	AuditCommit   AuditAction = "commit"
 	AuditRollback AuditAction = "rollback"
@@ -109,10 +104,9 @@ const (
 
 // AuditActions lists every action.
 var AuditActions = []AuditAction{
-	AuditSettings, AuditUpgrade, AuditBackup, AuditCluster, AuditMigrate, AuditPromote, AuditPurge, AuditDelete, AuditMove, AuditReplay, AuditCancel,
-	AuditHistoryReplay, AuditHistoryErase,
+	AuditSettings, AuditUpgrade, AuditBackup, AuditCluster, AuditMigrate, AuditPurge, AuditDelete, AuditMove, AuditReplay, AuditCancel,
 	AuditCreate, AuditRemove, AuditPause, AuditResume, AuditUnsubscribe, AuditUnschedule, AuditRemoveSession, AuditRemoveRetained,
-	AuditDisconnect, AuditForgetLink, AuditCommit, AuditRollback, AuditForget, AuditLogin, AuditSend, AuditSubscribe, AuditRequest, AuditOverflow,
+	AuditDisconnect, AuditCommit, AuditRollback, AuditForget, AuditLogin, AuditSend, AuditSubscribe, AuditRequest, AuditOverflow,
 }
 
 // AuditOutcome is how an order ended. Its numbers are stored.

@@ -69,11 +69,10 @@ func (s *storeLoop) flush() (flushed uint64, err error) {
 func (s *storeLoop) runReclaimer() error {
 	// The last run may have left garbage, so the first look counts as a change.
 	reclaimed, last := ^uint64(0), uint64(0)
-	looked, forgotten := s.now(), uint64(0)
+	looked := s.now()
 	reclaimIfDue := func() error {
 		short, regular := s.node.disk.Short(), s.since(looked) >= reclaimPeriod
-		tight := s.node.disk.SpareBytes(s.node.disk.Latest.Load()) < 0
-		if !short && !tight && !regular {
+		if !short && !regular {
 			return nil
 		}
 		var usage store.Usage
@@ -87,9 +86,7 @@ func (s *storeLoop) runReclaimer() error {
 			s.countDatabase()
 		}
 		reserve := uint64(s.node.disk.Latest.Load().ReserveBytes)
-		// What the histories have dropped for a disk that is getting full must become free space before sends have to wait.
-		short = short || tight && usage.ForgottenBytes-forgotten >= reserve/space.JournalShare
-		if deleted == 0 || !short && !regular || !regular && deleted < reserve/space.StepShare {
+		if deleted == 0 || !regular && deleted < reserve/space.StepShare {
 			return nil
 		}
 		if !short {
@@ -100,7 +97,7 @@ func (s *storeLoop) runReclaimer() error {
 		}
 		whole, err := s.compact()
 		if whole {
-			reclaimed, forgotten = usage.DeletedBytes, usage.ForgottenBytes
+			reclaimed = usage.DeletedBytes
 		}
 		return err
 	}

@@ -3,6 +3,7 @@
 package console_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"testing"
@@ -12,7 +13,7 @@ import (
 	"github.com/keelmq/keelmq/server"
 )
 
-func auditTrailCanBeSearched(t *testing.T, open browser) {
+func auditTrailCanBeSearched(t *testing.T, chromium context.Context) {
 	s := startBroker(t, server.Config{})
 	client, err := api.NewClient(s.HTTPAddr(), api.Options{Timeout: time.Minute})
 	must(t, err)
@@ -23,7 +24,7 @@ func auditTrailCanBeSearched(t *testing.T, open browser) {
 	if client.Do(t.Context(), http.MethodDelete, api.Path("queues", "nothing")) == nil {
 		t.Fatal("a queue that does not exist was removed")
 	}
-	b := openTab(t, open, "http://"+s.HTTPAddr()+"/#/audit")
+	b := openTab(t, chromium, "http://"+s.HTTPAddr()+"/#/audit")
 	b.rows(50)
 	b.sees(".badge", "refused")
 	b.click("button", "Older")

@@ -3,6 +3,7 @@
 package console_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
@@ -12,7 +13,7 @@ import (
 	"github.com/keelmq/keelmq/server"
 )
 
-func sessionsCanBeRemoved(t *testing.T, open browser) {
+func sessionsCanBeRemoved(t *testing.T, chromium context.Context) {
 	s := startBroker(t, server.Config{MQTT: "127.0.0.1:0"})
 	for i := range 52 {
 		d, err := mqtttest.Dial(s.MQTTAddr(), &packets.Connect{ProtocolVersion: 4, ClientID: fmt.Sprintf("<b>lamp/%02d", i)})
@@ -21,7 +22,7 @@ func sessionsCanBeRemoved(t *testing.T, open browser) {
 		must(t, d.Disconnect())
 		d.Close()
 	}
-	b := openTab(t, open, "http://"+s.HTTPAddr()+"/#/sessions")
+	b := openTab(t, chromium, "http://"+s.HTTPAddr()+"/#/sessions")
 	b.rows(50)
 	b.click("button", "Next")
 	b.rows(2)
@@ -32,6 +33,6 @@ func sessionsCanBeRemoved(t *testing.T, open browser) {
 	b.sees("dialog .notice", "has been away")
 	b.click("dialog button", "Close")
 	b.click("button", "Remove")
-	b.confirm("")
+	b.confirm()
 	b.sees("p.empty", "No session matches")
 }

@@ -46,7 +46,6 @@ func (d *Destination) refresh() (work int) {
 		return 0
 	}
 	d.Policy, d.declared = t.cfg.Policy(d.Name), t.declared[d.Name]
-	d.HoldsDeadLetters = t.cfg.DeadLetterQueues.Has(d.Name, t.cfg.Policy)
 	switch {
 	case d.Policy.RemoveIdleAfter == 0 || d.declared:
 		t.removedWhenIdle.Remove(d)
@@ -58,27 +57,27 @@ func (d *Destination) refresh() (work int) {
 	if d.Queue != nil {
 		return policyWork + d.Queue.PolicyChanged() + d.refreshVirtualTopic()
 	}
-	if d.recent != nil {
-		work = d.recent.policyChanged(&old)
+	if d.history != nil {
+		work = d.history.policyChanged(&old)
 	}
 	t.spare.update(d)
 	return policyWork + work
 }
 
 // policyChanged applies the topic's new limits. A topic that no longer has any keeps as many messages as it had.
-func (list *recentList) policyChanged(old *model.Policy) (work int) {
-	aging, policy := &list.topic.table.recents.aging, &list.topic.Policy
+func (h *history) policyChanged(old *model.Policy) (work int) {
+	aging, policy := &h.topic.table.histories.aging, &h.topic.Policy
 	if old.Retains() && !policy.Retains() {
-		list.recovered = list.kept()
+		h.recovered = h.kept()
 	}
-	if policy.Recent.Age > 0 {
-		aging.Add(list)
+	if policy.History.Age > 0 {
+		aging.Add(h)
 	} else {
-		aging.Remove(list)
+		aging.Remove(h)
 	}
-	retired := list.retired
-	list.trim()
-	return (list.retired-retired)/8 + list.tidy(fewErasures)
+	retired := h.retired
+	h.trim()
+	return (h.retired-retired)/8 + h.tidy(fewErasures)
 }
 
 // refreshVirtualTopic binds a queue that a virtual topic has come to feed. A queue that was fed stays fed.
@@ -133,7 +132,7 @@ func (d *Destination) beginSelectors() (work int) {
 	k := d.selectors
 	for _, a := range d.Queue.Attachments() {
 		if r := a.Receiver(); !r.LastsOneRequest() {
-			k.note(a.Reader().Selector().Unrestricted())
+			k.note(a.Reader().Selector())
 		}
 		work += 1 + len(k.list)/8
 	}

@@ -125,8 +125,7 @@ func (s *Scheduler) Postpones(m *model.Message) bool {
 }
 
 func (s *Scheduler) postponement(m *model.Message) (t timetable, postponed bool) {
-	// A message from a link that has a job id has already waited in the other broker's schedule.
-	if s.cfg.IgnoreTimetables || m.Route != nil && model.TextProperty(&m.Header, JobProperty) != "" {
+	if s.cfg.IgnoreTimetables {
 		return t, false
 	}
 	t, err := s.timetableOf(m)

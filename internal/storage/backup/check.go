@@ -30,12 +30,10 @@ type Findings struct {
 	HighWaterDamaged bool `json:"highWaterDamaged"`
 }
 
-// Totals adds up the holdings, other than the histories.
+// Totals adds up the holdings.
 func (f *Findings) Totals() (intact, lost int64) {
 	for _, h := range f.Holdings {
-		if !h.History {
-			intact, lost = intact+h.Intact, lost+h.Lost
-		}
+		intact, lost = intact+h.Intact, lost+h.Lost
 	}
 	return intact, lost
 }
