@@ -143,6 +143,7 @@ const closeTimeout = 3 * time.Second
 
 // Close stops accepting, ends the connections and waits for their handlers.
 func (l *Listener) Close() error {
+	defer l.shared.LogOmitted() // which stops the log's timer
 	err := l.listener.Close()
 	l.cancel(node.ErrStopped)
 	done := make(chan struct{})
